@@ -1,0 +1,219 @@
+//! A user's memory, seen as a stream of packed bytes.
+
+use std::fmt;
+use std::mem::MaybeUninit;
+use std::ptr;
+use std::sync::Arc;
+
+use crate::Datatype;
+use crate::datatype::Layout;
+use crate::plan::{Cursor, Direction, Pack, Unpack, copy_array, move_bytes};
+
+/// The piece in which data passes between two buffers that both have holes.
+const STAGING_BYTES: usize = 8192;
+
+/// A user's memory, seen as a stream of packed bytes that can be read and written at any offset.
+///
+/// Making one is unsafe and using it is safe: this is where the library takes the user's word.
+#[derive(Clone)]
+pub struct Buffer {
+    /// The first byte of data if there is no layout, or else the origin of the first item.
+    base: *mut u8,
+    len: usize,
+    /// `None` if the data is one run.
+    layout: Option<Arc<Layout>>,
+}
+
+// SAFETY: whoever makes a buffer vouches for its memory on every thread that uses it.
+unsafe impl Send for Buffer {}
+// SAFETY: as for `Send`; the buffer itself is immutable.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    /// `count` items of `datatype` at `base`, which may be null if the displacements are addresses.
+    ///
+    /// # Safety
+    /// `count * datatype.size()` does not overflow. Whenever the buffer or a clone is packed, the bytes
+    /// that the items cover are readable and nobody is writing them. Whenever it is unpacked into, they
+    /// are writable and nobody else is using them.
+    #[inline]
+    pub unsafe fn new(base: *mut u8, count: usize, datatype: &Datatype) -> Buffer {
+        match datatype.as_named() {
+            Some(named) if named.is_dense() => Buffer { base, len: count * named.size(), layout: None },
+            _ => Buffer::with_layout(base, count, datatype),
+        }
+    }
+
+    fn with_layout(base: *mut u8, count: usize, datatype: &Datatype) -> Buffer {
+        let layout = datatype.layout();
+        let len = count * layout.size();
+        match layout.single_run(count) {
+            Some(offset) => Buffer { base: base.wrapping_offset(offset), len, layout: None },
+            None => Buffer { base, len, layout: (len > 0).then(|| layout.clone()) },
+        }
+    }
+
+    /// `len` bytes at `ptr`, which may be null if `len` is 0.
+    ///
+    /// # Safety
+    /// As for [`Buffer::new`].
+    #[inline]
+    pub const unsafe fn bytes(ptr: *mut u8, len: usize) -> Buffer {
+        Buffer { base: ptr, len, layout: None }
+    }
+
+    /// A buffer of no bytes.
+    #[inline]
+    pub const fn empty() -> Buffer {
+        Buffer { base: ptr::dangling_mut(), len: 0, layout: None }
+    }
+
+    /// The length of the packed stream, in bytes.
+    #[inline]
+    pub const fn len(&self) -> usize {
+        self.len
+    }
+
+    /// Whether there is no data.
+    #[inline]
+    pub const fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The first byte, if the data is one run in memory. It may be null if the buffer is empty.
+    #[inline]
+    pub const fn contiguous(&self) -> Option<*mut u8> {
+        if self.layout.is_none() { Some(self.base) } else { None }
+    }
+
+    /// Fills `out` with the stream from `offset` on.
+    ///
+    /// # Panics
+    /// If that passes the end of the stream.
+    #[inline]
+    pub fn pack(&self, offset: usize, out: &mut [u8]) {
+        // SAFETY: the slice is writable for its length.
+        unsafe { self.pack_raw(offset, out.as_mut_ptr(), out.len()) }
+    }
+
+    /// Stores `data` as the stream from `offset` on.
+    ///
+    /// # Panics
+    /// If that passes the end of the stream.
+    #[inline]
+    pub fn unpack(&self, offset: usize, data: &[u8]) {
+        // SAFETY: the slice is readable for its length.
+        unsafe { self.unpack_raw(offset, data.as_ptr(), data.len()) }
+    }
+
+    /// [`Buffer::pack`] into memory that cannot be borrowed, being shared or uninitialised.
+    ///
+    /// # Safety
+    /// `out` is writable for `len` bytes.
+    #[inline]
+    pub unsafe fn pack_raw(&self, offset: usize, out: *mut u8, len: usize) {
+        // SAFETY: passed on from the caller.
+        unsafe { self.transfer::<Pack>(offset, out, len) }
+    }
+
+    /// [`Buffer::unpack`] from memory that cannot be borrowed.
+    ///
+    /// # Safety
+    /// `data` is readable for `len` bytes.
+    #[inline]
+    pub unsafe fn unpack_raw(&self, offset: usize, data: *const u8, len: usize) {
+        // SAFETY: passed on from the caller; unpacking only reads the packed side.
+        unsafe { self.transfer::<Unpack>(offset, data.cast_mut(), len) }
+    }
+
+    /// Copies the first `len` bytes of `source`'s stream to the start of this one.
+    ///
+    /// # Panics
+    /// If either is shorter than `len`.
+    #[inline]
+    pub fn copy_from(&self, source: &Buffer, len: usize) {
+        if let Some(data) = source.contiguous() {
+            source.check(0, len);
+            // SAFETY: the source is one run of at least `len` bytes.
+            unsafe { self.unpack_raw(0, data, len) }
+        } else {
+            self.copy_from_scattered(source, len)
+        }
+    }
+
+    fn copy_from_scattered(&self, source: &Buffer, len: usize) {
+        self.check(0, len);
+        source.check(0, len);
+        if let Some(out) = self.contiguous() {
+            // SAFETY: this buffer is one run of at least `len` bytes.
+            return unsafe { source.pack_raw(0, out, len) };
+        }
+        let mut staging = MaybeUninit::<[u8; STAGING_BYTES]>::uninit();
+        for offset in (0..len).step_by(STAGING_BYTES) {
+            let piece = STAGING_BYTES.min(len - offset);
+            // SAFETY: the piece fits the staging area, and is written before it is read.
+            unsafe {
+                source.pack_raw(offset, staging.as_mut_ptr().cast(), piece);
+                self.unpack_raw(offset, staging.as_ptr().cast(), piece);
+            }
+        }
+    }
+
+    /// The whole stream.
+    #[inline]
+    pub fn to_vec(&self) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(self.len);
+        // SAFETY: the vector has room for the stream, and packing fills all of it.
+        unsafe {
+            self.pack_raw(0, bytes.as_mut_ptr(), self.len);
+            bytes.set_len(self.len);
+        }
+        bytes
+    }
+
+    #[inline(always)]
+    unsafe fn transfer<D: Direction>(&self, offset: usize, packed: *mut u8, len: usize) {
+        self.check(offset, len);
+        match &self.layout {
+            None => {
+                let (from, to) = D::order(self.base.wrapping_add(offset), packed);
+                // SAFETY: the range is in the buffer, and the caller vouches for `packed`.
+                unsafe { move_bytes(from, to, len) }
+            }
+            // SAFETY: as above; a buffer with a layout is not empty, so neither is the tile.
+            Some(layout) => unsafe {
+                let at = Cursor { memory: self.base, packed };
+                copy_array::<D>(&layout.tile, layout.tile_stride, at, offset, len)
+            },
+        }
+    }
+
+    #[inline(always)]
+    fn check(&self, offset: usize, len: usize) {
+        if offset > self.len || len > self.len - offset {
+            out_of_range(offset, len, self.len)
+        }
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn out_of_range(offset: usize, len: usize, available: usize) -> ! {
+    panic!("{len} bytes at offset {offset} do not lie in a buffer of {available} bytes")
+}
+
+impl Default for Buffer {
+    fn default() -> Buffer {
+        Buffer::empty()
+    }
+}
+
+impl fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Buffer")
+            .field("base", &self.base)
+            .field("len", &self.len)
+            .field("contiguous", &self.layout.is_none())
+            .finish()
+    }
+}

@@ -1,0 +1,91 @@
+//! The standard's rules for the lower and upper bounds of a type map.
+
+use crate::Named;
+use crate::error::{TypeError, narrow};
+
+/// All that the bounds of a type map, and of any map built from it, depend on.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Bounds {
+    data_start: Option<isize>,
+    data_end: Option<isize>,
+    lb_marker: Option<isize>,
+    ub_marker: Option<isize>,
+    alignment: usize,
+}
+
+impl Bounds {
+    pub const EMPTY: Bounds =
+        Bounds { data_start: None, data_end: None, lb_marker: None, ub_marker: None, alignment: 1 };
+
+    /// The bounds of a predefined type whose data ends at `end`.
+    pub fn named(named: Named, end: usize) -> Bounds {
+        match named {
+            Named::Lb => Bounds { lb_marker: Some(0), ..Bounds::EMPTY },
+            Named::Ub => Bounds { ub_marker: Some(0), ..Bounds::EMPTY },
+            _ => Bounds {
+                data_start: Some(0),
+                data_end: Some(end as isize),
+                alignment: named.alignment(),
+                ..Bounds::EMPTY
+            },
+        }
+    }
+
+    pub fn with_markers(self, lb: isize, ub: isize) -> Bounds {
+        Bounds { lb_marker: Some(lb), ub_marker: Some(ub), ..self }
+    }
+
+    /// The bounds of `count` copies, `stride` apart, with the first at `offset`.
+    pub fn repeated(self, offset: isize, count: usize, stride: isize) -> Result<Bounds, TypeError> {
+        if count == 0 {
+            return Ok(Bounds::EMPTY);
+        }
+        let first = offset as i128;
+        let last = first + (count - 1) as i128 * stride as i128;
+        let shift = |bound: Option<isize>, by: i128| bound.map(|at| narrow(at as i128 + by)).transpose();
+        Ok(Bounds {
+            data_start: shift(self.data_start, first.min(last))?,
+            data_end: shift(self.data_end, first.max(last))?,
+            lb_marker: shift(self.lb_marker, first.min(last))?,
+            ub_marker: shift(self.ub_marker, first.max(last))?,
+            alignment: self.alignment,
+        })
+    }
+
+    pub fn union(self, other: Bounds) -> Bounds {
+        let lowest = |a: Option<isize>, b: Option<isize>| a.into_iter().chain(b).min();
+        Bounds {
+            data_start: lowest(self.data_start, other.data_start),
+            data_end: self.data_end.max(other.data_end),
+            lb_marker: lowest(self.lb_marker, other.lb_marker),
+            ub_marker: self.ub_marker.max(other.ub_marker),
+            alignment: self.alignment.max(other.alignment),
+        }
+    }
+
+    /// Markers outrank data. Without an upper marker the extent is padded to the strictest alignment.
+    pub fn extents(self) -> Result<Extents, TypeError> {
+        let true_lb = self.data_start.unwrap_or(0);
+        let true_ub = self.data_end.unwrap_or(0) as i128;
+        let lb = self.lb_marker.unwrap_or(true_lb);
+        let ub = match self.ub_marker {
+            Some(marker) => marker,
+            None => narrow(true_ub + (lb as i128 - true_ub).rem_euclid(self.alignment as i128))?,
+        };
+        Ok(Extents {
+            lb,
+            extent: narrow(ub as i128 - lb as i128)?,
+            true_lb,
+            true_extent: narrow(true_ub - true_lb as i128)?,
+        })
+    }
+}
+
+/// The bounds as a user sees them.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Extents {
+    pub lb: isize,
+    pub extent: isize,
+    pub true_lb: isize,
+    pub true_extent: isize,
+}

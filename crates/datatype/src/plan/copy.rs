@@ -1,0 +1,237 @@
+//! Runs a plan over any range of the packed stream.
+//!
+//! Every function here has one contract: the cursor's `memory` is the origin of the plan, and is valid
+//! wherever the plan puts data in the range; its `packed` is valid for the length of the range; and the
+//! range lies within the plan.
+//!
+//! Each recursive call is for a child of at most half its parent's size, so the stack holds at most 64
+//! levels however deep the plan is.
+
+use super::moves::{move_bytes, move_runs, move_strided};
+use super::{Node, Plan};
+
+/// An array of small items is copied a field at a time, in batches that stay in the first-level cache.
+const BATCH_BYTES: usize = 4096;
+
+/// With fewer items than this in a batch, a loop per field costs more than it saves.
+const SMALLEST_BATCH: usize = 8;
+
+/// Which way the bytes go.
+pub(crate) trait Direction {
+    /// Orders the two sides as source and destination.
+    fn order<T>(memory: T, packed: T) -> (T, T);
+}
+
+/// From the user's memory to the packed stream.
+pub(crate) struct Pack;
+
+/// From the packed stream to the user's memory.
+pub(crate) struct Unpack;
+
+impl Direction for Pack {
+    #[inline(always)]
+    fn order<T>(memory: T, packed: T) -> (T, T) {
+        (memory, packed)
+    }
+}
+
+impl Direction for Unpack {
+    #[inline(always)]
+    fn order<T>(memory: T, packed: T) -> (T, T) {
+        (packed, memory)
+    }
+}
+
+/// A position on each side of a copy.
+#[derive(Clone, Copy)]
+pub(crate) struct Cursor {
+    pub memory: *mut u8,
+    pub packed: *mut u8,
+}
+
+impl Cursor {
+    #[inline(always)]
+    fn step(self, memory: isize, packed: usize) -> Cursor {
+        Cursor { memory: self.memory.wrapping_offset(memory), packed: self.packed.wrapping_add(packed) }
+    }
+
+    #[inline(always)]
+    fn ends<D: Direction>(self) -> (*const u8, *mut u8) {
+        let (from, to) = D::order(self.memory, self.packed);
+        (from, to)
+    }
+}
+
+/// Where the copies of an item lie.
+trait Placement: Copy {
+    fn offset(self, index: usize) -> isize;
+
+    /// Copies `count` whole items, starting with number `first`.
+    unsafe fn copy_items<D: Direction>(self, item: &Plan, at: Cursor, first: usize, count: usize);
+}
+
+#[derive(Clone, Copy)]
+struct Stride(isize);
+
+impl Placement for Stride {
+    #[inline(always)]
+    fn offset(self, index: usize) -> isize {
+        self.0.wrapping_mul(index as isize)
+    }
+
+    unsafe fn copy_items<D: Direction>(self, item: &Plan, at: Cursor, first: usize, count: usize) {
+        let at = at.step(self.offset(first), 0);
+        let copy_field = |at: Cursor, len: usize, count: usize| {
+            let ((from, from_stride), to) = D::order((at.memory, self.0), (at.packed, item.size as isize));
+            // SAFETY: the module's contract; this is the same run in each of `count` items.
+            unsafe { move_strided((from, from_stride), to, len, count) }
+        };
+        match item.few_runs() {
+            Some(1) => copy_field(at.step(item.offset, 0), item.size, count),
+            Some(runs) if count >= SMALLEST_BATCH => {
+                let batch = (BATCH_BYTES / self.0.unsigned_abs().max(item.size)).max(SMALLEST_BATCH);
+                for done in (0..count).step_by(batch) {
+                    let mut at = at.step(self.offset(done), done * item.size);
+                    for (offset, len) in (0..runs).map(|n| item.nth_run(n)) {
+                        copy_field(at.step(offset, 0), len, batch.min(count - done));
+                        at = at.step(0, len);
+                    }
+                }
+            }
+            _ => {
+                for i in 0..count {
+                    // SAFETY: the module's contract, for one item.
+                    unsafe { copy::<D>(item, at.step(self.offset(i), i * item.size), 0, item.size) }
+                }
+            }
+        }
+    }
+}
+
+impl Placement for &[isize] {
+    #[inline(always)]
+    fn offset(self, index: usize) -> isize {
+        self[index]
+    }
+
+    unsafe fn copy_items<D: Direction>(self, item: &Plan, at: Cursor, first: usize, count: usize) {
+        let (offsets, size) = (&self[first..][..count], item.size);
+        if item.node.is_none() {
+            // SAFETY: the module's contract; each item is one run.
+            unsafe { move_runs(size, count, |i| at.step(offsets[i], i * size).ends::<D>()) }
+        } else {
+            for (i, &offset) in offsets.iter().enumerate() {
+                // SAFETY: the module's contract, for one item.
+                unsafe { copy::<D>(item, at.step(offset, i * size), 0, size) }
+            }
+        }
+    }
+}
+
+/// Copies `len` bytes, from `skip` bytes into an array of `item`, which is not empty.
+///
+/// # Safety
+/// The module's contract.
+#[inline(never)]
+pub(crate) unsafe fn copy_array<D: Direction>(
+    item: &Plan,
+    stride: isize,
+    at: Cursor,
+    skip: usize,
+    len: usize,
+) {
+    // SAFETY: passed on from the caller.
+    unsafe { copy_placed::<D>(item, Stride(stride), at, skip, len) }
+}
+
+/// Splits the range into the end of an item, whole items, and the start of an item.
+unsafe fn copy_placed<D: Direction>(
+    item: &Plan,
+    placement: impl Placement,
+    mut at: Cursor,
+    skip: usize,
+    mut len: usize,
+) {
+    let (mut index, within) = if skip == 0 { (0, 0) } else { (skip / item.size, skip % item.size) };
+    if within > 0 {
+        let head = len.min(item.size - within);
+        // SAFETY: the module's contract, for the part of the range in this item.
+        unsafe { copy::<D>(item, at.step(placement.offset(index), 0), within, head) };
+        (at, index, len) = (at.step(0, head), index + 1, len - head);
+    }
+    let (whole, tail) = (len / item.size, len % item.size);
+    if whole > 0 {
+        // SAFETY: the module's contract; these items lie wholly in the range.
+        unsafe { placement.copy_items::<D>(item, at, index, whole) };
+    }
+    if tail > 0 {
+        // SAFETY: the module's contract, for the part of the range in this item.
+        unsafe { copy::<D>(item, at.step(placement.offset(index + whole), len - tail), 0, tail) };
+    }
+}
+
+/// A range of a plan that is still to be copied.
+struct Task<'a> {
+    plan: &'a Plan,
+    at: Cursor,
+    skip: usize,
+    len: usize,
+}
+
+/// Copies `len` bytes, from `skip` bytes into `plan`.
+unsafe fn copy<D: Direction>(plan: &Plan, at: Cursor, skip: usize, len: usize) {
+    let mut next = Some(Task { plan, at, skip, len });
+    while let Some(Task { plan, at, skip, len }) = next.take() {
+        let at = at.step(plan.offset, 0);
+        // SAFETY: the module's contract; a node's children are placed relative to its offset.
+        unsafe {
+            match plan.node.as_deref() {
+                None => {
+                    let (from, to) = at.step(skip as isize, 0).ends::<D>();
+                    move_bytes(from, to, len)
+                }
+                Some(Node::Strided { item, count, stride }) if len == plan.size => {
+                    Stride(*stride).copy_items::<D>(item, at, 0, *count)
+                }
+                Some(Node::Strided { item, stride, .. }) => copy_array::<D>(item, *stride, at, skip, len),
+                Some(Node::Indexed { item, offsets }) => copy_placed::<D>(item, &offsets[..], at, skip, len),
+                Some(Node::Sequence { parts, starts }) => {
+                    let first =
+                        if skip == 0 { 0 } else { starts.partition_point(|&start| start <= skip) - 1 };
+                    next = copy_parts::<D>(&parts[first..], plan.size, at, skip - starts[first], len);
+                }
+            }
+        }
+    }
+}
+
+/// Copies from the parts of a sequence of `total` bytes. A nested part that is more than half of the
+/// total is handed back instead, which is what bounds the recursion.
+#[inline(always)]
+unsafe fn copy_parts<D: Direction>(
+    parts: &[Plan],
+    total: usize,
+    mut at: Cursor,
+    mut skip: usize,
+    mut left: usize,
+) -> Option<Task<'_>> {
+    let mut largest = None;
+    for plan in parts {
+        let len = left.min(plan.size - skip);
+        if plan.node.is_none() {
+            let (from, to) = at.step(plan.offset.wrapping_add_unsigned(skip), 0).ends::<D>();
+            // SAFETY: the module's contract, for the part of the range in this run.
+            unsafe { move_bytes(from, to, len) }
+        } else if plan.size > total / 2 {
+            largest = Some(Task { plan, at, skip, len });
+        } else {
+            // SAFETY: the module's contract, for the part of the range in this plan.
+            unsafe { copy::<D>(plan, at, skip, len) }
+        }
+        (at, skip, left) = (at.step(0, len), 0, left - len);
+        if left == 0 {
+            break;
+        }
+    }
+    largest
+}

@@ -1,0 +1,257 @@
+//! Copy plans: where a datatype's bytes lie, with everything else forgotten.
+//!
+//! A plan is simplified as it is built. Offsets wrap, because they may be absolute addresses.
+
+mod copy;
+mod moves;
+
+use std::mem;
+use std::sync::Arc;
+
+pub(crate) use copy::{Cursor, Direction, Pack, Unpack, copy_array};
+pub(crate) use moves::move_bytes;
+
+/// A plan of at most this many runs is dissolved into the sequence around it, where its runs can merge
+/// with their neighbours.
+const FEW_RUNS: usize = 8;
+
+/// Like runs are copied without a branch on their length. Merging gives that up, so it has to shrink
+/// the list by this factor.
+const WORTH_MERGING: usize = 4;
+
+/// `size` bytes, placed relative to `offset`.
+#[derive(Clone)]
+pub(crate) struct Plan {
+    offset: isize,
+    size: usize,
+    /// `None` is one run of bytes.
+    node: Option<Arc<Node>>,
+}
+
+/// At least two children, none of them empty.
+enum Node {
+    /// Copies of an item at regular distances. The item's own offset is 0.
+    Strided { item: Plan, count: usize, stride: isize },
+    /// Copies of an item at any offsets. The item's own offset is 0.
+    Indexed { item: Plan, offsets: Vec<isize> },
+    /// Unlike parts, and where each starts in the packed stream.
+    Sequence { parts: Vec<Plan>, starts: Vec<usize> },
+}
+
+impl Plan {
+    pub fn run(size: usize) -> Plan {
+        Plan { offset: 0, size, node: None }
+    }
+
+    pub fn shifted(self, by: isize) -> Plan {
+        Plan { offset: self.offset.wrapping_add(by), ..self }
+    }
+
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// Where the data starts, if it is one run.
+    #[inline]
+    pub fn run_offset(&self) -> Option<isize> {
+        self.node.is_none().then_some(self.offset)
+    }
+
+    /// `count` copies, `stride` apart. The caller has checked that their size fits.
+    pub fn repeated(&self, count: usize, stride: isize) -> Plan {
+        let size = self.size * count;
+        if size == 0 {
+            return Plan::run(0);
+        }
+        if count == 1 || (self.node.is_none() && stride == self.size as isize) {
+            return Plan { size, ..self.clone() };
+        }
+        let (item, stride) = self.tile(stride);
+        let node = Node::Strided { count: size / item.size, item: Plan { offset: 0, ..item }, stride };
+        Plan { offset: self.offset, size, node: Some(Arc::new(node)) }
+    }
+
+    /// The smallest item, and its stride, that repeats to the same as this plan does at `stride`.
+    pub fn tile(&self, stride: isize) -> (Plan, isize) {
+        match self.node.as_deref() {
+            Some(Node::Strided { item, count, stride: inner })
+                if inner.checked_mul(*count as isize) == Some(stride) =>
+            {
+                (item.clone().shifted(self.offset), *inner)
+            }
+            _ => (self.clone(), stride),
+        }
+    }
+
+    /// The parts one after another. None is empty, and the caller has checked that their size fits.
+    pub fn sequence(parts: Vec<Plan>) -> Plan {
+        if let Some(regular) = Plan::regular(&parts) {
+            return regular;
+        }
+        let merged = merge_runs(&parts);
+        if let Some(regular) = Plan::regular(&merged) {
+            return regular;
+        }
+        if all_alike(&merged) && merged.len() <= parts.len() {
+            Plan::indexed(&merged)
+        } else if all_alike(&parts) && parts.len() > FEW_RUNS && merged.len() * WORTH_MERGING > parts.len() {
+            Plan::indexed(&parts)
+        } else {
+            Plan::unlike(merged)
+        }
+    }
+
+    /// The parts as one strided plan, if they are alike and evenly spaced.
+    fn regular(parts: &[Plan]) -> Option<Plan> {
+        let gap = |pair: &[Plan]| pair[1].offset.wrapping_sub(pair[0].offset);
+        match parts {
+            [] => Some(Plan::run(0)),
+            [only] => Some(only.clone()),
+            [first, ..] => (all_alike(parts) && parts.windows(2).all(|pair| gap(pair) == gap(parts)))
+                .then(|| first.repeated(parts.len(), gap(parts))),
+        }
+    }
+
+    fn indexed(parts: &[Plan]) -> Plan {
+        let item = Plan { offset: 0, ..parts[0].clone() };
+        let size = item.size * parts.len();
+        let offsets = parts.iter().map(|part| part.offset).collect();
+        Plan { offset: 0, size, node: Some(Arc::new(Node::Indexed { item, offsets })) }
+    }
+
+    fn unlike(mut parts: Vec<Plan>) -> Plan {
+        parts.shrink_to_fit();
+        let mut starts = Vec::with_capacity(parts.len());
+        let mut size = 0;
+        for part in &parts {
+            starts.push(size);
+            size += part.size;
+        }
+        Plan { offset: 0, size, node: Some(Arc::new(Node::Sequence { parts, starts })) }
+    }
+
+    /// The number of runs, if there are few and none is nested deeper than one node.
+    fn few_runs(&self) -> Option<usize> {
+        let count = match self.node.as_deref() {
+            None => 1,
+            Some(Node::Strided { item, .. } | Node::Indexed { item, .. }) if item.node.is_none() => {
+                self.size / item.size
+            }
+            Some(Node::Sequence { parts, .. })
+                if parts.len() <= FEW_RUNS && parts.iter().all(|part| part.node.is_none()) =>
+            {
+                parts.len()
+            }
+            Some(_) => return None,
+        };
+        (count <= FEW_RUNS).then_some(count)
+    }
+
+    /// The offset and size of one of the runs that `few_runs` counted.
+    #[inline]
+    fn nth_run(&self, n: usize) -> (isize, usize) {
+        let (offset, size) = match self.node.as_deref() {
+            None => (0, self.size),
+            Some(Node::Strided { item, stride, .. }) => (stride.wrapping_mul(n as isize), item.size),
+            Some(Node::Indexed { item, offsets }) => (offsets[n], item.size),
+            Some(Node::Sequence { parts, .. }) => (parts[n].offset, parts[n].size),
+        };
+        (self.offset.wrapping_add(offset), size)
+    }
+}
+
+/// Whether the parts differ only in their offsets.
+fn all_alike(parts: &[Plan]) -> bool {
+    let shape = |plan: &Plan| (plan.size, plan.node.as_ref().map(Arc::as_ptr));
+    parts.windows(2).all(|pair| shape(&pair[0]) == shape(&pair[1]))
+}
+
+fn merge_runs(parts: &[Plan]) -> Vec<Plan> {
+    let mut merged: Vec<Plan> = Vec::with_capacity(parts.len());
+    for part in parts {
+        let Some(runs) = part.few_runs() else {
+            merged.push(part.clone());
+            continue;
+        };
+        for (offset, size) in (0..runs).map(|n| part.nth_run(n)) {
+            match merged.last_mut() {
+                Some(last)
+                    if last.node.is_none() && last.offset.wrapping_add_unsigned(last.size) == offset =>
+                {
+                    last.size += size
+                }
+                _ => merged.push(Plan::run(size).shifted(offset)),
+            }
+        }
+    }
+    merged
+}
+
+impl Node {
+    fn release_children(&mut self, into: &mut Vec<Arc<Node>>) {
+        match self {
+            Node::Strided { item, .. } | Node::Indexed { item, .. } => into.extend(item.node.take()),
+            Node::Sequence { parts, .. } => {
+                into.extend(mem::take(parts).into_iter().filter_map(|part| part.node))
+            }
+        }
+    }
+}
+
+/// Frees nested nodes with a loop, since they can be deeper than the stack.
+impl Drop for Node {
+    fn drop(&mut self) {
+        let mut pending = Vec::new();
+        self.release_children(&mut pending);
+        while let Some(child) = pending.pop() {
+            if let Some(mut node) = Arc::into_inner(child) {
+                node.release_children(&mut pending);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn runs(list: &[(isize, usize)]) -> Plan {
+        Plan::sequence(list.iter().map(|&(offset, size)| Plan::run(size).shifted(offset)).collect())
+    }
+
+    /// The run length, count and stride of a plan that is one strided loop.
+    fn single_loop(plan: &Plan) -> Option<(usize, usize, isize)> {
+        match plan.node.as_deref()? {
+            Node::Strided { item, count, stride } if item.node.is_none() => {
+                Some((item.size, *count, *stride))
+            }
+            _ => None,
+        }
+    }
+
+    #[test]
+    fn adjacent_runs_merge() {
+        let plan = runs(&[(8, 4), (12, 1), (13, 8)]);
+        assert_eq!((plan.run_offset(), plan.size()), (Some(8), 13));
+    }
+
+    #[test]
+    fn nested_strides_collapse() {
+        assert_eq!(single_loop(&Plan::run(8).repeated(100, 24).repeated(7, 2400)), Some((8, 700, 24)));
+    }
+
+    #[test]
+    fn regular_lists_become_strides() {
+        assert_eq!(single_loop(&runs(&[(40, 4), (20, 4), (0, 4)])), Some((4, 3, -20)));
+        assert_eq!(single_loop(&runs(&[(0, 4), (4, 8), (32, 12), (64, 12)])), Some((12, 3, 32)));
+    }
+
+    #[test]
+    fn a_few_neighbours_do_not_spoil_a_list_of_like_runs() {
+        let list: Vec<_> = (0..50).map(|i| (i * i * 8, 8)).collect();
+        assert!(
+            matches!(runs(&list).node.as_deref(), Some(Node::Indexed { offsets, .. }) if offsets.len() == 50)
+        );
+    }
+}

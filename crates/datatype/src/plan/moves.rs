@@ -1,0 +1,96 @@
+//! The innermost loops of a copy, specialised by the length of a run.
+
+use std::mem::MaybeUninit;
+use std::ptr;
+
+/// Moves `N` bytes. They are `MaybeUninit` because users send padding too.
+#[inline(always)]
+unsafe fn move_exactly<const N: usize>(from: *const u8, to: *mut u8, _len: usize) {
+    // SAFETY: the caller vouches for `N` bytes at both ends.
+    unsafe { to.cast::<MaybeUninit<[u8; N]>>().write(from.cast::<MaybeUninit<[u8; N]>>().read()) }
+}
+
+/// Moves from `N` to `2 * N` bytes as a head and a tail that may overlap.
+#[inline(always)]
+unsafe fn move_ends<const N: usize>(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: the caller vouches for `len >= N` bytes at both ends.
+    unsafe {
+        let head = from.cast::<MaybeUninit<[u8; N]>>().read();
+        let tail = from.add(len - N).cast::<MaybeUninit<[u8; N]>>().read();
+        to.cast::<MaybeUninit<[u8; N]>>().write(head);
+        to.add(len - N).cast::<MaybeUninit<[u8; N]>>().write(tail);
+    }
+}
+
+/// `memmove`, without the call for up to 32 bytes.
+///
+/// # Safety
+/// `from` is readable and `to` is writable for `len` bytes. Either may be null if `len` is 0.
+#[inline(always)]
+pub(crate) unsafe fn move_bytes(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: each arm stays within `len` bytes.
+    unsafe {
+        if len > 16 {
+            if len > 32 { ptr::copy(from, to, len) } else { move_ends::<16>(from, to, len) }
+        } else if len >= 8 {
+            move_ends::<8>(from, to, len)
+        } else if len >= 4 {
+            move_ends::<4>(from, to, len)
+        } else if len >= 2 {
+            move_ends::<2>(from, to, len)
+        } else if len == 1 {
+            move_exactly::<1>(from, to, len)
+        }
+    }
+}
+
+/// Moves `count` runs of `len` bytes, where `ends(i)` gives the source and destination of run `i`.
+/// The choice by length is made once, outside the loop.
+///
+/// # Safety
+/// Each source is readable and each destination is writable for `len` bytes, and `len` is not 0.
+#[inline(always)]
+pub(super) unsafe fn move_runs(len: usize, count: usize, ends: impl Fn(usize) -> (*const u8, *mut u8)) {
+    macro_rules! each {
+        ($mover:expr) => {
+            for i in 0..count {
+                let (from, to) = ends(i);
+                // SAFETY: the caller vouches for the run, and the mover was chosen to suit its length.
+                unsafe { $mover(from, to, len) }
+            }
+        };
+    }
+    match len {
+        1 => each!(move_exactly::<1>),
+        2 => each!(move_exactly::<2>),
+        4 => each!(move_exactly::<4>),
+        8 => each!(move_exactly::<8>),
+        16 => each!(move_exactly::<16>),
+        3 => each!(move_ends::<2>),
+        5..8 => each!(move_ends::<4>),
+        9..16 => each!(move_ends::<8>),
+        17..=32 => each!(move_ends::<16>),
+        33..=64 => each!(move_ends::<32>),
+        65..=128 => each!(move_ends::<64>),
+        _ => each!(ptr::copy),
+    }
+}
+
+/// Moves `count` runs of `len` bytes between two strided arrays.
+///
+/// # Safety
+/// As for [`move_runs`].
+#[inline(never)]
+pub(super) unsafe fn move_strided(
+    (from, from_stride): (*const u8, isize),
+    (to, to_stride): (*mut u8, isize),
+    len: usize,
+    count: usize,
+) {
+    let ends = |i: usize| {
+        let i = i as isize;
+        (from.wrapping_offset(from_stride.wrapping_mul(i)), to.wrapping_offset(to_stride.wrapping_mul(i)))
+    };
+    // SAFETY: passed on from the caller.
+    unsafe { move_runs(len, count, ends) }
+}
