@@ -24,6 +24,7 @@ mod error;
 mod external32;
 mod named;
 mod plan;
+mod reduce;
 mod signature;
 
 pub use buffer::Buffer;
@@ -31,3 +32,4 @@ pub use datatype::{Datatype, Distribution, Order};
 pub use error::TypeError;
 pub use external32::External32Error;
 pub use named::Named;
+pub use reduce::{Kernel, Operator};

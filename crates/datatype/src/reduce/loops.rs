@@ -1,0 +1,148 @@
+//! Loops that apply an operation to arrays, and their forms for each instruction set.
+//!
+//! Every function has the contract of [`Kernel::apply`](super::Kernel::apply).
+
+use std::mem::MaybeUninit;
+use std::ptr;
+
+use half::slice::HalfFloatSliceExt;
+use half::{bf16, f16};
+
+use super::cpu::Cpu;
+use super::scalar::{Located, Operation};
+use crate::plan::move_bytes;
+
+pub(super) type Loop = unsafe fn(left: *const u8, right: *const u8, out: *mut u8, count: usize);
+
+/// One loop, compiled for each [`Cpu`].
+pub(super) type Forms = [Loop; Cpu::ALL.len()];
+
+/// The same loop for every processor, where wider instructions would gain little.
+pub(super) const fn everywhere(only: Loop) -> Forms {
+    [only; Cpu::ALL.len()]
+}
+
+#[cfg(target_arch = "x86_64")]
+pub(super) const fn vectorised<T: Copy, O: Operation<T>>() -> Forms {
+    #[target_feature(enable = "avx2")]
+    unsafe fn avx2<T: Copy, O: Operation<T>>(left: *const u8, right: *const u8, out: *mut u8, count: usize) {
+        // SAFETY: passed on from the caller.
+        unsafe { by_blocks::<T, O>(left, right, out, count) }
+    }
+
+    #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
+    unsafe fn avx512<T: Copy, O: Operation<T>>(left: *const u8, right: *const u8, out: *mut u8, count: usize) {
+        // SAFETY: passed on from the caller.
+        unsafe { by_blocks::<T, O>(left, right, out, count) }
+    }
+
+    [by_blocks::<T, O>, avx2::<T, O>, avx512::<T, O>]
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+pub(super) const fn vectorised<T: Copy, O: Operation<T>>() -> Forms {
+    everywhere(by_blocks::<T, O>)
+}
+
+#[inline(always)]
+unsafe fn combine<T, O: Operation<T>>(left: *const u8, right: *const u8, i: usize) -> T {
+    // SAFETY: the caller vouches for item `i` of both arrays.
+    unsafe { O::apply(left.cast::<T>().add(i).read_unaligned(), right.cast::<T>().add(i).read_unaligned()) }
+}
+
+/// For types without padding.
+#[inline(always)]
+pub(super) unsafe fn by_items<T, O: Operation<T>>(left: *const u8, right: *const u8, out: *mut u8, count: usize) {
+    for i in 0..count {
+        // SAFETY: `i` is below the count.
+        unsafe { out.cast::<T>().add(i).write_unaligned(combine::<T, O>(left, right, i)) }
+    }
+}
+
+/// Computes a whole block before it stores any. The compiler then needs no check for overlap, which
+/// would send a reduction in place down the scalar path.
+#[inline(always)]
+unsafe fn by_blocks<T: Copy, O: Operation<T>>(left: *const u8, right: *const u8, out: *mut u8, count: usize) {
+    type Block = [u128; 4];
+    let lanes = size_of::<Block>() / size_of::<T>();
+    let blocks = count / lanes;
+    for block in 0..blocks {
+        let mut results = MaybeUninit::<Block>::uninit();
+        // SAFETY: the lanes fill the block exactly, and are below the count.
+        unsafe {
+            for lane in 0..lanes {
+                results.as_mut_ptr().cast::<T>().add(lane).write(combine::<T, O>(left, right, block * lanes + lane));
+            }
+            out.cast::<Block>().add(block).write_unaligned(results.assume_init());
+        }
+    }
+    let done = blocks * size_of::<Block>();
+    // SAFETY: these are the remaining items.
+    unsafe { by_items::<T, O>(left.add(done), right.add(done), out.add(done), count % lanes) }
+}
+
+/// For pairs with padding, which is neither read nor written: after the last item it may not exist.
+pub(super) unsafe fn by_fields<V, I, O>(left: *const u8, right: *const u8, out: *mut u8, count: usize)
+where
+    O: Operation<Located<V, I>>,
+{
+    for i in 0..count {
+        // SAFETY: only the two fields of item `i` are touched.
+        unsafe {
+            let read = |array: *const u8| {
+                let item = array.cast::<Located<V, I>>().add(i);
+                Located {
+                    value: (&raw const (*item).value).read_unaligned(),
+                    index: (&raw const (*item).index).read_unaligned(),
+                }
+            };
+            let (result, item) = (O::apply(read(left), read(right)), out.cast::<Located<V, I>>().add(i));
+            (&raw mut (*item).value).write_unaligned(result.value);
+            (&raw mut (*item).index).write_unaligned(result.index);
+        }
+    }
+}
+
+/// For binary16, which `half` converts with vector instructions only a slice at a time. Binary32 has
+/// enough digits that rounding twice gives the same as rounding once.
+pub(super) unsafe fn by_widening<O: Operation<f32>>(left: *const u8, right: *const u8, out: *mut u8, count: usize) {
+    const BATCH: usize = 64;
+    let mut narrow = [f16::ZERO; BATCH];
+    let mut wide = [[0f32; BATCH]; 2];
+    for done in (0..count).step_by(BATCH) {
+        let (at, bytes) = (done * size_of::<f16>(), BATCH.min(count - done) * size_of::<f16>());
+        for (array, wide) in [left, right].into_iter().zip(&mut wide) {
+            // SAFETY: the batch is within the array, and fits `narrow`.
+            unsafe { ptr::copy_nonoverlapping(array.add(at), narrow.as_mut_ptr().cast(), bytes) };
+            narrow.convert_to_f32_slice(wide);
+        }
+        narrow.convert_from_f32_slice(&std::array::from_fn::<_, BATCH, _>(|i| O::apply(wide[0][i], wide[1][i])));
+        // SAFETY: as above.
+        unsafe { ptr::copy_nonoverlapping(narrow.as_ptr().cast(), out.add(at), bytes) };
+    }
+}
+
+/// Applies `O` to bfloat16 values by way of binary32, without the branches that defeat vectorising.
+pub(super) struct Widened<O>(O);
+
+impl<O: Operation<f32>> Operation<bf16> for Widened<O> {
+    #[inline(always)]
+    fn apply(left: bf16, right: bf16) -> bf16 {
+        let widen = |x: bf16| f32::from_bits(u32::from(x.to_bits()) << 16);
+        let bits = O::apply(widen(left), widen(right)).to_bits();
+        // Rounds to even. A NaN from these operands has a low half of zero, so it stays as it is.
+        bf16::from_bits(((bits.wrapping_add(0x7fff + (bits >> 16 & 1))) >> 16) as u16)
+    }
+}
+
+/// `MPI_REPLACE` and `MPI_NO_OP` for items of `SIZE` bytes without padding.
+pub(super) unsafe fn by_copying<const SIZE: usize, O>(left: *const u8, right: *const u8, out: *mut u8, count: usize)
+where
+    O: Operation<*const u8>,
+{
+    let kept = O::apply(left, right);
+    if kept != out.cast_const() {
+        // SAFETY: both arrays hold `count` items.
+        unsafe { move_bytes(kept, out, count * SIZE) }
+    }
+}
