@@ -1,0 +1,12 @@
+//! Every setting, declared once.
+//!
+//! The declarations in `table.rs` yield both [`Settings`], whose fields the code reads, and
+//! [`TABLE`], which describes those fields to the environment reader, the tools and the docs.
+
+mod environment;
+mod table;
+mod value;
+
+pub use environment::{SettingError, warnings, warnings_from_env};
+pub use table::{Setting, Settings, TABLE};
+pub use value::{Kind, Value};

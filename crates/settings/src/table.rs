@@ -1,0 +1,164 @@
+//! The declarations. `docs/settings.md` has a row for each, which a test keeps in step.
+
+use std::ffi::OsString;
+
+use crate::value::{Field, GIB, KIB, Kind, MIB, Value};
+
+/// The description of one field of [`Settings`].
+#[derive(Debug)]
+pub struct Setting {
+    /// The environment variable.
+    pub name: &'static str,
+    /// Other variables that mean the same. The name beats them all.
+    pub aliases: &'static [&'static str],
+    /// The values it takes.
+    pub kind: Kind,
+    help: &'static str,
+    read: fn(&Settings) -> Option<Value>,
+    pub(crate) write: fn(&mut Settings, Value),
+}
+
+impl Setting {
+    /// What it does, on one line.
+    pub fn help(&self) -> &'static str {
+        self.help.trim_start()
+    }
+
+    /// Its value in `settings`, unless it is optional and not set.
+    pub fn value(&self, settings: &Settings) -> Option<Value> {
+        (self.read)(settings)
+    }
+
+    /// Its value in `settings` as a user would type it, or "unset".
+    pub fn show(&self, settings: &Settings) -> String {
+        self.value(settings).map_or_else(|| "unset".to_owned(), |value| self.kind.show(&value))
+    }
+}
+
+macro_rules! settings {
+    ($(
+        $(#[doc = $help:literal])+
+        $field:ident: $type:ty = $default:expr, $kind:expr, $name:ident $(| $alias:ident)*;
+    )+) => {
+        /// The value of every setting.
+        #[derive(Clone, Debug, PartialEq, Eq)]
+        pub struct Settings {
+            $($(#[doc = $help])+ pub $field: $type,)+
+        }
+
+        impl Default for Settings {
+            fn default() -> Self {
+                Self { $($field: $default,)+ }
+            }
+        }
+
+        /// Every setting, in the order in which the docs list them.
+        pub static TABLE: &[Setting] = &[$(
+            Setting {
+                name: stringify!($name),
+                aliases: &[$(stringify!($alias)),*],
+                kind: $kind,
+                help: concat!($($help),+),
+                read: |settings| settings.$field.to_value(),
+                write: |settings, value| settings.$field = Field::from_value(value),
+            },
+        )+];
+    };
+}
+
+const MESSAGE_LIMIT: Kind = Kind::Size { min: 0, max: 16 * MIB - 1 };
+const ANY_SIZE: Kind = Kind::Size { min: 0, max: usize::MAX };
+
+settings! {
+    /// The largest message sent in one piece with its envelope. The transport's frame size caps it.
+    short_limit: usize = 8 * KIB, MESSAGE_LIMIT, RANKWIRE_SHORT_LIMIT | MPICH_SHORTLONGTHRESH;
+
+    /// The largest message sent without waiting for the receiver.
+    eager_limit: usize = 64 * KIB, MESSAGE_LIMIT, RANKWIRE_EAGER_LIMIT | MPICH_LONGVLONGTHRESH;
+
+    /// Overrides the short limit on shared memory.
+    shm_short_limit: Option<usize> = None, MESSAGE_LIMIT, RANKWIRE_SHM_SHORT_LIMIT;
+
+    /// Overrides the eager limit on shared memory.
+    shm_eager_limit: Option<usize> = None, MESSAGE_LIMIT,
+        RANKWIRE_SHM_EAGER_LIMIT | MPICH_SHMLONGVLONGTHRESH;
+
+    /// The bytes that a rank may have in the shared queues, per lane.
+    shm_queue_size: usize = 2 * MIB, Kind::Size { min: 4 * KIB, max: GIB },
+        RANKWIRE_SHM_QUEUE_SIZE | MPICH_SHMQSIZE;
+
+    /// The data bytes of the ring between a busy pair of ranks, rounded up to a power of two.
+    shm_ring_size: usize = 256 * KIB, Kind::Size { min: 4 * KIB, max: 64 * MIB }, RANKWIRE_SHM_RING_SIZE;
+
+    /// The rings that a receiver offers to its busy senders, per lane.
+    shm_rings: usize = 32, Kind::Count { min: 0, max: 64 }, RANKWIRE_SHM_RINGS;
+
+    /// Whether messages may be copied directly from process to process.
+    shm_direct: bool = true, Kind::Switch, RANKWIRE_SHM_DIRECT;
+
+    /// Contiguous messages above this size are copied directly. If unset, the choice is automatic.
+    shm_direct_threshold: Option<usize> = None, ANY_SIZE, RANKWIRE_SHM_DIRECT_THRESHOLD | MPICH_MAXSHMMSG;
+
+    /// The most unreceived eager messages that a process holds from one peer.
+    credits: usize = 65536, Kind::Count { min: 0, max: 1 << 30 }, RANKWIRE_CREDITS | MPI_BUF_THRESH;
+
+    /// The most bytes of unreceived eager messages that a process holds.
+    memory_cap: usize = 256 * MIB, ANY_SIZE, RANKWIRE_MEMORY_CAP | MPI_MEM_THRESH;
+
+    /// The time after which mpiexec ends a job, or 0 for no limit.
+    timeout: usize = 0, Kind::Seconds, RANKWIRE_TIMEOUT | MPIEXEC_TIMEOUT;
+
+    /// Whether mpiexec puts Rankwire's library under programs that would load another MPICH.
+    redirect: bool = true, Kind::Switch, RANKWIRE_REDIRECT;
+
+    /// The compiler behind mpicc, with any options of its own.
+    cc: OsString = "cc".into(), Kind::Text, RANKWIRE_CC | MPICH_CC;
+
+    /// The compiler behind mpicxx, with any options of its own.
+    cxx: OsString = "c++".into(), Kind::Text, RANKWIRE_CXX | MPICH_CXX;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_default_can_be_typed() {
+        let defaults = Settings::default();
+        for setting in TABLE.iter().filter(|setting| setting.value(&defaults).is_some()) {
+            assert_eq!(
+                Settings::from_variables([(setting.name, setting.show(&defaults))]),
+                Ok(defaults.clone())
+            );
+        }
+    }
+
+    #[test]
+    fn every_field_holds_values_of_its_kind() {
+        for setting in TABLE {
+            let value = match setting.kind {
+                Kind::Size { min, .. } | Kind::Count { min, .. } => Value::Number(min),
+                Kind::Seconds => Value::Number(1),
+                Kind::Switch => Value::Switch(false),
+                Kind::Text => Value::Text("x".into()),
+            };
+            let mut settings = Settings::default();
+            (setting.write)(&mut settings, value.clone());
+            assert_eq!(setting.value(&settings), Some(value), "{}", setting.name);
+        }
+    }
+
+    #[test]
+    fn the_docs_match_the_table() {
+        let defaults = Settings::default();
+        let row = |setting: &Setting| {
+            let aliases: Vec<_> = setting.aliases.iter().map(|alias| format!(" or `{alias}`")).collect();
+            let (name, aliases, default) = (setting.name, aliases.concat(), setting.show(&defaults));
+            format!("| `{name}`{aliases} | {default} | {} | {} |", setting.kind, setting.help())
+        };
+        let wanted: Vec<_> = TABLE.iter().map(row).collect();
+        let docs = include_str!("../../../docs/settings.md");
+        let found: Vec<_> = docs.lines().filter(|line| line.starts_with("| `RANKWIRE_")).collect();
+        assert!(found == wanted, "docs/settings.md should have these rows:\n{}", wanted.join("\n"));
+    }
+}
