@@ -1,0 +1,67 @@
+//! A process's children and their descendants.
+
+use std::ffi::CStr;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::{fs, io};
+
+use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
+
+/// Splits this process in two, and returns the child's id in the parent. It is for the start of
+/// `main`: a lock that another thread held would stay locked in the child.
+pub fn fork() -> io::Result<Option<Pid>> {
+    // SAFETY: the child gets a copy of all memory. At worst it waits forever for a thread it lacks.
+    match unsafe { libc::fork() } {
+        -1 => Err(io::Error::last_os_error()),
+        pid => Ok(Pid::from_raw(pid)),
+    }
+}
+
+/// Makes orphaned descendants our children, so that none can slip away.
+pub fn adopt_orphans() -> io::Result<()> {
+    Ok(process::set_child_subreaper(Some(process::getpid()))?)
+}
+
+/// Moves to a session and a name of our own, out of reach of signals aimed at our parent's.
+pub fn stand_apart(name: &CStr) -> io::Result<()> {
+    process::setsid()?;
+    Ok(rustix::thread::set_name(name)?)
+}
+
+/// Sends a signal to a child that has not been reaped. One that changed its user may be immune.
+pub fn signal_child(child: Pid, signal: Signal) {
+    let _ = process::kill_process(child, signal);
+}
+
+/// Collects a child that has ended, if there is one.
+pub fn reap() -> Option<(Pid, ExitStatus)> {
+    let (pid, status) = process::wait(WaitOptions::NOHANG).ok()??;
+    Some((pid, ExitStatus::from_raw(status.as_raw())))
+}
+
+/// Whether any child is running or waits to be reaped.
+pub fn has_children() -> bool {
+    is_ours(WaitId::All)
+}
+
+/// Kills and reaps our children, then the orphans that they leave us, until none is left.
+pub fn kill_descendants() {
+    while has_children() {
+        let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let killed: Vec<_> = processes
+            .filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
+            // A child's id cannot be reused before we reap it, so this never hits a stranger.
+            .filter(|&pid| is_ours(WaitId::Pid(pid)) && process::kill_process(pid, Signal::KILL).is_ok())
+            .collect();
+        if killed.is_empty() {
+            return;
+        }
+        for pid in killed {
+            let _ = process::waitpid(Some(pid), WaitOptions::empty());
+        }
+    }
+}
+
+fn is_ours(id: WaitId<'_>) -> bool {
+    process::waitid(id, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT).is_ok()
+}
