@@ -1,0 +1,19 @@
+//! The process manager protocols.
+//!
+//! A rank learns its place in the job from its launcher, by PMI-1 as Flux's RFC 13 describes it:
+//! lines of `cmd=NAME key=value` on an inherited socket, each request answered before the next.
+
+mod client;
+mod message;
+mod server;
+
+pub use client::{Client, PmiError};
+pub use message::{Decoder, Message, ProtocolError};
+pub use server::{Action, Server, Stage};
+
+/// The environment variable that holds the number of a rank's socket.
+pub const FD_VARIABLE: &str = "PMI_FD";
+/// The environment variable that holds a process's rank.
+pub const RANK_VARIABLE: &str = "PMI_RANK";
+/// The environment variable that holds the number of ranks in the job.
+pub const SIZE_VARIABLE: &str = "PMI_SIZE";
