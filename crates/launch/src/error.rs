@@ -1,0 +1,42 @@
+//! Why a job could not start.
+
+use std::io;
+use std::path::PathBuf;
+
+use rankwire_settings::SettingError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Usage(String),
+    #[error("{}, line {line}: {problem}", file.display())]
+    ConfigLine { file: PathBuf, line: usize, problem: String },
+    #[error("cannot read {}: {cause}", file.display())]
+    ConfigFile { file: PathBuf, cause: io::Error },
+    #[error(transparent)]
+    Setting(#[from] SettingError),
+    #[error("cannot work in {}: {cause}", directory.display())]
+    Directory { directory: PathBuf, cause: io::Error },
+    #[error("cannot run {}: {cause}", program.display())]
+    Program { program: PathBuf, cause: io::Error },
+    #[error("cannot use {}, as {reason}; set RANKWIRE_REDIRECT=off to go without", module.display())]
+    Redirect { module: PathBuf, reason: &'static str },
+    #[error("{ranks} ranks need {needed} open files, but the hard limit (ulimit -Hn) is {limit}")]
+    TooManyRanks { ranks: usize, needed: u64, limit: u64 },
+    #[error("cannot start rank {rank}: {cause}")]
+    Rank { rank: usize, cause: io::Error },
+    #[error(transparent)]
+    System(#[from] io::Error),
+}
+
+impl Error {
+    /// The exit status, following the shell's conventions.
+    pub fn status(&self) -> u8 {
+        match self {
+            Error::Usage(_) | Error::ConfigLine { .. } | Error::ConfigFile { .. } | Error::Setting(_) => 2,
+            Error::Program { cause, .. } if cause.kind() == io::ErrorKind::NotFound => 127,
+            Error::Program { .. } => 126,
+            _ => 1,
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! The process that the user started. It passes signals to the agent, and waits for it.
+//!
+//! A process can be killed without warning, and the kernel ends only its children for it. So each of
+//! the two watches the other, and the survivor kills whatever is left of the job.
+
+use std::io::{self, PipeWriter, Read, Write};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+
+use mio::unix::{SourceFd, pipe};
+use mio::{Interest, Registry, Token};
+use rankwire_sys::process::{self, Delivery, Pid, Signal, Signals};
+
+use crate::error::Error;
+
+/// The ranks get these signals. All but the user's two also end the job.
+const FORWARDED: [Signal; 6] =
+    [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM, Signal::USR1, Signal::USR2];
+
+pub fn ends_the_job(signal: Signal) -> bool {
+    !matches!(signal, Signal::USR1 | Signal::USR2)
+}
+
+/// Runs `agent` in a new process. Both processes return, with the same status.
+pub fn run(agent: impl FnOnce(Link) -> Result<u8, Error>) -> Result<u8, Error> {
+    let signals = Signals::capture(&FORWARDED)?;
+    let (reader, writer) = io::pipe()?;
+    // A shell may leave us children that are not the job's, such as the `tee` of `> >(tee log)`.
+    let may_sweep = !process::has_children();
+    process::adopt_orphans()?;
+    let Some(pid) = process::fork()? else {
+        drop(writer);
+        process::adopt_orphans()?;
+        return agent(Link(OwnedFd::from(reader).into()));
+    };
+    drop(reader);
+    let status = wait(pid, signals, writer);
+    if may_sweep {
+        process::kill_descendants();
+    }
+    status
+}
+
+fn wait(agent: Pid, mut signals: Signals, mut link: PipeWriter) -> Result<u8, Error> {
+    let mut interruption = None;
+    let status = loop {
+        let Delivery { signal, from_terminal } = signals.wait()?;
+        if signal != Signal::CHILD {
+            interruption = interruption.or(ends_the_job(signal).then_some(signal));
+            // If the agent has just ended, SIGCHLD is about to say so.
+            let _ = link.write_all(&[signal.as_raw() as u8, from_terminal.into()]);
+        } else if let Some((_, status)) = std::iter::from_fn(process::reap).find(|&(pid, _)| pid == agent) {
+            break status;
+        }
+    };
+    match (status.signal(), interruption) {
+        (Some(signal), _) => {
+            crate::say(format_args!("the job's agent was killed by signal {signal}"));
+            Ok(128 + signal as u8)
+        }
+        // Dying by SIGQUIT would leave a useless core file.
+        (None, Some(signal)) if signal != Signal::QUIT => process::die_by(signal),
+        (None, _) => Ok(status.code().map_or(1, |code| code as u8)),
+    }
+}
+
+/// The agent's end of a pipe from the front.
+pub struct Link(pipe::Receiver);
+
+/// What the agent hears from the front.
+pub enum Notice {
+    Signal(Delivery),
+    FrontDied,
+}
+
+impl Link {
+    pub fn register(&self, registry: &Registry, token: Token) -> io::Result<()> {
+        self.0.set_nonblocking(true)?;
+        registry.register(&mut SourceFd(&self.0.as_raw_fd()), token, Interest::READABLE)
+    }
+
+    /// The next notice, if there is one by now.
+    pub fn receive(&mut self) -> Option<Notice> {
+        let mut bytes = [0; 2];
+        match self.0.read_exact(&mut bytes) {
+            Ok(()) => {
+                let signal = Signal::from_named_raw(bytes[0].into())?;
+                Some(Notice::Signal(Delivery { signal, from_terminal: bytes[1] != 0 }))
+            }
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => None,
+            Err(_) => Some(Notice::FrontDied),
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! Merges streams into one without mixing their lines. It has no I/O and no clock.
+//!
+//! An unfinished line is shown at once, as it may be a prompt. Its source then has the floor, and the
+//! others wait until the line is finished, or until their patience runs out and it is broken off.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+/// A source with this much waiting is not read, which in time blocks its rank.
+const MAX_PENDING: usize = 1 << 20;
+
+/// stdio empties a full buffer into a pipe in multiples of this, wherever in a line that falls.
+const STDIO_BLOCK: usize = 4096;
+
+pub struct Merger {
+    sources: Vec<Source>,
+    /// The sources with something pending.
+    waiting: BTreeSet<usize>,
+    /// The source whose unfinished line ends the output.
+    floor: Option<usize>,
+    patience: Duration,
+    /// When the floor will be taken away, if anyone is kept waiting.
+    deadline: Option<Instant>,
+    output: Vec<u8>,
+}
+
+#[derive(Default)]
+struct Source {
+    label: String,
+    pending: Vec<u8>,
+    /// The length of the whole lines in `pending`.
+    whole: usize,
+    /// The unfinished line looks cut by stdio, and not flushed. Its rest could be hours away.
+    was_cut: bool,
+    has_ended: bool,
+}
+
+impl Source {
+    fn is_full(&self) -> bool {
+        self.pending.len() >= MAX_PENDING
+    }
+
+    fn wants_floor(&self) -> bool {
+        !self.was_cut || self.has_ended || self.is_full()
+    }
+
+    fn is_impatient(&self) -> bool {
+        self.whole > 0 || self.is_full()
+    }
+}
+
+impl Merger {
+    pub fn new(patience: Duration) -> Self {
+        Self {
+            sources: Vec::new(),
+            waiting: BTreeSet::new(),
+            floor: None,
+            patience,
+            deadline: None,
+            output: Vec::new(),
+        }
+    }
+
+    /// Adds a source whose lines will start with `label`. Sources are numbered from 0.
+    pub fn add(&mut self, label: String) -> usize {
+        self.sources.push(Source { label, ..Source::default() });
+        self.sources.len() - 1
+    }
+
+    pub fn has_room(&self, source: usize) -> bool {
+        !self.sources[source].is_full()
+    }
+
+    /// Takes the result of one read.
+    pub fn push(&mut self, index: usize, bytes: &[u8]) {
+        let source = &mut self.sources[index];
+        if let Some(newline) = bytes.iter().rposition(|&byte| byte == b'\n') {
+            source.whole = source.pending.len() + newline + 1;
+        }
+        source.was_cut = bytes.len().is_multiple_of(STDIO_BLOCK);
+        source.pending.extend_from_slice(bytes);
+        if !bytes.is_empty() {
+            self.waiting.insert(index);
+        }
+    }
+
+    pub fn end(&mut self, source: usize) {
+        self.sources[source].has_ended = true;
+    }
+
+    /// When to call `take` even if nothing has been read.
+    pub fn deadline(&self) -> Option<Instant> {
+        self.deadline
+    }
+
+    /// The bytes to write now.
+    pub fn take(&mut self, now: Instant) -> &[u8] {
+        self.output.clear();
+        while self.free_the_floor(now) {
+            self.deadline = None;
+            for source in self.waiting.clone() {
+                self.emit(source, self.sources[source].whole);
+            }
+            let Some(&next) = self.waiting.iter().find(|&&source| self.sources[source].wants_floor()) else {
+                break;
+            };
+            self.emit(next, self.sources[next].pending.len());
+        }
+        &self.output
+    }
+
+    /// Continues the unfinished line, if there is one, and says whether a new line may start.
+    fn free_the_floor(&mut self, now: Instant) -> bool {
+        let Some(holder) = self.floor else { return true };
+        let pending = &self.sources[holder].pending;
+        self.emit(
+            holder,
+            pending.iter().position(|&byte| byte == b'\n').map_or(pending.len(), |end| end + 1),
+        );
+        if self.floor.is_none() {
+            return true;
+        }
+        let mut others = self.waiting.iter().map(|&source| &self.sources[source]);
+        let must_yield = if self.sources[holder].has_ended {
+            others.any(|other| other.is_impatient() || other.wants_floor())
+        } else {
+            others.any(Source::is_impatient) && now >= *self.deadline.get_or_insert(now + self.patience)
+        };
+        if must_yield {
+            self.output.push(b'\n');
+            self.floor = None;
+        }
+        must_yield
+    }
+
+    /// Moves the first `len` pending bytes of a source to the output.
+    fn emit(&mut self, index: usize, len: usize) {
+        let source = &mut self.sources[index];
+        let bytes = &source.pending[..len];
+        let Some(&last) = bytes.last() else { return };
+        if source.label.is_empty() || self.floor.is_some() {
+            self.output.extend_from_slice(bytes);
+        } else {
+            for line in bytes.split_inclusive(|&byte| byte == b'\n') {
+                self.output.extend_from_slice(source.label.as_bytes());
+                self.output.extend_from_slice(line);
+            }
+        }
+        self.floor = (last != b'\n').then_some(index);
+        source.pending.drain(..len);
+        source.whole = source.whole.saturating_sub(len);
+        if source.pending.is_empty() {
+            self.waiting.remove(&index);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::vec;
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const PATIENCE: Duration = Duration::from_secs(1);
+
+    fn merger(sources: usize) -> Merger {
+        let mut merger = Merger::new(PATIENCE);
+        for source in 0..sources {
+            merger.add(format!("{source}:"));
+        }
+        merger
+    }
+
+    fn feed(merger: &mut Merger, source: usize, text: &str, now: Instant) -> String {
+        merger.push(source, text.as_bytes());
+        String::from_utf8(merger.take(now).to_vec()).unwrap()
+    }
+
+    #[test]
+    fn a_prompt_shows_at_once_and_others_wait_for_its_end() {
+        let (mut merger, now) = (merger(2), Instant::now());
+        assert_eq!(feed(&mut merger, 0, "name? ", now), "0:name? ");
+        assert_eq!(feed(&mut merger, 1, "other\n", now), "");
+        assert_eq!(feed(&mut merger, 0, "ok\nage? ", now), "ok\n1:other\n0:age? ");
+        assert_eq!(merger.deadline(), None);
+    }
+
+    #[test]
+    fn a_line_that_keeps_others_waiting_is_broken_off() {
+        let (mut merger, now) = (merger(2), Instant::now());
+        feed(&mut merger, 0, "stuck", now);
+        feed(&mut merger, 1, "other\n", now);
+        assert_eq!(merger.deadline(), Some(now + PATIENCE));
+        assert_eq!(merger.take(now + PATIENCE), b"\n1:other\n");
+    }
+
+    #[test]
+    fn a_line_cut_by_stdio_keeps_nobody_waiting() {
+        let (mut merger, now) = (merger(2), Instant::now());
+        let start = "x".repeat(STDIO_BLOCK - 2);
+        assert_eq!(feed(&mut merger, 0, &format!("a\n{start}"), now), "0:a\n");
+        assert_eq!(feed(&mut merger, 1, "other\n", now), "1:other\n");
+        assert_eq!(feed(&mut merger, 0, "y\n", now), format!("0:{start}y\n"));
+    }
+
+    #[test]
+    fn an_endless_line_does_not_pile_up() {
+        let (mut merger, now) = (merger(1), Instant::now());
+        assert_eq!(feed(&mut merger, 0, &"x".repeat(MAX_PENDING), now).len(), MAX_PENDING + 2);
+        assert!(merger.has_room(0));
+    }
+
+    proptest! {
+        #[test]
+        fn every_source_keeps_its_lines(reads in vec((0..3usize, "[ab\n]{1,6}"), 0..40)) {
+            let (mut merger, now) = (merger(3), Instant::now());
+            let mut merged: String = reads.iter().map(|(source, text)| feed(&mut merger, *source, text, now)).collect();
+            (0..3).for_each(|source| merger.end(source));
+            merged += str::from_utf8(merger.take(now))?;
+            for source in 0..3 {
+                let sent: String = reads.iter().filter(|read| read.0 == source).map(|read| read.1.as_str()).collect();
+                let label = format!("{source}:");
+                let received: Vec<_> = merged.lines().filter_map(|line| line.strip_prefix(&label)).collect();
+                prop_assert_eq!(received, sent.lines().collect::<Vec<_>>());
+            }
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! Finds the file that a command names.
+
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+/// Looks as a shell in `directory` would, and then in `directory` itself, since `mpiexec a.out` is
+/// an old habit.
+pub fn find(name: &Path, directory: &Path, search: impl Iterator<Item = PathBuf>) -> io::Result<PathBuf> {
+    let local = directory.join(name);
+    if name.as_os_str().as_bytes().contains(&b'/') {
+        return check(&local).map(|()| local);
+    }
+    match search.map(|entry| directory.join(entry).join(name)).find(|path| check(path).is_ok()) {
+        Some(path) => Ok(path),
+        None if local.is_file() => check(&local).map(|()| local),
+        None => Err(io::Error::new(io::ErrorKind::NotFound, "not found in PATH or the working directory")),
+    }
+}
+
+fn check(path: &Path) -> io::Result<()> {
+    let metadata = path.metadata()?;
+    if metadata.is_dir() {
+        Err(io::ErrorKind::IsADirectory.into())
+    } else if metadata.permissions().mode() & 0o111 == 0 {
+        Err(io::Error::new(io::ErrorKind::PermissionDenied, "the file is not executable"))
+    } else {
+        Ok(())
+    }
+}

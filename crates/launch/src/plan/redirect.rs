@@ -1,0 +1,135 @@
+//! Puts our library under programs that were built for another MPICH.
+//!
+//! An RPATH beats `LD_LIBRARY_PATH`, and `LD_PRELOAD` would bypass profilers that are linked in. So
+//! the loader is given an audit module, which answers its searches for MPICH's names with our files.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use elf::endian::AnyEndian;
+use elf::{ElfStream, abi};
+
+use super::Environment;
+use crate::error::Error;
+
+/// The audit module's file name. It lies beside the libraries.
+pub const AUDIT_MODULE: &str = "librankwire-audit.so";
+
+/// glibc silently skips an entry of `LD_AUDIT` that is longer.
+const MAX_MODULE_PATH: usize = 254;
+
+/// With an audit module, glibc sizes static thread-local storage before it has seen the program's
+/// libraries, which then have to fit in this reserve. It is taken from every thread's stack.
+const TLS_TUNABLE: &str = "glibc.rtld.optional_static_tls";
+const USUAL_TLS: usize = 16 << 10;
+const THREAD_SANITIZER_TLS: usize = 1 << 20;
+
+/// Adds the module to `environment`, unless `program`, run in `directory`, finds us anyway.
+pub fn arrange(
+    program: &Path,
+    directory: &Path,
+    library_dir: &Path,
+    environment: &mut Environment,
+) -> Result<(), Error> {
+    let linkage = Linkage::read(program).unwrap_or_default();
+    let library_path = environment.get(OsStr::new("LD_LIBRARY_PATH"));
+    if linkage.finds_only(library_dir, &linkage.search_path(program, directory, library_path)) {
+        return Ok(());
+    }
+
+    let module = library_dir.join(AUDIT_MODULE);
+    if let Some(reason) = obstacle(&module) {
+        return Err(Error::Redirect { module, reason });
+    }
+    // Ours goes last, so that it has the last word. One from an outer job may belong to another tree.
+    let mut modules = list(environment, "LD_AUDIT");
+    modules.retain(|other| Path::new(other).file_name() != Some(AUDIT_MODULE.as_ref()));
+    modules.push(module.into());
+    environment.insert("LD_AUDIT".into(), modules.join(OsStr::new(":")));
+
+    let mut tunables = list(environment, "GLIBC_TUNABLES");
+    if !tunables.iter().any(|tunable| tunable.as_bytes().starts_with(TLS_TUNABLE.as_bytes())) {
+        let sanitized = linkage.needed.iter().any(|name| name.as_bytes().starts_with(b"libtsan."));
+        tunables.push(
+            format!("{TLS_TUNABLE}={}", if sanitized { THREAD_SANITIZER_TLS } else { USUAL_TLS }).into(),
+        );
+        environment.insert("GLIBC_TUNABLES".into(), tunables.join(OsStr::new(":")));
+    }
+    Ok(())
+}
+
+fn obstacle(module: &Path) -> Option<&'static str> {
+    let path = module.as_os_str().as_bytes();
+    if !module.is_file() {
+        Some("it is missing")
+    } else if path.contains(&b':') {
+        Some("the loader cannot take a path with a colon")
+    } else if path.len() > MAX_MODULE_PATH {
+        Some("the loader cannot take so long a path")
+    } else {
+        None
+    }
+}
+
+/// The entries of a variable that is separated by colons.
+fn list(environment: &Environment, name: &str) -> Vec<OsString> {
+    let entries = environment.get(OsStr::new(name)).into_iter().flat_map(env::split_paths);
+    entries.map(OsString::from).filter(|entry| !entry.is_empty()).collect()
+}
+
+/// What a program asks of the loader.
+#[derive(Default)]
+struct Linkage {
+    needed: Vec<OsString>,
+    rpath: Option<OsString>,
+    runpath: Option<OsString>,
+}
+
+impl Linkage {
+    /// `None` for a script, or anything else that we cannot see into.
+    fn read(program: &Path) -> Option<Self> {
+        let mut file = ElfStream::<AnyEndian, _>::open_stream(File::open(program).ok()?).ok()?;
+        let entries: Vec<_> = file.dynamic().ok()??.iter().collect();
+        let header = *file.section_header_by_name(".dynstr").ok()??;
+        let strings = file.section_data_as_strtab(&header).ok()?;
+        let texts = |tag| {
+            let tagged = entries.iter().filter(move |entry| entry.d_tag == tag);
+            tagged.filter_map(|entry| {
+                Some(OsStr::from_bytes(strings.get_raw(entry.d_val() as usize).ok()?).into())
+            })
+        };
+        Some(Self {
+            needed: texts(abi::DT_NEEDED).collect(),
+            rpath: texts(abi::DT_RPATH).next(),
+            runpath: texts(abi::DT_RUNPATH).next(),
+        })
+    }
+
+    /// The directories that the loader tries first, in its order, as far as we can foresee them.
+    fn search_path(&self, program: &Path, directory: &Path, library_path: Option<&OsString>) -> Vec<PathBuf> {
+        let rpath = self.rpath.as_ref().filter(|_| self.runpath.is_none());
+        let lists = [rpath, library_path, self.runpath.as_ref()].into_iter().flatten();
+        let expand = |entry: PathBuf| match entry.strip_prefix("$ORIGIN") {
+            Ok(rest) => Some(program.canonicalize().ok()?.parent()?.join(rest)),
+            Err(_) if entry.as_os_str().as_bytes().contains(&b'$') => None,
+            Err(_) => Some(directory.join(entry)),
+        };
+        lists.filter(|list| !list.is_empty()).flat_map(env::split_paths).map_while(expand).collect()
+    }
+
+    /// Whether the program needs our libraries, and `search_path` leads to our copy of each.
+    fn finds_only(&self, library_dir: &Path, search_path: &[PathBuf]) -> bool {
+        let identity = |path: PathBuf| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+        // The libraries' directory may be shared with others, so the name has to be MPI's too.
+        let mut wanted = (self.needed.iter().filter(|name| name.as_bytes().starts_with(b"libmpi")))
+            .filter_map(|name| Some((name, identity(library_dir.join(name))?)))
+            .peekable();
+        wanted.peek().is_some()
+            && wanted
+                .all(|(name, ours)| search_path.iter().find_map(|dir| identity(dir.join(name))) == Some(ours))
+    }
+}
