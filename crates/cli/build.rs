@@ -1,0 +1,79 @@
+//! Builds the files that the binary carries and `rankwire install` writes out.
+
+use std::error::Error;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+/// The crates that go into this binary alone. A change to any other rebuilds the library.
+const TOOL_CRATES: [&str; 2] = ["cli", "launch"];
+
+fn main() -> Result<()> {
+    let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
+    let manifest_dir =
+        PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").ok_or("CARGO_MANIFEST_DIR is not set")?);
+    let workspace = manifest_dir.ancestors().nth(2).ok_or("the crate is not in its workspace")?;
+    watch(workspace)?;
+
+    let library = out.join("libmpi.so.12");
+    fs::copy(build_library(workspace, &out)?, &library)?;
+    fs::write(out.join("mpi.h"), rankwire_bindings::c_header(&workspace.join("crates/libmpi/src/api"))?)?;
+
+    // Further names are empty libraries that need the real one. Symbolic links would not do:
+    // ldconfig ignores them, and archives that turn them into copies would split the library's state.
+    for name in ["libmpicxx.so.12", "libmpich.so.12", "libmpichcxx.so.12"] {
+        let flags = format!("-Wl,-soname,{name},--no-as-needed,--disable-new-dtags,-rpath,$ORIGIN");
+        run(shared_object(&out.join(name)).arg(flags).arg(&library))?;
+    }
+    let freestanding = ["-O2", "-Wall", "-Wextra", "-ffreestanding", "-fno-stack-protector", "-Wl,-z,defs"];
+    run(shared_object(&out.join("audit.so")).args(freestanding).arg("embedded/audit.c"))?;
+
+    // `rankwire run` keys its cache by this digest of the binary.
+    println!("cargo::rustc-link-arg-bins=-Wl,--build-id=sha1");
+    Ok(())
+}
+
+fn watch(workspace: &Path) -> Result<()> {
+    let mut paths =
+        vec![PathBuf::from("embedded"), workspace.join("Cargo.toml"), workspace.join("Cargo.lock")];
+    for entry in fs::read_dir(workspace.join("crates"))? {
+        paths.push(entry?.path());
+    }
+    for path in paths.iter().filter(|path| !TOOL_CRATES.iter().any(|tool| path.ends_with(tool))) {
+        println!("cargo::rerun-if-changed={}", path.display());
+    }
+    Ok(())
+}
+
+/// Cargo cannot yet depend on a cdylib, so a second Cargo builds it, always optimised.
+fn build_library(workspace: &Path, out: &Path) -> Result<PathBuf> {
+    // OUT_DIR is TARGET/PROFILE/build/PACKAGE/out. All profiles share one directory beside their own.
+    let target_dir = out.ancestors().nth(4).ok_or("OUT_DIR is not in a target directory")?.join("embedded");
+    let target = env::var("TARGET")?;
+    let mut cargo = Command::new(env::var_os("CARGO").ok_or("CARGO is not set")?);
+    cargo.current_dir(workspace).args(["build", "--package", "rankwire-libmpi", "--profile", "library"]);
+    cargo.args(["--target", &target, "--target-dir"]).arg(&target_dir);
+    // The outer Cargo holds the lock on its own build directory.
+    cargo.env("CARGO_BUILD_BUILD_DIR", &target_dir);
+    // Under clippy these would lint the library a second time, and make other builds start afresh.
+    for variable in ["RUSTC_WORKSPACE_WRAPPER", "CLIPPY_ARGS", "CLIPPY_TERMINAL_WIDTH"] {
+        cargo.env_remove(variable);
+    }
+    run(&mut cargo)?;
+    Ok(target_dir.join(target).join("library/libmpi.so"))
+}
+
+/// The C compiler that links Rust's own output, set to make a library without libc.
+fn shared_object(output: &Path) -> Command {
+    let mut compiler = Command::new(env::var_os("RUSTC_LINKER").unwrap_or_else(|| "cc".into()));
+    compiler.args(["-shared", "-fPIC", "-nostdlib", "-s", "-Wl,-z,noexecstack", "-o"]).arg(output);
+    compiler
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let program = command.get_program().display().to_string();
+    let status = command.status().map_err(|error| format!("cannot run {program}: {error}"))?;
+    if status.success() { Ok(()) } else { Err(format!("{program} failed with {status}").into()) }
+}

@@ -1,0 +1,70 @@
+/* The loader's audit module (see rtld-audit(7)) by which mpiexec puts Rankwire under a program that
+ * was built for another MPICH. It answers every search for one of MPICH's libraries with the file of
+ * that name in its own directory.
+ *
+ * It uses no libc: a second copy in every process would cost time and thread-local storage. */
+#define _GNU_SOURCE
+#include <link.h>
+
+#define MODULE "librankwire-audit.so"
+#define MAX_DIRECTORY 256 /* the loader takes no longer entry in LD_AUDIT */
+#define COUNT(array) (sizeof array / sizeof *array)
+
+static const char *const libraries[] = {"libmpi.so", "libmpicxx.so", "libmpich.so", "libmpichcxx.so"};
+static char paths[COUNT(libraries)][MAX_DIRECTORY + 32];
+
+/* What follows `prefix` in `text`, or null if it does not start so. */
+static const char *after(const char *text, const char *prefix) {
+    while (*prefix)
+        if (*text++ != *prefix++) return 0;
+    return text;
+}
+
+static char *append(char *end, const char *text) {
+    while (*text) *end++ = *text++;
+    return end;
+}
+
+static void remember(const char *directory, const char *end) {
+    for (unsigned i = 0; i < COUNT(libraries); i++) {
+        char *path = paths[i];
+        for (const char *c = directory; c < end; c++) *path++ = *c;
+        *append(append(path, libraries[i]), ".12") = 0;
+    }
+}
+
+/* Without dladdr, the way to our own directory is the entry of LD_AUDIT that loaded us. */
+__attribute__((constructor)) static void find_directory(int argc, char **argv, char **environment) {
+    (void)argc, (void)argv;
+    for (; *environment; environment++) {
+        const char *entry = after(*environment, "LD_AUDIT=");
+        for (const char *c = entry; c && *c; c++) {
+            const char *rest = after(c, "/" MODULE);
+            if (rest && (!*rest || *rest == ':') && c - entry < MAX_DIRECTORY) remember(entry, c + 1);
+            if (*c == ':') entry = c + 1;
+        }
+    }
+}
+
+/* Takes `libmpi.so`, `libmpi.so.12` and `libmpi.so.12.1.8`, but not another ABI's `libmpi.so.40`. */
+static int names(const char *file, const char *library) {
+    const char *version = after(file, library);
+    if (!version || !*version) return version != 0;
+    const char *minor = after(version, ".12");
+    return minor && (!*minor || *minor == '.');
+}
+
+unsigned la_version(unsigned version) {
+    return version < LAV_CURRENT ? version : LAV_CURRENT;
+}
+
+char *la_objsearch(const char *name, uintptr_t *cookie, unsigned stage) {
+    (void)cookie;
+    if (stage != LA_SER_ORIG) return (char *)name;
+    const char *file = name;
+    for (const char *c = name; *c; c++)
+        if (*c == '/') file = c + 1;
+    for (unsigned i = 0; i < COUNT(libraries); i++)
+        if (paths[i][0] && names(file, libraries[i])) return paths[i];
+    return (char *)name;
+}

@@ -1,0 +1,86 @@
+//! The `rankwire` binary. Called by another of its names, it is mpiexec or a compiler wrapper.
+
+mod info;
+mod install;
+mod run;
+mod tree;
+mod wrapper;
+
+use std::env;
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use tree::Tree;
+use wrapper::Language;
+
+/// What the binary does under one of its other names.
+#[derive(Clone, Copy)]
+enum Tool {
+    Launcher,
+    Compiler(Language),
+}
+
+const TOOLS: [(&str, Tool); 5] = [
+    ("mpiexec", Tool::Launcher),
+    ("mpirun", Tool::Launcher),
+    ("mpicc", Tool::Compiler(Language::C)),
+    ("mpicxx", Tool::Compiler(Language::Cxx)),
+    ("mpic++", Tool::Compiler(Language::Cxx)),
+];
+
+/// Rankwire, an implementation of MPI.
+#[derive(Parser)]
+#[command(name = "rankwire", version)]
+enum Command {
+    /// Run a program, or compile C or C++ sources and run them, with nothing installed
+    Run(run::Options),
+    /// Write mpiexec, the compiler wrappers, the header and the libraries to a directory
+    Install {
+        /// The directory that gets bin/, include/ and lib/. It can be moved afterwards
+        #[arg(long, value_name = "DIR")]
+        prefix: PathBuf,
+    },
+    /// Print the version, and the settings with their present values
+    Info,
+}
+
+fn main() -> ExitCode {
+    let mut arguments = env::args_os();
+    let called_as = PathBuf::from(arguments.next().unwrap_or_default());
+    // Distributions add a suffix to tell MPIs apart, as in `mpicc.rankwire`.
+    let stem = Path::file_stem(&called_as).unwrap_or_default();
+    let (name, result) = match TOOLS.into_iter().find(|(name, _)| stem == *name) {
+        Some((name, tool)) => (name, act_as(tool, arguments.collect())),
+        None => ("rankwire", execute(Command::parse())),
+    };
+    result.unwrap_or_else(|error| {
+        let reader_left =
+            error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe);
+        if !reader_left {
+            let _ = writeln!(io::stderr(), "{name}: {error:#}");
+        }
+        ExitCode::FAILURE
+    })
+}
+
+fn act_as(tool: Tool, arguments: Vec<OsString>) -> Result<ExitCode> {
+    let tree = Tree::around_this_binary()?;
+    match tool {
+        Tool::Launcher => Ok(rankwire_launch::mpiexec(arguments, &tree.lib())),
+        Tool::Compiler(language) => wrapper::run(&tree, language, arguments).map(|()| ExitCode::SUCCESS),
+    }
+}
+
+fn execute(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Run(options) => return run::run(options),
+        Command::Install { prefix } => install::install(&Tree::at(&prefix)?)?,
+        Command::Info => info::print()?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

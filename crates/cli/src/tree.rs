@@ -1,0 +1,48 @@
+//! The layout of an installed tree. No file in it records where it is, so it can be moved.
+
+use std::env;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{self, Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+pub struct Tree {
+    prefix: PathBuf,
+}
+
+impl Tree {
+    /// The place for a new tree.
+    pub fn at(prefix: &Path) -> Result<Self> {
+        let prefix = path::absolute(prefix).with_context(|| format!("cannot install in {prefix:?}"))?;
+        ensure!(
+            !prefix.as_os_str().as_bytes().contains(&b':'),
+            "cannot install in {}: the loader cannot take a path with a colon",
+            prefix.display()
+        );
+        Ok(Self { prefix })
+    }
+
+    /// The tree whose `bin` holds the running binary, whatever links led to it.
+    pub fn around_this_binary() -> Result<Self> {
+        let binary = this_binary()?;
+        let prefix =
+            binary.ancestors().nth(2).with_context(|| format!("{} is in no tree", binary.display()))?;
+        Ok(Self { prefix: prefix.into() })
+    }
+
+    pub fn bin(&self) -> PathBuf {
+        self.prefix.join("bin")
+    }
+
+    pub fn include(&self) -> PathBuf {
+        self.prefix.join("include")
+    }
+
+    pub fn lib(&self) -> PathBuf {
+        self.prefix.join("lib")
+    }
+}
+
+pub fn this_binary() -> Result<PathBuf> {
+    env::current_exe().context("cannot find this program's own file")
+}

@@ -1,0 +1,109 @@
+//! mpicc and mpicxx: the system's compiler, with our header and library.
+
+use std::ffi::{OsStr, OsString};
+use std::io::{self, Write};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, bail};
+use rankwire_settings::Settings;
+
+use crate::tree::Tree;
+
+/// With one of these the compiler stops before linking, and some warn of unused linker options.
+const STOPS_EARLY: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Language {
+    C,
+    Cxx,
+}
+
+/// Becomes the compiler, or prints the command if asked to show it.
+pub fn run(tree: &Tree, language: Language, arguments: Vec<OsString>) -> Result<()> {
+    let (mut show, mut links, mut compiler) = (false, true, None);
+    let mut passed = Vec::new();
+    for argument in arguments {
+        match argument.as_bytes() {
+            b"-show" | b"-link-info" | b"-link_info" => show = true,
+            b"-compile-info" | b"-compile_info" => (show, links) = (true, false),
+            // Build systems try this first, and take any success to mean that we are Open MPI.
+            word if word.starts_with(b"-showme") || word.starts_with(b"--showme") => {
+                bail!("{} is Open MPI's option; use -show", argument.display())
+            }
+            word => match word.strip_prefix(b"-cc=").or(word.strip_prefix(b"-cxx=")) {
+                Some(name) => compiler = Some(OsStr::from_bytes(name).to_owned()),
+                None => passed.push(argument),
+            },
+        }
+    }
+    // With nothing to link, our library would turn the compiler's plain answer into a linker error.
+    links &= show || !(passed.is_empty() || passed == ["-v"]);
+    let compiler = compiler.map_or_else(|| configured_compiler(language), Ok)?;
+    let mut command = command(tree, &compiler, passed, links)?;
+    if show {
+        let words = [command.get_program()].into_iter().chain(command.get_args());
+        let line = words.map(|word| quote(word.as_bytes())).collect::<Result<Vec<_>>>()?.join(&b' ');
+        return Ok(io::stdout().write_all(&[&line[..], b"\n"].concat())?);
+    }
+    Err(command.exec()).with_context(|| cannot_run(&command))
+}
+
+/// Compiles and links, and waits for it.
+pub fn build(tree: &Tree, language: Language, arguments: Vec<OsString>) -> Result<bool> {
+    let mut command = command(tree, &configured_compiler(language)?, arguments, true)?;
+    Ok(command.status().with_context(|| cannot_run(&command))?.success())
+}
+
+fn configured_compiler(language: Language) -> Result<OsString> {
+    let settings = Settings::from_env()?;
+    Ok(match language {
+        Language::C => settings.cc,
+        Language::Cxx => settings.cxx,
+    })
+}
+
+fn command(tree: &Tree, compiler: &OsStr, arguments: Vec<OsString>, may_link: bool) -> Result<Command> {
+    let words = shlex::bytes::split(compiler.as_bytes()).unwrap_or_default();
+    let mut words = words.into_iter().map(OsString::from_vec);
+    let mut command = Command::new(words.next().with_context(|| format!("{compiler:?} is not a command"))?);
+    // Ours come first, so that another MPI in a directory that the user names cannot take their place.
+    command.args(words).arg(joined("-I", &tree.include()));
+    if !may_link || arguments.iter().any(|argument| STOPS_EARLY.iter().any(|stop| argument == stop)) {
+        command.args(arguments);
+        return Ok(command);
+    }
+    let lib = tree.lib();
+    command.arg(joined("-L", &lib));
+    // `-Wl,` is what build systems understand, but it splits at commas.
+    if lib.as_os_str().as_bytes().contains(&b',') {
+        command.args(["-Xlinker", "-rpath", "-Xlinker"]).arg(&lib);
+    } else {
+        command.arg(joined("-Wl,-rpath,", &lib));
+    }
+    command.args(arguments).arg("-lmpi");
+    Ok(command)
+}
+
+fn joined(option: &str, path: &Path) -> OsString {
+    [option.as_ref(), path.as_os_str()].join(OsStr::new(""))
+}
+
+/// Quotes only where the shell needs it, since many tools just split the line at spaces.
+fn quote(word: &[u8]) -> Result<Vec<u8>> {
+    let is_plain =
+        |byte: &u8| byte.is_ascii_alphanumeric() || !byte.is_ascii() || b"-_+=/.,:@%".contains(byte);
+    if !word.is_empty() && word.iter().all(is_plain) {
+        return Ok(word.to_vec());
+    }
+    Ok(shlex::bytes::try_quote(word)?.into_owned())
+}
+
+fn cannot_run(command: &Command) -> String {
+    format!(
+        "cannot run the compiler {} (RANKWIRE_CC and RANKWIRE_CXX choose it)",
+        command.get_program().display()
+    )
+}
