@@ -31,7 +31,12 @@ pub(super) const fn vectorised<T: Copy, O: Operation<T>>() -> Forms {
     }
 
     #[target_feature(enable = "avx512f,avx512bw,avx512dq,avx512vl")]
-    unsafe fn avx512<T: Copy, O: Operation<T>>(left: *const u8, right: *const u8, out: *mut u8, count: usize) {
+    unsafe fn avx512<T: Copy, O: Operation<T>>(
+        left: *const u8,
+        right: *const u8,
+        out: *mut u8,
+        count: usize,
+    ) {
         // SAFETY: passed on from the caller.
         unsafe { by_blocks::<T, O>(left, right, out, count) }
     }
@@ -52,7 +57,12 @@ unsafe fn combine<T, O: Operation<T>>(left: *const u8, right: *const u8, i: usiz
 
 /// For types without padding.
 #[inline(always)]
-pub(super) unsafe fn by_items<T, O: Operation<T>>(left: *const u8, right: *const u8, out: *mut u8, count: usize) {
+pub(super) unsafe fn by_items<T, O: Operation<T>>(
+    left: *const u8,
+    right: *const u8,
+    out: *mut u8,
+    count: usize,
+) {
     for i in 0..count {
         // SAFETY: `i` is below the count.
         unsafe { out.cast::<T>().add(i).write_unaligned(combine::<T, O>(left, right, i)) }
@@ -71,7 +81,11 @@ unsafe fn by_blocks<T: Copy, O: Operation<T>>(left: *const u8, right: *const u8,
         // SAFETY: the lanes fill the block exactly, and are below the count.
         unsafe {
             for lane in 0..lanes {
-                results.as_mut_ptr().cast::<T>().add(lane).write(combine::<T, O>(left, right, block * lanes + lane));
+                results.as_mut_ptr().cast::<T>().add(lane).write(combine::<T, O>(
+                    left,
+                    right,
+                    block * lanes + lane,
+                ));
             }
             out.cast::<Block>().add(block).write_unaligned(results.assume_init());
         }
@@ -105,7 +119,12 @@ where
 
 /// For binary16, which `half` converts with vector instructions only a slice at a time. Binary32 has
 /// enough digits that rounding twice gives the same as rounding once.
-pub(super) unsafe fn by_widening<O: Operation<f32>>(left: *const u8, right: *const u8, out: *mut u8, count: usize) {
+pub(super) unsafe fn by_widening<O: Operation<f32>>(
+    left: *const u8,
+    right: *const u8,
+    out: *mut u8,
+    count: usize,
+) {
     const BATCH: usize = 64;
     let mut narrow = [f16::ZERO; BATCH];
     let mut wide = [[0f32; BATCH]; 2];
@@ -116,7 +135,9 @@ pub(super) unsafe fn by_widening<O: Operation<f32>>(left: *const u8, right: *con
             unsafe { ptr::copy_nonoverlapping(array.add(at), narrow.as_mut_ptr().cast(), bytes) };
             narrow.convert_to_f32_slice(wide);
         }
-        narrow.convert_from_f32_slice(&std::array::from_fn::<_, BATCH, _>(|i| O::apply(wide[0][i], wide[1][i])));
+        narrow.convert_from_f32_slice(&std::array::from_fn::<_, BATCH, _>(|i| {
+            O::apply(wide[0][i], wide[1][i])
+        }));
         // SAFETY: as above.
         unsafe { ptr::copy_nonoverlapping(narrow.as_ptr().cast(), out.add(at), bytes) };
     }
@@ -136,8 +157,12 @@ impl<O: Operation<f32>> Operation<bf16> for Widened<O> {
 }
 
 /// `MPI_REPLACE` and `MPI_NO_OP` for items of `SIZE` bytes without padding.
-pub(super) unsafe fn by_copying<const SIZE: usize, O>(left: *const u8, right: *const u8, out: *mut u8, count: usize)
-where
+pub(super) unsafe fn by_copying<const SIZE: usize, O>(
+    left: *const u8,
+    right: *const u8,
+    out: *mut u8,
+    count: usize,
+) where
     O: Operation<*const u8>,
 {
     let kept = O::apply(left, right);

@@ -136,7 +136,8 @@ impl<V: Number, I: Number> Located<V, I> {
     #[inline(always)]
     fn best(self, other: Self, better: impl Fn(&V, &V) -> bool) -> Self {
         let beats = |a: V, b: V| better(&a, &b) | (a.is_nan() & !b.is_nan());
-        let loses = beats(other.value, self.value) | (!beats(self.value, other.value) & (other.index < self.index));
+        let loses =
+            beats(other.value, self.value) | (!beats(self.value, other.value) & (other.index < self.index));
         Located {
             value: if loses { other.value } else { self.value },
             index: if loses { other.index } else { self.index },

@@ -35,7 +35,9 @@ const fn is_defined(operator: Operator, named: Named) -> bool {
         Operator::Max | Operator::Min => is_integer || is_real,
         Operator::Sum | Operator::Prod => is_integer || matches!(group, Floating),
         Operator::Land | Operator::Lor | Operator::Lxor => {
-            is_real || matches!(group, CInteger | MultiLanguage | Logical) || matches!(named, Named::Character)
+            is_real
+                || matches!(group, CInteger | MultiLanguage | Logical)
+                || matches!(named, Named::Character)
         }
         Operator::Band | Operator::Bor | Operator::Bxor => is_integer || matches!(group, Bits),
         Operator::Minloc | Operator::Maxloc => matches!(group, Located),
