@@ -2,6 +2,10 @@
 
 use std::ffi::c_char;
 
+use Format::*;
+use Group::*;
+use Storage::*;
+
 /// How a value is laid out in memory. Types that are stored alike share their code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Storage {
@@ -49,10 +53,6 @@ pub(crate) enum Group {
     Located,
     Other,
 }
-
-use Format::*;
-use Group::*;
-use Storage::*;
 
 const CHAR: Storage = if c_char::MIN == 0 { Unsigned(1) } else { Signed(1) };
 const LONG_DOUBLE: Format = if cfg!(target_arch = "x86_64") { Extended } else { Binary128 };

@@ -81,14 +81,16 @@ impl Placement for Stride {
 
     unsafe fn copy_items<D: Direction>(self, item: &Plan, at: Cursor, first: usize, count: usize) {
         let at = at.step(self.offset(first), 0);
-        let copy_field = |at: Cursor, len: usize, count: usize| {
-            let ((from, from_stride), to) = D::order((at.memory, self.0), (at.packed, item.size as isize));
-            // SAFETY: the module's contract; this is the same run in each of `count` items.
-            unsafe { move_strided((from, from_stride), to, len, count) }
+        let copy_strided = |at: Cursor, stride: isize, packed_stride: usize, len: usize, runs: usize| {
+            let ((from, from_stride), to) =
+                D::order((at.memory, stride), (at.packed, packed_stride as isize));
+            // SAFETY: the module's contract; every use below names runs of the `count` items.
+            unsafe { move_strided((from, from_stride), to, len, runs) }
         };
-        match item.few_runs() {
-            Some(1) => copy_field(at.step(item.offset, 0), item.size, count),
-            Some(runs) if count >= SMALLEST_BATCH => {
+        let copy_field = |at, len, items| copy_strided(at, self.0, item.size, len, items);
+        match (item.few_runs(), item.strided_runs()) {
+            (Some(1), _) => copy_field(at.step(item.offset, 0), item.size, count),
+            (Some(runs), _) if count >= SMALLEST_BATCH => {
                 let batch = (BATCH_BYTES / self.0.unsigned_abs().max(item.size)).max(SMALLEST_BATCH);
                 for done in (0..count).step_by(batch) {
                     let mut at = at.step(self.offset(done), done * item.size);
@@ -96,6 +98,13 @@ impl Placement for Stride {
                         copy_field(at.step(offset, 0), len, batch.min(count - done));
                         at = at.step(0, len);
                     }
+                }
+            }
+            // The rows of a subarray are often too short to pay for a visit to `copy` each.
+            (_, Some((len, runs, stride))) => {
+                for i in 0..count {
+                    let row = at.step(self.offset(i).wrapping_add(item.offset), i * item.size);
+                    copy_strided(row, stride, len, len, runs);
                 }
             }
             _ => {

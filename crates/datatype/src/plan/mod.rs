@@ -131,13 +131,22 @@ impl Plan {
         Plan { offset: 0, size, node: Some(Arc::new(Node::Sequence { parts, starts })) }
     }
 
+    /// The length, number and stride of the runs, if they are alike and evenly spaced.
+    fn strided_runs(&self) -> Option<(usize, usize, isize)> {
+        match self.node.as_deref()? {
+            Node::Strided { item, count, stride } if item.node.is_none() => {
+                Some((item.size, *count, *stride))
+            }
+            _ => None,
+        }
+    }
+
     /// The number of runs, if there are few and none is nested deeper than one node.
     fn few_runs(&self) -> Option<usize> {
         let count = match self.node.as_deref() {
             None => 1,
-            Some(Node::Strided { item, .. } | Node::Indexed { item, .. }) if item.node.is_none() => {
-                self.size / item.size
-            }
+            Some(Node::Strided { item, count, .. }) if item.node.is_none() => *count,
+            Some(Node::Indexed { item, offsets }) if item.node.is_none() => offsets.len(),
             Some(Node::Sequence { parts, .. })
                 if parts.len() <= FEW_RUNS && parts.iter().all(|part| part.node.is_none()) =>
             {
@@ -220,16 +229,6 @@ mod tests {
         Plan::sequence(list.iter().map(|&(offset, size)| Plan::run(size).shifted(offset)).collect())
     }
 
-    /// The run length, count and stride of a plan that is one strided loop.
-    fn single_loop(plan: &Plan) -> Option<(usize, usize, isize)> {
-        match plan.node.as_deref()? {
-            Node::Strided { item, count, stride } if item.node.is_none() => {
-                Some((item.size, *count, *stride))
-            }
-            _ => None,
-        }
-    }
-
     #[test]
     fn adjacent_runs_merge() {
         let plan = runs(&[(8, 4), (12, 1), (13, 8)]);
@@ -238,13 +237,13 @@ mod tests {
 
     #[test]
     fn nested_strides_collapse() {
-        assert_eq!(single_loop(&Plan::run(8).repeated(100, 24).repeated(7, 2400)), Some((8, 700, 24)));
+        assert_eq!(Plan::run(8).repeated(100, 24).repeated(7, 2400).strided_runs(), Some((8, 700, 24)));
     }
 
     #[test]
     fn regular_lists_become_strides() {
-        assert_eq!(single_loop(&runs(&[(40, 4), (20, 4), (0, 4)])), Some((4, 3, -20)));
-        assert_eq!(single_loop(&runs(&[(0, 4), (4, 8), (32, 12), (64, 12)])), Some((12, 3, 32)));
+        assert_eq!(runs(&[(40, 4), (20, 4), (0, 4)]).strided_runs(), Some((4, 3, -20)));
+        assert_eq!(runs(&[(0, 4), (4, 8), (32, 12), (64, 12)]).strided_runs(), Some((12, 3, 32)));
     }
 
     #[test]

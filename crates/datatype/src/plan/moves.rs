@@ -3,14 +3,15 @@
 use std::mem::MaybeUninit;
 use std::ptr;
 
-/// Moves `N` bytes. They are `MaybeUninit` because users send padding too.
+/// Moves `N` bytes.
 #[inline(always)]
 unsafe fn move_exactly<const N: usize>(from: *const u8, to: *mut u8, _len: usize) {
     // SAFETY: the caller vouches for `N` bytes at both ends.
-    unsafe { to.cast::<MaybeUninit<[u8; N]>>().write(from.cast::<MaybeUninit<[u8; N]>>().read()) }
+    unsafe { ptr::copy(from, to, N) }
 }
 
-/// Moves from `N` to `2 * N` bytes as a head and a tail that may overlap.
+/// Moves from `N` to `2 * N` bytes as a head and a tail that may overlap. They are `MaybeUninit`
+/// because users send padding too.
 #[inline(always)]
 unsafe fn move_ends<const N: usize>(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: the caller vouches for `len >= N` bytes at both ends.
@@ -65,12 +66,19 @@ pub(super) unsafe fn move_runs(len: usize, count: usize, ends: impl Fn(usize) ->
         2 => each!(move_exactly::<2>),
         4 => each!(move_exactly::<4>),
         8 => each!(move_exactly::<8>),
+        12 => each!(move_exactly::<12>),
         16 => each!(move_exactly::<16>),
+        24 => each!(move_exactly::<24>),
+        32 => each!(move_exactly::<32>),
+        40 => each!(move_exactly::<40>),
+        48 => each!(move_exactly::<48>),
+        56 => each!(move_exactly::<56>),
+        64 => each!(move_exactly::<64>),
         3 => each!(move_ends::<2>),
         5..8 => each!(move_ends::<4>),
         9..16 => each!(move_ends::<8>),
-        17..=32 => each!(move_ends::<16>),
-        33..=64 => each!(move_ends::<32>),
+        17..32 => each!(move_ends::<16>),
+        33..64 => each!(move_ends::<32>),
         65..=128 => each!(move_ends::<64>),
         _ => each!(ptr::copy),
     }

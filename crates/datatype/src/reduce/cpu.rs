@@ -5,6 +5,7 @@
 pub(super) enum Cpu {
     /// What the target guarantees: SSE2 or NEON.
     Baseline,
+    /// With F16C.
     #[cfg(target_arch = "x86_64")]
     Avx2,
     #[cfg(target_arch = "x86_64")]
@@ -21,7 +22,7 @@ impl Cpu {
         use std::arch::is_x86_feature_detected as has;
         if has!("avx512f") && has!("avx512bw") && has!("avx512dq") && has!("avx512vl") {
             Cpu::Avx512
-        } else if has!("avx2") {
+        } else if has!("avx2") && has!("f16c") {
             Cpu::Avx2
         } else {
             Cpu::Baseline

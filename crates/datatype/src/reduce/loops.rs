@@ -3,10 +3,6 @@
 //! Every function has the contract of [`Kernel::apply`](super::Kernel::apply).
 
 use std::mem::MaybeUninit;
-use std::ptr;
-
-use half::slice::HalfFloatSliceExt;
-use half::{bf16, f16};
 
 use super::cpu::Cpu;
 use super::scalar::{Located, Operation};
@@ -95,7 +91,7 @@ unsafe fn by_blocks<T: Copy, O: Operation<T>>(left: *const u8, right: *const u8,
     unsafe { by_items::<T, O>(left.add(done), right.add(done), out.add(done), count % lanes) }
 }
 
-/// For pairs with padding, which is neither read nor written: after the last item it may not exist.
+/// For pairs. Their padding is neither read nor written: after the last item it may not exist.
 pub(super) unsafe fn by_fields<V, I, O>(left: *const u8, right: *const u8, out: *mut u8, count: usize)
 where
     O: Operation<Located<V, I>>,
@@ -114,45 +110,6 @@ where
             (&raw mut (*item).value).write_unaligned(result.value);
             (&raw mut (*item).index).write_unaligned(result.index);
         }
-    }
-}
-
-/// For binary16, which `half` converts with vector instructions only a slice at a time. Binary32 has
-/// enough digits that rounding twice gives the same as rounding once.
-pub(super) unsafe fn by_widening<O: Operation<f32>>(
-    left: *const u8,
-    right: *const u8,
-    out: *mut u8,
-    count: usize,
-) {
-    const BATCH: usize = 64;
-    let mut narrow = [f16::ZERO; BATCH];
-    let mut wide = [[0f32; BATCH]; 2];
-    for done in (0..count).step_by(BATCH) {
-        let (at, bytes) = (done * size_of::<f16>(), BATCH.min(count - done) * size_of::<f16>());
-        for (array, wide) in [left, right].into_iter().zip(&mut wide) {
-            // SAFETY: the batch is within the array, and fits `narrow`.
-            unsafe { ptr::copy_nonoverlapping(array.add(at), narrow.as_mut_ptr().cast(), bytes) };
-            narrow.convert_to_f32_slice(wide);
-        }
-        narrow.convert_from_f32_slice(&std::array::from_fn::<_, BATCH, _>(|i| {
-            O::apply(wide[0][i], wide[1][i])
-        }));
-        // SAFETY: as above.
-        unsafe { ptr::copy_nonoverlapping(narrow.as_ptr().cast(), out.add(at), bytes) };
-    }
-}
-
-/// Applies `O` to bfloat16 values by way of binary32, without the branches that defeat vectorising.
-pub(super) struct Widened<O>(O);
-
-impl<O: Operation<f32>> Operation<bf16> for Widened<O> {
-    #[inline(always)]
-    fn apply(left: bf16, right: bf16) -> bf16 {
-        let widen = |x: bf16| f32::from_bits(u32::from(x.to_bits()) << 16);
-        let bits = O::apply(widen(left), widen(right)).to_bits();
-        // Rounds to even. A NaN from these operands has a low half of zero, so it stays as it is.
-        bf16::from_bits(((bits.wrapping_add(0x7fff + (bits >> 16 & 1))) >> 16) as u16)
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod cpu;
 mod loops;
+mod narrow;
 mod scalar;
 mod table;
 #[cfg(test)]

@@ -2,6 +2,7 @@
 //!
 //! Every result is fixed to the bit, NaNs included, so it cannot depend on how a loop was compiled.
 
+use std::hint::select_unpredictable;
 use std::ops::{BitAnd, BitOr, BitXor};
 
 use half::f16;
@@ -139,8 +140,8 @@ impl<V: Number, I: Number> Located<V, I> {
         let loses =
             beats(other.value, self.value) | (!beats(self.value, other.value) & (other.index < self.index));
         Located {
-            value: if loses { other.value } else { self.value },
-            index: if loses { other.index } else { self.index },
+            value: select_unpredictable(loses, other.value, self.value),
+            index: select_unpredictable(loses, other.index, self.index),
         }
     }
 }

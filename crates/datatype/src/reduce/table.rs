@@ -5,7 +5,8 @@ use std::ops::{BitAnd, BitOr, BitXor};
 use half::{bf16, f16};
 
 use super::Operator;
-use super::loops::{Forms, Widened, by_copying, by_fields, by_items, by_widening, everywhere, vectorised};
+use super::loops::{Forms, by_copying, by_fields, by_items, everywhere, vectorised};
+use super::narrow::{Widened, binary16};
 use super::scalar::*;
 use super::wide::{Binary128, Extended};
 use crate::Named;
@@ -120,7 +121,7 @@ where
     O: Operation<f32> + Operation<f64> + Operation<Extended> + Operation<Binary128>,
 {
     match format {
-        Format::Binary16 => everywhere(by_widening::<O>),
+        Format::Binary16 => binary16::<O>(),
         Format::Bfloat16 => vectorised::<bf16, Widened<O>>(),
         Format::Binary32 => vectorised::<f32, O>(),
         Format::Binary64 => vectorised::<f64, O>(),
@@ -157,11 +158,9 @@ where
 }
 
 const fn located<V: Number, I: Number>(operator: Operator) -> Forms {
-    match (operator, size_of::<V>() == size_of::<I>()) {
-        (Operator::Minloc, true) => vectorised::<Located<V, I>, Minloc>(),
-        (Operator::Maxloc, true) => vectorised::<Located<V, I>, Maxloc>(),
-        (Operator::Minloc, false) => everywhere(by_fields::<V, I, Minloc>),
-        (Operator::Maxloc, false) => everywhere(by_fields::<V, I, Maxloc>),
+    match operator {
+        Operator::Minloc => everywhere(by_fields::<V, I, Minloc>),
+        Operator::Maxloc => everywhere(by_fields::<V, I, Maxloc>),
         _ => unreachable!(),
     }
 }
