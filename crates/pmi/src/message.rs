@@ -17,6 +17,8 @@ pub enum ProtocolError {
     BadField { command: String, key: &'static str },
     #[error("`{0}` is out of turn")]
     OutOfTurn(String),
+    #[error("a second `init`; a rank can run only one MPI program")]
+    SecondInit,
     #[error("`{0}` is not supported")]
     Unsupported(String),
 }

@@ -64,9 +64,10 @@ impl Server {
         let success = |command| Message::new(command).with("rc", 0);
         let reply = match (request.command(), self.stages[rank]) {
             ("abort", _) => return Ok(Action::Abort(request.require("exitcode").unwrap_or(1))),
-            // A rank that is a script may run several MPI programs in turn.
-            ("init", Stage::Started | Stage::Finalized) => self.init(rank, request.require("pmi_version")?),
-            (command @ "init", _) | (command, Stage::Started | Stage::InBarrier | Stage::Finalized) => {
+            ("init", Stage::Started) => self.init(rank, request.require("pmi_version")?),
+            // A second program would find the job's store and shared memory as the first left them.
+            ("init", _) => return Err(ProtocolError::SecondInit),
+            (command, Stage::Started | Stage::InBarrier | Stage::Finalized) => {
                 return Err(ProtocolError::OutOfTurn(command.to_owned()));
             }
             ("get_maxes", _) => success("maxes")
@@ -175,7 +176,7 @@ mod tests {
     fn requests_out_of_turn_are_errors() {
         let out_of_turn = |command: &str| Err(ProtocolError::OutOfTurn(command.to_owned()));
         let (mut server, enter) = (two_ranks(), Message::new("barrier_in"));
-        assert_eq!(server.handle(0, &init()), out_of_turn("init"));
+        assert_eq!(server.handle(0, &init()), Err(ProtocolError::SecondInit));
         server.handle(0, &enter).unwrap();
         assert_eq!(server.handle(0, &enter), out_of_turn("barrier_in"));
         reply(&mut server, 1, Message::new("finalize"));
