@@ -17,7 +17,7 @@ use self::failure::Failure;
 use self::ranks::Ranks;
 use self::start::Started;
 use crate::error::Error;
-use crate::front::{self, Link, Notice};
+use crate::front::{ENDING_SIGNALS, Link, Notice};
 use crate::output::Relays;
 use crate::placement::Placement;
 use crate::plan::Plan;
@@ -26,6 +26,8 @@ use crate::plan::Plan;
 const FLUSH_PATIENCE: Duration = Duration::from_millis(200);
 /// How long ranks get to act on a signal that ends the job.
 const SIGNAL_GRACE: Duration = Duration::from_secs(2);
+/// Ctrl-C reaches the ranks directly, and one may die of it this long before the front tells us.
+const ECHO_DELAY: Duration = Duration::from_millis(100);
 /// How long what is left behind gets to finish: a rank's `tee`, or the output of a job cut short.
 const LINGER: Duration = Duration::from_millis(500);
 
@@ -88,6 +90,8 @@ impl Agent {
         self.serve_until(deadline.map(|(time, _)| time), is_over)?;
         if let Some((_, limit)) = deadline.filter(|_| !is_over(&self)) {
             self.fail(Failure::TimedOut(limit));
+        } else if self.fatal_failure().is_some_and(Failure::may_echo_an_interrupt) {
+            self.serve_for(ECHO_DELAY, |agent| agent.in_a_hurry)?;
         }
 
         match self.fatal_failure() {
@@ -107,7 +111,7 @@ impl Agent {
         self.serve_for(LINGER, |agent| agent.relays.are_done())?;
         if self.relays.are_done() {
             // The last of the output may have failed to be written.
-            self.failures[told..].iter().filter(|failure| failure.needs_telling()).for_each(crate::say);
+            self.failures.iter().skip(told).filter(|failure| failure.needs_telling()).for_each(crate::say);
         }
         Ok(self.failures.first().map_or(0, Failure::status))
     }
@@ -180,7 +184,8 @@ impl Agent {
             if !from_terminal {
                 self.ranks.signal(signal);
             }
-            if front::ends_the_job(signal) {
+            if ENDING_SIGNALS.contains(&signal) {
+                self.failures.retain(|failure| !failure.may_echo_an_interrupt());
                 self.fail(Failure::Interrupted(signal));
             }
         }

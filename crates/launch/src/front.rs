@@ -13,17 +13,14 @@ use rankwire_sys::process::{self, Delivery, Pid, Signal, Signals};
 
 use crate::error::Error;
 
-/// The ranks get these signals. All but the user's two also end the job.
-const FORWARDED: [Signal; 6] =
-    [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM, Signal::USR1, Signal::USR2];
-
-pub fn ends_the_job(signal: Signal) -> bool {
-    !matches!(signal, Signal::USR1 | Signal::USR2)
-}
+/// The ranks get these signals, and then the job ends.
+pub const ENDING_SIGNALS: [Signal; 4] = [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM];
+/// The ranks get these too, and the job goes on.
+const USER_SIGNALS: [Signal; 2] = [Signal::USR1, Signal::USR2];
 
 /// Runs `agent` in a new process. Both processes return, with the same status.
 pub fn run(agent: impl FnOnce(Link) -> Result<u8, Error>) -> Result<u8, Error> {
-    let signals = Signals::capture(&FORWARDED)?;
+    let signals = Signals::capture(&[&ENDING_SIGNALS[..], &USER_SIGNALS].concat())?;
     let (reader, writer) = io::pipe()?;
     // A shell may leave us children that are not the job's, such as the `tee` of `> >(tee log)`.
     let may_sweep = !process::has_children();
@@ -46,7 +43,7 @@ fn wait(agent: Pid, mut signals: Signals, mut link: PipeWriter) -> Result<u8, Er
     let status = loop {
         let Delivery { signal, from_terminal } = signals.wait()?;
         if signal != Signal::CHILD {
-            interruption = interruption.or(ends_the_job(signal).then_some(signal));
+            interruption = interruption.or(ENDING_SIGNALS.contains(&signal).then_some(signal));
             // If the agent has just ended, SIGCHLD is about to say so.
             let _ = link.write_all(&[signal.as_raw() as u8, from_terminal.into()]);
         } else if let Some((_, status)) = std::iter::from_fn(process::reap).find(|&(pid, _)| pid == agent) {

@@ -6,6 +6,8 @@ use std::{fmt, io};
 use rankwire_pmi::ProtocolError;
 use rankwire_sys::process::{Signal, signal_name};
 
+use crate::front::ENDING_SIGNALS;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
     #[error("rank {rank} was killed by {}", Named(*signal))]
@@ -36,6 +38,11 @@ impl Failure {
     /// Whether the other ranks have to go too. After `MPI_Finalize`, none waits for this one.
     pub fn is_fatal(&self) -> bool {
         !matches!(self, Failure::Exited { finalized: true, .. })
+    }
+
+    /// Whether this is how a rank dies when a signal is sent to mpiexec's whole process group.
+    pub fn may_echo_an_interrupt(&self) -> bool {
+        matches!(self, Failure::Killed { signal, .. } if ENDING_SIGNALS.map(Signal::as_raw).contains(signal))
     }
 
     /// A reader such as `head` that has had enough is no news, and neither is `kill -9`.

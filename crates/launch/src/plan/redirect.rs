@@ -26,7 +26,8 @@ const MAX_MODULE_PATH: usize = 254;
 /// libraries, which then have to fit in this reserve. It is taken from every thread's stack.
 const TLS_TUNABLE: &str = "glibc.rtld.optional_static_tls";
 const USUAL_TLS: usize = 16 << 10;
-const THREAD_SANITIZER_TLS: usize = 1 << 20;
+const SANITIZER_TLS: usize = 1 << 20;
+const SANITIZERS: [&[u8]; 2] = [b"libtsan.", b"liblsan."];
 
 /// Adds the module to `environment`, unless `program`, run in `directory`, finds us anyway.
 pub fn arrange(
@@ -53,10 +54,9 @@ pub fn arrange(
 
     let mut tunables = list(environment, "GLIBC_TUNABLES");
     if !tunables.iter().any(|tunable| tunable.as_bytes().starts_with(TLS_TUNABLE.as_bytes())) {
-        let sanitized = linkage.needed.iter().any(|name| name.as_bytes().starts_with(b"libtsan."));
-        tunables.push(
-            format!("{TLS_TUNABLE}={}", if sanitized { THREAD_SANITIZER_TLS } else { USUAL_TLS }).into(),
-        );
+        let sanitized =
+            linkage.needed.iter().any(|name| SANITIZERS.iter().any(|s| name.as_bytes().starts_with(s)));
+        tunables.push(format!("{TLS_TUNABLE}={}", if sanitized { SANITIZER_TLS } else { USUAL_TLS }).into());
         environment.insert("GLIBC_TUNABLES".into(), tunables.join(OsStr::new(":")));
     }
     Ok(())
