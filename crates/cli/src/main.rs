@@ -9,7 +9,7 @@ mod wrapper;
 use std::env;
 use std::ffi::OsString;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -53,10 +53,10 @@ fn main() -> ExitCode {
     let mut arguments = env::args_os();
     let called_as = PathBuf::from(arguments.next().unwrap_or_default());
     // Distributions add a suffix to tell MPIs apart, as in `mpicc.rankwire`.
-    let stem = Path::file_stem(&called_as).unwrap_or_default();
+    let stem = called_as.file_stem().unwrap_or_default();
     let (name, result) = match TOOLS.into_iter().find(|(name, _)| stem == *name) {
         Some((name, tool)) => (name, act_as(tool, arguments.collect())),
-        None => ("rankwire", execute(Command::parse())),
+        None => ("rankwire", execute(parse_command())),
     };
     result.unwrap_or_else(|error| {
         let reader_left =
@@ -66,6 +66,18 @@ fn main() -> ExitCode {
         }
         ExitCode::FAILURE
     })
+}
+
+fn parse_command() -> Command {
+    let mut words: Vec<_> = env::args_os().collect();
+    // The habit of every MPI user, which clap would read as `-n p`.
+    if let [_, command, option, ..] = &mut words[..]
+        && command == "run"
+        && option == "-np"
+    {
+        *option = "--np".into();
+    }
+    Command::parse_from(words)
 }
 
 fn act_as(tool: Tool, arguments: Vec<OsString>) -> Result<ExitCode> {

@@ -76,7 +76,7 @@ fn compile(tree: &Tree, sources: &[PathBuf], programs: &Path) -> Result<PathBuf>
         }
     }
     arguments.push("-lm".into());
-    ensure!(wrapper::build(tree, driver, arguments)?, "{} did not compile", sources[0].display());
+    ensure!(wrapper::build(tree, driver, arguments)?, "the sources did not compile");
     fs::rename(built, &program).with_context(|| format!("cannot write {}", program.display()))?;
     Ok(program)
 }
