@@ -1,0 +1,75 @@
+//! Writing the entry points. Each checks its arguments, calls the declaration and raises its error.
+
+use crate::declarations::{Ending, Function};
+use crate::roles::{HANDLES, rust_type};
+
+pub fn write(functions: &[Function]) -> String {
+    functions.iter().map(entry_point).chain(conversions()).collect()
+}
+
+/// Both names get the same body, which the compiler merges. Calling one from the other would show
+/// a profiler a call that the program never made.
+fn both_names(name: &str, parameters: &str, returned: &str, body: &str) -> String {
+    let export = |prefix| {
+        format!(
+            "#[unsafe(no_mangle)]\nunsafe extern \"C\" fn {prefix}{name}({parameters}) -> {returned} {{ {body} }}\n"
+        )
+    };
+    export("") + &export("P")
+}
+
+fn entry_point(function: &Function) -> String {
+    let Function { name, body, parameters, ending } = function;
+    let join = |words: Vec<String>| words.join(", ");
+    let declared = join(function.c_parameters().map(|c| format!("c_{}: {}", c.name, c.rust_type)).collect());
+    let passed = join(function.c_parameters().map(|c| format!("c_{}", c.name)).collect());
+    let returned = rust_type(function.c_return_type()).expect("a scalar");
+
+    let owner = parameters.iter().position(|parameter| parameter.is_owner);
+    let local = |index| if Some(index) == owner { "owner".to_string() } else { format!("arg{index}") };
+    let order = owner.into_iter().chain((0..parameters.len()).filter(|&index| Some(index) != owner));
+    let checks: String =
+        order.map(|index| format!("let {} = {}?;\n", local(index), parameters[index].check)).collect();
+    let locals = |range: std::ops::Range<usize>| join(range.map(local).collect());
+    let call = match *ending {
+        Ending::Status => format!("{body}({})", locals(0..parameters.len())),
+        Ending::Value(_) => format!("Result::Ok({body}({}))", locals(0..parameters.len())),
+        Ending::Plan(form, extra) => {
+            let own = parameters.len() - extra;
+            format!(
+                "collective_forms::{form}({body}({})?, owner, {})",
+                locals(0..own),
+                locals(own..parameters.len())
+            )
+        }
+    };
+    let culprit =
+        owner.map_or("None".to_string(), |index| format!("Some(c_{} as u32)", parameters[index].name));
+    let success = if let Ending::Value(_) = ending { "Ok(value) => value as _" } else { "Ok(()) => 0" };
+    let shared = format!(
+        "#[inline(always)]\nunsafe fn call_{name}({declared}) -> {returned} {{\n\
+         match attempt(#[inline(always)] || unsafe {{\n{checks}{call}\n}}) {{\n\
+         {success},\nErr(error) => raise(error, \"{name}\", {culprit}) as _,\n}}\n}}\n"
+    );
+    shared + &both_names(name, &declared, returned, &format!("unsafe {{ call_{name}({passed}) }}"))
+}
+
+/// A handle has the same number in Fortran.
+fn conversions() -> impl Iterator<Item = String> {
+    let directions = [
+        ("c2f", "RawHandle", "i32"),
+        ("toint", "RawHandle", "i32"),
+        ("f2c", "i32", "RawHandle"),
+        ("fromint", "i32", "RawHandle"),
+    ];
+    HANDLES.iter().flat_map(move |handle| {
+        directions.map(|(suffix, from, to)| {
+            both_names(
+                &format!("MPI_{}_{suffix}", handle.stem),
+                &format!("handle: {from}"),
+                to,
+                "handle as u32 as _",
+            )
+        })
+    })
+}

@@ -1,0 +1,201 @@
+//! The roles that a parameter can have: its parameters in C, and the function that checks them.
+//!
+//! In a C type, `COUNT`, `DISP` and `OFFSET` stand for the types that differ in the large-count form.
+
+/// A kind of handle.
+pub struct Handle {
+    /// As in `MPI_Type_c2f`.
+    pub stem: &'static str,
+    pub c_type: &'static str,
+}
+
+const fn handle(stem: &'static str, c_type: &'static str) -> Handle {
+    Handle { stem, c_type }
+}
+
+pub const HANDLES: &[Handle] = &[
+    handle("Comm", "MPI_Comm"),
+    handle("Group", "MPI_Group"),
+    handle("Type", "MPI_Datatype"),
+    handle("Op", "MPI_Op"),
+    handle("Errhandler", "MPI_Errhandler"),
+    handle("Request", "MPI_Request"),
+    handle("Message", "MPI_Message"),
+    handle("Info", "MPI_Info"),
+    handle("Win", "MPI_Win"),
+    handle("Session", "MPI_Session"),
+];
+
+/// Roles that are one integer or handle, with their C type. Each can also stand in a `WRAPPERS`.
+/// `roles::ROLE_NAME` in libmpi, in snake case, checks it.
+const SCALARS: &[(&str, &str)] = &[
+    ("Int", "int"),
+    ("Flag", "int"),
+    ("Size", "int"),
+    ("Count", "COUNT"),
+    ("RawCount", "COUNT"),
+    ("Displacement", "DISP"),
+    ("Offset", "OFFSET"),
+    ("Aint", "MPI_Aint"),
+    ("BigCount", "MPI_Count"),
+    ("Tag", "int"),
+    ("RecvTag", "int"),
+    ("Dest", "int"),
+    ("Source", "int"),
+    ("Root", "int"),
+    ("Rank", "int"),
+    ("Keyval", "int"),
+    ("Comm", "MPI_Comm"),
+    ("IntraComm", "MPI_Comm"),
+    ("InterComm", "MPI_Comm"),
+    ("RawComm", "MPI_Comm"),
+    ("Group", "MPI_Group"),
+    ("Type", "MPI_Datatype"),
+    ("CommittedType", "MPI_Datatype"),
+    ("Op", "MPI_Op"),
+    ("Errhandler", "MPI_Errhandler"),
+    ("Request", "MPI_Request"),
+    ("Message", "MPI_Message"),
+    ("Info", "MPI_Info"),
+    ("Hints", "MPI_Info"),
+];
+
+/// Roles that are checked against the call's communicator.
+const RANKS: &[&str] = &["Dest", "Source", "Root", "Rank"];
+
+/// The roles whose object's error handler applies. They are checked first.
+const OWNERS: &[&str] = &["Comm", "IntraComm", "InterComm"];
+
+/// Pointers to scalars, such as `Out<Flag>`. `$` is the scalar's C type and `@` the parameter's name.
+const WRAPPERS: &[(&str, &str)] =
+    &[("Out", "$ *@"), ("InOut", "$ *@"), ("Array", "const $ @[]"), ("OutArray", "$ @[]")];
+
+/// All other roles. `@` is the parameter's name, and `%` that name without its `buf` or `buffer`.
+const OTHERS: &[(&str, &[&str])] = &[
+    ("Form", &[]),
+    ("Address", &["void *@"]),
+    ("ConstAddress", &["const void *@"]),
+    ("OutAddress", &["void *@"]),
+    ("SendBuffer", &["const void *@", "COUNT %count", "MPI_Datatype %type"]),
+    ("RecvBuffer", &["void *@", "COUNT %count", "MPI_Datatype %type"]),
+    ("SendPart", &["const void *@", "COUNT %count", "MPI_Datatype %type"]),
+    ("RecvPart", &["void *@", "COUNT %count", "MPI_Datatype %type"]),
+    ("SendParts", &["const void *@", "const COUNT %counts[]", "const DISP %displs[]", "MPI_Datatype %type"]),
+    ("RecvParts", &["void *@", "const COUNT %counts[]", "const DISP %displs[]", "MPI_Datatype %type"]),
+    ("Text", &["const char *@"]),
+    ("OutText", &["char *@"]),
+    ("Status", &["const MPI_Status *@"]),
+    ("InOutStatus", &["MPI_Status *@"]),
+    ("OutStatus", &["MPI_Status *@"]),
+    ("OutStatuses", &["MPI_Status *@"]),
+    ("Ranges", &["int @[][3]"]),
+    ("UnusedArgc", &["int *@"]),
+    ("UnusedArgv", &["char ***@"]),
+    ("Argv", &["char *@[]"]),
+];
+
+/// Roles that are a pointer to a function, with the C type of that function.
+const CALLBACKS: &[(&str, &str)] = &[
+    ("CommCopyFn", "MPI_Comm_copy_attr_function"),
+    ("CommDeleteFn", "MPI_Comm_delete_attr_function"),
+    ("TypeCopyFn", "MPI_Type_copy_attr_function"),
+    ("TypeDeleteFn", "MPI_Type_delete_attr_function"),
+    ("CommErrorFn", "MPI_Comm_errhandler_function"),
+    ("UserFn", "USER_FUNCTION"),
+    ("QueryFn", "MPI_Grequest_query_function"),
+    ("FreeFn", "MPI_Grequest_free_function"),
+    ("CancelFn", "MPI_Grequest_cancel_function"),
+];
+
+/// What each placeholder is in the ordinary and in the large-count form.
+const WIDTHS: &[(&str, &str, &str)] = &[
+    ("COUNT", "int", "MPI_Count"),
+    ("DISP", "int", "MPI_Aint"),
+    ("OFFSET", "MPI_Aint", "MPI_Count"),
+    ("USER_FUNCTION", "MPI_User_function", "MPI_User_function_c"),
+];
+
+/// One parameter in C.
+#[derive(Clone, PartialEq)]
+pub struct CParameter {
+    pub name: String,
+    /// With the name.
+    pub declaration: String,
+    pub rust_type: String,
+}
+
+/// One parameter of a declaration, in one form.
+#[derive(Clone)]
+pub struct Parameter {
+    pub name: String,
+    pub c: Vec<CParameter>,
+    /// A Rust expression over the C parameters, of type `Result<Role>`.
+    pub check: String,
+    pub is_owner: bool,
+}
+
+/// The Rust type of a C integer or handle.
+pub fn rust_type(c_type: &str) -> Option<&'static str> {
+    match c_type {
+        "int" | "MPI_Fint" => Some("i32"),
+        "MPI_Aint" | "MPI_Count" | "MPI_Offset" => Some("i64"),
+        "double" => Some("f64"),
+        _ => HANDLES.iter().any(|handle| handle.c_type == c_type).then_some("RawHandle"),
+    }
+}
+
+pub fn scalar_c_type(role: &str) -> Option<&'static str> {
+    lookup(SCALARS, role)
+}
+
+fn lookup<T: Copy>(table: &[(&str, T)], role: &str) -> Option<T> {
+    table.iter().find_map(|&(name, entry)| (name == role).then_some(entry))
+}
+
+fn snake_case(role: &str) -> String {
+    let letter = |c: char| c.is_ascii_uppercase().then_some('_').into_iter().chain([c.to_ascii_lowercase()]);
+    role.chars().flat_map(letter).skip(1).collect()
+}
+
+fn c_parameter(template: &str, name: &str, large: bool) -> CParameter {
+    let stem = name.trim_end_matches("fer").trim_end_matches("buf");
+    let template = if stem.is_empty() { template.replace("%type", "datatype") } else { template.to_string() };
+    let mut declaration = template.replace('@', name).replace('%', stem);
+    for &(placeholder, ordinary, wide) in WIDTHS {
+        declaration = declaration.replace(placeholder, if large { wide } else { ordinary });
+    }
+    let words: Vec<&str> = declaration.split([' ', '*', '[']).filter(|word| !word.is_empty()).collect();
+    let (c_type, name) = if words[0] == "const" { (words[1], words[2]) } else { (words[0], words[1]) };
+    let rust_type = match rust_type(c_type) {
+        Some(scalar) if !declaration.contains(['*', '[']) => scalar.to_string(),
+        pointee => format!("*mut {}", pointee.unwrap_or("u8")),
+    };
+    CParameter { name: name.to_string(), rust_type, declaration }
+}
+
+/// `inner` is the scalar in a wrapper. Returns `None` for an unknown role.
+pub fn parameter(name: &str, role: &str, inner: Option<&str>, large: bool) -> Option<Parameter> {
+    let mut checker = snake_case(role);
+    let mut extra = None;
+    let templates: Vec<String> = if let Some(inner) = inner {
+        extra = Some(format!("roles::{}", snake_case(inner))).filter(|_| role != "Out");
+        vec![lookup(WRAPPERS, role)?.replace('$', scalar_c_type(inner)?)]
+    } else if let Some(c_type) = scalar_c_type(role) {
+        extra = RANKS.contains(&role).then(|| "&owner".to_string());
+        vec![format!("{c_type} @")]
+    } else if let Some(function) = lookup(CALLBACKS, role) {
+        checker = "callback".to_string();
+        vec![format!("{function} *@")]
+    } else {
+        extra = (role == "Form").then(|| large.to_string());
+        lookup(OTHERS, role)?.iter().map(|template| template.to_string()).collect()
+    };
+    let c: Vec<CParameter> = templates.iter().map(|template| c_parameter(template, name, large)).collect();
+    let argument = |CParameter { name, rust_type, .. }: &CParameter| {
+        let widen = if rust_type.starts_with('*') { "" } else { " as i64" };
+        format!("Arg {{ value: c_{name}{widen}, name: \"{name}\" }}")
+    };
+    let arguments: Vec<String> = c.iter().map(argument).chain(extra).collect();
+    let check = format!("roles::{checker}({})", arguments.join(", "));
+    Some(Parameter { name: name.to_string(), c, check, is_owner: inner.is_none() && OWNERS.contains(&role) })
+}

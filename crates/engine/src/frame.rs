@@ -1,0 +1,126 @@
+//! What the engine says to its peers.
+
+use rankwire_transport::Header;
+
+use crate::slab::Id;
+
+pub const ANY_SOURCE: i32 = -2;
+pub const ANY_TAG: i32 = -1;
+
+/// What messages are matched by. A receive's may hold the wildcards.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Envelope {
+    pub context: u64,
+    /// The sender's rank in the communicator.
+    pub source: i32,
+    pub tag: i32,
+}
+
+impl Envelope {
+    /// Whether a receive with this envelope takes that message.
+    #[inline(always)]
+    pub fn admits(&self, message: &Envelope) -> bool {
+        self.context == message.context
+            && (self.source == message.source || self.source == ANY_SOURCE)
+            && (self.tag == message.tag || self.tag == ANY_TAG)
+    }
+}
+
+/// The envelope of a message, and the signature that a collective adds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Label {
+    pub envelope: Envelope,
+    pub signature: u32,
+}
+
+/// The longest message whose length fits in an `Eager` header.
+pub const LONGEST_EAGER: usize = (1 << 24) - 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Frame {
+    /// A message with its first bytes. If that is all of them, it is a short one.
+    Eager {
+        label: Label,
+        len: usize,
+    },
+    /// The next bytes of this peer's unfinished eager message.
+    More,
+    /// Starts a rendezvous. The payload is the length, the send, and its address or zero.
+    Offer {
+        label: Label,
+    },
+    /// The offer has matched: stream the data. The payload is how many bytes.
+    Accept {
+        send: Id,
+        receive: Id,
+    },
+    Data {
+        receive: Id,
+        offset: usize,
+    },
+    /// The offer has matched and the receiver needs no data from the sender, or no more.
+    Taken {
+        send: Id,
+    },
+    /// Asks to drop an offer that has not matched. The payload is the send.
+    Retract {
+        label: Label,
+    },
+    Retracted {
+        send: Id,
+    },
+    Credit {
+        bytes: usize,
+    },
+}
+
+impl Frame {
+    #[inline(always)]
+    pub fn encode(self) -> Header {
+        let labelled = |first: u64, Label { envelope, signature }| {
+            let (source, tag) = (u64::from(envelope.source as u32), u64::from(envelope.tag as u32));
+            [first | source << 32, envelope.context, tag | u64::from(signature) << 32]
+        };
+        match self {
+            Frame::Eager { label, len } => labelled((len as u64) << 8, label),
+            Frame::More => [1, 0, 0],
+            Frame::Offer { label } => labelled(2, label),
+            Frame::Accept { send, receive } => [3, send.0, receive.0],
+            Frame::Data { receive, offset } => [4, receive.0, offset as u64],
+            Frame::Taken { send } => [5, send.0, 0],
+            Frame::Retract { label } => labelled(6, label),
+            Frame::Retracted { send } => [7, send.0, 0],
+            Frame::Credit { bytes } => [8, bytes as u64, 0],
+        }
+    }
+
+    #[inline(always)]
+    pub fn decode([first, second, third]: Header) -> Option<Frame> {
+        let envelope = Envelope { context: second, source: (first >> 32) as i32, tag: third as i32 };
+        let label = Label { envelope, signature: (third >> 32) as u32 };
+        Some(match first as u8 {
+            0 => Frame::Eager { label, len: (first as u32 >> 8) as usize },
+            1 => Frame::More,
+            2 => Frame::Offer { label },
+            3 => Frame::Accept { send: Id(second), receive: Id(third) },
+            4 => Frame::Data { receive: Id(second), offset: third as usize },
+            5 => Frame::Taken { send: Id(second) },
+            6 => Frame::Retract { label },
+            7 => Frame::Retracted { send: Id(second) },
+            8 => Frame::Credit { bytes: second as usize },
+            _ => return None,
+        })
+    }
+}
+
+/// The payload of a control frame.
+pub type Words = [u64; 3];
+
+pub fn write_words(words: Words, payload: &mut [u8]) {
+    payload.copy_from_slice(words.map(u64::to_ne_bytes).as_flattened());
+}
+
+pub fn read_words(payload: &[u8]) -> Option<Words> {
+    let (words, []) = payload.as_chunks() else { return None };
+    Some(<[[u8; 8]; 3]>::try_from(words).ok()?.map(u64::from_ne_bytes))
+}

@@ -1,0 +1,136 @@
+//! Frames that wait for room in a peer's channel.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{Ordering, fence};
+
+use rankwire_transport::Peer;
+
+use super::{Books, State};
+use crate::frame::{Frame, Label, Words, write_words};
+use crate::slab::Id;
+
+/// The chunks to send before looking for arrivals again, so that two senders also receive.
+const CHUNKS_PER_TURN: usize = 8;
+
+pub enum Ordered {
+    Control(Frame, Words),
+    /// `sent` is `None` until the frame with the envelope has gone.
+    Eager {
+        send: Id,
+        label: Label,
+        sent: Option<usize>,
+    },
+}
+
+/// The data of an accepted offer.
+pub struct Stream {
+    pub send: Id,
+    pub receive: Id,
+    pub sent: usize,
+    pub len: usize,
+}
+
+#[derive(Default)]
+pub struct Backlog {
+    pub ordered: VecDeque<Ordered>,
+    /// These give way, so that a long transfer holds up no envelope and no answer.
+    pub streams: VecDeque<Stream>,
+}
+
+impl Books {
+    pub(super) fn backlog(&mut self, peer: Peer) -> &mut Backlog {
+        self.links[peer as usize].backlog.get_or_insert_with(|| {
+            self.backlogged.push(peer);
+            Box::default()
+        })
+    }
+
+    pub(super) fn queue_control(&mut self, peer: Peer, frame: Frame, words: Words) {
+        self.backlog(peer).ordered.push_back(Ordered::Control(frame, words));
+    }
+}
+
+impl State {
+    /// Sends a control frame behind all earlier envelopes.
+    pub(super) fn send_control(&mut self, peer: Peer, frame: Frame, words: Words) {
+        if self.books.links[peer as usize].backlog.is_some() || !self.try_control(peer, frame, words) {
+            self.books.queue_control(peer, frame, words);
+        }
+    }
+
+    fn try_control(&mut self, peer: Peer, frame: Frame, words: Words) -> bool {
+        self.endpoint
+            .try_send(peer, frame.encode(), size_of::<Words>(), |payload| write_words(words, payload))
+    }
+
+    /// Returns whether any frame went out.
+    pub(super) fn flush(&mut self) -> bool {
+        let mut moved = false;
+        for place in (0..self.books.backlogged.len()).rev() {
+            let peer = self.books.backlogged[place];
+            let mut backlog = self.books.links[peer as usize].backlog.take().expect("listed peers have one");
+            while backlog.ordered.front_mut().is_some_and(|next| self.advance_ordered(peer, next, &mut moved))
+            {
+                backlog.ordered.pop_front();
+            }
+            while backlog.ordered.is_empty()
+                && backlog.streams.front_mut().is_some_and(|next| self.advance_stream(peer, next, &mut moved))
+            {
+                backlog.streams.pop_front();
+            }
+            if backlog.ordered.is_empty() && backlog.streams.is_empty() {
+                self.books.backlogged.swap_remove(place);
+            } else {
+                self.books.links[peer as usize].backlog = Some(backlog);
+            }
+        }
+        moved
+    }
+
+    /// Returns whether all of it has gone.
+    fn advance_ordered(&mut self, peer: Peer, next: &mut Ordered, moved: &mut bool) -> bool {
+        match next {
+            Ordered::Control(frame, words) => {
+                let gone = self.try_control(peer, *frame, *words);
+                *moved |= gone;
+                gone
+            }
+            Ordered::Eager { send, label, sent } => {
+                let (buffer, before) = (&self.books.ops[*send].buffer, *sent);
+                let gone = super::send::push_eager(
+                    &mut self.endpoint,
+                    &self.books.limits,
+                    peer,
+                    *label,
+                    buffer,
+                    sent,
+                );
+                *moved |= *sent != before;
+                if gone {
+                    self.books.finish(*send);
+                }
+                gone
+            }
+        }
+    }
+
+    fn advance_stream(&mut self, peer: Peer, stream: &mut Stream, moved: &mut bool) -> bool {
+        let (buffer, chunk) = (&self.books.ops[stream.send].buffer, self.endpoint.chunk_for(stream.len));
+        for _ in 0..CHUNKS_PER_TURN {
+            let (offset, len) = (stream.sent, chunk.min(stream.len - stream.sent));
+            let header = Frame::Data { receive: stream.receive, offset }.encode();
+            if !self.endpoint.try_send(peer, header, len, |payload| buffer.pack(offset, payload)) {
+                return false;
+            }
+            (stream.sent, *moved) = (offset + len, true);
+            if stream.sent == stream.len {
+                // Pairs with the fence in `rescue_stalled_pulls`: the last frame is out before
+                // the program may change its buffer.
+                fence(Ordering::Release);
+                self.books.finish(stream.send);
+                return true;
+            }
+        }
+        false
+    }
+}

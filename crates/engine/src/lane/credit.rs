@@ -1,0 +1,61 @@
+//! Which protocol a message takes, and the credits that cap a receiver's unexpected payload.
+
+use rankwire_settings::Settings;
+use rankwire_transport::{LANES, Peer};
+
+use super::Books;
+use crate::frame::{Frame, LONGEST_EAGER};
+
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// The longest message that goes in one frame.
+    pub short: usize,
+    /// The longest message that goes without waiting for its receive.
+    pub eager: usize,
+    /// The credit that each peer has with each other in each lane, in bytes.
+    pub window: usize,
+    /// What even an empty message costs, which caps their number.
+    least_cost: usize,
+    /// Contiguous messages longer than this are copied directly at once.
+    pub direct_above: usize,
+}
+
+impl Limits {
+    pub fn new(settings: &Settings, peers: usize, largest_frame: usize, crowded: bool) -> Limits {
+        let mut eager = settings.shm_eager_limit.unwrap_or(settings.eager_limit).min(LONGEST_EAGER);
+        let threshold = settings.shm_direct_threshold.filter(|_| settings.shm_direct);
+        eager = eager.min(threshold.unwrap_or(usize::MAX));
+        let window = settings.memory_cap / LANES / peers;
+        Limits {
+            short: settings.shm_short_limit.unwrap_or(settings.short_limit).min(eager).min(largest_frame),
+            eager,
+            window,
+            least_cost: window.checked_div(settings.credits).map_or(usize::MAX, |cost| cost.max(1)),
+            // One copy beats two unless a second core does the other one at the same time.
+            direct_above: threshold.unwrap_or(if crowded { 0 } else { usize::MAX }),
+        }
+    }
+
+    #[inline(always)]
+    pub fn cost(&self, len: usize) -> usize {
+        len.max(self.least_cost)
+    }
+}
+
+impl Books {
+    /// Notes that an eager message from `peer` no longer takes up our memory.
+    #[inline(always)]
+    pub(super) fn release_credit(&mut self, peer: Peer, len: usize) {
+        let owed = &mut self.links[peer as usize].owed;
+        *owed += self.limits.cost(len);
+        if *owed > self.limits.window / 4 {
+            self.return_credit(peer);
+        }
+    }
+
+    #[cold]
+    fn return_credit(&mut self, peer: Peer) {
+        let bytes = std::mem::take(&mut self.links[peer as usize].owed);
+        self.queue_control(peer, Frame::Credit { bytes }, [0; 3]);
+    }
+}

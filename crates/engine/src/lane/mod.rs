@@ -1,0 +1,243 @@
+//! The state of one lane: its operations, queues and channels. All of it is behind the lane's lock.
+
+mod backlog;
+mod credit;
+mod receive;
+mod rendezvous;
+mod send;
+
+use std::collections::VecDeque;
+use std::time::Instant;
+
+use backlog::Backlog;
+pub use credit::Limits;
+use rankwire_datatype::Buffer;
+use rankwire_sys::control::Page;
+use rankwire_sys::memory::View;
+use rankwire_transport::shm::Endpoint;
+use rankwire_transport::{Flow, Peer};
+use receive::{Assembly, Message};
+
+use crate::frame::Label;
+use crate::matching::{Posted, Unexpected};
+use crate::slab::{Id, Slab};
+
+/// How an operation ended. A send's says only whether it was cancelled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Outcome {
+    pub source: i32,
+    pub tag: i32,
+    pub signature: u32,
+    pub cancelled: bool,
+    /// The length of the message.
+    pub len: usize,
+    /// The bytes stored: fewer than `len` if the buffer was too short.
+    pub received: usize,
+}
+
+impl Outcome {
+    pub const EMPTY: Outcome = Outcome {
+        source: crate::ANY_SOURCE,
+        tag: crate::ANY_TAG,
+        signature: 0,
+        cancelled: false,
+        len: 0,
+        received: 0,
+    };
+
+    #[inline(always)]
+    fn of(label: Label, len: usize, room: usize) -> Outcome {
+        let Label { envelope, signature } = label;
+        Outcome {
+            source: envelope.source,
+            tag: envelope.tag,
+            signature,
+            cancelled: false,
+            len,
+            received: len.min(room),
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Stage {
+    /// A receive that has not matched.
+    Posted,
+    /// A send whose offer has not been answered.
+    Offered {
+        peer: Peer,
+        label: Label,
+    },
+    /// Data is on its way.
+    Moving,
+    Done,
+}
+
+pub struct Op {
+    buffer: Buffer,
+    stage: Stage,
+    outcome: Outcome,
+    /// Nobody will ask for the outcome.
+    pub detached: bool,
+    /// A number of the caller's, such as the handle whose error handler applies.
+    pub owner: u32,
+}
+
+impl Op {
+    #[inline(always)]
+    pub fn outcome(&self) -> Option<Outcome> {
+        matches!(self.stage, Stage::Done).then_some(self.outcome)
+    }
+}
+
+/// The dealings with one peer.
+struct Link {
+    /// The eager bytes that we may still send.
+    credit: usize,
+    /// The credit that we have yet to give back.
+    owed: usize,
+    backlog: Option<Box<Backlog>>,
+    assembly: Option<Assembly>,
+}
+
+/// An accepted offer whose data we could also fetch ourselves.
+struct Pull {
+    peer: Peer,
+    send: Id,
+    receive: Id,
+    address: u64,
+}
+
+/// The lane without its endpoint, which is borrowed while frames are handled.
+pub struct Books {
+    pub ops: Slab<Op>,
+    posted: Posted,
+    unexpected: Unexpected<Message>,
+    links: Vec<Link>,
+    /// The peers that have a backlog.
+    backlogged: Vec<Peer>,
+    /// Offers that have matched and wait for an answer.
+    matched: Vec<Pull>,
+    pulls: VecDeque<Pull>,
+    /// When we first found no frame for any of `pulls`.
+    stalled_since: Option<Instant>,
+    limits: Limits,
+    me: Peer,
+    page: View<Page>,
+}
+
+pub struct State {
+    pub books: Books,
+    pub endpoint: Endpoint,
+    /// Counts calls of `progress`, to schedule looks at other lanes.
+    pub polls: u32,
+}
+
+impl State {
+    pub fn new(endpoint: Endpoint, limits: Limits, me: Peer, peers: usize, page: View<Page>) -> State {
+        let link = |_| Link { credit: limits.window, owed: 0, backlog: None, assembly: None };
+        let books = Books {
+            ops: Slab::default(),
+            posted: Posted::default(),
+            unexpected: Unexpected::default(),
+            links: (0..peers).map(link).collect(),
+            backlogged: Vec::new(),
+            matched: Vec::new(),
+            pulls: VecDeque::new(),
+            stalled_since: None,
+            limits,
+            me,
+            page,
+        };
+        State { books, endpoint, polls: 0 }
+    }
+
+    /// Handles what has arrived and sends what there is room for. Returns whether anything moved.
+    #[inline(always)]
+    pub fn progress(&mut self) -> bool {
+        self.polls = self.polls.wrapping_add(1);
+        let arrived = self.endpoint.has_arrivals();
+        if arrived {
+            self.poll();
+        }
+        let moved = self.books.has_chores() && self.do_chores();
+        arrived || moved
+    }
+
+    #[inline(never)]
+    fn poll(&mut self) {
+        let books = &mut self.books;
+        self.endpoint.poll(|peer, header, payload| books.handle(peer, header, payload));
+    }
+
+    /// Handles every frame that was sent before now, and sends none.
+    pub fn drain(&mut self) {
+        let books = &mut self.books;
+        self.endpoint.poll(|peer, header, payload| {
+            books.handle(peer, header, payload);
+            Flow::Continue
+        });
+    }
+
+    #[inline(never)]
+    fn do_chores(&mut self) -> bool {
+        let answered = self.answer_offers();
+        let rescued = self.rescue_stalled_pulls();
+        self.flush() || answered || rescued
+    }
+
+    /// Sends what the call that is ending has made necessary.
+    #[inline(always)]
+    fn settle(&mut self) {
+        if !(self.books.matched.is_empty() && self.books.backlogged.is_empty()) {
+            self.do_chores();
+            // A thread that is asleep must take over what is left.
+            self.books.page.doorbell.ring_under_lock();
+        }
+    }
+}
+
+impl Books {
+    #[inline(always)]
+    fn has_chores(&self) -> bool {
+        !(self.backlogged.is_empty() && self.matched.is_empty() && self.pulls.is_empty())
+    }
+
+    pub fn wants_room(&self) -> bool {
+        !self.backlogged.is_empty()
+    }
+
+    /// Whether there is work that no peer will ring for.
+    pub fn must_stay_awake(&self) -> bool {
+        !(self.pulls.is_empty() && self.matched.is_empty())
+    }
+
+    #[inline(always)]
+    fn start(&mut self, buffer: Buffer, stage: Stage, owner: u32) -> Id {
+        self.ops.insert(Op { buffer, stage, outcome: Outcome::EMPTY, detached: false, owner })
+    }
+
+    #[inline(always)]
+    fn finish(&mut self, id: Id) {
+        let op = &mut self.ops[id];
+        op.stage = Stage::Done;
+        if op.detached {
+            self.ops.remove(id);
+        }
+        // Another thread may be asleep on this operation.
+        self.page.doorbell.ring_under_lock();
+    }
+
+    fn finish_cancelled(&mut self, id: Id) {
+        self.ops[id].outcome.cancelled = true;
+        self.finish(id);
+    }
+
+    /// Lets an operation run on unobserved.
+    pub fn detach(&mut self, id: Id) {
+        self.ops[id].detached = true;
+        if self.ops[id].outcome().is_some() {
+            self.ops.remove(id);
+        }
+    }
+}

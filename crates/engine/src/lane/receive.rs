@@ -1,0 +1,241 @@
+//! Starting receives, and handling the frames that arrive.
+
+use rankwire_datatype::Buffer;
+use rankwire_transport::{Flow, Header, Peer};
+
+use super::{Books, Outcome, Pull, Stage, State};
+use crate::frame::{Envelope, Frame, Label, read_words};
+use crate::slab::Id;
+
+const TINY: usize = 32;
+
+/// A message that came before its receive.
+pub struct Message {
+    peer: Peer,
+    label: Label,
+    len: usize,
+    body: Body,
+}
+
+enum Body {
+    Tiny([u8; TINY]),
+    /// The bytes that have arrived so far.
+    Stored(Vec<u8>),
+    Offer {
+        send: Id,
+        address: u64,
+    },
+}
+
+/// Where the remaining frames of a peer's eager message go.
+#[derive(Clone, Copy)]
+pub enum Assembly {
+    Receive { receive: Id, arrived: usize },
+    Message(Id),
+}
+
+/// Stores the bytes of a message that fall within the buffer.
+#[inline(always)]
+fn store(buffer: &Buffer, offset: usize, data: &[u8]) {
+    if let Some(room) = buffer.len().checked_sub(offset) {
+        buffer.unpack(offset, &data[..data.len().min(room)]);
+    }
+}
+
+impl State {
+    /// The short path: takes a one-frame message straight out of the expected sender's ring.
+    #[inline(always)]
+    pub fn try_receive_short(
+        &mut self,
+        peer: Peer,
+        pattern: Envelope,
+        buffer: &Buffer,
+        spins: u32,
+    ) -> Option<Outcome> {
+        // An earlier receive or an earlier message would have the first right.
+        if !(self.books.posted.is_empty()
+            && self.books.unexpected.is_empty()
+            && self.books.backlogged.is_empty())
+        {
+            return None;
+        }
+        let outcome = self.endpoint.poll_peer(
+            peer,
+            spins,
+            #[inline(always)]
+            |header, payload| {
+                let Some(Frame::Eager { label, len }) = Frame::decode(header) else { return None };
+                if len != payload.len() || len > buffer.len() || !pattern.admits(&label.envelope) {
+                    return None;
+                }
+                buffer.unpack(0, payload);
+                Some(Outcome::of(label, len, len))
+            },
+        )?;
+        self.books.release_credit(peer, outcome.len);
+        if self.books.wants_room() {
+            self.settle();
+        }
+        Some(outcome)
+    }
+
+    #[inline(always)]
+    pub fn receive(&mut self, pattern: Envelope, buffer: Buffer, owner: u32) -> Id {
+        match self.books.unexpected.find(&pattern) {
+            Some(message) => self.receive_message(message, buffer, owner),
+            None => {
+                let receive = self.books.start(buffer, Stage::Posted, owner);
+                self.books.posted.push(pattern, receive);
+                receive
+            }
+        }
+    }
+
+    #[inline(never)]
+    pub fn receive_message(&mut self, message: Id, buffer: Buffer, owner: u32) -> Id {
+        let Message { peer, label, len, body } = self.books.unexpected.remove(message);
+        let receive = self.books.start(buffer, Stage::Moving, owner);
+        match body {
+            Body::Tiny(bytes) => self.books.deliver(receive, peer, label, len, &bytes[..len]),
+            Body::Stored(bytes) => self.books.deliver(receive, peer, label, len, &bytes),
+            Body::Offer { send, address } => {
+                self.books.match_offer(label, len, Pull { peer, send, receive, address })
+            }
+        }
+        self.settle();
+        receive
+    }
+
+    /// Describes the oldest waiting message that the pattern admits. `claim` also reserves it.
+    pub fn probe(&mut self, pattern: &Envelope, claim: bool) -> Option<(Id, Outcome)> {
+        let unexpected = &mut self.books.unexpected;
+        let id = unexpected.find(pattern)?;
+        if claim {
+            unexpected.claim(id);
+        }
+        let Message { label, len, .. } = *unexpected.get(id);
+        Some((id, Outcome::of(label, len, len)))
+    }
+}
+
+impl Books {
+    #[inline(always)]
+    pub(super) fn handle(&mut self, peer: Peer, header: Header, payload: &[u8]) -> Flow {
+        let Some(Frame::Eager { label, len }) = Frame::decode(header) else {
+            self.handle_other(peer, header, payload).expect("a peer sent a malformed frame");
+            return Flow::Continue;
+        };
+        let Some(receive) = self.posted.take(&label.envelope) else {
+            self.keep(peer, label, len, payload);
+            return Flow::Continue;
+        };
+        self.deliver(receive, peer, label, len, payload);
+        // What follows is better left in the ring than copied twice.
+        if self.posted.is_empty() && len == payload.len() { Flow::Enough } else { Flow::Continue }
+    }
+
+    /// Gives a receive the start of an eager message.
+    #[inline(always)]
+    fn deliver(&mut self, receive: Id, peer: Peer, label: Label, len: usize, start: &[u8]) {
+        let op = &mut self.ops[receive];
+        (op.stage, op.outcome) = (Stage::Moving, Outcome::of(label, len, op.buffer.len()));
+        store(&op.buffer, 0, start);
+        if start.len() == len {
+            self.finish(receive);
+        } else {
+            self.links[peer as usize].assembly = Some(Assembly::Receive { receive, arrived: start.len() });
+        }
+        self.release_credit(peer, len);
+    }
+
+    #[inline(never)]
+    fn keep(&mut self, peer: Peer, label: Label, len: usize, start: &[u8]) {
+        let body = if len <= TINY && start.len() == len {
+            let mut bytes = [0; TINY];
+            bytes[..len].copy_from_slice(start);
+            Body::Tiny(bytes)
+        } else {
+            let mut bytes = Vec::with_capacity(len);
+            bytes.extend_from_slice(start);
+            Body::Stored(bytes)
+        };
+        let message = self.keep_message(Message { peer, label, len, body });
+        if start.len() < len {
+            self.links[peer as usize].assembly = Some(Assembly::Message(message));
+        }
+    }
+
+    fn keep_message(&mut self, message: Message) -> Id {
+        // Another thread may be asleep in a probe.
+        self.page.doorbell.ring_under_lock();
+        self.unexpected.push(message.label.envelope, message)
+    }
+
+    /// Returns `None` for a frame that no engine sends.
+    #[inline(never)]
+    fn handle_other(&mut self, peer: Peer, header: Header, payload: &[u8]) -> Option<()> {
+        match Frame::decode(header)? {
+            Frame::Eager { .. } => return None,
+            Frame::More => self.assemble(peer, payload)?,
+            Frame::Offer { label } => {
+                let [len, send, address] = read_words(payload)?;
+                let (len, send) = (len as usize, Id(send));
+                match self.posted.take(&label.envelope) {
+                    Some(receive) => self.match_offer(label, len, Pull { peer, send, receive, address }),
+                    None => {
+                        _ = self.keep_message(Message {
+                            peer,
+                            label,
+                            len,
+                            body: Body::Offer { send, address },
+                        })
+                    }
+                }
+            }
+            Frame::Accept { send, receive } => {
+                self.accepted(peer, send, receive, read_words(payload)?[0] as usize)?
+            }
+            Frame::Data { receive, offset } => self.store_chunk(receive, offset, payload),
+            Frame::Taken { send } => self.taken(peer, send),
+            Frame::Retract { label } => self.retract(peer, &label.envelope, Id(read_words(payload)?[0])),
+            Frame::Retracted { send } => self.finish_cancelled(send),
+            Frame::Credit { bytes } => self.links[peer as usize].credit += bytes,
+        }
+        Some(())
+    }
+
+    fn assemble(&mut self, peer: Peer, piece: &[u8]) -> Option<()> {
+        let rest = match self.links[peer as usize].assembly? {
+            Assembly::Receive { receive, arrived } => {
+                let op = &self.ops[receive];
+                store(&op.buffer, arrived, piece);
+                let arrived = arrived + piece.len();
+                let rest = (arrived < op.outcome.len).then_some(Assembly::Receive { receive, arrived });
+                if rest.is_none() {
+                    self.finish(receive);
+                }
+                rest
+            }
+            Assembly::Message(id) => {
+                let Message { len, body: Body::Stored(bytes), .. } = self.unexpected.get(id) else {
+                    return None;
+                };
+                bytes.extend_from_slice(piece);
+                (bytes.len() < *len).then_some(Assembly::Message(id))
+            }
+        };
+        self.links[peer as usize].assembly = rest;
+        Some(())
+    }
+
+    /// If the offer has matched meanwhile, its sender learns so from our answer to it.
+    fn retract(&mut self, peer: Peer, envelope: &Envelope, retracted: Id) {
+        let is_it = |message: &Message| {
+            message.peer == peer && matches!(message.body, Body::Offer { send, .. } if send == retracted)
+        };
+        if let Some(message) = self.unexpected.find_where(envelope, is_it) {
+            self.unexpected.remove(message);
+            self.queue_control(peer, Frame::Retracted { send: retracted }, [0; 3]);
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Moving the data of an offer that has matched.
+//!
+//! Where both sides have a core, the sender streams it through the channel, so that their copies
+//! overlap. The receiver reads it from the sender's memory where cores are short, and also when a
+//! stream stalls because the sender is busy outside MPI.
+
+use std::sync::atomic::{Ordering, fence};
+use std::time::{Duration, Instant};
+
+use rankwire_transport::Peer;
+
+use super::backlog::Stream;
+use super::{Books, Outcome, Pull, Stage, State};
+use crate::frame::{Frame, Label};
+use crate::slab::Id;
+
+/// Longer than a sender takes to wake up, and short beside a phase of computation.
+const STALL: Duration = Duration::from_micros(100);
+
+impl Books {
+    pub(super) fn match_offer(&mut self, label: Label, len: usize, pull: Pull) {
+        let op = &mut self.ops[pull.receive];
+        (op.stage, op.outcome) = (Stage::Moving, Outcome::of(label, len, op.buffer.len()));
+        self.matched.push(pull);
+    }
+
+    pub(super) fn accepted(&mut self, peer: Peer, send: Id, receive: Id, len: usize) -> Option<()> {
+        let op = self.ops.get(send).filter(|op| len <= op.buffer.len())?;
+        op.stage = Stage::Moving;
+        self.backlog(peer).streams.push_back(Stream { send, receive, sent: 0, len });
+        Some(())
+    }
+
+    fn is_unfinished(&mut self, id: Id) -> bool {
+        self.ops.get(id).is_some_and(|op| op.outcome().is_none())
+    }
+
+    pub(super) fn store_chunk(&mut self, receive: Id, offset: usize, chunk: &[u8]) {
+        self.stalled_since = None;
+        // After a rescue, the chunks that were on their way are of no use.
+        if self.is_unfinished(receive) {
+            let op = &self.ops[receive];
+            op.buffer.unpack(offset, chunk);
+            if offset + chunk.len() == op.outcome.received {
+                self.finish(receive);
+            }
+        }
+    }
+
+    pub(super) fn taken(&mut self, peer: Peer, send: Id) {
+        // A rescued stream may have ended by itself meanwhile.
+        if self.is_unfinished(send) {
+            if let Some(backlog) = &mut self.links[peer as usize].backlog
+                && let Some(place) = backlog.streams.iter().position(|stream| stream.send == send)
+            {
+                backlog.streams.remove(place);
+            }
+            self.finish(send);
+        }
+    }
+}
+
+impl State {
+    /// Returns whether there were any.
+    pub(super) fn answer_offers(&mut self) -> bool {
+        if self.books.matched.is_empty() {
+            return false;
+        }
+        let mut matched = std::mem::take(&mut self.books.matched);
+        matched.drain(..).for_each(|pull| self.answer(pull));
+        self.books.matched = matched;
+        true
+    }
+
+    fn answer(&mut self, pull: Pull) {
+        let op = &self.books.ops[pull.receive];
+        let (len, is_readable) = (op.outcome.received, pull.address != 0 && op.buffer.contiguous().is_some());
+        if pull.peer == self.books.me {
+            op.buffer.copy_from(&self.books.ops[pull.send].buffer, len);
+            self.books.finish(pull.send);
+            self.books.finish(pull.receive);
+        } else if len == 0 || is_readable && len > self.books.limits.direct_above && self.read_directly(&pull)
+        {
+            self.finish_pull(&pull);
+        } else {
+            self.send_control(
+                pull.peer,
+                Frame::Accept { send: pull.send, receive: pull.receive },
+                [len as u64, 0, 0],
+            );
+            if is_readable {
+                if self.books.pulls.is_empty() {
+                    self.books.stalled_since = None;
+                }
+                self.books.pulls.push_back(pull);
+            }
+        }
+    }
+
+    fn read_directly(&mut self, pull: &Pull) -> bool {
+        let op = &self.books.ops[pull.receive];
+        let (Some(memory), Some(start)) = (self.endpoint.remote_memory(pull.peer), op.buffer.contiguous())
+        else {
+            return false;
+        };
+        // SAFETY: a contiguous buffer is valid for its length, which `received` does not exceed.
+        unsafe { memory.read(pull.address, start, op.outcome.received) }
+    }
+
+    fn finish_pull(&mut self, pull: &Pull) {
+        self.send_control(pull.peer, Frame::Taken { send: pull.send }, [0; 3]);
+        self.books.finish(pull.receive);
+    }
+
+    /// Fetches the oldest accepted offer's data if no chunk has come for a while. Returns whether it tried.
+    pub(super) fn rescue_stalled_pulls(&mut self) -> bool {
+        let books = &mut self.books;
+        while let Some(receive) = books.pulls.front().map(|pull| pull.receive)
+            && !books.is_unfinished(receive)
+        {
+            books.pulls.pop_front();
+        }
+        if books.pulls.is_empty() {
+            return false;
+        }
+        let now = Instant::now();
+        if now - *books.stalled_since.get_or_insert(now) < STALL {
+            return false;
+        }
+        let pull = books.pulls.pop_front().expect("it is not empty");
+        if self.read_directly(&pull) {
+            // The sender may have woken, streamed the rest and changed its buffer under our read.
+            // But then the whole stream is in the channel, and handling it puts the right bytes back.
+            fence(Ordering::Acquire);
+            self.drain();
+            if self.books.is_unfinished(pull.receive) {
+                self.finish_pull(&pull);
+            }
+        }
+        true
+    }
+}

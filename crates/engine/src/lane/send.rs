@@ -1,0 +1,109 @@
+//! Starting and cancelling sends.
+
+use rankwire_datatype::Buffer;
+use rankwire_transport::Peer;
+use rankwire_transport::shm::Endpoint;
+
+use super::backlog::Ordered;
+use super::{Limits, Stage, State};
+use crate::frame::{Frame, Label};
+use crate::slab::Id;
+
+impl State {
+    /// The short path: one frame, and no operation. Returns false if the message cannot take it.
+    #[inline(always)]
+    pub fn try_send_short(&mut self, peer: Peer, label: Label, buffer: &Buffer) -> bool {
+        let (len, link) = (buffer.len(), &mut self.books.links[peer as usize]);
+        let cost = self.books.limits.cost(len);
+        if len > self.books.limits.short || cost > link.credit || link.backlog.is_some() {
+            return false;
+        }
+        let header = Frame::Eager { label, len }.encode();
+        let sent = self.endpoint.try_send(
+            peer,
+            header,
+            len,
+            #[inline(always)]
+            |payload| buffer.pack(0, payload),
+        );
+        if sent {
+            link.credit -= cost;
+        }
+        sent
+    }
+
+    /// Starts any send. Returns `None` if it is complete already.
+    pub fn send(
+        &mut self,
+        peer: Peer,
+        label: Label,
+        buffer: &Buffer,
+        synchronous: bool,
+        owner: u32,
+    ) -> Option<Id> {
+        let (limits, len) = (self.books.limits, buffer.len());
+        let wants_credit = !synchronous && len <= limits.eager;
+        if wants_credit && limits.cost(len) > self.books.links[peer as usize].credit {
+            // A rank that only sends would otherwise never see its credit come back.
+            self.drain();
+        }
+        let link = &mut self.books.links[peer as usize];
+        let send = if wants_credit && limits.cost(len) <= link.credit {
+            link.credit -= limits.cost(len);
+            self.send_eager(peer, label, buffer, owner)
+        } else {
+            let send = self.books.start(buffer.clone(), Stage::Offered { peer, label }, owner);
+            let address = buffer.contiguous().map_or(0, |start| start.expose_provenance() as u64);
+            self.send_control(peer, Frame::Offer { label }, [len as u64, send.0, address]);
+            Some(send)
+        };
+        self.settle();
+        send
+    }
+
+    fn send_eager(&mut self, peer: Peer, label: Label, buffer: &Buffer, owner: u32) -> Option<Id> {
+        let mut sent = None;
+        let has_turn = self.books.links[peer as usize].backlog.is_none();
+        if has_turn && push_eager(&mut self.endpoint, &self.books.limits, peer, label, buffer, &mut sent) {
+            return None;
+        }
+        let send = self.books.start(buffer.clone(), Stage::Moving, owner);
+        self.books.backlog(peer).ordered.push_back(Ordered::Eager { send, label, sent });
+        Some(send)
+    }
+
+    /// Withdraws an operation that has not matched. An offer stands until its receiver answers.
+    pub fn cancel(&mut self, id: Id) {
+        match self.books.ops[id].stage {
+            Stage::Posted => {
+                self.books.posted.remove(id);
+                self.books.finish_cancelled(id);
+            }
+            Stage::Offered { peer, label } => self.send_control(peer, Frame::Retract { label }, [id.0, 0, 0]),
+            Stage::Moving | Stage::Done => {}
+        }
+        self.settle();
+    }
+}
+
+/// Sends as much of an eager message as there is room for. Returns whether all of it has gone.
+pub(super) fn push_eager(
+    endpoint: &mut Endpoint,
+    limits: &Limits,
+    peer: Peer,
+    label: Label,
+    buffer: &Buffer,
+    sent: &mut Option<usize>,
+) -> bool {
+    let len = buffer.len();
+    let chunk = if len <= limits.short { len } else { endpoint.chunk_for(len) };
+    while *sent != Some(len) {
+        let (frame, offset) = sent.map_or((Frame::Eager { label, len }, 0), |offset| (Frame::More, offset));
+        let piece = chunk.min(len - offset);
+        if !endpoint.try_send(peer, frame.encode(), piece, |payload| buffer.pack(offset, payload)) {
+            return false;
+        }
+        *sent = Some(offset + piece);
+    }
+    true
+}

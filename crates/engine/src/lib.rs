@@ -1,0 +1,24 @@
+//! Matching, the short, eager and rendezvous protocols, credits, progress and waiting.
+//!
+//! An [`Engine`] is a few lanes, each with its own lock, matching and channels to every peer. A
+//! communicator lives in one [`Lane`], which is where sends and receives start.
+
+mod engine;
+mod frame;
+mod handle;
+mod lane;
+mod matching;
+mod operation;
+mod pause;
+mod slab;
+mod tasks;
+mod wait;
+
+pub use engine::Engine;
+pub use frame::{ANY_SOURCE, ANY_TAG, Envelope};
+pub use handle::{Claim, Lane, Outgoing};
+pub use lane::Outcome;
+pub use operation::{Operation, Ticket, UnknownTicket};
+pub use pause::Paused;
+pub use rankwire_transport::shm::{Board, Round};
+pub use rankwire_transport::{LANES, Peer};

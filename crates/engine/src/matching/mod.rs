@@ -1,0 +1,157 @@
+//! Hashed matching that keeps MPI's order, with wildcards too.
+//!
+//! A receive has one of four shapes: exact, any source, any tag, or both. A message is looked up
+//! under each shape that is in use, so no operation walks a queue.
+
+mod chains;
+#[cfg(test)]
+mod tests;
+
+use chains::Chains;
+
+use crate::frame::{ANY_SOURCE, ANY_TAG, Envelope};
+use crate::slab::{Id, Slab};
+
+const EXACT: usize = 0;
+const SHAPES: usize = 4;
+
+#[inline(always)]
+fn shape_of(pattern: &Envelope) -> usize {
+    usize::from(pattern.source == ANY_SOURCE) | usize::from(pattern.tag == ANY_TAG) << 1
+}
+
+/// The one pattern of that shape that admits the message.
+#[inline(always)]
+fn blurred(message: &Envelope, shape: usize) -> Envelope {
+    Envelope {
+        context: message.context,
+        source: if shape & 1 != 0 { ANY_SOURCE } else { message.source },
+        tag: if shape & 2 != 0 { ANY_TAG } else { message.tag },
+    }
+}
+
+/// Receives that wait for a message.
+#[derive(Default)]
+pub struct Posted {
+    chains: Chains,
+    by_shape: [u32; SHAPES],
+    posted_so_far: u64,
+}
+
+impl Posted {
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.chains.is_empty()
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, pattern: Envelope, receive: Id) {
+        self.by_shape[shape_of(&pattern)] += 1;
+        self.posted_so_far += 1;
+        self.chains.push(pattern, receive, self.posted_so_far);
+    }
+
+    #[inline(always)]
+    pub fn remove(&mut self, receive: Id) {
+        self.by_shape[shape_of(&self.chains.remove(receive))] -= 1;
+    }
+
+    /// Removes the oldest receive that admits the message.
+    #[inline(always)]
+    pub fn take(&mut self, message: &Envelope) -> Option<Id> {
+        let receive = match self.by_shape {
+            [_, 0, 0, 0] => self.chains.find(message, |_| true)?.id,
+            _ => self.oldest_of_any_shape(message)?,
+        };
+        self.remove(receive);
+        Some(receive)
+    }
+
+    fn oldest_of_any_shape(&self, message: &Envelope) -> Option<Id> {
+        let in_use = (0..SHAPES).filter(|&shape| self.by_shape[shape] > 0);
+        let candidates = in_use.filter_map(|shape| self.chains.find(&blurred(message, shape), |_| true));
+        candidates.min_by_key(|link| link.age).map(|link| link.id)
+    }
+}
+
+struct Arrival<T> {
+    envelope: Envelope,
+    /// `None` once a receive or a matched probe has claimed it.
+    age: Option<u64>,
+    message: T,
+}
+
+/// Messages that wait for a receive.
+pub struct Unexpected<T> {
+    arrivals: Slab<Arrival<T>>,
+    by_shape: [Chains; SHAPES],
+    /// A wildcard shape is indexed from the first time that a receive uses it.
+    indexed: [bool; SHAPES],
+    arrived_so_far: u64,
+}
+
+impl<T> Default for Unexpected<T> {
+    fn default() -> Self {
+        let indexed = std::array::from_fn(|shape| shape == EXACT);
+        Unexpected { arrivals: Slab::default(), by_shape: Default::default(), indexed, arrived_so_far: 0 }
+    }
+}
+
+impl<T> Unexpected<T> {
+    #[inline(always)]
+    pub fn is_empty(&self) -> bool {
+        self.by_shape[EXACT].is_empty()
+    }
+
+    pub fn push(&mut self, envelope: Envelope, message: T) -> Id {
+        self.arrived_so_far += 1;
+        let id = self.arrivals.insert(Arrival { envelope, age: Some(self.arrived_so_far), message });
+        for shape in (0..SHAPES).filter(|&shape| self.indexed[shape]) {
+            self.by_shape[shape].push(blurred(&envelope, shape), id, self.arrived_so_far);
+        }
+        id
+    }
+
+    /// The oldest message that the pattern admits.
+    #[inline(always)]
+    pub fn find(&mut self, pattern: &Envelope) -> Option<Id> {
+        if self.is_empty() { None } else { self.find_where(pattern, |_| true) }
+    }
+
+    pub fn find_where(&mut self, pattern: &Envelope, wanted: impl Fn(&T) -> bool) -> Option<Id> {
+        let shape = shape_of(pattern);
+        if !self.indexed[shape] {
+            self.index(shape);
+        }
+        Some(self.by_shape[shape].find(pattern, |id| wanted(&self.arrivals[id].message))?.id)
+    }
+
+    #[cold]
+    fn index(&mut self, shape: usize) {
+        let mut waiting: Vec<_> =
+            self.arrivals.iter().filter_map(|(id, arrival)| Some((arrival.age?, id))).collect();
+        waiting.sort_unstable_by_key(|&(age, _)| age);
+        for (age, id) in waiting {
+            self.by_shape[shape].push(blurred(&self.arrivals[id].envelope, shape), id, age);
+        }
+        self.indexed[shape] = true;
+    }
+
+    /// Hides a message from further searches, but keeps it.
+    pub fn claim(&mut self, id: Id) {
+        if self.arrivals[id].age.take().is_some() {
+            for shape in (0..SHAPES).filter(|&shape| self.indexed[shape]) {
+                self.by_shape[shape].remove(id);
+            }
+        }
+    }
+
+    pub fn remove(&mut self, id: Id) -> T {
+        self.claim(id);
+        self.arrivals.remove(id).message
+    }
+
+    pub fn get(&mut self, id: Id) -> &mut T {
+        &mut self.arrivals[id].message
+    }
+}

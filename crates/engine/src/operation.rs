@@ -1,0 +1,167 @@
+//! A send or receive that has started: as a future, or as a number for a C handle.
+
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use crate::engine::Engine;
+use crate::handle::Lane;
+use crate::lane::{Outcome, State};
+use crate::slab::Id;
+
+#[derive(Clone, Copy)]
+enum Phase {
+    Pending(Id),
+    Complete(Outcome),
+}
+
+/// Dropping an operation withdraws it. If it has matched already, that waits for it to end.
+#[must_use]
+pub struct Operation {
+    lane: &'static Lane,
+    phase: Phase,
+}
+
+impl Operation {
+    #[inline(always)]
+    pub(crate) fn pending(lane: &'static Lane, id: Id) -> Operation {
+        Operation { lane, phase: Phase::Pending(id) }
+    }
+
+    #[inline(always)]
+    pub fn complete(lane: &'static Lane, outcome: Outcome) -> Operation {
+        Operation { lane, phase: Phase::Complete(outcome) }
+    }
+
+    /// The outcome, if there is one yet. It makes no progress.
+    #[inline]
+    pub fn check(&mut self) -> Option<Outcome> {
+        let outcome = match self.phase {
+            Phase::Complete(outcome) => return Some(outcome),
+            Phase::Pending(id) => {
+                let ops = &mut self.lane.state.lock().books.ops;
+                let outcome = ops[id].outcome()?;
+                ops.remove(id);
+                outcome
+            }
+        };
+        self.phase = Phase::Complete(outcome);
+        Some(outcome)
+    }
+
+    #[inline]
+    pub fn wait(mut self) -> Outcome {
+        self.lane.wait_for(|| self.check())
+    }
+
+    /// Asks for the operation to end without effect. The outcome says whether it did.
+    pub fn cancel(&self) {
+        if let Phase::Pending(id) = self.phase {
+            self.lane.state.lock().cancel(id);
+        }
+    }
+
+    /// Lets the operation run to its end unobserved.
+    pub fn detach(self) {
+        if let Phase::Pending(id) = self.phase {
+            self.lane.state.lock().books.detach(id);
+        }
+        std::mem::forget(self);
+    }
+
+    /// Leaves the operation in its lane under a ticket. Gives it back if it completed on the spot,
+    /// or if the lane has more operations than tickets can name.
+    #[inline(always)]
+    pub fn into_ticket(self) -> Result<Ticket, Operation> {
+        match self.phase {
+            Phase::Pending(id) if id.index() < 1 << INDEX_BITS => {
+                let ticket = Ticket::new(self.lane.number, id);
+                std::mem::forget(self);
+                Ok(ticket)
+            }
+            _ => Err(self),
+        }
+    }
+
+    #[cold]
+    fn withdraw(&mut self) {
+        self.cancel();
+        self.lane.wait_for(|| self.check());
+    }
+}
+
+impl Future for Operation {
+    type Output = Outcome;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, _: &mut Context) -> Poll<Outcome> {
+        self.get_mut().check().map_or(Poll::Pending, Poll::Ready)
+    }
+}
+
+impl Drop for Operation {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Phase::Pending(_) = self.phase {
+            self.withdraw();
+        }
+    }
+}
+
+const INDEX_BITS: u32 = 24;
+const GENERATION_BITS: u32 = 4;
+
+/// An operation in 30 bits: its lane, the low bits of its generation, and its index. Any number is
+/// safe to use as a ticket.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ticket(pub u32);
+
+/// The ticket's operation has been retired, or never existed.
+#[derive(Debug)]
+pub struct UnknownTicket;
+
+impl Ticket {
+    #[inline(always)]
+    fn new(lane: usize, id: Id) -> Ticket {
+        let generation = id.generation() % (1 << GENERATION_BITS);
+        Ticket(((lane as u32) << GENERATION_BITS | generation) << INDEX_BITS | id.index())
+    }
+
+    #[inline(always)]
+    pub fn lane(self, engine: &'static Engine) -> &'static Lane {
+        engine.lane((self.0 >> (INDEX_BITS + GENERATION_BITS)) as usize % crate::LANES)
+    }
+
+    #[inline(always)]
+    fn with<R>(self, lane: &Lane, act: impl FnOnce(&mut State, Id) -> R) -> Result<R, UnknownTicket> {
+        let mut state = lane.state.lock();
+        match state.books.ops.at(self.0 % (1 << INDEX_BITS)) {
+            Some((id, op)) if Ticket::new(lane.number, id) == self && !op.detached => Ok(act(&mut state, id)),
+            _ => Err(UnknownTicket),
+        }
+    }
+
+    /// The outcome and the owner, if the operation has ended. `retire` then ends the ticket too.
+    #[inline(always)]
+    pub fn check(self, lane: &Lane, retire: bool) -> Result<Option<(Outcome, u32)>, UnknownTicket> {
+        self.with(
+            lane,
+            #[inline(always)]
+            |state, id| {
+                let op = &state.books.ops[id];
+                let ended = (op.outcome()?, op.owner);
+                if retire {
+                    state.books.ops.remove(id);
+                }
+                Some(ended)
+            },
+        )
+    }
+
+    pub fn cancel(self, lane: &Lane) -> Result<(), UnknownTicket> {
+        self.with(lane, State::cancel)
+    }
+
+    pub fn detach(self, lane: &Lane) -> Result<(), UnknownTicket> {
+        self.with(lane, |state, id| state.books.detach(id))
+    }
+}

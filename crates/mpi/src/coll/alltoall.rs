@@ -1,0 +1,83 @@
+//! Alltoall.
+
+use super::barrier::doublings;
+use super::{Blocks, Call, Collective, Scratch, Team};
+
+/// Beyond this many ranks, blocks of up to this many bytes are worth forwarding log(ranks) times.
+const BRUCK_RANKS: usize = 32;
+const BRUCK_BYTES: usize = 256;
+
+pub struct Alltoall {
+    /// `None` if the data to send is in `receive`.
+    pub send: Option<Blocks>,
+    pub receive: Blocks,
+}
+
+impl Collective for Alltoall {
+    fn call(&self) -> Call {
+        Call::Alltoall
+    }
+
+    async fn run(&self, team: &Team<'_>) {
+        let Alltoall { send, receive } = self;
+        let is_many = matches!(receive, Blocks::Even(..)) && !team.is_inter() && team.size() > BRUCK_RANKS;
+        if is_many && receive.get(0).len() <= BRUCK_BYTES {
+            bruck(team, send.as_ref().unwrap_or(receive), receive).await
+        } else if let Some(send) = send {
+            if !team.is_inter() {
+                team.copy(&send.get(team.rank()), &receive.get(team.rank()));
+            }
+            with_others(team, send, receive).await
+        } else {
+            swap_in_pairs(team, receive).await
+        }
+    }
+}
+
+/// Sends each other rank its block directly. Each starts with another peer, to spread the load.
+pub(super) async fn with_others(team: &Team<'_>, send: &Blocks, receive: &Blocks) {
+    let (rank, steps) = (team.rank(), team.size().max(team.comm.size()));
+    let block = |blocks: &Blocks, peer: usize| {
+        (peer < team.size() && (team.is_inter() || peer != rank)).then(|| (peer, blocks.get(peer)))
+    };
+    let (to, from) = (|step| (rank + step) % steps, |step| (rank + steps - step) % steps);
+    team.in_steps(steps, |step| block(send, to(step)), |step| block(receive, from(step))).await;
+}
+
+/// Works in place with room for one more block.
+pub(super) async fn swap_in_pairs(team: &Team<'_>, blocks: &Blocks) {
+    let (rank, size) = (team.rank(), team.size());
+    for partner in (0..size).map(|round| (round + size - rank) % size).filter(|&partner| partner != rank) {
+        let block = blocks.get(partner);
+        let copy = Scratch::from(block.to_vec());
+        team.exchange(partner, &copy.buffer(), partner, block).await;
+    }
+}
+
+/// A block that has `distance` ranks to travel makes one hop for each bit of that number.
+pub(super) async fn bruck(team: &Team<'_>, send: &Blocks, receive: &Blocks) {
+    let (rank, size, len) = (team.rank(), team.size(), receive.get(0).len());
+    let [travelling, outgoing, incoming] =
+        [size, size / 2, size / 2].map(|blocks| Scratch::new(blocks * len));
+    let slot = |scratch: &Scratch, index: usize| scratch.part(index * len..(index + 1) * len);
+    (0..size)
+        .for_each(|distance| team.copy(&send.get((rank + distance) % size), &slot(&travelling, distance)));
+    for hop in doublings(size) {
+        let hopping = || (0..size).filter(|distance| distance & hop != 0).enumerate();
+        hopping()
+            .for_each(|(index, distance)| team.copy(&slot(&travelling, distance), &slot(&outgoing, index)));
+        let bytes = hopping().count() * len;
+        team.exchange(
+            (rank + hop) % size,
+            &outgoing.part(0..bytes),
+            (rank + size - hop) % size,
+            incoming.part(0..bytes),
+        )
+        .await;
+        hopping()
+            .for_each(|(index, distance)| team.copy(&slot(&incoming, index), &slot(&travelling, distance)));
+    }
+    (0..size).for_each(|distance| {
+        team.copy(&slot(&travelling, distance), &receive.get((rank + size - distance) % size))
+    });
+}

@@ -1,0 +1,46 @@
+//! Barrier.
+
+use rankwire_datatype::Buffer;
+
+use super::{Call, Collective, Team, bcast};
+use crate::{Comm, Result};
+
+pub struct Barrier;
+
+impl Collective for Barrier {
+    fn call(&self) -> Call {
+        Call::Barrier
+    }
+
+    async fn run(&self, team: &Team<'_>) {
+        if team.is_inter() {
+            dissemination(&team.local()).await;
+            bcast::swap_and_spread(team, &Buffer::empty(), &Buffer::empty()).await;
+        } else {
+            dissemination(team).await;
+        }
+    }
+
+    #[inline]
+    fn run_on_board(&self, comm: &Comm) -> Option<Result> {
+        comm.board().map(|board| comm.meet(board, Call::Barrier, 0, &[]).map(drop))
+    }
+}
+
+async fn dissemination(team: &Team<'_>) {
+    let (rank, size) = (team.rank(), team.size());
+    for distance in doublings(size) {
+        team.exchange(
+            (rank + distance) % size,
+            &Buffer::empty(),
+            (rank + size - distance) % size,
+            Buffer::empty(),
+        )
+        .await;
+    }
+}
+
+/// The powers of two below `limit`.
+pub(super) fn doublings(limit: usize) -> impl DoubleEndedIterator<Item = usize> + Send {
+    (0..limit.next_power_of_two().ilog2()).map(|bit| 1 << bit)
+}

@@ -1,0 +1,119 @@
+//! Broadcast.
+
+use rankwire_datatype::Buffer;
+
+use super::barrier::doublings;
+use super::{Blocks, Call, Collective, Root, Scratch, Team, allgather};
+
+/// From this much a rank, and this many ranks, a tree's repeated sends of the whole cost more than a ring's steps.
+const RING_SHARE: usize = 8 << 10;
+const RING_RANKS: usize = 8;
+
+pub struct Bcast {
+    pub buffer: Buffer,
+    pub root: Root,
+}
+
+impl Collective for Bcast {
+    fn call(&self) -> Call {
+        Call::Bcast(self.root)
+    }
+
+    async fn run(&self, team: &Team<'_>) {
+        match self.root {
+            Root::Rank(root) if team.is_inter() => {
+                if team.rank() == 0 {
+                    team.receive(root, self.buffer.clone()).await;
+                }
+                bcast(&team.local(), &self.buffer, 0).await;
+            }
+            Root::Rank(root) => bcast(team, &self.buffer, root).await,
+            Root::Here => team.deliver(0, &self.buffer).await,
+            Root::Beside => {}
+        }
+    }
+}
+
+pub(super) async fn bcast(team: &Team<'_>, buffer: &Buffer, root: usize) {
+    // Both copy the same number of bytes in all, which is what counts when cores are short.
+    if team.size() >= RING_RANKS && buffer.len() / team.size() >= RING_SHARE && !team.is_crowded() {
+        Box::pin(scatter_and_ring(team, buffer, root)).await
+    } else {
+        binomial(team, buffer, root).await
+    }
+}
+
+/// The first ranks of an inter-communicator's two sides swap data, and each spreads what it got.
+pub(super) async fn swap_and_spread(team: &Team<'_>, ours: &Buffer, theirs: &Buffer) {
+    if team.rank() == 0 {
+        team.exchange(0, ours, 0, theirs.clone()).await;
+    }
+    bcast(&team.local(), theirs, 0).await;
+}
+
+/// A rank's place in a binomial tree. Places count on from the root, and a subtree's are consecutive.
+#[derive(Clone, Copy)]
+pub(super) struct Tree {
+    root: usize,
+    size: usize,
+    pub place: usize,
+    /// The number of places in our subtree.
+    pub width: usize,
+}
+
+impl Tree {
+    pub fn new(team: &Team, root: usize) -> Tree {
+        let (size, place) = (team.size(), (team.rank() + team.size() - root) % team.size());
+        let width = if place == 0 { size } else { (1 << place.trailing_zeros()).min(size - place) };
+        Tree { root, size, place, width }
+    }
+
+    pub fn rank_at(self, place: usize) -> usize {
+        (place + self.root) % self.size
+    }
+
+    pub fn parent(self) -> Option<usize> {
+        (self.place != 0).then(|| self.rank_at(self.place & (self.place - 1)))
+    }
+
+    /// Each child's rank, and its subtree as places counted from ours. The largest comes first.
+    pub fn children(self) -> impl Iterator<Item = (usize, std::ops::Range<usize>)> {
+        doublings(self.width)
+            .rev()
+            .map(move |gap| (self.rank_at(self.place + gap), gap..self.width.min(2 * gap)))
+    }
+}
+
+pub(super) async fn binomial(team: &Team<'_>, buffer: &Buffer, root: usize) {
+    let tree = Tree::new(team, root);
+    if let Some(parent) = tree.parent() {
+        team.receive(parent, buffer.clone()).await;
+    }
+    team.all_at_once(tree.children().map(|(child, _)| (child, buffer.clone())), std::iter::empty()).await;
+}
+
+pub(super) async fn scatter_and_ring(team: &Team<'_>, buffer: &Buffer, root: usize) {
+    let (rank, size, len) = (team.rank(), team.size(), buffer.len());
+    // Shares are cut by bytes, as ranks may describe the data with different types.
+    let packed = buffer.contiguous().is_none().then(|| Scratch::new(len));
+    let whole = packed.as_ref().map_or_else(|| buffer.clone(), Scratch::buffer);
+    let start = whole.contiguous().expect("scratch is contiguous").expose_provenance();
+    let cut = |rank: usize| rank * len.div_ceil(size);
+    let share = |rank: usize| {
+        let (from, to) = (cut(rank).min(len), cut(rank + 1).min(len));
+        // SAFETY: a part of `whole`, which outlives it.
+        unsafe { Buffer::bytes(std::ptr::with_exposed_provenance_mut(start + from), to - from) }
+    };
+    if rank == root {
+        if packed.is_some() {
+            whole.copy_from(buffer, len);
+        }
+        team.in_steps(size, |to| (to != root).then(|| (to, share(to))), |_| None).await;
+    } else {
+        team.receive(root, share(rank)).await;
+    }
+    allgather::ring(team, &Blocks::Uneven((0..size).map(share).collect()), Some(root)).await;
+    if packed.is_some() && rank != root {
+        buffer.copy_from(&whole, len);
+    }
+}

@@ -1,0 +1,102 @@
+//! A user's array of items, and its division among ranks.
+
+use std::ops::Range;
+
+use rankwire_datatype::{Buffer, Datatype};
+
+use super::scratch::Scratch;
+
+/// Items of one datatype, an extent apart.
+#[derive(Clone)]
+pub struct Items {
+    base: *mut u8,
+    count: usize,
+    datatype: Datatype,
+}
+
+// SAFETY: whoever makes it vouches for the memory, as for a `Buffer`.
+unsafe impl Send for Items {}
+// SAFETY: as above.
+unsafe impl Sync for Items {}
+
+/// Scratch items get this alignment, which suits any element and the vector units.
+const ALIGNMENT: usize = 64;
+
+impl Items {
+    /// # Safety
+    /// As for [`Buffer::new`].
+    #[inline(always)]
+    pub unsafe fn new(base: *mut u8, count: usize, datatype: Datatype) -> Items {
+        Items { base, count, datatype }
+    }
+
+    /// Room for `count` items like these. It must be kept until the items are no longer used.
+    pub(super) fn scratch_like(&self, count: usize) -> (Scratch, Items) {
+        let (lowest, len) = self.datatype.span(count);
+        // A user's function may treat items as C structs, and write the padding after the last.
+        let scratch = Scratch::new(len + 2 * ALIGNMENT);
+        let base = scratch.start().wrapping_offset(-lowest);
+        let base = base.wrapping_add(base.addr().wrapping_neg() % ALIGNMENT);
+        (scratch, Items { base, count, datatype: self.datatype.clone() })
+    }
+
+    #[inline(always)]
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
+    #[inline(always)]
+    pub fn datatype(&self) -> &Datatype {
+        &self.datatype
+    }
+
+    #[inline(always)]
+    pub(super) fn base(&self) -> *mut u8 {
+        self.base
+    }
+
+    pub(super) fn slice(&self, range: Range<usize>) -> Items {
+        assert!(range.start <= range.end && range.end <= self.count);
+        let base = self.base.wrapping_offset((range.start as isize).wrapping_mul(self.datatype.extent()));
+        Items { base, count: range.len(), datatype: self.datatype.clone() }
+    }
+
+    #[inline(always)]
+    pub fn buffer(&self) -> Buffer {
+        // SAFETY: passed on from whoever made these items.
+        unsafe { Buffer::new(self.base, self.count, &self.datatype) }
+    }
+
+    pub(super) fn part(&self, range: Range<usize>) -> Buffer {
+        self.slice(range).buffer()
+    }
+
+    /// Copies as many items from elsewhere, unless they are these very ones.
+    pub(super) fn assign(&self, source: &Items) {
+        if self.base != source.base {
+            let data = source.buffer();
+            self.buffer().copy_from(&data, data.len());
+        }
+    }
+}
+
+/// A buffer for each rank.
+#[derive(Clone)]
+pub enum Blocks {
+    /// That many items each, one block after another.
+    Even(Items, usize),
+    /// As in the `v` and `w` calls.
+    Uneven(Vec<Buffer>),
+    /// One buffer for all.
+    Same(Buffer),
+}
+
+impl Blocks {
+    pub(super) fn get(&self, rank: usize) -> Buffer {
+        match self {
+            Blocks::Even(items, each) => items.part(rank * each..(rank + 1) * each),
+            Blocks::Uneven(buffers) => buffers[rank].clone(),
+            Blocks::Same(buffer) => buffer.clone(),
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Collective operations.
+//!
+//! Each is a plan: a struct of checked arguments, whose algorithms are `async fn`s over the sends
+//! and receives of a [`Team`]. A blocking call drives the future on its stack; nonblocking and
+//! persistent calls hand it to the lane.
+
+mod allgather;
+mod alltoall;
+mod barrier;
+mod bcast;
+mod blocks;
+mod board;
+mod gather;
+mod halving;
+mod neighbor;
+mod op;
+mod reduce;
+mod scan;
+mod scratch;
+mod team;
+#[cfg(test)]
+mod tests;
+mod words;
+
+use std::sync::Arc;
+
+pub use allgather::Allgather;
+pub use alltoall::Alltoall;
+pub use barrier::Barrier;
+pub use bcast::Bcast;
+pub use blocks::{Blocks, Items};
+pub(crate) use board::LazyBoard;
+pub use gather::{Gather, Rooted, Scatter};
+pub use neighbor::NeighborExchange;
+pub use op::{Op, Reduction, UserFunction};
+pub use reduce::{Allreduce, Reduce, ReduceScatter};
+pub use scan::Scan;
+pub(crate) use scratch::Scratch;
+pub(crate) use team::Ticket;
+pub use team::{Call, Team};
+
+use crate::request::Promise;
+use crate::{Comm, Result};
+
+/// The caller's part in a collective that has a root.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Root {
+    /// The root has this rank: in the other group, on an inter-communicator.
+    Rank(usize),
+    /// `MPI_ROOT`: the caller is the root, and the others are in the remote group.
+    Here,
+    /// `MPI_PROC_NULL`: the root is another member of the caller's side.
+    Beside,
+}
+
+pub trait Collective: Send + Sync + 'static {
+    /// What the ranks must agree on.
+    fn call(&self) -> Call;
+
+    /// Errors are left with the team, and the algorithm goes on: stopping would hang the others.
+    fn run(&self, team: &Team) -> impl Future<Output = ()> + Send;
+
+    /// A way to do a blocking call without messages. All ranks decline together.
+    fn run_on_board(&self, _: &Comm) -> Option<Result> {
+        None
+    }
+}
+
+impl Comm {
+    #[inline]
+    pub fn run(&self, plan: &impl Collective) -> Result {
+        plan.run_on_board(self).unwrap_or_else(|| self.run_with_messages(plan))
+    }
+
+    #[inline(never)]
+    fn run_with_messages(&self, plan: &impl Collective) -> Result {
+        let team = Team::new(self, self.ticket(plan.call()));
+        self.lane.block_on(plan.run(&team));
+        team.result()
+    }
+
+    pub fn start(self: Arc<Self>, plan: impl Collective) -> Promise {
+        let ticket = self.ticket(plan.call());
+        self.spawn(ticket, Arc::new(plan))
+    }
+
+    /// Each call of the result starts the collective again; the last run must be complete by then.
+    pub fn persist<P: Collective>(self: Arc<Self>, plan: P) -> impl Fn() -> Promise + Send + Sync {
+        let (ticket, plan) = (self.persistent_ticket(plan.call()), Arc::new(plan));
+        move || self.clone().spawn(ticket, plan.clone())
+    }
+
+    fn spawn(self: Arc<Self>, ticket: Ticket, plan: Arc<impl Collective>) -> Promise {
+        Promise::spawn(self.lane, async move {
+            let team = Team::new(&self, ticket);
+            plan.run(&team).await;
+            team.result()
+        })
+    }
+}

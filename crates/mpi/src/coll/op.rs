@@ -1,0 +1,90 @@
+//! Reduction operations.
+
+use std::sync::Arc;
+
+use rankwire_datatype::{Datatype, Kernel, Operator};
+
+use super::blocks::Items;
+use crate::{Result, error};
+
+/// Sets `right[i] = left[i] op right[i]` for that many items. It is given valid pointers.
+pub type UserFunction = Arc<dyn Fn(*mut u8, *mut u8, usize) + Send + Sync>;
+
+/// An operation, for one datatype. Operands always keep their rank order, so none has to commute.
+#[derive(Clone)]
+pub enum Op {
+    Kernel(Kernel),
+    User(UserFunction),
+}
+
+impl Op {
+    #[inline(always)]
+    pub fn predefined(operator: Operator, datatype: &Datatype) -> Result<Op> {
+        match datatype.as_named() {
+            Some(named) => Kernel::find(operator, named).map(Op::Kernel).ok_or_else(|| {
+                error!(Op, "op is {}, which is not defined for {}", operator.name(), named.name())
+            }),
+            None => Op::elementwise(operator, datatype),
+        }
+    }
+
+    /// The standard asks only for predefined types, but an array of one has an obvious meaning.
+    #[cold]
+    fn elementwise(operator: Operator, datatype: &Datatype) -> Result<Op> {
+        let undefined =
+            || error!(Op, "op is {}, which is not defined for this derived datatype", operator.name());
+        let element = datatype.element().filter(|element| element.is_dense()).ok_or_else(undefined)?;
+        let (kernel, datatype) = (Kernel::find(operator, element).ok_or_else(undefined)?, datatype.clone());
+        Ok(Op::User(Arc::new(move |left, right, count| {
+            // SAFETY: a user function is given `count` valid items on each side.
+            let [left, right] =
+                [left, right].map(|base| unsafe { Items::new(base, count, datatype.clone()) }.buffer());
+            let (left, mut result) = (left.to_vec(), right.to_vec());
+            let out = result.as_mut_ptr();
+            // SAFETY: both hold that many dense elements.
+            unsafe { kernel.apply(left.as_ptr(), out, out, left.len() / element.size()) };
+            right.unpack(0, &result);
+        })))
+    }
+
+    /// Sets `right` to `left op right`.
+    pub fn apply(&self, left: &Items, right: &Items) {
+        self.combine(right, left, true, right);
+    }
+
+    /// Sets `out`, which may be `ours`, to both operands combined. If they come second, `theirs` may be overwritten.
+    pub(super) fn combine(&self, ours: &Items, theirs: &Items, theirs_first: bool, out: &Items) {
+        let count = out.count();
+        assert!(ours.count() == count && theirs.count() == count);
+        let (left, right) = if theirs_first { (theirs, ours) } else { (ours, theirs) };
+        match self {
+            _ if count == 0 => {}
+            // SAFETY: all three are valid for `count` items of the type that the kernel was found for.
+            Op::Kernel(kernel) => unsafe { kernel.apply(left.base(), right.base(), out.base(), count) },
+            Op::User(function) if theirs_first => {
+                out.assign(ours);
+                function(theirs.base(), out.base(), count);
+            }
+            Op::User(function) => {
+                function(ours.base(), theirs.base(), count);
+                out.assign(theirs);
+            }
+        }
+    }
+}
+
+/// What every reduction has: this rank's items, and how to combine them.
+///
+/// All algorithms follow one binary tree in rank order, split at the largest power of two below the
+/// number of ranks. So a floating-point result does not depend on the count, the root or timing.
+#[derive(Clone)]
+pub struct Reduction {
+    pub input: Items,
+    pub op: Op,
+}
+
+impl Reduction {
+    pub(super) fn bytes(&self) -> usize {
+        self.input.count() * self.input.datatype().size()
+    }
+}

@@ -1,0 +1,197 @@
+//! Reduce, allreduce and reduce-scatter.
+
+use super::barrier::doublings;
+use super::{Blocks, Call, Collective, Items, Reduction, Root, Rooted, Team, bcast, halving};
+use crate::{Comm, Result};
+
+/// From this length, dividing the arithmetic among the ranks is worth twice as many steps.
+const HALVING_BYTES: usize = 16 << 10;
+
+fn is_long(team: &Team, reduction: &Reduction) -> bool {
+    reduction.bytes() >= HALVING_BYTES && reduction.input.count() >= team.size()
+}
+
+pub struct Reduce {
+    /// Its input is ignored in the root's group of an inter-communicator.
+    pub reduction: Reduction,
+    /// At the root. It may be the input.
+    pub output: Option<Items>,
+    pub root: Root,
+}
+
+impl Collective for Reduce {
+    fn call(&self) -> Call {
+        Call::Reduce(self.root)
+    }
+
+    async fn run(&self, team: &Team<'_>) {
+        match (self.root, &self.output) {
+            (Root::Rank(root), _) if team.is_inter() => {
+                let (_room, result) = reduce_locally(team, &self.reduction).await;
+                if team.rank() == 0 {
+                    team.deliver(root, &result.buffer()).await;
+                }
+            }
+            (Root::Rank(root), output) => reduce(team, &self.reduction, root, output.as_ref()).await,
+            (Root::Here, Some(output)) => team.receive(0, output.buffer()).await,
+            _ => {}
+        }
+    }
+}
+
+async fn reduce(team: &Team<'_>, reduction: &Reduction, root: usize, output: Option<&Items>) {
+    // With two ranks, halving moves as many bytes and only adds a step.
+    if is_long(team, reduction) && team.size() > 2 {
+        Box::pin(reduce_by_halving(team, reduction, root, output)).await
+    } else {
+        reduce_by_tree(team, reduction, root, output).await
+    }
+}
+
+/// Reduces over our side of an inter-communicator. Only rank 0 gets any items.
+async fn reduce_locally(team: &Team<'_>, reduction: &Reduction) -> (super::Scratch, Items) {
+    let (room, result) =
+        reduction.input.scratch_like(if team.rank() == 0 { reduction.input.count() } else { 0 });
+    reduce(&team.local(), reduction, 0, Some(&result).filter(|_| team.rank() == 0)).await;
+    (room, result)
+}
+
+/// Each subtree's result gathers at the root if that is in it, and else at its first rank.
+/// Ranks other than the root may lend an `output` to work in.
+pub(super) async fn reduce_by_tree(
+    team: &Team<'_>,
+    Reduction { input, op }: &Reduction,
+    root: usize,
+    output: Option<&Items>,
+) {
+    let (rank, count) = (team.rank(), input.count());
+    let (mut spare, mut own_work, mut has_combined) = (None, None, false);
+    for width in doublings(team.size()) {
+        let holder = |first: usize| if (first..first + width).contains(&root) { root } else { first };
+        let sibling = (rank ^ width) & !(width - 1);
+        if sibling >= team.size() {
+            continue;
+        }
+        let (partner, theirs_first) = (holder(sibling), sibling < rank);
+        let leaves = partner == root || rank != root && theirs_first;
+        if leaves && !has_combined {
+            return team.deliver(partner, &input.buffer()).await;
+        }
+        let work = output.unwrap_or_else(|| &own_work.get_or_insert_with(|| input.scratch_like(count)).1);
+        if leaves {
+            return team.deliver(partner, &work.buffer()).await;
+        }
+        let (_, theirs) = spare.get_or_insert_with(|| input.scratch_like(count));
+        team.receive(partner, theirs.buffer()).await;
+        op.combine(if has_combined { work } else { input }, theirs, theirs_first, work);
+        has_combined = true;
+    }
+    if let Some(output) = output.filter(|_| !has_combined) {
+        output.assign(input);
+    }
+}
+
+pub(super) async fn reduce_by_halving(
+    team: &Team<'_>,
+    reduction: &Reduction,
+    root: usize,
+    output: Option<&Items>,
+) {
+    let count = reduction.input.count();
+    let (_room, scratch) = reduction.input.scratch_like(if output.is_some() { 0 } else { count });
+    let work = output.unwrap_or(&scratch);
+    halving::reduce(team, reduction, work).await;
+    halving::deal(team, work, |rank| if rank == root { 0..count } else { 0..0 }, output).await;
+}
+
+pub struct Allreduce {
+    pub reduction: Reduction,
+    /// It may be the input.
+    pub output: Items,
+}
+
+impl Collective for Allreduce {
+    fn call(&self) -> Call {
+        Call::Allreduce
+    }
+
+    async fn run(&self, team: &Team<'_>) {
+        if team.is_inter() {
+            Box::pin(self.across(team)).await
+        } else if is_long(team, &self.reduction) {
+            self.by_halving(team).await
+        } else if team.size().is_power_of_two() {
+            self.by_doubling(team).await
+        } else {
+            self.by_tree(team).await
+        }
+    }
+
+    #[inline(always)]
+    fn run_on_board(&self, comm: &Comm) -> Option<Result> {
+        comm.allreduce_on_board(&self.reduction, &self.output)
+    }
+}
+
+impl Allreduce {
+    async fn across(&self, team: &Team<'_>) {
+        let (_room, ours) = reduce_locally(team, &self.reduction).await;
+        bcast::swap_and_spread(team, &ours.buffer(), &self.output.buffer()).await;
+    }
+
+    pub(super) async fn by_halving(&self, team: &Team<'_>) {
+        halving::reduce(team, &self.reduction, &self.output).await;
+        halving::spread(team, &self.output).await;
+    }
+
+    pub(super) async fn by_tree(&self, team: &Team<'_>) {
+        reduce_by_tree(team, &self.reduction, 0, Some(&self.output)).await;
+        bcast::binomial(team, &self.output.buffer(), 0).await;
+    }
+
+    /// The number of ranks must be a power of two.
+    pub(super) async fn by_doubling(&self, team: &Team<'_>) {
+        let Allreduce { reduction: Reduction { input, op }, output } = self;
+        let (_room, theirs) = input.scratch_like(input.count());
+        let mut ours = input;
+        for bit in doublings(team.size()) {
+            let partner = team.rank() ^ bit;
+            team.exchange(partner, &ours.buffer(), partner, theirs.buffer()).await;
+            op.combine(ours, &theirs, partner < team.rank(), output);
+            ours = output;
+        }
+        output.assign(ours);
+    }
+}
+
+pub struct ReduceScatter {
+    pub reduction: Reduction,
+    /// It may be the start of the input.
+    pub output: Items,
+    /// Where each local rank's items start in the result, and then its length.
+    pub starts: Vec<usize>,
+}
+
+impl Collective for ReduceScatter {
+    fn call(&self) -> Call {
+        Call::ReduceScatter
+    }
+
+    async fn run(&self, team: &Team<'_>) {
+        let (input, wants) = (&self.reduction.input, |rank: usize| self.starts[rank]..self.starts[rank + 1]);
+        if !team.is_inter() {
+            let (_room, work) = input.scratch_like(input.count());
+            halving::reduce(team, &self.reduction, &work).await;
+            return halving::deal(team, &work, wants, Some(&self.output)).await;
+        }
+        let (_room, ours) = reduce_locally(team, &self.reduction).await;
+        let (_room, theirs) = input.scratch_like(ours.count());
+        let mut all = None;
+        if team.rank() == 0 {
+            team.exchange(0, &ours.buffer(), 0, theirs.buffer()).await;
+            all = Some(Blocks::Uneven((0..team.comm.size()).map(|rank| theirs.part(wants(rank))).collect()));
+        }
+        let ends = Rooted { root: Root::Rank(0), own: Some(self.output.buffer()), all, is_even: false };
+        ends.scatter_directly(&team.local()).await;
+    }
+}

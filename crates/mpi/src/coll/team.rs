@@ -1,0 +1,283 @@
+//! The sends and receives of one collective call.
+
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering;
+
+use rankwire_datatype::Buffer;
+use rankwire_engine::{Envelope, Operation, Outcome, Outgoing};
+
+use super::Root;
+use crate::comm::{Route, Traffic};
+use crate::{Comm, Error, Group, Result, error};
+
+/// The most peers that a rank has transfers open with. It bounds queues at any number of ranks.
+const WINDOW: usize = 32;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Call {
+    Barrier,
+    Bcast(Root),
+    Gather(Root),
+    Scatter(Root),
+    Reduce(Root),
+    Allgather,
+    Alltoall,
+    Allreduce,
+    ReduceScatter,
+    Scan,
+    Neighbor,
+    Create,
+    Split,
+    Merge,
+}
+
+const CALL_BITS: u32 = 5;
+const CALL_NAMES: [&str; 14] = [
+    "a barrier",
+    "a broadcast",
+    "a gather",
+    "a scatter",
+    "a reduce",
+    "an allgather",
+    "an alltoall",
+    "an allreduce",
+    "a reduce-scatter",
+    "a scan",
+    "a neighbour collective",
+    "the making of a communicator",
+    "a split",
+    "a merge",
+];
+
+impl Call {
+    /// The call, and its root plus one. The two sides of an inter-communicator name roots differently.
+    #[inline]
+    pub(super) fn signature(self, is_inter: bool) -> u32 {
+        let (number, root) = match self {
+            Call::Barrier => (0, None),
+            Call::Bcast(root) => (1, Some(root)),
+            Call::Gather(root) => (2, Some(root)),
+            Call::Scatter(root) => (3, Some(root)),
+            Call::Reduce(root) => (4, Some(root)),
+            Call::Allgather => (5, None),
+            Call::Alltoall => (6, None),
+            Call::Allreduce => (7, None),
+            Call::ReduceScatter => (8, None),
+            Call::Scan => (9, None),
+            Call::Neighbor => (10, None),
+            Call::Create => (11, None),
+            Call::Split => (12, None),
+            Call::Merge => (13, None),
+        };
+        match root {
+            Some(Root::Rank(root)) if !is_inter => number | (root as u32 + 1) << CALL_BITS,
+            _ => number,
+        }
+    }
+}
+
+/// The error for two ranks whose signatures differ.
+#[cold]
+pub(super) fn mismatch(ours: u32, rank: usize, theirs: u32) -> Error {
+    let describe = |signature: u32| {
+        let name = CALL_NAMES.get(signature as usize % (1 << CALL_BITS)).unwrap_or(&"another collective");
+        (signature >> CALL_BITS)
+            .checked_sub(1)
+            .map_or(name.to_string(), |root| format!("{name} with root {root}"))
+    };
+    error!(NotSame, "this rank is in {}, but rank {rank} is in {}", describe(ours), describe(theirs))
+}
+
+/// A collective's place in its communicator's order.
+#[derive(Clone, Copy)]
+pub(crate) struct Ticket {
+    context: u64,
+    tag: i32,
+    signature: u32,
+}
+
+impl Comm {
+    #[inline]
+    pub(crate) fn ticket(&self, call: Call) -> Ticket {
+        self.next_ticket(0, Traffic::Collective, call)
+    }
+
+    pub(super) fn persistent_ticket(&self, call: Call) -> Ticket {
+        self.next_ticket(1, Traffic::Persistent, call)
+    }
+
+    #[inline]
+    fn next_ticket(&self, sequence: usize, traffic: Traffic, call: Call) -> Ticket {
+        // Threads must take turns at a communicator's collectives, so there is no race to win.
+        let number = self.sequences[sequence].load(Ordering::Relaxed);
+        self.sequences[sequence].store(number.wrapping_add(1), Ordering::Relaxed);
+        let tag = number as i32 & i32::MAX;
+        Ticket { context: self.route.context(traffic), tag, signature: call.signature(self.is_inter()) }
+    }
+}
+
+/// Messages between two members are matched in the order in which they were started.
+pub struct Team<'a> {
+    pub(crate) comm: &'a Comm,
+    ticket: Ticket,
+    /// Those whom ranks name.
+    peers: &'a Group,
+    is_inter: bool,
+    /// The team that this is the local side of, which keeps the errors of both.
+    whole: Option<&'a Team<'a>>,
+    error: OnceLock<Error>,
+}
+
+/// A receive that has started.
+#[must_use]
+struct Receive(Operation);
+
+impl<'a> Team<'a> {
+    #[inline]
+    pub(crate) fn new(comm: &'a Comm, ticket: Ticket) -> Team<'a> {
+        Team {
+            comm,
+            ticket,
+            peers: comm.peers(),
+            is_inter: comm.is_inter(),
+            whole: None,
+            error: OnceLock::new(),
+        }
+    }
+
+    /// Our own side of an inter-communicator, as an intra-communicator.
+    pub(crate) fn local(&self) -> Team<'_> {
+        let ticket = Ticket { context: self.ticket.context | Route::LOCAL_SIDE, ..self.ticket };
+        let whole = self.whole.or(Some(self));
+        Team {
+            comm: self.comm,
+            ticket,
+            peers: self.comm.group(),
+            is_inter: false,
+            whole,
+            error: OnceLock::new(),
+        }
+    }
+
+    pub(crate) fn rank(&self) -> usize {
+        self.comm.rank()
+    }
+
+    /// The number of peers: the size of the remote group, if there is one.
+    pub(crate) fn size(&self) -> usize {
+        self.peers.len()
+    }
+
+    pub(crate) fn is_inter(&self) -> bool {
+        self.is_inter
+    }
+
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.comm.runtime.engine.is_crowded()
+    }
+
+    pub(crate) fn fail(&self, error: Error) {
+        // The first error is the cause of any others.
+        let _ = self.whole.unwrap_or(self).error.set(error);
+    }
+
+    pub(crate) fn result(&self) -> Result {
+        self.error.get().cloned().map_or(Ok(()), Err)
+    }
+
+    fn envelope(&self, source: usize) -> Envelope {
+        Envelope { context: self.ticket.context, source: source as i32, tag: self.ticket.tag }
+    }
+
+    /// Starts a send, to be awaited.
+    pub(crate) fn send(&self, to: usize, data: &Buffer) -> Operation {
+        let (lane, signature) = (self.comm.lane, self.ticket.signature);
+        let to = Outgoing { peer: self.peers.peer(to), envelope: self.envelope(self.rank()), signature };
+        if lane.try_send(to, data) {
+            Operation::complete(lane, Outcome::EMPTY)
+        } else {
+            lane.send(to, data, false, 0)
+        }
+    }
+
+    pub(crate) async fn deliver(&self, to: usize, data: &Buffer) {
+        self.send(to, data).await;
+    }
+
+    fn start_receive(&self, from: usize, into: Buffer) -> Receive {
+        Receive(self.comm.lane.receive(self.envelope(from), into, 0))
+    }
+
+    /// Returns the length of the message.
+    async fn finish(&self, receive: Receive) -> usize {
+        let Outcome { source, signature, len, received, .. } = receive.0.await;
+        if signature != self.ticket.signature {
+            self.fail(mismatch(self.ticket.signature, source as usize, signature));
+        }
+        self.check_fit(source as usize, len, received);
+        len
+    }
+
+    fn check_fit(&self, source: usize, len: usize, room: usize) {
+        if len > room {
+            self.fail(error!(Truncate, "rank {source} sent {len} bytes, but this rank has room for {room}"));
+        }
+    }
+
+    /// For messages whose length all ranks must know. A short one would leave garbage to pass on.
+    pub(crate) async fn receive(&self, from: usize, into: Buffer) {
+        let expected = into.len();
+        let len = self.finish(self.start_receive(from, into)).await;
+        if len < expected {
+            self.fail(error!(Other, "rank {from} sent {len} bytes, but this rank expects {expected}"));
+        }
+    }
+
+    pub(crate) async fn exchange(&self, to: usize, data: &Buffer, from: usize, into: Buffer) {
+        let send = self.send(to, data);
+        self.receive(from, into).await;
+        send.await;
+    }
+
+    /// The message that a rank would send to itself.
+    pub(crate) fn copy(&self, data: &Buffer, into: &Buffer) {
+        self.check_fit(self.rank(), data.len(), into.len());
+        into.copy_from(data, data.len().min(into.len()));
+    }
+
+    /// Runs `steps` steps, a window at a time, of which each may send to and receive from one peer.
+    /// A message must have the same step number at both ends, unless one end has only that step.
+    pub(crate) async fn in_steps(
+        &self,
+        steps: usize,
+        send: impl Fn(usize) -> Option<(usize, Buffer)>,
+        receive: impl Fn(usize) -> Option<(usize, Buffer)>,
+    ) {
+        for first in (0..steps).step_by(WINDOW) {
+            let window = first..steps.min(first + WINDOW);
+            self.all_at_once(window.clone().filter_map(&send), window.filter_map(&receive)).await;
+        }
+    }
+
+    /// Starts all of these now.
+    pub(crate) fn all_at_once<S, R>(
+        &self,
+        sends: S,
+        receives: R,
+    ) -> impl Future<Output = ()> + Send + use<'_, 'a, S, R>
+    where
+        S: Iterator<Item = (usize, Buffer)>,
+        R: Iterator<Item = (usize, Buffer)>,
+    {
+        let receives: Vec<_> = receives.map(|(from, into)| self.start_receive(from, into)).collect();
+        let sends: Vec<_> = sends.map(|(to, data)| self.send(to, &data)).collect();
+        async move {
+            for receive in receives {
+                self.finish(receive).await;
+            }
+            for send in sends {
+                send.await;
+            }
+        }
+    }
+}

@@ -1,0 +1,99 @@
+//! Communicators.
+
+mod create;
+mod route;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+
+use rankwire_engine::Lane;
+pub(crate) use route::{Route, Traffic};
+
+use crate::coll::LazyBoard;
+use crate::group::Likeness;
+use crate::p2p::SendBuffer;
+use crate::topology::Topology;
+use crate::{Group, Runtime};
+
+pub struct Comm {
+    pub(crate) lane: &'static Lane,
+    pub(crate) route: Route,
+    rank: usize,
+    /// Those whom ranks name: the remote group if there is one.
+    peers: Group,
+    group: Group,
+    is_inter: bool,
+    /// Collectives called so far, and persistent ones made so far.
+    pub(crate) sequences: [AtomicU32; 2],
+    pub(crate) board: LazyBoard,
+    pub topology: Option<Arc<Topology>>,
+    pub send_buffer: SendBuffer,
+    pub runtime: &'static Runtime,
+}
+
+impl Comm {
+    pub(crate) fn new(
+        runtime: &'static Runtime,
+        route: Route,
+        group: Group,
+        remote: Option<Group>,
+        topology: Option<Arc<Topology>>,
+    ) -> Arc<Comm> {
+        Arc::new(Comm {
+            lane: runtime.engine.lane(route.lane()),
+            route,
+            rank: group.rank_of(runtime.me).expect("a process makes only its own communicators"),
+            is_inter: remote.is_some(),
+            peers: remote.unwrap_or_else(|| group.clone()),
+            group,
+            sequences: Default::default(),
+            board: LazyBoard::default(),
+            topology,
+            send_buffer: SendBuffer::default(),
+            runtime,
+        })
+    }
+
+    #[inline(always)]
+    pub fn lane(&self) -> &'static Lane {
+        self.lane
+    }
+
+    #[inline(always)]
+    pub fn rank(&self) -> usize {
+        self.rank
+    }
+
+    /// The size of the local group.
+    #[inline(always)]
+    pub fn size(&self) -> usize {
+        self.group.len()
+    }
+
+    pub fn group(&self) -> &Group {
+        &self.group
+    }
+
+    /// The group that a destination, source or root is a rank of.
+    #[inline(always)]
+    pub fn peers(&self) -> &Group {
+        &self.peers
+    }
+
+    #[inline(always)]
+    pub fn is_inter(&self) -> bool {
+        self.is_inter
+    }
+
+    pub fn remote_group(&self) -> Option<&Group> {
+        self.is_inter.then_some(&self.peers)
+    }
+
+    /// How alike the groups of two communicators are.
+    pub fn compare(&self, other: &Comm) -> Likeness {
+        if self.is_inter != other.is_inter {
+            return Likeness::Unequal;
+        }
+        self.group.compare(&other.group).max(self.peers.compare(&other.peers))
+    }
+}

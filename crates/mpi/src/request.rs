@@ -1,0 +1,74 @@
+//! Operations that complete later.
+
+use std::sync::{Arc, OnceLock};
+
+use rankwire_engine::{Lane, Operation};
+
+use crate::Result;
+use crate::p2p::{Status, check_length};
+
+#[derive(Clone, Debug)]
+pub struct Completion {
+    pub status: Status,
+    pub result: Result,
+}
+
+impl From<Status> for Completion {
+    #[inline(always)]
+    fn from(status: Status) -> Completion {
+        Completion { status, result: check_length(&status) }
+    }
+}
+
+impl From<Result> for Completion {
+    fn from(result: Result) -> Completion {
+        Completion { status: Status::EMPTY, result }
+    }
+}
+
+/// Where a background task leaves its result.
+#[derive(Clone, Default)]
+pub struct Promise(Arc<OnceLock<Completion>>);
+
+impl Promise {
+    /// Runs a future in the background of a lane.
+    pub fn spawn(lane: &Lane, work: impl Future<Output: Into<Completion>> + Send + 'static) -> Promise {
+        let promise = Promise::default();
+        let kept = promise.clone();
+        lane.spawn(async move { _ = kept.0.set(work.await.into()) });
+        promise
+    }
+
+    pub fn get(&self) -> Option<&Completion> {
+        self.0.get()
+    }
+}
+
+pub enum Request {
+    Transfer(Operation),
+    Task(Promise),
+}
+
+impl Request {
+    /// It makes no progress.
+    pub fn check(&mut self) -> Option<Completion> {
+        match self {
+            Request::Transfer(operation) => operation.check().map(Completion::from),
+            Request::Task(promise) => promise.get().cloned(),
+        }
+    }
+
+    /// Lets it run to its end unobserved.
+    pub fn detach(self) {
+        if let Request::Transfer(operation) = self {
+            operation.detach();
+        }
+    }
+}
+
+/// Resolves once `is_ready` says so. Whatever brings that about must ring the doorbell.
+pub fn until(mut is_ready: impl FnMut() -> bool) -> impl Future<Output = ()> {
+    std::future::poll_fn(
+        move |_| if is_ready() { std::task::Poll::Ready(()) } else { std::task::Poll::Pending },
+    )
+}

@@ -1,0 +1,196 @@
+//! The start of a clique's shared file: facts about the job, then a control page for each rank.
+//!
+//! The launcher's agent creates the file and its ranks inherit it. All zeroes is a valid state for
+//! everything behind the header, so no rank waits for another at start-up.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rustix::fs::{fstat, ftruncate};
+
+use crate::doorbell::Doorbell;
+use crate::memory::{Mapping, PAGE_ALIGNMENT, Shareable, View, anonymous_file};
+use crate::remote::{Identity, RemoteMemory};
+use crate::sync::{AtomicU32, AtomicU64, Ordering, Padded};
+
+/// Holds the number of the descriptor that a rank inherits.
+pub const FD_VARIABLE: &str = "PMI_RANKWIRE_FD";
+
+/// Names this layout. A launcher and a library that disagree on it share no control pages.
+const MAGIC: u64 = u64::from_le_bytes(*b"rankwir1");
+
+#[repr(C, align(128))]
+struct Header {
+    magic: AtomicU64,
+    /// A digest of the settings that all ranks must share; zero until the first rank states it.
+    terms: AtomicU64,
+    ranks: AtomicU32,
+    cores: AtomicU32,
+    agent: AtomicU32,
+}
+
+#[repr(C)]
+pub struct Page {
+    pub doorbell: Padded<Doorbell>,
+    identity: [AtomicU64; 3],
+    flush_wanted: AtomicU32,
+}
+
+// SAFETY: atomic integers only.
+unsafe impl Shareable for Header {}
+// SAFETY: atomic integers only.
+unsafe impl Shareable for Page {}
+
+pub struct Control {
+    file: OwnedFd,
+    mapping: Arc<Mapping>,
+    header: View<Header>,
+    pages: View<[Page]>,
+}
+
+fn control_len(ranks: usize) -> usize {
+    (size_of::<Header>() + ranks * size_of::<Page>()).next_multiple_of(PAGE_ALIGNMENT)
+}
+
+impl Control {
+    /// `cores` is how many CPUs the ranks may use between them.
+    pub fn create(ranks: usize, cores: usize) -> io::Result<Control> {
+        let control = Control::map(anonymous_file(control_len(ranks))?, ranks)?;
+        control.header.ranks.store(ranks as u32, Ordering::Relaxed);
+        control.header.cores.store(cores as u32, Ordering::Relaxed);
+        control.header.agent.store(std::process::id(), Ordering::Relaxed);
+        control.header.magic.store(MAGIC, Ordering::Release);
+        Ok(control)
+    }
+
+    /// The file that our launcher passed down, if this process has one for that many ranks.
+    pub fn inherited(ranks: usize) -> Option<Control> {
+        let number: RawFd = std::env::var(FD_VARIABLE).ok()?.parse().ok()?;
+        // SAFETY: a plain system call; it fails if the number is not open.
+        let copy = unsafe { libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 3) };
+        // SAFETY: the descriptor is new, and ours alone.
+        let file = (copy >= 0).then(|| unsafe { std::os::fd::FromRawFd::from_raw_fd(copy) })?;
+        let control = Control::open(file, ranks).ok()?;
+        // SAFETY: the header proves that the launcher opened this number for us.
+        unsafe { libc::close(number) };
+        Some(control)
+    }
+
+    /// Opens a file that another process created.
+    pub fn open(file: OwnedFd, ranks: usize) -> io::Result<Control> {
+        let foreign = || io::Error::other("the shared memory belongs to another job or release");
+        if (fstat(&file)?.st_size as u64) < control_len(ranks) as u64 {
+            return Err(foreign());
+        }
+        let control = Control::map(file, ranks)?;
+        let ours = control.header.magic.load(Ordering::Acquire) == MAGIC
+            && control.header.ranks.load(Ordering::Relaxed) as usize == ranks;
+        ours.then_some(control).ok_or_else(foreign)
+    }
+
+    fn map(file: OwnedFd, ranks: usize) -> io::Result<Control> {
+        let mapping = Mapping::new(file.as_fd(), 0, control_len(ranks))?;
+        Ok(Control {
+            file,
+            header: mapping.view(0),
+            pages: mapping.slice(size_of::<Header>(), ranks),
+            mapping,
+        })
+    }
+
+    pub fn fd(&self) -> BorrowedFd<'_> {
+        self.file.as_fd()
+    }
+
+    /// The memory behind [`Control::pages`].
+    pub fn mapping(&self) -> &Arc<Mapping> {
+        &self.mapping
+    }
+
+    pub fn pages(&self) -> &View<[Page]> {
+        &self.pages
+    }
+
+    /// Whether there are more ranks than cores to run them.
+    pub fn is_crowded(&self) -> bool {
+        self.pages.len() > self.header.cores.load(Ordering::Relaxed) as usize
+    }
+
+    /// The process that created the file. Under our launcher, the ancestor of every rank.
+    pub fn agent(&self) -> u32 {
+        self.header.agent.load(Ordering::Relaxed)
+    }
+
+    /// Whether `terms` is what every earlier caller stated.
+    pub fn agree_on(&self, terms: u64) -> bool {
+        let earlier = self.header.terms.compare_exchange(0, terms | 1, Ordering::Relaxed, Ordering::Relaxed);
+        earlier.is_ok() || earlier == Err(terms | 1)
+    }
+
+    /// Makes room for `len` bytes behind the control pages, and returns their offset. Every rank
+    /// must ask for the same length.
+    pub fn extend(&self, len: usize) -> io::Result<usize> {
+        let start = control_len(self.pages.len());
+        let total = (start + len) as u64;
+        if (fstat(&self.file)?.st_size as u64) < total {
+            // Going past the limit would raise SIGXFSZ, which explains nothing.
+            if rustix::process::getrlimit(rustix::process::Resource::Fsize)
+                .current
+                .is_some_and(|most| most < total)
+            {
+                return Err(io::Error::other("the file size limit (ulimit -f) is too low"));
+            }
+            ftruncate(&self.file, total)?;
+        }
+        Ok(start)
+    }
+
+    /// Asks the ranks that wait in MPI to flush their standard output, before they are killed.
+    pub fn flush_ranks(&self, patience: Duration) {
+        for page in self.pages.iter().filter(|page| page.identity().is_some()) {
+            page.flush_wanted.store(1, Ordering::Relaxed);
+            page.doorbell.ring();
+        }
+        let deadline = Instant::now() + patience;
+        let owes = |page: &Page| page.flush_wanted.load(Ordering::Acquire) != 0 && page.is_alive();
+        while self.pages.iter().any(owes) && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_micros(500));
+        }
+    }
+}
+
+impl Page {
+    /// Says which process this rank is.
+    pub fn announce(&self, identity: Identity) {
+        self.identity[1].store(identity.cookie_address, Ordering::Relaxed);
+        self.identity[2].store(identity.cookie, Ordering::Relaxed);
+        // Releases the two stores above to `identity`.
+        self.identity[0].store(identity.pid.into(), Ordering::Release);
+    }
+
+    fn identity(&self) -> Option<Identity> {
+        let pid = self.identity[0].load(Ordering::Acquire) as u32;
+        let [cookie_address, cookie] = [1, 2].map(|field| self.identity[field].load(Ordering::Relaxed));
+        (pid != 0).then_some(Identity { pid, cookie_address, cookie })
+    }
+
+    fn is_alive(&self) -> bool {
+        let pid = self.identity().and_then(|identity| rustix::process::Pid::from_raw(identity.pid as i32));
+        pid.is_some_and(|pid| rustix::process::test_kill_process(pid).is_ok())
+    }
+
+    /// This rank's memory, if we may read it.
+    pub fn remote_memory(&self) -> Option<RemoteMemory> {
+        RemoteMemory::open(self.identity()?)
+    }
+
+    /// Does what the agent has asked of this rank, if anything.
+    pub fn serve_agent(&self) {
+        if self.flush_wanted.load(Ordering::Relaxed) != 0 {
+            crate::host::flush_c_output();
+            self.flush_wanted.store(0, Ordering::Release);
+        }
+    }
+}

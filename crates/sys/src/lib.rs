@@ -1,0 +1,15 @@
+//! Linux behind safe types. No other library crate makes a raw system call.
+
+pub mod barrier;
+#[cfg(not(loom))]
+pub mod control;
+pub mod cpu;
+pub mod doorbell;
+mod futex;
+pub mod handover;
+pub mod host;
+pub mod lock;
+pub mod memory;
+pub mod process;
+pub mod remote;
+pub mod sync;

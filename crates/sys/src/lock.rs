@@ -1,0 +1,170 @@
+//! A lock that costs its first thread no atomic read-modify-write until a second thread wants it.
+
+use std::cell::UnsafeCell;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use crate::barrier::{self, Barrier};
+
+const UNCLAIMED: usize = 0;
+const SHARED: usize = 1;
+
+pub struct BiasedLock<T> {
+    /// The favoured thread, or `UNCLAIMED` or `SHARED`. It changes only under `mutex`.
+    owner: AtomicUsize,
+    /// Whether the favoured thread is inside. Only that thread writes it.
+    inside: AtomicBool,
+    mutex: Mutex<()>,
+    value: UnsafeCell<T>,
+}
+
+// SAFETY: the lock lends the value to one thread at a time.
+unsafe impl<T: Send> Sync for BiasedLock<T> {}
+
+/// Holds the lock by the bias if there is no mutex guard.
+pub struct Guard<'a, T> {
+    lock: &'a BiasedLock<T>,
+    mutex: Option<MutexGuard<'a, ()>>,
+    lends: PhantomData<&'a mut T>,
+}
+
+impl<T> BiasedLock<T> {
+    pub const fn new(value: T) -> Self {
+        BiasedLock {
+            owner: AtomicUsize::new(UNCLAIMED),
+            inside: AtomicBool::new(false),
+            mutex: Mutex::new(()),
+            value: UnsafeCell::new(value),
+        }
+    }
+
+    /// Like a mutex, it must not be taken again by a thread that holds it.
+    #[inline(always)]
+    pub fn lock(&self) -> Guard<'_, T> {
+        self.lock_if_favoured().unwrap_or_else(|| Guard {
+            lock: self,
+            mutex: Some(self.lock_mutex()),
+            lends: PhantomData,
+        })
+    }
+
+    /// Takes the lock only if that is free of charge.
+    #[inline(always)]
+    pub fn lock_if_favoured(&self) -> Option<Guard<'_, T>> {
+        let me = this_thread();
+        if self.owner.load(Ordering::Relaxed) != me || self.inside.load(Ordering::Relaxed) {
+            return None;
+        }
+        self.inside.store(true, Ordering::Relaxed);
+        // Pairs with the heavy barrier in `lock_mutex`: we see `SHARED`, or it sees `inside`.
+        barrier::light();
+        let guard = Guard { lock: self, mutex: None, lends: PhantomData };
+        (self.owner.load(Ordering::Acquire) == me).then_some(guard)
+    }
+
+    /// Whether locking would take the bias away from another thread.
+    pub fn favours_another(&self) -> bool {
+        let owner = self.owner.load(Ordering::Relaxed);
+        owner > SHARED && owner != this_thread()
+    }
+
+    #[inline(never)]
+    fn lock_mutex(&self) -> MutexGuard<'_, ()> {
+        let guard = self.mutex.lock().unwrap_or_else(PoisonError::into_inner);
+        match self.owner.load(Ordering::Relaxed) {
+            SHARED => {}
+            UNCLAIMED => {
+                let owner = Barrier::register().map_or(SHARED, |_| this_thread());
+                self.owner.store(owner, Ordering::Relaxed);
+                // The bias is in force from now on, so a nested `lock` must find us inside.
+                self.inside.store(owner != SHARED, Ordering::Relaxed);
+            }
+            owner => {
+                assert!(owner != this_thread(), "a thread took a lock that it already holds");
+                self.owner.store(SHARED, Ordering::Relaxed);
+                Barrier::register().expect("a bias is only given where it can be revoked").heavy();
+                // Acquires the release in `Guard::drop`.
+                while self.inside.load(Ordering::Acquire) {
+                    std::thread::yield_now();
+                }
+            }
+        }
+        guard
+    }
+}
+
+impl<T> Drop for Guard<'_, T> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.mutex.is_none() || self.lock.owner.load(Ordering::Relaxed) != SHARED {
+            self.lock.inside.store(false, Ordering::Release);
+        }
+    }
+}
+
+impl<T> Deref for Guard<'_, T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        // SAFETY: the guard holds the lock.
+        unsafe { &*self.lock.value.get() }
+    }
+}
+
+impl<T> DerefMut for Guard<'_, T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: the guard holds the lock, and is borrowed exclusively.
+        unsafe { &mut *self.lock.value.get() }
+    }
+}
+
+/// The thread pointer. In a shared library, `thread_local!` would cost a function call.
+#[inline(always)]
+fn this_thread() -> usize {
+    let pointer;
+    // SAFETY: reads the thread's own control block address, which the ELF TLS ABI keeps there.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(nostack, pure, nomem, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nostack, pure, nomem, preserves_flags));
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+        {
+            pointer = libc::pthread_self() as usize;
+        }
+    }
+    pointer
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn revoking_the_bias_loses_no_update() {
+        for _ in 0..200 {
+            let lock = BiasedLock::new(0u64);
+            let count = || (0..2000).for_each(|_| *std::hint::black_box(&mut *lock.lock()) += 1);
+            std::thread::scope(|scope| {
+                scope.spawn(count);
+                scope.spawn(count);
+                count();
+            });
+            assert_eq!(*lock.lock(), 6000);
+        }
+    }
+
+    #[test]
+    #[should_panic(expected = "already holds")]
+    fn nesting_never_lends_the_value_twice() {
+        Barrier::register().expect("this test needs membarrier");
+        let lock = BiasedLock::new(0);
+        drop(lock.lock());
+        let _outer = lock.lock();
+        let _inner = lock.lock();
+    }
+}

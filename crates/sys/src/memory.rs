@@ -1,0 +1,156 @@
+//! Sparse shared memory, and typed views into it.
+
+use std::io;
+use std::ops::Deref;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
+use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, mmap_anonymous, munmap};
+
+use crate::sync::{AtomicU32, AtomicU64, Padded};
+
+/// A multiple of every page size in use, for offsets into a file.
+pub const PAGE_ALIGNMENT: usize = 1 << 16;
+
+/// A type that may live in memory which other processes write.
+///
+/// # Safety
+/// Every bit pattern must be a valid value, and all of it must sit in atomics or `UnsafeCell`s.
+pub unsafe trait Shareable: Sync {}
+
+// SAFETY: an atomic integer.
+unsafe impl Shareable for AtomicU32 {}
+// SAFETY: an atomic integer.
+unsafe impl Shareable for AtomicU64 {}
+// SAFETY: adds only padding.
+unsafe impl<T: Shareable> Shareable for Padded<T> {}
+
+/// A file of zeroes that has no name, takes memory only where it is touched, and closes on exec.
+pub fn anonymous_file(len: usize) -> io::Result<OwnedFd> {
+    let file = memfd_create("rankwire", MemfdFlags::CLOEXEC)?;
+    ftruncate(&file, len as u64)?;
+    Ok(file)
+}
+
+pub struct Mapping {
+    base: NonNull<u8>,
+    offset: usize,
+    len: usize,
+}
+
+// SAFETY: a mapping hands out only views of `Shareable` types.
+unsafe impl Send for Mapping {}
+// SAFETY: as above.
+unsafe impl Sync for Mapping {}
+
+const ACCESS: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
+const SHARED: MapFlags = MapFlags::SHARED.union(MapFlags::NORESERVE);
+
+impl Mapping {
+    pub fn new(file: BorrowedFd, offset: usize, len: usize) -> io::Result<Arc<Mapping>> {
+        // SAFETY: the kernel picks an unused address.
+        let base = unsafe { mmap(std::ptr::null_mut(), len, ACCESS, SHARED, file, offset as u64)? };
+        let mapping =
+            Mapping { base: NonNull::new(base.cast()).ok_or(io::ErrorKind::OutOfMemory)?, offset, len };
+        mapping.keep_out_of_core_dumps();
+        Ok(Arc::new(mapping))
+    }
+
+    /// Lets go of the file. Views stay valid, and see zeroes.
+    pub fn close(&self) -> io::Result<()> {
+        let flags = MapFlags::PRIVATE | MapFlags::NORESERVE | MapFlags::FIXED;
+        // SAFETY: the range is ours, and shareable types tolerate any change of contents.
+        unsafe { mmap_anonymous(self.base.as_ptr().cast(), self.len, ACCESS, flags)? };
+        Ok(())
+    }
+
+    /// Shows the same range of another file, which must be long enough, at the same address.
+    pub fn reopen(&self, file: BorrowedFd) -> io::Result<()> {
+        let base = self.base.as_ptr().cast();
+        // SAFETY: as in `close`.
+        unsafe { mmap(base, self.len, ACCESS, SHARED | MapFlags::FIXED, file, self.offset as u64)? };
+        self.keep_out_of_core_dumps();
+        Ok(())
+    }
+
+    /// A core dump would fill in every hole. Failure costs only that.
+    fn keep_out_of_core_dumps(&self) {
+        // SAFETY: the range is ours, and this advice does not change its contents.
+        let _ = unsafe { madvise(self.base.as_ptr().cast(), self.len, Advice::LinuxDontDump) };
+    }
+
+    pub fn view<T: Shareable>(self: &Arc<Self>, offset: usize) -> View<T> {
+        View { target: self.locate(offset, 1), _owner: self.clone() }
+    }
+
+    pub fn slice<T: Shareable>(self: &Arc<Self>, offset: usize, count: usize) -> View<[T]> {
+        View {
+            target: NonNull::slice_from_raw_parts(self.locate(offset, count), count),
+            _owner: self.clone(),
+        }
+    }
+
+    fn locate<T>(&self, offset: usize, count: usize) -> NonNull<T> {
+        let end = count.checked_mul(size_of::<T>()).and_then(|len| len.checked_add(offset));
+        assert!(
+            end.is_some_and(|end| end <= self.len) && offset.is_multiple_of(align_of::<T>()),
+            "shared memory is corrupt"
+        );
+        // SAFETY: the offset lies within the mapping.
+        unsafe { self.base.add(offset).cast() }
+    }
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: every view keeps the mapping alive, so none is left.
+        let _ = unsafe { munmap(self.base.as_ptr().cast(), self.len) };
+    }
+}
+
+/// A shared reference that keeps its memory alive.
+pub struct View<T: ?Sized> {
+    target: NonNull<T>,
+    _owner: Arc<dyn Send + Sync>,
+}
+
+// SAFETY: it acts as `&T`.
+unsafe impl<T: ?Sized + Sync> Send for View<T> {}
+// SAFETY: it acts as `&T`.
+unsafe impl<T: ?Sized + Sync> Sync for View<T> {}
+
+impl<T: ?Sized + Send + Sync + 'static> From<Box<T>> for View<T> {
+    /// A view of private memory, for running the shared structures under a model checker.
+    fn from(value: Box<T>) -> Self {
+        let owner = Arc::new(value);
+        View { target: NonNull::from(&**owner), _owner: owner }
+    }
+}
+
+impl<T: ?Sized> View<T> {
+    /// A view of one part.
+    pub fn map<U: ?Sized>(&self, part: impl FnOnce(&T) -> &U) -> View<U>
+    where
+        T: 'static,
+    {
+        View { target: NonNull::from(part(self)), _owner: self._owner.clone() }
+    }
+}
+
+impl<T: ?Sized + 'static> Clone for View<T> {
+    fn clone(&self) -> Self {
+        self.map(|whole| whole)
+    }
+}
+
+impl<T: ?Sized> Deref for View<T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        // SAFETY: `_owner` keeps the target alive and in place.
+        unsafe { self.target.as_ref() }
+    }
+}

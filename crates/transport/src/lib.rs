@@ -1,0 +1,27 @@
+//! Ordered, reliable frames and bulk data to a peer. This layer knows no tags.
+
+pub mod shm;
+
+/// A process that frames can be sent to: an index into the engine's table of (job, rank).
+pub type Peer = u32;
+
+/// The engine's part of a frame, beside the payload.
+pub type Header = [u64; 3];
+
+/// How many independent sets of channels join each pair of processes.
+pub const LANES: usize = 4;
+
+/// What a receiver says after taking a frame.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Flow {
+    Continue,
+    /// Leave further frames where they are, if that is possible.
+    Enough,
+}
+
+/// The chunk size that keeps a pipeline busiest, by the square-root rule. `in_flight` is the
+/// transport's bandwidth times its latency, in bytes.
+pub fn pipeline_chunk(len: usize, in_flight: usize, largest: usize) -> usize {
+    let ideal = (len as f32 * in_flight as f32).sqrt() / 2.75;
+    (ideal as usize).max(1).next_power_of_two().min(largest)
+}

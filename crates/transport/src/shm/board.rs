@@ -1,0 +1,181 @@
+//! A notice board on which a fixed set of ranks all post a few bytes and read everyone else's.
+//!
+//! Barriers and short reductions use it in place of messages: they take one step, and one turn on a
+//! crowded core. Each member has two slots and alternates between them. It can post round `r + 2`
+//! only after everyone has posted `r + 1`, and so has finished reading `r`.
+
+use std::sync::Arc;
+
+use rankwire_sys::memory::{Shareable, View};
+use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering, Padded};
+
+use super::segment::Segment;
+use crate::Peer;
+
+/// The boards that one rank can hand out.
+pub const BOARDS: usize = 16;
+pub const BOARD_BYTES: usize = size_of::<Padded<AtomicU32>>() + 2 * MOST_WHEN_CROWDED * size_of::<Slot>();
+
+/// Everyone reads every slot, so with a core each a tree wins beyond this many members.
+const MOST_MEMBERS: usize = 32;
+const MOST_WHEN_CROWDED: usize = 256;
+
+#[repr(C, align(128))]
+struct Slot {
+    /// The round (low half) and the poster's signature (high half).
+    stamp: AtomicU64,
+    words: [AtomicU64; Board::CAPACITY / 8],
+}
+
+// SAFETY: atomic integers only.
+unsafe impl Shareable for Slot {}
+
+pub struct Board {
+    /// Members that have not left yet. The owner hands the board out again at zero.
+    users: View<Padded<AtomicU32>>,
+    slots: View<[Slot]>,
+    members: Vec<Peer>,
+    me: usize,
+    round: AtomicU32,
+    segment: Arc<Segment>,
+}
+
+impl Board {
+    /// The most bytes in one post.
+    pub const CAPACITY: usize = 248;
+
+    /// Whether a board beats messages for that many members.
+    pub fn suits(segment: &Segment, members: usize) -> bool {
+        members <= if segment.is_crowded() { MOST_WHEN_CROWDED } else { MOST_MEMBERS }
+    }
+
+    /// Reserves one of this rank's boards. Each member must then [`Board::join`] it by this number.
+    pub fn reserve(segment: &Segment, members: usize) -> Option<u32> {
+        (0..BOARDS as u32).find(|&number| {
+            let (users, slots) = Board::locate(segment, segment.me, number, members);
+            // Acquires the releases in `drop`: the last members have finished reading.
+            let free =
+                users.compare_exchange(0, members as u32, Ordering::Acquire, Ordering::Relaxed).is_ok();
+            if free {
+                slots.iter().for_each(|slot| slot.stamp.store(0, Ordering::Relaxed));
+            }
+            free
+        })
+    }
+
+    /// Joins, as `members[me]`, a board that `members[0]` has reserved.
+    pub fn join(segment: &Arc<Segment>, number: u32, members: Vec<Peer>, me: usize) -> Board {
+        let (users, slots) = Board::locate(segment, members[0], number, members.len());
+        Board { users, slots, members, me, round: AtomicU32::new(0), segment: segment.clone() }
+    }
+
+    fn locate(
+        segment: &Segment,
+        owner: Peer,
+        number: u32,
+        members: usize,
+    ) -> (View<Padded<AtomicU32>>, View<[Slot]>) {
+        assert!((number as usize) < BOARDS && members <= MOST_WHEN_CROWDED);
+        let start = offset(segment, owner, number);
+        (
+            segment.memory.view(start),
+            segment.memory.slice(start + size_of::<Padded<AtomicU32>>(), 2 * members),
+        )
+    }
+
+    /// Starts the next round. The previous one must be complete.
+    #[inline]
+    pub fn post(&self, signature: u32, words: &[u64]) -> Round<'_> {
+        let number = self.round.load(Ordering::Relaxed).wrapping_add(1);
+        self.round.store(number, Ordering::Relaxed);
+        let slots = &self.slots[number as usize % 2 * self.members.len()..][..self.members.len()];
+        for (shared, &word) in slots[self.me].words.iter().zip(words) {
+            shared.store(word, Ordering::Relaxed);
+        }
+        let stamp = u64::from(number) | u64::from(signature) << 32;
+        // Releases the words to the acquire in `Round::is_complete`.
+        slots[self.me].stamp.store(stamp, Ordering::Release);
+        Round { board: self, slots, stamp, seen: 0, dissenter: None }
+    }
+}
+
+impl Drop for Board {
+    fn drop(&mut self) {
+        self.users.fetch_sub(1, Ordering::Release);
+    }
+}
+
+fn offset(segment: &Segment, owner: Peer, number: u32) -> usize {
+    segment.layout.boards + (owner as usize * BOARDS + number as usize) * BOARD_BYTES
+}
+
+/// The boards that a rank has handed out, while its segment is closed.
+pub struct SavedBoards(Vec<(u32, Vec<u64>)>);
+
+impl SavedBoards {
+    fn words(segment: &Segment, number: u32) -> View<[AtomicU64]> {
+        segment.memory.slice(offset(segment, segment.me, number), BOARD_BYTES / 8)
+    }
+
+    pub(super) fn of(segment: &Segment) -> SavedBoards {
+        let in_use =
+            |&number: &u32| Board::locate(segment, segment.me, number, 0).0.load(Ordering::Acquire) != 0;
+        let copy =
+            |number| Self::words(segment, number).iter().map(|word| word.load(Ordering::Relaxed)).collect();
+        SavedBoards((0..BOARDS as u32).filter(in_use).map(|number| (number, copy(number))).collect())
+    }
+
+    pub(super) fn restore(self, segment: &Segment) {
+        for (number, saved) in self.0 {
+            let words = Self::words(segment, number);
+            words.iter().zip(saved).for_each(|(word, value)| word.store(value, Ordering::Relaxed));
+        }
+    }
+}
+
+pub struct Round<'a> {
+    board: &'a Board,
+    slots: &'a [Slot],
+    stamp: u64,
+    seen: usize,
+    dissenter: Option<(usize, u32)>,
+}
+
+impl Round<'_> {
+    #[inline]
+    pub fn is_complete(&mut self) -> bool {
+        while let Some(slot) = self.slots.get(self.seen) {
+            if self.seen != self.board.me {
+                let stamp = slot.stamp.load(Ordering::Acquire);
+                if stamp as u32 != self.stamp as u32 {
+                    return false;
+                }
+                if stamp != self.stamp {
+                    self.dissenter = Some((self.seen, (stamp >> 32) as u32));
+                }
+            }
+            self.seen += 1;
+        }
+        true
+    }
+
+    /// Call once the round is complete. Only a member that gets here can end another's sleep, and
+    /// the last one to post always does.
+    #[inline]
+    pub fn wake_members(&self) {
+        let segment = &self.board.segment;
+        segment
+            .ringer
+            .ring_all(self.board.members.iter().map(|&peer| &*segment.pages[peer as usize].doorbell));
+    }
+
+    /// A member that posted another signature than ours, and that signature.
+    pub fn dissenter(&self) -> Option<(usize, u32)> {
+        self.dissenter
+    }
+
+    #[inline]
+    pub fn read<const WORDS: usize>(&self, member: usize) -> [u64; WORDS] {
+        std::array::from_fn(|word| self.slots[member].words[word].load(Ordering::Relaxed))
+    }
+}

@@ -1,0 +1,181 @@
+//! One lane's channels to and from every rank of the clique.
+
+use std::sync::Arc;
+
+use rankwire_sys::doorbell::{Doorbell, Ringer};
+use rankwire_sys::memory::View;
+use rankwire_sys::remote::RemoteMemory;
+
+use super::cells::Cells;
+use super::ring::{Reader, SLOTS, Writer};
+use super::segment::Segment;
+use crate::{Flow, Header, Peer, pipeline_chunk};
+
+/// The frames after which a pair counts as busy: few if there are rings for everyone, and else
+/// enough that a program's set-up phase does not hand them all out.
+const BUSY_WITH_RINGS_TO_SPARE: u32 = 8;
+const BUSY: u32 = 256;
+
+/// Bandwidth times latency between two cores, for the pipeline's chunk size.
+const BYTES_IN_FLIGHT: usize = 4000;
+
+struct Outbound {
+    writer: Writer,
+    doorbell: View<Doorbell>,
+}
+
+struct Inbound {
+    reader: Reader,
+    doorbell: View<Doorbell>,
+    sender: Peer,
+}
+
+#[derive(Default)]
+struct Link {
+    outbound: Option<Box<Outbound>>,
+    /// This peer's place in `Endpoint::inbound`, if it has a ring to us.
+    inbound: Option<u8>,
+    frames_queued: u32,
+    /// Whether we may read the peer's memory, once we have tried.
+    remote: Option<Option<RemoteMemory>>,
+}
+
+pub struct Endpoint {
+    links: Vec<Link>,
+    inbound: Vec<Inbound>,
+    /// The ring to poll first. It moves on, so that no sender is starved.
+    turn: usize,
+    ringer: Ringer,
+    cells: Cells,
+    lane: usize,
+    segment: Arc<Segment>,
+}
+
+impl Endpoint {
+    /// Each lane of a segment may be opened once.
+    pub fn open(segment: &Arc<Segment>, lane: usize) -> Endpoint {
+        Endpoint {
+            links: (0..segment.ranks()).map(|_| Link::default()).collect(),
+            inbound: Vec::new(),
+            turn: 0,
+            ringer: segment.ringer,
+            cells: Cells::new(segment, lane),
+            lane,
+            segment: segment.clone(),
+        }
+    }
+
+    pub fn largest_frame(&self) -> usize {
+        self.segment.layout.largest_frame
+    }
+
+    /// The pieces in which to send a message of that length.
+    pub fn chunk_for(&self, len: usize) -> usize {
+        // Ranks that take turns on a core overlap nothing.
+        let largest = self.largest_frame();
+        if self.segment.is_crowded() { largest } else { pipeline_chunk(len, BYTES_IN_FLIGHT, largest) }
+    }
+
+    /// Sends a frame whose payload `fill` writes in place. Returns false if there is no room yet.
+    #[inline(always)]
+    pub fn try_send(&mut self, peer: Peer, header: Header, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
+        let Some(outbound) = &mut self.links[peer as usize].outbound else {
+            return self.try_queue(peer, header, len, fill);
+        };
+        let sent = outbound.writer.push(header, len, fill);
+        if sent {
+            self.ringer.ring(&outbound.doorbell);
+        }
+        sent
+    }
+
+    #[inline(never)]
+    fn try_queue(&mut self, peer: Peer, header: Header, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
+        if !self.cells.has_room(peer, len) {
+            return false;
+        }
+        let (link, layout) = (&mut self.links[peer as usize], &self.segment.layout);
+        let busy = if layout.ranks <= layout.rings_per_rank { BUSY_WITH_RINGS_TO_SPARE } else { BUSY };
+        link.frames_queued = link.frames_queued.saturating_add(1);
+        let ring = if link.frames_queued == busy { self.cells.claim_ring(peer) } else { None };
+        self.cells.send(peer, header, len, ring, fill);
+        self.ringer.ring(&self.segment.pages[peer as usize].doorbell);
+        link.outbound = ring.map(|number| {
+            let (ring, data) = self.segment.ring(self.lane, peer, number);
+            Box::new(Outbound { writer: Writer::new(ring, data), doorbell: self.segment.doorbell(peer) })
+        });
+        true
+    }
+
+    /// Whether [`Endpoint::poll`] would find a frame.
+    #[inline(always)]
+    pub fn has_arrivals(&self) -> bool {
+        self.inbound.iter().any(|inbound| inbound.reader.is_ready()) || self.cells.has_arrivals()
+    }
+
+    /// Hands `take` the frames that have arrived, each peer's in order. Unless `take` has had
+    /// enough, that includes all that were sent before the call.
+    #[inline]
+    pub fn poll(&mut self, mut take: impl FnMut(Peer, Header, &[u8]) -> Flow) {
+        if self.cells.has_arrivals() {
+            self.poll_queue(&mut take);
+        }
+        let rings = self.inbound.len();
+        for place in (self.turn..rings).chain(0..self.turn) {
+            let Inbound { reader, doorbell, sender } = &mut self.inbound[place];
+            for _ in 0..SLOTS {
+                let Some(flow) = reader.pop(|header, payload| Some(take(*sender, header, payload))) else {
+                    break;
+                };
+                self.ringer.ring_for_room(doorbell);
+                if flow == Flow::Enough {
+                    self.turn = place + 1;
+                    return;
+                }
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn poll_queue(&mut self, take: &mut dyn FnMut(Peer, Header, &[u8]) -> Flow) {
+        let segment = &self.segment;
+        self.cells.receive(
+            |sender, header, payload| _ = take(sender, header, payload),
+            |sender, ring| {
+                self.ringer.ring_for_room(&segment.pages[sender as usize].doorbell);
+                if let Some(number) = ring {
+                    let (ring, data) = segment.ring(self.lane, segment.me, number);
+                    self.links[sender as usize].inbound = Some(self.inbound.len() as u8);
+                    let (reader, doorbell) = (Reader::new(ring, data), segment.doorbell(sender));
+                    self.inbound.push(Inbound { reader, doorbell, sender });
+                }
+            },
+        );
+    }
+
+    /// Watches the expected sender's ring for up to `spins` turns, and offers its next frame to
+    /// `take`, which declines it by returning `None`.
+    #[inline(always)]
+    pub fn poll_peer<R>(
+        &mut self,
+        peer: Peer,
+        spins: u32,
+        take: impl FnOnce(Header, &[u8]) -> Option<R>,
+    ) -> Option<R> {
+        let inbound = &mut self.inbound[usize::from(self.links[peer as usize].inbound?)];
+        let mut spins_left = spins;
+        while !inbound.reader.is_ready() {
+            spins_left = spins_left.checked_sub(1)?;
+            std::hint::spin_loop();
+        }
+        let taken = inbound.reader.pop(take)?;
+        self.ringer.ring_for_room(&inbound.doorbell);
+        Some(taken)
+    }
+
+    /// The peer's memory, for a direct copy; `None` where that is denied or switched off.
+    pub fn remote_memory(&mut self, peer: Peer) -> Option<RemoteMemory> {
+        let open = || self.segment.direct.then(|| self.segment.pages[peer as usize].remote_memory())?;
+        *self.links[peer as usize].remote.get_or_insert_with(open)
+    }
+}

@@ -1,0 +1,74 @@
+//! Where everything lies in a clique's shared memory.
+//!
+//! Like things lie together, so that a rank that talks to everyone touches few pages and page tables.
+
+use rankwire_settings::Settings;
+use rankwire_sys::memory::{PAGE_ALIGNMENT, Shareable};
+use rankwire_sys::sync::{AtomicU32, Padded};
+
+use super::board::{BOARD_BYTES, BOARDS};
+use super::queue::{Cell, Queue};
+use super::ring::Ring;
+use crate::LANES;
+
+/// The cells that a rank owns in each lane.
+pub const CELLS: usize = 512;
+const LARGEST_FRAME: usize = 32 << 10;
+
+/// How others reach one rank in one lane.
+#[repr(C)]
+pub struct Mailbox {
+    pub inbox: Queue,
+    /// The rank's own cells, on their way back.
+    pub returned: Queue,
+    pub rings_taken: Padded<AtomicU32>,
+}
+
+// SAFETY: made of shareable parts.
+unsafe impl Shareable for Mailbox {}
+
+/// The regions are offsets; each is an array by lane and then by rank, except `boards`.
+pub struct Layout {
+    pub ranks: usize,
+    /// The longest payload of a frame, and the size of a block.
+    pub largest_frame: usize,
+    pub blocks_per_rank: usize,
+    pub rings_per_rank: usize,
+    pub ring_bytes: usize,
+    pub mailboxes: usize,
+    pub cells: usize,
+    pub blocks: usize,
+    pub rings: usize,
+    pub ring_data: usize,
+    pub boards: usize,
+    pub len: usize,
+}
+
+impl Layout {
+    pub fn new(ranks: usize, settings: &Settings) -> Layout {
+        let ring_bytes = settings.shm_ring_size.next_power_of_two();
+        let largest_frame = 1 << LARGEST_FRAME.min(ring_bytes / 4).min(settings.shm_queue_size / 4).ilog2();
+        let blocks_per_rank = (settings.shm_queue_size / largest_frame).min(CELLS);
+        let rings_per_rank = settings.shm_rings.min(ranks);
+        let mut len = 0;
+        let mut region = |per_rank: usize| {
+            let start = len;
+            len += (ranks * per_rank).next_multiple_of(PAGE_ALIGNMENT);
+            start
+        };
+        Layout {
+            ranks,
+            largest_frame,
+            blocks_per_rank,
+            rings_per_rank,
+            ring_bytes,
+            mailboxes: region(LANES * size_of::<Mailbox>()),
+            cells: region(LANES * CELLS * size_of::<Cell>()),
+            blocks: region(LANES * blocks_per_rank * largest_frame),
+            rings: region(LANES * rings_per_rank * size_of::<Ring>()),
+            ring_data: region(LANES * rings_per_rank * ring_bytes),
+            boards: region(BOARDS * BOARD_BYTES),
+            len,
+        }
+    }
+}

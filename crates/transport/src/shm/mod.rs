@@ -1,0 +1,24 @@
+//! Shared memory between the ranks of a clique.
+//!
+//! A pair starts on the receiver's queue. Once it is busy, the sender takes one of the receiver's
+//! rings and says so in its last cell, which keeps frames in order across both.
+
+#[cfg(not(loom))]
+mod board;
+#[cfg(not(loom))]
+mod cells;
+#[cfg(not(loom))]
+mod endpoint;
+#[cfg(not(loom))]
+mod layout;
+mod queue;
+mod ring;
+#[cfg(not(loom))]
+mod segment;
+
+#[cfg(not(loom))]
+pub use {
+    board::{Board, Round, SavedBoards},
+    endpoint::Endpoint,
+    segment::Segment,
+};

@@ -1,0 +1,265 @@
+//! A fastbox: a ring with one writer and one reader.
+//!
+//! Each frame takes one slot, a cache line that holds its header and, if it fits, its payload.
+//! Longer payloads go to a second ring of plain bytes. The reader polls the next slot's stamp, and
+//! the writer looks at the reader's position only when it runs short of room.
+
+use rankwire_sys::memory::{Shareable, View};
+use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering, Padded, UnsafeCell};
+
+use crate::Header;
+
+pub const SLOTS: usize = if cfg!(loom) { 2 } else { 256 };
+const INLINE: usize = 32;
+pub const LINE: usize = 64;
+
+#[derive(Default)]
+#[repr(C)]
+struct Body {
+    len: u32,
+    header: [u32; 6],
+    /// The payload, or its position in the data ring.
+    inline: [u8; INLINE],
+}
+
+#[derive(Default)]
+#[repr(C, align(64))]
+struct Slot {
+    /// The number of the frame that is in the slot, counting from 1.
+    stamp: AtomicU32,
+    body: UnsafeCell<Body>,
+}
+
+#[repr(C)]
+pub struct Ring {
+    /// The frames that the reader has finished with (low half) and the data bytes (high half).
+    released: Padded<AtomicU64>,
+    slots: [Slot; SLOTS],
+}
+
+/// One line of the data ring.
+#[repr(C, align(64))]
+pub struct Line(std::cell::UnsafeCell<[u8; LINE]>);
+
+// SAFETY: `stamp` and `released` pass each slot between the writer and the reader.
+unsafe impl Sync for Ring {}
+// SAFETY: integers in atomics and cells.
+unsafe impl Shareable for Ring {}
+// SAFETY: a line belongs to whoever holds the slot or cell that points at it.
+unsafe impl Sync for Line {}
+// SAFETY: bytes in a cell.
+unsafe impl Shareable for Line {}
+
+/// The address of `len` bytes at `offset`, which may have come from a peer.
+#[inline(always)]
+pub fn bytes_in(lines: &[Line], offset: usize, len: usize) -> *mut u8 {
+    assert!(offset + len <= size_of_val(lines), "shared memory is corrupt");
+    lines.as_ptr().cast::<u8>().cast_mut().wrapping_add(offset)
+}
+
+/// A count of frames and of data bytes. Both wrap.
+#[derive(Clone, Copy, Default)]
+struct Position {
+    frames: u32,
+    bytes: u32,
+}
+
+pub struct Writer {
+    ring: View<Ring>,
+    data: View<[Line]>,
+    written: Position,
+    /// The reader's position when we last looked.
+    released: Position,
+}
+
+impl Writer {
+    /// The size of `data` must be a power of two, and at least twice the longest payload.
+    pub fn new(ring: View<Ring>, data: View<[Line]>) -> Writer {
+        Writer { ring, data, written: Position::default(), released: Position::default() }
+    }
+
+    /// Publishes a frame whose payload `fill` writes, unless the ring is full.
+    #[inline(always)]
+    pub fn push(&mut self, header: Header, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
+        let mut next = Position { frames: self.written.frames.wrapping_add(1), bytes: self.written.bytes };
+        let capacity = size_of_val(&*self.data) as u32;
+        let mut start = 0;
+        if len > INLINE {
+            let (room, offset) = (len.next_multiple_of(LINE) as u32, next.bytes & (capacity - 1));
+            // A payload never wraps around the end.
+            start = next.bytes.wrapping_add(if offset + room > capacity { capacity - offset } else { 0 });
+            next.bytes = start.wrapping_add(room);
+        }
+        let fits = |released: Position| {
+            next.frames.wrapping_sub(released.frames) <= SLOTS as u32
+                && (len <= INLINE || next.bytes.wrapping_sub(released.bytes) <= capacity)
+        };
+        if !fits(self.released) {
+            // Acquires the reader's release in `Reader::advance`.
+            let released = self.ring.released.load(Ordering::Acquire);
+            self.released = Position { frames: released as u32, bytes: (released >> 32) as u32 };
+            if !fits(self.released) {
+                return false;
+            }
+        }
+        let slot = &self.ring.slots[self.written.frames as usize % SLOTS];
+        slot.body.with_mut(
+            #[inline(always)]
+            |body| {
+                // SAFETY: the reader has released this slot, and does not read it before the new stamp.
+                let body = unsafe { &mut *body };
+                if len <= INLINE {
+                    fill(&mut body.inline[..len]);
+                } else {
+                    let payload = bytes_in(&self.data, (start & (capacity - 1)) as usize, len);
+                    // SAFETY: the reader has released these bytes too.
+                    fill(unsafe { std::slice::from_raw_parts_mut(payload, len) });
+                    body.inline[..4].copy_from_slice(&start.to_ne_bytes());
+                }
+                body.len = len as u32;
+                // SAFETY: integers of the same size.
+                body.header = unsafe { std::mem::transmute::<Header, [u32; 6]>(header) };
+            },
+        );
+        // Releases the frame to the acquire in `Reader::is_ready`.
+        slot.stamp.store(next.frames, Ordering::Release);
+        self.written = next;
+        true
+    }
+}
+
+pub struct Reader {
+    ring: View<Ring>,
+    data: View<[Line]>,
+    read: Position,
+}
+
+impl Reader {
+    pub fn new(ring: View<Ring>, data: View<[Line]>) -> Reader {
+        Reader { ring, data, read: Position::default() }
+    }
+
+    #[inline(always)]
+    pub fn is_ready(&self) -> bool {
+        let slot = &self.ring.slots[self.read.frames as usize % SLOTS];
+        slot.stamp.load(Ordering::Acquire) == self.read.frames.wrapping_add(1)
+    }
+
+    /// Shows the next frame to `take`, and consumes it unless `take` returns `None`.
+    #[inline(always)]
+    pub fn pop<R>(&mut self, take: impl FnOnce(Header, &[u8]) -> Option<R>) -> Option<R> {
+        if !self.is_ready() {
+            return None;
+        }
+        let mut bytes = self.read.bytes;
+        let taken = self.ring.slots[self.read.frames as usize % SLOTS].body.with(
+            #[inline(always)]
+            |body| {
+                // SAFETY: the writer leaves a stamped slot alone until we release it.
+                let body = unsafe { &*body };
+                let len = body.len as usize;
+                let payload = if len <= INLINE {
+                    &body.inline[..len]
+                } else {
+                    let start = u32::from_ne_bytes(std::array::from_fn(|byte| body.inline[byte]));
+                    bytes = start.wrapping_add(len.next_multiple_of(LINE) as u32);
+                    let offset = start as usize & (size_of_val(&*self.data) - 1);
+                    // SAFETY: the same holds for the bytes that the slot points at.
+                    unsafe { std::slice::from_raw_parts(bytes_in(&self.data, offset, len), len) }
+                };
+                // SAFETY: integers of the same size.
+                take(unsafe { std::mem::transmute::<[u32; 6], Header>(body.header) }, payload)
+            },
+        )?;
+        self.advance(bytes);
+        Some(taken)
+    }
+
+    #[inline(always)]
+    fn advance(&mut self, bytes: u32) {
+        self.read = Position { frames: self.read.frames.wrapping_add(1), bytes };
+        self.ring.released.store(u64::from(self.read.frames) | u64::from(bytes) << 32, Ordering::Release);
+    }
+}
+
+#[cfg(test)]
+fn pair(lines: usize) -> (Writer, Reader) {
+    let ring = Ring { released: Padded::default(), slots: std::array::from_fn(|_| Slot::default()) };
+    let ring = View::from(Box::new(ring));
+    let data = View::from((0..lines).map(|_| Line([0; LINE].into())).collect::<Box<[Line]>>());
+    (Writer::new(ring.clone(), data.clone()), Reader::new(ring, data))
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn frames_of_every_length_survive_the_wrap_of_both_counters() {
+        let (mut writer, mut reader) = pair(8);
+        let late = Position { frames: u32::MAX - 300, bytes: u32::MAX - 1023 };
+        (writer.written, writer.released, reader.read) = (late, late, late);
+        reader.ring.released.store(u64::from(late.frames) | u64::from(late.bytes) << 32, Ordering::Relaxed);
+        // Slots that a ring has used hold the stamps of the previous lap.
+        reader.ring.slots.iter().for_each(|slot| slot.stamp.store(late.frames, Ordering::Relaxed));
+        let (mut sent, mut received) = (0u64, 0u64);
+        while received < 5000 {
+            while writer.push([sent; 3], sent as usize % 257, |payload| payload.fill(sent as u8)) {
+                sent += 1;
+            }
+            let frame = reader.pop(|header, payload| Some((header, payload.to_vec())));
+            assert_eq!(frame, Some(([received; 3], vec![received as u8; received as usize % 257])));
+            received += 1;
+        }
+    }
+}
+
+#[cfg(all(test, loom))]
+mod loom_tests {
+    use loom::sync::Arc;
+    use rankwire_sys::barrier::Barrier;
+    use rankwire_sys::doorbell::{Doorbell, Ringer};
+
+    use super::*;
+
+    const LENGTHS: [usize; 4] = [8, 100, 64, 0];
+
+    fn sleep_until(doorbell: &Doorbell, wants_room: bool, mut done: impl FnMut() -> bool) {
+        while !done() {
+            let armed = doorbell.arm(wants_room);
+            if done() {
+                return;
+            }
+            doorbell.sleep(armed);
+        }
+    }
+
+    /// Both sides sleep, on an empty and on a full ring. Loom reports races on slots and lost wake-ups.
+    #[test]
+    fn frames_arrive_whole_and_in_order_over_two_laps() {
+        let mut checker = loom::model::Builder::new();
+        checker.preemption_bound = Some(3);
+        checker.check(|| {
+            let (mut writer, mut reader) = pair(4);
+            let ringer = Ringer::new(Barrier::register());
+            let bells = Arc::new([Doorbell::default(), Doorbell::default()]);
+            let theirs = bells.clone();
+            let thread = loom::thread::spawn(move || {
+                for (number, len) in LENGTHS.into_iter().enumerate() {
+                    let push = || writer.push([number as u64; 3], len, |payload| payload.fill(number as u8));
+                    sleep_until(&theirs[0], true, push);
+                    ringer.ring(&theirs[1]);
+                }
+            });
+            for (number, len) in LENGTHS.into_iter().enumerate() {
+                let check = |header: Header, payload: &[u8]| {
+                    assert_eq!((header, payload), ([number as u64; 3], &vec![number as u8; len][..]));
+                    Some(())
+                };
+                sleep_until(&bells[1], false, || reader.pop(check).is_some());
+                ringer.ring_for_room(&bells[0]);
+            }
+            thread.join().unwrap();
+        });
+    }
+}

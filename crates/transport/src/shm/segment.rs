@@ -1,0 +1,108 @@
+//! A rank's attachment to its clique's shared memory.
+
+use std::io;
+use std::sync::Arc;
+
+use rankwire_settings::Settings;
+use rankwire_sys::barrier::Barrier;
+use rankwire_sys::control::{Control, Page};
+use rankwire_sys::doorbell::{Doorbell, Ringer};
+use rankwire_sys::memory::{Mapping, Shareable, View};
+use rankwire_sys::remote::{self, Identity};
+
+use super::board::SavedBoards;
+use super::layout::Layout;
+use super::ring::{LINE, Line, Ring};
+use crate::Peer;
+
+pub struct Segment {
+    control_memory: Arc<Mapping>,
+    pub(super) pages: View<[Page]>,
+    pub(super) memory: Arc<Mapping>,
+    pub(super) layout: Layout,
+    pub(super) me: Peer,
+    pub(super) ringer: Ringer,
+    pub(super) direct: bool,
+    crowded: bool,
+}
+
+impl Segment {
+    /// Waits for no other rank: peers may write to us before we are here.
+    pub fn attach(control: Control, me: Peer, settings: &Settings) -> io::Result<Arc<Segment>> {
+        let layout = Layout::new(control.pages().len(), settings);
+        let segment = Segment {
+            control_memory: control.mapping().clone(),
+            pages: control.pages().clone(),
+            memory: Mapping::new(control.fd(), control.extend(layout.len)?, layout.len)?,
+            layout,
+            me,
+            ringer: Ringer::new(Barrier::register()),
+            direct: settings.shm_direct,
+            crowded: control.is_crowded(),
+        };
+        segment.announce(&control);
+        Ok(Arc::new(segment))
+    }
+
+    fn announce(&self, control: &Control) {
+        let page = &self.pages[self.me as usize];
+        // Crowded ranks sleep all the time, and then a fence in each send is the smaller cost.
+        if let Some(barrier) = Barrier::register().filter(|_| !self.crowded) {
+            page.doorbell.pay_for_fences(barrier);
+        }
+        if self.direct && control.agent() != std::process::id() {
+            remote::allow_readers_below(control.agent());
+        }
+        page.announce(Identity::own());
+    }
+
+    /// Lets go of the shared file. Frames that were not drained are lost.
+    pub fn close(&self) -> io::Result<SavedBoards> {
+        let boards = SavedBoards::of(self);
+        self.memory.close()?;
+        self.control_memory.close()?;
+        Ok(boards)
+    }
+
+    /// Moves to a fresh file for as many ranks. Endpoints must be opened anew.
+    pub fn reopen(&self, control: Control, boards: SavedBoards) -> io::Result<()> {
+        assert_eq!(control.pages().len(), self.ranks());
+        control.extend(self.layout.len)?;
+        self.control_memory.reopen(control.fd())?;
+        self.memory.reopen(control.fd())?;
+        boards.restore(self);
+        self.announce(&control);
+        Ok(())
+    }
+
+    pub fn ranks(&self) -> usize {
+        self.layout.ranks
+    }
+
+    /// Whether there are more ranks than cores to run them.
+    pub fn is_crowded(&self) -> bool {
+        self.crowded
+    }
+
+    pub fn own_page(&self) -> View<Page> {
+        self.pages.map(|pages| &pages[self.me as usize])
+    }
+
+    pub(super) fn doorbell(&self, peer: Peer) -> View<Doorbell> {
+        self.pages.map(|pages| &*pages[peer as usize].doorbell)
+    }
+
+    /// One lane's part of a region that has `per_rank` items for each rank.
+    pub(super) fn in_lane<T: Shareable>(&self, region: usize, lane: usize, per_rank: usize) -> View<[T]> {
+        let count = self.layout.ranks * per_rank;
+        self.memory.slice(region + lane * count * size_of::<T>(), count)
+    }
+
+    pub(super) fn ring(&self, lane: usize, receiver: Peer, number: usize) -> (View<Ring>, View<[Line]>) {
+        let Layout { ranks, rings_per_rank, ring_bytes, rings, ring_data, .. } = self.layout;
+        assert!(number < rings_per_rank, "shared memory is corrupt");
+        let index = (lane * ranks + receiver as usize) * rings_per_rank + number;
+        let data = self.memory.slice(ring_data + index * ring_bytes, ring_bytes / LINE);
+        (self.memory.view(rings + index * size_of::<Ring>()), data)
+    }
+}
