@@ -70,6 +70,10 @@ enum Stage {
     },
     /// Data is on its way.
     Moving,
+    /// A receive that has stored the first chunks of a stream.
+    Filling {
+        arrived: usize,
+    },
     Done,
 }
 

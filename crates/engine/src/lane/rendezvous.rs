@@ -39,9 +39,10 @@ impl Books {
         self.stalled_since = None;
         // After a rescue, the chunks that were on their way are of no use.
         if self.is_unfinished(receive) {
-            let op = &self.ops[receive];
+            let (op, arrived) = (&mut self.ops[receive], offset + chunk.len());
             op.buffer.unpack(offset, chunk);
-            if offset + chunk.len() == op.outcome.received {
+            op.stage = Stage::Filling { arrived };
+            if arrived == op.outcome.received {
                 self.finish(receive);
             }
         }
@@ -97,14 +98,17 @@ impl State {
         }
     }
 
+    /// Reads the part of the message that has not arrived.
     fn read_directly(&mut self, pull: &Pull) -> bool {
         let op = &self.books.ops[pull.receive];
         let (Some(memory), Some(start)) = (self.endpoint.remote_memory(pull.peer), op.buffer.contiguous())
         else {
             return false;
         };
+        let arrived = if let Stage::Filling { arrived } = op.stage { arrived } else { 0 };
+        let rest = op.outcome.received.saturating_sub(arrived);
         // SAFETY: a contiguous buffer is valid for its length, which `received` does not exceed.
-        unsafe { memory.read(pull.address, start, op.outcome.received) }
+        unsafe { memory.read(pull.address + arrived as u64, start.wrapping_add(arrived), rest) }
     }
 
     fn finish_pull(&mut self, pull: &Pull) {
@@ -130,7 +134,7 @@ impl State {
         let pull = books.pulls.pop_front().expect("it is not empty");
         if self.read_directly(&pull) {
             // The sender may have woken, streamed the rest and changed its buffer under our read.
-            // But then the whole stream is in the channel, and handling it puts the right bytes back.
+            // But then all that we read is in the channel, and handling it puts the right bytes back.
             fence(Ordering::Acquire);
             self.drain();
             if self.books.is_unfinished(pull.receive) {

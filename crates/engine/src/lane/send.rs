@@ -80,7 +80,7 @@ impl State {
                 self.books.finish_cancelled(id);
             }
             Stage::Offered { peer, label } => self.send_control(peer, Frame::Retract { label }, [id.0, 0, 0]),
-            Stage::Moving | Stage::Done => {}
+            Stage::Moving | Stage::Filling { .. } | Stage::Done => {}
         }
         self.settle();
     }
