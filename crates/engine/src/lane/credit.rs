@@ -25,12 +25,15 @@ impl Limits {
         let mut eager = settings.shm_eager_limit.unwrap_or(settings.eager_limit).min(LONGEST_EAGER);
         let threshold = settings.shm_direct_threshold.filter(|_| settings.shm_direct);
         eager = eager.min(threshold.unwrap_or(usize::MAX));
-        let window = settings.memory_cap / LANES / peers;
+        let share = settings.memory_cap / LANES / peers;
+        let least_cost = (share / settings.credits.max(1)).max(1);
+        // What the division leaves over would let in more messages than there are credits.
+        let window = share.min(least_cost * settings.credits);
         Limits {
             short: settings.shm_short_limit.unwrap_or(settings.short_limit).min(eager).min(largest_frame),
             eager,
             window,
-            least_cost: window.checked_div(settings.credits).map_or(usize::MAX, |cost| cost.max(1)),
+            least_cost,
             // One copy beats two unless a second core does the other one at the same time.
             direct_above: threshold.unwrap_or(if crowded { 0 } else { usize::MAX }),
         }
