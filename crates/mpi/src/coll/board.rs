@@ -12,7 +12,7 @@ use super::{Call, Items, Op, Reduction, Team};
 use crate::{Comm, Result, error};
 
 /// The calls that a communicator makes with messages first. A short-lived one never takes a board.
-const WARM_UP: u32 = 8;
+pub(super) const WARM_UP: u32 = 8;
 /// A signature on a board holds the length above the call.
 const LENGTH_SHIFT: u32 = 16;
 

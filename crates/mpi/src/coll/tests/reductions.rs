@@ -1,0 +1,134 @@
+//! Reductions. All are compared bit for bit with one tree, and so with each other.
+
+use super::*;
+use crate::coll::reduce::{reduce_by_halving, reduce_by_tree};
+
+pub type Case = (Arithmetic, usize, bool);
+
+#[test]
+fn the_test_data_shows_a_wrong_association() {
+    for (arithmetic, ranks) in ARITHMETIC.into_iter().flat_map(|each| (4..=9).map(move |ranks| (each, ranks)))
+    {
+        let add =
+            |sum: Vec<u64>, next: Vec<u64>| (0..37).map(|at| arithmetic.combine(sum[at], next[at])).collect();
+        let from_the_left = (0..ranks).map(|rank| words(rank, 37)).reduce(add).unwrap();
+        assert_ne!(from_the_left, arithmetic.expected(0..ranks, 37));
+    }
+}
+
+/// Runs a reduction of `count` items, and returns an output of `room` items, or the input if in place.
+fn reduce_with(
+    comm: &Comm,
+    (arithmetic, count, in_place): Case,
+    room: usize,
+    run: impl FnOnce(Reduction, Items),
+) -> Array {
+    let data = words(comm.rank(), count);
+    let (input, output) = (arithmetic.layout().array(&data), arithmetic.layout().blank(room));
+    run(arithmetic.of(&input), if in_place { input.items.slice(0..room) } else { output.items.clone() });
+    if in_place {
+        return input;
+    }
+    input.assert_is(&data);
+    output
+}
+
+pub fn check_reduce(comm: &Comm, root: usize, (arithmetic, count, in_place): Case, run: impl FnOnce(Reduce)) {
+    let is_root = comm.rank() == root;
+    let output = reduce_with(comm, (arithmetic, count, in_place && is_root), count, |reduction, output| {
+        run(Reduce { reduction, output: is_root.then_some(output), root: Root::Rank(root) })
+    });
+    if is_root {
+        output.assert_is(&arithmetic.expected(0..comm.size(), count));
+    }
+}
+
+#[test]
+fn reduces() {
+    on_1_to_9_ranks(|comm| {
+        for root in 0..comm.size() {
+            for case in cases(&ARITHMETIC, &COUNTS) {
+                check_reduce(comm, root, case, |Reduce { reduction, output, .. }| {
+                    drive(comm, async |team| reduce_by_tree(team, &reduction, root, output.as_ref()).await)
+                });
+                check_reduce(comm, root, case, |Reduce { reduction, output, .. }| {
+                    drive(comm, async |team| reduce_by_halving(team, &reduction, root, output.as_ref()).await)
+                });
+            }
+        }
+    });
+}
+
+pub fn check_allreduce(comm: &Comm, case @ (arithmetic, count, _): Case, run: impl FnOnce(Allreduce)) {
+    let output = reduce_with(comm, case, count, |reduction, output| run(Allreduce { reduction, output }));
+    output.assert_is(&arithmetic.expected(0..comm.size(), count));
+}
+
+#[test]
+fn allreduces() {
+    on_1_to_9_ranks(|comm| {
+        for case in cases(&ARITHMETIC, &COUNTS) {
+            check_allreduce(comm, case, |plan| drive(comm, async |team| plan.by_tree(team).await));
+            check_allreduce(comm, case, |plan| drive(comm, async |team| plan.by_halving(team).await));
+            if comm.size().is_power_of_two() {
+                check_allreduce(comm, case, |plan| drive(comm, async |team| plan.by_doubling(team).await));
+            }
+        }
+    });
+}
+
+/// Makes blocking calls until the communicator has asked for a board. Returns whether it got one.
+pub fn warm_up(comm: &Comm) -> bool {
+    (0..=board::WARM_UP).for_each(|_| comm.run(&Barrier).unwrap());
+    comm.board().is_some()
+}
+
+#[test]
+fn allreduces_on_a_board() {
+    on_1_to_9_ranks(|comm| {
+        assert_eq!(warm_up(comm), comm.size() > 1);
+        for case @ (arithmetic, count, _) in cases(&ARITHMETIC, &[0, 1, 2, 7, 8, 31, 32]) {
+            check_allreduce(comm, case, |plan| {
+                let suits = comm.size() > 1 && arithmetic == Arithmetic::Sum(Layout::Dense) && count < 32;
+                let on_board = plan.run_on_board(comm);
+                assert_eq!(on_board.is_some(), suits);
+                on_board.unwrap_or_else(|| comm.run(&plan)).unwrap();
+            });
+        }
+    });
+}
+
+#[test]
+fn scans() {
+    on_1_to_9_ranks(|comm| {
+        for case @ (arithmetic, count, in_place) in cases(&ARITHMETIC, &COUNTS) {
+            for is_inclusive in [false, true] {
+                let output = reduce_with(comm, case, count, |reduction, output| {
+                    comm.run(&Scan { reduction, output, is_inclusive }).unwrap()
+                });
+                output.assert_is(&match comm.rank() + usize::from(is_inclusive) {
+                    0 if in_place => words(0, count),
+                    0 => vec![BLANK; count],
+                    ranks => arithmetic.expected(0..ranks, count),
+                });
+            }
+        }
+    });
+}
+
+#[test]
+fn reduce_scatters() {
+    on_1_to_9_ranks(|comm| {
+        let divisions: [fn(usize) -> usize; 5] =
+            [|_| 0, |_| 1, |_| 5, |rank| rank * 3 % 5, |rank| if rank == 2 { 3 } else { 0 }];
+        for (arithmetic, division, in_place) in cases(&ARITHMETIC, &divisions) {
+            let starts = starts((0..comm.size()).map(division));
+            let (count, ours) = (starts[comm.size()], starts[comm.rank()]..starts[comm.rank() + 1]);
+            let output = reduce_with(comm, (arithmetic, count, in_place), ours.len(), |reduction, output| {
+                comm.run(&ReduceScatter { reduction, output, starts }).unwrap()
+            });
+            let rest = words(comm.rank(), if in_place { count } else { ours.len() }).split_off(ours.len());
+            output.assert_is(&[&arithmetic.expected(0..comm.size(), count)[ours], &rest].concat());
+        }
+    });
+}
