@@ -92,7 +92,7 @@ pub enum Blocks {
 }
 
 impl Blocks {
-    pub(super) fn get(&self, rank: usize) -> Buffer {
+    pub fn get(&self, rank: usize) -> Buffer {
         match self {
             Blocks::Even(items, each) => items.part(rank * each..(rank + 1) * each),
             Blocks::Uneven(buffers) => buffers[rank].clone(),
