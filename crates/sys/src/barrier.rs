@@ -29,7 +29,16 @@ impl Barrier {
 #[inline(always)]
 pub fn light() {
     #[cfg(loom)]
-    crate::sync::fence(crate::sync::Ordering::SeqCst);
+    if LIGHT_IS_A_FENCE.get() {
+        crate::sync::fence(crate::sync::Ordering::SeqCst);
+    }
     #[cfg(not(loom))]
     std::sync::atomic::compiler_fence(crate::sync::Ordering::SeqCst);
+}
+
+#[cfg(loom)]
+thread_local! {
+    /// Loom has no asymmetric fence. A model in which no heavy barrier reaches the light side
+    /// clears this, so that a fence which is missing there shows.
+    pub static LIGHT_IS_A_FENCE: std::cell::Cell<bool> = const { std::cell::Cell::new(true) };
 }

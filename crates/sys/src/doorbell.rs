@@ -13,8 +13,9 @@ const ARMED: u32 = 1;
 const PAYS_FOR_FENCES: u32 = 2;
 /// A sleeper has frames to send and no room for them. Only set along with `ARMED`.
 const WANTS_ROOM: u32 = 4;
-/// The bits from here up count rings, so that a late sleeper finds the word changed.
-const RING: u32 = 8;
+/// The bits from here up count how often a silent bell was armed. A thread that is late to sleep
+/// then finds the word changed by a ring, even if another thread has armed the bell again.
+const TURN: u32 = 8;
 
 /// All zeroes is a valid, silent doorbell.
 #[derive(Default)]
@@ -73,13 +74,17 @@ impl Ringer {
 impl Doorbell {
     /// Lets senders skip their fence. The owner calls this before it first arms.
     pub fn pay_for_fences(&self, _: Barrier) {
-        self.0.word.fetch_or(PAYS_FOR_FENCES, Ordering::SeqCst);
+        self.0.word.fetch_or(PAYS_FOR_FENCES, Ordering::Relaxed);
     }
 
     /// The caller must look for work after this and before [`Doorbell::sleep`].
     pub fn arm(&self, wants_room: bool) -> Armed {
         let flags = if wants_room { ARMED | WANTS_ROOM } else { ARMED };
-        let state = self.0.word.fetch_or(flags, Ordering::SeqCst) | flags;
+        let armed = |state: u32| state.wrapping_add(if state & ARMED == 0 { TURN } else { 0 }) | flags;
+        let (Ok(before) | Err(before)) =
+            self.0.word.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |state| Some(armed(state)));
+        let state = armed(before);
+        // Pairs with the fence or light barrier that comes before each look at the bell.
         match (state & PAYS_FOR_FENCES != 0).then(Barrier::register).flatten() {
             Some(barrier) => barrier.heavy(),
             None => fence(Ordering::SeqCst),
@@ -90,6 +95,17 @@ impl Doorbell {
     /// Returns at the first ring since `armed`, or earlier.
     pub fn sleep(&self, armed: Armed) {
         self.0.wait(armed.0);
+    }
+
+    /// The whole handshake, for a caller that does not spin. `done` is not asked again once it is true.
+    pub fn sleep_until(&self, wants_room: bool, mut done: impl FnMut() -> bool) {
+        while !done() {
+            let armed = self.arm(wants_room);
+            if done() {
+                return;
+            }
+            self.sleep(armed);
+        }
     }
 
     /// Rings with a fence of its own.
@@ -107,13 +123,72 @@ impl Doorbell {
         }
     }
 
+    /// Disarming and waking are one step. A sender that stopped between the two would leave the
+    /// owner asleep behind a bell that nobody else rings.
     #[cold]
     fn wake(&self) {
-        let rung =
-            |state: u32| (state & ARMED != 0).then(|| (state & !(ARMED | WANTS_ROOM)).wrapping_add(RING));
-        // If it is no longer armed, someone else has rung.
-        if self.0.word.fetch_update(Ordering::SeqCst, Ordering::Relaxed, rung).is_ok() {
-            self.0.wake_all();
+        self.0.clear_and_wake(ARMED | WANTS_ROOM);
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+    use crate::sync::AtomicU32;
+
+    fn flags(bell: &Doorbell) -> u32 {
+        bell.0.word.load(Ordering::Relaxed) % TURN
+    }
+
+    #[test]
+    fn a_ring_disarms_and_keeps_who_pays() {
+        let bell = Doorbell::default();
+        bell.0.word.store(PAYS_FOR_FENCES, Ordering::Relaxed);
+        bell.arm(true);
+        assert_eq!(flags(&bell), ARMED | WANTS_ROOM | PAYS_FOR_FENCES);
+        bell.ring();
+        assert_eq!(flags(&bell), PAYS_FOR_FENCES);
+    }
+
+    #[test]
+    fn room_wakes_only_a_sleeper_that_wants_it() {
+        let (bell, ringer) = (Doorbell::default(), Ringer::new(Barrier::register()));
+        for (wants_room, left) in [(false, ARMED), (true, 0)] {
+            bell.arm(wants_room);
+            ringer.ring_for_room(&bell);
+            assert_eq!(flags(&bell), left);
+        }
+    }
+
+    #[test]
+    fn arming_again_does_not_hide_a_ring_from_a_late_sleeper() {
+        for start in [0, TURN.wrapping_neg(), (2 * TURN).wrapping_neg()] {
+            let bell = Doorbell::default();
+            bell.0.word.store(start, Ordering::Relaxed);
+            let late = bell.arm(false);
+            assert_eq!(bell.arm(false).0, late.0, "two sleepers must not keep each other awake");
+            bell.ring();
+            assert_ne!(bell.arm(false).0, late.0);
+            bell.sleep(late);
+        }
+    }
+
+    #[test]
+    fn threads_that_never_spin_pass_a_token_round() {
+        const THREADS: u32 = 3;
+        const LAPS: u32 = 2000;
+        for barrier in [None, Barrier::register()] {
+            let (bell, token) = (&Doorbell::default(), &AtomicU32::new(0));
+            barrier.inspect(|&barrier| bell.pay_for_fences(barrier));
+            let run = move |me| {
+                for turn in (0..LAPS).map(|lap| lap * THREADS + me) {
+                    bell.sleep_until(false, || token.load(Ordering::Acquire) == turn);
+                    token.store(turn + 1, Ordering::Release);
+                    Ringer::new(barrier).ring(bell);
+                }
+            };
+            std::thread::scope(|scope| (0..THREADS).for_each(|me| _ = scope.spawn(move || run(me))));
+            assert_eq!(token.load(Ordering::Relaxed), THREADS * LAPS);
         }
     }
 }
@@ -126,55 +201,93 @@ mod loom_tests {
     use super::*;
     use crate::sync::AtomicU32;
 
-    /// A lost wake-up shows as a deadlock in the model.
-    fn model(senders: u32, sleepers: u32, owner_pays: bool, sender_has_barrier: bool) {
-        let mut checker = loom::model::Builder::new();
-        checker.preemption_bound = Some(3);
-        checker.check(move || {
-            let shared = Arc::new((Doorbell::default(), AtomicU32::new(0)));
-            if owner_pays {
-                shared.0.pay_for_fences(Barrier::register().unwrap());
-            }
-            let wait = move |shared: &(Doorbell, AtomicU32)| {
-                while shared.1.load(Ordering::Acquire) < senders {
-                    let armed = shared.0.arm(false);
-                    if shared.1.load(Ordering::Acquire) < senders {
-                        shared.0.sleep(armed);
-                    }
-                }
-            };
-            let mut threads = Vec::new();
-            for _ in 0..senders {
-                let shared = shared.clone();
-                threads.push(thread::spawn(move || {
-                    shared.1.fetch_add(1, Ordering::Release);
-                    Ringer::new(Barrier::register().filter(|_| sender_has_barrier)).ring(&shared.0);
-                }));
-            }
-            for _ in 1..sleepers {
-                let shared = shared.clone();
-                threads.push(thread::spawn(move || wait(&shared)));
-            }
-            wait(&shared);
-            threads.into_iter().for_each(|thread| thread.join().unwrap());
-            assert_eq!(shared.1.load(Ordering::Relaxed), senders);
-        });
+    #[derive(Clone, Copy)]
+    struct Model {
+        senders: usize,
+        sleepers: usize,
+        owner_pays: bool,
+        sender_has_barrier: bool,
+        wants_room: bool,
+        ring: fn(Ringer, &Doorbell),
     }
 
-    #[test]
-    fn no_wake_up_is_lost_whoever_has_a_barrier() {
-        for (owner, sender) in [(false, false), (false, true), (true, false), (true, true)] {
-            model(1, 1, owner, sender);
+    const PLAIN: Model = Model {
+        senders: 1,
+        sleepers: 1,
+        owner_pays: false,
+        sender_has_barrier: false,
+        wants_room: false,
+        ring: Ringer::ring,
+    };
+
+    impl Model {
+        /// A lost wake-up shows as a deadlock.
+        fn check(self) {
+            barrier::LIGHT_IS_A_FENCE.set(self.owner_pays && self.sender_has_barrier);
+            let mut checker = loom::model::Builder::new();
+            checker.preemption_bound = Some(3);
+            checker.check(move || self.run());
+        }
+
+        fn run(self) {
+            let bell = Arc::new(Doorbell::default());
+            let work = Arc::new(Vec::from_iter((0..self.senders).map(|_| AtomicU32::new(0))));
+            if self.owner_pays {
+                bell.pay_for_fences(Barrier::register().unwrap());
+            }
+            let send = |sender: usize| {
+                let (bell, work) = (bell.clone(), work.clone());
+                thread::spawn(move || {
+                    work[sender].store(1, Ordering::Relaxed);
+                    (self.ring)(Ringer::new(Barrier::register().filter(|_| self.sender_has_barrier)), &bell);
+                })
+            };
+            let sleeper = || {
+                let (bell, work) = (bell.clone(), work.clone());
+                move || {
+                    bell.sleep_until(self.wants_room, || {
+                        work.iter().all(|done| done.load(Ordering::Relaxed) == 1)
+                    })
+                }
+            };
+            let mut threads = Vec::from_iter((0..self.senders).map(send));
+            threads.extend((1..self.sleepers).map(|_| thread::spawn(sleeper())));
+            sleeper()();
+            threads.into_iter().for_each(|thread| thread.join().unwrap());
+        }
+
+        fn check_whoever_has_a_barrier(self) {
+            for (owner_pays, sender_has_barrier) in
+                [(false, false), (false, true), (true, false), (true, true)]
+            {
+                Model { owner_pays, sender_has_barrier, ..self }.check();
+            }
         }
     }
 
     #[test]
+    fn work_wakes_a_sleeper() {
+        PLAIN.check_whoever_has_a_barrier();
+    }
+
+    #[test]
+    fn room_wakes_a_sleeper() {
+        Model { wants_room: true, ring: Ringer::ring_for_room, ..PLAIN }.check_whoever_has_a_barrier();
+    }
+
+    #[test]
+    fn ringing_all_wakes_a_sleeper() {
+        Model { ring: |ringer, bell| ringer.ring_all([bell].into_iter()), ..PLAIN }
+            .check_whoever_has_a_barrier();
+    }
+
+    #[test]
     fn two_senders_wake_one_sleeper() {
-        model(2, 1, true, true);
+        Model { senders: 2, owner_pays: true, sender_has_barrier: true, ..PLAIN }.check();
     }
 
     #[test]
     fn one_sender_wakes_two_sleepers() {
-        model(1, 2, false, false);
+        Model { sleepers: 2, ..PLAIN }.check();
     }
 }

@@ -1,6 +1,9 @@
 //! A word that processes can sleep on.
 
-use crate::sync::AtomicU32;
+#[cfg(not(loom))]
+use rustix::thread::futex::{self, Flags, WakeOp, WakeOpCmp};
+
+use crate::sync::{AtomicU32, Ordering};
 
 #[derive(Default)]
 #[repr(C)]
@@ -15,14 +18,20 @@ impl Futex {
     /// Sleeps if the word still holds `expected`. It may return early.
     pub fn wait(&self, expected: u32) {
         // A changed word and a signal both only mean "look again".
-        let _ =
-            rustix::thread::futex::wait(&self.word, rustix::thread::futex::Flags::empty(), expected, None);
+        let _ = futex::wait(&self.word, Flags::empty(), expected, None);
     }
 
-    pub fn wake_all(&self) {
-        // It fails only for a bad address, which a reference is not.
-        let _ =
-            rustix::thread::futex::wake(&self.word, rustix::thread::futex::Flags::empty(), i32::MAX as u32);
+    /// Clears `bits`, which must be below 2^11, and wakes every sleeper. The kernel does both in one
+    /// call, so no signal can stop or kill the caller between them.
+    pub fn clear_and_wake(&self, bits: u32) {
+        let (word, all) = (&self.word, i32::MAX as u32);
+        if futex::wake_op(word, Flags::empty(), all, 0, word, WakeOp::AndN, WakeOpCmp::Eq, bits as u16, 0)
+            .is_err()
+        {
+            // An emulator may have only the plain operations.
+            word.fetch_and(!bits, Ordering::Relaxed);
+            let _ = futex::wake(word, Flags::empty(), all);
+        }
     }
 }
 
@@ -30,13 +39,14 @@ impl Futex {
 impl Futex {
     pub fn wait(&self, expected: u32) {
         let guard = self.kernel.0.lock().unwrap();
-        if self.word.load(crate::sync::Ordering::Relaxed) == expected {
+        if self.word.load(Ordering::Relaxed) == expected {
             drop(self.kernel.1.wait(guard));
         }
     }
 
-    pub fn wake_all(&self) {
-        drop(self.kernel.0.lock());
+    pub fn clear_and_wake(&self, bits: u32) {
+        let _guard = self.kernel.0.lock().unwrap();
+        self.word.fetch_and(!bits, Ordering::Relaxed);
         self.kernel.1.notify_all();
     }
 }
