@@ -8,10 +8,10 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use rustix::fs::{fstat, ftruncate};
+use rustix::fs::fstat;
 
 use crate::doorbell::Doorbell;
-use crate::memory::{Mapping, PAGE_ALIGNMENT, Shareable, View, anonymous_file};
+use crate::memory::{Mapping, PAGE_ALIGNMENT, Shareable, View, anonymous_file, grow};
 use crate::remote::{Identity, RemoteMemory};
 use crate::sync::{AtomicU32, AtomicU64, Ordering, Padded};
 
@@ -36,6 +36,7 @@ pub struct Page {
     pub doorbell: Padded<Doorbell>,
     identity: [AtomicU64; 3],
     flush_wanted: AtomicU32,
+    claimed: AtomicU32,
 }
 
 // SAFETY: atomic integers only.
@@ -61,6 +62,7 @@ impl Control {
         control.header.ranks.store(ranks as u32, Ordering::Relaxed);
         control.header.cores.store(cores as u32, Ordering::Relaxed);
         control.header.agent.store(std::process::id(), Ordering::Relaxed);
+        // Releases the header to the acquire in `open`.
         control.header.magic.store(MAGIC, Ordering::Release);
         Ok(control)
     }
@@ -133,17 +135,7 @@ impl Control {
     /// must ask for the same length.
     pub fn extend(&self, len: usize) -> io::Result<usize> {
         let start = control_len(self.pages.len());
-        let total = (start + len) as u64;
-        if (fstat(&self.file)?.st_size as u64) < total {
-            // Going past the limit would raise SIGXFSZ, which explains nothing.
-            if rustix::process::getrlimit(rustix::process::Resource::Fsize)
-                .current
-                .is_some_and(|most| most < total)
-            {
-                return Err(io::Error::other("the file size limit (ulimit -f) is too low"));
-            }
-            ftruncate(&self.file, total)?;
-        }
+        grow(self.fd(), start + len)?;
         Ok(start)
     }
 
@@ -162,11 +154,16 @@ impl Control {
 }
 
 impl Page {
+    /// True for the first caller only. Two users of one rank would write over each other's frames.
+    pub fn claim(&self) -> bool {
+        self.claimed.swap(1, Ordering::Relaxed) == 0
+    }
+
     /// Says which process this rank is.
     pub fn announce(&self, identity: Identity) {
         self.identity[1].store(identity.cookie_address, Ordering::Relaxed);
         self.identity[2].store(identity.cookie, Ordering::Relaxed);
-        // Releases the two stores above to `identity`.
+        // Releases the two stores above to the acquire in `identity`.
         self.identity[0].store(identity.pid.into(), Ordering::Release);
     }
 
@@ -190,7 +187,28 @@ impl Page {
     pub fn serve_agent(&self) {
         if self.flush_wanted.load(Ordering::Relaxed) != 0 {
             crate::host::flush_c_output();
+            // Releases the output to the acquire in `flush_ranks`.
             self.flush_wanted.store(0, Ordering::Release);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_control_file_for_as_many_ranks_opens() {
+        let control = Control::create(3, 2).unwrap();
+        let open = |ranks| Control::open(control.fd().try_clone_to_owned().unwrap(), ranks);
+        assert!(open(3).unwrap().is_crowded());
+        assert!(open(2).is_err() && open(1000).is_err());
+        assert!(Control::open(anonymous_file(control_len(3)).unwrap(), 3).is_err());
+    }
+
+    #[test]
+    fn the_first_terms_stand_even_if_they_are_zero() {
+        let control = Control::create(2, 2).unwrap();
+        assert_eq!([0, 6, 0].map(|terms| control.agree_on(terms)), [true, false, true]);
     }
 }

@@ -5,7 +5,9 @@ use std::mem::MaybeUninit;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
+use std::time::Duration;
 
+use rustix::io::Errno;
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
     SendFlags, recvmsg, sendmsg, sockopt::socket_peercred,
@@ -32,24 +34,43 @@ impl Giver {
 
     /// Returns once that many processes have been sent the descriptor.
     pub fn give(self, file: BorrowedFd, mut takers: usize) -> io::Result<()> {
-        let files = [file];
         while takers > 0 {
             let (stream, _) = self.listener.accept()?;
-            if is_same_user(&stream)? {
-                let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-                let mut extra = SendAncillaryBuffer::new(&mut space);
-                extra.push(SendAncillaryMessage::ScmRights(&files));
-                takers -=
-                    sendmsg(&stream, &[IoSlice::new(&[0])], &mut extra, SendFlags::NOSIGNAL).unwrap_or(0);
+            if is_same_user(&stream)? && send(&stream, file)? {
+                takers -= 1;
             }
         }
         Ok(())
     }
 }
 
+/// Returns false if the taker has gone.
+fn send(stream: &UnixStream, file: BorrowedFd) -> io::Result<bool> {
+    let files = [file];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut extra = SendAncillaryBuffer::new(&mut space);
+    extra.push(SendAncillaryMessage::ScmRights(&files));
+    loop {
+        match sendmsg(stream, &[IoSlice::new(&[0])], &mut extra, SendFlags::NOSIGNAL) {
+            Ok(_) => return Ok(true),
+            Err(Errno::PIPE | Errno::CONNRESET) => return Ok(false),
+            // Descriptors in flight count against `ulimit -n` until earlier takers get to run.
+            Err(Errno::TOOMANYREFS | Errno::INTR) => std::thread::sleep(Duration::from_millis(1)),
+            Err(other) => return Err(other.into()),
+        }
+    }
+}
+
 /// Fetches the descriptor from the [`Giver`] of that name.
 pub fn take(name: &str) -> io::Result<OwnedFd> {
-    let stream = UnixStream::connect_addr(&SocketAddr::from_abstract_name(name)?)?;
+    let address = SocketAddr::from_abstract_name(name)?;
+    // With many takers the backlog fills, and a profiler's signal may end the wait for a place.
+    let stream = loop {
+        match UnixStream::connect_addr(&address) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            result => break result?,
+        }
+    };
     if !is_same_user(&stream)? {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
@@ -63,4 +84,25 @@ pub fn take(name: &str) -> io::Result<OwnedFd> {
         _ => None,
     });
     file.ok_or_else(|| io::ErrorKind::UnexpectedEof.into())
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use std::os::fd::AsFd;
+
+    use super::*;
+
+    #[test]
+    fn every_taker_gets_the_file_though_one_has_hung_up() {
+        let (giver, file) = (Giver::listen().unwrap(), crate::memory::anonymous_file(123).unwrap());
+        let name = giver.name().to_owned();
+        let gone = UnixStream::connect_addr(&SocketAddr::from_abstract_name(&name).unwrap()).unwrap();
+        gone.shutdown(std::net::Shutdown::Both).unwrap();
+        std::thread::scope(|scope| {
+            scope.spawn(|| giver.give(file.as_fd(), 3).unwrap());
+            for _ in 0..3 {
+                assert_eq!(rustix::fs::fstat(take(&name).unwrap()).unwrap().st_size, 123);
+            }
+        });
+    }
 }

@@ -2,12 +2,13 @@
 
 use std::io;
 use std::ops::Deref;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
+use rustix::fs::{MemfdFlags, fstat, ftruncate, memfd_create};
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, mmap_anonymous, munmap};
+use rustix::process::{Resource, getrlimit};
 
 use crate::sync::{AtomicU32, AtomicU64, Padded};
 
@@ -30,8 +31,21 @@ unsafe impl<T: Shareable> Shareable for Padded<T> {}
 /// A file of zeroes that has no name, takes memory only where it is touched, and closes on exec.
 pub fn anonymous_file(len: usize) -> io::Result<OwnedFd> {
     let file = memfd_create("rankwire", MemfdFlags::CLOEXEC)?;
-    ftruncate(&file, len as u64)?;
+    grow(file.as_fd(), len)?;
     Ok(file)
+}
+
+/// Makes a file at least that long.
+pub(crate) fn grow(file: BorrowedFd, len: usize) -> io::Result<()> {
+    let len = len as u64;
+    if fstat(file)?.st_size as u64 >= len {
+        return Ok(());
+    }
+    // Going past the limit would raise SIGXFSZ, which explains nothing.
+    if getrlimit(Resource::Fsize).current.is_some_and(|most| most < len) {
+        return Err(io::Error::other("the file size limit (ulimit -f) is too low"));
+    }
+    Ok(ftruncate(file, len)?)
 }
 
 pub struct Mapping {
@@ -54,7 +68,7 @@ impl Mapping {
         let base = unsafe { mmap(std::ptr::null_mut(), len, ACCESS, SHARED, file, offset as u64)? };
         let mapping =
             Mapping { base: NonNull::new(base.cast()).ok_or(io::ErrorKind::OutOfMemory)?, offset, len };
-        mapping.keep_out_of_core_dumps();
+        mapping.keep_sparse();
         Ok(Arc::new(mapping))
     }
 
@@ -71,14 +85,16 @@ impl Mapping {
         let base = self.base.as_ptr().cast();
         // SAFETY: as in `close`.
         unsafe { mmap(base, self.len, ACCESS, SHARED | MapFlags::FIXED, file, self.offset as u64)? };
-        self.keep_out_of_core_dumps();
+        self.keep_sparse();
         Ok(())
     }
 
-    /// A core dump would fill in every hole. Failure costs only that.
-    fn keep_out_of_core_dumps(&self) {
-        // SAFETY: the range is ours, and this advice does not change its contents.
-        let _ = unsafe { madvise(self.base.as_ptr().cast(), self.len, Advice::LinuxDontDump) };
+    /// A core dump would fill in every hole, and huge pages most of them. Failure costs only that.
+    fn keep_sparse(&self) {
+        for advice in [Advice::LinuxDontDump, Advice::LinuxNoHugepage] {
+            // SAFETY: the range is ours, and this advice does not change its contents.
+            let _ = unsafe { madvise(self.base.as_ptr().cast(), self.len, advice) };
+        }
     }
 
     pub fn view<T: Shareable>(self: &Arc<Self>, offset: usize) -> View<T> {
@@ -152,5 +168,49 @@ impl<T: ?Sized> Deref for View<T> {
     fn deref(&self) -> &T {
         // SAFETY: `_owner` keeps the target alive and in place.
         unsafe { self.target.as_ref() }
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use std::panic::{AssertUnwindSafe, catch_unwind};
+
+    use super::*;
+    use crate::sync::Ordering;
+
+    #[test]
+    fn a_view_outside_the_mapping_or_out_of_line_is_refused() {
+        let mapping = Mapping::new(anonymous_file(4096).unwrap().as_fd(), 0, 4096).unwrap();
+        assert_eq!(mapping.slice::<AtomicU64>(8, 511).len(), 511);
+        for (offset, count) in [(8, 512), (4, 1), (usize::MAX - 7, 2), (0, 1 << 61)] {
+            assert!(catch_unwind(AssertUnwindSafe(|| mapping.slice::<AtomicU64>(offset, count))).is_err());
+        }
+    }
+
+    #[test]
+    fn a_view_outlives_closing_and_follows_reopening() {
+        let file = anonymous_file(2 * PAGE_ALIGNMENT).unwrap();
+        let mapping = Mapping::new(file.as_fd(), PAGE_ALIGNMENT, PAGE_ALIGNMENT).unwrap();
+        let word = mapping.view::<AtomicU32>(64);
+        word.store(7, Ordering::Relaxed);
+        mapping.close().unwrap();
+        assert_eq!(word.swap(9, Ordering::Relaxed), 0);
+        mapping.reopen(file.as_fd()).unwrap();
+        drop(mapping);
+        assert_eq!(word.load(Ordering::Relaxed), 7);
+    }
+
+    #[test]
+    fn a_file_size_limit_is_an_error_and_not_a_signal() {
+        // The limit binds a whole process, so the test runs itself again under it.
+        if getrlimit(Resource::Fsize).current.is_some_and(|most| most < 1 << 20) {
+            return assert!(anonymous_file(1 << 20).unwrap_err().to_string().contains("ulimit -f"));
+        }
+        let output = std::process::Command::new("sh")
+            .args(["-c", r#"ulimit -f 8 && exec "$0" a_file_size_limit"#])
+            .arg(std::env::current_exe().unwrap())
+            .output()
+            .unwrap();
+        assert!(String::from_utf8_lossy(&output.stdout).contains("ok. 1 passed"), "{output:?}");
     }
 }
