@@ -86,6 +86,7 @@ impl Board {
     /// Starts the next round. The previous one must be complete.
     #[inline]
     pub fn post(&self, signature: u32, words: &[u64]) -> Round<'_> {
+        assert!(words.len() <= Board::CAPACITY / 8, "the post is too long");
         let number = self.round.load(Ordering::Relaxed).wrapping_add(1);
         self.round.store(number, Ordering::Relaxed);
         let slots = &self.slots[number as usize % 2 * self.members.len()..][..self.members.len()];
@@ -101,6 +102,7 @@ impl Board {
 
 impl Drop for Board {
     fn drop(&mut self) {
+        // Releases our reads to the acquire in `reserve`.
         self.users.fetch_sub(1, Ordering::Release);
     }
 }
@@ -118,6 +120,7 @@ impl SavedBoards {
     }
 
     pub(super) fn of(segment: &Segment) -> SavedBoards {
+        // Acquires the releases in `Board::drop`, as `reserve` does.
         let in_use =
             |&number: &u32| Board::locate(segment, segment.me, number, 0).0.load(Ordering::Acquire) != 0;
         let copy =
@@ -146,6 +149,7 @@ impl Round<'_> {
     pub fn is_complete(&mut self) -> bool {
         while let Some(slot) = self.slots.get(self.seen) {
             if self.seen != self.board.me {
+                // Acquires the release in `Board::post`.
                 let stamp = slot.stamp.load(Ordering::Acquire);
                 if stamp as u32 != self.stamp as u32 {
                     return false;

@@ -3,7 +3,7 @@
 use rankwire_sys::memory::View;
 use rankwire_sys::sync::Ordering;
 
-use super::layout::{CELLS, Mailbox};
+use super::layout::{Layout, Mailbox, SPARE_CELLS};
 use super::queue::{Cell, INLINE};
 use super::ring::{LINE, Line, bytes_in};
 use super::segment::Segment;
@@ -16,11 +16,38 @@ struct Loan {
     block: Option<u16>,
 }
 
-/// What one peer has borrowed. A peer that computes for an hour may sit on a quarter of each kind.
-#[derive(Clone, Copy, Default)]
-struct Debt {
-    cells: u16,
-    blocks: u16,
+/// Lends out cells, or blocks, so that peers which have stopped reading cannot hold them all.
+struct Pool {
+    /// A stack, so that warm items are used again and the others are never touched.
+    free: Vec<u16>,
+    debts: Vec<u16>,
+    /// The most that one peer may hold.
+    share: usize,
+    /// The last so many go only to peers that hold none.
+    reserve: usize,
+}
+
+impl Pool {
+    fn new(items: usize, reserve: usize, share: usize, peers: usize) -> Pool {
+        Pool { free: (0..items as u16).rev().collect(), debts: vec![0; peers], share, reserve }
+    }
+
+    fn can_lend(&self, peer: Peer) -> bool {
+        match usize::from(self.debts[peer as usize]) {
+            0 => !self.free.is_empty(),
+            debt => debt < self.share && self.free.len() > self.reserve,
+        }
+    }
+
+    fn lend(&mut self, peer: Peer) -> u16 {
+        self.debts[peer as usize] += 1;
+        self.free.pop().expect("has_room was asked")
+    }
+
+    fn take_back(&mut self, peer: Peer, item: u16) {
+        self.debts[peer as usize] -= 1;
+        self.free.push(item);
+    }
 }
 
 pub struct Cells {
@@ -29,35 +56,35 @@ pub struct Cells {
     cells: View<[Cell]>,
     blocks: View<[Line]>,
     block_bytes: usize,
+    cells_per_rank: usize,
     blocks_per_rank: usize,
     rings_per_rank: usize,
-    /// Stacks, so that warm cells are used again and the others are never touched.
-    free_cells: Vec<u16>,
-    free_blocks: Vec<u16>,
+    own_cells: Pool,
+    own_blocks: Pool,
     loans: Vec<Loan>,
-    debts: Vec<Debt>,
     scratch: Vec<u32>,
 }
 
 impl Cells {
     pub fn new(segment: &Segment, lane: usize) -> Cells {
-        let layout = &segment.layout;
+        let layout @ &Layout { ranks, cells_per_rank, blocks_per_rank, .. } = &segment.layout;
         Cells {
             me: segment.me,
             mailboxes: segment.in_lane(layout.mailboxes, lane, 1),
-            cells: segment.in_lane(layout.cells, lane, CELLS),
-            blocks: segment.in_lane(
-                layout.blocks,
-                lane,
-                layout.blocks_per_rank * layout.largest_frame / LINE,
-            ),
+            cells: segment.in_lane(layout.cells, lane, cells_per_rank),
+            blocks: segment.in_lane(layout.blocks, lane, blocks_per_rank * layout.largest_frame / LINE),
             block_bytes: layout.largest_frame,
-            blocks_per_rank: layout.blocks_per_rank,
+            cells_per_rank,
+            blocks_per_rank,
             rings_per_rank: layout.rings_per_rank,
-            free_cells: (0..CELLS as u16).rev().collect(),
-            free_blocks: (0..layout.blocks_per_rank as u16).rev().collect(),
-            loans: vec![Loan { borrower: 0, block: None }; CELLS],
-            debts: vec![Debt::default(); layout.ranks],
+            own_cells: Pool::new(cells_per_rank, ranks, SPARE_CELLS / 4, ranks),
+            own_blocks: Pool::new(
+                blocks_per_rank,
+                ranks.min(blocks_per_rank / 2),
+                blocks_per_rank / 4,
+                ranks,
+            ),
+            loans: vec![Loan { borrower: 0, block: None }; cells_per_rank],
             scratch: Vec::new(),
         }
     }
@@ -65,9 +92,7 @@ impl Cells {
     /// Whether [`Cells::send`] can take a payload of that length now.
     pub fn has_room(&mut self, peer: Peer, len: usize) -> bool {
         self.reclaim();
-        let debt = self.debts[peer as usize];
-        let has_block = !self.free_blocks.is_empty() && usize::from(debt.blocks) < self.blocks_per_rank / 4;
-        !self.free_cells.is_empty() && usize::from(debt.cells) < CELLS / 4 && (len <= INLINE || has_block)
+        self.own_cells.can_lend(peer) && (len <= INLINE || self.own_blocks.can_lend(peer))
     }
 
     /// Takes one of the peer's rings for good, if it has any left.
@@ -85,13 +110,11 @@ impl Cells {
         ring: Option<usize>,
         fill: impl FnOnce(&mut [u8]),
     ) {
-        assert!(len <= self.block_bytes);
-        let own = self.free_cells.pop().expect("has_room was asked");
-        let block = (len > INLINE).then(|| self.free_blocks.pop().expect("has_room was asked"));
+        assert!(len <= self.block_bytes, "the frame is too long");
+        let own = self.own_cells.lend(peer);
+        let block = (len > INLINE).then(|| self.own_blocks.lend(peer));
         self.loans[usize::from(own)] = Loan { borrower: peer, block };
-        self.debts[peer as usize].cells += 1;
-        self.debts[peer as usize].blocks += u16::from(block.is_some());
-        let index = self.me as usize * CELLS + usize::from(own);
+        let index = self.me as usize * self.cells_per_rank + usize::from(own);
         self.cells[index].body.with_mut(|body| {
             // SAFETY: a free cell is in no queue, so nobody else looks at it.
             let body = unsafe { &mut *body };
@@ -122,7 +145,7 @@ impl Cells {
     ) {
         self.mailboxes[self.me as usize].inbox.take_all(&self.cells, &mut self.scratch);
         while let Some(index) = self.scratch.pop() {
-            let sender = index / CELLS as u32;
+            let sender = index / self.cells_per_rank as u32;
             let ring = self.cells[index as usize].body.with(|body| {
                 // SAFETY: the queue passed the cell to us, and its owner waits to get it back.
                 let body = unsafe { &*body };
@@ -145,12 +168,12 @@ impl Cells {
         }
         returned.take_all(&self.cells, &mut self.scratch);
         while let Some(index) = self.scratch.pop() {
-            let own = index as usize % CELLS;
+            let own = index as usize - self.me as usize * self.cells_per_rank;
             let Loan { borrower, block } = self.loans[own];
-            self.debts[borrower as usize].cells -= 1;
-            self.debts[borrower as usize].blocks -= u16::from(block.is_some());
-            self.free_cells.push(own as u16);
-            self.free_blocks.extend(block);
+            self.own_cells.take_back(borrower, own as u16);
+            if let Some(block) = block {
+                self.own_blocks.take_back(borrower, block);
+            }
         }
     }
 

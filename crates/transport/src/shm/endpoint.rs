@@ -54,6 +54,7 @@ pub struct Endpoint {
 impl Endpoint {
     /// Each lane of a segment may be opened once.
     pub fn open(segment: &Arc<Segment>, lane: usize) -> Endpoint {
+        segment.claim_lane(lane);
         Endpoint {
             links: (0..segment.ranks()).map(|_| Link::default()).collect(),
             inbound: Vec::new(),
@@ -77,6 +78,7 @@ impl Endpoint {
     }
 
     /// Sends a frame whose payload `fill` writes in place. Returns false if there is no room yet.
+    /// `len` must not exceed [`Endpoint::largest_frame`].
     #[inline(always)]
     pub fn try_send(&mut self, peer: Peer, header: Header, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
         let Some(outbound) = &mut self.links[peer as usize].outbound else {
@@ -173,7 +175,8 @@ impl Endpoint {
         Some(taken)
     }
 
-    /// The peer's memory, for a direct copy; `None` where that is denied or switched off.
+    /// The peer's memory, for a direct copy; `None` where that is denied or switched off. The answer
+    /// is kept, so ask only once a frame has shown that the peer is there.
     pub fn remote_memory(&mut self, peer: Peer) -> Option<RemoteMemory> {
         let open = || self.segment.direct.then(|| self.segment.pages[peer as usize].remote_memory())?;
         *self.links[peer as usize].remote.get_or_insert_with(open)

@@ -11,8 +11,8 @@ use super::queue::{Cell, Queue};
 use super::ring::Ring;
 use crate::LANES;
 
-/// The cells that a rank owns in each lane.
-pub const CELLS: usize = 512;
+/// The cells that a rank owns in each lane, besides one for each peer.
+pub const SPARE_CELLS: usize = 512;
 const LARGEST_FRAME: usize = 32 << 10;
 
 /// How others reach one rank in one lane.
@@ -32,6 +32,7 @@ pub struct Layout {
     pub ranks: usize,
     /// The longest payload of a frame, and the size of a block.
     pub largest_frame: usize,
+    pub cells_per_rank: usize,
     pub blocks_per_rank: usize,
     pub rings_per_rank: usize,
     pub ring_bytes: usize,
@@ -48,7 +49,8 @@ impl Layout {
     pub fn new(ranks: usize, settings: &Settings) -> Layout {
         let ring_bytes = settings.shm_ring_size.next_power_of_two();
         let largest_frame = 1 << LARGEST_FRAME.min(ring_bytes / 4).min(settings.shm_queue_size / 4).ilog2();
-        let blocks_per_rank = (settings.shm_queue_size / largest_frame).min(CELLS);
+        let blocks_per_rank = (settings.shm_queue_size / largest_frame).min(SPARE_CELLS);
+        let cells_per_rank = SPARE_CELLS + ranks;
         let rings_per_rank = settings.shm_rings.min(ranks);
         let mut len = 0;
         let mut region = |per_rank: usize| {
@@ -59,11 +61,12 @@ impl Layout {
         Layout {
             ranks,
             largest_frame,
+            cells_per_rank,
             blocks_per_rank,
             rings_per_rank,
             ring_bytes,
             mailboxes: region(LANES * size_of::<Mailbox>()),
-            cells: region(LANES * CELLS * size_of::<Cell>()),
+            cells: region(LANES * cells_per_rank * size_of::<Cell>()),
             blocks: region(LANES * blocks_per_rank * largest_frame),
             rings: region(LANES * rings_per_rank * size_of::<Ring>()),
             ring_data: region(LANES * rings_per_rank * ring_bytes),

@@ -30,6 +30,9 @@ struct Slot {
     body: UnsafeCell<Body>,
 }
 
+#[cfg(not(loom))]
+const _: () = assert!(size_of::<Slot>() == LINE);
+
 #[repr(C)]
 pub struct Ring {
     /// The frames that the reader has finished with (low half) and the data bytes (high half).
@@ -53,7 +56,7 @@ unsafe impl Shareable for Line {}
 /// The address of `len` bytes at `offset`, which may have come from a peer.
 #[inline(always)]
 pub fn bytes_in(lines: &[Line], offset: usize, len: usize) -> *mut u8 {
-    assert!(offset + len <= size_of_val(lines), "shared memory is corrupt");
+    assert!(offset.saturating_add(len) <= size_of_val(lines), "shared memory is corrupt");
     lines.as_ptr().cast::<u8>().cast_mut().wrapping_add(offset)
 }
 
@@ -85,6 +88,8 @@ impl Writer {
         let capacity = size_of_val(&*self.data) as u32;
         let mut start = 0;
         if len > INLINE {
+            // A longer one might never fit, and would overflow the sums below.
+            assert!(len <= capacity as usize / 2, "the frame is too long");
             let (room, offset) = (len.next_multiple_of(LINE) as u32, next.bytes & (capacity - 1));
             // A payload never wraps around the end.
             start = next.bytes.wrapping_add(if offset + room > capacity { capacity - offset } else { 0 });
@@ -142,6 +147,7 @@ impl Reader {
     #[inline(always)]
     pub fn is_ready(&self) -> bool {
         let slot = &self.ring.slots[self.read.frames as usize % SLOTS];
+        // Acquires the release in `Writer::push`.
         slot.stamp.load(Ordering::Acquire) == self.read.frames.wrapping_add(1)
     }
 
@@ -178,6 +184,7 @@ impl Reader {
     #[inline(always)]
     fn advance(&mut self, bytes: u32) {
         self.read = Position { frames: self.read.frames.wrapping_add(1), bytes };
+        // Releases the slot and its bytes to the acquire in `Writer::push`.
         self.ring.released.store(u64::from(self.read.frames) | u64::from(bytes) << 32, Ordering::Release);
     }
 }
@@ -212,6 +219,17 @@ mod tests {
             received += 1;
         }
     }
+
+    #[test]
+    fn the_longest_frame_fits_an_empty_ring_at_every_offset() {
+        for lines_used in 0..8 {
+            let (mut writer, mut reader) = pair(8);
+            for len in std::iter::repeat_n(LINE, lines_used).chain([4 * LINE]) {
+                assert!(writer.push([0; 3], len, |_| {}));
+                assert_eq!(reader.pop(|_, payload| Some(payload.len())), Some(len));
+            }
+        }
+    }
 }
 
 #[cfg(all(test, loom))]
@@ -222,41 +240,65 @@ mod loom_tests {
 
     use super::*;
 
-    const LENGTHS: [usize; 4] = [8, 100, 64, 0];
+    /// In four lines, the third frame skips the end, and each later one reuses a slot.
+    const LENGTHS: [usize; 5] = [128, 64, 128, 128, 8];
 
-    fn sleep_until(doorbell: &Doorbell, wants_room: bool, mut done: impl FnMut() -> bool) {
-        while !done() {
-            let armed = doorbell.arm(wants_room);
-            if done() {
-                return;
-            }
-            doorbell.sleep(armed);
-        }
+    fn push(writer: &mut Writer, number: usize) -> bool {
+        writer.push([number as u64; 3], LENGTHS[number], |payload| payload.fill(number as u8))
     }
 
-    /// Both sides sleep, on an empty and on a full ring. Loom reports races on slots and lost wake-ups.
-    #[test]
-    fn frames_arrive_whole_and_in_order_over_two_laps() {
+    fn pop(reader: &mut Reader, number: usize) -> bool {
+        let frame = reader.pop(|header, payload| Some((header, payload.to_vec())));
+        let wanted = ([number as u64; 3], vec![number as u8; LENGTHS[number]]);
+        frame.inspect(|frame| assert_eq!(*frame, wanted)).is_some()
+    }
+
+    fn check(model: fn()) {
         let mut checker = loom::model::Builder::new();
         checker.preemption_bound = Some(3);
-        checker.check(|| {
+        checker.check(model);
+    }
+
+    /// With no doorbell, whose fences could stand in for the ring's own orderings.
+    #[test]
+    fn frames_arrive_whole_and_in_order_over_two_laps() {
+        check(|| {
             let (mut writer, mut reader) = pair(4);
-            let ringer = Ringer::new(Barrier::register());
+            let thread = loom::thread::spawn(move || {
+                for number in 0..LENGTHS.len() {
+                    while !push(&mut writer, number) {
+                        loom::thread::yield_now();
+                    }
+                }
+            });
+            for number in 0..LENGTHS.len() {
+                while !pop(&mut reader, number) {
+                    loom::thread::yield_now();
+                }
+            }
+            thread.join().unwrap();
+        });
+    }
+
+    /// A lost wake-up shows as a deadlock.
+    #[test]
+    fn both_sides_wake_from_an_empty_and_a_full_ring() {
+        check(|| {
+            let (mut writer, mut reader) = pair(4);
+            let barrier = Barrier::register().unwrap();
+            let ringer = Ringer::new(Some(barrier));
+            rankwire_sys::barrier::LIGHT_IS_A_FENCE.set(true);
             let bells = Arc::new([Doorbell::default(), Doorbell::default()]);
+            bells.iter().for_each(|bell| bell.pay_for_fences(barrier));
             let theirs = bells.clone();
             let thread = loom::thread::spawn(move || {
-                for (number, len) in LENGTHS.into_iter().enumerate() {
-                    let push = || writer.push([number as u64; 3], len, |payload| payload.fill(number as u8));
-                    sleep_until(&theirs[0], true, push);
+                for number in 0..=SLOTS {
+                    theirs[0].sleep_until(true, || push(&mut writer, number));
                     ringer.ring(&theirs[1]);
                 }
             });
-            for (number, len) in LENGTHS.into_iter().enumerate() {
-                let check = |header: Header, payload: &[u8]| {
-                    assert_eq!((header, payload), ([number as u64; 3], &vec![number as u8; len][..]));
-                    Some(())
-                };
-                sleep_until(&bells[1], false, || reader.pop(check).is_some());
+            for number in 0..=SLOTS {
+                bells[1].sleep_until(false, || pop(&mut reader, number));
                 ringer.ring_for_room(&bells[0]);
             }
             thread.join().unwrap();

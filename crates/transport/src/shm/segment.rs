@@ -9,11 +9,15 @@ use rankwire_sys::control::{Control, Page};
 use rankwire_sys::doorbell::{Doorbell, Ringer};
 use rankwire_sys::memory::{Mapping, Shareable, View};
 use rankwire_sys::remote::{self, Identity};
+use rankwire_sys::sync::{AtomicU32, Ordering};
 
 use super::board::SavedBoards;
 use super::layout::Layout;
 use super::ring::{LINE, Line, Ring};
-use crate::Peer;
+use crate::{LANES, Peer};
+
+/// A rank numbers its cells in 16 bits, and a clique numbers all of them in 32.
+const MOST_RANKS: usize = 65_000;
 
 pub struct Segment {
     control_memory: Arc<Mapping>,
@@ -24,11 +28,25 @@ pub struct Segment {
     pub(super) ringer: Ringer,
     pub(super) direct: bool,
     crowded: bool,
+    /// A bit for each lane that has had an endpoint in this file.
+    opened: AtomicU32,
+}
+
+fn claim(control: &Control, me: Peer) -> io::Result<()> {
+    match control.pages().get(me as usize).map(Page::claim) {
+        Some(true) => Ok(()),
+        Some(false) => Err(io::Error::other(format!("rank {me} has joined the job already"))),
+        None => Err(io::Error::other(format!("the job has no rank {me}"))),
+    }
 }
 
 impl Segment {
     /// Waits for no other rank: peers may write to us before we are here.
     pub fn attach(control: Control, me: Peer, settings: &Settings) -> io::Result<Arc<Segment>> {
+        if control.pages().len() > MOST_RANKS {
+            return Err(io::Error::other(format!("at most {MOST_RANKS} ranks can share memory")));
+        }
+        claim(&control, me)?;
         let layout = Layout::new(control.pages().len(), settings);
         let segment = Segment {
             control_memory: control.mapping().clone(),
@@ -39,6 +57,7 @@ impl Segment {
             ringer: Ringer::new(Barrier::register()),
             direct: settings.shm_direct,
             crowded: control.is_crowded(),
+            opened: AtomicU32::new(0),
         };
         segment.announce(&control);
         Ok(Arc::new(segment))
@@ -56,7 +75,8 @@ impl Segment {
         page.announce(Identity::own());
     }
 
-    /// Lets go of the shared file. Frames that were not drained are lost.
+    /// Lets go of the shared file. Frames that were not drained are lost. No endpoint or board
+    /// may be in use from now until [`Segment::reopen`] returns.
     pub fn close(&self) -> io::Result<SavedBoards> {
         let boards = SavedBoards::of(self);
         self.memory.close()?;
@@ -64,13 +84,15 @@ impl Segment {
         Ok(boards)
     }
 
-    /// Moves to a fresh file for as many ranks. Endpoints must be opened anew.
+    /// Moves to a fresh file for as many ranks. Endpoints must be opened anew, and the old ones not used.
     pub fn reopen(&self, control: Control, boards: SavedBoards) -> io::Result<()> {
         assert_eq!(control.pages().len(), self.ranks());
         control.extend(self.layout.len)?;
+        claim(&control, self.me)?;
         self.control_memory.reopen(control.fd())?;
         self.memory.reopen(control.fd())?;
         boards.restore(self);
+        self.opened.store(0, Ordering::Relaxed);
         self.announce(&control);
         Ok(())
     }
@@ -86,6 +108,13 @@ impl Segment {
 
     pub fn own_page(&self) -> View<Page> {
         self.pages.map(|pages| &pages[self.me as usize])
+    }
+
+    /// Two endpoints in one lane would both write to its cells.
+    pub(super) fn claim_lane(&self, lane: usize) {
+        assert!(lane < LANES, "there is no lane {lane}");
+        let opened = self.opened.fetch_or(1 << lane, Ordering::Relaxed);
+        assert!(opened & 1 << lane == 0, "lane {lane} was opened twice");
     }
 
     pub(super) fn doorbell(&self, peer: Peer) -> View<Doorbell> {
