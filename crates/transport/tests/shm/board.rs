@@ -1,0 +1,83 @@
+use std::sync::Arc;
+
+use rankwire_settings::Settings;
+use rankwire_transport::Peer;
+use rankwire_transport::shm::{Board, Segment};
+
+use crate::{clique, move_clique, run};
+
+const WORDS: usize = Board::CAPACITY / 8;
+
+fn words(member: usize, round: u64) -> [u64; WORDS] {
+    std::array::from_fn(|word| round << 32 | (member * WORDS + word) as u64)
+}
+
+fn join_all(segments: &[Arc<Segment>]) -> Vec<Board> {
+    let number = Board::reserve(&segments[0], segments.len()).unwrap();
+    let join = |(me, segment)| Board::join(segment, number, (0..segments.len() as Peer).collect(), me);
+    segments.iter().enumerate().map(join).collect()
+}
+
+/// Nobody spins, so a lost wake-up hangs it.
+#[test]
+fn every_member_reads_every_post_of_every_round() {
+    for (members, cores, rounds) in [(2, 2, 2000), (5, 5, 300), (5, 1, 300), (256, 1, 3)] {
+        let segments = clique(members, cores, &Settings::default());
+        // The board's order is not the clique's.
+        let peers = Vec::from_iter((0..members as Peer).rev());
+        let number = Board::reserve(&segments[members - 1], members).unwrap();
+        run(&segments, |peer, segment| {
+            let me = members - 1 - peer as usize;
+            let (board, page) = (Board::join(segment, number, peers.clone(), me), segment.own_page());
+            for number in 0..rounds {
+                let mut round = board.post(7, &words(me, number));
+                page.doorbell.sleep_until(false, || round.is_complete());
+                round.wake_members();
+                assert_eq!(round.dissenter(), None);
+                (0..members).for_each(|member| assert_eq!(round.read(member), words(member, number)));
+            }
+        });
+    }
+}
+
+#[test]
+fn a_member_with_another_signature_is_named() {
+    let boards = join_all(&clique(3, 3, &Settings::default()));
+    let mut rounds = [0, 1, 2].map(|me| boards[me].post([5, u32::MAX, 5][me], &[]));
+    assert!(rounds.iter_mut().all(|round| round.is_complete()));
+    assert_eq!(
+        rounds.map(|round| round.dissenter()),
+        [Some((1, u32::MAX)), Some((2, 5)), Some((1, u32::MAX))]
+    );
+}
+
+#[test]
+fn a_board_is_handed_out_again_blank_once_its_last_member_has_left() {
+    let segments = clique(2, 2, &Settings::default());
+    let mut boards = join_all(&segments);
+    boards.iter().for_each(|board| _ = board.post(0, &[]));
+    assert_eq!(std::iter::from_fn(|| Board::reserve(&segments[0], 2)).count(), 15);
+    boards.pop();
+    assert_eq!(Board::reserve(&segments[0], 2), None);
+    boards.pop();
+    assert!(!join_all(&segments)[0].post(0, &[]).is_complete());
+}
+
+#[test]
+fn a_round_goes_on_in_a_fresh_file() {
+    let segments = clique(2, 2, &Settings::default());
+    let boards = join_all(&segments);
+    let mut early = boards[1].post(0, &[11]);
+    move_clique(&segments);
+    assert!(!early.is_complete());
+    let mut late = boards[0].post(0, &[10]);
+    assert!(early.is_complete() && late.is_complete());
+    assert_eq!((early.read(0), late.read(1)), ([10], [11]));
+    assert_eq!(Board::reserve(&segments[0], 2), Some(1));
+}
+
+#[test]
+#[should_panic(expected = "too long")]
+fn a_post_is_not_cut_short_in_silence() {
+    join_all(&clique(1, 1, &Settings::default()))[0].post(0, &[0; WORDS + 1]);
+}
