@@ -78,7 +78,7 @@ impl Comm {
         let board = (len <= Board::CAPACITY).then(|| self.board())??;
         Some(match len {
             ..=8 => self.reduce_posts::<1>(board, kernel, &reduction.input, output),
-            ..=56 => self.reduce_posts::<7>(board, kernel, &reduction.input, output),
+            9..=56 => self.reduce_posts::<7>(board, kernel, &reduction.input, output),
             _ => self.reduce_posts::<{ Board::CAPACITY / 8 }>(board, kernel, &reduction.input, output),
         })
     }
