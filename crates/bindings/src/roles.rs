@@ -1,6 +1,6 @@
 //! The roles that a parameter can have: its parameters in C, and the function that checks them.
 //!
-//! In a C type, `COUNT`, `DISP` and `OFFSET` stand for the types that differ in the large-count form.
+//! In a C type, `COUNT`, `DISP` and `EXTENT` stand for the types that differ in the large-count form.
 
 /// A kind of handle.
 pub struct Handle {
@@ -32,10 +32,11 @@ const SCALARS: &[(&str, &str)] = &[
     ("Int", "int"),
     ("Flag", "int"),
     ("Size", "int"),
+    ("Length", "int"),
     ("Count", "COUNT"),
     ("RawCount", "COUNT"),
     ("Displacement", "DISP"),
-    ("Offset", "OFFSET"),
+    ("Extent", "EXTENT"),
     ("Aint", "MPI_Aint"),
     ("BigCount", "MPI_Count"),
     ("Tag", "int"),
@@ -88,6 +89,10 @@ const OTHERS: &[(&str, &[&str])] = &[
     ("InOutStatus", &["MPI_Status *@"]),
     ("OutStatus", &["MPI_Status *@"]),
     ("OutStatuses", &["MPI_Status *@"]),
+    ("FortranStatus", &["const MPI_Fint *@"]),
+    ("OutFortranStatus", &["MPI_Fint *@"]),
+    ("F08Status", &["const MPI_F08_status *@"]),
+    ("OutF08Status", &["MPI_F08_status *@"]),
     ("Ranges", &["int @[][3]"]),
     ("UnusedArgc", &["int *@"]),
     ("UnusedArgv", &["char ***@"]),
@@ -111,7 +116,7 @@ const CALLBACKS: &[(&str, &str)] = &[
 const WIDTHS: &[(&str, &str, &str)] = &[
     ("COUNT", "int", "MPI_Count"),
     ("DISP", "int", "MPI_Aint"),
-    ("OFFSET", "MPI_Aint", "MPI_Count"),
+    ("EXTENT", "MPI_Aint", "MPI_Count"),
     ("USER_FUNCTION", "MPI_User_function", "MPI_User_function_c"),
 ];
 
@@ -154,7 +159,8 @@ fn lookup<T: Copy>(table: &[(&str, T)], role: &str) -> Option<T> {
 
 fn snake_case(role: &str) -> String {
     let letter = |c: char| c.is_ascii_uppercase().then_some('_').into_iter().chain([c.to_ascii_lowercase()]);
-    role.chars().flat_map(letter).skip(1).collect()
+    // Raw, for one of them is `type`.
+    "r#".chars().chain(role.chars().flat_map(letter).skip(1)).collect()
 }
 
 fn c_parameter(template: &str, name: &str, large: bool) -> CParameter {

@@ -1,1 +1,33 @@
-//! The C entry points.
+//! The C interface. It converts and checks, and leaves the work to `rankwire_mpi`.
+//!
+//! Each function is declared once, in [`api`], in safe Rust. The types of its parameters are
+//! [`roles`]. The generated [`entry_points`] make those from the C arguments, and that is the one
+//! place where the library takes the program's word for its pointers.
+
+mod abi;
+mod api;
+mod codes;
+mod collective_forms;
+mod objects;
+mod process;
+mod raise;
+mod roles;
+mod table;
+
+#[allow(non_snake_case, unused_unsafe, clippy::all, clippy::undocumented_unsafe_blocks)]
+mod entry_points {
+    use rankwire_mpi::Result;
+
+    use crate::abi::RawHandle;
+    use crate::raise::raise;
+    use crate::roles::Arg;
+    use crate::{api, collective_forms, roles};
+
+    /// Gives `?` a place to return to.
+    #[inline(always)]
+    fn attempt<T>(call: impl FnOnce() -> Result<T>) -> Result<T> {
+        call()
+    }
+
+    include!(concat!(env!("OUT_DIR"), "/entry_points.rs"));
+}

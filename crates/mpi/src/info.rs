@@ -27,6 +27,12 @@ impl Info {
         self.0.iter().map(|(key, value)| (key.as_os_str(), value.as_os_str()))
     }
 
+    /// The alignment that memory from MPI must have: at least a cache line's.
+    pub fn alignment(&self) -> usize {
+        let asked = self.get("mpi_minimum_memory_alignment").and_then(|value| value.to_str()?.parse().ok());
+        asked.filter(|bytes: &usize| bytes.is_power_of_two()).unwrap_or(0).max(64)
+    }
+
     /// Takes the other's values for the keys that are here already: the hints that an object knows.
     pub fn update_known(&mut self, other: &Info) {
         for (key, value) in &mut self.0 {

@@ -1,0 +1,187 @@
+//! Communicators.
+
+use std::sync::Arc;
+
+use rankwire_mpi::group::Likeness;
+use rankwire_mpi::request::Promise;
+use rankwire_mpi::request::Request::Task;
+use rankwire_mpi::{Class, Result, ensure, error};
+
+use crate::abi;
+use crate::objects::COMMS;
+use crate::objects::comm::{CommObject, extras};
+use crate::objects::extras::Extras;
+use crate::roles::{self, *};
+use crate::table::lock;
+
+#[inline(always)]
+pub fn MPI_Comm_rank(comm: Comm, rank: Out<Size>) -> Result {
+    rank.set(comm.rank())
+}
+
+#[inline(always)]
+pub fn MPI_Comm_size(comm: Comm, size: Out<Size>) -> Result {
+    size.set(comm.size())
+}
+
+pub fn MPI_Comm_group(comm: Comm, group: Out<Group>) -> Result {
+    group.create(comm.group().clone())
+}
+
+pub fn MPI_Comm_test_inter(comm: Comm, flag: Out<Flag>) -> Result {
+    flag.set(comm.is_inter())
+}
+
+pub fn MPI_Comm_remote_size(comm: InterComm, size: Out<Size>) -> Result {
+    size.set(comm.peers().len())
+}
+
+pub fn MPI_Comm_remote_group(comm: InterComm, group: Out<Group>) -> Result {
+    group.create(comm.peers().clone())
+}
+
+pub fn MPI_Comm_compare(comm1: Comm, comm2: Comm, result: Out<Int>) -> Result {
+    result.set(match comm1.compare(&comm2) {
+        _ if comm1.handle == comm2.handle => abi::MPI_IDENT,
+        Likeness::Identical => abi::MPI_CONGRUENT,
+        Likeness::Similar => abi::MPI_SIMILAR,
+        Likeness::Unequal => abi::MPI_UNEQUAL,
+    })
+}
+
+impl Out<Comm> {
+    pub(super) fn create(&self, core: Option<Arc<rankwire_mpi::Comm>>, extras: Extras) -> Result {
+        self.give(core.map_or(Ok(abi::MPI_COMM_NULL), |core| COMMS.insert(CommObject { core, extras }))?)
+    }
+
+    /// The new communicator inherits the error handler.
+    pub(super) fn derive(
+        &self,
+        core: Option<Arc<rankwire_mpi::Comm>>,
+        parent: Comm,
+        hints: &Hints,
+    ) -> Result {
+        self.create(core, extras(parent.extras.handler(), hints))
+    }
+}
+
+/// The extras of a duplicate, which has `handle`. If a callback fails, the copies so far are deleted.
+fn copy_extras(comm: Comm, hints: &Hints, handle: u32) -> Result<Extras> {
+    let extras = extras(comm.extras.handler(), hints);
+    comm.extras.attributes.copy_to(comm.handle, &extras.attributes).inspect_err(|_| {
+        // The first error is the one to report.
+        let _ = extras.attributes.clear(handle);
+        COMMS.free(handle);
+    })?;
+    Ok(extras)
+}
+
+pub fn MPI_Comm_dup(comm: Comm, newcomm: Out<Comm>) -> Result {
+    MPI_Comm_dup_with_info(comm, Hints::default(), newcomm)
+}
+
+pub fn MPI_Comm_dup_with_info(comm: Comm, info: Hints, newcomm: Out<Comm>) -> Result {
+    newcomm.give(abi::MPI_COMM_NULL)?;
+    let (core, handle) = (comm.dup()?, COMMS.reserve()?);
+    COMMS.fill(handle, CommObject { core, extras: copy_extras(comm, &info, handle)? });
+    newcomm.give(handle)
+}
+
+pub fn MPI_Comm_idup(comm: Comm, newcomm: Out<Comm>, request: Out<Request>) -> Result {
+    MPI_Comm_idup_with_info(comm, Hints::default(), newcomm, request)
+}
+
+pub fn MPI_Comm_idup_with_info(comm: Comm, info: Hints, newcomm: Out<Comm>, request: Out<Request>) -> Result {
+    let handle = COMMS.reserve()?;
+    let (extras, duplicate) = (copy_extras(comm, &info, handle)?, comm.core.clone().start_dup());
+    let promise = Promise::spawn(comm.lane(), async move {
+        duplicate.await.map(|core| COMMS.fill(handle, CommObject { core, extras }))
+    });
+    newcomm.give(handle)?;
+    request.give(Request::started(comm.site(), Task(promise))?.0)
+}
+
+pub fn MPI_Comm_create(comm: Comm, group: Group, newcomm: Out<Comm>) -> Result {
+    newcomm.derive(comm.create(&group)?, comm, &Hints::default())
+}
+
+pub fn MPI_Comm_create_group(comm: IntraComm, group: Group, tag: Tag, newcomm: Out<Comm>) -> Result {
+    newcomm.derive(comm.create_group(&group, tag)?, comm, &Hints::default())
+}
+
+pub fn MPI_Comm_split(comm: Comm, color: Int, key: Int, newcomm: Out<Comm>) -> Result {
+    let is_valid = color >= 0 || color == abi::MPI_UNDEFINED;
+    ensure!(is_valid, Arg, "color is {color}, but must be MPI_UNDEFINED or not negative");
+    newcomm.derive(comm.split(u32::try_from(color).ok(), key)?, comm, &Hints::default())
+}
+
+/// The only piece of hardware that ranks are known to share is the node.
+pub fn MPI_Comm_split_type(comm: Comm, split_type: Int, key: Int, info: Hints, newcomm: Out<Comm>) -> Result {
+    let asks_for_node = info.get("mpi_hw_resource_type").is_some_and(|kind| kind == "mpi_shared_memory");
+    let color = match split_type {
+        abi::MPI_COMM_TYPE_SHARED => Some(0),
+        abi::MPI_COMM_TYPE_HW_GUIDED | abi::MPI_COMM_TYPE_RESOURCE_GUIDED => asks_for_node.then_some(0),
+        abi::MPI_COMM_TYPE_HW_UNGUIDED | abi::MPI_UNDEFINED => None,
+        _ => return Err(error!(Arg, "split_type is {split_type}, which is not a way to split")),
+    };
+    newcomm.derive(comm.split(color, key)?, comm, &info)
+}
+
+pub fn MPI_Intercomm_create(
+    local_comm: IntraComm,
+    local_leader: Rank,
+    peer_comm: RawComm,
+    remote_leader: Int,
+    tag: Tag,
+    newintercomm: Out<Comm>,
+) -> Result {
+    let peer_comm = (local_leader == local_comm.rank()).then(|| roles::comm(peer_comm)).transpose()?;
+    let bridge = peer_comm.map(|peer_comm| {
+        let named = Arg { value: remote_leader.into(), name: "remote_leader" };
+        let leader = rank_below(named, peer_comm.peers().len(), Class::Rank)?;
+        let is_other = peer_comm.peers().peer(leader) != peer_comm.runtime.me;
+        ensure!(is_other, Rank, "remote_leader is {leader}, which is the local leader");
+        Ok((&*peer_comm.object.core, leader, tag))
+    });
+    let core = local_comm.create_inter(local_leader, bridge.transpose()?)?;
+    newintercomm.derive(Some(core), local_comm, &Hints::default())
+}
+
+pub fn MPI_Intercomm_merge(intercomm: InterComm, high: Flag, newintracomm: Out<Comm>) -> Result {
+    newintracomm.derive(Some(intercomm.merge(high)?), intercomm, &Hints::default())
+}
+
+pub fn MPI_Comm_free(comm: InOut<Comm>) -> Result {
+    let handle = comm.value.handle;
+    let free = || {
+        ensure!(
+            COMMS.has_kind_of(handle),
+            Comm,
+            "comm is {}, which is predefined",
+            comm.value.extras.name().display()
+        );
+        comm.value.extras.attributes.clear(handle)
+    };
+    free().map_err(|error| error.with_owner(handle))?;
+    comm.value.send_buffer.detach(comm.value.lane());
+    COMMS.free(handle);
+    comm.give(abi::MPI_COMM_NULL)
+}
+
+pub fn MPI_Comm_set_name(comm: Comm, comm_name: Text) -> Result {
+    comm.extras.set_name(comm_name);
+    Ok(())
+}
+
+pub fn MPI_Comm_get_name(comm: Comm, comm_name: OutText, resultlen: Out<Size>) -> Result {
+    resultlen.set(comm_name.set(comm.extras.name(), abi::MPI_MAX_OBJECT_NAME as usize)?)
+}
+
+pub fn MPI_Comm_set_info(comm: Comm, info: Hints) -> Result {
+    lock(&comm.extras.hints).update_known(&info);
+    Ok(())
+}
+
+pub fn MPI_Comm_get_info(comm: Comm, info_used: Out<Info>) -> Result {
+    info_used.create(lock(&comm.extras.hints).clone())
+}

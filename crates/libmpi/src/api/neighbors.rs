@@ -1,0 +1,58 @@
+//! Neighbourhood collectives.
+
+use rankwire_mpi::Result;
+use rankwire_mpi::coll::{Blocks, Collective, NeighborExchange};
+
+use crate::roles::*;
+
+/// Each closure is given the number of blocks that it must make.
+fn exchange(
+    send: impl FnOnce(usize) -> Result<Blocks>,
+    receive: impl FnOnce(usize) -> Result<Blocks>,
+    comm: Comm,
+) -> Result<NeighborExchange> {
+    let neighbors = comm.neighbors()?;
+    Ok(NeighborExchange {
+        send: send(neighbors.destinations.len())?,
+        receive: receive(neighbors.sources.len())?,
+        neighbors,
+    })
+}
+
+pub fn MPI_Neighbor_allgather(sendbuf: SendBuffer, recvbuf: RecvPart, comm: Comm) -> Result<impl Collective> {
+    exchange(|_| Ok(Blocks::Same(sendbuf)), |len| recvbuf.blocks(len), comm)
+}
+
+pub fn MPI_Neighbor_allgatherv(
+    sendbuf: SendBuffer,
+    recvbuf: RecvParts,
+    comm: Comm,
+) -> Result<impl Collective> {
+    exchange(|_| Ok(Blocks::Same(sendbuf)), |len| recvbuf.blocks(len), comm)
+}
+
+pub fn MPI_Neighbor_alltoall(sendbuf: SendPart, recvbuf: RecvPart, comm: Comm) -> Result<impl Collective> {
+    exchange(|len| sendbuf.blocks(len), |len| recvbuf.blocks(len), comm)
+}
+
+pub fn MPI_Neighbor_alltoallv(sendbuf: SendParts, recvbuf: RecvParts, comm: Comm) -> Result<impl Collective> {
+    exchange(|len| sendbuf.blocks(len), |len| recvbuf.blocks(len), comm)
+}
+
+pub fn MPI_Neighbor_alltoallw(
+    sendbuf: ConstAddress,
+    sendcounts: Array<Count>,
+    sdispls: Array<Aint>,
+    sendtypes: Array<CommittedType>,
+    recvbuf: Address,
+    recvcounts: Array<Count>,
+    rdispls: Array<Aint>,
+    recvtypes: Array<CommittedType>,
+    comm: Comm,
+) -> Result<impl Collective> {
+    exchange(
+        |len| sendbuf.typed_blocks(len, &sendcounts, &sdispls, &sendtypes),
+        |len| recvbuf.typed_blocks(len, &recvcounts, &rdispls, &recvtypes),
+        comm,
+    )
+}

@@ -1,0 +1,91 @@
+//! Starting and ending MPI.
+
+use std::sync::atomic::Ordering;
+
+use rankwire_mpi::{Result, ensure, error};
+
+use crate::objects::comm::{self, CommObject, extras};
+use crate::objects::{ENVIRONMENT, datatype};
+use crate::process::{self, FINALIZED, INITIALIZED, Initialized};
+use crate::roles::{self, *};
+use crate::table::lock;
+use crate::{abi, raise};
+
+pub(super) const THREAD_LEVELS: [(i32, &str); 4] = [
+    (abi::MPI_THREAD_SINGLE, "MPI_THREAD_SINGLE"),
+    (abi::MPI_THREAD_FUNNELED, "MPI_THREAD_FUNNELED"),
+    (abi::MPI_THREAD_SERIALIZED, "MPI_THREAD_SERIALIZED"),
+    (abi::MPI_THREAD_MULTIPLE, "MPI_THREAD_MULTIPLE"),
+];
+
+/// Any level is granted as asked. The library is safe for threads at all of them.
+fn init(thread_level: i32) -> Result {
+    let level = THREAD_LEVELS.iter().find(|(level, _)| *level == thread_level);
+    let (_, level_name) =
+        level.ok_or_else(|| error!(Arg, "required is {thread_level}, which is not a thread level"))?;
+    ensure!(INITIALIZED.get().is_none(), Other, "MPI has been initialised before");
+    let runtime = process::start()?;
+    let predefined = [
+        (abi::MPI_COMM_WORLD, "MPI_COMM_WORLD", runtime.make_world()),
+        (abi::MPI_COMM_SELF, "MPI_COMM_SELF", runtime.make_self()),
+    ];
+    for (handle, name, core) in predefined {
+        let extras = extras(None, &Hints::default());
+        extras.set_name(name.as_ref());
+        comm::set_predefined(handle, Some(CommObject { core, extras }));
+    }
+    if thread_level == abi::MPI_THREAD_MULTIPLE {
+        runtime.expect_threads();
+    }
+    lock(&ENVIRONMENT).set("maxprocs", runtime.world_group().len().to_string());
+    lock(&ENVIRONMENT).set("thread_level", level_name);
+    INITIALIZED.get_or_init(|| Initialized { thread_level, main_thread: std::thread::current().id() });
+    Ok(())
+}
+
+pub fn MPI_Init(_argc: UnusedArgc, _argv: UnusedArgv) -> Result {
+    init(abi::MPI_THREAD_SINGLE)
+}
+
+pub fn MPI_Init_thread(_argc: UnusedArgc, _argv: UnusedArgv, required: Int, provided: Out<Int>) -> Result {
+    init(required)?;
+    provided.set(required)
+}
+
+pub fn MPI_Finalize() -> Result {
+    let find = |handle: u32| roles::comm(Arg { value: handle.into(), name: "comm" });
+    let (own, world) = (find(abi::MPI_COMM_SELF)?, find(abi::MPI_COMM_WORLD)?);
+    // Libraries clean up in these callbacks, so MPI must still work in them.
+    for comm in [own, world] {
+        comm.extras.attributes.clear(comm.handle).map_err(|error| error.with_owner(comm.handle))?;
+    }
+    datatype::named_in_use().try_for_each(|named| named.extras.attributes.clear(named.handle))?;
+    for room in [&own.send_buffer, &world.send_buffer, &world.runtime.send_buffer] {
+        room.detach(world.lane());
+    }
+    world.runtime.finalize(&world)?;
+    FINALIZED.store(true, Ordering::Relaxed);
+    [own, world].into_iter().for_each(|comm| comm::set_predefined(comm.handle, None));
+    Ok(())
+}
+
+pub fn MPI_Initialized(flag: Out<Flag>) -> Result {
+    flag.set(INITIALIZED.get().is_some())
+}
+
+pub fn MPI_Finalized(flag: Out<Flag>) -> Result {
+    flag.set(FINALIZED.load(Ordering::Relaxed))
+}
+
+pub fn MPI_Query_thread(provided: Out<Int>) -> Result {
+    provided.set(INITIALIZED.get().ok_or_else(process::not_running)?.thread_level)
+}
+
+pub fn MPI_Is_thread_main(flag: Out<Flag>) -> Result {
+    flag.set(INITIALIZED.get().ok_or_else(process::not_running)?.main_thread == std::thread::current().id())
+}
+
+/// It ends the whole job, whatever the communicator.
+pub fn MPI_Abort(_comm: RawComm, errorcode: Int) -> Result {
+    raise::abort(errorcode)
+}

@@ -1,0 +1,224 @@
+//! Making datatypes.
+
+use rankwire_datatype::{Datatype, Distribution, Order};
+use rankwire_mpi::{Result, error};
+
+use crate::abi;
+use crate::objects::recipe::Recipe;
+use crate::roles::*;
+
+pub fn MPI_Type_contiguous(is_large: Form, count: RawCount, oldtype: Type, newtype: Out<Type>) -> Result {
+    let recipe = Recipe::new(abi::MPI_COMBINER_CONTIGUOUS, is_large).counts(&[count]).types(&[oldtype]);
+    newtype.give(recipe.finish(Datatype::contiguous(count, &oldtype.datatype)?)?)
+}
+
+pub fn MPI_Type_vector(
+    is_large: Form,
+    count: RawCount,
+    blocklength: RawCount,
+    stride: RawCount,
+    oldtype: Type,
+    newtype: Out<Type>,
+) -> Result {
+    let recipe = Recipe::new(abi::MPI_COMBINER_VECTOR, is_large).counts(&[count, blocklength, stride]);
+    newtype.give(recipe.types(&[oldtype]).finish(Datatype::vector(
+        count,
+        blocklength,
+        stride,
+        &oldtype.datatype,
+    )?)?)
+}
+
+#[doc(alias = "MPI_Type_hvector")]
+pub fn MPI_Type_create_hvector(
+    is_large: Form,
+    count: RawCount,
+    blocklength: RawCount,
+    stride: Extent,
+    oldtype: Type,
+    newtype: Out<Type>,
+) -> Result {
+    let recipe =
+        Recipe::new(abi::MPI_COMBINER_HVECTOR, is_large).counts(&[count, blocklength]).extents(&[stride]);
+    newtype.give(recipe.types(&[oldtype]).finish(Datatype::hvector(
+        count,
+        blocklength,
+        stride,
+        &oldtype.datatype,
+    )?)?)
+}
+
+pub fn MPI_Type_indexed(
+    is_large: Form,
+    count: Count,
+    array_of_blocklengths: Array<RawCount>,
+    array_of_displacements: Array<RawCount>,
+    oldtype: Type,
+    newtype: Out<Type>,
+) -> Result {
+    let (lengths, offsets) = (array_of_blocklengths.read(count)?, array_of_displacements.read(count)?);
+    let recipe = Recipe::new(abi::MPI_COMBINER_INDEXED, is_large)
+        .counts(&[count as i64])
+        .counts(&lengths)
+        .counts(&offsets);
+    newtype.give(recipe.types(&[oldtype]).finish(Datatype::indexed(
+        &lengths,
+        &offsets,
+        &oldtype.datatype,
+    )?)?)
+}
+
+#[doc(alias = "MPI_Type_hindexed")]
+pub fn MPI_Type_create_hindexed(
+    is_large: Form,
+    count: Count,
+    array_of_blocklengths: Array<RawCount>,
+    array_of_displacements: Array<Extent>,
+    oldtype: Type,
+    newtype: Out<Type>,
+) -> Result {
+    let (lengths, offsets) = (array_of_blocklengths.read(count)?, array_of_displacements.read(count)?);
+    let recipe = Recipe::new(abi::MPI_COMBINER_HINDEXED, is_large)
+        .counts(&[count as i64])
+        .counts(&lengths)
+        .extents(&offsets);
+    newtype.give(recipe.types(&[oldtype]).finish(Datatype::hindexed(
+        &lengths,
+        &offsets,
+        &oldtype.datatype,
+    )?)?)
+}
+
+pub fn MPI_Type_create_indexed_block(
+    is_large: Form,
+    count: Count,
+    blocklength: RawCount,
+    array_of_displacements: Array<RawCount>,
+    oldtype: Type,
+    newtype: Out<Type>,
+) -> Result {
+    let offsets = array_of_displacements.read(count)?;
+    let recipe = Recipe::new(abi::MPI_COMBINER_INDEXED_BLOCK, is_large)
+        .counts(&[count as i64, blocklength])
+        .counts(&offsets);
+    newtype.give(recipe.types(&[oldtype]).finish(Datatype::indexed_block(
+        blocklength,
+        &offsets,
+        &oldtype.datatype,
+    )?)?)
+}
+
+pub fn MPI_Type_create_hindexed_block(
+    is_large: Form,
+    count: Count,
+    blocklength: RawCount,
+    array_of_displacements: Array<Extent>,
+    oldtype: Type,
+    newtype: Out<Type>,
+) -> Result {
+    let offsets = array_of_displacements.read(count)?;
+    let recipe = Recipe::new(abi::MPI_COMBINER_HINDEXED_BLOCK, is_large)
+        .counts(&[count as i64, blocklength])
+        .extents(&offsets);
+    newtype.give(recipe.types(&[oldtype]).finish(Datatype::hindexed_block(
+        blocklength,
+        &offsets,
+        &oldtype.datatype,
+    )?)?)
+}
+
+#[doc(alias = "MPI_Type_struct")]
+pub fn MPI_Type_create_struct(
+    is_large: Form,
+    count: Count,
+    array_of_blocklengths: Array<RawCount>,
+    array_of_displacements: Array<Extent>,
+    array_of_types: Array<Type>,
+    newtype: Out<Type>,
+) -> Result {
+    let (lengths, offsets) = (array_of_blocklengths.read(count)?, array_of_displacements.read(count)?);
+    let types = array_of_types.read(count)?;
+    let members: Vec<Datatype> = types.iter().map(|member| member.datatype.clone()).collect();
+    let recipe = Recipe::new(abi::MPI_COMBINER_STRUCT, is_large)
+        .counts(&[count as i64])
+        .counts(&lengths)
+        .extents(&offsets);
+    newtype.give(recipe.types(&types).finish(Datatype::structure(&lengths, &offsets, &members)?)?)
+}
+
+pub fn MPI_Type_create_resized(
+    is_large: Form,
+    oldtype: Type,
+    lb: Extent,
+    extent: Extent,
+    newtype: Out<Type>,
+) -> Result {
+    let recipe = Recipe::new(abi::MPI_COMBINER_RESIZED, is_large).extents(&[lb, extent]).types(&[oldtype]);
+    newtype.give(recipe.finish(Datatype::resized(&oldtype.datatype, lb, extent)?)?)
+}
+
+fn array_order(order: Int) -> Result<Order> {
+    match order {
+        abi::MPI_ORDER_C => Ok(Order::C),
+        abi::MPI_ORDER_FORTRAN => Ok(Order::Fortran),
+        _ => Err(error!(Arg, "order is {order}, but must be MPI_ORDER_C or MPI_ORDER_FORTRAN")),
+    }
+}
+
+pub fn MPI_Type_create_subarray(
+    is_large: Form,
+    ndims: Size,
+    array_of_sizes: Array<RawCount>,
+    array_of_subsizes: Array<RawCount>,
+    array_of_starts: Array<RawCount>,
+    order: Int,
+    oldtype: Type,
+    newtype: Out<Type>,
+) -> Result {
+    let (sizes, subsizes) = (array_of_sizes.read(ndims)?, array_of_subsizes.read(ndims)?);
+    let starts = array_of_starts.read(ndims)?;
+    let datatype = Datatype::subarray(&sizes, &subsizes, &starts, array_order(order)?, &oldtype.datatype)?;
+    let recipe = Recipe::new(abi::MPI_COMBINER_SUBARRAY, is_large).integers(&[ndims as i32]);
+    let recipe = recipe.counts(&sizes).counts(&subsizes).counts(&starts).integers(&[order]);
+    newtype.give(recipe.types(&[oldtype]).finish(datatype)?)
+}
+
+fn distribution((&kind, &argument): (&Int, &Int)) -> Result<Distribution> {
+    let block = (argument != abi::MPI_DISTRIBUTE_DFLT_DARG).then_some(argument.into());
+    match kind {
+        abi::MPI_DISTRIBUTE_BLOCK => Ok(Distribution::Block(block)),
+        abi::MPI_DISTRIBUTE_CYCLIC => Ok(Distribution::Cyclic(block)),
+        abi::MPI_DISTRIBUTE_NONE => Ok(Distribution::None),
+        _ => Err(error!(Arg, "array_of_distribs holds {kind}, which is not a distribution")),
+    }
+}
+
+pub fn MPI_Type_create_darray(
+    is_large: Form,
+    size: Int,
+    rank: Int,
+    ndims: Size,
+    array_of_gsizes: Array<RawCount>,
+    array_of_distribs: Array<Int>,
+    array_of_dargs: Array<Int>,
+    array_of_psizes: Array<Int>,
+    order: Int,
+    oldtype: Type,
+    newtype: Out<Type>,
+) -> Result {
+    let (sizes, kinds) = (array_of_gsizes.read(ndims)?, array_of_distribs.read(ndims)?);
+    let (arguments, grid) = (array_of_dargs.read(ndims)?, array_of_psizes.read(ndims)?);
+    let datatype = Datatype::darray(
+        size.into(),
+        rank.into(),
+        &sizes,
+        &kinds.iter().zip(&arguments).map(distribution).collect::<Result<Vec<_>>>()?,
+        &grid.iter().map(|&ranks| ranks.into()).collect::<Vec<_>>(),
+        array_order(order)?,
+        &oldtype.datatype,
+    )?;
+    let recipe =
+        Recipe::new(abi::MPI_COMBINER_DARRAY, is_large).integers(&[size, rank, ndims as i32]).counts(&sizes);
+    let recipe = recipe.integers(&kinds).integers(&arguments).integers(&grid).integers(&[order]);
+    newtype.give(recipe.types(&[oldtype]).finish(datatype)?)
+}

@@ -1,0 +1,80 @@
+//! Finding predefined datatypes by size, precision or parts.
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+
+use rankwire_datatype::Named;
+use rankwire_datatype::Named::{Complex4, Complex8, Complex16, Complex32, Real2, Real4, Real8, Real16};
+use rankwire_datatype::Named::{Integer1, Integer2, Integer4, Integer8, Integer16};
+use rankwire_mpi::{Result, ensure, error};
+
+use crate::abi;
+use crate::objects::datatype::named;
+use crate::objects::recipe::Recipe;
+use crate::roles::{Int, Out, Size, Type};
+use crate::table::lock;
+
+/// gfortran's kinds of real: decimal precision, exponent range, and the real and complex types.
+const REALS: &[(i32, i32, Named, Named)] = &[
+    (6, 37, Real4, Complex8),
+    (15, 307, Real8, Complex16),
+    #[cfg(target_arch = "x86_64")]
+    (18, 4931, Named::LongDouble, Named::CLongDoubleComplex),
+    (33, 4931, Real16, Complex32),
+];
+const INTEGERS: [(i32, Named); 5] =
+    [(2, Integer1), (4, Integer2), (9, Integer4), (18, Integer8), (38, Integer16)];
+
+/// The same arguments always give the same handle.
+fn kind(combiner: i32, arguments: &[i32], found: Option<Named>) -> Result<u32> {
+    static MADE: Mutex<BTreeMap<(i32, Vec<i32>), u32>> = Mutex::new(BTreeMap::new());
+    ensure!(
+        arguments.iter().any(|&given| given != abi::MPI_UNDEFINED),
+        Arg,
+        "no precision or range is given"
+    );
+    let found = found.ok_or_else(|| error!(Arg, "no kind has the precision and range {arguments:?}"))?;
+    let (mut made, key) = (lock(&MADE), (combiner, arguments.to_vec()));
+    if let Some(&handle) = made.get(&key) {
+        return Ok(handle);
+    }
+    let handle = Recipe::new(combiner, false).integers(arguments).finish(found.into())?;
+    Ok(*made.entry(key).or_insert(handle))
+}
+
+fn real(p: i32, r: i32) -> Option<(Named, Named)> {
+    REALS.iter().find(|kind| p <= kind.0 && r <= kind.1).map(|kind| (kind.2, kind.3))
+}
+
+pub fn MPI_Type_create_f90_real(p: Int, r: Int, newtype: Out<Type>) -> Result {
+    newtype.give(kind(abi::MPI_COMBINER_F90_REAL, &[p, r], real(p, r).map(|(real, _)| real))?)
+}
+
+pub fn MPI_Type_create_f90_complex(p: Int, r: Int, newtype: Out<Type>) -> Result {
+    newtype.give(kind(abi::MPI_COMBINER_F90_COMPLEX, &[p, r], real(p, r).map(|(_, complex)| complex))?)
+}
+
+pub fn MPI_Type_create_f90_integer(r: Int, newtype: Out<Type>) -> Result {
+    let found = INTEGERS.iter().find_map(|&(range, integer)| (r <= range).then_some(integer));
+    newtype.give(kind(abi::MPI_COMBINER_F90_INTEGER, &[r], found)?)
+}
+
+pub fn MPI_Type_match_size(typeclass: Int, size: Size, datatype: Out<Type>) -> Result {
+    let choices: &[Named] = match typeclass {
+        abi::MPI_TYPECLASS_INTEGER => &[Integer1, Integer2, Integer4, Integer8, Integer16],
+        abi::MPI_TYPECLASS_REAL => &[Real2, Real4, Real8, Real16],
+        abi::MPI_TYPECLASS_COMPLEX => &[Complex4, Complex8, Complex16, Complex32],
+        _ => return Err(error!(Arg, "typeclass is {typeclass}, which is not a class of types")),
+    };
+    let found = choices.iter().find(|choice| choice.size() == size);
+    datatype.give(
+        named(*found.ok_or_else(|| error!(Arg, "size is {size}, which no type of that class has"))?).handle,
+    )
+}
+
+/// Only the named pairs exist.
+pub fn MPI_Type_get_value_index(value_type: Type, index_type: Type, pair_type: Out<Type>) -> Result {
+    let parts = value_type.datatype.as_named().zip(index_type.datatype.as_named());
+    let pair = Named::ALL.iter().find(|pair| parts.is_some() && pair.pair() == parts);
+    pair_type.give(pair.map_or(abi::MPI_DATATYPE_NULL, |&pair| named(pair).handle))
+}

@@ -1,0 +1,71 @@
+//! Communicators.
+
+use std::ops::Deref;
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+use rankwire_mpi::{Comm, Info};
+
+use super::COMMS;
+use super::errhandler::Handler;
+use super::extras::Extras;
+use super::request::Site;
+use crate::abi::{MPI_COMM_SELF, MPI_COMM_WORLD};
+use crate::table::Ref;
+
+/// The assertions are accepted and reported, but nothing is faster for them.
+const HINTS: [(&str, &str); 6] = [
+    ("mpi_assert_no_any_tag", "false"),
+    ("mpi_assert_no_any_source", "false"),
+    ("mpi_assert_exact_length", "false"),
+    ("mpi_assert_allow_overtaking", "false"),
+    ("mpi_assert_strict_persistent_collective_ordering", "false"),
+    ("mpi_memory_alloc_kinds", "mpi,system"),
+];
+
+pub struct CommObject {
+    pub core: Arc<Comm>,
+    pub extras: Extras,
+}
+
+impl Deref for CommObject {
+    type Target = Comm;
+
+    #[inline(always)]
+    fn deref(&self) -> &Comm {
+        &self.core
+    }
+}
+
+impl Ref<CommObject> {
+    #[inline(always)]
+    pub fn site(self) -> Site {
+        Site { lane: self.lane(), owner: self.handle }
+    }
+}
+
+/// The extras that a new communicator starts with.
+pub fn extras(handler: Option<Handler>, hints: &Info) -> Extras {
+    let mut known: Info = HINTS.into_iter().collect();
+    known.update_known(hints);
+    Extras::new(handler, known)
+}
+
+/// `MPI_COMM_WORLD` and `MPI_COMM_SELF`: leaked boxes, or null while MPI is not running.
+static PREDEFINED: [AtomicPtr<CommObject>; 2] = [const { AtomicPtr::new(ptr::null_mut()) }; 2];
+
+pub fn set_predefined(handle: u32, comm: Option<CommObject>) {
+    let object = comm.map_or(ptr::null_mut(), |comm| Box::into_raw(Box::new(comm)));
+    PREDEFINED[(handle - MPI_COMM_WORLD) as usize].store(object, Ordering::Release);
+}
+
+#[inline(always)]
+pub fn find(handle: u32) -> Option<Ref<CommObject>> {
+    if !matches!(handle, MPI_COMM_WORLD | MPI_COMM_SELF) {
+        return COMMS.get(handle);
+    }
+    // SAFETY: it acquires the box that `set_predefined` released, which is never dropped.
+    let object = unsafe { PREDEFINED[(handle - MPI_COMM_WORLD) as usize].load(Ordering::Acquire).as_ref() }?;
+    Some(Ref { handle, object })
+}

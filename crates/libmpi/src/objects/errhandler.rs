@@ -1,0 +1,67 @@
+//! Error handlers.
+
+use rankwire_mpi::{Result, ensure};
+
+use super::{HANDLERS, Kind};
+use crate::abi;
+use crate::table::Held;
+
+pub type ErrorFn = Option<unsafe extern "C" fn(*mut usize, *mut i32, ...)>;
+
+pub struct UserHandler {
+    kind: Kind,
+    function: unsafe extern "C" fn(*mut usize, *mut i32, ...),
+}
+
+impl UserHandler {
+    pub fn create(kind: Kind, function: ErrorFn) -> Result<u32> {
+        let function = function.ok_or_else(|| rankwire_mpi::error!(Arg, "the handler's function is NULL"))?;
+        HANDLERS.insert(UserHandler { kind, function })
+    }
+
+    /// Returns the code, which the handler may have changed.
+    pub fn call(&self, object: u32, mut code: i32) -> i32 {
+        // On a little-endian machine this reads as the same handle at either width.
+        let mut handle = object as usize;
+        // SAFETY: the program gave this function as an error handler, and both pointers are valid.
+        unsafe { (self.function)(&raw mut handle, &raw mut code) };
+        code
+    }
+}
+
+#[derive(Clone)]
+pub enum Handler {
+    Fatal,
+    Abort,
+    Return,
+    User(Held<UserHandler>),
+}
+
+impl Handler {
+    pub fn find(handle: u32) -> Option<Handler> {
+        match handle {
+            abi::MPI_ERRORS_ARE_FATAL => Some(Handler::Fatal),
+            abi::MPI_ERRORS_ABORT => Some(Handler::Abort),
+            abi::MPI_ERRORS_RETURN => Some(Handler::Return),
+            _ => HANDLERS.get(handle).map(|handler| Handler::User(HANDLERS.hold(handler))),
+        }
+    }
+
+    /// A handle for the program to free.
+    pub fn lend(&self) -> u32 {
+        match self {
+            Handler::Fatal => abi::MPI_ERRORS_ARE_FATAL,
+            Handler::Abort => abi::MPI_ERRORS_ABORT,
+            Handler::Return => abi::MPI_ERRORS_RETURN,
+            Handler::User(handler) => handler.lend(),
+        }
+    }
+
+    pub fn suited_to(self, kind: Kind) -> Result<Handler> {
+        if let Handler::User(handler) = &self {
+            let (made_for, wanted) = (handler.kind.plural(), kind.plural());
+            ensure!(handler.kind == kind, Errhandler, "errhandler was made for {made_for}, not for {wanted}");
+        }
+        Ok(self)
+    }
+}

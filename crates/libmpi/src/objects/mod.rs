@@ -1,0 +1,66 @@
+//! What handles stand for. The tables' ranges of tags keep clear of the predefined handles.
+
+pub mod attributes;
+pub mod comm;
+pub mod datatype;
+pub mod errhandler;
+pub mod extras;
+pub mod generalized;
+pub mod op;
+pub mod recipe;
+pub mod request;
+
+use std::ffi::OsString;
+use std::sync::{LazyLock, Mutex};
+
+use rankwire_engine::Claim;
+use rankwire_mpi::{Group, Info};
+
+use self::attributes::Key;
+use self::comm::CommObject;
+use self::datatype::TypeObject;
+use self::errhandler::UserHandler;
+use self::op::UserOp;
+use self::request::{RequestObject, Site};
+use crate::table::Table;
+
+pub static KEYS: Table<Key> = Table::new(0x70..0x74);
+pub static MESSAGES: Table<(Site, Mutex<Option<Claim>>)> = Table::new(0x74..0x78);
+pub static REQUESTS: Table<RequestObject> = Table::new(0x78..0x80);
+pub static OPS: Table<UserOp> = Table::new(0x80..0x84);
+pub static HANDLERS: Table<UserHandler> = Table::new(0x84..0x88);
+pub static COMMS: Table<CommObject> = Table::new(0x90..0xa0);
+pub static TYPES: Table<TypeObject> = Table::new(0xa0..0xb0);
+pub static GROUPS: Table<Group> = Table::new(0xb0..0xb8);
+pub static INFOS: Table<Mutex<Info>> = Table::new(0xb8..0xc0);
+
+/// `MPI_INFO_ENV`.
+pub static ENVIRONMENT: LazyLock<Mutex<Info>> = LazyLock::new(|| {
+    let mut arguments = std::env::args_os();
+    let command = arguments.next().unwrap_or_default();
+    let entries = [
+        ("command", command),
+        ("argv", arguments.collect::<Vec<OsString>>().join(" ".as_ref())),
+        ("host", rankwire_sys::host::name().into()),
+        ("arch", std::env::consts::ARCH.into()),
+        ("wdir", std::env::current_dir().unwrap_or_default().into()),
+    ];
+    let fits = |(_, value): &(_, OsString)| (1..crate::abi::MPI_MAX_INFO_VAL as usize).contains(&value.len());
+    Mutex::new(entries.into_iter().filter(fits).collect())
+});
+
+/// The kinds of object that can have attributes or error handlers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Comm,
+    Type,
+}
+
+impl Kind {
+    pub fn plural(self) -> &'static str {
+        match self {
+            Kind::Comm => "communicators",
+            Kind::Type => "datatypes",
+        }
+    }
+}

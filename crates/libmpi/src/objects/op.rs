@@ -1,0 +1,76 @@
+//! Reduction operations.
+
+use std::sync::Arc;
+
+use rankwire_datatype::Operator;
+use rankwire_mpi::{Result, coll, ensure};
+
+use super::datatype::TypeObject;
+use super::{OPS, TYPES};
+use crate::abi::{self, RawHandle};
+use crate::table::Ref;
+
+/// On a little-endian machine the count reads the same as an `int` and as an `MPI_Count`.
+pub type UserFunction = extern "C" fn(*mut u8, *mut u8, &mut i64, &mut RawHandle);
+
+pub struct UserOp {
+    pub function: UserFunction,
+    /// The most items that one call can take.
+    pub longest: usize,
+    pub commutes: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Op {
+    Predefined(Operator),
+    User(Ref<UserOp>),
+}
+
+/// By the low byte of their handles.
+static PREDEFINED: [Option<(u32, Operator)>; 256] = {
+    let (mut table, mut index) = ([None; 256], 0);
+    while index < Operator::ALL.len() {
+        let handle = abi::constant(Operator::ALL[index].name()).expect("every ABI has them all") as u32;
+        table[handle as u8 as usize] = Some((handle, Operator::ALL[index]));
+        index += 1;
+    }
+    table
+};
+
+impl Op {
+    #[inline(always)]
+    pub fn find(handle: u32) -> Option<Op> {
+        match PREDEFINED[handle as u8 as usize] {
+            Some((known, operator)) if known == handle => Some(Op::Predefined(operator)),
+            _ => OPS.get(handle).map(Op::User),
+        }
+    }
+
+    /// The operation for a reduction of that type. It outlives both handles.
+    #[inline(always)]
+    pub fn for_reducing(self, datatype: Ref<TypeObject>) -> Result<coll::Op> {
+        match self {
+            Op::Predefined(operator) => {
+                let is_for_windows = matches!(operator, Operator::Replace | Operator::NoOp);
+                ensure!(!is_for_windows, Op, "op is {}, which is only for one-sided calls", operator.name());
+                coll::Op::predefined(operator, &datatype.datatype)
+            }
+            Op::User(op) => Ok(op.bind(datatype)),
+        }
+    }
+}
+
+impl UserOp {
+    fn bind(&self, datatype: Ref<TypeObject>) -> coll::Op {
+        let UserOp { function, longest, .. } = *self;
+        let datatype = TYPES.hold(datatype);
+        coll::Op::User(Arc::new(move |left, right, count| {
+            for done in (0..count).step_by(longest) {
+                let offset = done as isize * datatype.datatype.extent();
+                let (mut len, mut handle) =
+                    (longest.min(count - done) as i64, datatype.handle() as RawHandle);
+                function(left.wrapping_offset(offset), right.wrapping_offset(offset), &mut len, &mut handle);
+            }
+        }))
+    }
+}

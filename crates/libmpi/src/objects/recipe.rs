@@ -1,0 +1,92 @@
+//! The call that made a datatype, as `MPI_Type_get_contents` gives it back.
+
+use std::sync::Arc;
+
+use rankwire_datatype::Datatype;
+use rankwire_mpi::Result;
+
+use super::TYPES;
+use super::datatype::TypeObject;
+use crate::abi;
+use crate::table::Ref;
+
+/// A type that another was made from. It outlives its own handle.
+pub enum Ingredient {
+    Predefined(u32),
+    Derived(Datatype, Arc<Recipe>),
+}
+
+impl Ingredient {
+    pub fn of(datatype: Ref<TypeObject>) -> Ingredient {
+        match datatype.recipe.clone().filter(|_| !datatype.is_predefined()) {
+            Some(recipe) => Ingredient::Derived(datatype.datatype.clone(), recipe),
+            None => Ingredient::Predefined(datatype.handle),
+        }
+    }
+
+    /// A handle for the program, which must free it unless it is predefined.
+    pub fn lend(&self) -> Result<u32> {
+        match self {
+            Ingredient::Predefined(handle) => Ok(*handle),
+            Ingredient::Derived(datatype, recipe) => {
+                TYPES.insert(TypeObject::new(datatype.clone(), Some(recipe.clone()), true))
+            }
+        }
+    }
+}
+
+/// It is built by giving it the call's arguments in order.
+#[derive(Default)]
+pub struct Recipe {
+    pub combiner: i32,
+    /// Whether the call was a large-count form.
+    is_large: bool,
+    pub integers: Vec<i32>,
+    pub addresses: Vec<i64>,
+    pub large_counts: Vec<i64>,
+    pub types: Vec<Ingredient>,
+}
+
+impl Recipe {
+    pub fn new(combiner: i32, is_large: bool) -> Recipe {
+        Recipe { combiner, is_large, ..Recipe::default() }
+    }
+
+    /// Arguments that are `int` in both forms.
+    pub fn integers(mut self, values: &[i32]) -> Recipe {
+        self.integers.extend(values);
+        self
+    }
+
+    /// Arguments that are `int` or `MPI_Count`.
+    pub fn counts(mut self, values: &[i64]) -> Recipe {
+        match self.is_large {
+            true => self.large_counts.extend(values),
+            false => self.integers.extend(values.iter().map(|&value| value as i32)),
+        }
+        self
+    }
+
+    /// Arguments that are `MPI_Aint` or `MPI_Count`.
+    pub fn extents(mut self, values: &[isize]) -> Recipe {
+        let list = if self.is_large { &mut self.large_counts } else { &mut self.addresses };
+        list.extend(values.iter().map(|&value| value as i64));
+        self
+    }
+
+    pub fn types(mut self, types: &[Ref<TypeObject>]) -> Recipe {
+        self.types.extend(types.iter().copied().map(Ingredient::of));
+        self
+    }
+
+    /// Returns the handle of the type that this call has made.
+    pub fn finish(self, datatype: Datatype) -> Result<u32> {
+        let is_committed = self.is_fortran_kind();
+        TYPES.insert(TypeObject::new(datatype, Some(Arc::new(self)), is_committed))
+    }
+
+    pub fn is_fortran_kind(&self) -> bool {
+        use abi::{MPI_COMBINER_F90_COMPLEX, MPI_COMBINER_F90_INTEGER, MPI_COMBINER_F90_REAL};
+        matches!(self.combiner, MPI_COMBINER_F90_REAL | MPI_COMBINER_F90_COMPLEX | MPI_COMBINER_F90_INTEGER)
+    }
+}

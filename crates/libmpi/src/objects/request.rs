@@ -1,0 +1,268 @@
+//! Requests.
+//!
+//! The common ones have no object: the handle of a send that completed on the spot is a constant,
+//! and that of any other plain send or receive is the engine's ticket for it.
+
+use std::sync::Mutex;
+
+use rankwire_engine::{Lane, Operation, Ticket, UnknownTicket};
+use rankwire_mpi::p2p::{FROM_NOBODY, Status};
+use rankwire_mpi::request::{Completion, Request as Activity};
+use rankwire_mpi::{Error, Result, ensure, error};
+
+use super::REQUESTS;
+use super::generalized::Generalized;
+use crate::abi::MPI_REQUEST_NULL;
+use crate::process;
+use crate::table::{Ref, lock};
+
+const TICKETS: u32 = 0xc000_0000;
+
+/// Where a request runs, and the handle of the object whose error handler applies to it.
+#[derive(Clone, Copy)]
+pub struct Site {
+    pub lane: &'static Lane,
+    pub owner: u32,
+}
+
+impl Site {
+    /// For requests that belong to no object.
+    pub fn of_process() -> Result<Site> {
+        Ok(Site { lane: process::runtime()?.engine.lane(0), owner: crate::abi::MPI_COMM_NULL })
+    }
+}
+
+type Starter = Box<dyn Fn() -> Result<Activity> + Send + Sync>;
+
+pub enum Body {
+    Once,
+    Persistent(Starter),
+    Generalized(Generalized),
+}
+
+pub struct RequestObject {
+    pub site: Site,
+    pub body: Body,
+    /// `None` while a persistent request is inactive.
+    activity: Mutex<Option<Activity>>,
+}
+
+/// What to do about a request that turns out to be complete.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Look {
+    /// Nothing, and its status is of no interest.
+    Peek,
+    Read,
+    Retire,
+}
+
+pub enum State {
+    /// A null request, or a persistent one that has not been started.
+    Inactive,
+    Pending(&'static Lane),
+    Complete {
+        completion: Completion,
+        is_persistent: bool,
+    },
+}
+
+impl State {
+    #[inline(always)]
+    fn complete(mut completion: Completion, owner: u32, is_persistent: bool) -> State {
+        completion.result = completion.result.map_err(|error| error.with_owner(owner));
+        State::Complete { completion, is_persistent }
+    }
+}
+
+/// Any number. It is checked when it is used.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Request(pub u32);
+
+impl Request {
+    pub const NULL: Request = Request(MPI_REQUEST_NULL);
+    pub const SENT: Request = Request(0x6c00_0001);
+    pub const FROM_NOBODY: Request = Request(0x6c00_0002);
+
+    #[inline(always)]
+    pub fn transfer(site: Site, operation: Operation) -> Result<Request> {
+        match operation.into_ticket() {
+            Ok(ticket) => Ok(Request(TICKETS | ticket.0)),
+            Err(operation) => Request::without_ticket(site, operation),
+        }
+    }
+
+    fn without_ticket(site: Site, mut operation: Operation) -> Result<Request> {
+        match operation.check() {
+            Some(Status::EMPTY) => Ok(Request::SENT),
+            Some(FROM_NOBODY) => Ok(Request::FROM_NOBODY),
+            _ => Request::started(site, Activity::Transfer(operation)),
+        }
+    }
+
+    pub fn new(site: Site, body: Body, activity: Option<Activity>) -> Result<Request> {
+        REQUESTS.insert(RequestObject { site, body, activity: Mutex::new(activity) }).map(Request)
+    }
+
+    pub fn started(site: Site, activity: Activity) -> Result<Request> {
+        Request::new(site, Body::Once, Some(activity))
+    }
+
+    pub fn persistent(
+        site: Site,
+        start: impl Fn() -> Result<Activity> + Send + Sync + 'static,
+    ) -> Result<Request> {
+        Request::new(site, Body::Persistent(Box::new(start)), None)
+    }
+
+    #[cold]
+    fn invalid(self) -> Error {
+        match self {
+            Request::NULL => error!(Request, "request is MPI_REQUEST_NULL"),
+            _ => error!(
+                Request,
+                "request is {:#x}, which has completed or been freed, or is not a request", self.0
+            ),
+        }
+    }
+
+    #[inline(always)]
+    fn ticket(self) -> Option<(Ticket, &'static Lane)> {
+        let ticket = Ticket(self.0.checked_sub(TICKETS)?);
+        Some((ticket, ticket.lane(process::runtime().ok()?.engine)))
+    }
+
+    pub fn object(self) -> Result<Ref<RequestObject>> {
+        REQUESTS.get(self.0).ok_or_else(|| self.invalid())
+    }
+
+    /// It makes no progress.
+    #[inline(always)]
+    pub fn look(self, look: Look) -> Result<State> {
+        if self == Request::SENT {
+            return Ok(State::Complete { completion: Ok(()).into(), is_persistent: false });
+        }
+        let Some((ticket, lane)) = self.ticket() else { return self.look_at_object(look) };
+        match ticket.check(lane, look == Look::Retire) {
+            Ok(Some((status, owner))) => Ok(State::complete(status.into(), owner, false)),
+            Ok(None) => Ok(State::Pending(lane)),
+            Err(UnknownTicket) => Err(self.invalid()),
+        }
+    }
+
+    #[inline(never)]
+    fn look_at_object(self, look: Look) -> Result<State> {
+        let object = match self {
+            Request::NULL => return Ok(State::Inactive),
+            Request::FROM_NOBODY => {
+                return Ok(State::Complete { completion: FROM_NOBODY.into(), is_persistent: false });
+            }
+            _ => self.object()?,
+        };
+        let Site { lane, owner } = object.site;
+        let completion = match &object.body {
+            Body::Generalized(request) if !request.is_complete() => None,
+            Body::Generalized(_) if look == Look::Peek => Some(Ok(()).into()),
+            Body::Generalized(request) => {
+                let Completion { status, result } = request.query();
+                let released = if look == Look::Retire { request.release() } else { Ok(()) };
+                Some(Completion { status, result: result.and(released) })
+            }
+            _ => {
+                let mut activity = lock(&object.activity);
+                let Some(completion) = activity.as_mut().map(Activity::check) else {
+                    return Ok(State::Inactive);
+                };
+                activity.take_if(|_| completion.is_some() && look == Look::Retire);
+                completion
+            }
+        };
+        let Some(completion) = completion else { return Ok(State::Pending(lane)) };
+        let is_persistent = !matches!(object.body, Body::Once | Body::Generalized(_));
+        if look == Look::Retire && !is_persistent {
+            REQUESTS.free(self.0);
+        }
+        Ok(State::complete(completion, owner, is_persistent))
+    }
+
+    pub fn start(self) -> Result {
+        let not_persistent = || error!(Request, "request is {:#x}, which is not persistent", self.0);
+        let object = if self.is_plain() { Err(not_persistent()) } else { self.object() }?;
+        let start = || {
+            let Body::Persistent(start) = &object.body else { return Err(not_persistent()) };
+            ensure!(
+                lock(&object.activity).is_none(),
+                Request,
+                "request is {:#x}, which is still active",
+                self.0
+            );
+            let activity = start()?;
+            *lock(&object.activity) = Some(activity);
+            Ok(())
+        };
+        start().map_err(|error| error.with_owner(object.site.owner))
+    }
+
+    /// Whether it is one of those that have no object.
+    fn is_plain(self) -> bool {
+        matches!(self, Request::SENT | Request::FROM_NOBODY) || self.0 >= TICKETS
+    }
+
+    pub fn cancel(self) -> Result {
+        if let Some((ticket, lane)) = self.ticket() {
+            return ticket.cancel(lane).map_err(|_| self.invalid());
+        }
+        if self.is_plain() {
+            return Ok(());
+        }
+        let object = self.object()?;
+        if let Body::Generalized(request) = &object.body {
+            return request.cancel();
+        }
+        match &*lock(&object.activity) {
+            Some(Activity::Transfer(operation)) => operation.cancel(),
+            // A failed attempt is no error: the status will say that it was not cancelled.
+            Some(Activity::Task(_)) => {}
+            None => return Err(error!(Request, "request is not active").with_owner(object.site.owner)),
+        }
+        Ok(())
+    }
+
+    /// What the request has started runs on to its end.
+    pub fn free(self) -> Result {
+        if let Some((ticket, lane)) = self.ticket() {
+            return ticket.detach(lane).map_err(|_| self.invalid());
+        }
+        if self.is_plain() {
+            return Ok(());
+        }
+        let object = self.object()?;
+        let result = match &object.body {
+            // The handle is still needed to complete it.
+            Body::Generalized(request) if !request.mark_freed() => return Ok(()),
+            Body::Generalized(request) => request.release(),
+            _ => Ok(()),
+        };
+        if let Some(activity) = lock(&object.activity).take() {
+            activity.detach();
+        }
+        REQUESTS.free(self.0);
+        result
+    }
+
+    /// `MPI_Grequest_complete`.
+    pub fn complete(self) -> Result {
+        let object = self.object()?;
+        let Body::Generalized(request) = &object.body else {
+            return Err(error!(Request, "request is {:#x}, which is not a generalised request", self.0));
+        };
+        // Once it is marked, a waiting thread may free the object.
+        let engine = object.site.lane.engine();
+        if !request.mark_complete() {
+            engine.wake_threads();
+            return Ok(());
+        }
+        let result = request.release();
+        REQUESTS.free(self.0);
+        result
+    }
+}

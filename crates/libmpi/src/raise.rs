@@ -1,0 +1,45 @@
+//! Giving an error to the right handler.
+
+use std::io::Write;
+
+use rankwire_mpi::{Error, runtime};
+
+use crate::objects::comm;
+use crate::objects::errhandler::Handler;
+use crate::{abi, codes, process};
+
+/// The handler of the object with that handle.
+fn handler_of(handle: u32) -> Option<(Handler, u32)> {
+    Some((comm::find(handle)?.extras.handler()?, handle))
+}
+
+/// For errors that belong to no object. Since MPI 4.0 that is the handler of `MPI_COMM_SELF`, but
+/// older programs set that of `MPI_COMM_WORLD`.
+fn default_handler() -> Option<(Handler, u32)> {
+    handler_of(abi::MPI_COMM_SELF).or_else(|| handler_of(abi::MPI_COMM_WORLD))
+}
+
+/// Returns the code for the call to return, unless the handler ends the job.
+#[cold]
+#[inline(never)]
+pub fn raise(error: Error, call: &str, culprit: Option<u32>) -> i32 {
+    let code = codes::register(&error, call);
+    let owner = error.owner.or(culprit).filter(|&handle| comm::find(handle).is_some());
+    match owner.map_or_else(default_handler, handler_of) {
+        Some((Handler::Return, _)) => code,
+        Some((Handler::User(function), handle)) => function.call(handle, code),
+        Some((Handler::Fatal | Handler::Abort, _)) | None => {
+            let rank = process::world_rank().map_or(String::new(), |rank| format!("rank {rank}: "));
+            // One write, so that the lines of several ranks do not mix. There is nowhere to report its failure.
+            let _ = std::io::stderr().write_all(format!("rankwire: {rank}{call}: {error}\n").as_bytes());
+            abort(codes::number(error.class))
+        }
+    }
+}
+
+pub fn abort(code: i32) -> ! {
+    match process::runtime() {
+        Ok(runtime) => runtime.abort(code),
+        Err(_) => runtime::exit_with(code),
+    }
+}

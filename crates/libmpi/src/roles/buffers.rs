@@ -1,0 +1,197 @@
+//! Roles that are the program's data.
+
+use rankwire_datatype::Buffer;
+use rankwire_mpi::coll::{Blocks, Items};
+use rankwire_mpi::{Error, Result, ensure, error};
+
+use super::{Arg, Array, Count, Displacement, Type, array, committed_type, count, displacement};
+use crate::abi;
+use crate::objects::datatype;
+
+/// Memory whose length and type other arguments give, or a pointer that is only handed back.
+#[derive(Clone, Copy)]
+pub struct Address(Arg<*mut u8>);
+pub type ConstAddress = Address;
+
+#[inline(always)]
+pub unsafe fn address(pointer: Arg<*mut u8>) -> Result<Address> {
+    Ok(Address(pointer))
+}
+
+pub use address as const_address;
+
+impl Address {
+    #[inline(always)]
+    pub fn value(self) -> usize {
+        self.0.value.expose_provenance()
+    }
+
+    #[inline(always)]
+    pub fn is_in_place(self) -> bool {
+        self.value() == abi::MPI_IN_PLACE as usize
+    }
+
+    /// Whether it is `MPI_BOTTOM` or `MPI_IN_PLACE`.
+    #[inline(always)]
+    fn is_special(self) -> bool {
+        self.0.value.is_null() || self.is_in_place()
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn check_special(value: usize, name: &str, count: usize, datatype: Type) -> Result {
+        if count == 0 || datatype.datatype.size() == 0 {
+            return Ok(());
+        }
+        ensure!(value == 0, Buffer, "{name} is MPI_IN_PLACE, which is not allowed here");
+        // With `MPI_BOTTOM`, the type's displacements are addresses.
+        ensure!(datatype.datatype.true_lb() != 0, Buffer, "{name} is NULL");
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn items(self, count: usize, datatype: Type) -> Result<Items> {
+        #[cold]
+        #[inline(never)]
+        fn too_long(name: &str, count: usize) -> Error {
+            error!(Count, "{name} has {count} items, which are more bytes than memory can hold")
+        }
+        if self.is_special() {
+            Address::check_special(self.value(), self.0.name, count, datatype)?;
+        }
+        if count.checked_mul(datatype.datatype.size()).is_none_or(|bytes| bytes > isize::MAX as usize) {
+            return Err(too_long(self.0.name, count));
+        }
+        // SAFETY: the length does not overflow, and the program vouches for the memory.
+        Ok(unsafe { Items::new(self.0.value, count, datatype.datatype.clone()) })
+    }
+
+    /// That many bytes further on.
+    pub fn offset(self, bytes: isize) -> Address {
+        let moved = if self.is_in_place() { self.0.value } else { self.0.value.wrapping_offset(bytes) };
+        Address(Arg { value: moved, ..self.0 })
+    }
+
+    pub fn bytes(self, len: usize) -> Result<Buffer> {
+        Ok(self.items(len, datatype::named(rankwire_datatype::Named::Byte))?.buffer())
+    }
+
+    /// A block for each of `len` ranks, as the `w` calls give them.
+    pub fn typed_blocks(
+        self,
+        len: usize,
+        counts: &Array<Count>,
+        displacements: &Array<isize>,
+        types: &Array<Type>,
+    ) -> Result<Blocks> {
+        let block = |rank| match counts.get(rank)? {
+            0 => Ok(Buffer::empty()),
+            count => Ok(self.offset(displacements.get(rank)?).items(count, types.get(rank)?)?.buffer()),
+        };
+        (0..len).map(block).collect::<Result<_>>().map(Blocks::Uneven)
+    }
+}
+
+/// A buffer, a count and a datatype, which are checked only if this rank uses them.
+#[derive(Clone, Copy)]
+pub struct Part {
+    pub address: Address,
+    pub count: Arg,
+    pub datatype: Arg,
+}
+pub type SendPart = Part;
+pub type RecvPart = Part;
+
+#[inline(always)]
+pub unsafe fn send_part(pointer: Arg<*mut u8>, count: Arg, datatype: Arg) -> Result<Part> {
+    Ok(Part { address: Address(pointer), count, datatype })
+}
+
+pub use send_part as recv_part;
+
+impl Part {
+    #[inline(always)]
+    pub fn buffer(self) -> Result<Buffer> {
+        if let Some(dense) = datatype::dense(self.datatype.value as u32)
+            && let Ok(count) = u32::try_from(self.count.value)
+            && !self.address.is_special()
+        {
+            // SAFETY: the program vouches for the memory.
+            return Ok(unsafe {
+                Buffer::bytes(self.address.0.value, count as usize * usize::from(dense.size))
+            });
+        }
+        self.any_buffer()
+    }
+
+    #[inline(never)]
+    fn any_buffer(self) -> Result<Buffer> {
+        Ok(self.items(1)?.buffer())
+    }
+
+    /// The items of that many such parts, one after another.
+    pub fn items(self, parts: usize) -> Result<Items> {
+        let count = count(self.count)?;
+        // Programs that have nothing to send often do not say of what.
+        let datatype = match self.datatype.value as u32 {
+            abi::MPI_DATATYPE_NULL if count == 0 => datatype::named(rankwire_datatype::Named::Byte),
+            _ => committed_type(self.datatype)?,
+        };
+        self.address.items(count.saturating_mul(parts), datatype)
+    }
+
+    /// One such part for each of `len` ranks.
+    pub fn blocks(self, len: usize) -> Result<Blocks> {
+        Ok(Blocks::Even(self.items(len)?, self.count.value as usize))
+    }
+}
+
+pub type SendBuffer = Buffer;
+pub type RecvBuffer = Buffer;
+
+#[inline(always)]
+pub unsafe fn send_buffer(pointer: Arg<*mut u8>, count: Arg, datatype: Arg) -> Result<Buffer> {
+    Part { address: Address(pointer), count, datatype }.buffer()
+}
+
+pub use send_buffer as recv_buffer;
+
+/// A buffer with a count and a displacement for each rank, as the `v` calls give them.
+pub struct Parts {
+    pub address: Address,
+    counts: Array<Count>,
+    displacements: Array<Displacement>,
+    datatype: Arg,
+}
+pub type SendParts = Parts;
+pub type RecvParts = Parts;
+
+pub unsafe fn send_parts<C, D>(
+    pointer: Arg<*mut u8>,
+    counts: Arg<*mut C>,
+    displacements: Arg<*mut D>,
+    datatype: Arg,
+) -> Result<Parts> {
+    // SAFETY: the same contract.
+    let (counts, displacements) = unsafe { (array(counts, count)?, array(displacements, displacement)?) };
+    Ok(Parts { address: Address(pointer), counts, displacements, datatype })
+}
+
+pub use send_parts as recv_parts;
+
+impl Parts {
+    pub fn blocks(&self, len: usize) -> Result<Blocks> {
+        let block = |rank| {
+            let count = self.counts.get(rank)?;
+            if count == 0 {
+                return Ok(Buffer::empty());
+            }
+            let datatype = committed_type(self.datatype)?;
+            // Checks the start of the array, which is where a null pointer shows.
+            self.address.items(count, datatype)?;
+            let offset = self.displacements.get(rank)?.wrapping_mul(datatype.datatype.extent());
+            Ok(self.address.offset(offset).items(count, datatype)?.buffer())
+        };
+        (0..len).map(block).collect::<Result<_>>().map(Blocks::Uneven)
+    }
+}

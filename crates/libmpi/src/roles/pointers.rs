@@ -1,0 +1,213 @@
+//! Roles that point to numbers or handles.
+
+use std::marker::PhantomData;
+use std::ops::Deref;
+
+use rankwire_mpi::{Error, Result, error};
+
+use super::Arg;
+use crate::abi::MPI_UNDEFINED;
+
+#[cold]
+#[inline(never)]
+pub(super) fn null(name: &str) -> Error {
+    error!(Arg, "{name} is NULL")
+}
+
+#[inline(always)]
+pub(super) fn not_null<P>(pointer: Arg<*mut P>) -> Result<*mut P> {
+    if pointer.value.is_null() { Err(null(pointer.name)) } else { Ok(pointer.value) }
+}
+
+/// An integer of the program's, of 32 or 64 bits. Whoever makes one vouches that it is valid.
+#[derive(Clone, Copy)]
+struct Slot {
+    address: *mut u8,
+    width: usize,
+}
+
+impl Slot {
+    #[inline(always)]
+    fn new<P>(pointer: *mut P) -> Slot {
+        const { assert!(matches!(size_of::<P>(), 4 | 8)) };
+        Slot { address: pointer.cast(), width: size_of::<P>() }
+    }
+
+    #[inline(always)]
+    fn at(self, index: usize) -> Slot {
+        Slot { address: self.address.wrapping_add(index * self.width), ..self }
+    }
+
+    #[inline(always)]
+    fn read(self) -> i64 {
+        // SAFETY: see the type.
+        unsafe {
+            if self.width == 4 {
+                self.address.cast::<i32>().read().into()
+            } else {
+                self.address.cast::<i64>().read()
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn write(self, value: i64) {
+        // SAFETY: see the type.
+        unsafe {
+            if self.width == 4 {
+                self.address.cast::<i32>().write(value as i32)
+            } else {
+                self.address.cast::<i64>().write(value)
+            }
+        }
+    }
+}
+
+pub trait Number: Copy {
+    fn widen(self) -> i64;
+}
+
+macro_rules! numbers {
+    ($($number:ty)*) => {$(
+        impl Number for $number {
+            #[inline(always)]
+            fn widen(self) -> i64 {
+                self as i64
+            }
+        }
+    )*};
+}
+numbers!(bool i32 i64 isize usize);
+
+/// A place for a result. Its methods return `Ok`, so that they can end a declaration.
+pub struct Out<T>(Slot, PhantomData<T>);
+
+#[inline(always)]
+pub unsafe fn out<T, P>(pointer: Arg<*mut P>) -> Result<Out<T>> {
+    Ok(Out(Slot::new(not_null(pointer)?), PhantomData))
+}
+
+impl<T> Out<T> {
+    #[inline(always)]
+    pub fn give(&self, handle: u32) -> Result {
+        self.0.write(handle.into());
+        Ok(())
+    }
+}
+
+impl<T: Number> Out<T> {
+    /// A value that does not fit becomes `MPI_UNDEFINED`.
+    #[inline(always)]
+    pub fn set(&self, value: T) -> Result {
+        self.set_or_undefined(Some(value))
+    }
+
+    #[inline(always)]
+    pub fn set_or_undefined(&self, value: Option<T>) -> Result {
+        let value = value.map(T::widen).filter(|&value| self.0.width == 8 || i32::try_from(value).is_ok());
+        self.0.write(value.unwrap_or(MPI_UNDEFINED.into()));
+        Ok(())
+    }
+}
+
+pub type Decoder<T> = fn(Arg) -> Result<T>;
+
+/// A value, and the place to put the one that follows it.
+pub struct InOut<T> {
+    pub value: T,
+    out: Out<T>,
+}
+
+#[inline(always)]
+pub unsafe fn in_out<T, P>(pointer: Arg<*mut P>, decode: impl FnOnce(Arg) -> Result<T>) -> Result<InOut<T>> {
+    let slot = Slot::new(not_null(pointer)?);
+    Ok(InOut { value: decode(Arg { value: slot.read(), name: pointer.name })?, out: Out(slot, PhantomData) })
+}
+
+impl<T> Deref for InOut<T> {
+    type Target = Out<T>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Out<T> {
+        &self.out
+    }
+}
+
+/// An array whose length the call knows from its other arguments. It may be null if nothing is in it.
+pub struct Array<T> {
+    first: Slot,
+    pub name: &'static str,
+    decode: Decoder<T>,
+}
+
+/// The same, but the call may write to it.
+pub type OutArray<T> = Array<T>;
+
+#[inline(always)]
+pub unsafe fn array<T, P>(pointer: Arg<*mut P>, decode: Decoder<T>) -> Result<Array<T>> {
+    Ok(Array { first: Slot::new(pointer.value), name: pointer.name, decode })
+}
+
+pub use array as out_array;
+
+impl<T> Array<T> {
+    pub fn address(&self) -> *mut u8 {
+        self.first.address
+    }
+
+    #[inline(always)]
+    pub fn place(&self, index: usize) -> Result<Out<T>> {
+        if self.first.address.is_null() {
+            Err(null(self.name))
+        } else {
+            Ok(Out(self.first.at(index), PhantomData))
+        }
+    }
+
+    /// The entry as a number, to be checked in another way.
+    #[inline(always)]
+    pub fn raw(&self, index: usize) -> Result<Arg> {
+        Ok(Arg { value: self.place(index)?.0.read(), name: self.name })
+    }
+
+    pub fn get(&self, index: usize) -> Result<T> {
+        let in_entry = |error: Error| error.class.error(format_args!("entry {index} of {}", error.message));
+        (self.decode)(self.raw(index)?).map_err(in_entry)
+    }
+
+    pub fn read(&self, len: usize) -> Result<Vec<T>> {
+        (0..len).map(|index| self.get(index)).collect()
+    }
+}
+
+impl<T: Number> Array<T> {
+    /// Stores as many of the values as there is room for.
+    pub fn write(&self, room: usize, values: impl IntoIterator<Item = T>) -> Result {
+        values.into_iter().take(room).enumerate().try_for_each(|(index, value)| self.place(index)?.set(value))
+    }
+}
+
+/// A `void *` that points to a pointer.
+pub type OutAddress = Out<usize>;
+
+pub unsafe fn out_address(pointer: Arg<*mut u8>) -> Result<OutAddress> {
+    Ok(Out(Slot::new(not_null(pointer)?.cast::<usize>()), PhantomData))
+}
+
+/// Triplets of first, last and stride.
+pub type Ranges = Array<i32>;
+
+pub unsafe fn ranges(pointer: Arg<*mut i32>) -> Result<Ranges> {
+    // SAFETY: the same contract.
+    unsafe { array(pointer, super::int) }
+}
+
+/// The library finds the program's arguments by itself, and takes none away.
+pub type UnusedArgc = ();
+pub type UnusedArgv = ();
+
+pub fn unused_argc<P>(_: Arg<*mut P>) -> Result {
+    Ok(())
+}
+
+pub use unused_argc as unused_argv;
