@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicPtr;
 
 use rankwire_mpi::p2p::{ANY_SOURCE, ANY_TAG, PROC_NULL, Status};
 
-#[allow(dead_code)]
+#[allow(dead_code, clippy::unnecessary_cast)]
 mod constants {
     include!(concat!(env!("OUT_DIR"), "/constants.rs"));
 }

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use rankwire_mpi::{Result, ensure};
+use rankwire_mpi::Result;
 
 use crate::objects::attributes::{CopyFn, DeleteFn, Key};
 use crate::objects::{KEYS, Kind};
@@ -20,8 +20,8 @@ pub(super) fn create_key(
 }
 
 pub(super) fn free_key(kind: Kind, keyval: InOut<Keyval>) -> Result {
-    let number = keyval.value.number();
-    ensure!(KEYS.free(keyval.value.key(kind)?.handle), Keyval, "the key {number:#x} has been freed before");
+    // Delete callbacks often free their key, so it may be freed again while an attribute holds it.
+    KEYS.free(keyval.value.key(kind)?.handle);
     keyval.give(abi::MPI_KEYVAL_INVALID as u32)
 }
 

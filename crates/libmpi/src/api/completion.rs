@@ -233,7 +233,8 @@ impl List {
     ) -> Result {
         if self.len > 0 {
             // No request may end before it is certain that its end can be reported.
-            (indices.place(0)?, statuses.at(0)?);
+            indices.place(0)?;
+            statuses.at(0)?;
         }
         let mut reports = Reports::new(statuses);
         let found = seek(patience, || {

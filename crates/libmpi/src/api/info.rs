@@ -27,6 +27,8 @@ pub fn MPI_Info_create(info: Out<Info>) -> Result {
 
 pub fn MPI_Info_create_env(argc: Size, argv: Argv, info: Out<Info>) -> Result {
     let mut environment = lock(&ENVIRONMENT).clone();
+    // The result must be the same before and after `MPI_Init`.
+    environment.remove("thread_level".as_ref());
     if let Some((command, arguments)) = argv.read(argc).split_first() {
         environment.set("command", command);
         environment.remove("argv".as_ref());

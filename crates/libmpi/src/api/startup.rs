@@ -37,7 +37,6 @@ fn init(thread_level: i32) -> Result {
     if thread_level == abi::MPI_THREAD_MULTIPLE {
         runtime.expect_threads();
     }
-    lock(&ENVIRONMENT).set("maxprocs", runtime.world_group().len().to_string());
     lock(&ENVIRONMENT).set("thread_level", level_name);
     INITIALIZED.get_or_init(|| Initialized { thread_level, main_thread: std::thread::current().id() });
     Ok(())

@@ -41,6 +41,7 @@ pub static ENVIRONMENT: LazyLock<Mutex<Info>> = LazyLock::new(|| {
     let entries = [
         ("command", command),
         ("argv", arguments.collect::<Vec<OsString>>().join(" ".as_ref())),
+        ("maxprocs", std::env::var_os("PMI_SIZE").unwrap_or("1".into())),
         ("host", rankwire_sys::host::name().into()),
         ("arch", std::env::consts::ARCH.into()),
         ("wdir", std::env::current_dir().unwrap_or_default().into()),

@@ -26,6 +26,7 @@ pub fn balance_dimensions(nodes: i32, dims: &mut [i32]) -> Result {
 }
 
 /// Tries descending lists of factors, smallest first, for the least gap between the first and the last.
+/// Of two with the same gap, the one whose small factors are larger has the better proportions.
 struct Search<'a> {
     divisors: &'a [u64],
     free: usize,
@@ -41,14 +42,18 @@ impl Search<'_> {
         let previous = self.chosen.last().copied();
         if rest == 1 {
             let spread = largest.unwrap_or(1) - previous.filter(|_| left == 0).unwrap_or(1);
-            if spread < self.best_spread {
+            let ends_larger = || {
+                let from_the_end = |list: &[u64]| (list.len(), list.iter().rev().copied().collect::<Vec<_>>());
+                from_the_end(&self.chosen) > from_the_end(&self.best)
+            };
+            if spread < self.best_spread || spread == self.best_spread && ends_larger() {
                 (self.best, self.best_spread) = (self.chosen.clone(), spread);
             }
             return;
         }
         for &factor in self.divisors.iter().take_while(|&&factor| factor <= previous.unwrap_or(rest)) {
             let can_finish = rest.is_multiple_of(factor) && factor.saturating_pow(left as u32) >= rest;
-            if can_finish && largest.unwrap_or(factor) - factor < self.best_spread {
+            if can_finish && largest.unwrap_or(factor) - factor <= self.best_spread {
                 self.chosen.push(factor);
                 self.extend(rest / factor);
                 self.chosen.pop();
@@ -71,6 +76,13 @@ mod tests {
             assert_eq!(Some(dims[0] - dims[2]), grids.map(|(a, b)| a - nodes / a / b).min());
             assert!(dims.iter().product::<i32>() == nodes && dims.is_sorted_by(|a, b| a >= b));
         }
+    }
+
+    #[test]
+    fn a_tie_goes_to_the_better_proportions() {
+        let mut dims = [0; 3];
+        balance_dimensions(5040, &mut dims).unwrap();
+        assert_eq!(dims, [21, 16, 15]);
     }
 
     #[test]
