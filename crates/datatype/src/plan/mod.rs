@@ -3,6 +3,7 @@
 //! A plan is simplified as it is built. Offsets wrap, because they may be absolute addresses.
 
 mod copy;
+mod long_move;
 mod moves;
 
 use std::mem;

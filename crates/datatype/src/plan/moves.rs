@@ -3,6 +3,8 @@
 use std::mem::MaybeUninit;
 use std::ptr;
 
+use super::long_move::move_long;
+
 /// Moves `N` bytes.
 #[inline(always)]
 unsafe fn move_exactly<const N: usize>(from: *const u8, to: *mut u8, _len: usize) {
@@ -32,7 +34,7 @@ pub(crate) unsafe fn move_bytes(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: each arm stays within `len` bytes.
     unsafe {
         if len > 16 {
-            if len > 32 { ptr::copy(from, to, len) } else { move_ends::<16>(from, to, len) }
+            if len > 32 { move_long(from, to, len) } else { move_ends::<16>(from, to, len) }
         } else if len >= 8 {
             move_ends::<8>(from, to, len)
         } else if len >= 4 {
@@ -80,7 +82,8 @@ pub(super) unsafe fn move_runs(len: usize, count: usize, ends: impl Fn(usize) ->
         17..32 => each!(move_ends::<16>),
         33..64 => each!(move_ends::<32>),
         65..=128 => each!(move_ends::<64>),
-        _ => each!(ptr::copy),
+        129..1024 => each!(ptr::copy),
+        _ => each!(move_long),
     }
 }
 
