@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::Datatype;
 use crate::datatype::Layout;
-use crate::plan::{Cursor, Direction, Pack, Unpack, copy_array, move_bytes};
+use crate::plan::{Cursor, Direction, Pack, Unpack, copy_array, move_bytes, move_past_caches};
 
 /// The piece in which data passes between two buffers that both have holes.
 const STAGING_BYTES: usize = 8192;
@@ -94,6 +94,14 @@ impl Buffer {
     pub fn pack(&self, offset: usize, out: &mut [u8]) {
         // SAFETY: the slice is writable for its length.
         unsafe { self.pack_raw(offset, out.as_mut_ptr(), out.len()) }
+    }
+
+    /// [`Buffer::pack`] for a reader that shares no cache with us.
+    pub fn pack_past_caches(&self, offset: usize, out: &mut [u8]) {
+        let Some(start) = self.contiguous() else { return self.pack(offset, out) };
+        self.check(offset, out.len());
+        // SAFETY: the range is in the buffer, and the slice is writable and borrowed exclusively.
+        unsafe { move_past_caches(start.wrapping_add(offset), out.as_mut_ptr(), out.len()) }
     }
 
     /// Stores `data` as the stream from `offset` on.

@@ -22,41 +22,111 @@ pub(super) unsafe fn move_long(from: *const u8, to: *mut u8, len: usize) {
         && std::arch::is_x86_feature_detected!("avx2")
     {
         // SAFETY: all that it needs has just been checked, or is passed on from the caller.
-        return unsafe { move_with_avx(from, to, len) };
+        return unsafe { avx::copy(from, to, len) };
     }
     // SAFETY: passed on from the caller.
     unsafe { ptr::copy(from, to, len) }
 }
 
+/// `memcpy` with non-temporal stores, where there are any. They are complete when it returns.
+///
 /// # Safety
-/// As for [`move_long`]. The two do not overlap, and `len` is at least 256.
+/// As for [`move_long`], and the two do not overlap.
+pub(crate) unsafe fn move_past_caches(from: *const u8, to: *mut u8, len: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if to.addr().is_multiple_of(64) && std::arch::is_x86_feature_detected!("avx2") {
+        let most = len - len % avx::STEP;
+        // SAFETY: checked just now, or passed on from the caller.
+        return unsafe {
+            avx::stream(from, to, most);
+            ptr::copy(from.wrapping_add(most), to.wrapping_add(most), len - most)
+        };
+    }
+    // SAFETY: passed on from the caller.
+    unsafe { move_long(from, to, len) }
+}
+
 #[cfg(target_arch = "x86_64")]
-#[target_feature(enable = "avx2")]
-unsafe fn move_with_avx(from: *const u8, to: *mut u8, len: usize) {
-    const STEP: usize = 128;
-    // Assembly, for the compiler would turn anything else back into a call of `memcpy`.
-    // SAFETY: each step below lies within `len` bytes.
-    let step = |offset: usize| unsafe {
-        std::arch::asm!(
-            "vmovdqu {a}, [{from}]", "vmovdqu {b}, [{from} + 32]",
-            "vmovdqu {c}, [{from} + 64]", "vmovdqu {d}, [{from} + 96]",
-            "vmovdqu [{to}], {a}", "vmovdqu [{to} + 32], {b}",
-            "vmovdqu [{to} + 64], {c}", "vmovdqu [{to} + 96], {d}",
-            from = in(reg) from.add(offset), to = in(reg) to.add(offset),
-            a = out(ymm_reg) _, b = out(ymm_reg) _, c = out(ymm_reg) _, d = out(ymm_reg) _,
-            options(nostack, preserves_flags),
-        )
-    };
-    step(0);
-    // The stores in between are whole cache lines.
-    (STEP - to.addr() % 64..len - STEP).step_by(STEP).for_each(step);
-    step(len - STEP);
-    std::arch::x86_64::_mm256_zeroupper();
+mod avx {
+    use std::arch::asm;
+    use std::arch::x86_64::{_mm_sfence, _mm256_zeroupper};
+
+    pub const STEP: usize = 128;
+    /// One end is usually in another core's cache, from where the processor prefetches too little.
+    const AHEAD: usize = 2048;
+
+    /// Moves `STEP` bytes. It is assembly, for the compiler would turn anything else back into `memcpy`.
+    macro_rules! step {
+        ($store:literal, $from:expr, $to:expr) => {
+            asm!(
+                "vmovdqu {a}, [{from}]", "vmovdqu {b}, [{from} + 32]",
+                "vmovdqu {c}, [{from} + 64]", "vmovdqu {d}, [{from} + 96]",
+                concat!($store, " [{to}], {a}"), concat!($store, " [{to} + 32], {b}"),
+                concat!($store, " [{to} + 64], {c}"), concat!($store, " [{to} + 96], {d}"),
+                from = in(reg) $from, to = in(reg) $to,
+                a = out(ymm_reg) _, b = out(ymm_reg) _, c = out(ymm_reg) _, d = out(ymm_reg) _,
+                options(nostack, preserves_flags),
+            )
+        };
+    }
+
+    /// # Safety
+    /// `from` is readable and `to` is writable for `len` bytes, at least 256. They do not overlap.
+    #[target_feature(enable = "avx2")]
+    pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+        // Never beyond the end, where the lines may be in use by another core.
+        // SAFETY: a prefetch changes nothing and cannot fault.
+        let prefetch = |offset: usize| unsafe {
+            asm!(
+                "prefetcht0 [{0}]", "prefetcht0 [{0} + 64]", "prefetchw [{1}]", "prefetchw [{1} + 64]",
+                in(reg) from.wrapping_add(offset), in(reg) to.wrapping_add(offset),
+                options(nostack, preserves_flags, readonly),
+            )
+        };
+        // SAFETY: each step below lies within `len` bytes.
+        let step = |offset: usize| unsafe { step!("vmovdqu", from.add(offset), to.add(offset)) };
+        let last = len - STEP;
+        (0..last.min(AHEAD)).step_by(STEP).for_each(prefetch);
+        step(0);
+        // The stores in between are whole cache lines.
+        let mut offset = STEP - to.addr() % 64;
+        while offset < last {
+            prefetch(last.min(offset + AHEAD));
+            step(offset);
+            offset += STEP;
+        }
+        step(last);
+        _mm256_zeroupper();
+    }
+
+    /// # Safety
+    /// As for [`copy`], but `len` is any multiple of `STEP`, and `to` is aligned to 32 bytes.
+    #[target_feature(enable = "avx2")]
+    pub unsafe fn stream(from: *const u8, to: *mut u8, len: usize) {
+        for offset in (0..len).step_by(STEP) {
+            // SAFETY: the step lies within `len` bytes.
+            unsafe { step!("vmovntdq", from.add(offset), to.add(offset)) };
+        }
+        _mm_sfence();
+        _mm256_zeroupper();
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn bypassing_the_caches_moves_the_same_bytes() {
+        let original: Vec<u8> = (0..3000u32).map(|index| (index * 7 + index / 251) as u8).collect();
+        for (start, len) in (0..64).flat_map(|start| [0, 127, 128, 2900].map(|len| (start, len))) {
+            let (mut moved, mut expected) = (vec![0; 3000], vec![0; 3000]);
+            expected[start..][..len].copy_from_slice(&original[1..][..len]);
+            // SAFETY: both ranges lie in their vectors.
+            unsafe { move_past_caches(original[1..].as_ptr(), moved[start..].as_mut_ptr(), len) };
+            assert!(moved == expected, "{len} bytes to {start}");
+        }
+    }
 
     #[test]
     fn it_moves_like_memmove_at_every_alignment_and_overlap() {

@@ -116,10 +116,11 @@ impl State {
 
     fn advance_stream(&mut self, peer: Peer, stream: &mut Stream, moved: &mut bool) -> bool {
         let (buffer, chunk) = (&self.books.ops[stream.send].buffer, self.endpoint.chunk_for(stream.len));
+        let stores = self.books.links[peer as usize].stores.get_or_insert_default();
         for _ in 0..CHUNKS_PER_TURN {
             let (offset, len) = (stream.sent, chunk.min(stream.len - stream.sent));
             let header = Frame::Data { receive: stream.receive, offset }.encode();
-            if !self.endpoint.try_send(peer, header, len, |payload| buffer.pack(offset, payload)) {
+            if !self.endpoint.try_send(peer, header, len, |payload| stores.pack(buffer, offset, payload)) {
                 return false;
             }
             (stream.sent, *moved) = (offset + len, true);

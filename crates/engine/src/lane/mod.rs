@@ -5,6 +5,7 @@ mod credit;
 mod receive;
 mod rendezvous;
 mod send;
+mod stores;
 
 use std::collections::VecDeque;
 use std::time::Instant;
@@ -17,6 +18,7 @@ use rankwire_sys::memory::View;
 use rankwire_transport::shm::Endpoint;
 use rankwire_transport::{Flow, Peer};
 use receive::{Assembly, Message};
+use stores::Stores;
 
 use crate::frame::Label;
 use crate::matching::{Posted, Unexpected};
@@ -102,6 +104,7 @@ struct Link {
     owed: usize,
     backlog: Option<Box<Backlog>>,
     assembly: Option<Assembly>,
+    stores: Option<Box<Stores>>,
 }
 
 /// An accepted offer whose data we could also fetch ourselves.
@@ -139,7 +142,7 @@ pub struct State {
 
 impl State {
     pub fn new(endpoint: Endpoint, limits: Limits, me: Peer, peers: usize, page: View<Page>) -> State {
-        let link = |_| Link { credit: limits.window, owed: 0, backlog: None, assembly: None };
+        let link = |_| Link { credit: limits.window, owed: 0, backlog: None, assembly: None, stores: None };
         let books = Books {
             ops: Slab::default(),
             posted: Posted::default(),
