@@ -52,8 +52,6 @@ mod avx {
     use std::arch::x86_64::{_mm_sfence, _mm256_zeroupper};
 
     pub const STEP: usize = 128;
-    /// One end is usually in another core's cache, from where the processor prefetches too little.
-    const AHEAD: usize = 2048;
 
     /// Moves `STEP` bytes. It is assembly, for the compiler would turn anything else back into `memcpy`.
     macro_rules! step {
@@ -74,24 +72,13 @@ mod avx {
     /// `from` is readable and `to` is writable for `len` bytes, at least 256. They do not overlap.
     #[target_feature(enable = "avx2")]
     pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
-        // Never beyond the end, where the lines may be in use by another core.
-        // SAFETY: a prefetch changes nothing and cannot fault.
-        let prefetch = |offset: usize| unsafe {
-            asm!(
-                "prefetcht0 [{0}]", "prefetcht0 [{0} + 64]", "prefetchw [{1}]", "prefetchw [{1} + 64]",
-                in(reg) from.wrapping_add(offset), in(reg) to.wrapping_add(offset),
-                options(nostack, preserves_flags, readonly),
-            )
-        };
         // SAFETY: each step below lies within `len` bytes.
         let step = |offset: usize| unsafe { step!("vmovdqu", from.add(offset), to.add(offset)) };
         let last = len - STEP;
-        (0..last.min(AHEAD)).step_by(STEP).for_each(prefetch);
         step(0);
         // The stores in between are whole cache lines.
         let mut offset = STEP - to.addr() % 64;
         while offset < last {
-            prefetch(last.min(offset + AHEAD));
             step(offset);
             offset += STEP;
         }
@@ -132,7 +119,9 @@ mod tests {
     fn it_moves_like_memmove_at_every_alignment_and_overlap() {
         let original: Vec<u8> = (0..8000u32).map(|index| (index * 7 + index / 251) as u8).collect();
         for len in [33, 1023, 1024, 1025, 1151, 1152, 2500] {
-            for (from, to) in (0..70).flat_map(|shift| [(3, 4000 + shift), (4000 + shift, 64), (100, 70 + shift)]) {
+            for (from, to) in
+                (0..70).flat_map(|shift| [(3, 4000 + shift), (4000 + shift, 64), (100, 70 + shift)])
+            {
                 let (mut moved, mut expected) = (original.clone(), original.clone());
                 expected.copy_within(from..from + len, to);
                 let start = moved.as_mut_ptr();

@@ -5,6 +5,7 @@ use std::sync::atomic::{Ordering, fence};
 
 use rankwire_transport::Peer;
 
+use super::stores::LEAST_CHUNK;
 use super::{Books, State};
 use crate::frame::{Frame, Label, Words, write_words};
 use crate::slab::Id;
@@ -115,7 +116,8 @@ impl State {
     }
 
     fn advance_stream(&mut self, peer: Peer, stream: &mut Stream, moved: &mut bool) -> bool {
-        let (buffer, chunk) = (&self.books.ops[stream.send].buffer, self.endpoint.chunk_for(stream.len));
+        let buffer = &self.books.ops[stream.send].buffer;
+        let chunk = self.endpoint.chunk_for(stream.len).max(LEAST_CHUNK).min(self.endpoint.largest_frame());
         let stores = self.books.links[peer as usize].stores.get_or_insert_default();
         for _ in 0..CHUNKS_PER_TURN {
             let (offset, len) = (stream.sent, chunk.min(stream.len - stream.sent));

@@ -43,7 +43,8 @@ impl Search<'_> {
         if rest == 1 {
             let spread = largest.unwrap_or(1) - previous.filter(|_| left == 0).unwrap_or(1);
             let ends_larger = || {
-                let from_the_end = |list: &[u64]| (list.len(), list.iter().rev().copied().collect::<Vec<_>>());
+                let from_the_end =
+                    |list: &[u64]| (list.len(), list.iter().rev().copied().collect::<Vec<_>>());
                 from_the_end(&self.chosen) > from_the_end(&self.best)
             };
             if spread < self.best_spread || spread == self.best_spread && ends_larger() {
