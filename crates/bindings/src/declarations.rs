@@ -38,25 +38,40 @@ impl Function {
 }
 
 pub fn read(folder: &Path) -> Result<Vec<Function>, String> {
-    let entries = folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut files: Vec<std::path::PathBuf> =
-        entries.map_err(|cause| format!("{}: {cause}", folder.display()))?;
-    files.retain(|file| file.extension().is_some_and(|extension| extension == "rs"));
-    files.sort();
     let mut functions = Vec::new();
-    for file in files {
-        read_file(&file, &mut functions).map_err(|cause| format!("{}: {cause}", file.display()))?;
-    }
+    read_folder(folder, "api", &mut functions)?;
     Ok(functions)
 }
 
-fn read_file(file: &Path, functions: &mut Vec<Function>) -> Result<(), Box<dyn std::error::Error>> {
-    let module = file.file_stem().unwrap_or_default().to_string_lossy();
+fn read_folder(folder: &Path, module: &str, functions: &mut Vec<Function>) -> Result<(), String> {
+    let entries = folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut paths: Vec<std::path::PathBuf> =
+        entries.map_err(|cause| format!("{}: {cause}", folder.display()))?;
+    paths.sort();
+    for path in paths {
+        let module = match path.file_stem().unwrap_or_default().to_string_lossy() {
+            stem if stem == "mod" => module.to_string(),
+            stem => format!("{module}::{stem}"),
+        };
+        if path.is_dir() {
+            read_folder(&path, &module, functions)?;
+        } else if path.extension().is_some_and(|extension| extension == "rs") {
+            read_file(&path, &module, functions).map_err(|cause| format!("{}: {cause}", path.display()))?;
+        }
+    }
+    Ok(())
+}
+
+fn read_file(
+    file: &Path,
+    module: &str,
+    functions: &mut Vec<Function>,
+) -> Result<(), Box<dyn std::error::Error>> {
     for item in syn::parse_file(&std::fs::read_to_string(file)?)?.items {
         if let Item::Fn(declaration) = item
             && declaration.sig.ident.to_string().starts_with("MPI")
         {
-            let forms = forms(&module, &declaration);
+            let forms = forms(module, &declaration);
             functions.extend(forms.map_err(|cause| format!("{}: {cause}", declaration.sig.ident))?);
         }
     }
@@ -108,7 +123,7 @@ fn function(module: &str, declaration: &ItemFn, large: bool) -> Result<Function,
     };
     let name = declaration.sig.ident.to_string();
     Ok(Function {
-        body: format!("api::{module}::{name}"),
+        body: format!("{module}::{name}"),
         name,
         parameters: declaration.sig.inputs.iter().map(parameter).collect::<Result<_, _>>()?,
         ending: ending(&declaration.sig.output).ok_or("its return type has no meaning in C")?,

@@ -56,13 +56,10 @@ fn entry_point(function: &Function) -> String {
 
 /// A handle has the same number in Fortran.
 fn conversions() -> impl Iterator<Item = String> {
-    let directions = [
-        ("c2f", "RawHandle", "i32"),
-        ("toint", "RawHandle", "i32"),
-        ("f2c", "i32", "RawHandle"),
-        ("fromint", "i32", "RawHandle"),
-    ];
-    HANDLES.iter().flat_map(move |handle| {
+    HANDLES.iter().flat_map(|handle| {
+        let raw = rust_type(handle.c_type).expect("a handle");
+        let directions =
+            [("c2f", raw, "i32"), ("toint", raw, "i32"), ("f2c", "i32", raw), ("fromint", "i32", raw)];
         directions.map(|(suffix, from, to)| {
             both_names(
                 &format!("MPI_{}_{suffix}", handle.stem),

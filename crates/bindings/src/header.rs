@@ -5,7 +5,11 @@ use crate::declarations::Function;
 use crate::roles::{HANDLES, Handle};
 
 pub fn write(functions: &[Function]) -> String {
-    let handles: String = HANDLES.iter().map(|handle| format!("typedef int {};\n", handle.c_type)).collect();
+    let handles: String = HANDLES
+        .iter()
+        .filter(|handle| handle.stem != "File")
+        .map(|handle| format!("typedef int {};\n", handle.c_type))
+        .collect();
     let prototypes = |prefix| {
         let declared = functions.iter().map(move |function| prototype(prefix, function));
         declared.chain(HANDLES.iter().map(move |handle| conversions(prefix, handle)))

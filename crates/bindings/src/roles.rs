@@ -24,6 +24,7 @@ pub const HANDLES: &[Handle] = &[
     handle("Info", "MPI_Info"),
     handle("Win", "MPI_Win"),
     handle("Session", "MPI_Session"),
+    handle("File", "MPI_File"),
 ];
 
 /// Roles that are one integer or handle, with their C type. Each can also stand in a `WRAPPERS`.
@@ -59,19 +60,29 @@ const SCALARS: &[(&str, &str)] = &[
     ("Message", "MPI_Message"),
     ("Info", "MPI_Info"),
     ("Hints", "MPI_Info"),
+    ("RawInfo", "MPI_Info"),
+    ("RawType", "MPI_Datatype"),
+    ("Offset", "MPI_Offset"),
+    ("FirstErrhandler", "MPI_Errhandler"),
+    ("Session", "MPI_Session"),
+    ("Win", "MPI_Win"),
+    ("Target", "int"),
+    ("File", "MPI_File"),
+    ("FileOrNull", "MPI_File"),
 ];
 
-/// Roles that are checked against the call's communicator.
-const RANKS: &[&str] = &["Dest", "Source", "Root", "Rank"];
+/// Roles that are checked against the call's communicator or window.
+const RANKS: &[&str] = &["Dest", "Source", "Root", "Rank", "Target"];
 
 /// The roles whose object's error handler applies. They are checked first.
-const OWNERS: &[&str] = &["Comm", "IntraComm", "InterComm"];
+const OWNERS: &[&str] =
+    &["Comm", "IntraComm", "InterComm", "Win", "File", "FileOrNull", "Session", "FirstErrhandler"];
 
 /// Pointers to scalars, such as `Out<Flag>`. `$` is the scalar's C type and `@` the parameter's name.
 const WRAPPERS: &[(&str, &str)] =
     &[("Out", "$ *@"), ("InOut", "$ *@"), ("Array", "const $ @[]"), ("OutArray", "$ @[]")];
 
-/// All other roles. `@` is the parameter's name, and `%` that name without its `buf` or `buffer`.
+/// All other roles. `@` is the parameter's name, and `%` that name without its `buf`, `buffer` or `addr`.
 const OTHERS: &[(&str, &[&str])] = &[
     ("Form", &[]),
     ("Address", &["void *@"]),
@@ -106,6 +117,13 @@ const CALLBACKS: &[(&str, &str)] = &[
     ("TypeCopyFn", "MPI_Type_copy_attr_function"),
     ("TypeDeleteFn", "MPI_Type_delete_attr_function"),
     ("CommErrorFn", "MPI_Comm_errhandler_function"),
+    ("WinCopyFn", "MPI_Win_copy_attr_function"),
+    ("WinDeleteFn", "MPI_Win_delete_attr_function"),
+    ("WinErrorFn", "MPI_Win_errhandler_function"),
+    ("FileErrorFn", "MPI_File_errhandler_function"),
+    ("SessionErrorFn", "MPI_Session_errhandler_function"),
+    ("ConversionFn", "CONVERSION_FUNCTION"),
+    ("FileExtentFn", "MPI_Datarep_extent_function"),
     ("UserFn", "USER_FUNCTION"),
     ("QueryFn", "MPI_Grequest_query_function"),
     ("FreeFn", "MPI_Grequest_free_function"),
@@ -118,6 +136,7 @@ const WIDTHS: &[(&str, &str, &str)] = &[
     ("DISP", "int", "MPI_Aint"),
     ("EXTENT", "MPI_Aint", "MPI_Count"),
     ("USER_FUNCTION", "MPI_User_function", "MPI_User_function_c"),
+    ("CONVERSION_FUNCTION", "MPI_Datarep_conversion_function", "MPI_Datarep_conversion_function_c"),
 ];
 
 /// One parameter in C.
@@ -145,6 +164,7 @@ pub fn rust_type(c_type: &str) -> Option<&'static str> {
         "int" | "MPI_Fint" => Some("i32"),
         "MPI_Aint" | "MPI_Count" | "MPI_Offset" => Some("i64"),
         "double" => Some("f64"),
+        "MPI_File" => Some("usize"),
         _ => HANDLES.iter().any(|handle| handle.c_type == c_type).then_some("RawHandle"),
     }
 }
@@ -164,8 +184,12 @@ fn snake_case(role: &str) -> String {
 }
 
 fn c_parameter(template: &str, name: &str, large: bool) -> CParameter {
-    let stem = name.trim_end_matches("fer").trim_end_matches("buf");
-    let template = if stem.is_empty() { template.replace("%type", "datatype") } else { template.to_string() };
+    let stem = name.trim_end_matches("fer").trim_end_matches("buf").trim_end_matches("addr");
+    let template = if stem.is_empty() || stem.ends_with('_') {
+        template.replace("%type", "%datatype")
+    } else {
+        template.to_string()
+    };
     let mut declaration = template.replace('@', name).replace('%', stem);
     for &(placeholder, ordinary, wide) in WIDTHS {
         declaration = declaration.replace(placeholder, if large { wide } else { ordinary });

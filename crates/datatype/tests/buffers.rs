@@ -111,3 +111,23 @@ fn deep_nesting_needs_little_stack() {
     };
     std::thread::Builder::new().stack_size(256 << 10).spawn(nest).unwrap().join().unwrap();
 }
+
+#[test]
+fn runs_list_the_bytes_that_packing_reads() {
+    let byte = Datatype::from(Named::Byte);
+    let column = Datatype::vector(3, 2, 5, &byte).unwrap();
+    let mixed =
+        Datatype::structure(&[1, 3, 1], &[20, 2, 5], &[column.clone(), byte.clone(), Named::ShortInt.into()]);
+    let scattered = Datatype::indexed_block(2, &[9, 0, 4, 6, 30, 12, 15, 19, 23, 27], &byte).unwrap();
+    let mut memory: Vec<u8> = (0..=255).collect();
+    for datatype in [byte, column, mixed.unwrap(), scattered] {
+        // SAFETY: four items of each lie in the memory.
+        let packed = unsafe { Buffer::new(memory.as_mut_ptr(), 4, &datatype) }.to_vec();
+        for start in 0..packed.len() {
+            let runs: Vec<_> = datatype.runs(start..packed.len()).collect();
+            let listed = runs.iter().flat_map(|&(offset, len)| &memory[offset as usize..][..len]);
+            assert!(listed.eq(&packed[start..]));
+            assert!(runs.windows(2).all(|pair| pair[0].0 + pair[0].1 as isize != pair[1].0));
+        }
+    }
+}

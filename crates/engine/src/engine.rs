@@ -71,6 +71,20 @@ impl Engine {
         self.lanes.iter().filter_map(|lane| lane.get().map(Box::as_ref))
     }
 
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// Whether that process can map the same memory as this one.
+    pub fn shares_memory_with(&self, peer: Peer) -> bool {
+        (peer as usize) < self.segment.ranks()
+    }
+
+    /// Wakes a process that shares memory with this one, after a change there that it may wait for.
+    pub fn wake_peer(&self, peer: Peer) {
+        self.segment.doorbell(peer).ring();
+    }
+
     /// Whether there are more ranks than cores to run them.
     pub fn is_crowded(&self) -> bool {
         self.segment.is_crowded()

@@ -4,13 +4,13 @@ use std::io::Write;
 
 use rankwire_mpi::{Error, runtime};
 
-use crate::objects::comm;
 use crate::objects::errhandler::Handler;
+use crate::objects::extras_of;
 use crate::{abi, codes, process};
 
 /// The handler of the object with that handle.
 fn handler_of(handle: u32) -> Option<(Handler, u32)> {
-    Some((comm::find(handle)?.extras.handler()?, handle))
+    Some((extras_of(handle)?.handler()?, handle))
 }
 
 /// For errors that belong to no object. Since MPI 4.0 that is the handler of `MPI_COMM_SELF`, but
@@ -24,7 +24,7 @@ fn default_handler() -> Option<(Handler, u32)> {
 #[inline(never)]
 pub fn raise(error: Error, call: &str, culprit: Option<u32>) -> i32 {
     let code = codes::register(&error, call);
-    let owner = error.owner.or(culprit).filter(|&handle| comm::find(handle).is_some());
+    let owner = error.owner.or(culprit).filter(|&handle| extras_of(handle).is_some());
     match owner.map_or_else(default_handler, handler_of) {
         Some((Handler::Return, _)) => code,
         Some((Handler::User(function), handle)) => function.call(handle, code),

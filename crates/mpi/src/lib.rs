@@ -6,10 +6,12 @@
 pub mod coll;
 pub mod comm;
 pub mod error;
+pub mod file;
 pub mod group;
 pub mod info;
 pub mod p2p;
 pub mod request;
+pub mod rma;
 pub mod runtime;
 pub mod topology;
 

@@ -99,7 +99,10 @@ settings! {
     /// Contiguous messages above this size are copied directly. If unset, the choice is automatic.
     shm_direct_threshold: Option<usize> = None, ANY_SIZE, RANKWIRE_SHM_DIRECT_THRESHOLD | MPICH_MAXSHMMSG;
 
-    /// The most unreceived eager messages that a process holds from one peer.
+    /// Whether windows may use shared memory. If not, all but shared windows work over messages.
+    shm_windows: bool = true, Kind::Switch, RANKWIRE_SHM_WINDOWS;
+
+    /// The most unreceived eager messages that a process holds from one peer, per lane.
     credits: usize = 65536, Kind::Count { min: 0, max: 1 << 30 }, RANKWIRE_CREDITS | MPI_BUF_THRESH;
 
     /// The most bytes of unreceived eager messages that a process holds.

@@ -4,13 +4,17 @@
 mod support;
 
 mod binding;
+mod calls;
 mod command_line;
 mod config_file;
 mod failures;
+mod files;
 mod install;
 mod lifetime;
+mod mpi5;
 mod output;
 mod redirect;
 mod run;
 mod settings;
+mod windows;
 mod wrappers;

@@ -66,6 +66,15 @@ pub fn mpiexec(ranks: usize, program: impl AsRef<OsStr>) -> Command {
     command
 }
 
+/// Runs one case of a program that is written with `check.h`, on every ABI.
+#[track_caller]
+pub fn passes(ranks: usize, file: &str, case: &str, variables: &[(&str, &str)]) {
+    let (program, directory) = (compile(file), scratch());
+    let mut command = mpiexec(ranks, program);
+    let outcome = command.arg(case).envs(variables.iter().copied()).current_dir(&directory).succeeds();
+    assert_eq!(outcome.stdout, "ok\n");
+}
+
 /// A program of the tree's `bin`.
 pub fn tool(name: &str) -> Command {
     clean_command(tree().join("bin").join(name))

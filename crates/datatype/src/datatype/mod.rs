@@ -6,6 +6,7 @@ mod bounds;
 mod layout;
 
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
 pub use arrays::{Distribution, Order};
@@ -114,6 +115,31 @@ impl Datatype {
     /// The packed bytes that hold the first `elements` basic elements of an array. Saturates.
     pub fn bytes_of_elements(&self, elements: usize) -> usize {
         self.signature().bytes_of_elements(elements)
+    }
+
+    /// The offset and length of each run of memory that holds these bytes of an endless array's packed
+    /// stream, in the stream's order. Runs that touch are joined. A type without data has none.
+    pub fn runs(&self, bytes: Range<usize>) -> impl Iterator<Item = (isize, usize)> + Send + use<> {
+        let layout = self.layout().clone();
+        let Range { start: mut position, end } = bytes;
+        let piece_at = move |position: usize| {
+            let (tile, stride) = (&layout.tile, layout.tile_stride);
+            let item = position.checked_div(tile.size()).filter(|_| position < end)?;
+            let (offset, len) = tile.locate(position % tile.size());
+            let is_endless = tile.run_offset().is_some() && stride == tile.size() as isize;
+            let len = if is_endless { end - position } else { len.min(end - position) };
+            Some((offset.wrapping_add(stride.wrapping_mul(item as isize)), len))
+        };
+        let mut next = piece_at(position);
+        std::iter::from_fn(move || {
+            let (start, mut len) = (next?.0, 0);
+            while let Some((_, more)) = next.filter(|&(offset, _)| offset == start.wrapping_add_unsigned(len))
+            {
+                (len, position) = (len + more, position + more);
+                next = piece_at(position);
+            }
+            Some((start, len))
+        })
     }
 
     /// The lowest offset and the length of the memory that `count` items touch. Both saturate.

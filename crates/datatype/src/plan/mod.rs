@@ -60,6 +60,30 @@ impl Plan {
         self.node.is_none().then_some(self.offset)
     }
 
+    /// Where byte `position` of the data lies, and how many bytes of its run there are from there on.
+    pub fn locate(&self, mut position: usize) -> (isize, usize) {
+        let (mut plan, mut offset) = (self, 0isize);
+        loop {
+            offset = offset.wrapping_add(plan.offset);
+            let (child, placed, start) = match plan.node.as_deref() {
+                None => return (offset.wrapping_add_unsigned(position), plan.size - position),
+                Some(Node::Strided { item, stride, .. }) => {
+                    let index = position / item.size;
+                    (item, stride.wrapping_mul(index as isize), index * item.size)
+                }
+                Some(Node::Indexed { item, offsets }) => {
+                    let index = position / item.size;
+                    (item, offsets[index], index * item.size)
+                }
+                Some(Node::Sequence { parts, starts }) => {
+                    let index = starts.partition_point(|&start| start <= position) - 1;
+                    (&parts[index], 0, starts[index])
+                }
+            };
+            (plan, offset, position) = (child, offset.wrapping_add(placed), position - start);
+        }
+    }
+
     /// `count` copies, `stride` apart. The caller has checked that their size fits.
     pub fn repeated(&self, count: usize, stride: isize) -> Plan {
         let size = self.size * count;

@@ -5,10 +5,13 @@ pub mod comm;
 pub mod datatype;
 pub mod errhandler;
 pub mod extras;
+pub mod file;
 pub mod generalized;
 pub mod op;
 pub mod recipe;
 pub mod request;
+pub mod session;
+pub mod window;
 
 use std::ffi::OsString;
 use std::sync::{LazyLock, Mutex};
@@ -34,6 +37,15 @@ pub static TYPES: Table<TypeObject> = Table::new(0xa0..0xb0);
 pub static GROUPS: Table<Group> = Table::new(0xb0..0xb8);
 pub static INFOS: Table<Mutex<Info>> = Table::new(0xb8..0xc0);
 
+/// The extras of whatever object that has an error handler has this handle.
+pub fn extras_of(handle: u32) -> Option<&'static extras::Extras> {
+    let of_comm = comm::find(handle).map(|comm| &comm.object.extras);
+    of_comm
+        .or_else(|| window::extras(handle))
+        .or_else(|| file::extras(handle))
+        .or_else(|| session::extras(handle))
+}
+
 /// `MPI_INFO_ENV`.
 pub static ENVIRONMENT: LazyLock<Mutex<Info>> = LazyLock::new(|| {
     let mut arguments = std::env::args_os();
@@ -55,6 +67,9 @@ pub static ENVIRONMENT: LazyLock<Mutex<Info>> = LazyLock::new(|| {
 pub enum Kind {
     Comm,
     Type,
+    Window,
+    File,
+    Session,
 }
 
 impl Kind {
@@ -62,6 +77,9 @@ impl Kind {
         match self {
             Kind::Comm => "communicators",
             Kind::Type => "datatypes",
+            Kind::Window => "windows",
+            Kind::File => "files",
+            Kind::Session => "sessions",
         }
     }
 }

@@ -27,7 +27,12 @@ fn unknown(value: u32, name: &str, class: Class, kind: &str) -> Error {
 }
 
 #[inline(always)]
-fn found<T>(handle: Arg, find: impl FnOnce(u32) -> Option<T>, class: Class, kind: &str) -> Result<T> {
+pub(super) fn found<T>(
+    handle: Arg,
+    find: impl FnOnce(u32) -> Option<T>,
+    class: Class,
+    kind: &str,
+) -> Result<T> {
     find(handle.value as u32).ok_or_else(|| unknown(handle.value as u32, handle.name, class, kind))
 }
 
@@ -65,6 +70,11 @@ pub fn inter_comm(handle: Arg) -> Result<InterComm> {
 pub fn raw_comm(handle: Arg) -> Result<RawComm> {
     Ok(handle)
 }
+
+/// Likewise for these.
+pub type RawInfo = Arg;
+pub type RawType = Arg;
+pub use {raw_comm as raw_info, raw_comm as raw_type};
 
 pub type Group = Ref<rankwire_mpi::Group>;
 

@@ -8,18 +8,22 @@
 //! that the standard lets the call do with it. A role is safe to use because of that promise.
 
 mod buffers;
+mod files;
 mod handles;
 mod numbers;
 mod pointers;
 mod status;
 mod text;
+mod windows;
 
 pub use buffers::*;
+pub use files::*;
 pub use handles::*;
 pub use numbers::*;
 pub use pointers::*;
 pub use status::*;
 pub use text::*;
+pub use windows::*;
 
 use crate::objects::attributes::{CopyFn, DeleteFn};
 use crate::objects::errhandler::ErrorFn;
@@ -37,6 +41,11 @@ pub type CommDeleteFn = DeleteFn;
 pub type TypeCopyFn = CopyFn;
 pub type TypeDeleteFn = DeleteFn;
 pub type CommErrorFn = ErrorFn;
+pub type WinCopyFn = CopyFn;
+pub type WinDeleteFn = DeleteFn;
+pub type WinErrorFn = ErrorFn;
+pub type FileErrorFn = ErrorFn;
+pub type SessionErrorFn = ErrorFn;
 pub type UserFn = Option<crate::objects::op::UserFunction>;
 
 /// `F` is one of the function pointers above, and the argument is a function of that type.

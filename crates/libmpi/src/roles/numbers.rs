@@ -24,6 +24,7 @@ pub type Displacement = isize;
 /// `MPI_Aint`, or `MPI_Count` in the large-count form.
 pub type Extent = isize;
 pub type Aint = isize;
+pub type Offset = i64;
 /// A count that is `MPI_Count` in every form.
 pub type BigCount = usize;
 pub type Tag = i32;
@@ -51,6 +52,8 @@ pub fn flag(flag: Arg) -> Result<Flag> {
 pub fn raw_count(count: Arg) -> Result<RawCount> {
     Ok(count.value)
 }
+
+pub use raw_count as offset;
 
 #[inline(always)]
 pub fn aint(address: Arg) -> Result<Aint> {

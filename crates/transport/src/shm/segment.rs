@@ -117,7 +117,7 @@ impl Segment {
         assert!(opened & 1 << lane == 0, "lane {lane} was opened twice");
     }
 
-    pub(super) fn doorbell(&self, peer: Peer) -> View<Doorbell> {
+    pub fn doorbell(&self, peer: Peer) -> View<Doorbell> {
         self.pages.map(|pages| &*pages[peer as usize].doorbell)
     }
 

@@ -1,0 +1,46 @@
+/* What the C tests share. A program has cases, of which its first argument names one. */
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define WORLD MPI_COMM_WORLD
+
+static int rank, size;
+
+#define CHECK(condition) ((condition) ? (void)0 : fail(__FILE__, __LINE__, #condition))
+/* The call must return an error of that class. */
+#define REFUSED(class, call) CHECK(class_of(call) == (class))
+
+static inline void fail(const char *file, int line, const char *condition) {
+    fprintf(stderr, "%s:%d: rank %d: %s does not hold\n", file, line, rank, condition);
+    exit(1);
+}
+
+static inline int class_of(int code) {
+    int class;
+    MPI_Error_class(code, &class);
+    return class;
+}
+
+struct test_case {
+    const char *name;
+    void (*run)(void);
+};
+#define CASE(function) {#function, function}
+
+/* Defines main for these cases. Rank 0 prints "ok" once all ranks have passed. */
+#define MAIN(thread_level, ...)                                                \
+    int main(int argc, char **argv) {                                          \
+        const struct test_case cases[] = {__VA_ARGS__, {NULL, NULL}}, *chosen; \
+        int provided;                                                          \
+        MPI_Init_thread(&argc, &argv, thread_level, &provided);                \
+        MPI_Comm_rank(WORLD, &rank);                                           \
+        MPI_Comm_size(WORLD, &size);                                           \
+        CHECK(argc > 1 && provided == thread_level);                           \
+        for (chosen = cases; strcmp(chosen->name, argv[1]); chosen++)          \
+            CHECK(chosen[1].name);                                             \
+        chosen->run();                                                         \
+        MPI_Finalize();                                                        \
+        return rank == 0 && puts("ok") < 0;                                    \
+    }

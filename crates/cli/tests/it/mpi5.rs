@@ -1,0 +1,1 @@
+//! Processes, sessions, tools and the newer calls.

@@ -1,0 +1,8 @@
+//! Sessions.
+
+use super::extras::Extras;
+
+/// The extras of the session with that handle, if there is one.
+pub fn extras(_handle: u32) -> Option<&'static Extras> {
+    None
+}

@@ -1,0 +1,1 @@
+//! Roles of the calls on files.

@@ -1,0 +1,1 @@
+//! Memory that ranks share for the program's own use.
