@@ -1,1 +1,75 @@
-//! The C interface.
+//! The C interface: point-to-point, collectives, objects and errors.
+
+use crate::support::{Run, compile, mpiexec, passes};
+
+/// Settings that between them reach every way in which a message can travel.
+const PATHS: [&[(&str, &str)]; 5] = [
+    &[],
+    &[("RANKWIRE_CREDITS", "0")],
+    &[("RANKWIRE_SHM_DIRECT_THRESHOLD", "1k")],
+    &[("RANKWIRE_SHM_DIRECT", "off"), ("RANKWIRE_SHM_RING_SIZE", "4k")],
+    &[("RANKWIRE_SHM_RINGS", "0"), ("RANKWIRE_SHM_QUEUE_SIZE", "4k")],
+];
+
+#[test]
+fn messages_arrive_whole_and_in_order_on_every_path() {
+    for variables in PATHS {
+        for (ranks, case) in [(2, "modes"), (4, "order"), (2, "strided"), (3, "persistent"), (2, "cancel")] {
+            passes(ranks, "point_to_point.c", case, variables);
+        }
+    }
+}
+
+#[test]
+fn probes_and_statuses_describe_the_message() {
+    for case in ["probes", "nobody", "beyond_four_gigabytes"] {
+        passes(2, "point_to_point.c", case, &[]);
+    }
+}
+
+#[test]
+fn collectives_work_in_all_three_forms() {
+    for ranks in [1, 2, 5] {
+        passes(ranks, "collectives.c", "all_forms", &[]);
+        passes(ranks, "collectives.c", "neighbours", &[]);
+    }
+}
+
+#[test]
+fn reductions_keep_signs_order_and_bits() {
+    for ranks in [2, 7] {
+        for case in ["unsigned_extremes", "rank_order", "reproducible"] {
+            passes(ranks, "collectives.c", case, &[]);
+        }
+    }
+}
+
+#[test]
+fn communicators_attributes_and_datatypes_work() {
+    passes(5, "objects.c", "intercommunicator", &[]);
+    for case in ["many_communicators", "attributes", "datatypes"] {
+        passes(2, "objects.c", case, &[]);
+    }
+}
+
+#[test]
+fn threads_communicate_at_once() {
+    passes(2, "objects.c", "threads", &[]);
+}
+
+#[test]
+fn bad_arguments_and_freed_handles_are_errors() {
+    passes(2, "objects.c", "returned_errors", &[]);
+}
+
+#[test]
+fn a_fatal_error_names_the_rank_the_call_and_the_argument() {
+    let outcome = mpiexec(2, compile("objects.c")).arg("fatal_error").run();
+    let message = "rankwire: rank 1: MPI_Send: dest is 5, but the ranks are 0 to 1 (MPI_ERR_RANK)\n";
+    assert!(outcome.status != 0 && outcome.stderr.starts_with(message), "{outcome}");
+}
+
+#[test]
+fn a_profiler_can_replace_a_function() {
+    passes(2, "profiler.c", "counts", &[]);
+}
