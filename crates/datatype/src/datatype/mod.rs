@@ -117,6 +117,12 @@ impl Datatype {
         self.signature().bytes_of_elements(elements)
     }
 
+    /// Visits, in order, each run of like basic elements in one item. Pairs are taken apart.
+    pub fn try_for_each_element<E>(&self, visit: impl FnMut(Named, usize) -> Result<(), E>) -> Result<(), E> {
+        let periods = self.size().checked_div(self.signature().period().bytes);
+        self.signature().try_for_each_run(periods.unwrap_or(0), visit)
+    }
+
     /// The offset and length of each run of memory that holds these bytes of an endless array's packed
     /// stream, in the stream's order. Runs that touch are joined. A type without data has none.
     pub fn runs(&self, bytes: Range<usize>) -> impl Iterator<Item = (isize, usize)> + Send + use<> {

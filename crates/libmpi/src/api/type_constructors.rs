@@ -157,7 +157,7 @@ pub fn MPI_Type_create_resized(
     newtype.give(recipe.finish(Datatype::resized(&oldtype.datatype, lb, extent)?)?)
 }
 
-fn array_order(order: Int) -> Result<Order> {
+pub(super) fn array_order(order: Int) -> Result<Order> {
     match order {
         abi::MPI_ORDER_C => Ok(Order::C),
         abi::MPI_ORDER_FORTRAN => Ok(Order::Fortran),
@@ -183,7 +183,7 @@ pub fn MPI_Type_create_subarray(
     newtype.give(recipe.types(&[oldtype]).finish(datatype)?)
 }
 
-fn distribution((&kind, &argument): (&Int, &Int)) -> Result<Distribution> {
+pub(super) fn distribution((&kind, &argument): (&Int, &Int)) -> Result<Distribution> {
     let block = (argument != abi::MPI_DISTRIBUTE_DFLT_DARG).then_some(argument.into());
     match kind {
         abi::MPI_DISTRIBUTE_BLOCK => Ok(Distribution::Block(block)),

@@ -51,7 +51,7 @@ impl Items {
     }
 
     #[inline(always)]
-    pub(super) fn base(&self) -> *mut u8 {
+    pub fn base(&self) -> *mut u8 {
         self.base
     }
 
@@ -67,7 +67,7 @@ impl Items {
         unsafe { Buffer::new(self.base, self.count, &self.datatype) }
     }
 
-    pub(super) fn part(&self, range: Range<usize>) -> Buffer {
+    pub(crate) fn part(&self, range: Range<usize>) -> Buffer {
         self.slice(range).buffer()
     }
 
