@@ -66,6 +66,7 @@ const SCALARS: &[(&str, &str)] = &[
     ("FirstErrhandler", "MPI_Errhandler"),
     ("Session", "MPI_Session"),
     ("Win", "MPI_Win"),
+    ("WinOrNull", "MPI_Win"),
     ("Target", "int"),
     ("File", "MPI_File"),
     ("FileOrNull", "MPI_File"),
@@ -75,8 +76,17 @@ const SCALARS: &[(&str, &str)] = &[
 const RANKS: &[&str] = &["Dest", "Source", "Root", "Rank", "Target"];
 
 /// The roles whose object's error handler applies. They are checked first.
-const OWNERS: &[&str] =
-    &["Comm", "IntraComm", "InterComm", "Win", "File", "FileOrNull", "Session", "FirstErrhandler"];
+const OWNERS: &[&str] = &[
+    "Comm",
+    "IntraComm",
+    "InterComm",
+    "Win",
+    "WinOrNull",
+    "File",
+    "FileOrNull",
+    "Session",
+    "FirstErrhandler",
+];
 
 /// Pointers to scalars, such as `Out<Flag>`. `$` is the scalar's C type and `@` the parameter's name.
 const WRAPPERS: &[(&str, &str)] =
