@@ -1,1 +1,118 @@
 //! One-sided communication.
+//!
+//! A window checks arguments and epochs, and leaves the work to one of two paths: `shared`, where
+//! every rank has mapped all of the window, or `remote`, where a task at the target serves messages.
+
+mod access;
+mod counter;
+mod create;
+mod epoch;
+mod remote;
+mod shared;
+mod span;
+mod sync;
+mod update;
+mod word;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+
+pub use access::Target;
+pub use counter::Counter;
+use rankwire_datatype::Buffer;
+use rankwire_sys::lock::BiasedLock;
+
+use self::epoch::Epochs;
+use self::remote::Remote;
+use self::shared::Shared;
+use self::span::Span;
+use crate::{Comm, Result, ensure, error};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flavor {
+    Create,
+    Allocate,
+    Shared,
+    Dynamic,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lock {
+    Shared,
+    Exclusive,
+}
+
+/// The measures of one rank's part of a window.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    pub size: usize,
+    /// The bytes that one unit of displacement stands for.
+    pub unit: usize,
+}
+
+enum Path {
+    Shared(Shared),
+    Remote(Arc<Remote>),
+}
+
+pub struct Window {
+    /// A duplicate that nothing else uses.
+    comm: Arc<Comm>,
+    flavor: Flavor,
+    /// This rank's part.
+    memory: Span,
+    unit: usize,
+    path: Path,
+    epochs: Epochs,
+    /// Receives of the notices that end an exposure epoch. `None` outside one.
+    exposure: BiasedLock<Option<Vec<rankwire_engine::Operation>>>,
+    /// Counts the calls that programs spin on.
+    spins: AtomicU32,
+}
+
+impl Window {
+    #[inline(always)]
+    pub fn comm(&self) -> &Comm {
+        &self.comm
+    }
+
+    pub fn flavor(&self) -> Flavor {
+        self.flavor
+    }
+
+    /// The address and the shape of this rank's part.
+    pub fn own_part(&self) -> (usize, Shape) {
+        (self.memory.address(), Shape { size: self.memory.len(), unit: self.unit })
+    }
+
+    /// Where this process can load and store a rank's part; the size is 0 if it cannot. With no rank,
+    /// it is the first part that is not empty.
+    pub fn shared_part(&self, rank: Option<usize>) -> Result<(usize, Shape)> {
+        ensure!(self.flavor != Flavor::Dynamic, RmaFlavor, "win is a dynamic window");
+        Ok(match &self.path {
+            Path::Shared(shared) => {
+                let first = || (0..self.comm.size()).find(|&rank| shared.part(rank).0.len() > 0);
+                let (span, unit) = shared.part(rank.or_else(first).unwrap_or(0));
+                (span.address(), Shape { size: span.len(), unit })
+            }
+            Path::Remote(_) if rank.unwrap_or(0) == self.comm.rank() => self.own_part(),
+            Path::Remote(_) => (0, Shape { size: 0, unit: 1 }),
+        })
+    }
+
+    fn dynamic(&self) -> Result<&remote::Attached> {
+        let attached = match &self.path {
+            Path::Remote(remote) => remote.attached(),
+            Path::Shared(_) => None,
+        };
+        attached.ok_or_else(|| error!(RmaFlavor, "win is not a dynamic window"))
+    }
+
+    pub fn attach(&self, memory: &Buffer) -> Result {
+        self.dynamic()?.attach(Span::of_buffer(memory)?)
+    }
+
+    pub fn detach(&self, address: usize) -> Result {
+        self.dynamic()?.detach(address)
+    }
+}

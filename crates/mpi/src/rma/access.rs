@@ -1,0 +1,267 @@
+//! Put, get, accumulate and the atomic operations.
+
+use std::ops::Range;
+
+use rankwire_datatype::{Buffer, Datatype, Named, Operator};
+
+use super::span::Span;
+use super::update::Update;
+use super::word::write_value;
+use super::{Path, Shape, Window};
+use crate::coll::Scratch;
+use crate::request::Promise;
+use crate::{Error, Result, ensure, error};
+
+/// The largest operand of one element: a compare-and-swap of 16 bytes, or a complex number of 32.
+const LARGEST_OPERAND: usize = 32;
+
+/// Items in a rank's part of a window.
+#[derive(Clone, Copy)]
+pub struct Target<'a> {
+    pub rank: usize,
+    pub disp: isize,
+    pub count: usize,
+    pub datatype: &'a Datatype,
+}
+
+/// A target that lies within its rank's part, as far as the origin can know.
+#[derive(Clone, Copy)]
+pub(super) struct Place<'a> {
+    pub target: Target<'a>,
+    /// The displacement in bytes.
+    pub offset: isize,
+}
+
+impl Place<'_> {
+    /// The offset and length of each run of memory that holds these bytes of the packed items.
+    pub fn runs(&self, bytes: Range<usize>) -> impl Iterator<Item = (usize, usize)> + use<> {
+        let offset = self.offset;
+        self.target.datatype.runs(bytes).map(move |(start, len)| (offset.wrapping_add(start) as usize, len))
+    }
+}
+
+impl Target<'_> {
+    #[inline(always)]
+    fn len(&self) -> Result<usize> {
+        let Target { count, datatype, .. } = *self;
+        let len = count.checked_mul(datatype.size()).filter(|&len| len <= isize::MAX as usize);
+        len.ok_or_else(|| error!(Count, "target_count is {count}, which is more bytes than memory can hold"))
+    }
+
+    /// The displacement in bytes, if the items lie within a part of that shape.
+    #[inline(always)]
+    fn offset_in(&self, shape: Shape) -> Option<isize> {
+        let offset = self.disp.checked_mul(shape.unit as isize).filter(|&offset| offset >= 0)?;
+        let (lowest, len) = self.datatype.span(self.count);
+        (len <= shape.size.checked_sub(offset.checked_add(lowest)? as usize)?).then_some(offset)
+    }
+
+    #[cold]
+    fn outside(&self, Shape { size, unit }: Shape) -> Error {
+        let Target { rank, disp, count, datatype } = *self;
+        if disp < 0 {
+            return error!(Disp, "target_disp is {disp}, but must not be negative");
+        }
+        let (lowest, len) = datatype.span(count);
+        let first = disp as i128 * unit as i128 + lowest as i128;
+        let last = first + len as i128 - 1;
+        error!(
+            RmaRange,
+            "target_disp is {disp} and target_count is {count}, which reach bytes {first} to {last}, but the \
+             window of rank {rank} has {size} bytes"
+        )
+    }
+
+    /// The items in a part that this process has mapped.
+    #[inline(always)]
+    fn items_in(&self, (span, unit): (Span, usize)) -> Result<Buffer> {
+        let offset = self.disp.checked_mul(unit as isize).filter(|&offset| offset >= 0);
+        let items = offset.and_then(|offset| span.items(offset, self.count, self.datatype));
+        items.ok_or_else(|| self.outside(Shape { size: span.len(), unit }))
+    }
+}
+
+#[inline(always)]
+fn check_fit(from: &str, len: usize, to: &str, room: usize) -> Result {
+    ensure!(len <= room, Truncate, "{from}_count makes {len} bytes, but {to}_count makes room for {room}");
+    Ok(())
+}
+
+impl Window {
+    fn locate<'a>(&self, target: Target<'a>) -> Result<Place<'a>> {
+        let shape = match &self.path {
+            Path::Shared(shared) => {
+                let (span, unit) = shared.part(target.rank);
+                Some(Shape { size: span.len(), unit })
+            }
+            Path::Remote(remote) => remote.reach(target.rank),
+        };
+        let offset = match shape {
+            Some(shape) => target.offset_in(shape).ok_or_else(|| target.outside(shape))?,
+            // Only the target knows what it has attached.
+            None => target.disp,
+        };
+        Ok(Place { target, offset })
+    }
+
+    /// Whether the rank is this one and its memory is known, so that a copy needs no message.
+    fn is_own_part(&self, rank: usize) -> bool {
+        rank == self.comm.rank() && self.memory.len() > 0
+    }
+
+    pub fn put(&self, origin: &Buffer, target: Target) -> Result {
+        self.epochs.check_access(target.rank)?;
+        let len = origin.len();
+        check_fit("origin", len, "target", target.len()?)?;
+        match &self.path {
+            _ if len == 0 => {}
+            Path::Shared(shared) => target.items_in(shared.part(target.rank))?.copy_from(origin, len),
+            _ if self.is_own_part(target.rank) => {
+                target.items_in((self.memory, self.unit))?.copy_from(origin, len)
+            }
+            Path::Remote(remote) => remote.put(origin, self.locate(target)?),
+        }
+        Ok(())
+    }
+
+    pub fn get(&self, origin: &Buffer, target: Target) -> Result {
+        self.epochs.check_access(target.rank)?;
+        let len = target.len()?;
+        check_fit("target", len, "origin", origin.len())?;
+        match &self.path {
+            _ if len == 0 => {}
+            Path::Shared(shared) => origin.copy_from(&target.items_in(shared.part(target.rank))?, len),
+            _ if self.is_own_part(target.rank) => {
+                origin.copy_from(&target.items_in((self.memory, self.unit))?, len)
+            }
+            Path::Remote(remote) => remote.get(origin, self.locate(target)?, len),
+        }
+        Ok(())
+    }
+
+    /// Combines the origin's elements into the target's, whose old values go to `result`.
+    pub fn accumulate(
+        &self,
+        origin: &Buffer,
+        result: Option<&Buffer>,
+        target: Target,
+        operator: Operator,
+    ) -> Result {
+        self.epochs.check_access(target.rank)?;
+        let (len, changed) = (target.len()?, if operator == Operator::NoOp { 0 } else { origin.len() });
+        check_fit("origin", changed, "target", len)?;
+        result.map_or(Ok(()), |result| check_fit("target", len, "result", result.len()))?;
+        if len == 0 {
+            return Ok(());
+        }
+        let element = target.datatype.element();
+        let element =
+            element.ok_or_else(|| error!(Type, "target_datatype is made of several predefined types"))?;
+        ensure!(
+            changed.is_multiple_of(element.size()),
+            Type,
+            "origin_count makes {changed} bytes, which is no whole number of {}",
+            element.name()
+        );
+        let (update, place) = (Update::combine(operator, element)?, self.locate(target)?);
+        self.update(update, origin, result, place, 0..changed);
+        if result.is_some() {
+            self.update(Update::combine(Operator::NoOp, element)?, origin, result, place, changed..len);
+            self.note_spin();
+        }
+        Ok(())
+    }
+
+    fn update(
+        &self,
+        update: Update,
+        origin: &Buffer,
+        result: Option<&Buffer>,
+        place: Place,
+        bytes: Range<usize>,
+    ) {
+        match &self.path {
+            _ if bytes.is_empty() => {}
+            Path::Shared(shared) => shared.update(update, origin, result, place, bytes),
+            Path::Remote(remote) => remote.update(update, origin, result, place, bytes),
+        }
+    }
+
+    /// Each buffer holds one element, except that `MPI_NO_OP` needs no origin.
+    #[inline(always)]
+    pub fn fetch_and_op(
+        &self,
+        (origin, result): (&Buffer, &Buffer),
+        element: Named,
+        (rank, disp): (usize, isize),
+        operator: Operator,
+    ) -> Result {
+        let (update, mut operand) = (Update::combine(operator, element)?, [0; LARGEST_OPERAND]);
+        let operand = &mut operand[..update.operand_len(element.size())];
+        origin.pack(0, operand);
+        self.update_one(update, operand, result, rank, disp)
+    }
+
+    /// Each buffer holds one element.
+    #[inline(always)]
+    pub fn compare_and_swap(
+        &self,
+        (origin, expected, result): (&Buffer, &Buffer, &Buffer),
+        element: Named,
+        (rank, disp): (usize, isize),
+    ) -> Result {
+        let (update, mut operand) = (Update::compare_and_swap(element)?, [0; LARGEST_OPERAND]);
+        let size = element.size();
+        origin.pack(0, &mut operand[..size]);
+        expected.pack(0, &mut operand[size..2 * size]);
+        self.update_one(update, &operand[..2 * size], result, rank, disp)
+    }
+
+    #[inline(always)]
+    fn update_one(
+        &self,
+        update: Update,
+        operand: &[u8],
+        result: &Buffer,
+        rank: usize,
+        disp: isize,
+    ) -> Result {
+        self.epochs.check_access(rank)?;
+        let size = update.element.size();
+        if let Path::Shared(shared) = &self.path
+            && let Some(word) = shared.word(rank, disp, size)
+        {
+            let mut old = [0; 8];
+            write_value(update.apply_to_word(word, operand), &mut old);
+            result.unpack(0, &old[..size]);
+        } else {
+            self.update_any_one(update, operand, result, rank, disp)?;
+        }
+        self.note_spin();
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn update_any_one(
+        &self,
+        update: Update,
+        operand: &[u8],
+        result: &Buffer,
+        rank: usize,
+        disp: isize,
+    ) -> Result {
+        let (datatype, operand) = (update.element.into(), Scratch::from(operand.to_vec()));
+        let place = self.locate(Target { rank, disp, count: 1, datatype: &datatype })?;
+        // Both paths have copied the operand when they return.
+        self.update(update, &operand.buffer(), Some(result), place, 0..datatype.size());
+        Ok(())
+    }
+
+    /// Resolves once the operations so far on that rank are complete here. `None` if they are already.
+    pub fn completion(&self, rank: usize) -> Option<Promise> {
+        match &self.path {
+            Path::Shared(_) => None,
+            Path::Remote(remote) => remote.completion(rank),
+        }
+    }
+}

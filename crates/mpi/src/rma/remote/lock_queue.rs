@@ -1,0 +1,65 @@
+//! The lock of a target that serves messages.
+
+use std::collections::VecDeque;
+
+use crate::rma::Lock;
+
+pub struct Waiter {
+    pub origin: usize,
+    pub lock: Lock,
+    /// `MPI_Win_lock_all` takes its locks in any order. If it queued behind a waiting writer, two such
+    /// epochs could wait for each other.
+    pub may_overtake: bool,
+}
+
+/// It is granted in the order of asking.
+#[derive(Default)]
+pub struct LockQueue {
+    holders: usize,
+    is_exclusive: bool,
+    waiters: VecDeque<Waiter>,
+}
+
+impl LockQueue {
+    pub fn ask(&mut self, waiter: Waiter) {
+        self.waiters.push_back(waiter);
+    }
+
+    pub fn release(&mut self) {
+        self.holders = self.holders.saturating_sub(1);
+    }
+
+    /// Makes a waiter a holder, if one may be, and returns its rank.
+    pub fn grant(&mut self) -> Option<usize> {
+        let index = match self.waiters.front()?.lock {
+            _ if self.holders == 0 => 0,
+            _ if self.is_exclusive => return None,
+            Lock::Shared => 0,
+            Lock::Exclusive => self.waiters.iter().position(|waiter| waiter.may_overtake)?,
+        };
+        let waiter = self.waiters.remove(index)?;
+        self.holders += 1;
+        self.is_exclusive = waiter.lock == Lock::Exclusive;
+        Some(waiter.origin)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_lock_on_all_ranks_overtakes_a_writer() {
+        let mut queue = LockQueue::default();
+        for (origin, lock) in
+            [Lock::Shared, Lock::Exclusive, Lock::Shared, Lock::Shared].into_iter().enumerate()
+        {
+            queue.ask(Waiter { origin, lock, may_overtake: origin == 3 });
+        }
+        assert_eq!([queue.grant(), queue.grant(), queue.grant()], [Some(0), Some(3), None]);
+        for granted in [None, Some(1), Some(2)] {
+            queue.release();
+            assert_eq!([queue.grant(), queue.grant()], [granted, None]);
+        }
+    }
+}

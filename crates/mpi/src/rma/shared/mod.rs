@@ -1,0 +1,149 @@
+//! Windows that every rank has mapped. An operation is done when its call returns.
+//!
+//! The region starts with a [`Slot`] for each rank, and the ranks' parts follow.
+
+mod locks;
+
+use std::ops::Range;
+
+use rankwire_datatype::Buffer;
+use rankwire_sys::memory::Shareable;
+use rankwire_sys::region::Region;
+use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering, Padded};
+
+use self::locks::{SpinLock, TicketLock};
+use super::access::Place;
+use super::span::Span;
+use super::update::Update;
+use super::word::Word;
+use super::{Lock, Shape};
+use crate::Comm;
+
+/// The bytes of an accumulate that are done at a time. Its three copies stay in the first cache.
+const CHUNK: usize = 4096;
+
+/// Written once, while the window is made.
+#[repr(C)]
+struct Part {
+    offset: AtomicU64,
+    size: AtomicU64,
+    unit: AtomicU64,
+}
+
+#[repr(C)]
+struct Slot {
+    part: Padded<Part>,
+    epoch_lock: TicketLock,
+    /// The threads, of all ranks, that wait for `epoch_lock`.
+    waiters: AtomicU32,
+    /// The threads of this rank that wait for anybody's.
+    waits: AtomicU32,
+    /// Guards the elements that are too wide, or too far out of line, for atomic instructions.
+    element_lock: SpinLock,
+}
+
+// SAFETY: it holds only atomic integers.
+unsafe impl Shareable for Slot {}
+
+pub struct Shared {
+    region: Region,
+}
+
+impl Shared {
+    pub fn header_len(ranks: usize) -> usize {
+        ranks * size_of::<Slot>()
+    }
+
+    /// Describes this rank's part. The others may look after a barrier.
+    pub fn new(region: Region, rank: usize, offset: usize, shape: Shape) -> Shared {
+        let part = &region.entry::<Slot>(rank).part;
+        part.offset.store(offset as u64, Ordering::Relaxed);
+        part.size.store(shape.size as u64, Ordering::Relaxed);
+        part.unit.store(shape.unit as u64, Ordering::Relaxed);
+        Shared { region }
+    }
+
+    #[inline(always)]
+    fn slot(&self, rank: usize) -> &Slot {
+        self.region.entry(rank)
+    }
+
+    /// A rank's memory, and its displacement unit.
+    #[inline(always)]
+    pub fn part(&self, rank: usize) -> (Span, usize) {
+        let (part, read) = (&self.slot(rank).part, |word: &AtomicU64| word.load(Ordering::Relaxed) as usize);
+        let span = Span::of_region(&self.region).part(read(&part.offset), read(&part.size));
+        (span.unwrap_or(Span::EMPTY), read(&part.unit))
+    }
+
+    /// One element, if it is in range and is a word.
+    #[inline(always)]
+    pub fn word(&self, rank: usize, disp: isize, size: usize) -> Option<Word> {
+        let (span, unit) = self.part(rank);
+        span.part((disp as usize).checked_mul(unit)?, size)?.word()
+    }
+
+    /// Whether an element is updated as a word or under the lock depends only on its type and address.
+    /// So all the updates of one element are atomic against each other.
+    pub fn update(
+        &self,
+        update: Update,
+        origin: &Buffer,
+        result: Option<&Buffer>,
+        place: Place,
+        bytes: Range<usize>,
+    ) {
+        let (part, lock) = (self.part(place.target.rank).0, &self.slot(place.target.rank).element_lock);
+        let chunk = bytes.len().min(CHUNK - CHUNK % update.element.size());
+        let mut room = vec![0; 2 * chunk + update.operand_len(chunk)];
+        for start in bytes.clone().step_by(chunk) {
+            let len = chunk.min(bytes.end - start);
+            let (old, rest) = room.split_at_mut(len);
+            let (values, rest) = rest.split_at_mut(len);
+            let operand = &mut rest[..update.operand_len(len)];
+            update.pack_operand(origin, start, operand);
+            let spans = place.runs(start..start + len);
+            let spans = spans.map(|(offset, len)| part.part(offset, len).expect("the place is in range"));
+            if update.element.is_dense() {
+                let mut done = 0;
+                for span in spans {
+                    let end = done + span.len();
+                    let operand = &operand[update.operand_len(done)..update.operand_len(end)];
+                    let (values, old) = (&mut values[done..end], &mut old[done..end]);
+                    if !update.apply_to_words(span, operand, values, old) {
+                        lock.hold(|| update.apply_alone(&[span], operand, values, Some(old)));
+                    }
+                    done = end;
+                }
+            } else {
+                let spans: Vec<Span> = spans.collect();
+                lock.hold(|| update.apply_alone(&spans, operand, values, Some(old)));
+            }
+            if let Some(result) = result {
+                result.unpack(start, old);
+            }
+        }
+    }
+
+    pub fn acquire(&self, comm: &Comm, rank: usize, lock: Lock) {
+        let (slot, own) = (self.slot(rank), self.slot(comm.rank()));
+        let ticket = slot.epoch_lock.queue(lock);
+        if slot.epoch_lock.is_granted(ticket) {
+            return;
+        }
+        // These and the loads in `release` are in one order: we see the release, or it sees us.
+        let counts = [&own.waits, &slot.waiters];
+        counts.iter().for_each(|count| _ = count.fetch_add(1, Ordering::SeqCst));
+        comm.lane.wait_for_peers(|| slot.epoch_lock.is_granted(ticket));
+        counts.iter().for_each(|count| _ = count.fetch_sub(1, Ordering::SeqCst));
+    }
+
+    pub fn release(&self, comm: &Comm, rank: usize, lock: Lock) {
+        let slot = self.slot(rank);
+        slot.epoch_lock.release(lock);
+        if slot.waiters.load(Ordering::SeqCst) > 0 {
+            let waiting = (0..comm.size()).filter(|&rank| self.slot(rank).waits.load(Ordering::SeqCst) > 0);
+            waiting.for_each(|rank| comm.runtime.engine.wake_peer(comm.group().peer(rank)));
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Stretches of window memory.
+//!
+//! A [`Span`] does not borrow. What keeps this sound is that a window's memory stays until the window
+//! is freed, which waits for every operation on it.
+
+use std::ptr;
+
+use rankwire_datatype::{Buffer, Datatype};
+use rankwire_sys::region::Region;
+
+use super::word::Word;
+use crate::{Result, error};
+
+#[derive(Clone, Copy)]
+pub struct Span {
+    start: *mut u8,
+    len: usize,
+}
+
+// SAFETY: as for a `Buffer`: the standard has the program keep conflicting accesses apart.
+unsafe impl Send for Span {}
+// SAFETY: as above.
+unsafe impl Sync for Span {}
+
+impl Span {
+    pub const EMPTY: Span = Span { start: ptr::null_mut(), len: 0 };
+
+    pub fn of_buffer(buffer: &Buffer) -> Result<Span> {
+        let start = buffer.contiguous().ok_or_else(|| error!(Base, "the memory of a window has holes"))?;
+        Ok(Span { start, len: buffer.len() })
+    }
+
+    #[inline(always)]
+    pub fn of_region(region: &Region) -> Span {
+        Span { start: region.bytes().cast(), len: region.bytes().len() }
+    }
+
+    #[inline(always)]
+    pub fn address(self) -> usize {
+        self.start.expose_provenance()
+    }
+
+    #[inline(always)]
+    pub fn len(self) -> usize {
+        self.len
+    }
+
+    /// `None` unless all of it lies within this span.
+    #[inline(always)]
+    pub fn part(self, offset: usize, len: usize) -> Option<Span> {
+        (len <= self.len.checked_sub(offset)?).then(|| Span { start: self.start.wrapping_add(offset), len })
+    }
+
+    /// Both spans as one, if the other starts where this one ends.
+    pub fn joined(self, next: Span) -> Option<Span> {
+        (next.address() == self.address() + self.len).then(|| Span { len: self.len + next.len, ..self })
+    }
+
+    #[inline(always)]
+    pub fn buffer(self) -> Buffer {
+        // SAFETY: see the module.
+        unsafe { Buffer::bytes(self.start, self.len) }
+    }
+
+    /// Items whose origin is at `offset`, if all their data lies within this span.
+    #[inline]
+    pub fn items(self, offset: isize, count: usize, datatype: &Datatype) -> Option<Buffer> {
+        let (lowest, len) = datatype.span(count);
+        self.part(offset.checked_add(lowest)? as usize, len)?;
+        count.checked_mul(datatype.size())?;
+        // SAFETY: the items' length does not overflow, and they lie in this span.
+        Some(unsafe { Buffer::new(self.start.wrapping_offset(offset), count, datatype) })
+    }
+
+    /// The span as one word, if the processor has atomic instructions for its length and address.
+    #[inline(always)]
+    pub fn word(self) -> Option<Word> {
+        // SAFETY: see the module.
+        unsafe { Word::new(self.start, self.len) }
+    }
+
+    /// The span as words of `width` bytes, if they all are.
+    pub fn words(self, width: usize) -> Option<impl Iterator<Item = Word> + Clone> {
+        let first = self.part(0, width)?.word().filter(|_| self.len.is_multiple_of(width))?;
+        // SAFETY: each word lies in this span.
+        Some((0..self.len / width).map(move |index| unsafe { first.neighbor(index) }))
+    }
+}
+
+/// Fills `out` from spans that are as long together.
+pub fn gather(spans: &[Span], mut out: &mut [u8]) {
+    for span in spans {
+        let (piece, rest) = out.split_at_mut(span.len);
+        span.buffer().pack(0, piece);
+        out = rest;
+    }
+}
+
+/// The reverse of [`gather`].
+pub fn scatter(spans: &[Span], mut data: &[u8]) {
+    for span in spans {
+        let (piece, rest) = data.split_at(span.len);
+        span.buffer().unpack(0, piece);
+        data = rest;
+    }
+}

@@ -1,0 +1,173 @@
+//! What an accumulate or an atomic operation does to the target's elements.
+//!
+//! Values and operands are packed, as in a message.
+
+use rankwire_datatype::{Buffer, Kernel, Named, Operator};
+
+use super::span::{Span, gather, scatter};
+use super::word::{Word, value_of, write_value};
+use crate::{Result, ensure, error};
+
+#[derive(Clone, Copy)]
+pub struct Update {
+    pub element: Named,
+    /// `None` compares and swaps one element. Its operand is the new value and then the expected one.
+    combiner: Option<(Operator, Kernel)>,
+}
+
+impl Update {
+    #[inline(always)]
+    pub fn combine(operator: Operator, element: Named) -> Result<Update> {
+        let kernel = Kernel::find(operator, element).ok_or_else(|| {
+            error!(Op, "op is {}, which is not defined for {}", operator.name(), element.name())
+        })?;
+        Ok(Update { element, combiner: Some((operator, kernel)) })
+    }
+
+    #[inline(always)]
+    pub fn compare_and_swap(element: Named) -> Result<Update> {
+        let has = |operator| Kernel::find(operator, element).is_some();
+        let is_comparable = has(Operator::Bxor) || has(Operator::Lxor) && !has(Operator::Sum);
+        ensure!(
+            is_comparable,
+            Type,
+            "datatype is {}, which is not an integer, a logical or a byte",
+            element.name()
+        );
+        Ok(Update { element, combiner: None })
+    }
+
+    /// `None` for a compare-and-swap.
+    #[inline(always)]
+    pub fn operator(self) -> Option<Operator> {
+        self.combiner.map(|(operator, _)| operator)
+    }
+
+    #[inline(always)]
+    fn only_reads(self) -> bool {
+        self.operator() == Some(Operator::NoOp)
+    }
+
+    /// The bytes of operand that go with `len` bytes of the target.
+    #[inline(always)]
+    pub fn operand_len(self, len: usize) -> usize {
+        match self.operator() {
+            Some(Operator::NoOp) => 0,
+            Some(_) => len,
+            None => 2 * len,
+        }
+    }
+
+    /// Packs the operand for the target's bytes from `position` on.
+    pub fn pack_operand(self, origin: &Buffer, position: usize, operand: &mut [u8]) {
+        if !self.only_reads() {
+            origin.pack(position, operand);
+        }
+    }
+
+    /// Turns the target's values into the new ones.
+    fn compute(self, values: &mut [u8], operand: &[u8]) {
+        assert!(operand.len() == self.operand_len(values.len()));
+        match self.combiner {
+            Some((Operator::NoOp, _)) => {}
+            Some((Operator::Replace, _)) => values.copy_from_slice(operand),
+            Some((_, kernel)) if self.element.is_dense() => {
+                let (count, values) = (values.len() / self.element.size(), values.as_mut_ptr());
+                // SAFETY: both hold that many elements of the kernel's type.
+                unsafe { kernel.apply(values, operand.as_ptr(), values, count) }
+            }
+            Some((_, kernel)) => self.compute_padded(kernel, values, operand),
+            None => {
+                let (new, expected) = operand.split_at(values.len());
+                if values == expected {
+                    values.copy_from_slice(new);
+                }
+            }
+        }
+    }
+
+    /// A kernel wants pairs with their padding.
+    fn compute_padded(self, kernel: Kernel, values: &mut [u8], operand: &[u8]) {
+        let count = values.len() / self.element.size();
+        let mut rooms = [(); 2].map(|()| vec![0; count * self.element.extent()]);
+        let [left, right] = rooms.each_mut().map(|room| room.as_mut_ptr());
+        // SAFETY: each room holds that many elements of the kernel's type, and outlives its buffer.
+        unsafe {
+            let [padded_values, padded_operand] =
+                [left, right].map(|room| Buffer::new(room, count, &self.element.into()));
+            padded_values.unpack(0, values);
+            padded_operand.unpack(0, operand);
+            kernel.apply(left, right, left, count);
+            padded_values.pack(0, values);
+        }
+    }
+
+    /// Updates memory that nobody else is updating. `values` is room for as many bytes as the spans have.
+    pub fn apply_alone(self, spans: &[Span], operand: &[u8], values: &mut [u8], old: Option<&mut [u8]>) {
+        gather(spans, values);
+        if let Some(old) = old {
+            old.copy_from_slice(values);
+        }
+        if !self.only_reads() {
+            self.compute(values, operand);
+            scatter(spans, values);
+        }
+    }
+
+    /// Updates one element atomically, and returns its old value.
+    #[inline(always)]
+    pub fn apply_to_word(self, word: Word, operand: &[u8]) -> u64 {
+        match self.combiner {
+            // Of the sums, only those of integers are exact.
+            Some((Operator::Sum, kernel)) if kernel.is_exact() => word.add(value_of(operand)),
+            Some((Operator::NoOp, _)) => word.load(),
+            Some((Operator::Replace, _)) => word.swap(value_of(operand)),
+            Some(_) => self.retry(word, word.load(), operand),
+            None => {
+                let (new, expected) = operand.split_at(self.element.size());
+                word.compare_and_swap(value_of(expected), value_of(new))
+            }
+        }
+    }
+
+    /// Combines until no other update gets in between. `seen` is the word's likely value.
+    fn retry(self, word: Word, mut seen: u64, operand: &[u8]) -> u64 {
+        loop {
+            let mut values = seen.to_le_bytes();
+            self.compute(&mut values[..operand.len()], operand);
+            match word.compare_and_swap(seen, u64::from_le_bytes(values)) {
+                found if found == seen => return seen,
+                found => seen = found,
+            }
+        }
+    }
+
+    /// Updates each element of a span atomically, and leaves the old values in `old`. `values` is
+    /// room of the same length. Returns false, having done nothing, if the elements are not words.
+    pub fn apply_to_words(self, span: Span, operand: &[u8], values: &mut [u8], old: &mut [u8]) -> bool {
+        let size = self.element.size();
+        let Some(first) = span.part(0, size).and_then(Span::word) else { return false };
+        if span.len() == size {
+            write_value(self.apply_to_word(first, operand), old);
+            return true;
+        }
+        // One instruction can update several small elements.
+        let width = if span.words(8).is_some() { 8 } else { size };
+        let Some(words) = span.words(width) else { return false };
+        words.clone().zip(old.chunks_exact_mut(width)).for_each(|(word, old)| write_value(word.load(), old));
+        if self.only_reads() {
+            return true;
+        }
+        // Computing all at once lets the kernel use vectors. Few words will have changed meanwhile.
+        values.copy_from_slice(old);
+        self.compute(values, operand);
+        let operands = values.chunks_exact(width).zip(operand.chunks_exact(width));
+        for ((word, old), (new, operand)) in words.zip(old.chunks_exact_mut(width)).zip(operands) {
+            let found = word.compare_and_swap(value_of(old), value_of(new));
+            if found != value_of(old) {
+                write_value(self.retry(word, found, operand), old);
+            }
+        }
+        true
+    }
+}
