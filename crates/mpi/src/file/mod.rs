@@ -1,1 +1,174 @@
 //! MPI-IO.
+//!
+//! A [`View`] shows some bytes of a file as one stream. Each read or write moves a stretch of that
+//! stream: [`independent`]ly, or in [`two_phase`]s with the other ranks. No byte is written that
+//! the program did not give, so ranks whose writes are disjoint need no locks.
+
+mod access;
+mod agreement;
+mod data;
+mod hints;
+mod independent;
+mod memory;
+mod mode;
+mod pointers;
+mod shared;
+mod storage;
+mod transfer;
+mod two_phase;
+mod view;
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+pub use access::{Direction, Position};
+pub use data::{Data, External32, Representation};
+use hints::Hints;
+pub use mode::Mode;
+pub use pointers::Whence;
+use shared::Shared;
+use storage::Storage;
+pub use storage::delete;
+use view::View;
+
+use crate::coll::Barrier;
+use crate::{Comm, Info, Result, ensure};
+
+pub struct File {
+    /// A duplicate, so that our messages never meet the program's.
+    comm: Arc<Comm>,
+    storage: Storage,
+    mode: Mode,
+    hints: Mutex<Hints>,
+    view: Mutex<Arc<View>>,
+    /// The individual pointer, in etypes.
+    pointer: AtomicU64,
+    shared: Shared,
+    is_atomic: AtomicBool,
+    must_delete: AtomicBool,
+}
+
+/// A panic ends the process, so no lock is ever found poisoned.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl File {
+    /// It succeeds on all ranks or on none: a rank whose mode is an error takes part all the same.
+    pub fn open(comm: &Comm, name: &OsStr, mode: Result<Mode>, info: &Info) -> Result<Arc<File>> {
+        let comm = comm.dup()?;
+        let mode = comm.agree(mode.and_then(Mode::checked))?;
+        comm.ensure_same("amode", mode)?;
+        let mut hints = Hints::new(comm.size());
+        hints.update(info);
+
+        // One rank creates the file, or else all but one would fail to be the first.
+        let first = (comm.rank() == 0).then(|| Storage::open(name, mode, hints::permissions(info)));
+        let first = comm.agree(first.transpose())?;
+        let opened = first.map_or_else(|| Storage::open(name, mode.without_creation(), None), Ok);
+        let with_start = |storage: Storage| {
+            let start = if mode.has(Mode::APPEND) { storage.size()? } else { 0 };
+            Ok((storage, start))
+        };
+        let (storage, start) = comm.agree(opened.and_then(with_start))?;
+
+        let file = File {
+            shared: Shared::new(&comm)?,
+            comm,
+            storage,
+            mode,
+            hints: Mutex::new(hints),
+            view: Mutex::default(),
+            pointer: start.into(),
+            is_atomic: false.into(),
+            must_delete: mode.has(Mode::DELETE_ON_CLOSE).into(),
+        };
+        if mode.has(Mode::APPEND) {
+            file.on_first_rank(|| file.shared.set(start))?;
+        }
+        Ok(Arc::new(file))
+    }
+
+    /// If syncing or deleting fails, the file stays open on all ranks, and the next call closes it.
+    pub fn close(&self) -> Result {
+        if self.must_delete.swap(false, Ordering::Relaxed) {
+            self.barrier()?;
+            self.on_first_rank(|| self.storage.remove())?;
+        } else {
+            self.sync()?;
+        }
+        self.shared.free()
+    }
+
+    fn barrier(&self) -> Result {
+        self.comm.run(&Barrier)
+    }
+
+    /// No rank returns before it is done, and all get its error.
+    fn on_first_rank(&self, act: impl FnOnce() -> Result) -> Result {
+        self.comm.agree(if self.comm.rank() == 0 { act() } else { Ok(()) })
+    }
+
+    pub fn comm(&self) -> &Comm {
+        &self.comm
+    }
+
+    pub fn mode(&self) -> Mode {
+        self.mode
+    }
+
+    /// It is absolute, so it can be opened again from any directory.
+    pub fn path(&self) -> &Path {
+        self.storage.path()
+    }
+
+    pub fn size(&self) -> Result<u64> {
+        self.storage.size()
+    }
+
+    pub fn set_size(&self, size: i64) -> Result {
+        self.resize(size, Storage::set_size)
+    }
+
+    pub fn preallocate(&self, size: i64) -> Result {
+        self.resize(size, Storage::allocate)
+    }
+
+    fn resize(&self, size: i64, change: fn(&Storage, u64) -> Result) -> Result {
+        self.mode.ensure_allows(Direction::Write, self.path())?;
+        self.mode.ensure_seekable(self.path())?;
+        // This also waits for the writes that other ranks have made before the call.
+        self.comm.ensure_same("size", size)?;
+        ensure!(size >= 0, Arg, "size is {size}, but must not be negative");
+        self.on_first_rank(|| change(&self.storage, size as u64))
+    }
+
+    /// A rank's data may have been written by another, so all get the error of any.
+    pub fn sync(&self) -> Result {
+        self.comm.agree(self.storage.sync())
+    }
+
+    pub fn is_atomic(&self) -> bool {
+        self.is_atomic.load(Ordering::Relaxed)
+    }
+
+    pub fn set_atomic(&self, is_atomic: bool) -> Result {
+        self.comm.ensure_same("flag", is_atomic)?;
+        self.is_atomic.store(is_atomic, Ordering::Relaxed);
+        Ok(())
+    }
+
+    pub fn hints(&self) -> Info {
+        lock(&self.hints).report()
+    }
+
+    pub fn set_hints(&self, info: &Info) {
+        lock(&self.hints).update(info);
+    }
+
+    fn view(&self) -> Arc<View> {
+        lock(&self.view).clone()
+    }
+}

@@ -1,0 +1,114 @@
+//! The forms of reading and writing: where each starts, and who takes part.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use super::transfer::Transfer;
+use super::view::View;
+use super::{Data, File};
+use crate::coll::{Barrier, Call, Collective, Team};
+use crate::p2p::Status;
+use crate::request::Completion;
+use crate::{Result, ensure};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Read,
+    Write,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Position {
+    /// That many etypes into the view.
+    At(i64),
+    /// The rank's own pointer.
+    Individual,
+    /// The pointer that all ranks share. In a collective call they take it in the order of their ranks.
+    Shared,
+}
+
+/// A transfer, and the values of the individual pointer before and after it if it has moved that.
+struct Access(Transfer, Option<(u64, u64)>);
+
+fn etypes_of(data: &Data, view: &View, direction: Direction) -> Result<u64> {
+    let (len, unit) = (data.len(), view.unit);
+    ensure!(len.is_multiple_of(unit), Type, "the data has {len} bytes, which are not whole etypes of {unit}");
+    ensure!(
+        len == 0 || direction == Direction::Read || !view.is_empty(),
+        Type,
+        "the filetype of the view has no room for data"
+    );
+    Ok((len / unit) as u64)
+}
+
+impl File {
+    pub fn access(&self, direction: Direction, position: Position, data: Data) -> Result<Completion> {
+        let mut access = self.place(direction, position, data, |etypes| self.shared.advance(etypes))?;
+        access.0.run_alone(self);
+        Ok(self.complete(access))
+    }
+
+    /// The call takes its place in the file and among its collectives now, however late it is polled.
+    pub fn access_together(
+        self: Arc<Self>,
+        direction: Direction,
+        position: Position,
+        data: Data,
+    ) -> Result<impl Future<Output = Completion> + Send> {
+        let mut access = self.place(direction, position, data, |etypes| self.advance_in_order(etypes))?;
+        // Ordered accesses never interleave. Atomic ones wait for a lock, which a task must not do.
+        let is_alone = position == Position::Shared || self.is_atomic();
+        if is_alone {
+            access.0.run_alone(&self);
+        }
+        let ticket = self.comm.ticket(if is_alone { Call::Barrier } else { Call::Alltoall });
+        Ok(async move {
+            let team = Team::new(&self.comm, ticket);
+            if is_alone {
+                Barrier.run(&team).await;
+            } else {
+                access.0.run_together(&self, &team).await;
+            }
+            team.result().map_or_else(|error| Err(error).into(), |()| self.complete(access))
+        })
+    }
+
+    /// Moves the pointer. It returns only the errors that all ranks have. The others are kept in the
+    /// transfer, for a rank that left a collective call early would hang the rest.
+    fn place(
+        &self,
+        direction: Direction,
+        position: Position,
+        data: Data,
+        advance_shared: impl FnOnce(u64) -> Result<u64>,
+    ) -> Result<Access> {
+        self.mode.ensure_allows(direction, self.path())?;
+        if position != Position::Shared {
+            self.mode.ensure_seekable(self.path())?;
+        }
+        let view = self.view();
+        let etypes = etypes_of(&data, &view, direction);
+        let step = *etypes.as_ref().unwrap_or(&0);
+        let offset = match position {
+            Position::At(offset) => super::pointers::not_negative(offset),
+            Position::Individual => Ok(self.pointer.fetch_add(step, Ordering::Relaxed)),
+            Position::Shared => advance_shared(step),
+        };
+        let from = offset.as_ref().ok().filter(|_| position == Position::Individual);
+        let pointer = from.map(|&from| (from, from.wrapping_add(step)));
+        let start = etypes.and(offset).and_then(|offset| Ok(view.locate(offset, data.len())?.start));
+        Ok(Access(Transfer::new(direction, view, start, data), pointer))
+    }
+
+    fn complete(&self, Access(transfer, pointer): Access) -> Completion {
+        if let Some((from, to)) = pointer {
+            // A transfer that fell short takes the pointer back, unless a later call has moved it on.
+            let reached = from + transfer.file_bytes.div_ceil(transfer.view.unit) as u64;
+            let _ = self.pointer.compare_exchange(to, reached, Ordering::Relaxed, Ordering::Relaxed);
+        }
+        match transfer.outcome {
+            Ok(len) => Status { len, received: len, ..Status::EMPTY }.into(),
+            Err(error) => Err(error).into(),
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! Making all ranks of a file come to the same end. Each of these is also a barrier.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use crate::coll::{Call, Team};
+use crate::{Class, Comm, Error, Result, ensure};
+
+fn to_words(error: &Error) -> Vec<u64> {
+    [error.class as u64].into_iter().chain(error.message.chars().map(u64::from)).collect()
+}
+
+fn from_words(words: &[u64], rank: usize) -> Error {
+    let class = words.first().and_then(|&number| Class::ALL.get(number as usize)).unwrap_or(&Class::Io);
+    let message: String = words.iter().skip(1).filter_map(|&word| char::from_u32(word as u32)).collect();
+    class.error(format_args!("on rank {rank}: {message}"))
+}
+
+/// If any rank has failed, those that have not get the error of the first that has.
+pub async fn agree<T>(team: &Team<'_>, outcome: Result<T>) -> Result<T> {
+    let from_end = team.greatest(if outcome.is_ok() { 0 } else { (team.size() - team.rank()) as u64 }).await;
+    team.result()?;
+    if from_end == 0 {
+        return outcome;
+    }
+    let rank = team.size() - from_end as usize;
+    let words = team.bcast_words(outcome.as_ref().err().map(to_words).unwrap_or_default(), rank).await;
+    outcome.and_then(|_| Err(from_words(&words, rank)))
+}
+
+impl Comm {
+    pub(super) fn agree<T>(&self, outcome: Result<T>) -> Result<T> {
+        self.lane.block_on(agree(&Team::new(self, self.ticket(Call::Allreduce)), outcome))
+    }
+
+    pub(super) fn ensure_same(&self, argument: &str, value: impl Hash) -> Result {
+        let mut hasher = DefaultHasher::new();
+        value.hash(&mut hasher);
+        let team = Team::new(self, self.ticket(Call::Allgather));
+        let hashes = self.lane.block_on(team.allgather_words([hasher.finish()]));
+        team.result()?;
+        let rank = hashes.iter().position(|hash| *hash != hashes[0]).unwrap_or(0);
+        ensure!(rank == 0, NotSame, "{argument} differs between ranks 0 and {rank}");
+        Ok(())
+    }
+}

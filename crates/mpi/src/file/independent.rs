@@ -1,0 +1,98 @@
+//! Reads and writes that a rank does by itself.
+
+use std::ops::Range;
+
+use rankwire_datatype::Buffer;
+
+use super::storage::Storage;
+use super::view::Span;
+use super::{Direction, memory};
+use crate::Result;
+
+/// Reading a hole up to this long costs less than another system call.
+pub const SIEVED_HOLE: usize = 4096;
+/// The most bytes that are read in order to pick runs out of them.
+const SIEVE_BYTES: u64 = 128 << 10;
+/// A run of this length is worth a call of its own, which saves copying it.
+const LONG_RUN: usize = 16 << 10;
+/// The most runs that are picked out at a time.
+const SIEVE_RUNS: usize = 16 << 10;
+
+/// Moves the span to or from the start of the buffer. Returns its length, unless a read meets the end.
+pub fn transfer(storage: &Storage, direction: Direction, span: &Span, buffer: &Buffer) -> Result<usize> {
+    let mut copy = Vec::new();
+    for chunk in memory::chunks(buffer, span.stream.len()) {
+        let part = Span { stream: span.stream.start + chunk.start..span.stream.start + chunk.end, ..*span };
+        match direction {
+            Direction::Write => write(storage, &part, memory::look_at(buffer, chunk, &mut copy))?,
+            Direction::Read => {
+                let len = memory::fill(buffer, chunk.clone(), &mut copy, |into| read(storage, &part, into))?;
+                if len < chunk.len() {
+                    return Ok(chunk.start + len);
+                }
+            }
+        }
+    }
+    Ok(span.stream.len())
+}
+
+/// Each run takes a call, for writing a hole back could undo another rank's write to it.
+fn write(storage: &Storage, span: &Span, mut data: &[u8]) -> Result {
+    for (offset, len) in span.runs() {
+        storage.write(offset, &data[..len])?;
+        data = &data[len..];
+    }
+    Ok(())
+}
+
+/// Short runs that lie close together are read in one call.
+fn read(storage: &Storage, span: &Span, into: &mut [u8]) -> Result<usize> {
+    let (mut runs, mut done) = (span.runs().peekable(), 0);
+    let (mut batch, mut sieve) = (Vec::new(), Vec::new());
+    while let Some((start, len)) = runs.next() {
+        let (mut hull, mut wanted) = (start..start + len as u64, len);
+        batch.clear();
+        batch.push((start, len));
+        while len < LONG_RUN
+            && batch.len() < SIEVE_RUNS
+            && let Some((offset, len)) = runs.next_if(|&run| is_close(&hull, run))
+        {
+            batch.push((offset, len));
+            (hull.end, wanted) = (hull.end.max(offset + len as u64), wanted + len);
+        }
+        let into = &mut into[done..done + wanted];
+        let found = if batch.len() == 1 {
+            storage.read(start, into)?
+        } else {
+            sieve.resize((hull.end - start) as usize, 0);
+            let present = storage.read(start, &mut sieve)?;
+            pick(&sieve[..present], start, &batch, into)
+        };
+        done += found;
+        if found < wanted {
+            break;
+        }
+    }
+    Ok(done)
+}
+
+fn is_close(hull: &Range<u64>, (offset, len): (u64, usize)) -> bool {
+    len < LONG_RUN
+        && (hull.start..=hull.end + SIEVED_HOLE as u64).contains(&offset)
+        && offset - hull.start < SIEVE_BYTES
+}
+
+/// Copies runs out of the bytes read at `start`, up to the first byte that is not among them.
+fn pick(sieve: &[u8], start: u64, runs: &[(u64, usize)], into: &mut [u8]) -> usize {
+    let mut done = 0;
+    for &(offset, len) in runs {
+        let rest = sieve.get((offset - start) as usize..).unwrap_or_default();
+        let present = len.min(rest.len());
+        into[done..done + present].copy_from_slice(&rest[..present]);
+        done += present;
+        if present < len {
+            break;
+        }
+    }
+    done
+}

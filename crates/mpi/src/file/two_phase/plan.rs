@@ -1,0 +1,90 @@
+//! Deciding whether ranks exchange their data, and who aggregates which bytes.
+
+use std::ops::Range;
+
+use crate::coll::Team;
+use crate::file::Direction;
+use crate::file::hints::Hints;
+use crate::file::view::Span;
+use crate::{Result, ensure};
+
+/// Domains start at multiples of this, so that aggregators share no page and get no crumbs.
+const ALIGNMENT: usize = 64 << 10;
+
+// What a rank says about its part.
+const WRITES: u64 = 1 << 0;
+const HAS_MORE: u64 = 1 << 1;
+const HAS_HOLES: u64 = 1 << 2;
+const STAYS_ALONE: u64 = 1 << 3;
+
+pub struct Plan {
+    /// `None` if each rank does its own part.
+    pub domains: Option<Domains>,
+    /// Whether no rank has another piece.
+    pub is_last: bool,
+}
+
+/// Equal parts of the file, one after another.
+pub struct Domains {
+    first: u64,
+    len: u64,
+    pub count: usize,
+    pub window: usize,
+    ranks: usize,
+}
+
+impl Domains {
+    fn new(hull: Range<u64>, aggregators: u64, window: u64, ranks: usize) -> Domains {
+        let alignment = window.min(ALIGNMENT as u64);
+        let first = hull.start - hull.start % alignment;
+        let len = (hull.end - first).div_ceil(aggregators).next_multiple_of(alignment);
+        let count = (hull.end - first).div_ceil(len) as usize;
+        Domains { first, len, count, window: window.min(len) as usize, ranks }
+    }
+
+    pub fn start(&self, index: usize) -> u64 {
+        self.first + index as u64 * self.len
+    }
+
+    /// They are spread evenly over the ranks, and so over the hosts.
+    pub fn aggregator(&self, index: usize) -> usize {
+        index * self.ranks / self.count
+    }
+
+    /// The start of the domain that this rank aggregates, if it has one.
+    pub fn start_for(&self, rank: usize) -> u64 {
+        self.start((rank * self.count).div_ceil(self.ranks))
+    }
+}
+
+/// All ranks come to the same plan, from the first rank's sizes.
+pub async fn plan(
+    team: &Team<'_>,
+    direction: Direction,
+    span: &Span<'_>,
+    has_more: bool,
+    hints: Hints,
+) -> Result<Plan> {
+    let Range { start, end } = span.hull().unwrap_or_default();
+    let flag = |flag: u64, is_set: bool| if is_set { flag } else { 0 };
+    let flags = flag(WRITES, direction == Direction::Write)
+        | flag(HAS_MORE, has_more)
+        | flag(HAS_HOLES, end.saturating_sub(start) > span.stream.len() as u64)
+        | flag(STAYS_ALONE, !hints.may_exchange || !span.is_ascending());
+    let all = team.allgather_words([flags, start, end, hints.aggregators as u64, hints.window as u64]).await;
+    team.result()?;
+
+    let any = |flag: u64| all.iter().any(|entry| entry[0] & flag != 0);
+    let is_unanimous = all.iter().all(|entry| (entry[0] ^ flags) & WRITES == 0);
+    ensure!(is_unanimous, NotSame, "some ranks are in a collective read, and others in a collective write");
+    let mut hulls: Vec<Range<u64>> =
+        all.iter().map(|entry| entry[1]..entry[2]).filter(|hull| !hull.is_empty()).collect();
+    hulls.sort_by_key(|hull| hull.start);
+    let interleave = hulls.windows(2).any(|pair| pair[1].start < pair[0].end);
+    let domains = (interleave && any(HAS_HOLES) && !any(STAYS_ALONE)).then(|| {
+        let end = hulls.iter().map(|hull| hull.end).fold(0, u64::max);
+        let [.., aggregators, window] = all[0];
+        Domains::new(hulls[0].start..end, aggregators, window, team.size())
+    });
+    Ok(Plan { domains, is_last: !any(HAS_MORE) })
+}
