@@ -5,7 +5,7 @@ use std::io::Write;
 use rankwire_mpi::{Error, runtime};
 
 use crate::objects::errhandler::Handler;
-use crate::objects::extras_of;
+use crate::objects::{extras_of, file};
 use crate::{abi, codes, process};
 
 /// The handler of the object with that handle.
@@ -25,7 +25,7 @@ fn default_handler() -> Option<(Handler, u32)> {
 pub fn raise(error: Error, call: &str, culprit: Option<u32>) -> i32 {
     let code = codes::register(&error, call);
     let owner = error.owner.or(culprit).filter(|&handle| extras_of(handle).is_some());
-    match owner.map_or_else(default_handler, handler_of) {
+    match owner.map_or_else(|| file::default_handler(call).or_else(default_handler), handler_of) {
         Some((Handler::Return, _)) => code,
         Some((Handler::User(function), handle)) => function.call(handle, code),
         Some((Handler::Fatal | Handler::Abort, _)) | None => {
