@@ -1,1 +1,90 @@
 //! One-sided communication.
+
+use crate::support::passes;
+
+const OVER_MESSAGES: (&str, &str) = ("RANKWIRE_SHM_WINDOWS", "0");
+
+fn on_every_flavor(ranks: usize, file: &str, case: &str) {
+    for flavor in ["create", "allocate", "shared", "dynamic"] {
+        passes(ranks, file, case, &[("FLAVOR", flavor)]);
+    }
+    passes(ranks, file, case, &[("FLAVOR", "allocate"), OVER_MESSAGES]);
+}
+
+fn on_both_paths(case: &str) {
+    passes(3, "window_objects.c", case, &[]);
+    passes(3, "window_objects.c", case, &[OVER_MESSAGES]);
+}
+
+#[test]
+fn every_kind_of_epoch_moves_data() {
+    on_every_flavor(1, "window_access.c", "epochs");
+    on_every_flavor(3, "window_access.c", "epochs");
+}
+
+#[test]
+fn derived_datatypes_work_on_all_three_sides() {
+    on_every_flavor(2, "window_access.c", "datatypes");
+    on_every_flavor(3, "window_access.c", "padded_pairs");
+}
+
+#[test]
+fn a_flood_of_requests_keeps_its_order() {
+    on_every_flavor(2, "window_access.c", "requests");
+}
+
+#[test]
+fn messages_need_no_credit() {
+    for case in ["epochs", "datatypes", "requests", "locks"] {
+        passes(3, "window_access.c", case, &[("FLAVOR", "create"), ("RANKWIRE_CREDITS", "0")]);
+    }
+}
+
+#[test]
+fn no_update_is_lost_between_ranks_and_threads() {
+    on_every_flavor(3, "window_access.c", "atomics");
+}
+
+#[test]
+fn locks_exclude_and_starve_nobody() {
+    on_every_flavor(4, "window_access.c", "locks");
+}
+
+#[test]
+fn a_target_that_polls_with_sync_serves_others() {
+    on_every_flavor(3, "window_access.c", "target_polls");
+}
+
+#[test]
+fn shared_memory_needs_nothing_of_the_target() {
+    for flavor in ["allocate", "shared"] {
+        passes(3, "window_access.c", "target_computes", &[("FLAVOR", flavor)]);
+    }
+}
+
+#[test]
+fn parts_lie_where_they_were_asked_for() {
+    on_both_paths("layout");
+    on_both_paths("far_displacements");
+}
+
+#[test]
+fn windows_have_attributes_names_and_handlers() {
+    on_every_flavor(2, "window_objects.c", "extras");
+}
+
+#[test]
+fn misuse_is_refused_and_does_no_harm() {
+    on_every_flavor(2, "window_objects.c", "wrong_epochs");
+    on_every_flavor(2, "window_objects.c", "wrong_accesses");
+}
+
+#[test]
+fn a_shortage_at_one_rank_fails_on_all() {
+    on_both_paths("shortages");
+}
+
+#[test]
+fn freeing_windows_leaves_no_descriptors() {
+    on_every_flavor(3, "window_objects.c", "churn");
+}

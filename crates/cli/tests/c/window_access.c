@@ -1,0 +1,231 @@
+/* Data movement and epochs, on the kind of window that FLAVOR names. */
+#include <pthread.h>
+#include <stddef.h>
+
+#include "window.h"
+
+enum mode { FENCE, GROUPS, GROUPS_TESTED, EXCLUSIVE, SHARED, ALL, ALL_UNCHECKED, MODES };
+
+/* Opens an epoch in which each rank accesses the next. */
+static void begin(enum mode mode) {
+    MPI_Barrier(WORLD);
+    if (mode == FENCE) {
+        MPI_Win_fence(MPI_MODE_NOPRECEDE, win);
+    } else if (mode <= GROUPS_TESTED) {
+        MPI_Group origins = group_of(PREVIOUS), targets = group_of(NEXT);
+        MPI_Win_post(origins, 0, win);
+        MPI_Win_start(targets, 0, win);
+        MPI_Group_free(&origins);
+        MPI_Group_free(&targets);
+    } else if (mode <= SHARED) {
+        MPI_Win_lock(mode == SHARED ? MPI_LOCK_SHARED : MPI_LOCK_EXCLUSIVE, NEXT, 0, win);
+    } else {
+        MPI_Win_lock_all(mode == ALL ? 0 : MPI_MODE_NOCHECK, win);
+    }
+}
+
+static void end(enum mode mode) {
+    if (mode == FENCE) {
+        MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
+    } else if (mode <= GROUPS_TESTED) {
+        MPI_Win_complete(win);
+        if (mode == GROUPS) MPI_Win_wait(win);
+        for (int ended = mode == GROUPS; !ended;) MPI_Win_test(win, &ended);
+    } else {
+        mode <= SHARED ? MPI_Win_unlock(NEXT, win) : MPI_Win_unlock_all(win);
+        MPI_Barrier(WORLD);
+    }
+}
+
+static void epochs(void) {
+    enum { MOST = 40000 };
+    static int data[MOST], got[MOST];
+    int *own = open_window(sizeof data + rank); /* unlike sizes */
+    for (enum mode mode = 0; mode < MODES; mode++) {
+        for (int count = 0; count <= MOST; count = 33 * count + 1) {
+            for (int i = 0; i < count; i++) data[i] = i + mode + rank;
+            begin(mode);
+            MPI_Put(data, count, MPI_INT, NEXT, starts[NEXT], count, MPI_INT, win);
+            MPI_Put(data, count, MPI_INT, MPI_PROC_NULL, -1, count, MPI_INT, win);
+            end(mode);
+            for (int i = 0; i < count; i++) CHECK(own[i] == i + mode + PREVIOUS);
+            begin(mode);
+            MPI_Accumulate_c(data, count, MPI_INT, NEXT, starts[NEXT], count, MPI_INT, MPI_SUM, win);
+            end(mode);
+            begin(mode);
+            MPI_Get_c(got, count, MPI_INT, NEXT, starts[NEXT], count, MPI_INT, win);
+            end(mode);
+            for (int i = 0; i < count; i++) CHECK(got[i] == 2 * data[i]);
+        }
+    }
+    close_window();
+}
+
+/* Origin, target and result each have holes of their own, and the target's follow no pattern. */
+static void datatypes(void) {
+    enum { COUNT = 20000 };
+    static double data[2 * COUNT], got[3 * COUNT];
+    static int places[COUNT];
+    MPI_Datatype origin, target, result;
+    for (int i = 0; i < COUNT; i++) places[i] = 4 * (COUNT - 1 - i) + i * i % 7 % 3, data[2 * i] = i;
+    MPI_Type_vector(COUNT, 1, 2, MPI_DOUBLE, &origin);
+    MPI_Type_create_indexed_block(COUNT, 1, places, MPI_DOUBLE, &target);
+    MPI_Type_vector(COUNT, 1, 3, MPI_DOUBLE, &result);
+    MPI_Type_commit(&origin), MPI_Type_commit(&target), MPI_Type_commit(&result);
+    double *own = open_window(4 * COUNT * sizeof *own), sum = 0;
+    begin(EXCLUSIVE);
+    MPI_Put(data, 1, origin, NEXT, starts[NEXT], 1, target, win);
+    MPI_Win_flush(NEXT, win);
+    MPI_Accumulate(data, 1, origin, NEXT, starts[NEXT], 1, target, MPI_SUM, win);
+    MPI_Get_accumulate(data, 1, origin, got, 1, result, NEXT, starts[NEXT], 1, target, MPI_SUM, win);
+    MPI_Win_flush_all(win);
+    for (int i = 0; i < COUNT; i++) CHECK(got[3 * i] == 2 * i && got[3 * i + 1] == 0);
+    MPI_Get(got, 1, result, NEXT, starts[NEXT], 1, target, win);
+    MPI_Type_free(&origin), MPI_Type_free(&target), MPI_Type_free(&result);
+    end(EXCLUSIVE);
+    for (int i = 0; i < COUNT; i++) CHECK(got[3 * i] == 3 * i && own[places[i]] == 3 * i);
+    for (int i = 0; i < 4 * COUNT; i++) sum += own[i];
+    CHECK(sum == 3.0 * COUNT * (COUNT - 1) / 2);
+    close_window();
+}
+
+static void padded_pairs(void) {
+    enum { COUNT = 7000 };
+    static struct { short value; int index; } data[COUNT], got[COUNT], *own;
+    own = open_window(sizeof data);
+    for (int i = 0; i < COUNT; i++) data[i].value = 1 + (i % size == rank), data[i].index = rank;
+    MPI_Win_fence(0, win);
+    MPI_Accumulate(data, COUNT, MPI_SHORT_INT, 0, starts[0], COUNT, MPI_SHORT_INT, MPI_MAXLOC, win);
+    MPI_Win_fence(0, win);
+    MPI_Get_accumulate(NULL, -1, MPI_DATATYPE_NULL, got, COUNT, MPI_SHORT_INT, 0, starts[0], COUNT,
+                       MPI_SHORT_INT, MPI_NO_OP, win);
+    MPI_Win_fence(0, win);
+    for (int i = 0; i < COUNT; i++) CHECK(got[i].value == 2 && got[i].index == i % size);
+    CHECK(own[0].value == (rank ? 0 : 2));
+    close_window();
+}
+
+/* Far more operations than a target holds at a time, which must also keep their order. */
+static void requests(void) {
+    enum { COUNT = 2000 };
+    static long values[COUNT], got[COUNT];
+    static MPI_Request started[COUNT];
+    open_window(sizeof(long));
+    begin(ALL);
+    for (int i = 0; i < COUNT; i++) {
+        values[i] = i + 1;
+        MPI_Rget_accumulate(&values[i], 1, MPI_LONG, &got[i], 1, MPI_LONG, NEXT, starts[NEXT], 1, MPI_LONG,
+                            MPI_REPLACE, win, &started[i]);
+    }
+    MPI_Waitall(COUNT, started, MPI_STATUSES_IGNORE);
+    for (int i = 0; i < COUNT; i++) CHECK(got[i] == i);
+    MPI_Rput(&values[4], 1, MPI_LONG, NEXT, starts[NEXT], 1, MPI_LONG, win, &started[0]);
+    MPI_Win_flush(NEXT, win);
+    MPI_Raccumulate(&values[2], 1, MPI_LONG, NEXT, starts[NEXT], 1, MPI_LONG, MPI_PROD, win, &started[1]);
+    MPI_Win_flush(NEXT, win);
+    MPI_Rget(got, 1, MPI_LONG, NEXT, starts[NEXT], 1, MPI_LONG, win, &started[2]);
+    MPI_Rget(got, 1, MPI_LONG, MPI_PROC_NULL, 0, 1, MPI_LONG, win, &started[3]);
+    MPI_Waitall(4, started, MPI_STATUSES_IGNORE);
+    CHECK(got[0] == 15);
+    end(ALL);
+    close_window();
+}
+
+enum { ROUNDS = 500, THREADS = 3, WIDTH = 6 };
+struct counters {
+    int ints[WIDTH];
+    double real;
+    long double wide;
+    char line, out_of_line[sizeof(long)];
+};
+#define AT(field) (starts[0] + offsetof(struct counters, field))
+
+/* Adds 3 to ints[1] and 1 to everything else in each round, in every way there is. */
+static void *contend(void *unused) {
+    int ones[WIDTH] = {1, 1, 1, 1, 1, 1}, seen, last = -1;
+    double real = 1, old_real;
+    long double wide = 1, old_wide;
+    long one = 1, old;
+    for (int round = 0; round < ROUNDS; round++) {
+        MPI_Accumulate(ones, WIDTH, MPI_INT, 0, AT(ints), WIDTH, MPI_INT, MPI_SUM, win);
+        MPI_Fetch_and_op(ones, &seen, MPI_INT, 0, AT(ints[1]), MPI_SUM, win);
+        MPI_Fetch_and_op(&real, &old_real, MPI_DOUBLE, 0, AT(real), MPI_SUM, win);
+        MPI_Fetch_and_op(&wide, &old_wide, MPI_LONG_DOUBLE, 0, AT(wide), MPI_SUM, win);
+        MPI_Fetch_and_op(&one, &old, MPI_LONG, 0, AT(out_of_line), MPI_SUM, win);
+        MPI_Win_flush_local(0, win);
+        CHECK(seen > last);
+        do {
+            int more = (last = seen) + 1;
+            MPI_Compare_and_swap(&more, &last, &seen, MPI_INT, 0, AT(ints[1]), win);
+            MPI_Win_flush(0, win);
+        } while (seen != last);
+    }
+    return NULL;
+}
+
+static void atomics(void) {
+    struct counters *own = open_window(sizeof *own);
+    pthread_t threads[THREADS];
+    long total = size * THREADS * ROUNDS;
+    begin(ALL);
+    for (int i = 0; i < THREADS; i++) pthread_create(&threads[i], NULL, contend, NULL);
+    for (int i = 0; i < THREADS; i++) pthread_join(threads[i], NULL);
+    end(ALL);
+    if (rank == 0) {
+        for (int i = 0; i < WIDTH; i++) CHECK(own->ints[i] == (i == 1 ? 3 : 1) * total);
+        CHECK(own->real == total && own->wide == total && !memcmp(own->out_of_line, &total, sizeof total));
+    }
+    close_window();
+}
+
+/* Writers keep two numbers equal, one at a time, and readers never see them differ. */
+static void locks(void) {
+    long pair[2], rounds = 200;
+    open_window(sizeof pair);
+    for (int round = 0; round < rounds; round++) {
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
+        MPI_Get(pair, 2, MPI_LONG, 0, starts[0], 2, MPI_LONG, win);
+        for (int i = 0; i < 2; i++) {
+            MPI_Win_flush(0, win);
+            pair[i]++;
+            MPI_Put(&pair[i], 1, MPI_LONG, 0, starts[0] + i * sizeof(long), 1, MPI_LONG, win);
+        }
+        MPI_Win_unlock(0, win);
+        /* Polling under the lock must not starve the ranks that are still writing. */
+        do {
+            round % 2 ? MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, win) : MPI_Win_lock_all(0, win);
+            MPI_Get(pair, 2, MPI_LONG, 0, starts[0], 2, MPI_LONG, win);
+            round % 2 ? MPI_Win_unlock(0, win) : MPI_Win_unlock_all(win);
+            CHECK(pair[0] == pair[1]);
+        } while (round == rounds - 1 && pair[0] != size * rounds);
+    }
+    close_window();
+}
+
+/* Rank 0 waits for the others' epochs by watching its own memory. */
+static void watch(int calls_mpi) {
+    volatile int *own = open_window(sizeof *own);
+    int one = 1, old;
+    if (rank == 0) {
+        MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, win);
+        while (*own < size - 1)
+            if (calls_mpi) MPI_Win_sync(win);
+        MPI_Win_unlock(0, win);
+    } else {
+        MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, win);
+        MPI_Fetch_and_op(&one, &old, MPI_INT, 0, starts[0], MPI_SUM, win);
+        MPI_Win_unlock(0, win);
+    }
+    close_window();
+}
+
+static void target_polls(void) {
+    watch(1);
+}
+
+static void target_computes(void) {
+    watch(0);
+}
+
+MAIN(MPI_THREAD_MULTIPLE, CASE(epochs), CASE(datatypes), CASE(padded_pairs), CASE(requests), CASE(atomics),
+     CASE(locks), CASE(target_polls), CASE(target_computes))
