@@ -57,3 +57,46 @@ impl Counter {
         self.0.close()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rankwire_settings::Settings;
+    use rankwire_sys::control::Control;
+
+    use super::*;
+    use crate::Runtime;
+    use crate::coll::Barrier;
+
+    const RANKS: usize = 3;
+    const ROUNDS: i64 = 100;
+
+    fn count(world: &Comm) -> Result {
+        let counter = Counter::new(world)?;
+        for _ in 0..ROUNDS {
+            counter.lock()?;
+            // This would lose the steps of a rank that got in between.
+            counter.swap(counter.swap(0)? - 1)?;
+            counter.fetch_add(3)?;
+            counter.unlock()?;
+        }
+        world.run(&Barrier)?;
+        assert_eq!(counter.fetch_add(0)?, 2 * ROUNDS * RANKS as i64);
+        counter.free()
+    }
+
+    #[test]
+    fn the_mutex_excludes_while_the_number_stays_in_reach() {
+        for shm_windows in [true, false] {
+            let first = Control::create(RANKS, 1).unwrap();
+            std::thread::scope(|scope| {
+                for me in 0..RANKS as u32 {
+                    let control = Control::open(first.fd().try_clone_to_owned().unwrap(), RANKS).unwrap();
+                    let runtime =
+                        Runtime::attach(control, me, Settings { shm_windows, ..Settings::default() });
+                    let world = runtime.unwrap().make_world();
+                    scope.spawn(move || count(&world).unwrap());
+                }
+            });
+        }
+    }
+}

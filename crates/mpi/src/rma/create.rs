@@ -95,11 +95,14 @@ fn share(comm: &Comm, wishes: &[Wish]) -> Result<Shared> {
     let is_contiguous = !wishes.iter().all(|wish| wish.may_stand_apart);
     let (offset, len) = lay_out(wishes, comm.rank(), alignment, is_contiguous)
         .ok_or_else(|| error!(NoMem, "the sizes of all ranks are more bytes than memory can hold"))?;
+    // Programs expect a null pointer for an empty part, unless it marks a place between two others.
+    let shape = wishes[comm.rank()].shape;
+    let offset = (is_contiguous || shape.size > 0).then_some(offset);
     let region = match comm.size() {
         1 => Region::private(len, alignment),
         _ => share_file(comm, len).and_then(|file| Region::shared(file.as_fd(), len, alignment)),
     };
-    let shared = region.map(|region| Shared::new(region, comm.rank(), offset, wishes[comm.rank()].shape));
+    let shared = region.map(|region| Shared::new(region, comm.rank(), offset, shape));
     // This is also the barrier after which every rank's part is described.
     agree(comm, shared, Class::NoMem, &format!("map {len} bytes of shared memory"))
 }

@@ -20,6 +20,7 @@ enum Access {
     Started(Vec<usize>),
     Locked(BTreeMap<usize, Option<Lock>>),
     LockedAll(Option<Lock>),
+    Freed,
 }
 
 impl Access {
@@ -31,6 +32,7 @@ impl Access {
             Access::Started(_) => "win is in an epoch of MPI_Win_start",
             Access::Locked(_) => "win is in an epoch of MPI_Win_lock",
             Access::LockedAll(_) => "win is in an epoch of MPI_Win_lock_all",
+            Access::Freed => "win is being freed",
         };
         error!(RmaSync, "{state}, so this rank cannot {what}")
     }
@@ -64,7 +66,7 @@ impl Epochs {
     fn check_other_access(&self, rank: usize) -> Result {
         let access = &mut *self.access.lock();
         match access {
-            Access::Closed => return Err(access.forbids("access a target")),
+            Access::Closed | Access::Freed => return Err(access.forbids("access a target")),
             Access::AfterFence => *access = Access::Fenced,
             Access::Started(targets) => {
                 let is_target = targets.binary_search(&rank).is_ok();
@@ -98,13 +100,25 @@ impl Epochs {
         }
     }
 
+    pub fn fence(&self, opens_another: bool) -> Result {
+        self.end_fence(if opens_another { Access::AfterFence } else { Access::Closed }, "call a fence")
+    }
+
+    /// Returns false if it has been done before.
+    pub fn free(&self) -> Result<bool> {
+        if matches!(*self.access.lock(), Access::Freed) {
+            return Ok(false);
+        }
+        self.end_fence(Access::Freed, "free it").map(|()| true)
+    }
+
     /// Ends a fence's epoch, if there is one. `what` is the caller's purpose.
-    pub fn fence(&self, opens_another: bool, what: &str) -> Result {
+    fn end_fence(&self, next: Access, what: &str) -> Result {
         let access = &mut *self.access.lock();
         if !(access.is_between_epochs() || matches!(access, Access::Fenced)) {
             return Err(access.forbids(what));
         }
-        *access = if opens_another { Access::AfterFence } else { Access::Closed };
+        *access = next;
         Ok(())
     }
 

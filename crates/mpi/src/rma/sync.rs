@@ -68,15 +68,17 @@ impl Window {
 
     pub fn fence(&self, opens_another: bool) -> Result {
         ensure!(self.exposure.lock().is_none(), RmaSync, "win is in an epoch of MPI_Win_post");
-        self.epochs.fence(opens_another, "call a fence")?;
+        self.epochs.fence(opens_another)?;
         // An error must not keep this rank from the barrier.
         self.finish(None, false).and(self.comm.run(&Barrier))
     }
 
-    /// Collective. Afterwards no rank touches this one's memory.
+    /// Collective. Afterwards no rank touches this one's memory, and calling it again does nothing.
     pub fn close(&self) -> Result {
         ensure!(self.exposure.lock().is_none(), RmaSync, "win is in an epoch of MPI_Win_post");
-        self.epochs.fence(false, "free it")?;
+        if !self.epochs.free()? {
+            return Ok(());
+        }
         match &self.path {
             Path::Shared(_) => self.comm.run(&Barrier),
             Path::Remote(remote) => remote.close(),

@@ -25,6 +25,7 @@ const CHUNK: usize = 4096;
 /// Written once, while the window is made.
 #[repr(C)]
 struct Part {
+    /// Beyond the region if the part has no address.
     offset: AtomicU64,
     size: AtomicU64,
     unit: AtomicU64,
@@ -55,9 +56,9 @@ impl Shared {
     }
 
     /// Describes this rank's part. The others may look after a barrier.
-    pub fn new(region: Region, rank: usize, offset: usize, shape: Shape) -> Shared {
+    pub fn new(region: Region, rank: usize, offset: Option<usize>, shape: Shape) -> Shared {
         let part = &region.entry::<Slot>(rank).part;
-        part.offset.store(offset as u64, Ordering::Relaxed);
+        part.offset.store(offset.map_or(u64::MAX, |offset| offset as u64), Ordering::Relaxed);
         part.size.store(shape.size as u64, Ordering::Relaxed);
         part.unit.store(shape.unit as u64, Ordering::Relaxed);
         Shared { region }
