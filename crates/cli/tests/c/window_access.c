@@ -178,6 +178,25 @@ static void atomics(void) {
     close_window();
 }
 
+/* Single updates reach ever further into an array while others add to all of it. */
+static void mixed_updates(void) {
+    enum { COUNT = 3000, WINDOWS = 20, STEPS = 100 };
+    static long ones[COUNT], old;
+    for (int i = 0; i < COUNT; i++) ones[i] = 1;
+    for (int round = 0; round < WINDOWS; round++) {
+        long *own = open_window(sizeof ones), stride = COUNT / STEPS;
+        begin(ALL);
+        for (int step = 0; step < STEPS; step++) {
+            if (rank % 2) MPI_Fetch_and_op(ones, &old, MPI_LONG, 0, starts[0] + step * stride * 8, MPI_SUM, win);
+            MPI_Accumulate(ones, COUNT, MPI_LONG, 0, starts[0], COUNT, MPI_LONG, MPI_SUM, win);
+            MPI_Win_flush_local(0, win);
+        }
+        end(ALL);
+        for (int i = 0; rank == 0 && i < COUNT; i++) CHECK(own[i] == size * STEPS + (i % stride ? 0 : size / 2));
+        close_window();
+    }
+}
+
 /* Writers keep two numbers equal, one at a time, and readers never see them differ. */
 static void locks(void) {
     long pair[2], rounds = 200;
@@ -228,4 +247,4 @@ static void target_computes(void) {
 }
 
 MAIN(MPI_THREAD_MULTIPLE, CASE(epochs), CASE(datatypes), CASE(padded_pairs), CASE(requests), CASE(atomics),
-     CASE(locks), CASE(target_polls), CASE(target_computes))
+     CASE(mixed_updates), CASE(locks), CASE(target_polls), CASE(target_computes))

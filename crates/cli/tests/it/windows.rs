@@ -43,6 +43,7 @@ fn messages_need_no_credit() {
 #[test]
 fn no_update_is_lost_between_ranks_and_threads() {
     on_every_flavor(3, "window_access.c", "atomics");
+    passes(4, "window_access.c", "mixed_updates", &[("FLAVOR", "allocate")]);
 }
 
 #[test]

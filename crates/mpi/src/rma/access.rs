@@ -33,6 +33,13 @@ pub(super) struct Place<'a> {
 }
 
 impl Place<'_> {
+    /// The offsets from the lowest byte of data to the highest.
+    pub fn reach(&self) -> Range<usize> {
+        let (lowest, len) = self.target.datatype.span(self.target.count);
+        let start = self.offset.wrapping_add(lowest) as usize;
+        start..start.saturating_add(len)
+    }
+
     /// The offset and length of each run of memory that holds these bytes of the packed items.
     pub fn runs(&self, bytes: Range<usize>) -> impl Iterator<Item = (usize, usize)> + use<> {
         let offset = self.offset;

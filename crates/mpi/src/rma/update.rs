@@ -2,6 +2,8 @@
 //!
 //! Values and operands are packed, as in a message.
 
+use std::ops::Range;
+
 use rankwire_datatype::{Buffer, Kernel, Named, Operator};
 
 use super::span::{Span, gather, scatter};
@@ -44,7 +46,7 @@ impl Update {
     }
 
     #[inline(always)]
-    fn only_reads(self) -> bool {
+    pub fn only_reads(self) -> bool {
         self.operator() == Some(Operator::NoOp)
     }
 
@@ -66,7 +68,7 @@ impl Update {
     }
 
     /// Turns the target's values into the new ones.
-    fn compute(self, values: &mut [u8], operand: &[u8]) {
+    pub fn compute(self, values: &mut [u8], operand: &[u8]) {
         assert!(operand.len() == self.operand_len(values.len()));
         match self.combiner {
             Some((Operator::NoOp, _)) => {}
@@ -100,6 +102,21 @@ impl Update {
             kernel.apply(left, right, left, count);
             padded_values.pack(0, values);
         }
+    }
+
+    /// Combines those bytes of two buffers without a copy. Returns false if they do not allow that.
+    pub fn apply_in_place(self, target: &Buffer, origin: &Buffer, bytes: Range<usize>) -> bool {
+        let is_plain = self.element.is_dense() && !self.only_reads();
+        let (true, Some((_, kernel)), Some(values), Some(operand)) =
+            (is_plain, self.combiner, target.contiguous(), origin.contiguous())
+        else {
+            return false;
+        };
+        assert!(bytes.end <= target.len().min(origin.len()));
+        let [values, operand] = [values, operand].map(|start| start.wrapping_add(bytes.start));
+        // SAFETY: the elements lie in both buffers, which the program keeps apart.
+        unsafe { kernel.apply(values, operand, values, bytes.len() / self.element.size()) };
+        true
     }
 
     /// Updates memory that nobody else is updating. `values` is room for as many bytes as the spans have.

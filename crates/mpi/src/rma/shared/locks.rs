@@ -49,7 +49,7 @@ pub struct SpinLock(AtomicU32);
 const SPINS: u32 = 100;
 
 impl SpinLock {
-    pub fn hold(&self, work: impl FnOnce()) {
+    pub fn hold<R>(&self, work: impl FnOnce() -> R) -> R {
         let mut spins = 0;
         while self.0.load(Ordering::Relaxed) != 0 || self.0.swap(1, Ordering::Acquire) != 0 {
             if spins < SPINS {
@@ -59,7 +59,8 @@ impl SpinLock {
                 std::thread::yield_now();
             }
         }
-        work();
+        let result = work();
         self.0.store(0, Ordering::Release);
+        result
     }
 }

@@ -3,32 +3,26 @@
 //! The region starts with a [`Slot`] for each rank, and the ranks' parts follow.
 
 mod locks;
+mod updates;
 
-use std::ops::Range;
-
-use rankwire_datatype::Buffer;
 use rankwire_sys::memory::Shareable;
 use rankwire_sys::region::Region;
 use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering, Padded};
 
 use self::locks::{SpinLock, TicketLock};
-use super::access::Place;
+use self::updates::AtomicRange;
 use super::span::Span;
-use super::update::Update;
-use super::word::Word;
 use super::{Lock, Shape};
 use crate::Comm;
 
-/// The bytes of an accumulate that are done at a time. Its three copies stay in the first cache.
-const CHUNK: usize = 4096;
-
-/// Written once, while the window is made.
+/// What every operation reads, and hardly any writes.
 #[repr(C)]
 struct Part {
     /// Beyond the region if the part has no address.
     offset: AtomicU64,
     size: AtomicU64,
     unit: AtomicU64,
+    atomic_range: AtomicRange,
 }
 
 #[repr(C)]
@@ -39,7 +33,7 @@ struct Slot {
     waiters: AtomicU32,
     /// The threads of this rank that wait for anybody's.
     waits: AtomicU32,
-    /// Guards the elements that are too wide, or too far out of line, for atomic instructions.
+    /// Guards every update that does not use atomic instructions.
     element_lock: SpinLock,
 }
 
@@ -75,55 +69,6 @@ impl Shared {
         let (part, read) = (&self.slot(rank).part, |word: &AtomicU64| word.load(Ordering::Relaxed) as usize);
         let span = Span::of_region(&self.region).part(read(&part.offset), read(&part.size));
         (span.unwrap_or(Span::EMPTY), read(&part.unit))
-    }
-
-    /// One element, if it is in range and is a word.
-    #[inline(always)]
-    pub fn word(&self, rank: usize, disp: isize, size: usize) -> Option<Word> {
-        let (span, unit) = self.part(rank);
-        span.part((disp as usize).checked_mul(unit)?, size)?.word()
-    }
-
-    /// Whether an element is updated as a word or under the lock depends only on its type and address.
-    /// So all the updates of one element are atomic against each other.
-    pub fn update(
-        &self,
-        update: Update,
-        origin: &Buffer,
-        result: Option<&Buffer>,
-        place: Place,
-        bytes: Range<usize>,
-    ) {
-        let (part, lock) = (self.part(place.target.rank).0, &self.slot(place.target.rank).element_lock);
-        let chunk = bytes.len().min(CHUNK - CHUNK % update.element.size());
-        let mut room = vec![0; 2 * chunk + update.operand_len(chunk)];
-        for start in bytes.clone().step_by(chunk) {
-            let len = chunk.min(bytes.end - start);
-            let (old, rest) = room.split_at_mut(len);
-            let (values, rest) = rest.split_at_mut(len);
-            let operand = &mut rest[..update.operand_len(len)];
-            update.pack_operand(origin, start, operand);
-            let spans = place.runs(start..start + len);
-            let spans = spans.map(|(offset, len)| part.part(offset, len).expect("the place is in range"));
-            if update.element.is_dense() {
-                let mut done = 0;
-                for span in spans {
-                    let end = done + span.len();
-                    let operand = &operand[update.operand_len(done)..update.operand_len(end)];
-                    let (values, old) = (&mut values[done..end], &mut old[done..end]);
-                    if !update.apply_to_words(span, operand, values, old) {
-                        lock.hold(|| update.apply_alone(&[span], operand, values, Some(old)));
-                    }
-                    done = end;
-                }
-            } else {
-                let spans: Vec<Span> = spans.collect();
-                lock.hold(|| update.apply_alone(&spans, operand, values, Some(old)));
-            }
-            if let Some(result) = result {
-                result.unpack(start, old);
-            }
-        }
     }
 
     pub fn acquire(&self, comm: &Comm, rank: usize, lock: Lock) {
