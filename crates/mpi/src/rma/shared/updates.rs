@@ -72,11 +72,15 @@ impl Shared {
     ) {
         let (target, slot) = (place.target, self.slot(place.target.rank));
         let items = self.part(target.rank).0.items(place.offset, target.count, target.datatype);
-        let (items, reach) = (items.expect("the place is in range"), place.reach());
+        let (items, whole) = (items.expect("the place is in range"), place.reach());
         let chunk = bytes.len().min(CHUNK - CHUNK % update.element.size());
         let mut room = Vec::new();
         for start in bytes.clone().step_by(chunk) {
             let piece = start..bytes.end.min(start + chunk);
+            let reach = match items.contiguous() {
+                Some(_) => whole.start + piece.start..whole.start + piece.end,
+                None => whole.clone(),
+            };
             let is_done = slot.element_lock.hold(|| {
                 if slot.part.atomic_range.meets(&reach) {
                     return false;
