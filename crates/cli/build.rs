@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
+use rankwire_bindings::{Abi, c_header};
+
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 /// The crates that go into this binary alone. A change to any other rebuilds the library.
@@ -17,9 +19,12 @@ fn main() -> Result<()> {
     let workspace = manifest_dir.ancestors().nth(2).ok_or("the crate is not in its workspace")?;
     watch(workspace)?;
 
-    let library = out.join("libmpi.so.12");
-    fs::copy(build_library(workspace, &out)?, &library)?;
-    fs::write(out.join("mpi.h"), rankwire_bindings::c_header(&workspace.join("crates/libmpi/src/api"))?)?;
+    let (built, library) = (build_libraries(workspace, &out)?, out.join("libmpi.so.12"));
+    fs::copy(built.join("libmpi.so"), &library)?;
+    fs::copy(built.join("libmpi_abi.so"), out.join("libmpi_abi.so.1"))?;
+    for (name, abi) in [("mpi.h", Abi::Mpich), ("mpi_abi.h", Abi::Standard)] {
+        fs::write(out.join(name), c_header(&workspace.join("crates/libmpi/src/api"), abi)?)?;
+    }
 
     // Further names are empty libraries that need the real one. Symbolic links would not do:
     // ldconfig ignores them, and archives that turn them into copies would split the library's state.
@@ -47,13 +52,22 @@ fn watch(workspace: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Cargo cannot yet depend on a cdylib, so a second Cargo builds it, always optimised.
-fn build_library(workspace: &Path, out: &Path) -> Result<PathBuf> {
+/// Cargo cannot yet depend on a cdylib, so a second Cargo builds them, always optimised.
+/// Returns the directory that they are in.
+fn build_libraries(workspace: &Path, out: &Path) -> Result<PathBuf> {
     // OUT_DIR is TARGET/PROFILE/build/PACKAGE/out. All profiles share one directory beside their own.
     let target_dir = out.ancestors().nth(4).ok_or("OUT_DIR is not in a target directory")?.join("embedded");
     let target = env::var("TARGET")?;
     let mut cargo = Command::new(env::var_os("CARGO").ok_or("CARGO is not set")?);
-    cargo.current_dir(workspace).args(["build", "--package", "rankwire-libmpi", "--profile", "library"]);
+    cargo.current_dir(workspace).args([
+        "build",
+        "-p",
+        "rankwire-libmpi",
+        "-p",
+        "rankwire-libmpi-abi",
+        "--profile",
+        "library",
+    ]);
     cargo.args(["--target", &target, "--target-dir"]).arg(&target_dir);
     // The outer Cargo holds the lock on its own build directory.
     cargo.env("CARGO_BUILD_BUILD_DIR", &target_dir);
@@ -62,7 +76,7 @@ fn build_library(workspace: &Path, out: &Path) -> Result<PathBuf> {
         cargo.env_remove(variable);
     }
     run(&mut cargo)?;
-    Ok(target_dir.join(target).join("library/libmpi.so"))
+    Ok(target_dir.join(target).join("library"))
 }
 
 /// The C compiler that links Rust's own output, set to make a library without libc.

@@ -45,11 +45,15 @@ fn entry_point(function: &Function) -> String {
     };
     let culprit =
         owner.map_or("None".to_string(), |index| format!("Some(c_{} as u32)", parameters[index].name));
+    let failure = match name.starts_with("MPI_T_") {
+        true => "error.code.unwrap_or(crate::abi::MPI_T_ERR_INVALID)".to_string(),
+        false => format!("raise(error, \"{name}\", {culprit})"),
+    };
     let success = if let Ending::Value(_) = ending { "Ok(value) => value as _" } else { "Ok(()) => 0" };
     let shared = format!(
         "#[inline(always)]\nunsafe fn call_{name}({declared}) -> {returned} {{\n\
          match attempt(#[inline(always)] || unsafe {{\n{checks}{call}\n}}) {{\n\
-         {success},\nErr(error) => raise(error, \"{name}\", {culprit}) as _,\n}}\n}}\n"
+         {success},\nErr(error) => {failure} as _,\n}}\n}}\n"
     );
     shared + &both_names(name, &declared, returned, &format!("unsafe {{ call_{name}({passed}) }}"))
 }

@@ -1,23 +1,29 @@
-//! Writing `mpi.h`.
+//! Writing `mpi.h` and `mpi_abi.h`.
 
-use crate::constants;
 use crate::declarations::Function;
 use crate::roles::{HANDLES, Handle};
+use crate::{Abi, constants};
 
-pub fn write(functions: &[Function]) -> String {
-    let handles: String = HANDLES
-        .iter()
-        .filter(|handle| handle.stem != "File")
-        .map(|handle| format!("typedef int {};\n", handle.c_type))
-        .collect();
+pub fn write(abi: Abi, functions: &[Function]) -> String {
+    let handle_type = |Handle { c_type, .. }: &Handle| match (abi, *c_type) {
+        // C++ puts the names of the structures into symbols.
+        (Abi::Mpich, "MPI_File") => "typedef struct ADIOI_FileD *MPI_File;\n".to_string(),
+        (Abi::Mpich, _) => format!("typedef int {c_type};\n"),
+        (Abi::Standard, _) => format!("typedef struct {} *{c_type};\n", c_type.replace("MPI_", "MPI_ABI_")),
+    };
+    let frame = match abi {
+        Abi::Mpich => include_str!("header/mpich.h.in"),
+        Abi::Standard => include_str!("header/standard.h.in"),
+    };
     let prototypes = |prefix| {
         let declared = functions.iter().map(move |function| prototype(prefix, function));
         declared.chain(HANDLES.iter().map(move |handle| conversions(prefix, handle)))
     };
-    include_str!("mpi.h.in")
+    frame
+        .replace("@COMMON@\n", include_str!("header/common.h.in"))
         .replace("@VERSION@", env!("CARGO_PKG_VERSION"))
-        .replace("@HANDLES@\n", &handles)
-        .replace("@CONSTANTS@\n", &constants::c())
+        .replace("@HANDLES@\n", &HANDLES.iter().map(handle_type).collect::<String>())
+        .replace("@CONSTANTS@\n", &constants::c(abi))
         .replace("@FUNCTIONS@\n", &prototypes("").chain(prototypes("P")).collect::<String>())
 }
 

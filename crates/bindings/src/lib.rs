@@ -1,10 +1,11 @@
-//! Generates the C entry points and `mpi.h` from the declarations in `libmpi/src/api`.
+//! Generates the C entry points and the headers from the declarations in `libmpi/src/api`.
 //!
 //! A declaration is a public function named like the MPI call. The types of its parameters are
 //! roles, listed in [`roles`], which say what the C parameters are and how they are checked.
 //!
 //! - If a role depends on the width of counts, there is also a large-count form, `NAME_c`.
 //! - If it returns `Result<impl Collective>`, there are blocking, nonblocking and persistent forms.
+//! - If its name starts with `MPI_T_`, it returns a bare code and calls no error handler.
 //! - `#[doc(alias = "OTHER")]` gives it an older name too. One that ends in `_x` takes large counts.
 
 mod constants;
@@ -15,9 +16,15 @@ mod roles;
 
 use std::path::Path;
 
-/// The text of `mpi.h`.
-pub fn c_header(declarations: &Path) -> Result<String, String> {
-    Ok(header::write(&declarations::read(declarations)?))
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Abi {
+    Mpich,
+    Standard,
+}
+
+/// The text of `mpi.h` or of `mpi_abi.h`.
+pub fn c_header(declarations: &Path, abi: Abi) -> Result<String, String> {
+    Ok(header::write(abi, &declarations::read(declarations)?))
 }
 
 /// Rust source for the `MPI_` and `PMPI_` symbols.
@@ -26,6 +33,6 @@ pub fn entry_points(declarations: &Path) -> Result<String, String> {
 }
 
 /// Rust source for the ABI's constants.
-pub fn rust_constants() -> String {
-    constants::rust()
+pub fn rust_constants(abi: Abi) -> String {
+    constants::rust(abi)
 }

@@ -70,10 +70,25 @@ const SCALARS: &[(&str, &str)] = &[
     ("Target", "int"),
     ("File", "MPI_File"),
     ("FileOrNull", "MPI_File"),
+    ("RawGroup", "MPI_Group"),
+    ("RootRank", "int"),
+    ("ToolEnum", "MPI_T_enum"),
+    ("CvarHandle", "MPI_T_cvar_handle"),
+    ("PvarHandle", "MPI_T_pvar_handle"),
+    ("PvarSession", "MPI_T_pvar_session"),
+    ("EventRegistration", "MPI_T_event_registration"),
+    ("EventInstance", "MPI_T_event_instance"),
+    ("CallbackSafety", "MPI_T_cb_safety"),
+    ("SourceOrder", "MPI_T_source_order"),
+    ("SignedCount", "MPI_Count"),
+    ("RequestClass", "MPIX_Grequest_class"),
+    ("NullStream", "MPIX_Stream"),
+    ("AsyncThing", "MPIX_Async_thing"),
+    ("Pointer", "void *"),
 ];
 
 /// Roles that are checked against the call's communicator or window.
-const RANKS: &[&str] = &["Dest", "Source", "Root", "Rank", "Target"];
+const RANKS: &[&str] = &["Dest", "Source", "Root", "RootRank", "Rank", "Target"];
 
 /// The roles whose object's error handler applies. They are checked first.
 const OWNERS: &[&str] = &[
@@ -90,7 +105,7 @@ const OWNERS: &[&str] = &[
 
 /// Pointers to scalars, such as `Out<Flag>`. `$` is the scalar's C type and `@` the parameter's name.
 const WRAPPERS: &[(&str, &str)] =
-    &[("Out", "$ *@"), ("InOut", "$ *@"), ("Array", "const $ @[]"), ("OutArray", "$ @[]")];
+    &[("Out", "$ *@"), ("Maybe", "$ *@"), ("InOut", "$ *@"), ("Array", "const $ @[]"), ("OutArray", "$ @[]")];
 
 /// All other roles. `@` is the parameter's name, and `%` that name without its `buf`, `buffer` or `addr`.
 const OTHERS: &[(&str, &[&str])] = &[
@@ -118,6 +133,11 @@ const OTHERS: &[(&str, &[&str])] = &[
     ("UnusedArgc", &["int *@"]),
     ("UnusedArgv", &["char ***@"]),
     ("Argv", &["char *@[]"]),
+    ("Argvs", &["char **@[]"]),
+    ("RawText", &["const char *@"]),
+    ("Tools", &[]),
+    ("OutName", &["char *@", "int *@_len"]),
+    ("OutPairs", &["MPIX_Iov *@"]),
 ];
 
 /// Roles that are a pointer to a function, with the C type of that function.
@@ -138,6 +158,18 @@ const CALLBACKS: &[(&str, &str)] = &[
     ("QueryFn", "MPI_Grequest_query_function"),
     ("FreeFn", "MPI_Grequest_free_function"),
     ("CancelFn", "MPI_Grequest_cancel_function"),
+    ("EventFn", "MPI_T_event_cb_function"),
+    ("EventFreeFn", "MPI_T_event_free_cb_function"),
+    ("EventDroppedFn", "MPI_T_event_dropped_cb_function"),
+    ("PollFn", "MPIX_Grequest_poll_function"),
+    ("WaitFn", "MPIX_Grequest_wait_function"),
+    ("AsyncPollFn", "MPIX_Async_poll_function"),
+    ("DestructorFn", "MPIX_Destructor_function"),
+    ("StatefulUserFn", "MPIX_User_function_x"),
+    ("StatefulCommErrorFn", "MPIX_Comm_errhandler_function_x"),
+    ("StatefulWinErrorFn", "MPIX_Win_errhandler_function_x"),
+    ("StatefulFileErrorFn", "MPIX_File_errhandler_function_x"),
+    ("StatefulSessionErrorFn", "MPIX_Session_errhandler_function_x"),
 ];
 
 /// What each placeholder is in the ordinary and in the large-count form.
@@ -171,10 +203,16 @@ pub struct Parameter {
 /// The Rust type of a C integer or handle.
 pub fn rust_type(c_type: &str) -> Option<&'static str> {
     match c_type {
-        "int" | "MPI_Fint" => Some("i32"),
+        "int"
+        | "MPI_Fint"
+        | "MPI_T_cb_safety"
+        | "MPI_T_source_order"
+        | "MPIX_Grequest_class"
+        | "MPIX_Stream" => Some("i32"),
         "MPI_Aint" | "MPI_Count" | "MPI_Offset" => Some("i64"),
         "double" => Some("f64"),
-        "MPI_File" => Some("usize"),
+        "MPI_File" | "MPIX_Async_thing" | "void *" => Some("usize"),
+        _ if c_type.starts_with("MPI_T_") && !c_type.ends_with("_function") => Some("usize"),
         _ => HANDLES.iter().any(|handle| handle.c_type == c_type).then_some("RawHandle"),
     }
 }
@@ -218,7 +256,7 @@ pub fn parameter(name: &str, role: &str, inner: Option<&str>, large: bool) -> Op
     let mut checker = snake_case(role);
     let mut extra = None;
     let templates: Vec<String> = if let Some(inner) = inner {
-        extra = Some(format!("roles::{}", snake_case(inner))).filter(|_| role != "Out");
+        extra = Some(format!("roles::{}", snake_case(inner))).filter(|_| !matches!(role, "Out" | "Maybe"));
         vec![lookup(WRAPPERS, role)?.replace('$', scalar_c_type(inner)?)]
     } else if let Some(c_type) = scalar_c_type(role) {
         extra = RANKS.contains(&role).then(|| "&owner".to_string());

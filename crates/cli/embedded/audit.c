@@ -10,7 +10,12 @@
 #define MAX_DIRECTORY 256 /* the loader takes no longer entry in LD_AUDIT */
 #define COUNT(array) (sizeof array / sizeof *array)
 
-static const char *const libraries[] = {"libmpi.so", "libmpicxx.so", "libmpich.so", "libmpichcxx.so"};
+static const struct library {
+    char name[16], version[4];
+} libraries[] = {
+    {"libmpi.so", ".12"},      {"libmpicxx.so", ".12"}, {"libmpich.so", ".12"},
+    {"libmpichcxx.so", ".12"}, {"libmpi_abi.so", ".1"},
+};
 static char paths[COUNT(libraries)][MAX_DIRECTORY + 32];
 
 /* What follows `prefix` in `text`, or null if it does not start so. */
@@ -29,7 +34,7 @@ static void remember(const char *directory, const char *end) {
     for (unsigned i = 0; i < COUNT(libraries); i++) {
         char *path = paths[i];
         for (const char *c = directory; c < end; c++) *path++ = *c;
-        *append(append(path, libraries[i]), ".12") = 0;
+        *append(append(path, libraries[i].name), libraries[i].version) = 0;
     }
 }
 
@@ -47,10 +52,10 @@ __attribute__((constructor)) static void find_directory(int argc, char **argv, c
 }
 
 /* Takes `libmpi.so`, `libmpi.so.12` and `libmpi.so.12.1.8`, but not another ABI's `libmpi.so.40`. */
-static int names(const char *file, const char *library) {
-    const char *version = after(file, library);
+static int names(const char *file, const struct library *library) {
+    const char *version = after(file, library->name);
     if (!version || !*version) return version != 0;
-    const char *minor = after(version, ".12");
+    const char *minor = after(version, library->version);
     return minor && (!*minor || *minor == '.');
 }
 
@@ -65,6 +70,6 @@ char *la_objsearch(const char *name, uintptr_t *cookie, unsigned stage) {
     for (const char *c = name; *c; c++)
         if (*c == '/') file = c + 1;
     for (unsigned i = 0; i < COUNT(libraries); i++)
-        if (paths[i][0] && names(file, libraries[i])) return paths[i];
+        if (paths[i][0] && names(file, &libraries[i])) return paths[i];
     return (char *)name;
 }

@@ -17,8 +17,9 @@ macro_rules! built {
     };
 }
 
-static LIBRARIES: [(&str, &[u8]); 5] = [
+static LIBRARIES: [(&str, &[u8]); 6] = [
     ("libmpi.so.12", built!("libmpi.so.12")),
+    ("libmpi_abi.so.1", built!("libmpi_abi.so.1")),
     ("libmpicxx.so.12", built!("libmpicxx.so.12")),
     ("libmpich.so.12", built!("libmpich.so.12")),
     ("libmpichcxx.so.12", built!("libmpichcxx.so.12")),
@@ -26,7 +27,8 @@ static LIBRARIES: [(&str, &[u8]); 5] = [
 ];
 
 /// The names that `-l` looks for. The linker takes symbols only from the file that it is given.
-const LINK_NAMES: [(&str, &str); 4] = [
+const LINK_NAMES: [(&str, &str); 5] = [
+    ("libmpi_abi.so", "libmpi_abi.so.1"),
     ("libmpi.so", "libmpi.so.12"),
     ("libmpich.so", "libmpi.so.12"),
     ("libmpicxx.so", "libmpicxx.so.12"),
@@ -44,6 +46,7 @@ const DATA: u32 = 0o666;
 pub fn install(tree: &Tree) -> Result<()> {
     let (bin, include, lib) = (tree.bin(), tree.include(), tree.lib());
     write(&include, "mpi.h", DATA, built!("mpi.h"))?;
+    write(&include, "mpi_abi.h", DATA, built!("mpi_abi.h"))?;
     for (name, contents) in LIBRARIES {
         write(&lib, name, PROGRAM, contents)?;
     }

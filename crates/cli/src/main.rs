@@ -16,21 +16,23 @@ use anyhow::Result;
 use clap::Parser;
 
 use tree::Tree;
-use wrapper::Language;
+use wrapper::{Abi, Language};
 
 /// What the binary does under one of its other names.
 #[derive(Clone, Copy)]
 enum Tool {
     Launcher,
-    Compiler(Language),
+    Compiler(Language, Abi),
 }
 
-const TOOLS: [(&str, Tool); 5] = [
+const TOOLS: [(&str, Tool); 7] = [
     ("mpiexec", Tool::Launcher),
     ("mpirun", Tool::Launcher),
-    ("mpicc", Tool::Compiler(Language::C)),
-    ("mpicxx", Tool::Compiler(Language::Cxx)),
-    ("mpic++", Tool::Compiler(Language::Cxx)),
+    ("mpicc", Tool::Compiler(Language::C, Abi::Mpich)),
+    ("mpicxx", Tool::Compiler(Language::Cxx, Abi::Mpich)),
+    ("mpic++", Tool::Compiler(Language::Cxx, Abi::Mpich)),
+    ("mpicc_abi", Tool::Compiler(Language::C, Abi::Standard)),
+    ("mpicxx_abi", Tool::Compiler(Language::Cxx, Abi::Standard)),
 ];
 
 /// Rankwire, an implementation of MPI.
@@ -84,7 +86,9 @@ fn act_as(tool: Tool, arguments: Vec<OsString>) -> Result<ExitCode> {
     let tree = Tree::around_this_binary()?;
     match tool {
         Tool::Launcher => Ok(rankwire_launch::mpiexec(arguments, &tree.lib())),
-        Tool::Compiler(language) => wrapper::run(&tree, language, arguments).map(|()| ExitCode::SUCCESS),
+        Tool::Compiler(language, abi) => {
+            wrapper::run(&tree, language, abi, arguments).map(|()| ExitCode::SUCCESS)
+        }
     }
 }
 

@@ -21,8 +21,14 @@ pub enum Language {
     Cxx,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Abi {
+    Mpich,
+    Standard,
+}
+
 /// Becomes the compiler, or prints the command if asked to show it.
-pub fn run(tree: &Tree, language: Language, arguments: Vec<OsString>) -> Result<()> {
+pub fn run(tree: &Tree, language: Language, abi: Abi, arguments: Vec<OsString>) -> Result<()> {
     let (mut show, mut links, mut compiler) = (false, true, None);
     let mut passed = Vec::new();
     for argument in arguments {
@@ -42,7 +48,7 @@ pub fn run(tree: &Tree, language: Language, arguments: Vec<OsString>) -> Result<
     // With nothing to link, our library would turn the compiler's plain answer into a linker error.
     links &= show || !(passed.is_empty() || passed == ["-v"]);
     let compiler = compiler.map_or_else(|| configured_compiler(language), Ok)?;
-    let mut command = command(tree, &compiler, passed, links)?;
+    let mut command = command(tree, abi, &compiler, passed, links)?;
     if show {
         let words = [command.get_program()].into_iter().chain(command.get_args());
         let line = words.map(|word| quote(word.as_bytes())).collect::<Result<Vec<_>>>()?.join(&b' ');
@@ -53,7 +59,7 @@ pub fn run(tree: &Tree, language: Language, arguments: Vec<OsString>) -> Result<
 
 /// Compiles and links, and waits for it.
 pub fn build(tree: &Tree, language: Language, arguments: Vec<OsString>) -> Result<bool> {
-    let mut command = command(tree, &configured_compiler(language)?, arguments, true)?;
+    let mut command = command(tree, Abi::Mpich, &configured_compiler(language)?, arguments, true)?;
     Ok(command.status().with_context(|| cannot_run(&command))?.success())
 }
 
@@ -65,12 +71,21 @@ fn configured_compiler(language: Language) -> Result<OsString> {
     })
 }
 
-fn command(tree: &Tree, compiler: &OsStr, arguments: Vec<OsString>, may_link: bool) -> Result<Command> {
+fn command(
+    tree: &Tree,
+    abi: Abi,
+    compiler: &OsStr,
+    arguments: Vec<OsString>,
+    may_link: bool,
+) -> Result<Command> {
     let words = shlex::bytes::split(compiler.as_bytes()).unwrap_or_default();
     let mut words = words.into_iter().map(OsString::from_vec);
     let mut command = Command::new(words.next().with_context(|| format!("{compiler:?} is not a command"))?);
     // Ours come first, so that another MPI in a directory that the user names cannot take their place.
-    command.args(words).arg(joined("-I", &tree.include()));
+    command
+        .args(words)
+        .arg(joined("-I", &tree.include()))
+        .args((abi == Abi::Standard).then_some("-DMPI_ABI"));
     if !may_link || arguments.iter().any(|argument| STOPS_EARLY.iter().any(|stop| argument == stop)) {
         command.args(arguments);
         return Ok(command);
@@ -83,7 +98,7 @@ fn command(tree: &Tree, compiler: &OsStr, arguments: Vec<OsString>, may_link: bo
     } else {
         command.arg(joined("-Wl,-rpath,", &lib));
     }
-    command.args(arguments).arg("-lmpi");
+    command.args(arguments).arg(if abi == Abi::Standard { "-lmpi_abi" } else { "-lmpi" });
     Ok(command)
 }
 

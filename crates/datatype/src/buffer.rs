@@ -86,6 +86,15 @@ impl Buffer {
         if self.layout.is_none() { Some(self.base) } else { None }
     }
 
+    /// Those bytes of the stream as a buffer of their own, if the data is one run in memory.
+    ///
+    /// # Panics
+    /// If they pass the end of the stream.
+    pub fn contiguous_part(&self, bytes: std::ops::Range<usize>) -> Option<Buffer> {
+        assert!(bytes.start <= bytes.end && bytes.end <= self.len);
+        Some(Buffer { base: self.contiguous()?.wrapping_add(bytes.start), len: bytes.len(), layout: None })
+    }
+
     /// Fills `out` with the stream from `offset` on.
     ///
     /// # Panics

@@ -9,10 +9,12 @@ use rankwire_sys::control::{Control, Page};
 use rankwire_sys::lock::BiasedLock;
 use rankwire_sys::memory::View;
 use rankwire_transport::shm::{Board, Endpoint, Segment};
+use rankwire_transport::socket::{Card, Directory};
 use rankwire_transport::{LANES, Peer};
 
 use crate::handle::Lane;
-use crate::lane::{Limits, State};
+use crate::jobs::Watch;
+use crate::lane::{Limits, Links, State};
 use crate::tasks::Tasks;
 
 pub struct Engine {
@@ -20,7 +22,9 @@ pub struct Engine {
     lanes: [OnceLock<Box<Lane>>; LANES],
     pub(crate) page: View<Page>,
     pub(crate) segment: Arc<Segment>,
-    me: Peer,
+    pub(crate) me: Peer,
+    pub(crate) directory: Arc<Directory>,
+    pub(crate) watch: OnceLock<Watch>,
     settings: Settings,
 }
 
@@ -41,12 +45,15 @@ impl Engine {
                  RANKWIRE_MEMORY_CAP must each be the same on all ranks",
             ));
         }
+        let ([id, secret], ranks) = (control.job(), control.pages().len() as u32);
         let segment = Segment::attach(control, me, &settings)?;
         Ok(Box::leak(Box::new(Engine {
             lanes: Default::default(),
             page: segment.own_page(),
             segment,
             me,
+            directory: Directory::new(Card { id, secret, ranks }),
+            watch: OnceLock::new(),
             settings,
         })))
     }
@@ -57,8 +64,9 @@ impl Engine {
             let (endpoint, peers) = (Endpoint::open(&self.segment, number), self.segment.ranks());
             let limits =
                 Limits::new(&self.settings, peers, endpoint.largest_frame(), self.segment.is_crowded());
+            let links = Links::new(peers, limits, Limits::between_jobs(&self.settings));
             Box::new(Lane {
-                state: BiasedLock::new(State::new(endpoint, limits, self.me, peers, self.page.clone())),
+                state: BiasedLock::new(State::new(endpoint, links, self.me, self.page.clone())),
                 tasks: Tasks::default(),
                 engine: self,
                 number,

@@ -3,9 +3,11 @@
 //! An [`Engine`] is a few lanes, each with its own lock, matching and channels to every peer. A
 //! communicator lives in one [`Lane`], which is where sends and receives start.
 
+mod counters;
 mod engine;
 mod frame;
 mod handle;
+mod jobs;
 mod lane;
 mod matching;
 mod operation;
@@ -14,6 +16,7 @@ mod slab;
 mod tasks;
 mod wait;
 
+pub use counters::{Counters, Protocol, Sent, Tally};
 pub use engine::Engine;
 pub use frame::{ANY_SOURCE, ANY_TAG, Envelope};
 pub use handle::{Claim, Lane, Outgoing};
@@ -21,4 +24,5 @@ pub use lane::Outcome;
 pub use operation::{Operation, Ticket, UnknownTicket};
 pub use pause::Paused;
 pub use rankwire_transport::shm::{Board, Round};
+pub use rankwire_transport::socket::{Card, Lease};
 pub use rankwire_transport::{LANES, Peer};

@@ -38,7 +38,7 @@ impl Paused {
     pub fn reopen(&mut self, control: Control, boards: SavedBoards) -> io::Result<()> {
         self.engine.segment.reopen(control, boards)?;
         for (number, lane) in self.lanes.iter_mut().enumerate() {
-            lane.endpoint = Endpoint::open(&self.engine.segment, number);
+            lane.channels.shm = Endpoint::open(&self.engine.segment, number);
         }
         Ok(())
     }

@@ -1,8 +1,12 @@
 //! Making progress, and waiting: spin briefly, then yield, then sleep.
 
+use std::os::fd::AsFd;
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
+use rankwire_sys::doorbell::Armed;
+
+use crate::engine::Engine;
 use crate::handle::Lane;
 use crate::tasks::poll_once;
 
@@ -14,6 +18,8 @@ const SPINS: u32 = 600;
 const AWAKE: Duration = Duration::from_millis(2);
 /// Yields before a crowded rank sleeps. Each lets the other ranks on its core run.
 const CROWDED_YIELDS: u32 = 32;
+/// The longest pause between two looks at something that rings no doorbell.
+const LONGEST_NAP: Duration = Duration::from_millis(5);
 
 /// Every so many polls of its own lane, a thread polls the other lanes that cost it nothing...
 const SWEEP: u32 = 16;
@@ -86,17 +92,23 @@ impl Lane {
                 return result;
             }
             if let Some(armed) = armed.take() {
-                self.engine.page.doorbell.sleep(armed);
+                self.engine.sleep(armed);
             }
             if self.progress() {
                 patience = Patience::default();
-            } else if !self.crowded && patience.idle_polls < SPINS {
+            } else if patience.idle_polls < SPINS && self.has_own_core() {
                 patience.idle_polls += 1;
                 std::hint::spin_loop();
             } else {
                 armed = self.yield_or_arm(&mut patience);
             }
         }
+    }
+
+    /// Another job's ranks are not counted in `crowded`, and may well need this core.
+    #[inline(always)]
+    fn has_own_core(&self) -> bool {
+        !self.crowded && self.engine.watch.get().is_none()
     }
 
     #[inline(always)]
@@ -118,9 +130,8 @@ impl Lane {
 
     /// Returns the armed doorbell if the caller should check once more and then sleep.
     #[inline(never)]
-    fn yield_or_arm(&self, patience: &mut Patience) -> Option<rankwire_sys::doorbell::Armed> {
-        let engine = self.engine;
-        engine.page.serve_agent();
+    fn yield_or_arm(&self, patience: &mut Patience) -> Option<Armed> {
+        self.engine.page.serve_agent();
         patience.idle_polls = patience.idle_polls.saturating_add(1);
         let is_spent = match self.crowded {
             true => patience.idle_polls > CROWDED_YIELDS,
@@ -130,19 +141,52 @@ impl Lane {
             std::thread::yield_now();
             return None;
         }
+        let armed = self.arm();
+        if armed.is_none() {
+            *patience = Patience::default();
+        }
+        armed
+    }
+
+    /// Returns `None` if it finds work instead.
+    fn arm(&self) -> Option<Armed> {
+        let engine = self.engine;
         let wants_room = engine.open_lanes().any(|lane| lane.state.lock().books.wants_room());
         let armed = engine.page.doorbell.arm(wants_room);
         engine.page.serve_agent();
         let moved = self.progress_everywhere();
         let is_quiet = |lane: &Lane| {
-            let books = &lane.state.lock().books;
-            !books.must_stay_awake() && (wants_room || !books.wants_room())
+            let state = lane.state.lock();
+            !state.must_stay_awake() && (wants_room || !state.books.wants_room())
         };
-        if moved || !engine.open_lanes().all(is_quiet) {
-            *patience = Patience::default();
-            return None;
+        (!moved && engine.open_lanes().all(is_quiet)).then_some(armed)
+    }
+
+    /// Makes progress on every lane until `is_done`, for a thread that has no other work. It never
+    /// yields: beside a thread that computes, only a sleeper gets the core back at once.
+    pub fn serve_until(&self, is_done: impl Fn() -> bool) {
+        while !is_done() {
+            if !self.progress_everywhere()
+                && let Some(armed) = self.arm()
+                && !is_done()
+            {
+                self.engine.sleep(armed);
+            }
         }
-        Some(armed)
+    }
+
+    /// Like [`Lane::wait_for`], for something that rings no doorbell. It looks less often as time passes.
+    pub fn poll_for<R>(&self, mut check: impl FnMut() -> Option<R>) -> R {
+        let start = Instant::now();
+        loop {
+            if let Some(result) = check() {
+                return result;
+            }
+            self.engine.page.serve_agent();
+            if !self.progress_everywhere() {
+                std::thread::sleep((start.elapsed() / 16).min(LONGEST_NAP));
+            }
+        }
     }
 
     /// Drives a future on the stack.
@@ -150,6 +194,23 @@ impl Lane {
     pub fn block_on<F: Future>(&self, future: F) -> F::Output {
         let mut future = pin!(future);
         self.wait_for(|| poll_once(future.as_mut()))
+    }
+}
+
+impl Engine {
+    /// Waits until no frame waits for room in a channel.
+    pub fn flush(&'static self) {
+        let is_flushed = || self.open_lanes().all(|lane| !lane.state.lock().books.wants_room());
+        self.lane(0).wait_for(|| is_flushed().then_some(()));
+    }
+
+    #[inline(never)]
+    fn sleep(&self, armed: Armed) {
+        // With no other job known, the sockets are not polled, and a caller at the door would keep us awake.
+        match self.watch.get().filter(|_| self.directory.knows_others()) {
+            Some(watch) => self.page.doorbell.sleep_watching(armed, &watch.knocker, watch.watcher.as_fd()),
+            None => self.page.doorbell.sleep(armed),
+        }
     }
 }
 

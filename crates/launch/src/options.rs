@@ -40,6 +40,8 @@ pub struct Section {
     pub ranks: usize,
     /// The program and its arguments.
     pub command: Vec<OsString>,
+    /// How many words of `command` to take as they are, even if one is `:`.
+    pub literal_words: usize,
     pub directory: Option<PathBuf>,
     pub search_path: Option<OsString>,
     pub variables: Variables,
@@ -50,6 +52,7 @@ impl Default for Section {
         Self {
             ranks: 1,
             command: Vec::new(),
+            literal_words: 0,
             directory: None,
             search_path: None,
             variables: Variables::default(),
@@ -113,7 +116,8 @@ impl Parser {
                 continue;
             }
             let rest = words.as_slice();
-            let colon = rest.iter().position(|word| word == ":");
+            let literal = section.literal_words.saturating_sub(usize::from(word != "--"));
+            let colon = (literal..rest.len()).find(|&place| rest[place] == ":");
             section.command.extend((word != "--").then(|| word.clone()));
             section.command.extend_from_slice(&rest[..colon.unwrap_or(rest.len())]);
             if section.command.is_empty() {
@@ -142,6 +146,7 @@ impl Parser {
         let options = &mut self.options;
         match flag.name {
             b"n" | b"np" | b"c" => section.ranks = flag.parsed("a number of ranks from 1 up", rank_count)?,
+            b"argc" => section.literal_words = flag.parsed("a number of words from 1 up", rank_count)?,
             b"wdir" | b"wd" => section.directory = Some(flag.value()?.into()),
             b"path" => section.search_path = Some(flag.value()?.into()),
             b"env" => section.variables.set.extend([flag.assignment()?]),
@@ -279,6 +284,15 @@ mod tests {
         assert_eq!((first.ranks, second.ranks), (2, 1));
         assert_eq!(first.command, ["a", "-n", "3", "--help", "--"]);
         assert_eq!(second.command, ["b"]);
+    }
+
+    #[test]
+    fn a_colon_within_argc_is_an_argument() {
+        for line in ["-argc 3 a : : : b", "-argc 3 -- a : : : b"] {
+            let Ok(Request::Job(options)) = read(line) else { panic!() };
+            let commands: Vec<_> = options.sections.iter().map(|section| &section.command[..]).collect();
+            assert_eq!(commands, [&["a", ":", ":"][..], &["b"]]);
+        }
     }
 
     #[test]

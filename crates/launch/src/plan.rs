@@ -19,10 +19,11 @@ use crate::placement::Binding;
 type Environment = BTreeMap<OsString, OsString>;
 
 /// The variables that the agent sets itself, and those by which an outer launcher would mislead a rank.
-const LAUNCHERS_VARIABLES: [&str; 9] = [
+const LAUNCHERS_VARIABLES: [&str; 10] = [
     rankwire_pmi::FD_VARIABLE,
     rankwire_pmi::RANK_VARIABLE,
     rankwire_pmi::SIZE_VARIABLE,
+    rankwire_pmi::SPAWNER_VARIABLE,
     rankwire_sys::control::FD_VARIABLE,
     LOCAL_RANK_VARIABLE,
     LOCAL_SIZE_VARIABLE,
@@ -59,7 +60,12 @@ pub struct App {
 
 impl Plan {
     pub fn new(options: &Options, library_dir: &Path) -> Result<Self, Error> {
-        let own: Environment = env::vars_os().collect();
+        let mut own: Environment = env::vars_os().collect();
+        match env::var(rankwire_pmi::SPAWNER_VARIABLE).ok().and_then(|process| process.parse().ok()) {
+            // We have the share of the one rank that started us. If the wider mask is denied, it has to do.
+            Some(process) => _ = rankwire_sys::cpu::adopt_mask_of(process),
+            None => _ = own.remove(OsStr::new(rankwire_pmi::PARENT_VARIABLE)),
+        }
         let settings = Settings::from_variables(own.iter().chain(&options.variables.set))?;
         let timeout = options.timeout.unwrap_or(settings.timeout);
         let mut plan = Self {

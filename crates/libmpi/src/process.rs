@@ -1,10 +1,12 @@
 //! How far this process has come with MPI.
 
+use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 use std::thread::ThreadId;
 
 use rankwire_mpi::{Result, Runtime, error};
+use rankwire_sys::host;
 
 use crate::table::lock;
 
@@ -17,6 +19,8 @@ pub struct Initialized {
 static RUNTIME: OnceLock<&'static Runtime> = OnceLock::new();
 pub static INITIALIZED: OnceLock<Initialized> = OnceLock::new();
 pub static FINALIZED: AtomicBool = AtomicBool::new(false);
+/// The process that has work to do at its exit. A forked child has none.
+static WATCHED: OnceLock<u32> = OnceLock::new();
 
 /// Joins the job, unless that has been done.
 pub fn start() -> Result<&'static Runtime> {
@@ -27,6 +31,32 @@ pub fn start() -> Result<&'static Runtime> {
     }
     let runtime = Runtime::start()?;
     Ok(RUNTIME.get_or_init(|| runtime))
+}
+
+/// Leaves the last steps to the process's exit. Until then a new session may start, and spawned jobs run on.
+pub fn watch_exit() {
+    WATCHED.get_or_init(|| {
+        host::on_exit(at_exit);
+        std::process::id()
+    });
+}
+
+/// The last step of `MPI_Finalize`.
+pub fn sign_off(runtime: &Runtime) -> Result {
+    if runtime.has_had_sessions() { Ok(()) } else { runtime.sign_off() }
+}
+
+extern "C" fn at_exit(status: c_int, _: *mut c_void) {
+    let Some(runtime) = RUNTIME.get().filter(|_| WATCHED.get() == Some(&std::process::id())) else { return };
+    // An exit in the middle of MPI is a failure, of which the launcher and other jobs must learn at once.
+    if runtime.is_in_use() && !FINALIZED.load(Ordering::Relaxed) {
+        return;
+    }
+    // If the launcher is gone, so is the job.
+    let _ = runtime.sign_off();
+    if let Some(failure) = runtime.wait_for_children().filter(|_| status == 0) {
+        host::exit_again(failure);
+    }
 }
 
 #[inline(always)]

@@ -19,15 +19,27 @@ fn default_handler() -> Option<(Handler, u32)> {
     handler_of(abi::MPI_COMM_SELF).or_else(|| handler_of(abi::MPI_COMM_WORLD))
 }
 
+/// The handler that was passed to a call that makes an object from none. It hears of a null object.
+fn given_handler(handle: Option<u32>, call: &str) -> Option<(Handler, u32)> {
+    let object = match call {
+        "MPI_Session_init" => abi::MPI_SESSION_NULL,
+        "MPI_Comm_create_from_group" | "MPI_Intercomm_create_from_groups" => abi::MPI_COMM_NULL,
+        _ => return None,
+    };
+    Some((Handler::find(handle?)?, object))
+}
+
 /// Returns the code for the call to return, unless the handler ends the job.
 #[cold]
 #[inline(never)]
 pub fn raise(error: Error, call: &str, culprit: Option<u32>) -> i32 {
     let code = codes::register(&error, call);
     let owner = error.owner.or(culprit).filter(|&handle| extras_of(handle).is_some());
-    match owner.map_or_else(|| file::default_handler(call).or_else(default_handler), handler_of) {
+    let without_object =
+        || given_handler(culprit, call).or_else(|| file::default_handler(call)).or_else(default_handler);
+    match owner.map_or_else(without_object, handler_of) {
         Some((Handler::Return, _)) => code,
-        Some((Handler::User(function), handle)) => function.call(handle, code),
+        Some((Handler::User(function), handle)) => (function.call)(handle, code),
         Some((Handler::Fatal | Handler::Abort, _)) | None => {
             let rank = process::world_rank().map_or(String::new(), |rank| format!("rank {rank}: "));
             // One write, so that the lines of several ranks do not mix. There is nowhere to report its failure.

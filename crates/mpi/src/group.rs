@@ -5,16 +5,25 @@ use std::sync::Arc;
 
 use rankwire_engine::Peer;
 
-use crate::{Result, ensure};
+use crate::{Result, Session, ensure};
 
 /// An arithmetic progression where it can be, so that most groups cost nothing per member.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default)]
 pub struct Group {
     len: u32,
     first: Peer,
     /// Wraps around for a descending group.
     step: u32,
     irregular: Option<Arc<[Peer]>>,
+    /// The session that it stems from. It is no part of what makes two groups equal.
+    session: Option<Arc<Session>>,
+}
+
+impl PartialEq for Group {
+    fn eq(&self, other: &Group) -> bool {
+        (self.len, self.first, self.step, &self.irregular)
+            == (other.len, other.first, other.step, &other.irregular)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,13 +44,38 @@ impl FromIterator<Peer> for Group {
             [first, second, ..] => (first, second.wrapping_sub(first)),
         };
         let is_regular = members.windows(2).all(|pair| pair[1].wrapping_sub(pair[0]) == step);
-        Group { len: members.len() as u32, first, step, irregular: (!is_regular).then(|| members.into()) }
+        Group {
+            len: members.len() as u32,
+            first,
+            step,
+            irregular: (!is_regular).then(|| members.into()),
+            session: None,
+        }
     }
 }
 
 impl Group {
     pub fn range(first: Peer, len: usize) -> Group {
-        if len == 0 { Group::default() } else { Group { len: len as u32, first, step: 1, irregular: None } }
+        if len == 0 {
+            Group::default()
+        } else {
+            Group { len: len as u32, first, step: 1, ..Group::default() }
+        }
+    }
+
+    pub fn session(&self) -> Option<&Arc<Session>> {
+        self.session.as_ref()
+    }
+
+    pub(crate) fn in_session(self, session: Option<&Arc<Session>>) -> Group {
+        Group { session: session.cloned(), ..self }
+    }
+
+    pub(crate) fn greatest_peer(&self) -> Option<Peer> {
+        match &self.irregular {
+            Some(members) => members.iter().copied().max(),
+            None => self.len().checked_sub(1).map(|last| self.peer(last).max(self.first)),
+        }
     }
 
     #[inline(always)]
@@ -95,17 +129,20 @@ impl Group {
     }
 
     pub fn union(&self, other: &Group) -> Group {
-        self.peers().chain(other.difference(self).peers()).collect()
+        self.peers()
+            .chain(other.difference(self).peers())
+            .collect::<Group>()
+            .in_session(self.session().or(other.session()))
     }
 
     pub fn intersection(&self, other: &Group) -> Group {
         let find = other.finder();
-        self.peers().filter(|&peer| find(peer).is_some()).collect()
+        self.peers().filter(|&peer| find(peer).is_some()).collect::<Group>().in_session(self.session())
     }
 
     pub fn difference(&self, other: &Group) -> Group {
         let find = other.finder();
-        self.peers().filter(|&peer| find(peer).is_none()).collect()
+        self.peers().filter(|&peer| find(peer).is_none()).collect::<Group>().in_session(self.session())
     }
 
     pub fn include(&self, ranks: &[i32]) -> Result<Group> {
@@ -116,7 +153,7 @@ impl Group {
             ensure!(seen.insert(rank), Rank, "ranks holds {rank} twice");
             Ok(self.peer(rank as usize))
         };
-        ranks.iter().map(member).collect()
+        Ok(ranks.iter().map(member).collect::<Result<Group>>()?.in_session(self.session()))
     }
 
     pub fn exclude(&self, ranks: &[i32]) -> Result<Group> {

@@ -17,3 +17,8 @@ pub const FD_VARIABLE: &str = "PMI_FD";
 pub const RANK_VARIABLE: &str = "PMI_RANK";
 /// The environment variable that holds the number of ranks in the job.
 pub const SIZE_VARIABLE: &str = "PMI_SIZE";
+
+/// Tells the ranks of a spawned job how to reach their parents. It and the next are Rankwire's own.
+pub const PARENT_VARIABLE: &str = "PMI_RANKWIRE_PARENT";
+/// Tells mpiexec that it runs a spawned job, and names the process whose CPUs that job may use.
+pub const SPAWNER_VARIABLE: &str = "PMI_RANKWIRE_SPAWNER";

@@ -5,8 +5,8 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::iter;
 
-use crate::table::{Setting, Settings, TABLE};
-use crate::value::Kind;
+use crate::table::{OPPOSITES, Setting, Settings, TABLE};
+use crate::value::{Kind, Value};
 
 const PREFIX: &str = "RANKWIRE_";
 
@@ -39,8 +39,14 @@ impl Settings {
             let given =
                 names(setting).find_map(|name| Some((name, typed.get(name).filter(|v| !v.is_empty())?)));
             if let Some((variable, value)) = given {
-                let error = || SettingError { variable, value: value.clone(), wanted: setting.kind };
-                (setting.write)(&mut settings, setting.kind.parse(value).ok_or_else(error)?);
+                let is_opposite = OPPOSITES.contains(&variable);
+                let wanted = if is_opposite { Kind::Switch } else { setting.kind };
+                let value = match wanted.parse(value) {
+                    Some(Value::Switch(is_on)) => Value::Switch(is_on != is_opposite),
+                    Some(value) => value,
+                    None => return Err(SettingError { variable, value: value.clone(), wanted }),
+                };
+                (setting.write)(&mut settings, value);
             }
         }
         Ok(settings)

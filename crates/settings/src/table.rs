@@ -66,6 +66,9 @@ macro_rules! settings {
     };
 }
 
+/// The aliases that are switches for the opposite of their setting.
+pub(crate) const OPPOSITES: [&str; 1] = ["MPICH_SHM_SINGLETHREAD"];
+
 const MESSAGE_LIMIT: Kind = Kind::Size { min: 0, max: 16 * MIB - 1 };
 const ANY_SIZE: Kind = Kind::Size { min: 0, max: usize::MAX };
 
@@ -108,6 +111,10 @@ settings! {
     /// The most bytes of unreceived eager messages that a process holds.
     memory_cap: usize = 256 * MIB, ANY_SIZE, RANKWIRE_MEMORY_CAP | MPI_MEM_THRESH;
 
+    /// Whether a thread makes progress while the program computes. `MPICH_SHM_SINGLETHREAD=0` turns it on.
+    progress_thread: bool = false, Kind::Either("polling", "thread"),
+        RANKWIRE_PROGRESS | MPIR_CVAR_ASYNC_PROGRESS | MPICH_SHM_SINGLETHREAD;
+
     /// The time after which mpiexec ends a job, or 0 for no limit.
     timeout: usize = 0, Kind::Seconds, RANKWIRE_TIMEOUT | MPIEXEC_TIMEOUT;
 
@@ -142,7 +149,7 @@ mod tests {
             let value = match setting.kind {
                 Kind::Size { min, .. } | Kind::Count { min, .. } => Value::Number(min),
                 Kind::Seconds => Value::Number(1),
-                Kind::Switch => Value::Switch(false),
+                Kind::Switch | Kind::Either(..) => Value::Switch(false),
                 Kind::Text => Value::Text("x".into()),
             };
             let mut settings = Settings::default();

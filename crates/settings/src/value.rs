@@ -19,6 +19,8 @@ pub enum Kind {
     Seconds,
     /// On or off.
     Switch,
+    /// One of two words, of which the second means on. A switch's words do too.
+    Either(&'static str, &'static str),
     /// Anything.
     Text,
 }
@@ -40,7 +42,8 @@ impl Kind {
             Kind::Size { min, max } => within(min, max, quantity(&text, bytes_in)?),
             Kind::Count { min, max } => within(min, max, text.parse().ok()?),
             Kind::Seconds => within(0, u32::MAX as usize, quantity(&text, seconds_in)?),
-            Kind::Switch => match text.as_str() {
+            Kind::Either(off, on) if text == off || text == on => Some(Value::Switch(text == on)),
+            Kind::Switch | Kind::Either(..) => match text.as_str() {
                 "on" | "yes" | "true" | "1" => Some(Value::Switch(true)),
                 "off" | "no" | "false" | "0" => Some(Value::Switch(false)),
                 _ => None,
@@ -53,6 +56,7 @@ impl Kind {
         match (self, value) {
             (Kind::Size { .. }, Value::Number(bytes)) => show_size(*bytes),
             (_, Value::Number(number)) => number.to_string(),
+            (Kind::Either(off, on), Value::Switch(is_on)) => if *is_on { on } else { off }.to_owned(),
             (_, Value::Switch(on)) => if *on { "on" } else { "off" }.to_owned(),
             (_, Value::Text(text)) => text.to_string_lossy().into_owned(),
         }
@@ -70,6 +74,7 @@ impl fmt::Display for Kind {
             Kind::Count { min, max } => write!(f, "a number from {min} to {max}"),
             Kind::Seconds => write!(f, "a time in seconds"),
             Kind::Switch => write!(f, "on or off"),
+            Kind::Either(off, on) => write!(f, "{off} or {on}"),
             Kind::Text => write!(f, "text"),
         }
     }

@@ -26,6 +26,8 @@ struct Header {
     magic: AtomicU64,
     /// A digest of the settings that all ranks must share; zero until the first rank states it.
     terms: AtomicU64,
+    /// The job's number, which is public, and its secret.
+    job: [AtomicU64; 2],
     ranks: AtomicU32,
     cores: AtomicU32,
     agent: AtomicU32,
@@ -62,6 +64,7 @@ impl Control {
         control.header.ranks.store(ranks as u32, Ordering::Relaxed);
         control.header.cores.store(cores as u32, Ordering::Relaxed);
         control.header.agent.store(std::process::id(), Ordering::Relaxed);
+        control.header.job.iter().for_each(|word| word.store(crate::host::random(), Ordering::Relaxed));
         // Releases the header to the acquire in `open`.
         control.header.magic.store(MAGIC, Ordering::Release);
         Ok(control)
@@ -70,11 +73,7 @@ impl Control {
     /// The file that our launcher passed down, if this process has one for that many ranks.
     pub fn inherited(ranks: usize) -> Option<Control> {
         let number: RawFd = std::env::var(FD_VARIABLE).ok()?.parse().ok()?;
-        // SAFETY: a plain system call; it fails if the number is not open.
-        let copy = unsafe { libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 3) };
-        // SAFETY: the descriptor is new, and ours alone.
-        let file = (copy >= 0).then(|| unsafe { std::os::fd::FromRawFd::from_raw_fd(copy) })?;
-        let control = Control::open(file, ranks).ok()?;
+        let control = Control::open(crate::process::copy_descriptor(number).ok()?, ranks).ok()?;
         // SAFETY: the header proves that the launcher opened this number for us.
         unsafe { libc::close(number) };
         Some(control)
@@ -123,6 +122,11 @@ impl Control {
     /// The process that created the file. Under our launcher, the ancestor of every rank.
     pub fn agent(&self) -> u32 {
         self.header.agent.load(Ordering::Relaxed)
+    }
+
+    /// A number that names the job on this machine, and a secret that others must know to talk to it.
+    pub fn job(&self) -> [u64; 2] {
+        self.header.job.each_ref().map(|word| word.load(Ordering::Relaxed))
     }
 
     /// Whether `terms` is what every earlier caller stated.

@@ -35,6 +35,12 @@ pub fn allowed() -> io::Result<Vec<usize>> {
     Ok((0..CpuSet::MAX_CPU).filter(|&number| mask.is_set(number)).collect())
 }
 
+/// Lets this thread use the CPUs that another process may use.
+pub fn adopt_mask_of(process: u32) -> io::Result<()> {
+    let mask = sched_getaffinity(rustix::process::Pid::from_raw(process as i32))?;
+    Ok(rustix::thread::sched_setaffinity(None, &mask)?)
+}
+
 /// Finds the places of these CPUs, and sorts them. Where the kernel hides its topology, as some
 /// sandboxes do, each is a core of its own on one socket.
 pub fn locate(numbers: &[usize]) -> Vec<Cpu> {

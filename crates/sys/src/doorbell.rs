@@ -3,6 +3,14 @@
 //! A sleeper arms its doorbell, fences, looks for work once more and then sleeps. A sender publishes
 //! its work, fences, and rings if the bell is armed. One of the two always sees the other. Where
 //! both have a [`Barrier`], the sleeper pays for both fences and the sender for none.
+//!
+//! A sleeper that must also watch sockets cannot wait on the futex. It names a [`Knocker`] in the bell.
+
+#[cfg(not(loom))]
+mod knocker;
+
+#[cfg(not(loom))]
+pub use knocker::Knocker;
 
 use crate::barrier::{self, Barrier};
 use crate::futex::Futex;
@@ -20,7 +28,12 @@ const TURN: u32 = 8;
 /// All zeroes is a valid, silent doorbell.
 #[derive(Default)]
 #[repr(C)]
-pub struct Doorbell(Futex);
+pub struct Doorbell {
+    futex: Futex,
+    /// The number of the [`Knocker`] that a thread sleeps on, or zero.
+    #[cfg(not(loom))]
+    knocker: crate::sync::AtomicU64,
+}
 
 /// The state in which a thread armed a doorbell.
 pub struct Armed(u32);
@@ -41,7 +54,7 @@ impl Ringer {
     #[inline(always)]
     pub fn ring(self, doorbell: &Doorbell) {
         barrier::light();
-        if doorbell.0.word.load(Ordering::Relaxed) & (ARMED | PAYS_FOR_FENCES) != self.quiet {
+        if doorbell.futex.word.load(Ordering::Relaxed) & (ARMED | PAYS_FOR_FENCES) != self.quiet {
             doorbell.ring();
         }
     }
@@ -50,8 +63,9 @@ impl Ringer {
     #[inline]
     pub fn ring_all<'a>(self, doorbells: impl Iterator<Item = &'a Doorbell> + Clone) {
         barrier::light();
-        let is_quiet =
-            |bell: &Doorbell| bell.0.word.load(Ordering::Relaxed) & (ARMED | PAYS_FOR_FENCES) == self.quiet;
+        let is_quiet = |bell: &Doorbell| {
+            bell.futex.word.load(Ordering::Relaxed) & (ARMED | PAYS_FOR_FENCES) == self.quiet
+        };
         if !doorbells.clone().all(is_quiet) {
             fence(Ordering::SeqCst);
             doorbells.for_each(Doorbell::ring_under_lock);
@@ -62,9 +76,9 @@ impl Ringer {
     #[inline(always)]
     pub fn ring_for_room(self, doorbell: &Doorbell) {
         barrier::light();
-        if doorbell.0.word.load(Ordering::Relaxed) & (WANTS_ROOM | PAYS_FOR_FENCES) != self.quiet {
+        if doorbell.futex.word.load(Ordering::Relaxed) & (WANTS_ROOM | PAYS_FOR_FENCES) != self.quiet {
             fence(Ordering::SeqCst);
-            if doorbell.0.word.load(Ordering::Relaxed) & WANTS_ROOM != 0 {
+            if doorbell.futex.word.load(Ordering::Relaxed) & WANTS_ROOM != 0 {
                 doorbell.wake();
             }
         }
@@ -74,7 +88,7 @@ impl Ringer {
 impl Doorbell {
     /// Lets senders skip their fence. The owner calls this before it first arms.
     pub fn pay_for_fences(&self, _: Barrier) {
-        self.0.word.fetch_or(PAYS_FOR_FENCES, Ordering::Relaxed);
+        self.futex.word.fetch_or(PAYS_FOR_FENCES, Ordering::Relaxed);
     }
 
     /// The caller must look for work after this and before [`Doorbell::sleep`].
@@ -82,7 +96,7 @@ impl Doorbell {
         let flags = if wants_room { ARMED | WANTS_ROOM } else { ARMED };
         let armed = |state: u32| state.wrapping_add(if state & ARMED == 0 { TURN } else { 0 }) | flags;
         let (Ok(before) | Err(before)) =
-            self.0.word.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |state| Some(armed(state)));
+            self.futex.word.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |state| Some(armed(state)));
         let state = armed(before);
         // Pairs with the fence or light barrier that comes before each look at the bell.
         match (state & PAYS_FOR_FENCES != 0).then(Barrier::register).flatten() {
@@ -94,7 +108,7 @@ impl Doorbell {
 
     /// Returns at the first ring since `armed`, or earlier.
     pub fn sleep(&self, armed: Armed) {
-        self.0.wait(armed.0);
+        self.futex.wait(armed.0);
     }
 
     /// The whole handshake, for a caller that does not spin. `done` is not asked again once it is true.
@@ -118,7 +132,7 @@ impl Doorbell {
     /// Rings for work published under a lock that the sleeper takes when it looks once more.
     #[inline(always)]
     pub fn ring_under_lock(&self) {
-        if self.0.word.load(Ordering::Relaxed) & ARMED != 0 {
+        if self.futex.word.load(Ordering::Relaxed) & ARMED != 0 {
             self.wake();
         }
     }
@@ -127,7 +141,9 @@ impl Doorbell {
     /// owner asleep behind a bell that nobody else rings.
     #[cold]
     fn wake(&self) {
-        self.0.clear_and_wake(ARMED | WANTS_ROOM);
+        self.futex.clear_and_wake(ARMED | WANTS_ROOM);
+        #[cfg(not(loom))]
+        self.knock();
     }
 }
 
@@ -137,13 +153,13 @@ mod tests {
     use crate::sync::AtomicU32;
 
     fn flags(bell: &Doorbell) -> u32 {
-        bell.0.word.load(Ordering::Relaxed) % TURN
+        bell.futex.word.load(Ordering::Relaxed) % TURN
     }
 
     #[test]
     fn a_ring_disarms_and_keeps_who_pays() {
         let bell = Doorbell::default();
-        bell.0.word.store(PAYS_FOR_FENCES, Ordering::Relaxed);
+        bell.futex.word.store(PAYS_FOR_FENCES, Ordering::Relaxed);
         bell.arm(true);
         assert_eq!(flags(&bell), ARMED | WANTS_ROOM | PAYS_FOR_FENCES);
         bell.ring();
@@ -164,7 +180,7 @@ mod tests {
     fn arming_again_does_not_hide_a_ring_from_a_late_sleeper() {
         for start in [0, TURN.wrapping_neg(), (2 * TURN).wrapping_neg()] {
             let bell = Doorbell::default();
-            bell.0.word.store(start, Ordering::Relaxed);
+            bell.futex.word.store(start, Ordering::Relaxed);
             let late = bell.arm(false);
             assert_eq!(bell.arm(false).0, late.0, "two sleepers must not keep each other awake");
             bell.ring();

@@ -1,11 +1,53 @@
 //! Small services of the machine and the C runtime.
 
-use std::hash::{BuildHasher, RandomState};
+use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher, RandomState};
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 
 use rustix::time::{ClockId, Timespec, clock_getres};
 
 pub fn name() -> String {
     rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
+/// The same number in all processes that can reach each other's Unix sockets: those of one network
+/// namespace, since one boot of one machine.
+pub fn neighbourhood() -> u64 {
+    let mut hasher = DefaultHasher::new();
+    std::fs::read("/proc/sys/kernel/random/boot_id").ok().hash(&mut hasher);
+    std::fs::read_link("/proc/self/ns/net").ok().hash(&mut hasher);
+    hasher.finish()
+}
+
+pub fn user() -> u32 {
+    rustix::process::geteuid().as_raw()
+}
+
+/// The file that this code was loaded from.
+pub fn own_library() -> Option<PathBuf> {
+    let mut found = std::mem::MaybeUninit::<libc::Dl_info>::uninit();
+    // SAFETY: it fills the structure if it succeeds, and the name lasts as long as this code.
+    let name = unsafe {
+        (libc::dladdr(own_library as *const c_void, found.as_mut_ptr()) != 0)
+            .then(|| CStr::from_ptr(found.assume_init().dli_fname))
+    };
+    std::fs::canonicalize(OsStr::from_bytes(name?.to_bytes())).ok()
+}
+
+/// Has `exit` call the function with the status.
+pub fn on_exit(function: extern "C" fn(c_int, *mut c_void)) {
+    unsafe extern "C" {
+        fn on_exit(function: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
+    }
+    // SAFETY: the function stays loaded, for the library is never unloaded.
+    unsafe { on_exit(function, std::ptr::null_mut()) };
+}
+
+/// Changes the status from within a function of [`on_exit`]. The remaining handlers still run.
+pub fn exit_again(status: i32) -> ! {
+    // SAFETY: glibc defines a nested call: it goes on with the next handler, and the last status counts.
+    unsafe { libc::exit(status) }
 }
 
 /// 64 bits that differ between calls and between processes.
@@ -37,6 +79,14 @@ pub fn flush_c_output() {
         libc::fflush(stdout);
         libc::fflush(stderr);
     }
+}
+
+/// Says why on standard error, and ends the process as a failure.
+pub fn die(reason: std::fmt::Arguments) -> ! {
+    flush_c_output();
+    // One write, so that the lines of several ranks do not mix. There is nowhere to report its failure.
+    let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("rankwire: {reason}\n").as_bytes());
+    exit_now(1)
 }
 
 /// Ends the process without exit handlers, which might call MPI and wait for ranks that are gone.

@@ -14,4 +14,5 @@ pub mod memory;
 pub mod process;
 pub mod region;
 pub mod remote;
+pub mod socket;
 pub mod sync;

@@ -1,8 +1,15 @@
 //! Ordered, reliable frames and bulk data to a peer. This layer knows no tags.
 
+#[cfg(not(loom))]
+mod channels;
 pub mod shm;
+pub mod socket;
 
-/// A process that frames can be sent to: an index into the engine's table of (job, rank).
+#[cfg(not(loom))]
+pub use channels::{Channels, or_die};
+
+/// A process that frames can be sent to: a rank of this job, or a number that [`socket::Directory`]
+/// has given to a rank of another.
 pub type Peer = u32;
 
 /// The engine's part of a frame, beside the payload.

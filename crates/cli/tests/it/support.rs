@@ -44,18 +44,22 @@ pub fn source(name: &str) -> PathBuf {
 
 /// Compiles a file of `tests/c` with our mpicc, once however many tests ask, and returns the program.
 pub fn compile(name: &str) -> PathBuf {
+    compile_with("mpicc", name)
+}
+
+pub fn compile_with(wrapper: &str, name: &str) -> PathBuf {
     static PROGRAMS: Mutex<BTreeMap<String, Arc<OnceLock<PathBuf>>>> = Mutex::new(BTreeMap::new());
     let build = || {
         let scratch = scratch();
-        let (built, program) =
-            (scratch.path().join("program"), tree().with_file_name(name).with_extension(""));
+        let stem = name.replace(".c", wrapper.trim_start_matches("mpicc"));
+        let (built, program) = (scratch.path().join("program"), tree().with_file_name(stem));
         let flags = ["-O1", "-g", "-Wall", "-Werror", "-pthread", "-lm", "-o"];
-        tool("mpicc").arg(source(name)).args(flags).arg(&built).succeeds();
+        tool(wrapper).arg(source(name)).args(flags).arg(&built).succeeds();
         // Another run of the tests may be using the old one.
         fs::rename(built, &program).unwrap();
         program
     };
-    let slot = PROGRAMS.lock().unwrap().entry(name.to_owned()).or_default().clone();
+    let slot = PROGRAMS.lock().unwrap().entry(format!("{wrapper} {name}")).or_default().clone();
     slot.get_or_init(build).clone()
 }
 
@@ -69,10 +73,13 @@ pub fn mpiexec(ranks: usize, program: impl AsRef<OsStr>) -> Command {
 /// Runs one case of a program that is written with `check.h`, on every ABI.
 #[track_caller]
 pub fn passes(ranks: usize, file: &str, case: &str, variables: &[(&str, &str)]) {
-    let (program, directory) = (compile(file), scratch());
-    let mut command = mpiexec(ranks, program);
-    let outcome = command.arg(case).envs(variables.iter().copied()).current_dir(&directory).succeeds();
-    assert_eq!(outcome.stdout, "ok\n");
+    for wrapper in ["mpicc", "mpicc_abi"] {
+        let (program, directory) = (compile_with(wrapper, file), scratch());
+        let mut command = mpiexec(ranks, program);
+        let outcome = command.arg(case).envs(variables.iter().copied()).current_dir(&directory).run();
+        let has_passed = outcome.status == 0 && outcome.stderr.is_empty() && outcome.stdout == "ok\n";
+        assert!(has_passed, "{case} from {wrapper} on {ranks} ranks with {variables:?}: {outcome}");
+    }
 }
 
 /// A program of the tree's `bin`.

@@ -40,7 +40,7 @@ pub struct Backlog {
 
 impl Books {
     pub(super) fn backlog(&mut self, peer: Peer) -> &mut Backlog {
-        self.links[peer as usize].backlog.get_or_insert_with(|| {
+        self.links.to(peer).backlog.get_or_insert_with(|| {
             self.backlogged.push(peer);
             Box::default()
         })
@@ -54,13 +54,13 @@ impl Books {
 impl State {
     /// Sends a control frame behind all earlier envelopes.
     pub(super) fn send_control(&mut self, peer: Peer, frame: Frame, words: Words) {
-        if self.books.links[peer as usize].backlog.is_some() || !self.try_control(peer, frame, words) {
+        if self.books.links.to(peer).backlog.is_some() || !self.try_control(peer, frame, words) {
             self.books.queue_control(peer, frame, words);
         }
     }
 
     fn try_control(&mut self, peer: Peer, frame: Frame, words: Words) -> bool {
-        self.endpoint
+        self.channels
             .try_send(peer, frame.encode(), size_of::<Words>(), |payload| write_words(words, payload))
     }
 
@@ -69,7 +69,7 @@ impl State {
         let mut moved = false;
         for place in (0..self.books.backlogged.len()).rev() {
             let peer = self.books.backlogged[place];
-            let mut backlog = self.books.links[peer as usize].backlog.take().expect("listed peers have one");
+            let mut backlog = self.books.links.to(peer).backlog.take().expect("listed peers have one");
             while backlog.ordered.front_mut().is_some_and(|next| self.advance_ordered(peer, next, &mut moved))
             {
                 backlog.ordered.pop_front();
@@ -82,7 +82,7 @@ impl State {
             if backlog.ordered.is_empty() && backlog.streams.is_empty() {
                 self.books.backlogged.swap_remove(place);
             } else {
-                self.books.links[peer as usize].backlog = Some(backlog);
+                self.books.links.to(peer).backlog = Some(backlog);
             }
         }
         moved
@@ -99,8 +99,8 @@ impl State {
             Ordered::Eager { send, label, sent } => {
                 let (buffer, before) = (&self.books.ops[*send].buffer, *sent);
                 let gone = super::send::push_eager(
-                    &mut self.endpoint,
-                    &self.books.limits,
+                    &mut self.channels,
+                    self.books.links.limits(peer),
                     peer,
                     *label,
                     buffer,
@@ -117,12 +117,13 @@ impl State {
 
     fn advance_stream(&mut self, peer: Peer, stream: &mut Stream, moved: &mut bool) -> bool {
         let buffer = &self.books.ops[stream.send].buffer;
-        let chunk = self.endpoint.chunk_for(stream.len).max(LEAST_CHUNK).min(self.endpoint.largest_frame());
-        let stores = self.books.links[peer as usize].stores.get_or_insert_default();
+        let chunk =
+            self.channels.chunk_for(peer, stream.len).max(LEAST_CHUNK).min(self.channels.largest_frame(peer));
+        let stores = self.books.links.to(peer).stores.get_or_insert_default();
         for _ in 0..CHUNKS_PER_TURN {
             let (offset, len) = (stream.sent, chunk.min(stream.len - stream.sent));
             let header = Frame::Data { receive: stream.receive, offset }.encode();
-            if !self.endpoint.try_send(peer, header, len, |payload| stores.pack(buffer, offset, payload)) {
+            if !self.channels.try_send(peer, header, len, |payload| stores.pack(buffer, offset, payload)) {
                 return false;
             }
             (stream.sent, *moved) = (offset + len, true);

@@ -1,7 +1,7 @@
 //! Which protocol a message takes, and the credits that cap a receiver's unexpected payload.
 
 use rankwire_settings::Settings;
-use rankwire_transport::{LANES, Peer};
+use rankwire_transport::{LANES, Peer, socket};
 
 use super::Books;
 use crate::frame::{Frame, LONGEST_EAGER};
@@ -39,6 +39,13 @@ impl Limits {
         }
     }
 
+    /// Both ends of a link must count credit alike, and two jobs share no settings. So these terms are fixed.
+    pub fn between_jobs(settings: &Settings) -> Limits {
+        let eager = settings.eager_limit.min(LONGEST_EAGER);
+        let short = settings.short_limit.min(eager).min(socket::LARGEST_FRAME);
+        Limits { short, eager, window: 4 << 20, least_cost: 64, direct_above: usize::MAX }
+    }
+
     #[inline(always)]
     pub fn cost(&self, len: usize) -> usize {
         len.max(self.least_cost)
@@ -49,16 +56,16 @@ impl Books {
     /// Notes that an eager message from `peer` no longer takes up our memory.
     #[inline(always)]
     pub(super) fn release_credit(&mut self, peer: Peer, len: usize) {
-        let owed = &mut self.links[peer as usize].owed;
-        *owed += self.limits.cost(len);
-        if *owed > self.limits.window / 4 {
+        let (link, terms) = self.links.get(peer);
+        link.owed += terms.limits.cost(len);
+        if link.owed > terms.limits.window / 4 {
             self.return_credit(peer);
         }
     }
 
     #[cold]
     fn return_credit(&mut self, peer: Peer) {
-        let bytes = std::mem::take(&mut self.links[peer as usize].owed);
+        let bytes = std::mem::take(&mut self.links.to(peer).owed);
         self.queue_control(peer, Frame::Credit { bytes }, [0; 3]);
     }
 }

@@ -2,24 +2,26 @@
 
 mod backlog;
 mod credit;
+mod links;
 mod receive;
 mod rendezvous;
 mod send;
+mod sockets;
 mod stores;
 
 use std::collections::VecDeque;
 use std::time::Instant;
 
-use backlog::Backlog;
 pub use credit::Limits;
+pub use links::Links;
 use rankwire_datatype::Buffer;
 use rankwire_sys::control::Page;
 use rankwire_sys::memory::View;
 use rankwire_transport::shm::Endpoint;
-use rankwire_transport::{Flow, Peer};
-use receive::{Assembly, Message};
-use stores::Stores;
+use rankwire_transport::{Channels, Flow, Peer};
+use receive::Message;
 
+use crate::counters::Counters;
 use crate::frame::Label;
 use crate::matching::{Posted, Unexpected};
 use crate::slab::{Id, Slab};
@@ -96,17 +98,6 @@ impl Op {
     }
 }
 
-/// The dealings with one peer.
-struct Link {
-    /// The eager bytes that we may still send.
-    credit: usize,
-    /// The credit that we have yet to give back.
-    owed: usize,
-    backlog: Option<Box<Backlog>>,
-    assembly: Option<Assembly>,
-    stores: Option<Box<Stores>>,
-}
-
 /// An accepted offer whose data we could also fetch ourselves.
 struct Pull {
     peer: Peer,
@@ -115,12 +106,12 @@ struct Pull {
     address: u64,
 }
 
-/// The lane without its endpoint, which is borrowed while frames are handled.
+/// The lane without its channels, which are borrowed while frames are handled.
 pub struct Books {
     pub ops: Slab<Op>,
     posted: Posted,
     unexpected: Unexpected<Message>,
-    links: Vec<Link>,
+    links: Links,
     /// The peers that have a backlog.
     backlogged: Vec<Peer>,
     /// Offers that have matched and wait for an answer.
@@ -128,59 +119,59 @@ pub struct Books {
     pulls: VecDeque<Pull>,
     /// When we first found no frame for any of `pulls`.
     stalled_since: Option<Instant>,
-    limits: Limits,
+    credit_waits: u64,
     me: Peer,
     page: View<Page>,
 }
 
 pub struct State {
     pub books: Books,
-    pub endpoint: Endpoint,
+    pub channels: Channels,
     /// Counts calls of `progress`, to schedule looks at other lanes.
     pub polls: u32,
 }
 
 impl State {
-    pub fn new(endpoint: Endpoint, limits: Limits, me: Peer, peers: usize, page: View<Page>) -> State {
-        let link = |_| Link { credit: limits.window, owed: 0, backlog: None, assembly: None, stores: None };
+    pub fn new(shm: Endpoint, links: Links, me: Peer, page: View<Page>) -> State {
         let books = Books {
             ops: Slab::default(),
             posted: Posted::default(),
             unexpected: Unexpected::default(),
-            links: (0..peers).map(link).collect(),
+            links,
             backlogged: Vec::new(),
             matched: Vec::new(),
             pulls: VecDeque::new(),
             stalled_since: None,
-            limits,
+            credit_waits: 0,
             me,
             page,
         };
-        State { books, endpoint, polls: 0 }
+        State { books, channels: Channels { shm, sockets: None }, polls: 0 }
     }
 
     /// Handles what has arrived and sends what there is room for. Returns whether anything moved.
     #[inline(always)]
     pub fn progress(&mut self) -> bool {
         self.polls = self.polls.wrapping_add(1);
-        let arrived = self.endpoint.has_arrivals();
+        let arrived = self.channels.shm.has_arrivals();
         if arrived {
             self.poll();
         }
+        let heard = self.channels.sockets.is_some() && self.attend_sockets();
         let moved = self.books.has_chores() && self.do_chores();
-        arrived || moved
+        arrived || heard || moved
     }
 
     #[inline(never)]
     fn poll(&mut self) {
         let books = &mut self.books;
-        self.endpoint.poll(|peer, header, payload| books.handle(peer, header, payload));
+        self.channels.shm.poll(|peer, header, payload| books.handle(peer, header, payload));
     }
 
-    /// Handles every frame that was sent before now, and sends none.
+    /// Handles every frame that was put in shared memory before now, and sends none.
     pub fn drain(&mut self) {
         let books = &mut self.books;
-        self.endpoint.poll(|peer, header, payload| {
+        self.channels.shm.poll(|peer, header, payload| {
             books.handle(peer, header, payload);
             Flow::Continue
         });
@@ -214,9 +205,17 @@ impl Books {
         !self.backlogged.is_empty()
     }
 
-    /// Whether there is work that no peer will ring for.
-    pub fn must_stay_awake(&self) -> bool {
-        !(self.pulls.is_empty() && self.matched.is_empty())
+    pub fn add_to(&mut self, counters: &mut Counters) {
+        counters.shm.add(&self.links.near_terms.sent);
+        counters.socket.add(&self.links.far_terms.sent);
+        counters.credit_waits += self.credit_waits;
+        counters.posted += self.posted.len() as u64;
+        counters.unexpected += self.unexpected.len() as u64;
+        for &peer in &self.backlogged {
+            let backlog = self.links.to(peer).backlog.as_ref();
+            counters.backlog +=
+                backlog.map_or(0, |backlog| backlog.ordered.len() + backlog.streams.len()) as u64;
+        }
     }
 
     #[inline(always)]

@@ -59,7 +59,7 @@ impl State {
         {
             return None;
         }
-        let outcome = self.endpoint.poll_peer(
+        let outcome = self.channels.shm.poll_peer(
             peer,
             spins,
             #[inline(always)]
@@ -143,7 +143,7 @@ impl Books {
         if start.len() == len {
             self.finish(receive);
         } else {
-            self.links[peer as usize].assembly = Some(Assembly::Receive { receive, arrived: start.len() });
+            self.links.to(peer).assembly = Some(Assembly::Receive { receive, arrived: start.len() });
         }
         self.release_credit(peer, len);
     }
@@ -161,7 +161,7 @@ impl Books {
         };
         let message = self.keep_message(Message { peer, label, len, body });
         if start.len() < len {
-            self.links[peer as usize].assembly = Some(Assembly::Message(message));
+            self.links.to(peer).assembly = Some(Assembly::Message(message));
         }
     }
 
@@ -199,13 +199,17 @@ impl Books {
             Frame::Taken { send } => self.taken(peer, send),
             Frame::Retract { label } => self.retract(peer, &label.envelope, Id(read_words(payload)?[0])),
             Frame::Retracted { send } => self.finish_cancelled(send),
-            Frame::Credit { bytes } => self.links[peer as usize].credit += bytes,
+            Frame::Credit { bytes } => {
+                // Credit from before a reconnection could overshoot.
+                let (link, terms) = self.links.get(peer);
+                link.credit = link.credit.saturating_add(bytes).min(terms.limits.window);
+            }
         }
         Some(())
     }
 
     fn assemble(&mut self, peer: Peer, piece: &[u8]) -> Option<()> {
-        let rest = match self.links[peer as usize].assembly? {
+        let rest = match self.links.to(peer).assembly? {
             Assembly::Receive { receive, arrived } => {
                 let op = &self.ops[receive];
                 store(&op.buffer, arrived, piece);
@@ -224,7 +228,7 @@ impl Books {
                 (bytes.len() < *len).then_some(Assembly::Message(id))
             }
         };
-        self.links[peer as usize].assembly = rest;
+        self.links.to(peer).assembly = rest;
         Some(())
     }
 

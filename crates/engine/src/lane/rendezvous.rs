@@ -51,7 +51,7 @@ impl Books {
     pub(super) fn taken(&mut self, peer: Peer, send: Id) {
         // A rescued stream may have ended by itself meanwhile.
         if self.is_unfinished(send) {
-            if let Some(backlog) = &mut self.links[peer as usize].backlog
+            if let Some(backlog) = &mut self.links.to(peer).backlog
                 && let Some(place) = backlog.streams.iter().position(|stream| stream.send == send)
             {
                 backlog.streams.remove(place);
@@ -80,7 +80,10 @@ impl State {
             op.buffer.copy_from(&self.books.ops[pull.send].buffer, len);
             self.books.finish(pull.send);
             self.books.finish(pull.receive);
-        } else if len == 0 || is_readable && len > self.books.limits.direct_above && self.read_directly(&pull)
+        } else if len == 0
+            || is_readable
+                && len > self.books.links.limits(pull.peer).direct_above
+                && self.read_directly(&pull)
         {
             self.finish_pull(&pull);
         } else {
@@ -101,7 +104,7 @@ impl State {
     /// Reads the part of the message that has not arrived.
     fn read_directly(&mut self, pull: &Pull) -> bool {
         let op = &self.books.ops[pull.receive];
-        let (Some(memory), Some(start)) = (self.endpoint.remote_memory(pull.peer), op.buffer.contiguous())
+        let (Some(memory), Some(start)) = (self.channels.remote_memory(pull.peer), op.buffer.contiguous())
         else {
             return false;
         };

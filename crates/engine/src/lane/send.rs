@@ -1,11 +1,11 @@
 //! Starting and cancelling sends.
 
 use rankwire_datatype::Buffer;
-use rankwire_transport::Peer;
-use rankwire_transport::shm::Endpoint;
+use rankwire_transport::{Channels, Peer};
 
 use super::backlog::Ordered;
 use super::{Limits, Stage, State};
+use crate::counters::Protocol;
 use crate::frame::{Frame, Label};
 use crate::slab::Id;
 
@@ -13,13 +13,14 @@ impl State {
     /// The short path: one frame, and no operation. Returns false if the message cannot take it.
     #[inline(always)]
     pub fn try_send_short(&mut self, peer: Peer, label: Label, buffer: &Buffer) -> bool {
-        let (len, link) = (buffer.len(), &mut self.books.links[peer as usize]);
-        let cost = self.books.limits.cost(len);
-        if len > self.books.limits.short || cost > link.credit || link.backlog.is_some() {
+        let (len, terms) = (buffer.len(), &mut self.books.links.near_terms);
+        let Some(link) = self.books.links.near.get_mut(peer as usize) else { return false };
+        let cost = terms.limits.cost(len);
+        if len > terms.limits.short || cost > link.credit || link.backlog.is_some() {
             return false;
         }
         let header = Frame::Eager { label, len }.encode();
-        let sent = self.endpoint.try_send(
+        let sent = self.channels.shm.try_send(
             peer,
             header,
             len,
@@ -28,6 +29,7 @@ impl State {
         );
         if sent {
             link.credit -= cost;
+            terms.sent.count(Protocol::Short, len);
         }
         sent
     }
@@ -41,17 +43,21 @@ impl State {
         synchronous: bool,
         owner: u32,
     ) -> Option<Id> {
-        let (limits, len) = (self.books.limits, buffer.len());
+        let (limits, len) = (*self.books.links.limits(peer), buffer.len());
         let wants_credit = !synchronous && len <= limits.eager;
-        if wants_credit && limits.cost(len) > self.books.links[peer as usize].credit {
+        if wants_credit && limits.cost(len) > self.books.links.to(peer).credit {
             // A rank that only sends would otherwise never see its credit come back.
             self.drain();
+            self.attend_sockets();
         }
-        let link = &mut self.books.links[peer as usize];
+        let (link, terms) = self.books.links.get(peer);
         let send = if wants_credit && limits.cost(len) <= link.credit {
             link.credit -= limits.cost(len);
+            terms.sent.count(if len <= limits.short { Protocol::Short } else { Protocol::Eager }, len);
             self.send_eager(peer, label, buffer, owner)
         } else {
+            terms.sent.count(Protocol::Rendezvous, len);
+            self.books.credit_waits += u64::from(wants_credit);
             let send = self.books.start(buffer.clone(), Stage::Offered { peer, label }, owner);
             let address = buffer.contiguous().map_or(0, |start| start.expose_provenance() as u64);
             self.send_control(peer, Frame::Offer { label }, [len as u64, send.0, address]);
@@ -63,8 +69,10 @@ impl State {
 
     fn send_eager(&mut self, peer: Peer, label: Label, buffer: &Buffer, owner: u32) -> Option<Id> {
         let mut sent = None;
-        let has_turn = self.books.links[peer as usize].backlog.is_none();
-        if has_turn && push_eager(&mut self.endpoint, &self.books.limits, peer, label, buffer, &mut sent) {
+        let has_turn = self.books.links.to(peer).backlog.is_none();
+        if has_turn
+            && push_eager(&mut self.channels, self.books.links.limits(peer), peer, label, buffer, &mut sent)
+        {
             return None;
         }
         let send = self.books.start(buffer.clone(), Stage::Moving, owner);
@@ -88,7 +96,7 @@ impl State {
 
 /// Sends as much of an eager message as there is room for. Returns whether all of it has gone.
 pub(super) fn push_eager(
-    endpoint: &mut Endpoint,
+    channels: &mut Channels,
     limits: &Limits,
     peer: Peer,
     label: Label,
@@ -96,11 +104,11 @@ pub(super) fn push_eager(
     sent: &mut Option<usize>,
 ) -> bool {
     let len = buffer.len();
-    let chunk = if len <= limits.short { len } else { endpoint.chunk_for(len) };
+    let chunk = if len <= limits.short { len } else { channels.chunk_for(peer, len) };
     while *sent != Some(len) {
         let (frame, offset) = sent.map_or((Frame::Eager { label, len }, 0), |offset| (Frame::More, offset));
         let piece = chunk.min(len - offset);
-        if !endpoint.try_send(peer, frame.encode(), piece, |payload| buffer.pack(offset, payload)) {
+        if !channels.try_send(peer, frame.encode(), piece, |payload| buffer.pack(offset, payload)) {
             return false;
         }
         *sent = Some(offset + piece);

@@ -33,6 +33,10 @@ pub struct Chains {
 }
 
 impl Chains {
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.len == 0

@@ -39,6 +39,10 @@ pub struct Posted {
 }
 
 impl Posted {
+    pub fn len(&self) -> usize {
+        self.chains.len()
+    }
+
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.chains.is_empty()
@@ -98,6 +102,10 @@ impl<T> Default for Unexpected<T> {
 }
 
 impl<T> Unexpected<T> {
+    pub fn len(&self) -> usize {
+        self.by_shape[EXACT].len()
+    }
+
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
         self.by_shape[EXACT].is_empty()

@@ -1,15 +1,17 @@
 //! Communicators.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use rankwire_mpi::group::Likeness;
 use rankwire_mpi::request::Promise;
 use rankwire_mpi::request::Request::Task;
-use rankwire_mpi::{Class, Result, ensure, error};
+use rankwire_mpi::session::PROCESS_SETS;
+use rankwire_mpi::{Class, Result, ensure, error, hardware};
 
 use crate::abi;
 use crate::objects::COMMS;
-use crate::objects::comm::{CommObject, extras};
+use crate::objects::comm::{CommObject, PARENT, extras};
 use crate::objects::extras::Extras;
 use crate::roles::{self, *};
 use crate::table::lock;
@@ -115,16 +117,24 @@ pub fn MPI_Comm_split(comm: Comm, color: Int, key: Int, newcomm: Out<Comm>) -> R
     newcomm.derive(comm.split(u32::try_from(color).ok(), key)?, comm, &Hints::default())
 }
 
-/// The only piece of hardware that ranks are known to share is the node.
 pub fn MPI_Comm_split_type(comm: Comm, split_type: Int, key: Int, info: Hints, newcomm: Out<Comm>) -> Result {
-    let asks_for_node = info.get("mpi_hw_resource_type").is_some_and(|kind| kind == "mpi_shared_memory");
+    let by_hardware = || match info.get("mpi_hw_resource_type")? {
+        kind if kind == "mpi_shared_memory" => Some(0),
+        kind => hardware::confinement_to(kind),
+    };
+    let by_process_set =
+        || match PROCESS_SETS.map(|name| info.get("mpi_pset_name").is_some_and(|given| given == name)) {
+            [true, _] => Some(0),
+            [_, is_self] => is_self.then_some(comm.runtime.me),
+        };
     let color = match split_type {
         abi::MPI_COMM_TYPE_SHARED => Some(0),
-        abi::MPI_COMM_TYPE_HW_GUIDED | abi::MPI_COMM_TYPE_RESOURCE_GUIDED => asks_for_node.then_some(0),
+        abi::MPI_COMM_TYPE_HW_GUIDED => by_hardware(),
+        abi::MPI_COMM_TYPE_RESOURCE_GUIDED => by_hardware().or_else(by_process_set),
         abi::MPI_COMM_TYPE_HW_UNGUIDED | abi::MPI_UNDEFINED => None,
         _ => return Err(error!(Arg, "split_type is {split_type}, which is not a way to split")),
     };
-    newcomm.derive(comm.split(color, key)?, comm, &info)
+    newcomm.derive(comm.split_within_job(color, key)?, comm, &info)
 }
 
 pub fn MPI_Intercomm_create(
@@ -152,6 +162,11 @@ pub fn MPI_Intercomm_merge(intercomm: InterComm, high: Flag, newintracomm: Out<C
 }
 
 pub fn MPI_Comm_free(comm: InOut<Comm>) -> Result {
+    free(comm, |_| Ok(()))
+}
+
+/// `last` is the last use of the communicator.
+pub(super) fn free(comm: InOut<Comm>, last: fn(&rankwire_mpi::Comm) -> Result) -> Result {
     let handle = comm.value.handle;
     let free = || {
         ensure!(
@@ -160,10 +175,12 @@ pub fn MPI_Comm_free(comm: InOut<Comm>) -> Result {
             "comm is {}, which is predefined",
             comm.value.extras.name().display()
         );
-        comm.value.extras.attributes.clear(handle)
+        comm.value.extras.attributes.clear(handle)?;
+        last(&comm.value)
     };
     free().map_err(|error| error.with_owner(handle))?;
     comm.value.send_buffer.detach(comm.value.lane());
+    let _ = PARENT.compare_exchange(handle, abi::MPI_COMM_NULL, Ordering::Relaxed, Ordering::Relaxed);
     COMMS.free(handle);
     comm.give(abi::MPI_COMM_NULL)
 }

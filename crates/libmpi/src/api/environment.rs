@@ -4,7 +4,7 @@ use std::alloc::{self, Layout};
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use rankwire_mpi::{Result, error};
+use rankwire_mpi::{Result, error, hardware};
 use rankwire_sys::host;
 
 use crate::abi;
@@ -16,16 +16,12 @@ pub fn MPI_Get_version(version: Out<Int>, subversion: Out<Int>) -> Result {
     subversion.set(abi::MPI_SUBVERSION)
 }
 
-/// mpi4py and MPI.jl tell the ABI from the first line.
 pub fn MPI_Get_library_version(version: OutText, resultlen: Out<Size>) -> Result {
-    let text = concat!("MPICH Version: 5.0.2\nRankwire ", env!("CARGO_PKG_VERSION"), ", on MPICH's ABI\n");
-    resultlen.set(version.set(text, abi::MPI_MAX_LIBRARY_VERSION_STRING as usize)?)
+    resultlen.set(version.set(abi::LIBRARY_VERSION, abi::MPI_MAX_LIBRARY_VERSION_STRING as usize)?)
 }
 
-/// This is not the standard ABI.
-pub fn MPI_Abi_get_version(abi_major: Out<Int>, abi_minor: Out<Int>) -> Result {
-    abi_major.set(-1)?;
-    abi_minor.set(-1)
+pub fn MPI_Get_hw_resource_info(hw_info: Out<Info>) -> Result {
+    hw_info.create(hardware::confinement().map(|(kind, only)| (kind, only.is_some().to_string())).collect())
 }
 
 pub fn MPI_Get_processor_name(name: OutText, resultlen: Out<Size>) -> Result {

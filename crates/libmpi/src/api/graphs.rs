@@ -62,7 +62,7 @@ pub fn MPI_Graph_neighbors(comm: Comm, rank: Rank, maxneighbors: Size, neighbors
 }
 
 fn is_given(weights: &Array<Size>) -> bool {
-    weights.address() != abi::unweighted()
+    weights.address().addr() != abi::unweighted()
 }
 
 fn read_edges(

@@ -1,6 +1,6 @@
 //! Info objects. They work at any time, before `MPI_Init` too.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 
 use rankwire_mpi::{Result, ensure, error};
 
@@ -49,6 +49,10 @@ pub fn MPI_Info_free(info: InOut<Info>) -> Result {
 }
 
 pub fn MPI_Info_set(info: Info, key: Text, value: Text) -> Result {
+    set_entry(info, key, value)
+}
+
+pub(super) fn set_entry(info: Info, key: Text, value: &OsStr) -> Result {
     let (len, most) = (value.len(), abi::MPI_MAX_INFO_VAL as usize);
     ensure!(len <= most, InfoValue, "value has {len} bytes, but may have at most {most}");
     lock(&info).set(checked(key)?, value);

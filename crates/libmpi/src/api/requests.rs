@@ -2,7 +2,7 @@
 
 use rankwire_mpi::Result;
 
-use crate::objects::generalized::Generalized;
+use crate::objects::generalized::{Callbacks, Generalized};
 use crate::objects::request::{Body, Site};
 use crate::roles::*;
 
@@ -30,7 +30,8 @@ pub fn MPI_Grequest_start(
     extra_state: Address,
     request: Out<Request>,
 ) -> Result {
-    let body = Body::Generalized(Generalized::new(query_fn, free_fn, cancel_fn, extra_state.value()));
+    let callbacks = Callbacks { query: query_fn, free: free_fn, cancel: cancel_fn, poll: None };
+    let body = Body::Generalized(Generalized::new(callbacks, extra_state.value()));
     request.give(Request::new(Site::of_process()?, body, None)?.0)
 }
 

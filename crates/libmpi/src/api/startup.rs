@@ -4,8 +4,8 @@ use std::sync::atomic::Ordering;
 
 use rankwire_mpi::{Result, ensure, error};
 
-use crate::objects::comm::{self, CommObject, extras};
-use crate::objects::{ENVIRONMENT, datatype};
+use crate::objects::comm::{self, CommObject, PARENT, extras};
+use crate::objects::{COMMS, ENVIRONMENT, datatype};
 use crate::process::{self, FINALIZED, INITIALIZED, Initialized};
 use crate::roles::{self, *};
 use crate::table::lock;
@@ -25,15 +25,17 @@ fn init(thread_level: i32) -> Result {
         level.ok_or_else(|| error!(Arg, "required is {thread_level}, which is not a thread level"))?;
     ensure!(INITIALIZED.get().is_none(), Other, "MPI has been initialised before");
     let runtime = process::start()?;
-    let predefined = [
-        (abi::MPI_COMM_WORLD, "MPI_COMM_WORLD", runtime.make_world()),
-        (abi::MPI_COMM_SELF, "MPI_COMM_SELF", runtime.make_self()),
-    ];
-    for (handle, name, core) in predefined {
+    let named = |name: &str, core| {
         let extras = extras(None, &Hints::default());
         extras.set_name(name.as_ref());
-        comm::set_predefined(handle, Some(CommObject { core, extras }));
+        CommObject { core, extras }
+    };
+    let world = runtime.make_world();
+    if let Some(parent) = runtime.initialize(&world)? {
+        PARENT.store(COMMS.insert(named("MPI_COMM_PARENT", parent))?, Ordering::Relaxed);
     }
+    comm::set_predefined(abi::MPI_COMM_WORLD, Some(named("MPI_COMM_WORLD", world)));
+    comm::set_predefined(abi::MPI_COMM_SELF, Some(named("MPI_COMM_SELF", runtime.make_self())));
     if thread_level == abi::MPI_THREAD_MULTIPLE {
         runtime.expect_threads();
     }
@@ -62,7 +64,9 @@ pub fn MPI_Finalize() -> Result {
     for room in [&own.send_buffer, &world.send_buffer, &world.runtime.send_buffer] {
         room.detach(world.lane());
     }
+    super::extensions::progress::finish_tasks(world.lane());
     world.runtime.finalize(&world)?;
+    process::sign_off(world.runtime)?;
     FINALIZED.store(true, Ordering::Relaxed);
     [own, world].into_iter().for_each(|comm| comm::set_predefined(comm.handle, None));
     Ok(())

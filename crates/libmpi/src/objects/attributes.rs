@@ -7,7 +7,7 @@ use std::sync::Mutex;
 use rankwire_mpi::Result;
 
 use super::{KEYS, Kind};
-use crate::abi::RawHandle;
+use crate::abi::{DUP_FN, RawHandle};
 use crate::codes;
 use crate::table::{Held, Ref, lock};
 
@@ -30,6 +30,9 @@ struct Attribute {
 impl Attribute {
     fn copy(&self, owner: u32) -> Result<Option<Attribute>> {
         let Some(copy) = self.key.copy else { return Ok(None) };
+        if Some(copy as usize) == DUP_FN {
+            return Ok(Some(self.clone()));
+        }
         let (mut value, mut wanted) = (0, 0);
         let (owner, key) = (owner as RawHandle, self.key.handle() as i32);
         let code = copy(owner, key, self.key.extra_state, self.value, &mut value, &mut wanted);

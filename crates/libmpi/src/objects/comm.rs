@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 
 use rankwire_mpi::{Comm, Info};
 
@@ -11,8 +11,13 @@ use super::COMMS;
 use super::errhandler::Handler;
 use super::extras::Extras;
 use super::request::Site;
-use crate::abi::{MPI_COMM_SELF, MPI_COMM_WORLD};
+use crate::abi::{MPI_COMM_NULL, MPI_COMM_SELF, MPI_COMM_WORLD};
 use crate::table::Ref;
+
+pub const MEMORY_KINDS: (&str, &str) = ("mpi_memory_alloc_kinds", "mpi,system");
+
+/// The handle that `MPI_Comm_get_parent` gives.
+pub static PARENT: AtomicU32 = AtomicU32::new(MPI_COMM_NULL);
 
 /// The assertions are accepted and reported, but nothing is faster for them.
 const HINTS: [(&str, &str); 6] = [
@@ -21,7 +26,7 @@ const HINTS: [(&str, &str); 6] = [
     ("mpi_assert_exact_length", "false"),
     ("mpi_assert_allow_overtaking", "false"),
     ("mpi_assert_strict_persistent_collective_ordering", "false"),
-    ("mpi_memory_alloc_kinds", "mpi,system"),
+    MEMORY_KINDS,
 ];
 
 pub struct CommObject {

@@ -10,22 +10,24 @@ pub type ErrorFn = Option<unsafe extern "C" fn(*mut usize, *mut i32, ...)>;
 
 pub struct UserHandler {
     kind: Kind,
-    function: unsafe extern "C" fn(*mut usize, *mut i32, ...),
+    /// It takes the object's handle and the code, and returns the code, which it may change.
+    pub call: Box<dyn Fn(u32, i32) -> i32 + Send + Sync>,
 }
 
 impl UserHandler {
     pub fn create(kind: Kind, function: ErrorFn) -> Result<u32> {
         let function = function.ok_or_else(|| rankwire_mpi::error!(Arg, "the handler's function is NULL"))?;
-        HANDLERS.insert(UserHandler { kind, function })
+        UserHandler::from_closure(kind, move |object, mut code| {
+            // On a little-endian machine this reads as the same handle at either width.
+            let mut handle = object as usize;
+            // SAFETY: the program gave this function as an error handler, and both pointers are valid.
+            unsafe { function(&raw mut handle, &raw mut code) };
+            code
+        })
     }
 
-    /// Returns the code, which the handler may have changed.
-    pub fn call(&self, object: u32, mut code: i32) -> i32 {
-        // On a little-endian machine this reads as the same handle at either width.
-        let mut handle = object as usize;
-        // SAFETY: the program gave this function as an error handler, and both pointers are valid.
-        unsafe { (self.function)(&raw mut handle, &raw mut code) };
-        code
+    pub fn from_closure(kind: Kind, call: impl Fn(u32, i32) -> i32 + Send + Sync + 'static) -> Result<u32> {
+        HANDLERS.insert(UserHandler { kind, call: Box::new(call) })
     }
 }
 

@@ -7,11 +7,11 @@ use rankwire_mpi::{Result, coll, ensure};
 
 use super::datatype::TypeObject;
 use super::{OPS, TYPES};
-use crate::abi::{self, RawHandle};
+use crate::abi;
 use crate::table::Ref;
 
-/// On a little-endian machine the count reads the same as an `int` and as an `MPI_Count`.
-pub type UserFunction = extern "C" fn(*mut u8, *mut u8, &mut i64, &mut RawHandle);
+/// It takes the two operands, their count and the handle of their type.
+type UserFunction = Arc<dyn Fn(*mut u8, *mut u8, usize, u32) + Send + Sync>;
 
 pub struct UserOp {
     pub function: UserFunction,
@@ -62,14 +62,17 @@ impl Op {
 
 impl UserOp {
     fn bind(&self, datatype: Ref<TypeObject>) -> coll::Op {
-        let UserOp { function, longest, .. } = *self;
+        let (function, longest) = (self.function.clone(), self.longest);
         let datatype = TYPES.hold(datatype);
         coll::Op::User(Arc::new(move |left, right, count| {
             for done in (0..count).step_by(longest) {
                 let offset = done as isize * datatype.datatype.extent();
-                let (mut len, mut handle) =
-                    (longest.min(count - done) as i64, datatype.handle() as RawHandle);
-                function(left.wrapping_offset(offset), right.wrapping_offset(offset), &mut len, &mut handle);
+                function(
+                    left.wrapping_offset(offset),
+                    right.wrapping_offset(offset),
+                    longest.min(count - done),
+                    datatype.handle(),
+                );
             }
         }))
     }

@@ -3,10 +3,10 @@
 //! The common ones have no object: the handle of a send that completed on the spot is a constant,
 //! and that of any other plain send or receive is the engine's ticket for it.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use rankwire_engine::{Lane, Operation, Ticket, UnknownTicket};
-use rankwire_mpi::p2p::{FROM_NOBODY, Status};
+use rankwire_mpi::p2p::{FROM_NOBODY, PartitionedReceive, PartitionedSend, Status};
 use rankwire_mpi::request::{Completion, Request as Activity};
 use rankwire_mpi::{Error, Result, ensure, error};
 
@@ -37,6 +37,8 @@ type Starter = Box<dyn Fn() -> Result<Activity> + Send + Sync>;
 pub enum Body {
     Once,
     Persistent(Starter),
+    PartitionedSend(Arc<PartitionedSend>),
+    PartitionedReceive(Arc<PartitionedReceive>),
     Generalized(Generalized),
 }
 
@@ -159,6 +161,12 @@ impl Request {
             _ => self.object()?,
         };
         let Site { lane, owner } = object.site;
+        if let Body::Generalized(request) = &object.body
+            && request.poll()?
+        {
+            // Only polling completes it, so the caller must not fall asleep.
+            lane.engine().wake_threads();
+        }
         let completion = match &object.body {
             Body::Generalized(request) if !request.is_complete() => None,
             Body::Generalized(_) if look == Look::Peek => Some(Ok(()).into()),
@@ -188,14 +196,18 @@ impl Request {
         let not_persistent = || error!(Request, "request is {:#x}, which is not persistent", self.0);
         let object = if self.is_plain() { Err(not_persistent()) } else { self.object() }?;
         let start = || {
-            let Body::Persistent(start) = &object.body else { return Err(not_persistent()) };
             ensure!(
-                lock(&object.activity).is_none(),
+                matches!(object.body, Body::Once) || lock(&object.activity).is_none(),
                 Request,
                 "request is {:#x}, which is still active",
                 self.0
             );
-            let activity = start()?;
+            let activity = match &object.body {
+                Body::Persistent(start) => start()?,
+                Body::PartitionedSend(send) => Activity::Task(send.clone().start()),
+                Body::PartitionedReceive(receive) => Activity::Task(receive.clone().start()),
+                Body::Once | Body::Generalized(_) => return Err(not_persistent()),
+            };
             *lock(&object.activity) = Some(activity);
             Ok(())
         };

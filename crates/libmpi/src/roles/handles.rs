@@ -11,6 +11,7 @@ use crate::objects::comm::{self, CommObject};
 use crate::objects::datatype::{self, TypeObject};
 pub use crate::objects::op::Op;
 pub use crate::objects::request::Request;
+use crate::objects::session::{SESSIONS, SessionObject};
 use crate::objects::{ENVIRONMENT, GROUPS, INFOS, KEYS, Kind, errhandler::Handler};
 use crate::table::{Ref, lock};
 use crate::{abi, process};
@@ -74,7 +75,8 @@ pub fn raw_comm(handle: Arg) -> Result<RawComm> {
 /// Likewise for these.
 pub type RawInfo = Arg;
 pub type RawType = Arg;
-pub use {raw_comm as raw_info, raw_comm as raw_type};
+pub type RawGroup = Arg;
+pub use {raw_comm as raw_group, raw_comm as raw_info, raw_comm as raw_type};
 
 pub type Group = Ref<rankwire_mpi::Group>;
 
@@ -124,6 +126,16 @@ pub type Errhandler = Handler;
 
 pub fn errhandler(handle: Arg) -> Result<Errhandler> {
     found(handle, Handler::find, Class::Errhandler, "an error handler")
+}
+
+/// One that applies to the call that it is passed to.
+pub type FirstErrhandler = Errhandler;
+pub use errhandler as first_errhandler;
+
+pub type Session = Ref<SessionObject>;
+
+pub fn session(handle: Arg) -> Result<Session> {
+    found(handle, |handle| SESSIONS.get(handle), Class::Session, "a session")
 }
 
 #[inline(always)]

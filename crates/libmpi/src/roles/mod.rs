@@ -8,21 +8,25 @@
 //! that the standard lets the call do with it. A role is safe to use because of that promise.
 
 mod buffers;
+mod extensions;
 mod files;
 mod handles;
 mod numbers;
 mod pointers;
 mod status;
 mod text;
+mod tools;
 mod windows;
 
 pub use buffers::*;
+pub use extensions::*;
 pub use files::*;
 pub use handles::*;
 pub use numbers::*;
 pub use pointers::*;
 pub use status::*;
 pub use text::*;
+pub use tools::*;
 pub use windows::*;
 
 use crate::objects::attributes::{CopyFn, DeleteFn};
@@ -46,7 +50,8 @@ pub type WinDeleteFn = DeleteFn;
 pub type WinErrorFn = ErrorFn;
 pub type FileErrorFn = ErrorFn;
 pub type SessionErrorFn = ErrorFn;
-pub type UserFn = Option<crate::objects::op::UserFunction>;
+/// On a little-endian machine the count reads the same as an `int` and as an `MPI_Count`.
+pub type UserFn = Option<extern "C" fn(*mut u8, *mut u8, &mut i64, &mut crate::abi::RawHandle)>;
 
 /// `F` is one of the function pointers above, and the argument is a function of that type.
 pub unsafe fn callback<F>(function: Arg<*mut u8>) -> rankwire_mpi::Result<Option<F>> {

@@ -138,3 +138,10 @@ pub fn root(rank: Arg, comm: &Comm) -> Result<Root> {
         _ => rank_below(rank, comm.peers().len(), Class::Root).map(Root::Rank),
     }
 }
+
+/// A root in the local group.
+pub type RootRank = usize;
+
+pub fn root_rank(rank: Arg, comm: &Comm) -> Result<RootRank> {
+    rank_below(rank, comm.size(), Class::Root)
+}

@@ -54,3 +54,37 @@ impl Argv {
         (0..if first.is_null() { 0 } else { most }).map_while(entry).collect()
     }
 }
+
+/// An array of such arrays, or `MPI_ARGVS_NULL`.
+#[derive(Clone, Copy)]
+pub struct Argvs(Arg<*mut u8>);
+
+pub unsafe fn argvs(pointer: Arg<*mut u8>) -> Result<Argvs> {
+    Ok(Argvs(pointer))
+}
+
+impl Argvs {
+    /// The call knows that there is such an entry.
+    pub fn get(self, index: usize) -> Argv {
+        let first = self.0.value.cast::<*mut u8>();
+        // SAFETY: the contract.
+        let value = if first.is_null() { self.0.value } else { unsafe { first.add(index).read() } };
+        Argv(Arg { value, ..self.0 })
+    }
+}
+
+/// A string that only some ranks must pass.
+#[derive(Clone, Copy)]
+pub struct RawText(Arg<*mut u8>);
+
+pub unsafe fn raw_text(pointer: Arg<*mut u8>) -> Result<RawText> {
+    Ok(RawText(pointer))
+}
+
+impl RawText {
+    /// Only those ranks call it.
+    pub fn read(self) -> Result<Text> {
+        // SAFETY: the contract.
+        unsafe { text(self.0) }
+    }
+}

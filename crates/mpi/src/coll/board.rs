@@ -41,7 +41,7 @@ impl Comm {
 
     fn set_up_board(&self) -> Option<Board> {
         let engine = self.runtime.engine;
-        if self.is_inter() || self.size() == 1 || !engine.board_suits(self.size()) {
+        if self.is_inter() || self.spans_jobs() || self.size() == 1 || !engine.board_suits(self.size()) {
             return None;
         }
         let reserved = if self.rank() == 0 { engine.reserve_board(self.size()) } else { None };

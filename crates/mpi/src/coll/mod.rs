@@ -81,16 +81,16 @@ impl Comm {
 
     pub fn start(self: Arc<Self>, plan: impl Collective) -> Promise {
         let ticket = self.ticket(plan.call());
-        self.spawn(ticket, Arc::new(plan))
+        self.run_in_background(ticket, Arc::new(plan))
     }
 
     /// Each call of the result starts the collective again; the last run must be complete by then.
     pub fn persist<P: Collective>(self: Arc<Self>, plan: P) -> impl Fn() -> Promise + Send + Sync {
         let (ticket, plan) = (self.persistent_ticket(plan.call()), Arc::new(plan));
-        move || self.clone().spawn(ticket, plan.clone())
+        move || self.clone().run_in_background(ticket, plan.clone())
     }
 
-    fn spawn(self: Arc<Self>, ticket: Ticket, plan: Arc<impl Collective>) -> Promise {
+    fn run_in_background(self: Arc<Self>, ticket: Ticket, plan: Arc<impl Collective>) -> Promise {
         Promise::spawn(self.lane, async move {
             let team = Team::new(&self, ticket);
             plan.run(&team).await;

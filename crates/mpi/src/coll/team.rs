@@ -173,7 +173,8 @@ impl<'a> Team<'a> {
     }
 
     pub(crate) fn is_crowded(&self) -> bool {
-        self.comm.runtime.engine.is_crowded()
+        // Members must choose alike, and two jobs may differ in this.
+        self.comm.spans_jobs() || self.comm.runtime.engine.is_crowded()
     }
 
     pub(crate) fn fail(&self, error: Error) {

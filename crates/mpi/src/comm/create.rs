@@ -2,10 +2,8 @@
 
 use std::sync::Arc;
 
-use rankwire_engine::{Envelope, Outgoing, Peer};
-
-use super::{Comm, Route, Traffic};
-use crate::coll::{Call, Scratch, Team, Ticket};
+use super::{Comm, Route};
+use crate::coll::{Call, Team, Ticket};
 use crate::topology::Topology;
 use crate::{Group, Result, Runtime, ensure};
 
@@ -18,7 +16,7 @@ impl Team<'_> {
 }
 
 impl Comm {
-    fn agree_on_route(&self) -> Result<Route> {
+    pub(super) fn agree_on_route(&self) -> Result<Route> {
         self.lane.block_on(Team::new(self, self.ticket(Call::Create)).agree_on_route())
     }
 
@@ -45,7 +43,11 @@ impl Comm {
 
     /// A rank without a colour gets no communicator, and nor does a colour that one side lacks.
     pub fn split(&self, color: Option<u32>, key: i32) -> Result<Option<Arc<Comm>>> {
-        let own_color = color.map_or(u64::MAX, u64::from);
+        self.split_by(color.map(u64::from), key)
+    }
+
+    fn split_by(&self, color: Option<u64>, key: i32) -> Result<Option<Arc<Comm>>> {
+        let own_color = color.unwrap_or(u64::MAX);
         let entry = [own_color, key as u64, self.runtime.propose_route().0];
         let team = Team::new(self, self.ticket(Call::Split));
         let local = self.lane.block_on(team.local().allgather_words(entry));
@@ -57,12 +59,18 @@ impl Comm {
                 (0..entries.len()).filter(|&rank| entries[rank][0] == own_color).collect();
             ranks.sort_by_key(|&rank| entries[rank][1] as i32);
             route = ranks.iter().map(|&rank| Route(entries[rank][2])).fold(route, Route::max);
-            ranks.into_iter().map(|rank| from.peer(rank)).collect()
+            ranks.into_iter().map(|rank| from.peer(rank)).collect::<Group>().in_session(from.session())
         };
         let (group, remote) =
             (choose(&local, &self.group), remote.map(|entries| choose(&entries, &self.peers)));
         let is_member = color.is_some() && !remote.as_ref().is_some_and(Group::is_empty);
         Ok(is_member.then(|| Comm::new(self.runtime, route, group, remote, None)))
+    }
+
+    /// Like [`Comm::split`], but ranks of different jobs, which share no memory, never stay together.
+    pub fn split_within_job(&self, color: Option<u32>, key: i32) -> Result<Option<Arc<Comm>>> {
+        let job = self.runtime.engine.directory().own.id;
+        self.split_by(color.map(|color| Route::derived((job, color)).0), key)
     }
 
     fn ensure_contains(&self, group: &Group) -> Result {
@@ -106,37 +114,8 @@ impl Comm {
         if group.rank_of(runtime.me).is_none() {
             return Ok(None);
         }
-        Comm::new(runtime, Route::derived((name, group)), group.clone(), None, None).dup().map(Some)
-    }
-
-    /// Joins this intra-communicator to another. Only `leader` passes a `bridge`: a communicator,
-    /// the other leader's rank in it, and a tag.
-    pub fn create_inter(&self, leader: usize, bridge: Option<(&Comm, usize, i32)>) -> Result<Arc<Comm>> {
-        let proposal = self.agree_on_route()?;
-        let theirs = bridge.map(|(bridge, remote_leader, tag)| {
-            let ours = [proposal.0].into_iter().chain(self.group.peers().map(u64::from)).collect();
-            bridge.swap_with_leader(remote_leader, tag, ours)
-        });
-        let team = Team::new(self, self.ticket(Call::Create));
-        let theirs = self.lane.block_on(team.bcast_words(theirs.unwrap_or_default(), leader));
-        team.result()?;
-        let remote: Group = theirs[1..].iter().map(|&peer| peer as Peer).collect();
-        let shared = remote.intersection(&self.group).len();
-        ensure!(shared == 0, Comm, "the two groups have {shared} processes in common");
-        Ok(Comm::new(self.runtime, proposal.max(Route(theirs[0])), self.group.clone(), Some(remote), None))
-    }
-
-    fn swap_with_leader(&self, leader: usize, tag: i32, ours: Vec<u64>) -> Vec<u64> {
-        let envelope =
-            |source| Envelope { context: self.route.context(Traffic::Leaders), source: source as i32, tag };
-        let to = Outgoing { peer: self.peers.peer(leader), envelope: envelope(self.rank), signature: 0 };
-        let ours = Scratch::from(ours);
-        let send = self.lane.send(to, &ours.buffer(), false, 0);
-        let (claim, found) = self.lane.wait_for(|| self.lane.claim(&envelope(leader)));
-        let theirs = Scratch::from(vec![0u64; found.len / 8]);
-        claim.receive(theirs.buffer(), 0).wait();
-        send.wait();
-        theirs.into_vec()
+        let route = Route::derived((name, runtime.describe(group)?));
+        Comm::new(runtime, route, group.clone(), None, None).dup().map(Some)
     }
 
     /// Makes one group of both sides, with the side that says `high` last.
@@ -152,6 +131,6 @@ impl Comm {
         let (first, last) =
             if local[0] < remote[0] { (&self.group, &self.peers) } else { (&self.peers, &self.group) };
         let route = local.iter().chain(&remote).map(|entry| Route(entry[1])).fold(Route::WORLD, Route::max);
-        Ok(Comm::new(self.runtime, route, first.peers().chain(last.peers()).collect(), None, None))
+        Ok(Comm::new(self.runtime, route, first.union(last), None, None))
     }
 }

@@ -1,12 +1,13 @@
 //! Communicators.
 
 mod create;
+mod inter;
 mod route;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 
-use rankwire_engine::Lane;
+use rankwire_engine::{Lane, Lease};
 pub(crate) use route::{Route, Traffic};
 
 use crate::coll::LazyBoard;
@@ -23,6 +24,8 @@ pub struct Comm {
     peers: Group,
     group: Group,
     is_inter: bool,
+    /// On the other jobs that it has members in.
+    leases: Vec<Lease>,
     /// Collectives called so far, and persistent ones made so far.
     pub(crate) sequences: [AtomicU32; 2],
     pub(crate) board: LazyBoard,
@@ -39,8 +42,12 @@ impl Comm {
         remote: Option<Group>,
         topology: Option<Arc<Topology>>,
     ) -> Arc<Comm> {
+        let leases: Vec<_> =
+            remote.iter().chain([&group]).flat_map(|group| runtime.lease_jobs(group)).collect();
+        let remote = remote.map(|remote| remote.in_session(group.session()));
         Arc::new(Comm {
-            lane: runtime.engine.lane(route.lane()),
+            lane: runtime.engine.lane(if leases.is_empty() { route.lane() } else { 0 }),
+            leases,
             route,
             rank: group.rank_of(runtime.me).expect("a process makes only its own communicators"),
             is_inter: remote.is_some(),
@@ -83,6 +90,11 @@ impl Comm {
     #[inline(always)]
     pub fn is_inter(&self) -> bool {
         self.is_inter
+    }
+
+    /// All members give the same answer.
+    pub fn spans_jobs(&self) -> bool {
+        !self.leases.is_empty()
     }
 
     pub fn remote_group(&self) -> Option<&Group> {

@@ -23,6 +23,8 @@ pub enum Traffic {
     Collective,
     /// Persistent collectives may start in any order, so they are numbered apart.
     Persistent,
+    /// The headers by which partitioned sends and receives match.
+    Partitioned = 5,
 }
 
 impl Route {

@@ -3,8 +3,10 @@
 //! Each `owner` is the binding's name for the communicator, which comes back with a ticket's outcome.
 
 mod buffered;
+mod partitioned;
 
 pub use buffered::{Attachment, SendBuffer};
+pub use partitioned::{PartitionedReceive, PartitionedSend};
 use rankwire_datatype::Buffer;
 pub use rankwire_engine::{ANY_SOURCE, ANY_TAG, Claim, Operation, Outcome as Status};
 use rankwire_engine::{Envelope, Outgoing};
@@ -86,12 +88,9 @@ impl Comm {
     ) -> Result<Operation> {
         match to.map(|rank| self.outgoing(rank, tag)) {
             Some(to) if mode == Mode::Buffered => {
-                let room = if self.send_buffer.is_attached() {
-                    &self.send_buffer
-                } else {
-                    &self.runtime.send_buffer
-                };
-                room.send(self.lane, to, buffer)?;
+                let of_session = self.group().session().map(|session| &session.send_buffer);
+                let room = [&self.send_buffer].into_iter().chain(of_session).find(|room| room.is_attached());
+                room.unwrap_or(&self.runtime.send_buffer).send(self.lane, to, buffer)?;
             }
             Some(to) => return Ok(self.lane.send(to, buffer, mode == Mode::Synchronous, owner)),
             None => {}

@@ -1,10 +1,13 @@
 //! This process's part in a job: start-up, the end, and what communicators share.
 
+mod jobs;
 mod launcher;
+mod progress;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+pub use progress::ProgressThread;
 use rankwire_engine::{Engine, Peer};
 use rankwire_pmi::Client;
 use rankwire_settings::Settings;
@@ -14,6 +17,7 @@ use rankwire_sys::host;
 use crate::coll::Barrier;
 use crate::comm::Route;
 use crate::p2p::SendBuffer;
+use crate::processes::{Children, Names, Parent};
 use crate::{Comm, Group, Result, error};
 
 pub struct Runtime {
@@ -22,10 +26,24 @@ pub struct Runtime {
     pub me: Peer,
     /// The process's buffer for buffered sends.
     pub send_buffer: SendBuffer,
+    pub names: Names,
+    pub(crate) children: Children,
+    /// The process whose CPUs are all those of the job.
+    pub(crate) agent: u32,
+    parent: Option<Parent>,
+    users: Mutex<Users>,
     size: usize,
     launcher: Mutex<Option<Client>>,
     threaded: AtomicBool,
     next_route: AtomicU64,
+}
+
+/// The world model and the sessions that have started and not ended.
+#[derive(Default)]
+struct Users {
+    count: usize,
+    has_had_sessions: bool,
+    progress_thread: Option<ProgressThread>,
 }
 
 impl Runtime {
@@ -33,19 +51,35 @@ impl Runtime {
     pub fn start() -> Result<&'static Runtime> {
         let settings = Settings::from_env().map_err(|cause| error!(Arg, "{cause}"))?;
         let (launcher, control) = launcher::connect()?;
-        let runtime = Runtime::attach(control, launcher.as_ref().map_or(0, Client::rank), settings)?;
+        // A program that a spawned rank has started inherits the variable, but no launcher.
+        let parent = launcher.as_ref().and_then(|_| Parent::from_env());
+        let runtime = Runtime::new(control, launcher.as_ref().map_or(0, Client::rank), settings, parent)?;
         *runtime.launcher() = launcher;
         Ok(runtime)
     }
 
     /// Joins the ranks that share `control`, with no launcher.
     pub fn attach(control: Control, me: Peer, settings: Settings) -> Result<&'static Runtime> {
-        let size = control.pages().len();
+        Runtime::new(control, me, settings, None)
+    }
+
+    fn new(
+        control: Control,
+        me: Peer,
+        settings: Settings,
+        parent: Option<Parent>,
+    ) -> Result<&'static Runtime> {
+        let (size, agent, [id, _]) = (control.pages().len(), control.agent(), control.job());
         let engine = Engine::start(control, me, settings);
         Ok(Box::leak(Box::new(Runtime {
             engine: engine.map_err(|cause| error!(Other, "cannot set up shared memory: {cause}"))?,
             me,
             send_buffer: SendBuffer::default(),
+            names: Names::new(parent.as_ref().map_or(id, |parent| parent.family)),
+            children: Children::default(),
+            agent,
+            parent,
+            users: Mutex::default(),
             size,
             launcher: Mutex::default(),
             threaded: AtomicBool::new(false),
@@ -55,6 +89,40 @@ impl Runtime {
 
     fn launcher(&self) -> MutexGuard<'_, Option<Client>> {
         self.launcher.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn users(&self) -> MutexGuard<'_, Users> {
+        self.users.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Counts the world model or a session as a user.
+    pub(crate) fn enter(&self, is_session: bool) -> Result {
+        let mut users = self.users();
+        users.has_had_sessions |= is_session;
+        if users.count == 0 && self.engine.settings().progress_thread {
+            users.progress_thread = Some(ProgressThread::start(self.engine)?);
+        }
+        users.count += 1;
+        Ok(())
+    }
+
+    /// After the last user, this process owes its peers nothing.
+    pub(crate) fn leave(&self) {
+        let mut users = self.users();
+        users.count -= 1;
+        if users.count == 0 {
+            users.progress_thread = None;
+            self.engine.hang_up();
+            self.names.withdraw();
+        }
+    }
+
+    pub fn has_had_sessions(&self) -> bool {
+        self.users().has_had_sessions
+    }
+
+    pub fn is_in_use(&self) -> bool {
+        self.users().count > 0
     }
 
     /// Spreads the communicators that are made from now on over the lanes.
@@ -83,22 +151,44 @@ impl Runtime {
         Comm::new(self, self.propose_route(), Group::range(self.me, 1), None, None)
     }
 
+    /// Starts the world model. Returns the inter-communicator to those who spawned this job, if anyone did.
+    pub fn initialize(&self, world: &Comm) -> Result<Option<Arc<Comm>>> {
+        self.enter(false)?;
+        self.parent.as_ref().map(|parent| world.connect(0, || Ok((parent.port.clone(), None)))).transpose()
+    }
+
     /// Which section of the launcher's command line started this rank.
     pub fn appnum(&self) -> Option<i32> {
         self.launcher().as_mut()?.appnum().ok().filter(|&number| number >= 0)
     }
 
+    /// `None` if there is no room beyond the world: programs subtract its size, and spawn that many.
     pub fn universe_size(&self) -> Option<i32> {
-        self.launcher().as_mut()?.universe_size().ok().filter(|&size| size > 0)
+        self.launcher().as_mut()?.universe_size().ok().filter(|&size| size > self.size as i32)
     }
 
-    /// Returns once every rank has called it; until then we answer peers, who may cancel or fetch.
+    /// Ends the world model. It returns once every rank has called it; until then we answer peers,
+    /// who may cancel or fetch.
     pub fn finalize(&self, world: &Comm) -> Result {
+        // Afterwards nobody may be left to make room for what we have yet to send.
+        self.engine.flush();
         world.run(&Barrier)?;
+        self.leave();
+        Ok(())
+    }
+
+    /// Tells the launcher that this process may end, and that no other waits for it.
+    pub fn sign_off(&self) -> Result {
         match self.launcher().take() {
             Some(mut launcher) => launcher.finalize().map_err(|cause| error!(Other, "{cause}")),
             None => Ok(()),
         }
+    }
+
+    /// Waits for the jobs that this process has spawned, and returns the status of the first that failed.
+    /// They write to our output, and our launcher would kill them once we had ended.
+    pub fn wait_for_children(&self) -> Option<i32> {
+        self.children.wait()
     }
 
     /// Ends the whole job.

@@ -1,10 +1,21 @@
 //! Descriptors that a process was started with.
 
-use std::os::fd::{BorrowedFd, FromRawFd, RawFd};
+use std::io;
+use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::net::{SocketType, sockopt};
+
+/// A copy of the descriptor with that number, which closes on exec.
+pub fn copy_descriptor(number: RawFd) -> io::Result<OwnedFd> {
+    // SAFETY: a plain system call; it fails if the number is not open.
+    match unsafe { libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 3) } {
+        -1 => Err(io::Error::last_os_error()),
+        // SAFETY: the descriptor is new, and ours alone.
+        copy => Ok(unsafe { OwnedFd::from_raw_fd(copy) }),
+    }
+}
 
 /// Takes over the stream socket that our parent left open as `fd`, and makes it close on exec.
 ///

@@ -56,6 +56,20 @@ impl AsRawFd for Signals {
     }
 }
 
+/// Blocks all signals during `act`. A thread that it starts inherits that, and takes none of the program's.
+pub fn without_signals<R>(act: impl FnOnce() -> R) -> R {
+    let (mut all, mut before) = (set_of([]), set_of([]));
+    // SAFETY: both sets are initialised.
+    unsafe {
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
+    }
+    let result = act();
+    // SAFETY: the set is initialised, and the old mask is not asked for.
+    unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut()) };
+    result
+}
+
 /// Ends this process by `signal`, which is how a shell learns that it should stop too.
 pub fn die_by(signal: Signal) -> ! {
     restore(signal);

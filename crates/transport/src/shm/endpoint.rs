@@ -66,6 +66,11 @@ impl Endpoint {
         }
     }
 
+    #[inline(always)]
+    pub fn ranks(&self) -> usize {
+        self.links.len()
+    }
+
     pub fn largest_frame(&self) -> usize {
         self.segment.layout.largest_frame
     }
@@ -164,7 +169,7 @@ impl Endpoint {
         spins: u32,
         take: impl FnOnce(Header, &[u8]) -> Option<R>,
     ) -> Option<R> {
-        let inbound = &mut self.inbound[usize::from(self.links[peer as usize].inbound?)];
+        let inbound = &mut self.inbound[usize::from(self.links.get(peer as usize)?.inbound?)];
         let mut spins_left = spins;
         while !inbound.reader.is_ready() {
             spins_left = spins_left.checked_sub(1)?;

@@ -1,0 +1,6 @@
+//! MPICH's extensions, `MPIX_`.
+
+pub mod callbacks;
+pub mod progress;
+pub mod queries;
+mod unsupported;

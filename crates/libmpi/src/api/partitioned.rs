@@ -1,0 +1,92 @@
+//! Partitioned communication.
+
+use rankwire_mpi::p2p::{PartitionedReceive, PartitionedSend};
+use rankwire_mpi::{Result, ensure, error};
+
+use crate::objects::request::Body;
+use crate::roles::*;
+
+/// The standard ABI has a second name for this call and the next.
+#[doc(alias = "MPI_Psend_init_c")]
+pub fn MPI_Psend_init(
+    buf: ConstAddress,
+    partitions: Size,
+    count: BigCount,
+    datatype: CommittedType,
+    dest: Dest,
+    tag: Tag,
+    comm: Comm,
+    _info: Hints,
+    request: Out<Request>,
+) -> Result {
+    buf.items(count.saturating_mul(partitions), datatype)?;
+    let partition = |index: usize| {
+        let offset = datatype.datatype.extent().wrapping_mul(index.wrapping_mul(count) as isize);
+        Ok(buf.offset(offset).items(count, datatype)?.buffer())
+    };
+    let send = PartitionedSend::new(
+        comm.core.clone(),
+        (0..partitions).map(partition).collect::<Result<_>>()?,
+        dest,
+        tag,
+    );
+    request.give(Request::new(comm.site(), Body::PartitionedSend(send), None)?.0)
+}
+
+#[doc(alias = "MPI_Precv_init_c")]
+pub fn MPI_Precv_init(
+    buf: Address,
+    partitions: Size,
+    count: BigCount,
+    datatype: CommittedType,
+    source: Dest,
+    tag: Tag,
+    comm: Comm,
+    _info: Hints,
+    request: Out<Request>,
+) -> Result {
+    let buffer = buf.items(count.saturating_mul(partitions), datatype)?.buffer();
+    let receive = PartitionedReceive::new(comm.core.clone(), buffer, partitions, source, tag);
+    request.give(Request::new(comm.site(), Body::PartitionedReceive(receive), None)?.0)
+}
+
+fn mark_ready(request: Request, mut partitions: impl Iterator<Item = Result<usize>>) -> Result {
+    let object = request.object()?;
+    let marked = match &object.body {
+        Body::PartitionedSend(send) => partitions.try_for_each(|partition| send.mark_ready(partition?)),
+        _ => Err(error!(Request, "request is {:#x}, which is not a partitioned send", request.0)),
+    };
+    marked.map_err(|error| error.with_owner(object.site.owner))
+}
+
+pub fn MPI_Pready(partition: Size, request: Request) -> Result {
+    mark_ready(request, [Ok(partition)].into_iter())
+}
+
+pub fn MPI_Pready_range(partition_low: Size, partition_high: Size, request: Request) -> Result {
+    ensure!(
+        partition_low <= partition_high,
+        Arg,
+        "partition_low is {partition_low}, which is above partition_high"
+    );
+    mark_ready(request, (partition_low..=partition_high).map(Ok))
+}
+
+pub fn MPI_Pready_list(length: Length, array_of_partitions: Array<Size>, request: Request) -> Result {
+    mark_ready(request, (0..length).map(|index| array_of_partitions.get(index)))
+}
+
+pub fn MPI_Parrived(request: Request, partition: Size, flag: Out<Flag>) -> Result {
+    if request == Request::NULL {
+        return flag.set(true);
+    }
+    let object = request.object()?;
+    let has_arrived = || match &object.body {
+        Body::PartitionedReceive(receive) => receive.has_arrived(partition),
+        _ => Err(error!(Request, "request is {:#x}, which is not a partitioned receive", request.0)),
+    };
+    if !has_arrived().map_err(|error| error.with_owner(object.site.owner))? {
+        object.site.lane.progress_politely();
+    }
+    flag.set(has_arrived()?)
+}

@@ -1,0 +1,195 @@
+//! Partitioned communication.
+//!
+//! A send and a receive match once, in the order of their making, by a header that gives the pair a
+//! context of its own. In each round every partition of the sender's is then one message, tagged
+//! with its number. The receiver may divide the same bytes differently.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use rankwire_datatype::Buffer;
+use rankwire_engine::{ANY_TAG, Envelope, Lane, Operation, Outgoing};
+
+use super::{Destination, FROM_NOBODY, Status};
+use crate::coll::Scratch;
+use crate::comm::Traffic;
+use crate::request::{Completion, Promise, until};
+use crate::{Comm, Result, ensure};
+
+/// The context, the number of partitions, and the bytes in each.
+type Header = [u64; 3];
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn ensure_partition(partition: usize, partitions: usize) -> Result {
+    ensure!(partition < partitions, Arg, "partition is {partition}, but the request has {partitions}");
+    Ok(())
+}
+
+pub struct PartitionedSend {
+    comm: Arc<Comm>,
+    to: Option<Outgoing>,
+    partitions: Vec<Buffer>,
+    /// `None` while it is inactive.
+    round: Mutex<Option<SendRound>>,
+}
+
+struct SendRound {
+    is_ready: Vec<bool>,
+    unready: usize,
+    sends: VecDeque<Operation>,
+}
+
+impl PartitionedSend {
+    /// The partitions must have one length.
+    pub fn new(comm: Arc<Comm>, partitions: Vec<Buffer>, to: Destination, tag: i32) -> Arc<PartitionedSend> {
+        let (lane, context) = (comm.lane, comm.runtime.propose_route().context(Traffic::Partitioned));
+        let to = to.map(|rank| {
+            let mut to = comm.outgoing(rank, tag);
+            to.envelope.context = comm.route.context(Traffic::Partitioned);
+            let len = partitions.first().map_or(0, Buffer::len);
+            let header = Scratch::<Header>::from(vec![[context, partitions.len() as u64, len as u64]]);
+            lane.spawn(async move { _ = lane.send(to, &header.buffer(), false, 0).await });
+            Outgoing { envelope: Envelope { context, ..to.envelope }, ..to }
+        });
+        Arc::new(PartitionedSend { comm, to, partitions, round: Mutex::default() })
+    }
+
+    pub fn start(self: Arc<Self>) -> Promise {
+        let unready = self.partitions.len();
+        *lock(&self.round) =
+            Some(SendRound { is_ready: vec![false; unready], unready, sends: VecDeque::new() });
+        let lane = self.comm.lane;
+        let is_over = |round: &mut SendRound| {
+            while round.sends.front_mut().is_some_and(|send| send.check().is_some()) {
+                round.sends.pop_front();
+            }
+            round.unready == 0 && round.sends.is_empty()
+        };
+        Promise::spawn(lane, async move {
+            until(|| lock(&self.round).take_if(is_over).is_some()).await;
+            Status::EMPTY
+        })
+    }
+
+    pub fn mark_ready(&self, partition: usize) -> Result {
+        ensure_partition(partition, self.partitions.len())?;
+        let (mut round, lane) = (lock(&self.round), self.comm.lane);
+        let round =
+            round.as_mut().ok_or_else(|| crate::error!(Request, "request has no partition left to send"))?;
+        ensure!(!round.is_ready[partition], Arg, "partition is {partition}, which is ready already");
+        (round.is_ready[partition], round.unready) = (true, round.unready - 1);
+        round.sends.extend(self.to.map(|to| {
+            let envelope = Envelope { tag: partition as i32, ..to.envelope };
+            lane.send(Outgoing { envelope, ..to }, &self.partitions[partition], false, 0)
+        }));
+        if round.unready == 0 {
+            lane.engine().wake_threads();
+        }
+        Ok(())
+    }
+}
+
+pub struct PartitionedReceive {
+    comm: Arc<Comm>,
+    /// The source and the tag, unless it is from nobody.
+    from: Option<Envelope>,
+    buffer: Buffer,
+    partitions: usize,
+    header: Arc<OnceLock<Header>>,
+    /// The bytes that each of our partitions still lacks in this round.
+    missing: Mutex<Vec<usize>>,
+}
+
+/// One of the sender's partitions on its way. The receive is dropped before its scratch.
+struct Arrival {
+    receive: Operation,
+    bytes: Range<usize>,
+    scratch: Option<Scratch<u8>>,
+}
+
+impl PartitionedReceive {
+    pub fn new(comm: Arc<Comm>, buffer: Buffer, partitions: usize, from: Destination, tag: i32) -> Arc<Self> {
+        let (lane, context) = (comm.lane, comm.route.context(Traffic::Partitioned));
+        let from = from.map(|source| Envelope { context, source: source as i32, tag });
+        let header = Arc::new(OnceLock::new());
+        if let (Some(from), header) = (from, header.clone()) {
+            // It outlives a request that is freed early, lest the next one take the wrong header.
+            lane.spawn(async move {
+                let words = Scratch::<Header>::from(vec![[0; 3]]);
+                lane.receive(from, words.buffer(), 0).await;
+                header.get_or_init(|| words.into_vec()[0]);
+            });
+        }
+        Arc::new(PartitionedReceive {
+            comm,
+            from,
+            buffer,
+            partitions,
+            header,
+            missing: Mutex::new(vec![0; partitions]),
+        })
+    }
+
+    fn partition_len(&self) -> usize {
+        self.buffer.len().checked_div(self.partitions).unwrap_or(0)
+    }
+
+    pub fn start(self: Arc<Self>) -> Promise {
+        lock(&self.missing).fill(self.from.map_or(0, |_| self.partition_len()));
+        Promise::spawn(self.comm.lane, async move {
+            let Some(from) = self.from else { return Completion::from(FROM_NOBODY) };
+            until(|| self.header.get().is_some()).await;
+            let &[context, count, each] = self.header.wait();
+            self.receive_all(Envelope { context, tag: ANY_TAG, ..from }, count as usize, each as usize).await;
+            lock(&self.missing).fill(0);
+            let len = (count * each) as usize;
+            let received = len.min(self.buffer.len());
+            Status { source: from.source, tag: from.tag, len, received, ..Status::EMPTY }.into()
+        })
+    }
+
+    /// Messages keep their order, so the next `count` are those of this round.
+    async fn receive_all(&self, pattern: Envelope, mut count: usize, each: usize) {
+        let (lane, mut arrivals): (&'static Lane, _) = (self.comm.lane, Vec::new());
+        until(|| {
+            while count > 0
+                && let Some((claim, found)) = lane.claim(&pattern)
+            {
+                let [start, end] =
+                    [0, 1].map(|next| ((found.tag as usize + next) * each).min(self.buffer.len()));
+                let direct = self.buffer.contiguous_part(start..end);
+                let scratch = direct.is_none().then(|| Scratch::from(vec![0; end - start]));
+                let into = direct.or(scratch.as_ref().map(Scratch::buffer)).unwrap_or(Buffer::empty());
+                arrivals.push(Arrival { receive: claim.receive(into, 0), bytes: start..end, scratch });
+                count -= 1;
+            }
+            arrivals
+                .extract_if(.., |arrival| arrival.receive.check().is_some())
+                .for_each(|done| self.store(done));
+            count == 0 && arrivals.is_empty()
+        })
+        .await;
+    }
+
+    fn store(&self, Arrival { bytes, scratch, .. }: Arrival) {
+        if let Some(scratch) = scratch {
+            self.buffer.unpack(bytes.start, &scratch.into_vec());
+        }
+        let (mut missing, len, mut at) = (lock(&self.missing), self.partition_len(), bytes.start);
+        while at < bytes.end {
+            let end = (at / len * len + len).min(bytes.end);
+            missing[at / len] -= end - at;
+            at = end;
+        }
+    }
+
+    /// It makes no progress.
+    pub fn has_arrived(&self, partition: usize) -> Result<bool> {
+        ensure_partition(partition, self.partitions)?;
+        Ok(lock(&self.missing)[partition] == 0)
+    }
+}

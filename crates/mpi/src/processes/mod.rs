@@ -1,0 +1,70 @@
+//! Starting other jobs, and connecting to them.
+//!
+//! Every way to meet comes down to one stream between two leaders, over which they trade
+//! descriptions of their groups. From then on the ranks dial each other as they need to.
+
+mod conversation;
+mod names;
+mod port;
+mod spawn;
+
+use std::os::fd::RawFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use conversation::Conversation;
+pub use names::Names;
+pub use port::Port;
+use rankwire_sys::socket::Socket;
+pub use spawn::Program;
+pub(crate) use spawn::{Children, Parent};
+
+use crate::coll::Barrier;
+use crate::{Comm, Result, error};
+
+/// Each of these is collective. Its closure runs at the root alone, and gives the arguments that count only there.
+impl Comm {
+    fn meet_job(&self, root: usize, swap: impl FnOnce(Vec<u64>) -> Result<Vec<u64>>) -> Result<Arc<Comm>> {
+        // `link` starts with a collective, so all listen before the other side learns where to dial.
+        self.runtime.open_sockets()?;
+        let inter = self.link(root, swap)?;
+        // This connects the two jobs both ways, so that each will notice if the other dies.
+        inter.run(&Barrier)?;
+        Ok(inter)
+    }
+
+    pub fn accept(&self, root: usize, port: impl FnOnce() -> Result<Arc<Port>>) -> Result<Arc<Comm>> {
+        self.meet_job(root, |ours| port()?.accept(self.lane, &ours, || Ok(())))
+    }
+
+    /// The arguments are a port's name, and how long to wait for its owner to accept.
+    pub fn connect(
+        &self,
+        root: usize,
+        arguments: impl FnOnce() -> Result<(String, Option<Duration>)>,
+    ) -> Result<Arc<Comm>> {
+        self.meet_job(root, |ours| {
+            let (name, patience) = arguments()?;
+            port::connect(self.lane, &name, &ours, patience)
+        })
+    }
+
+    pub fn spawn(&self, root: usize, programs: impl FnOnce() -> Result<Vec<Program>>) -> Result<Arc<Comm>> {
+        self.meet_job(root, |ours| spawn::spawn(self.runtime, self.lane, &programs()?, &ours))
+    }
+
+    /// Joins the process at the other end of a socket. This communicator must be of one process.
+    pub fn join(&self, socket: RawFd) -> Result<Arc<Comm>> {
+        let failed = |cause| error!(Arg, "fd is {socket}, over which no MPI process can be reached: {cause}");
+        self.meet_job(0, |ours| {
+            let talk = Conversation::new(Socket::copy_of(socket).map_err(failed)?, self.lane, None);
+            talk.say(&ours).and_then(|()| talk.hear()).map_err(failed)
+        })
+    }
+
+    /// What must happen before a communicator is dropped, for its two ends to be independent afterwards.
+    pub fn disconnect(&self) -> Result {
+        self.send_buffer.detach(self.lane);
+        self.run(&Barrier)
+    }
+}

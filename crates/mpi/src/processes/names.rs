@@ -1,0 +1,118 @@
+//! The name service, for the jobs of one user on one machine.
+//!
+//! A name is a file that its publisher keeps locked, so one whose publisher has died does not count.
+//! Each family of jobs may publish a name once, and finds its own before any other's.
+
+use std::collections::HashMap;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::hash::{DefaultHasher, Hasher};
+use std::io::{self, Read, Write};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rankwire_sys::host;
+
+use crate::{Error, Result, ensure, error};
+
+pub struct Names {
+    pub(super) family: u64,
+    published: Mutex<HashMap<PathBuf, File>>,
+}
+
+fn broken(cause: io::Error) -> Error {
+    error!(Other, "cannot use {}: {cause}", directory_path().display())
+}
+
+/// Not under `TMPDIR`, which schedulers set for each job.
+fn directory_path() -> PathBuf {
+    format!("/tmp/rankwire-names-{}", host::user()).into()
+}
+
+fn directory() -> io::Result<PathBuf> {
+    let path = directory_path();
+    DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
+    let found = path.symlink_metadata()?;
+    let is_private = found.uid() == host::user() && found.mode() & 0o077 == 0;
+    is_private.then_some(path).ok_or_else(|| io::Error::other("it is not private to this user"))
+}
+
+/// How the names of a service's files start.
+fn stem(service: &OsStr) -> String {
+    let mut hasher = DefaultHasher::new();
+    hasher.write_u64(host::neighbourhood());
+    hasher.write(service.as_bytes());
+    format!("{:016x}-", hasher.finish())
+}
+
+/// The port in a file, if its publisher lives. If not, the file is removed.
+fn read(path: &Path) -> Option<OsString> {
+    let (mut file, mut port) = (File::open(path).ok()?, Vec::new());
+    if !matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)) {
+        let _ = fs::remove_file(path);
+        return None;
+    }
+    file.read_to_end(&mut port).ok().map(|_| OsString::from_vec(port))
+}
+
+impl Names {
+    pub(crate) fn new(family: u64) -> Names {
+        Names { family, published: Mutex::default() }
+    }
+
+    fn published(&self) -> MutexGuard<'_, HashMap<PathBuf, File>> {
+        self.published.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn own_path(&self, service: &OsStr) -> Result<PathBuf> {
+        Ok(directory().map_err(broken)?.join(format!("{}{:016x}", stem(service), self.family)))
+    }
+
+    /// The family's own file for the service, and then those of others.
+    fn paths(&self, service: &OsStr) -> Result<impl Iterator<Item = PathBuf>> {
+        let (own, stem) = (self.own_path(service)?, stem(service));
+        let all = fs::read_dir(directory_path()).map_err(broken)?.flatten();
+        let others = all.filter(move |entry| entry.file_name().as_bytes().starts_with(stem.as_bytes()));
+        Ok([own].into_iter().chain(others.map(|entry| entry.path())))
+    }
+
+    pub fn publish(&self, service: &OsStr, port: &OsStr) -> Result {
+        let path = self.own_path(service)?;
+        ensure!(read(&path).is_none(), Service, "service_name is {service:?}, which is published already");
+        // It appears under its name only once it is whole and locked.
+        let draft = path.with_file_name(format!("draft-{:016x}", host::random()));
+        let write = || {
+            let mut file = File::create_new(&draft)?;
+            file.lock()?;
+            file.write_all(port.as_bytes())?;
+            fs::rename(&draft, &path).map(|()| file)
+        };
+        let file = write().inspect_err(|_| _ = fs::remove_file(&draft)).map_err(broken)?;
+        self.published().insert(path, file);
+        Ok(())
+    }
+
+    pub fn look_up(&self, service: &OsStr) -> Result<OsString> {
+        let port = self.paths(service)?.find_map(|path| read(&path));
+        port.ok_or_else(|| error!(Name, "service_name is {service:?}, which is not published"))
+    }
+
+    pub fn unpublish(&self, service: &OsStr, port: &OsStr) -> Result {
+        let path = self.paths(service)?.find(|path| read(path).is_some_and(|found| found == port));
+        let path = path.ok_or_else(|| {
+            error!(Service, "service_name is {service:?}, which is not published for that port")
+        })?;
+        fs::remove_file(&path).map_err(broken)?;
+        self.published().remove(&path);
+        Ok(())
+    }
+
+    /// Withdraws all that this process has published.
+    pub(crate) fn withdraw(&self) {
+        // Closing releases the lock, and reading then removes the file, unless it is another's by now.
+        let paths: Vec<_> = self.published().drain().map(|(path, _)| path).collect();
+        paths.iter().for_each(|path| _ = read(path));
+    }
+}

@@ -1,0 +1,58 @@
+//! Sleeping on a doorbell and on sockets at once.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Mutex;
+use std::time::Duration;
+
+use super::{Armed, Doorbell};
+use crate::socket::{Kind, Socket, await_any};
+use crate::sync::{Ordering, fence};
+
+/// A sender that is stopped between its ring and its knock delays the sleeper by this much.
+const LONGEST_SLEEP: Duration = Duration::from_secs(1);
+
+/// A socket that gets a datagram whenever the bell rings for its sleeper.
+pub struct Knocker {
+    number: u64,
+    /// Locked by the thread that sleeps on it.
+    socket: Mutex<Socket>,
+}
+
+fn name(number: u64) -> String {
+    format!("rankwire-bell-{number:016x}")
+}
+
+impl Knocker {
+    pub fn new() -> io::Result<Knocker> {
+        let number = crate::host::random() | 1;
+        Ok(Knocker { number, socket: Mutex::new(Socket::listen(Kind::Datagrams, &name(number))?) })
+    }
+}
+
+impl Doorbell {
+    /// Like [`Doorbell::sleep`], but it also returns once `source` is readable.
+    pub fn sleep_watching(&self, armed: Armed, knocker: &Knocker, source: BorrowedFd) {
+        let Ok(socket) = knocker.socket.try_lock() else { return self.sleep(armed) };
+        self.knocker.store(knocker.number, Ordering::Relaxed);
+        // Pairs with the fence in `knock`: either we see the ring, or the sender sees the number.
+        fence(Ordering::SeqCst);
+        if self.futex.word.load(Ordering::Relaxed) == armed.0 {
+            await_any([socket.as_fd(), source], LONGEST_SLEEP);
+        }
+        self.knocker.store(0, Ordering::Relaxed);
+        while socket.receive(&mut [0]).is_ok() {}
+        drop(socket);
+        // One of the threads that sleep on the futex must take over the watch.
+        self.ring();
+    }
+
+    pub(super) fn knock(&self) {
+        fence(Ordering::SeqCst);
+        let number = self.knocker.load(Ordering::Relaxed);
+        if number != 0 {
+            // If the socket is full or gone, its sleeper is awake.
+            let _ = Socket::connect(Kind::Datagrams, &name(number)).and_then(|socket| socket.send(&[0]));
+        }
+    }
+}
