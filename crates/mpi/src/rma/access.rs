@@ -94,6 +94,14 @@ fn check_fit(from: &str, len: usize, to: &str, room: usize) -> Result {
     Ok(())
 }
 
+/// The integers that programs count in. Other sums look their kernel up.
+#[inline(always)]
+fn is_usual_counter(element: Named) -> bool {
+    use Named::*;
+    matches!(element, Int | Unsigned | Long | UnsignedLong | LongLongInt | UnsignedLongLong)
+        || matches!(element, Int32T | Uint32T | Int64T | Uint64T | Aint | Integer | Integer8)
+}
+
 impl Window {
     fn locate<'a>(&self, target: Target<'a>) -> Result<Place<'a>> {
         let shape = match &self.path {
@@ -194,8 +202,36 @@ impl Window {
         }
     }
 
-    /// Each buffer holds one element, except that `MPI_NO_OP` needs no origin.
+    /// The short path of [`Window::fetch_and_op`]: one instruction, on an element of `SIZE` bytes in shared
+    /// memory. Returns false, having done nothing, if that will not do or if there is an error to report.
     #[inline(always)]
+    pub fn try_fetch_and_op<const SIZE: usize>(
+        &self,
+        (origin, result): (&Buffer, &Buffer),
+        element: Named,
+        (rank, disp): (usize, isize),
+        operator: Operator,
+    ) -> bool {
+        let Path::Shared(shared) = &self.path else { return false };
+        let is_allowed = self.epochs.check_access(rank).is_ok();
+        let Some(word) = shared.word(rank, disp, SIZE).filter(|_| is_allowed) else { return false };
+        let operand = || {
+            let mut bytes = [0; 8];
+            origin.pack(0, &mut bytes[..SIZE]);
+            u64::from_le_bytes(bytes)
+        };
+        let old = match operator {
+            Operator::Sum if is_usual_counter(element) => word.add(operand()),
+            Operator::Replace => word.swap(operand()),
+            Operator::NoOp => word.load(),
+            _ => return false,
+        };
+        result.unpack(0, &old.to_le_bytes()[..SIZE]);
+        self.note_spin();
+        true
+    }
+
+    /// Each buffer holds one element, except that `MPI_NO_OP` needs no origin.
     pub fn fetch_and_op(
         &self,
         (origin, result): (&Buffer, &Buffer),
