@@ -74,7 +74,9 @@ impl Lane {
     fn sweep(&self, at_any_cost: bool) -> bool {
         let mut moved = false;
         for lane in self.engine.open_lanes().filter(|lane| lane.number != self.number) {
-            let state = if at_any_cost { Some(lane.state.lock()) } else { lane.state.lock_if_favoured() };
+            // Peers may be waiting for a task, such as a window's, in a lane that no thread is in.
+            let is_urgent = at_any_cost || !(lane.tasks.is_empty() || lane.state.favours_another());
+            let state = if is_urgent { Some(lane.state.lock()) } else { lane.state.lock_if_favoured() };
             if let Some(arrived) = state.map(|mut state| state.progress()) {
                 moved |= arrived | (!lane.tasks.is_empty() && lane.poll_tasks());
             }
@@ -138,7 +140,11 @@ impl Lane {
             false => patience.yielding_since.get_or_insert_with(Instant::now).elapsed() > AWAKE,
         };
         if !is_spent {
-            std::thread::yield_now();
+            if self.sweep(false) {
+                *patience = Patience::default();
+            } else {
+                std::thread::yield_now();
+            }
             return None;
         }
         let armed = self.arm();
