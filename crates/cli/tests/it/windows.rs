@@ -64,6 +64,18 @@ fn shared_memory_needs_nothing_of_the_target() {
 }
 
 #[test]
+fn a_progress_thread_serves_while_the_target_computes() {
+    for flavor in ["create", "dynamic"] {
+        passes(
+            3,
+            "window_access.c",
+            "target_computes",
+            &[("FLAVOR", flavor), ("RANKWIRE_PROGRESS", "thread")],
+        );
+    }
+}
+
+#[test]
 fn parts_lie_where_they_were_asked_for() {
     on_both_paths("layout");
     on_both_paths("far_displacements");
