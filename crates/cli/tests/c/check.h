@@ -7,6 +7,8 @@
 #define WORLD MPI_COMM_WORLD
 
 static int rank, size;
+/* The command line. */
+static char *program, **words;
 
 #define CHECK(condition) ((condition) ? (void)0 : fail(__FILE__, __LINE__, #condition))
 /* The call must return an error of that class. */
@@ -29,18 +31,25 @@ struct test_case {
 };
 #define CASE(function) {#function, function}
 
-/* Defines main for these cases. Rank 0 prints "ok" once all ranks have passed. */
-#define MAIN(thread_level, ...)                                                \
-    int main(int argc, char **argv) {                                          \
-        const struct test_case cases[] = {__VA_ARGS__, {NULL, NULL}}, *chosen; \
-        int provided;                                                          \
-        MPI_Init_thread(&argc, &argv, thread_level, &provided);                \
-        MPI_Comm_rank(WORLD, &rank);                                           \
-        MPI_Comm_size(WORLD, &size);                                           \
-        CHECK(argc > 1 && provided == thread_level);                           \
-        for (chosen = cases; strcmp(chosen->name, argv[1]); chosen++)          \
-            CHECK(chosen[1].name);                                             \
-        chosen->run();                                                         \
-        MPI_Finalize();                                                        \
-        return rank == 0 && puts("ok") < 0;                                    \
+/* The list ends with an empty entry. */
+static inline void run_case(char **argv, const struct test_case *cases) {
+    program = argv[0], words = argv;
+    for (CHECK(argv[1]); strcmp(cases->name, argv[1]); cases++)
+        CHECK(cases[1].name);
+    cases->run();
+}
+
+/* Defines main for these cases. Rank 0 of a job that was not spawned prints "ok" once all ranks have passed. */
+#define MAIN(thread_level, ...)                                           \
+    int main(int argc, char **argv) {                                     \
+        int provided;                                                     \
+        MPI_Comm spawner;                                                 \
+        MPI_Init_thread(&argc, &argv, thread_level, &provided);           \
+        MPI_Comm_rank(WORLD, &rank);                                      \
+        MPI_Comm_size(WORLD, &size);                                      \
+        MPI_Comm_get_parent(&spawner);                                    \
+        CHECK(provided == thread_level);                                  \
+        run_case(argv, (struct test_case[]){__VA_ARGS__, {NULL, NULL}});  \
+        MPI_Finalize();                                                   \
+        return rank == 0 && spawner == MPI_COMM_NULL && puts("ok") < 0;   \
     }

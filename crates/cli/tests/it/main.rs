@@ -13,6 +13,7 @@ mod install;
 mod lifetime;
 mod mpi5;
 mod output;
+mod processes;
 mod redirect;
 mod run;
 mod settings;

@@ -1,1 +1,72 @@
-//! Processes, sessions, tools and the newer calls.
+//! Sessions, partitioned communication, tools, the newest functions and MPICH's extensions.
+
+use crate::support::{Run, compile, compile_with, mpiexec, passes, shell};
+
+#[test]
+fn sessions_start_again_and_make_communicators() {
+    for (ranks, case) in [(3, "again"), (5, "halves"), (2, "buffers"), (2, "errors")] {
+        passes(ranks, "sessions.c", case, &[]);
+    }
+    passes(2, "sessions.c", "again", &[("RANKWIRE_PROGRESS", "thread")]);
+}
+
+#[test]
+fn leaving_with_a_session_open_ends_the_job() {
+    mpiexec(2, compile("sessions.c")).arg("unfinished").fails(1, "rank 1 exited without");
+}
+
+#[test]
+fn partitions_arrive_however_each_side_divides_the_data() {
+    for case in ["shapes", "early"] {
+        passes(2, "partitioned.c", case, &[]);
+        passes(2, "partitioned.c", case, &[("RANKWIRE_CREDITS", "0")]);
+    }
+}
+
+#[test]
+fn with_a_progress_thread_operations_finish_while_the_peer_computes() {
+    for (ranks, case) in [(2, "transfer"), (4, "allreduce"), (2, "passive_target")] {
+        passes(ranks, "progress.c", case, &[("RANKWIRE_PROGRESS", "thread")]);
+    }
+    passes(2, "progress.c", "on_request", &[]);
+}
+
+#[test]
+fn the_progress_thread_exists_only_if_asked_for_and_sleeps() {
+    for variable in
+        [("RANKWIRE_PROGRESS", "Thread"), ("MPIR_CVAR_ASYNC_PROGRESS", "1"), ("MPICH_SHM_SINGLETHREAD", "0")]
+    {
+        passes(2, "progress.c", "falls_asleep", &[variable]);
+    }
+    passes(2, "progress.c", "no_thread", &[]);
+    passes(2, "progress.c", "no_thread", &[("MPICH_SHM_SINGLETHREAD", "1")]);
+}
+
+#[test]
+fn tools_read_counters_and_settings() {
+    passes(1, "tools.c", "counters", &[("RANKWIRE_CREDITS", "4")]);
+    passes(1, "tools.c", "controls", &[("RANKWIRE_EAGER_LIMIT", "32k")]);
+}
+
+#[test]
+fn the_newest_and_the_removed_functions_work() {
+    for case in ["buffers", "statuses", "error_codes", "types", "abi", "removed"] {
+        passes(2, "additions.c", case, &[]);
+    }
+    let mut bound = shell(r#"mpiexec -bind-to hwthread -n 2 "$1" resources"#);
+    assert_eq!(bound.arg(compile("additions.c")).succeeds().stdout, "ok\n");
+}
+
+#[test]
+fn extensions_work_or_say_that_they_do_not() {
+    for case in ["polling", "closures", "queries"] {
+        passes(2, "extensions.c", case, &[]);
+    }
+}
+
+#[test]
+fn one_job_may_mix_the_two_abis() {
+    let mut job = mpiexec(2, compile("collectives.c"));
+    job.args(["all_forms", ":", "-n", "2"]).arg(compile_with("mpicc_abi", "collectives.c")).arg("all_forms");
+    assert_eq!(job.succeeds().stdout, "ok\n");
+}
