@@ -4,8 +4,11 @@ use std::ffi::OsStr;
 
 use rankwire_sys::cpu::{self, Cpu};
 
+/// The number of the part that a CPU is in.
+type Locator = fn(&Cpu) -> usize;
+
 /// From the largest to the smallest. The names are hwloc's, which programs know from other libraries.
-const PARTS: [(&str, fn(&Cpu) -> usize); 5] = [
+const PARTS: [(&str, Locator); 5] = [
     ("Machine", |_| 0),
     ("Package", |cpu| cpu.socket),
     ("NUMANode", |cpu| cpu.numa_node),

@@ -123,13 +123,30 @@ static void abi(void) {
     CHECK(MPI_Comm_fromint(MPI_Comm_toint(copy)) == copy && MPI_File_fromint(MPI_File_toint(MPI_FILE_NULL)) == MPI_FILE_NULL);
     MPI_Abi_get_info(&info);
     CHECK(has(info, "mpi_aint_size", "8") && has(info, "mpi_count_size", "8") && has(info, "mpi_offset_size", "8"));
-    MPI_Abi_get_fortran_info(&info);
-    CHECK(has(info, "mpi_double_precision_size", "8") && has(info, "mpi_integer16_supported", "true"));
-    MPI_Abi_get_fortran_booleans(sizeof yes, &yes, &no, &is_set);
-    CHECK(yes == 1 && no == 0 && is_set);
+
     MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    MPI_Abi_get_fortran_info(&info);
+    MPI_Abi_get_fortran_booleans(sizeof yes, &yes, &no, &is_set);
+    CHECK(info == MPI_INFO_NULL && !is_set);
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "mpi_integer_size", "8");
     REFUSED(MPI_ERR_ABI, MPI_Abi_set_fortran_info(info));
-    REFUSED(MPI_ERR_ABI, MPI_Abi_set_fortran_booleans(sizeof yes, &yes, &no));
+    REFUSED(MPI_ERR_ABI, MPI_Abi_set_fortran_booleans(sizeof yes, &(int){-1}, &(int){0}));
+    MPI_Info_set(info, "mpi_integer_size", "4");
+    CHECK(!MPI_Abi_set_fortran_info(info) && !MPI_Abi_set_fortran_booleans(sizeof yes, &(int){1}, &(int){0}));
+    REFUSED(MPI_ERR_ABI, MPI_Abi_set_fortran_info(info));
+    MPI_Abi_get_fortran_info(&info);
+    MPI_Abi_get_fortran_booleans(sizeof yes, &yes, &no, &is_set);
+    CHECK(has(info, "mpi_integer_size", "4") && yes == 1 && no == 0 && is_set);
+}
+
+static void null_names(void) {
+    char comm[MPI_MAX_OBJECT_NAME], type[MPI_MAX_OBJECT_NAME], window[MPI_MAX_OBJECT_NAME];
+    int length;
+    MPI_Comm_get_name(MPI_COMM_NULL, comm, &length);
+    MPI_Type_get_name(MPI_DATATYPE_NULL, type, &length);
+    MPI_Win_get_name(MPI_WIN_NULL, window, &length);
+    CHECK(!strcmp(comm, "MPI_COMM_NULL") && !strcmp(type, "MPI_DATATYPE_NULL") && !strcmp(window, "MPI_WIN_NULL"));
 }
 
 static void removed(void) {
@@ -149,4 +166,4 @@ static void removed(void) {
 }
 
 MAIN(MPI_THREAD_SINGLE, CASE(buffers), CASE(statuses), CASE(error_codes), CASE(types), CASE(resources), CASE(abi),
-     CASE(removed))
+     CASE(null_names), CASE(removed))

@@ -72,4 +72,17 @@ static void early(void) {
     MPI_Request_free(&request);
 }
 
-MAIN(MPI_THREAD_MULTIPLE, CASE(shapes), CASE(early))
+static void empty(void) {
+    MPI_Request both[2];
+    int flag;
+    MPI_Precv_init(NULL, 2, 0, MPI_INT, rank, 0, WORLD, MPI_INFO_NULL, &both[0]);
+    MPI_Psend_init(NULL, 3, 0, MPI_INT, rank, 0, WORLD, MPI_INFO_NULL, &both[1]);
+    MPI_Startall(2, both);
+    MPI_Parrived(both[0], 1, &flag);
+    CHECK(!flag);
+    for (MPI_Pready_range(0, 2, both[1]); !flag;)
+        MPI_Parrived(both[0], 1, &flag);
+    MPI_Waitall(2, both, MPI_STATUSES_IGNORE);
+}
+
+MAIN(MPI_THREAD_MULTIPLE, CASE(empty), CASE(shapes), CASE(early))

@@ -124,6 +124,10 @@ static void cancel(void) {
         MPI_Issend(data, LENGTHS[i], MPI_INT, 1 - rank, 0, WORLD, &request);
         CHECK(is_cancelled(&request));
     }
+    /* A send to oneself is cancelled within the call. */
+    MPI_Issend(data, 1, MPI_INT, rank, 0, WORLD, &request);
+    MPI_Cancel(&request);
+    CHECK(MPIX_Request_is_complete(request) && is_cancelled(&request));
     MPI_Barrier(WORLD);
     MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &flag, MPI_STATUS_IGNORE);
     CHECK(!flag);

@@ -17,7 +17,7 @@ fn leaving_with_a_session_open_ends_the_job() {
 
 #[test]
 fn partitions_arrive_however_each_side_divides_the_data() {
-    for case in ["shapes", "early"] {
+    for case in ["shapes", "early", "empty"] {
         passes(2, "partitioned.c", case, &[]);
         passes(2, "partitioned.c", case, &[("RANKWIRE_CREDITS", "0")]);
     }
@@ -50,7 +50,7 @@ fn tools_read_counters_and_settings() {
 
 #[test]
 fn the_newest_and_the_removed_functions_work() {
-    for case in ["buffers", "statuses", "error_codes", "types", "abi", "removed"] {
+    for case in ["buffers", "statuses", "error_codes", "types", "abi", "null_names", "removed"] {
         passes(2, "additions.c", case, &[]);
     }
     let mut bound = shell(r#"mpiexec -bind-to hwthread -n 2 "$1" resources"#);

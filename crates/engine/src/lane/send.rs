@@ -4,7 +4,7 @@ use rankwire_datatype::Buffer;
 use rankwire_transport::{Channels, Peer};
 
 use super::backlog::Ordered;
-use super::{Limits, Stage, State};
+use super::{Limits, Op, Stage, State};
 use crate::counters::Protocol;
 use crate::frame::{Frame, Label};
 use crate::slab::Id;
@@ -87,7 +87,14 @@ impl State {
                 self.books.posted.remove(id);
                 self.books.finish_cancelled(id);
             }
-            Stage::Offered { peer, label } => self.send_control(peer, Frame::Retract { label }, [id.0, 0, 0]),
+            Stage::Offered { peer, label } => {
+                self.send_control(peer, Frame::Retract { label }, [id.0, 0, 0]);
+                // Where we are the receiver too, programs count on having the answer at once.
+                let is_open = |op: &mut Op| matches!(op.stage, Stage::Offered { .. });
+                while peer == self.books.me && self.books.ops.get(id).is_some_and(is_open) && self.progress()
+                {
+                }
+            }
             Stage::Moving | Stage::Filling { .. } | Stage::Done => {}
         }
         self.settle();

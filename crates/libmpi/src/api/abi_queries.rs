@@ -1,10 +1,18 @@
 //! What a program can ask about the binary interface.
 
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use rankwire_datatype::Named;
 use rankwire_mpi::{Result, ensure, error};
 
 use crate::abi;
 use crate::roles::*;
+use crate::table::lock;
+
+/// What a Fortran binding has said of its compiler. The library takes only what agrees with its own types.
+static FORTRAN_INFO: OnceLock<Hints> = OnceLock::new();
+static HAS_BOOLEANS: AtomicBool = AtomicBool::new(false);
 
 pub fn MPI_Abi_get_version(abi_major: Out<Int>, abi_minor: Out<Int>) -> Result {
     abi_major.set(abi::STANDARD_VERSION.0)?;
@@ -20,27 +28,23 @@ pub fn MPI_Abi_get_info(info: Out<Info>) -> Result {
 }
 
 pub fn MPI_Abi_get_fortran_info(info: Out<Info>) -> Result {
-    let sizes = [Named::Logical, Named::Integer, Named::Real, Named::DoublePrecision].map(size_entry);
-    let is_optional = |name: &&str| {
-        let kind = name.trim_end_matches(|c: char| c.is_ascii_digit());
-        *name == "MPI_DOUBLE_COMPLEX"
-            || kind != *name && matches!(kind, "MPI_LOGICAL" | "MPI_INTEGER" | "MPI_REAL" | "MPI_COMPLEX")
-    };
-    let optional = Named::ALL.iter().map(|named| named.name()).filter(is_optional);
-    info.create(
-        sizes
-            .into_iter()
-            .chain(optional.map(|name| (name.to_lowercase() + "_supported", "true".into())))
-            .collect(),
-    )
+    FORTRAN_INFO.get().map_or_else(|| info.give(abi::MPI_INFO_NULL), |known| info.create(known.clone()))
 }
 
-fn fixed() -> Result {
-    Err(error!(Abi, "the library knows Fortran's types already: they are those of gfortran's defaults"))
+pub fn MPI_Abi_set_fortran_info(info: Info) -> Result {
+    let given = lock(&info).clone();
+    for (key, ours) in [Named::Logical, Named::Integer, Named::Real, Named::DoublePrecision].map(size_entry) {
+        let theirs = given.get(&key).unwrap_or(ours.as_ref());
+        ensure!(*theirs == *ours, Abi, "{key} is {}, but the library knows only {ours}", theirs.display());
+    }
+    FORTRAN_INFO.set(given).map_err(|_| error!(Abi, "Fortran's types have been described before"))
 }
 
-pub fn MPI_Abi_set_fortran_info(_info: Info) -> Result {
-    fixed()
+/// True and false, as the library's reductions write them.
+fn booleans(logical_size: usize) -> Result<[Vec<u8>; 2]> {
+    let is_known = matches!(logical_size, 1 | 2 | 4 | 8 | 16);
+    ensure!(is_known, Arg, "logical_size is {logical_size}, which no LOGICAL has");
+    Ok([1u128, 0].map(|value| value.to_le_bytes()[..logical_size].to_vec()))
 }
 
 pub fn MPI_Abi_get_fortran_booleans(
@@ -49,21 +53,28 @@ pub fn MPI_Abi_get_fortran_booleans(
     logical_false: Address,
     is_set: Out<Flag>,
 ) -> Result {
-    ensure!(
-        matches!(logical_size, 1 | 2 | 4 | 8 | 16),
-        Arg,
-        "logical_size is {logical_size}, which no LOGICAL has"
-    );
-    for (place, value) in [(logical_true, 1u128), (logical_false, 0)] {
-        place.bytes(logical_size)?.unpack(0, &value.to_le_bytes()[..logical_size]);
+    for (place, value) in [logical_true, logical_false].into_iter().zip(booleans(logical_size)?) {
+        place.bytes(logical_size)?.unpack(0, &value);
     }
-    is_set.set(true)
+    is_set.set(HAS_BOOLEANS.load(Ordering::Relaxed))
 }
 
 pub fn MPI_Abi_set_fortran_booleans(
-    _logical_size: Size,
-    _logical_true: Address,
-    _logical_false: Address,
+    logical_size: Size,
+    logical_true: Address,
+    logical_false: Address,
 ) -> Result {
-    fixed()
+    for (place, value) in [logical_true, logical_false].into_iter().zip(booleans(logical_size)?) {
+        ensure!(
+            place.bytes(logical_size)?.to_vec() == value,
+            Abi,
+            "the library knows only 1 and 0 as logicals"
+        );
+    }
+    ensure!(
+        !HAS_BOOLEANS.swap(true, Ordering::Relaxed),
+        Abi,
+        "Fortran's logicals have been described before"
+    );
+    Ok(())
 }

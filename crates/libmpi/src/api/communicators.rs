@@ -190,8 +190,9 @@ pub fn MPI_Comm_set_name(comm: Comm, comm_name: Text) -> Result {
     Ok(())
 }
 
-pub fn MPI_Comm_get_name(comm: Comm, comm_name: OutText, resultlen: Out<Size>) -> Result {
-    resultlen.set(comm_name.set(comm.extras.name(), abi::MPI_MAX_OBJECT_NAME as usize)?)
+pub fn MPI_Comm_get_name(comm: CommOrNull, comm_name: OutText, resultlen: Out<Size>) -> Result {
+    let name = comm.map_or("MPI_COMM_NULL".into(), |comm| comm.extras.name());
+    resultlen.set(comm_name.set(name, abi::MPI_MAX_OBJECT_NAME as usize)?)
 }
 
 pub fn MPI_Comm_set_info(comm: Comm, info: Hints) -> Result {

@@ -70,8 +70,9 @@ pub fn MPI_Type_set_name(datatype: Type, type_name: Text) -> Result {
     Ok(())
 }
 
-pub fn MPI_Type_get_name(datatype: Type, type_name: OutText, resultlen: Out<Size>) -> Result {
-    resultlen.set(type_name.set(datatype.extras.name(), abi::MPI_MAX_OBJECT_NAME as usize)?)
+pub fn MPI_Type_get_name(datatype: TypeOrNull, type_name: OutText, resultlen: Out<Size>) -> Result {
+    let name = datatype.map_or("MPI_DATATYPE_NULL".into(), |datatype| datatype.extras.name());
+    resultlen.set(type_name.set(name, abi::MPI_MAX_OBJECT_NAME as usize)?)
 }
 
 /// The numbers of integers, addresses, large counts and types.

@@ -56,6 +56,12 @@ pub fn comm(handle: Arg) -> Result<Comm> {
     comm::find(handle.value as u32).ok_or_else(|| missing(handle.value as u32, handle.name))
 }
 
+pub type CommOrNull = Option<Comm>;
+
+pub fn comm_or_null(handle: Arg) -> Result<CommOrNull> {
+    (handle.value as u32 != abi::MPI_COMM_NULL).then(|| comm(handle)).transpose()
+}
+
 pub fn intra_comm(handle: Arg) -> Result<IntraComm> {
     let comm = comm(handle)?;
     ensure!(!comm.is_inter(), Comm, "{} is an inter-communicator", handle.name);
@@ -101,6 +107,12 @@ pub type CommittedType = Type;
 #[inline(always)]
 pub fn r#type(handle: Arg) -> Result<Type> {
     found(handle, datatype::find, Class::Type, "a datatype")
+}
+
+pub type TypeOrNull = Option<Type>;
+
+pub fn type_or_null(handle: Arg) -> Result<TypeOrNull> {
+    (handle.value as u32 != abi::MPI_DATATYPE_NULL).then(|| r#type(handle)).transpose()
 }
 
 #[inline(always)]

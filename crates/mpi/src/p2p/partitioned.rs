@@ -139,7 +139,8 @@ impl PartitionedReceive {
     }
 
     pub fn start(self: Arc<Self>) -> Promise {
-        lock(&self.missing).fill(self.from.map_or(0, |_| self.partition_len()));
+        // Empty partitions arrive with the end of the round.
+        lock(&self.missing).fill(self.from.map_or(0, |_| self.partition_len().max(1)));
         Promise::spawn(self.comm.lane, async move {
             let Some(from) = self.from else { return Completion::from(FROM_NOBODY) };
             until(|| self.header.get().is_some()).await;
