@@ -25,17 +25,18 @@ impl Engine {
         let mut state = self.lane(0).state.lock();
         if state.channels.sockets.is_none() {
             let watch = Watch { knocker: Knocker::new()?, watcher: Arc::new(Watcher::new()?) };
-            let endpoint = Endpoint::open(self.directory.clone(), self.me, watch.watcher.clone())?;
+            let endpoint = Endpoint::new(self.directory.clone(), self.me, watch.watcher.clone());
             state.channels.sockets = Some(Box::new(endpoint));
             self.watch.get_or_init(|| watch);
             self.wake_threads();
         }
-        Ok(())
+        state.channels.sockets.iter_mut().try_for_each(|sockets| sockets.listen())
     }
 
     /// Tells other jobs that this process may end, once they have all that it has sent them.
     pub fn hang_up(&'static self) {
         let lane = self.lane(0);
         lane.wait_for(|| lane.state.lock().hang_up(true).then_some(()));
+        lane.state.lock().channels.sockets.iter_mut().for_each(|sockets| sockets.stop_listening());
     }
 }

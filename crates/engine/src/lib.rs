@@ -4,6 +4,7 @@
 //! communicator lives in one [`Lane`], which is where sends and receives start.
 
 mod counters;
+mod endings;
 mod engine;
 mod frame;
 mod handle;

@@ -8,7 +8,7 @@ use rankwire_sys::doorbell::Armed;
 
 use crate::engine::Engine;
 use crate::handle::Lane;
-use crate::tasks::poll_once;
+use crate::tasks::{Polled, poll_once};
 
 /// How long a call watches only the memory that it expects an answer in: a few microseconds.
 const DIRECT_SPINS: u32 = 100;
@@ -35,7 +35,7 @@ impl Lane {
             (state.progress(), state.polls)
         };
         if !self.tasks.is_empty() {
-            moved |= self.poll_tasks();
+            moved |= self.poll_tasks().any_finished;
         }
         if polls.is_multiple_of(SWEEP) {
             moved |= self.sweep(self.crowded || polls.is_multiple_of(FULL_SWEEP));
@@ -58,16 +58,15 @@ impl Lane {
         }
     }
 
-    /// Returns whether it is too early to sleep.
     #[inline(never)]
-    fn poll_tasks(&self) -> bool {
+    fn poll_tasks(&self) -> Polled {
         let polled = self.tasks.poll();
         if polled.any_finished {
             self.engine.wake_threads();
         } else if polled.missed_some {
             std::thread::yield_now();
         }
-        polled.any_finished || polled.missed_some
+        polled
     }
 
     #[inline(never)]
@@ -78,7 +77,7 @@ impl Lane {
             let is_urgent = at_any_cost || !(lane.tasks.is_empty() || lane.state.favours_another());
             let state = if is_urgent { Some(lane.state.lock()) } else { lane.state.lock_if_favoured() };
             if let Some(arrived) = state.map(|mut state| state.progress()) {
-                moved |= arrived | (!lane.tasks.is_empty() && lane.poll_tasks());
+                moved |= arrived | (!lane.tasks.is_empty() && lane.poll_tasks().any_finished);
             }
         }
         moved
@@ -151,7 +150,7 @@ impl Lane {
         if armed.is_none() {
             *patience = Patience::default();
         }
-        armed
+        armed.filter(|_| self.engine.has_seen_all_tasks())
     }
 
     /// Returns `None` if it finds work instead.
@@ -174,6 +173,7 @@ impl Lane {
         while !is_done() {
             if !self.progress_everywhere()
                 && let Some(armed) = self.arm()
+                && self.engine.has_seen_all_tasks()
                 && !is_done()
             {
                 self.engine.sleep(armed);
@@ -204,10 +204,9 @@ impl Lane {
 }
 
 impl Engine {
-    /// Waits until no frame waits for room in a channel.
-    pub fn flush(&'static self) {
-        let is_flushed = || self.open_lanes().all(|lane| !lane.state.lock().books.wants_room());
-        self.lane(0).wait_for(|| is_flushed().then_some(()));
+    /// A miss only puts off sleep. If it counted as progress, waiting threads would keep each other awake.
+    fn has_seen_all_tasks(&self) -> bool {
+        self.open_lanes().all(|lane| lane.tasks.is_empty() || !lane.poll_tasks().missed_some)
     }
 
     #[inline(never)]

@@ -21,6 +21,8 @@ pub static INITIALIZED: OnceLock<Initialized> = OnceLock::new();
 pub static FINALIZED: AtomicBool = AtomicBool::new(false);
 /// The process that has work to do at its exit. A forked child has none.
 static WATCHED: OnceLock<u32> = OnceLock::new();
+/// The process is exiting, and our handler has found MPI still in use.
+static CAME_TOO_EARLY: AtomicBool = AtomicBool::new(false);
 
 /// Joins the job, unless that has been done.
 pub fn start() -> Result<&'static Runtime> {
@@ -41,8 +43,16 @@ pub fn watch_exit() {
     });
 }
 
+/// A program may finalise in an exit handler that runs after ours. Then ours must run again.
+pub fn watch_exit_again() {
+    if CAME_TOO_EARLY.swap(false, Ordering::Relaxed) {
+        host::on_exit(at_exit);
+    }
+}
+
 /// The last step of `MPI_Finalize`.
 pub fn sign_off(runtime: &Runtime) -> Result {
+    watch_exit_again();
     if runtime.has_had_sessions() { Ok(()) } else { runtime.sign_off() }
 }
 
@@ -50,6 +60,7 @@ extern "C" fn at_exit(status: c_int, _: *mut c_void) {
     let Some(runtime) = RUNTIME.get().filter(|_| WATCHED.get() == Some(&std::process::id())) else { return };
     // An exit in the middle of MPI is a failure, of which the launcher and other jobs must learn at once.
     if runtime.is_in_use() && !FINALIZED.load(Ordering::Relaxed) {
+        CAME_TOO_EARLY.store(true, Ordering::Relaxed);
         return;
     }
     // If the launcher is gone, so is the job.

@@ -35,8 +35,7 @@ impl Session {
     /// Call it once. It waits for no other process, except to take what this one has sent.
     pub fn finish(&self) {
         self.send_buffer.detach(self.runtime.engine.lane(0));
-        self.runtime.engine.flush();
-        self.runtime.leave();
+        self.runtime.leave(true);
     }
 }
 

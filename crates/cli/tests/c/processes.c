@@ -188,6 +188,76 @@ static void child_fails_late(void) {
     }
 }
 
+/* The parent has not dialled all of the children by then. */
+static void freed_early(void) {
+    MPI_Comm inter = other_side("freed_early", 4, WORLD);
+    MPI_Request request = MPI_REQUEST_NULL;
+    int value = 0;
+    if (!is_child()) {
+        usleep(200000);
+        for (int child = 0; child < 4; child++)
+            MPI_Ssend(&size, 1, MPI_INT, child, 0, inter);
+    } else {
+        MPI_Irecv(&value, 1, MPI_INT, 0, 0, inter, &request);
+    }
+    MPI_Comm_free(&inter);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK(value == is_child());
+}
+
+static void freed_requests(void) {
+    enum { LEN = 8 << 20 };
+    static char data[LEN];
+    MPI_Comm inter = other_side("freed_requests", 1, WORLD);
+    MPI_Request request;
+    if (is_child())
+        MPI_Irecv(data, LEN, MPI_CHAR, 0, 0, inter, &request);
+    else
+        MPI_Isend(memset(data, 1, LEN), LEN, MPI_CHAR, 0, 0, inter, &request);
+    MPI_Request_free(&request);
+    MPI_Comm_disconnect(&inter);
+    CHECK(!memchr(data, 0, LEN));
+    memset(data, 0, LEN);
+}
+
+static void cancel_late(void) {
+    MPI_Comm inter = other_side("cancel_late", 1, WORLD);
+    MPI_Request request;
+    MPI_Status status;
+    int cancelled;
+    if (is_child()) {
+        usleep(200000);
+        MPI_Issend(&size, 1, MPI_INT, 0, 0, inter, &request);
+        MPI_Cancel(&request);
+        MPI_Wait(&request, &status);
+        MPI_Test_cancelled(&status, &cancelled);
+        CHECK(cancelled);
+    }
+}
+
+static void finalize(void) {
+    MPI_Finalize();
+}
+
+static void finalize_at_exit(void) {
+    atexit(finalize);
+    MPI_Comm inter = other_side("child_fails_late", 1, WORLD);
+    MPI_Comm_disconnect(&inter);
+    puts("ok");
+    exit(0);
+}
+
+static void one_publisher(void) {
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    for (int round = 0; round < 500; round++) {
+        int class = class_of(MPI_Publish_name("contested", MPI_INFO_NULL, "port")), winners = class == MPI_SUCCESS;
+        MPI_Allreduce(MPI_IN_PLACE, &winners, 1, MPI_INT, MPI_SUM, WORLD);
+        CHECK(winners == 1);
+        CHECK(class == MPI_ERR_SERVICE || MPI_Unpublish_name("contested", MPI_INFO_NULL, "port") == MPI_SUCCESS);
+        MPI_Barrier(WORLD);
+    }
+}
+
 /* The second argument is the service's name. */
 static void server(void) {
     char port[MPI_MAX_PORT_NAME] = "";
@@ -250,4 +320,5 @@ static void join(void) {
 
 MAIN(MPI_THREAD_MULTIPLE, CASE(family), CASE(arguments), CASE(rounds), CASE(cousins), CASE(sleepers),
      CASE(missing_program), CASE(child_dies), CASE(child_fails_late), CASE(server), CASE(client), CASE(bad_ports),
-     CASE(join))
+     CASE(join), CASE(freed_early), CASE(freed_requests), CASE(cancel_late), CASE(finalize_at_exit),
+     CASE(one_publisher))

@@ -1,6 +1,7 @@
 /* Rank 1 stays outside MPI until rank 0 has finished, and says so by a file. */
 #include <dirent.h>
 #include <time.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include "check.h"
@@ -98,9 +99,37 @@ static void falls_asleep(void) {
         usleep(1000);
 }
 
+static void *await_message(void *unused) {
+    MPI_Recv(NULL, 0, MPI_INT, rank, 0, WORLD, MPI_STATUS_IGNORE);
+    return unused;
+}
+
+/* They all poll the same unfinished collective. */
+static void waiters_fall_asleep(void) {
+    enum { WAITERS = 3 };
+    pthread_t threads[WAITERS];
+    MPI_Request barrier = MPI_REQUEST_NULL;
+    if (rank == 0) {
+        MPI_Ibarrier(WORLD, &barrier);
+        for (int i = 0; i < WAITERS; i++)
+            pthread_create(&threads[i], NULL, await_message, NULL);
+        for (int asleep = 0; asleep < 20; asleep = other_threads('S') == WAITERS ? asleep + 1 : 0)
+            usleep(1000);
+        for (int i = 0; i < WAITERS; i++)
+            MPI_Send(NULL, 0, MPI_INT, 0, 0, WORLD);
+        for (int i = 0; i < WAITERS; i++)
+            pthread_join(threads[i], NULL);
+        MPI_Send(NULL, 0, MPI_INT, 1, 0, WORLD);
+    } else {
+        MPI_Recv(NULL, 0, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Ibarrier(WORLD, &barrier);
+    }
+    MPI_Wait(&barrier, MPI_STATUS_IGNORE);
+}
+
 static void no_thread(void) {
     CHECK(other_threads(0) == 0);
 }
 
 MAIN(MPI_THREAD_MULTIPLE, CASE(transfer), CASE(allreduce), CASE(passive_target), CASE(on_request),
-     CASE(falls_asleep), CASE(no_thread))
+     CASE(falls_asleep), CASE(waiters_fall_asleep), CASE(no_thread))

@@ -1,4 +1,6 @@
 /* It never calls MPI_Init, except where a case does. */
+#include <unistd.h>
+
 #include "check.h"
 
 static MPI_Session session;
@@ -104,7 +106,37 @@ static void unfinished(void) {
     end();
 }
 
+static void finalize(void) {
+    MPI_Session_finalize(&session);
+}
+
+static void finalize_at_exit(void) {
+    atexit(finalize);
+    begin();
+}
+
+/* The sender is done long before its receiver starts. */
+static void sends_left_behind(void) {
+    enum { LEN = 4 << 20 };
+    static char data[LEN];
+    MPI_Request request;
+    begin();
+    if (rank == 1) {
+        MPI_Isend(memset(data, 1, LEN), LEN, MPI_CHAR, 0, 0, comm, &request);
+        MPI_Request_free(&request);
+        MPI_Comm_attach_buffer(comm, MPI_BUFFER_AUTOMATIC, 0);
+        MPI_Bsend(data, LEN, MPI_CHAR, 0, 0, comm);
+    }
+    for (int message = 0; rank == 0 && message < 2; message++) {
+        usleep(100000);
+        MPI_Recv(memset(data, 0, LEN), LEN, MPI_CHAR, 1, 0, comm, MPI_STATUS_IGNORE);
+        CHECK(!memchr(data, 0, LEN));
+    }
+    finalize();
+}
+
 int main(int argc, char **argv) {
-    run_case(argv, (struct test_case[]){CASE(again), CASE(halves), CASE(buffers), CASE(errors), CASE(unfinished), {0}});
+    run_case(argv, (struct test_case[]){CASE(again), CASE(halves), CASE(buffers), CASE(errors), CASE(unfinished),
+                                        CASE(finalize_at_exit), CASE(sends_left_behind), {0}});
     return rank == 0 && puts("ok") < 0;
 }

@@ -11,6 +11,12 @@ fn sessions_start_again_and_make_communicators() {
 }
 
 #[test]
+fn a_session_may_end_late_or_with_sends_under_way() {
+    passes(2, "sessions.c", "finalize_at_exit", &[]);
+    passes(2, "sessions.c", "sends_left_behind", &[]);
+}
+
+#[test]
 fn leaving_with_a_session_open_ends_the_job() {
     mpiexec(2, compile("sessions.c")).arg("unfinished").fails(1, "rank 1 exited without");
 }
@@ -38,6 +44,7 @@ fn the_progress_thread_exists_only_if_asked_for_and_sleeps() {
     {
         passes(2, "progress.c", "falls_asleep", &[variable]);
     }
+    passes(2, "progress.c", "waiters_fall_asleep", &[]);
     passes(2, "progress.c", "no_thread", &[]);
     passes(2, "progress.c", "no_thread", &[("MPICH_SHM_SINGLETHREAD", "1")]);
 }

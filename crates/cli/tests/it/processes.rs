@@ -47,8 +47,22 @@ fn the_death_of_a_connected_child_ends_its_parents() {
 
 #[test]
 fn a_job_waits_for_disconnected_children_and_reports_their_failure() {
-    let outcome = mpiexec(1, compile(FILE)).arg("child_fails_late").run();
-    assert!(outcome.status == 3 && outcome.sorted_lines() == ["late", "ok"], "{outcome}");
+    for case in ["child_fails_late", "finalize_at_exit"] {
+        let outcome = mpiexec(1, compile(FILE)).arg(case).run();
+        assert!(outcome.status == 3 && outcome.sorted_lines() == ["late", "ok"], "{outcome}");
+    }
+}
+
+#[test]
+fn operations_outlive_their_handles_and_their_peers() {
+    for case in ["freed_early", "freed_requests", "cancel_late"] {
+        passes(1, FILE, case, &[]);
+    }
+}
+
+#[test]
+fn of_two_ranks_that_publish_a_name_one_succeeds() {
+    passes(2, FILE, "one_publisher", &[]);
 }
 
 fn server(service: &str) -> Job {

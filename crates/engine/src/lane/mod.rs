@@ -71,6 +71,7 @@ enum Stage {
     Offered {
         peer: Peer,
         label: Label,
+        is_retracted: bool,
     },
     /// Data is on its way.
     Moving,
@@ -95,6 +96,11 @@ impl Op {
     #[inline(always)]
     pub fn outcome(&self) -> Option<Outcome> {
         matches!(self.stage, Stage::Done).then_some(self.outcome)
+    }
+
+    /// It is a send that has not ended, or a receive that has matched and not ended.
+    pub fn is_under_way(&self) -> bool {
+        !matches!(self.stage, Stage::Posted | Stage::Done)
     }
 }
 

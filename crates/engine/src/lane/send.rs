@@ -58,7 +58,8 @@ impl State {
         } else {
             terms.sent.count(Protocol::Rendezvous, len);
             self.books.credit_waits += u64::from(wants_credit);
-            let send = self.books.start(buffer.clone(), Stage::Offered { peer, label }, owner);
+            let offered = Stage::Offered { peer, label, is_retracted: false };
+            let send = self.books.start(buffer.clone(), offered, owner);
             let address = buffer.contiguous().map_or(0, |start| start.expose_provenance() as u64);
             self.send_control(peer, Frame::Offer { label }, [len as u64, send.0, address]);
             Some(send)
@@ -87,7 +88,8 @@ impl State {
                 self.books.posted.remove(id);
                 self.books.finish_cancelled(id);
             }
-            Stage::Offered { peer, label } => {
+            Stage::Offered { peer, label, is_retracted: false } => {
+                self.books.ops[id].stage = Stage::Offered { peer, label, is_retracted: true };
                 self.send_control(peer, Frame::Retract { label }, [id.0, 0, 0]);
                 // Where we are the receiver too, programs count on having the answer at once.
                 let is_open = |op: &mut Op| matches!(op.stage, Stage::Offered { .. });
@@ -95,7 +97,7 @@ impl State {
                 {
                 }
             }
-            Stage::Moving | Stage::Filling { .. } | Stage::Done => {}
+            Stage::Offered { .. } | Stage::Moving | Stage::Filling { .. } | Stage::Done => {}
         }
         self.settle();
     }

@@ -62,13 +62,14 @@ impl Books {
     /// The peer will answer no offer.
     fn give_up_on(&mut self, peer: Peer) {
         for send in self.offers_to(peer).collect::<Vec<_>>() {
-            if !self.ops[send].detached {
+            let op = &self.ops[send];
+            if !(op.detached || matches!(op.stage, Stage::Offered { is_retracted: true, .. })) {
                 die(format_args!(
                     "rank {}: a process of another job has ended without receiving our message",
                     self.me
                 ));
             }
-            self.finish(send);
+            self.finish_cancelled(send);
         }
     }
 }

@@ -162,11 +162,14 @@ pub fn MPI_Intercomm_merge(intercomm: InterComm, high: Flag, newintracomm: Out<C
 }
 
 pub fn MPI_Comm_free(comm: InOut<Comm>) -> Result {
-    free(comm, |_| Ok(()))
+    free(comm, |comm| {
+        comm.core.linger(comm.handle);
+        Ok(())
+    })
 }
 
 /// `last` is the last use of the communicator.
-pub(super) fn free(comm: InOut<Comm>, last: fn(&rankwire_mpi::Comm) -> Result) -> Result {
+pub(super) fn free(comm: InOut<Comm>, last: fn(Comm) -> Result) -> Result {
     let handle = comm.value.handle;
     let free = || {
         ensure!(
@@ -176,7 +179,7 @@ pub(super) fn free(comm: InOut<Comm>, last: fn(&rankwire_mpi::Comm) -> Result) -
             comm.value.extras.name().display()
         );
         comm.value.extras.attributes.clear(handle)?;
-        last(&comm.value)
+        last(comm.value)
     };
     free().map_err(|error| error.with_owner(handle))?;
     comm.value.send_buffer.detach(comm.value.lane());

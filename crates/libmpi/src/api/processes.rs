@@ -153,7 +153,7 @@ pub fn MPI_Comm_join(fd: Int, intercomm: Out<Comm>) -> Result {
 
 pub fn MPI_Comm_disconnect(comm: InOut<Comm>) -> Result {
     let lane = comm.value.lane();
-    free(comm, rankwire_mpi::Comm::disconnect)?;
+    free(comm, |comm| comm.disconnect(comm.handle))?;
     // This closes the connections that nothing needs any more.
     lane.progress();
     Ok(())

@@ -32,6 +32,7 @@ pub fn MPI_Session_init(info: Hints, errhandler: FirstErrhandler, session: Out<S
 
 pub fn MPI_Session_finalize(session: InOut<Session>) -> Result {
     session.value.core.finish();
+    process::watch_exit_again();
     SESSIONS.free(session.value.handle);
     session.give(abi::MPI_SESSION_NULL)
 }

@@ -20,6 +20,7 @@ pub use spawn::Program;
 pub(crate) use spawn::{Children, Parent};
 
 use crate::coll::Barrier;
+use crate::request::until;
 use crate::{Comm, Result, error};
 
 /// Each of these is collective. Its closure runs at the root alone, and gives the arguments that count only there.
@@ -63,8 +64,20 @@ impl Comm {
     }
 
     /// What must happen before a communicator is dropped, for its two ends to be independent afterwards.
-    pub fn disconnect(&self) -> Result {
+    /// `owner` is that of its sends and receives.
+    pub fn disconnect(&self, owner: u32) -> Result {
         self.send_buffer.detach(self.lane);
-        self.run(&Barrier)
+        self.lane.see_through(owner);
+        self.run(&Barrier)?;
+        self.lane.see_through(owner);
+        Ok(())
+    }
+
+    /// What must happen instead if it is only freed: other jobs stay within reach until its operations end.
+    pub fn linger(self: &Arc<Self>, owner: u32) {
+        if self.spans_jobs() {
+            let comm = self.clone();
+            self.lane.spawn(until(move || !comm.lane.is_busy_for(owner)));
+        }
     }
 }

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::hash::{DefaultHasher, Hasher};
-use std::io::{self, Read, Write};
+use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
@@ -15,7 +15,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rankwire_sys::host;
 
-use crate::{Error, Result, ensure, error};
+use crate::{Error, Result, error};
 
 pub struct Names {
     pub(super) family: u64,
@@ -80,16 +80,24 @@ impl Names {
 
     pub fn publish(&self, service: &OsStr, port: &OsStr) -> Result {
         let path = self.own_path(service)?;
-        ensure!(read(&path).is_none(), Service, "service_name is {service:?}, which is published already");
+        let taken = || error!(Service, "service_name is {service:?}, which is published already");
+        if read(&path).is_some() {
+            return Err(taken());
+        }
         // It appears under its name only once it is whole and locked.
         let draft = path.with_file_name(format!("draft-{:016x}", host::random()));
         let write = || {
             let mut file = File::create_new(&draft)?;
             file.lock()?;
             file.write_all(port.as_bytes())?;
-            fs::rename(&draft, &path).map(|()| file)
+            // Unlike renaming, this fails if another rank was faster.
+            fs::hard_link(&draft, &path).map(|()| file)
         };
-        let file = write().inspect_err(|_| _ = fs::remove_file(&draft)).map_err(broken)?;
+        let written = write();
+        let _ = fs::remove_file(&draft);
+        let file = written.map_err(|cause| {
+            if cause.kind() == ErrorKind::AlreadyExists { taken() } else { broken(cause) }
+        })?;
         self.published().insert(path, file);
         Ok(())
     }

@@ -107,10 +107,14 @@ impl Runtime {
     }
 
     /// After the last user, this process owes its peers nothing.
-    pub(crate) fn leave(&self) {
+    pub(crate) fn leave(&self, is_session: bool) {
         let mut users = self.users();
         users.count -= 1;
         if users.count == 0 {
+            // The world ends with a barrier instead, after which a send that is left has no receiver.
+            if is_session {
+                self.engine.see_all_through();
+            }
             users.progress_thread = None;
             self.engine.hang_up();
             self.names.withdraw();
@@ -173,7 +177,7 @@ impl Runtime {
         // Afterwards nobody may be left to make room for what we have yet to send.
         self.engine.flush();
         world.run(&Barrier)?;
-        self.leave();
+        self.leave(false);
         Ok(())
     }
 

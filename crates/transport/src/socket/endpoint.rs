@@ -45,7 +45,7 @@ struct Outbound {
 pub struct Endpoint {
     directory: Arc<Directory>,
     me: Peer,
-    listener: Socket,
+    listener: Option<Socket>,
     watcher: Arc<Watcher>,
     inbound: HashMap<RawFd, Inbound>,
     outbound: HashMap<Peer, Outbound>,
@@ -71,13 +71,26 @@ fn is_absence(error: &io::Error) -> bool {
 }
 
 impl Endpoint {
-    /// Other jobs can dial this process from now on.
-    pub fn open(directory: Arc<Directory>, me: Peer, watcher: Arc<Watcher>) -> io::Result<Endpoint> {
-        let listener = Socket::listen(Kind::Packets, &name(directory.own.id, me))?;
-        watcher.add(&listener)?;
-        let (inbound, outbound, left) = Default::default();
+    pub fn new(directory: Arc<Directory>, me: Peer, watcher: Arc<Watcher>) -> Endpoint {
+        let (listener, inbound, outbound, left) = Default::default();
         let packet = vec![0; HEADER + LARGEST_FRAME].into();
-        Ok(Endpoint { directory, me, listener, watcher, inbound, outbound, left, is_untidy: false, packet })
+        Endpoint { directory, me, listener, watcher, inbound, outbound, left, is_untidy: false, packet }
+    }
+
+    /// Other jobs can dial this process from now on.
+    pub fn listen(&mut self) -> io::Result<()> {
+        if self.listener.is_none() {
+            let listener = Socket::listen(Kind::Packets, &name(self.directory.own.id, self.me))?;
+            self.watcher.add(&listener)?;
+            self.listener = Some(listener);
+        }
+        Ok(())
+    }
+
+    /// Other jobs see this process as having left, and so wait for no answer from it.
+    pub fn stop_listening(&mut self) {
+        let inbound = self.inbound.drain().map(|(_, inbound)| inbound.socket);
+        self.listener.take().into_iter().chain(inbound).for_each(|socket| self.watcher.close(socket));
     }
 
     /// Whether there is any other job to hear from.
@@ -155,7 +168,7 @@ impl Endpoint {
         let mut moved = self.has_news();
         for number in self.watcher.ready() {
             moved = true;
-            if number == self.listener.number() {
+            if self.listener.as_ref().is_some_and(|listener| listener.number() == number) {
                 self.accept(report)?;
             } else if self.inbound.contains_key(&number) {
                 self.read(number, FRAMES_PER_TURN, report);
@@ -186,7 +199,7 @@ impl Endpoint {
     }
 
     fn accept(&mut self, report: &mut dyn FnMut(Event)) -> io::Result<()> {
-        while let Some(socket) = self.listener.accept()? {
+        while let Some(socket) = self.listener.as_ref().map_or(Ok(None), Socket::accept)? {
             self.watcher.add(&socket)?;
             let number = socket.number();
             self.inbound.insert(number, Inbound { socket, sender: None });

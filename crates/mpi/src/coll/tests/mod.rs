@@ -28,6 +28,7 @@ fn job(ranks: usize, cores: usize, settings: Settings, test: impl Fn(&Arc<Comm>)
         let (tell, runtime) = (tell.clone(), Runtime::attach(control, me, settings.clone()).unwrap());
         let rank = move || {
             let world = runtime.make_world();
+            runtime.initialize(&world).unwrap();
             test(&world);
             runtime.finalize(&world).unwrap();
         };

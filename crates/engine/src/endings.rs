@@ -1,0 +1,39 @@
+//! Seeing operations through that their program may no longer wait for.
+
+use crate::engine::Engine;
+use crate::handle::Lane;
+use crate::lane::Op;
+
+impl Lane {
+    fn has_operation(&self, is_it: impl Fn(&Op) -> bool) -> bool {
+        self.state.lock().books.ops.iter().any(|(_, op)| is_it(op))
+    }
+
+    /// Whether that owner has an operation that has not ended.
+    pub fn is_busy_for(&self, owner: u32) -> bool {
+        self.has_operation(|op| op.owner == owner && op.outcome().is_none())
+    }
+
+    /// Waits for the owner's sends, and for those of its receives whose messages have come.
+    pub fn see_through(&self, owner: u32) {
+        while self.is_busy_for(owner) && self.progress() {}
+        self.wait_for(|| (!self.has_operation(|op| op.owner == owner && op.is_under_way())).then_some(()));
+    }
+}
+
+impl Engine {
+    fn wait_while_any(&'static self, is_busy: impl Fn(&Lane) -> bool) {
+        self.lane(0).wait_for(|| (!self.open_lanes().any(&is_busy)).then_some(()));
+    }
+
+    /// Waits until no frame waits for room in a channel.
+    pub fn flush(&'static self) {
+        self.wait_while_any(|lane| lane.state.lock().books.wants_room());
+    }
+
+    /// Waits for every send, and every receive that has matched.
+    pub fn see_all_through(&'static self) {
+        self.wait_while_any(|lane| lane.has_operation(Op::is_under_way));
+        self.flush();
+    }
+}
