@@ -36,7 +36,12 @@ fn prototype(prefix: &str, function: &Function) -> String {
     if function.name == "MPI_Pcontrol" {
         parameters.push("...");
     }
-    format!("{} {prefix}{}({});\n", function.c_return_type(), function.name, parameters.join(", "))
+    let mut parameters = parameters.join(", ");
+    // These left the standard before it had `const`, and profilers that define them must match.
+    if matches!(function.name.as_str(), "MPI_Address" | "MPI_Type_hindexed" | "MPI_Type_struct") {
+        parameters = parameters.replace("const ", "");
+    }
+    format!("{} {prefix}{}({parameters});\n", function.c_return_type(), function.name)
 }
 
 fn conversions(prefix: &str, Handle { stem, c_type }: &Handle) -> String {
