@@ -52,6 +52,7 @@ const SCALARS: &[(&str, &str)] = &[
     ("InterComm", "MPI_Comm"),
     ("CommOrNull", "MPI_Comm"),
     ("RawComm", "MPI_Comm"),
+    ("MaybeUnfinishedComm", "MPI_Comm"),
     ("Group", "MPI_Group"),
     ("Type", "MPI_Datatype"),
     ("TypeOrNull", "MPI_Datatype"),
@@ -94,6 +95,7 @@ const RANKS: &[&str] = &["Dest", "Source", "Root", "RootRank", "Rank", "Target"]
 
 /// The roles whose object's error handler applies. They are checked first.
 const OWNERS: &[&str] = &[
+    "MaybeUnfinishedComm",
     "Comm",
     "IntraComm",
     "InterComm",

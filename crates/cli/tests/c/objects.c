@@ -152,5 +152,32 @@ static void threads(void) {
         pthread_join(workers[i], NULL);
 }
 
+/* Rank 1 joins in only once rank 0 has set the handler. */
+static void early_handler(void) {
+    MPI_Comm copy;
+    MPI_Request request;
+    if (rank == 1)
+        MPI_Recv(NULL, 0, MPI_INT, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Comm_idup(WORLD, &copy, &request);
+    MPI_Comm_set_errhandler(copy, MPI_ERRORS_RETURN);
+    if (rank == 0)
+        MPI_Send(NULL, 0, MPI_INT, 1, 0, WORLD);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    REFUSED(MPI_ERR_RANK, MPI_Send(NULL, 0, MPI_INT, size, 0, copy));
+    REFUSED(MPI_ERR_ERRHANDLER, MPI_Comm_set_errhandler(copy, MPI_ERRHANDLER_NULL));
+}
+
+static void interleaved(void) {
+    int sum, value = rank;
+    MPI_Request request;
+    if (rank == 0)
+        MPI_Iallreduce(&size, &sum, 1, MPI_INT, MPI_SUM, WORLD, &request);
+    MPI_Bcast(&value, 1, MPI_INT, 1, WORLD);
+    if (rank != 0)
+        MPI_Iallreduce(&size, &sum, 1, MPI_INT, MPI_SUM, WORLD, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK(sum == size * size && value == 1);
+}
+
 MAIN(MPI_THREAD_MULTIPLE, CASE(intercommunicator), CASE(many_communicators), CASE(attributes), CASE(datatypes),
-     CASE(returned_errors), CASE(fatal_error), CASE(threads))
+     CASE(returned_errors), CASE(fatal_error), CASE(threads), CASE(early_handler), CASE(interleaved))

@@ -47,9 +47,14 @@ fn reductions_keep_signs_order_and_bits() {
 #[test]
 fn communicators_attributes_and_datatypes_work() {
     passes(5, "objects.c", "intercommunicator", &[]);
-    for case in ["many_communicators", "attributes", "datatypes"] {
+    for case in ["many_communicators", "attributes", "datatypes", "early_handler"] {
         passes(2, "objects.c", case, &[]);
     }
+}
+
+#[test]
+fn ranks_may_interleave_blocking_and_nonblocking_collectives_differently() {
+    passes(3, "objects.c", "interleaved", &[]);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use rankwire_mpi::{Class, Result, ensure, error, hardware};
 
 use crate::abi;
 use crate::objects::COMMS;
-use crate::objects::comm::{CommObject, PARENT, extras};
+use crate::objects::comm::{CommObject, PARENT, UNFINISHED, extras};
 use crate::objects::extras::Extras;
 use crate::roles::{self, *};
 use crate::table::lock;
@@ -96,8 +96,12 @@ pub fn MPI_Comm_idup(comm: Comm, newcomm: Out<Comm>, request: Out<Request>) -> R
 pub fn MPI_Comm_idup_with_info(comm: Comm, info: Hints, newcomm: Out<Comm>, request: Out<Request>) -> Result {
     let handle = COMMS.reserve()?;
     let (extras, duplicate) = (copy_extras(comm, &info, handle)?, comm.core.clone().start_dup());
+    lock(&UNFINISHED).insert(handle, extras);
     let promise = Promise::spawn(comm.lane(), async move {
-        duplicate.await.map(|core| COMMS.fill(handle, CommObject { core, extras }))
+        let made = duplicate.await;
+        let mut unfinished = lock(&UNFINISHED);
+        let extras = unfinished.remove(&handle).unwrap_or_default();
+        made.map(|core| COMMS.fill(handle, CommObject { core, extras }))
     });
     newcomm.give(handle)?;
     request.give(Request::started(comm.site(), Task(promise))?.0)

@@ -2,10 +2,12 @@
 
 use rankwire_mpi::{Class, Result, ensure};
 
+use crate::objects::comm::UNFINISHED;
 use crate::objects::errhandler::{Handler, UserHandler};
 use crate::objects::{HANDLERS, Kind};
 use crate::raise::raise;
-use crate::roles::*;
+use crate::roles::{self, *};
+use crate::table::lock;
 use crate::{abi, codes};
 
 #[doc(alias = "MPI_Errhandler_create")]
@@ -13,9 +15,15 @@ pub fn MPI_Comm_create_errhandler(comm_errhandler_fn: CommErrorFn, errhandler: O
     errhandler.give(UserHandler::create(Kind::Comm, comm_errhandler_fn)?)
 }
 
+/// mpi4py calls it straight after `MPI_Comm_idup`, when the communicator may not be finished.
 #[doc(alias = "MPI_Errhandler_set")]
-pub fn MPI_Comm_set_errhandler(comm: Comm, errhandler: Errhandler) -> Result {
-    errhandler.suited_to(Kind::Comm).map(|handler| comm.extras.set_handler(handler))
+pub fn MPI_Comm_set_errhandler(comm: MaybeUnfinishedComm, errhandler: Errhandler) -> Result {
+    let handler = errhandler.suited_to(Kind::Comm)?;
+    if let Some(extras) = lock(&UNFINISHED).get(&(comm.value as u32)) {
+        extras.set_handler(handler);
+        return Ok(());
+    }
+    roles::comm(comm).map(|comm| comm.extras.set_handler(handler))
 }
 
 #[doc(alias = "MPI_Errhandler_get")]

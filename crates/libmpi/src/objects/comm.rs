@@ -1,9 +1,10 @@
 //! Communicators.
 
+use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::ptr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
+use std::sync::{Arc, Mutex};
 
 use rankwire_mpi::{Comm, Info};
 
@@ -18,6 +19,9 @@ pub const MEMORY_KINDS: (&str, &str) = ("mpi_memory_alloc_kinds", "mpi,system");
 
 /// The handle that `MPI_Comm_get_parent` gives.
 pub static PARENT: AtomicU32 = AtomicU32::new(MPI_COMM_NULL);
+
+/// The extras of the communicators that `MPI_Comm_idup` has yet to finish.
+pub static UNFINISHED: Mutex<BTreeMap<u32, Extras>> = Mutex::new(BTreeMap::new());
 
 /// The assertions are accepted and reported, but nothing is faster for them.
 const HINTS: [(&str, &str); 6] = [

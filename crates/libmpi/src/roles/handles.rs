@@ -42,6 +42,8 @@ pub type IntraComm = Comm;
 pub type InterComm = Comm;
 /// One that only some ranks must pass.
 pub type RawComm = Arg;
+/// One that `MPI_Comm_idup` may not have finished. Its error handler applies to the call.
+pub type MaybeUnfinishedComm = Arg;
 
 #[inline(always)]
 pub fn comm(handle: Arg) -> Result<Comm> {
@@ -73,6 +75,8 @@ pub fn inter_comm(handle: Arg) -> Result<InterComm> {
     ensure!(comm.is_inter(), Comm, "{} is not an inter-communicator", handle.name);
     Ok(comm)
 }
+
+pub use raw_comm as maybe_unfinished_comm;
 
 pub fn raw_comm(handle: Arg) -> Result<RawComm> {
     Ok(handle)

@@ -80,7 +80,7 @@ impl Comm {
     }
 
     pub fn start(self: Arc<Self>, plan: impl Collective) -> Promise {
-        let ticket = self.ticket(plan.call());
+        let ticket = self.nonblocking_ticket(plan.call());
         self.run_in_background(ticket, Arc::new(plan))
     }
 

@@ -102,8 +102,14 @@ impl Comm {
         self.next_ticket(0, Traffic::Collective, call)
     }
 
+    /// The standard wants one order for blocking and nonblocking calls together. But MPICH lets ranks
+    /// interleave the two differently, and mpi4py's `Iagree` counts on that.
+    pub(crate) fn nonblocking_ticket(&self, call: Call) -> Ticket {
+        self.next_ticket(1, Traffic::Collective, call)
+    }
+
     pub(super) fn persistent_ticket(&self, call: Call) -> Ticket {
-        self.next_ticket(1, Traffic::Persistent, call)
+        self.next_ticket(2, Traffic::Persistent, call)
     }
 
     #[inline]
@@ -111,7 +117,7 @@ impl Comm {
         // Threads must take turns at a communicator's collectives, so there is no race to win.
         let number = self.sequences[sequence].load(Ordering::Relaxed);
         self.sequences[sequence].store(number.wrapping_add(1), Ordering::Relaxed);
-        let tag = number as i32 & i32::MAX;
+        let tag = (number << 1 | u32::from(sequence == 1)) as i32 & i32::MAX;
         Ticket { context: self.route.context(traffic), tag, signature: call.signature(self.is_inter()) }
     }
 }

@@ -37,7 +37,7 @@ impl Comm {
 
     /// Takes its place among this communicator's collectives now, however late it is polled.
     pub fn start_dup(self: Arc<Self>) -> impl Future<Output = Result<Arc<Comm>>> + Send {
-        let ticket = self.ticket(Call::Create);
+        let ticket = self.nonblocking_ticket(Call::Create);
         async move { self.duplicate(ticket).await }
     }
 

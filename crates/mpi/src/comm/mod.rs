@@ -26,8 +26,8 @@ pub struct Comm {
     is_inter: bool,
     /// On the other jobs that it has members in.
     leases: Vec<Lease>,
-    /// Collectives called so far, and persistent ones made so far.
-    pub(crate) sequences: [AtomicU32; 2],
+    /// The blocking, nonblocking and persistent collectives so far.
+    pub(crate) sequences: [AtomicU32; 3],
     pub(crate) board: LazyBoard,
     pub topology: Option<Arc<Topology>>,
     pub send_buffer: SendBuffer,
