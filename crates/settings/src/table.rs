@@ -90,8 +90,8 @@ settings! {
     shm_queue_size: usize = 2 * MIB, Kind::Size { min: 4 * KIB, max: GIB },
         RANKWIRE_SHM_QUEUE_SIZE | MPICH_SHMQSIZE;
 
-    /// The data bytes of the ring between a busy pair of ranks, rounded up to a power of two.
-    shm_ring_size: usize = 256 * KIB, Kind::Size { min: 4 * KIB, max: 64 * MIB }, RANKWIRE_SHM_RING_SIZE;
+    /// The data bytes of the ring between a busy pair of ranks, rounded up to a power of two. If unset, it is 2 MiB for up to 4 ranks, and falls to 256 KiB for more than 16.
+    shm_ring_size: Option<usize> = None, Kind::Size { min: 4 * KIB, max: 64 * MIB }, RANKWIRE_SHM_RING_SIZE;
 
     /// The rings that a receiver offers to its busy senders, per lane.
     shm_rings: usize = 32, Kind::Count { min: 0, max: 64 }, RANKWIRE_SHM_RINGS;

@@ -10,7 +10,7 @@ use rankwire_datatype::Buffer;
 
 /// A trial takes the last chunks of every so many. The first starts once the ring has been used.
 const PERIOD: u32 = 1024;
-const FIRST_TRIAL: u32 = 32;
+const FIRST_TRIAL: u32 = 128;
 const TRIAL: u32 = 8;
 /// Shorter chunks are dominated by the fence after them.
 pub const LEAST_CHUNK: usize = 16 << 10;

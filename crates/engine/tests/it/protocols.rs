@@ -33,7 +33,7 @@ fn send_twice([a, b]: [Rank; 2], eager_limit: usize, data: Shape, room: Shape) {
 #[test]
 fn lengths_around_the_default_limits_arrive() {
     let base = Settings::default();
-    let lengths = around(&[1, 32, base.short_limit, 32 << 10, base.eager_limit, base.shm_ring_size]);
+    let lengths = around(&[1, 32, base.short_limit, 32 << 10, base.eager_limit, 2 << 20]);
     for (cores, settings) in variants(base) {
         let pair = start(cores, &settings);
         lengths.iter().for_each(|&len| send_twice(pair, settings.eager_limit, Dense(len), Dense(len)));

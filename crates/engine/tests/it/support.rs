@@ -18,7 +18,7 @@ pub const LONG: usize = 40_000;
 
 /// Low limits, and channels of a few 1 KiB frames.
 pub fn small() -> Settings {
-    let (shm_queue_size, shm_ring_size) = (4096, 4096);
+    let (shm_queue_size, shm_ring_size) = (4096, Some(4096));
     Settings { short_limit: SHORT, eager_limit: EAGER, shm_queue_size, shm_ring_size, ..Settings::default() }
 }
 

@@ -45,9 +45,15 @@ pub struct Layout {
     pub len: usize,
 }
 
+/// A line is far cheaper to write once it has left the reader's private cache, so a ring should be
+/// larger than that. But a rank's rings together stay within 8 MiB, unless it is given more of them.
+fn usual_ring_bytes(ranks: usize) -> usize {
+    ((8 << 20) / ranks.next_power_of_two()).clamp(256 << 10, 2 << 20)
+}
+
 impl Layout {
     pub fn new(ranks: usize, settings: &Settings) -> Layout {
-        let ring_bytes = settings.shm_ring_size.next_power_of_two();
+        let ring_bytes = settings.shm_ring_size.unwrap_or(usual_ring_bytes(ranks)).next_power_of_two();
         let largest_frame = 1 << LARGEST_FRAME.min(ring_bytes / 4).min(settings.shm_queue_size / 4).ilog2();
         let blocks_per_rank = (settings.shm_queue_size / largest_frame).min(SPARE_CELLS);
         let cells_per_rank = SPARE_CELLS + ranks;

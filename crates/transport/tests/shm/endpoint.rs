@@ -10,7 +10,7 @@ use crate::{clique, inherit, move_clique, run};
 
 /// Frames of 1 KiB at most, and room for four of them.
 fn tiny(shm_rings: usize) -> Settings {
-    Settings { shm_queue_size: 4096, shm_ring_size: 4096, shm_rings, ..Settings::default() }
+    Settings { shm_queue_size: 4096, shm_ring_size: Some(4096), shm_rings, ..Settings::default() }
 }
 
 /// Numbers the frames to and from each peer, and checks every byte that arrives.
