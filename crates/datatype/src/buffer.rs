@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use crate::Datatype;
 use crate::datatype::Layout;
-use crate::plan::{Cursor, Direction, Pack, Unpack, copy_array, move_bytes, move_past_caches};
+use crate::plan::{Cursor, Direction, Pack, Unpack, copy_array, move_bytes, move_past_caches, move_uncached};
 
 /// The piece in which data passes between two buffers that both have holes.
 const STAGING_BYTES: usize = 8192;
@@ -111,6 +111,14 @@ impl Buffer {
         self.check(offset, out.len());
         // SAFETY: the range is in the buffer, and the slice is writable and borrowed exclusively.
         unsafe { move_past_caches(start.wrapping_add(offset), out.as_mut_ptr(), out.len()) }
+    }
+
+    /// [`Buffer::unpack`] for data that is in no cache.
+    pub fn unpack_uncached(&self, offset: usize, data: &[u8]) {
+        let Some(start) = self.contiguous() else { return self.unpack(offset, data) };
+        self.check(offset, data.len());
+        // SAFETY: the range is in the buffer, and the slice, being borrowed, is no part of that.
+        unsafe { move_uncached(data.as_ptr(), start.wrapping_add(offset), data.len()) }
     }
 
     /// Stores `data` as the stream from `offset` on.

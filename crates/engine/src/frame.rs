@@ -57,6 +57,8 @@ pub enum Frame {
     Data {
         receive: Id,
         offset: usize,
+        /// The sender wrote it past the caches.
+        is_uncached: bool,
     },
     /// The offer has matched and the receiver needs no data from the sender, or no more.
     Taken {
@@ -86,7 +88,9 @@ impl Frame {
             Frame::More => [1, 0, 0],
             Frame::Offer { label } => labelled(2, label),
             Frame::Accept { send, receive } => [3, send.0, receive.0],
-            Frame::Data { receive, offset } => [4, receive.0, offset as u64],
+            Frame::Data { receive, offset, is_uncached } => {
+                [4 | u64::from(is_uncached) << 8, receive.0, offset as u64]
+            }
             Frame::Taken { send } => [5, send.0, 0],
             Frame::Retract { label } => labelled(6, label),
             Frame::Retracted { send } => [7, send.0, 0],
@@ -103,7 +107,7 @@ impl Frame {
             1 => Frame::More,
             2 => Frame::Offer { label },
             3 => Frame::Accept { send: Id(second), receive: Id(third) },
-            4 => Frame::Data { receive: Id(second), offset: third as usize },
+            4 => Frame::Data { receive: Id(second), offset: third as usize, is_uncached: first >> 8 != 0 },
             5 => Frame::Taken { send: Id(second) },
             6 => Frame::Retract { label },
             7 => Frame::Retracted { send: Id(second) },

@@ -46,6 +46,25 @@ pub(crate) unsafe fn move_past_caches(from: *const u8, to: *mut u8, len: usize) 
     unsafe { move_long(from, to, len) }
 }
 
+/// `memcpy` from memory that is in no cache. It reads four parts in turn, for the processor fetches
+/// ahead in each of them.
+///
+/// # Safety
+/// As for [`move_past_caches`].
+pub(crate) unsafe fn move_uncached(from: *const u8, to: *mut u8, len: usize) {
+    #[cfg(target_arch = "x86_64")]
+    if std::arch::is_x86_feature_detected!("avx2") {
+        let most = len - len % (4 * avx::STEP);
+        // SAFETY: checked just now, or passed on from the caller.
+        return unsafe {
+            avx::copy_quarters(from, to, most / 4);
+            ptr::copy(from.wrapping_add(most), to.wrapping_add(most), len - most)
+        };
+    }
+    // SAFETY: passed on from the caller.
+    unsafe { move_long(from, to, len) }
+}
+
 #[cfg(target_arch = "x86_64")]
 mod avx {
     use std::arch::asm;
@@ -87,6 +106,19 @@ mod avx {
     }
 
     /// # Safety
+    /// As for [`copy`], for four times `quarter` bytes, which is any multiple of `STEP`.
+    #[target_feature(enable = "avx2")]
+    pub unsafe fn copy_quarters(from: *const u8, to: *mut u8, quarter: usize) {
+        for start in (0..quarter).step_by(STEP) {
+            for offset in [0, 1, 2, 3].map(|part| start + part * quarter) {
+                // SAFETY: the step lies within its quarter.
+                unsafe { step!("vmovdqu", from.add(offset), to.add(offset)) };
+            }
+        }
+        _mm256_zeroupper();
+    }
+
+    /// # Safety
     /// As for [`copy`], but `len` is any multiple of `STEP`, and `to` is aligned to 32 bytes.
     #[target_feature(enable = "avx2")]
     pub unsafe fn stream(from: *const u8, to: *mut u8, len: usize) {
@@ -106,12 +138,14 @@ mod tests {
     #[test]
     fn bypassing_the_caches_moves_the_same_bytes() {
         let original: Vec<u8> = (0..3000u32).map(|index| (index * 7 + index / 251) as u8).collect();
-        for (start, len) in (0..64).flat_map(|start| [0, 127, 128, 2900].map(|len| (start, len))) {
-            let (mut moved, mut expected) = (vec![0; 3000], vec![0; 3000]);
-            expected[start..][..len].copy_from_slice(&original[1..][..len]);
-            // SAFETY: both ranges lie in their vectors.
-            unsafe { move_past_caches(original[1..].as_ptr(), moved[start..].as_mut_ptr(), len) };
-            assert!(moved == expected, "{len} bytes to {start}");
+        for (start, len) in (0..64).flat_map(|start| [0, 127, 128, 512, 2900].map(|len| (start, len))) {
+            for move_bytes in [move_past_caches, move_uncached] {
+                let (mut moved, mut expected) = (vec![0; 3000], vec![0; 3000]);
+                expected[start..][..len].copy_from_slice(&original[1..][..len]);
+                // SAFETY: both ranges lie in their vectors.
+                unsafe { move_bytes(original[1..].as_ptr(), moved[start..].as_mut_ptr(), len) };
+                assert!(moved == expected, "{len} bytes to {start}");
+            }
         }
     }
 

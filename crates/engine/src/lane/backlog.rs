@@ -122,7 +122,8 @@ impl State {
         let stores = self.books.links.to(peer).stores.get_or_insert_default();
         for _ in 0..CHUNKS_PER_TURN {
             let (offset, len) = (stream.sent, chunk.min(stream.len - stream.sent));
-            let header = Frame::Data { receive: stream.receive, offset }.encode();
+            let is_uncached = stores.will_bypass(buffer, len);
+            let header = Frame::Data { receive: stream.receive, offset, is_uncached }.encode();
             if !self.channels.try_send(peer, header, len, |payload| stores.pack(buffer, offset, payload)) {
                 return false;
             }

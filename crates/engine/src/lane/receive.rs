@@ -195,7 +195,9 @@ impl Books {
             Frame::Accept { send, receive } => {
                 self.accepted(peer, send, receive, read_words(payload)?[0] as usize)?
             }
-            Frame::Data { receive, offset } => self.store_chunk(receive, offset, payload),
+            Frame::Data { receive, offset, is_uncached } => {
+                self.store_chunk(receive, offset, payload, is_uncached)
+            }
             Frame::Taken { send } => self.taken(peer, send),
             Frame::Retract { label } => self.retract(peer, &label.envelope, Id(read_words(payload)?[0])),
             Frame::Retracted { send } => self.finish_cancelled(send),

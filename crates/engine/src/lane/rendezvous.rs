@@ -35,12 +35,16 @@ impl Books {
         self.ops.get(id).is_some_and(|op| op.outcome().is_none())
     }
 
-    pub(super) fn store_chunk(&mut self, receive: Id, offset: usize, chunk: &[u8]) {
+    pub(super) fn store_chunk(&mut self, receive: Id, offset: usize, chunk: &[u8], is_uncached: bool) {
         self.stalled_since = None;
         // After a rescue, the chunks that were on their way are of no use.
         if self.is_unfinished(receive) {
             let (op, arrived) = (&mut self.ops[receive], offset + chunk.len());
-            op.buffer.unpack(offset, chunk);
+            if is_uncached {
+                op.buffer.unpack_uncached(offset, chunk)
+            } else {
+                op.buffer.unpack(offset, chunk)
+            }
             op.stage = Stage::Filling { arrived };
             if arrived == op.outcome.received {
                 self.finish(receive);

@@ -14,8 +14,9 @@ const FIRST_TRIAL: u32 = 128;
 const TRIAL: u32 = 8;
 /// Shorter chunks are dominated by the fence after them.
 pub const LEAST_CHUNK: usize = 16 << 10;
-/// The reader pays for bypassed caches too, so the sender must gain this factor.
-const WORTH_BYPASSING: u32 = 2;
+/// The reader pays for bypassed caches too, so the sender must gain this factor. Between chiplets it
+/// gains 6 to 20. Under one cache it gains 1, but up to 4 on lines that bypassing has left in memory.
+const WORTH_BYPASSING: u32 = 4;
 
 pub struct Stores {
     chunks_left: u32,
@@ -30,15 +31,25 @@ impl Default for Stores {
     }
 }
 
+fn may_bypass(buffer: &Buffer, len: usize) -> bool {
+    len >= LEAST_CHUNK && buffer.contiguous().is_some()
+}
+
 impl Stores {
+    /// How [`Stores::pack`] will write the next chunk, of that length.
+    pub fn will_bypass(&self, buffer: &Buffer, len: usize) -> bool {
+        may_bypass(buffer, len)
+            && if self.chunks_left <= TRIAL { self.chunks_left <= TRIAL / 2 } else { self.bypass }
+    }
+
     pub fn pack(&mut self, buffer: &Buffer, offset: usize, chunk: &mut [u8]) {
         let kilobytes = (chunk.len() >> 10) as u32;
-        if chunk.len() < LEAST_CHUNK || buffer.contiguous().is_none() {
+        if !may_bypass(buffer, chunk.len()) {
             return buffer.pack(offset, chunk);
         }
+        let bypass = self.will_bypass(buffer, chunk.len());
         self.chunks_left -= 1;
         let started = (self.chunks_left < TRIAL).then(Instant::now);
-        let bypass = if started.is_some() { self.chunks_left < TRIAL / 2 } else { self.bypass };
         if bypass {
             buffer.pack_past_caches(offset, chunk)
         } else {

@@ -4,7 +4,7 @@
 //! Longer payloads go to a second ring of plain bytes. The reader polls the next slot's stamp, and
 //! the writer looks at the reader's position only when it runs short of room.
 
-use rankwire_sys::memory::{Shareable, View};
+use rankwire_sys::memory::{Shareable, View, prefetch};
 use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering, Padded, UnsafeCell};
 
 use crate::Header;
@@ -167,6 +167,8 @@ impl Reader {
                 let payload = if len <= INLINE {
                     &body.inline[..len]
                 } else {
+                    // If the writer is ahead, the next slot arrives while this payload is copied.
+                    prefetch(&self.ring.slots[(self.read.frames as usize + 1) % SLOTS]);
                     let start = u32::from_ne_bytes(std::array::from_fn(|byte| body.inline[byte]));
                     bytes = start.wrapping_add(len.next_multiple_of(LINE) as u32);
                     let offset = start as usize & (size_of_val(&*self.data) - 1);
