@@ -262,6 +262,9 @@ pub fn parameter(name: &str, role: &str, inner: Option<&str>, large: bool) -> Op
     let mut extra = None;
     let templates: Vec<String> = if let Some(inner) = inner {
         extra = Some(format!("roles::{}", snake_case(inner))).filter(|_| !matches!(role, "Out" | "Maybe"));
+        if (role, inner) == ("Out", "Comm") {
+            checker = "new_comm".to_string();
+        }
         vec![lookup(WRAPPERS, role)?.replace('$', scalar_c_type(inner)?)]
     } else if let Some(c_type) = scalar_c_type(role) {
         extra = RANKS.contains(&role).then(|| "&owner".to_string());

@@ -74,6 +74,16 @@ impl Buffer {
         self.len
     }
 
+    /// How much of a message of that length it takes. Unless it is one run, and so knows no elements,
+    /// it takes only whole ones.
+    #[inline(always)]
+    pub fn room_for(&self, len: usize) -> usize {
+        match &self.layout {
+            Some(layout) if len < self.len => layout.whole_elements(len),
+            _ => len.min(self.len),
+        }
+    }
+
     /// Whether there is no data.
     #[inline]
     pub const fn is_empty(&self) -> bool {

@@ -10,6 +10,13 @@ static void intercommunicator(void) {
     MPI_Allreduce(&rank, &sum, 1, MPI_INT, MPI_SUM, inter);
     for (int other = 1 - side; other < size; other += 2)
         expected += other;
+    if (rank == 0 || side == 1) {
+        int root = rank == 0 ? MPI_ROOT : 0, total = rank == 0 ? -1 : expected;
+        MPI_Reduce(&rank, &total, 1, MPI_INT, MPI_SUM, root, inter);
+        CHECK(total == expected);
+    } else {
+        MPI_Reduce(NULL, NULL, 0, rank == 2 ? MPI_BYTE : MPI_DATATYPE_NULL, MPI_SUM, MPI_PROC_NULL, inter);
+    }
     MPI_Intercomm_merge(inter, side == 0, &merged);
     MPI_Comm_rank(merged, &merged_rank);
     CHECK(sum == expected && merged_rank == rank / 2 + (side == 0 ? size / 2 : 0));
@@ -105,6 +112,15 @@ static void returned_errors(void) {
     CHECK(strstr(text, "MPI_Send: tag is -7"));
     MPI_Send(two, 2, MPI_INT, rank, 0, WORLD);
     REFUSED(MPI_ERR_TRUNCATE, MPI_Recv(two, 1, MPI_INT, rank, 0, WORLD, MPI_STATUS_IGNORE));
+    int three[3];
+    MPI_Type_vector(2, 1, 2, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    for (int bytes = 3; bytes <= 5; bytes++) {
+        MPI_Send(two, bytes, MPI_BYTE, rank, 0, WORLD);
+        REFUSED(bytes == 4 ? MPI_SUCCESS : MPI_ERR_TRUNCATE, MPI_Recv(three, 1, type, rank, 0, WORLD, MPI_STATUS_IGNORE));
+    }
+    comm = WORLD;
+    CHECK(MPI_Cart_create(WORLD, 1, (int[]){size + 1}, two, 0, &comm) != MPI_SUCCESS && comm == MPI_COMM_NULL);
 
     /* A freed handle stays invalid when new objects are made. */
     MPI_Comm_dup(WORLD, &comm);
@@ -179,5 +195,16 @@ static void interleaved(void) {
     CHECK(sum == size * size && value == 1);
 }
 
+/* Ranks that get the data second hand must hear of the mismatch too. */
+static void short_broadcast(void) {
+    int data[10] = {0};
+    MPI_Request request;
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    MPI_Ibcast(data, rank == 0 ? 1 : 10, MPI_INT, 0, WORLD, &request);
+    CHECK((MPI_Wait(&request, MPI_STATUS_IGNORE) == MPI_SUCCESS) == (rank == 0));
+    CHECK((MPI_Bcast(data, rank == 0 ? 10 : 1, MPI_INT, 0, WORLD) == MPI_SUCCESS) == (rank == 0));
+}
+
 MAIN(MPI_THREAD_MULTIPLE, CASE(intercommunicator), CASE(many_communicators), CASE(attributes), CASE(datatypes),
-     CASE(returned_errors), CASE(fatal_error), CASE(threads), CASE(early_handler), CASE(interleaved))
+     CASE(returned_errors), CASE(fatal_error), CASE(threads), CASE(early_handler), CASE(interleaved),
+     CASE(short_broadcast))

@@ -65,6 +65,7 @@ fn threads_communicate_at_once() {
 #[test]
 fn bad_arguments_and_freed_handles_are_errors() {
     passes(2, "objects.c", "returned_errors", &[]);
+    passes(7, "objects.c", "short_broadcast", &[]);
 }
 
 #[test]

@@ -88,6 +88,11 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
+    /// The longest start of so many packed bytes that does not end inside an element.
+    pub fn whole_elements(&self, bytes: usize) -> usize {
+        (0..=bytes).rfind(|&bytes| self.map.signature.elements_in(bytes).is_some()).unwrap_or(0)
+    }
+
     pub(super) fn new(map: TypeMap) -> Result<Arc<Layout>, TypeError> {
         let extents = map.bounds.extents()?;
         let (tile, tile_stride) = map.plan.tile(extents.extent);

@@ -35,7 +35,7 @@ pub struct Outcome {
     pub cancelled: bool,
     /// The length of the message.
     pub len: usize,
-    /// The bytes stored: fewer than `len` if the buffer was too short.
+    /// The bytes stored: fewer than `len` if the buffer was too short, or the message ended inside an element.
     pub received: usize,
 }
 
@@ -50,16 +50,9 @@ impl Outcome {
     };
 
     #[inline(always)]
-    fn of(label: Label, len: usize, room: usize) -> Outcome {
+    fn of(label: Label, len: usize, received: usize) -> Outcome {
         let Label { envelope, signature } = label;
-        Outcome {
-            source: envelope.source,
-            tag: envelope.tag,
-            signature,
-            cancelled: false,
-            len,
-            received: len.min(room),
-        }
+        Outcome { source: envelope.source, tag: envelope.tag, signature, cancelled: false, len, received }
     }
 }
 

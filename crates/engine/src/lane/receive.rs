@@ -65,7 +65,7 @@ impl State {
             #[inline(always)]
             |header, payload| {
                 let Some(Frame::Eager { label, len }) = Frame::decode(header) else { return None };
-                if len != payload.len() || len > buffer.len() || !pattern.admits(&label.envelope) {
+                if len != payload.len() || len > buffer.room_for(len) || !pattern.admits(&label.envelope) {
                     return None;
                 }
                 buffer.unpack(0, payload);
@@ -138,7 +138,7 @@ impl Books {
     #[inline(always)]
     fn deliver(&mut self, receive: Id, peer: Peer, label: Label, len: usize, start: &[u8]) {
         let op = &mut self.ops[receive];
-        (op.stage, op.outcome) = (Stage::Moving, Outcome::of(label, len, op.buffer.len()));
+        (op.stage, op.outcome) = (Stage::Moving, Outcome::of(label, len, op.buffer.room_for(len)));
         store(&op.buffer, 0, start);
         if start.len() == len {
             self.finish(receive);

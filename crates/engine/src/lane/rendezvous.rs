@@ -20,7 +20,7 @@ const STALL: Duration = Duration::from_micros(100);
 impl Books {
     pub(super) fn match_offer(&mut self, label: Label, len: usize, pull: Pull) {
         let op = &mut self.ops[pull.receive];
-        (op.stage, op.outcome) = (Stage::Moving, Outcome::of(label, len, op.buffer.len()));
+        (op.stage, op.outcome) = (Stage::Moving, Outcome::of(label, len, op.buffer.room_for(len)));
         self.matched.push(pull);
     }
 

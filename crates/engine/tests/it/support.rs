@@ -52,7 +52,7 @@ impl Random {
 pub fn content(number: u32, len: usize) -> &'static [u8] {
     static NOISE: LazyLock<Vec<u8>> = LazyLock::new(|| {
         let mut random = Random(1);
-        (0..1 << 20).map(|_| random.below(256) as u8).collect()
+        (0..3 << 20).map(|_| random.below(256) as u8).collect()
     });
     &NOISE[number as usize..][..len]
 }

@@ -1,11 +1,12 @@
 //! Reductions, and the program's own operations for them.
 
+use rankwire_datatype::{Named, Operator};
 use rankwire_mpi::coll::{Allreduce, Collective, Items, Reduce, ReduceScatter, Reduction, Scan};
 use rankwire_mpi::{Result, ensure, error};
 
 use crate::abi;
-use crate::objects::OPS;
 use crate::objects::op::UserOp;
+use crate::objects::{OPS, datatype};
 use crate::roles::*;
 
 /// The input of a rank that also has a `recvbuf`, where it may be in place.
@@ -23,11 +24,16 @@ pub fn MPI_Reduce(
     sendbuf: ConstAddress,
     recvbuf: Address,
     count: Count,
-    datatype: CommittedType,
+    datatype: RawType,
     op: Op,
     root: Root,
     comm: Comm,
 ) -> Result<impl Collective> {
+    // A rank beside the root reduces nothing, so its datatype and operation need not suit each other.
+    let (datatype, op) = match root {
+        Root::Beside => (datatype::named(Named::Int), Op::Predefined(Operator::Sum)),
+        _ => (committed_type(datatype)?, op),
+    };
     let (input, output) = match root {
         Root::Beside => (sendbuf.items(0, datatype)?, None),
         Root::Here => (sendbuf.items(0, datatype)?, Some(recvbuf.items(count, datatype)?)),

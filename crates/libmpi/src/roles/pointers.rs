@@ -87,6 +87,13 @@ pub unsafe fn out<T, P>(pointer: Arg<*mut P>) -> Result<Out<T>> {
     Ok(Out(Slot::new(not_null(pointer)?), PhantomData))
 }
 
+/// A call that fails leaves `MPI_COMM_NULL`, and programs test for that.
+pub unsafe fn new_comm<T, P>(pointer: Arg<*mut P>) -> Result<Out<T>> {
+    // SAFETY: the same contract.
+    let place = unsafe { out(pointer) }?;
+    place.give(crate::abi::MPI_COMM_NULL).map(|()| place)
+}
+
 impl<T> Out<T> {
     #[inline(always)]
     pub fn give(&self, handle: u32) -> Result {

@@ -31,6 +31,8 @@ pub enum Call {
     Merge,
 }
 
+/// In a signature: the sender has had an error, so what it passes on may be garbage.
+const TAINTED: u32 = 1 << 31;
 const CALL_BITS: u32 = 5;
 const CALL_NAMES: [&str; 14] = [
     "a barrier",
@@ -198,7 +200,8 @@ impl<'a> Team<'a> {
 
     /// Starts a send, to be awaited.
     pub(crate) fn send(&self, to: usize, data: &Buffer) -> Operation {
-        let (lane, signature) = (self.comm.lane, self.ticket.signature);
+        let taint = self.whole.unwrap_or(self).error.get().map_or(0, |_| TAINTED);
+        let (lane, signature) = (self.comm.lane, self.ticket.signature | taint);
         let to = Outgoing { peer: self.peers.peer(to), envelope: self.envelope(self.rank()), signature };
         if lane.try_send(to, data) {
             Operation::complete(lane, Outcome::EMPTY)
@@ -218,10 +221,13 @@ impl<'a> Team<'a> {
     /// Returns the length of the message.
     async fn finish(&self, receive: Receive) -> usize {
         let Outcome { source, signature, len, received, .. } = receive.0.await;
-        if signature != self.ticket.signature {
-            self.fail(mismatch(self.ticket.signature, source as usize, signature));
+        if signature & !TAINTED != self.ticket.signature {
+            self.fail(mismatch(self.ticket.signature, source as usize, signature & !TAINTED));
         }
         self.check_fit(source as usize, len, received);
+        if signature & TAINTED != 0 {
+            self.fail(error!(Other, "the call has failed on rank {source}, whose data this rank needs"));
+        }
         len
     }
 

@@ -43,7 +43,7 @@ pub fn check_length(status: &Status) -> Result {
     fn truncated(Status { source, tag, len, received, .. }: Status) -> Error {
         error!(
             Truncate,
-            "the message from rank {source} with tag {tag} has {len} bytes, but the buffer holds {received}"
+            "the message from rank {source} with tag {tag} has {len} bytes, but the receive's count and datatype take {received}"
         )
     }
     if status.received == status.len { Ok(()) } else { Err(truncated(*status)) }

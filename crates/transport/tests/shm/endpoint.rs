@@ -163,7 +163,7 @@ fn a_full_queue_refuses_frames_until_it_is_read() {
 fn a_full_ring_refuses_frames_until_it_is_read() {
     let mut ranks = Rank::all(&clique(2, 2, &Settings::default()), 0);
     make_busy(&mut ranks, 0, 1);
-    for (len, room) in [(32, 256), (32 << 10, 8), (33, 256)] {
+    for (len, room) in [(32, 256), (32 << 10, 64), (33, 256)] {
         assert_eq!(ranks[0].flood(1, len), room);
         assert_eq!(ranks[1].drain(), room);
     }
