@@ -83,7 +83,6 @@ pub fn MPI_Comm_dup(comm: Comm, newcomm: Out<Comm>) -> Result {
 }
 
 pub fn MPI_Comm_dup_with_info(comm: Comm, info: Hints, newcomm: Out<Comm>) -> Result {
-    newcomm.give(abi::MPI_COMM_NULL)?;
     let (core, handle) = (comm.dup()?, COMMS.reserve()?);
     COMMS.fill(handle, CommObject { core, extras: copy_extras(comm, &info, handle)? });
     newcomm.give(handle)

@@ -28,7 +28,6 @@ fn spawn(
     intercomm: Out<Comm>,
     errcodes: OutArray<Int>,
 ) -> Result {
-    intercomm.give(abi::MPI_COMM_NULL)?;
     process::watch_exit();
     let mut asked = 0;
     let count = |programs: &Vec<Program>| asked = programs.iter().map(|program| program.ranks).sum();
@@ -123,7 +122,6 @@ pub fn MPI_Comm_accept(
     comm: IntraComm,
     newcomm: Out<Comm>,
 ) -> Result {
-    newcomm.give(abi::MPI_COMM_NULL)?;
     newcomm.derive(Some(comm.accept(root, || own_port(port_name.read()?))?), comm, &Hints::default())
 }
 
@@ -143,7 +141,6 @@ pub fn MPI_Comm_connect(
         let patience = roles::hints(info)?.get("timeout").map(seconds).transpose()?;
         Ok((port_name.read()?.to_string_lossy().into_owned(), patience))
     };
-    newcomm.give(abi::MPI_COMM_NULL)?;
     newcomm.derive(Some(comm.connect(root, arguments)?), comm, &Hints::default())
 }
 
