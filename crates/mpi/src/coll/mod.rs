@@ -36,8 +36,8 @@ pub use op::{Op, Reduction, UserFunction};
 pub use reduce::{Allreduce, Reduce, ReduceScatter};
 pub use scan::Scan;
 pub(crate) use scratch::Scratch;
-pub(crate) use team::Ticket;
 pub use team::{Call, Team};
+pub(crate) use team::{Form, Ticket};
 
 use crate::request::Promise;
 use crate::{Comm, Result};
@@ -80,13 +80,13 @@ impl Comm {
     }
 
     pub fn start(self: Arc<Self>, plan: impl Collective) -> Promise {
-        let ticket = self.nonblocking_ticket(plan.call());
+        let ticket = self.ticket_for(Form::Nonblocking, plan.call());
         self.run_in_background(ticket, Arc::new(plan))
     }
 
     /// Each call of the result starts the collective again; the last run must be complete by then.
     pub fn persist<P: Collective>(self: Arc<Self>, plan: P) -> impl Fn() -> Promise + Send + Sync {
-        let (ticket, plan) = (self.persistent_ticket(plan.call()), Arc::new(plan));
+        let (ticket, plan) = (self.ticket_for(Form::Persistent, plan.call()), Arc::new(plan));
         move || self.clone().run_in_background(ticket, plan.clone())
     }
 

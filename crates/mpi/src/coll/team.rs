@@ -98,28 +98,35 @@ pub(crate) struct Ticket {
     signature: u32,
 }
 
+/// Each form of call is numbered apart.
+#[derive(Clone, Copy)]
+pub(crate) enum Form {
+    Blocking,
+    /// The standard wants one order for blocking and nonblocking calls together. But MPICH lets ranks
+    /// interleave the two differently, and mpi4py's `Iagree` counts on that.
+    Nonblocking,
+    Persistent,
+}
+
 impl Comm {
     #[inline]
     pub(crate) fn ticket(&self, call: Call) -> Ticket {
-        self.next_ticket(0, Traffic::Collective, call)
-    }
-
-    /// The standard wants one order for blocking and nonblocking calls together. But MPICH lets ranks
-    /// interleave the two differently, and mpi4py's `Iagree` counts on that.
-    pub(crate) fn nonblocking_ticket(&self, call: Call) -> Ticket {
-        self.next_ticket(1, Traffic::Collective, call)
-    }
-
-    pub(super) fn persistent_ticket(&self, call: Call) -> Ticket {
-        self.next_ticket(2, Traffic::Persistent, call)
+        self.ticket_for(Form::Blocking, call)
     }
 
     #[inline]
-    fn next_ticket(&self, sequence: usize, traffic: Traffic, call: Call) -> Ticket {
+    pub(crate) fn ticket_for(&self, form: Form, call: Call) -> Ticket {
         // Threads must take turns at a communicator's collectives, so there is no race to win.
-        let number = self.sequences[sequence].load(Ordering::Relaxed);
-        self.sequences[sequence].store(number.wrapping_add(1), Ordering::Relaxed);
-        let tag = (number << 1 | u32::from(sequence == 1)) as i32 & i32::MAX;
+        let sequence = &self.sequences[form as usize];
+        let number = sequence.load(Ordering::Relaxed);
+        sequence.store(number.wrapping_add(1), Ordering::Relaxed);
+        // Forms that share a context differ in the tag's lowest bit.
+        let (traffic, lowest_bit) = match form {
+            Form::Blocking => (Traffic::Collective, 0),
+            Form::Nonblocking => (Traffic::Collective, 1),
+            Form::Persistent => (Traffic::Persistent, 0),
+        };
+        let tag = (number << 1 | lowest_bit) as i32 & i32::MAX;
         Ticket { context: self.route.context(traffic), tag, signature: call.signature(self.is_inter()) }
     }
 }

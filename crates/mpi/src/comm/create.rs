@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Comm, Route};
-use crate::coll::{Call, Team, Ticket};
+use crate::coll::{Call, Form, Team, Ticket};
 use crate::topology::Topology;
 use crate::{Group, Result, Runtime, ensure};
 
@@ -37,7 +37,7 @@ impl Comm {
 
     /// Takes its place among this communicator's collectives now, however late it is polled.
     pub fn start_dup(self: Arc<Self>) -> impl Future<Output = Result<Arc<Comm>>> + Send {
-        let ticket = self.nonblocking_ticket(Call::Create);
+        let ticket = self.ticket_for(Form::Nonblocking, Call::Create);
         async move { self.duplicate(ticket).await }
     }
 
