@@ -105,6 +105,24 @@ impl Buffer {
         Some(Buffer { base: self.contiguous()?.wrapping_add(bytes.start), len: bytes.len(), layout: None })
     }
 
+    /// Those bytes of the stream where they lie, if the data is one run in memory. Using them counts
+    /// as packing.
+    ///
+    /// # Panics
+    /// If they pass the end of the stream.
+    pub fn as_slice(&self, bytes: std::ops::Range<usize>) -> Option<&[u8]> {
+        let part = self.contiguous_part(bytes)?;
+        // SAFETY: the buffer's maker vouches that they are readable, and that nobody is writing them.
+        Some(if part.is_empty() { &[] } else { unsafe { std::slice::from_raw_parts(part.base, part.len) } })
+    }
+
+    /// Lets `fill` write the stream in place, if the data is one run in memory. That counts as unpacking.
+    pub fn fill_with<R>(&self, fill: impl FnOnce(&mut [u8]) -> R) -> Option<R> {
+        let start = self.contiguous().filter(|_| !self.is_empty())?;
+        // SAFETY: the buffer's maker vouches that they are writable, and that nobody else is using them.
+        Some(fill(unsafe { std::slice::from_raw_parts_mut(start, self.len) }))
+    }
+
     /// Fills `out` with the stream from `offset` on.
     ///
     /// # Panics

@@ -70,6 +70,7 @@ macro_rules! settings {
 pub(crate) const OPPOSITES: [&str; 1] = ["MPICH_SHM_SINGLETHREAD"];
 
 const MESSAGE_LIMIT: Kind = Kind::Size { min: 0, max: 16 * MIB - 1 };
+const RANK: Kind = Kind::Count { min: 0, max: i32::MAX as usize };
 const ANY_SIZE: Kind = Kind::Size { min: 0, max: usize::MAX };
 
 settings! {
@@ -105,6 +106,39 @@ settings! {
     /// Whether windows may use shared memory. If not, all but shared windows work over messages.
     shm_windows: bool = true, Kind::Switch, RANKWIRE_SHM_WINDOWS;
 
+    /// The transports that may be used, from `shm`, `tcp` and `fabric`. If unset, all are, but `fabric` only on RDMA hardware.
+    transports: Option<OsString> = None, Kind::Text, RANKWIRE_TRANSPORTS;
+
+    /// Whether to use the network also between the ranks of one machine.
+    nolocal: bool = false, Kind::Switch, RANKWIRE_NOLOCAL | MPIR_CVAR_NOLOCAL;
+
+    /// The ranks that share memory, such as `(0..3)(4,5)`, or `*` for all those of each machine.
+    cliques: Option<OsString> = None, Kind::Text, RANKWIRE_CLIQUES | MPICH_SHM_CLIQUES | MPICH_SHM_CLICKS;
+
+    /// The first rank of the only clique, unless cliques are listed.
+    clique_low: Option<usize> = None, RANK, RANKWIRE_CLIQUE_LOW | MPICH_SHM_LOW;
+
+    /// The last rank of that clique.
+    clique_high: Option<usize> = None, RANK, RANKWIRE_CLIQUE_HIGH | MPICH_SHM_HIGH;
+
+    /// The network interface for TCP. If unset, a working one is found.
+    iface: Option<OsString> = None, Kind::Text, RANKWIRE_IFACE | HYDRA_IFACE;
+
+    /// The largest message sent over TCP without waiting for the receiver.
+    tcp_eager_limit: usize = 512 * KIB, MESSAGE_LIMIT, RANKWIRE_TCP_EAGER_LIMIT | MPICH_TCPLONGVLONGTHRESH;
+
+    /// The time after which a host that does not answer counts as lost.
+    network_timeout: usize = 20, Kind::Seconds, RANKWIRE_NETWORK_TIMEOUT;
+
+    /// Overrides the eager limit on libfabric.
+    fabric_eager_limit: Option<usize> = None, MESSAGE_LIMIT, RANKWIRE_FABRIC_EAGER_LIMIT;
+
+    /// The registered descriptors that a rank has for sending over libfabric, and as many for receiving.
+    fabric_descriptors: usize = 256, Kind::Count { min: 8, max: 1 << 16 }, RANKWIRE_FABRIC_DESCRIPTORS;
+
+    /// Whether a rank that waits for libfabric keeps polling, or sleeps after a while.
+    fabric_blocks: bool = true, Kind::Either("polled", "blocking"), RANKWIRE_FABRIC_COMPLETION;
+
     /// The most unreceived eager messages that a process holds from one peer, per lane.
     credits: usize = 65536, Kind::Count { min: 0, max: 1 << 30 }, RANKWIRE_CREDITS | MPI_BUF_THRESH;
 
@@ -117,6 +151,15 @@ settings! {
 
     /// The time after which mpiexec ends a job, or 0 for no limit.
     timeout: usize = 0, Kind::Seconds, RANKWIRE_TIMEOUT | MPIEXEC_TIMEOUT;
+
+    /// The host file that mpiexec reads if it is given no hosts.
+    hostfile: Option<OsString> = None, Kind::Text, RANKWIRE_HOSTFILE | HYDRA_HOST_FILE;
+
+    /// The command by which mpiexec reaches other hosts, with any options of its own.
+    ssh: OsString = "ssh".into(), Kind::Text, RANKWIRE_SSH | HYDRA_LAUNCHER_EXEC;
+
+    /// The most hosts that one agent starts. Beyond that, agents start each other.
+    fanout: usize = 32, Kind::Count { min: 1, max: 1024 }, RANKWIRE_FANOUT;
 
     /// Whether mpiexec puts Rankwire's library under programs that would load another MPICH.
     redirect: bool = true, Kind::Switch, RANKWIRE_REDIRECT;

@@ -2,11 +2,16 @@
 
 #[cfg(not(loom))]
 mod channels;
+mod contact;
+pub mod network;
+mod secret;
 pub mod shm;
 pub mod socket;
 
 #[cfg(not(loom))]
 pub use channels::{Channels, or_die};
+pub use contact::{Contact, Lookup};
+pub use secret::Secret;
 
 /// A process that frames can be sent to: a rank of this job, or a number that [`socket::Directory`]
 /// has given to a rank of another.

@@ -1,0 +1,98 @@
+//! What the engine asks of a transport to peers that share no memory with it.
+//!
+//! Such a transport queues whatever it cannot send at once. No call waits. It reports an operation as
+//! finished only when the data will arrive without another call of ours, for the program may now compute.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::time::Duration;
+
+use rankwire_datatype::Buffer;
+
+use crate::{Header, Peer};
+
+/// The engine's number for an operation.
+pub type Token = u64;
+
+/// The payload of a control frame.
+pub type Words = [u64; 3];
+
+/// What a sender must know of the place that bulk data goes to, such as its address and access key.
+pub type Landing = [u64; 2];
+
+/// A payload up to this long reaches [`Sink::frame`] in one piece.
+pub const ALWAYS_WHOLE: usize = 64;
+
+/// The longest payload of a frame.
+pub const LONGEST_PAYLOAD: usize = (1 << 24) - 1;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Haste {
+    Now,
+    /// It may wait for the next poll, to share a write with others.
+    Soon,
+}
+
+pub enum Ending {
+    /// The peer takes no more frames, and all that it has sent has been reported.
+    Left,
+    /// It cannot be reached, or has gone without a word. The text names its host and the cause.
+    Lost(String),
+}
+
+/// The engine would never send that, so the peer counts as lost.
+#[derive(Debug)]
+pub struct Malformed;
+
+/// The engine, as a transport sees it.
+pub trait Sink {
+    /// A peer's next frame, whose payload is `len` bytes and begins with `start`. The rest follows
+    /// through `more` or `placed`, before that peer's next frame.
+    fn frame(&mut self, peer: Peer, header: Header, len: usize, start: &[u8]) -> Result<(), Malformed>;
+
+    fn more(&mut self, peer: Peer, bytes: &[u8]) -> Result<(), Malformed>;
+
+    /// One run of memory into which the next bytes of the peer's unfinished payload may be written.
+    fn place_for_more(&mut self, peer: Peer) -> Option<Buffer>;
+
+    /// That many bytes have been written there.
+    fn placed(&mut self, peer: Peer, len: usize);
+
+    /// A send has gone, or bulk data has landed. The transport has let go of the buffer.
+    fn finished(&mut self, token: Token);
+
+    /// Sends to a peer that has ended finish without effect.
+    fn ended(&mut self, peer: Peer, ending: Ending);
+}
+
+/// Frames to a peer arrive in the order of the calls of `tell` and `send`. Bulk data gives way to them.
+pub trait Network: Send {
+    /// Sends a control frame, whose payload is the words in this machine's byte order.
+    fn tell(&mut self, peer: Peer, header: Header, words: Words);
+
+    /// Sends a frame whose payload is all of `data`. Returns true if that has finished already; if
+    /// not, a poll will report `token`.
+    fn send(&mut self, peer: Peer, header: Header, data: &Buffer, token: Token, haste: Haste) -> bool;
+
+    /// Gets ready for `len` bytes from the peer, at least one. A poll reports `token` when they are in `into`.
+    fn expect_bulk(&mut self, peer: Peer, into: &Buffer, len: usize, token: Token) -> Landing;
+
+    /// Sends the first `len` bytes of `data` to what the peer expects under `theirs`. A poll will report `token`.
+    fn send_bulk(&mut self, peer: Peer, theirs: Token, to: Landing, data: &Buffer, len: usize, token: Token);
+
+    /// Sends what it can, and reports what has happened. Returns whether anything moved. An error is a
+    /// failure of this process, never a peer's doing.
+    fn poll(&mut self, sink: &mut dyn Sink) -> io::Result<bool>;
+
+    /// Whether all that it was given to send has gone.
+    fn is_flushed(&self) -> bool;
+
+    /// A descriptor that is readable when a poll is due, if it has one.
+    fn alarm(&self) -> io::Result<Option<OwnedFd>>;
+
+    /// How long the process may now sleep on the alarm. Zero means not at all.
+    fn may_sleep(&mut self) -> Duration;
+
+    /// Tells the peers that this process is leaving. Poll, and call it again, until it returns true.
+    fn hang_up(&mut self) -> bool;
+}
