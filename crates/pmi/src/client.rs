@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::str::FromStr;
 use std::{env, fmt};
 
-use rankwire_sys::process;
+use rankwire_sys::{control, process};
 
 use crate::message::{Decoder, Message, ProtocolError};
 use crate::{FD_VARIABLE, RANK_VARIABLE, SIZE_VARIABLE};
@@ -14,10 +14,17 @@ use crate::{FD_VARIABLE, RANK_VARIABLE, SIZE_VARIABLE};
 /// Slurm reads a request once, into a buffer of this size.
 const MAX_REQUEST: usize = 1024;
 
+/// Variables in which launchers that we cannot talk to state the size of the job.
+const FOREIGN_SIZES: [&str; 3] = ["OMPI_COMM_WORLD_SIZE", SIZE_VARIABLE, "SLURM_STEP_NUM_TASKS"];
+
 /// A failure to talk to the launcher.
 #[derive(Debug, thiserror::Error)]
 pub enum PmiError {
-    /// The variable was inherited without the descriptor, as by a program that a rank started.
+    #[error(
+        "{variable} is {size}, so another launcher started this program, but it offers no PMI-1 connection; \
+         start it with Rankwire's mpiexec"
+    )]
+    Foreign { variable: &'static str, size: u32 },
     #[error("{FD_VARIABLE}={0} is not a connection to a launcher")]
     NotConnected(RawFd),
     #[error("the launcher set {FD_VARIABLE}, but {variable}={value:?} is not valid")]
@@ -46,13 +53,17 @@ impl Client {
     /// Connects to the launcher that started this process, if one did. A process can do so once.
     pub fn from_env() -> Result<Option<Self>, PmiError> {
         if env::var_os(FD_VARIABLE).is_none() {
-            return Ok(None);
+            return refuse_foreign_launchers().map(|()| None);
         }
         let fd = variable(FD_VARIABLE, |_| true)?;
         let size = variable(SIZE_VARIABLE, |&size| size > 0)?;
         let rank = variable(RANK_VARIABLE, |&rank| rank < size)?;
-        let socket = process::adopt_socket(fd).ok_or(PmiError::NotConnected(fd))?;
-        Self::connect(socket, rank, size).map(Some)
+        match process::adopt_socket(fd) {
+            Some(socket) => Self::connect(socket, rank, size).map(Some),
+            // A program that a rank started is a world of its own.
+            None if env::var_os(control::FD_VARIABLE).is_some() => Ok(None),
+            None => Err(PmiError::NotConnected(fd)),
+        }
     }
 
     fn connect(socket: UnixStream, rank: u32, size: u32) -> Result<Self, PmiError> {
@@ -88,8 +99,8 @@ impl Client {
         self.call(&put, "put_result").map(drop)
     }
 
-    /// The value stored under `key`, if any.
-    pub fn get(&mut self, key: &str) -> Result<Option<String>, PmiError> {
+    /// The value that `rank` put under `key` before a barrier. No two ranks may use the same key.
+    pub fn get_from(&mut self, _rank: u32, key: &str) -> Result<Option<String>, PmiError> {
         let get = Message::new("get").with("kvsname", self.store_name()?).with("key", word(key)?);
         match self.call(&get, "get_result") {
             Ok(reply) => Ok(Some(reply.require("value")?)),
@@ -166,6 +177,16 @@ impl fmt::Debug for Client {
     }
 }
 
+/// Running on as many worlds of one would give wrong results in silence.
+fn refuse_foreign_launchers() -> Result<(), PmiError> {
+    for variable in FOREIGN_SIZES {
+        if let Some(size @ 2..) = env::var(variable).ok().and_then(|size| size.parse().ok()) {
+            return Err(PmiError::Foreign { variable, size });
+        }
+    }
+    Ok(())
+}
+
 fn variable<T: FromStr>(variable: &'static str, is_valid: impl Fn(&T) -> bool) -> Result<T, PmiError> {
     let value = env::var_os(variable).unwrap_or_default().to_string_lossy().into_owned();
     value.parse().ok().filter(is_valid).ok_or(PmiError::BadVariable { variable, value })
@@ -212,9 +233,9 @@ mod tests {
         assert_eq!((client.appnum().unwrap(), client.universe_size().unwrap()), (3, 8));
         client.put("key", "value").unwrap();
         client.barrier().unwrap();
-        assert_eq!(client.get("key").unwrap().as_deref(), Some("value"));
-        assert_eq!(client.get("PMI_process_mapping").unwrap().as_deref(), Some("(vector,(0,1,1))"));
-        assert_eq!(client.get("other").unwrap(), None);
+        assert_eq!(client.get_from(0, "key").unwrap().as_deref(), Some("value"));
+        assert_eq!(client.get_from(0, "PMI_process_mapping").unwrap().as_deref(), Some("(vector,(0,1,1))"));
+        assert_eq!(client.get_from(0, "other").unwrap(), None);
         client.finalize().unwrap();
     }
 
