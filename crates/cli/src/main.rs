@@ -2,6 +2,7 @@
 
 mod info;
 mod install;
+mod pool;
 mod run;
 mod tree;
 mod wrapper;
@@ -49,6 +50,15 @@ enum Command {
     },
     /// Print the version, and the settings with their present values
     Info,
+    /// Keep agents running on a set of hosts, so that jobs start there without ssh
+    #[command(subcommand)]
+    Pool(pool::Command),
+    /// What mpiexec runs on other hosts
+    #[command(hide = true)]
+    Agent,
+    /// What `pool start` runs on every host
+    #[command(hide = true)]
+    PoolDaemon,
 }
 
 fn main() -> ExitCode {
@@ -72,12 +82,14 @@ fn main() -> ExitCode {
 
 fn parse_command() -> Command {
     let mut words: Vec<_> = env::args_os().collect();
-    // The habit of every MPI user, which clap would read as `-n p`.
-    if let [_, command, option, ..] = &mut words[..]
-        && command == "run"
-        && option == "-np"
-    {
-        *option = "--np".into();
+    // The habits of every MPI user, which clap would read as `-n p` and so on.
+    let (place, habits): (_, &[&str]) = match words.get(1).and_then(|command| command.to_str()) {
+        Some("run") => (2, &["-np"]),
+        Some("pool") => (3, &["-hosts", "-host", "-hostfile", "-machinefile"]),
+        _ => (0, &[]),
+    };
+    if let Some(option) = words.get_mut(place).filter(|option| habits.iter().any(|habit| option == habit)) {
+        *option = format!("-{}", option.display()).into();
     }
     Command::parse_from(words)
 }
@@ -85,7 +97,7 @@ fn parse_command() -> Command {
 fn act_as(tool: Tool, arguments: Vec<OsString>) -> Result<ExitCode> {
     let tree = Tree::around_this_binary()?;
     match tool {
-        Tool::Launcher => Ok(rankwire_launch::mpiexec(arguments, &tree.lib())),
+        Tool::Launcher => Ok(rankwire_launch::mpiexec(arguments, &tree.installation())),
         Tool::Compiler(language, abi) => {
             wrapper::run(&tree, language, abi, arguments).map(|()| ExitCode::SUCCESS)
         }
@@ -97,6 +109,9 @@ fn execute(command: Command) -> Result<ExitCode> {
         Command::Run(options) => return run::run(options),
         Command::Install { prefix } => install::install(&Tree::at(&prefix)?)?,
         Command::Info => info::print()?,
+        Command::Pool(command) => return pool::run(command),
+        Command::Agent => return Ok(rankwire_launch::agent(&Tree::around_this_binary()?.installation())),
+        Command::PoolDaemon => rankwire_launch::pool::serve()?,
     }
     Ok(ExitCode::SUCCESS)
 }

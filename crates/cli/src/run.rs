@@ -41,7 +41,7 @@ pub fn run(Options { ranks, mut command }: Options) -> Result<ExitCode> {
         command.splice(..end, [compile(&tree, &sources, &home.join("programs"))?.into()]);
     }
     let options = ["-n".into(), ranks.to_string().into(), "--".into()];
-    Ok(rankwire_launch::mpiexec(options.into_iter().chain(command).collect(), &tree.lib()))
+    Ok(rankwire_launch::mpiexec(options.into_iter().chain(command).collect(), &tree.installation()))
 }
 
 fn language_of(file: &Path) -> Option<Language> {

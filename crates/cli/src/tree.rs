@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use rankwire_launch::Installation;
 
 pub struct Tree {
     prefix: PathBuf,
@@ -40,6 +41,10 @@ impl Tree {
 
     pub fn lib(&self) -> PathBuf {
         self.prefix.join("lib")
+    }
+
+    pub fn installation(&self) -> Installation {
+        Installation { binary: self.bin().join("rankwire"), library_dir: self.lib() }
     }
 }
 

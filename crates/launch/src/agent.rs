@@ -1,23 +1,33 @@
-//! The parent of a machine's ranks: starts them, serves them and ends the job.
+//! The parent of a host's ranks: starts them, serves them and ends them.
+//!
+//! Every host has one, and they form a tree. mpiexec's own is the root, and decides when the job ends.
 
+mod branch;
 mod failure;
+mod message;
+mod neighbour;
 mod ranks;
+pub mod remote;
+mod setup;
 mod start;
+mod streams;
+mod tree;
 
 use std::io;
-use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
-use mio::unix::SourceFd;
-use mio::{Events, Interest, Poll, Token, Waker};
+use mio::{Events, Poll, Token};
 use rankwire_sys::control::Control;
-use rankwire_sys::process::{self, Delivery, Signals};
+use rankwire_sys::process::{self, Delivery, Signal, Signals};
 
 use self::failure::Failure;
+use self::message::{Ending, Order, Report};
 use self::ranks::Ranks;
-use self::start::Started;
+use self::tree::{News, Tree};
 use crate::error::Error;
-use crate::front::{ENDING_SIGNALS, Link, Notice};
+use crate::front::{ENDING_SIGNALS, Front, Notice};
+use crate::job::Assignment;
+use crate::link::Link;
 use crate::output::Relays;
 use crate::placement::Placement;
 use crate::plan::Plan;
@@ -30,90 +40,100 @@ const SIGNAL_GRACE: Duration = Duration::from_secs(2);
 const ECHO_DELAY: Duration = Duration::from_millis(100);
 /// How long what is left behind gets to finish: a rank's `tee`, or the output of a job cut short.
 const LINGER: Duration = Duration::from_millis(500);
+/// How long other hosts get to end their ranks, when we are in a hurry.
+const BRANCH_PATIENCE: Duration = Duration::from_secs(1);
 
-// The tokens below these are ranks.
+// The tokens below these are the tree's, and below those the ranks'.
 const CHILDREN: Token = Token(usize::MAX - 1);
 const FRONT: Token = Token(usize::MAX - 2);
 const RELAYS: Token = Token(usize::MAX - 3);
 
-/// Runs the job, and returns mpiexec's exit status.
-pub fn run(plan: &Plan, link: Link) -> Result<u8, Error> {
-    let deadline = plan.timeout.map(|limit| (Instant::now() + limit, limit));
-    let status = Agent::start(plan, link).and_then(|agent| Ok(agent.supervise(deadline)?));
+/// Runs a host's part of the job. Without a parent, it returns mpiexec's exit status.
+pub fn run(assignment: &Assignment, plan: &Plan, front: Front, parent: Option<Link>) -> Result<u8, Error> {
+    let limit = assignment.job.timeout.filter(|_| parent.is_none());
+    let deadline = limit.and_then(|limit| Some((Instant::now().checked_add(limit)?, limit)));
+    let status = Agent::start(assignment, plan, front, parent).and_then(|mut agent| {
+        agent.supervise(deadline)?;
+        Ok(agent.end()?)
+    });
     process::kill_descendants();
-    status
+    status.map_err(|error| assignment.locate(error))
 }
 
 struct Agent {
     poll: Poll,
     events: Events,
-    link: Link,
+    front: Front,
     child_signals: Signals,
     ranks: Ranks,
+    tree: Tree,
     relays: Relays,
-    control: Control,
+    control: Option<Control>,
     /// Held for its claims on CPUs.
     _placement: Placement,
     /// The first failure, and then the one that ended the job if the first did not.
     failures: Vec<Failure>,
-    /// Someone wants the job gone, so a reader who takes no output must not keep it.
     in_a_hurry: bool,
+    /// Set by the order to end.
+    ending: Option<Ending>,
 }
 
 impl Agent {
-    fn start(plan: &Plan, link: Link) -> Result<Self, Error> {
-        let poll = Poll::new()?;
-        let child_signals = Signals::capture(&[])?;
-        poll.registry().register(&mut SourceFd(&child_signals.as_raw_fd()), CHILDREN, Interest::READABLE)?;
-        link.register(poll.registry(), FRONT)?;
-        let Started { ranks, output, control, placement } = start::start(plan, poll.registry())?;
-        // The ranks stay in the user's process group, where the terminal and job control reach them.
-        process::stand_apart(c"rankwire-agent")?;
-        // Threads come last: with them, growing the table of descriptors takes milliseconds.
-        let relays = output.relay(Waker::new(poll.registry(), RELAYS)?)?;
-        Ok(Self {
-            poll,
-            events: Events::with_capacity(256),
-            link,
-            child_signals,
-            ranks,
-            relays,
-            control,
-            _placement: placement,
-            failures: Vec::new(),
-            in_a_hurry: false,
-        })
-    }
-
-    fn supervise(mut self, deadline: Option<(Instant, Duration)>) -> io::Result<u8> {
-        let is_over = |agent: &Self| agent.ranks.all_ended() || agent.fatal_failure().is_some();
+    /// Returns when it is time to end the ranks.
+    fn supervise(&mut self, deadline: Option<(Instant, Duration)>) -> io::Result<()> {
+        if !self.tree.is_root() {
+            return self.serve_until(None, |agent| agent.ending.is_some() || agent.in_a_hurry);
+        }
+        let all_ended = |agent: &Self| agent.tree.progress().all_ended;
+        let is_over = |agent: &Self| all_ended(agent) || agent.fatal_failure().is_some();
         self.serve_until(deadline.map(|(time, _)| time), is_over)?;
-        if let Some((_, limit)) = deadline.filter(|_| !is_over(&self)) {
+        if let Some((_, limit)) = deadline.filter(|_| !is_over(self)) {
             self.fail(Failure::TimedOut(limit));
         } else if self.fatal_failure().is_some_and(Failure::may_echo_an_interrupt) {
             self.serve_for(ECHO_DELAY, |agent| agent.in_a_hurry)?;
         }
-
         match self.fatal_failure() {
-            None => self.serve_for(LINGER, |_| !process::has_children())?,
-            Some(Failure::Interrupted(_)) => self.serve_for(SIGNAL_GRACE, |agent| agent.ranks.all_ended())?,
-            Some(Failure::Abandoned | Failure::Output(_)) => {}
-            Some(_) => self.control.flush_ranks(FLUSH_PATIENCE),
+            None => self.obey(Order::End(Ending::Linger)),
+            Some(Failure::Interrupted(_)) => self.serve_for(SIGNAL_GRACE, all_ended)?,
+            Some(Failure::Abandoned | Failure::Output(_) | Failure::ReaderLeft) => {}
+            Some(_) => self.obey(Order::End(Ending::Flush)),
+        }
+        Ok(())
+    }
+
+    fn end(mut self) -> io::Result<u8> {
+        let carriers = self.tree.carriers();
+        match (self.ending, &self.control) {
+            (Some(Ending::Linger), _) => {
+                self.serve_for(LINGER, |_| !process::has_children_besides(&carriers))?
+            }
+            (Some(Ending::Flush), Some(control)) => control.flush_ranks(FLUSH_PATIENCE),
+            (Some(_), _) => {}
+            (None, _) => self.obey(Order::End(Ending::Now)),
         }
         self.ranks.kill();
+        process::kill_descendants_besides(&carriers);
+
+        self.serve_patiently(BRANCH_PATIENCE, |agent| agent.tree.branches_are_done())?;
+        self.tree.close_branches();
+        self.serve_for(LINGER, |_| carriers.is_empty() || !process::has_children())?;
         process::kill_descendants();
 
-        let told = self.failures.len();
-        self.relays.finish(
-            self.failures.iter().filter(|failure| failure.needs_telling()).map(crate::line).collect(),
-        )?;
-        self.serve_until(None, |agent| agent.relays.are_done() || agent.in_a_hurry)?;
-        self.serve_for(LINGER, |agent| agent.relays.are_done())?;
+        let (told, last_words) = (self.failures.len(), self.untold(0).map(crate::line).collect());
+        self.relays.finish(last_words)?;
+        self.serve_patiently(LINGER, |agent| agent.relays.are_done() && agent.tree.owes_nothing())?;
         if self.relays.are_done() {
             // The last of the output may have failed to be written.
-            self.failures.iter().skip(told).filter(|failure| failure.needs_telling()).for_each(crate::say);
+            self.untold(told).for_each(crate::say);
         }
-        Ok(self.failures.first().map_or(0, Failure::status))
+        self.tree.report(Report::Done);
+        self.serve_patiently(LINGER, |agent| agent.tree.owes_nothing())?;
+        // ssh and srun would add their own words to another host's status.
+        Ok(self.failures.first().filter(|_| self.tree.is_root()).map_or(0, Failure::status))
+    }
+
+    fn untold(&self, told: usize) -> impl Iterator<Item = &Failure> {
+        self.failures.iter().skip(told).filter(|failure| self.tree.is_root() && failure.needs_telling())
     }
 
     fn fatal_failure(&self) -> Option<&Failure> {
@@ -122,20 +142,46 @@ impl Agent {
 
     /// Once a job has failed, further failures are mostly echoes of that one.
     fn fail(&mut self, failure: Failure) {
-        self.in_a_hurry |=
-            matches!(failure, Failure::TimedOut(_) | Failure::Interrupted(_) | Failure::Abandoned);
+        self.in_a_hurry |= failure.is_urgent();
         if self.failures.is_empty() || failure.is_fatal() && self.fatal_failure().is_none() {
+            self.tree.report_failure(&failure);
             self.failures.push(failure);
         }
+    }
+
+    /// Carries out an order, and has the hosts below do the same.
+    fn obey(&mut self, order: Order) {
+        match order {
+            Order::LeaveBarrier => {
+                if let Err(failure) = self.ranks.leave_barrier(self.tree.leave_barrier()) {
+                    self.fail(failure);
+                }
+            }
+            Order::Signal { number, to_group } => match Signal::from_named_raw(number) {
+                Some(signal) if to_group => self.ranks.signal_group(signal),
+                Some(signal) => self.ranks.signal(signal),
+                None => {}
+            },
+            Order::End(ending) => self.ending = Some(ending),
+        }
+        self.tree.pass_down(&order);
     }
 
     fn serve_for(&mut self, time: Duration, is_done: impl Fn(&Self) -> bool) -> io::Result<()> {
         self.serve_until(Some(Instant::now() + time), is_done)
     }
 
+    /// Waits as long as it takes, or for `time` once we are in a hurry.
+    fn serve_patiently(&mut self, time: Duration, is_done: impl Fn(&Self) -> bool) -> io::Result<()> {
+        self.serve_until(None, |agent| is_done(agent) || agent.in_a_hurry)?;
+        self.serve_for(time, is_done)
+    }
+
     fn serve_until(&mut self, deadline: Option<Instant>, is_done: impl Fn(&Self) -> bool) -> io::Result<()> {
+        self.tree.flush();
         while !is_done(self) && deadline.is_none_or(|deadline| Instant::now() < deadline) {
-            let timeout = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            let wake = deadline.into_iter().chain(self.tree.next_tick()).min();
+            let timeout = wake.map(|wake| wake.saturating_duration_since(Instant::now()));
             match self.poll.poll(&mut self.events, timeout) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
                 other => other?,
@@ -146,8 +192,28 @@ impl Agent {
             for token in tokens {
                 self.handle(token)?;
             }
+            self.take_stock();
+            self.tree.flush();
         }
         Ok(())
+    }
+
+    /// Draws the conclusions that no single event brings.
+    fn take_stock(&mut self) {
+        self.tree.tick().into_iter().for_each(|failure| self.fail(failure));
+        self.tree.report_progress(self.ranks.progress());
+        let progress = self.tree.progress();
+        if let Some(rank) = progress.absentee.clone().filter(|_| progress.uses_mpi) {
+            self.fail(Failure::SkippedInit { rank });
+        }
+        if self.tree.awaits_our_ranks()
+            && let Some(puts) = self.ranks.enter_barrier()
+        {
+            self.tree.enter_barrier(puts);
+            if self.tree.is_root() {
+                self.obey(Order::LeaveBarrier);
+            }
+        }
     }
 
     fn handle(&mut self, token: Token) -> io::Result<()> {
@@ -155,7 +221,7 @@ impl Agent {
             FRONT => self.hear_front(),
             RELAYS => {
                 while let Some(error) = self.relays.next_error() {
-                    self.fail(Failure::Output(error));
+                    self.fail(Failure::of_output(error));
                 }
             }
             CHILDREN => {
@@ -167,8 +233,16 @@ impl Agent {
                     }
                 }
             }
-            Token(rank) => {
-                if let Err(failure) = self.ranks.serve(rank) {
+            token if token >= tree::PARENT => {
+                while let Some(news) = self.tree.hear(token) {
+                    match news {
+                        News::Order(order) => self.obey(order),
+                        News::Failure(failure) => self.fail(failure),
+                    }
+                }
+            }
+            Token(place) => {
+                if let Err(failure) = self.ranks.serve(place) {
                     self.fail(failure);
                 }
             }
@@ -177,16 +251,18 @@ impl Agent {
     }
 
     fn hear_front(&mut self) {
-        while let Some(notice) = self.link.receive() {
+        while let Some(notice) = self.front.receive() {
             let Notice::Signal(Delivery { signal, from_terminal }) = notice else {
                 return self.fail(Failure::Abandoned);
             };
             if !from_terminal {
                 self.ranks.signal(signal);
             }
+            let to_group = from_terminal || signal == Signal::TSTP || signal == Signal::CONT;
+            self.tree.pass_down(&Order::Signal { number: signal.as_raw(), to_group });
             if ENDING_SIGNALS.contains(&signal) {
                 self.failures.retain(|failure| !failure.may_echo_an_interrupt());
-                self.fail(Failure::Interrupted(signal));
+                self.fail(Failure::Interrupted(signal.as_raw()));
             }
         }
     }

@@ -10,9 +10,9 @@ pub enum Error {
     #[error("{0}")]
     Usage(String),
     #[error("{}, line {line}: {problem}", file.display())]
-    ConfigLine { file: PathBuf, line: usize, problem: String },
+    Line { file: PathBuf, line: usize, problem: String },
     #[error("cannot read {}: {cause}", file.display())]
-    ConfigFile { file: PathBuf, cause: io::Error },
+    File { file: PathBuf, cause: io::Error },
     #[error(transparent)]
     Setting(#[from] SettingError),
     #[error("cannot work in {}: {cause}", directory.display())]
@@ -25,6 +25,10 @@ pub enum Error {
     TooManyRanks { ranks: usize, needed: u64, limit: u64 },
     #[error("cannot start rank {rank}: {cause}")]
     Rank { rank: usize, cause: io::Error },
+    #[error("on {host}: {cause}")]
+    OnHost { host: String, cause: Box<Error> },
+    #[error("{0}")]
+    Pool(String),
     #[error(transparent)]
     System(#[from] io::Error),
 }
@@ -33,9 +37,10 @@ impl Error {
     /// The exit status, following the shell's conventions.
     pub fn status(&self) -> u8 {
         match self {
-            Error::Usage(_) | Error::ConfigLine { .. } | Error::ConfigFile { .. } | Error::Setting(_) => 2,
+            Error::Usage(_) | Error::Line { .. } | Error::File { .. } | Error::Setting(_) => 2,
             Error::Program { cause, .. } if cause.kind() == io::ErrorKind::NotFound => 127,
             Error::Program { .. } => 126,
+            Error::OnHost { cause, .. } => cause.status(),
             _ => 1,
         }
     }

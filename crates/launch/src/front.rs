@@ -3,9 +3,12 @@
 //! A process can be killed without warning, and the kernel ends only its children for it. So each of
 //! the two watches the other, and the survivor kills whatever is left of the job.
 
-use std::io::{self, PipeWriter, Read, Write};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::fs::File;
+use std::io::{self, IsTerminal, PipeWriter, Read, Write};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
+use std::thread;
+use std::time::Duration;
 
 use mio::unix::{SourceFd, pipe};
 use mio::{Interest, Registry, Token};
@@ -18,24 +21,54 @@ pub const ENDING_SIGNALS: [Signal; 4] = [Signal::HUP, Signal::INT, Signal::QUIT,
 /// The ranks get these too, and the job goes on.
 const USER_SIGNALS: [Signal; 2] = [Signal::USR1, Signal::USR2];
 
+const INPUT_RETRY: Duration = Duration::from_millis(100);
+
+/// What the front does for ranks that our terminal does not reach.
+#[derive(Clone, Copy, Default)]
+pub struct Duties {
+    pub passes_suspension: bool,
+    pub passes_input: bool,
+}
+
 /// Runs `agent` in a new process. Both processes return, with the same status.
-pub fn run(agent: impl FnOnce(Link) -> Result<u8, Error>) -> Result<u8, Error> {
-    let signals = Signals::capture(&[&ENDING_SIGNALS[..], &USER_SIGNALS].concat())?;
+pub fn run(duties: Duties, agent: impl FnOnce(Front) -> Result<u8, Error>) -> Result<u8, Error> {
+    let suspension = duties.passes_suspension.then_some(Signal::TSTP);
+    let signals = Signals::capture(&[&ENDING_SIGNALS[..], &USER_SIGNALS, suspension.as_slice()].concat())?;
     let (reader, writer) = io::pipe()?;
+    let (input, input_writer) = duties.passes_input.then(io::pipe).transpose()?.unzip();
     // A shell may leave us children that are not the job's, such as the `tee` of `> >(tee log)`.
     let may_sweep = !process::has_children();
     process::adopt_orphans()?;
     let Some(pid) = process::fork()? else {
-        drop(writer);
+        drop((writer, input_writer));
         process::adopt_orphans()?;
-        return agent(Link(OwnedFd::from(reader).into()));
+        return agent(Front { notices: OwnedFd::from(reader).into(), input: input.map(OwnedFd::from) });
     };
-    drop(reader);
+    drop((reader, input));
+    if let Some(pipe) = input_writer {
+        process::without_signals(|| thread::Builder::new().spawn(|| pass_input(pipe)))?;
+    }
     let status = wait(pid, signals, writer);
     if may_sweep {
         process::kill_descendants();
     }
     status
+}
+
+/// The agent cannot do this: outside the terminal's session, it would take input that is meant for the shell.
+fn pass_input(mut pipe: PipeWriter) -> io::Result<()> {
+    let (mut input, mut bytes) = (File::from(io::stdin().as_fd().try_clone_to_owned()?), vec![0; 64 << 10]);
+    loop {
+        match input.read(&mut bytes) {
+            Ok(0) => return Ok(()),
+            Ok(count) => pipe.write_all(&bytes[..count])?,
+            // A terminal refuses a job in the background, but with signals blocked it does not stop it.
+            Err(error) if input.is_terminal() || error.kind() == io::ErrorKind::WouldBlock => {
+                thread::sleep(INPUT_RETRY);
+            }
+            Err(error) => return Err(error),
+        }
+    }
 }
 
 fn wait(agent: Pid, mut signals: Signals, mut link: PipeWriter) -> Result<u8, Error> {
@@ -46,6 +79,10 @@ fn wait(agent: Pid, mut signals: Signals, mut link: PipeWriter) -> Result<u8, Er
             interruption = interruption.or(ENDING_SIGNALS.contains(&signal).then_some(signal));
             // If the agent has just ended, SIGCHLD is about to say so.
             let _ = link.write_all(&[signal.as_raw() as u8, from_terminal.into()]);
+            if signal == Signal::TSTP {
+                process::suspend();
+                let _ = link.write_all(&[Signal::CONT.as_raw() as u8, 0]);
+            }
         } else if let Some((_, status)) = std::iter::from_fn(process::reap).find(|&(pid, _)| pid == agent) {
             break status;
         }
@@ -61,8 +98,12 @@ fn wait(agent: Pid, mut signals: Signals, mut link: PipeWriter) -> Result<u8, Er
     }
 }
 
-/// The agent's end of a pipe from the front.
-pub struct Link(pipe::Receiver);
+/// The agent's ends of the pipes from the front.
+pub struct Front {
+    notices: pipe::Receiver,
+    /// Standard input, if rank 0 is on another host.
+    pub input: Option<OwnedFd>,
+}
 
 /// What the agent hears from the front.
 pub enum Notice {
@@ -70,16 +111,16 @@ pub enum Notice {
     FrontDied,
 }
 
-impl Link {
+impl Front {
     pub fn register(&self, registry: &Registry, token: Token) -> io::Result<()> {
-        self.0.set_nonblocking(true)?;
-        registry.register(&mut SourceFd(&self.0.as_raw_fd()), token, Interest::READABLE)
+        self.notices.set_nonblocking(true)?;
+        registry.register(&mut SourceFd(&self.notices.as_raw_fd()), token, Interest::READABLE)
     }
 
     /// The next notice, if there is one by now.
     pub fn receive(&mut self) -> Option<Notice> {
         let mut bytes = [0; 2];
-        match self.0.read_exact(&mut bytes) {
+        match self.notices.read_exact(&mut bytes) {
             Ok(()) => {
                 let signal = Signal::from_named_raw(bytes[0].into())?;
                 Some(Notice::Signal(Delivery { signal, from_terminal: bytes[1] != 0 }))

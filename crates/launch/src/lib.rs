@@ -1,46 +1,79 @@
 //! Starts and watches jobs: this is `mpiexec`.
 //!
-//! A job passes through three stages. `options` reads what the user asked for. `plan` turns that into
-//! programs and environments, and finds the mistakes before anything runs. Then the process forks:
-//! the `agent` starts the ranks, serves them and relays their `output`, while the `front` remains the
-//! process that the user knows. Whichever of the two is killed, the other ends the job.
+//! A job passes through four stages. `options` reads what the user asked for. `job` deals the ranks out
+//! to the `hosts`. `plan` turns a host's share into programs and environments, and finds the mistakes
+//! before anything runs there. Then the process forks: the `agent` starts the ranks, serves them and
+//! relays their `output`, while the `front` remains the process that the user knows. Whichever of the
+//! two is killed, the other ends the job.
+//!
+//! The agent starts the same pair on other hosts, by a `launcher` or the `pool`, and keeps a `link` to each.
 
 mod agent;
 mod error;
+mod exec;
 mod front;
+mod hosts;
+mod job;
+mod launcher;
+mod link;
 mod options;
 mod output;
 mod placement;
 mod plan;
+pub mod pool;
+mod pulse;
 
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use error::Error;
+pub use error::Error;
+use front::Duties;
+use job::Assignment;
 use options::Request;
 use plan::Plan;
 pub use plan::redirect::AUDIT_MODULE;
 
-/// Runs `mpiexec` with these arguments and with the libraries in `library_dir`.
-/// It forks, so the process must not have started a thread.
-pub fn mpiexec(arguments: Vec<OsString>, library_dir: &Path) -> ExitCode {
-    ExitCode::from(run(arguments, library_dir).unwrap_or_else(|error| {
+/// The files of an installed tree that a job needs.
+pub struct Installation {
+    /// `rankwire`, which other hosts must have at the same path.
+    pub binary: PathBuf,
+    pub library_dir: PathBuf,
+}
+
+/// Runs `mpiexec` with these arguments. It forks, so the process must not have started a thread.
+pub fn mpiexec(arguments: Vec<OsString>, installation: &Installation) -> ExitCode {
+    exit_code(run(arguments, installation))
+}
+
+/// Runs this host's part of a job, for the mpiexec at the other end of the standard streams. It forks too.
+pub fn agent(installation: &Installation) -> ExitCode {
+    exit_code(agent::remote::run(&installation.library_dir))
+}
+
+fn exit_code(result: Result<u8, Error>) -> ExitCode {
+    ExitCode::from(result.unwrap_or_else(|error| {
         say(&error);
         error.status()
     }))
 }
 
-fn run(arguments: Vec<OsString>, library_dir: &Path) -> Result<u8, Error> {
+fn run(arguments: Vec<OsString>, installation: &Installation) -> Result<u8, Error> {
     let text = match options::parse(arguments)? {
         Request::Help => include_str!("options/help.txt"),
         Request::Version => concat!("mpiexec (Rankwire) ", env!("CARGO_PKG_VERSION"), "\n"),
         Request::Job(options) => {
-            let plan = Plan::new(&options, library_dir)?;
+            let assignment = Assignment::whole(*options, &installation.binary)?;
+            let plan = Plan::new(&assignment, &installation.library_dir)
+                .map_err(|error| assignment.locate(error))?;
             plan.warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
-            return front::run(|link| agent::run(&plan, link));
+            let duties = Duties {
+                passes_suspension: !assignment.below.is_empty(),
+                passes_input: !assignment.has_rank_zero(),
+            };
+            return front::run(duties, |front| agent::run(&assignment, &plan, front, None));
         }
     };
     io::stdout().write_all(text.as_bytes())?;

@@ -4,24 +4,32 @@
 //! start again after each `:`.
 
 mod config_file;
+mod flag;
 
 use std::collections::BTreeMap;
+use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::{env, slice};
 
 use rankwire_settings::{Kind, Value};
+use serde::{Deserialize, Serialize};
 
+use self::flag::Flag;
 use crate::error::Error;
+use crate::hosts::layout::Mapping;
+use crate::hosts::{Entry, Source};
+use crate::launcher::Method;
 use crate::placement::Binding;
+
+const RANKS: &str = "a number of ranks from 1 up";
 
 /// What a command line asks for.
 #[derive(Debug, PartialEq)]
 pub enum Request {
     Help,
     Version,
-    Job(Options),
+    Job(Box<Options>),
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -32,43 +40,46 @@ pub struct Options {
     pub binding: Binding,
     /// In seconds, with 0 for no limit.
     pub timeout: Option<usize>,
+    pub mapping: Mapping,
+    pub launcher: Option<Method>,
+    pub launcher_command: Option<OsString>,
 }
 
 /// Ranks that run the same command.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Section {
-    pub ranks: usize,
+    /// One for each slot, if the user does not say.
+    pub ranks: Option<usize>,
     /// The program and its arguments.
     pub command: Vec<OsString>,
     /// How many words of `command` to take as they are, even if one is `:`.
     pub literal_words: usize,
-    pub directory: Option<PathBuf>,
+    pub directory: Option<OsString>,
     pub search_path: Option<OsString>,
     pub variables: Variables,
+    /// Other hosts are told only which ranks are theirs.
+    #[serde(skip)]
+    pub hosts: Option<Source>,
 }
 
-impl Default for Section {
-    fn default() -> Self {
-        Self {
-            ranks: 1,
-            command: Vec::new(),
-            literal_words: 0,
-            directory: None,
-            search_path: None,
-            variables: Variables::default(),
+impl Section {
+    fn add_hosts(&mut self, more: Vec<Entry>) {
+        match &mut self.hosts {
+            Some(Source::List(entries)) => entries.extend(more),
+            hosts => *hosts = Some(Source::List(more)),
         }
     }
 }
 
 /// Changes to the environment, for a section or for the job.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Variables {
     pub inherit: Option<Inherit>,
     pub set: BTreeMap<OsString, OsString>,
 }
 
 /// Which of mpiexec's own variables the ranks get.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Inherit {
     All,
     Only(Vec<OsString>),
@@ -92,7 +103,7 @@ pub fn parse(arguments: Vec<OsString>) -> Result<Request, Error> {
         (None, Some(_)) => return Err(Error::Usage("no program to run; try `mpiexec -help`".into())),
         (None, None) => {}
     }
-    Ok(Request::Job(parser.options))
+    Ok(Request::Job(Box::new(parser.options)))
 }
 
 #[derive(Default)]
@@ -100,6 +111,8 @@ struct Parser {
     options: Options,
     config_file: Option<PathBuf>,
     question: Option<Request>,
+    /// The last `-hosts` or `-f`, which holds for the sections that follow too.
+    hosts: Option<Source>,
 }
 
 impl Parser {
@@ -123,6 +136,7 @@ impl Parser {
             if section.command.is_empty() {
                 return Err("no program follows `--`".into());
             }
+            section.hosts = section.hosts.or_else(|| self.hosts.clone());
             self.options.sections.push(section);
             let Some(colon) = colon else { return Ok(None) };
             (words, section) = (rest[colon + 1..].iter(), defaults.clone());
@@ -145,7 +159,7 @@ impl Parser {
     fn apply(&mut self, mut flag: Flag<'_, '_>, section: &mut Section) -> Result<(), String> {
         let options = &mut self.options;
         match flag.name {
-            b"n" | b"np" | b"c" => section.ranks = flag.parsed("a number of ranks from 1 up", rank_count)?,
+            b"n" | b"np" | b"c" => section.ranks = Some(flag.parsed(RANKS, rank_count)?),
             b"argc" => section.literal_words = flag.parsed("a number of words from 1 up", rank_count)?,
             b"wdir" | b"wd" => section.directory = Some(flag.value()?.into()),
             b"path" => section.search_path = Some(flag.value()?.into()),
@@ -155,8 +169,8 @@ impl Parser {
             b"genvall" => options.variables.inherit = Some(Inherit::All),
             b"envnone" => section.variables.inherit = Some(Inherit::Only(Vec::new())),
             b"genvnone" => options.variables.inherit = Some(Inherit::Only(Vec::new())),
-            b"envlist" => section.variables.inherit = Some(flag.names()?),
-            b"genvlist" => options.variables.inherit = Some(flag.names()?),
+            b"envlist" => section.variables.inherit = Some(Inherit::Only(flag.names()?)),
+            b"genvlist" => options.variables.inherit = Some(Inherit::Only(flag.names()?)),
             // For the whole job, but each section may give the variable a value of its own.
             b"x" => {
                 let (name, value) = flag.variable()?;
@@ -165,6 +179,18 @@ impl Parser {
                     section.variables.set.insert(name.into(), value);
                 }
             }
+            b"host" | b"H" => section.add_hosts(flag.hosts()?),
+            b"hosts" => self.hosts = Some(Source::List(flag.hosts()?)),
+            b"f" | b"hostfile" | b"machinefile" => self.hosts = Some(Source::File(flag.value()?.into())),
+            b"ppn" | b"N" | b"npernode" => options.mapping.per_host = Some(flag.parsed(RANKS, rank_count)?),
+            b"map-by" => {
+                let Mapping { per_host, by_node } =
+                    flag.parsed("slot, core, node or ppr:COUNT:node", mapping)?;
+                options.mapping = Mapping { per_host: per_host.or(options.mapping.per_host), by_node };
+            }
+            b"launcher" => options.launcher = Some(flag.parsed("ssh, slurm or fork", Method::named)?),
+            b"launcher-exec" => options.launcher_command = Some(flag.value()?.into()),
+            b"iface" => _ = options.variables.set.insert("RANKWIRE_IFACE".into(), flag.value()?.into()),
             b"configfile" | b"app" => self.config_file = Some(flag.value()?.into()),
             b"l" | b"prepend-rank" | b"tag-output" => options.prepend_rank = true,
             b"bind-to" => {
@@ -184,70 +210,19 @@ impl Parser {
     }
 }
 
-/// One option, with the means to take its values.
-struct Flag<'a, 'rest> {
-    /// With its dashes, for messages.
-    typed: &'a OsStr,
-    name: &'a [u8],
-    /// The value in `--name=value` or `-n4`, until it is taken.
-    attached: Option<&'a OsStr>,
-    rest: &'rest mut slice::Iter<'a, OsString>,
-}
-
-impl<'a, 'rest> Flag<'a, 'rest> {
-    fn new(word: &'a OsStr, rest: &'rest mut slice::Iter<'a, OsString>) -> Self {
-        let (typed, attached) = match word.as_bytes() {
-            [b'-', b'n', count @ ..] if count.first().is_some_and(u8::is_ascii_digit) => {
-                (OsStr::new("-n"), Some(OsStr::from_bytes(count)))
-            }
-            _ => split_assignment(word),
-        };
-        let name = typed.as_bytes().strip_prefix(b"--").unwrap_or(&typed.as_bytes()[1..]);
-        Self { typed, name, attached, rest }
-    }
-
-    fn value(&mut self) -> Result<&'a OsStr, String> {
-        let value = self.attached.take().or_else(|| self.rest.next().map(OsString::as_os_str));
-        value.ok_or_else(|| format!("{} needs a value", self.typed.display()))
-    }
-
-    fn parsed<T>(&mut self, wanted: &str, parse: fn(&str) -> Option<T>) -> Result<T, String> {
-        let value = self.value()?;
-        value
-            .to_str()
-            .and_then(parse)
-            .ok_or_else(|| format!("{} needs {wanted}, not {value:?}", self.typed.display()))
-    }
-
-    /// `NAME` or `NAME=VALUE`.
-    fn variable(&mut self) -> Result<(&'a OsStr, Option<&'a OsStr>), String> {
-        match split_assignment(self.value()?) {
-            (name, _) if name.is_empty() => Err(format!("{} needs a variable's name", self.typed.display())),
-            variable => Ok(variable),
-        }
-    }
-
-    /// `NAME VALUE` or `NAME=VALUE`.
-    fn assignment(&mut self) -> Result<(OsString, OsString), String> {
-        let (name, value) = self.variable()?;
-        Ok((name.into(), value.map_or_else(|| self.value(), Ok)?.into()))
-    }
-
-    /// `NAME,NAME,...`
-    fn names(&mut self) -> Result<Inherit, String> {
-        let names = self.value()?.as_bytes().split(|&byte| byte == b',');
-        Ok(Inherit::Only(names.map(|name| OsStr::from_bytes(name.trim_ascii()).into()).collect()))
-    }
-}
-
-fn split_assignment(word: &OsStr) -> (&OsStr, Option<&OsStr>) {
-    let mut parts = word.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
-    (parts.next().unwrap_or(word), parts.next())
-}
-
 /// Ranks are C ints.
 fn rank_count(text: &str) -> Option<usize> {
     text.trim().parse::<i32>().ok().filter(|&count| count > 0)?.try_into().ok()
+}
+
+fn mapping(text: &str) -> Option<Mapping> {
+    let text = text.to_ascii_lowercase();
+    match text.strip_suffix(":oversubscribe").unwrap_or(&text).split(':').collect::<Vec<_>>()[..] {
+        ["slot" | "core" | ""] => Some(Mapping::default()),
+        ["node"] => Some(Mapping { per_host: None, by_node: true }),
+        ["ppr", count, "node"] => Some(Mapping { per_host: Some(rank_count(count)?), by_node: false }),
+        _ => None,
+    }
 }
 
 fn seconds(text: &str) -> Option<usize> {
@@ -258,64 +233,4 @@ fn seconds(text: &str) -> Option<usize> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn read(line: &str) -> Result<Request, String> {
-        parse(line.split_whitespace().map(OsString::from).collect()).map_err(|error| error.to_string())
-    }
-
-    #[test]
-    fn spellings_mean_the_same() {
-        let wanted = read("-n 4 -env A 1 -bind-to core -timeout 60 -l app").unwrap();
-        for line in [
-            "-np 4 -env A=1 --bind-to core --timeout 1m -prepend-rank app",
-            "--np=4 --env A 1 --bind-to=CORE --timeout=60s --tag-output -- app",
-            "-n4 --oversubscribe --allow-run-as-root --env=A=1 -bind-to core -timeout 60 --l app",
-        ] {
-            assert_eq!(read(line).unwrap(), wanted, "{line}");
-        }
-    }
-
-    #[test]
-    fn words_after_the_program_are_its_own() {
-        let Ok(Request::Job(options)) = read("-n 2 a -n 3 --help -- : b") else { panic!() };
-        let [first, second] = &options.sections[..] else { panic!() };
-        assert_eq!((first.ranks, second.ranks), (2, 1));
-        assert_eq!(first.command, ["a", "-n", "3", "--help", "--"]);
-        assert_eq!(second.command, ["b"]);
-    }
-
-    #[test]
-    fn a_colon_within_argc_is_an_argument() {
-        for line in ["-argc 3 a : : : b", "-argc 3 -- a : : : b"] {
-            let Ok(Request::Job(options)) = read(line) else { panic!() };
-            let commands: Vec<_> = options.sections.iter().map(|section| &section.command[..]).collect();
-            assert_eq!(commands, [&["a", ":", ":"][..], &["b"]]);
-        }
-    }
-
-    #[test]
-    fn mistakes_are_named() {
-        for (line, problem) in [
-            ("", "no program to run"),
-            ("a :", "no program to run"),
-            ("-n 2 : a", "a section has no program"),
-            ("--", "no program follows"),
-            ("-n", "-n needs a value"),
-            ("-np 0 a", r#"-np needs a number of ranks from 1 up, not "0""#),
-            ("-n ./a", r#"not "./a""#),
-            ("-n 3000000000 a", r#"not "3000000000""#),
-            ("-env A", "-env needs a value"),
-            ("-x =1 a", "-x needs a variable's name"),
-            ("--oversubscribe=no a", "--oversubscribe takes no value"),
-            ("-bind-to rack a", r#"not "rack""#),
-            ("-frob a", "unknown option -frob"),
-            ("- a", "unknown option -"),
-            ("-configfile f a", "not both"),
-        ] {
-            let error = read(line).unwrap_err();
-            assert!(error.contains(problem), "{line}: {error}");
-        }
-    }
-}
+mod tests;

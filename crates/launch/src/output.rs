@@ -17,6 +17,7 @@ use mio::Waker;
 use rankwire_sys::process;
 
 use self::relay::{Relay, Stopper};
+use crate::job::Job;
 
 /// A machine has few terminals, and nobody follows more ranks than this by eye.
 const MAX_TERMINALS: usize = 256;
@@ -26,35 +27,55 @@ pub struct Output {
     /// For standard output and then standard error, or one for both if they are the same file.
     relays: Vec<Relay>,
     prepend_rank: bool,
-    on_terminal: bool,
+    /// The size of mpiexec's standard output, if that is a terminal.
+    terminal: Option<[u16; 2]>,
+    ranks: usize,
 }
 
 impl Output {
-    pub fn new(prepend_rank: bool) -> io::Result<Self> {
+    /// Writes to our own standard output and standard error.
+    pub fn direct(job: &Job) -> io::Result<Self> {
         let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
         let stderr = File::from(io::stderr().as_fd().try_clone_to_owned()?);
         let identity = |file: &File| file.metadata().map(|metadata| (metadata.dev(), metadata.ino()));
-        let on_terminal = stdout.is_terminal();
         let files =
             if identity(&stdout)? == identity(&stderr)? { vec![stdout] } else { vec![stdout, stderr] };
-        Ok(Self {
-            relays: files.into_iter().map(Relay::new).collect::<io::Result<_>>()?,
-            prepend_rank,
-            on_terminal,
-        })
+        Self::new(job, files.into_iter().map(|file| (file.is_terminal(), file)))
+    }
+
+    /// Writes to two pipes, whose contents are bound for mpiexec's host.
+    pub fn piped(job: &Job, pipes: [OwnedFd; 2]) -> io::Result<Self> {
+        Self::new(job, pipes.into_iter().map(|pipe| (job.terminal.is_some(), pipe.into())))
+    }
+
+    fn new(job: &Job, files: impl Iterator<Item = (bool, File)>) -> io::Result<Self> {
+        let relays =
+            files.map(|(is_watched, file)| Relay::new(file, is_watched)).collect::<io::Result<_>>()?;
+        Ok(Self { relays, prepend_rank: job.prepend_rank, terminal: job.terminal, ranks: 0 })
     }
 
     /// Makes a rank's standard output and standard error.
     pub fn connect(&mut self, rank: usize) -> io::Result<[OwnedFd; 2]> {
-        let pipe = || io::pipe().map(|(reader, writer)| (reader.into(), writer.into()));
+        self.ranks += 1;
         // C's stdio flushes each line only to a terminal, so where we have one the ranks get one too.
-        let (stdout_reader, stdout) = if self.on_terminal && rank < MAX_TERMINALS {
-            process::pseudo_terminal(io::stdout()).or_else(|_| pipe())?
-        } else {
-            pipe()?
+        let stdout = match self.terminal.filter(|_| self.ranks <= MAX_TERMINALS) {
+            Some(size) => process::pseudo_terminal(size).or_else(|_| pipe())?,
+            None => pipe()?,
         };
+        self.add(stdout, if self.prepend_rank { format!("[{rank}] ") } else { String::new() })
+    }
+
+    /// The same for the output of other hosts, whose lines have their labels already.
+    pub fn connect_branch(&mut self) -> io::Result<[OwnedFd; 2]> {
+        self.add(pipe()?, String::new())
+    }
+
+    fn add(
+        &mut self,
+        (stdout_reader, stdout): (OwnedFd, OwnedFd),
+        label: String,
+    ) -> io::Result<[OwnedFd; 2]> {
         let (stderr_reader, stderr) = pipe()?;
-        let label = if self.prepend_rank { format!("[{rank}] ") } else { String::new() };
         let last = self.relays.len() - 1;
         self.relays[0].add(stdout_reader, label.clone())?;
         self.relays[last].add(stderr_reader, label)?;
@@ -77,6 +98,11 @@ impl Output {
         }
         Ok(Relays { running: stoppers.len(), stoppers, results, _waker: waker })
     }
+}
+
+/// A reading and a writing end.
+pub fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
+    io::pipe().map(|(reader, writer)| (reader.into(), writer.into()))
 }
 
 /// The output of a running job.

@@ -1,22 +1,18 @@
-//! Works out what each rank runs, so that mistakes are found before any has started.
+//! Works out what each rank of this host runs, so that mistakes are found before any has started.
 
-mod program;
 pub mod redirect;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::{CString, OsStr, OsString};
-use std::os::unix::ffi::OsStrExt;
+use std::env;
+use std::ffi::{CString, OsStr};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
-use std::{env, io};
 
 use rankwire_settings::Settings;
 
 use crate::error::Error;
-use crate::options::{Inherit, Options, Section, Variables};
-use crate::placement::Binding;
-
-type Environment = BTreeMap<OsString, OsString>;
+use crate::exec::{c_string, entry, find_program};
+use crate::job::{Assignment, Environment, is_host_specific};
+use crate::options::{Inherit, Section, Variables};
 
 /// The variables that the agent sets itself, and those by which an outer launcher would mislead a rank.
 const LAUNCHERS_VARIABLES: [&str; 10] = [
@@ -36,18 +32,15 @@ const LAUNCHERS_VARIABLES: [&str; 10] = [
 pub const LOCAL_RANK_VARIABLE: &str = "MPI_LOCALRANKID";
 pub const LOCAL_SIZE_VARIABLE: &str = "MPI_LOCALNRANKS";
 
-/// A job that is ready to start.
+/// A host's part of a job, ready to start.
 pub struct Plan {
-    pub apps: Vec<App>,
-    pub prepend_rank: bool,
-    pub binding: Binding,
-    pub timeout: Option<Duration>,
+    /// By section, for those that have ranks here.
+    pub apps: BTreeMap<usize, App>,
     pub warnings: BTreeSet<String>,
 }
 
 /// A section, in the form that `exec` takes.
 pub struct App {
-    pub ranks: usize,
     /// The threads that each rank is expected to run.
     pub threads: usize,
     /// The program as the user named it.
@@ -59,57 +52,48 @@ pub struct App {
 }
 
 impl Plan {
-    pub fn new(options: &Options, library_dir: &Path) -> Result<Self, Error> {
-        let mut own: Environment = env::vars_os().collect();
-        match env::var(rankwire_pmi::SPAWNER_VARIABLE).ok().and_then(|process| process.parse().ok()) {
-            // We have the share of the one rank that started us. If the wider mask is denied, it has to do.
-            Some(process) => _ = rankwire_sys::cpu::adopt_mask_of(process),
-            None => _ = own.remove(OsStr::new(rankwire_pmi::PARENT_VARIABLE)),
-        }
-        let settings = Settings::from_variables(own.iter().chain(&options.variables.set))?;
-        let timeout = options.timeout.unwrap_or(settings.timeout);
-        let mut plan = Self {
-            apps: Vec::new(),
-            prepend_rank: options.prepend_rank,
-            binding: options.binding,
-            timeout: (timeout > 0).then(|| Duration::from_secs(timeout as u64)),
-            warnings: BTreeSet::new(),
-        };
-        for section in &options.sections {
-            let environment = environment(&own, &options.variables, &section.variables);
+    pub fn new(assignment: &Assignment, library_dir: &Path) -> Result<Self, Error> {
+        let Assignment { job, share, .. } = assignment;
+        let mut own = job.environment.clone();
+        own.extend(env::vars_os().filter(|(name, _)| is_host_specific(name)));
+        let wanted: BTreeSet<_> = share.runs.iter().map(|run| run.section).collect();
+        let mut plan = Self { apps: BTreeMap::new(), warnings: BTreeSet::new() };
+        for (index, section) in job.sections.iter().enumerate() {
+            let environment = environment(&own, &job.variables, &section.variables);
             plan.warnings.extend(rankwire_settings::warnings(environment.keys()));
-            plan.apps.push(App::new(section, environment, library_dir)?);
+            if wanted.contains(&index) {
+                let base = assignment.directory.as_deref().map(Path::new);
+                plan.apps.insert(index, App::new(section, environment, base, library_dir)?);
+            }
         }
         Ok(plan)
-    }
-
-    pub fn ranks(&self) -> usize {
-        self.apps.iter().map(|app| app.ranks).sum()
-    }
-
-    /// The index of each rank's app.
-    pub fn appnums(&self) -> Vec<usize> {
-        self.apps.iter().enumerate().flat_map(|(appnum, app)| vec![appnum; app.ranks]).collect()
     }
 }
 
 impl App {
-    fn new(section: &Section, mut environment: Environment, library_dir: &Path) -> Result<Self, Error> {
+    /// `base` is mpiexec's working directory, if it is not ours.
+    fn new(
+        section: &Section,
+        mut environment: Environment,
+        base: Option<&Path>,
+        library_dir: &Path,
+    ) -> Result<Self, Error> {
         let settings = Settings::from_variables(&environment)?;
-        let directory = section.directory.as_deref().map(working_directory).transpose()?;
+        let directory = base.into_iter().chain(section.directory.as_deref().map(Path::new));
+        let directory = directory.map(PathBuf::from).reduce(|base, rest| base.join(rest));
+        let directory = directory.as_deref().map(working_directory).transpose()?;
         environment.extend(directory.iter().map(|directory| ("PWD".into(), directory.into())));
         let here = directory.as_deref().unwrap_or(Path::new("."));
 
         let name = PathBuf::from(&section.command[0]);
         let path_variable = environment.get(OsStr::new("PATH")).cloned().or_else(|| env::var_os("PATH"));
         let search = section.search_path.iter().chain(&path_variable).flat_map(env::split_paths);
-        let path = program::find(&name, here, search)
+        let path = find_program(&name, here, search)
             .map_err(|cause| Error::Program { program: name.clone(), cause })?;
         if settings.redirect {
             redirect::arrange(&path, here, library_dir, &mut environment)?;
         }
         Ok(Self {
-            ranks: section.ranks,
             threads: openmp_threads(&environment).unwrap_or(1),
             name,
             path: c_string(path)?,
@@ -148,13 +132,4 @@ fn openmp_threads(environment: &Environment) -> Option<usize> {
     levels
         .map(|level| level.trim().parse().ok())
         .try_fold(1, |all: usize, level| Some(all.saturating_mul(level?)))
-}
-
-/// `NAME=value`.
-pub fn entry(name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> io::Result<CString> {
-    c_string([name.as_ref(), value.as_ref()].join(OsStr::new("=")))
-}
-
-fn c_string(text: impl AsRef<OsStr>) -> io::Result<CString> {
-    Ok(CString::new(text.as_ref().as_bytes())?)
 }

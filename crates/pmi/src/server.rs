@@ -24,7 +24,7 @@ pub enum Action {
     Wait,
     /// Send this to the rank that asked.
     Reply(Message),
-    /// Send this to every rank.
+    /// This machine's ranks are all in the barrier. Send them this once the other machines' are too.
     ReplyToAll(Message),
     /// End the job with this code.
     Abort(i32),
@@ -35,6 +35,8 @@ pub enum Action {
 pub struct Server {
     store_name: String,
     store: HashMap<String, String>,
+    /// What the ranks have put, and other machines have yet to learn.
+    news: Vec<(String, String)>,
     appnums: Vec<usize>,
     stages: Vec<Stage>,
     universe_size: usize,
@@ -42,12 +44,14 @@ pub struct Server {
 }
 
 impl Server {
-    /// `appnums` gives, for each rank, the section of the command line that it runs.
+    /// `appnums` gives, for each rank, the section of the command line that it runs. Ranks are
+    /// numbered within the machine.
     pub fn new(store_name: String, appnums: Vec<usize>, universe_size: usize) -> Self {
         let mapping = format!("(vector,(0,1,{}))", appnums.len());
         Self {
             store_name,
             store: HashMap::from([("PMI_process_mapping".to_owned(), mapping)]),
+            news: Vec::new(),
             stages: vec![Stage::Started; appnums.len()],
             appnums,
             universe_size,
@@ -57,6 +61,16 @@ impl Server {
 
     pub fn stage(&self, rank: usize) -> Stage {
         self.stages[rank]
+    }
+
+    /// What the ranks have put since the last call.
+    pub fn take_news(&mut self) -> Vec<(String, String)> {
+        std::mem::take(&mut self.news)
+    }
+
+    /// Stores what the launcher has to tell, or what was put on another machine.
+    pub fn learn(&mut self, entries: impl IntoIterator<Item = (String, String)>) {
+        self.store.extend(entries);
     }
 
     /// Takes one request from `rank`. After an error the job cannot go on.
@@ -105,6 +119,7 @@ impl Server {
         if key.len() > MAX_KEY || value.len() > MAX_VALUE {
             return failure("put_result", "too_long");
         }
+        self.news.push((key.clone(), value.clone()));
         self.store.insert(key, value);
         Message::new("put_result").with("rc", 0)
     }
@@ -155,6 +170,18 @@ mod tests {
         assert_eq!(reply(&mut server, 1, get.clone()), "cmd=get_result rc=-1 msg=no_such_key\n");
         reply(&mut server, 0, Message::new("put").with("key", "k").with("value", "v"));
         assert_eq!(reply(&mut server, 1, get), "cmd=get_result rc=0 value=v\n");
+    }
+
+    #[test]
+    fn another_machine_learns_each_put_once() {
+        let (mut here, mut there) = (two_ranks(), two_ranks());
+        reply(&mut here, 0, Message::new("put").with("key", "k").with("value", "v"));
+        there.learn(here.take_news());
+        assert_eq!(
+            reply(&mut there, 1, Message::new("get").with("key", "k")),
+            "cmd=get_result rc=0 value=v\n"
+        );
+        assert!(here.take_news().is_empty() && there.take_news().is_empty());
     }
 
     #[test]

@@ -1,6 +1,7 @@
 //! Tests of the product as a user meets it: an installed tree, real compilers and real processes.
 //! They form one binary, so that the tree is installed and each program compiled only once.
 
+mod ssh_hosts;
 mod support;
 
 mod binding;
@@ -9,10 +10,14 @@ mod command_line;
 mod config_file;
 mod failures;
 mod files;
+mod host_failures;
+mod host_files;
+mod hosts;
 mod install;
 mod lifetime;
 mod mpi5;
 mod output;
+mod pool;
 mod processes;
 mod redirect;
 mod run;

@@ -77,8 +77,7 @@ fn lost_output_is_a_failure() {
 
 #[test]
 fn on_a_terminal_the_ranks_have_one_too() {
-    let model = fs::File::options().read(true).write(true).open("/dev/ptmx").unwrap();
-    let (reader, terminal) = pseudo_terminal(model).unwrap();
+    let (reader, terminal) = pseudo_terminal([24, 80]).unwrap();
     let name = fs::read_link(format!("/proc/self/fd/{}", terminal.as_raw_fd())).unwrap();
     let screen = thread::spawn(|| {
         let mut text = Vec::new();

@@ -1,4 +1,6 @@
 //! The running ranks: answers their PMI requests, and judges how each one ends.
+//!
+//! They are known by their places on this host, and only messages have their numbers in the world.
 
 use std::collections::HashMap;
 use std::io::{self, Read, Write};
@@ -6,38 +8,65 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use mio::net::UnixStream;
-use rankwire_pmi::{Action, Decoder, Message, Server, Stage};
+use rankwire_pmi::{Action, Decoder, Message, ProtocolError, Server, Stage};
 use rankwire_sys::process::{self, Pid, Signal};
 
-use super::failure::Failure;
+use super::failure::{Failure, Rank};
+use super::message::{Progress, Put};
 
 pub struct Ranks {
     server: Server,
-    connections: Vec<(UnixStream, Decoder)>,
-    /// The rank of each process that has not been reaped.
+    members: Vec<Member>,
+    /// The place of each process that has not been reaped.
     running: HashMap<Pid, usize>,
+    /// The first, which away from mpiexec's host founds a process group for all.
+    founder: Option<Pid>,
+    /// The reply that lets the ranks out of the barrier, while they are all in it.
+    release: Option<Message>,
     uses_mpi: bool,
-    /// The first rank that exited without a word. That is fine until another calls `MPI_Init`.
-    absentee: Option<usize>,
+    absentee: Option<Rank>,
+}
+
+struct Member {
+    rank: Rank,
+    socket: UnixStream,
+    decoder: Decoder,
 }
 
 impl Ranks {
     pub fn new(server: Server) -> Self {
-        Self { server, connections: Vec::new(), running: HashMap::new(), uses_mpi: false, absentee: None }
+        let (members, running) = Default::default();
+        Self { server, members, running, founder: None, release: None, uses_mpi: false, absentee: None }
     }
 
     /// Adds the next rank.
-    pub fn push(&mut self, pid: Pid, socket: UnixStream) {
-        self.running.insert(pid, self.connections.len());
-        self.connections.push((socket, Decoder::default()));
+    pub fn push(&mut self, rank: Rank, pid: Pid, socket: UnixStream) {
+        self.founder.get_or_insert(pid);
+        self.running.insert(pid, self.members.len());
+        self.members.push(Member { rank, socket, decoder: Decoder::default() });
     }
 
-    pub fn all_ended(&self) -> bool {
-        self.running.is_empty()
+    pub fn founder(&self) -> Option<Pid> {
+        self.founder
+    }
+
+    pub fn progress(&self) -> Progress {
+        Progress {
+            all_ended: self.running.is_empty(),
+            uses_mpi: self.uses_mpi,
+            absentee: self.absentee.clone(),
+        }
     }
 
     pub fn signal(&self, signal: Signal) {
         self.running.keys().for_each(|&pid| process::signal_child(pid, signal));
+    }
+
+    pub fn signal_group(&self, signal: Signal) {
+        // Once the ranks have gone, the group's id may be a stranger's.
+        if let Some(founder) = self.founder.filter(|_| !self.running.is_empty()) {
+            process::signal_group(founder, signal);
+        }
     }
 
     /// Kills the ranks and forgets them, so that their deaths are not taken for failures.
@@ -46,55 +75,68 @@ impl Ranks {
         self.running.clear();
     }
 
-    /// Answers all that `rank` has sent.
-    pub fn serve(&mut self, rank: usize) -> Result<(), Failure> {
-        let broken = |cause| Failure::Protocol { rank, cause };
-        let mut bytes = [0; 1024];
+    /// If all are in the barrier, what they have put since the last one.
+    pub fn enter_barrier(&mut self) -> Option<Vec<Put>> {
+        (self.release.is_some() || self.members.is_empty()).then(|| self.server.take_news())
+    }
+
+    pub fn leave_barrier(&mut self, puts: Vec<Put>) -> Result<(), Failure> {
+        self.server.learn(puts);
+        let Some(reply) = self.release.take() else { return Ok(()) };
+        self.members.iter_mut().try_for_each(|member| member.send(&reply))
+    }
+
+    /// Answers all that a rank has sent.
+    pub fn serve(&mut self, place: usize) -> Result<(), Failure> {
+        let (member, mut bytes) = (&mut self.members[place], [0; 1024]);
         // A closed socket means nothing yet: how the process ends will tell.
-        while let Ok(count @ 1..) = self.connections[rank].0.read(&mut bytes) {
-            self.connections[rank].1.feed(&bytes[..count]);
-            while let Some(request) = self.connections[rank].1.take().map_err(broken)? {
+        while let Ok(count @ 1..) = member.socket.read(&mut bytes) {
+            member.decoder.feed(&bytes[..count]);
+            while let Some(request) = member.decoder.take().map_err(|cause| member.broke(cause))? {
                 self.uses_mpi = true;
-                match self.server.handle(rank, &request).map_err(broken)? {
+                match self.server.handle(place, &request).map_err(|cause| member.broke(cause))? {
                     Action::Wait => {}
-                    Action::Reply(reply) => self.send(rank, &reply)?,
-                    Action::ReplyToAll(reply) => {
-                        (0..self.connections.len()).try_for_each(|rank| self.send(rank, &reply))?;
-                    }
-                    Action::Abort(code) => return Err(Failure::Aborted { rank, code }),
+                    Action::Reply(reply) => member.send(&reply)?,
+                    Action::ReplyToAll(reply) => self.release = Some(reply),
+                    Action::Abort(code) => return Err(Failure::Aborted { rank: member.rank.clone(), code }),
                 }
             }
         }
-        self.check_attendance()
+        Ok(())
     }
 
     /// Takes note of a child's end. It may be no rank, but an orphan that we adopted.
     pub fn ended(&mut self, pid: Pid, status: ExitStatus) -> Result<(), Failure> {
-        let Some(rank) = self.running.remove(&pid) else { return Ok(()) };
+        let Some(place) = self.running.remove(&pid) else { return Ok(()) };
         // Its last request may be an abort, which explains the exit.
-        self.serve(rank)?;
+        self.serve(place)?;
+        let rank = self.members[place].rank.clone();
         if let Some(signal) = status.signal() {
             return Err(Failure::Killed { rank, signal });
         }
-        match (status.code().map_or(1, |code| code as u8), self.server.stage(rank)) {
+        match (status.code().map_or(1, |code| code as u8), self.server.stage(place)) {
             (0, Stage::Finalized) => Ok(()),
             (0, Stage::Initialized | Stage::InBarrier) => Err(Failure::SkippedFinalize { rank }),
             (0, Stage::Started) => {
                 self.absentee.get_or_insert(rank);
-                self.check_attendance()
+                Ok(())
             }
             (status, stage) => Err(Failure::Exited { rank, status, finalized: stage == Stage::Finalized }),
         }
     }
+}
 
-    fn check_attendance(&self) -> Result<(), Failure> {
-        self.absentee.filter(|_| self.uses_mpi).map_or(Ok(()), |rank| Err(Failure::SkippedInit { rank }))
+impl Member {
+    fn broke(&self, cause: ProtocolError) -> Failure {
+        Failure::Protocol { rank: self.rank.clone(), cause: cause.to_string() }
     }
 
     /// A rank awaits each reply before its next request, so there is always room for it.
-    fn send(&mut self, rank: usize, reply: &Message) -> Result<(), Failure> {
-        match self.connections[rank].0.write_all(reply.encode().as_bytes()) {
-            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Err(Failure::Deaf { rank }),
+    fn send(&mut self, reply: &Message) -> Result<(), Failure> {
+        match self.socket.write_all(reply.encode().as_bytes()) {
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                Err(Failure::Deaf { rank: self.rank.clone() })
+            }
             _ => Ok(()),
         }
     }

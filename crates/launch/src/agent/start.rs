@@ -10,13 +10,16 @@ use mio::{Interest, Registry, Token};
 use rankwire_pmi::{FD_VARIABLE, RANK_VARIABLE, SIZE_VARIABLE, Server};
 use rankwire_sys::control::{self, Control};
 use rankwire_sys::cpu;
-use rankwire_sys::process::{Program, Spawner};
+use rankwire_sys::process::{Group, Program, Spawner};
 
+use super::failure::Rank;
 use super::ranks::Ranks;
 use crate::error::Error;
+use crate::exec;
+use crate::job::Assignment;
 use crate::output::Output;
 use crate::placement::Placement;
-use crate::plan::{self, App, LOCAL_RANK_VARIABLE, LOCAL_SIZE_VARIABLE, Plan};
+use crate::plan::{App, LOCAL_RANK_VARIABLE, LOCAL_SIZE_VARIABLE, Plan};
 
 /// We keep a socket and two pipes for each rank, and a few descriptors of our own.
 const DESCRIPTORS_PER_RANK: u64 = 3;
@@ -24,78 +27,97 @@ const OWN_DESCRIPTORS: u64 = 24;
 
 pub struct Started {
     pub ranks: Ranks,
-    pub output: Output,
-    pub control: Control,
+    /// Unless this host has no ranks.
+    pub control: Option<Control>,
     pub placement: Placement,
 }
 
-/// Registers each rank's socket with the rank as its token.
-pub fn start(plan: &Plan, registry: &Registry) -> Result<Started, Error> {
-    let mut spawner = Spawner::new()?;
-    let (size, limit) = (plan.ranks(), spawner.descriptor_limit());
-    let needed = size as u64 * DESCRIPTORS_PER_RANK + OWN_DESCRIPTORS;
+/// What the ranks have in place of a terminal.
+pub struct Surroundings<'a> {
+    /// For rank 0, if not our own standard input.
+    pub input: Option<OwnedFd>,
+    pub output: &'a mut Output,
+    /// Whether they form a process group, or stay in ours.
+    pub own_group: bool,
+}
+
+/// Registers each rank's socket with its place on this host as its token.
+pub fn start(
+    assignment: &Assignment,
+    plan: &Plan,
+    Surroundings { input, output, own_group }: Surroundings<'_>,
+    spawner: &mut Spawner,
+    registry: &Registry,
+) -> Result<Started, Error> {
+    let Assignment { job, share, .. } = assignment;
+    let (count, limit) = (share.len(), spawner.descriptor_limit());
+    let needed = count as u64 * DESCRIPTORS_PER_RANK + OWN_DESCRIPTORS;
     if needed > limit {
-        return Err(Error::TooManyRanks { ranks: size, needed, limit });
+        return Err(Error::TooManyRanks { ranks: count, needed, limit });
     }
 
-    let (appnums, cores) = (plan.appnums(), cpu::usable_cores());
-    let control = Control::create(size, cores)?;
+    let cores = cpu::usable_cores();
+    let universe_size = job.size.max(job.slots).max(if job.spread.is_none() { cores } else { 0 });
+    let mut server =
+        Server::new(job.name.clone(), share.ranks().map(|(_, section)| section).collect(), universe_size);
+    server.learn([("PMI_process_mapping".into(), job.process_mapping.clone())]);
+    let mut ranks = Ranks::new(server);
+    if count == 0 {
+        return Ok(Started { ranks, control: None, placement: Placement::default() });
+    }
+
+    let control = Control::create(count, cores)?;
     let no_input = File::open("/dev/null")?;
     // Each rank's socket takes over this number, which is low enough for `select` and for the rank's
     // own limit, and which no descriptor of the user's can have.
     let pmi_number = no_input.as_raw_fd();
-    let threads: Vec<_> = appnums.iter().map(|&appnum| plan.apps[appnum].threads).collect();
-    let placement = Placement::new(plan.binding, &threads)?;
-    let mut output = Output::new(plan.prepend_rank)?;
-    let mut ranks =
-        Ranks::new(Server::new(format!("job{}", std::process::id()), appnums.clone(), size.max(cores)));
+    let threads: Vec<_> = share.ranks().map(|(_, section)| plan.apps[&section].threads).collect();
+    let placement = Placement::new(job.binding, &threads)?;
+    let stdin = io::stdin();
+    let input = input.as_ref().map_or(stdin.as_fd(), OwnedFd::as_fd);
 
-    for (rank, app) in appnums.iter().map(|&appnum| &plan.apps[appnum]).enumerate() {
-        let failed = |cause| Error::Rank { rank, cause };
-        let (socket, ranks_socket) = connect(registry, rank).map_err(failed)?;
+    for (place, (rank, section)) in share.ranks().enumerate() {
+        let (app, failed) = (&plan.apps[&section], |cause| Error::Rank { rank, cause });
+        let (socket, ranks_socket) = connect(registry, place).map_err(failed)?;
         let [stdout, stderr] = output.connect(rank).map_err(failed)?;
-        let variables = identity(rank, size, pmi_number as usize, control.fd().as_raw_fd() as usize)?;
-        let descriptors = [
-            (no_input.as_fd(), 0),
-            (stdout.as_fd(), 1),
-            (stderr.as_fd(), 2),
-            (ranks_socket.as_fd(), pmi_number),
-            (control.fd(), control.fd().as_raw_fd()),
+        let identity = [
+            (RANK_VARIABLE, rank),
+            (SIZE_VARIABLE, job.size),
+            (LOCAL_RANK_VARIABLE, place),
+            (LOCAL_SIZE_VARIABLE, count),
+            (FD_VARIABLE, pmi_number as usize),
+            (control::FD_VARIABLE, control.fd().as_raw_fd() as usize),
         ];
+        let identity = identity.into_iter().map(|(name, number)| exec::entry(name, number.to_string()));
+        let variables = identity.collect::<io::Result<Vec<_>>>()?;
         let pid = spawner.spawn(&Program {
             path: &app.path,
             arguments: &app.arguments,
             environment: &app.environment.iter().chain(&variables).map(CString::as_c_str).collect::<Vec<_>>(),
             directory: app.directory.as_deref(),
-            // Rank 0 keeps our standard input.
-            descriptors: if rank == 0 { &descriptors[1..] } else { &descriptors },
-            cpus: placement.cpus(rank),
+            descriptors: &[
+                (if rank == 0 { input } else { no_input.as_fd() }, 0),
+                (stdout.as_fd(), 1),
+                (stderr.as_fd(), 2),
+                (ranks_socket.as_fd(), pmi_number),
+                (control.fd(), control.fd().as_raw_fd()),
+            ],
+            cpus: placement.cpus(place),
+            group: if own_group { ranks.founder().map_or(Group::New, Group::Of) } else { Group::Ours },
         });
-        ranks.push(pid.map_err(|cause| explain(cause, rank, app))?, socket);
+        let pid = pid.map_err(|cause| explain(cause, rank, app))?;
+        ranks.push(Rank { number: rank, host: assignment.named_host() }, pid, socket);
     }
-    Ok(Started { ranks, output, control, placement })
+    Ok(Started { ranks, control: Some(control), placement })
 }
 
 /// Our end of a rank's PMI connection, and the rank's.
-fn connect(registry: &Registry, rank: usize) -> io::Result<(mio::net::UnixStream, OwnedFd)> {
+fn connect(registry: &Registry, place: usize) -> io::Result<(mio::net::UnixStream, OwnedFd)> {
     let (ours, theirs) = UnixStream::pair()?;
     ours.set_nonblocking(true)?;
     let mut ours = mio::net::UnixStream::from_std(ours);
-    registry.register(&mut ours, Token(rank), Interest::READABLE)?;
+    registry.register(&mut ours, Token(place), Interest::READABLE)?;
     Ok((ours, theirs.into()))
-}
-
-/// The variables that tell a rank who it is.
-fn identity(rank: usize, size: usize, pmi_fd: usize, control_fd: usize) -> io::Result<Vec<CString>> {
-    let variables = [
-        (RANK_VARIABLE, rank),
-        (SIZE_VARIABLE, size),
-        (LOCAL_RANK_VARIABLE, rank),
-        (LOCAL_SIZE_VARIABLE, size),
-        (FD_VARIABLE, pmi_fd),
-        (control::FD_VARIABLE, control_fd),
-    ];
-    variables.into_iter().map(|(name, number)| plan::entry(name, number.to_string())).collect()
 }
 
 fn explain(cause: io::Error, rank: usize, app: &App) -> Error {

@@ -11,10 +11,10 @@ const BYTE_ORDER_MARK: &[u8] = "\u{feff}".as_bytes();
 
 /// Passes the words of each line to `take`, and adds the file and the line to what it complains of.
 pub fn read(file: &Path, mut take: impl FnMut(&[OsString]) -> Result<(), String>) -> Result<(), Error> {
-    let text = fs::read(file).map_err(|cause| Error::ConfigFile { file: file.into(), cause })?;
+    let text = fs::read(file).map_err(|cause| Error::File { file: file.into(), cause })?;
     for (line, text) in lines(&text) {
         let taken = words(&text).and_then(|words| take(&words));
-        taken.map_err(|problem| Error::ConfigLine { file: file.into(), line, problem })?;
+        taken.map_err(|problem| Error::Line { file: file.into(), line, problem })?;
     }
     Ok(())
 }

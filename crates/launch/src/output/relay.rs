@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::io::{self, IsTerminal, Read};
+use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -49,11 +49,12 @@ impl Stopper {
 }
 
 impl Relay {
-    pub fn new(file: File) -> io::Result<Self> {
+    /// The file `is_watched` if what is written to it ends up on a terminal.
+    pub fn new(file: File, is_watched: bool) -> io::Result<Self> {
         let poll = Poll::new()?;
         let stopper =
             Stopper { waker: Arc::new(Waker::new(poll.registry(), STOP)?), last_words: Arc::default() };
-        let merger = Merger::new(if file.is_terminal() { PATIENCE_ON_TERMINAL } else { PATIENCE });
+        let merger = Merger::new(if is_watched { PATIENCE_ON_TERMINAL } else { PATIENCE });
         Ok(Self { file, poll, sources: Vec::new(), readable: BTreeSet::new(), merger, stopper })
     }
 

@@ -33,6 +33,11 @@ pub fn signal_child(child: Pid, signal: Signal) {
     let _ = process::kill_process(child, signal);
 }
 
+/// Sends a signal to the process group that a child has founded.
+pub fn signal_group(founder: Pid, signal: Signal) {
+    let _ = process::kill_process_group(founder, signal);
+}
+
 /// Collects a child that has ended, if there is one.
 pub fn reap() -> Option<(Pid, ExitStatus)> {
     let (pid, status) = process::wait(WaitOptions::NOHANG).ok()??;
@@ -44,14 +49,21 @@ pub fn has_children() -> bool {
     is_ours(WaitId::All)
 }
 
+pub fn has_children_besides(known: &[Pid]) -> bool {
+    has_children() && (known.is_empty() || children().any(|pid| !known.contains(&pid)))
+}
+
 /// Kills and reaps our children, then the orphans that they leave us, until none is left.
 pub fn kill_descendants() {
+    kill_descendants_besides(&[]);
+}
+
+/// Leaves these children alone, and their own descendants with them.
+pub fn kill_descendants_besides(spared: &[Pid]) {
     while has_children() {
-        let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
-        let killed: Vec<_> = processes
-            .filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
+        let killed: Vec<_> = children()
             // A child's id cannot be reused before we reap it, so this never hits a stranger.
-            .filter(|&pid| is_ours(WaitId::Pid(pid)) && process::kill_process(pid, Signal::KILL).is_ok())
+            .filter(|pid| !spared.contains(pid) && process::kill_process(*pid, Signal::KILL).is_ok())
             .collect();
         if killed.is_empty() {
             return;
@@ -60,6 +72,13 @@ pub fn kill_descendants() {
             let _ = process::waitpid(Some(pid), WaitOptions::empty());
         }
     }
+}
+
+fn children() -> impl Iterator<Item = Pid> {
+    let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
+    processes
+        .filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
+        .filter(|&pid| is_ours(WaitId::Pid(pid)))
 }
 
 fn is_ours(id: WaitId<'_>) -> bool {

@@ -46,7 +46,8 @@ impl Signals {
         let signal = Signal::from_named_raw(field(offset_of!(libc::signalfd_siginfo, ssi_signo)));
         let signal = signal.ok_or(io::ErrorKind::InvalidData)?;
         let from_kernel = field(offset_of!(libc::signalfd_siginfo, ssi_code)) == libc::SI_KERNEL;
-        Ok(Delivery { signal, from_terminal: from_kernel && matches!(signal, Signal::INT | Signal::QUIT) })
+        let has_key = matches!(signal, Signal::INT | Signal::QUIT | Signal::TSTP);
+        Ok(Delivery { signal, from_terminal: from_kernel && has_key })
     }
 }
 
@@ -77,6 +78,17 @@ pub fn die_by(signal: Signal) -> ! {
     unblock_all();
     // The first process of a container is immune.
     std::process::exit(128 + signal.as_raw())
+}
+
+/// Stops this process as a captured SIGTSTP would have, and returns when it is continued.
+pub fn suspend() {
+    let set = set_of([Signal::TSTP]);
+    let _ = kill_process(getpid(), Signal::TSTP);
+    // SAFETY: the set is initialised, and the old mask is not asked for.
+    unsafe {
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, ptr::null_mut());
+        libc::pthread_sigmask(libc::SIG_BLOCK, &set, ptr::null_mut());
+    }
 }
 
 /// The usual name of a signal that can end a process.

@@ -29,6 +29,16 @@ pub struct Program<'a> {
     pub descriptors: &'a [(BorrowedFd<'a>, RawFd)],
     /// The CPUs that it may use, if not all of ours.
     pub cpus: Option<&'a [usize]>,
+    pub group: Group,
+}
+
+/// The process group of a new process.
+#[derive(Clone, Copy)]
+pub enum Group {
+    Ours,
+    New,
+    /// The one that this child has founded.
+    Of(Pid),
 }
 
 /// Starts programs that are killed when the thread that started them ends.
@@ -99,6 +109,11 @@ fn exec(handoff: &Handoff<'_>) -> io::Result<Infallible> {
     process::set_parent_process_death_signal(Some(Signal::KILL))?;
     if process::getppid() != Some(handoff.parent) {
         return Err(io::ErrorKind::Interrupted.into());
+    }
+    match program.group {
+        Group::Ours => {}
+        Group::New => process::setpgid(None, None)?,
+        Group::Of(founder) => process::setpgid(None, Some(founder))?,
     }
     for &(fd, number) in program.descriptors {
         if fd.as_raw_fd() == number {

@@ -6,11 +6,16 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
 use rustix::pty::{self, OpenptFlags};
-use rustix::termios::{self, OptionalActions};
+use rustix::termios::{self, OptionalActions, Winsize};
 
-/// A new terminal of the same size as `model`, as a reading and a writing end. Bytes pass
-/// unchanged. Once the writers have gone, a read fails where a pipe would give end of file.
-pub fn pseudo_terminal(model: impl AsFd) -> io::Result<(OwnedFd, OwnedFd)> {
+/// Its rows and columns, if the file is a terminal.
+pub fn terminal_size(file: impl AsFd) -> Option<[u16; 2]> {
+    termios::tcgetwinsize(file).ok().map(|size| [size.ws_row, size.ws_col])
+}
+
+/// A new terminal of that size, as a reading and a writing end. Bytes pass unchanged. Once the
+/// writers have gone, a read fails where a pipe would give end of file.
+pub fn pseudo_terminal([ws_row, ws_col]: [u16; 2]) -> io::Result<(OwnedFd, OwnedFd)> {
     let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
     let reader = pty::openpt(flags)?;
     pty::unlockpt(&reader)?;
@@ -18,7 +23,7 @@ pub fn pseudo_terminal(model: impl AsFd) -> io::Result<(OwnedFd, OwnedFd)> {
     let mut modes = termios::tcgetattr(&writer)?;
     modes.make_raw();
     termios::tcsetattr(&writer, OptionalActions::Now, &modes)?;
-    termios::tcsetwinsize(&writer, termios::tcgetwinsize(model)?)?;
+    termios::tcsetwinsize(&writer, Winsize { ws_row, ws_col, ws_xpixel: 0, ws_ypixel: 0 })?;
     Ok((reader, writer))
 }
 

@@ -1,5 +1,6 @@
-//! Finds the file that a command names.
+//! Puts a command in the form that `exec` takes.
 
+use std::ffi::{CString, OsStr};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
@@ -7,7 +8,11 @@ use std::path::{Path, PathBuf};
 
 /// Looks as a shell in `directory` would, and then in `directory` itself, since `mpiexec a.out` is
 /// an old habit.
-pub fn find(name: &Path, directory: &Path, search: impl Iterator<Item = PathBuf>) -> io::Result<PathBuf> {
+pub fn find_program(
+    name: &Path,
+    directory: &Path,
+    search: impl Iterator<Item = PathBuf>,
+) -> io::Result<PathBuf> {
     let local = directory.join(name);
     if name.as_os_str().as_bytes().contains(&b'/') {
         return check(&local).map(|()| local);
@@ -28,4 +33,13 @@ fn check(path: &Path) -> io::Result<()> {
     } else {
         Ok(())
     }
+}
+
+/// `NAME=value`.
+pub fn entry(name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> io::Result<CString> {
+    c_string([name.as_ref(), value.as_ref()].join(OsStr::new("=")))
+}
+
+pub fn c_string(text: impl AsRef<OsStr>) -> io::Result<CString> {
+    Ok(CString::new(text.as_ref().as_bytes())?)
 }

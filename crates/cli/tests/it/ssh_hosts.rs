@@ -1,0 +1,25 @@
+//! Shell scripts that run on n1, one of three hosts with real ssh between them.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::support::shell;
+
+/// What every script can use. Ranks that only have to stay alive run `$IDLE`.
+const PRELUDE: &str = r#"
+cd
+IDLE='tail -f /dev/null'
+WHERE='echo $PMI_RANK $(hostname)'
+await() { until eval "$1"; do sleep 0.02; done; }
+count() { cat /proc/[0-9]*/stat 2>/dev/null | grep -cE "^[0-9]+ \(($1)\) ${2:-[^Z]}" || true; }
+await_count() { await "[ \$(count '$2' $3) = $1 ]"; }
+leftovers() { count 'tail|yes|ssh|mpiexec|rankwire.*'; }
+await_no_leftovers() { await '[ $(leftovers) = 0 ]'; }
+"#;
+
+pub fn on_hosts(script: &str) -> Command {
+    let testbed = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../scripts/testbeds/ssh-hosts");
+    let mut command = shell(r#"exec "$@""#);
+    command.arg(testbed).args(["sh", "-ec", &format!("{PRELUDE}{script}"), "sh"]);
+    command
+}

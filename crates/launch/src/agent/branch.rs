@@ -1,0 +1,87 @@
+//! An agent that this one has started, with all the hosts below it.
+
+use std::io;
+use std::os::fd::OwnedFd;
+
+use mio::{Registry, Token};
+use rankwire_sys::process::{Pid, Spawner};
+
+use super::failure::Failure;
+use super::message::{Message, Progress, Put, Report};
+use super::neighbour::Neighbour;
+use super::streams::{Stream, Streams};
+use crate::job::Assignment;
+use crate::launcher::Launcher;
+use crate::link::Broken;
+use crate::pool;
+
+pub struct Branch {
+    pub agent: Neighbour,
+    /// The ssh or srun that carries the link.
+    pub carrier: Option<Pid>,
+    pub progress: Progress,
+    pub in_barrier: bool,
+    host: String,
+}
+
+/// Our ends of a branch's standard streams.
+pub struct Pipes {
+    pub input: Option<OwnedFd>,
+    pub outputs: [OwnedFd; 2],
+}
+
+impl Branch {
+    /// Does not wait for the host.
+    pub fn start(
+        assignment: Assignment,
+        launcher: &Launcher,
+        spawner: &mut Spawner,
+        Pipes { input, outputs: [output, errors] }: Pipes,
+        (registry, token): (&Registry, Token),
+    ) -> io::Result<Self> {
+        let host = assignment.share.host.clone();
+        let pooled =
+            if launcher.method.is_none() { pool::start_agent(&host, &launcher.binary)? } else { None };
+        let (mut link, carrier) = match pooled {
+            Some(link) => (link, None),
+            None => launcher.start(&host, "agent", spawner).map(|(link, pid)| (link, Some(pid)))?,
+        };
+        link.send(&Message::Start(Box::new(assignment)));
+        let mut streams = Streams::default();
+        input.into_iter().for_each(|pipe| streams.send_from(Stream::Input, pipe));
+        streams.receive_into(Stream::Output, output);
+        streams.receive_into(Stream::Errors, errors);
+        let agent = Neighbour::new(link, streams, registry, token)?;
+        Ok(Self { agent, carrier, progress: Progress::default(), in_barrier: false, host })
+    }
+
+    /// Takes in what the agent has sent, up to the next failure.
+    pub fn hear(&mut self, puts: &mut Vec<Put>) -> Option<Failure> {
+        loop {
+            match self.agent.receive().transpose()? {
+                Ok(Message::Puts(more)) => puts.extend(more),
+                Ok(Message::Report(Report::InBarrier)) => self.in_barrier = true,
+                Ok(Message::Report(Report::Progress(progress))) => self.progress = progress,
+                Ok(Message::Report(Report::Failed(failure))) => return Some(failure),
+                Ok(Message::Report(Report::Done)) => self.close(),
+                Ok(_) => return Some(self.lose(Broken("its agent speaks out of turn".into()))),
+                Err(broken) => return Some(self.lose(broken)),
+            }
+        }
+    }
+
+    pub fn lose(&mut self, Broken(cause): Broken) -> Failure {
+        let (host, was_reached) = (self.host.clone(), !self.agent.awaits_greeting());
+        self.close();
+        if was_reached { Failure::Lost { host, cause } } else { Failure::Unreachable { host, cause } }
+    }
+
+    pub fn close(&mut self) {
+        self.agent.close();
+        self.progress.all_ended = true;
+    }
+
+    pub fn is_done(&self) -> bool {
+        !self.agent.is_linked() && self.agent.streams.all_delivered()
+    }
+}

@@ -1,0 +1,72 @@
+//! What agents tell each other. A change here needs a new `link::VERSION`.
+
+use serde::{Deserialize, Serialize};
+
+use super::failure::{Failure, Rank};
+use super::streams::Flow;
+use crate::job::Assignment;
+
+/// A key of the PMI store and its value.
+pub type Put = (String, String);
+
+#[derive(Serialize, Deserialize)]
+pub enum Message {
+    /// The first message to an agent.
+    Start(Box<Assignment>),
+    Beat,
+    Flow(Flow),
+    /// For the barrier that follows, upwards or downwards.
+    Puts(Vec<Put>),
+    Order(Order),
+    Report(Report),
+}
+
+/// From mpiexec's agent to all the others.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Order {
+    LeaveBarrier,
+    /// With `to_group` it also reaches the ranks' children, as a terminal's would.
+    Signal {
+        number: i32,
+        to_group: bool,
+    },
+    End(Ending),
+}
+
+/// What the ranks are given before they are killed.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub enum Ending {
+    /// They have all ended, and what they left behind gets a moment.
+    Linger,
+    /// They may flush their output.
+    Flush,
+    Now,
+}
+
+/// From an agent to its parent, for its own host and all those below it.
+#[derive(Serialize, Deserialize)]
+pub enum Report {
+    InBarrier,
+    Progress(Progress),
+    Failed(Failure),
+    /// The processes are gone and all output is sent.
+    Done,
+}
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Progress {
+    pub all_ended: bool,
+    pub uses_mpi: bool,
+    /// The first rank that exited without a word. That is fine until another calls `MPI_Init`.
+    pub absentee: Option<Rank>,
+}
+
+impl Progress {
+    pub fn with(self, other: &Progress) -> Progress {
+        Progress {
+            all_ended: self.all_ended && other.all_ended,
+            uses_mpi: self.uses_mpi || other.uses_mpi,
+            absentee: self.absentee.or_else(|| other.absentee.clone()),
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! `rankwire agent`: an agent that another has started, with their link as its standard streams.
+
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use super::failure::Failure;
+use super::message::{Message, Report};
+use crate::error::Error;
+use crate::front::{self, Duties};
+use crate::link::Link;
+use crate::plan::Plan;
+
+/// The network timeout comes with the assignment, so until then it is this.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+pub fn run(library_dir: &Path) -> Result<u8, Error> {
+    let mut link = Link::over_standard_streams()?;
+    link.greet();
+    let Message::Start(assignment) = link.wait(PATIENCE).map_err(io::Error::other)? else {
+        return Err(Error::Usage("only mpiexec can start an agent".into()));
+    };
+    match Plan::new(&assignment, library_dir) {
+        Ok(plan) => front::run(Duties::default(), |front| {
+            super::run(&assignment, &plan, front, Some(link)).or_else(refuse)
+        }),
+        Err(error) => refuse(assignment.locate(error)),
+    }
+}
+
+/// Leaves it to mpiexec to tell the user.
+fn refuse(error: Error) -> Result<u8, Error> {
+    let mut link = Link::over_standard_streams()?;
+    let failure = Failure::NotStarted { message: error.to_string(), status: error.status() };
+    link.send(&Message::Report(Report::Failed(failure)));
+    link.send(&Message::Report(Report::Done));
+    link.flush();
+    Ok(0)
+}

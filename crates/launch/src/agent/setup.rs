@@ -1,0 +1,104 @@
+//! Brings an agent to life: its ranks, its links to other agents, and the pipes between them.
+
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::time::Duration;
+
+use mio::unix::SourceFd;
+use mio::{Events, Interest, Poll, Registry, Waker};
+use rankwire_sys::process::{self, Signals, Spawner};
+
+use super::branch::{Branch, Pipes};
+use super::failure::Failure;
+use super::neighbour::Neighbour;
+use super::start::{self, Started, Surroundings};
+use super::streams::{Stream, Streams};
+use super::tree::{self, Tree};
+use super::{Agent, CHILDREN, FRONT, RELAYS};
+use crate::error::Error;
+use crate::front::Front;
+use crate::job::Assignment;
+use crate::link::Link;
+use crate::output::{Output, pipe};
+use crate::plan::Plan;
+use crate::pulse::Pulse;
+
+impl Agent {
+    pub(super) fn start(
+        assignment: &Assignment,
+        plan: &Plan,
+        mut front: Front,
+        parent: Option<Link>,
+    ) -> Result<Self, Error> {
+        let (poll, mut spawner) = (Poll::new()?, Spawner::new()?);
+        let registry = poll.registry();
+        let child_signals = Signals::capture(&[])?;
+        registry.register(&mut SourceFd(&child_signals.as_raw_fd()), CHILDREN, Interest::READABLE)?;
+        front.register(registry, FRONT)?;
+        let (parent, input, mut output) = match parent {
+            Some(link) => join(link, assignment, registry)?,
+            None => (None, None, Output::direct(&assignment.job)?),
+        };
+
+        // On mpiexec's host the ranks stay in the user's process group, where the terminal and job control
+        // reach them. Elsewhere they get one in our session, and we do for them what a terminal would.
+        let own_group = parent.is_some();
+        let stand_apart = || process::stand_apart(c"rankwire-agent");
+        own_group.then(stand_apart).transpose()?;
+        let surroundings = Surroundings { input, output: &mut output, own_group };
+        let Started { ranks, control, placement } =
+            start::start(assignment, plan, surroundings, &mut spawner, registry)?;
+        (!own_group).then(stand_apart).transpose()?;
+
+        // Now out of the terminal's reach, so that Ctrl-C and Ctrl-Z leave the links alone.
+        let (mut branches, mut failure) = (Vec::new(), None);
+        for (spread, part) in assignment.branches() {
+            let host = part.share.host.clone();
+            let input = front.input.take_if(|_| part.has_rank_zero());
+            let (pipes, token) =
+                (Pipes { input, outputs: output.connect_branch()? }, tree::branch_token(branches.len()));
+            match Branch::start(part, &spread.launcher, &mut spawner, pipes, (registry, token)) {
+                Ok(branch) => branches.push(branch),
+                Err(cause) => {
+                    failure = Some(Failure::Unreachable { host, cause: cause.to_string() });
+                    break;
+                }
+            }
+        }
+        let timeout = assignment.job.spread.as_ref().map_or(Duration::ZERO, |spread| spread.network_timeout);
+        // Threads come last: with them, growing the table of descriptors takes milliseconds.
+        let relays = output.relay(Waker::new(registry, RELAYS)?)?;
+        let mut agent = Self {
+            poll,
+            events: Events::with_capacity(256),
+            front,
+            child_signals,
+            ranks,
+            tree: Tree::new(assignment.share.host.clone(), parent, branches, Pulse::new(timeout)),
+            relays,
+            control,
+            _placement: placement,
+            failures: Vec::new(),
+            in_a_hurry: false,
+            ending: None,
+        };
+        failure.into_iter().for_each(|failure| agent.fail(failure));
+        Ok(agent)
+    }
+}
+
+/// The parent, with rank 0's input from it and the output to it.
+fn join(
+    link: Link,
+    assignment: &Assignment,
+    registry: &Registry,
+) -> io::Result<(Option<Neighbour>, Option<OwnedFd>, Output)> {
+    let mut streams = Streams::default();
+    let (input, input_writer) = assignment.has_rank_zero().then(pipe).transpose()?.unzip();
+    input_writer.into_iter().for_each(|pipe| streams.receive_into(Stream::Input, pipe));
+    let ((output_reader, output), (errors_reader, errors)) = (pipe()?, pipe()?);
+    streams.send_from(Stream::Output, output_reader);
+    streams.send_from(Stream::Errors, errors_reader);
+    let parent = Neighbour::new(link, streams, registry, tree::PARENT)?;
+    Ok((Some(parent), input, Output::piped(&assignment.job, [output, errors])?))
+}

@@ -1,0 +1,227 @@
+//! A job as every host's agent is told of it, and which ranks each host runs.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::io;
+use std::path::Path;
+use std::time::Duration;
+
+use rankwire_settings::Settings;
+use rankwire_sys::{cpu, host, process};
+use serde::{Deserialize, Serialize};
+
+use crate::error::Error;
+use crate::hosts::layout::{Layout, Share, Slots};
+use crate::hosts::{self, Entry, Here, Source};
+use crate::launcher::{Launcher, Method};
+use crate::options::{Options, Section, Variables};
+use crate::placement::Binding;
+use crate::pool;
+
+pub type Environment = BTreeMap<OsString, OsString>;
+
+/// Dealing out ranks takes memory for each, so a mistyped count is refused first.
+const MAX_RANKS_ON_SEVERAL_HOSTS: usize = 1 << 24;
+
+/// Variables that describe a host or a login. A rank gets those of its own host. `*` is any ending.
+const HOST_SPECIFIC: [&str; 22] = [
+    "HOST",
+    "HOSTNAME",
+    "DISPLAY",
+    "XAUTHORITY",
+    "KRB5CCNAME",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "SSH_*",
+    "XDG_RUNTIME_DIR",
+    "XDG_SESSION_*",
+    "SLURMD_NODENAME",
+    "SLURM_CPUS_ON_NODE",
+    "SLURM_CPU_BIND*",
+    "SLURM_GTIDS",
+    "SLURM_LOCALID",
+    "SLURM_NODEID",
+    "SLURM_PROCID",
+    "SLURM_STEP*",
+    "SLURM_TASK_PID",
+    "SLURM_TOPOLOGY_*",
+    "PBS_NODENUM",
+    "PBS_TASKNUM",
+    "PBS_VNODENUM",
+];
+
+/// What is the same on every host.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Job {
+    pub name: String,
+    pub sections: Vec<Section>,
+    pub variables: Variables,
+    /// mpiexec's own, without those that are specific to its host.
+    pub environment: Environment,
+    pub size: usize,
+    pub slots: usize,
+    pub process_mapping: String,
+    pub binding: Binding,
+    pub prepend_rank: bool,
+    /// The size of mpiexec's standard output, if that is a terminal.
+    pub terminal: Option<[u16; 2]>,
+    pub timeout: Option<Duration>,
+    /// Unless all ranks are on mpiexec's host.
+    pub spread: Option<Spread>,
+}
+
+/// How agents reach each other.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Spread {
+    pub launcher: Launcher,
+    pub fanout: usize,
+    pub network_timeout: Duration,
+    /// mpiexec's working directory.
+    pub directory: OsString,
+}
+
+/// One agent's part in a job.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Assignment {
+    pub job: Job,
+    /// On mpiexec's host it may have no ranks.
+    pub share: Share,
+    /// The hosts whose agents this one starts, or has started by others.
+    pub below: Vec<Share>,
+    /// Where the ranks start, if not in the agent's own working directory.
+    pub directory: Option<OsString>,
+}
+
+impl Assignment {
+    /// That of mpiexec's own agent, which has the whole job below it.
+    pub fn whole(mut options: Options, binary: &Path) -> Result<Self, Error> {
+        let environment = own_environment();
+        let srun = options.launcher_command.take_if(|_| options.launcher == Some(Method::Slurm));
+        // As a variable, it also holds for the jobs that this one spawns.
+        options.variables.set.extend(options.launcher_command.take().map(|ssh| ("RANKWIRE_SSH".into(), ssh)));
+        let settings = Settings::from_variables(environment.iter().chain(&options.variables.set))?;
+
+        let here = Here::new();
+        let (layout, slots) = lay_out(&options, &settings, &here)?;
+        let (size, process_mapping, mut below) = (layout.size, layout.process_mapping(), layout.shares);
+        let share = match below.iter().position(|share| share.host == here.name) {
+            Some(place) => below.remove(place),
+            None => Share { host: here.name, runs: Vec::new() },
+        };
+        let spread = || -> Result<_, Error> {
+            Ok(Spread {
+                launcher: Launcher::new(options.launcher, srun.as_deref(), &settings, binary)?,
+                fanout: settings.fanout,
+                network_timeout: Duration::from_secs(settings.network_timeout as u64),
+                directory: env::current_dir()
+                    .map_err(|cause| Error::Directory { directory: ".".into(), cause })?
+                    .into(),
+            })
+        };
+        let timeout = options.timeout.unwrap_or(settings.timeout);
+        let job = Job {
+            name: format!("job{:016x}", host::random()),
+            spread: (!below.is_empty()).then(spread).transpose()?,
+            sections: options.sections,
+            variables: options.variables,
+            environment,
+            size,
+            slots,
+            process_mapping,
+            binding: options.binding,
+            prepend_rank: options.prepend_rank,
+            terminal: process::terminal_size(io::stdout()),
+            timeout: (timeout > 0).then(|| Duration::from_secs(timeout as u64)),
+        };
+        Ok(Self { job, share, below, directory: None })
+    }
+
+    /// Those of the agents that this one starts. Each has an equal part of the other hosts below it.
+    pub fn branches(&self) -> impl Iterator<Item = (&Spread, Assignment)> {
+        self.job.spread.iter().flat_map(move |spread| {
+            let count = spread.fanout.min(self.below.len());
+            let start = move |branch| branch * self.below.len() / count;
+            (0..count).map(move |branch| {
+                let (share, below) =
+                    (self.below[start(branch)].clone(), &self.below[start(branch) + 1..start(branch + 1)]);
+                let directory = Some(spread.directory.clone());
+                (spread, Assignment { job: self.job.clone(), share, below: below.to_vec(), directory })
+            })
+        })
+    }
+
+    pub fn has_rank_zero(&self) -> bool {
+        self.share.runs.first().is_some_and(|run| run.first == 0)
+    }
+
+    /// The host, if messages have to name it.
+    pub fn named_host(&self) -> Option<String> {
+        self.job.spread.as_ref().map(|_| self.share.host.clone())
+    }
+
+    /// Says where an error arose, if that is not plain.
+    pub fn locate(&self, error: Error) -> Error {
+        match self.named_host() {
+            Some(host) => Error::OnHost { host, cause: Box::new(error) },
+            None => error,
+        }
+    }
+}
+
+pub fn is_host_specific(variable: &OsStr) -> bool {
+    let name = variable.as_encoded_bytes();
+    HOST_SPECIFIC.iter().any(|pattern| match pattern.strip_suffix('*') {
+        Some(start) => name.starts_with(start.as_bytes()),
+        None => name == pattern.as_bytes(),
+    })
+}
+
+fn own_environment() -> Environment {
+    let mut own: Environment = env::vars_os().filter(|(name, _)| !is_host_specific(name)).collect();
+    match env::var(rankwire_pmi::SPAWNER_VARIABLE).ok().and_then(|process| process.parse().ok()) {
+        // We have the share of the one rank that started us. If the wider mask is denied, it has to do.
+        Some(process) => _ = cpu::adopt_mask_of(process),
+        None => _ = own.remove(OsStr::new(rankwire_pmi::PARENT_VARIABLE)),
+    }
+    own
+}
+
+/// Also returns the number of slots. Sections with the same list go on where the last left off.
+fn lay_out(options: &Options, settings: &Settings, here: &Here) -> Result<(Layout, usize), Error> {
+    let mut layout = Layout::default();
+    let mut lists: Vec<(&Option<Source>, Slots)> = Vec::new();
+    for (index, section) in options.sections.iter().enumerate() {
+        let place = lists.iter().position(|(source, _)| **source == section.hosts).unwrap_or(lists.len());
+        if place == lists.len() {
+            let entries = match &section.hosts {
+                Some(source) => source.read()?,
+                None => default_hosts(options, settings, here)?,
+            };
+            lists.push((&section.hosts, Slots::new(entries, options.mapping, here)));
+        }
+        // Sections that share a list cannot all have the whole of it.
+        let is_shared = options.sections.iter().filter(|other| other.hosts == section.hosts).count() > 1;
+        let slots = &mut lists[place].1;
+        let ranks = section.ranks.unwrap_or(if is_shared { 1 } else { slots.count() });
+        let limit = if slots.is_one_host() { i32::MAX as usize } else { MAX_RANKS_ON_SEVERAL_HOSTS };
+        if layout.size + ranks > limit {
+            return Err(Error::Usage(format!(
+                "{} ranks are more than the limit of {limit}",
+                layout.size + ranks
+            )));
+        }
+        layout.add(index, ranks, slots);
+    }
+    Ok((layout, lists.iter().map(|(_, slots)| slots.count()).sum()))
+}
+
+fn default_hosts(options: &Options, settings: &Settings, here: &Here) -> Result<Vec<Entry>, Error> {
+    let mut entries = hosts::from_environment(settings)?.unwrap_or_default();
+    if entries.is_empty() && options.launcher.is_none() {
+        entries = pool::hosts()?;
+    }
+    if entries.is_empty() {
+        entries.push(Entry { name: here.name.clone(), slots: 1 });
+    }
+    Ok(entries)
+}

@@ -1,0 +1,242 @@
+//! A connection between two of our processes, usually through the standard streams of ssh.
+//!
+//! The far end opens with a greeting, since a login script may have printed anything before it. Then
+//! both send frames: a length, a message and a newline. No call waits, unless it says so.
+
+use std::collections::VecDeque;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::{Duration, Instant};
+
+use mio::unix::pipe::{Receiver, Sender};
+use mio::{Interest, Registry, Token};
+use rankwire_sys::socket::await_any;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// Both ends must have the same. The last number counts changes to the messages within a release.
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/1");
+const GREETING: &str = "\x01rankwire ";
+
+const MAX_FRAME: usize = 256 << 20;
+const MAX_BANNER: usize = 1 << 20;
+const READ_SIZE: usize = 64 << 10;
+/// How much of a command's standard error is kept, to say why it failed.
+const MAX_COMPLAINTS: usize = 2048;
+/// How long after its output has closed a command may still say why.
+const COMPLAINT_DELAY: Duration = Duration::from_millis(500);
+
+/// Why a link is of no more use.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Broken(pub String);
+
+pub struct Link {
+    reader: Receiver,
+    writer: Sender,
+    incoming: Vec<u8>,
+    outgoing: VecDeque<u8>,
+    awaits_greeting: bool,
+    /// The standard error of the command that carries the link.
+    complainer: Option<Receiver>,
+    complaints: Vec<u8>,
+}
+
+impl Link {
+    pub fn new(reader: OwnedFd, writer: OwnedFd) -> io::Result<Self> {
+        let (reader, writer) = (Receiver::from(reader), Sender::from(writer));
+        reader.set_nonblocking(true)?;
+        writer.set_nonblocking(true)?;
+        let (incoming, outgoing, complaints) = Default::default();
+        Ok(Self { reader, writer, incoming, outgoing, awaits_greeting: false, complainer: None, complaints })
+    }
+
+    pub fn over(socket: impl AsFd) -> io::Result<Self> {
+        Self::new(socket.as_fd().try_clone_to_owned()?, socket.as_fd().try_clone_to_owned()?)
+    }
+
+    /// The link of a process that was started from afar.
+    pub fn over_standard_streams() -> io::Result<Self> {
+        Self::new(io::stdin().as_fd().try_clone_to_owned()?, io::stdout().as_fd().try_clone_to_owned()?)
+    }
+
+    pub fn greet(&mut self) {
+        self.send_bytes(format!("{GREETING}{VERSION}\n").as_bytes());
+    }
+
+    /// Holds back all that is sent until the far end has greeted.
+    pub fn await_greeting(&mut self) {
+        self.awaits_greeting = true;
+    }
+
+    pub fn awaits_greeting(&self) -> bool {
+        self.awaits_greeting
+    }
+
+    pub fn hear_complaints_from(&mut self, reader: OwnedFd) -> io::Result<()> {
+        self.complainer.insert(reader.into()).set_nonblocking(true)
+    }
+
+    /// On each event, receive until there is nothing more, and flush.
+    pub fn register(&mut self, registry: &Registry, token: Token) -> io::Result<()> {
+        registry.register(&mut self.reader, token, Interest::READABLE)?;
+        registry.register(&mut self.writer, token, Interest::WRITABLE)?;
+        self.complainer.as_mut().map_or(Ok(()), |reader| registry.register(reader, token, Interest::READABLE))
+    }
+
+    /// Queues a message for the next flush.
+    pub fn send(&mut self, message: &impl Serialize) {
+        let bytes = postcard::to_stdvec(message).expect("every message has an encoding");
+        self.send_bytes(&u32::try_from(bytes.len()).unwrap_or(u32::MAX).to_le_bytes());
+        self.send_bytes(&bytes);
+        // srun passes on whole lines only.
+        self.send_bytes(b"\n");
+    }
+
+    pub fn send_bytes(&mut self, bytes: &[u8]) {
+        self.outgoing.extend(bytes);
+    }
+
+    /// Writes as much as there is room for.
+    pub fn flush(&mut self) {
+        while !self.awaits_greeting && !self.outgoing.is_empty() {
+            match self.writer.write(self.outgoing.as_slices().0) {
+                Ok(count) => drop(self.outgoing.drain(..count)),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => return,
+                // The far end has gone, but its last words may be yet to read.
+                Err(_) => self.outgoing.clear(),
+            }
+        }
+    }
+
+    pub fn is_flushed(&self) -> bool {
+        self.outgoing.is_empty()
+    }
+
+    /// The next message, if all of it has arrived.
+    pub fn receive<M: DeserializeOwned>(&mut self) -> Result<Option<M>, Broken> {
+        loop {
+            if self.pass_greeting()?
+                && let Some(message) = self.take_frame()?
+            {
+                return Ok(Some(message));
+            }
+            if !self.read()? {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// What has arrived, whatever it is.
+    pub fn receive_bytes(&mut self) -> Result<Option<Vec<u8>>, Broken> {
+        Ok((!self.incoming.is_empty() || self.read()?).then(|| std::mem::take(&mut self.incoming)))
+    }
+
+    /// Waits for the next message. It is for short exchanges, since it does not wait for room to send.
+    pub fn wait<M: DeserializeOwned>(&mut self, patience: Duration) -> Result<M, Broken> {
+        let start = Instant::now();
+        loop {
+            if let Some(message) = self.receive()? {
+                return Ok(message);
+            }
+            self.flush();
+            let left = patience.checked_sub(start.elapsed()).ok_or_else(|| self.silence(patience))?;
+            await_any([self.reader.as_fd()], if self.is_flushed() { left } else { Duration::from_millis(1) });
+        }
+    }
+
+    /// Gives up on a far end that has said nothing for that long.
+    pub fn silence(&self, time: Duration) -> Broken {
+        let said =
+            self.last_words().filter(|_| self.awaits_greeting).map(|words| format!(", after: {words}"));
+        Broken(format!("no answer for {} s{}", time.as_secs(), said.unwrap_or_default()))
+    }
+
+    /// Whether frames follow.
+    fn pass_greeting(&mut self) -> Result<bool, Broken> {
+        if !self.awaits_greeting {
+            return Ok(true);
+        }
+        let start = self.incoming.windows(GREETING.len()).position(|bytes| bytes == GREETING.as_bytes());
+        let rest = &self.incoming[start.map_or(self.incoming.len(), |start| start + GREETING.len())..];
+        let Some(end) = rest.iter().position(|&byte| byte == b'\n') else {
+            let is_endless = self.incoming.len() > MAX_BANNER;
+            return if is_endless { Err(Broken("the login prints without end".into())) } else { Ok(false) };
+        };
+        let version = String::from_utf8_lossy(&rest[..end]);
+        if version != VERSION {
+            return Err(Broken(format!(
+                "it has version {version:.40?} of Rankwire, and this is {VERSION:?}"
+            )));
+        }
+        self.incoming = rest[end + 1..].to_vec();
+        self.awaits_greeting = false;
+        // What the login has printed does not explain a later failure.
+        self.read_complaints();
+        self.complaints.clear();
+        Ok(true)
+    }
+
+    fn take_frame<M: DeserializeOwned>(&mut self) -> Result<Option<M>, Broken> {
+        let garbled = || Broken("the connection carries something other than Rankwire's messages".into());
+        let Some((length, rest)) = self.incoming.split_first_chunk() else { return Ok(None) };
+        let length = u32::from_le_bytes(*length) as usize;
+        match rest.get(length) {
+            None if length <= MAX_FRAME => Ok(None),
+            Some(b'\n') => {
+                let message = postcard::from_bytes(&rest[..length]).map_err(|_| garbled())?;
+                self.incoming.drain(..size_of::<u32>() + length + 1);
+                Ok(Some(message))
+            }
+            _ => Err(garbled()),
+        }
+    }
+
+    /// Whether there was anything to read.
+    fn read(&mut self) -> Result<bool, Broken> {
+        let mut bytes = [0; READ_SIZE];
+        match self.reader.read(&mut bytes) {
+            Ok(count @ 1..) => {
+                self.incoming.extend_from_slice(&bytes[..count]);
+                Ok(true)
+            }
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                self.read_complaints();
+                Ok(false)
+            }
+            _ => Err(self.explain_end()),
+        }
+    }
+
+    fn explain_end(&mut self) -> Broken {
+        let start = Instant::now();
+        while let (Some(reader), Some(left)) =
+            (&self.complainer, COMPLAINT_DELAY.checked_sub(start.elapsed()))
+        {
+            await_any([reader.as_fd()], left);
+            self.read_complaints();
+        }
+        Broken(self.last_words().unwrap_or_else(|| "the connection was closed".into()))
+    }
+
+    fn read_complaints(&mut self) {
+        let Some(reader) = &mut self.complainer else { return };
+        let read = reader.take(MAX_BANNER as u64).read_to_end(&mut self.complaints);
+        if !read.is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
+            self.complainer = None;
+        }
+        self.complaints.drain(..self.complaints.len().saturating_sub(MAX_COMPLAINTS));
+    }
+
+    /// The last lines of standard error, or else of what came in place of the greeting, as one line.
+    fn last_words(&self) -> Option<String> {
+        let use_banner = self.awaits_greeting && self.complaints.trim_ascii().is_empty();
+        let text = String::from_utf8_lossy(if use_banner { &self.incoming } else { &self.complaints });
+        let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+        let words = lines[lines.len().saturating_sub(3)..].join("; ").replace(char::is_control, " ");
+        (!words.is_empty()).then(|| format!("{words:.500}"))
+    }
+}
+
+#[cfg(test)]
+mod tests;

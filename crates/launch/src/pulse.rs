@@ -1,0 +1,51 @@
+//! Tells a host that is lost from one that has nothing to say.
+//!
+//! Both ends of a link send a beat at each tick. Silence is counted in ticks and not read off the
+//! clock, so a process that was itself suspended blames nobody when it wakes.
+
+use std::time::{Duration, Instant};
+
+use crate::link::{Broken, Link};
+
+const TICKS_PER_TIMEOUT: u32 = 8;
+/// A login may take longer than a short timeout allows.
+const MIN_LOGIN_TIME: Duration = Duration::from_secs(20);
+
+pub struct Pulse {
+    timeout: Duration,
+    next_tick: Option<Instant>,
+}
+
+impl Pulse {
+    /// With a timeout of zero it never ticks.
+    pub fn new(timeout: Duration) -> Self {
+        let mut pulse = Self { timeout, next_tick: None };
+        pulse.wind();
+        pulse
+    }
+
+    fn wind(&mut self) {
+        let next_tick = Instant::now().checked_add(self.timeout / TICKS_PER_TIMEOUT);
+        self.next_tick = next_tick.filter(|_| !self.timeout.is_zero());
+    }
+
+    pub fn next_tick(&self) -> Option<Instant> {
+        self.next_tick
+    }
+
+    /// Whether it is time to send beats and to count silence.
+    pub fn ticks(&mut self) -> bool {
+        let is_due = self.next_tick.is_some_and(|tick| tick <= Instant::now());
+        if is_due {
+            self.wind();
+        }
+        is_due
+    }
+
+    /// Adds a tick to a link's silence, which any message resets.
+    pub fn count(&self, silence: &mut Duration, link: &Link) -> Result<(), Broken> {
+        *silence += self.timeout / TICKS_PER_TIMEOUT;
+        let limit = if link.awaits_greeting() { self.timeout.max(MIN_LOGIN_TIME) } else { self.timeout };
+        if *silence < limit { Ok(()) } else { Err(link.silence(limit)) }
+    }
+}
