@@ -42,6 +42,8 @@ const ECHO_DELAY: Duration = Duration::from_millis(100);
 const LINGER: Duration = Duration::from_millis(500);
 /// How long other hosts get to end their ranks, when we are in a hurry.
 const BRANCH_PATIENCE: Duration = Duration::from_secs(1);
+/// How long ssh and srun get to leave after a success. Slurm records the step of a killed srun as cancelled.
+const CARRIER_PATIENCE: Duration = Duration::from_secs(3);
 
 // The tokens below these are the tree's, and below those the ranks'.
 const CHILDREN: Token = Token(usize::MAX - 1);
@@ -116,7 +118,8 @@ impl Agent {
 
         self.serve_patiently(BRANCH_PATIENCE, |agent| agent.tree.branches_are_done())?;
         self.tree.close_branches();
-        self.serve_for(LINGER, |_| carriers.is_empty() || !process::has_children())?;
+        let patience = if self.fatal_failure().is_none() { CARRIER_PATIENCE } else { LINGER };
+        self.serve_for(patience, |_| carriers.is_empty() || !process::has_children())?;
         process::kill_descendants();
 
         let (told, last_words) = (self.failures.len(), self.untold(0).map(crate::line).collect());

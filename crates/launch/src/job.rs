@@ -1,8 +1,7 @@
 //! A job as every host's agent is told of it, and which ranks each host runs.
 
-use std::collections::BTreeMap;
 use std::env;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::io;
 use std::path::Path;
 use std::time::Duration;
@@ -11,6 +10,7 @@ use rankwire_settings::Settings;
 use rankwire_sys::{cpu, host, process};
 use serde::{Deserialize, Serialize};
 
+use crate::environment::{self, Environment};
 use crate::error::Error;
 use crate::hosts::layout::{Layout, Share, Slots};
 use crate::hosts::{self, Entry, Here, Source};
@@ -19,36 +19,8 @@ use crate::options::{Options, Section, Variables};
 use crate::placement::Binding;
 use crate::pool;
 
-pub type Environment = BTreeMap<OsString, OsString>;
-
 /// Dealing out ranks takes memory for each, so a mistyped count is refused first.
 const MAX_RANKS_ON_SEVERAL_HOSTS: usize = 1 << 24;
-
-/// Variables that describe a host or a login. A rank gets those of its own host. `*` is any ending.
-const HOST_SPECIFIC: [&str; 22] = [
-    "HOST",
-    "HOSTNAME",
-    "DISPLAY",
-    "XAUTHORITY",
-    "KRB5CCNAME",
-    "DBUS_SESSION_BUS_ADDRESS",
-    "SSH_*",
-    "XDG_RUNTIME_DIR",
-    "XDG_SESSION_*",
-    "SLURMD_NODENAME",
-    "SLURM_CPUS_ON_NODE",
-    "SLURM_CPU_BIND*",
-    "SLURM_GTIDS",
-    "SLURM_LOCALID",
-    "SLURM_NODEID",
-    "SLURM_PROCID",
-    "SLURM_STEP*",
-    "SLURM_TASK_PID",
-    "SLURM_TOPOLOGY_*",
-    "PBS_NODENUM",
-    "PBS_TASKNUM",
-    "PBS_VNODENUM",
-];
 
 /// What is the same on every host.
 #[derive(Clone, Serialize, Deserialize)]
@@ -95,7 +67,12 @@ pub struct Assignment {
 impl Assignment {
     /// That of mpiexec's own agent, which has the whole job below it.
     pub fn whole(mut options: Options, binary: &Path) -> Result<Self, Error> {
-        let environment = own_environment();
+        if let Some(spawner) = env::var(rankwire_pmi::SPAWNER_VARIABLE).ok().and_then(|pid| pid.parse().ok())
+        {
+            // We have the share of the one rank that started us. If the wider mask is denied, it has to do.
+            _ = cpu::adopt_mask_of(spawner);
+        }
+        let environment = environment::travelling();
         let srun = options.launcher_command.take_if(|_| options.launcher == Some(Method::Slurm));
         // As a variable, it also holds for the jobs that this one spawns.
         options.variables.set.extend(options.launcher_command.take().map(|ssh| ("RANKWIRE_SSH".into(), ssh)));
@@ -166,24 +143,6 @@ impl Assignment {
             None => error,
         }
     }
-}
-
-pub fn is_host_specific(variable: &OsStr) -> bool {
-    let name = variable.as_encoded_bytes();
-    HOST_SPECIFIC.iter().any(|pattern| match pattern.strip_suffix('*') {
-        Some(start) => name.starts_with(start.as_bytes()),
-        None => name == pattern.as_bytes(),
-    })
-}
-
-fn own_environment() -> Environment {
-    let mut own: Environment = env::vars_os().filter(|(name, _)| !is_host_specific(name)).collect();
-    match env::var(rankwire_pmi::SPAWNER_VARIABLE).ok().and_then(|process| process.parse().ok()) {
-        // We have the share of the one rank that started us. If the wider mask is denied, it has to do.
-        Some(process) => _ = cpu::adopt_mask_of(process),
-        None => _ = own.remove(OsStr::new(rankwire_pmi::PARENT_VARIABLE)),
-    }
-    own
 }
 
 /// Also returns the number of slots. Sections with the same list go on where the last left off.

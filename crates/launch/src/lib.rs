@@ -9,6 +9,7 @@
 //! The agent starts the same pair on other hosts, by a `launcher` or the `pool`, and keeps a `link` to each.
 
 mod agent;
+mod environment;
 mod error;
 mod exec;
 mod front;

@@ -25,6 +25,8 @@ const READ_SIZE: usize = 64 << 10;
 const MAX_COMPLAINTS: usize = 2048;
 /// How long after its output has closed a command may still say why.
 const COMPLAINT_DELAY: Duration = Duration::from_millis(500);
+/// A login may take longer than a short network timeout allows.
+const MIN_LOGIN_TIME: Duration = Duration::from_secs(20);
 
 /// Why a link is of no more use.
 #[derive(Debug, thiserror::Error)]
@@ -37,6 +39,7 @@ pub struct Link {
     incoming: Vec<u8>,
     outgoing: VecDeque<u8>,
     awaits_greeting: bool,
+    silence: Duration,
     /// The standard error of the command that carries the link.
     complainer: Option<Receiver>,
     complaints: Vec<u8>,
@@ -48,7 +51,16 @@ impl Link {
         reader.set_nonblocking(true)?;
         writer.set_nonblocking(true)?;
         let (incoming, outgoing, complaints) = Default::default();
-        Ok(Self { reader, writer, incoming, outgoing, awaits_greeting: false, complainer: None, complaints })
+        Ok(Self {
+            reader,
+            writer,
+            incoming,
+            outgoing,
+            awaits_greeting: false,
+            silence: Duration::ZERO,
+            complainer: None,
+            complaints,
+        })
     }
 
     pub fn over(socket: impl AsFd) -> io::Result<Self> {
@@ -140,13 +152,19 @@ impl Link {
                 return Ok(message);
             }
             self.flush();
-            let left = patience.checked_sub(start.elapsed()).ok_or_else(|| self.silence(patience))?;
+            let left = patience.checked_sub(start.elapsed()).ok_or_else(|| self.give_up(patience))?;
             await_any([self.reader.as_fd()], if self.is_flushed() { left } else { Duration::from_millis(1) });
         }
     }
 
-    /// Gives up on a far end that has said nothing for that long.
-    pub fn silence(&self, time: Duration) -> Broken {
+    /// Adds to the time in which nothing has arrived, and gives up at the timeout.
+    pub fn count_silence(&mut self, time: Duration, timeout: Duration) -> Result<(), Broken> {
+        self.silence += time;
+        let limit = if self.awaits_greeting { timeout.max(MIN_LOGIN_TIME) } else { timeout };
+        if self.silence < limit { Ok(()) } else { Err(self.give_up(limit)) }
+    }
+
+    fn give_up(&self, time: Duration) -> Broken {
         let said =
             self.last_words().filter(|_| self.awaits_greeting).map(|words| format!(", after: {words}"));
         Broken(format!("no answer for {} s{}", time.as_secs(), said.unwrap_or_default()))
@@ -198,6 +216,7 @@ impl Link {
         match self.reader.read(&mut bytes) {
             Ok(count @ 1..) => {
                 self.incoming.extend_from_slice(&bytes[..count]);
+                self.silence = Duration::ZERO;
                 Ok(true)
             }
             Err(error) if error.kind() == ErrorKind::WouldBlock => {

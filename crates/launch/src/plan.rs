@@ -9,9 +9,10 @@ use std::path::{Path, PathBuf};
 
 use rankwire_settings::Settings;
 
+use crate::environment::{self, Environment};
 use crate::error::Error;
 use crate::exec::{c_string, entry, find_program};
-use crate::job::{Assignment, Environment, is_host_specific};
+use crate::job::Assignment;
 use crate::options::{Inherit, Section, Variables};
 
 /// The variables that the agent sets itself, and those by which an outer launcher would mislead a rank.
@@ -55,7 +56,7 @@ impl Plan {
     pub fn new(assignment: &Assignment, library_dir: &Path) -> Result<Self, Error> {
         let Assignment { job, share, .. } = assignment;
         let mut own = job.environment.clone();
-        own.extend(env::vars_os().filter(|(name, _)| is_host_specific(name)));
+        own.extend(environment::resident());
         let wanted: BTreeSet<_> = share.runs.iter().map(|run| run.section).collect();
         let mut plan = Self { apps: BTreeMap::new(), warnings: BTreeSet::new() };
         for (index, section) in job.sections.iter().enumerate() {

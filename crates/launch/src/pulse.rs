@@ -5,11 +5,11 @@
 
 use std::time::{Duration, Instant};
 
+use serde::Serialize;
+
 use crate::link::{Broken, Link};
 
 const TICKS_PER_TIMEOUT: u32 = 8;
-/// A login may take longer than a short timeout allows.
-const MIN_LOGIN_TIME: Duration = Duration::from_secs(20);
 
 pub struct Pulse {
     timeout: Duration,
@@ -42,10 +42,9 @@ impl Pulse {
         is_due
     }
 
-    /// Adds a tick to a link's silence, which any message resets.
-    pub fn count(&self, silence: &mut Duration, link: &Link) -> Result<(), Broken> {
-        *silence += self.timeout / TICKS_PER_TIMEOUT;
-        let limit = if link.awaits_greeting() { self.timeout.max(MIN_LOGIN_TIME) } else { self.timeout };
-        if *silence < limit { Ok(()) } else { Err(link.silence(limit)) }
+    /// At a tick, sends a beat on a link and counts its silence.
+    pub fn beat(&self, link: &mut Link, beat: &impl Serialize) -> Result<(), Broken> {
+        link.send(beat);
+        link.count_silence(self.timeout / TICKS_PER_TIMEOUT, self.timeout)
     }
 }

@@ -118,3 +118,11 @@ fn a_rank_that_skips_init_is_missed_on_another_host() {
     command.args(["-launcher", "fork", "-hosts", "a,b", "bash", "-c", EXCHANGE, ":", "true"]);
     command.fails(1, "rank 1 on b exited without calling MPI_Init");
 }
+
+#[test]
+fn a_choice_of_gpus_travels_unless_slurm_has_made_one_on_that_host() {
+    let script = r#"
+        printf '#!/bin/sh\n[ $1 = b ] || export SLURM_STEP_GPUS=2\nCUDA_VISIBLE_DEVICES=2 exec sh -c "$2"' >login
+        CUDA_VISIBLE_DEVICES=0 mpiexec -l -launcher-exec 'sh login' -hosts a,b printenv CUDA_VISIBLE_DEVICES"#;
+    assert_eq!(shell(script).current_dir(scratch().path()).succeeds().sorted_lines(), ["[0] 2", "[1] 0"]);
+}

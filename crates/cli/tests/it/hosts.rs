@@ -1,6 +1,6 @@
 //! Jobs on several hosts, through real ssh.
 
-use crate::ssh_hosts::on_hosts;
+use crate::ssh_hosts::{on_hosts, on_slurm_hosts};
 use crate::support::{Run, compile};
 
 #[test]
@@ -51,10 +51,10 @@ fn lines_of_different_hosts_are_never_mixed() {
 }
 
 #[test]
-fn a_login_that_prints_does_no_harm() {
+fn a_login_that_prints_and_dawdles_does_no_harm() {
     let script = r#"
-        echo 'printf "Welcome\nto n2"; echo Quota is low >&2' >.ssh/rc
-        mpiexec -host n2 hostname"#;
+        echo 'printf "Welcome\nto n2"; echo Quota is low >&2; sleep 2.5' >.ssh/rc
+        RANKWIRE_NETWORK_TIMEOUT=2 mpiexec -host n2 sh -c 'sleep 0.5; hostname'"#;
     assert_eq!(on_hosts(script).succeeds().stdout, "n2\n");
 }
 
@@ -101,4 +101,19 @@ fn a_stalled_reader_holds_the_ranks_back_and_loses_nothing() {
 fn an_mpi_program_runs_on_a_host_that_is_not_mpiexecs() {
     let outcome = on_hosts(r#"mpiexec -host n2:2 "$1""#).arg(compile("hello.c")).succeeds();
     assert_eq!(outcome.sorted_lines(), ["rank 0 of 2", "rank 1 of 2"]);
+}
+
+#[test]
+fn within_slurm_the_hosts_are_found_and_reached_without_ssh() {
+    let batch = r#"
+        mpiexec sh -c 'echo $PMI_RANK $(hostname) $SLURMD_NODENAME' | sort
+        head -c 300000 /dev/urandom >data
+        mpiexec -host n3 mpiexec -hosts n2,n3 cat <data | cmp - data
+        mpiexec -n 3 tail -f /dev/null : sh -c 'exit 4' 2>&1 || echo $?"#;
+    let script = r#"
+        RANKWIRE_SSH=false salloc --quiet --nodes 3 --ntasks-per-node 2 sh -ec "$1"
+        await_no_leftovers"#;
+    let wanted =
+        "0 n1\n1 n1\n2 n2 n2\n3 n2 n2\n4 n3 n3\n5 n3 n3\nmpiexec: rank 3 on n2 exited with status 4\n4\n";
+    assert_eq!(on_slurm_hosts(script).arg(batch).succeeds().stdout, wanted);
 }

@@ -14,10 +14,10 @@ fn jobs_use_the_pool_from_any_of_its_hosts_and_skip_ssh() {
         mpiexec -host n2 mpiexec -host n3 cat <data | cmp - data
         mpiexec -host n3 rankwire pool status | wc -l
         rankwire pool stop
-        leftovers
+        await_no_leftovers
         rankwire pool stop
         rankwire pool status 2>&1 || mpiexec hostname"#;
-    let wanted = "n1:1 up\nn2:2 up\nn3:1 up\n0 n1\n1 n2\n2 n2\n3 n3\n0 n3\n1 n1\n3\n0\n\
+    let wanted = "n1:1 up\nn2:2 up\nn3:1 up\n0 n1\n1 n2\n2 n2\n3 n3\n0 n3\n1 n1\n3\n\
                   no pool is running\nrankwire: no pool is running\nn1\n";
     assert_eq!(on_hosts(script).succeeds().stdout, wanted);
 }
@@ -72,9 +72,10 @@ fn a_pool_outlives_a_killed_job_and_a_lost_host() {
         wait $! || cut -d : -f 2 err
         await_count 0 'tail|rankwire-agent'
         await_count 2 rankwire-pool
+        await_count 1 ssh
         rankwire pool status || mpiexec hostname
         rankwire pool stop
-        leftovers"#;
+        await_no_leftovers"#;
     let outcome = on_hosts(script).run();
-    assert_eq!(outcome.stdout, " lost host n3\nn2:1 up\nn3:1 lost: no answer for 2 s\nn2\n0\n", "{outcome}");
+    assert_eq!(outcome.stdout, " lost host n3\nn2:1 up\nn3:1 lost: no answer for 2 s\nn2\n", "{outcome}");
 }

@@ -13,12 +13,21 @@ WHERE='echo $PMI_RANK $(hostname)'
 await() { until eval "$1"; do sleep 0.02; done; }
 count() { cat /proc/[0-9]*/stat 2>/dev/null | grep -cE "^[0-9]+ \(($1)\) ${2:-[^Z]}" || true; }
 await_count() { await "[ \$(count '$2' $3) = $1 ]"; }
-leftovers() { count 'tail|yes|ssh|mpiexec|rankwire.*'; }
+leftovers() { count 'tail|yes|ssh|srun|mpiexec|rankwire.*'; }
 await_no_leftovers() { await '[ $(leftovers) = 0 ]'; }
 "#;
 
 pub fn on_hosts(script: &str) -> Command {
-    let testbed = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../scripts/testbeds/ssh-hosts");
+    in_testbed("ssh-hosts", script)
+}
+
+/// The same hosts, with a Slurm that has four slots on each.
+pub fn on_slurm_hosts(script: &str) -> Command {
+    in_testbed("slurm-hosts", script)
+}
+
+fn in_testbed(name: &str, script: &str) -> Command {
+    let testbed = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../scripts/testbeds").join(name);
     let mut command = shell(r#"exec "$@""#);
     command.arg(testbed).args(["sh", "-ec", &format!("{PRELUDE}{script}"), "sh"]);
     command

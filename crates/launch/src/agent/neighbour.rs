@@ -1,7 +1,6 @@
 //! The agent at the other end of a link: our parent, or one that we have started.
 
 use std::io;
-use std::time::Duration;
 
 use mio::{Registry, Token};
 
@@ -16,14 +15,13 @@ const PUTS_PER_MESSAGE: usize = 512;
 pub struct Neighbour {
     link: Option<Link>,
     pub streams: Streams,
-    silence: Duration,
 }
 
 impl Neighbour {
     pub fn new(mut link: Link, mut streams: Streams, registry: &Registry, token: Token) -> io::Result<Self> {
         link.register(registry, token)?;
         streams.register(registry, token)?;
-        Ok(Self { link: Some(link), streams, silence: Duration::ZERO })
+        Ok(Self { link: Some(link), streams })
     }
 
     pub fn is_linked(&self) -> bool {
@@ -54,7 +52,6 @@ impl Neighbour {
     /// The next message, but for beats and streams, which it sees to itself.
     pub fn receive(&mut self) -> Result<Option<Message>, Broken> {
         while let Some(message) = self.link.as_mut().map_or(Ok(None), Link::receive)? {
-            self.silence = Duration::ZERO;
             match message {
                 Message::Beat => {}
                 Message::Flow(flow) => self.streams.accept(flow),
@@ -70,8 +67,7 @@ impl Neighbour {
     }
 
     pub fn tick(&mut self, pulse: &Pulse) -> Result<(), Broken> {
-        self.send(&Message::Beat);
-        self.link.as_ref().map_or(Ok(()), |link| pulse.count(&mut self.silence, link))
+        self.link.as_mut().map_or(Ok(()), |link| pulse.beat(link, &Message::Beat))
     }
 
     pub fn close(&mut self) {

@@ -13,8 +13,8 @@ use std::path::{Path, PathBuf};
 use elf::endian::AnyEndian;
 use elf::{ElfStream, abi};
 
+use crate::environment::Environment;
 use crate::error::Error;
-use crate::job::Environment;
 
 /// The audit module's file name. It lies beside the libraries.
 pub const AUDIT_MODULE: &str = "librankwire-audit.so";

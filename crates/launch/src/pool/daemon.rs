@@ -1,5 +1,6 @@
 //! A pool's daemon: starts agents on its host, and carries their links to the other hosts.
 
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::os::fd::AsRawFd;
@@ -8,7 +9,7 @@ use std::{env, iter, thread};
 
 use mio::unix::SourceFd;
 use mio::{Events, Interest, Poll, Token};
-use rankwire_sys::process::{self, Signal, Signals, Spawner};
+use rankwire_sys::process::{self, Pid, Signal, Signals, Spawner};
 use rankwire_sys::socket::{Kind, Socket};
 
 use super::message::{Member, Message, SUBCOMMAND, Setup, State, socket_name};
@@ -59,6 +60,7 @@ pub fn serve() -> Result<(), Error> {
         spawner: Spawner::new()?,
         roster: Vec::new(),
         roster_has_changed: false,
+        carriers: HashMap::new(),
         next_channel: hub.is_some().into(),
         is_stopping: false,
     };
@@ -83,6 +85,8 @@ struct Daemon {
     spawner: Spawner,
     roster: Vec<Member>,
     roster_has_changed: bool,
+    /// The place in the roster of each ssh or srun that has not been reaped.
+    carriers: HashMap<Pid, usize>,
     /// The hub's are odd and the others' even, so that the two ends of a link never pick the same.
     next_channel: u64,
     is_stopping: bool,
@@ -96,7 +100,8 @@ impl Daemon {
                 *state = State::Up;
                 continue;
             }
-            let started = launcher.start(host, SUBCOMMAND, &mut self.spawner).and_then(|(mut link, _)| {
+            let started = launcher.start(host, SUBCOMMAND, &mut self.spawner).and_then(|(mut link, pid)| {
+                self.carriers.insert(pid, place);
                 link.send(&Message::Setup(Box::new(Setup {
                     host: host.clone(),
                     network_timeout,
@@ -133,7 +138,7 @@ impl Daemon {
                     LISTENER => self.accept(listener),
                     SIGNALS => {
                         self.is_stopping |= signals.wait()?.signal != Signal::CHILD;
-                        iter::from_fn(process::reap).for_each(drop);
+                        iter::from_fn(process::reap).for_each(|(pid, _)| _ = self.carriers.remove(&pid));
                         // Another signal may be waiting behind this one.
                         poll.registry().reregister(
                             &mut SourceFd(&signals.as_raw_fd()),
@@ -168,7 +173,6 @@ impl Daemon {
                 continue;
             }
             let Some(message) = peer.link.receive()? else { break };
-            peer.silence = Duration::ZERO;
             match (message, peer.role) {
                 (Message::Beat, Role::Member(place)) => self.set_state(place, State::Up),
                 (Message::Beat, _) => {}
@@ -221,8 +225,7 @@ impl Daemon {
         let mut silent = Vec::new();
         for (&token, peer) in &mut self.switch.peers {
             if matches!((peer.role, self.is_hub), (Role::Member(_), _) | (Role::Founder, false)) {
-                peer.link.send(&Message::Beat);
-                silent.extend(pulse.count(&mut peer.silence, &peer.link).err().map(|broken| (token, broken)));
+                silent.extend(pulse.beat(&mut peer.link, &Message::Beat).err().map(|broken| (token, broken)));
             }
         }
         silent.into_iter().for_each(|(token, broken)| self.lose(token, broken));
@@ -230,7 +233,12 @@ impl Daemon {
 
     fn lose(&mut self, token: Token, Broken(cause): Broken) {
         match self.switch.remove(token).map(|peer| peer.role) {
-            Some(Role::Member(place)) => self.set_state(place, State::Lost(cause)),
+            Some(Role::Member(place)) => {
+                // Left alone, ssh would wait for a silent host as long as TCP does.
+                let carrier = self.carriers.iter().filter(|&(_, &carried)| carried == place);
+                carrier.for_each(|(&pid, _)| process::signal_child(pid, Signal::KILL));
+                self.set_state(place, State::Lost(cause));
+            }
             // `pool start` leaves once all are up. Before that, the user has interrupted it.
             Some(Role::Founder) => {
                 self.is_stopping |=

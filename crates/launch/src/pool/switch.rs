@@ -4,7 +4,6 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::time::Duration;
 
 use mio::{Registry, Token};
 
@@ -27,7 +26,6 @@ pub enum Role {
 pub struct Peer {
     pub link: Link,
     pub role: Role,
-    pub silence: Duration,
 }
 
 /// A peer, and a channel of its link.
@@ -50,7 +48,7 @@ impl Switch {
         let token = Token(self.next_token);
         self.next_token += 1;
         link.register(&self.registry, token)?;
-        self.peers.insert(token, Peer { link, role, silence: Duration::ZERO });
+        self.peers.insert(token, Peer { link, role });
         Ok(token)
     }
 

@@ -1,0 +1,63 @@
+//! Which of mpiexec's variables travel to other hosts, and which belong to a host.
+
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::{OsStr, OsString};
+
+use rankwire_pmi::{PARENT_VARIABLE, SPAWNER_VARIABLE};
+
+pub type Environment = BTreeMap<OsString, OsString>;
+
+/// Variables that describe a host or a login. A rank gets those of its own host. `*` is any ending.
+const HOST_SPECIFIC: [&str; 22] = [
+    "HOST",
+    "HOSTNAME",
+    "DISPLAY",
+    "XAUTHORITY",
+    "KRB5CCNAME",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "SSH_*",
+    "XDG_RUNTIME_DIR",
+    "XDG_SESSION_*",
+    "SLURMD_NODENAME",
+    "SLURM_CPUS_ON_NODE",
+    "SLURM_CPU_BIND*",
+    "SLURM_GTIDS",
+    "SLURM_LOCALID",
+    "SLURM_NODEID",
+    "SLURM_PROCID",
+    "SLURM_STEP*",
+    "SLURM_TASK_PID",
+    "SLURM_TOPOLOGY_*",
+    "PBS_NODENUM",
+    "PBS_TASKNUM",
+    "PBS_VNODENUM",
+];
+
+/// These travel, but where Slurm has granted GPUs, it knows better which they are.
+const GPU_CHOICES: [&str; 4] =
+    ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"];
+
+/// Those of this process's variables that every host gets.
+pub fn travelling() -> Environment {
+    let is_spawned = env::var_os(SPAWNER_VARIABLE).is_some();
+    env::vars_os()
+        .filter(|(name, _)| !is_host_specific(name) && (is_spawned || name != PARENT_VARIABLE))
+        .collect()
+}
+
+/// Those that this host adds.
+pub fn resident() -> impl Iterator<Item = (OsString, OsString)> {
+    let has_gpus = env::var_os("SLURM_STEP_GPUS").is_some();
+    env::vars_os().filter(move |(name, _)| {
+        is_host_specific(name) || has_gpus && GPU_CHOICES.iter().any(|choice| name == choice)
+    })
+}
+
+fn is_host_specific(variable: &OsStr) -> bool {
+    let name = variable.as_encoded_bytes();
+    HOST_SPECIFIC.iter().any(|pattern| match pattern.strip_suffix('*') {
+        Some(start) => name.starts_with(start.as_bytes()),
+        None => name == pattern.as_bytes(),
+    })
+}
