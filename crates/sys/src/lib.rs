@@ -11,6 +11,7 @@ pub mod handover;
 pub mod host;
 pub mod lock;
 pub mod memory;
+pub mod pmix;
 pub mod process;
 pub mod region;
 pub mod remote;
