@@ -2,12 +2,18 @@
 //!
 //! A rank learns its place in the job from its launcher, by PMI-1 as Flux's RFC 13 describes it:
 //! lines of `cmd=NAME key=value` on an inherited socket, each request answered before the next.
+//! Launchers that offer PMIx instead are reached through its library.
 
 mod client;
+mod error;
+mod launcher;
 mod message;
+mod pmi1;
+mod seat;
 mod server;
 
-pub use client::{Client, PmiError};
+pub use client::Client;
+pub use error::PmiError;
 pub use message::{Decoder, Message, ProtocolError};
 pub use server::{Action, Server, Stage};
 
