@@ -1,12 +1,35 @@
 # shellcheck shell=sh
 # For other scripts to source.
 
+is_present() {
+    case $1 in
+    *.pc) pkg-config --exists "${1%.pc}" ;;
+    *) command -v "$1" >/dev/null ;;
+    esac
+}
+
+# install_idle PACKAGE...
+# Debian would start their daemons, now and at each boot. The tests start private ones instead.
+install_idle() (
+    policy=/usr/sbin/policy-rc.d
+    if [ ! -e $policy ]; then
+        trap '$sudo rm -f $policy' EXIT
+        trap 'exit 1' HUP INT TERM
+        printf '#!/bin/sh\nexit 101\n' | $sudo install -m 755 /dev/stdin $policy
+    fi
+    $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@"
+    for package; do
+        # Most have no service of their name.
+        $sudo systemctl disable "$package.service" 2>/dev/null || true
+    done
+)
+
 # need COMMAND:PACKAGE...
-# Installs the Debian package of each command that is missing.
+# Installs the Debian package of each command that is missing. NAME.pc stands for a library.
 need() {
     commands='' packages=''
     for pair; do
-        if ! command -v "${pair%:*}" >/dev/null; then
+        if ! is_present "${pair%:*}"; then
             commands="$commands ${pair%:*}" packages="$packages ${pair#*:}"
         fi
     done
@@ -23,7 +46,7 @@ need() {
     # One unreachable source fails the update, though the others may have all that we need.
     $sudo apt-get update -qq || true
     # shellcheck disable=SC2086 # It is a list.
-    $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends $packages
+    install_idle $packages
 }
 
 need_cargo() {

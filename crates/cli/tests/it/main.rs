@@ -14,6 +14,7 @@ mod host_failures;
 mod host_files;
 mod hosts;
 mod install;
+mod launchers;
 mod lifetime;
 mod mpi5;
 mod output;
