@@ -5,6 +5,7 @@ pub mod barrier;
 pub mod control;
 pub mod cpu;
 pub mod doorbell;
+pub mod fabric;
 pub mod file;
 mod futex;
 pub mod handover;

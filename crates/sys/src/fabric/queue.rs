@@ -1,0 +1,109 @@
+//! The completion queue, and sleeping on it.
+
+use std::ffi::c_int;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::ptr::null_mut;
+use std::{io, mem};
+
+use super::abi::*;
+use super::library::failure;
+use super::objects::{Domain, Object};
+
+const BATCH: usize = 32;
+
+pub struct Completion {
+    pub context: Any,
+    pub flags: u64,
+    /// The length of a received message, or the code of an error.
+    pub outcome: Result<usize, c_int>,
+}
+
+pub struct Queue {
+    pub object: Object<fid_cq>,
+    /// Our own copy of the queue's wait object.
+    pub alarm: Option<OwnedFd>,
+    /// Read and not yet handed out, the oldest last.
+    batch: Vec<fi_cq_msg_entry>,
+}
+
+impl Queue {
+    /// It has an alarm if that is wanted and the provider has one.
+    pub fn open(domain: &Domain, size: usize, wants_alarm: bool) -> io::Result<Queue> {
+        let open = |wait_obj| {
+            // SAFETY: all zeroes is the default. The second is room for fields that later releases add.
+            let mut attributes: [fi_cq_attr; 2] = unsafe { mem::zeroed() };
+            let [first, _] = &mut attributes;
+            (first.size, first.format, first.wait_obj) = (size, FI_CQ_FORMAT_MSG, wait_obj);
+            let domain = domain.object.as_ptr();
+            // SAFETY: the domain is open.
+            let object = unsafe {
+                Object::open("fi_cq_open", |new| {
+                    ((*(*domain).ops).cq_open)(domain, attributes.as_mut_ptr(), new, null_mut())
+                })
+            };
+            object.map(|object| Queue { object, alarm: None, batch: Vec::with_capacity(BATCH) })
+        };
+        if wants_alarm && let Ok(queue) = open(FI_WAIT_FD) {
+            return Ok(Queue { alarm: queue.wait_object(), ..queue });
+        }
+        open(FI_WAIT_NONE)
+    }
+
+    fn wait_object(&self) -> Option<OwnedFd> {
+        let (queue, mut number): (_, c_int) = (self.object.fid(), -1);
+        // SAFETY: this kind of wait object is a descriptor, which the queue keeps open.
+        unsafe {
+            let result = ((*(*queue).ops).control)(queue, FI_GETWAIT, (&raw mut number).cast());
+            (result == 0 && number >= 0).then(|| BorrowedFd::borrow_raw(number).try_clone_to_owned().ok())?
+        }
+    }
+
+    /// This is also what drives a provider that has no thread.
+    pub fn next(&mut self) -> io::Result<Option<Completion>> {
+        if self.batch.is_empty() {
+            let queue = self.object.as_ptr();
+            // SAFETY: the queue is open, and the batch has room for that many entries of its format.
+            match unsafe { ((*(*queue).ops).read)(queue, self.batch.as_mut_ptr(), BATCH) } as c_int {
+                // SAFETY: it has written them.
+                count @ 0.. => unsafe { self.batch.set_len(count as usize) },
+                result if result == -FI_EAGAIN || result == -libc::EINTR => {}
+                result if result == -FI_EAVAIL => return Ok(self.next_error()),
+                result => return Err(failure("fi_cq_read", -result)),
+            }
+            self.batch.reverse();
+        }
+        let entry = self.batch.pop();
+        Ok(entry.map(|entry| Completion {
+            context: entry.op_context,
+            flags: entry.flags,
+            outcome: Ok(entry.len),
+        }))
+    }
+
+    fn next_error(&mut self) -> Option<Completion> {
+        let queue = self.object.as_ptr();
+        // SAFETY: the queue is open, and all zeroes is an entry that asks for no details. The second
+        // entry is room for the fields that later releases have added.
+        let (result, [entry, _]) = unsafe {
+            let mut entries: [fi_cq_err_entry; 2] = mem::zeroed();
+            (((*(*queue).ops).readerr)(queue, entries.as_mut_ptr(), 0), entries)
+        };
+        let outcome = Err(entry.err.saturating_abs());
+        (result > 0).then_some(Completion { context: entry.op_context, flags: entry.flags, outcome })
+    }
+
+    /// Whether the alarm will ring for the next completion, or `None` if it cannot be relied on.
+    pub fn arm(&mut self, domain: &Domain) -> Option<bool> {
+        if !self.batch.is_empty() {
+            return Some(false);
+        }
+        self.alarm.as_ref()?;
+        let fabric = domain.fabric.as_ptr();
+        // SAFETY: both are open, and the queue has a wait object.
+        match unsafe { (*(*fabric).ops).trywait?(fabric, &mut self.object.fid(), 1) } {
+            0 => Some(true),
+            result if result == -FI_EAGAIN => Some(false),
+            _ => None,
+        }
+    }
+}
