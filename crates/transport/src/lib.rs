@@ -3,6 +3,8 @@
 #[cfg(not(loom))]
 mod channels;
 mod contact;
+#[cfg(not(loom))]
+pub mod fabric;
 pub mod network;
 mod secret;
 pub mod shm;

@@ -1,0 +1,200 @@
+//! What comes from one peer, put in order and handed to the engine.
+
+use std::collections::{BTreeMap, HashMap};
+
+use rankwire_datatype::Buffer;
+use rankwire_sys::fabric::Registration;
+
+use super::credits::{Crowd, Grant};
+use super::wire::{Body, Head};
+use crate::Peer;
+use crate::network::{Malformed, Sink, Token};
+
+struct Expected {
+    into: Buffer,
+    len: usize,
+    arrived: usize,
+    landing: Option<Registration>,
+}
+
+pub struct Inbox {
+    pub grant: Grant,
+    /// Messages that have overtaken another. They are copied, so that they hold no descriptor that the
+    /// other may need, and the grant bounds their number.
+    early: BTreeMap<u64, (Body, Vec<u8>)>,
+    /// What is still to come of the current frame's payload.
+    missing: usize,
+    expected: HashMap<Token, Expected>,
+    /// Bulk data that is complete, to be reported once its landing is closed.
+    pub landed: Vec<(Token, Option<Registration>)>,
+    pub has_heard_goodbye: bool,
+}
+
+impl Inbox {
+    pub fn new() -> Inbox {
+        Inbox {
+            grant: Grant::new(),
+            early: BTreeMap::new(),
+            missing: 0,
+            expected: HashMap::new(),
+            landed: Vec::new(),
+            has_heard_goodbye: false,
+        }
+    }
+
+    pub fn expect(&mut self, token: Token, into: &Buffer, len: usize, landing: Option<Registration>) {
+        self.expected.insert(token, Expected { into: into.clone(), len, arrived: 0, landing });
+    }
+
+    /// Takes a numbered message, and any that were waiting for it.
+    pub fn take(
+        &mut self,
+        head: Head,
+        bytes: &[u8],
+        crowd: &mut Crowd,
+        sink: &mut dyn Sink,
+    ) -> Result<(), Malformed> {
+        let limit = self.grant.told + u64::from(head.body == Body::Goodbye);
+        if !(self.grant.taken..limit).contains(&head.number) {
+            return Err(Malformed);
+        }
+        if head.number > self.grant.taken {
+            return self
+                .early
+                .insert(head.number, (head.body, bytes.to_vec()))
+                .map_or(Ok(()), |_| Err(Malformed));
+        }
+        self.deliver(head.from, head.body, bytes, sink)?;
+        self.grant.take_one(crowd);
+        while let Some((body, bytes)) = self.early.remove(&self.grant.taken) {
+            self.deliver(head.from, body, &bytes, sink)?;
+            self.grant.take_one(crowd);
+        }
+        Ok(())
+    }
+
+    fn deliver(
+        &mut self,
+        peer: Peer,
+        body: Body,
+        bytes: &[u8],
+        sink: &mut dyn Sink,
+    ) -> Result<(), Malformed> {
+        match body {
+            _ if self.has_heard_goodbye => Err(Malformed),
+            Body::More => {
+                self.missing = self.missing.checked_sub(bytes.len()).ok_or(Malformed)?;
+                sink.more(peer, bytes)
+            }
+            _ if self.missing > 0 => Err(Malformed),
+            Body::Frame { header, len } => {
+                self.missing = len - bytes.len();
+                sink.frame(peer, header, len, bytes)
+            }
+            Body::Bulk(token) => {
+                let expected = self.expected.get_mut(&token);
+                let expected = expected.filter(|it| bytes.len() <= it.len - it.arrived).ok_or(Malformed)?;
+                expected.into.unpack(expected.arrived, bytes);
+                expected.arrived += bytes.len();
+                if expected.arrived == expected.len {
+                    self.complete(token);
+                }
+                Ok(())
+            }
+            Body::Landed(token) => {
+                self.expected.get(&token).filter(|it| it.landing.is_some()).ok_or(Malformed)?;
+                self.complete(token);
+                Ok(())
+            }
+            Body::Goodbye => {
+                self.has_heard_goodbye = true;
+                Ok(())
+            }
+            Body::Signal(_) => Err(Malformed),
+        }
+    }
+
+    fn complete(&mut self, token: Token) {
+        self.landed.extend(self.expected.remove(&token).map(|expected| (token, expected.landing)));
+    }
+
+    /// Forgets all that was to come, and returns the landings that must be closed.
+    pub fn abandon(&mut self) -> impl Iterator<Item = Registration> {
+        self.early.clear();
+        self.expected.drain().filter_map(|(_, expected)| expected.landing)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::wire::Tag;
+    use super::*;
+    use crate::network::Ending;
+    use crate::{Header, Secret};
+
+    impl Sink for Vec<u8> {
+        fn frame(&mut self, peer: Peer, _: Header, _: usize, start: &[u8]) -> Result<(), Malformed> {
+            self.more(peer, start)
+        }
+
+        fn more(&mut self, _: Peer, bytes: &[u8]) -> Result<(), Malformed> {
+            self.extend(bytes);
+            Ok(())
+        }
+
+        fn place_for_more(&mut self, _: Peer) -> Option<Buffer> {
+            None
+        }
+
+        fn placed(&mut self, _: Peer, _: usize) {}
+        fn finished(&mut self, _: Token) {}
+        fn ended(&mut self, _: Peer, _: Ending) {}
+    }
+
+    type Message = (u64, Body, &'static [u8]);
+
+    const fn frame(len: usize) -> Body {
+        Body::Frame { header: [0; 3], len }
+    }
+
+    /// The payloads that reach the sink, unless a message is refused. Two bytes are expected under token 9.
+    fn outcome(messages: &[Message]) -> Option<Vec<u8>> {
+        let (mut inbox, mut crowd, mut sink, mut bulk) = (Inbox::new(), Crowd::new(8), Vec::new(), [0; 2]);
+        // SAFETY: the array outlives the inbox's use of it.
+        inbox.expect(9, &unsafe { Buffer::bytes(bulk.as_mut_ptr(), 2) }, 2, None);
+        for &(number, body, bytes) in messages {
+            let head = Head { tag: Tag::new(Secret([0; 2]), 0, 1), from: 0, number, limit: 0, body };
+            inbox.take(head, bytes, &mut crowd, &mut sink).ok()?;
+        }
+        Some(sink)
+    }
+
+    #[test]
+    fn messages_are_delivered_by_number_in_whatever_order_they_come() {
+        let messages: [Message; 4] =
+            [(0, frame(3), b"a"), (1, Body::More, b"b"), (2, Body::More, b"c"), (3, frame(1), b"d")];
+        let orders = (0..256).map(|digits| [0, 2, 4, 6].map(|shift| digits >> shift & 3));
+        for order in orders.filter(|order| (0..4).all(|place| order.contains(&place))) {
+            assert_eq!(outcome(&order.map(|place| messages[place])).unwrap(), b"abcd");
+        }
+    }
+
+    #[test]
+    fn a_message_that_breaks_the_protocol_is_refused() {
+        let cases: [&[Message]; 9] = [
+            &[(4, frame(0), b"")],
+            &[(0, frame(0), b""), (0, frame(0), b"")],
+            &[(2, frame(0), b""), (2, frame(0), b"")],
+            &[(0, frame(2), b"a"), (1, Body::More, b"bc")],
+            &[(0, frame(2), b"a"), (1, frame(0), b"")],
+            &[(0, Body::Bulk(8), b"a")],
+            &[(0, Body::Bulk(9), b"a"), (1, Body::Bulk(9), b"bc")],
+            &[(0, Body::Landed(9), b"")],
+            &[(1, frame(0), b""), (0, Body::Goodbye, b"")],
+        ];
+        for messages in cases {
+            assert!(outcome(&messages[..messages.len() - 1]).is_some(), "{messages:?}");
+            assert!(outcome(messages).is_none(), "{messages:?}");
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! All that we keep for one peer, from the first message to the parting.
+
+use std::io;
+use std::time::Duration;
+
+use super::credits::Crowd;
+use super::inbox::Inbox;
+use super::outbox::Outbox;
+use super::route::{Local, Route, Sent};
+use super::watch::Watch;
+use super::wire::{Body, Head, Signal, Tag};
+use crate::Peer;
+use crate::network::{Ending, Malformed, Sink};
+
+#[derive(PartialEq, Eq)]
+enum State {
+    Open,
+    /// It ends as lost, unless a goodbye is among the messages that have already arrived.
+    Failing(String),
+    /// We are leaving, and need nothing more from it.
+    Parted,
+    /// The engine has been told.
+    Ended,
+}
+
+pub struct Link {
+    peer: Peer,
+    /// What its messages must carry.
+    pub tag: Tag,
+    host: String,
+    /// Looked up when there is first something to send.
+    route: Option<Route>,
+    pub inbox: Inbox,
+    pub outbox: Outbox,
+    watch: Watch,
+    state: State,
+    signal_owed: Option<Signal>,
+    signals_in_flight: u32,
+    /// The last push left something that only another push will send.
+    pub is_stalled: bool,
+    /// It is in the endpoint's queue of links to push.
+    pub is_queued: bool,
+}
+
+impl Link {
+    pub fn new(local: &Local, peer: Peer) -> Link {
+        Link {
+            peer,
+            tag: Tag::new(local.secret, peer, local.me),
+            host: String::new(),
+            route: None,
+            inbox: Inbox::new(),
+            outbox: Outbox::default(),
+            watch: Watch::default(),
+            state: State::Open,
+            signal_owed: None,
+            signals_in_flight: 0,
+            is_stalled: false,
+            is_queued: false,
+        }
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.state == State::Ended
+    }
+
+    pub fn is_failing(&self) -> bool {
+        matches!(self.state, State::Failing(_))
+    }
+
+    pub fn takes_frames(&self) -> bool {
+        matches!(self.state, State::Open | State::Failing(_)) && !self.outbox.has_said_goodbye()
+    }
+
+    /// Whether this process may go without the peer missing anything.
+    pub fn is_over(&self) -> bool {
+        let is_quiet = self.signal_owed.is_none() && self.signals_in_flight == 0;
+        self.state == State::Parted || self.has_ended() && (is_quiet || self.watch.has_timed_out())
+    }
+
+    fn owe(&mut self, signal: Signal) {
+        self.signal_owed = self.signal_owed.max(Some(signal));
+    }
+
+    /// Takes a message that has the right tag. Call `settle` next.
+    pub fn receive(
+        &mut self,
+        message: &[u8],
+        crowd: &mut Crowd,
+        sink: &mut dyn Sink,
+    ) -> Result<(), Malformed> {
+        if self.has_ended() {
+            return Ok(());
+        }
+        let (head, bytes) = Head::parse(message)?;
+        self.watch = Watch::default();
+        self.outbox.raise_limit(head.limit);
+        match head.body {
+            Body::Signal(Signal::Credit) => {}
+            Body::Signal(Signal::Ping) => self.owe(Signal::Credit),
+            Body::Signal(Signal::Farewell) if self.outbox.has_said_goodbye() => self.state = State::Parted,
+            _ => self.inbox.take(head, bytes, crowd, sink)?,
+        }
+        Ok(())
+    }
+
+    /// Reports what the last message has brought to an end.
+    pub fn settle(&mut self, local: &mut Local, received: Result<(), Malformed>, sink: &mut dyn Sink) {
+        for (token, landing) in self.inbox.landed.drain(..) {
+            landing.into_iter().for_each(|landing| local.port.release(landing));
+            sink.finished(token);
+        }
+        if received.is_err() {
+            self.lose(local, "it sent a malformed message", sink);
+        } else if self.inbox.has_heard_goodbye && !self.has_ended() {
+            self.end(local, Ending::Left, sink);
+            // Nothing follows a goodbye: data that is unread when a socket closes makes TCP drop the rest.
+            self.signal_owed = (!self.outbox.has_said_goodbye()).then_some(Signal::Farewell);
+        }
+    }
+
+    pub fn sent(&mut self, local: &mut Local, sent: Sent, outcome: io::Result<()>) {
+        if let Err(error) = outcome {
+            self.fail(error);
+        }
+        match sent {
+            Sent::Signal => self.signals_in_flight -= 1,
+            // What has failed is finished only after the engine has heard of the loss.
+            Sent::Message(_) if self.is_failing() => {}
+            Sent::Message(number) => self.outbox.message_done(local, number),
+            Sent::Write(token) => self.outbox.write_done(local, token),
+        }
+    }
+
+    fn fail(&mut self, error: io::Error) {
+        self.signal_owed = None;
+        if self.state == State::Open {
+            self.state = State::Failing(error.to_string());
+        }
+    }
+
+    /// Ends a failing link. All messages that have arrived must have been taken.
+    pub fn confirm_failure(&mut self, local: &mut Local, is_leaving: bool, sink: &mut dyn Sink) {
+        let State::Failing(cause) = &self.state else { return };
+        if is_leaving { self.end(local, Ending::Left, sink) } else { self.lose(local, &cause.clone(), sink) }
+    }
+
+    fn lose(&mut self, local: &mut Local, cause: &str, sink: &mut dyn Sink) {
+        if self.host.is_empty() {
+            self.host =
+                (local.lookup)(self.peer).map_or_else(|_| "an unknown host".into(), |contact| contact.host);
+        }
+        let text = format!("on {} cannot be reached over libfabric's {}: {cause}", self.host, local.provider);
+        self.end(local, Ending::Lost(text), sink);
+    }
+
+    fn end(&mut self, local: &mut Local, ending: Ending, sink: &mut dyn Sink) {
+        (self.state, self.signal_owed, self.watch) = (State::Ended, None, Watch::default());
+        self.inbox.abandon().for_each(|landing| local.port.release(landing));
+        self.outbox.abandon(local);
+        sink.ended(self.peer, ending);
+    }
+
+    /// Sends what it can.
+    pub fn push(&mut self, local: &mut Local, is_leaving: bool) {
+        let may_send = self.state == State::Open && !self.outbox.has_said_goodbye();
+        if may_send && self.inbox.grant.is_due() {
+            self.owe(Signal::Credit);
+        }
+        let has_work = self.signal_owed.is_some() || may_send && (is_leaving || self.outbox.has_backlog());
+        let outcome = if has_work { self.try_push(local, may_send, is_leaving) } else { Ok(true) };
+        self.is_stalled = matches!(outcome, Ok(false));
+        if let Err(error) = outcome {
+            self.fail(error);
+        }
+    }
+
+    fn try_push(&mut self, local: &mut Local, may_send: bool, is_leaving: bool) -> io::Result<bool> {
+        let route = match &mut self.route {
+            Some(route) => route,
+            route => {
+                let contact = (local.lookup)(self.peer)?;
+                self.host.clone_from(&contact.host);
+                route.insert(Route::new(local, self.peer, &contact)?)
+            }
+        };
+        let (grant, mut is_done) = (&mut self.inbox.grant, true);
+        let posted_before = self.outbox.messages_posted();
+        if may_send {
+            is_done = self.outbox.push(local, route, grant)?;
+            if is_leaving && !self.outbox.has_backlog() {
+                is_done = self.outbox.say_goodbye(local, route)?;
+                self.signals_in_flight += u32::from(is_done);
+            }
+        }
+        // Credit goes on the back of any message, and is of no use after a goodbye.
+        if self.outbox.messages_posted() > posted_before || self.outbox.has_said_goodbye() {
+            self.signal_owed.take_if(|signal| *signal == Signal::Credit);
+        }
+        if let Some(signal) = self.signal_owed.filter(|_| self.signals_in_flight == 0) {
+            if !route.send(local, Body::Signal(signal), [0, grant.limit()], 0, |_| {})? {
+                return Ok(false);
+            }
+            (grant.told, self.signal_owed, self.signals_in_flight) = (grant.limit(), None, 1);
+        }
+        Ok(is_done)
+    }
+
+    /// This process begins to leave, and gives the peer a whole timeout to notice.
+    pub fn begin_parting(&mut self) {
+        self.watch = Watch::default();
+    }
+
+    pub fn tick(&mut self, local: &Local, tick: Duration, is_leaving: bool) {
+        let listener =
+            self.route.as_ref().and_then(|route| route.listener).filter(|_| self.state == State::Open);
+        if let Err(error) = self.watch.tick(listener, tick) {
+            return self.fail(error);
+        }
+        if self.has_ended() && self.watch.has_timed_out() {
+            self.signal_owed = None;
+        }
+        if self.state != State::Open {
+            return;
+        }
+        // Pings to peers that are computing must not use up the descriptors.
+        let can_spare_one = local.port.free_descriptors() > local.port.send_descriptors() / 2;
+        if self.watch.wants_ping() && (is_leaving || can_spare_one && !local.traits.is_impatient) {
+            self.owe(Signal::Ping);
+        }
+        // With no kernel to ask, we wait no longer for a peer that has everything or takes nothing.
+        let takes_nothing = self.is_stalled || self.signals_in_flight > 0 || self.outbox.is_in_flight();
+        let is_waiting_in_vain = takes_nothing || !self.outbox.has_backlog();
+        if is_leaving && listener.is_none() && self.watch.has_timed_out() && is_waiting_in_vain {
+            self.fail(io::ErrorKind::TimedOut.into());
+        }
+    }
+}

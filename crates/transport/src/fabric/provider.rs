@@ -1,0 +1,104 @@
+//! Which of libfabric's offers to take, and what is known of its provider.
+
+use std::io;
+use std::net::IpAddr;
+
+use rankwire_settings::Settings;
+use rankwire_sys::fabric::{Offer, has_default_route, is_bridge};
+
+#[derive(Clone, Copy)]
+pub struct Traits {
+    pub is_software: bool,
+    /// The kernel finishes its sends, and answers at an endpoint's address.
+    pub is_over_tcp: bool,
+    /// It reports a send as failed if the receiver stays out of libfabric for long.
+    pub is_impatient: bool,
+}
+
+impl Traits {
+    pub fn of(provider: &str) -> Traits {
+        let has_layer = |names: &[&str]| provider.split(';').any(|layer| names.contains(&layer));
+        Traits {
+            is_software: has_layer(&["tcp", "net", "sockets", "udp", "shm", "sm2"]),
+            is_over_tcp: has_layer(&["tcp", "net"]),
+            is_impatient: has_layer(&["ofi_rxd"]),
+        }
+    }
+
+    /// Bandwidth times latency: about 100 Gbit/s and 2 µs on an adapter, and 25 Gbit/s and 40 µs without.
+    pub fn in_flight(self) -> usize {
+        if self.is_software { 128 << 10 } else { 24 << 10 }
+    }
+}
+
+/// The offers that the settings allow, the best first. There is at least one.
+pub fn candidates(settings: &Settings, only_hardware: bool) -> io::Result<Vec<Offer>> {
+    let mut offers = Offer::all()?;
+    let is_software = |offer: &Offer| Traits::of(&offer.provider).is_software;
+    let is_named = |offer: &Offer| settings.iface.as_ref().is_none_or(|name| *name == *offer.domain);
+    // The domain of a software provider is a network interface.
+    offers.retain(|offer| !is_software(offer) || !only_hardware && is_named(offer));
+    if offers.is_empty() {
+        let mut why = String::from("libfabric has no suitable provider");
+        if only_hardware {
+            why += " for RDMA hardware";
+        } else if let Some(name) = &settings.iface {
+            why += &format!(" on the interface {}", name.display());
+        }
+        if let Some(allowed) = std::env::var_os("FI_PROVIDER") {
+            why += &format!(" with FI_PROVIDER={}", allowed.display());
+        }
+        return Err(io::Error::new(io::ErrorKind::NotFound, why));
+    }
+    let providers = Vec::from_iter(offers.iter().map(|offer| offer.provider.clone()));
+    offers.sort_by_cached_key(|offer| {
+        let place = providers.iter().position(|provider| *provider == offer.provider);
+        let is_ipv6 = offer.address.is_some_and(|address| address.is_ipv6());
+        (is_software(offer), place, Reach::of(&offer.domain, offer.address), !is_named(offer), is_ipv6)
+    });
+    Ok(offers)
+}
+
+/// How likely other hosts are to reach an address, the likeliest first.
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Reach {
+    DefaultRoute,
+    Ordinary,
+    /// Such as Docker's, which has the same address on every host.
+    Bridge,
+    LinkLocal,
+    Loopback,
+}
+
+impl Reach {
+    fn of(domain: &str, address: Option<IpAddr>) -> Reach {
+        match address {
+            Some(address) if address.is_loopback() => Reach::Loopback,
+            Some(IpAddr::V4(address)) if address.is_link_local() => Reach::LinkLocal,
+            Some(IpAddr::V6(address)) if address.is_unicast_link_local() => Reach::LinkLocal,
+            _ if has_default_route(domain) => Reach::DefaultRoute,
+            _ if is_bridge(domain) => Reach::Bridge,
+            _ => Reach::Ordinary,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn addresses_that_other_hosts_cannot_reach_come_last() {
+        let reach = |address: &str| Reach::of("mlx5_0", address.parse().ok());
+        assert_eq!(["10.1.2.3", "fd00::2", "none"].map(reach), [const { Reach::Ordinary }; 3]);
+        assert_eq!(["169.254.0.1", "fe80::1"].map(reach), [const { Reach::LinkLocal }; 2]);
+        assert_eq!(["127.0.0.1", "::1"].map(reach), [const { Reach::Loopback }; 2]);
+    }
+
+    #[test]
+    fn a_layered_provider_is_judged_by_its_core() {
+        let is_software = |name| Traits::of(name).is_software;
+        assert_eq!(["tcp;ofi_rxm", "udp;ofi_rxd", "sockets"].map(is_software), [true; 3]);
+        assert_eq!(["verbs;ofi_rxm", "cxi", "efa"].map(is_software), [false; 3]);
+    }
+}
