@@ -39,6 +39,8 @@ impl Sent {
 pub struct Counters {
     pub shm: Sent,
     pub socket: Sent,
+    pub tcp: Sent,
+    pub fabric: Sent,
     /// Sends that would have been eager, but had to wait for their receive for lack of credit.
     pub credit_waits: u64,
     /// The present depths of the queues.

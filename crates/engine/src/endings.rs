@@ -28,7 +28,7 @@ impl Engine {
 
     /// Waits until no frame waits for room in a channel.
     pub fn flush(&'static self) {
-        self.wait_while_any(|lane| lane.state.lock().books.wants_room());
+        self.wait_while_any(|lane| !lane.state.lock().is_flushed());
     }
 
     /// Waits for every send, and every receive that has matched.

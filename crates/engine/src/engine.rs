@@ -2,6 +2,7 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use rankwire_settings::Settings;
@@ -10,12 +11,35 @@ use rankwire_sys::lock::BiasedLock;
 use rankwire_sys::memory::View;
 use rankwire_transport::shm::{Board, Endpoint, Segment};
 use rankwire_transport::socket::{Card, Directory};
-use rankwire_transport::{LANES, Peer};
+use rankwire_transport::{Channels, LANES, Members, Partition, Peer, Secret};
 
 use crate::handle::Lane;
-use crate::jobs::Watch;
 use crate::lane::{Limits, Links, State};
+use crate::networks::Watch;
 use crate::tasks::Tasks;
+
+/// A job's ranks, and how they are placed.
+pub struct World {
+    pub card: Card,
+    pub hosts: Partition,
+    /// None of these reaches beyond a host.
+    pub cliques: Partition,
+}
+
+impl World {
+    /// The cliques are those that the settings ask for.
+    pub fn new(card: Card, hosts: Partition, settings: &Settings) -> World {
+        let listed = settings.clique_finder();
+        let key = |rank: Peer| listed(rank as usize).map(|clique| (hosts.part_of(rank), clique)).ok_or(rank);
+        World { card, cliques: Partition::by((0..card.ranks).map(key)), hosts }
+    }
+
+    /// A job of the ranks that share `control`.
+    pub fn on_one_host(control: &Control, settings: &Settings) -> World {
+        let ([id, secret @ ..], ranks) = (control.job(), control.pages().len() as u32);
+        World::new(Card { id, secret: Secret(secret), ranks }, Partition::whole(ranks), settings)
+    }
+}
 
 pub struct Engine {
     /// Each is opened by its first communicator.
@@ -23,36 +47,50 @@ pub struct Engine {
     pub(crate) page: View<Page>,
     pub(crate) segment: Arc<Segment>,
     pub(crate) me: Peer,
+    pub world: World,
+    clique: Members,
+    pub(crate) has_met_jobs: AtomicBool,
     pub(crate) directory: Arc<Directory>,
     pub(crate) watch: OnceLock<Watch>,
     settings: Settings,
 }
 
-/// The settings that shape shared memory and credits, on which two ranks cannot differ.
-fn shared_terms(settings: &Settings) -> u64 {
+/// The settings that shape shared memory and credits, on which two ranks of a host cannot differ.
+fn shared_terms(settings: &Settings, cliques: &Partition) -> u64 {
     let mut hasher = DefaultHasher::new();
     let Settings { shm_queue_size, shm_ring_size, shm_rings, credits, memory_cap, .. } = settings;
-    (shm_queue_size, shm_ring_size, shm_rings, credits, memory_cap).hash(&mut hasher);
+    (shm_queue_size, shm_ring_size, shm_rings, credits, memory_cap, cliques).hash(&mut hasher);
     hasher.finish()
 }
 
 impl Engine {
-    /// Joins a clique as its rank `me`. An engine lasts as long as the process.
-    pub fn start(control: Control, me: Peer, settings: Settings) -> io::Result<&'static Engine> {
-        if !control.agree_on(shared_terms(&settings)) {
+    /// Joins a job as its rank `me`. `control` is our host's. An engine lasts as long as the process.
+    pub fn start(
+        control: Control,
+        world: World,
+        me: Peer,
+        settings: Settings,
+    ) -> io::Result<&'static Engine> {
+        if !control.agree_on(shared_terms(&settings, &world.cliques)) {
             return Err(io::Error::other(
-                "RANKWIRE_SHM_QUEUE_SIZE, RANKWIRE_SHM_RING_SIZE, RANKWIRE_SHM_RINGS, RANKWIRE_CREDITS and \
-                 RANKWIRE_MEMORY_CAP must each be the same on all ranks",
+                "the cliques, RANKWIRE_SHM_QUEUE_SIZE, RANKWIRE_SHM_RING_SIZE, RANKWIRE_SHM_RINGS, RANKWIRE_CREDITS \
+                 and RANKWIRE_MEMORY_CAP must each be the same on all ranks",
             ));
         }
-        let ([id, secret], ranks) = (control.job(), control.pages().len() as u32);
-        let segment = Segment::attach(control, me, &settings)?;
+        let neighbours = world.hosts.mates_of(me);
+        let seat = neighbours.place_of(me).filter(|_| neighbours.all().len() == control.pages().len());
+        let seat = seat.ok_or_else(|| io::Error::other("it was made for other ranks than this host has"))?;
+        let cliques: Vec<_> = neighbours.all().iter().map(|&rank| world.cliques.part_of(rank)).collect();
+        let segment = Segment::attach_among(control, &cliques, seat, &settings)?;
         Ok(Box::leak(Box::new(Engine {
             lanes: Default::default(),
             page: segment.own_page(),
             segment,
             me,
-            directory: Directory::new(Card { id, secret, ranks }),
+            clique: world.cliques.mates_of(me),
+            has_met_jobs: AtomicBool::new(false),
+            directory: Directory::new(world.card),
+            world,
             watch: OnceLock::new(),
             settings,
         })))
@@ -61,12 +99,13 @@ impl Engine {
     #[inline]
     pub fn lane(&'static self, number: usize) -> &'static Lane {
         self.lanes[number].get_or_init(|| {
-            let (endpoint, peers) = (Endpoint::open(&self.segment, number), self.segment.ranks());
+            let (shm, is_whole_job) = (Endpoint::open(&self.segment, number), self.world.cliques.is_whole());
             let limits =
-                Limits::new(&self.settings, peers, endpoint.largest_frame(), self.segment.is_crowded());
-            let links = Links::new(peers, limits, Limits::between_jobs(&self.settings));
+                Limits::within_clique(&self.settings, &self.segment, shm.largest_frame(), is_whole_job);
+            let links = Links::new(self.clique.clone(), limits, self.directory.clone(), &self.settings);
+            let channels = Channels { clique: self.clique.clone(), shm, networks: None };
             Box::new(Lane {
-                state: BiasedLock::new(State::new(endpoint, links, self.me, self.page.clone())),
+                state: BiasedLock::new(State::new(channels, links, self.me, self.page.clone())),
                 tasks: Tasks::default(),
                 engine: self,
                 number,
@@ -83,14 +122,18 @@ impl Engine {
         &self.settings
     }
 
-    /// Whether that process can map the same memory as this one.
+    /// Whether that process is in our clique.
     pub fn shares_memory_with(&self, peer: Peer) -> bool {
-        (peer as usize) < self.segment.ranks()
+        self.clique.place_of(peer).is_some()
+    }
+
+    fn place_of(&self, peer: Peer) -> u32 {
+        self.clique.place_of(peer).expect("the peer is in the clique")
     }
 
     /// Wakes a process that shares memory with this one, after a change there that it may wait for.
     pub fn wake_peer(&self, peer: Peer) {
-        self.segment.doorbell(peer).ring();
+        self.segment.doorbell(self.place_of(peer)).ring();
     }
 
     /// Whether there are more ranks than cores to run them.
@@ -114,7 +157,7 @@ impl Engine {
     }
 
     /// See [`Board::join`].
-    pub fn join_board(&self, number: u32, members: Vec<Peer>, me: usize) -> Board {
-        Board::join(&self.segment, number, members, me)
+    pub fn join_board(&self, number: u32, members: impl Iterator<Item = Peer>, me: usize) -> Board {
+        Board::join(&self.segment, number, members.map(|peer| self.place_of(peer)).collect(), me)
     }
 }

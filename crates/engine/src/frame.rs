@@ -49,7 +49,7 @@ pub enum Frame {
     Offer {
         label: Label,
     },
-    /// The offer has matched: stream the data. The payload is how many bytes.
+    /// The offer has matched: stream the data. The payload is how many bytes, and where a network lands them.
     Accept {
         send: Id,
         receive: Id,

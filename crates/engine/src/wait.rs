@@ -1,7 +1,7 @@
 //! Making progress, and waiting: spin briefly, then yield, then sleep.
 
-use std::os::fd::AsFd;
 use std::pin::pin;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use rankwire_sys::doorbell::Armed;
@@ -109,7 +109,7 @@ impl Lane {
     /// Another job's ranks are not counted in `crowded`, and may well need this core.
     #[inline(always)]
     fn has_own_core(&self) -> bool {
-        !self.crowded && self.engine.watch.get().is_none()
+        !self.crowded && !self.engine.has_met_jobs.load(Ordering::Relaxed)
     }
 
     #[inline(always)]
@@ -161,7 +161,7 @@ impl Lane {
         engine.page.serve_agent();
         let moved = self.progress_everywhere();
         let is_quiet = |lane: &Lane| {
-            let state = lane.state.lock();
+            let mut state = lane.state.lock();
             !state.must_stay_awake() && (wants_room || !state.books.wants_room())
         };
         (!moved && engine.open_lanes().all(is_quiet)).then_some(armed)
@@ -210,10 +210,11 @@ impl Engine {
     }
 
     #[inline(never)]
-    fn sleep(&self, armed: Armed) {
-        // With no other job known, the sockets are not polled, and a caller at the door would keep us awake.
-        match self.watch.get().filter(|_| self.directory.knows_others()) {
-            Some(watch) => self.page.doorbell.sleep_watching(armed, &watch.knocker, watch.watcher.as_fd()),
+    fn sleep(&'static self, armed: Armed) {
+        match self.watch.get().and_then(|watch| Some((watch, self.lane(0).state.lock().longest_sleep()?))) {
+            Some((watch, longest)) => {
+                self.page.doorbell.sleep_watching(armed, &watch.knocker, &watch.alarms, longest)
+            }
             None => self.page.doorbell.sleep(armed),
         }
     }

@@ -106,14 +106,14 @@ settings! {
     /// Whether windows may use shared memory. If not, all but shared windows work over messages.
     shm_windows: bool = true, Kind::Switch, RANKWIRE_SHM_WINDOWS;
 
-    /// The transports that may be used, from `shm`, `tcp` and `fabric`. If unset, all are, but `fabric` only on RDMA hardware.
-    transports: Option<OsString> = None, Kind::Text, RANKWIRE_TRANSPORTS;
+    /// The transports that may be used. If unset, all are, but `fabric` only on RDMA hardware.
+    transports: Option<OsString> = None, Kind::Transports, RANKWIRE_TRANSPORTS;
 
     /// Whether to use the network also between the ranks of one machine.
     nolocal: bool = false, Kind::Switch, RANKWIRE_NOLOCAL | MPIR_CVAR_NOLOCAL;
 
-    /// The ranks that share memory, such as `(0..3)(4,5)`, or `*` for all those of each machine.
-    cliques: Option<OsString> = None, Kind::Text, RANKWIRE_CLIQUES | MPICH_SHM_CLIQUES | MPICH_SHM_CLICKS;
+    /// The ranks that share memory. If unset or `*`, all those of a machine do.
+    cliques: Option<OsString> = None, Kind::Cliques, RANKWIRE_CLIQUES | MPICH_SHM_CLIQUES | MPICH_SHM_CLICKS;
 
     /// The first rank of the only clique, unless cliques are listed.
     clique_low: Option<usize> = None, RANK, RANKWIRE_CLIQUE_LOW | MPICH_SHM_LOW;
@@ -124,10 +124,10 @@ settings! {
     /// The network interface for TCP. If unset, a working one is found.
     iface: Option<OsString> = None, Kind::Text, RANKWIRE_IFACE | HYDRA_IFACE;
 
-    /// The largest message sent over TCP without waiting for the receiver.
-    tcp_eager_limit: usize = 512 * KIB, MESSAGE_LIMIT, RANKWIRE_TCP_EAGER_LIMIT | MPICH_TCPLONGVLONGTHRESH;
+    /// The eager limit on TCP. If unset, it is eight times the general one.
+    tcp_eager_limit: Option<usize> = None, MESSAGE_LIMIT, RANKWIRE_TCP_EAGER_LIMIT | MPICH_TCPLONGVLONGTHRESH;
 
-    /// The time after which a host that does not answer counts as lost.
+    /// The time after which a host that does not answer counts as lost, or 0 for never.
     network_timeout: usize = 20, Kind::Seconds, RANKWIRE_NETWORK_TIMEOUT;
 
     /// Overrides the eager limit on libfabric.
@@ -194,6 +194,8 @@ mod tests {
                 Kind::Seconds => Value::Number(1),
                 Kind::Switch | Kind::Either(..) => Value::Switch(false),
                 Kind::Text => Value::Text("x".into()),
+                Kind::Transports => Value::Text("tcp".into()),
+                Kind::Cliques => Value::Text("*".into()),
             };
             let mut settings = Settings::default();
             (setting.write)(&mut settings, value.clone());

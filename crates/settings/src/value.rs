@@ -21,6 +21,10 @@ pub enum Kind {
     Switch,
     /// One of two words, of which the second means on. A switch's words do too.
     Either(&'static str, &'static str),
+    /// Names of transports, with commas between.
+    Transports,
+    /// Groups of ranks, none of which is in two.
+    Cliques,
     /// Anything.
     Text,
 }
@@ -48,6 +52,8 @@ impl Kind {
                 "off" | "no" | "false" | "0" => Some(Value::Switch(false)),
                 _ => None,
             },
+            Kind::Transports => crate::reach::are_transports(&text).then(|| Value::Text(text.into())),
+            Kind::Cliques => crate::reach::parse_cliques(&text).map(|_| Value::Text(text.into())),
             Kind::Text => Some(Value::Text(typed.to_owned())),
         }
     }
@@ -75,6 +81,8 @@ impl fmt::Display for Kind {
             Kind::Seconds => write!(f, "a time in seconds"),
             Kind::Switch => write!(f, "on or off"),
             Kind::Either(off, on) => write!(f, "{off} or {on}"),
+            Kind::Transports => write!(f, "a list from shm, tcp and fabric"),
+            Kind::Cliques => write!(f, "a list of separate groups, such as (0..3)(4,5)"),
             Kind::Text => write!(f, "text"),
         }
     }

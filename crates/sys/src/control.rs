@@ -1,4 +1,4 @@
-//! The start of a clique's shared file: facts about the job, then a control page for each rank.
+//! The start of a host's shared file: facts about the job, then a control page for each rank there.
 //!
 //! The launcher's agent creates the file and its ranks inherit it. All zeroes is a valid state for
 //! everything behind the header, so no rank waits for another at start-up.
@@ -19,7 +19,7 @@ use crate::sync::{AtomicU32, AtomicU64, Ordering, Padded};
 pub const FD_VARIABLE: &str = "PMI_RANKWIRE_FD";
 
 /// Names this layout. A launcher and a library that disagree on it share no control pages.
-const MAGIC: u64 = u64::from_le_bytes(*b"rankwir1");
+const MAGIC: u64 = u64::from_le_bytes(*b"rankwir2");
 
 #[repr(C, align(128))]
 struct Header {
@@ -27,7 +27,7 @@ struct Header {
     /// A digest of the settings that all ranks must share; zero until the first rank states it.
     terms: AtomicU64,
     /// The job's number, which is public, and its secret.
-    job: [AtomicU64; 2],
+    job: [AtomicU64; 3],
     ranks: AtomicU32,
     cores: AtomicU32,
     agent: AtomicU32,
@@ -70,10 +70,13 @@ impl Control {
         Ok(control)
     }
 
-    /// The file that our launcher passed down, if this process has one for that many ranks.
-    pub fn inherited(ranks: usize) -> Option<Control> {
+    /// The file that our launcher passed down, if this process has one.
+    pub fn inherited() -> Option<Control> {
         let number: RawFd = std::env::var(FD_VARIABLE).ok()?.parse().ok()?;
-        let control = Control::open(crate::process::copy_descriptor(number).ok()?, ranks).ok()?;
+        let file = crate::process::copy_descriptor(number).ok()?;
+        let mut ranks = [0; 4];
+        rustix::io::pread(&file, &mut ranks, std::mem::offset_of!(Header, ranks) as u64).ok()?;
+        let control = Control::open(file, u32::from_ne_bytes(ranks) as usize).ok()?;
         // SAFETY: the header proves that the launcher opened this number for us.
         unsafe { libc::close(number) };
         Some(control)
@@ -125,7 +128,7 @@ impl Control {
     }
 
     /// A number that names the job on this machine, and a secret that others must know to talk to it.
-    pub fn job(&self) -> [u64; 2] {
+    pub fn job(&self) -> [u64; 3] {
         self.header.job.each_ref().map(|word| word.load(Ordering::Relaxed))
     }
 

@@ -1,13 +1,16 @@
-//! Unix sockets between processes of this user. Their names are abstract, so they leave no files.
+//! Sockets that never wait. Unix ones join processes of this user, under abstract names that leave no files.
 
-use std::io;
+mod tcp;
+mod watcher;
+
+use std::io::{self, IoSlice, IoSliceMut};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
-use std::time::Duration;
 
-use rustix::buffer::spare_capacity;
-use rustix::event::{PollFd, PollFlags, Timespec, epoll, poll};
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketAddrUnix, SocketFlags, SocketType};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+pub use tcp::{Interface, interfaces};
+pub use watcher::{Watched, Watcher, await_any};
 
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 
@@ -15,10 +18,17 @@ fn address(name: &str) -> io::Result<SocketAddrUnix> {
     Ok(SocketAddrUnix::new_abstract_name(name.as_bytes())?)
 }
 
+/// The usual soft limit on descriptors is too low for a rank with a thousand peers.
+fn open(make: impl Fn() -> Result<OwnedFd, Errno>) -> Result<Socket, Errno> {
+    let with_higher_limit = || {
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).and_then(|()| make())
+    };
+    make().or_else(|error| if error == Errno::MFILE { with_higher_limit() } else { Err(error) }).map(Socket)
+}
+
 #[derive(Clone, Copy)]
 pub enum Kind {
-    /// Messages that arrive whole and in order.
-    Packets,
     Stream,
     Datagrams,
 }
@@ -29,11 +39,10 @@ pub struct Socket(OwnedFd);
 impl Socket {
     fn new(kind: Kind) -> io::Result<Socket> {
         let kind = match kind {
-            Kind::Packets => SocketType::SEQPACKET,
             Kind::Stream => SocketType::STREAM,
             Kind::Datagrams => SocketType::DGRAM,
         };
-        Ok(Socket(net::socket_with(AddressFamily::UNIX, kind, FLAGS, None)?))
+        Ok(open(|| net::socket_with(AddressFamily::UNIX, kind, FLAGS, None))?)
     }
 
     pub fn listen(kind: Kind, name: &str) -> io::Result<Socket> {
@@ -54,11 +63,13 @@ impl Socket {
         is_trusted.then_some(socket).ok_or_else(|| io::ErrorKind::PermissionDenied.into())
     }
 
-    /// The next waiting connection. Those of other users are turned away.
+    /// The next waiting connection. Those of other users on a Unix socket are turned away.
     pub fn accept(&self) -> io::Result<Option<Socket>> {
         loop {
-            match net::accept_with(self, FLAGS).map(Socket) {
-                Ok(socket) if socket.is_same_user()? => return Ok(Some(socket)),
+            match open(|| net::accept_with(self, FLAGS)) {
+                Ok(socket) if socket.peer_address().is_some() || socket.is_same_user()? => {
+                    return Ok(Some(socket));
+                }
                 Ok(_) | Err(Errno::CONNABORTED) => {}
                 Err(Errno::AGAIN) => return Ok(None),
                 Err(other) => return Err(other.into()),
@@ -79,6 +90,21 @@ impl Socket {
         Ok(net::recv(self, bytes, RecvFlags::DONTWAIT)?.0)
     }
 
+    pub fn send_gathered(&self, pieces: &[IoSlice]) -> io::Result<usize> {
+        let flags = SendFlags::NOSIGNAL | SendFlags::DONTWAIT;
+        match pieces {
+            [only] => self.send(only),
+            _ => Ok(net::sendmsg(self, pieces, &mut Default::default(), flags)?),
+        }
+    }
+
+    pub fn receive_scattered(&self, pieces: &mut [IoSliceMut]) -> io::Result<usize> {
+        match pieces {
+            [only] => self.receive(only),
+            _ => Ok(net::recvmsg(self, pieces, &mut Default::default(), RecvFlags::DONTWAIT)?.bytes),
+        }
+    }
+
     /// A copy of one of the program's own sockets, of any family. Its flags stay as they are.
     pub fn copy_of(number: RawFd) -> io::Result<Socket> {
         crate::process::copy_descriptor(number).map(Socket)
@@ -94,53 +120,4 @@ impl AsFd for Socket {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }
-}
-
-/// Tells which of many sockets want attention, by their numbers. It is itself readable while one does.
-pub struct Watcher(OwnedFd);
-
-impl Watcher {
-    pub fn new() -> io::Result<Watcher> {
-        Ok(Watcher(epoll::create(epoll::CreateFlags::CLOEXEC)?))
-    }
-
-    /// Reports the socket while it has something to read or accept, or its other end is closed.
-    pub fn add(&self, socket: &Socket) -> io::Result<()> {
-        Ok(epoll::add(&self.0, socket, Watcher::token(socket), epoll::EventFlags::IN)?)
-    }
-
-    /// Whether to report the socket also while it has room to send.
-    pub fn watch_for_room(&self, socket: &Socket, wanted: bool) -> io::Result<()> {
-        let room = if wanted { epoll::EventFlags::OUT } else { epoll::EventFlags::empty() };
-        Ok(epoll::modify(&self.0, socket, Watcher::token(socket), epoll::EventFlags::IN | room)?)
-    }
-
-    /// Closing alone would not end the reports while a forked child has a copy.
-    pub fn close(&self, socket: Socket) {
-        let _ = epoll::delete(&self.0, &socket);
-    }
-
-    fn token(socket: &Socket) -> epoll::EventData {
-        epoll::EventData::new_u64(socket.number() as u64)
-    }
-
-    /// Some of the sockets that want attention now.
-    pub fn ready(&self) -> impl Iterator<Item = RawFd> + use<> {
-        let mut events = Vec::with_capacity(32);
-        // With no time to wait, there is nothing that could fail.
-        let _ = epoll::wait(&self.0, spare_capacity(&mut events), Some(&Timespec::default()));
-        events.into_iter().map(|event| event.data.u64() as RawFd)
-    }
-}
-
-impl AsFd for Watcher {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
-    }
-}
-
-/// Sleeps until one of them is readable, for at most that long. A signal may end it early.
-pub fn await_any<const N: usize>(sources: [BorrowedFd; N], longest: Duration) {
-    let timeout = Timespec { tv_sec: longest.as_secs() as i64, tv_nsec: longest.subsec_nanos().into() };
-    let _ = poll(&mut sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN)), Some(&timeout));
 }

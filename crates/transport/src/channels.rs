@@ -1,50 +1,92 @@
 //! One lane's way to every peer, over whichever transport reaches it.
 
-use rankwire_sys::host::die;
+use std::io;
+use std::sync::Arc;
+
 use rankwire_sys::remote::RemoteMemory;
 
-use crate::{Header, Peer, shm, socket};
+use crate::network::Network;
+use crate::socket::Directory;
+use crate::{Flow, Header, Members, Peer, shm, socket};
 
 pub struct Channels {
-    /// To the ranks of the clique, whose peer numbers come first.
+    pub clique: Members,
+    /// It numbers peers by their places in the clique.
     pub shm: shm::Endpoint,
-    /// To other jobs, once there has been talk of any.
-    pub sockets: Option<Box<socket::Endpoint>>,
+    /// Only the first lane has them, and only once there is a peer beyond the clique.
+    pub networks: Option<Box<Networks>>,
 }
 
-/// The sockets fail only for want of descriptors or memory, and then messages would be lost.
-pub fn or_die<T>(result: std::io::Result<T>) -> T {
-    result.unwrap_or_else(|cause| die(format_args!("cannot keep up the connections to other jobs: {cause}")))
-}
-
+/// These are for peers in the clique.
 impl Channels {
-    #[inline(always)]
-    fn is_near(&self, peer: Peer) -> bool {
-        (peer as usize) < self.shm.ranks()
+    fn place_of(&self, peer: Peer) -> u32 {
+        self.clique.place_of(peer).expect("the peer is in the clique")
     }
 
-    pub fn largest_frame(&self, peer: Peer) -> usize {
-        if self.is_near(peer) { self.shm.largest_frame() } else { socket::LARGEST_FRAME }
-    }
-
-    /// The pieces in which to send a message of that length.
-    pub fn chunk_for(&self, peer: Peer, len: usize) -> usize {
-        if self.is_near(peer) { self.shm.chunk_for(len) } else { socket::LARGEST_FRAME }
-    }
-
-    /// Sends a frame whose payload `fill` writes in place. Returns false if there is no room yet.
-    /// `len` must not exceed [`Channels::largest_frame`].
+    /// See [`shm::Endpoint::try_send`].
     #[inline]
     pub fn try_send(&mut self, peer: Peer, header: Header, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
-        if self.is_near(peer) {
-            return self.shm.try_send(peer, header, len, fill);
-        }
-        let sockets = self.sockets.as_mut().expect("a communicator with other jobs has opened the sockets");
-        or_die(sockets.try_send(peer, header, len, fill))
+        self.shm.try_send(self.place_of(peer), header, len, fill)
+    }
+
+    /// See [`shm::Endpoint::poll`].
+    #[inline(always)]
+    pub fn poll(&mut self, mut take: impl FnMut(Peer, Header, &[u8]) -> Flow) {
+        let members = self.clique.all();
+        self.shm.poll(|place, header, payload| take(members[place as usize], header, payload));
     }
 
     /// See [`shm::Endpoint::remote_memory`].
     pub fn remote_memory(&mut self, peer: Peer) -> Option<RemoteMemory> {
-        self.is_near(peer).then(|| self.shm.remote_memory(peer))?
+        self.shm.remote_memory(self.place_of(peer))
+    }
+}
+
+/// A transport to peers beyond the clique.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Via {
+    /// A Unix socket, to another job on this machine.
+    Socket,
+    Tcp,
+    Fabric,
+}
+
+pub struct Fabric {
+    pub provider: String,
+    pub endpoint: Box<dyn Network>,
+}
+
+pub struct Networks {
+    pub sockets: socket::Endpoint,
+    pub fabric: Option<Fabric>,
+    pub directory: Arc<Directory>,
+}
+
+impl Networks {
+    /// Two ranks of a job choose alike.
+    pub fn choose(&self, peer: Peer) -> io::Result<Via> {
+        if peer >= self.directory.own.ranks {
+            return Ok(if self.sockets.is_local(peer) { Via::Socket } else { Via::Tcp });
+        }
+        let Some(ours) = &self.fabric else { return Ok(Via::Tcp) };
+        let is_shared = self.directory.contact(peer)?.is_some_and(|theirs| theirs.provider == ours.provider);
+        Ok(if is_shared { Via::Fabric } else { Via::Tcp })
+    }
+
+    pub fn get(&mut self, via: Via) -> &mut dyn Network {
+        match &mut self.fabric {
+            Some(fabric) if via == Via::Fabric => &mut *fabric.endpoint,
+            _ => &mut self.sockets,
+        }
+    }
+
+    pub fn all(&mut self) -> impl Iterator<Item = &mut dyn Network> {
+        let fabric = self.fabric.as_mut().map(|fabric| &mut *fabric.endpoint as &mut dyn Network);
+        [&mut self.sockets as &mut dyn Network].into_iter().chain(fabric)
+    }
+
+    /// Whether there is anyone to hear from. If not, polling and watching would be a waste.
+    pub fn are_in_use(&self) -> bool {
+        self.fabric.is_some() || self.sockets.is_in_use()
     }
 }

@@ -2,6 +2,7 @@
 
 #[cfg(not(loom))]
 mod channels;
+mod clique;
 mod contact;
 #[cfg(not(loom))]
 pub mod fabric;
@@ -11,7 +12,8 @@ pub mod shm;
 pub mod socket;
 
 #[cfg(not(loom))]
-pub use channels::{Channels, or_die};
+pub use channels::{Channels, Fabric, Networks, Via};
+pub use clique::{Members, Partition};
 pub use contact::{Contact, Lookup};
 pub use secret::Secret;
 

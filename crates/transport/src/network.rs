@@ -36,7 +36,8 @@ pub enum Haste {
 pub enum Ending {
     /// The peer takes no more frames, and all that it has sent has been reported.
     Left,
-    /// It cannot be reached, or has gone without a word. The text names its host and the cause.
+    /// It cannot be reached, or has gone without a word. The text follows its rank in a sentence, and
+    /// names its host and the cause: "on n2 cannot be reached at ...".
     Lost(String),
 }
 

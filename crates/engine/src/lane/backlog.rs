@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::atomic::{Ordering, fence};
 
 use rankwire_transport::Peer;
+use rankwire_transport::network::Landing;
 
 use super::stores::LEAST_CHUNK;
 use super::{Books, State};
@@ -24,9 +25,11 @@ pub enum Ordered {
 }
 
 /// The data of an accepted offer.
+#[derive(Clone, Copy)]
 pub struct Stream {
     pub send: Id,
     pub receive: Id,
+    pub landing: Landing,
     pub sent: usize,
     pub len: usize,
 }
@@ -54,12 +57,20 @@ impl Books {
 impl State {
     /// Sends a control frame behind all earlier envelopes.
     pub(super) fn send_control(&mut self, peer: Peer, frame: Frame, words: Words) {
-        if self.books.links.to(peer).backlog.is_some() || !self.try_control(peer, frame, words) {
+        // A network keeps its own queue, and envelopes go straight there.
+        let must_wait = self.books.links.to(peer).backlog.is_some() && self.books.links.is_near(peer);
+        if must_wait || !self.try_control(peer, frame, words) {
             self.books.queue_control(peer, frame, words);
         }
     }
 
     fn try_control(&mut self, peer: Peer, frame: Frame, words: Words) -> bool {
+        if !self.books.links.is_near(peer) {
+            self.network_to(peer).tell(peer, frame.encode(), words);
+            // A thread that is asleep must take over what the network could not send.
+            self.books.page.doorbell.ring_under_lock();
+            return true;
+        }
         self.channels
             .try_send(peer, frame.encode(), size_of::<Words>(), |payload| write_words(words, payload))
     }
@@ -100,7 +111,7 @@ impl State {
                 let (buffer, before) = (&self.books.ops[*send].buffer, *sent);
                 let gone = super::send::push_eager(
                     &mut self.channels,
-                    self.books.links.limits(peer),
+                    &self.books.links.near_terms.limits,
                     peer,
                     *label,
                     buffer,
@@ -117,8 +128,14 @@ impl State {
 
     fn advance_stream(&mut self, peer: Peer, stream: &mut Stream, moved: &mut bool) -> bool {
         let buffer = &self.books.ops[stream.send].buffer;
+        if !self.books.links.is_near(peer) {
+            let (data, Stream { send, receive, landing, len, .. }) = (buffer.clone(), *stream);
+            self.network_to(peer).send_bulk(peer, receive.0, landing, &data, len, send.0);
+            *moved = true;
+            return true;
+        }
         let chunk =
-            self.channels.chunk_for(peer, stream.len).max(LEAST_CHUNK).min(self.channels.largest_frame(peer));
+            self.channels.shm.chunk_for(stream.len).max(LEAST_CHUNK).min(self.channels.shm.largest_frame());
         let stores = self.books.links.to(peer).stores.get_or_insert_default();
         for _ in 0..CHUNKS_PER_TURN {
             let (offset, len) = (stream.sent, chunk.min(stream.len - stream.sent));

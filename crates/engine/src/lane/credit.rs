@@ -1,7 +1,8 @@
 //! Which protocol a message takes, and the credits that cap a receiver's unexpected payload.
 
 use rankwire_settings::Settings;
-use rankwire_transport::{LANES, Peer, socket};
+use rankwire_transport::shm::Segment;
+use rankwire_transport::{LANES, Peer};
 
 use super::Books;
 use crate::frame::{Frame, LONGEST_EAGER};
@@ -21,29 +22,41 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub fn new(settings: &Settings, peers: usize, largest_frame: usize, crowded: bool) -> Limits {
-        let mut eager = settings.shm_eager_limit.unwrap_or(settings.eager_limit).min(LONGEST_EAGER);
-        let threshold = settings.shm_direct_threshold.filter(|_| settings.shm_direct);
-        eager = eager.min(threshold.unwrap_or(usize::MAX));
-        let share = settings.memory_cap / LANES / peers;
+    /// Limits for a link that gets that `share` of the memory cap.
+    fn with_share(settings: &Settings, share: usize) -> Limits {
         let least_cost = (share / settings.credits.max(1)).max(1);
         // What the division leaves over would let in more messages than there are credits.
         let window = share.min(least_cost * settings.credits);
+        Limits { short: settings.short_limit, eager: 0, window, least_cost, direct_above: usize::MAX }
+    }
+
+    /// Where the job has other cliques, they get half of the memory cap.
+    pub fn within_clique(
+        settings: &Settings,
+        segment: &Segment,
+        largest_frame: usize,
+        is_whole_job: bool,
+    ) -> Limits {
+        let mut eager = settings.shm_eager_limit.unwrap_or(settings.eager_limit).min(LONGEST_EAGER);
+        let threshold = settings.shm_direct_threshold.filter(|_| settings.shm_direct);
+        eager = eager.min(threshold.unwrap_or(usize::MAX));
+        let cap = if is_whole_job { settings.memory_cap } else { settings.memory_cap / 2 };
         Limits {
             short: settings.shm_short_limit.unwrap_or(settings.short_limit).min(eager).min(largest_frame),
             eager,
-            window,
-            least_cost,
             // One copy beats two unless a second core does the other one at the same time.
-            direct_above: threshold.unwrap_or(if crowded { 0 } else { usize::MAX }),
+            direct_above: threshold.unwrap_or(if segment.is_crowded() { 0 } else { usize::MAX }),
+            ..Limits::with_share(settings, cap / LANES / segment.ranks())
         }
+    }
+
+    pub fn between_cliques(settings: &Settings, ranks: usize) -> Limits {
+        Limits::with_share(settings, settings.memory_cap / 2 / ranks)
     }
 
     /// Both ends of a link must count credit alike, and two jobs share no settings. So these terms are fixed.
     pub fn between_jobs(settings: &Settings) -> Limits {
-        let eager = settings.eager_limit.min(LONGEST_EAGER);
-        let short = settings.short_limit.min(eager).min(socket::LARGEST_FRAME);
-        Limits { short, eager, window: 4 << 20, least_cost: 64, direct_above: usize::MAX }
+        Limits { window: 4 << 20, least_cost: 64, ..Limits::with_share(settings, 0) }
     }
 
     #[inline(always)]
@@ -56,9 +69,9 @@ impl Books {
     /// Notes that an eager message from `peer` no longer takes up our memory.
     #[inline(always)]
     pub(super) fn release_credit(&mut self, peer: Peer, len: usize) {
-        let (link, terms) = self.links.get(peer);
-        link.owed += terms.limits.cost(len);
-        if link.owed > terms.limits.window / 4 {
+        let (link, limits) = self.links.get(peer);
+        link.owed += limits.cost(len);
+        if link.owed > limits.window / 4 {
             self.return_credit(peer);
         }
     }

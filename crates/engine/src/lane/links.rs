@@ -1,14 +1,19 @@
 //! The dealings with each peer.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use rankwire_transport::Peer;
+use rankwire_settings::Settings;
+use rankwire_transport::socket::Directory;
+use rankwire_transport::{Members, Peer, Via};
 
 use super::Limits;
 use super::backlog::Backlog;
+use super::far::Burst;
 use super::receive::Assembly;
 use super::stores::Stores;
 use crate::counters::Sent;
+use crate::frame::LONGEST_EAGER;
 
 pub struct Link {
     /// The eager bytes that we may still send.
@@ -20,57 +25,92 @@ pub struct Link {
     pub stores: Option<Box<Stores>>,
 }
 
+impl Link {
+    fn new(limits: &Limits) -> Link {
+        Link { credit: limits.window, owed: 0, backlog: None, assembly: None, stores: None }
+    }
+}
+
 /// What all links over one transport share.
 pub struct Terms {
     pub limits: Limits,
     pub sent: Sent,
 }
 
-impl Terms {
-    fn new_link(&self) -> Link {
-        Link { credit: self.limits.window, owed: 0, backlog: None, assembly: None, stores: None }
-    }
+pub struct FarLink {
+    pub link: Link,
+    /// Its eager limit is settled along with `via`.
+    pub limits: Limits,
+    /// Chosen when we first send.
+    pub via: Option<Via>,
+    pub burst: Burst,
 }
 
 pub struct Links {
-    /// To the ranks of the clique.
+    clique: Members,
+    /// To the ranks of the clique, by their places in it.
     pub near: Vec<Link>,
     pub near_terms: Terms,
-    /// To the ranks of other jobs. Each is made on first use.
-    pub far: HashMap<Peer, Link>,
-    pub far_terms: Terms,
+    /// To all others. Each is made on first use.
+    pub far: HashMap<Peer, FarLink>,
+    pub directory: Arc<Directory>,
+    within_job: Limits,
+    between_jobs: Limits,
+    /// These two are by [`Via`].
+    pub far_eager: [usize; 3],
+    pub far_sent: [Sent; 3],
 }
 
 impl Links {
-    pub fn new(ranks: usize, near: Limits, far: Limits) -> Links {
-        let [near_terms, far_terms] = [near, far].map(|limits| Terms { limits, sent: Sent::default() });
+    pub fn new(clique: Members, near: Limits, directory: Arc<Directory>, settings: &Settings) -> Links {
+        let general = settings.eager_limit;
+        let far_eager = [
+            general,
+            settings.tcp_eager_limit.unwrap_or(8 * general),
+            settings.fabric_eager_limit.unwrap_or(general),
+        ];
         Links {
-            near: (0..ranks).map(|_| near_terms.new_link()).collect(),
-            near_terms,
+            near: clique.all().iter().map(|_| Link::new(&near)).collect(),
+            clique,
+            near_terms: Terms { limits: near, sent: Sent::default() },
             far: HashMap::new(),
-            far_terms,
+            within_job: Limits::between_cliques(settings, directory.own.ranks as usize),
+            between_jobs: Limits::between_jobs(settings),
+            directory,
+            far_eager: far_eager.map(|limit| limit.min(LONGEST_EAGER)),
+            far_sent: Default::default(),
         }
     }
 
     #[inline(always)]
-    pub fn get(&mut self, peer: Peer) -> (&mut Link, &mut Terms) {
-        #[cold]
-        #[inline(never)]
-        fn far_link<'a>(far: &'a mut HashMap<Peer, Link>, terms: &Terms, peer: Peer) -> &'a mut Link {
-            far.entry(peer).or_insert_with(|| terms.new_link())
-        }
-        match self.near.get_mut(peer as usize) {
-            Some(link) => (link, &mut self.near_terms),
-            None => (far_link(&mut self.far, &self.far_terms, peer), &mut self.far_terms),
+    pub fn is_near(&self, peer: Peer) -> bool {
+        self.clique.place_of(peer).is_some()
+    }
+
+    #[inline(never)]
+    pub fn far_link(&mut self, peer: Peer) -> &mut FarLink {
+        let limits = if peer < self.directory.own.ranks { self.within_job } else { self.between_jobs };
+        self.far.entry(peer).or_insert_with(|| FarLink {
+            link: Link::new(&limits),
+            limits,
+            via: None,
+            burst: Burst::default(),
+        })
+    }
+
+    #[inline(always)]
+    pub fn get(&mut self, peer: Peer) -> (&mut Link, &Limits) {
+        match self.clique.place_of(peer) {
+            Some(place) => (&mut self.near[place as usize], &self.near_terms.limits),
+            None => {
+                let far = self.far_link(peer);
+                (&mut far.link, &far.limits)
+            }
         }
     }
 
     #[inline(always)]
     pub fn to(&mut self, peer: Peer) -> &mut Link {
         self.get(peer).0
-    }
-
-    pub fn limits(&self, peer: Peer) -> &Limits {
-        if (peer as usize) < self.near.len() { &self.near_terms.limits } else { &self.far_terms.limits }
     }
 }

@@ -2,11 +2,12 @@
 
 mod backlog;
 mod credit;
+mod far;
 mod links;
 mod receive;
 mod rendezvous;
 mod send;
-mod sockets;
+mod sink;
 mod stores;
 
 use std::collections::VecDeque;
@@ -17,8 +18,7 @@ pub use links::Links;
 use rankwire_datatype::Buffer;
 use rankwire_sys::control::Page;
 use rankwire_sys::memory::View;
-use rankwire_transport::shm::Endpoint;
-use rankwire_transport::{Channels, Flow, Peer};
+use rankwire_transport::{Channels, Flow, Peer, Via};
 use receive::Message;
 
 use crate::counters::Counters;
@@ -91,6 +91,10 @@ impl Op {
         matches!(self.stage, Stage::Done).then_some(self.outcome)
     }
 
+    fn is_offered_to(&self, to: Peer) -> bool {
+        matches!(self.stage, Stage::Offered { peer, .. } if peer == to)
+    }
+
     /// It is a send that has not ended, or a receive that has matched and not ended.
     pub fn is_under_way(&self) -> bool {
         !matches!(self.stage, Stage::Posted | Stage::Done)
@@ -131,7 +135,7 @@ pub struct State {
 }
 
 impl State {
-    pub fn new(shm: Endpoint, links: Links, me: Peer, page: View<Page>) -> State {
+    pub fn new(channels: Channels, links: Links, me: Peer, page: View<Page>) -> State {
         let books = Books {
             ops: Slab::default(),
             posted: Posted::default(),
@@ -145,7 +149,7 @@ impl State {
             me,
             page,
         };
-        State { books, channels: Channels { shm, sockets: None }, polls: 0 }
+        State { books, channels, polls: 0 }
     }
 
     /// Handles what has arrived and sends what there is room for. Returns whether anything moved.
@@ -156,7 +160,7 @@ impl State {
         if arrived {
             self.poll();
         }
-        let heard = self.channels.sockets.is_some() && self.attend_sockets();
+        let heard = self.channels.networks.is_some() && self.attend_networks();
         let moved = self.books.has_chores() && self.do_chores();
         arrived || heard || moved
     }
@@ -164,13 +168,13 @@ impl State {
     #[inline(never)]
     fn poll(&mut self) {
         let books = &mut self.books;
-        self.channels.shm.poll(|peer, header, payload| books.handle(peer, header, payload));
+        self.channels.poll(|peer, header, payload| books.handle(peer, header, payload));
     }
 
     /// Handles every frame that was put in shared memory before now, and sends none.
     pub fn drain(&mut self) {
         let books = &mut self.books;
-        self.channels.shm.poll(|peer, header, payload| {
+        self.channels.poll(|peer, header, payload| {
             books.handle(peer, header, payload);
             Flow::Continue
         });
@@ -206,7 +210,9 @@ impl Books {
 
     pub fn add_to(&mut self, counters: &mut Counters) {
         counters.shm.add(&self.links.near_terms.sent);
-        counters.socket.add(&self.links.far_terms.sent);
+        counters.socket.add(&self.links.far_sent[Via::Socket as usize]);
+        counters.tcp.add(&self.links.far_sent[Via::Tcp as usize]);
+        counters.fabric.add(&self.links.far_sent[Via::Fabric as usize]);
         counters.credit_waits += self.credit_waits;
         counters.posted += self.posted.len() as u64;
         counters.unexpected += self.unexpected.len() as u64;

@@ -60,7 +60,7 @@ impl State {
             return None;
         }
         let outcome = self.channels.shm.poll_peer(
-            peer,
+            self.channels.clique.place_of(peer)?,
             spins,
             #[inline(always)]
             |header, payload| {
@@ -173,7 +173,7 @@ impl Books {
 
     /// Returns `None` for a frame that no engine sends.
     #[inline(never)]
-    fn handle_other(&mut self, peer: Peer, header: Header, payload: &[u8]) -> Option<()> {
+    pub(super) fn handle_other(&mut self, peer: Peer, header: Header, payload: &[u8]) -> Option<()> {
         match Frame::decode(header)? {
             Frame::Eager { .. } => return None,
             Frame::More => self.assemble(peer, payload)?,
@@ -192,9 +192,7 @@ impl Books {
                     }
                 }
             }
-            Frame::Accept { send, receive } => {
-                self.accepted(peer, send, receive, read_words(payload)?[0] as usize)?
-            }
+            Frame::Accept { send, receive } => self.accepted(peer, send, receive, read_words(payload)?)?,
             Frame::Data { receive, offset, is_uncached } => {
                 self.store_chunk(receive, offset, payload, is_uncached)
             }
@@ -203,24 +201,18 @@ impl Books {
             Frame::Retracted { send } => self.finish_cancelled(send),
             Frame::Credit { bytes } => {
                 // Credit from before a reconnection could overshoot.
-                let (link, terms) = self.links.get(peer);
-                link.credit = link.credit.saturating_add(bytes).min(terms.limits.window);
+                let (link, limits) = self.links.get(peer);
+                link.credit = link.credit.saturating_add(bytes).min(limits.window);
             }
         }
         Some(())
     }
 
-    fn assemble(&mut self, peer: Peer, piece: &[u8]) -> Option<()> {
+    pub(super) fn assemble(&mut self, peer: Peer, piece: &[u8]) -> Option<()> {
         let rest = match self.links.to(peer).assembly? {
             Assembly::Receive { receive, arrived } => {
-                let op = &self.ops[receive];
-                store(&op.buffer, arrived, piece);
-                let arrived = arrived + piece.len();
-                let rest = (arrived < op.outcome.len).then_some(Assembly::Receive { receive, arrived });
-                if rest.is_none() {
-                    self.finish(receive);
-                }
-                rest
+                store(&self.ops[receive].buffer, arrived, piece);
+                self.rest_of(receive, arrived + piece.len())
             }
             Assembly::Message(id) => {
                 let Message { len, body: Body::Stored(bytes), .. } = self.unexpected.get(id) else {
@@ -232,6 +224,15 @@ impl Books {
         };
         self.links.to(peer).assembly = rest;
         Some(())
+    }
+
+    /// Finishes the receive if that much is all of its message.
+    pub(super) fn rest_of(&mut self, receive: Id, arrived: usize) -> Option<Assembly> {
+        if arrived < self.ops[receive].outcome.len {
+            return Some(Assembly::Receive { receive, arrived });
+        }
+        self.finish(receive);
+        None
     }
 
     /// If the offer has matched meanwhile, its sender learns so from our answer to it.

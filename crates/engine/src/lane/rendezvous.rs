@@ -11,7 +11,7 @@ use rankwire_transport::Peer;
 
 use super::backlog::Stream;
 use super::{Books, Outcome, Pull, Stage, State};
-use crate::frame::{Frame, Label};
+use crate::frame::{Frame, Label, Words};
 use crate::slab::Id;
 
 /// Longer than a sender takes to wake up, and short beside a phase of computation.
@@ -24,10 +24,12 @@ impl Books {
         self.matched.push(pull);
     }
 
-    pub(super) fn accepted(&mut self, peer: Peer, send: Id, receive: Id, len: usize) -> Option<()> {
+    pub(super) fn accepted(&mut self, peer: Peer, send: Id, receive: Id, words: Words) -> Option<()> {
+        let [len, landing @ ..] = words;
+        let len = len as usize;
         let op = self.ops.get(send).filter(|op| len <= op.buffer.len())?;
         op.stage = Stage::Moving;
-        self.backlog(peer).streams.push_back(Stream { send, receive, sent: 0, len });
+        self.backlog(peer).streams.push_back(Stream { send, receive, landing, sent: 0, len });
         Some(())
     }
 
@@ -84,9 +86,13 @@ impl State {
             op.buffer.copy_from(&self.books.ops[pull.send].buffer, len);
             self.books.finish(pull.send);
             self.books.finish(pull.receive);
+        } else if len > 0 && !self.books.links.is_near(pull.peer) {
+            let (into, Pull { peer, send, receive, .. }) = (op.buffer.clone(), pull);
+            let [address, key] = self.network_to(peer).expect_bulk(peer, &into, len, receive.0);
+            self.send_control(peer, Frame::Accept { send, receive }, [len as u64, address, key]);
         } else if len == 0
             || is_readable
-                && len > self.books.links.limits(pull.peer).direct_above
+                && len > self.books.links.near_terms.limits.direct_above
                 && self.read_directly(&pull)
         {
             self.finish_pull(&pull);

@@ -14,14 +14,15 @@ impl State {
     #[inline(always)]
     pub fn try_send_short(&mut self, peer: Peer, label: Label, buffer: &Buffer) -> bool {
         let (len, terms) = (buffer.len(), &mut self.books.links.near_terms);
-        let Some(link) = self.books.links.near.get_mut(peer as usize) else { return false };
+        let Some(place) = self.channels.clique.place_of(peer) else { return false };
+        let link = &mut self.books.links.near[place as usize];
         let cost = terms.limits.cost(len);
         if len > terms.limits.short || cost > link.credit || link.backlog.is_some() {
             return false;
         }
         let header = Frame::Eager { label, len }.encode();
         let sent = self.channels.shm.try_send(
-            peer,
+            place,
             header,
             len,
             #[inline(always)]
@@ -43,14 +44,16 @@ impl State {
         synchronous: bool,
         owner: u32,
     ) -> Option<Id> {
-        let (limits, len) = (*self.books.links.limits(peer), buffer.len());
+        let Some(place) = self.channels.clique.place_of(peer) else {
+            return self.send_far(peer, label, buffer, synchronous, owner);
+        };
+        let (limits, len) = (self.books.links.near_terms.limits, buffer.len());
         let wants_credit = !synchronous && len <= limits.eager;
         if wants_credit && limits.cost(len) > self.books.links.to(peer).credit {
             // A rank that only sends would otherwise never see its credit come back.
             self.drain();
-            self.attend_sockets();
         }
-        let (link, terms) = self.books.links.get(peer);
+        let (link, terms) = (&mut self.books.links.near[place as usize], &mut self.books.links.near_terms);
         let send = if wants_credit && limits.cost(len) <= link.credit {
             link.credit -= limits.cost(len);
             terms.sent.count(if len <= limits.short { Protocol::Short } else { Protocol::Eager }, len);
@@ -72,7 +75,14 @@ impl State {
         let mut sent = None;
         let has_turn = self.books.links.to(peer).backlog.is_none();
         if has_turn
-            && push_eager(&mut self.channels, self.books.links.limits(peer), peer, label, buffer, &mut sent)
+            && push_eager(
+                &mut self.channels,
+                &self.books.links.near_terms.limits,
+                peer,
+                label,
+                buffer,
+                &mut sent,
+            )
         {
             return None;
         }
@@ -113,7 +123,7 @@ pub(super) fn push_eager(
     sent: &mut Option<usize>,
 ) -> bool {
     let len = buffer.len();
-    let chunk = if len <= limits.short { len } else { channels.chunk_for(peer, len) };
+    let chunk = if len <= limits.short { len } else { channels.shm.chunk_for(len) };
     while *sent != Some(len) {
         let (frame, offset) = sent.map_or((Frame::Eager { label, len }, 0), |offset| (Frame::More, offset));
         let piece = chunk.min(len - offset);

@@ -34,7 +34,7 @@ fn a_message_to_a_lane_that_is_not_open_yet_survives() {
 fn a_board_keeps_its_posts() {
     let ranks: [Rank; 2] = start(Cores::Plenty, &small());
     let number = ranks[0].lane.engine().reserve_board(2).unwrap();
-    let boards = ranks.map(|rank| rank.lane.engine().join_board(number, vec![0, 1], rank.me as usize));
+    let boards = ranks.map(|rank| rank.lane.engine().join_board(number, 0..2, rank.me as usize));
     let mut early = boards[1].post(0, &[11]);
     move_house(ranks);
     assert!(!early.is_complete());

@@ -1,5 +1,6 @@
 //! Short, eager and rendezvous messages, their order, probes and tickets.
 
+use rankwire_engine::World;
 use rankwire_engine::{ANY_SOURCE, ANY_TAG, Engine, Envelope, Ticket};
 use rankwire_settings::Settings;
 use rankwire_sys::control::Control;
@@ -182,7 +183,8 @@ fn a_ticket_names_its_operation_until_it_is_retired() {
 fn ranks_with_unlike_shared_settings_do_not_start() {
     let first = Control::create(2, 2).unwrap();
     let second = Control::open(first.fd().try_clone_to_owned().unwrap(), 2).unwrap();
-    Engine::start(first, 0, small()).unwrap();
-    let refusal = Engine::start(second, 1, Settings { credits: 3, ..small() }).err().unwrap();
+    let [world, same_world] = [&first, &second].map(|control| World::on_one_host(control, &small()));
+    Engine::start(first, world, 0, small()).unwrap();
+    let refusal = Engine::start(second, same_world, 1, Settings { credits: 3, ..small() }).err().unwrap();
     assert!(refusal.to_string().contains("RANKWIRE_CREDITS"));
 }

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use rankwire_datatype::{Buffer, Datatype, Named};
-use rankwire_engine::{Engine, Envelope, Lane, Operation, Outcome, Outgoing, Peer};
+use rankwire_engine::{Engine, Envelope, Lane, Operation, Outcome, Outgoing, Peer, World};
 use rankwire_settings::Settings;
 use rankwire_sys::control::Control;
 
@@ -219,7 +219,8 @@ pub fn start<const N: usize>(cores: Cores, settings: &Settings) -> [Rank; N] {
     let mut peers = 0..;
     controls(if cores == Cores::Crowded { 1 } else { N }).map(|control| {
         let me = peers.next().unwrap();
-        Rank { lane: Engine::start(control, me, settings.clone()).unwrap().lane(0), me }
+        let world = World::on_one_host(&control, settings);
+        Rank { lane: Engine::start(control, world, me, settings.clone()).unwrap().lane(0), me }
     })
 }
 

@@ -98,7 +98,7 @@ pub fn MPI_Comm_get_parent(parent: Out<Comm>) -> Result {
 }
 
 pub fn MPI_Open_port(_info: Hints, port_name: OutText) -> Result {
-    let port = Port::open()?;
+    let port = Port::open(Some(process::runtime()?.engine.settings()))?;
     port_name.set(port.name(), abi::MPI_MAX_PORT_NAME as usize)?;
     lock(&PORTS).insert(port.name(), Arc::new(port));
     Ok(())

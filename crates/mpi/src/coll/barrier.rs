@@ -2,6 +2,7 @@
 
 use rankwire_datatype::Buffer;
 
+use super::hierarchy::Tiers;
 use super::{Call, Collective, Team, bcast};
 use crate::{Comm, Result};
 
@@ -14,10 +15,10 @@ impl Collective for Barrier {
 
     async fn run(&self, team: &Team<'_>) {
         if team.is_inter() {
-            dissemination(&team.local()).await;
+            within_group(&team.local()).await;
             bcast::swap_and_spread(team, &Buffer::empty(), &Buffer::empty()).await;
         } else {
-            dissemination(team).await;
+            within_group(team).await;
         }
     }
 
@@ -25,6 +26,26 @@ impl Collective for Barrier {
     fn run_on_board(&self, comm: &Comm) -> Option<Result> {
         comm.board().map(|board| comm.meet(board, Call::Barrier, 0, &[]).map(drop))
     }
+}
+
+async fn within_group(team: &Team<'_>) {
+    match team.hierarchy() {
+        Some(hierarchy) => Box::pin(in_tiers(team, &hierarchy.cliques)).await,
+        None => dissemination(team).await,
+    }
+}
+
+async fn in_tiers(team: &Team<'_>, tiers: &Tiers) {
+    let (mates, leaders) = team.in_tiers(tiers);
+    let tree = bcast::Tree::new(&mates, 0);
+    mates.all_at_once(std::iter::empty(), tree.children().map(|(child, _)| (child, Buffer::empty()))).await;
+    if let Some(parent) = tree.parent() {
+        mates.deliver(parent, &Buffer::empty()).await;
+    }
+    if let Some(leaders) = leaders {
+        dissemination(&leaders).await;
+    }
+    bcast::binomial(&mates, &Buffer::empty(), 0).await;
 }
 
 async fn dissemination(team: &Team<'_>) {

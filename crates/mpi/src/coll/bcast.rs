@@ -3,6 +3,7 @@
 use rankwire_datatype::Buffer;
 
 use super::barrier::doublings;
+use super::hierarchy::Tiers;
 use super::{Blocks, Call, Collective, Root, Scratch, Team, allgather};
 
 /// From this much a rank, and this many ranks, a tree's repeated sends of the whole cost more than a ring's steps.
@@ -35,6 +36,22 @@ impl Collective for Bcast {
 }
 
 pub(super) async fn bcast(team: &Team<'_>, buffer: &Buffer, root: usize) {
+    match team.hierarchy() {
+        Some(hierarchy) => Box::pin(in_tiers(team, buffer, team.led_by(root, &hierarchy.cliques))).await,
+        None => flat(team, buffer, root).await,
+    }
+}
+
+/// The data enters each clique once.
+async fn in_tiers(team: &Team<'_>, buffer: &Buffer, (tiers, root): (Tiers, usize)) {
+    let (mates, leaders) = team.in_tiers(&tiers);
+    if let Some(leaders) = leaders {
+        flat(&leaders, buffer, root).await;
+    }
+    binomial(&mates, buffer, 0).await;
+}
+
+async fn flat(team: &Team<'_>, buffer: &Buffer, root: usize) {
     // Both copy the same number of bytes in all, which is what counts when cores are short.
     if team.size() >= RING_RANKS && buffer.len() / team.size() >= RING_SHARE && !team.is_crowded() {
         Box::pin(scatter_and_ring(team, buffer, root)).await

@@ -41,7 +41,7 @@ impl Comm {
 
     fn set_up_board(&self) -> Option<Board> {
         let engine = self.runtime.engine;
-        if self.is_inter() || self.spans_jobs() || self.size() == 1 || !engine.board_suits(self.size()) {
+        if self.is_inter() || self.spans_cliques() || self.size() == 1 || !engine.board_suits(self.size()) {
             return None;
         }
         let reserved = if self.rank() == 0 { engine.reserve_board(self.size()) } else { None };
@@ -49,7 +49,7 @@ impl Comm {
         let number = self.lane.block_on(team.greatest(reserved.map_or(0, |number| u64::from(number) + 1)));
         // Ranks that are in different calls must not join a board that nobody reserved.
         team.result().ok()?;
-        Some(engine.join_board(number.checked_sub(1)? as u32, self.group().peers().collect(), self.rank()))
+        Some(engine.join_board(number.checked_sub(1)? as u32, self.group().peers(), self.rank()))
     }
 
     /// Posts `len` bytes, and waits for everyone else's.

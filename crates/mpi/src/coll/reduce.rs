@@ -1,7 +1,8 @@
 //! Reduce, allreduce and reduce-scatter.
 
 use super::barrier::doublings;
-use super::{Blocks, Call, Collective, Items, Reduction, Root, Rooted, Team, bcast, halving};
+use super::hierarchy::Tiers;
+use super::{Blocks, Call, Collective, Items, Op, Reduction, Root, Rooted, Team, bcast, halving};
 use crate::{Comm, Result};
 
 /// From this length, dividing the arithmetic among the ranks is worth twice as many steps.
@@ -9,6 +10,12 @@ const HALVING_BYTES: usize = 16 << 10;
 
 fn is_long(team: &Team, reduction: &Reduction) -> bool {
     reduction.bytes() >= HALVING_BYTES && reduction.input.count() >= team.size()
+}
+
+/// Whole cliques, if the order of the operands changes no bit of the result.
+fn free_tiers<'a>(team: &Team<'a>, reduction: &Reduction) -> Option<&'a Tiers> {
+    let hierarchy = team.hierarchy()?;
+    matches!(reduction.op, Op::Kernel(kernel) if kernel.is_exact()).then_some(&hierarchy.cliques)
 }
 
 pub struct Reduce {
@@ -40,6 +47,27 @@ impl Collective for Reduce {
 }
 
 async fn reduce(team: &Team<'_>, reduction: &Reduction, root: usize, output: Option<&Items>) {
+    // The tree and halving join neighbours first, and so keep within cliques as long as their order allows.
+    match free_tiers(team, reduction) {
+        Some(tiers) => Box::pin(reduce_in_tiers(team, reduction, team.led_by(root, tiers), output)).await,
+        None => reduce_flat(team, reduction, root, output).await,
+    }
+}
+
+async fn reduce_in_tiers(
+    team: &Team<'_>,
+    reduction: &Reduction,
+    (tiers, root): (Tiers, usize),
+    output: Option<&Items>,
+) {
+    let (mates, leaders) = team.in_tiers(&tiers);
+    let Some(leaders) = leaders else { return reduce_flat(&mates, reduction, 0, None).await };
+    let (_room, input) = reduction.input.scratch_like(reduction.input.count());
+    reduce_flat(&mates, reduction, 0, Some(&input)).await;
+    reduce_flat(&leaders, &Reduction { input, op: reduction.op.clone() }, root, output).await;
+}
+
+async fn reduce_flat(team: &Team<'_>, reduction: &Reduction, root: usize, output: Option<&Items>) {
     // With two ranks, halving moves as many bytes and only adds a step.
     if is_long(team, reduction) && team.size() > 2 {
         Box::pin(reduce_by_halving(team, reduction, root, output)).await
@@ -118,12 +146,10 @@ impl Collective for Allreduce {
     async fn run(&self, team: &Team<'_>) {
         if team.is_inter() {
             Box::pin(self.across(team)).await
-        } else if is_long(team, &self.reduction) {
-            self.by_halving(team).await
-        } else if team.size().is_power_of_two() {
-            self.by_doubling(team).await
+        } else if let Some(tiers) = self.tiers(team) {
+            Box::pin(self.in_tiers(team, tiers)).await
         } else {
-            self.by_tree(team).await
+            self.flat(team).await
         }
     }
 
@@ -134,6 +160,32 @@ impl Collective for Allreduce {
 }
 
 impl Allreduce {
+    async fn flat(&self, team: &Team<'_>) {
+        if is_long(team, &self.reduction) {
+            self.by_halving(team).await
+        } else if team.size().is_power_of_two() && team.hierarchy().is_none() {
+            self.by_doubling(team).await
+        } else {
+            self.by_tree(team).await
+        }
+    }
+
+    /// Halving shares a long vector's arithmetic among all ranks, and sends only its last parts far.
+    fn tiers<'a>(&self, team: &Team<'a>) -> Option<&'a Tiers> {
+        let hierarchy = team.hierarchy().filter(|_| !is_long(team, &self.reduction))?;
+        free_tiers(team, &self.reduction).or(hierarchy.subtrees.as_ref())
+    }
+
+    async fn in_tiers(&self, team: &Team<'_>, tiers: &Tiers) {
+        let (mates, leaders) = team.in_tiers(tiers);
+        reduce_by_tree(&mates, &self.reduction, 0, Some(&self.output)).await;
+        if let Some(leaders) = leaders {
+            let reduction = Reduction { input: self.output.clone(), op: self.reduction.op.clone() };
+            Allreduce { reduction, output: self.output.clone() }.flat(&leaders).await;
+        }
+        bcast::binomial(&mates, &self.output.buffer(), 0).await;
+    }
+
     async fn across(&self, team: &Team<'_>) {
         let (_room, ours) = reduce_locally(team, &self.reduction).await;
         bcast::swap_and_spread(team, &ours.buffer(), &self.output.buffer()).await;
@@ -146,7 +198,7 @@ impl Allreduce {
 
     pub(super) async fn by_tree(&self, team: &Team<'_>) {
         reduce_by_tree(team, &self.reduction, 0, Some(&self.output)).await;
-        bcast::binomial(team, &self.output.buffer(), 0).await;
+        bcast::bcast(team, &self.output.buffer(), 0).await;
     }
 
     /// The number of ranks must be a power of two.

@@ -138,7 +138,9 @@ pub struct Team<'a> {
     /// Those whom ranks name.
     peers: &'a Group,
     is_inter: bool,
-    /// The team that this is the local side of, which keeps the errors of both.
+    /// If it has only some of the peers: their ranks, and our place among them.
+    subset: Option<(&'a [u32], usize)>,
+    /// The team that this is a part of, which keeps the errors of both.
     whole: Option<&'a Team<'a>>,
     error: OnceLock<Error>,
 }
@@ -155,6 +157,7 @@ impl<'a> Team<'a> {
             ticket,
             peers: comm.peers(),
             is_inter: comm.is_inter(),
+            subset: None,
             whole: None,
             error: OnceLock::new(),
         }
@@ -169,18 +172,34 @@ impl<'a> Team<'a> {
             ticket,
             peers: self.comm.group(),
             is_inter: false,
+            subset: None,
             whole,
             error: OnceLock::new(),
         }
     }
 
+    /// These ranks as a team of their own, if we are one of them.
+    pub(super) fn among<'b>(&'b self, ranks: &'b [u32]) -> Option<Team<'b>> {
+        let subset = Some((ranks, ranks.iter().position(|&rank| rank as usize == self.comm.rank())?));
+        Some(Team { subset, whole: self.whole.or(Some(self)), error: OnceLock::new(), ..*self })
+    }
+
+    /// Whether it is the communicator's own group, and all of that.
+    pub(super) fn is_whole_group(&self) -> bool {
+        !self.is_inter && self.subset.is_none()
+    }
+
     pub(crate) fn rank(&self) -> usize {
-        self.comm.rank()
+        self.subset.map_or(self.comm.rank(), |(_, place)| place)
+    }
+
+    fn rank_in_comm(&self, rank: usize) -> usize {
+        self.subset.map_or(rank, |(ranks, _)| ranks[rank] as usize)
     }
 
     /// The number of peers: the size of the remote group, if there is one.
     pub(crate) fn size(&self) -> usize {
-        self.peers.len()
+        self.subset.map_or(self.peers.len(), |(ranks, _)| ranks.len())
     }
 
     pub(crate) fn is_inter(&self) -> bool {
@@ -188,8 +207,8 @@ impl<'a> Team<'a> {
     }
 
     pub(crate) fn is_crowded(&self) -> bool {
-        // Members must choose alike, and two jobs may differ in this.
-        self.comm.spans_jobs() || self.comm.runtime.engine.is_crowded()
+        // Members must choose alike, and two hosts or jobs may differ in this.
+        !self.comm.spans_cliques() && self.comm.runtime.engine.is_crowded()
     }
 
     pub(crate) fn fail(&self, error: Error) {
@@ -209,7 +228,11 @@ impl<'a> Team<'a> {
     pub(crate) fn send(&self, to: usize, data: &Buffer) -> Operation {
         let taint = self.whole.unwrap_or(self).error.get().map_or(0, |_| TAINTED);
         let (lane, signature) = (self.comm.lane, self.ticket.signature | taint);
-        let to = Outgoing { peer: self.peers.peer(to), envelope: self.envelope(self.rank()), signature };
+        let to = Outgoing {
+            peer: self.peers.peer(self.rank_in_comm(to)),
+            envelope: self.envelope(self.comm.rank()),
+            signature,
+        };
         if lane.try_send(to, data) {
             Operation::complete(lane, Outcome::EMPTY)
         } else {
@@ -222,7 +245,7 @@ impl<'a> Team<'a> {
     }
 
     fn start_receive(&self, from: usize, into: Buffer) -> Receive {
-        Receive(self.comm.lane.receive(self.envelope(from), into, 0))
+        Receive(self.comm.lane.receive(self.envelope(self.rank_in_comm(from)), into, 0))
     }
 
     /// Returns the length of the message.
@@ -249,6 +272,7 @@ impl<'a> Team<'a> {
         let expected = into.len();
         let len = self.finish(self.start_receive(from, into)).await;
         if len < expected {
+            let from = self.rank_in_comm(from);
             self.fail(error!(Other, "rank {from} sent {len} bytes, but this rank expects {expected}"));
         }
     }
@@ -261,7 +285,7 @@ impl<'a> Team<'a> {
 
     /// The message that a rank would send to itself.
     pub(crate) fn copy(&self, data: &Buffer, into: &Buffer) {
-        self.check_fit(self.rank(), data.len(), into.len());
+        self.check_fit(self.comm.rank(), data.len(), into.len());
         into.copy_from(data, data.len().min(into.len()));
     }
 

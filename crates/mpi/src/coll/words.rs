@@ -32,6 +32,22 @@ impl Team<'_> {
         all.into_vec()
     }
 
+    /// Every rank's list, one after the other.
+    pub(crate) async fn join_words(&self, list: Vec<u64>) -> Vec<u64> {
+        let lengths = self.allgather_words([list.len() as u64]).await;
+        let mut starts = vec![0];
+        starts.extend(
+            lengths.iter().scan(0, |end, [len]| Some(*end + *len as usize).inspect(|&next| *end = next)),
+        );
+        if self.result().is_err() || starts[self.size()] == 0 {
+            return Vec::new();
+        }
+        let (own, all) = (Scratch::from(list), Scratch::from(vec![0u64; starts[self.size()]]));
+        let blocks = starts.windows(2).map(|ends| words(&all).part(ends[0]..ends[1])).collect();
+        Allgather { own: Some(own.buffer()), all: Blocks::Uneven(blocks) }.run(self).await;
+        all.into_vec()
+    }
+
     /// The root's list, whose length the others need not know.
     pub(crate) async fn bcast_words(&self, mut list: Vec<u64>, root: usize) -> Vec<u64> {
         let len = Scratch::from(vec![list.len() as u64]);

@@ -1,5 +1,6 @@
 //! Making communicators from communicators.
 
+use std::hash::Hash;
 use std::sync::Arc;
 
 use super::{Comm, Route};
@@ -67,9 +68,9 @@ impl Comm {
         Ok(is_member.then(|| Comm::new(self.runtime, route, group, remote, None)))
     }
 
-    /// Like [`Comm::split`], but ranks of different jobs, which share no memory, never stay together.
-    pub fn split_within_job(&self, color: Option<u32>, key: i32) -> Result<Option<Arc<Comm>>> {
-        let job = self.runtime.engine.directory().own.id;
+    /// Like [`Comm::split`], but a colour counts only within this job.
+    pub fn split_within_job(&self, color: Option<impl Hash>, key: i32) -> Result<Option<Arc<Comm>>> {
+        let job = self.runtime.engine.world.card.id;
         self.split_by(color.map(|color| Route::derived((job, color)).0), key)
     }
 
@@ -109,7 +110,7 @@ impl Comm {
     pub fn from_group(
         runtime: &'static Runtime,
         group: &Group,
-        name: impl std::hash::Hash,
+        name: impl Hash,
     ) -> Result<Option<Arc<Comm>>> {
         if group.rank_of(runtime.me).is_none() {
             return Ok(None);

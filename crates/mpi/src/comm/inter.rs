@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use rankwire_engine::{Envelope, Outgoing};
-use rankwire_sys::host;
+use rankwire_engine::{Contact, Envelope, Outgoing};
 
 use super::{Comm, Route, Traffic};
 use crate::coll::{Barrier, Call, Scratch, Team};
-use crate::{Class, Group, Result, Runtime, ensure, error};
+use crate::{Class, Error, Group, Result, Runtime, ensure, error};
 
 /// The leader's result as words: zero and the value, or else the class and the message.
 fn pack(result: Result<Vec<u64>>) -> Vec<u64> {
@@ -27,47 +26,79 @@ fn unpack(words: &[u64]) -> Result<&[u64]> {
     Err(class.error(format_args!("{message}")))
 }
 
+fn garbled() -> Error {
+    error!(Other, "the other side has not described itself properly")
+}
+
 impl Comm {
-    /// Joins this intra-communicator to another. `swap` runs at the leader alone, and trades our
-    /// description for the other side's. If it fails, every rank here gets its error.
+    /// Joins this intra-communicator to another. `swap` runs at the leader alone, once or twice, and
+    /// trades our words for the other side's. If it fails, every rank here gets its error.
     pub(crate) fn link(
         &self,
         leader: usize,
-        swap: impl FnOnce(Vec<u64>) -> Result<Vec<u64>>,
+        mut swap: impl FnMut(Vec<u64>) -> Result<Vec<u64>>,
     ) -> Result<Arc<Comm>> {
         let (runtime, proposal) = (self.runtime, self.agree_on_route()?);
-        let lead = || {
-            let here = host::neighbourhood();
-            let theirs =
-                swap([here, proposal.0].into_iter().chain(runtime.describe(&self.group)?).collect())?;
-            ensure!(theirs.first() == Some(&here), Other, "the other side is on another machine or network");
-            Ok(theirs[1..].to_vec())
-        };
-        let theirs = if self.rank == leader { pack(lead()) } else { Vec::new() };
-        let team = Team::new(self, self.ticket(Call::Create));
-        let theirs = self.lane.block_on(team.bcast_words(theirs, leader));
-        team.result()?;
-        let recognise = |(&route, members): (&u64, _)| Some((Route(route), runtime.recognise(members)?));
-        let (route, (remote, _leases)) = (unpack(&theirs)?.split_first().and_then(recognise))
-            .ok_or_else(|| error!(Other, "the other side has not described itself properly"))?;
+        let theirs = self.hear_from(leader, || {
+            let home = runtime.home_of(&self.group);
+            let mut theirs =
+                swap([home, proposal.0].into_iter().chain(runtime.describe(&self.group)?).collect())?;
+            // From here on, the first word says whether the two sides need the network.
+            theirs.iter_mut().take(1).for_each(|theirs| *theirs = (home == 0 || *theirs != home).into());
+            Ok(theirs)
+        })?;
+        let (&[is_far, route], members) = theirs.split_first_chunk().ok_or_else(garbled)?;
+        let (remote, _leases) = runtime.recognise(members).ok_or_else(garbled)?;
         let shared = remote.intersection(&self.group).len();
         ensure!(shared == 0, Comm, "the two groups have {shared} processes in common");
-        Ok(Comm::new(runtime, proposal.max(route), self.group.clone(), Some(remote), None))
+        let inter = Comm::new(runtime, proposal.max(Route(route)), self.group.clone(), Some(remote), None);
+        if inter.spans_jobs() {
+            self.introduce(inter.peers(), is_far != 0, leader, swap)?;
+            // This connects the two jobs, so that each will notice if the other dies.
+            inter.run(&Barrier)?;
+        }
+        Ok(inter)
+    }
+
+    /// What `lead` gives at the leader.
+    fn hear_from(&self, leader: usize, lead: impl FnOnce() -> Result<Vec<u64>>) -> Result<Vec<u64>> {
+        let words = if self.rank == leader { pack(lead()) } else { Vec::new() };
+        let team = Team::new(self, self.ticket(Call::Create));
+        let words = self.lane.block_on(team.bcast_words(words, leader));
+        team.result()?;
+        unpack(&words).map(<[_]>::to_vec)
+    }
+
+    /// Has both sides listen, and trades their contacts. Nobody dials before all have done so.
+    fn introduce(
+        &self,
+        remote: &Group,
+        is_far: bool,
+        leader: usize,
+        swap: impl FnOnce(Vec<u64>) -> Result<Vec<u64>>,
+    ) -> Result {
+        let engine = self.runtime.engine;
+        let listen =
+            || engine.listen_for_jobs().and_then(|()| is_far.then(|| engine.listen_on_tcp()).transpose());
+        let contact = listen().map_err(|cause| error!(Other, "cannot listen for other jobs: {cause}"))?;
+        let mut line = contact.map(|contact| format!("{contact}\n")).unwrap_or_default().into_bytes();
+        line.resize(line.len().next_multiple_of(8), b' ');
+        let team = Team::new(self, self.ticket(Call::Create));
+        let line = line.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
+        let ours = self.lane.block_on(team.join_words(line));
+        team.result()?;
+        let theirs = self.hear_from(leader, || swap(ours))?;
+        let lines: Vec<u8> = theirs.into_iter().flat_map(u64::to_le_bytes).collect();
+        for (peer, line) in remote.peers().zip(String::from_utf8_lossy(&lines).split_whitespace()) {
+            engine.directory().note_contact(peer, Contact::parse(line).ok_or_else(garbled)?);
+        }
+        Ok(())
     }
 
     /// Only `leader` passes a `bridge`: a communicator, the other leader's rank in it, and a tag.
     pub fn create_inter(&self, leader: usize, bridge: Option<(&Comm, usize, i32)>) -> Result<Arc<Comm>> {
         let swap = |ours| bridge.map(|(bridge, other, tag)| bridge.swap_with_leader(other, tag, ours));
-        let inter = self.link(leader, |ours| Ok(swap(ours).unwrap_or_default()))?;
-        if inter.spans_jobs() {
-            // Only now do all know that they need sockets, and nobody may dial before all have them.
-            self.runtime.open_sockets()?;
-            self.run(&Barrier)?;
-            swap(Vec::new());
-            self.run(&Barrier)?;
-            inter.run(&Barrier)?;
-        }
-        Ok(inter)
+        self.link(leader, |ours| Ok(swap(ours).unwrap_or_default()))
     }
 
     /// Only the members of the two groups call it, and only at `leader` does `remote` count.

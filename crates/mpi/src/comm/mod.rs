@@ -4,13 +4,13 @@ mod create;
 mod inter;
 mod route;
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
+use std::sync::{Arc, OnceLock};
 
 use rankwire_engine::{Lane, Lease};
 pub(crate) use route::{Route, Traffic};
 
-use crate::coll::LazyBoard;
+use crate::coll::{Hierarchy, LazyBoard};
 use crate::group::Likeness;
 use crate::p2p::SendBuffer;
 use crate::topology::Topology;
@@ -26,6 +26,8 @@ pub struct Comm {
     is_inter: bool,
     /// On the other jobs that it has members in.
     leases: Vec<Lease>,
+    spans_cliques: bool,
+    pub(crate) hierarchy: OnceLock<Option<Box<Hierarchy>>>,
     /// The blocking, nonblocking and persistent collectives so far.
     pub(crate) sequences: [AtomicU32; 3],
     pub(crate) board: LazyBoard,
@@ -44,10 +46,17 @@ impl Comm {
     ) -> Arc<Comm> {
         let leases: Vec<_> =
             remote.iter().chain([&group]).flat_map(|group| runtime.lease_jobs(group)).collect();
+        let (engine, is_whole) = (runtime.engine, runtime.engine.world.cliques.is_whole());
+        let mut members = remote.iter().chain([&group]).flat_map(Group::peers);
+        let spans_cliques =
+            !(leases.is_empty() && (is_whole || members.all(|peer| engine.shares_memory_with(peer))));
+        drop(members);
         let remote = remote.map(|remote| remote.in_session(group.session()));
         Arc::new(Comm {
-            lane: runtime.engine.lane(if leases.is_empty() { route.lane() } else { 0 }),
+            lane: engine.lane(if spans_cliques { 0 } else { route.lane() }),
             leases,
+            spans_cliques,
+            hierarchy: OnceLock::new(),
             route,
             rank: group.rank_of(runtime.me).expect("a process makes only its own communicators"),
             is_inter: remote.is_some(),
@@ -95,6 +104,12 @@ impl Comm {
     /// All members give the same answer.
     pub fn spans_jobs(&self) -> bool {
         !self.leases.is_empty()
+    }
+
+    /// Whether some members share no memory. All give the same answer.
+    #[inline(always)]
+    pub fn spans_cliques(&self) -> bool {
+        self.spans_cliques
     }
 
     pub fn remote_group(&self) -> Option<&Group> {

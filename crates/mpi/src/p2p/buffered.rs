@@ -83,6 +83,8 @@ impl SendBuffer {
             let copy = Scratch::from(data.to_vec());
             let promise = Promise::spawn(lane, async move { lane.send(to, &copy.buffer(), false, 0).await });
             self.state().pending.push((promise, len));
+            // This is a blocking call, so a network must not hold the message back for company.
+            lane.progress();
         }
         Ok(())
     }

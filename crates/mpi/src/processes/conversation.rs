@@ -3,23 +3,33 @@
 use std::io::{self, ErrorKind};
 use std::time::{Duration, Instant};
 
-use rankwire_engine::Lane;
+use rankwire_engine::{Lane, REPRESENTATION, VERSION};
+use rankwire_sys::host;
 use rankwire_sys::socket::Socket;
 
-/// Starts every list. It changes with the descriptions' format.
-const VERSION: u64 = u64::from_le_bytes(*b"rankwir1");
+/// Starts every list.
+const MARK: u64 = (VERSION as u64) << 32 | u32::from_le_bytes(REPRESENTATION) as u64;
 /// Enough for a group of millions.
-const MOST_WORDS: u64 = 1 << 24;
+const MOST_WORDS: u64 = 1 << 26;
 
 pub struct Conversation {
     socket: Socket,
     lane: &'static Lane,
     deadline: Option<Instant>,
+    /// Two sides that both speak first would wait for room forever.
+    speaks_first: bool,
 }
 
 impl Conversation {
-    pub fn new(socket: Socket, lane: &'static Lane, patience: Option<Duration>) -> Conversation {
-        Conversation { socket, lane, deadline: None }.within(patience)
+    pub fn new(socket: Socket, lane: &'static Lane, speaks_first: bool) -> Conversation {
+        Conversation { socket, lane, deadline: None, speaks_first }
+    }
+
+    /// For two sides with no roles. Chance decides who speaks first.
+    pub fn between_equals(socket: Socket, lane: &'static Lane) -> io::Result<Conversation> {
+        let (talk, ours) = (Conversation::new(socket, lane, true), host::random());
+        talk.say(&[ours])?;
+        Ok(Conversation { speaks_first: talk.hear_exactly::<1>()? < [ours], ..talk })
     }
 
     /// From now on it fails with `TimedOut` after that long.
@@ -27,17 +37,32 @@ impl Conversation {
         Conversation { deadline: patience.and_then(|patience| Instant::now().checked_add(patience)), ..self }
     }
 
+    pub fn trade(&self, ours: &[u64]) -> io::Result<Vec<u64>> {
+        if self.speaks_first {
+            self.say(ours)?;
+            return self.hear(MOST_WORDS);
+        }
+        let theirs = self.hear(MOST_WORDS)?;
+        self.say(ours).map(|()| theirs)
+    }
+
     pub fn say(&self, words: &[u64]) -> io::Result<()> {
         let bytes: Vec<u8> =
-            [VERSION, words.len() as u64].iter().chain(words).flat_map(|word| word.to_le_bytes()).collect();
+            [MARK, words.len() as u64].iter().chain(words).flat_map(|word| word.to_le_bytes()).collect();
         self.transfer(bytes.len(), |done| self.socket.send(&bytes[done..]))
     }
 
+    pub fn hear_exactly<const N: usize>(&self) -> io::Result<[u64; N]> {
+        self.hear(N as u64)?.try_into().map_err(|_| ErrorKind::InvalidData.into())
+    }
+
     /// It reads no byte past the list.
-    pub fn hear(&self) -> io::Result<Vec<u64>> {
+    fn hear(&self, most: u64) -> io::Result<Vec<u64>> {
         match self.read(2)?[..] {
-            [VERSION, len @ ..=MOST_WORDS] => self.read(len as usize),
-            _ => Err(io::Error::other("the other side is not this version of Rankwire")),
+            [MARK, len] if len <= most => self.read(len as usize),
+            _ => Err(io::Error::other(
+                "the other side is not this version of Rankwire, or represents data differently",
+            )),
         }
     }
 

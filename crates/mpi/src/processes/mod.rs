@@ -6,6 +6,7 @@
 mod conversation;
 mod names;
 mod port;
+mod port_name;
 mod spawn;
 
 use std::os::fd::RawFd;
@@ -14,6 +15,7 @@ use std::time::Duration;
 
 use conversation::Conversation;
 pub use names::Names;
+use port::Meeting;
 pub use port::Port;
 use rankwire_sys::socket::Socket;
 pub use spawn::Program;
@@ -25,13 +27,17 @@ use crate::{Comm, Result, error};
 
 /// Each of these is collective. Its closure runs at the root alone, and gives the arguments that count only there.
 impl Comm {
-    fn meet_job(&self, root: usize, swap: impl FnOnce(Vec<u64>) -> Result<Vec<u64>>) -> Result<Arc<Comm>> {
-        // `link` starts with a collective, so all listen before the other side learns where to dial.
-        self.runtime.open_sockets()?;
-        let inter = self.link(root, swap)?;
-        // This connects the two jobs both ways, so that each will notice if the other dies.
-        inter.run(&Barrier)?;
-        Ok(inter)
+    fn meet_job(&self, root: usize, meet: impl FnOnce(Vec<u64>) -> Result<Meeting>) -> Result<Arc<Comm>> {
+        let (mut meet, mut talk) = (Some(meet), None::<Conversation>);
+        self.link(root, |ours| match &talk {
+            Some(talk) => {
+                talk.trade(&ours).map_err(|cause| error!(Other, "the other side has broken off: {cause}"))
+            }
+            None => meet.take().expect("a failure is final")(ours).map(|(begun, theirs)| {
+                talk = Some(begun);
+                theirs
+            }),
+        })
     }
 
     pub fn accept(&self, root: usize, port: impl FnOnce() -> Result<Arc<Port>>) -> Result<Arc<Comm>> {
@@ -58,8 +64,9 @@ impl Comm {
     pub fn join(&self, socket: RawFd) -> Result<Arc<Comm>> {
         let failed = |cause| error!(Arg, "fd is {socket}, over which no MPI process can be reached: {cause}");
         self.meet_job(0, |ours| {
-            let talk = Conversation::new(Socket::copy_of(socket).map_err(failed)?, self.lane, None);
-            talk.say(&ours).and_then(|()| talk.hear()).map_err(failed)
+            let talk =
+                Socket::copy_of(socket).and_then(|socket| Conversation::between_equals(socket, self.lane));
+            talk.and_then(|talk| talk.trade(&ours).map(|theirs| (talk, theirs))).map_err(failed)
         })
     }
 

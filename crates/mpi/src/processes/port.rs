@@ -1,49 +1,54 @@
-//! Ports. A port's name holds the number of its socket, which is public, and a token, which is not.
+//! Ports. Their two sides prove the token to each other without showing it.
 //!
-//! The client shows the token, the server describes itself, and the client answers in kind. So a
-//! client that has given up never counts as accepted.
+//! Then the server describes itself, and the client answers in kind. So a client that has given up
+//! never counts as accepted.
 
 use std::io::{self, ErrorKind};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use rankwire_engine::Lane;
+use rankwire_engine::{Contact, Lane, Secret};
+use rankwire_settings::Settings;
 use rankwire_sys::host;
 use rankwire_sys::socket::{Kind, Socket};
 
 use super::conversation::Conversation;
+use super::port_name::PortName;
 use crate::{Result, error};
 
-/// How long a caller that does not show the token can hold up the next.
+/// How long a caller that does not prove the token can hold up the next.
 const GREETING_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Port {
-    listener: Socket,
-    number: u64,
-    token: u64,
+    listeners: Vec<Socket>,
+    name: PortName,
 }
 
-fn socket_name(number: u64) -> String {
-    format!("rankwire-port-{number:016x}")
-}
+/// A conversation, and the first words of the other side.
+pub type Meeting = (Conversation, Vec<u64>);
 
-fn parse(name: &str) -> Option<[u64; 2]> {
-    let (number, token) = name.trim().strip_prefix("rankwire:")?.split_once('/')?;
-    Some([u64::from_str_radix(number, 16).ok()?, u64::from_str_radix(token, 16).ok()?])
+fn proof(token: Secret, role: &str, challenge: u64) -> u64 {
+    u64::from_le_bytes(token.sign(role, &challenge.to_le_bytes()).as_chunks().0[0])
 }
 
 impl Port {
-    pub fn open() -> Result<Port> {
-        let (number, token) = (host::random(), host::random());
-        let listener = Socket::listen(Kind::Stream, &socket_name(number));
-        Ok(Port {
-            listener: listener.map_err(|cause| error!(Port, "cannot open a port: {cause}"))?,
-            number,
-            token,
-        })
+    /// A port for this machine, and with `network` settings that allow TCP, for others too.
+    pub fn open(network: Option<&Settings>) -> Result<Port> {
+        let open = || {
+            let token = Secret([host::random(), host::random()]);
+            let mut name = PortName { number: host::random(), token, contact: Contact::here() };
+            let mut listeners = vec![Socket::listen(Kind::Stream, &name.socket_name())?];
+            if let Some(settings) = network.filter(|settings| settings.allows_tcp()) {
+                let (listener, port) = Socket::listen_tcp()?;
+                name.contact.offer_tcp(port, settings.iface.as_deref())?;
+                listeners.push(listener);
+            }
+            io::Result::Ok(Port { listeners, name })
+        };
+        open().map_err(|cause| error!(Port, "cannot open a port: {cause}"))
     }
 
     pub fn name(&self) -> String {
-        format!("rankwire:{:016x}/{:016x}", self.number, self.token)
+        self.name.to_string()
     }
 
     /// Trades descriptions with the next client. It gives up as soon as `is_worth_waiting` fails.
@@ -52,42 +57,77 @@ impl Port {
         lane: &'static Lane,
         ours: &[u64],
         mut is_worth_waiting: impl FnMut() -> Result,
-    ) -> Result<Vec<u64>> {
+    ) -> Result<Meeting> {
         loop {
-            let socket = lane.poll_for(|| match self.listener.accept() {
-                Ok(None) => is_worth_waiting().err().map(Err),
-                Ok(Some(socket)) => Some(Ok(socket)),
-                Err(cause) => Some(Err(error!(Port, "cannot accept a connection: {cause}"))),
-            })?;
-            let talk = Conversation::new(socket, lane, Some(GREETING_PATIENCE));
-            if talk.hear().is_ok_and(|greeting| greeting == [self.token]) {
-                let talk = talk.within(None);
-                if let Ok(theirs) = talk.say(ours).and_then(|()| talk.hear()) {
-                    return Ok(theirs);
+            let socket =
+                lane.poll_for(|| match self.listeners.iter().find_map(|one| one.accept().transpose()) {
+                    None => is_worth_waiting().err().map(Err),
+                    Some(socket) => {
+                        Some(socket.map_err(|cause| error!(Port, "cannot accept a connection: {cause}")))
+                    }
+                })?;
+            let greet = || {
+                let talk = Conversation::new(socket, lane, true).within(Some(GREETING_PATIENCE));
+                let ([theirs], challenge) = (talk.hear_exactly()?, host::random());
+                talk.say(&[proof(self.name.token, "server", theirs), challenge])?;
+                if talk.hear_exactly()? != [proof(self.name.token, "client", challenge)] {
+                    return Err(ErrorKind::PermissionDenied.into());
                 }
+                let talk = talk.within(None);
+                talk.trade(ours).map(|theirs| (talk, theirs))
+            };
+            if let io::Result::Ok(meeting) = greet() {
+                return Ok(meeting);
             }
         }
     }
 }
 
+/// Dials all of another machine's addresses at once, and takes the first that answers.
+fn dial(lane: &'static Lane, contact: &Contact) -> io::Result<Socket> {
+    let (seconds, start) = (lane.engine().settings().network_timeout as u64, Instant::now());
+    let mut calls: Vec<_> =
+        contact.routes(false)?.into_iter().map(|to| (to, Socket::connect_tcp(to))).collect();
+    lane.poll_for(|| {
+        let is_late = seconds > 0 && start.elapsed().as_secs() >= seconds;
+        for place in 0..calls.len() {
+            let Ok(socket) = &calls[place].1 else { continue };
+            match socket.send(&[]) {
+                Ok(_) => return Some(calls.swap_remove(place).1),
+                Err(error) if error.kind() != ErrorKind::WouldBlock => calls[place].1 = Err(error),
+                Err(_) if is_late => calls[place].1 = Err(ErrorKind::TimedOut.into()),
+                Err(_) => {}
+            }
+        }
+        let failures =
+            calls.iter().map(|(to, call)| call.as_ref().err().map(|error| format!("; {to}: {error}")));
+        let failures: String = failures.collect::<Option<_>>()?;
+        Some(Err(io::Error::other(format!("it is on another machine, which no address reaches{failures}"))))
+    })
+}
+
 /// Trades descriptions with the owner of a port.
-pub fn connect(
-    lane: &'static Lane,
-    name: &str,
-    ours: &[u64],
-    patience: Option<Duration>,
-) -> Result<Vec<u64>> {
-    let [number, token] =
-        parse(name).ok_or_else(|| error!(Port, "port_name is {name:?}, which is not from MPI_Open_port"))?;
+pub fn connect(lane: &'static Lane, name: &str, ours: &[u64], patience: Option<Duration>) -> Result<Meeting> {
+    let port = PortName::parse(name)
+        .ok_or_else(|| error!(Port, "port_name is {name:?}, which is not from MPI_Open_port"))?;
     let trade = || {
-        let talk = Conversation::new(Socket::connect(Kind::Stream, &socket_name(number))?, lane, patience);
-        talk.say(&[token])?;
-        let theirs = talk.hear()?;
-        talk.within(None).say(ours).map(|()| theirs)
+        let socket = match port.contact.neighbourhood == host::neighbourhood() {
+            true => Socket::connect(Kind::Stream, &port.socket_name())?,
+            false => dial(lane, &port.contact)?,
+        };
+        let (talk, challenge) = (Conversation::new(socket, lane, false).within(patience), host::random());
+        talk.say(&[challenge])?;
+        let [answer, theirs] = talk.hear_exactly()?;
+        if answer != proof(port.token, "server", challenge) {
+            return Err(ErrorKind::ConnectionReset.into());
+        }
+        let talk = talk.within(None);
+        talk.say(&[proof(port.token, "client", theirs)])?;
+        talk.trade(ours).map(|theirs| (talk, theirs))
     };
     trade().map_err(|cause: io::Error| match cause.kind() {
         ErrorKind::TimedOut => error!(Port, "the port's owner has not accepted within the timeout"),
-        ErrorKind::ConnectionRefused => error!(Port, "the port is closed, or is on another machine"),
+        ErrorKind::ConnectionRefused => error!(Port, "the port is closed"),
         ErrorKind::ConnectionReset | ErrorKind::UnexpectedEof | ErrorKind::BrokenPipe => {
             error!(Port, "the port was closed before its owner accepted, or its name is mistyped")
         }

@@ -10,8 +10,8 @@ use rankwire_engine::Lane;
 use rankwire_pmi::{PARENT_VARIABLE, SPAWNER_VARIABLE};
 use rankwire_sys::host;
 
-use super::Port;
-use crate::{Info, Result, Runtime, ensure, error};
+use super::{Meeting, Port};
+use crate::{Info, Result, Runtime, error};
 
 pub struct Program {
     /// With its arguments.
@@ -75,26 +75,31 @@ impl Children {
     }
 }
 
-fn section(program: &Program) -> Result<Vec<OsString>> {
-    if let Some(asked) = program.hints.get("host") {
-        let is_here = [host::name().as_str(), "localhost", "127.0.0.1"]
-            .iter()
-            .any(|name| asked.eq_ignore_ascii_case(name));
-        ensure!(is_here, Spawn, "host is {asked:?}, but processes can be spawned only on this machine");
+impl Program {
+    /// mpiexec's option for the hosts that the hints name, if they do.
+    fn hosts(&self) -> Option<[OsString; 2]> {
+        let options = [("host", "-hosts"), ("hosts", "-hosts"), ("hostfile", "-f")];
+        options.into_iter().find_map(|(key, option)| Some([option.into(), self.hints.get(key)?.into()]))
     }
+}
+
+fn section(program: &Program) -> Vec<OsString> {
     let counts = [("-n", program.ranks), ("-argc", program.command.len())];
     let counts = counts.map(|(option, count)| [option.into(), count.to_string().into()]);
     let places = ["wdir", "path"].map(|key| Some([format!("-{key}").into(), program.hints.get(key)?.into()]));
-    let options = counts.into_iter().chain(places.into_iter().flatten()).flatten();
-    Ok(options.chain(["--".into()]).chain(program.command.iter().cloned()).collect())
+    let hosts = program.hosts().unwrap_or_else(|| ["-hosts", "localhost"].map(Into::into));
+    let options = counts.into_iter().chain(places.into_iter().flatten()).chain([hosts]).flatten();
+    options.chain(["--".into()]).chain(program.command.iter().cloned()).collect()
 }
 
 /// Starts the programs as one job, and trades descriptions with it.
-pub fn spawn(runtime: &Runtime, lane: &'static Lane, programs: &[Program], ours: &[u64]) -> Result<Vec<u64>> {
+pub fn spawn(runtime: &Runtime, lane: &'static Lane, programs: &[Program], ours: &[u64]) -> Result<Meeting> {
     let launcher =
         host::own_library().and_then(|library| Some(library.ancestors().nth(2)?.join("bin/mpiexec")));
     let launcher = launcher.ok_or_else(|| error!(Spawn, "cannot find the tree that the library is in"))?;
-    let (sections, port) = (programs.iter().map(section).collect::<Result<Vec<_>>>()?, Port::open()?);
+    let may_be_far = programs.iter().any(|program| program.hosts().is_some());
+    let port = Port::open(may_be_far.then(|| runtime.engine.settings()))?;
+    let sections: Vec<_> = programs.iter().map(section).collect();
     let mut child = Command::new(&launcher)
         // Shares of the cores would overlap with those of the jobs that run already.
         .args(["-bind-to", "none"])

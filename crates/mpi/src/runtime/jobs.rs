@@ -1,15 +1,26 @@
 //! Groups with members in other jobs. Peer numbers are this process's own, so others get a description.
 
 use rankwire_engine::{Card, Lease, Peer};
+use rankwire_sys::host;
 
 use super::Runtime;
 use crate::{Group, Result, error};
 
 impl Runtime {
-    pub(crate) fn open_sockets(&self) -> Result {
-        self.engine
-            .open_sockets()
-            .map_err(|cause| error!(Other, "cannot open sockets to other jobs: {cause}"))
+    /// A number that two groups have in common if Unix sockets can join them all, or else zero.
+    pub(crate) fn home_of(&self, group: &Group) -> u64 {
+        let (engine, here) = (self.engine, host::neighbourhood());
+        let (hosts, settings) = (&engine.world.hosts, engine.settings());
+        let is_here = |peer: Peer| match (peer as usize) < self.size {
+            true => hosts.part_of(peer) == hosts.part_of(self.me),
+            false => engine
+                .directory()
+                .contact(peer)
+                .ok()
+                .flatten()
+                .is_none_or(|theirs| theirs.neighbourhood == here),
+        };
+        if settings.allows_unix_sockets() && group.peers().all(is_here) { here } else { 0 }
     }
 
     /// Whether the group has members in other jobs.
@@ -23,7 +34,7 @@ impl Runtime {
         if self.has_strangers(group) {
             for peer in group.peers().filter(|&peer| peer as usize >= self.size) {
                 if !leases.iter().any(|job| job.rank_of(peer).is_some()) {
-                    leases.extend(directory.job_of(peer).map(|job| directory.lease(job)));
+                    leases.extend(directory.job_of(peer).map(Lease::new));
                 }
             }
             // A sleeping thread may not be watching the sockets.
@@ -61,13 +72,13 @@ impl Runtime {
     pub(crate) fn recognise(&self, description: &[u64]) -> Option<(Group, Vec<Lease>)> {
         let (directory, mut leases) = (self.engine.directory(), Vec::new());
         let (&jobs, rest) = description.split_first()?;
-        let (cards, members) = rest.split_at_checked((jobs as usize).checked_mul(3)?)?;
-        let peers_of = |&words: &[u64; 3]| {
+        let (cards, members) = rest.split_at_checked((jobs as usize).checked_mul(4)?)?;
+        let peers_of = |&words: &[u64; 4]| {
             let card = Card::from_words(words)?;
             if card == directory.own {
                 return Some(0..card.ranks);
             }
-            leases.push(directory.lease(directory.meet(card)?));
+            leases.push(Lease::new(directory.meet(card)?));
             leases.last().map(|job| job.first..job.first + card.ranks)
         };
         let jobs: Vec<_> = cards.as_chunks().0.iter().map(peers_of).collect::<Option<_>>()?;

@@ -1,48 +1,120 @@
-//! Finding the launcher, and through it the memory that the ranks share.
+//! Finding the launcher, and through it the job's hosts and the memory that this host's ranks share.
 
 use std::error::Error;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
+use rankwire_engine::{Card, Partition, Peer, Secret, World};
 use rankwire_pmi::Client;
+use rankwire_settings::Settings;
 use rankwire_sys::control::Control;
-use rankwire_sys::{cpu, handover};
+use rankwire_sys::{cpu, handover, host};
 
-use crate::{Result, error};
+use crate::error;
 
-const SOCKET_KEY: &str = "rankwire-memory";
+pub(super) type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
-pub fn connect() -> Result<(Option<Client>, Control)> {
+/// Every launcher's store takes a value this long.
+const LONGEST_VALUE: usize = 768;
+
+pub fn connect(settings: &Settings) -> crate::Result<(Option<Client>, Control, World)> {
     let mut launcher = Client::from_env().map_err(|cause| error!(Other, "{cause}"))?;
-    if let Some(control) = launcher.as_ref().and_then(|launcher| Control::inherited(launcher.size() as usize))
-    {
-        return Ok((launcher, control));
-    }
+    let inherited = launcher.as_ref().and_then(|_| Control::inherited());
     // Our own launcher has given these warnings already.
-    if launcher.as_ref().is_none_or(|launcher| launcher.rank() == 0) {
+    if inherited.is_none() && launcher.as_ref().is_none_or(|launcher| launcher.rank() == 0) {
         rankwire_settings::warnings_from_env().iter().for_each(|warning| eprintln!("rankwire: {warning}"));
     }
-    let control = match &mut launcher {
-        Some(launcher) => share_memory(launcher),
-        None => Control::create(1, 1).map_err(Into::into),
-    };
-    Ok((
-        launcher,
-        control.map_err(|cause| error!(Other, "cannot share memory with the other ranks: {cause}"))?,
-    ))
+    let (control, world) = join(launcher.as_mut(), inherited, settings)
+        .map_err(|cause| error!(Other, "cannot find the other ranks: {cause}"))?;
+    Ok((launcher, control, world))
 }
 
-/// Under another launcher, rank 0 makes the memory and hands it to the others.
-fn share_memory(launcher: &mut Client) -> std::result::Result<Control, Box<dyn Error>> {
-    let ranks = launcher.size() as usize;
-    if launcher.rank() != 0 {
+fn join(
+    launcher: Option<&mut Client>,
+    inherited: Option<Control>,
+    settings: &Settings,
+) -> Result<(Control, World)> {
+    let ranks_here = inherited.as_ref().map_or(1, |control| control.pages().len());
+    let Some(launcher) = launcher.filter(|launcher| launcher.size() as usize != ranks_here) else {
+        let control = inherited.map_or_else(|| Control::create(1, 1), Ok)?;
+        let world = World::on_one_host(&control, settings);
+        return Ok((control, world));
+    };
+    // Launchers' own maps put two containers on one node, though they cannot pass each other memory.
+    let mut hasher = DefaultHasher::new();
+    (inherited.as_ref().map(|control| control.job()[0]), host::neighbourhood(), host::user())
+        .hash(&mut hasher);
+    let (card, hosts) = survey(launcher, hasher.finish())?;
+    let control = inherited.map_or_else(|| share_memory(launcher, &hosts), Ok)?;
+    Ok((control, World::new(card, hosts, settings)))
+}
+
+/// Stores a value under our rank, for others to [`fetch`] after the next barrier.
+pub(super) fn publish(launcher: &mut Client, name: &str, value: &str) -> Result<()> {
+    // Each piece ends by saying whether another follows.
+    let pieces = value.len().div_ceil(LONGEST_VALUE).max(1);
+    for piece in 0..pieces {
+        let text = &value[piece * LONGEST_VALUE..value.len().min((piece + 1) * LONGEST_VALUE)];
+        let key = format!("rankwire-{name}-{}-{piece}", launcher.rank());
+        launcher.put(&key, &format!("{text}{}", if piece + 1 < pieces { '+' } else { '.' }))?;
+    }
+    Ok(())
+}
+
+pub(super) fn fetch(launcher: &mut Client, rank: Peer, name: &str) -> Result<String> {
+    let mut value = String::new();
+    for piece in 0.. {
+        let text = launcher.get_from(rank, &format!("rankwire-{name}-{rank}-{piece}"))?;
+        value += &text.ok_or_else(|| {
+            format!("rank {rank} has not published its {name}; it may use another MPI or release")
+        })?;
+        if value.pop() != Some('+') {
+            break;
+        }
+    }
+    Ok(value)
+}
+
+/// Rank 0 reads where each rank is, and tells all in a few words. It also names the job.
+fn survey(launcher: &mut Client, place: u64) -> Result<(Card, Partition)> {
+    let ranks = launcher.size();
+    publish(launcher, "place", &format!("{place:x}"))?;
+    launcher.barrier()?;
+    if launcher.rank() == 0 {
+        let places: Vec<_> = (0..ranks).map(|rank| fetch(launcher, rank, "place")).collect::<Result<_>>()?;
+        let hosts = Partition::by(places);
+        let runs = hosts.runs().flat_map(|(len, host)| [len, host].map(u64::from));
+        let words = [(); 3].map(|()| host::random()).into_iter().chain(runs);
+        publish(launcher, "survey", &words.map(|word| format!("{word:x}")).collect::<Vec<_>>().join("/"))?;
+    }
+    launcher.barrier()?;
+    let survey = fetch(launcher, 0, "survey")?;
+    let words = survey
+        .split('/')
+        .map(|word| u64::from_str_radix(word, 16))
+        .collect::<std::result::Result<Vec<_>, _>>()?;
+    let (&[id, secret @ ..], runs) = words.split_first_chunk::<3>().ok_or("rank 0's survey is cut short")?;
+    let hosts = runs.as_chunks().0.iter().flat_map(|&[len, host]| (0..len).map(move |_| host));
+    let hosts = Partition::by(hosts.take(ranks as usize));
+    if hosts.ranks() != ranks {
+        return Err("rank 0's survey is cut short".into());
+    }
+    Ok((Card { id, secret: Secret(secret), ranks }, hosts))
+}
+
+/// Under another launcher, each host's first rank makes the memory and hands it to the others.
+fn share_memory(launcher: &mut Client, hosts: &Partition) -> Result<Control> {
+    let (first, ranks) = (hosts.part_of(launcher.rank()), hosts.mates_of(launcher.rank()).all().len());
+    if launcher.rank() != first {
         launcher.barrier()?;
-        let name = launcher.get_from(0, SOCKET_KEY)?.ok_or("rank 0 has offered none")?;
-        let file =
-            handover::take(&name).map_err(|cause| format!("rank 0 is not on this machine: {cause}"))?;
-        return Ok(Control::open(file, ranks)?);
+        let file = handover::take(&fetch(launcher, first, "memory")?);
+        return Ok(Control::open(
+            file.map_err(|cause| format!("rank {first} passes no memory: {cause}"))?,
+            ranks,
+        )?);
     }
     // That launcher may have bound us to one core, so our own mask says nothing about the job's.
     let (control, giver) = (Control::create(ranks, cpu::online_cores())?, handover::Giver::listen()?);
-    launcher.put(SOCKET_KEY, giver.name())?;
+    publish(launcher, "memory", giver.name())?;
     launcher.barrier()?;
     giver.give(control.fd(), ranks - 1)?;
     Ok(control)

@@ -2,13 +2,14 @@
 
 mod jobs;
 mod launcher;
+mod network;
 mod progress;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use progress::ProgressThread;
-use rankwire_engine::{Engine, Peer};
+use rankwire_engine::{Engine, Peer, World};
 use rankwire_pmi::Client;
 use rankwire_settings::Settings;
 use rankwire_sys::control::Control;
@@ -33,7 +34,7 @@ pub struct Runtime {
     parent: Option<Parent>,
     users: Mutex<Users>,
     size: usize,
-    launcher: Mutex<Option<Client>>,
+    launcher: network::SharedLauncher,
     threaded: AtomicBool,
     next_route: AtomicU64,
 }
@@ -50,27 +51,34 @@ impl Runtime {
     /// Joins the job that a launcher has started, or else makes a world of one.
     pub fn start() -> Result<&'static Runtime> {
         let settings = Settings::from_env().map_err(|cause| error!(Arg, "{cause}"))?;
-        let (launcher, control) = launcher::connect()?;
+        let (launcher, control, world) = launcher::connect(&settings)?;
         // A program that a spawned rank has started inherits the variable, but no launcher.
         let parent = launcher.as_ref().and_then(|_| Parent::from_env());
-        let runtime = Runtime::new(control, launcher.as_ref().map_or(0, Client::rank), settings, parent)?;
+        let runtime =
+            Runtime::new(control, world, launcher.as_ref().map_or(0, Client::rank), settings, parent)?;
         *runtime.launcher() = launcher;
+        if !runtime.engine.world.cliques.is_whole() {
+            network::open(runtime.engine, runtime.me, &runtime.launcher)
+                .map_err(|cause| error!(Other, "cannot reach the other ranks: {cause}"))?;
+        }
         Ok(runtime)
     }
 
     /// Joins the ranks that share `control`, with no launcher.
     pub fn attach(control: Control, me: Peer, settings: Settings) -> Result<&'static Runtime> {
-        Runtime::new(control, me, settings, None)
+        let world = World::on_one_host(&control, &settings);
+        Runtime::new(control, world, me, settings, None)
     }
 
     fn new(
         control: Control,
+        world: World,
         me: Peer,
         settings: Settings,
         parent: Option<Parent>,
     ) -> Result<&'static Runtime> {
-        let (size, agent, [id, _]) = (control.pages().len(), control.agent(), control.job());
-        let engine = Engine::start(control, me, settings);
+        let (size, agent, id) = (world.card.ranks as usize, control.agent(), world.card.id);
+        let engine = Engine::start(control, world, me, settings);
         Ok(Box::leak(Box::new(Runtime {
             engine: engine.map_err(|cause| error!(Other, "cannot set up shared memory: {cause}"))?,
             me,
@@ -81,7 +89,7 @@ impl Runtime {
             parent,
             users: Mutex::default(),
             size,
-            launcher: Mutex::default(),
+            launcher: Arc::default(),
             threaded: AtomicBool::new(false),
             next_route: AtomicU64::new(host::random()),
         })))
@@ -116,7 +124,11 @@ impl Runtime {
                 self.engine.see_all_through();
             }
             users.progress_thread = None;
-            self.engine.hang_up();
+            // Other cliques may send to a later session of ours.
+            match self.engine.world.cliques.is_whole() {
+                true => self.engine.hang_up(),
+                false => self.engine.flush(),
+            }
             self.names.withdraw();
         }
     }
@@ -183,6 +195,9 @@ impl Runtime {
 
     /// Tells the launcher that this process may end, and that no other waits for it.
     pub fn sign_off(&self) -> Result {
+        if self.launcher().is_some() {
+            self.engine.hang_up();
+        }
         match self.launcher().take() {
             Some(mut launcher) => launcher.finalize().map_err(|cause| error!(Other, "{cause}")),
             None => Ok(()),

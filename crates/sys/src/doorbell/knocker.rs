@@ -1,7 +1,7 @@
 //! Sleeping on a doorbell and on sockets at once.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Mutex;
 use std::time::Duration;
 
@@ -31,14 +31,15 @@ impl Knocker {
 }
 
 impl Doorbell {
-    /// Like [`Doorbell::sleep`], but it also returns once `source` is readable.
-    pub fn sleep_watching(&self, armed: Armed, knocker: &Knocker, source: BorrowedFd) {
+    /// Like [`Doorbell::sleep`], but it also returns once a source is readable, or after `longest`.
+    pub fn sleep_watching(&self, armed: Armed, knocker: &Knocker, sources: &[OwnedFd], longest: Duration) {
         let Ok(socket) = knocker.socket.try_lock() else { return self.sleep(armed) };
         self.knocker.store(knocker.number, Ordering::Relaxed);
         // Pairs with the fence in `knock`: either we see the ring, or the sender sees the number.
         fence(Ordering::SeqCst);
         if self.futex.word.load(Ordering::Relaxed) == armed.0 {
-            await_any([socket.as_fd(), source], LONGEST_SLEEP);
+            let sources = sources.iter().map(AsFd::as_fd);
+            await_any(sources.chain([socket.as_fd()]), longest.min(LONGEST_SLEEP));
         }
         self.knocker.store(0, Ordering::Relaxed);
         while socket.receive(&mut [0]).is_ok() {}

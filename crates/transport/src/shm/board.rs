@@ -168,9 +168,7 @@ impl Round<'_> {
     #[inline]
     pub fn wake_members(&self) {
         let segment = &self.board.segment;
-        segment
-            .ringer
-            .ring_all(self.board.members.iter().map(|&peer| &*segment.pages[peer as usize].doorbell));
+        segment.ringer.ring_all(self.board.members.iter().map(|&peer| &*segment.page(peer).doorbell));
     }
 
     /// A member that posted another signature than ours, and that signature.

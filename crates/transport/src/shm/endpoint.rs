@@ -106,7 +106,7 @@ impl Endpoint {
         link.frames_queued = link.frames_queued.saturating_add(1);
         let ring = if link.frames_queued == busy { self.cells.claim_ring(peer) } else { None };
         self.cells.send(peer, header, len, ring, fill);
-        self.ringer.ring(&self.segment.pages[peer as usize].doorbell);
+        self.ringer.ring(&self.segment.page(peer).doorbell);
         link.outbound = ring.map(|number| {
             let (ring, data) = self.segment.ring(self.lane, peer, number);
             Box::new(Outbound { writer: Writer::new(ring, data), doorbell: self.segment.doorbell(peer) })
@@ -149,7 +149,7 @@ impl Endpoint {
         self.cells.receive(
             |sender, header, payload| _ = take(sender, header, payload),
             |sender, ring| {
-                self.ringer.ring_for_room(&segment.pages[sender as usize].doorbell);
+                self.ringer.ring_for_room(&segment.page(sender).doorbell);
                 if let Some(number) = ring {
                     let (ring, data) = segment.ring(self.lane, segment.me, number);
                     self.links[sender as usize].inbound = Some(self.inbound.len() as u8);
@@ -183,7 +183,7 @@ impl Endpoint {
     /// The peer's memory, for a direct copy; `None` where that is denied or switched off. The answer
     /// is kept, so ask only once a frame has shown that the peer is there.
     pub fn remote_memory(&mut self, peer: Peer) -> Option<RemoteMemory> {
-        let open = || self.segment.direct.then(|| self.segment.pages[peer as usize].remote_memory())?;
+        let open = || self.segment.direct.then(|| self.segment.page(peer).remote_memory())?;
         *self.links[peer as usize].remote.get_or_insert_with(open)
     }
 }

@@ -1,5 +1,6 @@
 //! A rank's attachment to its clique's shared memory.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
@@ -21,7 +22,12 @@ const MOST_RANKS: usize = 65_000;
 
 pub struct Segment {
     control_memory: Arc<Mapping>,
-    pub(super) pages: View<[Page]>,
+    /// The whole host's.
+    pages: View<[Page]>,
+    /// Each member's place in `pages`.
+    seats: Box<[u32]>,
+    /// The length of the memory of all the host's cliques.
+    host_len: usize,
     pub(super) memory: Arc<Mapping>,
     pub(super) layout: Layout,
     pub(super) me: Peer,
@@ -41,19 +47,41 @@ fn claim(control: &Control, me: Peer) -> io::Result<()> {
 }
 
 impl Segment {
-    /// Waits for no other rank: peers may write to us before we are here.
+    /// Joins a clique of all the host's ranks.
     pub fn attach(control: Control, me: Peer, settings: &Settings) -> io::Result<Arc<Segment>> {
-        if control.pages().len() > MOST_RANKS {
+        let cliques = vec![0; control.pages().len()];
+        Segment::attach_among(control, &cliques, me, settings)
+    }
+
+    /// `cliques` names the clique of each of the host's ranks, of which we have that `seat`. From here
+    /// on, peers are numbered within the clique. It waits for no other rank: they may write to us
+    /// before we are here.
+    pub fn attach_among(
+        control: Control,
+        cliques: &[u32],
+        seat: u32,
+        settings: &Settings,
+    ) -> io::Result<Arc<Segment>> {
+        assert_eq!(cliques.len(), control.pages().len());
+        if cliques.len() > MOST_RANKS {
             return Err(io::Error::other(format!("at most {MOST_RANKS} ranks can share memory")));
         }
-        claim(&control, me)?;
-        let layout = Layout::new(control.pages().len(), settings);
+        claim(&control, seat)?;
+        let (ours, mut sizes) = (cliques[seat as usize], BTreeMap::new());
+        cliques.iter().for_each(|&clique| *sizes.entry(clique).or_insert(0) += 1);
+        let len = |(_, &size): (&u32, &usize)| Layout::new(size, settings).len;
+        let (offset, host_len) = (sizes.range(..ours).map(len).sum::<usize>(), sizes.iter().map(len).sum());
+        let seats: Box<[u32]> =
+            (0..).zip(cliques).filter(|&(_, &clique)| clique == ours).map(|(seat, _)| seat).collect();
+        let layout = Layout::new(seats.len(), settings);
         let segment = Segment {
             control_memory: control.mapping().clone(),
             pages: control.pages().clone(),
-            memory: Mapping::new(control.fd(), control.extend(layout.len)?, layout.len)?,
+            memory: Mapping::new(control.fd(), control.extend(host_len)? + offset, layout.len)?,
             layout,
-            me,
+            me: seats.partition_point(|&other| other < seat) as Peer,
+            seats,
+            host_len,
             ringer: Ringer::new(Barrier::register()),
             direct: settings.shm_direct,
             crowded: control.is_crowded(),
@@ -64,7 +92,7 @@ impl Segment {
     }
 
     fn announce(&self, control: &Control) {
-        let page = &self.pages[self.me as usize];
+        let page = self.page(self.me);
         // Crowded ranks sleep all the time, and then a fence in each send is the smaller cost.
         if let Some(barrier) = Barrier::register().filter(|_| !self.crowded) {
             page.doorbell.pay_for_fences(barrier);
@@ -86,9 +114,9 @@ impl Segment {
 
     /// Moves to a fresh file for as many ranks. Endpoints must be opened anew, and the old ones not used.
     pub fn reopen(&self, control: Control, boards: SavedBoards) -> io::Result<()> {
-        assert_eq!(control.pages().len(), self.ranks());
-        control.extend(self.layout.len)?;
-        claim(&control, self.me)?;
+        assert_eq!(control.pages().len(), self.pages.len());
+        control.extend(self.host_len)?;
+        claim(&control, self.seats[self.me as usize])?;
         self.control_memory.reopen(control.fd())?;
         self.memory.reopen(control.fd())?;
         boards.restore(self);
@@ -106,8 +134,13 @@ impl Segment {
         self.crowded
     }
 
+    #[inline]
+    pub(super) fn page(&self, peer: Peer) -> &Page {
+        &self.pages[self.seats[peer as usize] as usize]
+    }
+
     pub fn own_page(&self) -> View<Page> {
-        self.pages.map(|pages| &pages[self.me as usize])
+        self.pages.map(|pages| &pages[self.seats[self.me as usize] as usize])
     }
 
     /// Two endpoints in one lane would both write to its cells.
@@ -118,7 +151,7 @@ impl Segment {
     }
 
     pub fn doorbell(&self, peer: Peer) -> View<Doorbell> {
-        self.pages.map(|pages| &*pages[peer as usize].doorbell)
+        self.pages.map(|pages| &*pages[self.seats[peer as usize] as usize].doorbell)
     }
 
     /// One lane's part of a region that has `per_rank` items for each rank.

@@ -1,26 +1,29 @@
 //! The jobs that this process knows, and the peer numbers of their ranks.
 
+use std::collections::HashMap;
+use std::io;
 use std::ops::Deref;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
-use crate::Peer;
+use super::greeting::Name;
+use crate::{Contact, Lookup, Peer, Secret};
 
-/// All that it takes to reach a job.
+/// All that it takes to reach a job on this machine.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Card {
     pub id: u64,
-    pub secret: u64,
+    pub secret: Secret,
     pub ranks: u32,
 }
 
 impl Card {
-    pub fn to_words(self) -> [u64; 3] {
-        [self.id, self.secret, self.ranks.into()]
+    pub fn to_words(self) -> [u64; 4] {
+        [self.id, self.secret.0[0], self.secret.0[1], self.ranks.into()]
     }
 
-    pub fn from_words([id, secret, ranks]: [u64; 3]) -> Option<Card> {
-        Some(Card { id, secret, ranks: ranks.try_into().ok()? })
+    pub fn from_words([id, secret @ .., ranks]: [u64; 4]) -> Option<Card> {
+        Some(Card { id, secret: Secret(secret), ranks: ranks.try_into().ok()? })
     }
 }
 
@@ -30,6 +33,8 @@ pub struct Job {
     /// The peer number of its rank 0. The others follow.
     pub first: Peer,
     leases: AtomicUsize,
+    /// Of the ranks that we have met over the network.
+    contacts: Mutex<HashMap<u32, Contact>>,
 }
 
 impl Job {
@@ -52,14 +57,14 @@ struct Known {
 pub struct Directory {
     pub own: Card,
     known: Mutex<Known>,
-    /// A job has lost its last lease, so there may be connections to close.
-    released: AtomicBool,
+    /// Set if this job has ranks beyond our clique.
+    lookup: OnceLock<Lookup>,
 }
 
 impl Directory {
     pub fn new(own: Card) -> Arc<Directory> {
         let known = Mutex::new(Known { jobs: Vec::new(), next: own.ranks });
-        Arc::new(Directory { own, known, released: AtomicBool::new(false) })
+        Arc::new(Directory { own, known, lookup: OnceLock::new() })
     }
 
     fn known(&self) -> MutexGuard<'_, Known> {
@@ -77,7 +82,7 @@ impl Directory {
         let first = known.next;
         // Groups count on the difference of two peers fitting a signed number.
         known.next = first.checked_add(card.ranks).filter(|&next| next <= i32::MAX as u32)?;
-        let job = Arc::new(Job { card, first, leases: AtomicUsize::new(0) });
+        let job = Arc::new(Job { card, first, leases: AtomicUsize::new(0), contacts: Mutex::default() });
         known.jobs.push((first, Arc::downgrade(&job)));
         Some(job)
     }
@@ -93,36 +98,73 @@ impl Directory {
         self.known().jobs.iter().any(|(_, job)| job.strong_count() > 0)
     }
 
-    pub fn lease(self: &Arc<Self>, job: Arc<Job>) -> Lease {
-        job.leases.fetch_add(1, Ordering::Relaxed);
-        Lease { job, directory: self.clone() }
+    /// How the peer calls itself, and its job's secret.
+    pub(super) fn identify(&self, peer: Peer) -> Option<(Name, Secret)> {
+        let (card, rank) = match peer < self.own.ranks {
+            true => (self.own, peer),
+            false => self.job_of(peer).map(|job| (job.card, peer - job.first))?,
+        };
+        Some((Name { job: card.id, rank }, card.secret))
     }
 
-    /// Whether a job has lost its last lease since the last call.
-    pub(super) fn take_released(&self) -> bool {
-        self.released.load(Ordering::Relaxed) && self.released.swap(false, Ordering::Acquire)
+    pub(super) fn peer_named(&self, name: Name) -> Option<Peer> {
+        let (first, card) = match name.job == self.own.id {
+            true => (0, self.own),
+            false => {
+                let is_it = |(_, job): &(_, Weak<Job>)| job.upgrade().filter(|job| job.card.id == name.job);
+                self.known().jobs.iter().find_map(is_it).map(|job| (job.first, job.card))?
+            }
+        };
+        (name.rank < card.ranks).then(|| first + name.rank)
+    }
+
+    pub fn set_lookup(&self, lookup: Lookup) {
+        self.lookup.get_or_init(|| lookup);
+    }
+
+    pub fn has_network_ranks(&self) -> bool {
+        self.lookup.get().is_some()
+    }
+
+    /// Keeps the contact of a rank of another job.
+    pub fn note_contact(&self, peer: Peer, contact: Contact) {
+        if let Some(job) = self.job_of(peer) {
+            job.contacts.lock().unwrap_or_else(PoisonError::into_inner).insert(peer - job.first, contact);
+        }
+    }
+
+    /// `None` for a rank of another job that we have met on this machine only.
+    pub fn contact(&self, peer: Peer) -> io::Result<Option<Contact>> {
+        if peer < self.own.ranks {
+            return self.lookup.get().map(|lookup| lookup(peer)).transpose();
+        }
+        let of = |job: Arc<Job>| {
+            job.contacts.lock().unwrap_or_else(PoisonError::into_inner).get(&(peer - job.first)).cloned()
+        };
+        Ok(self.job_of(peer).and_then(of))
     }
 }
 
-/// Says that this process has dealings with a job: its connections stay open, and its death matters.
-pub struct Lease {
-    job: Arc<Job>,
-    directory: Arc<Directory>,
+/// Says that this process has dealings with a job, so that its death matters.
+pub struct Lease(Arc<Job>);
+
+impl Lease {
+    pub fn new(job: Arc<Job>) -> Lease {
+        job.leases.fetch_add(1, Ordering::Relaxed);
+        Lease(job)
+    }
 }
 
 impl Deref for Lease {
     type Target = Job;
 
     fn deref(&self) -> &Job {
-        &self.job
+        &self.0
     }
 }
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if self.job.leases.fetch_sub(1, Ordering::Relaxed) == 1 {
-            // Releases the count to the acquire in `take_released`.
-            self.directory.released.store(true, Ordering::Release);
-        }
+        self.0.leases.fetch_sub(1, Ordering::Relaxed);
     }
 }

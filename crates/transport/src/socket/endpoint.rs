@@ -1,297 +1,372 @@
-//! This process's connections to and from the ranks of other jobs.
+//! This process's connections, and the calls that lead to them.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::ffi::OsString;
 use std::io::{self, ErrorKind};
-use std::os::fd::RawFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use rankwire_sys::socket::{Kind, Socket, Watcher};
+use rankwire_datatype::Buffer;
+use rankwire_settings::Settings;
+use rankwire_sys::host;
+use rankwire_sys::socket::{Kind, Socket, Watched, Watcher};
 
-use super::directory::{Card, Directory, Job};
-use crate::{Header, Peer};
+use super::connection::Connection;
+use super::dial::{Address, Dial, Progress, local_name};
+use super::directory::{Directory, Job};
+use super::door::{Door, LISTENERS, News};
+use super::greeting::Name;
+use super::outbox::Outbox;
+use crate::network::{Ending, Haste, Landing, Network, Sink, Token, Words};
+use crate::{Contact, Header, Peer};
 
-/// A few of these fit in a socket's default buffer.
-pub const LARGEST_FRAME: usize = 48 << 10;
-const HEADER: usize = size_of::<Header>();
-/// The frames to take from one connection before the others have their turn.
-const FRAMES_PER_TURN: usize = 16;
+const STAGING: usize = 128 << 10;
+/// Writing more at once saves next to nothing, and keeps the receiver idle.
+const LONGEST_HELD: usize = 128 << 10;
+/// How often to look after calls that are under way, and after connections.
+const DIAL_TICK: Duration = Duration::from_millis(50);
+const TICK: Duration = Duration::from_secs(1);
+/// No event tells that a farewell has been acknowledged.
+const PARTING_TICK: Duration = Duration::from_millis(1);
 
-/// Names this protocol and the engine's frames. It changes with either.
-const VERSION: u64 = u64::from_le_bytes(*b"rankwir1");
-/// Shorter than any frame.
-const FAREWELL: &[u8] = b"bye";
+const LEFT_EARLY: &str = "has finalised without waiting for its send";
 
-pub enum Event<'a> {
-    Frame(Peer, Header, &'a [u8]),
-    /// The peer takes no more frames, and all that it has sent has been reported.
-    Left(Peer),
-    /// That rank of a leased job has ended without a farewell.
-    Died(u32),
+#[derive(Default)]
+struct Link {
+    /// Keeps another job's numbers valid.
+    job: Option<Arc<Job>>,
+    outbox: Outbox,
+    dial: Option<Box<Dial>>,
+    connection: Option<Connection>,
 }
 
-struct Inbound {
-    socket: Socket,
-    /// `None` until its greeting has come.
-    sender: Option<(Peer, Arc<Job>)>,
-}
-
-struct Outbound {
-    socket: Socket,
-    job: Arc<Job>,
-    is_full: bool,
-}
-
-/// An error from it is a lack of resources here, never a peer's doing.
 pub struct Endpoint {
     directory: Arc<Directory>,
-    me: Peer,
-    listener: Option<Socket>,
-    watcher: Arc<Watcher>,
-    inbound: HashMap<RawFd, Inbound>,
-    outbound: HashMap<Peer, Outbound>,
-    /// The peers to report as having left.
-    left: Vec<Peer>,
-    /// There may be connections that nothing needs.
-    is_untidy: bool,
-    packet: Box<[u8]>,
-}
-
-fn name(job: u64, rank: u32) -> String {
-    format!("rankwire-{job:016x}-{rank}")
-}
-
-fn words<const N: usize>(bytes: &[u8]) -> Option<[u64; N]> {
-    let (words, []) = bytes.as_chunks() else { return None };
-    Some(<[[u8; 8]; N]>::try_from(words).ok()?.map(u64::from_le_bytes))
-}
-
-fn is_absence(error: &io::Error) -> bool {
-    use ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, NotConnected, PermissionDenied};
-    matches!(error.kind(), BrokenPipe | ConnectionRefused | ConnectionReset | NotConnected | PermissionDenied)
+    me: Name,
+    interface: Option<OsString>,
+    /// Whether other jobs on this machine are reached by Unix sockets.
+    uses_unix: bool,
+    timeout: Duration,
+    watcher: Watcher,
+    door: Door,
+    listens_locally: bool,
+    port: Option<u16>,
+    links: HashMap<Peer, Link>,
+    /// The ranks of this job that have left for good.
+    gone: HashSet<Peer>,
+    /// The peers whose outboxes wait for the next poll.
+    held: Vec<Peer>,
+    /// For the next poll to report.
+    finished: Vec<Token>,
+    endings: Vec<(Peer, Ending)>,
+    next_tick: Instant,
+    ready: Vec<u64>,
+    staging: Box<[u8]>,
 }
 
 impl Endpoint {
-    pub fn new(directory: Arc<Directory>, me: Peer, watcher: Arc<Watcher>) -> Endpoint {
-        let (listener, inbound, outbound, left) = Default::default();
-        let packet = vec![0; HEADER + LARGEST_FRAME].into();
-        Endpoint { directory, me, listener, watcher, inbound, outbound, left, is_untidy: false, packet }
+    pub fn new(directory: Arc<Directory>, rank: u32, settings: &Settings) -> io::Result<Endpoint> {
+        let (me, seconds) = (Name { job: directory.own.id, rank }, settings.network_timeout as u64);
+        Ok(Endpoint {
+            directory,
+            me,
+            interface: settings.iface.clone(),
+            uses_unix: settings.allows_unix_sockets(),
+            timeout: if seconds == 0 { Duration::MAX } else { Duration::from_secs(seconds) },
+            watcher: Watcher::new()?,
+            door: Door::new(me),
+            listens_locally: false,
+            port: None,
+            links: HashMap::new(),
+            gone: HashSet::new(),
+            held: Vec::new(),
+            finished: Vec::new(),
+            endings: Vec::new(),
+            next_tick: Instant::now(),
+            ready: Vec::new(),
+            staging: vec![0; STAGING].into(),
+        })
     }
 
-    /// Other jobs can dial this process from now on.
-    pub fn listen(&mut self) -> io::Result<()> {
-        if self.listener.is_none() {
-            let listener = Socket::listen(Kind::Packets, &name(self.directory.own.id, self.me))?;
-            self.watcher.add(&listener)?;
-            self.listener = Some(listener);
+    /// Other jobs on this machine can dial this process from now on.
+    pub fn listen_locally(&mut self) -> io::Result<()> {
+        if !self.listens_locally {
+            self.door
+                .listeners
+                .push(self.watcher.watch(Socket::listen(Kind::Stream, &local_name(self.me))?, LISTENERS)?);
+            self.listens_locally = true;
         }
         Ok(())
     }
 
-    /// Other jobs see this process as having left, and so wait for no answer from it.
-    pub fn stop_listening(&mut self) {
-        let inbound = self.inbound.drain().map(|(_, inbound)| inbound.socket);
-        self.listener.take().into_iter().chain(inbound).for_each(|socket| self.watcher.close(socket));
+    /// Takes TCP connections from now on, and says where in `contact`.
+    pub fn listen_on_tcp(&mut self, contact: &mut Contact) -> io::Result<()> {
+        if self.port.is_none() {
+            let (listener, port) = Socket::listen_tcp()?;
+            self.door.listeners.push(self.watcher.watch(listener, LISTENERS)?);
+            self.port = Some(port);
+        }
+        contact.offer_tcp(self.port.unwrap_or_default(), self.interface.as_deref())
     }
 
-    /// Whether there is any other job to hear from.
+    /// Whether there is anyone to hear from.
     pub fn is_in_use(&self) -> bool {
-        !(self.inbound.is_empty() && self.outbound.is_empty())
-            || self.has_news()
+        !(self.links.is_empty() && self.finished.is_empty() && self.endings.is_empty())
+            || self.directory.has_network_ranks()
             || self.directory.knows_others()
     }
 
-    /// Returns false if there is no room yet. A frame for a peer that has left is dropped.
-    pub fn try_send(
-        &mut self,
-        peer: Peer,
-        header: Header,
-        len: usize,
-        fill: impl FnOnce(&mut [u8]),
-    ) -> io::Result<bool> {
-        let sent = self.dial(peer).and_then(|()| {
-            let outbound = self.outbound.get_mut(&peer).ok_or(ErrorKind::NotConnected)?;
-            if outbound.is_full {
-                return Ok(false);
+    /// Whether a Unix socket is the way to that rank of another job.
+    pub fn is_local(&self, peer: Peer) -> bool {
+        let is_near = |contact: Contact| self.uses_unix && contact.neighbourhood == host::neighbourhood();
+        peer >= self.directory.own.ranks && self.directory.contact(peer).ok().flatten().is_none_or(is_near)
+    }
+
+    fn host_of(&self, peer: Peer) -> String {
+        self.directory.contact(peer).ok().flatten().map_or_else(host::name, |contact| contact.host)
+    }
+
+    /// Adds to a peer's outbox, and sees to it that that will be written.
+    fn post(&mut self, peer: Peer, haste: Haste, add: impl FnOnce(&mut Outbox)) {
+        let link = self.links.entry(peer).or_default();
+        let was_empty = link.outbox.is_empty();
+        add(&mut link.outbox);
+        match &mut link.connection {
+            Some(connection) if connection.is_full() => {}
+            Some(connection) if haste == Haste::Now || link.outbox.waiting_bytes() >= LONGEST_HELD => {
+                connection.write(&mut link.outbox, &mut self.staging, &mut self.finished)
             }
-            let packet = &mut self.packet[..HEADER + len];
-            packet[..HEADER].copy_from_slice(header.map(u64::to_le_bytes).as_flattened());
-            fill(&mut packet[HEADER..]);
-            match outbound.socket.send(packet) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                    outbound.is_full = true;
-                    self.watcher.watch_for_room(&outbound.socket, true).map(|()| false)
-                }
-                other => other.map(|_| true),
-            }
-        });
-        match sent {
-            // So many are dialling the peer that its queue is full.
-            Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(false),
-            Err(error) if is_absence(&error) => {
-                self.note_leaving(peer);
-                Ok(true)
-            }
-            other => other,
+            Some(_) => self.held.extend(was_empty.then_some(peer)),
+            None if was_empty => self.reconsider(peer),
+            None => {}
         }
     }
 
-    fn dial(&mut self, peer: Peer) -> io::Result<()> {
-        if self.outbound.contains_key(&peer) {
-            return Ok(());
+    fn write(&mut self, peer: Peer) {
+        if let Some(Link { connection: Some(connection), outbox, .. }) = self.links.get_mut(&peer) {
+            connection.write(outbox, &mut self.staging, &mut self.finished);
         }
-        let job = self.directory.job_of(peer).ok_or(ErrorKind::NotConnected)?;
-        let socket = Socket::connect(Kind::Packets, &name(job.card.id, peer - job.first))?;
-        let [id, secret, ranks] = self.directory.own.to_words();
-        let greeting = [VERSION, job.card.secret, id, secret, ranks, self.me.into()];
-        socket.send(greeting.map(u64::to_le_bytes).as_flattened())?;
-        self.watcher.add(&socket)?;
-        self.is_untidy |= !job.is_leased();
-        self.outbound.insert(peer, Outbound { socket, job, is_full: false });
+    }
+
+    /// Answers the peer's call, dials or goes on dialling, unless there is a connection.
+    fn reconsider(&mut self, peer: Peer) {
+        let link = self.links.get_mut(&peer);
+        if link.as_ref().is_some_and(|link| link.connection.is_some()) {
+            return;
+        }
+        let Some((name, secret)) = self.directory.identify(peer).filter(|_| !self.gone.contains(&peer))
+        else {
+            return self.end(peer, Ending::Left);
+        };
+        let (dial, has_mail) = link.map_or((None, false), |link| (link.dial.take(), !link.outbox.is_empty()));
+        let has_precedence = dial.is_some() && self.me < name;
+        if !has_precedence && self.door.welcome(peer, &self.directory) || !has_mail {
+            return;
+        }
+        let new_dial = || Ok(Box::new(Dial::new(self.me, name, secret, self.addresses_of(peer)?)));
+        let mut dial = match dial.map_or_else(new_dial, io::Result::Ok) {
+            Ok(dial) => dial,
+            Err(cause) => return self.lose(peer, format_args!("cannot be reached: {cause}")),
+        };
+        match dial.advance(&self.watcher, peer.into(), self.timeout) {
+            Progress::Pending => {
+                self.next_tick = self.next_tick.min(Instant::now() + DIAL_TICK);
+                self.links.entry(peer).or_default().dial = Some(dial);
+            }
+            Progress::Connected(socket) => self.connect(peer, socket),
+            // A firewall may let calls through one way only.
+            Progress::Failed if self.door.welcome(peer, &self.directory) => {}
+            Progress::Failed if dial.found_nobody() && name.job != self.me.job => {
+                self.end(peer, Ending::Left)
+            }
+            Progress::Failed => self.lose(peer, format_args!("cannot be reached at {}", dial.report())),
+        }
+    }
+
+    fn addresses_of(&self, peer: Peer) -> io::Result<VecDeque<Address>> {
+        if self.is_local(peer) {
+            return Ok([Address::Local].into());
+        }
+        let contact = self.directory.contact(peer)?.filter(|contact| contact.port != 0);
+        let contact = contact
+            .ok_or_else(|| io::Error::other("RANKWIRE_TRANSPORTS leaves no transport that both have"))?;
+        let routes = contact.routes(self.interface.is_some())?;
+        if routes.is_empty() {
+            let cause = format!(
+                "it offers no address that this host does not have too, only {:?}",
+                contact.addresses
+            );
+            return Err(io::Error::other(cause));
+        }
+        Ok(routes.into_iter().map(Address::Tcp).collect())
+    }
+
+    fn connect(&mut self, peer: Peer, socket: Watched) {
+        let link = self.links.entry(peer).or_default();
+        (link.job, link.dial) = (self.directory.job_of(peer), None);
+        link.connection.get_or_insert_with(|| Connection::new(socket, self.timeout));
+        self.write(peer);
+    }
+
+    fn lose(&mut self, peer: Peer, how: std::fmt::Arguments) {
+        self.end(peer, Ending::Lost(format!("on {} {how}", self.host_of(peer))));
+    }
+
+    fn end(&mut self, peer: Peer, ending: Ending) {
+        if let Some(mut link) = self.links.remove(&peer) {
+            link.outbox.abandon(&mut self.finished);
+            self.endings.push((peer, ending));
+        }
+        if peer < self.directory.own.ranks {
+            self.gone.insert(peer);
+        } else {
+            // It may have begun a new session, and be calling again.
+            self.door.welcome(peer, &self.directory);
+        }
+    }
+
+    fn attend(&mut self, peer: Peer, sink: &mut dyn Sink) {
+        let Some(connection) = self.links.get_mut(&peer).and_then(|link| link.connection.as_mut()) else {
+            return self.reconsider(peer);
+        };
+        let at = connection.address.map(|address| move || format!(" ({})", address.ip()));
+        match connection.read(peer, &mut self.staging, sink) {
+            Ok(_) if connection.inbox.has_had_farewell && connection.inbox.expects_bulk() => {
+                self.lose(peer, format_args!("{LEFT_EARLY}"))
+            }
+            Ok(_) if connection.inbox.has_had_farewell => self.end(peer, Ending::Left),
+            Ok(_) if connection.is_full() => self.write(peer),
+            Ok(_) => {}
+            Err(_) if connection.has_bid_farewell => self.end(peer, Ending::Left),
+            Err(cause) => {
+                let at = at.map(|at| at()).unwrap_or_default();
+                match cause.kind() {
+                    ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset => {
+                        self.lose(peer, format_args!("has ended without finalising{at}"))
+                    }
+                    _ => self.lose(peer, format_args!("is lost{at}: {cause}")),
+                }
+            }
+        }
+    }
+
+    fn hear_caller(&mut self, token: u64) -> io::Result<()> {
+        match self.door.hear(token, &self.directory) {
+            Some(News::Changed(peer)) => self.reconsider(peer),
+            Some(News::Connected(peer, mut socket)) => {
+                socket.change_token(peer.into())?;
+                self.connect(peer, socket);
+            }
+            None => {}
+        }
         Ok(())
     }
 
-    fn note_leaving(&mut self, peer: Peer) {
-        if let Some(outbound) = self.outbound.remove(&peer) {
-            self.watcher.close(outbound.socket);
+    fn tick(&mut self, now: Instant) {
+        self.next_tick = now + TICK;
+        let (mut dialling, mut dead) = (Vec::new(), Vec::new());
+        for (&peer, link) in &self.links {
+            dialling.extend(link.dial.as_ref().map(|_| peer));
+            let connection = link.connection.as_ref().filter(|connection| connection.is_dead(self.timeout));
+            dead.extend(
+                connection.and_then(|connection| connection.address).map(|address| (peer, address.ip())),
+            );
         }
-        self.left.push(peer);
-        self.is_untidy = true;
+        dialling.into_iter().for_each(|peer| self.reconsider(peer));
+        for (peer, address) in dead {
+            self.lose(peer, format_args!("is lost ({address}): no answer for {} s", self.timeout.as_secs()));
+        }
+    }
+}
+
+impl Network for Endpoint {
+    fn tell(&mut self, peer: Peer, header: Header, words: Words) {
+        self.post(peer, Haste::Now, |outbox| outbox.push_words(header, words));
     }
 
-    /// Whether [`Endpoint::poll`] has news that no socket will announce.
-    pub fn has_news(&self) -> bool {
-        !self.left.is_empty()
+    fn send(&mut self, peer: Peer, header: Header, data: &Buffer, token: Token, haste: Haste) -> bool {
+        self.post(peer, haste, |outbox| outbox.push_data(header, data, token));
+        self.finished.pop_if(|last| *last == token).is_some()
     }
 
-    /// Reports what has happened, each peer's frames in order. Returns whether anything has.
-    pub fn poll(&mut self, report: &mut dyn FnMut(Event)) -> io::Result<bool> {
-        let mut moved = self.has_news();
-        for number in self.watcher.ready() {
-            moved = true;
-            if self.listener.as_ref().is_some_and(|listener| listener.number() == number) {
-                self.accept(report)?;
-            } else if self.inbound.contains_key(&number) {
-                self.read(number, FRAMES_PER_TURN, report);
-            } else {
-                self.attend_outbound(number)?;
+    fn expect_bulk(&mut self, peer: Peer, into: &Buffer, len: usize, token: Token) -> Landing {
+        match self.links.get_mut(&peer).and_then(|link| link.connection.as_mut()) {
+            Some(connection) => connection.inbox.expect(into, len, token),
+            None => {
+                let how = format!("on {} {LEFT_EARLY}", self.host_of(peer));
+                self.endings.push((peer, Ending::Lost(how)));
             }
         }
-        if self.has_news() {
-            self.accept(report)?;
-            for number in self.inbound.keys().copied().collect::<Vec<_>>() {
-                self.read(number, usize::MAX, report);
-            }
-            self.left.drain(..).for_each(|peer| report(Event::Left(peer)));
+        [0; 2]
+    }
+
+    fn send_bulk(&mut self, peer: Peer, theirs: Token, _: Landing, data: &Buffer, len: usize, token: Token) {
+        self.post(peer, Haste::Now, |outbox| outbox.push_bulk(theirs, data, len, token));
+    }
+
+    fn poll(&mut self, sink: &mut dyn Sink) -> io::Result<bool> {
+        while let Some(peer) = self.held.pop() {
+            self.write(peer);
         }
+        let mut ready = std::mem::take(&mut self.ready);
+        self.watcher.find_ready(&mut ready);
+        let moved = !(ready.is_empty() && self.finished.is_empty() && self.endings.is_empty());
+        for token in ready.drain(..) {
+            match token {
+                ..LISTENERS => self.attend(token as Peer, sink),
+                LISTENERS => {
+                    self.door
+                        .accept(&self.watcher)?
+                        .into_iter()
+                        .try_for_each(|token| self.hear_caller(token))?;
+                    self.door.evict_strangers();
+                }
+                _ => self.hear_caller(token)?,
+            }
+        }
+        self.ready = ready;
+        let now = Instant::now();
+        if now >= self.next_tick {
+            self.tick(now);
+        }
+        let moved = moved || !self.finished.is_empty();
+        self.finished.drain(..).for_each(|token| sink.finished(token));
+        self.endings.drain(..).for_each(|(peer, ending)| sink.ended(peer, ending));
         Ok(moved)
     }
 
-    /// The socket has room again, or its receiver has closed it.
-    fn attend_outbound(&mut self, number: RawFd) -> io::Result<()> {
-        let found = self.outbound.iter_mut().find(|(_, outbound)| outbound.socket.number() == number);
-        let Some((&peer, outbound)) = found else { return Ok(()) };
-        if outbound.socket.receive(&mut [0]).is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
-            outbound.is_full = false;
-            return self.watcher.watch_for_room(&outbound.socket, false);
-        }
-        self.note_leaving(peer);
-        Ok(())
+    fn is_flushed(&self) -> bool {
+        self.links.values().all(|link| link.outbox.is_empty())
     }
 
-    fn accept(&mut self, report: &mut dyn FnMut(Event)) -> io::Result<()> {
-        while let Some(socket) = self.listener.as_ref().map_or(Ok(None), Socket::accept)? {
-            self.watcher.add(&socket)?;
-            let number = socket.number();
-            self.inbound.insert(number, Inbound { socket, sender: None });
-            // In the order of their coming, so that a peer's earlier connection is known before its next.
-            self.read(number, 1, report);
-        }
-        Ok(())
+    fn alarm(&self) -> io::Result<Option<OwnedFd>> {
+        self.watcher.as_fd().try_clone_to_owned().map(Some)
     }
 
-    fn read(&mut self, number: RawFd, most: usize, report: &mut dyn FnMut(Event)) {
-        for _ in 0..most {
-            let Some(Inbound { socket, sender }) = self.inbound.get(&number) else { return };
-            let packet = match socket.receive(&mut self.packet) {
-                Err(error) if error.kind() == ErrorKind::WouldBlock => return,
-                received => &self.packet[..received.unwrap_or(0)],
-            };
-            let header = packet.get(..HEADER).and_then(words);
-            match (sender, header) {
-                (Some((peer, _)), Some(header)) => report(Event::Frame(*peer, header, &packet[HEADER..])),
-                (Some((peer, job)), None) => {
-                    if packet != FAREWELL && job.is_leased() {
-                        report(Event::Died(peer - job.first));
-                    }
-                    return self.close_inbound(number);
-                }
-                (None, _) => match self.greeter(packet) {
-                    Some(sender) => self.admit(number, sender, report),
-                    None => return self.close_inbound(number),
-                },
+    fn may_sleep(&mut self) -> Duration {
+        let has_work = !(self.held.is_empty() && self.finished.is_empty() && self.endings.is_empty());
+        if has_work { Duration::ZERO } else { self.next_tick.saturating_duration_since(Instant::now()) }
+    }
+
+    fn hang_up(&mut self) -> bool {
+        // Until then a peer may have to call us, to get what we have for it.
+        if !self.is_flushed() {
+            return false;
+        }
+        self.door.close();
+        (self.listens_locally, self.port) = (false, None);
+        self.links.retain(|&peer, Link { connection, outbox, .. }| {
+            let Some(connection) = connection else { return false };
+            if !std::mem::replace(&mut connection.has_bid_farewell, true) {
+                outbox.push_farewell();
+                connection.write(outbox, &mut self.staging, &mut self.finished);
             }
-        }
-    }
-
-    fn greeter(&self, packet: &[u8]) -> Option<(Peer, Arc<Job>)> {
-        let [version, proof, id, secret, ranks, rank] = words(packet)?;
-        let is_valid = version == VERSION && proof == self.directory.own.secret && rank < ranks;
-        let job = self.directory.meet(Card::from_words([id, secret, ranks]).filter(|_| is_valid)?)?;
-        Some((job.first + rank as u32, job))
-    }
-
-    fn admit(&mut self, number: RawFd, sender: (Peer, Arc<Job>), report: &mut dyn FnMut(Event)) {
-        // It has closed any earlier connection, whose frames come first.
-        if let Some(earlier) = self.inbound_from(sender.0) {
-            self.read(earlier, usize::MAX, report);
-        }
-        self.inbound.entry(number).and_modify(|inbound| inbound.sender = Some(sender));
-    }
-
-    fn close_inbound(&mut self, number: RawFd) {
-        if let Some(inbound) = self.inbound.remove(&number) {
-            self.watcher.close(inbound.socket);
-        }
-        self.is_untidy = true;
-    }
-
-    /// Whether it is worth calling [`Endpoint::hang_up`].
-    pub fn is_untidy(&mut self) -> bool {
-        self.is_untidy |= self.directory.take_released();
-        self.is_untidy
-    }
-
-    /// Closes the connections to jobs without a lease, or to all, except where a peer `is_busy` or has
-    /// no room for the farewell. Returns the peers whose connections it closed.
-    pub fn hang_up(&mut self, on_all: bool, is_busy: impl Fn(Peer) -> bool) -> io::Result<Vec<Peer>> {
-        self.is_untidy = false;
-        let mut closed = Vec::new();
-        for (&peer, outbound) in self.outbound.iter_mut().filter(|(_, to)| on_all || !to.job.is_leased()) {
-            if is_busy(peer) || outbound.is_full {
-                self.is_untidy = true;
-            } else if outbound.socket.send(FAREWELL).is_err_and(|error| !is_absence(&error)) {
-                (self.is_untidy, outbound.is_full) = (true, true);
-                self.watcher.watch_for_room(&outbound.socket, true)?;
-            } else {
-                closed.push(peer);
-            }
-        }
-        for outbound in closed.iter().filter_map(|peer| self.outbound.remove(peer)) {
-            self.watcher.close(outbound.socket);
-        }
-        Ok(closed)
-    }
-
-    pub fn is_connected(&self, peer: Peer) -> bool {
-        self.outbound.contains_key(&peer) || self.inbound_from(peer).is_some()
-    }
-
-    fn inbound_from(&self, peer: Peer) -> Option<RawFd> {
-        let is_it = |inbound: &Inbound| inbound.sender.as_ref().is_some_and(|(sender, _)| *sender == peer);
-        self.inbound.iter().find_map(|(&number, inbound)| is_it(inbound).then_some(number))
-    }
-
-    pub fn has_hung_up(&self) -> bool {
-        self.outbound.is_empty()
+            let is_done = outbox.is_empty() && connection.may_close();
+            self.endings.extend(is_done.then_some((peer, Ending::Left)));
+            !is_done
+        });
+        self.next_tick = self.next_tick.min(Instant::now() + PARTING_TICK);
+        self.links.is_empty() && self.endings.is_empty()
     }
 }

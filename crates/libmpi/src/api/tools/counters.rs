@@ -40,7 +40,12 @@ impl Variable {
 
 pub(super) static VARIABLES: LazyLock<Vec<Variable>> = LazyLock::new(|| {
     type Transport = (&'static str, fn(&Counters) -> Sent);
-    let transports: [Transport; 2] = [("shm", |all| all.shm), ("socket", |all| all.socket)];
+    let transports: [Transport; 4] = [
+        ("shm", |all| all.shm),
+        ("socket", |all| all.socket),
+        ("tcp", |all| all.tcp),
+        ("fabric", |all| all.fabric),
+    ];
     let protocols =
         [("short", Protocol::Short), ("eager", Protocol::Eager), ("rendezvous", Protocol::Rendezvous)];
     let mut variables = Vec::new();

@@ -10,6 +10,7 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use rankwire_datatype::{Buffer, Datatype, Named, Operator};
+use rankwire_engine::Lookup;
 use rankwire_settings::Settings;
 use rankwire_sys::control::Control;
 
@@ -23,14 +24,22 @@ const PATIENCE: Duration = Duration::from_secs(120);
 fn job(ranks: usize, cores: usize, settings: Settings, test: impl Fn(&Arc<Comm>) + Copy + Send + 'static) {
     let first = Control::create(ranks, cores).unwrap();
     let (tell, told) = mpsc::channel();
-    for me in 0..ranks as u32 {
-        let control = Control::open(first.fd().try_clone_to_owned().unwrap(), ranks).unwrap();
-        let (tell, runtime) = (tell.clone(), Runtime::attach(control, me, settings.clone()).unwrap());
+    let control = || Control::open(first.fd().try_clone_to_owned().unwrap(), ranks).unwrap();
+    let runtimes =
+        Vec::from_iter((0..ranks as u32).map(|me| Runtime::attach(control(), me, settings.clone()).unwrap()));
+    if !runtimes[0].engine.world.cliques.is_whole() {
+        let contacts = Vec::from_iter(runtimes.iter().map(|runtime| runtime.engine.listen_on_tcp().unwrap()));
+        let lookup: Lookup = Arc::new(move |rank| Ok(contacts[rank as usize].clone()));
+        runtimes.iter().for_each(|runtime| runtime.engine.reach_cliques(lookup.clone(), None).unwrap());
+    }
+    for (me, runtime) in runtimes.into_iter().enumerate() {
+        let tell = tell.clone();
         let rank = move || {
             let world = runtime.make_world();
             runtime.initialize(&world).unwrap();
             test(&world);
             runtime.finalize(&world).unwrap();
+            runtime.engine.hang_up();
         };
         let report = move || tell.send(std::panic::catch_unwind(std::panic::AssertUnwindSafe(rank)).is_ok());
         std::thread::Builder::new().name(format!("rank {me} of {ranks}")).spawn(report).unwrap();
@@ -43,6 +52,12 @@ fn on_1_to_9_ranks(test: impl Fn(&Arc<Comm>) + Copy + Send + 'static) {
     for ranks in 1..=9 {
         job(ranks, 1, Settings::default(), test);
         job(ranks, 1, Settings { credits: 0, ..Settings::default() }, test);
+    }
+    // Whole subtrees, uneven cliques with loners, and cliques that are dealt out in turn.
+    for (ranks, cliques, credits) in
+        [(7, "(0..3)(4,5)", 0), (8, "(0..2)(4..6)", 99), (6, "(0,3)(1,4)(2,5)", 0)]
+    {
+        job(ranks, 1, Settings { credits, cliques: Some(cliques.into()), ..Settings::default() }, test);
     }
 }
 

@@ -1,0 +1,146 @@
+//! Sending to peers beyond the clique, and looking after the networks.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use rankwire_datatype::Buffer;
+use rankwire_sys::host::die;
+use rankwire_transport::network::{Haste, Network};
+use rankwire_transport::{Peer, Via};
+
+use super::{Op, Stage, State};
+use crate::counters::Protocol;
+use crate::frame::{Frame, Label};
+use crate::slab::Id;
+
+/// So many sends to one peer leave at once: enough for a halo, even where both neighbours are that peer.
+const SENDS_BEFORE_BURST: u32 = 6;
+/// After a longer gap the program has been computing, and may do so again.
+const LONGEST_GAP: Duration = Duration::from_micros(100);
+
+/// The sends to one peer that have followed closely on each other, with no progress between.
+#[derive(Default)]
+pub struct Burst {
+    sends: u32,
+    /// The time of the last, and the lane's count of polls then.
+    last: Option<(Instant, u32)>,
+}
+
+impl Burst {
+    /// A send that waits makes progress first, so only nonblocking ones are ever held.
+    fn haste_of_next(&mut self, polls: u32) -> Haste {
+        let now = Instant::now();
+        let goes_on =
+            self.last.is_some_and(|(then, polls_then)| polls_then == polls && now - then < LONGEST_GAP);
+        (self.sends, self.last) =
+            (if goes_on { self.sends.saturating_add(1) } else { 1 }, Some((now, polls)));
+        if self.sends > SENDS_BEFORE_BURST { Haste::Soon } else { Haste::Now }
+    }
+}
+
+/// The networks fail only for want of descriptors, memory or a launcher, and then messages would be lost.
+fn or_die<T>(me: Peer, result: io::Result<T>) -> T {
+    result.unwrap_or_else(|cause| {
+        die(format_args!("rank {me}: cannot keep up the connections to other ranks: {cause}"))
+    })
+}
+
+const OPENED: &str = "a communicator that reaches beyond the clique has opened the networks";
+
+impl State {
+    fn via(&mut self, peer: Peer) -> Via {
+        let links = &mut self.books.links;
+        links.far_link(peer).via.unwrap_or_else(|| {
+            let via = or_die(self.books.me, self.channels.networks.as_ref().expect(OPENED).choose(peer));
+            let eager = links.far_eager[via as usize];
+            let far = links.far_link(peer);
+            (far.via, far.limits.eager) = (Some(via), eager);
+            via
+        })
+    }
+
+    pub(super) fn network_to(&mut self, peer: Peer) -> &mut dyn Network {
+        let via = self.via(peer);
+        self.channels.networks.as_mut().expect(OPENED).get(via)
+    }
+
+    /// See [`State::send`].
+    pub(super) fn send_far(
+        &mut self,
+        peer: Peer,
+        label: Label,
+        buffer: &Buffer,
+        synchronous: bool,
+        owner: u32,
+    ) -> Option<Id> {
+        let (via, len) = (self.via(peer), buffer.len());
+        let mut far = self.books.links.far_link(peer);
+        let (limits, wants_credit) = (far.limits, !synchronous && len <= far.limits.eager);
+        if wants_credit && limits.cost(len) > far.link.credit {
+            // A rank that only sends would otherwise never see its credit come back.
+            self.attend_networks();
+            far = self.books.links.far_link(peer);
+        }
+        let (protocol, send) = if wants_credit && limits.cost(len) <= far.link.credit {
+            far.link.credit -= limits.cost(len);
+            let haste = far.burst.haste_of_next(self.polls);
+            let send = self.books.start(buffer.clone(), Stage::Moving, owner);
+            let network = self.channels.networks.as_mut().expect(OPENED).get(via);
+            let has_gone = network.send(peer, Frame::Eager { label, len }.encode(), buffer, send.0, haste);
+            if has_gone {
+                self.books.ops.remove(send);
+            }
+            (if len <= limits.short { Protocol::Short } else { Protocol::Eager }, (!has_gone).then_some(send))
+        } else {
+            self.books.credit_waits += u64::from(wants_credit);
+            let send =
+                self.books.start(buffer.clone(), Stage::Offered { peer, label, is_retracted: false }, owner);
+            self.send_control(peer, Frame::Offer { label }, [len as u64, send.0, 0]);
+            (Protocol::Rendezvous, Some(send))
+        };
+        self.books.links.far_sent[via as usize].count(protocol, len);
+        self.settle();
+        // A thread that is asleep must take over what is left, in this send or in those before.
+        self.books.page.doorbell.ring_under_lock();
+        send
+    }
+
+    /// Returns whether anything moved.
+    #[inline(never)]
+    pub(super) fn attend_networks(&mut self) -> bool {
+        let networks = self.channels.networks.iter_mut().filter(|networks| networks.are_in_use());
+        let books = &mut self.books;
+        networks
+            .flat_map(|networks| networks.all())
+            .fold(false, |moved, network| or_die(books.me, network.poll(books)) | moved)
+    }
+
+    /// Whether all that was sent has left this process.
+    pub fn is_flushed(&mut self) -> bool {
+        let mut networks = self.channels.networks.iter_mut().flat_map(|networks| networks.all());
+        !self.books.wants_room() && networks.all(|network| network.is_flushed())
+    }
+
+    /// Returns whether it is done. See [`Network::hang_up`].
+    pub fn hang_up(&mut self) -> bool {
+        // No barrier tells us that another job has made its receives.
+        let ranks = self.books.links.directory.own.ranks;
+        let awaits_job = |op: &Op| matches!(op.stage, Stage::Offered { peer, .. } if peer >= ranks);
+        let is_busy = self.books.backlogged.iter().any(|&peer| !self.books.links.is_near(peer))
+            || self.books.ops.iter().any(|(_, op)| awaits_job(op));
+        let networks = self.channels.networks.iter_mut().flat_map(|networks| networks.all());
+        !is_busy && networks.fold(true, |is_done, network| network.hang_up() & is_done)
+    }
+
+    /// How long a thread may sleep on the networks' alarms, or `None` if they need no watching.
+    pub fn longest_sleep(&mut self) -> Option<Duration> {
+        let networks = self.channels.networks.as_mut().filter(|networks| networks.are_in_use())?;
+        networks.all().map(|network| network.may_sleep()).min()
+    }
+
+    /// Whether there is work that neither a peer nor a network will wake us for.
+    pub fn must_stay_awake(&mut self) -> bool {
+        !(self.books.pulls.is_empty() && self.books.matched.is_empty())
+            || self.longest_sleep() == Some(Duration::ZERO)
+    }
+}

@@ -1,0 +1,74 @@
+//! Opening the ways to this job's other cliques. A job of one clique opens none.
+
+use std::io;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rankwire_engine::{Contact, Engine, Fabric, Lookup, Peer, REPRESENTATION, Secret, VERSION};
+use rankwire_pmi::Client;
+
+use super::launcher::{Result, fetch, publish};
+
+pub(super) type SharedLauncher = Arc<Mutex<Option<Client>>>;
+
+fn with_launcher<R>(launcher: &SharedLauncher, act: impl FnOnce(&mut Client) -> Result<R>) -> Result<R> {
+    act(launcher.lock().unwrap_or_else(PoisonError::into_inner).as_mut().ok_or("the launcher is gone")?)
+}
+
+/// Every rank publishes its contact. Others fetch it only when they first need it.
+pub(super) fn open(engine: &'static Engine, me: Peer, launcher: &SharedLauncher) -> Result<()> {
+    let shared = launcher.clone();
+    let lookup: Lookup = Arc::new(move |rank| {
+        let text =
+            with_launcher(&shared, |launcher| fetch(launcher, rank, "contact")).map_err(io::Error::other)?;
+        Contact::parse(&text)
+            .ok_or_else(|| io::Error::other(format!("rank {rank} has published a bad contact")))
+    });
+    let (fabric, fabric_name) = open_fabric(engine, me, &lookup)?.unzip();
+    let provider = fabric.as_ref().map(|fabric| fabric.provider.clone()).unwrap_or_default();
+    if fabric.is_none() && !engine.settings().allows_tcp() {
+        return Err("not all of them share memory, and RANKWIRE_TRANSPORTS allows no network".into());
+    }
+    engine.reach_cliques(lookup, fabric)?;
+    let contact =
+        Contact { provider, fabric_name: fabric_name.unwrap_or_default(), ..engine.listen_on_tcp()? };
+    let ours = terms(engine);
+    with_launcher(launcher, |launcher| {
+        publish(launcher, "contact", &contact.to_string())?;
+        if me == 0 {
+            publish(
+                launcher,
+                "terms",
+                &ours.iter().map(|(term, _)| term.as_str()).collect::<Vec<_>>().join("/"),
+            )?;
+        }
+        launcher.barrier()?;
+        let theirs = fetch(launcher, 0, "terms")?;
+        match ours.iter().zip(theirs.split('/')).find(|((ours, _), theirs)| ours != theirs) {
+            Some(((_, what), _)) => {
+                Err(format!("rank {me} on {} differs from rank 0 in {what}", contact.host).into())
+            }
+            None => Ok(()),
+        }
+    })
+}
+
+/// What the ranks of all hosts must agree on, each with its name.
+fn terms(engine: &Engine) -> [(String, &'static str); 5] {
+    let (settings, cliques) = (engine.settings(), &engine.world.cliques);
+    let cliques = Secret([0; 2]).sign("cliques", format!("{cliques:?}").as_bytes());
+    [
+        (VERSION.to_string(), "the version of Rankwire's protocol"),
+        (u32::from_le_bytes(REPRESENTATION).to_string(), "how it represents data"),
+        (u64::from_le_bytes(cliques.as_chunks().0[0]).to_string(), "its cliques"),
+        (settings.credits.to_string(), "RANKWIRE_CREDITS"),
+        (settings.memory_cap.to_string(), "RANKWIRE_MEMORY_CAP"),
+    ]
+}
+
+/// Returns the endpoint's name too.
+fn open_fabric(engine: &Engine, _me: Peer, _lookup: &Lookup) -> Result<Option<(Fabric, Vec<u8>)>> {
+    match engine.settings().allows_fabric() {
+        Some(true) => Err("this build has no libfabric transport".into()),
+        _ => Ok(None),
+    }
+}

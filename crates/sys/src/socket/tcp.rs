@@ -1,0 +1,121 @@
+//! TCP sockets, and this machine's addresses.
+
+use std::ffi::c_int;
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::time::Duration;
+
+use if_addrs::IfAddr;
+use rustix::io::Errno;
+use rustix::net::{self, AddressFamily, SocketType, sockopt};
+
+use super::{FLAGS, Socket, open};
+
+/// How long the kernel keeps a connection that has said nothing from `accept`.
+const DEFERRAL_SECONDS: c_int = 10;
+const KEEPALIVE_PROBES: u32 = 5;
+
+impl Socket {
+    fn for_address(address: IpAddr) -> io::Result<Socket> {
+        let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+        let socket = open(|| net::socket_with(family, SocketType::STREAM, FLAGS, None))?;
+        // Accepted connections inherit it.
+        sockopt::set_tcp_nodelay(&socket, true)?;
+        Ok(socket)
+    }
+
+    /// Listens on every address, for clients that speak first. Returns the port too.
+    pub fn listen_tcp() -> io::Result<(Socket, u16)> {
+        let bind = |address: IpAddr| {
+            let socket = Socket::for_address(address)?;
+            if address.is_ipv6() {
+                sockopt::set_ipv6_v6only(&socket, false)?;
+            }
+            net::bind(&socket, &SocketAddr::new(address, 0))?;
+            io::Result::Ok(socket)
+        };
+        // Many clusters have no IPv6 in their kernels.
+        let socket = bind(Ipv6Addr::UNSPECIFIED.into()).or_else(|_| bind(Ipv4Addr::UNSPECIFIED.into()))?;
+        let (value, len) = (std::ptr::from_ref(&DEFERRAL_SECONDS).cast(), size_of::<c_int>() as u32);
+        // SAFETY: the option takes an int, and is given one.
+        unsafe { libc::setsockopt(socket.number(), libc::IPPROTO_TCP, libc::TCP_DEFER_ACCEPT, value, len) };
+        net::listen(&socket, i32::MAX)?;
+        let port = SocketAddr::try_from(net::getsockname(&socket)?)?.port();
+        Ok((socket, port))
+    }
+
+    /// Starts to connect. Sending gives `WouldBlock` until that is done, and then its error, if any.
+    pub fn connect_tcp(address: SocketAddr) -> io::Result<Socket> {
+        let socket = Socket::for_address(address.ip())?;
+        match net::connect(&socket, &address) {
+            Ok(()) | Err(Errno::INPROGRESS) => Ok(socket),
+            Err(other) => Err(other.into()),
+        }
+    }
+
+    /// `None` unless it is a connected TCP socket.
+    pub fn peer_address(&self) -> Option<SocketAddr> {
+        let address = SocketAddr::try_from(net::getpeername(self).ok()??).ok()?;
+        Some(SocketAddr::new(address.ip().to_canonical(), address.port()))
+    }
+
+    /// Has an idle connection fail once the other host has not answered for about that long.
+    pub fn keep_alive(&self, timeout: Duration) -> io::Result<()> {
+        let within_limits = |time: Duration| Duration::from_secs(time.as_secs().clamp(1, i16::MAX as u64));
+        sockopt::set_tcp_keepidle(self, within_limits(timeout / 2))?;
+        sockopt::set_tcp_keepintvl(self, within_limits(timeout / 2 / KEEPALIVE_PROBES))?;
+        sockopt::set_tcp_keepcnt(self, KEEPALIVE_PROBES)?;
+        Ok(sockopt::set_socket_keepalive(self, true)?)
+    }
+
+    /// How long the other host has left us without an answer that is overdue. `TCP_USER_TIMEOUT`
+    /// would not do, as it also gives up on a process that is merely slow to read.
+    pub fn unanswered_for(&self) -> Duration {
+        // SAFETY: all zeroes is a valid value of a structure of integers.
+        let mut info: libc::tcp_info = unsafe { std::mem::zeroed() };
+        let (place, mut len) = (std::ptr::from_mut(&mut info).cast(), size_of::<libc::tcp_info>() as u32);
+        // SAFETY: the kernel writes at most `len` bytes. If it fails, the zeroes say that all is well.
+        unsafe { libc::getsockopt(self.number(), libc::IPPROTO_TCP, libc::TCP_INFO, place, &mut len) };
+        let is_overdue = info.tcpi_retransmits > 1 || info.tcpi_probes > 1;
+        Duration::from_millis(if is_overdue { info.tcpi_last_ack_recv.into() } else { 0 })
+    }
+
+    /// Whether the other host has acknowledged all that was sent. Closing before that may lose it.
+    pub fn is_acknowledged(&self) -> bool {
+        let mut waiting: c_int = 0;
+        // SAFETY: this request writes one int.
+        unsafe { libc::ioctl(self.number(), libc::TIOCOUTQ, &mut waiting) };
+        waiting == 0
+    }
+}
+
+/// One address of a network interface.
+pub struct Interface {
+    pub name: String,
+    pub address: IpAddr,
+    prefix_len: u32,
+}
+
+impl Interface {
+    pub fn shares_subnet_with(&self, other: IpAddr) -> bool {
+        let common_bits = match (self.address, other) {
+            (IpAddr::V4(ours), IpAddr::V4(theirs)) => (ours.to_bits() ^ theirs.to_bits()).leading_zeros(),
+            (IpAddr::V6(ours), IpAddr::V6(theirs)) => (ours.to_bits() ^ theirs.to_bits()).leading_zeros(),
+            _ => return false,
+        };
+        common_bits >= self.prefix_len
+    }
+}
+
+/// This machine's addresses, but not IPv6's link-local ones, which mean nothing without their link.
+pub fn interfaces() -> io::Result<Vec<Interface>> {
+    let convert = |found: if_addrs::Interface| {
+        let prefix_len = match &found.addr {
+            IfAddr::V4(address) => address.prefixlen,
+            IfAddr::V6(address) if address.ip.is_unicast_link_local() => return None,
+            IfAddr::V6(address) => address.prefixlen,
+        };
+        Some(Interface { address: found.ip(), name: found.name, prefix_len: prefix_len.into() })
+    };
+    Ok(if_addrs::get_if_addrs()?.into_iter().filter_map(convert).collect())
+}

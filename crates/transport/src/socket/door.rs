@@ -1,0 +1,152 @@
+//! Taking calls. Nothing that a caller sends is believed, or sizes anything, before it has proved the secret.
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
+
+use rankwire_sys::socket::{Socket, Watched, Watcher};
+
+use super::directory::Directory;
+use super::greeting::{self, Arriving, Flaw, Greeting, Name, Nonce, Step};
+use super::wire::Prefix;
+use crate::Peer;
+
+/// Tokens from here up are the door's: the listeners', and then one for each caller. Peers are below.
+pub const LISTENERS: u64 = 1 << 32;
+
+/// The callers that have proved nothing. Beyond that, the oldest makes room.
+const MOST_STRANGERS: usize = 64;
+/// A flood of calls must leave time for the connections.
+const CALLS_PER_TURN: usize = 32;
+
+#[derive(Clone, Copy)]
+enum Stage {
+    Stranger,
+    /// Its hello is good, and has not been answered.
+    Waiting(Peer, Greeting),
+    Welcomed(Peer, Nonce),
+}
+
+struct Caller {
+    socket: Watched,
+    stage: Stage,
+    greeting: Arriving,
+}
+
+pub enum News {
+    /// That peer has a call more or less.
+    Changed(Peer),
+    Connected(Peer, Watched),
+}
+
+pub struct Door {
+    me: Name,
+    pub listeners: Vec<Watched>,
+    /// By token, and so by age.
+    callers: BTreeMap<u64, Caller>,
+    last_token: u64,
+}
+
+impl Door {
+    pub fn new(me: Name) -> Door {
+        Door { me, listeners: Vec::new(), callers: BTreeMap::new(), last_token: LISTENERS }
+    }
+
+    /// Returns the tokens of the new callers.
+    pub fn accept(&mut self, watcher: &Watcher) -> io::Result<Vec<u64>> {
+        let mut tokens = Vec::new();
+        for listener in &self.listeners {
+            for socket in std::iter::from_fn(|| listener.accept().transpose()).take(CALLS_PER_TURN) {
+                self.last_token += 1;
+                let socket = watcher.watch(socket?, self.last_token)?;
+                self.callers.insert(
+                    self.last_token,
+                    Caller { socket, stage: Stage::Stranger, greeting: Arriving::default() },
+                );
+                tokens.push(self.last_token);
+            }
+        }
+        Ok(tokens)
+    }
+
+    pub fn evict_strangers(&mut self) {
+        let is_stranger = |caller: &Caller| matches!(caller.stage, Stage::Stranger);
+        let mut left = self.callers.values().filter(|caller| is_stranger(caller)).count();
+        self.callers.retain(|_, caller| {
+            let must_go = left > MOST_STRANGERS && is_stranger(caller);
+            left -= usize::from(must_go);
+            !must_go
+        });
+    }
+
+    /// Reads what a caller has sent.
+    pub fn hear(&mut self, token: u64, directory: &Directory) -> Option<News> {
+        let (caller, secret) = (self.callers.get_mut(&token)?, directory.own.secret);
+        let bytes = match caller.greeting.receive(&caller.socket) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
+            other => other.ok(),
+        };
+        match (caller.stage, bytes) {
+            (Stage::Stranger, Some(bytes)) => {
+                let hello = Greeting::decode(&bytes, Step::Hello, [0; 2], secret);
+                let hello =
+                    hello.and_then(|hello| (hello.called == self.me).then_some(hello).ok_or(Flaw::Unproven));
+                match hello.map(|hello| (hello, directory.peer_named(hello.caller))) {
+                    Ok((hello, Some(peer))) => {
+                        caller.stage = Stage::Waiting(peer, hello);
+                        return Some(News::Changed(peer));
+                    }
+                    // We have forgotten its job, so as far as that goes we have left.
+                    Ok((hello, None)) => {
+                        let _ = welcome(&caller.socket, hello, directory)
+                            .and_then(|_| bid_farewell(&caller.socket));
+                    }
+                    Err(_) => _ = caller.socket.send(&greeting::refusal()),
+                }
+            }
+            (Stage::Welcomed(peer, nonce), Some(bytes))
+                if Greeting::decode(&bytes, Step::Confirmation, nonce, secret).is_ok() =>
+            {
+                return self.callers.remove(&token).map(|caller| News::Connected(peer, caller.socket));
+            }
+            _ => {}
+        }
+        match self.callers.remove(&token)?.stage {
+            Stage::Waiting(peer, _) | Stage::Welcomed(peer, _) => Some(News::Changed(peer)),
+            Stage::Stranger => None,
+        }
+    }
+
+    /// Answers the peer's calls. Returns whether any may now become a connection.
+    pub fn welcome(&mut self, peer: Peer, directory: &Directory) -> bool {
+        let mut any = false;
+        self.callers.retain(|_, caller| {
+            if let Stage::Waiting(from, hello) = caller.stage
+                && from == peer
+            {
+                let Ok(nonce) = welcome(&caller.socket, hello, directory) else { return false };
+                caller.stage = Stage::Welcomed(peer, nonce);
+            }
+            any |= matches!(caller.stage, Stage::Welcomed(from, _) if from == peer);
+            true
+        });
+        any
+    }
+
+    pub fn close(&mut self) {
+        self.listeners.clear();
+        for caller in std::mem::take(&mut self.callers).into_values() {
+            if let Stage::Welcomed(..) = caller.stage {
+                let _ = bid_farewell(&caller.socket);
+            }
+        }
+    }
+}
+
+fn welcome(socket: &Socket, hello: Greeting, directory: &Directory) -> io::Result<Nonce> {
+    let welcome = Greeting::new(hello.caller, hello.called);
+    welcome.send(socket, Step::Welcome, hello.nonce, directory.own.secret).map(|()| welcome.nonce)
+}
+
+fn bid_farewell(socket: &Socket) -> io::Result<()> {
+    socket.send(&Prefix::Farewell.encode()).map(drop)
+}

@@ -1,0 +1,174 @@
+//! Outboxes, inboxes and greetings, with a stream that is cut anywhere or holds anything.
+
+use std::cell::RefCell;
+use std::collections::VecDeque;
+use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use rankwire_datatype::{Buffer, Datatype, Named};
+
+use super::greeting::{Flaw, Greeting, LEN, Name, Step, VERSION};
+use super::inbox::Inbox;
+use super::outbox::Outbox;
+use super::wire::Prefix;
+use crate::network::{ALWAYS_WHOLE, Ending, LONGEST_PAYLOAD, Malformed, Sink, Token};
+use crate::{Header, Peer, Secret};
+
+/// Memory that outlives the test, seen whole or as every other byte.
+fn buffer(bytes: &[u8], has_holes: bool) -> Buffer {
+    let every_other = Datatype::resized(&Datatype::named(Named::Byte), 0, 2).unwrap();
+    let datatype = if has_holes { every_other } else { Datatype::named(Named::Byte) };
+    // SAFETY: the memory is leaked, and has two bytes for each item.
+    let buffer = unsafe { Buffer::new(vec![0; 2 * bytes.len()].leak().as_mut_ptr(), bytes.len(), &datatype) };
+    buffer.unpack(0, bytes);
+    buffer
+}
+
+#[derive(Default)]
+struct Record {
+    /// Each with the bytes of its payload that have come.
+    frames: Vec<(Header, Buffer, usize)>,
+    finished: Vec<Token>,
+}
+
+impl Sink for Record {
+    fn frame(&mut self, peer: Peer, header: Header, len: usize, start: &[u8]) -> Result<(), Malformed> {
+        assert!(start.len() == len || (ALWAYS_WHOLE + 1..=LONGEST_PAYLOAD).contains(&len));
+        self.frames.push((header, buffer(&vec![0; len], header[0] % 2 == 1), 0));
+        self.more(peer, start)
+    }
+
+    fn more(&mut self, _: Peer, bytes: &[u8]) -> Result<(), Malformed> {
+        let (_, payload, arrived) = self.frames.last_mut().unwrap();
+        payload.unpack(*arrived, bytes);
+        *arrived += bytes.len();
+        Ok(())
+    }
+
+    fn place_for_more(&mut self, _: Peer) -> Option<Buffer> {
+        let (_, payload, arrived) = self.frames.last()?;
+        payload.contiguous_part(*arrived..payload.len())
+    }
+
+    fn placed(&mut self, _: Peer, len: usize) {
+        self.frames.last_mut().unwrap().2 += len;
+    }
+
+    fn finished(&mut self, token: Token) {
+        self.finished.push(token);
+    }
+
+    fn ended(&mut self, _: Peer, _: Ending) {}
+}
+
+fn take(stream: &mut VecDeque<u8>, most: usize, pieces: &mut [IoSliceMut]) -> io::Result<usize> {
+    let places = pieces.iter_mut().flat_map(|piece| piece.iter_mut()).take(most);
+    match places.map_while(|place| stream.pop_front().map(|byte| *place = byte)).count() {
+        0 => Err(ErrorKind::WouldBlock.into()),
+        count => Ok(count),
+    }
+}
+
+fn payload() -> impl Strategy<Value = Vec<u8>> {
+    let len = prop_oneof![0..100usize, 2000..2100usize, 0..20_000usize];
+    (len, any::<u8>()).prop_map(|(len, seed)| (0..len).map(|index| (index % 251) as u8 ^ seed).collect())
+}
+
+const SECRET: Secret = Secret([1, 2]);
+
+fn hello() -> Greeting {
+    Greeting::new(Name { job: 7, rank: 0 }, Name { job: 7, rank: 1 })
+}
+
+proptest! {
+    #[test]
+    fn everything_arrives_however_the_stream_is_cut(
+        parcels in vec((payload(), any::<[bool; 3]>()), 1..12),
+        cuts in vec(prop_oneof![1..40usize, 1..30_000usize], 1..8),
+        staging in 100..5000usize,
+    ) {
+        let (mut outbox, mut inbox, mut record) = (Outbox::default(), Inbox::default(), Record::default());
+        let (mut frames, mut landings) = (Vec::new(), Vec::new());
+        for (token, (bytes, [is_bulk, from_holes, into_holes])) in (0..).zip(&parcels) {
+            let data = buffer(bytes, *from_holes);
+            if *is_bulk && !bytes.is_empty() {
+                let into = buffer(&vec![0; bytes.len()], *into_holes);
+                inbox.expect(&into, bytes.len(), token);
+                outbox.push_bulk(token, &data, bytes.len(), token);
+                landings.push((token, into, bytes));
+            } else {
+                let header = [u64::from(*into_holes), token, 3];
+                outbox.push_data(header, &data, token);
+                outbox.push_words([0; 3], [token; 3]);
+                frames.extend([(header, bytes.clone()), ([0; 3], token.to_ne_bytes().repeat(3))]);
+            }
+        }
+        let (stream, mut gone, mut staging) = (RefCell::new(VecDeque::new()), Vec::new(), vec![0; staging]);
+        let mut cuts = cuts.into_iter().cycle();
+        while !(outbox.is_empty() && stream.borrow().is_empty()) {
+            let (most_in, most_out) = (cuts.next().unwrap(), cuts.next().unwrap());
+            let give = |pieces: &[IoSlice]| {
+                let bytes = pieces.iter().flat_map(|piece| piece.iter()).take(most_in);
+                Ok(bytes.map(|&byte| stream.borrow_mut().push_back(byte)).count())
+            };
+            outbox.write(&mut staging, &mut gone, give)?;
+            inbox.read(0, &mut staging, &mut record, |pieces| take(&mut stream.borrow_mut(), most_out, pieces))?;
+        }
+        gone.sort();
+        prop_assert_eq!(gone, Vec::from_iter(0..parcels.len() as u64));
+        prop_assert_eq!(Vec::from_iter(record.frames.iter().map(|(header, payload, _)| (*header, payload.to_vec()))), frames);
+        prop_assert_eq!(record.finished, Vec::from_iter(landings.iter().map(|(token, ..)| *token)));
+        prop_assert!(landings.iter().all(|(_, into, bytes)| into.to_vec() == **bytes));
+    }
+
+    #[test]
+    fn no_stream_writes_past_what_is_expected(
+        prefixes in vec((0..5u64, prop_oneof![0..30u64, (1u64 << 24)..(1 << 56)], 0..2u64, vec(any::<u8>(), 0..30)), 1..6),
+    ) {
+        let (mut inbox, mut record, memory) = (Inbox::default(), Record::default(), buffer(&[9; 64], false));
+        inbox.expect(&memory, 20, 0);
+        let mut stream = VecDeque::new();
+        for (kind, len, token, rest) in prefixes {
+            stream.extend([kind | len << 8, token, 0, 0].map(u64::to_le_bytes).as_flattened().iter().chain(&rest));
+        }
+        while inbox.read(0, &mut [0; 200], &mut record, |pieces| take(&mut stream, 7, pieces)).is_ok() {}
+        prop_assert_eq!(&memory.to_vec()[20..], &[9; 44]);
+    }
+
+    #[test]
+    fn a_greeting_with_any_bit_changed_is_refused(bit in 0..LEN * 8) {
+        let mut bytes = hello().encode(Step::Hello, [0; 2], SECRET);
+        bytes[bit / 8] ^= 1 << (bit % 8);
+        let flaw = Greeting::decode(&bytes, Step::Hello, [0; 2], SECRET).unwrap_err();
+        prop_assert_eq!(flaw, match bit / 8 {
+            0..8 => Flaw::Foreign,
+            8..12 => Flaw::Version(VERSION ^ 1 << (bit - 64)),
+            12..16 => Flaw::Representation,
+            _ => Flaw::Unproven,
+        });
+    }
+}
+
+#[test]
+fn a_greeting_holds_only_for_its_step_its_challenge_and_its_secret() {
+    let greeting = hello();
+    let bytes = greeting.encode(Step::Welcome, [5, 6], SECRET);
+    assert_eq!(Greeting::decode(&bytes, Step::Welcome, [5, 6], SECRET), Ok(greeting));
+    for (step, challenge, secret) in [
+        (Step::Confirmation, [5, 6], SECRET),
+        (Step::Welcome, [5, 7], SECRET),
+        (Step::Welcome, [5, 6], Secret([1, 3])),
+    ] {
+        assert_eq!(Greeting::decode(&bytes, step, challenge, secret), Err(Flaw::Unproven));
+    }
+}
+
+#[test]
+fn an_oversized_frame_is_refused_by_its_prefix() {
+    let encode = |len| Prefix::Frame { header: [1, 2, 3], len }.encode();
+    assert!(
+        Prefix::decode(&encode(LONGEST_PAYLOAD)).is_ok()
+            && Prefix::decode(&encode(LONGEST_PAYLOAD + 1)).is_err()
+    );
+}
