@@ -89,8 +89,9 @@ impl Drop for Watched {
 }
 
 /// Sleeps until one of them is readable, for at most that long. A signal may end it early.
-pub fn await_any<'a>(sources: impl Iterator<Item = BorrowedFd<'a>>, longest: Duration) {
+pub fn await_any<'a>(sources: impl IntoIterator<Item = BorrowedFd<'a>>, longest: Duration) {
     let timeout = Timespec { tv_sec: longest.as_secs() as i64, tv_nsec: longest.subsec_nanos().into() };
-    let mut sources: Vec<_> = sources.map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN)).collect();
+    let mut sources: Vec<_> =
+        sources.into_iter().map(|source| PollFd::from_borrowed_fd(source, PollFlags::IN)).collect();
     let _ = poll(&mut sources, Some(&timeout));
 }
