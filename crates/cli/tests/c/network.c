@@ -1,0 +1,252 @@
+/* Messages between cliques. */
+#include <arpa/inet.h>
+#include <linux/tcp.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "check.h"
+
+#define LONG (3 << 20)
+static char out[LONG], in[LONG];
+
+static const char *TRANSPORTS[] = {"shm", "socket", "tcp", "fabric"};
+static MPI_T_pvar_session session;
+static MPI_T_pvar_handle handles[4][3];
+
+/* From now on, counts the messages or bytes of every transport and protocol. */
+static void start_counting(const char *unit) {
+    const char *protocols[] = {"short", "eager", "rendezvous"};
+    int provided, index, count;
+    MPI_T_init_thread(MPI_THREAD_SINGLE, &provided);
+    MPI_T_pvar_session_create(&session);
+    for (int i = 0; i < 4 * 3; i++) {
+        char name[64];
+        sprintf(name, "%s_%s_%s", TRANSPORTS[i / 3], protocols[i % 3], unit);
+        CHECK(MPI_T_pvar_get_index(name, MPI_T_PVAR_CLASS_COUNTER, &index) == MPI_SUCCESS);
+        MPI_T_pvar_handle_alloc(session, index, NULL, &handles[i / 3][i % 3], &count);
+    }
+    MPI_T_pvar_start(session, MPI_T_PVAR_ALL_HANDLES);
+}
+
+static long counted(const char *transport) {
+    unsigned long long sum = 0, value;
+    for (int i = 0; i < 4 * 3; i++)
+        if (!strcmp(TRANSPORTS[i / 3], transport)) {
+            MPI_T_pvar_read(session, handles[i / 3][i % 3], &value);
+            sum += value;
+        }
+    return sum;
+}
+
+/* The arguments are the network, and a letter for each rank's clique. */
+static void carriers(void) {
+    const char *network = words[2], *cliques = words[3];
+    long mates = 0, each = 0;
+    int members;
+    MPI_Comm shared;
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &shared);
+    MPI_Comm_size(shared, &members);
+    for (int other = 0; other < size; other++)
+        mates += cliques[other] == cliques[rank];
+    CHECK(members == mates);
+
+    start_counting("bytes");
+    for (int length = 3; length <= LONG; each += length, length *= 4)
+        for (int step = 0; step < size; step++) {
+            int to = (rank + step) % size, from = (rank + size - step) % size;
+            memset(out, rank + step, length);
+            MPI_Sendrecv(out, length, MPI_CHAR, to, 0, in, length, MPI_CHAR, from, 0, WORLD, MPI_STATUS_IGNORE);
+            memset(out, from + step, length);
+            CHECK(!memcmp(in, out, length));
+        }
+    CHECK(counted("shm") == mates * each && counted(network) == (size - mates) * each);
+    CHECK(counted("socket") + counted("tcp") + counted("fabric") == counted(network));
+}
+
+/* The messages that all ranks have sent over TCP since the last call. */
+static long crossings(void) {
+    static long before;
+    long own = counted("tcp") - before, all;
+    MPI_Allreduce(&own, &all, 1, MPI_LONG, MPI_SUM, WORLD);
+    before = counted("tcp");
+    return all;
+}
+
+/* It runs on two cliques of four. */
+static void tiers(void) {
+    double real = rank, sum;
+    int whole = rank, total;
+    start_counting("messages");
+    MPI_Barrier(WORLD);
+    CHECK(crossings() == 2);
+    for (int root = 0; root < size; root++) {
+        MPI_Bcast(in, 1 << 20, MPI_CHAR, root, WORLD);
+        CHECK(crossings() == 1);
+        MPI_Reduce(&whole, &total, 1, MPI_INT, MPI_SUM, root, WORLD);
+        CHECK(crossings() == 1 && (rank != root || total == 28));
+    }
+    MPI_Allreduce(&whole, &total, 1, MPI_INT, MPI_SUM, WORLD);
+    CHECK(crossings() == 2 && total == 28);
+    /* Reals must be added in rank order, so that goes only if the cliques are neighbours. */
+    MPI_Allreduce(&real, &sum, 1, MPI_DOUBLE, MPI_SUM, WORLD);
+    CHECK((crossings() == 2) == !strcmp(words[2], "neighbours") && sum == 28);
+}
+
+/* Calls `visit` on each TCP socket that listens or does not, and returns their number. */
+static int tcp_sockets(int listening, void (*visit)(int)) {
+    int count = 0;
+    for (int number = 0; number < 2048; number++) {
+        int protocol, listens;
+        socklen_t len = sizeof(int);
+        if (getsockopt(number, SOL_SOCKET, SO_PROTOCOL, &protocol, &len) || protocol != IPPROTO_TCP) continue;
+        getsockopt(number, SOL_SOCKET, SO_ACCEPTCONN, &listens, &len);
+        if (listens == listening && ++count && visit) visit(number);
+    }
+    return count;
+}
+
+static void no_sockets(void) {
+    MPI_Alltoall(out, 1000, MPI_CHAR, in, 1000, MPI_CHAR, WORLD);
+    CHECK(tcp_sockets(0, NULL) + tcp_sockets(1, NULL) == 0);
+}
+
+static void all_dial_at_once(void) {
+    enum { EACH = 20 };
+    MPI_Request requests[EACH * size];
+    int numbers[EACH], got;
+    CHECK(tcp_sockets(0, NULL) == 0);
+    for (int i = 0; i < EACH * size; i++) {
+        numbers[i / size] = i / size;
+        MPI_Isend(&numbers[i / size], 1, MPI_INT, i % size, 0, WORLD, &requests[i]);
+    }
+    for (int i = 0; i < EACH * size; i++) {
+        MPI_Recv(&got, 1, MPI_INT, i % size, 0, WORLD, MPI_STATUS_IGNORE);
+        CHECK(got == i / size);
+    }
+    for (int i = 0; i < EACH * size; i++)
+        MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
+    MPI_Barrier(WORLD);
+    CHECK(tcp_sockets(0, NULL) == size - 1);
+    MPI_Barrier(WORLD);
+}
+
+/* Rank 1 stays out of MPI for longer than the network's timeout: before the first word, and with its buffers full. */
+static void slow_receiver(void) {
+    enum { COUNT = 100, LENGTH = 400000 };
+    for (int round = 0; round < 2; round++) {
+        if (rank == 1) sleep(3);
+        for (int i = 0; i < COUNT; i++)
+            if (rank == 0) MPI_Send(out, LENGTH, MPI_CHAR, 1, 0, WORLD);
+            else MPI_Recv(in, LENGTH, MPI_CHAR, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    }
+}
+
+/* Rank 0 waits outside MPI until rank 1 has received that many messages. */
+static void meet_outside(int messages, const char *flag) {
+    for (int i = 0; rank == 1 && i < messages; i++)
+        MPI_Recv(in, 8, MPI_CHAR, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    if (rank == 1) fclose(fopen(flag, "w"));
+    while (access(flag, F_OK)) usleep(1000);
+}
+
+static void prompt_sends(void) {
+    MPI_Request requests[6];
+    for (int i = 0; rank == 0 && i < 100; i++)
+        MPI_Send(out, 8, MPI_CHAR, 1, 0, WORLD);
+    meet_outside(100, "blocking");
+    MPI_Buffer_attach(in + 100, 1 << 20);
+    for (int i = 0; rank == 0 && i < 100; i++)
+        MPI_Bsend(out, 8, MPI_CHAR, 1, 0, WORLD);
+    meet_outside(100, "buffered");
+    for (int i = 0; rank == 0 && i < 6; i++)
+        MPI_Isend(out, 8, MPI_CHAR, 1, 0, WORLD, &requests[i]);
+    meet_outside(6, "halo");
+    for (int i = 0; rank == 0 && i < 6; i++)
+        MPI_Wait(&requests[i], MPI_STATUS_IGNORE);
+}
+
+static unsigned segments;
+
+static void count_segments(int socket) {
+    struct tcp_info info;
+    socklen_t len = sizeof info;
+    getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &len);
+    segments += info.tcpi_data_segs_out;
+}
+
+static void burst(void) {
+    enum { COUNT = 2000 };
+    static MPI_Request requests[COUNT];
+    static MPI_Status statuses[COUNT];
+    MPI_Barrier(WORLD);
+    for (int i = 0; i < COUNT; i++)
+        if (rank == 0) MPI_Isend(out, 8, MPI_CHAR, 1, i, WORLD, &requests[i]);
+        else MPI_Irecv(in + 8 * i, 8, MPI_CHAR, 0, MPI_ANY_TAG, WORLD, &requests[i]);
+    MPI_Waitall(COUNT, requests, statuses);
+    for (int i = 0; rank == 1 && i < COUNT; i++)
+        CHECK(statuses[i].MPI_TAG == i);
+    CHECK(tcp_sockets(0, count_segments) == 1 && segments < COUNT / 4);
+    MPI_Barrier(WORLD);
+}
+
+static struct sockaddr_in door = {.sin_family = AF_INET};
+
+static void note_door(int listener) {
+    struct sockaddr_in6 address;
+    socklen_t len = sizeof address;
+    getsockname(listener, (void *)&address, &len);
+    door.sin_port = address.sin6_port, door.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+}
+
+/* Calls our own rank's port, says that, and lets the library look at it. */
+static int stray(const void *bytes, size_t len) {
+    int caller = socket(AF_INET, SOCK_STREAM, 0), flag;
+    CHECK(connect(caller, (void *)&door, sizeof door) == 0 && send(caller, bytes, len, 0) == (ssize_t)len);
+    for (int i = 0; i < 3; i++)
+        MPI_Iprobe(MPI_ANY_SOURCE, 1, WORLD, &flag, MPI_STATUS_IGNORE);
+    return caller;
+}
+
+static void strays(void) {
+    enum { FLOOD = 300, GREETING = 96 };
+    char hello[GREETING] = "rankwire\x63", reply[GREETING];
+    int flag;
+    CHECK(tcp_sockets(1, note_door) == 1);
+    close(stray("GET / HTTP/1.1\r\n\r\n", 18));
+    close(stray(hello, 20));
+    memset(out, 0xff, 50000);
+    close(stray(out, 50000));
+    /* Another version is told which one we speak. With ours and no secret, a caller gets no more. */
+    for (int i = 0; i < 2; i++) {
+        int caller = stray(hello, GREETING);
+        while (recv(caller, reply, GREETING, MSG_DONTWAIT) < 0)
+            MPI_Iprobe(MPI_ANY_SOURCE, 1, WORLD, &flag, MPI_STATUS_IGNORE);
+        CHECK(!memcmp(reply, hello, 8) && reply[8] != 0x63 && !memcmp(reply + 16, hello + 16, GREETING - 16));
+        CHECK(recv(caller, reply, 1, 0) == 0);
+        memcpy(hello, reply, 16);
+        close(caller);
+    }
+    for (int i = 0; i < FLOOD; i++)
+        stray(hello, i % 2);
+    CHECK(tcp_sockets(0, NULL) <= FLOOD + 64 + 2 * size);
+    MPI_Alltoall(out, 1000, MPI_CHAR, in, 1000, MPI_CHAR, WORLD);
+}
+
+/* Rank 0 runs the argument once all have talked, and then all go on talking. */
+static void talk_on(void) {
+    MPI_Alltoall(out, 1000, MPI_CHAR, in, 1000, MPI_CHAR, WORLD);
+    MPI_Barrier(WORLD);
+    CHECK(rank != 0 || system(words[2]) == 0);
+    for (;;) MPI_Alltoall(out, 1000, MPI_CHAR, in, 1000, MPI_CHAR, WORLD);
+}
+
+/* The same, but rank 1 says nothing, and rank 0 waits for it on an idle connection. */
+static void wait_on(void) {
+    MPI_Barrier(WORLD);
+    usleep(200000);
+    CHECK(rank != 0 || system(words[2]) == 0);
+    MPI_Recv(in, 1, MPI_CHAR, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
+}
+
+MAIN(MPI_THREAD_SINGLE, CASE(carriers), CASE(tiers), CASE(no_sockets), CASE(all_dial_at_once), CASE(slow_receiver),
+     CASE(prompt_sends), CASE(burst), CASE(strays), CASE(talk_on), CASE(wait_on))

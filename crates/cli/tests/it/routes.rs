@@ -1,0 +1,83 @@
+//! TCP between hosts: finding an address that works, and losing it.
+
+use crate::ssh_hosts::on_hosts;
+use crate::support::{Outcome, Run, compile};
+
+/// Gives n1 and n2 a second network, `fast`, whose addresses are `$A` and `$B`.
+const SECOND_NETWORK: &str = r#"
+    ip link add fast netns n1 type veth peer name fast netns n2
+    ip -n n1 address add $A dev fast $FLAGS && ip -n n1 link set fast up
+    ip -n n2 address add $B dev fast $FLAGS && ip -n n2 link set fast up
+    await "ip -n n1 link show fast | grep -q 'state UP'"
+"#;
+
+fn run(script: &str) -> Outcome {
+    on_hosts(script).arg(compile("network.c")).run()
+}
+
+fn on_second_network(script: &str) -> Outcome {
+    run(&format!("A=10.8.0.1/24 B=10.8.0.2/24 {SECOND_NETWORK} export RANKWIRE_NETWORK_TIMEOUT=2\n{script}"))
+}
+
+#[test]
+fn cliques_follow_the_hosts_and_never_join_two() {
+    let outcome = run(r#"
+        mpiexec -hosts n1:2,n2:2,n3 "$1" carriers tcp aabbc
+        mpiexec -hosts n1,n2 -n 5 "$1" carriers tcp ababa
+        RANKWIRE_CLIQUES='(1..4)' mpiexec -hosts n1:3,n2:2 "$1" carriers tcp abbcc"#);
+    assert_eq!(outcome.stdout, "ok\nok\nok\n", "{outcome}");
+}
+
+#[test]
+fn a_bridge_with_the_same_address_everywhere_and_a_dead_network_are_passed_over() {
+    // Both come before the address that works, and the dead one is in a subnet that the hosts share.
+    let outcome = run(r#"
+        for i in 1 2 3; do
+            printf '%s\n' 'link add docker0 index 2000 up type bridge' 'address add 172.17.0.1/16 dev docker0' \
+                "address del 10.9.0.$i/24 dev eth0" 'link add dead up type veth peer name end' 'link set end up' \
+                "address add 10.7.0.$i/24 dev eth0" 'route del 10.7.0.0/24' 'route add 10.7.0.0/24 dev dead' \
+                'address add 192.168.122.1/24 dev eth0' "address add 10.9.0.$i/24 dev eth0" | ip -n n$i -batch -
+        done
+        mpiexec -hosts n1,n2,n3 "$1" carriers tcp abc"#);
+    assert_eq!(outcome.stdout, "ok\n", "{outcome}");
+}
+
+#[test]
+fn iface_chooses_a_network_which_may_be_ipv6() {
+    let outcome = run(&format!(
+        r#"A=fd00::1/64 B=fd00::2/64 FLAGS=nodad {SECOND_NETWORK}
+        mpiexec -hosts n1,n2 -iface fast "$1" carriers tcp ab
+        awk '$1 == "fast:" {{ print ($2 > 1000000) }}' /proc/net/dev"#
+    ));
+    assert_eq!(outcome.stdout, "ok\n1\n", "{outcome}");
+}
+
+#[test]
+fn an_unreachable_rank_is_named_with_its_host_and_addresses() {
+    let outcome = on_second_network(
+        r#"ip -n n1 neighbour add 10.8.0.2 dev fast lladdr 2:0:0:0:0:1
+        mpiexec -hosts n1,n2 -iface fast "$1" slow_receiver"#,
+    );
+    let is_named = outcome.stderr.contains("rank 0: rank 1 on n2 cannot be reached at 10.8.0.2:");
+    assert!(outcome.status != 0 && is_named && outcome.stderr.contains("timed out"), "{outcome}");
+}
+
+#[test]
+fn a_rank_that_is_cut_off_is_named_whether_or_not_data_is_under_way() {
+    for case in ["talk_on", "wait_on"] {
+        let outcome = on_second_network(&format!(
+            r#"mpiexec -hosts n1,n2 -iface fast "$1" {case} 'ip -n n2 link set fast down' || echo failed
+            await_no_leftovers"#
+        ));
+        let is_named = ["rank 1 on n2 is lost (10.8.0.2)", "rank 0 on n1 is lost (10.8.0.1)"]
+            .map(|text| outcome.stderr.contains(text));
+        assert!(outcome.stdout == "failed\n" && is_named.contains(&true), "{outcome}");
+    }
+}
+
+#[test]
+fn hosts_that_differ_in_a_shared_setting_say_so() {
+    let outcome = run(r#"mpiexec -host n1 "$1" burst : -host n2 -env RANKWIRE_CREDITS 5 "$1" burst"#);
+    let message = "rank 1 on n2 differs from rank 0 in RANKWIRE_CREDITS";
+    assert!(outcome.status != 0 && outcome.stderr.contains(message), "{outcome}");
+}
