@@ -38,15 +38,17 @@ fn is_refused(outcome: Outcome, advice: &str) {
     );
 }
 
-/// `apps` is what three ranks have for `MPI_APPNUM`. The second job's ranks are children of shells.
+/// `apps` is what three ranks have for `MPI_APPNUM`. The third job's ranks are children of shells.
 #[track_caller]
 fn runs_jobs(launcher: &str, apps: &str) {
     let script = format!(
         r#"{launcher} -n 3 "$APP" world
+        MPIR_CVAR_NOLOCAL=1 {launcher} -n 3 "$APP" world
         {launcher} -n 2 sh -c '"$APP" child && true'
         {launcher} -n 2 "$APP" spawn"#
     );
-    prints(&script, &[&format!("world of 3, 3 here, apps {apps}"), ALONE, "spawn makes 4"]);
+    let [shared, apart] = [3, 1].map(|here| format!("world of 3, {here} here, apps {apps}"));
+    prints(&script, &[&shared, &apart, ALONE, "spawn makes 4"]);
 }
 
 #[test]
@@ -72,6 +74,15 @@ fn hydra_by_port() {
 #[test]
 fn open_mpi() {
     runs_jobs(OPEN_MPI, "000");
+}
+
+#[test]
+fn a_job_spans_the_nodes_of_an_allocation() {
+    let launchers = [(PMI2, "----"), (PMIX, "0000"), (HYDRA, "0000"), (OPEN_MPI, "0000")];
+    let script = launchers
+        .map(|(launcher, _)| format!(r#"salloc -N 2 --ntasks-per-node 2 {launcher} -n 4 "$APP" world"#));
+    let wanted = launchers.map(|(_, apps)| format!("world of 4, 2 here, apps {apps}"));
+    prints(&script.join("\n"), &wanted.each_ref().map(String::as_str));
 }
 
 #[test]
