@@ -10,7 +10,8 @@ fn fail(setup: &str, cases: &[(&str, i32, &str)]) {
         .iter()
         .map(|(command, ..)| format!("{{ {command}; }} >/dev/null 2>err && echo 0 || echo $? \"$(tr '\\n' ' ' <err)\"; await_no_leftovers\n"))
         .collect();
-    let outcome = on_hosts(&format!("{setup}\n{commands}")).arg(compile("quitter.c")).succeeds();
+    let outcome =
+        on_hosts(&format!("{setup}\n{commands}")).args(["quitter.c", "hosts.c"].map(compile)).succeeds();
     assert_eq!(outcome.stdout.lines().count(), cases.len(), "{outcome}");
     for (line, (command, status, message)) in outcome.stdout.lines().zip(cases) {
         assert!(line.starts_with(&format!("{status} ")) && line.contains(message), "{command}: {line}");
@@ -28,7 +29,8 @@ fn a_failing_rank_is_named_with_its_host() {
                 137,
                 "rank 1 on n1 was killed by signal 9",
             ),
-            (r#"mpiexec -host n2:3 "$1" abort 7"#, 7, "rank 1 on n2 aborted the job with code 7"),
+            (r#"mpiexec -hosts n1,n2,n3 "$1" abort 7"#, 7, "rank 1 on n2 aborted the job with code 7"),
+            (r#"mpiexec -hosts n2,n3,n1 "$1" signal 9"#, 137, "mpiexec: rank 1 on n3 was killed by signal 9"),
             ("mpiexec -timeout 1 -hosts n2,n3 $IDLE", 124, "timed out"),
         ],
     );
@@ -98,6 +100,13 @@ fn a_cut_link_ends_the_job_on_both_sides_of_it() {
         let command = format!("start; ip -n {host} link set eth0 down; wait $!");
         fail(&setup, &[(&command, 1, &format!("mpiexec: lost host {host}: no answer for 2 s"))]);
     }
+}
+
+#[test]
+fn a_cut_link_is_blamed_before_the_ranks_that_notice_it() {
+    let command =
+        r#"mpiexec -hosts n1,n2,n3 "$2" endless & await '[ -e busy ]'; ip -n n3 link set eth0 down; wait $!"#;
+    fail("export RANKWIRE_NETWORK_TIMEOUT=2", &[(command, 1, "mpiexec: lost host n3: no answer for 2 s")]);
 }
 
 #[test]

@@ -98,9 +98,21 @@ fn a_stalled_reader_holds_the_ranks_back_and_loses_nothing() {
 }
 
 #[test]
-fn an_mpi_program_runs_on_a_host_that_is_not_mpiexecs() {
-    let outcome = on_hosts(r#"mpiexec -host n2:2 "$1""#).arg(compile("hello.c")).succeeds();
-    assert_eq!(outcome.sorted_lines(), ["rank 0 of 2", "rank 1 of 2"]);
+fn an_mpi_program_spans_the_hosts() {
+    let script = r#"
+        mpiexec -hosts n1:2,n2,n3:2 "$1" exchange n1 n1 n2 n3 n3
+        RANKWIRE_FANOUT=1 mpiexec -hosts n3,n2 -n 4 "$1" exchange n3 n2 n3 n2
+        mpiexec -host n2:2 "$1" exchange n2 n2"#;
+    assert_eq!(on_hosts(script).arg(compile("hosts.c")).succeeds().stdout, "ok\n".repeat(3));
+}
+
+#[test]
+fn a_rank_spawns_onto_another_host() {
+    let script = r#"
+        mpiexec -hosts n1,n2 "$1" spawn n3
+        mpiexec "$1" spawn n2
+        await_no_leftovers"#;
+    assert_eq!(on_hosts(script).arg(compile("hosts.c")).succeeds().stdout, "ok\nok\n");
 }
 
 #[test]
@@ -109,11 +121,12 @@ fn within_slurm_the_hosts_are_found_and_reached_without_ssh() {
         mpiexec sh -c 'echo $PMI_RANK $(hostname) $SLURMD_NODENAME' | sort
         head -c 300000 /dev/urandom >data
         mpiexec -host n3 mpiexec -hosts n2,n3 cat <data | cmp - data
+        mpiexec "$0" exchange n1 n1 n2 n2 n3 n3
+        mpiexec -hosts n1,n2 "$0" spawn n3
         mpiexec -n 3 tail -f /dev/null : sh -c 'exit 4' 2>&1 || echo $?"#;
     let script = r#"
-        RANKWIRE_SSH=false salloc --quiet --nodes 3 --ntasks-per-node 2 sh -ec "$1"
+        RANKWIRE_SSH=false salloc --quiet --nodes 3 --ntasks-per-node 2 sh -ec "$1" "$2"
         await_no_leftovers"#;
-    let wanted =
-        "0 n1\n1 n1\n2 n2 n2\n3 n2 n2\n4 n3 n3\n5 n3 n3\nmpiexec: rank 3 on n2 exited with status 4\n4\n";
-    assert_eq!(on_slurm_hosts(script).arg(batch).succeeds().stdout, wanted);
+    let wanted = "0 n1\n1 n1\n2 n2 n2\n3 n2 n2\n4 n3 n3\n5 n3 n3\nok\nok\nmpiexec: rank 3 on n2 exited with status 4\n4\n";
+    assert_eq!(on_slurm_hosts(script).arg(batch).arg(compile("hosts.c")).succeeds().stdout, wanted);
 }

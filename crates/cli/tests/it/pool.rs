@@ -1,7 +1,7 @@
 //! `rankwire pool`, on hosts with real ssh.
 
 use crate::ssh_hosts::on_hosts;
-use crate::support::Run;
+use crate::support::{Run, compile};
 
 #[test]
 fn jobs_use_the_pool_from_any_of_its_hosts_and_skip_ssh() {
@@ -20,6 +20,17 @@ fn jobs_use_the_pool_from_any_of_its_hosts_and_skip_ssh() {
     let wanted = "n1:1 up\nn2:2 up\nn3:1 up\n0 n1\n1 n2\n2 n2\n3 n3\n0 n3\n1 n1\n3\n\
                   no pool is running\nrankwire: no pool is running\nn1\n";
     assert_eq!(on_hosts(script).succeeds().stdout, wanted);
+}
+
+#[test]
+fn mpi_programs_run_and_spawn_through_the_pool() {
+    let script = r#"
+        rankwire pool start --hosts n1,n2:2,n3 >/dev/null
+        export RANKWIRE_SSH=false
+        mpiexec "$1" exchange n1 n2 n2 n3
+        mpiexec -hosts n1,n2 "$1" spawn n3
+        mpiexec -host n3 "$1" spawn n1"#;
+    assert_eq!(on_hosts(script).arg(compile("hosts.c")).succeeds().stdout, "ok\n".repeat(3));
 }
 
 #[test]

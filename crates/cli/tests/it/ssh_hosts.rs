@@ -13,7 +13,7 @@ WHERE='echo $PMI_RANK $(hostname)'
 await() { until eval "$1"; do sleep 0.02; done; }
 count() { cat /proc/[0-9]*/stat 2>/dev/null | grep -cE "^[0-9]+ \(($1)\) ${2:-[^Z]}" || true; }
 await_count() { await "[ \$(count '$2' $3) = $1 ]"; }
-leftovers() { count 'tail|yes|ssh|srun|mpiexec|rankwire.*'; }
+leftovers() { count 'tail|yes|hosts|quitter|ssh|srun|mpiexec|rankwire.*'; }
 await_no_leftovers() { await '[ $(leftovers) = 0 ]'; }
 "#;
 
