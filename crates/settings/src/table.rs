@@ -149,6 +149,9 @@ settings! {
     progress_thread: bool = false, Kind::Either("polling", "thread"),
         RANKWIRE_PROGRESS | MPIR_CVAR_ASYNC_PROGRESS | MPICH_SHM_SINGLETHREAD;
 
+    /// A private directory that several hosts share, for the names of `MPI_Publish_name`. If unset, a name holds on its machine only.
+    names_dir: Option<OsString> = None, Kind::Text, RANKWIRE_NAMES_DIR;
+
     /// The time after which mpiexec ends a job, or 0 for no limit.
     timeout: usize = 0, Kind::Seconds, RANKWIRE_TIMEOUT | MPIEXEC_TIMEOUT;
 

@@ -232,6 +232,26 @@ static void strays(void) {
     MPI_Alltoall(out, 1000, MPI_CHAR, in, 1000, MPI_CHAR, WORLD);
 }
 
+/* If each stray held up the next caller, the client would give up. */
+static void strays_at_a_port(void) {
+    char port[MPI_MAX_PORT_NAME];
+    MPI_Comm inter;
+    MPI_Info patience;
+    if (rank == 0) {
+        MPI_Open_port(MPI_INFO_NULL, port);
+        CHECK(tcp_sockets(1, note_door) == 1);
+        for (int i = 0; i < 200; i++)
+            stray(out, i % 50);
+    }
+    MPI_Bcast(port, sizeof port, MPI_CHAR, 0, WORLD);
+    MPI_Info_create(&patience);
+    MPI_Info_set(patience, "timeout", "30");
+    if (rank == 0) MPI_Comm_accept(port, MPI_INFO_NULL, 0, MPI_COMM_SELF, &inter);
+    else usleep(200000), MPI_Comm_connect(port, patience, 0, MPI_COMM_SELF, &inter);
+    CHECK(rank == 1 || tcp_sockets(0, NULL) <= 200 + 64);
+    MPI_Comm_disconnect(&inter);
+}
+
 /* Rank 0 runs the argument once all have talked, and then all go on talking. */
 static void talk_on(void) {
     MPI_Alltoall(out, 1000, MPI_CHAR, in, 1000, MPI_CHAR, WORLD);
@@ -249,4 +269,4 @@ static void wait_on(void) {
 }
 
 MAIN(MPI_THREAD_SINGLE, CASE(carriers), CASE(tiers), CASE(no_sockets), CASE(all_dial_at_once), CASE(slow_receiver),
-     CASE(prompt_sends), CASE(burst), CASE(strays), CASE(talk_on), CASE(wait_on))
+     CASE(prompt_sends), CASE(burst), CASE(strays), CASE(strays_at_a_port), CASE(talk_on), CASE(wait_on))

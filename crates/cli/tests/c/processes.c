@@ -53,7 +53,7 @@ static void exercise(MPI_Comm inter, int high) {
     MPI_Win_free(&window);
     MPI_Comm_split_type(merged, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &shared);
     MPI_Comm_size(shared, &near);
-    CHECK(near == size);
+    CHECK(near == (getenv("MPIR_CVAR_NOLOCAL") ? 1 : size));
     MPI_Comm_free(&shared);
     MPI_Comm_disconnect(&merged);
     MPI_Comm_disconnect(&inter);
@@ -298,8 +298,8 @@ static void bad_ports(void) {
         CHECK(MPI_Comm_accept(port, MPI_INFO_NULL, 0, MPI_COMM_SELF, &inter) == MPI_SUCCESS);
         MPI_Close_port(port);
     } else {
-        char *last = strcpy(wrong, port) + strlen(port) - 1;
-        *last = *last == '0' ? '1' : '0';
+        char *token = strchr(strcpy(wrong, port), '/') + 1;
+        *token = *token == '0' ? '1' : '0';
         REFUSED(MPI_ERR_PORT, MPI_Comm_connect(wrong, MPI_INFO_NULL, 0, MPI_COMM_SELF, &inter));
         CHECK(MPI_Comm_connect(port, MPI_INFO_NULL, 0, MPI_COMM_SELF, &inter) == MPI_SUCCESS);
     }

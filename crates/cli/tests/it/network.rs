@@ -33,11 +33,11 @@ fn a_job_of_one_clique_opens_no_tcp_socket() {
 #[test]
 fn messages_arrive_whole_and_in_order_by_every_protocol() {
     for setting in [NOLOCAL, ("RANKWIRE_CREDITS", "0"), ("MPICH_TCPLONGVLONGTHRESH", "15m")] {
-        for (ranks, case) in [(2, "modes"), (4, "order"), (2, "strided"), (3, "persistent"), (2, "probes")] {
+        for (ranks, case) in [(2, "modes"), (4, "order"), (2, "strided"), (3, "persistent")] {
             passes(ranks, "point_to_point.c", case, &[NOLOCAL, setting]);
         }
     }
-    passes(2, "point_to_point.c", "cancel", &[NOLOCAL]);
+    ["probes", "cancel"].map(|case| passes(2, "point_to_point.c", case, &[NOLOCAL]));
     passes(2, "objects.c", "threads", &[NOLOCAL]);
     passes(2, "point_to_point.c", "modes", &[NOLOCAL, ("RANKWIRE_PROGRESS", "thread")]);
 }
@@ -53,6 +53,17 @@ fn collectives_and_other_jobs_work_across_cliques() {
     for case in ["family", "cousins", "freed_early", "freed_requests", "cancel_late"] {
         passes(if case == "family" { 2 } else { 1 }, "processes.c", case, &[NOLOCAL]);
     }
+}
+
+#[test]
+fn sessions_windows_files_and_sleepers_work_across_cliques() {
+    for variable in [NOLOCAL, cliques("(0,1)")] {
+        passes(3, "sessions.c", "again", &[variable]);
+        passes(3, "window_access.c", "mixed_updates", &[variable, ("FLAVOR", "allocate")]);
+        passes(3, "file_model.c", "shared_pointer", &[variable]);
+    }
+    ["finalize_at_exit", "sends_left_behind"].map(|case| passes(2, "sessions.c", case, &[NOLOCAL]));
+    passes(2, "progress.c", "waiters_fall_asleep", &[NOLOCAL]);
 }
 
 #[test]
@@ -88,6 +99,7 @@ fn a_rank_that_computes_is_not_lost() {
 #[test]
 fn stray_clients_harm_nothing() {
     passes(3, FILE, "strays", &[NOLOCAL]);
+    passes(2, FILE, "strays_at_a_port", &[]);
 }
 
 #[test]

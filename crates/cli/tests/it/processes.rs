@@ -42,7 +42,7 @@ fn a_failed_spawn_is_an_error_on_every_parent() {
 #[test]
 fn the_death_of_a_connected_child_ends_its_parents() {
     let outcome = mpiexec(2, compile(FILE)).arg("child_dies").run();
-    assert!(outcome.status != 0 && outcome.stderr.contains("of a connected job has ended"), "{outcome}");
+    assert!(outcome.status != 0 && outcome.stderr.contains("has ended without finalising"), "{outcome}");
 }
 
 #[test]
@@ -87,7 +87,7 @@ fn a_name_goes_with_its_publisher() {
     server.signal(Signal::TERM);
     server.finish();
     let outcome = mpiexec(1, compile(FILE)).args(["client", &service]).run();
-    assert!(outcome.status != 0 && outcome.stderr.contains("not published (MPI_ERR_NAME)"), "{outcome}");
+    assert!(outcome.status != 0 && outcome.stderr.contains("(MPI_ERR_NAME)"), "{outcome}");
 }
 
 #[test]

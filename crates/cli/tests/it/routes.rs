@@ -81,3 +81,17 @@ fn hosts_that_differ_in_a_shared_setting_say_so() {
     let message = "rank 1 on n2 differs from rank 0 in RANKWIRE_CREDITS";
     assert!(outcome.status != 0 && outcome.stderr.contains(message), "{outcome}");
 }
+
+#[test]
+fn a_client_finds_a_name_and_reaches_its_port_on_another_host() {
+    let script = r#"
+        export RANKWIRE_NAMES_DIR=$HOME/names
+        mpiexec -host n2 "$1" server service >served &
+        await 'grep -q published served'
+        RANKWIRE_NAMES_DIR= mpiexec "$1" client service 2>&1 | grep -o 'not published on this machine.*DIR'
+        mpiexec -hosts n1:2 "$1" client service
+        wait $! && cat served"#;
+    let wanted =
+        "not published on this machine; hosts share names through RANKWIRE_NAMES_DIR\nok\npublished\nok\n";
+    assert_eq!(on_hosts(script).arg(compile("processes.c")).succeeds().stdout, wanted);
+}

@@ -1,4 +1,4 @@
-//! The name service, for the jobs of one user on one machine.
+//! The name service, for the jobs of one user on one machine, or on hosts that share a directory.
 //!
 //! A name is a file that its publisher keeps locked, so one whose publisher has died does not count.
 //! Each family of jobs may publish a name once, and finds its own before any other's.
@@ -19,32 +19,10 @@ use crate::{Error, Result, error};
 
 pub struct Names {
     pub(super) family: u64,
+    directory: PathBuf,
+    /// The default directory may be shared by containers that cannot reach each other.
+    is_per_machine: bool,
     published: Mutex<HashMap<PathBuf, File>>,
-}
-
-fn broken(cause: io::Error) -> Error {
-    error!(Other, "cannot use {}: {cause}", directory_path().display())
-}
-
-/// Not under `TMPDIR`, which schedulers set for each job.
-fn directory_path() -> PathBuf {
-    format!("/tmp/rankwire-names-{}", host::user()).into()
-}
-
-fn directory() -> io::Result<PathBuf> {
-    let path = directory_path();
-    DirBuilder::new().recursive(true).mode(0o700).create(&path)?;
-    let found = path.symlink_metadata()?;
-    let is_private = found.uid() == host::user() && found.mode() & 0o077 == 0;
-    is_private.then_some(path).ok_or_else(|| io::Error::other("it is not private to this user"))
-}
-
-/// How the names of a service's files start.
-fn stem(service: &OsStr) -> String {
-    let mut hasher = DefaultHasher::new();
-    hasher.write_u64(host::neighbourhood());
-    hasher.write(service.as_bytes());
-    format!("{:016x}-", hasher.finish())
 }
 
 /// The port in a file, if its publisher lives. If not, the file is removed.
@@ -58,8 +36,30 @@ fn read(path: &Path) -> Option<OsString> {
 }
 
 impl Names {
-    pub(crate) fn new(family: u64) -> Names {
-        Names { family, published: Mutex::default() }
+    pub(crate) fn new(family: u64, shared: Option<&OsStr>) -> Names {
+        // Not under `TMPDIR`, which schedulers set for each job.
+        let directory =
+            shared.map_or_else(|| format!("/tmp/rankwire-names-{}", host::user()).into(), PathBuf::from);
+        Names { family, directory, is_per_machine: shared.is_none(), published: Mutex::default() }
+    }
+
+    fn broken(&self, cause: io::Error) -> Error {
+        error!(Other, "cannot use {}: {cause}", self.directory.display())
+    }
+
+    fn make_directory(&self) -> io::Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.directory)?;
+        let found = self.directory.symlink_metadata()?;
+        let is_private = found.uid() == host::user() && found.mode() & 0o077 == 0;
+        is_private.then_some(()).ok_or_else(|| io::Error::other("it is not private to this user"))
+    }
+
+    /// How the names of a service's files start.
+    fn stem(&self, service: &OsStr) -> String {
+        let mut hasher = DefaultHasher::new();
+        hasher.write_u64(if self.is_per_machine { host::neighbourhood() } else { 0 });
+        hasher.write(service.as_bytes());
+        format!("{:016x}-", hasher.finish())
     }
 
     fn published(&self) -> MutexGuard<'_, HashMap<PathBuf, File>> {
@@ -67,13 +67,14 @@ impl Names {
     }
 
     fn own_path(&self, service: &OsStr) -> Result<PathBuf> {
-        Ok(directory().map_err(broken)?.join(format!("{}{:016x}", stem(service), self.family)))
+        self.make_directory().map_err(|cause| self.broken(cause))?;
+        Ok(self.directory.join(format!("{}{:016x}", self.stem(service), self.family)))
     }
 
     /// The family's own file for the service, and then those of others.
     fn paths(&self, service: &OsStr) -> Result<impl Iterator<Item = PathBuf>> {
-        let (own, stem) = (self.own_path(service)?, stem(service));
-        let all = fs::read_dir(directory_path()).map_err(broken)?.flatten();
+        let (own, stem) = (self.own_path(service)?, self.stem(service));
+        let all = fs::read_dir(&self.directory).map_err(|cause| self.broken(cause))?.flatten();
         let others = all.filter(move |entry| entry.file_name().as_bytes().starts_with(stem.as_bytes()));
         Ok([own].into_iter().chain(others.map(|entry| entry.path())))
     }
@@ -96,7 +97,7 @@ impl Names {
         let written = write();
         let _ = fs::remove_file(&draft);
         let file = written.map_err(|cause| {
-            if cause.kind() == ErrorKind::AlreadyExists { taken() } else { broken(cause) }
+            if cause.kind() == ErrorKind::AlreadyExists { taken() } else { self.broken(cause) }
         })?;
         self.published().insert(path, file);
         Ok(())
@@ -104,7 +105,12 @@ impl Names {
 
     pub fn look_up(&self, service: &OsStr) -> Result<OsString> {
         let port = self.paths(service)?.find_map(|path| read(&path));
-        port.ok_or_else(|| error!(Name, "service_name is {service:?}, which is not published"))
+        let hint = if self.is_per_machine {
+            " on this machine; hosts share names through RANKWIRE_NAMES_DIR"
+        } else {
+            ""
+        };
+        port.ok_or_else(|| error!(Name, "service_name is {service:?}, which is not published{hint}"))
     }
 
     pub fn unpublish(&self, service: &OsStr, port: &OsStr) -> Result {
@@ -112,7 +118,7 @@ impl Names {
         let path = path.ok_or_else(|| {
             error!(Service, "service_name is {service:?}, which is not published for that port")
         })?;
-        fs::remove_file(&path).map_err(broken)?;
+        fs::remove_file(&path).map_err(|cause| self.broken(cause))?;
         self.published().remove(&path);
         Ok(())
     }

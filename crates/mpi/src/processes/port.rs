@@ -3,7 +3,9 @@
 //! Then the server describes itself, and the client answers in kind. So a client that has given up
 //! never counts as accepted.
 
+use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
+use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use rankwire_engine::{Contact, Lane, Secret};
@@ -15,12 +17,18 @@ use super::conversation::Conversation;
 use super::port_name::PortName;
 use crate::{Result, error};
 
-/// How long a caller that does not prove the token can hold up the next.
+/// How long a caller can hold up the next by repeating a knock that it has overheard.
 const GREETING_PATIENCE: Duration = Duration::from_secs(5);
+/// The callers that have yet to knock. Beyond that, the oldest makes room.
+const MOST_STRANGERS: usize = 64;
+
+/// A challenge, and a proof of the token that goes with it.
+type Knock = [[u8; 8]; 2];
 
 pub struct Port {
     listeners: Vec<Socket>,
     name: PortName,
+    strangers: Mutex<VecDeque<Socket>>,
 }
 
 /// A conversation, and the first words of the other side.
@@ -42,13 +50,37 @@ impl Port {
                 name.contact.offer_tcp(port, settings.iface.as_deref())?;
                 listeners.push(listener);
             }
-            io::Result::Ok(Port { listeners, name })
+            io::Result::Ok(Port { listeners, name, strangers: Mutex::default() })
         };
         open().map_err(|cause| error!(Port, "cannot open a port: {cause}"))
     }
 
     pub fn name(&self) -> String {
         self.name.to_string()
+    }
+
+    /// A caller that has knocked properly, and its challenge. It waits for nobody.
+    fn next_client(&self) -> io::Result<Option<(Socket, u64)>> {
+        let mut strangers = self.strangers.lock().unwrap_or_else(PoisonError::into_inner);
+        for listener in &self.listeners {
+            strangers.extend(listener.accept()?);
+        }
+        for _ in 0..strangers.len() {
+            let (socket, mut knock) = (strangers.pop_front().expect("there are that many"), Knock::default());
+            // It is written in one call, and too short to be split.
+            let received = socket.receive(knock.as_flattened_mut());
+            let [challenge, answer] = knock.map(u64::from_le_bytes);
+            match received {
+                Ok(_) if answer == proof(self.name.token, "knock", challenge) => {
+                    return Ok(Some((socket, challenge)));
+                }
+                Err(error) if error.kind() == ErrorKind::WouldBlock && strangers.len() < MOST_STRANGERS => {
+                    strangers.push_back(socket)
+                }
+                _ => {}
+            }
+        }
+        Ok(None)
     }
 
     /// Trades descriptions with the next client. It gives up as soon as `is_worth_waiting` fails.
@@ -59,16 +91,15 @@ impl Port {
         mut is_worth_waiting: impl FnMut() -> Result,
     ) -> Result<Meeting> {
         loop {
-            let socket =
-                lane.poll_for(|| match self.listeners.iter().find_map(|one| one.accept().transpose()) {
-                    None => is_worth_waiting().err().map(Err),
-                    Some(socket) => {
-                        Some(socket.map_err(|cause| error!(Port, "cannot accept a connection: {cause}")))
-                    }
-                })?;
+            let (socket, theirs) = lane.poll_for(|| match self.next_client() {
+                Ok(None) => is_worth_waiting().err().map(Err),
+                client => {
+                    client.map_err(|cause| error!(Port, "cannot accept a connection: {cause}")).transpose()
+                }
+            })?;
             let greet = || {
                 let talk = Conversation::new(socket, lane, true).within(Some(GREETING_PATIENCE));
-                let ([theirs], challenge) = (talk.hear_exactly()?, host::random());
+                let challenge = host::random();
                 talk.say(&[proof(self.name.token, "server", theirs), challenge])?;
                 if talk.hear_exactly()? != [proof(self.name.token, "client", challenge)] {
                     return Err(ErrorKind::PermissionDenied.into());
@@ -115,8 +146,10 @@ pub fn connect(lane: &'static Lane, name: &str, ours: &[u64], patience: Option<D
             true => Socket::connect(Kind::Stream, &port.socket_name())?,
             false => dial(lane, &port.contact)?,
         };
-        let (talk, challenge) = (Conversation::new(socket, lane, false).within(patience), host::random());
-        talk.say(&[challenge])?;
+        let challenge = host::random();
+        let knock: Knock = [challenge, proof(port.token, "knock", challenge)].map(u64::to_le_bytes);
+        socket.send(knock.as_flattened())?;
+        let talk = Conversation::new(socket, lane, false).within(patience);
         let [answer, theirs] = talk.hear_exactly()?;
         if answer != proof(port.token, "server", challenge) {
             return Err(ErrorKind::ConnectionReset.into());

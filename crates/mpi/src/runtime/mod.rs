@@ -78,12 +78,14 @@ impl Runtime {
         parent: Option<Parent>,
     ) -> Result<&'static Runtime> {
         let (size, agent, id) = (world.card.ranks as usize, control.agent(), world.card.id);
+        let names =
+            Names::new(parent.as_ref().map_or(id, |parent| parent.family), settings.names_dir.as_deref());
         let engine = Engine::start(control, world, me, settings);
         Ok(Box::leak(Box::new(Runtime {
             engine: engine.map_err(|cause| error!(Other, "cannot set up shared memory: {cause}"))?,
             me,
             send_buffer: SendBuffer::default(),
-            names: Names::new(parent.as_ref().map_or(id, |parent| parent.family)),
+            names,
             children: Children::default(),
             agent,
             parent,
