@@ -37,7 +37,9 @@ fn messages_arrive_whole_and_in_order_by_every_protocol() {
             passes(ranks, "point_to_point.c", case, &[NOLOCAL, setting]);
         }
     }
-    ["probes", "cancel"].map(|case| passes(2, "point_to_point.c", case, &[NOLOCAL]));
+    for case in ["probes", "cancel"] {
+        passes(2, "point_to_point.c", case, &[NOLOCAL]);
+    }
     passes(2, "objects.c", "threads", &[NOLOCAL]);
     passes(2, "point_to_point.c", "modes", &[NOLOCAL, ("RANKWIRE_PROGRESS", "thread")]);
 }
@@ -62,7 +64,9 @@ fn sessions_windows_files_and_sleepers_work_across_cliques() {
         passes(3, "window_access.c", "mixed_updates", &[variable, ("FLAVOR", "allocate")]);
         passes(3, "file_model.c", "shared_pointer", &[variable]);
     }
-    ["finalize_at_exit", "sends_left_behind"].map(|case| passes(2, "sessions.c", case, &[NOLOCAL]));
+    for case in ["finalize_at_exit", "sends_left_behind"] {
+        passes(2, "sessions.c", case, &[NOLOCAL]);
+    }
     passes(2, "progress.c", "waiters_fall_asleep", &[NOLOCAL]);
 }
 

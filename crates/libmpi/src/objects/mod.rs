@@ -50,10 +50,12 @@ pub fn extras_of(handle: u32) -> Option<&'static extras::Extras> {
 pub static ENVIRONMENT: LazyLock<Mutex<Info>> = LazyLock::new(|| {
     let mut arguments = std::env::args_os();
     let command = arguments.next().unwrap_or_default();
+    // It can be read before start-up, and then only some launchers have told.
+    let ranks = crate::process::runtime().map(|runtime| runtime.world_group().len().to_string().into());
     let entries = [
         ("command", command),
         ("argv", arguments.collect::<Vec<OsString>>().join(" ".as_ref())),
-        ("maxprocs", std::env::var_os("PMI_SIZE").unwrap_or("1".into())),
+        ("maxprocs", ranks.ok().or(std::env::var_os("PMI_SIZE")).unwrap_or("1".into())),
         ("host", rankwire_sys::host::name().into()),
         ("arch", std::env::consts::ARCH.into()),
         ("wdir", std::env::current_dir().unwrap_or_default().into()),
