@@ -311,6 +311,8 @@ impl<Note> Port<Note> {
 
 impl<Note> Drop for Port<Note> {
     fn drop(&mut self) {
+        // In libfabric 1.17, `verbs;ofi_rxm` crashes if it is closed with messages unread.
+        while let Ok(Some(_)) = self.queue.next() {}
         // An endpoint will not close while regions are bound to it.
         if self.domain.asks_for(FI_MR_ENDPOINT) {
             self.regions.clear();
