@@ -26,4 +26,4 @@ pub use operation::{Operation, Ticket, UnknownTicket};
 pub use pause::Paused;
 pub use rankwire_transport::shm::{Board, Round};
 pub use rankwire_transport::socket::{Card, Lease, REPRESENTATION, VERSION};
-pub use rankwire_transport::{Contact, Fabric, LANES, Lookup, Partition, Peer, Secret};
+pub use rankwire_transport::{Contact, Fabric, LANES, Lookup, Partition, Peer, Secret, fabric};

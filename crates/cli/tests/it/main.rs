@@ -8,6 +8,7 @@ mod binding;
 mod calls;
 mod command_line;
 mod config_file;
+mod fabric;
 mod failures;
 mod files;
 mod host_failures;

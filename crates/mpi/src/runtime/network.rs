@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use rankwire_engine::{Contact, Engine, Fabric, Lookup, Peer, REPRESENTATION, Secret, VERSION};
+use rankwire_engine::{Contact, Engine, Fabric, Lookup, Peer, REPRESENTATION, Secret, VERSION, fabric};
 use rankwire_pmi::Client;
 
 use super::launcher::{Result, fetch, publish};
@@ -65,10 +65,19 @@ fn terms(engine: &Engine) -> [(String, &'static str); 5] {
     ]
 }
 
-/// Returns the endpoint's name too.
-fn open_fabric(engine: &Engine, _me: Peer, _lookup: &Lookup) -> Result<Option<(Fabric, Vec<u8>)>> {
-    match engine.settings().allows_fabric() {
-        Some(true) => Err("this build has no libfabric transport".into()),
-        _ => Ok(None),
+/// Returns the endpoint's name too. It is no error to have none if TCP can take its place.
+fn open_fabric(engine: &Engine, me: Peer, lookup: &Lookup) -> Result<Option<(Fabric, Vec<u8>)>> {
+    let (settings, job) = (engine.settings(), &engine.directory().own);
+    let is_listed = settings.allows_fabric();
+    if !is_listed.unwrap_or_else(fabric::has_hardware) {
+        return Ok(None);
+    }
+    match fabric::Endpoint::open(settings, is_listed.is_none(), me, job.ranks, job.secret, lookup.clone()) {
+        Ok(endpoint) => {
+            let (provider, name) = (endpoint.provider().to_owned(), endpoint.name().to_vec());
+            Ok(Some((Fabric { provider, endpoint: Box::new(endpoint) }, name)))
+        }
+        Err(_) if settings.allows_tcp() => Ok(None),
+        Err(cause) => Err(cause.to_string().into()),
     }
 }

@@ -38,6 +38,8 @@ pub fn candidates(settings: &Settings, only_hardware: bool) -> io::Result<Vec<Of
     let is_named = |offer: &Offer| settings.iface.as_ref().is_none_or(|name| *name == *offer.domain);
     // The domain of a software provider is a network interface.
     offers.retain(|offer| !is_software(offer) || !only_hardware && is_named(offer));
+    // Unless the user has asked for libfabric, TCP is better than false errors.
+    offers.retain(|offer| !(only_hardware && Traits::of(&offer.provider).is_impatient));
     if offers.is_empty() {
         let mut why = String::from("libfabric has no suitable provider");
         if only_hardware {
