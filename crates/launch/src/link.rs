@@ -2,6 +2,11 @@
 //!
 //! The far end opens with a greeting, since a login script may have printed anything before it. Then
 //! both send frames: a length, a message and a newline. No call waits, unless it says so.
+//!
+//! The greeting holds a public key, and so does the first frame in answer. All later ones are sealed.
+//! A link with no greeting stays within one machine.
+
+mod seal;
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
@@ -14,8 +19,10 @@ use rankwire_sys::socket::await_any;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use self::seal::{Offer, Seal};
+
 /// Both ends must have the same. The last number counts changes to the messages within a release.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/1");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/2");
 const GREETING: &str = "\x01rankwire ";
 
 const MAX_FRAME: usize = 256 << 20;
@@ -33,12 +40,21 @@ const MIN_LOGIN_TIME: Duration = Duration::from_secs(20);
 #[error("{0}")]
 pub struct Broken(pub String);
 
+fn garbled() -> Broken {
+    Broken("the connection carries something other than Rankwire's messages".into())
+}
+
 pub struct Link {
     reader: Receiver,
     writer: Sender,
     incoming: Vec<u8>,
     outgoing: VecDeque<u8>,
     awaits_greeting: bool,
+    /// The messages that wait for the greeting's key.
+    held: Vec<Vec<u8>>,
+    /// Set from our greeting until its answer.
+    offer: Option<Offer>,
+    seal: Option<Seal>,
     silence: Duration,
     /// The standard error of the command that carries the link.
     complainer: Option<Receiver>,
@@ -57,6 +73,9 @@ impl Link {
             incoming,
             outgoing,
             awaits_greeting: false,
+            held: Vec::new(),
+            offer: None,
+            seal: None,
             silence: Duration::ZERO,
             complainer: None,
             complaints,
@@ -72,8 +91,17 @@ impl Link {
         Self::new(io::stdin().as_fd().try_clone_to_owned()?, io::stdout().as_fd().try_clone_to_owned()?)
     }
 
+    /// A second link to the same far end, for last words.
+    pub fn try_clone(&self) -> io::Result<Self> {
+        let link =
+            Self::new(self.reader.as_fd().try_clone_to_owned()?, self.writer.as_fd().try_clone_to_owned()?)?;
+        Ok(Self { seal: self.seal.clone(), ..link })
+    }
+
+    /// The other end must then be the first to send a message.
     pub fn greet(&mut self) {
-        self.send_bytes(format!("{GREETING}{VERSION}\n").as_bytes());
+        let key = hex::encode(self.offer.insert(Offer::new()).public());
+        self.send_bytes(format!("{GREETING}{VERSION} {key}\n").as_bytes());
     }
 
     /// Holds back all that is sent until the far end has greeted.
@@ -99,8 +127,14 @@ impl Link {
     /// Queues a message for the next flush.
     pub fn send(&mut self, message: &impl Serialize) {
         let bytes = postcard::to_stdvec(message).expect("every message has an encoding");
+        if self.awaits_greeting { self.held.push(bytes) } else { self.send_frame(&bytes) }
+    }
+
+    fn send_frame(&mut self, bytes: &[u8]) {
+        let sealed = self.seal.as_ref().map(|seal| seal.close(bytes));
+        let bytes = sealed.as_deref().unwrap_or(bytes);
         self.send_bytes(&u32::try_from(bytes.len()).unwrap_or(u32::MAX).to_le_bytes());
-        self.send_bytes(&bytes);
+        self.send_bytes(bytes);
         // srun passes on whole lines only.
         self.send_bytes(b"\n");
     }
@@ -122,7 +156,7 @@ impl Link {
     }
 
     pub fn is_flushed(&self) -> bool {
-        self.outgoing.is_empty()
+        self.outgoing.is_empty() && self.held.is_empty()
     }
 
     /// The next message, if all of it has arrived.
@@ -181,14 +215,18 @@ impl Link {
             let is_endless = self.incoming.len() > MAX_BANNER;
             return if is_endless { Err(Broken("the login prints without end".into())) } else { Ok(false) };
         };
-        let version = String::from_utf8_lossy(&rest[..end]);
+        let line = String::from_utf8_lossy(&rest[..end]);
+        let (version, key) = line.split_once(' ').unwrap_or((&line, ""));
         if version != VERSION {
             return Err(Broken(format!(
                 "it has version {version:.40?} of Rankwire, and this is {VERSION:?}"
             )));
         }
+        let (offer, key) = (Offer::new(), hex::decode(key).unwrap_or_default());
         self.incoming = rest[end + 1..].to_vec();
-        self.awaits_greeting = false;
+        self.send_frame(&offer.public());
+        (self.seal, self.awaits_greeting) = (Some(offer.agree(&key).ok_or_else(garbled)?), false);
+        std::mem::take(&mut self.held).iter().for_each(|message| self.send_frame(message));
         // What the login has printed does not explain a later failure.
         self.read_complaints();
         self.complaints.clear();
@@ -196,15 +234,20 @@ impl Link {
     }
 
     fn take_frame<M: DeserializeOwned>(&mut self) -> Result<Option<M>, Broken> {
-        let garbled = || Broken("the connection carries something other than Rankwire's messages".into());
         let Some((length, rest)) = self.incoming.split_first_chunk() else { return Ok(None) };
         let length = u32::from_le_bytes(*length) as usize;
         match rest.get(length) {
             None if length <= MAX_FRAME => Ok(None),
             Some(b'\n') => {
-                let message = postcard::from_bytes(&rest[..length]).map_err(|_| garbled())?;
+                let frame = &rest[..length];
+                let bytes = self.seal.as_ref().map_or_else(|| Some(frame.to_vec()), |seal| seal.open(frame));
+                let bytes = bytes.ok_or_else(garbled)?;
                 self.incoming.drain(..size_of::<u32>() + length + 1);
-                Ok(Some(message))
+                let Some(offer) = self.offer.take() else {
+                    return postcard::from_bytes(&bytes).map(Some).map_err(|_| garbled());
+                };
+                self.seal = Some(offer.agree(&bytes).ok_or_else(garbled)?);
+                self.take_frame()
             }
             _ => Err(garbled()),
         }

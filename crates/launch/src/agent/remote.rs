@@ -22,15 +22,15 @@ pub fn run(library_dir: &Path) -> Result<u8, Error> {
     };
     match Plan::new(&assignment, library_dir) {
         Ok(plan) => front::run(Duties::default(), |front| {
-            super::run(&assignment, &plan, front, Some(link)).or_else(refuse)
+            let spare = link.try_clone()?;
+            super::run(&assignment, &plan, front, Some(link)).or_else(|error| refuse(spare, error))
         }),
-        Err(error) => refuse(assignment.locate(error)),
+        Err(error) => refuse(link, assignment.locate(error)),
     }
 }
 
 /// Leaves it to mpiexec to tell the user.
-fn refuse(error: Error) -> Result<u8, Error> {
-    let mut link = Link::over_standard_streams()?;
+fn refuse(mut link: Link, error: Error) -> Result<u8, Error> {
     let failure = Failure::NotStarted { message: error.to_string(), status: error.status() };
     link.send(&Message::Report(Report::Failed(failure)));
     link.send(&Message::Report(Report::Done));

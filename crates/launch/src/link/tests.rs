@@ -17,25 +17,37 @@ fn problem(bytes: &[u8]) -> String {
     link.receive::<String>().unwrap_err().0
 }
 
-#[test]
-fn messages_follow_a_banner_however_they_are_cut() {
-    let (mut link, mut far) = pair();
-    let mut sender = pair().0;
-    sender.send_bytes(b"Welcome!\nNo newline");
-    sender.greet();
-    sender.send(&"one");
-    sender.send(&"two\n");
-    let mut received: Vec<String> = Vec::new();
-    for byte in sender.outgoing {
-        far.write_all(&[byte]).unwrap();
-        received.extend(link.receive().unwrap());
+/// Passes on what a link has to send, a byte at a time. Returns those bytes, and what the other receives.
+fn carry(from: &mut Link, to: &mut Link, way: &mut UnixStream) -> (Vec<u8>, Vec<String>) {
+    let (bytes, mut received) = (Vec::from(std::mem::take(&mut from.outgoing)), Vec::new());
+    for &byte in &bytes {
+        way.write_all(&[byte]).unwrap();
+        received.extend(to.receive().unwrap());
     }
-    assert_eq!(received, ["one", "two\n"]);
+    (bytes, received)
+}
+
+#[test]
+fn messages_follow_a_banner_sealed_however_they_are_cut() {
+    let ((mut near, mut to_near), (socket, mut to_far)) = (pair(), UnixStream::pair().unwrap());
+    let mut far = Link::over(socket).unwrap();
+    near.send(&"the secret");
+    far.send_bytes(b"Welcome!\nNo newline");
+    far.greet();
+    carry(&mut far, &mut near, &mut to_near);
+    let (down, received) = carry(&mut near, &mut far, &mut to_far);
+    assert_eq!(received, ["the secret"]);
+    far.send(&"one secret");
+    far.send(&"two\n");
+    let (up, received) = carry(&mut far, &mut near, &mut to_near);
+    assert_eq!(received, ["one secret", "two\n"]);
+    assert!(!String::from_utf8_lossy(&[down, up].concat()).contains("secret"));
 }
 
 #[test]
 fn a_stranger_is_named_for_what_it_is() {
-    let greeted = |rest: &[u8]| problem(&[format!("{GREETING}{VERSION}\n").as_bytes(), rest].concat());
+    let key = "09".repeat(32);
+    let greeted = |rest: &[u8]| problem(&[format!("{GREETING}{VERSION} {key}\n").as_bytes(), rest].concat());
     assert_eq!(problem(b"This account is locked.\r\n"), "This account is locked.");
     assert!(problem(format!("{GREETING}9.9\n").as_bytes()).contains("version \"9.9\""));
     assert!(greeted(b"text from a background job").contains("something other"));
