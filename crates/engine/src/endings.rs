@@ -36,4 +36,13 @@ impl Engine {
         self.wait_while_any(|lane| lane.has_operation(Op::is_under_way));
         self.flush();
     }
+
+    /// Settles the offers to other cliques once all receives have been made: each moves its data, or is dropped.
+    pub fn settle_far_offers(&'static self) {
+        let lane = self.lane(0);
+        let offers = lane.state.lock().retract_far_offers();
+        let is_open = |&id: &_| lane.state.lock().books.ops.get(id).is_some_and(|op| op.outcome().is_none());
+        lane.wait_for(|| (!offers.iter().any(is_open)).then_some(()));
+        self.flush();
+    }
 }

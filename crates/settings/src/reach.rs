@@ -1,6 +1,7 @@
 //! The settings that decide which transport joins two ranks.
 
 use std::ops::RangeInclusive;
+use std::time::Duration;
 
 use crate::Settings;
 
@@ -52,6 +53,15 @@ impl Settings {
     /// `None` if that is left to the hardware.
     pub fn allows_fabric(&self) -> Option<bool> {
         self.lists("fabric")
+    }
+
+    /// The network timeout, which may be for ever.
+    pub fn longest_silence(&self) -> Duration {
+        if self.network_timeout == 0 {
+            Duration::MAX
+        } else {
+            Duration::from_secs(self.network_timeout as u64)
+        }
     }
 
     /// Gives the number of the clique that the user has put a rank in, or `None` if it stands alone.

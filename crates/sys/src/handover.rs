@@ -10,12 +10,10 @@ use std::time::Duration;
 use rustix::io::Errno;
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
-    SendFlags, recvmsg, sendmsg, sockopt::socket_peercred,
+    SendFlags, recvmsg, sendmsg,
 };
 
-fn is_same_user(stream: &UnixStream) -> io::Result<bool> {
-    Ok(socket_peercred(stream)?.uid == rustix::process::geteuid())
-}
+use crate::socket::is_same_user;
 
 pub struct Giver {
     listener: UnixListener,
@@ -36,7 +34,7 @@ impl Giver {
     pub fn give(self, file: BorrowedFd, mut takers: usize) -> io::Result<()> {
         while takers > 0 {
             let (stream, _) = self.listener.accept()?;
-            if is_same_user(&stream)? && send(&stream, file)? {
+            if is_same_user(&stream) && send(&stream, file)? {
                 takers -= 1;
             }
         }
@@ -71,7 +69,7 @@ pub fn take(name: &str) -> io::Result<OwnedFd> {
             result => break result?,
         }
     };
-    if !is_same_user(&stream)? {
+    if !is_same_user(&stream) {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];

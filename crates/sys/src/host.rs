@@ -81,11 +81,16 @@ pub fn flush_c_output() {
     }
 }
 
-/// Says why on standard error, and ends the process as a failure.
-pub fn die(reason: std::fmt::Arguments) -> ! {
-    flush_c_output();
+/// Says so on standard error.
+pub fn warn(reason: std::fmt::Arguments) {
     // One write, so that the lines of several ranks do not mix. There is nowhere to report its failure.
     let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("rankwire: {reason}\n").as_bytes());
+}
+
+/// Says why, and ends the process as a failure.
+pub fn die(reason: std::fmt::Arguments) -> ! {
+    flush_c_output();
+    warn(reason);
     exit_now(1)
 }
 

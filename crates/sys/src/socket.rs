@@ -18,6 +18,21 @@ fn address(name: &str) -> io::Result<SocketAddrUnix> {
     Ok(SocketAddrUnix::new_abstract_name(name.as_bytes())?)
 }
 
+/// rustix's call is unsound for a peer outside our PID namespace, whose number is 0.
+pub(crate) fn is_same_user(socket: &impl AsRawFd) -> bool {
+    let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
+    let (place, mut len) = (std::ptr::from_mut(&mut peer).cast(), size_of::<libc::ucred>() as u32);
+    // SAFETY: the kernel writes at most `len` bytes, and any are a valid value.
+    let status =
+        unsafe { libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_PEERCRED, place, &mut len) };
+    status == 0 && peer.uid == crate::host::user()
+}
+
+/// Whether a call has failed because it was given memory that the process cannot use.
+pub fn is_bad_address(error: &io::Error) -> bool {
+    error.raw_os_error() == Some(libc::EFAULT)
+}
+
 /// The usual soft limit on descriptors is too low for a rank with a thousand peers.
 fn open(make: impl Fn() -> Result<OwnedFd, Errno>) -> Result<Socket, Errno> {
     let with_higher_limit = || {
@@ -59,7 +74,7 @@ impl Socket {
         let socket = Socket::new(kind)?;
         net::connect(&socket, &address(name)?)?;
         // A datagram socket does not say whose it is.
-        let is_trusted = matches!(kind, Kind::Datagrams) || socket.is_same_user()?;
+        let is_trusted = matches!(kind, Kind::Datagrams) || is_same_user(&socket.0);
         is_trusted.then_some(socket).ok_or_else(|| io::ErrorKind::PermissionDenied.into())
     }
 
@@ -67,18 +82,19 @@ impl Socket {
     pub fn accept(&self) -> io::Result<Option<Socket>> {
         loop {
             match open(|| net::accept_with(self, FLAGS)) {
-                Ok(socket) if socket.peer_address().is_some() || socket.is_same_user()? => {
+                Ok(socket) if !socket.is_unix() || is_same_user(&socket.0) => {
                     return Ok(Some(socket));
                 }
-                Ok(_) | Err(Errno::CONNABORTED) => {}
+                // Linux reports here what has befallen the new connection.
+                Ok(_) | Err(Errno::CONNABORTED | Errno::PROTO | Errno::NETUNREACH | Errno::HOSTUNREACH) => {}
                 Err(Errno::AGAIN) => return Ok(None),
                 Err(other) => return Err(other.into()),
             }
         }
     }
 
-    fn is_same_user(&self) -> io::Result<bool> {
-        Ok(net::sockopt::socket_peercred(self)?.uid == rustix::process::geteuid())
+    fn is_unix(&self) -> bool {
+        !matches!(net::sockopt::socket_domain(self), Ok(AddressFamily::INET | AddressFamily::INET6))
     }
 
     pub fn send(&self, bytes: &[u8]) -> io::Result<usize> {

@@ -1,6 +1,8 @@
 /* Messages between cliques. */
 #include <arpa/inet.h>
 #include <linux/tcp.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -214,6 +216,10 @@ static void strays(void) {
     CHECK(tcp_sockets(1, note_door) == 1);
     close(stray("GET / HTTP/1.1\r\n\r\n", 18));
     close(stray(hello, 20));
+    /* This one has reset its connection by the time that it is accepted. */
+    int hasty = socket(AF_INET, SOCK_STREAM, 0);
+    setsockopt(hasty, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
+    CHECK(connect(hasty, (void *)&door, sizeof door) == 0 && write(hasty, "r", 1) == 1 && close(hasty) == 0);
     memset(out, 0xff, 50000);
     close(stray(out, 50000));
     /* Another version is told which one we speak. With ours and no secret, a caller gets no more. */
@@ -230,6 +236,71 @@ static void strays(void) {
         stray(hello, i % 2);
     CHECK(tcp_sockets(0, NULL) <= FLOOD + 64 + 2 * size);
     MPI_Alltoall(out, 1000, MPI_CHAR, in, 1000, MPI_CHAR, WORLD);
+}
+
+static void strays_take_all_descriptors(void) {
+    int ready[2], flag;
+    CHECK(tcp_sockets(1, note_door) == 1 && socketpair(AF_UNIX, SOCK_STREAM, 0, ready) == 0);
+    if (fork() == 0) {
+        close(ready[0]);
+        for (int i = 0; i < 100; i++) {
+            int caller = socket(AF_INET, SOCK_STREAM, 0);
+            CHECK(connect(caller, (void *)&door, sizeof door) == 0 && write(caller, "r", 1) == 1);
+        }
+        _exit(write(ready[1], "", 1) + read(ready[1], in, 1));
+    }
+    CHECK(read(ready[0], in, 1) == 1 && setrlimit(RLIMIT_NOFILE, &(struct rlimit){48, 48}) == 0);
+    for (int i = 0; i < 100; i++)
+        MPI_Iprobe(MPI_ANY_SOURCE, 1, WORLD, &flag, MPI_STATUS_IGNORE);
+    MPI_Barrier(WORLD);
+    close(ready[0]);
+}
+
+/* More ranks call rank 0 than its kernel will queue while it computes. */
+static void busy_root(void) {
+    if (rank == 0) sleep(4);
+    for (int from = 1; from < size; from++)
+        if (rank == 0) MPI_Recv(in, 1, MPI_CHAR, from, 0, WORLD, MPI_STATUS_IGNORE);
+        else if (rank == from) MPI_Send(out, 1, MPI_CHAR, 0, 0, WORLD);
+}
+
+/* Rank 1 runs the argument while rank 0's first call waits for it. */
+static void cut_while_dialling(void) {
+    if (rank == 0) MPI_Send(out, 1, MPI_CHAR, 1, 0, WORLD);
+    CHECK(rank == 1 && sleep(1) == 0 && system(words[2]) == 0);
+    pause();
+}
+
+static void check_freed_receive(void) {
+    CHECK(rank == 0 || (in[0] == 7 && in[LONG - 1] == 7));
+}
+
+static void freed_requests(void) {
+    MPI_Request request;
+    memset(out, 7, LONG);
+    MPI_Barrier(WORLD);
+    /* The second of each has no partner. */
+    for (int tag = 0; tag < 2; tag++) {
+        if (rank == 0) usleep(50000), MPI_Isend(out, LONG, MPI_CHAR, 1, tag, WORLD, &request);
+        else MPI_Irecv(in, LONG, MPI_CHAR, 0, 2 * tag, WORLD, &request);
+        MPI_Request_free(&request);
+    }
+    atexit(check_freed_receive);
+}
+
+static void bad_buffer(void) {
+    void *memory = mmap(NULL, 8192, rank ? PROT_WRITE : PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (rank == 0) MPI_Send(memory, 8192, MPI_CHAR, 1, 0, WORLD);
+    else MPI_Recv(memory, 8192, MPI_CHAR, 0, 0, WORLD, MPI_STATUS_IGNORE);
+}
+
+static void start_session(void) {
+    MPI_Session late;
+    REFUSED(MPI_ERR_OTHER, MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &late));
+}
+
+static void late_session(void) {
+    atexit(start_session);
 }
 
 /* If each stray held up the next caller, the client would give up. */
@@ -269,4 +340,6 @@ static void wait_on(void) {
 }
 
 MAIN(MPI_THREAD_SINGLE, CASE(carriers), CASE(tiers), CASE(no_sockets), CASE(all_dial_at_once), CASE(slow_receiver),
-     CASE(prompt_sends), CASE(burst), CASE(strays), CASE(strays_at_a_port), CASE(talk_on), CASE(wait_on))
+     CASE(prompt_sends), CASE(burst), CASE(strays), CASE(strays_take_all_descriptors), CASE(busy_root),
+     CASE(cut_while_dialling), CASE(freed_requests), CASE(bad_buffer), CASE(late_session), CASE(strays_at_a_port),
+     CASE(talk_on), CASE(wait_on))

@@ -103,7 +103,20 @@ fn a_rank_that_computes_is_not_lost() {
 #[test]
 fn stray_clients_harm_nothing() {
     passes(3, FILE, "strays", &[NOLOCAL]);
+    passes(2, FILE, "strays_take_all_descriptors", &[NOLOCAL]);
     passes(2, FILE, "strays_at_a_port", &[]);
+}
+
+#[test]
+fn finalising_sees_freed_requests_through_and_ends_the_network() {
+    passes(2, FILE, "freed_requests", &[NOLOCAL]);
+    passes(2, FILE, "late_session", &[NOLOCAL]);
+}
+
+#[test]
+fn a_buffer_that_the_kernel_cannot_read_is_an_error() {
+    let outcome = mpiexec(2, compile(FILE)).arg("bad_buffer").envs([NOLOCAL]).run();
+    assert!(outcome.status == 1 && outcome.stderr.contains("check its address and count"), "{outcome}");
 }
 
 #[test]

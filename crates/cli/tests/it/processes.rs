@@ -81,6 +81,16 @@ fn separate_jobs_find_each_other_by_name() {
 }
 
 #[test]
+fn jobs_in_different_pid_namespaces_connect() {
+    let service = format!("next door {}", std::process::id());
+    let server = server(&service);
+    let mut client = clean_command("unshare");
+    client.args(["--map-current-user", "--pid", "--fork"]).arg(compile(FILE)).args(["client", &service]);
+    assert_eq!(client.succeeds().stdout, "ok\n");
+    assert_eq!(server.finish().stdout, "published\nok\n");
+}
+
+#[test]
 fn a_name_goes_with_its_publisher() {
     let service = format!("doomed {}", std::process::id());
     let server = server(&service);

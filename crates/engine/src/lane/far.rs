@@ -115,6 +115,16 @@ impl State {
             .fold(false, |moved, network| or_die(books.me, network.poll(books)) | moved)
     }
 
+    /// Returns those offers, which are the ones to this job's other cliques.
+    pub fn retract_far_offers(&mut self) -> Vec<Id> {
+        let links = &self.books.links;
+        let is_far = |peer| peer < links.directory.own.ranks && !links.is_near(peer);
+        let is_it = |op: &Op| matches!(op.stage, Stage::Offered { peer, .. } if is_far(peer));
+        let offers: Vec<_> = self.books.ops.iter().filter_map(|(id, op)| is_it(op).then_some(id)).collect();
+        offers.iter().for_each(|&offer| self.cancel(offer));
+        offers
+    }
+
     /// Whether all that was sent has left this process.
     pub fn is_flushed(&mut self) -> bool {
         let mut networks = self.channels.networks.iter_mut().flat_map(|networks| networks.all());

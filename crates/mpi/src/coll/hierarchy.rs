@@ -57,7 +57,10 @@ impl<'a> Team<'a> {
     /// The cliques with that rank leading its own, and its place among the leaders.
     pub(super) fn led_by(&self, root: usize, Tiers { mates, leaders }: &Tiers) -> (Tiers, usize) {
         let is_with_root = |&rank: &u32| self.comm.clique_of(rank as usize) == self.comm.clique_of(root);
-        let place = leaders.iter().position(is_with_root).expect("every clique has a leader");
+        // Among neighbours, it is the last leader that is not beyond the root.
+        let place =
+            leaders[..leaders.partition_point(|&rank| rank as usize <= root)].iter().rposition(is_with_root);
+        let place = place.expect("a clique's leader is its first rank");
         let (mut mates, mut leaders) = (mates.clone(), leaders.clone());
         leaders[place] = root as u32;
         if let Some(among_mates) = mates.iter().position(|&rank| rank as usize == root) {

@@ -97,6 +97,7 @@ impl Port {
                     client.map_err(|cause| error!(Port, "cannot accept a connection: {cause}")).transpose()
                 }
             })?;
+            socket.keep_alive(lane.engine().settings().longest_silence());
             let greet = || {
                 let talk = Conversation::new(socket, lane, true).within(Some(GREETING_PATIENCE));
                 let challenge = host::random();
@@ -116,11 +117,11 @@ impl Port {
 
 /// Dials all of another machine's addresses at once, and takes the first that answers.
 fn dial(lane: &'static Lane, contact: &Contact) -> io::Result<Socket> {
-    let (seconds, start) = (lane.engine().settings().network_timeout as u64, Instant::now());
+    let (timeout, start) = (lane.engine().settings().longest_silence(), Instant::now());
     let mut calls: Vec<_> =
         contact.routes(false)?.into_iter().map(|to| (to, Socket::connect_tcp(to))).collect();
     lane.poll_for(|| {
-        let is_late = seconds > 0 && start.elapsed().as_secs() >= seconds;
+        let is_late = start.elapsed() > timeout;
         for place in 0..calls.len() {
             let Ok(socket) = &calls[place].1 else { continue };
             match socket.send(&[]) {
@@ -146,6 +147,7 @@ pub fn connect(lane: &'static Lane, name: &str, ours: &[u64], patience: Option<D
             true => Socket::connect(Kind::Stream, &port.socket_name())?,
             false => dial(lane, &port.contact)?,
         };
+        socket.keep_alive(lane.engine().settings().longest_silence());
         let challenge = host::random();
         let knock: Knock = [challenge, proof(port.token, "knock", challenge)].map(u64::to_le_bytes);
         socket.send(knock.as_flattened())?;
@@ -159,7 +161,9 @@ pub fn connect(lane: &'static Lane, name: &str, ours: &[u64], patience: Option<D
         talk.trade(ours).map(|theirs| (talk, theirs))
     };
     trade().map_err(|cause: io::Error| match cause.kind() {
-        ErrorKind::TimedOut => error!(Port, "the port's owner has not accepted within the timeout"),
+        ErrorKind::TimedOut if cause.raw_os_error().is_none() => {
+            error!(Port, "the port's owner has not accepted within the timeout")
+        }
         ErrorKind::ConnectionRefused => error!(Port, "the port is closed"),
         ErrorKind::ConnectionReset | ErrorKind::UnexpectedEof | ErrorKind::BrokenPipe => {
             error!(Port, "the port was closed before its owner accepted, or its name is mistyped")

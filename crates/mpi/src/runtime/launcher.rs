@@ -74,6 +74,12 @@ pub(super) fn fetch(launcher: &mut Client, rank: Peer, name: &str) -> Result<Str
     Ok(value)
 }
 
+/// Ranks that are dealt out to the hosts in turn repeat a pattern, and only that need be told.
+fn first_lap(places: &[String]) -> &[String] {
+    let lap = (1..places.len()).find(|&rank| places[rank] == places[0] && places[rank - 1] != places[0]);
+    lap.filter(|&lap| places[lap..] == places[..places.len() - lap]).map_or(places, |lap| &places[..lap])
+}
+
 /// Rank 0 reads where each rank is, and tells all in a few words. It also names the job.
 fn survey(launcher: &mut Client, place: u64) -> Result<(Card, Partition)> {
     let ranks = launcher.size();
@@ -81,7 +87,7 @@ fn survey(launcher: &mut Client, place: u64) -> Result<(Card, Partition)> {
     launcher.barrier()?;
     if launcher.rank() == 0 {
         let places: Vec<_> = (0..ranks).map(|rank| fetch(launcher, rank, "place")).collect::<Result<_>>()?;
-        let hosts = Partition::by(places);
+        let hosts = Partition::by(first_lap(&places));
         let runs = hosts.runs().flat_map(|(len, host)| [len, host].map(u64::from));
         let words = [(); 3].map(|()| host::random()).into_iter().chain(runs);
         publish(launcher, "survey", &words.map(|word| format!("{word:x}")).collect::<Vec<_>>().join("/"))?;
@@ -93,8 +99,8 @@ fn survey(launcher: &mut Client, place: u64) -> Result<(Card, Partition)> {
         .map(|word| u64::from_str_radix(word, 16))
         .collect::<std::result::Result<Vec<_>, _>>()?;
     let (&[id, secret @ ..], runs) = words.split_first_chunk::<3>().ok_or("rank 0's survey is cut short")?;
-    let hosts = runs.as_chunks().0.iter().flat_map(|&[len, host]| (0..len).map(move |_| host));
-    let hosts = Partition::by(hosts.take(ranks as usize));
+    let hosts = runs.as_chunks().0.iter().flat_map(|&[len, host]| (0..len.max(1)).map(move |_| host));
+    let hosts = Partition::by(hosts.cycle().take(ranks as usize));
     if hosts.ranks() != ranks {
         return Err("rank 0's survey is cut short".into());
     }

@@ -19,7 +19,7 @@ use crate::coll::Barrier;
 use crate::comm::Route;
 use crate::p2p::SendBuffer;
 use crate::processes::{Children, Names, Parent};
-use crate::{Comm, Group, Result, error};
+use crate::{Comm, Group, Result, ensure, error};
 
 pub struct Runtime {
     pub engine: &'static Engine,
@@ -35,6 +35,7 @@ pub struct Runtime {
     users: Mutex<Users>,
     size: usize,
     launcher: network::SharedLauncher,
+    has_signed_off: AtomicBool,
     threaded: AtomicBool,
     next_route: AtomicU64,
 }
@@ -92,6 +93,7 @@ impl Runtime {
             users: Mutex::default(),
             size,
             launcher: Arc::default(),
+            has_signed_off: AtomicBool::new(false),
             threaded: AtomicBool::new(false),
             next_route: AtomicU64::new(host::random()),
         })))
@@ -107,6 +109,13 @@ impl Runtime {
 
     /// Counts the world model or a session as a user.
     pub(crate) fn enter(&self, is_session: bool) -> Result {
+        let can_reach_all =
+            self.engine.world.cliques.is_whole() || !self.has_signed_off.load(Ordering::Relaxed);
+        ensure!(
+            can_reach_all,
+            Other,
+            "in a job of several cliques, the first session must start before MPI_Finalize"
+        );
         let mut users = self.users();
         users.has_had_sessions |= is_session;
         if users.count == 0 && self.engine.settings().progress_thread {
@@ -191,13 +200,18 @@ impl Runtime {
         // Afterwards nobody may be left to make room for what we have yet to send.
         self.engine.flush();
         world.run(&Barrier)?;
+        if world.spans_cliques() {
+            // A send and its receive may both have been freed, and no receiver can fetch across a network.
+            self.engine.settle_far_offers();
+            world.run(&Barrier)?;
+        }
         self.leave(false);
         Ok(())
     }
 
     /// Tells the launcher that this process may end, and that no other waits for it.
     pub fn sign_off(&self) -> Result {
-        if self.launcher().is_some() {
+        if !self.has_signed_off.swap(true, Ordering::Relaxed) {
             self.engine.hang_up();
         }
         match self.launcher().take() {

@@ -13,7 +13,9 @@ use super::{FLAGS, Socket, open};
 
 /// How long the kernel keeps a connection that has said nothing from `accept`.
 const DEFERRAL_SECONDS: c_int = 10;
-const KEEPALIVE_PROBES: u32 = 5;
+const KEEPALIVE_PROBES: c_int = 5;
+/// Since Linux 6.15.
+const TCP_RTO_MAX_MS: c_int = 44;
 
 impl Socket {
     fn for_address(address: IpAddr) -> io::Result<Socket> {
@@ -36,9 +38,7 @@ impl Socket {
         };
         // Many clusters have no IPv6 in their kernels.
         let socket = bind(Ipv6Addr::UNSPECIFIED.into()).or_else(|_| bind(Ipv4Addr::UNSPECIFIED.into()))?;
-        let (value, len) = (std::ptr::from_ref(&DEFERRAL_SECONDS).cast(), size_of::<c_int>() as u32);
-        // SAFETY: the option takes an int, and is given one.
-        unsafe { libc::setsockopt(socket.number(), libc::IPPROTO_TCP, libc::TCP_DEFER_ACCEPT, value, len) };
+        socket.advise(libc::TCP_DEFER_ACCEPT, DEFERRAL_SECONDS);
         net::listen(&socket, i32::MAX)?;
         let port = SocketAddr::try_from(net::getsockname(&socket)?)?.port();
         Ok((socket, port))
@@ -59,13 +59,26 @@ impl Socket {
         Some(SocketAddr::new(address.ip().to_canonical(), address.port()))
     }
 
-    /// Has an idle connection fail once the other host has not answered for about that long.
-    pub fn keep_alive(&self, timeout: Duration) -> io::Result<()> {
-        let within_limits = |time: Duration| Duration::from_secs(time.as_secs().clamp(1, i16::MAX as u64));
-        sockopt::set_tcp_keepidle(self, within_limits(timeout / 2))?;
-        sockopt::set_tcp_keepintvl(self, within_limits(timeout / 2 / KEEPALIVE_PROBES))?;
-        sockopt::set_tcp_keepcnt(self, KEEPALIVE_PROBES)?;
-        Ok(sockopt::set_socket_keepalive(self, true)?)
+    /// Has an idle TCP connection fail once the other host has not answered for about that long.
+    pub fn keep_alive(&self, timeout: Duration) {
+        if timeout == Duration::MAX || self.is_unix() {
+            return;
+        }
+        let seconds = |time: Duration, most| time.as_secs().clamp(1, most) as c_int;
+        self.advise(libc::TCP_KEEPIDLE, seconds(timeout / 2, i16::MAX as u64));
+        self.advise(libc::TCP_KEEPINTVL, seconds(timeout / 2 / KEEPALIVE_PROBES as u32, i16::MAX as u64));
+        self.advise(libc::TCP_KEEPCNT, KEEPALIVE_PROBES);
+        // Otherwise the probes of a full receiver grow two minutes apart.
+        self.advise(TCP_RTO_MAX_MS, 1000 * seconds(timeout / 4, 120));
+        // It fails only if the connection has, which reading will tell.
+        let _ = sockopt::set_socket_keepalive(self, true);
+    }
+
+    /// Sets a TCP option that we can do without.
+    fn advise(&self, option: c_int, value: c_int) {
+        let (value, len) = (std::ptr::from_ref(&value).cast(), size_of::<c_int>() as u32);
+        // SAFETY: the kernel reads at most `len` bytes.
+        unsafe { libc::setsockopt(self.number(), libc::IPPROTO_TCP, option, value, len) };
     }
 
     /// How long the other host has left us without an answer that is overdue. `TCP_USER_TIMEOUT`

@@ -4,7 +4,8 @@ use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use rankwire_sys::socket::Watched;
+use rankwire_sys::host::die;
+use rankwire_sys::socket::{Watched, is_bad_address};
 
 use super::inbox::Inbox;
 use super::outbox::Outbox;
@@ -13,6 +14,15 @@ use crate::network::{Sink, Token};
 
 /// The calls to make on one connection before the others have their turn, and before two senders also receive.
 const CALLS_PER_TURN: usize = 8;
+
+/// With shared memory the program would have crashed.
+fn die_of_bad_buffer(error: &io::Error) {
+    if is_bad_address(error) {
+        die(format_args!(
+            "a message's buffer is not all memory that this process may use; check its address and count"
+        ));
+    }
+}
 
 pub struct Connection {
     socket: Watched,
@@ -23,12 +33,8 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn new(socket: Watched, timeout: Duration) -> Connection {
+    pub fn new(socket: Watched) -> Connection {
         let address = socket.peer_address();
-        if address.is_some() && timeout != Duration::MAX {
-            // It fails only if the connection has, which reading will tell.
-            let _ = socket.keep_alive(timeout);
-        }
         Connection { socket, address, inbox: Inbox::default(), has_bid_farewell: false }
     }
 
@@ -40,7 +46,8 @@ impl Connection {
     /// If writing fails, reading will too, once it has given all that the peer had sent.
     pub fn write(&mut self, outbox: &mut Outbox, staging: &mut [u8], finished: &mut Vec<Token>) {
         for _ in 0..CALLS_PER_TURN {
-            let send = |pieces: &[io::IoSlice]| self.socket.send_gathered(pieces);
+            let send =
+                |pieces: &[io::IoSlice]| self.socket.send_gathered(pieces).inspect_err(die_of_bad_buffer);
             if outbox.is_empty() || !outbox.write(staging, finished, send).unwrap_or(false) {
                 break;
             }
@@ -56,7 +63,7 @@ impl Connection {
                 Ok(true) if !self.inbox.has_had_farewell => {}
                 Ok(_) => break,
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(call > 0),
-                Err(error) => return Err(error),
+                Err(error) => return Err(error).inspect_err(die_of_bad_buffer),
             }
         }
         Ok(true)

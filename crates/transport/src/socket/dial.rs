@@ -2,37 +2,19 @@
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
-use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use rankwire_sys::socket::{Kind, Socket, Watched, Watcher};
+use rankwire_sys::socket::{Watched, Watcher};
 
-use super::greeting::{Arriving, Greeting, Name, Step};
+use super::attempt::{Address, Answer, Attempt};
+use super::greeting::{Greeting, Name};
 use crate::Secret;
 
 const STAGGER: Duration = Duration::from_millis(250);
+/// Once a call is through, the peer is most likely computing, and more calls would only fill its queue.
+const STAGGER_ONCE_CONNECTED: Duration = Duration::from_secs(5);
 /// A peer with too many callers hangs up on some.
 const RETRIES: u32 = 8;
-
-#[derive(Clone, Copy)]
-pub enum Address {
-    /// The Unix socket that belongs to the peer's name.
-    Local,
-    Tcp(SocketAddr),
-}
-
-pub fn local_name(Name { job, rank }: Name) -> String {
-    format!("rankwire-{job:016x}-{rank}")
-}
-
-struct Attempt {
-    socket: Watched,
-    address: Address,
-    hello: Greeting,
-    /// When it began, until it is connected. After that only the peer's program decides how long it takes.
-    connecting_since: Option<Instant>,
-    welcome: Arriving,
-}
 
 pub struct Dial {
     caller: Name,
@@ -40,8 +22,11 @@ pub struct Dial {
     secret: Secret,
     untried: VecDeque<Address>,
     attempts: Vec<Attempt>,
-    next_start: Instant,
+    /// When the newest attempt began, unless one has failed since.
+    last_start: Option<Instant>,
     retries: u32,
+    /// How often the peer has been found engaged.
+    pub engagements: u32,
     failures: Vec<(Address, io::Error)>,
 }
 
@@ -60,7 +45,8 @@ impl Dial {
             secret,
             untried: addresses,
             attempts,
-            next_start: Instant::now(),
+            last_start: None,
+            engagements: 0,
             retries: 0,
             failures,
         }
@@ -68,40 +54,32 @@ impl Dial {
 
     /// Call it when the watcher reports `token`, and a few times a second.
     pub fn advance(&mut self, watcher: &Watcher, token: u64, timeout: Duration) -> Progress {
-        let now = Instant::now();
         loop {
             for mut attempt in std::mem::take(&mut self.attempts) {
-                let is_late =
-                    |attempt: &Attempt| attempt.connecting_since.is_some_and(|since| now - since > timeout);
-                match attempt.advance(self.secret) {
-                    Ok(()) => return Progress::Connected(attempt.socket),
-                    Err(error) if error.kind() != ErrorKind::WouldBlock => self.fail(attempt.address, error),
-                    Err(_) if is_late(&attempt) => self.fail(attempt.address, ErrorKind::TimedOut.into()),
-                    Err(_) => self.attempts.push(attempt),
+                match attempt.advance(self.secret, timeout) {
+                    Ok(Answer::Welcome) => return Progress::Connected(attempt.socket),
+                    Ok(Answer::NoneYet) => self.attempts.push(attempt),
+                    Ok(Answer::Engaged) => {
+                        self.engagements += 1;
+                        self.untried.push_back(attempt.address);
+                    }
+                    Err(error) => self.fail(attempt.address, error),
                 }
             }
-            if self.untried.is_empty() || now < self.next_start {
+            let stagger = if self.attempts.iter().any(Attempt::is_connected) {
+                STAGGER_ONCE_CONNECTED
+            } else {
+                STAGGER
+            };
+            let is_due = self.last_start.is_none_or(|start| start.elapsed() >= stagger);
+            let Some(address) = is_due.then(|| self.untried.pop_front()).flatten() else {
                 let is_over = self.untried.is_empty() && self.attempts.is_empty();
                 return if is_over { Progress::Failed } else { Progress::Pending };
-            }
-            let address = self.untried.pop_front().expect("it is not empty");
-            self.next_start = now + STAGGER;
-            let socket = match address {
-                Address::Local => Socket::connect(Kind::Stream, &local_name(self.called)),
-                Address::Tcp(address) => Socket::connect_tcp(address),
             };
-            match socket.and_then(|socket| watcher.watch(socket, token)) {
-                Ok(socket) => {
-                    let (hello, welcome) = (Greeting::new(self.caller, self.called), Arriving::default());
-                    self.attempts.push(Attempt {
-                        socket,
-                        address,
-                        hello,
-                        connecting_since: Some(now),
-                        welcome,
-                    });
-                }
-                // So many are dialling the peer that its queue is full.
+            self.last_start = Some(Instant::now());
+            match Attempt::start(address, Greeting::new(self.caller, self.called), watcher, token, timeout) {
+                Ok(attempt) => self.attempts.push(attempt),
+                // A Unix socket says so when its queue is full.
                 Err(error) if error.kind() == ErrorKind::WouldBlock => self.untried.push_back(address),
                 Err(error) => self.fail(address, error),
             }
@@ -115,7 +93,7 @@ impl Dial {
             self.untried.push_back(address);
         } else {
             self.failures.push((address, error));
-            self.next_start = self.next_start.checked_sub(STAGGER).unwrap_or(self.next_start);
+            self.last_start = None;
         }
     }
 
@@ -131,22 +109,5 @@ impl Dial {
             Address::Tcp(address) => format!("{address}: {error}"),
         };
         self.failures.iter().map(describe).collect::<Vec<_>>().join("; ")
-    }
-}
-
-impl Attempt {
-    /// Gives `WouldBlock` until the handshake is done.
-    fn advance(&mut self, secret: Secret) -> io::Result<()> {
-        if self.connecting_since.is_some() {
-            let sent = self.hello.send(&self.socket, Step::Hello, [0; 2], secret);
-            self.socket.want_room(sent.is_err())?;
-            sent?;
-            self.connecting_since = None;
-        }
-        let welcome =
-            Greeting::decode(&self.welcome.receive(&self.socket)?, Step::Welcome, self.hello.nonce, secret)?;
-        // If the peer is gone by now, reading will tell in what way.
-        let _ = self.hello.send(&self.socket, Step::Confirmation, welcome.nonce, secret);
-        Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
+use std::time::Duration;
 
 use rankwire_sys::socket::{Socket, Watched, Watcher};
 
@@ -15,8 +16,6 @@ pub const LISTENERS: u64 = 1 << 32;
 
 /// The callers that have proved nothing. Beyond that, the oldest makes room.
 const MOST_STRANGERS: usize = 64;
-/// A flood of calls must leave time for the connections.
-const CALLS_PER_TURN: usize = 32;
 
 #[derive(Clone, Copy)]
 enum Stage {
@@ -40,6 +39,7 @@ pub enum News {
 
 pub struct Door {
     me: Name,
+    timeout: Duration,
     pub listeners: Vec<Watched>,
     /// By token, and so by age.
     callers: BTreeMap<u64, Caller>,
@@ -47,35 +47,45 @@ pub struct Door {
 }
 
 impl Door {
-    pub fn new(me: Name) -> Door {
-        Door { me, listeners: Vec::new(), callers: BTreeMap::new(), last_token: LISTENERS }
+    pub fn new(me: Name, timeout: Duration) -> Door {
+        Door { me, timeout, listeners: Vec::new(), callers: BTreeMap::new(), last_token: LISTENERS }
     }
 
-    /// Returns the tokens of the new callers.
-    pub fn accept(&mut self, watcher: &Watcher) -> io::Result<Vec<u64>> {
-        let mut tokens = Vec::new();
-        for listener in &self.listeners {
-            for socket in std::iter::from_fn(|| listener.accept().transpose()).take(CALLS_PER_TURN) {
-                self.last_token += 1;
-                let socket = watcher.watch(socket?, self.last_token)?;
-                self.callers.insert(
-                    self.last_token,
-                    Caller { socket, stage: Stage::Stranger, greeting: Arriving::default() },
-                );
-                tokens.push(self.last_token);
+    /// Returns the token of the next new caller.
+    pub fn accept(&mut self, watcher: &Watcher) -> io::Result<Option<u64>> {
+        let Some(socket) = self.listeners.iter().find_map(|listener| listener.accept().transpose()) else {
+            return Ok(None);
+        };
+        let socket = match socket {
+            Ok(socket) => socket,
+            // Descriptors have run out, and strangers must not be the ones to hold them.
+            Err(error) => {
+                let strangers = self.strangers().count();
+                self.keep_strangers(strangers / 2);
+                return if strangers > 0 { Ok(None) } else { Err(error) };
             }
-        }
-        Ok(tokens)
+        };
+        socket.keep_alive(self.timeout);
+        self.keep_strangers(MOST_STRANGERS - 1);
+        self.last_token += 1;
+        let socket = watcher.watch(socket, self.last_token)?;
+        self.callers.insert(
+            self.last_token,
+            Caller { socket, stage: Stage::Stranger, greeting: Arriving::default() },
+        );
+        Ok(Some(self.last_token))
     }
 
-    pub fn evict_strangers(&mut self) {
-        let is_stranger = |caller: &Caller| matches!(caller.stage, Stage::Stranger);
-        let mut left = self.callers.values().filter(|caller| is_stranger(caller)).count();
-        self.callers.retain(|_, caller| {
-            let must_go = left > MOST_STRANGERS && is_stranger(caller);
-            left -= usize::from(must_go);
-            !must_go
-        });
+    /// The newest come first.
+    fn strangers(&self) -> impl Iterator<Item = u64> {
+        let callers = self.callers.iter().rev();
+        callers.filter_map(|(&token, caller)| matches!(caller.stage, Stage::Stranger).then_some(token))
+    }
+
+    fn keep_strangers(&mut self, most: usize) {
+        for token in self.strangers().skip(most).collect::<Vec<_>>() {
+            self.callers.remove(&token);
+        }
     }
 
     /// Reads what a caller has sent.

@@ -12,8 +12,9 @@ use rankwire_settings::Settings;
 use rankwire_sys::host;
 use rankwire_sys::socket::{Kind, Socket, Watched, Watcher};
 
+use super::attempt::{Address, local_name};
 use super::connection::Connection;
-use super::dial::{Address, Dial, Progress, local_name};
+use super::dial::{Dial, Progress};
 use super::directory::{Directory, Job};
 use super::door::{Door, LISTENERS, News};
 use super::greeting::Name;
@@ -24,6 +25,8 @@ use crate::{Contact, Header, Peer};
 const STAGING: usize = 128 << 10;
 /// Writing more at once saves next to nothing, and keeps the receiver idle.
 const LONGEST_HELD: usize = 128 << 10;
+/// A flood of calls must leave time for the connections.
+const CALLERS_PER_TURN: usize = 32;
 /// How often to look after calls that are under way, and after connections.
 const DIAL_TICK: Duration = Duration::from_millis(50);
 const TICK: Duration = Duration::from_secs(1);
@@ -67,15 +70,15 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub fn new(directory: Arc<Directory>, rank: u32, settings: &Settings) -> io::Result<Endpoint> {
-        let (me, seconds) = (Name { job: directory.own.id, rank }, settings.network_timeout as u64);
+        let (me, timeout) = (Name { job: directory.own.id, rank }, settings.longest_silence());
         Ok(Endpoint {
             directory,
             me,
             interface: settings.iface.clone(),
             uses_unix: settings.allows_unix_sockets(),
-            timeout: if seconds == 0 { Duration::MAX } else { Duration::from_secs(seconds) },
+            timeout,
             watcher: Watcher::new()?,
-            door: Door::new(me),
+            door: Door::new(me, timeout),
             listens_locally: false,
             port: None,
             links: HashMap::new(),
@@ -169,7 +172,20 @@ impl Endpoint {
             Ok(dial) => dial,
             Err(cause) => return self.lose(peer, format_args!("cannot be reached: {cause}")),
         };
-        match dial.advance(&self.watcher, peer.into(), self.timeout) {
+        let was_engaged = dial.engagements > 0;
+        let progress = dial.advance(&self.watcher, peer.into(), self.timeout);
+        if dial.engagements > 0 && !was_engaged {
+            host::warn(format_args!(
+                "rank {}: waiting for rank {} on {}, which takes no calls: too many wait for it, or a firewall drops them",
+                self.me.rank,
+                name.rank,
+                self.host_of(peer)
+            ));
+        }
+        // Over TCP a refusal may be a firewall's, and messages must not vanish for that.
+        let may_have_left =
+            name.job != self.me.job && (self.is_local(peer) || !self.links[&peer].outbox.has_messages());
+        match progress {
             Progress::Pending => {
                 self.next_tick = self.next_tick.min(Instant::now() + DIAL_TICK);
                 self.links.entry(peer).or_default().dial = Some(dial);
@@ -177,9 +193,7 @@ impl Endpoint {
             Progress::Connected(socket) => self.connect(peer, socket),
             // A firewall may let calls through one way only.
             Progress::Failed if self.door.welcome(peer, &self.directory) => {}
-            Progress::Failed if dial.found_nobody() && name.job != self.me.job => {
-                self.end(peer, Ending::Left)
-            }
+            Progress::Failed if dial.found_nobody() && may_have_left => self.end(peer, Ending::Left),
             Progress::Failed => self.lose(peer, format_args!("cannot be reached at {}", dial.report())),
         }
     }
@@ -205,7 +219,7 @@ impl Endpoint {
     fn connect(&mut self, peer: Peer, socket: Watched) {
         let link = self.links.entry(peer).or_default();
         (link.job, link.dial) = (self.directory.job_of(peer), None);
-        link.connection.get_or_insert_with(|| Connection::new(socket, self.timeout));
+        link.connection.get_or_insert_with(|| Connection::new(socket));
         self.write(peer);
     }
 
@@ -316,11 +330,10 @@ impl Network for Endpoint {
             match token {
                 ..LISTENERS => self.attend(token as Peer, sink),
                 LISTENERS => {
-                    self.door
-                        .accept(&self.watcher)?
-                        .into_iter()
-                        .try_for_each(|token| self.hear_caller(token))?;
-                    self.door.evict_strangers();
+                    for _ in 0..CALLERS_PER_TURN {
+                        let Some(caller) = self.door.accept(&self.watcher)? else { break };
+                        self.hear_caller(caller)?;
+                    }
                 }
                 _ => self.hear_caller(token)?,
             }
@@ -351,7 +364,8 @@ impl Network for Endpoint {
 
     fn hang_up(&mut self) -> bool {
         // Until then a peer may have to call us, to get what we have for it.
-        if !self.is_flushed() {
+        let mut connections = self.links.values().filter_map(|link| link.connection.as_ref());
+        if !self.is_flushed() || connections.any(|connection| connection.inbox.expects_bulk()) {
             return false;
         }
         self.door.close();

@@ -4,6 +4,7 @@
 //! that prove the secret both ways, and ends with a farewell. One that ends without is a death.
 //! If both dial at once, the process with the lower name leaves the other's call unanswered.
 
+mod attempt;
 mod connection;
 mod dial;
 mod directory;

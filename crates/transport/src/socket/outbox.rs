@@ -58,6 +58,11 @@ impl Outbox {
         self.parcels.is_empty() && self.bulk.is_empty()
     }
 
+    /// Whether it has more than control frames.
+    pub fn has_messages(&self) -> bool {
+        self.parcels.iter().any(|parcel| parcel.token.is_some())
+    }
+
     pub fn waiting_bytes(&self) -> usize {
         self.waiting
     }
