@@ -106,7 +106,7 @@ fn a_client_finds_a_name_and_reaches_its_port_on_another_host() {
     let script = r#"
         export RANKWIRE_NAMES_DIR=$HOME/names
         mpiexec -host n2 "$1" server service >served &
-        await 'grep -q published served'
+        await 'grep -qs published served'
         RANKWIRE_NAMES_DIR= mpiexec "$1" client service 2>&1 | grep -o 'not published on this machine.*DIR'
         mpiexec -hosts n1:2 "$1" client service
         wait $! && cat served"#;
