@@ -46,3 +46,11 @@ fn a_prefix_that_cannot_work_is_refused() {
         .fails(1, "file/include: Not a directory");
     shell("rankwire install --prefix a:b").current_dir(&scratch).fails(1, "a path with a colon");
 }
+
+/// A compiler that vectorises a reduction across its blocks makes it several times slower.
+#[test]
+fn the_library_has_no_gather_instructions() {
+    let script =
+        r#"objdump -d "$TREE/lib/libmpi.so.12" | grep -Eo '\b(vp?(gather|scatter)[dq]|ret\b)' | sort -u"#;
+    assert_eq!(crate::support::shell(script).succeeds().stdout, "ret\n");
+}

@@ -73,6 +73,8 @@ unsafe fn by_blocks<T: Copy, O: Operation<T>>(left: *const u8, right: *const u8,
     let lanes = size_of::<Block>() / size_of::<T>();
     let blocks = count / lanes;
     for block in 0..blocks {
+        // Without this the compiler vectorises across blocks, with gathers that take several times as long.
+        std::hint::black_box(());
         let mut results = MaybeUninit::<Block>::uninit();
         // SAFETY: the lanes fill the block exactly, and are below the count.
         unsafe {
