@@ -121,7 +121,7 @@ settings! {
     /// The last rank of that clique.
     clique_high: Option<usize> = None, RANK, RANKWIRE_CLIQUE_HIGH | MPICH_SHM_HIGH;
 
-    /// The network interface for TCP. If unset, a working one is found.
+    /// The network interface for TCP, and for libfabric over sockets. If unset, a working one is found.
     iface: Option<OsString> = None, Kind::Text, RANKWIRE_IFACE | HYDRA_IFACE;
 
     /// The eager limit on TCP. If unset, it is eight times the general one.

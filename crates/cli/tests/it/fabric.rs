@@ -72,6 +72,7 @@ fn sessions_and_spawned_jobs_end_in_good_order() {
     for (ranks, case) in [(3, "again"), (2, "sends_left_behind"), (2, "finalize_at_exit")] {
         passes_on_fabric(ranks, "sessions.c", case, &[]);
     }
+    passes_on_fabric(2, "network.c", "freed_requests", &[]);
     passes_on_fabric(2, "processes.c", "arguments", &[]);
 }
 

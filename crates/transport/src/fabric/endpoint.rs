@@ -228,6 +228,8 @@ impl Network for Endpoint {
     fn expect_bulk(&mut self, peer: Peer, into: &Buffer, len: usize, token: Token) -> Landing {
         let link = self.links.entry(peer).or_insert_with(|| Link::new(&self.local, peer));
         if link.has_ended() {
+            link.miss_bulk();
+            enqueue(&mut self.queue, peer, link);
             return NO_LANDING;
         }
         let (registration, landing) = open_landing(&mut self.local, into, len).unzip();

@@ -46,6 +46,10 @@ impl Inbox {
         self.expected.insert(token, Expected { into: into.clone(), len, arrived: 0, landing });
     }
 
+    pub fn expects_bulk(&self) -> bool {
+        !self.expected.is_empty()
+    }
+
     /// Takes a numbered message, and any that were waiting for it.
     pub fn take(
         &mut self,

@@ -12,6 +12,8 @@ use super::wire::{Body, Head, Signal, Tag};
 use crate::Peer;
 use crate::network::{Ending, Malformed, Sink};
 
+const LEFT_EARLY: &str = "it has finalised without waiting for its send";
+
 #[derive(PartialEq, Eq)]
 enum State {
     Open,
@@ -112,6 +114,8 @@ impl Link {
         }
         if received.is_err() {
             self.lose(local, "it sent a malformed message", sink);
+        } else if self.inbox.has_heard_goodbye && self.inbox.expects_bulk() {
+            self.lose(local, LEFT_EARLY, sink);
         } else if self.inbox.has_heard_goodbye && !self.has_ended() {
             self.end(local, Ending::Left, sink);
             // Nothing follows a goodbye: data that is unread when a socket closes makes TCP drop the rest.
@@ -130,6 +134,11 @@ impl Link {
             Sent::Message(number) => self.outbox.message_done(local, number),
             Sent::Write(token) => self.outbox.write_done(local, token),
         }
+    }
+
+    /// A receive has matched an offer of a peer that has ended since.
+    pub fn miss_bulk(&mut self) {
+        self.state = State::Failing(LEFT_EARLY.into());
     }
 
     fn fail(&mut self, error: io::Error) {
@@ -184,11 +193,13 @@ impl Link {
                 route.insert(Route::new(local, self.peer, &contact)?)
             }
         };
+        let expects_bulk = self.inbox.expects_bulk();
         let (grant, mut is_done) = (&mut self.inbox.grant, true);
         let posted_before = self.outbox.messages_posted();
         if may_send {
             is_done = self.outbox.push(local, route, grant)?;
-            if is_leaving && !self.outbox.has_backlog() {
+            // No landing may be open once the program has its memory back.
+            if is_leaving && !self.outbox.has_backlog() && !expects_bulk {
                 is_done = self.outbox.say_goodbye(local, route)?;
                 self.signals_in_flight += u32::from(is_done);
             }

@@ -54,6 +54,24 @@ fn all_that_a_rank_has_sent_arrives_before_it_has_left() {
 }
 
 #[test]
+fn a_rank_that_leaves_without_sending_what_it_has_offered_is_lost() {
+    on_providers(OVER_TCP, || {
+        for is_expected_in_time in [true, false] {
+            let (mut job, into) = (Job::new(2, &settings(8)), buffer(100_000, false));
+            job.greet();
+            if !is_expected_in_time {
+                leave(&mut job, &[1], &[0]);
+                job.records[0].endings.clear();
+            }
+            job.rank(0).expect_bulk(1, &into, into.len(), 77);
+            job.endpoints[1].iter_mut().for_each(|endpoint| _ = endpoint.hang_up());
+            let polled = if is_expected_in_time { &[0, 1][..] } else { &[0] };
+            assert!(loss_of(&mut job, 1, polled).contains("without waiting for its send"));
+        }
+    });
+}
+
+#[test]
 fn ranks_that_leave_together_wait_for_no_timeout() {
     on_providers(ALL, || {
         let mut job = Job::new(3, &Settings { network_timeout: 6000, ..settings(8) });
