@@ -1,6 +1,9 @@
-//! This process's connections, and the calls that lead to them.
+//! This process's connections, and the traffic on them.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+mod calls;
+mod favourite;
+
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, OwnedFd};
@@ -10,13 +13,14 @@ use std::time::{Duration, Instant};
 use rankwire_datatype::Buffer;
 use rankwire_settings::Settings;
 use rankwire_sys::host;
-use rankwire_sys::socket::{Kind, Socket, Watched, Watcher};
+use rankwire_sys::socket::{Kind, Socket, Watcher};
 
-use super::attempt::{Address, local_name};
+use self::favourite::Favourite;
+use super::attempt::local_name;
 use super::connection::Connection;
-use super::dial::{Dial, Progress};
+use super::dial::Dial;
 use super::directory::{Directory, Job};
-use super::door::{Door, LISTENERS, News};
+use super::door::{Door, LISTENERS};
 use super::greeting::Name;
 use super::outbox::Outbox;
 use crate::network::{Ending, Haste, Landing, Network, Sink, Token, Words};
@@ -27,9 +31,6 @@ const STAGING: usize = 128 << 10;
 const LONGEST_HELD: usize = 128 << 10;
 /// A flood of calls must leave time for the connections.
 const CALLERS_PER_TURN: usize = 32;
-/// How often to look after calls that are under way, and after connections.
-const DIAL_TICK: Duration = Duration::from_millis(50);
-const TICK: Duration = Duration::from_secs(1);
 /// No event tells that a farewell has been acknowledged.
 const PARTING_TICK: Duration = Duration::from_millis(1);
 
@@ -64,6 +65,7 @@ pub struct Endpoint {
     finished: Vec<Token>,
     endings: Vec<(Peer, Ending)>,
     next_tick: Instant,
+    favourite: Favourite,
     ready: Vec<u64>,
     staging: Box<[u8]>,
 }
@@ -87,6 +89,7 @@ impl Endpoint {
             finished: Vec::new(),
             endings: Vec::new(),
             next_tick: Instant::now(),
+            favourite: Favourite::default(),
             ready: Vec::new(),
             staging: vec![0; STAGING].into(),
         })
@@ -126,10 +129,6 @@ impl Endpoint {
         peer >= self.directory.own.ranks && self.directory.contact(peer).ok().flatten().is_none_or(is_near)
     }
 
-    fn host_of(&self, peer: Peer) -> String {
-        self.directory.contact(peer).ok().flatten().map_or_else(host::name, |contact| contact.host)
-    }
-
     /// Adds to a peer's outbox, and sees to it that that will be written.
     fn post(&mut self, peer: Peer, haste: Haste, add: impl FnOnce(&mut Outbox)) {
         let link = self.links.entry(peer).or_default();
@@ -152,100 +151,16 @@ impl Endpoint {
         }
     }
 
-    /// Answers the peer's call, dials or goes on dialling, unless there is a connection.
-    fn reconsider(&mut self, peer: Peer) {
-        let link = self.links.get_mut(&peer);
-        if link.as_ref().is_some_and(|link| link.connection.is_some()) {
-            return;
-        }
-        let Some((name, secret)) = self.directory.identify(peer).filter(|_| !self.gone.contains(&peer))
-        else {
-            return self.end(peer, Ending::Left);
-        };
-        let (dial, has_mail) = link.map_or((None, false), |link| (link.dial.take(), !link.outbox.is_empty()));
-        let has_precedence = dial.is_some() && self.me < name;
-        if !has_precedence && self.door.welcome(peer, &self.directory) || !has_mail {
-            return;
-        }
-        let new_dial = || Ok(Box::new(Dial::new(self.me, name, secret, self.addresses_of(peer)?)));
-        let mut dial = match dial.map_or_else(new_dial, io::Result::Ok) {
-            Ok(dial) => dial,
-            Err(cause) => return self.lose(peer, format_args!("cannot be reached: {cause}")),
-        };
-        let was_engaged = dial.engagements > 0;
-        let progress = dial.advance(&self.watcher, peer.into(), self.timeout);
-        if dial.engagements > 0 && !was_engaged {
-            host::warn(format_args!(
-                "rank {}: waiting for rank {} on {}, which takes no calls: too many wait for it, or a firewall drops them",
-                self.me.rank,
-                name.rank,
-                self.host_of(peer)
-            ));
-        }
-        // Over TCP a refusal may be a firewall's, and messages must not vanish for that.
-        let may_have_left =
-            name.job != self.me.job && (self.is_local(peer) || !self.links[&peer].outbox.has_messages());
-        match progress {
-            Progress::Pending => {
-                self.next_tick = self.next_tick.min(Instant::now() + DIAL_TICK);
-                self.links.entry(peer).or_default().dial = Some(dial);
-            }
-            Progress::Connected(socket) => self.connect(peer, socket),
-            // A firewall may let calls through one way only.
-            Progress::Failed if self.door.welcome(peer, &self.directory) => {}
-            Progress::Failed if dial.found_nobody() && may_have_left => self.end(peer, Ending::Left),
-            Progress::Failed => self.lose(peer, format_args!("cannot be reached at {}", dial.report())),
-        }
-    }
-
-    fn addresses_of(&self, peer: Peer) -> io::Result<VecDeque<Address>> {
-        if self.is_local(peer) {
-            return Ok([Address::Local].into());
-        }
-        let contact = self.directory.contact(peer)?.filter(|contact| contact.port != 0);
-        let contact = contact
-            .ok_or_else(|| io::Error::other("RANKWIRE_TRANSPORTS leaves no transport that both have"))?;
-        let routes = contact.routes(self.interface.is_some())?;
-        if routes.is_empty() {
-            let cause = format!(
-                "it offers no address that this host does not have too, only {:?}",
-                contact.addresses
-            );
-            return Err(io::Error::other(cause));
-        }
-        Ok(routes.into_iter().map(Address::Tcp).collect())
-    }
-
-    fn connect(&mut self, peer: Peer, socket: Watched) {
-        let link = self.links.entry(peer).or_default();
-        (link.job, link.dial) = (self.directory.job_of(peer), None);
-        link.connection.get_or_insert_with(|| Connection::new(socket));
-        self.write(peer);
-    }
-
-    fn lose(&mut self, peer: Peer, how: std::fmt::Arguments) {
-        self.end(peer, Ending::Lost(format!("on {} {how}", self.host_of(peer))));
-    }
-
-    fn end(&mut self, peer: Peer, ending: Ending) {
-        if let Some(mut link) = self.links.remove(&peer) {
-            link.outbox.abandon(&mut self.finished);
-            self.endings.push((peer, ending));
-        }
-        if peer < self.directory.own.ranks {
-            self.gone.insert(peer);
-        } else {
-            // It may have begun a new session, and be calling again.
-            self.door.welcome(peer, &self.directory);
-        }
-    }
-
-    fn attend(&mut self, peer: Peer, sink: &mut dyn Sink) {
+    /// Returns whether the peer had sent anything.
+    fn attend(&mut self, peer: Peer, sink: &mut dyn Sink) -> bool {
         let Some(connection) = self.links.get_mut(&peer).and_then(|link| link.connection.as_mut()) else {
-            return self.reconsider(peer);
+            self.reconsider(peer);
+            return false;
         };
         let at = connection.address.map(|address| move || format!(" ({})", address.ip()));
-        match connection.read(peer, &mut self.staging, sink) {
+        let read = connection.read(peer, &mut self.staging, sink);
+        let has_heard = matches!(read, Ok(true));
+        match read {
             Ok(_) if connection.inbox.has_had_farewell && connection.inbox.expects_bulk() => {
                 self.lose(peer, format_args!("{LEFT_EARLY}"))
             }
@@ -263,34 +178,7 @@ impl Endpoint {
                 }
             }
         }
-    }
-
-    fn hear_caller(&mut self, token: u64) -> io::Result<()> {
-        match self.door.hear(token, &self.directory) {
-            Some(News::Changed(peer)) => self.reconsider(peer),
-            Some(News::Connected(peer, mut socket)) => {
-                socket.change_token(peer.into())?;
-                self.connect(peer, socket);
-            }
-            None => {}
-        }
-        Ok(())
-    }
-
-    fn tick(&mut self, now: Instant) {
-        self.next_tick = now + TICK;
-        let (mut dialling, mut dead) = (Vec::new(), Vec::new());
-        for (&peer, link) in &self.links {
-            dialling.extend(link.dial.as_ref().map(|_| peer));
-            let connection = link.connection.as_ref().filter(|connection| connection.is_dead(self.timeout));
-            dead.extend(
-                connection.and_then(|connection| connection.address).map(|address| (peer, address.ip())),
-            );
-        }
-        dialling.into_iter().for_each(|peer| self.reconsider(peer));
-        for (peer, address) in dead {
-            self.lose(peer, format_args!("is lost ({address}): no answer for {} s", self.timeout.as_secs()));
-        }
+        has_heard
     }
 }
 
@@ -324,11 +212,21 @@ impl Network for Endpoint {
             self.write(peer);
         }
         let mut ready = std::mem::take(&mut self.ready);
-        self.watcher.find_ready(&mut ready);
-        let moved = !(ready.is_empty() && self.finished.is_empty() && self.endings.is_empty());
+        let favourite = self.favourite.next().and_then(|token| Peer::try_from(token).ok()).filter(|peer| {
+            self.links
+                .get(peer)
+                .and_then(|link| link.connection.as_ref())
+                .is_some_and(|connection| !connection.is_full())
+        });
+        let has_heard = favourite.is_some_and(|peer| self.attend(peer, sink));
+        if favourite.is_none() {
+            self.watcher.find_ready(&mut ready);
+        }
+        let moved = has_heard || !(ready.is_empty() && self.finished.is_empty() && self.endings.is_empty());
         for token in ready.drain(..) {
+            self.favourite.note(token);
             match token {
-                ..LISTENERS => self.attend(token as Peer, sink),
+                ..LISTENERS => _ = self.attend(token as Peer, sink),
                 LISTENERS => {
                     for _ in 0..CALLERS_PER_TURN {
                         let Some(caller) = self.door.accept(&self.watcher)? else { break };
