@@ -4,8 +4,7 @@
 //! crowded core. Each member has two slots and alternates between them. It can post round `r + 2`
 //! only after everyone has posted `r + 1`, and so has finished reading `r`.
 
-use std::sync::Arc;
-
+use rankwire_sys::doorbell::{Doorbell, Ringer};
 use rankwire_sys::memory::{Shareable, View};
 use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering, Padded};
 
@@ -34,10 +33,11 @@ pub struct Board {
     /// Members that have not left yet. The owner hands the board out again at zero.
     users: View<Padded<AtomicU32>>,
     slots: View<[Slot]>,
-    members: Vec<Peer>,
+    /// One for each member.
+    doorbells: Vec<View<Doorbell>>,
     me: usize,
     round: AtomicU32,
-    segment: Arc<Segment>,
+    ringer: Ringer,
 }
 
 impl Board {
@@ -64,9 +64,10 @@ impl Board {
     }
 
     /// Joins, as `members[me]`, a board that `members[0]` has reserved.
-    pub fn join(segment: &Arc<Segment>, number: u32, members: Vec<Peer>, me: usize) -> Board {
+    pub fn join(segment: &Segment, number: u32, members: Vec<Peer>, me: usize) -> Board {
         let (users, slots) = Board::locate(segment, members[0], number, members.len());
-        Board { users, slots, members, me, round: AtomicU32::new(0), segment: segment.clone() }
+        let doorbells = members.into_iter().map(|peer| segment.doorbell(peer)).collect();
+        Board { users, slots, doorbells, me, round: AtomicU32::new(0), ringer: segment.ringer }
     }
 
     fn locate(
@@ -89,7 +90,7 @@ impl Board {
         assert!(words.len() <= Board::CAPACITY / 8, "the post is too long");
         let number = self.round.load(Ordering::Relaxed).wrapping_add(1);
         self.round.store(number, Ordering::Relaxed);
-        let slots = &self.slots[number as usize % 2 * self.members.len()..][..self.members.len()];
+        let slots = &self.slots[number as usize % 2 * self.doorbells.len()..][..self.doorbells.len()];
         for (shared, &word) in slots[self.me].words.iter().zip(words) {
             shared.store(word, Ordering::Relaxed);
         }
@@ -167,8 +168,7 @@ impl Round<'_> {
     /// the last one to post always does.
     #[inline]
     pub fn wake_members(&self) {
-        let segment = &self.board.segment;
-        segment.ringer.ring_all(self.board.members.iter().map(|&peer| &*segment.page(peer).doorbell));
+        self.board.ringer.ring_all(self.board.doorbells.iter().map(|doorbell| &**doorbell));
     }
 
     /// A member that posted another signature than ours, and that signature.
