@@ -61,7 +61,8 @@ macro_rules! predefined {
     ($($variant:ident $name:literal $group:ident $storage:expr;)*) => {
         /// A predefined datatype.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        #[repr(u8)]
+        // A whole word: copies of a narrower one and its padding stall the processor on the short paths.
+        #[repr(usize)]
         pub enum Named {
             $(#[doc = concat!("`", $name, "`")] $variant,)*
         }
