@@ -14,7 +14,9 @@ fn words(member: usize, round: u64) -> [u64; WORDS] {
 
 fn join_all(segments: &[Arc<Segment>]) -> Vec<Board> {
     let number = Board::reserve(&segments[0], segments.len()).unwrap();
-    let join = |(me, segment)| Board::join(segment, number, (0..segments.len() as Peer).collect(), me);
+    let join = |(me, segment): (usize, &Arc<Segment>)| {
+        Board::join(segment, number, (0..segments.len() as Peer).collect(), me)
+    };
     segments.iter().enumerate().map(join).collect()
 }
 
