@@ -41,7 +41,7 @@ impl Engine {
     pub fn settle_far_offers(&'static self) {
         let lane = self.lane(0);
         let offers = lane.state.lock().retract_far_offers();
-        let is_open = |&id: &_| lane.state.lock().books.ops.get(id).is_some_and(|op| op.outcome().is_none());
+        let is_open = |&id: &_| lane.state.lock().books.is_unfinished(id);
         lane.wait_for(|| (!offers.iter().any(is_open)).then_some(()));
         self.flush();
     }

@@ -1,6 +1,7 @@
 //! What the engine says to its peers.
 
 use rankwire_transport::Header;
+use rankwire_transport::network::Words;
 
 use crate::slab::Id;
 
@@ -116,9 +117,6 @@ impl Frame {
         })
     }
 }
-
-/// The payload of a control frame.
-pub type Words = [u64; 3];
 
 pub fn write_words(words: Words, payload: &mut [u8]) {
     payload.copy_from_slice(words.map(u64::to_ne_bytes).as_flattened());

@@ -1,9 +1,8 @@
 //! One binary under Slurm's launcher, MPICH's and Open MPI's.
 
-use std::path::Path;
 use std::process::Command;
 
-use crate::support::{Outcome, Run, clean_command, compile, scratch, shell};
+use crate::support::{Outcome, Run, clean_command, compile, scratch, shell, testbed};
 
 const PMI2: &str = "srun --mpi=pmi2";
 const PMIX: &str = "srun --mpi=pmix";
@@ -15,9 +14,8 @@ const ALONE: &str = "world of 1, 1 here, apps -";
 
 /// A script on a private cluster, where no launcher can be reached from outside. `$APP` is our program.
 fn cluster(script: &str) -> Command {
-    let testbed = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../scripts/testbeds/slurm");
     let mut command = shell(r#"exec "$1" sh -ec "HOME=\$TMPDIR; export HOME; cd; $2""#);
-    command.arg(testbed).arg(script).env("APP", compile("launched.c"));
+    command.arg(testbed("slurm")).arg(script).env("APP", compile("launched.c"));
     command
 }
 

@@ -42,7 +42,9 @@ fn a_failed_spawn_is_an_error_on_every_parent() {
 #[test]
 fn the_death_of_a_connected_child_ends_its_parents() {
     let outcome = mpiexec(2, compile(FILE)).arg("child_dies").run();
-    assert!(outcome.status != 0 && outcome.stderr.contains("has ended without finalising"), "{outcome}");
+    let is_it =
+        |line: &str| line.contains("of a connected job on ") && line.contains("has ended without finalising");
+    assert!(outcome.status != 0 && outcome.stderr.lines().any(is_it), "{outcome}");
 }
 
 #[test]
@@ -97,7 +99,8 @@ fn a_name_goes_with_its_publisher() {
     server.signal(Signal::TERM);
     server.finish();
     let outcome = mpiexec(1, compile(FILE)).args(["client", &service]).run();
-    assert!(outcome.status != 0 && outcome.stderr.contains("(MPI_ERR_NAME)"), "{outcome}");
+    let is_it = |line: &str| line.contains("which is not published") && line.contains("(MPI_ERR_NAME)");
+    assert!(outcome.status != 0 && outcome.stderr.lines().any(is_it), "{outcome}");
 }
 
 #[test]

@@ -1,9 +1,8 @@
 //! Shell scripts that run on n1, one of three hosts with real ssh between them.
 
-use std::path::Path;
 use std::process::Command;
 
-use crate::support::shell;
+use crate::support::{shell, testbed};
 
 /// What every script can use. Ranks that only have to stay alive run `$IDLE`.
 const PRELUDE: &str = r#"
@@ -27,8 +26,7 @@ pub fn on_slurm_hosts(script: &str) -> Command {
 }
 
 fn in_testbed(name: &str, script: &str) -> Command {
-    let testbed = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../scripts/testbeds").join(name);
     let mut command = shell(r#"exec "$@""#);
-    command.arg(testbed).args(["sh", "-ec", &format!("{PRELUDE}{script}"), "sh"]);
+    command.arg(testbed(name)).args(["sh", "-ec", &format!("{PRELUDE}{script}"), "sh"]);
     command
 }

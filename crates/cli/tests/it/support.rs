@@ -37,6 +37,11 @@ pub fn scratch() -> TempDir {
     tempfile::tempdir_in(Path::new(env!("CARGO_TARGET_TMPDIR")).canonicalize().unwrap()).unwrap()
 }
 
+/// The path of a script in `scripts/testbeds`.
+pub fn testbed(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../scripts/testbeds").join(name)
+}
+
 /// The path of a file in `tests/c`.
 pub fn source(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/c").join(name)

@@ -5,10 +5,11 @@ use std::sync::atomic::{Ordering, fence};
 
 use rankwire_transport::Peer;
 use rankwire_transport::network::Landing;
+use rankwire_transport::network::Words;
 
 use super::stores::LEAST_CHUNK;
 use super::{Books, State};
-use crate::frame::{Frame, Label, Words, write_words};
+use crate::frame::{Frame, Label, write_words};
 use crate::slab::Id;
 
 /// The chunks to send before looking for arrivals again, so that two senders also receive.

@@ -93,10 +93,7 @@ impl State {
             (if len <= limits.short { Protocol::Short } else { Protocol::Eager }, (!has_gone).then_some(send))
         } else {
             self.books.credit_waits += u64::from(wants_credit);
-            let send =
-                self.books.start(buffer.clone(), Stage::Offered { peer, label, is_retracted: false }, owner);
-            self.send_control(peer, Frame::Offer { label }, [len as u64, send.0, 0]);
-            (Protocol::Rendezvous, Some(send))
+            (Protocol::Rendezvous, Some(self.offer(peer, label, buffer, 0, owner)))
         };
         self.books.links.far_sent[via as usize].count(protocol, len);
         self.settle();

@@ -8,10 +8,11 @@ use std::sync::atomic::{Ordering, fence};
 use std::time::{Duration, Instant};
 
 use rankwire_transport::Peer;
+use rankwire_transport::network::Words;
 
 use super::backlog::Stream;
 use super::{Books, Outcome, Pull, Stage, State};
-use crate::frame::{Frame, Label, Words};
+use crate::frame::{Frame, Label};
 use crate::slab::Id;
 
 /// Longer than a sender takes to wake up, and short beside a phase of computation.
@@ -33,7 +34,7 @@ impl Books {
         Some(())
     }
 
-    fn is_unfinished(&mut self, id: Id) -> bool {
+    pub fn is_unfinished(&mut self, id: Id) -> bool {
         self.ops.get(id).is_some_and(|op| op.outcome().is_none())
     }
 

@@ -49,7 +49,7 @@ impl State {
         };
         let (limits, len) = (self.books.links.near_terms.limits, buffer.len());
         let wants_credit = !synchronous && len <= limits.eager;
-        if wants_credit && limits.cost(len) > self.books.links.to(peer).credit {
+        if wants_credit && limits.cost(len) > self.books.links.near[place as usize].credit {
             // A rank that only sends would otherwise never see its credit come back.
             self.drain();
         }
@@ -61,13 +61,25 @@ impl State {
         } else {
             terms.sent.count(Protocol::Rendezvous, len);
             self.books.credit_waits += u64::from(wants_credit);
-            let offered = Stage::Offered { peer, label, is_retracted: false };
-            let send = self.books.start(buffer.clone(), offered, owner);
             let address = buffer.contiguous().map_or(0, |start| start.expose_provenance() as u64);
-            self.send_control(peer, Frame::Offer { label }, [len as u64, send.0, address]);
-            Some(send)
+            Some(self.offer(peer, label, buffer, address, owner))
         };
         self.settle();
+        send
+    }
+
+    /// Starts a rendezvous. The receiver may read the data at `address` itself, unless that is 0.
+    pub(super) fn offer(
+        &mut self,
+        peer: Peer,
+        label: Label,
+        buffer: &Buffer,
+        address: u64,
+        owner: u32,
+    ) -> Id {
+        let send =
+            self.books.start(buffer.clone(), Stage::Offered { peer, label, is_retracted: false }, owner);
+        self.send_control(peer, Frame::Offer { label }, [buffer.len() as u64, send.0, address]);
         send
     }
 

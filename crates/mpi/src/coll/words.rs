@@ -36,9 +36,9 @@ impl Team<'_> {
     pub(crate) async fn join_words(&self, list: Vec<u64>) -> Vec<u64> {
         let lengths = self.allgather_words([list.len() as u64]).await;
         let mut starts = vec![0];
-        starts.extend(
-            lengths.iter().scan(0, |end, [len]| Some(*end + *len as usize).inspect(|&next| *end = next)),
-        );
+        for (rank, [len]) in lengths.into_iter().enumerate() {
+            starts.push(starts[rank] + len as usize);
+        }
         if self.result().is_err() || starts[self.size()] == 0 {
             return Vec::new();
         }

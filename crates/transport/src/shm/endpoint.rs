@@ -66,11 +66,6 @@ impl Endpoint {
         }
     }
 
-    #[inline(always)]
-    pub fn ranks(&self) -> usize {
-        self.links.len()
-    }
-
     pub fn largest_frame(&self) -> usize {
         self.segment.layout.largest_frame
     }

@@ -14,6 +14,7 @@ use crate::socket::attempt::Address;
 use crate::socket::connection::Connection;
 use crate::socket::dial::{Dial, Progress};
 use crate::socket::door::News;
+use crate::socket::greeting::Name;
 
 /// How often to look after calls that are under way, and after connections.
 const DIAL_TICK: Duration = Duration::from_millis(50);
@@ -54,9 +55,6 @@ impl Endpoint {
                 self.host_of(peer)
             ));
         }
-        // Over TCP a refusal may be a firewall's, and messages must not vanish for that.
-        let may_have_left =
-            name.job != self.me.job && (self.is_local(peer) || !self.links[&peer].outbox.has_messages());
         match progress {
             Progress::Pending => {
                 self.next_tick = self.next_tick.min(Instant::now() + DIAL_TICK);
@@ -65,9 +63,16 @@ impl Endpoint {
             Progress::Connected(socket) => self.connect(peer, socket),
             // A firewall may let calls through one way only.
             Progress::Failed if self.door.welcome(peer, &self.directory) => {}
-            Progress::Failed if dial.found_nobody() && may_have_left => self.end(peer, Ending::Left),
+            Progress::Failed if dial.found_nobody() && self.may_have_left(peer, name) => {
+                self.end(peer, Ending::Left)
+            }
             Progress::Failed => self.lose(peer, format_args!("cannot be reached at {}", dial.report())),
         }
+    }
+
+    /// Over TCP a refusal may be a firewall's, and messages must not vanish for that.
+    fn may_have_left(&self, peer: Peer, name: Name) -> bool {
+        name.job != self.me.job && (self.is_local(peer) || !self.links[&peer].outbox.has_messages())
     }
 
     fn addresses_of(&self, peer: Peer) -> io::Result<VecDeque<Address>> {

@@ -157,7 +157,7 @@ impl Endpoint {
             self.reconsider(peer);
             return false;
         };
-        let at = connection.address.map(|address| move || format!(" ({})", address.ip()));
+        let address = connection.address;
         let read = connection.read(peer, &mut self.staging, sink);
         let has_heard = matches!(read, Ok(true));
         match read {
@@ -169,7 +169,7 @@ impl Endpoint {
             Ok(_) => {}
             Err(_) if connection.has_bid_farewell => self.end(peer, Ending::Left),
             Err(cause) => {
-                let at = at.map(|at| at()).unwrap_or_default();
+                let at = address.map(|address| format!(" ({})", address.ip())).unwrap_or_default();
                 match cause.kind() {
                     ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset => {
                         self.lose(peer, format_args!("has ended without finalising{at}"))
