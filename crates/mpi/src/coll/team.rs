@@ -12,6 +12,9 @@ use crate::{Comm, Error, Group, Result, error};
 
 /// The most peers that a rank has transfers open with. It bounds queues at any number of ranks.
 const WINDOW: usize = 32;
+/// The next step's data follows hard on this one's, and would be unexpected. Past this length, finding
+/// room for it and copying it cost more than asking first.
+const LONGEST_UNASKED: usize = 256 << 10;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Call {
@@ -236,7 +239,7 @@ impl<'a> Team<'a> {
         if lane.try_send(to, data) {
             Operation::complete(lane, Outcome::EMPTY)
         } else {
-            lane.send(to, data, false, 0)
+            lane.send(to, data, data.len() > LONGEST_UNASKED, 0)
         }
     }
 
