@@ -6,10 +6,11 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use clap::CommandFactory;
 use tempfile::Builder;
 
-use crate::TOOLS;
 use crate::tree::{Tree, this_binary};
+use crate::{Command, TOOLS, manual};
 
 macro_rules! built {
     ($name:literal) => {
@@ -56,6 +57,9 @@ pub fn install(tree: &Tree) -> Result<()> {
     let package = include_str!("../embedded/rankwire.pc").replace("@VERSION@", env!("CARGO_PKG_VERSION"));
     for name in PACKAGES {
         write(&lib.join("pkgconfig"), name, DATA, package.as_bytes())?;
+    }
+    for (directory, name, text) in manual::files(Command::command())? {
+        write(&tree.share().join(directory), &name, DATA, text.as_bytes())?;
     }
     for (name, _) in TOOLS {
         link(&bin, name, "rankwire")?;

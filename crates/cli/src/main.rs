@@ -2,6 +2,7 @@
 
 mod info;
 mod install;
+mod manual;
 mod pool;
 mod run;
 mod tree;
@@ -36,9 +37,17 @@ const TOOLS: [(&str, Tool); 7] = [
     ("mpicxx_abi", Tool::Compiler(Language::Cxx, Abi::Standard)),
 ];
 
+const EXAMPLES: &str = "\
+Examples:
+  rankwire run -n 4 pi.c                  compile a program, and run it on four ranks
+  rankwire install --prefix ~/rankwire    get mpiexec, mpicc, mpifort and the libraries
+  rankwire pool start --hosts a,b,c       make jobs on those hosts start at once
+
+`mpiexec -help` tells how to run jobs.";
+
 /// Rankwire, an implementation of MPI.
 #[derive(Parser)]
-#[command(name = "rankwire", version)]
+#[command(name = "rankwire", version, after_help = EXAMPLES)]
 enum Command {
     /// Run a program, or compile C or C++ sources and run them, with nothing installed
     Run(run::Options),

@@ -43,6 +43,10 @@ impl Tree {
         self.prefix.join("lib")
     }
 
+    pub fn share(&self) -> PathBuf {
+        self.prefix.join("share")
+    }
+
     pub fn installation(&self) -> Installation {
         Installation { binary: self.bin().join("rankwire"), library_dir: self.lib() }
     }

@@ -113,6 +113,12 @@ fn quote(word: &[u8]) -> Result<Vec<u8>> {
     if !word.is_empty() && word.iter().all(is_plain) {
         return Ok(word.to_vec());
     }
+    // CMake understands only double quotes, and those only after the option.
+    if !word.iter().any(|byte| b"\"$`\\!".contains(byte)) {
+        let option = [&b"-I"[..], b"-L", b"-Wl,"].into_iter().find(|option| word.starts_with(option));
+        let (option, rest) = word.split_at(option.map_or(0, <[u8]>::len));
+        return Ok([option, b"\"", rest, b"\""].concat());
+    }
     Ok(shlex::bytes::try_quote(word)?.into_owned())
 }
 

@@ -37,6 +37,9 @@ use options::Request;
 use plan::Plan;
 pub use plan::redirect::AUDIT_MODULE;
 
+/// What `mpiexec -help` prints. The man page and the completions are made from it.
+pub const HELP: &str = include_str!("options/help.txt");
+
 /// The files of an installed tree that a job needs.
 pub struct Installation {
     /// `rankwire`, which other hosts must have at the same path.
@@ -63,7 +66,7 @@ fn exit_code(result: Result<u8, Error>) -> ExitCode {
 
 fn run(arguments: Vec<OsString>, installation: &Installation) -> Result<u8, Error> {
     let text = match options::parse(arguments)? {
-        Request::Help => include_str!("options/help.txt"),
+        Request::Help => HELP,
         Request::Version => concat!("mpiexec (Rankwire) ", env!("CARGO_PKG_VERSION"), "\n"),
         Request::Job(options) => {
             let assignment = Assignment::whole(*options, &installation.binary)?;

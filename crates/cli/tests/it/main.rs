@@ -17,6 +17,7 @@ mod hosts;
 mod install;
 mod launchers;
 mod lifetime;
+mod manual;
 mod mpi5;
 mod network;
 mod output;

@@ -10,7 +10,8 @@ fn show_prints_the_command() {
         ("mpicc -show", format!("cc {include} {link} -lmpi")),
         ("mpic++ -link-info", format!("c++ {include} {link} -lmpi")),
         ("mpicxx -compile-info", format!("c++ {include}")),
-        ("mpicc -c 'a b.c' -show", format!("cc {include} -c 'a b.c'")),
+        ("mpicc -c 'a b.c' -show", format!(r#"cc {include} -c "a b.c""#)),
+        ("mpicc -c '-Ia b' '$c' -show", format!(r#"cc {include} -c -I"a b" '$c'"#)),
         ("MPICH_CC='ccache gcc' mpicc -show -E", format!("ccache gcc {include} -E")),
         ("RANKWIRE_CC=gcc mpicc -cc=clang -show -E", format!("clang {include} -E")),
     ] {
