@@ -4,6 +4,7 @@
 is_present() {
     case $1 in
     *.pc) pkg-config --exists "${1%.pc}" ;;
+    libclang) /sbin/ldconfig -p | grep -q 'libclang-[0-9]' ;;
     *) command -v "$1" >/dev/null ;;
     esac
 }
@@ -53,5 +54,17 @@ need_cargo() {
     if ! command -v cargo >/dev/null; then
         echo "$0: cargo is missing. Install Rust from https://rustup.rs and run this again." >&2
         exit 1
+    fi
+}
+
+# Installs the tools that come from PyPI in an environment in Cargo's directory, and names that in $tools.
+need_python_tools() {
+    need python3:python3
+    python3 -c 'import ensurepip' 2>/dev/null || need python3-venv:python3-venv
+    tools=$(realpath -m "${CARGO_TARGET_DIR:-target}/python-tools")
+    if ! cmp -s scripts/python-tools.txt "$tools/installed"; then
+        python3 -m venv --clear "$tools"
+        "$tools/bin/pip" install --quiet --disable-pip-version-check -r scripts/python-tools.txt
+        cp scripts/python-tools.txt "$tools/installed"
     fi
 }

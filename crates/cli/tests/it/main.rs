@@ -5,6 +5,7 @@ mod ssh_hosts;
 mod support;
 
 mod binding;
+mod build_systems;
 mod calls;
 mod command_line;
 mod config_file;
@@ -21,6 +22,7 @@ mod manual;
 mod mpi5;
 mod network;
 mod output;
+mod packages;
 mod pool;
 mod processes;
 mod redirect;

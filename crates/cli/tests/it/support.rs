@@ -101,6 +101,16 @@ pub fn shell(script: &str) -> Command {
     command
 }
 
+/// A [`shell`] script for a new folder outside the checkout. It has the developer's variables, which say how
+/// to reach the registries, and `$BUILDS` for what is worth keeping until the next run.
+pub fn outside(script: &str) -> (TempDir, Command) {
+    let (directory, inner) = (tempfile::tempdir().unwrap(), shell(script));
+    let mut command = Command::new(inner.get_program());
+    command.args(inner.get_args()).envs(inner.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    command.env("BUILDS", env!("CARGO_TARGET_TMPDIR")).current_dir(&directory);
+    (directory, command)
+}
+
 /// A command that the developer's own settings do not reach.
 pub fn clean_command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
@@ -185,6 +195,18 @@ impl Job {
 
     pub fn signal_group(&self, signal: Signal) {
         kill_process_group(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// Like `finish`, but it leaves time for Cargo, and insists on status 0.
+    #[track_caller]
+    pub fn finish_build(mut self) -> Outcome {
+        let start = Instant::now();
+        while self.child.try_wait().unwrap().is_none() && start.elapsed() < 6 * TIME_LIMIT {
+            thread::sleep(Duration::from_millis(50));
+        }
+        let outcome = self.finish();
+        assert_eq!(outcome.status, 0, "{outcome}");
+        outcome
     }
 
     /// Closes the input, and waits for the command and for the end of its output.
