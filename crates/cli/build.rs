@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use rankwire_bindings::{Abi, c_header};
+use rankwire_bindings::{Abi, c_header, fortran_header, fortran_modules};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -22,15 +22,22 @@ fn main() -> Result<()> {
     let (built, library) = (build_libraries(workspace, &out)?, out.join("libmpi.so.12"));
     fs::copy(built.join("libmpi.so"), &library)?;
     fs::copy(built.join("libmpi_abi.so"), out.join("libmpi_abi.so.1"))?;
+    let fortran_library = out.join("libmpifort.so.12");
+    fs::copy(built.join("libmpifort.so"), &fortran_library)?;
+    let declarations = workspace.join("crates/libmpi/src/api");
     for (name, abi) in [("mpi.h", Abi::Mpich), ("mpi_abi.h", Abi::Standard)] {
-        fs::write(out.join(name), c_header(&workspace.join("crates/libmpi/src/api"), abi)?)?;
+        fs::write(out.join(name), c_header(&declarations, abi)?)?;
     }
+    fs::write(out.join("mpif.h"), fortran_header())?;
+    fs::write(out.join("mpi.f90"), fortran_modules(&declarations)?)?;
 
     // Further names are empty libraries that need the real one. Symbolic links would not do:
     // ldconfig ignores them, and archives that turn them into copies would split the library's state.
-    for name in ["libmpicxx.so.12", "libmpich.so.12", "libmpichcxx.so.12"] {
+    let further_names =
+        ["libmpicxx.so.12", "libmpich.so.12", "libmpichcxx.so.12"].map(|name| (name, &library));
+    for (name, real) in further_names.into_iter().chain([("libmpichfort.so.12", &fortran_library)]) {
         let flags = format!("-Wl,-soname,{name},--no-as-needed,--disable-new-dtags,-rpath,$ORIGIN");
-        run(shared_object(&out.join(name)).arg(flags).arg(&library))?;
+        run(shared_object(&out.join(name)).arg(flags).arg(real))?;
     }
     let freestanding = ["-O2", "-Wall", "-Wextra", "-ffreestanding", "-fno-stack-protector", "-Wl,-z,defs"];
     run(shared_object(&out.join("audit.so")).args(freestanding).arg("embedded/audit.c"))?;
@@ -65,6 +72,8 @@ fn build_libraries(workspace: &Path, out: &Path) -> Result<PathBuf> {
         "rankwire-libmpi",
         "-p",
         "rankwire-libmpi-abi",
+        "-p",
+        "rankwire-libmpifort",
         "--profile",
         "library",
     ]);

@@ -3,13 +3,13 @@
 use crate::Abi;
 use crate::roles::HANDLES;
 
-struct Constant {
-    name: &'static str,
-    c_type: &'static str,
-    value: &'static str,
+pub struct Constant {
+    pub name: &'static str,
+    pub c_type: &'static str,
+    pub value: &'static str,
 }
 
-fn all(abi: Abi) -> impl Iterator<Item = Constant> {
+pub fn all(abi: Abi) -> impl Iterator<Item = Constant> {
     let mut c_type = "";
     include_str!("constants.txt").lines().filter(|line| !line.starts_with('#')).filter_map(move |line| {
         if let Some(section) = line.strip_prefix('[') {

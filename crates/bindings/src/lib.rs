@@ -1,4 +1,4 @@
-//! Generates the C entry points and the headers from the declarations in `libmpi/src/api`.
+//! Generates the entry points, headers and modules of C and Fortran from the declarations in `libmpi/src/api`.
 //!
 //! A declaration is a public function named like the MPI call. The types of its parameters are
 //! roles, listed in [`roles`], which say what the C parameters are and how they are checked.
@@ -11,6 +11,7 @@
 mod constants;
 mod declarations;
 mod exports;
+mod fortran;
 mod header;
 mod roles;
 
@@ -35,4 +36,19 @@ pub fn entry_points(declarations: &Path) -> Result<String, String> {
 /// Rust source for the ABI's constants.
 pub fn rust_constants(abi: Abi) -> String {
     constants::rust(abi)
+}
+
+/// The text of `mpif.h`.
+pub fn fortran_header() -> String {
+    fortran::header()
+}
+
+/// Fortran source for the modules `mpi` and `mpi_f08`.
+pub fn fortran_modules(declarations: &Path) -> Result<String, String> {
+    Ok(fortran::modules(&declarations::read(declarations)?))
+}
+
+/// Rust source for the symbols that Fortran programs call.
+pub fn fortran_entry_points(declarations: &Path) -> Result<String, String> {
+    Ok(fortran::entry_points(&declarations::read(declarations)?))
 }

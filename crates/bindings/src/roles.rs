@@ -192,6 +192,8 @@ pub struct CParameter {
     pub name: String,
     /// With the name.
     pub declaration: String,
+    /// Without `const`, stars and brackets.
+    pub c_type: String,
     pub rust_type: String,
 }
 
@@ -199,6 +201,8 @@ pub struct CParameter {
 #[derive(Clone)]
 pub struct Parameter {
     pub name: String,
+    /// For a wrapper, the role inside it.
+    pub role: String,
     pub c: Vec<CParameter>,
     /// A Rust expression over the C parameters, of type `Result<Role>`.
     pub check: String,
@@ -253,7 +257,7 @@ fn c_parameter(template: &str, name: &str, large: bool) -> CParameter {
         Some(scalar) if !declaration.contains(['*', '[']) => scalar.to_string(),
         pointee => format!("*mut {}", pointee.unwrap_or("u8")),
     };
-    CParameter { name: name.to_string(), rust_type, declaration }
+    CParameter { name: name.to_string(), c_type: c_type.to_string(), rust_type, declaration }
 }
 
 /// `inner` is the scalar in a wrapper. Returns `None` for an unknown role.
@@ -283,5 +287,6 @@ pub fn parameter(name: &str, role: &str, inner: Option<&str>, large: bool) -> Op
     };
     let arguments: Vec<String> = c.iter().map(argument).chain(extra).collect();
     let check = format!("roles::{checker}({})", arguments.join(", "));
-    Some(Parameter { name: name.to_string(), c, check, is_owner: inner.is_none() && OWNERS.contains(&role) })
+    let is_owner = inner.is_none() && OWNERS.contains(&role);
+    Some(Parameter { name: name.to_string(), role: inner.unwrap_or(role).to_string(), c, check, is_owner })
 }

@@ -13,8 +13,9 @@
 static const struct library {
     char name[16], version[4];
 } libraries[] = {
-    {"libmpi.so", ".12"},      {"libmpicxx.so", ".12"}, {"libmpich.so", ".12"},
-    {"libmpichcxx.so", ".12"}, {"libmpi_abi.so", ".1"},
+    {"libmpi.so", ".12"},      {"libmpicxx.so", ".12"},  {"libmpich.so", ".12"},
+    {"libmpichcxx.so", ".12"}, {"libmpifort.so", ".12"}, {"libmpichfort.so", ".12"},
+    {"libmpi_abi.so", ".1"},
 };
 static char paths[COUNT(libraries)][MAX_DIRECTORY + 32];
 

@@ -18,22 +18,26 @@ macro_rules! built {
     };
 }
 
-static LIBRARIES: [(&str, &[u8]); 6] = [
+static LIBRARIES: [(&str, &[u8]); 8] = [
     ("libmpi.so.12", built!("libmpi.so.12")),
     ("libmpi_abi.so.1", built!("libmpi_abi.so.1")),
     ("libmpicxx.so.12", built!("libmpicxx.so.12")),
     ("libmpich.so.12", built!("libmpich.so.12")),
     ("libmpichcxx.so.12", built!("libmpichcxx.so.12")),
+    ("libmpifort.so.12", built!("libmpifort.so.12")),
+    ("libmpichfort.so.12", built!("libmpichfort.so.12")),
     (rankwire_launch::AUDIT_MODULE, built!("audit.so")),
 ];
 
 /// The names that `-l` looks for. The linker takes symbols only from the file that it is given.
-const LINK_NAMES: [(&str, &str); 5] = [
+const LINK_NAMES: [(&str, &str); 7] = [
     ("libmpi_abi.so", "libmpi_abi.so.1"),
     ("libmpi.so", "libmpi.so.12"),
     ("libmpich.so", "libmpi.so.12"),
     ("libmpicxx.so", "libmpicxx.so.12"),
     ("libmpichcxx.so", "libmpicxx.so.12"),
+    ("libmpifort.so", "libmpifort.so.12"),
+    ("libmpichfort.so", "libmpifort.so.12"),
 ];
 
 /// The names by which build systems ask pkg-config for an MPI.
@@ -41,13 +45,14 @@ const PACKAGES: [&str; 5] = ["rankwire.pc", "mpi.pc", "mpi-c.pc", "mpi-cxx.pc", 
 
 // The umask applies to both.
 const PROGRAM: u32 = 0o777;
-const DATA: u32 = 0o666;
+pub const DATA: u32 = 0o666;
 
 /// Each file is replaced in one step, so jobs that run from the tree keep the files that they have open.
 pub fn install(tree: &Tree) -> Result<()> {
     let (bin, include, lib) = (tree.bin(), tree.include(), tree.lib());
     write(&include, "mpi.h", DATA, built!("mpi.h"))?;
     write(&include, "mpi_abi.h", DATA, built!("mpi_abi.h"))?;
+    write(&include, "mpif.h", DATA, built!("mpif.h"))?;
     for (name, contents) in LIBRARIES {
         write(&lib, name, PROGRAM, contents)?;
     }
@@ -58,6 +63,8 @@ pub fn install(tree: &Tree) -> Result<()> {
     for name in PACKAGES {
         write(&lib.join("pkgconfig"), name, DATA, package.as_bytes())?;
     }
+    let fortran = package.replace("-lmpi", "-lmpifort -lmpi");
+    write(&lib.join("pkgconfig"), "mpi-fort.pc", DATA, fortran.as_bytes())?;
     for (directory, name, text) in manual::files(Command::command())? {
         write(&tree.share().join(directory), &name, DATA, text.as_bytes())?;
     }
@@ -77,7 +84,7 @@ pub fn is_installed(tree: &Tree) -> bool {
     tree.bin().join("rankwire").is_file()
 }
 
-fn write(directory: &Path, name: &str, mode: u32, mut contents: impl Read) -> Result<()> {
+pub fn write(directory: &Path, name: &str, mode: u32, mut contents: impl Read) -> Result<()> {
     replace(directory, name, |path| {
         let mut file = Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(directory)?;
         io::copy(&mut contents, file.as_file_mut())?;

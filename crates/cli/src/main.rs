@@ -1,8 +1,10 @@
 //! The `rankwire` binary. Called by another of its names, it is mpiexec or a compiler wrapper.
 
+mod compiler;
 mod info;
 mod install;
 mod manual;
+mod modules;
 mod pool;
 mod run;
 mod tree;
@@ -17,8 +19,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 
+use compiler::Language;
 use tree::Tree;
-use wrapper::{Abi, Language};
+use wrapper::Abi;
 
 /// What the binary does under one of its other names.
 #[derive(Clone, Copy)]
@@ -27,12 +30,15 @@ enum Tool {
     Compiler(Language, Abi),
 }
 
-const TOOLS: [(&str, Tool); 7] = [
+const TOOLS: [(&str, Tool); 10] = [
     ("mpiexec", Tool::Launcher),
     ("mpirun", Tool::Launcher),
     ("mpicc", Tool::Compiler(Language::C, Abi::Mpich)),
     ("mpicxx", Tool::Compiler(Language::Cxx, Abi::Mpich)),
     ("mpic++", Tool::Compiler(Language::Cxx, Abi::Mpich)),
+    ("mpifort", Tool::Compiler(Language::Fortran, Abi::Mpich)),
+    ("mpif90", Tool::Compiler(Language::Fortran, Abi::Mpich)),
+    ("mpif77", Tool::Compiler(Language::Fortran, Abi::Mpich)),
     ("mpicc_abi", Tool::Compiler(Language::C, Abi::Standard)),
     ("mpicxx_abi", Tool::Compiler(Language::Cxx, Abi::Standard)),
 ];
@@ -49,9 +55,9 @@ Examples:
 #[derive(Parser)]
 #[command(name = "rankwire", version, after_help = EXAMPLES)]
 enum Command {
-    /// Run a program, or compile C or C++ sources and run them, with nothing installed
+    /// Run a program, or compile C, C++ or Fortran sources and run them, with nothing installed
     Run(run::Options),
-    /// Write mpiexec, the compiler wrappers, the header and the libraries to a directory
+    /// Write mpiexec, the compiler wrappers, the headers and the libraries to a directory
     Install {
         /// The directory that gets bin/, include/ and lib/. It can be moved afterwards
         #[arg(long, value_name = "DIR")]
@@ -116,7 +122,11 @@ fn act_as(tool: Tool, arguments: Vec<OsString>) -> Result<ExitCode> {
 fn execute(command: Command) -> Result<ExitCode> {
     match command {
         Command::Run(options) => return run::run(options),
-        Command::Install { prefix } => install::install(&Tree::at(&prefix)?)?,
+        Command::Install { prefix } => {
+            let tree = Tree::at(&prefix)?;
+            install::install(&tree)?;
+            modules::install(&tree)?;
+        }
         Command::Info => info::print()?,
         Command::Pool(command) => return pool::run(command),
         Command::Agent => return Ok(rankwire_launch::agent(&Tree::around_this_binary()?.installation())),

@@ -11,9 +11,10 @@ use elf::ElfStream;
 use elf::endian::AnyEndian;
 use elf::note::Note;
 
+use crate::compiler::Language;
 use crate::install;
-use crate::tree::{Tree, this_binary};
-use crate::wrapper::{self, Language};
+use crate::tree::{Tree, cache, this_binary};
+use crate::wrapper;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -26,8 +27,7 @@ pub struct Options {
 }
 
 pub fn run(Options { ranks, mut command }: Options) -> Result<ExitCode> {
-    let cache = dirs::cache_dir().context("there is no cache directory; set XDG_CACHE_HOME")?;
-    let home = cache.join("rankwire").join(build_id()?);
+    let home = cache()?.join(build_id()?);
     let tree = Tree::at(&home)?;
     // Two runs may install at once. They write the same bytes, and each file appears in one step.
     if !install::is_installed(&tree) {
@@ -48,6 +48,9 @@ fn language_of(file: &Path) -> Option<Language> {
     match file.extension().and_then(OsStr::to_str)? {
         "c" => Some(Language::C),
         "cc" | "cpp" | "cxx" | "c++" | "C" => Some(Language::Cxx),
+        "f" | "F" | "for" | "f90" | "F90" | "f95" | "F95" | "f03" | "F03" | "f08" | "F08" => {
+            Some(Language::Fortran)
+        }
         _ => None,
     }
 }
@@ -66,14 +69,18 @@ fn compile(tree: &Tree, sources: &[PathBuf], programs: &Path) -> Result<PathBuf>
     let (built, program) = (scratch.path().join(name), directory.join(name));
 
     let mut arguments: Vec<OsString> = vec!["-O2".into(), "-g".into(), "-o".into(), built.clone().into()];
-    let mut driver = Language::C;
     for source in sources {
         // Said outright, or a C++ compiler would take C files for C++.
-        let is_cxx = language_of(source) == Some(Language::Cxx);
-        arguments.extend([if is_cxx { "-xc++" } else { "-xc" }.into(), source.into()]);
-        if is_cxx {
-            driver = Language::Cxx;
-        }
+        let language = if language_of(source) == Some(Language::C) { "-xc" } else { "-xnone" };
+        arguments.extend([language.into(), source.into()]);
+    }
+    let has = |language| sources.iter().any(|source| language_of(source) == Some(language));
+    let driver =
+        [Language::Fortran, Language::Cxx].into_iter().find(|&each| has(each)).unwrap_or(Language::C);
+    if driver == Language::Fortran {
+        // The program's own module files must not land in the user's directory.
+        arguments.extend(["-J".into(), scratch.path().into()]);
+        arguments.extend(has(Language::Cxx).then(|| "-lstdc++".into()));
     }
     arguments.push("-lm".into());
     ensure!(wrapper::build(tree, driver, arguments)?, "the sources did not compile");

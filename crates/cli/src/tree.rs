@@ -55,3 +55,8 @@ impl Tree {
 pub fn this_binary() -> Result<PathBuf> {
     env::current_exe().context("cannot find this program's own file")
 }
+
+/// What is in it can be deleted whenever no job runs from it.
+pub fn cache() -> Result<PathBuf> {
+    Ok(dirs::cache_dir().context("there is no cache directory; set XDG_CACHE_HOME")?.join("rankwire"))
+}

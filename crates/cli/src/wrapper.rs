@@ -1,25 +1,22 @@
-//! mpicc and mpicxx: the system's compiler, with our header and library.
+//! mpicc, mpicxx and mpifort: the system's compiler, with our header and library.
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
-use rankwire_settings::Settings;
 
+use crate::compiler::{Compiler, Language, cannot_run};
+use crate::modules;
 use crate::tree::Tree;
 
 /// With one of these the compiler stops before linking, and some warn of unused linker options.
 const STOPS_EARLY: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Language {
-    C,
-    Cxx,
-}
+const COMPILER_OPTIONS: [&str; 5] = ["-cc=", "-cxx=", "-fc=", "-f90=", "-f77="];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Abi {
@@ -39,7 +36,7 @@ pub fn run(tree: &Tree, language: Language, abi: Abi, arguments: Vec<OsString>) 
             word if word.starts_with(b"-showme") || word.starts_with(b"--showme") => {
                 bail!("{} is Open MPI's option; use -show", argument.display())
             }
-            word => match word.strip_prefix(b"-cc=").or(word.strip_prefix(b"-cxx=")) {
+            word => match COMPILER_OPTIONS.iter().find_map(|option| word.strip_prefix(option.as_bytes())) {
                 Some(name) => compiler = Some(OsStr::from_bytes(name).to_owned()),
                 None => passed.push(argument),
             },
@@ -47,7 +44,7 @@ pub fn run(tree: &Tree, language: Language, abi: Abi, arguments: Vec<OsString>) 
     }
     // With nothing to link, our library would turn the compiler's plain answer into a linker error.
     links &= show || !(passed.is_empty() || passed == ["-v"]);
-    let compiler = compiler.map_or_else(|| configured_compiler(language), Ok)?;
+    let compiler = Compiler::choose(language, compiler)?;
     let mut command = command(tree, abi, &compiler, passed, links)?;
     if show {
         let words = [command.get_program()].into_iter().chain(command.get_args());
@@ -59,33 +56,25 @@ pub fn run(tree: &Tree, language: Language, abi: Abi, arguments: Vec<OsString>) 
 
 /// Compiles and links, and waits for it.
 pub fn build(tree: &Tree, language: Language, arguments: Vec<OsString>) -> Result<bool> {
-    let mut command = command(tree, Abi::Mpich, &configured_compiler(language)?, arguments, true)?;
+    let mut command = command(tree, Abi::Mpich, &Compiler::choose(language, None)?, arguments, true)?;
     Ok(command.status().with_context(|| cannot_run(&command))?.success())
-}
-
-fn configured_compiler(language: Language) -> Result<OsString> {
-    let settings = Settings::from_env()?;
-    Ok(match language {
-        Language::C => settings.cc,
-        Language::Cxx => settings.cxx,
-    })
 }
 
 fn command(
     tree: &Tree,
     abi: Abi,
-    compiler: &OsStr,
+    compiler: &Compiler,
     arguments: Vec<OsString>,
     may_link: bool,
 ) -> Result<Command> {
-    let words = shlex::bytes::split(compiler.as_bytes()).unwrap_or_default();
-    let mut words = words.into_iter().map(OsString::from_vec);
-    let mut command = Command::new(words.next().with_context(|| format!("{compiler:?} is not a command"))?);
+    let (mut command, is_fortran) = (compiler.command(), compiler.language == Language::Fortran);
+    if is_fortran {
+        // With mpif.h, one procedure gets buffers of many types.
+        command.arg("-fallow-argument-mismatch");
+        command.args(modules::elsewhere(tree, compiler)?.map(|directory| joined("-I", &directory)));
+    }
     // Ours come first, so that another MPI in a directory that the user names cannot take their place.
-    command
-        .args(words)
-        .arg(joined("-I", &tree.include()))
-        .args((abi == Abi::Standard).then_some("-DMPI_ABI"));
+    command.arg(joined("-I", &tree.include())).args((abi == Abi::Standard).then_some("-DMPI_ABI"));
     if !may_link || arguments.iter().any(|argument| STOPS_EARLY.iter().any(|stop| argument == stop)) {
         command.args(arguments);
         return Ok(command);
@@ -98,7 +87,8 @@ fn command(
     } else {
         command.arg(joined("-Wl,-rpath,", &lib));
     }
-    command.args(arguments).arg(if abi == Abi::Standard { "-lmpi_abi" } else { "-lmpi" });
+    command.args(arguments).args(is_fortran.then_some("-lmpifort"));
+    command.arg(if abi == Abi::Standard { "-lmpi_abi" } else { "-lmpi" });
     Ok(command)
 }
 
@@ -120,11 +110,4 @@ fn quote(word: &[u8]) -> Result<Vec<u8>> {
         return Ok([option, b"\"", rest, b"\""].concat());
     }
     Ok(shlex::bytes::try_quote(word)?.into_owned())
-}
-
-fn cannot_run(command: &Command) -> String {
-    format!(
-        "cannot run the compiler {} (RANKWIRE_CC and RANKWIRE_CXX choose it)",
-        command.get_program().display()
-    )
 }

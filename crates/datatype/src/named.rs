@@ -112,7 +112,7 @@ predefined! {
     LongDouble "MPI_LONG_DOUBLE" Floating Real(LONG_DOUBLE);
     CFloat16 "MPIX_C_FLOAT16" Floating Real(Binary16);
     Bfloat16 "MPIX_BFLOAT16" Floating Real(Bfloat16);
-    CFloatComplex "MPI_C_FLOAT_COMPLEX" Floating Complex(Binary32);
+    CFloatComplex "MPI_C_COMPLEX" Floating Complex(Binary32);
     CDoubleComplex "MPI_C_DOUBLE_COMPLEX" Floating Complex(Binary64);
     CLongDoubleComplex "MPI_C_LONG_DOUBLE_COMPLEX" Floating Complex(LONG_DOUBLE);
     CBool "MPI_C_BOOL" Logical Unsigned(1);

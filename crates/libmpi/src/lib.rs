@@ -8,6 +8,7 @@ mod abi;
 mod api;
 mod codes;
 mod collective_forms;
+mod fortran;
 mod objects;
 mod process;
 mod raise;

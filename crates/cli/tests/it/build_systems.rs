@@ -18,11 +18,13 @@ fn with_moved_tree(script: &str) -> Outcome {
 }
 
 /// Without mpiexec, so that only the path that was linked in can find the library.
-const RUN_ALL: &str = "for program in build/in_c build/in_cxx build/in_fortran; do $program; done | grep -c Rankwire";
+const RUN_ALL: &str =
+    "for program in build/in_c build/in_cxx build/in_fortran; do $program; done | grep -c Rankwire";
 
 #[test]
 fn cmake_finds_all_three_languages() {
-    let script = format!("cmake -GNinja -S cmake -B build >&2; ninja -C build >&2; {RUN_ALL}; cat build/launcher");
+    let script =
+        format!("cmake -GNinja -S cmake -B build >&2; ninja -C build >&2; {RUN_ALL}; cat build/launcher");
     assert_eq!(with_moved_tree(&script).stdout, "3\n/our mpi/bin/mpiexec -n");
 }
 
@@ -46,5 +48,8 @@ fn the_mpi_crate_builds_against_our_mpicc() {
         cargo build --quiet --config profile.dev.debug=false; mpiexec -n 3 "$CARGO_TARGET_DIR/debug/ring""#;
     let (_directory, mut command) = outside(&format!(r#"cp -r "$C/../projects/." .; {script}"#));
     let outcome = command.start().finish_build();
-    assert_eq!(outcome.sorted_lines(), ["0 heard 2, sum 3, true", "1 heard 0, sum 3, true", "2 heard 1, sum 3, true"]);
+    assert_eq!(
+        outcome.sorted_lines(),
+        ["0 heard 2, sum 3, true", "1 heard 0, sum 3, true", "2 heard 1, sum 3, true"]
+    );
 }

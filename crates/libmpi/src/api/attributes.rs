@@ -16,7 +16,8 @@ pub(super) fn create_key(
     state: Address,
     keyval: Out<Keyval>,
 ) -> Result {
-    keyval.give(KEYS.insert(Key { kind, copy, delete, extra_state: state.value() })?)
+    let key = Key { kind, copy, delete, extra_state: state.value(), fortran_bytes: OnceLock::new() };
+    keyval.give(KEYS.insert(key)?)
 }
 
 pub(super) fn free_key(kind: Kind, keyval: InOut<Keyval>) -> Result {

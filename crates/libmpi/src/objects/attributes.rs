@@ -2,7 +2,8 @@
 //!
 //! No lock is held while a callback runs, for it may set or delete attributes itself.
 
-use std::sync::Mutex;
+use std::mem::transmute;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use rankwire_mpi::Result;
 
@@ -14,35 +15,82 @@ use crate::table::{Held, Ref, lock};
 pub type CopyFn = Option<extern "C" fn(RawHandle, i32, usize, usize, &mut usize, &mut i32) -> i32>;
 pub type DeleteFn = Option<extern "C" fn(RawHandle, i32, usize, usize) -> i32>;
 
+type FortranCopyFn = extern "C" fn(&u32, &u32, &mut i64, &mut i64, &mut i64, &mut i32, &mut i32);
+type FortranDeleteFn = extern "C" fn(&u32, &u32, &mut i64, &mut i64, &mut i32);
+
 pub struct Key {
     pub kind: Kind,
     pub copy: CopyFn,
     pub delete: DeleteFn,
     pub extra_state: usize,
+    /// Set if the callbacks are Fortran's, to the size of their integers. A shorter one is the low half of ours.
+    pub fortran_bytes: OnceLock<usize>,
+}
+
+#[derive(Clone)]
+pub enum Value {
+    Address(usize),
+    /// Fortran has set it. C sees a pointer to it.
+    Integer(Arc<i64>),
+}
+
+impl Value {
+    pub fn in_c(&self) -> usize {
+        match self {
+            Value::Address(address) => *address,
+            Value::Integer(integer) => Arc::as_ptr(integer).expose_provenance(),
+        }
+    }
+
+    pub fn in_fortran(&self) -> i64 {
+        match self {
+            Value::Address(address) => *address as i64,
+            Value::Integer(integer) => **integer,
+        }
+    }
 }
 
 #[derive(Clone)]
 struct Attribute {
     key: Held<Key>,
-    value: usize,
+    value: Value,
 }
 
 impl Attribute {
+    /// A value that the callback passes on stays what it was, in both languages.
     fn copy(&self, owner: u32) -> Result<Option<Attribute>> {
         let Some(copy) = self.key.copy else { return Ok(None) };
         if Some(copy as usize) == DUP_FN {
             return Ok(Some(self.clone()));
         }
-        let (mut value, mut wanted) = (0, 0);
-        let (owner, key) = (owner as RawHandle, self.key.handle() as i32);
-        let code = copy(owner, key, self.key.extra_state, self.value, &mut value, &mut wanted);
+        let (key, state, mut wanted, mut code) = (self.key.handle(), self.key.extra_state, 0, 0);
+        let changed = if let Some(&bytes) = self.key.fortran_bytes.get() {
+            // SAFETY: Fortran gave the function, so this is its real type.
+            let copy: FortranCopyFn = unsafe { transmute(copy) };
+            let (mut old, mut new) = (self.value.in_fortran(), 0);
+            copy(&owner, &key, &mut (state as i64), &mut old, &mut new, &mut wanted, &mut code);
+            let extended = |integer: i64| if bytes == 4 { (integer as i32).into() } else { integer };
+            (extended(new) != extended(self.value.in_fortran())).then(|| Value::Integer(extended(new).into()))
+        } else {
+            let (old, mut new) = (self.value.in_c(), 0);
+            code = copy(owner as RawHandle, key as i32, state, old, &mut new, &mut wanted);
+            (new != old).then_some(Value::Address(new))
+        };
         codes::from_callback(code, "attribute's copy")?;
+        let value = changed.unwrap_or_else(|| self.value.clone());
         Ok((wanted != 0).then(|| Attribute { key: self.key.clone(), value }))
     }
 
     fn delete(&self, owner: u32) -> Result {
         let Some(delete) = self.key.delete else { return Ok(()) };
-        let code = delete(owner as RawHandle, self.key.handle() as i32, self.value, self.key.extra_state);
+        let (key, state, mut code) = (self.key.handle(), self.key.extra_state, 0);
+        if self.key.fortran_bytes.get().is_some() {
+            // SAFETY: Fortran gave the function, so this is its real type.
+            let delete: FortranDeleteFn = unsafe { transmute(delete) };
+            delete(&owner, &key, &mut self.value.in_fortran(), &mut (state as i64), &mut code);
+        } else {
+            code = delete(owner as RawHandle, key as i32, self.value.in_c(), state);
+        }
         codes::from_callback(code, "attribute's delete")
     }
 }
@@ -53,11 +101,15 @@ pub struct Attributes(Mutex<Vec<Attribute>>);
 
 impl Attributes {
     pub fn get(&self, key: Ref<Key>) -> Option<usize> {
-        lock(&self.0).iter().find(|attribute| attribute.key.handle() == key.handle).map(|found| found.value)
+        self.with(key.handle, |value| value.in_c())
+    }
+
+    pub fn with<T>(&self, key: u32, action: impl FnOnce(&mut Value) -> T) -> Option<T> {
+        lock(&self.0).iter_mut().find(|each| each.key.handle() == key).map(|found| action(&mut found.value))
     }
 
     pub fn set(&self, owner: u32, key: Ref<Key>, value: usize) -> Result {
-        let attribute = Attribute { key: KEYS.hold(key), value };
+        let attribute = Attribute { key: KEYS.hold(key), value: Value::Address(value) };
         self.delete(owner, key.handle)?;
         lock(&self.0).push(attribute);
         Ok(())

@@ -11,6 +11,7 @@ pub mod op;
 pub mod recipe;
 pub mod request;
 pub mod session;
+pub mod staged;
 pub mod window;
 
 use std::ffi::OsString;

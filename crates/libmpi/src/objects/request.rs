@@ -12,6 +12,7 @@ use rankwire_mpi::{Error, Result, ensure, error};
 
 use super::REQUESTS;
 use super::generalized::Generalized;
+use super::staged::Staged;
 use crate::abi::MPI_REQUEST_NULL;
 use crate::process;
 use crate::table::{Ref, lock};
@@ -40,6 +41,7 @@ pub enum Body {
     PartitionedSend(Arc<PartitionedSend>),
     PartitionedReceive(Arc<PartitionedReceive>),
     Generalized(Generalized),
+    Staged(Arc<Staged>),
 }
 
 pub struct RequestObject {
@@ -160,6 +162,13 @@ impl Request {
             }
             _ => self.object()?,
         };
+        if let Body::Staged(staged) = &object.body {
+            let state = staged.look(look)?;
+            if look == Look::Retire && matches!(state, State::Complete { is_persistent: false, .. }) {
+                REQUESTS.free(self.0);
+            }
+            return Ok(state);
+        }
         let Site { lane, owner } = object.site;
         if let Body::Generalized(request) = &object.body
             && request.poll()?
@@ -206,6 +215,7 @@ impl Request {
                 Body::Persistent(start) => start()?,
                 Body::PartitionedSend(send) => Activity::Task(send.clone().start()),
                 Body::PartitionedReceive(receive) => Activity::Task(receive.clone().start()),
+                Body::Staged(staged) => return staged.start(),
                 Body::Once | Body::Generalized(_) => return Err(not_persistent()),
             };
             *lock(&object.activity) = Some(activity);
@@ -227,8 +237,10 @@ impl Request {
             return Ok(());
         }
         let object = self.object()?;
-        if let Body::Generalized(request) = &object.body {
-            return request.cancel();
+        match &object.body {
+            Body::Generalized(request) => return request.cancel(),
+            Body::Staged(staged) => return staged.request.cancel(),
+            _ => {}
         }
         match &*lock(&object.activity) {
             Some(Activity::Transfer(operation)) => operation.cancel(),
@@ -252,6 +264,7 @@ impl Request {
             // The handle is still needed to complete it.
             Body::Generalized(request) if !request.mark_freed() => return Ok(()),
             Body::Generalized(request) => request.release(),
+            Body::Staged(staged) => staged.clone().free(),
             _ => Ok(()),
         };
         if let Some(activity) = lock(&object.activity).take() {

@@ -1,0 +1,13 @@
+//! Fortran's three bindings, as gfortran calls them. They lie on MPICH's ABI.
+//!
+//! `mpif.h` and the module `mpi` share their symbols. Those of `mpi_f08` take array descriptors for buffers.
+
+mod constants;
+mod exports;
+mod modules;
+mod passing;
+mod procedure;
+
+pub use constants::header;
+pub use exports::write as entry_points;
+pub use modules::write as modules;

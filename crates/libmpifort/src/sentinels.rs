@@ -1,0 +1,135 @@
+//! The variables that stand for something by their addresses, such as `MPI_IN_PLACE`.
+//!
+//! A program has its own copies, and the loader binds these names to those.
+
+use std::cell::UnsafeCell;
+use std::ptr::null_mut;
+
+use crate::integers::store;
+use crate::{abi, place};
+
+/// The linker wants a common block no less aligned than gfortran makes it.
+#[repr(C, align(16))]
+struct Variable<const BYTES: usize>(UnsafeCell<[u8; BYTES]>);
+
+// SAFETY: we only take its address.
+unsafe impl<const BYTES: usize> Sync for Variable<BYTES> {}
+
+macro_rules! variables {
+    ($($name:ident: $symbol:literal, $bytes:literal;)*) => {$(
+        #[unsafe(export_name = $symbol)]
+        static $name: Variable<$bytes> = Variable(UnsafeCell::new([0; $bytes]));
+    )*};
+}
+
+variables! {
+    BOTTOM_IN_PLACE_STATUS: "mpipriv1_", 28;
+    STATUSES_ERRCODES: "mpipriv2_", 24;
+    ARGVS_ARGV: "mpiprivc_", 2;
+    UNWEIGHTED: "mpifcmb5_", 4;
+    WEIGHTS_EMPTY: "mpifcmb9_", 4;
+    BUFFER_AUTOMATIC: "mpifcmba_", 4;
+    F08_BOTTOM: "MPIR_F08_MPI_BOTTOM", 4;
+    F08_IN_PLACE: "MPIR_F08_MPI_IN_PLACE", 4;
+    F08_STATUS: "MPIR_F08_MPI_STATUS_IGNORE_OBJ", 20;
+    F08_STATUSES: "MPIR_F08_MPI_STATUSES_IGNORE_OBJ", 20;
+    F08_ARGV: "__mpi_f08_link_constants_MOD_mpi_argv_null", 1;
+    F08_ARGVS: "__mpi_f08_link_constants_MOD_mpi_argvs_null", 1;
+    F08_BUFFER_AUTOMATIC: "__mpi_f08_link_constants_MOD_mpi_buffer_automatic", 4;
+    F08_ERRCODES: "__mpi_f08_link_constants_MOD_mpi_errcodes_ignore", 4;
+    F08_UNWEIGHTED: "__mpi_f08_link_constants_MOD_mpi_unweighted", 4;
+    F08_WEIGHTS_EMPTY: "__mpi_f08_link_constants_MOD_mpi_weights_empty", 4;
+}
+
+impl<const BYTES: usize> Variable<BYTES> {
+    #[inline(always)]
+    fn at(&self, offset: usize) -> *mut u8 {
+        self.0.get().cast::<u8>().wrapping_add(offset)
+    }
+}
+
+unsafe extern "C" {
+    safe static MPI_UNWEIGHTED: usize;
+    safe static MPI_WEIGHTS_EMPTY: usize;
+    static mut MPI_F_STATUS_IGNORE: *mut u8;
+    static mut MPI_F_STATUSES_IGNORE: *mut u8;
+    static mut MPI_F08_STATUS_IGNORE: *mut u8;
+    static mut MPI_F08_STATUSES_IGNORE: *mut u8;
+}
+
+#[inline(always)]
+fn ignored_statuses() -> [*mut u8; 4] {
+    [BOTTOM_IN_PLACE_STATUS.at(8), STATUSES_ERRCODES.at(0), F08_STATUS.at(0), F08_STATUSES.at(0)]
+}
+
+/// C code compares the statuses that Fortran gives it with these.
+extern "C" fn tell_c() {
+    // SAFETY: the loader calls this before any code can have been given a status of Fortran's.
+    unsafe {
+        [MPI_F_STATUS_IGNORE, MPI_F_STATUSES_IGNORE, MPI_F08_STATUS_IGNORE, MPI_F08_STATUSES_IGNORE] =
+            ignored_statuses();
+    }
+}
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_LOAD: extern "C" fn() = tell_c;
+
+#[inline(always)]
+pub fn status(status: *mut u8) -> *mut u8 {
+    if ignored_statuses().contains(&status) { abi::MPI_STATUS_IGNORE as *mut u8 } else { status }
+}
+
+#[inline(always)]
+pub fn buffer(address: *mut u8) -> *mut u8 {
+    if address == BOTTOM_IN_PLACE_STATUS.at(0) || address == F08_BOTTOM.at(0) {
+        abi::MPI_BOTTOM as *mut u8
+    } else if address == BOTTOM_IN_PLACE_STATUS.at(4) || address == F08_IN_PLACE.at(0) {
+        abi::MPI_IN_PLACE as *mut u8
+    } else if address == BUFFER_AUTOMATIC.at(0) || address == F08_BUFFER_AUTOMATIC.at(0) {
+        abi::MPI_BUFFER_AUTOMATIC as *mut u8
+    } else {
+        address
+    }
+}
+
+pub fn weights(weights: *mut u8) -> *mut u8 {
+    if weights == UNWEIGHTED.at(0) || weights == F08_UNWEIGHTED.at(0) {
+        MPI_UNWEIGHTED as *mut u8
+    } else if weights == WEIGHTS_EMPTY.at(0) || weights == F08_WEIGHTS_EMPTY.at(0) {
+        MPI_WEIGHTS_EMPTY as *mut u8
+    } else {
+        weights
+    }
+}
+
+pub fn errcodes(codes: *mut u8) -> *mut u8 {
+    if codes == STATUSES_ERRCODES.at(20) || codes == F08_ERRCODES.at(0) { null_mut() } else { codes }
+}
+
+pub fn is_no_arguments(first: *mut u8) -> bool {
+    [ARGVS_ARGV.at(0), ARGVS_ARGV.at(1), F08_ARGVS.at(0), F08_ARGV.at(0)].contains(&first)
+}
+
+/// The address of a detached buffer. Only `mpi_f08` has a place for it.
+pub struct Detached(*mut u8, *mut u8);
+
+impl Detached {
+    pub unsafe fn new(pointer_or_null: *mut u8) -> Detached {
+        Detached(pointer_or_null, null_mut())
+    }
+
+    pub fn c(&mut self) -> *mut u8 {
+        place(&mut self.1)
+    }
+}
+
+impl Drop for Detached {
+    fn drop(&mut self) {
+        let is_automatic = self.1 == abi::MPI_BUFFER_AUTOMATIC as *mut u8;
+        if !self.0.is_null() {
+            // SAFETY: whoever called `new` has vouched for it.
+            unsafe { store(self.0, if is_automatic { F08_BUFFER_AUTOMATIC.at(0) } else { self.1 }) };
+        }
+    }
+}
