@@ -65,7 +65,8 @@ impl Rooted {
 
     pub(super) async fn gather_by_tree(&self, team: &Team<'_>, tree: Tree) {
         let len = self.block_len();
-        let subtree = Scratch::new(tree.width * len);
+        // Zeroed, for a block that comes short must not pass uninitialised bytes on.
+        let subtree = Scratch::from(vec![0u8; tree.width * len]);
         let blocks = |places: std::ops::Range<usize>| subtree.part(places.start * len..places.end * len);
         if let Some(own) = &self.own {
             team.copy(own, &self.all.as_ref().map_or_else(|| blocks(0..1), |all| all.get(team.rank())));
@@ -81,7 +82,8 @@ impl Rooted {
 
     pub(super) async fn scatter_by_tree(&self, team: &Team<'_>, tree: Tree) {
         let len = self.block_len();
-        let subtree = Scratch::new(tree.width * len);
+        // Zeroed, for a block that comes short must not pass uninitialised bytes on.
+        let subtree = Scratch::from(vec![0u8; tree.width * len]);
         let blocks = |places: std::ops::Range<usize>| subtree.part(places.start * len..places.end * len);
         if let Some(all) = &self.all {
             (0..tree.width)

@@ -118,5 +118,7 @@ pub(super) async fn deal(
     }
     let others = || (0..team.size()).filter(|&other| other != rank);
     let sends = others().filter_map(|taker| Some((taker, work.part(overlap(rank, taker)?))));
-    team.all_at_once(sends, others().filter_map(|holder| Some((holder, landing(holder)?.buffer())))).await;
+    let sends = team.all_at_once(sends, empty());
+    team.receive_all(others().filter_map(|holder| Some((holder, landing(holder)?.buffer()))).collect()).await;
+    sends.await;
 }

@@ -272,9 +272,25 @@ impl<'a> Team<'a> {
 
     /// For messages whose length all ranks must know. A short one would leave garbage to pass on.
     pub(crate) async fn receive(&self, from: usize, into: Buffer) {
+        let len = self.finish(self.start_receive(from, into.clone())).await;
+        self.check_filled(from, len, &into);
+    }
+
+    /// Several of those at once.
+    pub(super) async fn receive_all(&self, parts: Vec<(usize, Buffer)>) {
+        let receives: Vec<_> =
+            parts.iter().map(|(from, into)| self.start_receive(*from, into.clone())).collect();
+        for (receive, (from, into)) in receives.into_iter().zip(parts) {
+            let len = self.finish(receive).await;
+            self.check_filled(from, len, &into);
+        }
+    }
+
+    fn check_filled(&self, from: usize, len: usize, into: &Buffer) {
         let expected = into.len();
-        let len = self.finish(self.start_receive(from, into)).await;
         if len < expected {
+            // Scratch starts uninitialised, and must not reach the program so.
+            into.unpack(len, &vec![0; expected - len]);
             let from = self.rank_in_comm(from);
             self.fail(error!(Other, "rank {from} sent {len} bytes, but this rank expects {expected}"));
         }
