@@ -10,7 +10,7 @@ use rankwire_bindings::{Abi, c_header, fortran_header, fortran_modules};
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 /// The crates that go into this binary alone. A change to any other rebuilds the library.
-const TOOL_CRATES: [&str; 2] = ["cli", "launch"];
+const TOOL_CRATES: [&str; 4] = ["cli", "launch", "macros", "rankwire"];
 
 fn main() -> Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);

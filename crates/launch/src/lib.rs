@@ -49,19 +49,33 @@ pub struct Installation {
 
 /// Runs `mpiexec` with these arguments. It forks, so the process must not have started a thread.
 pub fn mpiexec(arguments: Vec<OsString>, installation: &Installation) -> ExitCode {
-    exit_code(run(arguments, installation))
+    status(run(arguments, installation)).into()
 }
 
 /// Runs this host's part of a job, for the mpiexec at the other end of the standard streams. It forks too.
 pub fn agent(installation: &Installation) -> ExitCode {
-    exit_code(agent::remote::run(&installation.library_dir))
+    status(agent::remote::run(&installation.library_dir)).into()
 }
 
-fn exit_code(result: Result<u8, Error>) -> ExitCode {
-    ExitCode::from(result.unwrap_or_else(|error| {
+/// Runs this very program with these arguments as a job on this host, and returns its status. It forks too.
+pub fn own_ranks(count: OsString, arguments: Vec<OsString>) -> u8 {
+    // This may run before `main`, where Rust has not seen to that yet.
+    rankwire_sys::process::ignore_broken_pipes();
+    status(std::env::current_exe().map_err(Error::from).and_then(|program| {
+        // The program carries its own MPI, and cannot be another host's agent.
+        let options = ["-genv", "RANKWIRE_REDIRECT", "0", "-host", "localhost", "-n"].map(OsString::from);
+        let command =
+            [count, "-argc".into(), (arguments.len() + 1).to_string().into(), program.clone().into()];
+        let words = options.into_iter().chain(command).chain(arguments).collect();
+        run(words, &Installation { binary: program, library_dir: PathBuf::new() })
+    }))
+}
+
+fn status(result: Result<u8, Error>) -> u8 {
+    result.unwrap_or_else(|error| {
         say(&error);
         error.status()
-    }))
+    })
 }
 
 fn run(arguments: Vec<OsString>, installation: &Installation) -> Result<u8, Error> {

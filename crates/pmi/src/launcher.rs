@@ -62,6 +62,13 @@ pub fn find() -> Result<Option<Offer>, PmiError> {
     }
 }
 
+/// Whether a launcher has started this process or one of its ancestors. It connects to nothing.
+pub fn is_launched() -> bool {
+    [FD_VARIABLE, "PMI_PORT"].iter().any(|variable| env::var_os(variable).is_some())
+        || pmix_namespace().is_some()
+        || refuse_foreign_launchers(|_, _| true).is_err()
+}
+
 /// Its ranks take no seat: whoever has its variables without its socket was started by a rank.
 pub fn is_under_our_mpiexec() -> bool {
     env::var_os(control::FD_VARIABLE).is_some()

@@ -14,6 +14,7 @@ mod server;
 
 pub use client::Client;
 pub use error::PmiError;
+pub use launcher::is_launched;
 pub use message::{Decoder, Message, ProtocolError};
 pub use server::{Action, Server, Stage};
 

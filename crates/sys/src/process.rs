@@ -12,6 +12,6 @@ pub use family::{
 };
 pub use inherited::{adopt_socket, copy_descriptor};
 pub use rustix::process::{Pid, Signal};
-pub use signals::{Delivery, Signals, die_by, signal_name, suspend, without_signals};
+pub use signals::{Delivery, Signals, die_by, ignore_broken_pipes, signal_name, suspend, without_signals};
 pub use spawn::{Group, Program, Spawner};
 pub use streams::{pseudo_terminal, terminal_size, write_all};

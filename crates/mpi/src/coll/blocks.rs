@@ -67,7 +67,7 @@ impl Items {
         unsafe { Buffer::new(self.base, self.count, &self.datatype) }
     }
 
-    pub(crate) fn part(&self, range: Range<usize>) -> Buffer {
+    pub fn part(&self, range: Range<usize>) -> Buffer {
         self.slice(range).buffer()
     }
 

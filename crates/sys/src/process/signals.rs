@@ -133,3 +133,9 @@ fn set_of(signals: impl IntoIterator<Item = Signal>) -> libc::sigset_t {
     }
     set
 }
+
+/// Makes a write to a pipe that has no reader an error, and no signal.
+pub fn ignore_broken_pipes() {
+    // SAFETY: it installs no handler.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
+}

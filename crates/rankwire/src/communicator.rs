@@ -1,0 +1,157 @@
+//! Communicators.
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use rankwire_mpi::Comm;
+
+use crate::error::{ensure, error, narrow};
+use crate::{Result, job};
+
+/// A group of ranks, whose messages never meet those of another communicator.
+///
+/// Threads may share one to send and receive. Every rank must make its collective calls in the same order,
+/// so a collective call fails while another thread is in one: give each thread a [`duplicate`] for those.
+/// Dropping a communicator waits for nobody.
+///
+/// [`duplicate`]: Communicator::duplicate
+pub struct Communicator {
+    pub(crate) core: Arc<Comm>,
+    is_in_collective: AtomicBool,
+}
+
+impl Communicator {
+    pub(crate) fn new(core: Arc<Comm>) -> Communicator {
+        Communicator { core, is_in_collective: AtomicBool::new(false) }
+    }
+
+    /// Where every call that communicates starts.
+    #[inline(always)]
+    pub(crate) fn core(&self) -> Result<&Arc<Comm>> {
+        job::ensure_running().map(|()| &self.core)
+    }
+
+    /// Where every collective call starts. The core numbers them without a lock.
+    #[inline]
+    pub(crate) fn in_turn<T>(&self, call: impl FnOnce(&Arc<Comm>) -> rankwire_mpi::Result<T>) -> Result<T> {
+        let core = self.core()?;
+        let is_taken = self.is_in_collective.swap(true, Ordering::Acquire);
+        ensure!(!is_taken, Other, "another collective call on this communicator has not returned yet");
+        let result = call(core);
+        self.is_in_collective.store(false, Ordering::Release);
+        Ok(result?)
+    }
+
+    #[inline(always)]
+    pub(crate) fn checked(&self, name: &str, rank: usize) -> Result<usize> {
+        #[cold]
+        fn out_of_range(name: &str, rank: usize, size: usize) -> crate::Error {
+            error!(Rank, "{name} is {rank}, but the communicator has {size} ranks")
+        }
+        if rank < self.size() { Ok(rank) } else { Err(out_of_range(name, rank, self.size())) }
+    }
+
+    /// This process's number, from 0.
+    ///
+    /// ```
+    /// # rankwire::launch(2, |world| {
+    /// assert!(world.rank() < world.size());
+    /// # Ok(()) }).unwrap();
+    /// ```
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.core.rank()
+    }
+
+    /// The number of ranks.
+    ///
+    /// ```
+    /// # rankwire::launch(3, |world| {
+    /// assert_eq!(world.size(), 3);
+    /// # Ok(()) }).unwrap();
+    /// ```
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.core.size()
+    }
+
+    /// A new communicator with the same ranks and topology. It is collective.
+    ///
+    /// ```
+    /// # rankwire::launch(1, |world| {
+    /// let copy = world.duplicate()?;
+    /// copy.send(&[1], 0, 0)?;
+    /// assert!(world.try_probe::<i32>(0, 0)?.is_none());
+    /// assert_eq!(copy.receive_value::<i32>(0, 0)?.0, 1);
+    /// # Ok(()) }).unwrap();
+    /// ```
+    pub fn duplicate(&self) -> Result<Communicator> {
+        self.in_turn(|core| core.dup()).map(Communicator::new)
+    }
+
+    /// A communicator of the ranks that give the same `color`, in the order of `key` and then of their
+    /// ranks here. It is collective.
+    ///
+    /// ```
+    /// # rankwire::launch(4, |world| {
+    /// let alike = world.split(world.rank() % 2, 0)?;
+    /// assert_eq!((alike.rank(), alike.size()), (world.rank() / 2, 2));
+    /// # Ok(()) }).unwrap();
+    /// ```
+    pub fn split(&self, color: usize, key: usize) -> Result<Communicator> {
+        let (color, key) = (narrow("color", color)?, narrow("key", key)?);
+        self.in_turn(|core| core.split(Some(color), key)).map(Communicator::of_member)
+    }
+
+    /// A communicator of the ranks that share memory with this one: as a rule, its host's. It is collective.
+    ///
+    /// ```
+    /// # rankwire::launch(2, |world| {
+    /// let host = world.split_shared()?;
+    /// assert_eq!(host.size(), world.size());
+    /// # Ok(()) }).unwrap();
+    /// ```
+    pub fn split_shared(&self) -> Result<Communicator> {
+        let clique = self.core.runtime.engine.world.cliques.part_of(self.core.runtime.me);
+        self.in_turn(|core| core.split_within_job(Some(clique), 0)).map(Communicator::of_member)
+    }
+
+    /// A communicator of these ranks in this order, or `None` for the others. It is collective.
+    ///
+    /// ```
+    /// # rankwire::launch(3, |world| {
+    /// let ends = world.subset(&[2, 0])?;
+    /// assert_eq!(ends.map(|ends| ends.rank()), [Some(1), None, Some(0)][world.rank()]);
+    /// # Ok(()) }).unwrap();
+    /// ```
+    pub fn subset(&self, ranks: &[usize]) -> Result<Option<Communicator>> {
+        let ranks = ranks.iter().map(|&rank| Ok(self.checked("a rank", rank)? as i32));
+        let group = self.core.group().include(&ranks.collect::<Result<Vec<_>>>()?)?;
+        Ok(self.in_turn(|core| core.create(&group))?.map(Communicator::new))
+    }
+
+    pub(crate) fn of_member(core: Option<Arc<Comm>>) -> Communicator {
+        Communicator::new(core.expect("this rank has asked to be a member"))
+    }
+
+    /// Ends the whole job at once, with that exit status.
+    ///
+    /// ```should_panic
+    /// # rankwire::launch(2, |world| {
+    /// if world.rank() == 1 {
+    ///     world.abort(3);
+    /// }
+    /// world.barrier()?;
+    /// # Ok(()) }).unwrap();
+    /// ```
+    pub fn abort(&self, status: u8) -> ! {
+        self.core.runtime.abort(status.into())
+    }
+}
+
+impl fmt::Debug for Communicator {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Communicator").field("rank", &self.rank()).field("size", &self.size()).finish()
+    }
+}

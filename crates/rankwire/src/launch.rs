@@ -1,0 +1,66 @@
+//! A program as its own mpiexec.
+//!
+//! The launcher forks and takes over signals, so it needs a process without threads, which neither a test
+//! nor every `main` is. So the program starts afresh with a variable set, and becomes mpiexec before `main`.
+
+use std::env;
+use std::error::Error;
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::process::{self, Command};
+
+use crate::error::{ensure, error};
+use crate::{Communicator, Result, job};
+
+/// Holds the number of ranks to launch.
+const RANKS_VARIABLE: &str = "PMI_RANKWIRE_LAUNCH";
+
+/// Like [`run`](crate::run), but if no launcher has started this program, it starts that many ranks of
+/// itself on this host. Under `mpiexec` or `srun`, the launcher's count holds instead.
+///
+/// Call it first in `main`. The process turns into the launcher, which exits with the job's status, and
+/// each rank runs `main` from its start with the same arguments. In tests use [`macro@crate::test`].
+///
+/// ```
+/// rankwire::launch(3, |world| {
+///     assert_eq!(world.all_reduce_value(1, rankwire::op::Sum)?, 3);
+///     Ok(())
+/// })
+/// # .unwrap();
+/// ```
+///
+/// # Errors
+/// As for `run`, and if `ranks` is 0 or the program cannot be started again.
+pub fn launch<T>(ranks: usize, rank: impl FnOnce(&Communicator) -> Result<T, Box<dyn Error>>) -> Result<T> {
+    if rankwire_pmi::is_launched() {
+        return job::run(rank);
+    }
+    let mut launcher = launcher(ranks)?;
+    job::ensure_first_time()?;
+    // A closed output is for the job to find.
+    let _ = io::stdout().flush();
+    let cause = launcher.args(env::args_os().skip(1)).exec();
+    Err(error!(Spawn, "cannot start this program again: {cause}"))
+}
+
+/// The command that runs this program on that many ranks, with the arguments that are added to it.
+pub(crate) fn launcher(ranks: usize) -> Result<Command> {
+    ensure!(ranks > 0, Arg, "ranks is 0, but a job needs at least one");
+    let program = env::current_exe().map_err(|cause| error!(Spawn, "cannot find this program: {cause}"))?;
+    let mut command = Command::new(program);
+    command.env(RANKS_VARIABLE, ranks.to_string());
+    Ok(command)
+}
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = become_launcher_if_asked;
+
+extern "C" fn become_launcher_if_asked() {
+    let Some(ranks) = env::var_os(RANKS_VARIABLE) else { return };
+    // SAFETY: `main` has not begun, so the program has started no thread.
+    unsafe { env::remove_var(RANKS_VARIABLE) };
+    let arguments: Vec<OsString> = env::args_os().skip(1).collect();
+    process::exit(rankwire_launch::own_ranks(ranks, arguments).into())
+}

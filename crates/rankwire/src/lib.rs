@@ -1,0 +1,66 @@
+#![doc = include_str!("../../../docs/rust.md")]
+#![deny(missing_docs)]
+
+mod collectives;
+mod communicator;
+mod data;
+mod error;
+mod file;
+mod job;
+mod launch;
+mod memory;
+pub mod op;
+mod plans;
+mod point_to_point;
+mod request;
+mod scope;
+mod testing;
+mod topology;
+mod transfer;
+mod waking;
+mod window;
+
+pub use communicator::Communicator;
+pub use data::Data;
+pub use error::{Error, ErrorKind, Result};
+pub use file::{Access, File};
+pub use job::run;
+pub use launch::launch;
+pub use point_to_point::{Any, Source, Status, Tag};
+/// Implements [`trait@Data`] for a struct of `Data`, or for an enum with an integer `repr` and no fields.
+///
+/// ```
+/// #[derive(Clone, Copy, rankwire::Data)]
+/// struct Best { score: f64, rank: usize }
+///
+/// # rankwire::launch(3, |world| {
+/// let ours = Best { score: [0.5, 0.9, 0.1][world.rank()], rank: world.rank() };
+/// let best = world.all_reduce_value(ours, |a: Best, b: Best| if b.score > a.score { b } else { a })?;
+/// assert_eq!(best.rank, 1);
+/// # Ok(()) }).unwrap();
+/// ```
+pub use rankwire_macros::Data;
+/// Makes a test that runs on several ranks: `#[rankwire::test(ranks = 4)]`.
+///
+/// The function takes the world, a `&Communicator`, and returns nothing or a `Result`. Each test is a job
+/// of its own on this host. It fails if any rank does, or after `RANKWIRE_TIMEOUT` seconds: 300 if that is
+/// not set. `#[ignore]` and `#[should_panic]` work as usual.
+///
+/// ```test_harness
+/// #[rankwire::test(ranks = 4)]
+/// fn there_are_four(world: &rankwire::Communicator) {
+///     assert_eq!(world.size(), 4);
+/// }
+/// ```
+pub use rankwire_macros::test;
+pub use request::Request;
+pub use scope::{Scope, ScopedRequest};
+pub use topology::{Grid, balanced_sizes};
+pub use window::{Epoch, Lock, Window};
+
+/// What the macros expand to. It may change in any release.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::data::{Shape, repair};
+    pub use crate::testing::test;
+}

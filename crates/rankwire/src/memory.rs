@@ -1,0 +1,131 @@
+//! Lending a program's slices to the core, whose buffers do not borrow.
+//!
+//! One rule keeps this sound, and every user in this crate follows it: a slice stays borrowed, or owned
+//! and untouched, until the core has done with it and its [`Inbox`] has been checked. Blocking calls end
+//! within the borrow, a `Request` owns its vectors, and scopes and epochs wait before they return.
+
+use std::any::type_name;
+use std::mem::MaybeUninit;
+
+use rankwire_datatype::Buffer;
+use rankwire_mpi::coll::Items;
+
+use crate::data::{datatype, measures};
+use crate::error::{ensure, error};
+use crate::{Data, Result};
+
+#[inline(always)]
+fn items_at<T: Data>(start: *mut T, count: usize) -> Items {
+    // SAFETY: the datatype covers only the fields of a `T`, and the items stay by the rule above.
+    unsafe { Items::new(start.cast(), count, datatype::<T>()) }
+}
+
+#[inline(always)]
+fn buffer_at<T: Data>(start: *mut T, count: usize) -> Buffer {
+    if !measures::<T>().is_dense {
+        return items_at(start, count).buffer();
+    }
+    // SAFETY: the items have no padding, and stay by the rule above.
+    unsafe { Buffer::bytes(start.cast(), count * size_of::<T>()) }
+}
+
+/// For the core to read.
+#[inline(always)]
+pub fn buffer_of<T: Data>(data: &[T]) -> Buffer {
+    buffer_at(data.as_ptr().cast_mut(), data.len())
+}
+
+/// For the core to read.
+#[inline(always)]
+pub fn items_of<T: Data>(data: &[T]) -> Items {
+    items_at(data.as_ptr().cast_mut(), data.len())
+}
+
+/// Items for the core to write. Until they have been checked, they may hold bits that are no `T`.
+#[derive(Clone, Copy)]
+pub struct Inbox<T> {
+    start: *mut T,
+    count: usize,
+}
+
+// SAFETY: it stands for a `&mut [T]`.
+unsafe impl<T: Data> Send for Inbox<T> {}
+
+impl<T: Data> Inbox<T> {
+    #[inline(always)]
+    pub fn new(items: &mut [T]) -> Inbox<T> {
+        Inbox { start: items.as_mut_ptr(), count: items.len() }
+    }
+
+    pub fn count(self) -> usize {
+        self.count
+    }
+
+    #[inline(always)]
+    pub fn buffer(self) -> Buffer {
+        buffer_at(self.start, self.count)
+    }
+
+    #[inline(always)]
+    pub fn items(self) -> Items {
+        items_at(self.start, self.count)
+    }
+
+    /// Makes values of the items that the first `bytes` of a message have reached.
+    #[inline(always)]
+    pub fn check_first(self, bytes: usize) -> Result {
+        if !measures::<T>().is_restricted {
+            return Ok(());
+        }
+        let reached = bytes.div_ceil(measures::<T>().packed).min(self.count);
+        // SAFETY: the items are ours by the rule above, and the core writes only initialised bytes.
+        let invalid = (0..reached).filter(|&index| !unsafe { T::repair(self.start.add(index)) }).min();
+        invalid.map_or(Ok(()), |index| Err(error!(Type, "item {index} is no valid `{}`", type_name::<T>())))
+    }
+
+    /// Makes values of all items, whether or not the call that wrote them has succeeded.
+    #[inline(always)]
+    pub fn check(self, outcome: Result) -> Result {
+        outcome.and(self.check_first(usize::MAX))
+    }
+
+    /// # Safety
+    /// The inbox has been checked, and its slice is borrowed for `'a` and not otherwise used.
+    pub unsafe fn into_slice<'a>(self) -> &'a mut [T] {
+        // SAFETY: passed on from the caller.
+        unsafe { std::slice::from_raw_parts_mut(self.start, self.count) }
+    }
+}
+
+/// Copies one item, of which the padding may lie outside the memory at either end.
+///
+/// # Safety
+/// The fields are readable at `from` and writable at `to`, as is the padding if it is under 64 bytes. The
+/// core's scratch has that much to spare.
+#[inline(always)]
+pub unsafe fn copy_item<T: Data>(from: *const T, to: *mut T) {
+    if align_of::<T>() > 64 {
+        return buffer_at(to, 1).copy_from(&buffer_at(from.cast_mut(), 1), measures::<T>().packed);
+    }
+    // SAFETY: passed on from the caller, for the padding at the end is less than the alignment.
+    unsafe { to.cast::<u8>().copy_from(from.cast(), size_of::<T>()) }
+}
+
+/// Some value, to be overwritten.
+#[inline(always)]
+pub fn blank<T: Data>() -> T {
+    let mut item = MaybeUninit::zeroed();
+    // SAFETY: the fields are initialised, and `repair` makes a value of them.
+    unsafe {
+        T::repair(item.as_mut_ptr());
+        item.assume_init()
+    }
+}
+
+/// That many of them. The count may come from another rank.
+pub fn blanks<T: Data>(count: usize) -> Result<Vec<T>> {
+    let mut items = Vec::new();
+    ensure!(items.try_reserve_exact(count).is_ok(), NoMem, "cannot allocate {count} `{}`", type_name::<T>());
+    items.resize(count, blank());
+    Ok(items)
+}

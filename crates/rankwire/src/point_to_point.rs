@@ -1,0 +1,274 @@
+//! Blocking sends and receives, and the checks that the other forms share.
+
+use std::any::type_name;
+use std::slice;
+
+use rankwire_mpi::p2p::{self, ANY_TAG, Mode};
+
+use crate::data::measures;
+use crate::error::{ensure, error};
+use crate::memory::{Inbox, blank, blanks, buffer_of};
+use crate::{Communicator, Data, Error, Result};
+
+/// In a receive or a probe: any source, or any tag.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Any;
+
+/// Whom to receive from. It converts from a `usize` and from [`Any`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Source(Option<usize>);
+
+/// Which tag to receive. It converts from a `u32` and from [`Any`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Tag(Option<u32>);
+
+macro_rules! one_or_any {
+    ($($filter:ident $number:ident),*) => {$(
+        impl From<$number> for $filter {
+            #[inline]
+            fn from(number: $number) -> $filter {
+                $filter(Some(number))
+            }
+        }
+
+        impl From<Any> for $filter {
+            #[inline]
+            fn from(_: Any) -> $filter {
+                $filter(None)
+            }
+        }
+    )*};
+}
+
+one_or_any!(Source usize, Tag u32);
+
+/// Describes a message.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Status {
+    /// The rank that has sent it.
+    pub source: usize,
+    /// Its tag.
+    pub tag: u32,
+    /// The number of its items.
+    pub count: usize,
+}
+
+impl Status {
+    #[inline(always)]
+    fn of<T: Data>(&p2p::Status { source, tag, len, .. }: &p2p::Status) -> Result<Status> {
+        #[cold]
+        fn not_whole(source: i32, len: usize, name: &str) -> Error {
+            error!(
+                Type,
+                "the message from rank {source} has {len} bytes, which is no whole number of `{name}`"
+            )
+        }
+        match len.is_multiple_of(measures::<T>().packed) {
+            true => {
+                Ok(Status { source: source as usize, tag: tag as u32, count: len / measures::<T>().packed })
+            }
+            false => Err(not_whole(source, len, type_name::<T>())),
+        }
+    }
+
+    /// Where every receive ends.
+    #[inline(always)]
+    pub(crate) fn of_received<T: Data>(inbox: Inbox<T>, message: &p2p::Status) -> Result<Status> {
+        #[cold]
+        fn truncated(Status { source, tag, count }: Status, room: usize) -> Error {
+            error!(
+                Truncate,
+                "the message from rank {source} with tag {tag} has {count} items, but the buffer holds {room}"
+            )
+        }
+        let values = inbox.check_first(message.len);
+        let status = Status::of::<T>(message)?;
+        if status.count > inbox.count() {
+            return Err(truncated(status, inbox.count()));
+        }
+        values.map(|()| status)
+    }
+}
+
+#[inline(always)]
+fn checked_tag(tag: u32) -> Result<i32> {
+    #[cold]
+    fn too_large(tag: u32) -> Error {
+        error!(Tag, "tag is {tag}, but must be at most {}", i32::MAX)
+    }
+    i32::try_from(tag).map_err(|_| too_large(tag))
+}
+
+/// # Point-to-point
+impl Communicator {
+    #[inline(always)]
+    pub(crate) fn address(&self, to: usize, tag: u32) -> Result<(p2p::Destination, i32)> {
+        Ok((Some(self.checked("the destination", to)?), checked_tag(tag)?))
+    }
+
+    #[inline(always)]
+    pub(crate) fn pattern(&self, Source(from): Source, Tag(tag): Tag) -> Result<(p2p::Source, i32)> {
+        let from = match from {
+            Some(rank) => p2p::Source::Rank(self.checked("the source", rank)?),
+            None => p2p::Source::Any,
+        };
+        Ok((from, tag.map_or(Ok(ANY_TAG), checked_tag)?))
+    }
+
+    /// Sends `data` to the rank `to`, with a tag of up to 2³¹ − 1. It may wait for the receive.
+    ///
+    /// ```
+    /// # rankwire::launch(2, |world| {
+    /// if world.rank() == 0 {
+    ///     world.send(&[1.5, 2.5], 1, 7)?;
+    /// } else {
+    ///     let mut numbers = [0.0; 4];
+    ///     let status = world.receive(&mut numbers, 0, rankwire::Any)?;
+    ///     assert_eq!((status.tag, &numbers[..status.count]), (7, &[1.5, 2.5][..]));
+    /// }
+    /// # Ok(()) }).unwrap();
+    /// ```
+    #[inline]
+    pub fn send<T: Data>(&self, data: &[T], to: usize, tag: u32) -> Result {
+        let (core, (to, tag), data) = (self.core()?, self.address(to, tag)?, buffer_of(data));
+        if !core.try_send(&data, to, tag) {
+            core.send(&data, to, tag, Mode::Standard)?;
+        }
+        Ok(())
+    }
+
+    /// Like [`send`](Self::send), but always waits until the receive has started.
+    ///
+    /// ```
+    /// # rankwire::launch(2, |world| {
+    /// match world.rank() {
+    ///     0 => world.send_synchronous(&['a'], 1, 0)?,
+    ///     _ => assert_eq!(world.receive_value::<char>(0, 0)?.0, 'a'),
+    /// }
+    /// # Ok(()) }).unwrap();
+    /// ```
+    pub fn send_synchronous<T: Data>(&self, data: &[T], to: usize, tag: u32) -> Result {
+        let (to, tag) = self.address(to, tag)?;
+        Ok(self.core()?.send(&buffer_of(data), to, tag, Mode::Synchronous)?)
+    }
+
+    /// Receives a message into the start of `buffer`. A longer message is an error, and is used up.
+    ///
+    /// ```
+    /// # rankwire::launch(1, |world| {
+    /// world.send(&[1, 2, 3], 0, 0)?;
+    /// let error = world.receive(&mut [0; 2], 0, 0).unwrap_err();
+    /// assert_eq!(error.kind(), rankwire::ErrorKind::Truncated);
+    /// # Ok(()) }).unwrap();
+    /// ```
+    #[inline]
+    pub fn receive<T: Data>(
+        &self,
+        buffer: &mut [T],
+        from: impl Into<Source>,
+        tag: impl Into<Tag>,
+    ) -> Result<Status> {
+        let ((from, tag), inbox) = (self.pattern(from.into(), tag.into())?, Inbox::new(buffer));
+        Status::of_received(inbox, &self.core()?.receive(&inbox.buffer(), from, tag))
+    }
+
+    /// Receives a message of exactly one item.
+    ///
+    /// ```
+    /// # rankwire::launch(1, |world| {
+    /// world.send(&[2.5], 0, 7)?;
+    /// let (number, status) = world.receive_value::<f64>(rankwire::Any, rankwire::Any)?;
+    /// assert_eq!((number, status.source, status.tag), (2.5, 0, 7));
+    /// # Ok(()) }).unwrap();
+    /// ```
+    #[inline]
+    pub fn receive_value<T: Data>(
+        &self,
+        from: impl Into<Source>,
+        tag: impl Into<Tag>,
+    ) -> Result<(T, Status)> {
+        let mut value = blank();
+        let status = self.receive(slice::from_mut(&mut value), from, tag)?;
+        ensure!(status.count == 1, Type, "the message from rank {} is empty", status.source);
+        Ok((value, status))
+    }
+
+    /// Receives a message of any length.
+    ///
+    /// ```
+    /// # rankwire::launch(2, |world| {
+    /// match world.rank() {
+    ///     0 => world.send(b"hello", 1, 0)?,
+    ///     _ => assert_eq!(world.receive_vec::<u8>(0, 0)?.0, b"hello"),
+    /// }
+    /// # Ok(()) }).unwrap();
+    /// ```
+    pub fn receive_vec<T: Data>(
+        &self,
+        from: impl Into<Source>,
+        tag: impl Into<Tag>,
+    ) -> Result<(Vec<T>, Status)> {
+        let (core, (from, tag)) = (self.core()?, self.pattern(from.into(), tag.into())?);
+        let (claim, message) = core.lane().wait_for(|| core.claim(from, tag));
+        let mut items = blanks(message.len / measures::<T>().packed);
+        // Even with no room for it, the message must be taken, or its sender would wait for ever.
+        let inbox = Inbox::new(items.as_deref_mut().unwrap_or_default());
+        let message = claim.map_or(message, |claim| claim.receive(inbox.buffer(), 0).wait());
+        let status = Status::of_received(inbox, &message);
+        Ok((items?, status?))
+    }
+
+    /// Sends and receives at once, so that a ring of these cannot deadlock. Either rank may be `None`, as
+    /// at the edge of a [`Grid`](crate::Grid). The status is `None` if `from` is.
+    ///
+    /// ```
+    /// # rankwire::launch(3, |world| {
+    /// let (left, right, mut heard) = ((world.rank() + 2) % 3, (world.rank() + 1) % 3, [0]);
+    /// world.send_receive(&[world.rank()], right, &mut heard, left, 0)?;
+    /// assert_eq!(heard, [left]);
+    /// # Ok(()) }).unwrap();
+    /// ```
+    pub fn send_receive<T: Data, U: Data>(
+        &self,
+        data: &[T],
+        to: impl Into<Option<usize>>,
+        buffer: &mut [U],
+        from: impl Into<Option<usize>>,
+        tag: u32,
+    ) -> Result<Option<Status>> {
+        let (core, tag, inbox) = (self.core()?, checked_tag(tag)?, Inbox::new(buffer));
+        let to = to.into().map(|to| self.checked("the destination", to)).transpose()?;
+        let from = from.into().map(|from| self.checked("the source", from)).transpose()?;
+        let (data, source) = (buffer_of(data), from.map_or(p2p::Source::Nobody, p2p::Source::Rank));
+        let message =
+            core.lane().block_on(core.exchange((Some(&data), to, tag), (inbox.buffer(), source, tag)));
+        from.map(|_| Status::of_received(inbox, &message)).transpose()
+    }
+
+    /// Waits for a message, and describes it as items of `T` without receiving it. Any message is whole `u8`s.
+    ///
+    /// ```
+    /// # rankwire::launch(1, |world| {
+    /// world.send(&[1u16, 2, 3], 0, 0)?;
+    /// assert_eq!((world.probe::<u16>(0, 0)?.count, world.probe::<u8>(0, 0)?.count), (3, 6));
+    /// # Ok(()) }).unwrap();
+    /// ```
+    pub fn probe<T: Data>(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Result<Status> {
+        let (core, (from, tag)) = (self.core()?, self.pattern(from.into(), tag.into())?);
+        Status::of::<T>(&core.lane().wait_for(|| core.probe(from, tag)))
+    }
+
+    /// Like [`probe`](Self::probe), but returns `None` if no such message has come yet.
+    ///
+    /// ```
+    /// # rankwire::launch(1, |world| {
+    /// assert!(world.try_probe::<u8>(rankwire::Any, rankwire::Any)?.is_none());
+    /// # Ok(()) }).unwrap();
+    /// ```
+    pub fn try_probe<T: Data>(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Result<Option<Status>> {
+        let (core, (from, tag)) = (self.core()?, self.pattern(from.into(), tag.into())?);
+        core.lane().progress_politely();
+        core.probe(from, tag).as_ref().map(Status::of::<T>).transpose()
+    }
+}

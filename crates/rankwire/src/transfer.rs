@@ -1,0 +1,107 @@
+//! A nonblocking call under way. Requests, scopes and the thread that wakes futures share it.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rankwire_engine::Lane;
+use rankwire_mpi::coll::Collective;
+use rankwire_mpi::p2p::Mode;
+use rankwire_mpi::request::{Completion, Request};
+
+use crate::memory::{Inbox, buffer_of};
+use crate::plans::Plan;
+use crate::{Communicator, Data, Result, Source, Status, Tag, job};
+
+pub struct Transfer {
+    pub lane: &'static Lane,
+    pub is_receive: bool,
+    stage: Mutex<Stage>,
+}
+
+/// Checks what has arrived.
+type Finish = Box<dyn Fn(Completion) -> Result<Status> + Send>;
+
+enum Stage {
+    Running(Request, Finish),
+    /// Nothing touches the buffers any more.
+    Ended(Result<Status>),
+}
+
+impl Transfer {
+    fn stage(&self) -> MutexGuard<'_, Stage> {
+        self.stage.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The result, if there is one yet. It makes no progress.
+    pub fn result(&self) -> Option<Result<Status>> {
+        let stage = &mut *self.stage();
+        let result = match stage {
+            Stage::Running(request, finish) => finish(request.check()?),
+            Stage::Ended(result) => return Some(result.clone()),
+        };
+        *stage = Stage::Ended(result.clone());
+        Some(result)
+    }
+
+    /// The same after a round of progress, if it needs one.
+    pub fn poll(&self) -> Option<Result<Status>> {
+        self.result().or_else(|| {
+            self.lane.progress_politely();
+            self.result()
+        })
+    }
+
+    pub fn wait(&self) -> Result<Status> {
+        self.lane.wait_for(|| self.result())
+    }
+
+    /// Like [`Transfer::wait`], but does not wait for ranks that are gone. The transfer may still be running.
+    pub fn wait_in_job(&self) -> Result<Status> {
+        self.result().unwrap_or_else(|| job::ensure_running().and_then(|()| self.wait()))
+    }
+
+    /// Asks a send or receive to end without effect, if it has not matched.
+    pub fn cancel(&self) {
+        if let Stage::Running(Request::Transfer(operation), _) = &*self.stage() {
+            operation.cancel();
+        }
+    }
+}
+
+/// Where every nonblocking call starts.
+impl Communicator {
+    fn transfer(&self, is_receive: bool, request: Request, finish: Finish) -> Arc<Transfer> {
+        Arc::new(Transfer {
+            lane: self.core.lane(),
+            is_receive,
+            stage: Mutex::new(Stage::Running(request, finish)),
+        })
+    }
+
+    pub(crate) fn begin_send<T: Data>(&self, data: &[T], to: usize, tag: u32) -> Result<Arc<Transfer>> {
+        let (to, tag) = self.address(to, tag)?;
+        let send = self.core()?.start_send(&buffer_of(data), to, tag, Mode::Standard, 0)?;
+        Ok(self.transfer(false, Request::Transfer(send), Box::new(|_| Ok(Status::default()))))
+    }
+
+    pub(crate) fn begin_receive<T: Data>(
+        &self,
+        inbox: Inbox<T>,
+        from: Source,
+        tag: Tag,
+    ) -> Result<Arc<Transfer>> {
+        let (from, tag) = self.pattern(from, tag)?;
+        let receive = self.core()?.start_receive(inbox.buffer(), from, tag, 0);
+        let finish = move |end: Completion| Status::of_received(inbox, &end.status);
+        Ok(self.transfer(true, Request::Transfer(receive), Box::new(finish)))
+    }
+
+    pub(crate) fn begin<T: Data>(
+        &self,
+        Plan { collective, output }: Plan<impl Collective, T>,
+    ) -> Result<Arc<Transfer>> {
+        let promise = self.in_turn(|core| Ok(core.clone().start(collective)))?;
+        let finish =
+            move |end: Completion| output.check(end.result.map_err(Into::into)).map(|()| Status::default());
+        Ok(self.transfer(false, Request::Task(promise), Box::new(finish)))
+    }
+}

@@ -1,0 +1,51 @@
+//! The API as a program sees it. Each test is a job of real processes.
+
+mod collectives;
+mod failures;
+mod files;
+mod mismatches;
+mod nonblocking;
+mod outside;
+mod point_to_point;
+mod settings;
+mod topologies;
+mod windows;
+
+use std::process::Command;
+
+use rankwire::{Data, ErrorKind, Result};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Data)]
+#[repr(u8)]
+enum Color {
+    #[default]
+    Red = 3,
+    Blue = 7,
+}
+
+/// It has padding and checked fields, which the compiler reorders. It travels as 10 bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Data)]
+struct Cell {
+    color: Color,
+    mass: f64,
+    is_alive: bool,
+}
+
+fn cell(number: usize) -> Cell {
+    Cell { color: Color::Blue, mass: number as f64, is_alive: number.is_multiple_of(2) }
+}
+
+#[track_caller]
+fn assert_fails<T>(result: Result<T>, kind: ErrorKind, words: &str) {
+    let error = result.err().expect("the call should have failed");
+    assert!(error.kind() == kind && error.to_string().contains(words), "{:?}: {error}", error.kind());
+}
+
+/// Runs a command whose jobs have a time limit, and looks for these words in all that it prints.
+#[track_caller]
+fn assert_prints(command: &mut Command, status: i32, words: &[&str]) {
+    let output = command.env("RANKWIRE_TIMEOUT", "60").output().unwrap();
+    let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    let has_words = words.iter().all(|word| text.contains(word));
+    assert!(output.status.code() == Some(status) && has_words, "{}: {text}", output.status);
+}

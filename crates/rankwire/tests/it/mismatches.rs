@@ -1,0 +1,89 @@
+//! Ranks that disagree on a type or a length.
+
+use std::mem;
+
+use rankwire::ErrorKind::{InvalidData, Mismatch, Other, Truncated};
+use rankwire::op::Sum;
+use rankwire::{Communicator, Result};
+
+use crate::{Cell, Color, assert_fails, cell};
+
+#[rankwire::test(ranks = 1)]
+fn a_receive_leaves_only_valid_values(world: &Communicator) -> Result {
+    let mut flags = [true; 3];
+    world.send(&[1u8, 2, 1], 0, 0)?;
+    assert_fails(world.receive(&mut flags, 0, 0), InvalidData, "item 1 is no valid `bool`");
+    assert_eq!(flags.map(u8::from), [1, 0, 1]);
+
+    world.send(&[0xd800u32], 0, 0)?;
+    assert_fails(world.receive_value::<char>(0, 0), InvalidData, "`char`");
+    world.send(&[7u8, 4], 0, 0)?;
+    assert_fails(world.receive_vec::<Color>(0, 0), InvalidData, "item 1");
+
+    let mut cells = [cell(0); 2];
+    world.send(&[0xffu8; 11], 0, 0)?;
+    assert_fails(world.receive(&mut cells, 0, 0), InvalidData, "no whole number");
+    assert_eq!((cells[0].color, cells[0].is_alive, cells[1].color), (Color::Red, false, Color::Red));
+
+    world.send(&[9u8; 4], 0, 0)?;
+    assert_fails(world.receive(&mut flags, 0, 0), Truncated, "has 4 items, but the buffer holds 3");
+    assert_eq!(flags.map(u8::from), [0; 3]);
+    world.send::<u8>(&[], 0, 0)?;
+    assert_fails(world.receive_value::<Cell>(0, 0), InvalidData, "is empty");
+    Ok(())
+}
+
+#[rankwire::test(ranks = 1)]
+fn nonblocking_receives_are_checked_even_if_forgotten(world: &Communicator) -> Result {
+    let mut flags = [true];
+    let ended = world.scope(|scope| {
+        mem::forget(scope.receive(&mut flags, 0, 0)?);
+        world.send(&[2u8], 0, 0)
+    });
+    assert_fails(ended, InvalidData, "`bool`");
+    assert_eq!(flags.map(u8::from), [0]);
+    world.send(&[2u8], 0, 0)?;
+    assert_fails(world.start_receive(vec![true], 0, 0)?.wait(), InvalidData, "`bool`");
+    Ok(())
+}
+
+#[rankwire::test(ranks = 2)]
+fn collectives_and_closures_see_only_valid_values(world: &Communicator) -> Result {
+    if world.rank() == 0 {
+        world.broadcast(&mut [9u8], 0)?;
+        return world.all_reduce(&mut [9u8], |a: u8, _| a);
+    }
+    assert_fails(world.broadcast(&mut [Color::Blue], 0), InvalidData, "Color");
+    let second = |a: Color, b: Color| {
+        assert_eq!(a as u8, 3);
+        b
+    };
+    assert_fails(world.all_reduce(&mut [Color::Blue], second), InvalidData, "operand");
+    Ok(())
+}
+
+#[rankwire::test(ranks = 2)]
+fn a_short_operand_is_filled_with_zeroes(world: &Communicator) {
+    let mut numbers = vec![1u64; 1 + 99 * world.rank()];
+    // The allocator is likely to hand this memory out again.
+    (80..140).for_each(|len| drop(std::hint::black_box(vec![u64::MAX; len])));
+    let result = world.all_reduce(&mut numbers, |a: u64, b: u64| a | b);
+    assert_fails(result, [Truncated, Other][world.rank()], "bytes");
+    assert!(numbers.iter().all(|&number| number == 1));
+}
+
+#[rankwire::test(ranks = 3)]
+fn a_short_share_of_a_long_result_is_filled_with_zeroes(world: &Communicator) {
+    let mut numbers = vec![1u64; if world.rank() == 0 { 4100 } else { 4096 }];
+    let result = world.reduce(&mut numbers, Sum, 0);
+    if world.rank() == 0 {
+        assert_fails(result, Other, "bytes");
+        assert_eq!(numbers[4098..], [0, 0]);
+    }
+}
+
+#[rankwire::test(ranks = 2)]
+fn ranks_in_different_collectives_are_told(world: &Communicator) {
+    let result = if world.rank() == 0 { world.barrier() } else { world.all_reduce::<u8>(&mut [], Sum) };
+    assert_fails(result, Mismatch, "in a barrier");
+}
