@@ -251,8 +251,8 @@ impl<'a> Team<'a> {
         Receive(self.comm.lane.receive(self.envelope(self.rank_in_comm(from)), into, 0))
     }
 
-    /// Returns the length of the message.
-    async fn finish(&self, receive: Receive) -> usize {
+    /// Returns the length of the message, and how much of it the buffer has taken.
+    async fn finish(&self, receive: Receive) -> (usize, usize) {
         let Outcome { source, signature, len, received, .. } = receive.0.await;
         if signature & !TAINTED != self.ticket.signature {
             self.fail(mismatch(self.ticket.signature, source as usize, signature & !TAINTED));
@@ -261,7 +261,7 @@ impl<'a> Team<'a> {
         if signature & TAINTED != 0 {
             self.fail(error!(Other, "the call has failed on rank {source}, whose data this rank needs"));
         }
-        len
+        (len, received)
     }
 
     fn check_fit(&self, source: usize, len: usize, room: usize) {
@@ -272,8 +272,8 @@ impl<'a> Team<'a> {
 
     /// For messages whose length all ranks must know. A short one would leave garbage to pass on.
     pub(crate) async fn receive(&self, from: usize, into: Buffer) {
-        let len = self.finish(self.start_receive(from, into.clone())).await;
-        self.check_filled(from, len, &into);
+        let lengths = self.finish(self.start_receive(from, into.clone())).await;
+        self.check_filled(from, lengths, &into);
     }
 
     /// Several of those at once.
@@ -281,16 +281,16 @@ impl<'a> Team<'a> {
         let receives: Vec<_> =
             parts.iter().map(|(from, into)| self.start_receive(*from, into.clone())).collect();
         for (receive, (from, into)) in receives.into_iter().zip(parts) {
-            let len = self.finish(receive).await;
-            self.check_filled(from, len, &into);
+            let lengths = self.finish(receive).await;
+            self.check_filled(from, lengths, &into);
         }
     }
 
-    fn check_filled(&self, from: usize, len: usize, into: &Buffer) {
+    fn check_filled(&self, from: usize, (len, received): (usize, usize), into: &Buffer) {
         let expected = into.len();
         if len < expected {
             // Scratch starts uninitialised, and must not reach the program so.
-            into.unpack(len, &vec![0; expected - len]);
+            into.unpack(received, &vec![0; expected - received]);
             let from = self.rank_in_comm(from);
             self.fail(error!(Other, "rank {from} sent {len} bytes, but this rank expects {expected}"));
         }

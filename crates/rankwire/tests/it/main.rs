@@ -11,9 +11,35 @@ mod settings;
 mod topologies;
 mod windows;
 
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::process::Command;
 
 use rankwire::{Data, ErrorKind, Result};
+
+/// Fills fresh memory with ones, so that a byte which nobody has written cannot pass for a zero.
+struct Dirty;
+
+#[global_allocator]
+static ALLOCATOR: Dirty = Dirty;
+
+// SAFETY: the memory comes from the system's allocator, and goes back to it.
+unsafe impl GlobalAlloc for Dirty {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        // SAFETY: the layout is passed on from the caller, and what is filled has just been allocated.
+        unsafe {
+            let start = System.alloc(layout);
+            if !start.is_null() {
+                start.write_bytes(0xff, layout.size());
+            }
+            start
+        }
+    }
+
+    unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
+        // SAFETY: passed on from the caller.
+        unsafe { System.dealloc(start, layout) }
+    }
+}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Data)]
 #[repr(u8)]

@@ -3,7 +3,7 @@
 use std::mem;
 
 use rankwire::ErrorKind::{InvalidData, Mismatch, Other, Truncated};
-use rankwire::op::Sum;
+use rankwire::op::{Replace, Sum};
 use rankwire::{Communicator, Result};
 
 use crate::{Cell, Color, assert_fails, cell};
@@ -65,11 +65,33 @@ fn collectives_and_closures_see_only_valid_values(world: &Communicator) -> Resul
 #[rankwire::test(ranks = 2)]
 fn a_short_operand_is_filled_with_zeroes(world: &Communicator) {
     let mut numbers = vec![1u64; 1 + 99 * world.rank()];
-    // The allocator is likely to hand this memory out again.
-    (80..140).for_each(|len| drop(std::hint::black_box(vec![u64::MAX; len])));
     let result = world.all_reduce(&mut numbers, |a: u64, b: u64| a | b);
     assert_fails(result, [Truncated, Other][world.rank()], "bytes");
     assert!(numbers.iter().all(|&number| number == 1));
+}
+
+#[rankwire::test(ranks = 2)]
+fn a_long_operand_that_ends_within_a_field_is_filled_with_zeroes(world: &Communicator) -> Result {
+    // Enough for a rendezvous, which moves only whole fields.
+    const WHOLE: usize = 60_000;
+    if world.rank() == 0 {
+        return world.reduce(&mut vec![0u8; WHOLE * 10 + 8], |a: u8, _| a, 1);
+    }
+    let mut cells = vec![cell(1); WHOLE + 1];
+    assert_fails(world.reduce(&mut cells, |a: Cell, _| a, 1), Truncated, "bytes");
+    assert_eq!(cells[WHOLE].mass.to_bits(), 0);
+    Ok(())
+}
+
+#[rankwire::test(ranks = 2)]
+fn a_predefined_operation_leaves_only_valid_values(world: &Communicator) -> Result {
+    if world.rank() == 1 {
+        return world.all_reduce(&mut [9u8], Replace);
+    }
+    let mut flags = [true];
+    assert_fails(world.all_reduce(&mut flags, Replace), InvalidData, "`bool`");
+    assert_eq!(flags.map(u8::from), [0]);
+    Ok(())
 }
 
 #[rankwire::test(ranks = 3)]
