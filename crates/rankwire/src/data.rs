@@ -65,22 +65,39 @@ impl Shape {
         *named
     }
 
+    const fn size(&self) -> usize {
+        match *self {
+            Shape::Scalar { named, .. } => named.size(),
+            Shape::Array { item, len } => item.size() * len,
+            Shape::Struct { size, .. } => size,
+        }
+    }
+
     const fn measure(&self) -> Measures {
+        const NOTHING: Measures =
+            Measures { packed: 0, start: usize::MAX, end: 0, is_dense: true, is_restricted: false };
         match *self {
             Shape::Scalar { named, is_restricted } => {
-                Measures { packed: named.size(), is_dense: true, is_restricted }
+                Measures { packed: named.size(), start: 0, end: named.size(), is_dense: true, is_restricted }
             }
+            Shape::Array { len: 0, .. } => NOTHING,
             Shape::Array { item, len } => {
-                let item = item.measure();
-                Measures { packed: item.packed * len, ..item }
+                let one = item.measure();
+                Measures { packed: one.packed * len, end: item.size() * (len - 1) + one.end, ..one }
             }
             Shape::Struct { size, mut fields } => {
-                let mut all = Measures { packed: 0, is_dense: true, is_restricted: false };
+                let mut all = NOTHING;
                 while let [(offset, field), rest @ ..] = fields {
                     let field = field.measure();
                     all.is_dense &= field.is_dense && *offset == all.packed;
                     all.is_restricted |= field.is_restricted;
                     all.packed += field.packed;
+                    if field.packed > 0 && *offset + field.start < all.start {
+                        all.start = *offset + field.start;
+                    }
+                    if field.packed > 0 && *offset + field.end > all.end {
+                        all.end = *offset + field.end;
+                    }
                     fields = rest;
                 }
                 all.is_dense &= all.packed == size;
@@ -108,6 +125,10 @@ impl Shape {
 pub(crate) struct Measures {
     /// The bytes of an item in a message or a file. It is not 0.
     pub packed: usize,
+    /// The offset of the first of those bytes in memory.
+    pub start: usize,
+    /// The offset past the last. Only padding lies beyond.
+    pub end: usize,
     /// Whether memory holds just those bytes, in that order.
     pub is_dense: bool,
     /// Whether some bits are no value.

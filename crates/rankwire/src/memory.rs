@@ -10,7 +10,7 @@ use std::mem::MaybeUninit;
 use rankwire_datatype::Buffer;
 use rankwire_mpi::coll::Items;
 
-use crate::data::{datatype, measures};
+use crate::data::{Measures, datatype, measures};
 use crate::error::{ensure, error};
 use crate::{Data, Result};
 
@@ -97,18 +97,16 @@ impl<T: Data> Inbox<T> {
     }
 }
 
-/// Copies one item, of which the padding may lie outside the memory at either end.
+/// Copies one item but for the padding at its ends, for which the core's scratch has no room.
 ///
 /// # Safety
-/// The fields are readable at `from` and writable at `to`, as is the padding if it is under 64 bytes. The
-/// core's scratch has that much to spare.
+/// The bytes from the first field to the last are readable at `from`, writable at `to`, and do not overlap.
 #[inline(always)]
 pub unsafe fn copy_item<T: Data>(from: *const T, to: *mut T) {
-    if align_of::<T>() > 64 {
-        return buffer_at(to, 1).copy_from(&buffer_at(from.cast_mut(), 1), measures::<T>().packed);
-    }
-    // SAFETY: passed on from the caller, for the padding at the end is less than the alignment.
-    unsafe { to.cast::<u8>().copy_from(from.cast(), size_of::<T>()) }
+    let Measures { start, end, .. } = measures::<T>();
+    let (from, to) = (from.cast::<u8>().wrapping_add(start), to.cast::<u8>().wrapping_add(start));
+    // SAFETY: passed on from the caller.
+    unsafe { to.copy_from_nonoverlapping(from, end - start) }
 }
 
 /// Some value, to be overwritten.

@@ -27,6 +27,17 @@ use crate::memory::copy_item;
 use crate::{Data, Result, job};
 
 /// A way to combine two items. It cannot be implemented outside this crate.
+///
+/// ```
+/// # rankwire::launch(2, |world| {
+/// use rankwire::op::{Operation, Sum};
+///
+/// fn combined(world: &rankwire::Communicator, op: impl Operation<u32>) -> rankwire::Result<u32> {
+///     world.all_reduce_value(3, op)
+/// }
+/// assert_eq!((combined(world, Sum)?, combined(world, |a, b| a * b)?), (6, 9));
+/// # Ok(()) }).unwrap();
+/// ```
 pub trait Operation<T: Data>: sealed::Operation<T> {}
 
 impl<T: Data, O: sealed::Operation<T>> Operation<T> for O {}
@@ -88,7 +99,7 @@ impl<T: Data, F: Fn(T, T) -> T + Send + Sync> sealed::Operation<T> for F {
             // SAFETY: the core gives `count` items on each side, whose fields are initialised.
             let read = |items: *mut u8, index| unsafe {
                 let mut item = MaybeUninit::uninit();
-                copy_item(items.cast::<T>().add(index), item.as_mut_ptr());
+                copy_item(items.cast::<T>().wrapping_add(index), item.as_mut_ptr());
                 if let (false, Some(flag)) = (T::repair(item.as_mut_ptr()), &flag) {
                     flag.store(true, Ordering::Relaxed);
                 }
@@ -98,7 +109,7 @@ impl<T: Data, F: Fn(T, T) -> T + Send + Sync> sealed::Operation<T> for F {
                 for index in 0..count {
                     let result = closure(read(left, index), read(right, index));
                     // SAFETY: the right side is writable.
-                    unsafe { copy_item(&result, right.cast::<T>().add(index)) };
+                    unsafe { copy_item(&result, right.cast::<T>().wrapping_add(index)) };
                 }
             })
         };

@@ -69,6 +69,19 @@ fn a_closure_may_borrow_and_keeps_rank_order(world: &Communicator) -> Result {
 }
 
 #[rankwire::test(ranks = 2)]
+fn a_closure_gets_every_field_of_nested_items(world: &Communicator) -> Result {
+    #[derive(Clone, Copy, Debug, PartialEq, rankwire::Data)]
+    #[repr(C)]
+    struct Row(u8, [Cell; 3], [u64; 0]);
+
+    let row = |first| Row(first as u8, [first, first + 1, first + 2].map(cell), []);
+    let mut rows = [row(world.rank()), row(world.rank() + 10)];
+    world.all_reduce(&mut rows, |a: Row, b: Row| Row(a.0, b.1, []))?;
+    assert_eq!(rows, [Row(0, row(1).1, []), Row(10, row(11).1, [])]);
+    Ok(())
+}
+
+#[rankwire::test(ranks = 2)]
 fn a_collective_within_another_is_refused(world: &Communicator) -> Result {
     let add = |a: u8, b: u8| {
         assert_fails(world.barrier(), ErrorKind::Other, "has not returned yet");
@@ -85,5 +98,22 @@ fn a_closure_keeps_out_of_long_padding(world: &Communicator) -> Result {
     struct Page(u8);
 
     assert_eq!(world.all_reduce_value(Page(3), |a: Page, b: Page| Page(a.0 + b.0))?.0, 6);
+    Ok(())
+}
+
+#[rankwire::test(ranks = 2)]
+fn a_closure_keeps_out_of_padding_that_is_longer_than_the_alignment(world: &Communicator) -> Result {
+    #[derive(Clone, Copy, rankwire::Data)]
+    #[repr(align(65536))]
+    struct Aligned(u8);
+
+    #[derive(Clone, Copy, rankwire::Data)]
+    #[repr(C, packed)]
+    struct Packed<T>(u8, T);
+
+    let mut items = vec![Packed(1, Aligned(3))];
+    let add = |a: Packed<Aligned>, b: Packed<Aligned>| Packed(a.0 + b.0, Aligned({ a.1 }.0 + { b.1 }.0));
+    world.all_reduce(&mut items, add)?;
+    assert_eq!((items[0].0, { items[0].1 }.0), (2, 6));
     Ok(())
 }
