@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use rankwire_mpi::request::until;
 
+use crate::error::error;
 use crate::memory::{Inbox, blanks};
 use crate::op::Operation;
 use crate::transfer::Transfer;
@@ -46,8 +47,10 @@ impl<T: Send + 'static> Request<T> {
         Request { transfer, finish: Some(Box::new(finish)), first_polled: None }
     }
 
-    fn finish(&mut self, status: Status) -> T {
-        self.finish.take().expect("a request gives its result only once")(status)
+    fn finish(&mut self, status: Status) -> Result<T> {
+        let finish =
+            self.finish.take().ok_or_else(|| error!(Other, "the request has given its result already"))?;
+        Ok(finish(status))
     }
 
     /// Blocks until the call has ended.
@@ -59,7 +62,7 @@ impl<T: Send + 'static> Request<T> {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn wait(mut self) -> Result<T> {
-        self.transfer.wait_in_job().map(|status| self.finish(status))
+        self.transfer.wait_in_job().and_then(|status| self.finish(status))
     }
 
     /// Makes some progress, and tells whether [`wait`](Self::wait) would return at once.
@@ -99,7 +102,7 @@ impl<T: Send + 'static> Future for Request<T> {
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Result<T>> {
         if let Some(result) = self.transfer.poll() {
-            return Poll::Ready(result.map(|status| self.finish(status)));
+            return Poll::Ready(result.and_then(|status| self.finish(status)));
         }
         job::ensure_running()?;
         let now = Instant::now();

@@ -117,3 +117,24 @@ fn wait_any_takes_the_one_that_has_ended(world: &Communicator) -> Result {
     assert!(Request::wait_any(&mut requests).is_none());
     Ok(())
 }
+
+#[rankwire::test(ranks = 2)]
+fn a_request_gives_its_result_only_once(world: &Communicator) -> Result {
+    let mut request = world.start_broadcast(vec![world.rank()], 1)?;
+    assert_eq!(block_on(&mut request)?, [1]);
+    assert_fails(request.wait(), ErrorKind::Other, "has given its result already");
+    Ok(())
+}
+
+#[rankwire::test(ranks = 2)]
+fn dropped_and_forgotten_collectives_run_on(world: &Communicator) -> Result {
+    let (first, second) =
+        (world.start_all_reduce(vec![1u64; LONG], Sum)?, world.start_all_gather(vec![2u8; LONG])?);
+    if world.rank() == 0 {
+        drop(first);
+        mem::forget(second);
+    } else {
+        assert!(first.wait()? == vec![2; LONG] && second.wait()? == vec![2; 2 * LONG]);
+    }
+    world.barrier()
+}
