@@ -6,6 +6,18 @@ use std::{env, fs};
 
 use crate::assert_prints;
 
+const MANIFEST: &str = "
+[package]
+name = 'user'
+edition = '2024'
+
+[dev-dependencies]
+futures-lite = { version = '2', default-features = false, features = ['std'] }
+tempfile = '3'
+
+[dependencies]
+";
+
 const PROGRAM: &str = r#"
 #![forbid(unsafe_code)]
 
@@ -35,13 +47,16 @@ fn four(world: &rankwire::Communicator) {
 #[test]
 fn a_crate_elsewhere_needs_no_c_compiler_and_no_mpiexec() {
     let (folder, ours) = (tempfile::tempdir().unwrap(), Path::new(env!("CARGO_MANIFEST_DIR")));
-    let manifest =
-        format!("[package]\nname = 'user'\nedition = '2024'\n[dependencies]\nrankwire.path = {ours:?}\n");
+    let manifest = format!("{MANIFEST}rankwire.path = {ours:?}\n");
     fs::create_dir(folder.path().join("src")).unwrap();
     fs::write(folder.path().join("Cargo.toml"), manifest).unwrap();
     fs::write(folder.path().join("src/main.rs"), PROGRAM).unwrap();
     fs::create_dir(folder.path().join("examples")).unwrap();
     fs::copy(ours.join("../../examples/primes.rs"), folder.path().join("examples/primes.rs")).unwrap();
+    fs::create_dir_all(folder.path().join("tests/it")).unwrap();
+    for file in fs::read_dir(ours.join("tests/it")).unwrap().map(Result::unwrap) {
+        fs::copy(file.path(), folder.path().join("tests/it").join(file.file_name())).unwrap();
+    }
     // The versions that are here already, so that it needs no network.
     fs::copy(ours.join("../../Cargo.lock"), folder.path().join("Cargo.lock")).unwrap();
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).join("outside");
@@ -55,6 +70,11 @@ fn a_crate_elsewhere_needs_no_c_compiler_and_no_mpiexec() {
     assert_prints(&mut cargo(&["run", "--", "-n", ":"]), 0, &["0 of 3", "1 of 3", r#"2 of 3 ["-n", ":"]"#]);
     assert_prints(&mut cargo(&["run", "panic"]), 101, &["rank 1 panicked", "out of cheese"]);
     assert_prints(&mut cargo(&["test", "--bins"]), 0, &["test four ... ok"]);
+    assert_prints(
+        &mut cargo(&["test", "--test=it", "--", "--skip=outside::", "--skip=settings::"]),
+        0,
+        &["a_scope_waits_for_forgotten_requests ... ok", "a_receive_leaves_only_valid_values ... ok"],
+    );
     assert_prints(
         &mut cargo(&["run", "--example", "primes"]),
         0,

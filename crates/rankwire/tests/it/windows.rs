@@ -62,3 +62,16 @@ fn bad_accesses_are_refused(world: &Communicator) -> Result {
     assert_fails(window.lock(0, Lock::Shared, |epoch| epoch.put(&[1], 1, 0)), InvalidArgument, "not locked");
     window.close()
 }
+
+#[rankwire::test(ranks = 2)]
+fn the_widest_integer_is_atomic_too(world: &Communicator) -> Result {
+    const BIG: i128 = 1 << 100;
+    let mut window = world.window::<i128>(2)?;
+    let mut old = window.fence(|epoch| {
+        let swapped = epoch.compare_and_swap(0, BIG, 0, 0)?;
+        Ok([swapped, epoch.fetch_and_op(BIG, Sum, 0, 1)?])
+    })?;
+    world.all_reduce(&mut old, Sum)?;
+    assert_eq!(old, [BIG; 2]);
+    window.close()
+}
