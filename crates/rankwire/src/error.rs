@@ -8,6 +8,13 @@ use rankwire_mpi::Class;
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 
 /// Why a call has failed. It displays the cause, and the standard's name for its class.
+///
+/// ```
+/// # rankwire::launch(1, |world| {
+/// let error = world.send(&[1], 5, 0).unwrap_err();
+/// assert!(error.to_string().contains("the destination is 5"));
+/// # Ok(()) }).unwrap();
+/// ```
 #[derive(Clone)]
 pub struct Error(rankwire_mpi::Error);
 

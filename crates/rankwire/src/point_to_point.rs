@@ -11,14 +11,41 @@ use crate::memory::{Inbox, blank, blanks, buffer_of};
 use crate::{Communicator, Data, Error, Result};
 
 /// In a receive or a probe: any source, or any tag.
+///
+/// ```
+/// # rankwire::launch(1, |world| {
+/// world.send(&[1], 0, 7)?;
+/// assert_eq!(world.receive(&mut [0], rankwire::Any, rankwire::Any)?.tag, 7);
+/// # Ok(()) }).unwrap();
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Any;
 
 /// Whom to receive from. It converts from a `usize` and from [`Any`].
+///
+/// ```
+/// # rankwire::launch(1, |world| {
+/// world.send(&[1], 0, 0)?;
+/// for from in [rankwire::Source::from(0), rankwire::Any.into()] {
+///     assert_eq!(world.probe::<i32>(from, 0)?.source, 0);
+/// }
+/// # world.receive(&mut [0], 0, 0)?;
+/// # Ok(()) }).unwrap();
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Source(Option<usize>);
 
 /// Which tag to receive. It converts from a `u32` and from [`Any`].
+///
+/// ```
+/// # rankwire::launch(1, |world| {
+/// world.send(&[1], 0, 7)?;
+/// for tag in [rankwire::Tag::from(7), rankwire::Any.into()] {
+///     assert_eq!(world.probe::<i32>(0, tag)?.tag, 7);
+/// }
+/// # world.receive(&mut [0], 0, 7)?;
+/// # Ok(()) }).unwrap();
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tag(Option<u32>);
 
@@ -43,6 +70,14 @@ macro_rules! one_or_any {
 one_or_any!(Source usize, Tag u32);
 
 /// Describes a message.
+///
+/// ```
+/// # rankwire::launch(1, |world| {
+/// world.send(&[1, 2], 0, 7)?;
+/// let status = world.receive(&mut [0; 5], 0, 7)?;
+/// assert_eq!((status.source, status.tag, status.count), (0, 7, 2));
+/// # Ok(()) }).unwrap();
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Status {

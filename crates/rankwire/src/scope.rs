@@ -69,7 +69,7 @@ pub struct ScopedRequest<'scope, T> {
 impl Communicator {
     /// Runs `body`, which may start calls on borrowed slices, and then waits for those that it has not
     /// waited for. The first of their errors is the result. If `body` fails, the sends and receives that
-    /// have not matched are withdrawn.
+    /// have not matched are withdrawn. A collective cannot be, so the scope still waits for the other ranks.
     ///
     /// ```
     /// # rankwire::launch(2, |world| {
