@@ -64,6 +64,12 @@ pub fn clock() -> f64 {
     seconds(rustix::time::clock_gettime(ClockId::Monotonic))
 }
 
+/// The same clock, in whole nanoseconds.
+pub fn nanoseconds() -> u64 {
+    let time = rustix::time::clock_gettime(ClockId::Monotonic);
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
 pub fn clock_resolution() -> f64 {
     seconds(clock_getres(ClockId::Monotonic))
 }

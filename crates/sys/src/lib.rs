@@ -11,6 +11,8 @@ mod futex;
 pub mod handover;
 pub mod host;
 pub mod lock;
+#[cfg(not(loom))]
+pub mod logbook;
 pub mod memory;
 pub mod pmix;
 pub mod process;
