@@ -1,6 +1,7 @@
 //! Writing the entry points. Each checks its arguments, calls the declaration and raises its error.
 
 use crate::declarations::{Ending, Function};
+use crate::recording;
 use crate::roles::{HANDLES, rust_type};
 
 pub fn write(functions: &[Function]) -> String {
@@ -55,7 +56,9 @@ fn entry_point(function: &Function) -> String {
          match attempt(#[inline(always)] || unsafe {{\n{checks}{call}\n}}) {{\n\
          {success},\nErr(error) => {failure} as _,\n}}\n}}\n"
     );
-    shared + &both_names(name, &declared, returned, &format!("unsafe {{ call_{name}({passed}) }}"))
+    let (recorded, turn) = recording::copy(function, &declared, &passed);
+    let body = format!("{turn}unsafe {{ call_{name}({passed}) }}");
+    shared + &recorded + &both_names(name, &declared, returned, &body)
 }
 
 /// A handle has the same number in Fortran.

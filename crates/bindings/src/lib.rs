@@ -13,6 +13,7 @@ mod declarations;
 mod exports;
 mod fortran;
 mod header;
+mod recording;
 mod roles;
 
 use std::path::Path;

@@ -12,6 +12,7 @@ mod fortran;
 mod objects;
 mod process;
 mod raise;
+mod recorder;
 mod roles;
 mod table;
 
@@ -22,7 +23,7 @@ mod entry_points {
     use crate::abi::RawHandle;
     use crate::raise::raise;
     use crate::roles::Arg;
-    use crate::{api, collective_forms, roles};
+    use crate::{api, collective_forms, recorder, roles};
 
     /// Gives `?` a place to return to.
     #[inline(always)]

@@ -112,6 +112,11 @@ impl Comm {
         self.spans_cliques
     }
 
+    /// A number that all members share, and that tells its messages from other communicators'.
+    pub fn context(&self) -> u64 {
+        self.route.context(Traffic::PointToPoint)
+    }
+
     pub fn remote_group(&self) -> Option<&Group> {
         self.is_inter.then_some(&self.peers)
     }

@@ -1,0 +1,100 @@
+//! Reading a call's requests, flags and statuses behind the program's pointers.
+//!
+//! # Safety
+//! The contract is that of [`crate::roles`]: a pointer that is not null is valid for all that the standard
+//! lets the call do with it.
+
+use super::requests::Posted;
+use super::{Call, with};
+use crate::abi::{MPI_STATUS_IGNORE, RawHandle, RawStatus};
+
+unsafe fn item<T: Copy>(array: *const T, index: usize) -> Option<T> {
+    // SAFETY: the contract.
+    (!array.is_null()).then(|| unsafe { array.add(index).read() })
+}
+
+pub unsafe fn request_at(requests: *const RawHandle, index: usize) -> Option<u32> {
+    // SAFETY: the same contract.
+    unsafe { item(requests, index) }.map(|handle| handle as u32)
+}
+
+pub unsafe fn is_set(flag: *const i32) -> bool {
+    // SAFETY: the same contract.
+    unsafe { item(flag, 0) }.is_some_and(|flag| flag != 0)
+}
+
+/// The program's statuses, or ours if it ignores them. Only a status says where a message came from.
+pub struct Statuses {
+    first: *mut RawStatus,
+    _own: Vec<RawStatus>,
+}
+
+impl Statuses {
+    pub fn new(given: *mut u8, needed: usize) -> Statuses {
+        if needed == 0 || given.addr() != MPI_STATUS_IGNORE as usize {
+            return Statuses { first: given.cast(), _own: Vec::new() };
+        }
+        let mut own = vec![RawStatus::default(); needed];
+        Statuses { first: own.as_mut_ptr(), _own: own }
+    }
+
+    /// What to pass to the call.
+    pub fn pointer(&self) -> *mut u8 {
+        self.first.cast()
+    }
+
+    /// The call must have set that status.
+    pub unsafe fn get(&self, index: usize) -> Option<RawStatus> {
+        // SAFETY: the same contract, or else they are our own.
+        (self.first.addr() != MPI_STATUS_IGNORE as usize).then(|| unsafe { item(self.first, index) })?
+    }
+}
+
+/// A wait or a test. It looks at the requests beforehand, since the call overwrites those that end.
+pub struct Completion {
+    /// By their place in the call's array.
+    receives: Vec<(usize, u32, Posted)>,
+    count: usize,
+    pub statuses: Statuses,
+}
+
+impl Completion {
+    pub unsafe fn new(call: &Call, count: i32, requests: *const RawHandle, statuses: *mut u8) -> Completion {
+        let (count, mut receives) = (count.max(0) as usize, Vec::new());
+        if call.is_tracing {
+            with(|recorder| {
+                for index in 0..count {
+                    // SAFETY: the same contract.
+                    let request = unsafe { request_at(requests, index) }?;
+                    receives.extend(recorder.requests.posted(request).map(|it| (index, request, it.clone())));
+                }
+                Some(())
+            });
+        }
+        let statuses = Statuses::new(statuses, if receives.is_empty() { 0 } else { count });
+        Completion { receives, count, statuses }
+    }
+
+    /// Each pointer is null if the call has no such output.
+    pub unsafe fn finish(&self, call: &mut Call, outcount: *const i32, indices: *const i32) {
+        if self.receives.is_empty() {
+            return;
+        }
+        let without_count = if indices.is_null() { self.count } else { 1 };
+        // SAFETY: the same contract. `MPI_UNDEFINED` is negative.
+        let ended = unsafe { item(outcount, 0) }.map_or(without_count, |count| count.max(0) as usize);
+        with(|recorder| {
+            for place in 0..ended {
+                // SAFETY: the call has set that many of each.
+                let (index, status) = unsafe { (item(indices, place), self.statuses.get(place)?) };
+                let index = index.map_or(place, |index| index as usize);
+                if let Ok(found) = self.receives.binary_search_by_key(&index, |receive| receive.0) {
+                    let (_, request, Posted { receive, turn }) = &self.receives[found];
+                    recorder.requests.end(*request, *turn);
+                    call.note_receipt(recorder, receive, *turn, status);
+                }
+            }
+            Some(())
+        });
+    }
+}
