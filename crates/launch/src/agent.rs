@@ -7,6 +7,7 @@ mod failure;
 mod message;
 mod neighbour;
 mod ranks;
+mod recording;
 pub mod remote;
 mod setup;
 mod start;
@@ -31,6 +32,7 @@ use crate::link::Link;
 use crate::output::Relays;
 use crate::placement::Placement;
 use crate::plan::Plan;
+use crate::profile::Recording;
 
 /// How long the ranks of a failed job get to flush their output.
 const FLUSH_PATIENCE: Duration = Duration::from_millis(200);
@@ -70,6 +72,7 @@ struct Agent {
     ranks: Ranks,
     tree: Tree,
     relays: Relays,
+    recording: Option<Recording>,
     control: Option<Control>,
     /// Held for its claims on CPUs.
     _placement: Placement,
@@ -115,6 +118,7 @@ impl Agent {
         }
         self.ranks.kill();
         process::kill_descendants_besides(&carriers);
+        self.stop_recording()?;
 
         self.serve_patiently(BRANCH_PATIENCE, |agent| agent.tree.branches_are_done())?;
         self.tree.close_branches();
@@ -122,8 +126,9 @@ impl Agent {
         self.serve_for(patience, |_| carriers.is_empty() || !process::has_children())?;
         process::kill_descendants();
 
-        let (told, last_words) = (self.failures.len(), self.untold(0).map(crate::line).collect());
-        self.relays.finish(last_words)?;
+        let epilogue = self.finish_recording()?;
+        let (told, last_words) = (self.failures.len(), self.untold(0).map(crate::line).collect::<String>());
+        self.relays.finish(epilogue.text + &last_words)?;
         self.serve_patiently(LINGER, |agent| agent.relays.are_done() && agent.tree.owes_nothing())?;
         if self.relays.are_done() {
             // The last of the output may have failed to be written.
@@ -132,7 +137,11 @@ impl Agent {
         self.tree.report(Report::Done);
         self.serve_patiently(LINGER, |agent| agent.tree.owes_nothing())?;
         // ssh and srun would add their own words to another host's status.
-        Ok(self.failures.first().filter(|_| self.tree.is_root()).map_or(0, Failure::status))
+        Ok(self
+            .failures
+            .first()
+            .filter(|_| self.tree.is_root())
+            .map_or(epilogue.has_failed.into(), Failure::status))
     }
 
     fn untold(&self, told: usize) -> impl Iterator<Item = &Failure> {

@@ -18,6 +18,7 @@ use crate::launcher::{Launcher, Method};
 use crate::options::{Options, Section, Variables};
 use crate::placement::Binding;
 use crate::pool;
+use crate::profile::Wishes;
 
 /// Dealing out ranks takes memory for each, so a mistyped count is refused first.
 const MAX_RANKS_ON_SEVERAL_HOSTS: usize = 1 << 24;
@@ -38,6 +39,7 @@ pub struct Job {
     /// The size of mpiexec's standard output, if that is a terminal.
     pub terminal: Option<[u16; 2]>,
     pub timeout: Option<Duration>,
+    pub wishes: Wishes,
     /// Unless all ranks are on mpiexec's host.
     pub spread: Option<Spread>,
 }
@@ -106,6 +108,7 @@ impl Assignment {
             slots,
             process_mapping,
             binding: options.binding,
+            wishes: options.wishes,
             prepend_rank: options.prepend_rank,
             terminal: process::terminal_size(io::stdout()),
             timeout: (timeout > 0).then(|| Duration::from_secs(timeout as u64)),

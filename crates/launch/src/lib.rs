@@ -22,6 +22,7 @@ mod output;
 mod placement;
 mod plan;
 pub mod pool;
+mod profile;
 mod pulse;
 
 use std::ffi::OsString;

@@ -21,6 +21,7 @@ use crate::hosts::layout::Mapping;
 use crate::hosts::{Entry, Source};
 use crate::launcher::Method;
 use crate::placement::Binding;
+use crate::profile::Wishes;
 
 const RANKS: &str = "a number of ranks from 1 up";
 
@@ -38,6 +39,7 @@ pub struct Options {
     pub variables: Variables,
     pub prepend_rank: bool,
     pub binding: Binding,
+    pub wishes: Wishes,
     /// In seconds, with 0 for no limit.
     pub timeout: Option<usize>,
     pub mapping: Mapping,
@@ -193,6 +195,9 @@ impl Parser {
             b"iface" => _ = options.variables.set.insert("RANKWIRE_IFACE".into(), flag.value()?.into()),
             b"configfile" | b"app" => self.config_file = Some(flag.value()?.into()),
             b"l" | b"prepend-rank" | b"tag-output" => options.prepend_rank = true,
+            b"profile" => options.wishes.profile = true,
+            b"trace" => options.wishes.trace = Some(flag.value()?.into()),
+            b"report" => options.wishes.report = Some(flag.value()?.into()),
             b"bind-to" => {
                 options.binding = flag.parsed("none, hwthread, core, numa or socket", Binding::named)?
             }

@@ -16,12 +16,13 @@ use crate::job::Assignment;
 use crate::options::{Inherit, Section, Variables};
 
 /// The variables that the agent sets itself, and those by which an outer launcher would mislead a rank.
-const LAUNCHERS_VARIABLES: [&str; 10] = [
+const LAUNCHERS_VARIABLES: [&str; 11] = [
     rankwire_pmi::FD_VARIABLE,
     rankwire_pmi::RANK_VARIABLE,
     rankwire_pmi::SIZE_VARIABLE,
     rankwire_pmi::SPAWNER_VARIABLE,
     rankwire_sys::control::FD_VARIABLE,
+    rankwire_sys::logbook::FD_VARIABLE,
     LOCAL_RANK_VARIABLE,
     LOCAL_SIZE_VARIABLE,
     "PMI_PORT",

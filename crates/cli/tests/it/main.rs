@@ -27,6 +27,7 @@ mod output;
 mod packages;
 mod pool;
 mod processes;
+mod profile;
 mod redirect;
 mod routes;
 mod run;

@@ -14,6 +14,7 @@ use crate::job::Assignment;
 use crate::launcher::Launcher;
 use crate::link::Broken;
 use crate::pool;
+use crate::profile::Duct;
 
 pub struct Branch {
     pub agent: Neighbour,
@@ -28,6 +29,7 @@ pub struct Branch {
 pub struct Pipes {
     pub input: Option<OwnedFd>,
     pub outputs: [OwnedFd; 2],
+    pub records: Option<Duct>,
 }
 
 impl Branch {
@@ -36,7 +38,7 @@ impl Branch {
         assignment: Assignment,
         launcher: &Launcher,
         spawner: &mut Spawner,
-        Pipes { input, outputs: [output, errors] }: Pipes,
+        Pipes { input, outputs: [output, errors], records }: Pipes,
         (registry, token): (&Registry, Token),
     ) -> io::Result<Self> {
         let host = assignment.share.host.clone();
@@ -51,6 +53,7 @@ impl Branch {
         input.into_iter().for_each(|pipe| streams.send_from(Stream::Input, pipe));
         streams.receive_into(Stream::Output, output);
         streams.receive_into(Stream::Errors, errors);
+        streams.carry_records(records);
         let agent = Neighbour::new(link, streams, registry, token)?;
         Ok(Self { agent, carrier, progress: Progress::default(), in_barrier: false, host })
     }

@@ -21,6 +21,7 @@ use crate::job::Assignment;
 use crate::link::Link;
 use crate::output::{Output, pipe};
 use crate::plan::Plan;
+use crate::profile::{Duct, Preparation};
 use crate::pulse::Pulse;
 
 impl Agent {
@@ -35,8 +36,9 @@ impl Agent {
         let child_signals = Signals::capture(&[])?;
         registry.register(&mut SourceFd(&child_signals.as_raw_fd()), CHILDREN, Interest::READABLE)?;
         front.register(registry, FRONT)?;
+        let mut recording = Preparation::new(assignment, parent.is_none())?;
         let (parent, input, mut output) = match parent {
-            Some(link) => join(link, assignment, registry)?,
+            Some(link) => join(link, assignment, recording.connect_parent()?, registry)?,
             None => (None, None, Output::direct(&assignment.job)?),
         };
 
@@ -45,7 +47,7 @@ impl Agent {
         let own_group = parent.is_some();
         let stand_apart = || process::stand_apart(c"rankwire-agent");
         own_group.then(stand_apart).transpose()?;
-        let surroundings = Surroundings { input, output: &mut output, own_group };
+        let surroundings = Surroundings { input, output: &mut output, recording: &mut recording, own_group };
         let Started { ranks, control, placement } =
             start::start(assignment, plan, surroundings, &mut spawner, registry)?;
         (!own_group).then(stand_apart).transpose()?;
@@ -55,8 +57,9 @@ impl Agent {
         for (spread, part) in assignment.branches() {
             let host = part.share.host.clone();
             let input = front.input.take_if(|_| part.has_rank_zero());
-            let (pipes, token) =
-                (Pipes { input, outputs: output.connect_branch()? }, tree::branch_token(branches.len()));
+            let pipes =
+                Pipes { input, outputs: output.connect_branch()?, records: recording.connect_branch()? };
+            let token = tree::branch_token(branches.len());
             match Branch::start(part, &spread.launcher, &mut spawner, pipes, (registry, token)) {
                 Ok(branch) => branches.push(branch),
                 Err(cause) => {
@@ -76,6 +79,7 @@ impl Agent {
             ranks,
             tree: Tree::new(assignment.share.host.clone(), parent, branches, Pulse::new(timeout)),
             relays,
+            recording: recording.start()?,
             control,
             _placement: placement,
             failures: Vec::new(),
@@ -91,6 +95,7 @@ impl Agent {
 fn join(
     link: Link,
     assignment: &Assignment,
+    records: Option<Duct>,
     registry: &Registry,
 ) -> io::Result<(Option<Neighbour>, Option<OwnedFd>, Output)> {
     let mut streams = Streams::default();
@@ -99,6 +104,7 @@ fn join(
     let ((output_reader, output), (errors_reader, errors)) = (pipe()?, pipe()?);
     streams.send_from(Stream::Output, output_reader);
     streams.send_from(Stream::Errors, errors_reader);
+    streams.carry_records(records);
     let parent = Neighbour::new(link, streams, registry, tree::PARENT)?;
     Ok((Some(parent), input, Output::piped(&assignment.job, [output, errors])?))
 }

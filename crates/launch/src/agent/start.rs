@@ -9,8 +9,8 @@ use std::os::unix::net::UnixStream;
 use mio::{Interest, Registry, Token};
 use rankwire_pmi::{FD_VARIABLE, RANK_VARIABLE, SIZE_VARIABLE, Server};
 use rankwire_sys::control::{self, Control};
-use rankwire_sys::cpu;
 use rankwire_sys::process::{Group, Program, Spawner};
+use rankwire_sys::{cpu, logbook};
 
 use super::failure::Rank;
 use super::ranks::Ranks;
@@ -20,6 +20,7 @@ use crate::job::Assignment;
 use crate::output::Output;
 use crate::placement::Placement;
 use crate::plan::{App, LOCAL_RANK_VARIABLE, LOCAL_SIZE_VARIABLE, Plan};
+use crate::profile::Preparation;
 
 /// We keep a socket and two pipes for each rank, and a few descriptors of our own.
 const DESCRIPTORS_PER_RANK: u64 = 3;
@@ -33,10 +34,11 @@ pub struct Started {
 }
 
 /// What the ranks have in place of a terminal.
-pub struct Surroundings<'a> {
+pub struct Surroundings<'a, 'job> {
     /// For rank 0, if not our own standard input.
     pub input: Option<OwnedFd>,
     pub output: &'a mut Output,
+    pub recording: &'a mut Preparation<'job>,
     /// Whether they form a process group, or stay in ours.
     pub own_group: bool,
 }
@@ -45,7 +47,7 @@ pub struct Surroundings<'a> {
 pub fn start(
     assignment: &Assignment,
     plan: &Plan,
-    Surroundings { input, output, own_group }: Surroundings<'_>,
+    Surroundings { input, output, recording, own_group }: Surroundings<'_, '_>,
     spawner: &mut Spawner,
     registry: &Registry,
 ) -> Result<Started, Error> {
@@ -80,6 +82,8 @@ pub fn start(
         let (app, failed) = (&plan.apps[&section], |cause| Error::Rank { rank, cause });
         let (socket, ranks_socket) = connect(registry, place).map_err(failed)?;
         let [stdout, stderr] = output.connect(rank).map_err(failed)?;
+        let logbook = recording.connect_rank(rank, section).map_err(failed)?;
+        let logbook = logbook.as_ref().map(|file| (file.as_fd(), file.as_raw_fd()));
         let identity = [
             (RANK_VARIABLE, rank),
             (SIZE_VARIABLE, job.size),
@@ -88,20 +92,22 @@ pub fn start(
             (FD_VARIABLE, pmi_number as usize),
             (control::FD_VARIABLE, control.fd().as_raw_fd() as usize),
         ];
-        let identity = identity.into_iter().map(|(name, number)| exec::entry(name, number.to_string()));
+        let identity = identity.into_iter().chain(logbook.map(|(_, fd)| (logbook::FD_VARIABLE, fd as usize)));
+        let identity = identity.map(|(name, number)| exec::entry(name, number.to_string()));
         let variables = identity.collect::<io::Result<Vec<_>>>()?;
+        let descriptors = [
+            (if rank == 0 { input } else { no_input.as_fd() }, 0),
+            (stdout.as_fd(), 1),
+            (stderr.as_fd(), 2),
+            (ranks_socket.as_fd(), pmi_number),
+            (control.fd(), control.fd().as_raw_fd()),
+        ];
         let pid = spawner.spawn(&Program {
             path: &app.path,
             arguments: &app.arguments,
             environment: &app.environment.iter().chain(&variables).map(CString::as_c_str).collect::<Vec<_>>(),
             directory: app.directory.as_deref(),
-            descriptors: &[
-                (if rank == 0 { input } else { no_input.as_fd() }, 0),
-                (stdout.as_fd(), 1),
-                (stderr.as_fd(), 2),
-                (ranks_socket.as_fd(), pmi_number),
-                (control.fd(), control.fd().as_raw_fd()),
-            ],
+            descriptors: &[&descriptors, logbook.as_slice()].concat(),
             cpus: placement.cpus(place),
             group: if own_group { ranks.founder().map_or(Group::New, Group::Of) } else { Group::Ours },
         });

@@ -11,6 +11,8 @@ use mio::unix::pipe::{Receiver, Sender};
 use mio::{Interest, Registry, Token};
 use serde::{Deserialize, Serialize};
 
+use crate::profile::Duct;
+
 const WINDOW: usize = 256 << 10;
 const READ_SIZE: usize = 64 << 10;
 
@@ -19,6 +21,8 @@ pub enum Stream {
     Input,
     Output,
     Errors,
+    /// Between the threads that collect a profile, in both directions.
+    Records,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -56,6 +60,13 @@ impl Streams {
 
     pub fn receive_into(&mut self, stream: Stream, pipe: OwnedFd) {
         self.sinks.push(Sink { stream, pipe: pipe.into(), queue: VecDeque::new(), has_ended: false });
+    }
+
+    pub fn carry_records(&mut self, duct: Option<Duct>) {
+        if let Some(Duct { outgoing, incoming }) = duct {
+            self.send_from(Stream::Records, outgoing);
+            self.receive_into(Stream::Records, incoming);
+        }
     }
 
     pub fn register(&mut self, registry: &Registry, token: Token) -> io::Result<()> {
