@@ -7,6 +7,7 @@ mod manual;
 mod modules;
 mod pool;
 mod run;
+mod status;
 mod tree;
 mod wrapper;
 
@@ -65,6 +66,11 @@ enum Command {
     },
     /// Print the version, and the settings with their present values
     Info,
+    /// Show what each rank of a running job is doing
+    Status {
+        /// The process number of the job's mpiexec. Without it, all your jobs from this host are shown
+        job: Option<u32>,
+    },
     /// Keep agents running on a set of hosts, so that jobs start there without ssh
     #[command(subcommand)]
     Pool(pool::Command),
@@ -128,6 +134,7 @@ fn execute(command: Command) -> Result<ExitCode> {
             modules::install(&tree)?;
         }
         Command::Info => info::print()?,
+        Command::Status { job } => status::print(job)?,
         Command::Pool(command) => return pool::run(command),
         Command::Agent => return Ok(rankwire_launch::agent(&Tree::around_this_binary()?.installation())),
         Command::PoolDaemon => rankwire_launch::pool::serve()?,

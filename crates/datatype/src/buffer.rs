@@ -4,23 +4,26 @@ use std::fmt;
 use std::mem::MaybeUninit;
 use std::ptr;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use crate::Datatype;
 use crate::datatype::Layout;
 use crate::plan::{Cursor, Direction, Pack, Unpack, copy_array, move_bytes, move_past_caches, move_uncached};
+use crate::{Datatype, Digest};
 
 /// The piece in which data passes between two buffers that both have holes.
 const STAGING_BYTES: usize = 8192;
+
+static KEEPS_TYPES: AtomicBool = AtomicBool::new(false);
 
 /// A user's memory, seen as a stream of packed bytes that can be read and written at any offset.
 ///
 /// Making one is unsafe and using it is safe: this is where the library takes the user's word.
 #[derive(Clone)]
 pub struct Buffer {
-    /// The first byte of data if there is no layout, or else the origin of the first item.
+    /// The first byte of data if that is one run, or else the origin of the first item.
     base: *mut u8,
     len: usize,
-    /// `None` if the data is one run.
+    /// `None` if the data is one run, unless types are kept.
     layout: Option<Arc<Layout>>,
 }
 
@@ -39,7 +42,9 @@ impl Buffer {
     #[inline]
     pub unsafe fn new(base: *mut u8, count: usize, datatype: &Datatype) -> Buffer {
         match datatype.as_named() {
-            Some(named) if named.is_dense() => Buffer { base, len: count * named.size(), layout: None },
+            Some(named) if named.is_dense() && !Buffer::keeps_types() => {
+                Buffer { base, len: count * named.size(), layout: None }
+            }
             _ => Buffer::with_layout(base, count, datatype),
         }
     }
@@ -48,9 +53,27 @@ impl Buffer {
         let layout = datatype.layout();
         let len = count * layout.size();
         match layout.single_run(count) {
-            Some(offset) => Buffer { base: base.wrapping_offset(offset), len, layout: None },
+            Some(offset) => {
+                let layout = (len > 0 && Buffer::keeps_types()).then(|| layout.as_one_run());
+                Buffer { base: base.wrapping_offset(offset), len, layout }
+            }
             None => Buffer { base, len, layout: (len > 0).then(|| layout.clone()) },
         }
+    }
+
+    /// From now on, every buffer that is made with a datatype knows its [`Buffer::digest`]. That is slow.
+    pub fn keep_types() {
+        KEEPS_TYPES.store(true, Ordering::Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn keeps_types() -> bool {
+        KEEPS_TYPES.load(Ordering::Relaxed)
+    }
+
+    /// Which elements the first `len` bytes are. `None` if they may stand for any.
+    pub fn digest(&self, len: usize) -> Option<Digest> {
+        self.layout.as_ref()?.digest(len)
     }
 
     /// `len` bytes at `ptr`, which may be null if `len` is 0.
@@ -92,8 +115,8 @@ impl Buffer {
 
     /// The first byte, if the data is one run in memory. It may be null if the buffer is empty.
     #[inline]
-    pub const fn contiguous(&self) -> Option<*mut u8> {
-        if self.layout.is_none() { Some(self.base) } else { None }
+    pub fn contiguous(&self) -> Option<*mut u8> {
+        self.layout.as_ref().is_none_or(|layout| layout.is_one_run).then_some(self.base)
     }
 
     /// Those bytes of the stream as a buffer of their own, if the data is one run in memory.
@@ -266,7 +289,7 @@ impl fmt::Debug for Buffer {
         f.debug_struct("Buffer")
             .field("base", &self.base)
             .field("len", &self.len)
-            .field("contiguous", &self.layout.is_none())
+            .field("contiguous", &self.contiguous().is_some())
             .finish()
     }
 }

@@ -29,7 +29,7 @@ impl TypeError {
     }
 }
 
-pub(crate) fn check_length(argument: &'static str, len: usize, expected: usize) -> Result<(), TypeError> {
+pub(crate) fn check(argument: &'static str, len: usize, expected: usize) -> Result<(), TypeError> {
     if len == expected { Ok(()) } else { Err(TypeError::Length { argument, len, expected }) }
 }
 

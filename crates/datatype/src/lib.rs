@@ -20,6 +20,7 @@ compile_error!("the layouts of the predefined datatypes are those of x86-64 and 
 
 mod buffer;
 mod datatype;
+mod digest;
 mod error;
 mod external32;
 mod named;
@@ -29,6 +30,7 @@ mod signature;
 
 pub use buffer::Buffer;
 pub use datatype::{Datatype, Distribution, Order};
+pub use digest::Digest;
 pub use error::TypeError;
 pub use external32::External32Error;
 pub use named::Named;

@@ -2,10 +2,12 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
-use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+use std::sync::{Arc, Mutex, OnceLock};
 
+use rankwire_datatype::Buffer;
 use rankwire_settings::Settings;
+use rankwire_sys::bulletin::Bulletin;
 use rankwire_sys::control::{Control, Page};
 use rankwire_sys::lock::BiasedLock;
 use rankwire_sys::memory::View;
@@ -13,9 +15,11 @@ use rankwire_transport::shm::{Board, Endpoint, Segment};
 use rankwire_transport::socket::{Card, Directory};
 use rankwire_transport::{Channels, LANES, Members, Partition, Peer, Secret};
 
+use crate::attend::Attendant;
 use crate::handle::Lane;
 use crate::lane::{Limits, Links, State};
 use crate::networks::Watch;
+use crate::stall::RollCall;
 use crate::tasks::Tasks;
 
 /// A job's ranks, and how they are placed.
@@ -53,13 +57,24 @@ pub struct Engine {
     pub(crate) directory: Arc<Directory>,
     pub(crate) watch: OnceLock<Watch>,
     settings: Settings,
+    pub(crate) bulletin: Bulletin,
+    /// Our place among the host's ranks.
+    pub(crate) seat: usize,
+    pub(crate) attendant: OnceLock<&'static dyn Attendant>,
+    /// How many of the bulletin's ends have been attended to.
+    pub(crate) ends_seen: Mutex<usize>,
+    pub(crate) reviews: AtomicU32,
+    pub(crate) roll_call: Mutex<RollCall>,
+    /// The threads that only make progress.
+    pub(crate) own_threads: AtomicUsize,
+    pub(crate) has_own_requests: AtomicBool,
 }
 
 /// The settings that shape shared memory and credits, on which two ranks of a host cannot differ.
 fn shared_terms(settings: &Settings, cliques: &Partition) -> u64 {
     let mut hasher = DefaultHasher::new();
-    let Settings { shm_queue_size, shm_ring_size, shm_rings, credits, memory_cap, .. } = settings;
-    (shm_queue_size, shm_ring_size, shm_rings, credits, memory_cap, cliques).hash(&mut hasher);
+    let Settings { shm_queue_size, shm_ring_size, shm_rings, credits, memory_cap, strict, .. } = settings;
+    (shm_queue_size, shm_ring_size, shm_rings, credits, memory_cap, strict, cliques).hash(&mut hasher);
     hasher.finish()
 }
 
@@ -73,14 +88,18 @@ impl Engine {
     ) -> io::Result<&'static Engine> {
         if !control.agree_on(shared_terms(&settings, &world.cliques)) {
             return Err(io::Error::other(
-                "the cliques, RANKWIRE_SHM_QUEUE_SIZE, RANKWIRE_SHM_RING_SIZE, RANKWIRE_SHM_RINGS, RANKWIRE_CREDITS \
-                 and RANKWIRE_MEMORY_CAP must each be the same on all ranks",
+                "the cliques, RANKWIRE_SHM_QUEUE_SIZE, RANKWIRE_SHM_RING_SIZE, RANKWIRE_SHM_RINGS, RANKWIRE_CREDITS, \
+                 RANKWIRE_STRICT and RANKWIRE_MEMORY_CAP must each be the same on all ranks",
             ));
         }
         let neighbours = world.hosts.mates_of(me);
         let seat = neighbours.place_of(me).filter(|_| neighbours.all().len() == control.pages().len());
         let seat = seat.ok_or_else(|| io::Error::other("it was made for other ranks than this host has"))?;
         let cliques: Vec<_> = neighbours.all().iter().map(|&rank| world.cliques.part_of(rank)).collect();
+        if settings.strict {
+            Buffer::keep_types();
+        }
+        let bulletin = control.bulletin();
         let segment = Segment::attach_among(control, &cliques, seat, &settings)?;
         Ok(Box::leak(Box::new(Engine {
             lanes: Default::default(),
@@ -93,25 +112,48 @@ impl Engine {
             world,
             watch: OnceLock::new(),
             settings,
+            bulletin,
+            seat: seat as usize,
+            attendant: OnceLock::new(),
+            ends_seen: Mutex::default(),
+            reviews: AtomicU32::default(),
+            roll_call: Mutex::default(),
+            own_threads: AtomicUsize::default(),
+            has_own_requests: AtomicBool::default(),
         })))
     }
 
     #[inline]
     pub fn lane(&'static self, number: usize) -> &'static Lane {
-        self.lanes[number].get_or_init(|| {
+        self.lanes[number].get().map_or_else(|| self.open_lane(number), Box::as_ref)
+    }
+
+    #[cold]
+    fn open_lane(&'static self, number: usize) -> &'static Lane {
+        let lane = self.lanes[number].get_or_init(|| {
             let (shm, is_whole_job) = (Endpoint::open(&self.segment, number), self.world.cliques.is_whole());
             let limits =
                 Limits::within_clique(&self.settings, &self.segment, shm.largest_frame(), is_whole_job);
             let links = Links::new(self.clique.clone(), limits, self.directory.clone(), &self.settings);
             let channels = Channels { clique: self.clique.clone(), shm, networks: None };
             Box::new(Lane {
-                state: BiasedLock::new(State::new(channels, links, self.me, self.page.clone())),
+                state: BiasedLock::new(State::new(
+                    channels,
+                    links,
+                    self.me,
+                    self.page.clone(),
+                    self.bulletin.clone(),
+                )),
                 tasks: Tasks::default(),
                 engine: self,
                 number,
                 crowded: self.segment.is_crowded(),
             })
-        })
+        });
+        for end in self.bulletin.ends().filter(|end| end.has_failed) {
+            lane.state.lock().bury(end.rank);
+        }
+        lane
     }
 
     pub(crate) fn open_lanes(&self) -> impl Iterator<Item = &Lane> {

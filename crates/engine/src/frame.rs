@@ -1,12 +1,15 @@
 //! What the engine says to its peers.
 
-use rankwire_transport::Header;
 use rankwire_transport::network::Words;
+use rankwire_transport::{Header, Peer};
 
+use crate::lane::Fault;
 use crate::slab::Id;
 
 pub const ANY_SOURCE: i32 = -2;
 pub const ANY_TAG: i32 = -1;
+/// The peer of a receive from any source.
+pub const ANYONE: Peer = Peer::MAX;
 
 /// What messages are matched by. A receive's may hold the wildcards.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -34,6 +37,13 @@ pub struct Label {
     pub signature: u32,
 }
 
+/// A few words for the peer's [`crate::Attendant`]. They need no credit and no receive.
+#[derive(Clone, Copy, Debug)]
+pub struct Notice {
+    pub label: Label,
+    pub words: Words,
+}
+
 /// The longest message whose length fits in an `Eager` header.
 pub const LONGEST_EAGER: usize = (1 << 24) - 1;
 
@@ -46,7 +56,7 @@ pub enum Frame {
     },
     /// The next bytes of this peer's unfinished eager message.
     More,
-    /// Starts a rendezvous. The payload is the length, the send, and its address or zero.
+    /// Starts a rendezvous. The payload is the length, the send, and its address, a digest of its type or zero.
     Offer {
         label: Label,
     },
@@ -75,7 +85,17 @@ pub enum Frame {
     Credit {
         bytes: usize,
     },
+    /// The offer will never match, for its context is closed.
+    Refused {
+        send: Id,
+        fault: Fault,
+    },
+    Notice {
+        label: Label,
+    },
 }
+
+const CLOSURES: [Fault; 3] = [Fault::Revoked, Fault::Abandoned, Fault::Broken];
 
 impl Frame {
     #[inline(always)]
@@ -96,6 +116,10 @@ impl Frame {
             Frame::Retract { label } => labelled(6, label),
             Frame::Retracted { send } => [7, send.0, 0],
             Frame::Credit { bytes } => [8, bytes as u64, 0],
+            Frame::Refused { send, fault } => {
+                [9, send.0, CLOSURES.iter().position(|&it| it == fault).unwrap_or(0) as u64]
+            }
+            Frame::Notice { label } => labelled(10, label),
         }
     }
 
@@ -113,6 +137,8 @@ impl Frame {
             6 => Frame::Retract { label },
             7 => Frame::Retracted { send: Id(second) },
             8 => Frame::Credit { bytes: second as usize },
+            9 => Frame::Refused { send: Id(second), fault: *CLOSURES.get(third as usize)? },
+            10 => Frame::Notice { label },
             _ => return None,
         })
     }

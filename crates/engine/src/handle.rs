@@ -5,8 +5,8 @@ use rankwire_sys::lock::BiasedLock;
 use rankwire_transport::Peer;
 
 use crate::engine::Engine;
-use crate::frame::{Envelope, Label};
-use crate::lane::{Outcome, State};
+use crate::frame::{ANYONE, Envelope, Label, Notice};
+use crate::lane::{Fault, Outcome, State};
 use crate::operation::Operation;
 use crate::slab::Id;
 use crate::tasks::{Tasks, poll_once};
@@ -77,9 +77,21 @@ impl Lane {
         self.state.lock().try_receive_short(peer, pattern, buffer, self.direct_spins())
     }
 
-    #[inline(always)]
+    /// A receive that no death fails.
     pub fn receive(&'static self, pattern: Envelope, buffer: Buffer, owner: u32) -> Operation {
-        let receive = self.state.lock().receive(pattern, buffer, owner);
+        self.receive_from(ANYONE, pattern, buffer, owner)
+    }
+
+    /// `peer` is the pattern's source.
+    #[inline(always)]
+    pub fn receive_from(
+        &'static self,
+        peer: Peer,
+        pattern: Envelope,
+        buffer: Buffer,
+        owner: u32,
+    ) -> Operation {
+        let receive = self.state.lock().receive(peer, pattern, buffer, owner);
         Operation::pending(self, receive)
     }
 
@@ -92,6 +104,33 @@ impl Lane {
     pub fn claim(&'static self, pattern: &Envelope) -> Option<(Claim, Outcome)> {
         let (message, outcome) = self.state.lock().probe(pattern, true)?;
         Some((Claim { lane: self, message }, outcome))
+    }
+
+    /// The label of a waiting message that the pattern admits, and that is `wanted`.
+    pub fn find_label(&self, pattern: &Envelope, wanted: impl Fn(&Label) -> bool) -> Option<Label> {
+        self.state.lock().find_label(pattern, wanted)
+    }
+
+    /// What a receive would fail with, if no message were waiting for it.
+    pub fn fault_of(&self, peer: Peer, pattern: &Envelope) -> Option<Fault> {
+        self.state.lock().books.fault_of(peer, pattern)
+    }
+
+    /// Fails the receives with that context and tag, and all later operations. `ANY_TAG` closes all tags.
+    /// A send that has been offered fails once its receiver has closed them too.
+    pub fn close(&self, context: u64, tag: i32, fault: Fault) {
+        self.state.lock().close(context, tag, fault);
+        self.engine.call_for_review();
+        self.engine.wake_threads();
+    }
+
+    /// Says whether the context's receives from any source are held up.
+    pub fn hold(&self, context: u64, is_held: bool) {
+        self.state.lock().hold(context, is_held);
+    }
+
+    pub fn notify(&self, peer: Peer, notice: Notice) {
+        self.state.lock().notify(peer, notice);
     }
 
     /// Runs a future as far as it goes now, and from then on whenever this lane makes progress.

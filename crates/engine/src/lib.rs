@@ -3,6 +3,7 @@
 //! An [`Engine`] is a few lanes, each with its own lock, matching and channels to every peer. A
 //! communicator lives in one [`Lane`], which is where sends and receives start.
 
+mod attend;
 mod counters;
 mod endings;
 mod engine;
@@ -14,14 +15,16 @@ mod networks;
 mod operation;
 mod pause;
 mod slab;
+mod stall;
 mod tasks;
 mod wait;
 
+pub use attend::Attendant;
 pub use counters::{Counters, Protocol, Sent, Tally};
 pub use engine::{Engine, World};
-pub use frame::{ANY_SOURCE, ANY_TAG, Envelope};
+pub use frame::{ANY_SOURCE, ANY_TAG, ANYONE, Envelope, Label, Notice};
 pub use handle::{Claim, Lane, Outgoing};
-pub use lane::Outcome;
+pub use lane::{Fault, Focus, Outcome, Pending};
 pub use operation::{Operation, Ticket, UnknownTicket};
 pub use pause::Paused;
 pub use rankwire_transport::shm::{Board, Round};

@@ -5,7 +5,7 @@ use std::task::{Context, Poll};
 
 use crate::engine::Engine;
 use crate::handle::Lane;
-use crate::lane::{Outcome, State};
+use crate::lane::{Focus, Outcome, State};
 use crate::slab::Id;
 
 #[derive(Clone, Copy)]
@@ -38,9 +38,9 @@ impl Operation {
         let outcome = match self.phase {
             Phase::Complete(outcome) => return Some(outcome),
             Phase::Pending(id) => {
-                let ops = &mut self.lane.state.lock().books.ops;
-                let outcome = ops[id].outcome()?;
-                ops.remove(id);
+                let books = &mut self.lane.state.lock().books;
+                let outcome = books.ops[id].outcome()?;
+                books.retire(id);
                 outcome
             }
         };
@@ -50,7 +50,9 @@ impl Operation {
 
     #[inline]
     pub fn wait(mut self) -> Outcome {
-        self.lane.wait_for(|| self.check())
+        let phase = self.phase;
+        let focus = || if let Phase::Pending(id) = phase { Focus::Operation(id) } else { Focus::All };
+        self.lane.wait_on(focus, || self.check())
     }
 
     /// Asks for the operation to end without effect. The outcome says whether it did.
@@ -140,7 +142,8 @@ impl Ticket {
         }
     }
 
-    /// The outcome and the owner, if the operation has ended. `retire` then ends the ticket too.
+    /// The outcome and the owner, if the operation has ended. `retire` then ends the ticket too, unless
+    /// it is only held up.
     #[inline(always)]
     pub fn check(self, lane: &Lane, retire: bool) -> Result<Option<(Outcome, u32)>, UnknownTicket> {
         self.with(
@@ -149,7 +152,7 @@ impl Ticket {
             |state, id| {
                 let op = &state.books.ops[id];
                 let ended = (op.outcome()?, op.owner);
-                if retire {
+                if retire && !op.is_posted() {
                     state.books.ops.remove(id);
                 }
                 Some(ended)

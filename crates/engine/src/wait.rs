@@ -4,10 +4,13 @@ use std::pin::pin;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use rankwire_sys::bulletin::Question;
 use rankwire_sys::doorbell::Armed;
 
 use crate::engine::Engine;
 use crate::handle::Lane;
+use crate::lane::Focus;
+use crate::stall::Stall;
 use crate::tasks::{Polled, poll_once};
 
 /// How long a call watches only the memory that it expects an answer in: a few microseconds.
@@ -51,7 +54,7 @@ impl Lane {
     /// Progress for a call that does not wait, but that programs put in a loop.
     pub fn progress_politely(&self) {
         if !self.progress() {
-            self.engine.page.serve_agent();
+            self.engine.attend();
             if self.crowded {
                 std::thread::yield_now();
             }
@@ -71,6 +74,7 @@ impl Lane {
 
     #[inline(never)]
     fn sweep(&self, at_any_cost: bool) -> bool {
+        self.engine.attend();
         let mut moved = false;
         for lane in self.engine.open_lanes().filter(|lane| lane.number != self.number) {
             // Peers may be waiting for a task, such as a window's, in a lane that no thread is in.
@@ -85,15 +89,21 @@ impl Lane {
 
     /// Makes progress until `check` has a result. Whatever brings that about must ring our doorbell.
     #[inline(always)]
-    pub fn wait_for<R>(&self, mut check: impl FnMut() -> Option<R>) -> R {
+    pub fn wait_for<R>(&self, check: impl FnMut() -> Option<R>) -> R {
+        self.wait_on(|| Focus::All, check)
+    }
+
+    /// [`Lane::wait_for`], with the means to tell the user what for.
+    #[inline(always)]
+    pub fn wait_on<R>(&self, focus: impl Fn() -> Focus, mut check: impl FnMut() -> Option<R>) -> R {
         let mut patience = Patience::default();
-        let mut armed = None;
+        let (mut armed, mut stall) = (None, None);
         loop {
             if let Some(result) = check() {
                 return result;
             }
             if let Some(armed) = armed.take() {
-                self.engine.sleep(armed);
+                self.stall(armed, patience.question, &mut stall, &focus);
             }
             if self.progress() {
                 patience = Patience::default();
@@ -104,6 +114,12 @@ impl Lane {
                 armed = self.yield_or_arm(&mut patience);
             }
         }
+    }
+
+    #[inline(never)]
+    fn stall(&self, armed: Armed, question: Question, stall: &mut Option<Stall>, focus: &dyn Fn() -> Focus) {
+        stall.get_or_insert_with(|| Stall::begin(self.engine)).report(question, self, focus);
+        self.engine.sleep(armed);
     }
 
     /// Another job's ranks are not counted in `crowded`, and may well need this core.
@@ -117,22 +133,22 @@ impl Lane {
         if self.crowded { 0 } else { DIRECT_SPINS }
     }
 
-    /// [`Lane::wait_for`] something that peers write to shared memory, and that needs no progress of ours.
+    /// Watches briefly for something that peers write to shared memory, and that needs no progress of ours.
     #[inline(always)]
-    pub fn wait_for_peers(&self, mut is_there: impl FnMut() -> bool) {
+    pub fn spin_for(&self, mut is_there: impl FnMut() -> bool) -> bool {
         for _ in 0..self.direct_spins() {
             if is_there() {
-                return;
+                return true;
             }
             std::hint::spin_loop();
         }
-        self.wait_for(|| is_there().then_some(()));
+        false
     }
 
     /// Returns the armed doorbell if the caller should check once more and then sleep.
     #[inline(never)]
     fn yield_or_arm(&self, patience: &mut Patience) -> Option<Armed> {
-        self.engine.page.serve_agent();
+        self.engine.attend();
         patience.idle_polls = patience.idle_polls.saturating_add(1);
         let is_spent = match self.crowded {
             true => patience.idle_polls > CROWDED_YIELDS,
@@ -150,35 +166,41 @@ impl Lane {
         if armed.is_none() {
             *patience = Patience::default();
         }
-        armed.filter(|_| self.engine.has_seen_all_tasks())
+        let (armed, question) = armed?;
+        patience.question = question;
+        self.engine.has_seen_all_tasks().then_some(armed)
     }
 
-    /// Returns `None` if it finds work instead.
-    fn arm(&self) -> Option<Armed> {
+    /// Returns `None` if it finds work instead, and else the question that stood before it looked.
+    fn arm(&self) -> Option<(Armed, Question)> {
         let engine = self.engine;
         let wants_room = engine.open_lanes().any(|lane| lane.state.lock().books.wants_room());
         let armed = engine.page.doorbell.arm(wants_room);
-        engine.page.serve_agent();
+        let question = engine.bulletin.question();
+        engine.attend();
+        engine.call_for_review();
         let moved = self.progress_everywhere();
         let is_quiet = |lane: &Lane| {
             let mut state = lane.state.lock();
             !state.must_stay_awake() && (wants_room || !state.books.wants_room())
         };
-        (!moved && engine.open_lanes().all(is_quiet)).then_some(armed)
+        (!moved && engine.open_lanes().all(is_quiet)).then_some((armed, question))
     }
 
     /// Makes progress on every lane until `is_done`, for a thread that has no other work. It never
     /// yields: beside a thread that computes, only a sleeper gets the core back at once.
     pub fn serve_until(&self, is_done: impl Fn() -> bool) {
+        self.engine.own_threads.fetch_add(1, Ordering::Relaxed);
         while !is_done() {
             if !self.progress_everywhere()
-                && let Some(armed) = self.arm()
+                && let Some((armed, _)) = self.arm()
                 && self.engine.has_seen_all_tasks()
                 && !is_done()
             {
                 self.engine.sleep(armed);
             }
         }
+        self.engine.own_threads.fetch_sub(1, Ordering::Relaxed);
     }
 
     /// Like [`Lane::wait_for`], for something that rings no doorbell. It looks less often as time passes.
@@ -188,7 +210,6 @@ impl Lane {
             if let Some(result) = check() {
                 return result;
             }
-            self.engine.page.serve_agent();
             if !self.progress_everywhere() {
                 std::thread::sleep((start.elapsed() / 16).min(LONGEST_NAP));
             }
@@ -198,8 +219,13 @@ impl Lane {
     /// Drives a future on the stack.
     #[inline(always)]
     pub fn block_on<F: Future>(&self, future: F) -> F::Output {
+        self.block_on_focused(|| Focus::All, future)
+    }
+
+    #[inline(always)]
+    pub fn block_on_focused<F: Future>(&self, focus: impl Fn() -> Focus, future: F) -> F::Output {
         let mut future = pin!(future);
-        self.wait_for(|| poll_once(future.as_mut()))
+        self.wait_on(focus, || poll_once(future.as_mut()))
     }
 }
 
@@ -224,4 +250,5 @@ impl Engine {
 struct Patience {
     idle_polls: u32,
     yielding_since: Option<Instant>,
+    question: Question,
 }

@@ -3,28 +3,35 @@
 //! Every host has one, and they form a tree. mpiexec's own is the root, and decides when the job ends.
 
 mod branch;
+mod diagnosis;
 mod failure;
 mod message;
 mod neighbour;
+mod oversight;
 mod ranks;
 mod recording;
 pub mod remote;
 mod setup;
 mod start;
 mod streams;
+mod table;
 mod tree;
+mod watch;
 
 use std::io;
 use std::time::{Duration, Instant};
 
 use mio::{Events, Poll, Token};
+use rankwire_sys::bulletin::{End, Question};
 use rankwire_sys::control::Control;
 use rankwire_sys::process::{self, Delivery, Signal, Signals};
 
+use self::diagnosis::Diagnosis;
 use self::failure::Failure;
-use self::message::{Ending, Order, Report};
+use self::message::{Departure, Ending, Order, Report};
 use self::ranks::Ranks;
 use self::tree::{News, Tree};
+use self::watch::Watch;
 use crate::error::Error;
 use crate::front::{ENDING_SIGNALS, Front, Notice};
 use crate::job::Assignment;
@@ -33,6 +40,7 @@ use crate::output::Relays;
 use crate::placement::Placement;
 use crate::plan::Plan;
 use crate::profile::Recording;
+use crate::status::Desk;
 
 /// How long the ranks of a failed job get to flush their output.
 const FLUSH_PATIENCE: Duration = Duration::from_millis(200);
@@ -51,6 +59,7 @@ const CARRIER_PATIENCE: Duration = Duration::from_secs(3);
 const CHILDREN: Token = Token(usize::MAX - 1);
 const FRONT: Token = Token(usize::MAX - 2);
 const RELAYS: Token = Token(usize::MAX - 3);
+const DESK: Token = Token(usize::MAX - 8);
 
 /// Runs a host's part of the job. Without a parent, it returns mpiexec's exit status.
 pub fn run(assignment: &Assignment, plan: &Plan, front: Front, parent: Option<Link>) -> Result<u8, Error> {
@@ -81,6 +90,16 @@ struct Agent {
     in_a_hurry: bool,
     /// Set by the order to end.
     ending: Option<Ending>,
+    watch: Watch,
+    /// These four serve only the root. The first leads to the job's standard error.
+    voice: Option<mio::unix::pipe::Sender>,
+    diagnosis: Diagnosis,
+    desk: Option<Desk>,
+    status: Option<String>,
+    survives_deaths: bool,
+    has_deaths: bool,
+    /// The first status other than 0 of a rank whose end the job has survived.
+    status_of_the_departed: u8,
 }
 
 impl Agent {
@@ -93,7 +112,8 @@ impl Agent {
         let is_over = |agent: &Self| all_ended(agent) || agent.fatal_failure().is_some();
         self.serve_until(deadline.map(|(time, _)| time), is_over)?;
         if let Some((_, limit)) = deadline.filter(|_| !is_over(self)) {
-            self.fail(Failure::TimedOut(limit));
+            let table = if self.tree.progress().uses_mpi { self.fetch_status()? } else { None };
+            self.fail(Failure::TimedOut(limit, table));
         } else if self.fatal_failure().is_some_and(Failure::may_echo_an_interrupt) {
             self.serve_for(ECHO_DELAY, |agent| agent.in_a_hurry)?;
         }
@@ -137,11 +157,11 @@ impl Agent {
         self.tree.report(Report::Done);
         self.serve_patiently(LINGER, |agent| agent.tree.owes_nothing())?;
         // ssh and srun would add their own words to another host's status.
-        Ok(self
+        let status = self
             .failures
             .first()
-            .filter(|_| self.tree.is_root())
-            .map_or(epilogue.has_failed.into(), Failure::status))
+            .map_or(self.status_of_the_departed.max(epilogue.has_failed.into()), Failure::status);
+        Ok(if self.tree.is_root() { status } else { 0 })
     }
 
     fn untold(&self, told: usize) -> impl Iterator<Item = &Failure> {
@@ -174,6 +194,14 @@ impl Agent {
                 Some(signal) => self.ranks.signal(signal),
                 None => {}
             },
+            Order::Ask(question) => self.watch.ask(Question(question), self.control.as_ref()),
+            Order::Mourn(Departure { rank, has_failed, status }) => {
+                self.control.iter().for_each(|control| control.bulletin().tell_end(End { rank, has_failed }));
+                self.has_deaths |= has_failed;
+                if self.status_of_the_departed == 0 {
+                    self.status_of_the_departed = status;
+                }
+            }
             Order::End(ending) => self.ending = Some(ending),
         }
         self.tree.pass_down(&order);
@@ -192,7 +220,7 @@ impl Agent {
     fn serve_until(&mut self, deadline: Option<Instant>, is_done: impl Fn(&Self) -> bool) -> io::Result<()> {
         self.tree.flush();
         while !is_done(self) && deadline.is_none_or(|deadline| Instant::now() < deadline) {
-            let wake = deadline.into_iter().chain(self.tree.next_tick()).min();
+            let wake = deadline.into_iter().chain(self.tree.next_tick()).chain(self.watch.next_look()).min();
             let timeout = wake.map(|wake| wake.saturating_duration_since(Instant::now()));
             match self.poll.poll(&mut self.events, timeout) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
@@ -213,7 +241,8 @@ impl Agent {
     /// Draws the conclusions that no single event brings.
     fn take_stock(&mut self) {
         self.tree.tick().into_iter().for_each(|failure| self.fail(failure));
-        self.tree.report_progress(self.ranks.progress());
+        self.watch.tick(self.control.as_ref(), &self.ranks);
+        self.tree.report_progress(self.ranks.progress(self.watch.is_quiet));
         let progress = self.tree.progress();
         if let Some(rank) = progress.absentee.clone().filter(|_| progress.uses_mpi) {
             self.fail(Failure::SkippedInit { rank });
@@ -226,11 +255,13 @@ impl Agent {
                 self.obey(Order::LeaveBarrier);
             }
         }
+        self.oversee();
     }
 
     fn handle(&mut self, token: Token) -> io::Result<()> {
         match token {
             FRONT => self.hear_front(),
+            DESK => self.serve_desk(),
             RELAYS => {
                 while let Some(error) = self.relays.next_error() {
                     self.fail(Failure::of_output(error));
@@ -240,8 +271,8 @@ impl Agent {
                 // SIGCHLD does not queue, so one read clears it.
                 self.child_signals.wait()?;
                 while let Some((pid, status)) = process::reap() {
-                    if let Err(failure) = self.ranks.ended(pid, status) {
-                        self.fail(failure);
+                    if let Some((rank, failure)) = self.ranks.ended(pid, status) {
+                        self.note_end(rank, failure);
                     }
                 }
             }
@@ -250,6 +281,8 @@ impl Agent {
                     match news {
                         News::Order(order) => self.obey(order),
                         News::Failure(failure) => self.fail(failure),
+                        News::Replies(question, replies) => self.hear_replies(Question(question), replies),
+                        News::Departure(departure) => self.announce(departure),
                     }
                 }
             }

@@ -2,12 +2,12 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::io;
+use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::time::Duration;
 
 use rankwire_settings::Settings;
-use rankwire_sys::{cpu, host, process};
+use rankwire_sys::{bulletin, cpu, host, process};
 use serde::{Deserialize, Serialize};
 
 use crate::environment::{self, Environment};
@@ -38,8 +38,12 @@ pub struct Job {
     pub prepend_rank: bool,
     /// The size of mpiexec's standard output, if that is a terminal.
     pub terminal: Option<[u16; 2]>,
+    /// Whether its standard error is one.
+    pub is_watched: bool,
     pub timeout: Option<Duration>,
     pub wishes: Wishes,
+    pub looks_for_deadlocks: bool,
+    pub survives_deaths: bool,
     /// Unless all ranks are on mpiexec's host.
     pub spread: Option<Spread>,
 }
@@ -97,6 +101,12 @@ impl Assignment {
                     .into(),
             })
         };
+        if options.survives_deaths && size > bulletin::MOST_ENDS {
+            return Err(Error::Usage(format!(
+                "-disable-auto-cleanup takes at most {} ranks",
+                bulletin::MOST_ENDS
+            )));
+        }
         let timeout = options.timeout.unwrap_or(settings.timeout);
         let job = Job {
             name: format!("job{:016x}", host::random()),
@@ -111,6 +121,9 @@ impl Assignment {
             wishes: options.wishes,
             prepend_rank: options.prepend_rank,
             terminal: process::terminal_size(io::stdout()),
+            is_watched: io::stderr().is_terminal(),
+            looks_for_deadlocks: settings.deadlock,
+            survives_deaths: options.survives_deaths,
             timeout: (timeout > 0).then(|| Duration::from_secs(timeout as u64)),
         };
         Ok(Self { job, share, below, directory: None })

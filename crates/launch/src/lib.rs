@@ -24,6 +24,7 @@ mod plan;
 pub mod pool;
 mod profile;
 mod pulse;
+pub mod status;
 
 use std::ffi::OsString;
 use std::fmt::Display;

@@ -42,6 +42,7 @@ pub struct Options {
     pub wishes: Wishes,
     /// In seconds, with 0 for no limit.
     pub timeout: Option<usize>,
+    pub survives_deaths: bool,
     pub mapping: Mapping,
     pub launcher: Option<Method>,
     pub launcher_command: Option<OsString>,
@@ -202,6 +203,8 @@ impl Parser {
                 options.binding = flag.parsed("none, hwthread, core, numa or socket", Binding::named)?
             }
             b"timeout" => options.timeout = Some(flag.parsed("a time such as 90, 5m or 2h", seconds)?),
+            b"strict" => _ = options.variables.set.insert("RANKWIRE_STRICT".into(), "1".into()),
+            b"disable-auto-cleanup" => options.survives_deaths = true,
             // Open MPI has to be asked for what we do anyway.
             b"oversubscribe" | b"allow-run-as-root" => {}
             b"h" | b"help" => self.question = Some(Request::Help),

@@ -27,7 +27,9 @@ struct Added {
 }
 
 pub fn number(class: Class) -> i32 {
-    abi::constant(class.name()).map_or(abi::MPI_ERR_OTHER, |number| number as i32)
+    // The standard ABI has no classes for fault tolerance.
+    let nearest = if class == Class::ProcFailed { abi::MPI_ERR_PROC_ABORTED } else { abi::MPI_ERR_OTHER };
+    abi::constant(class.name()).map_or(nearest, |number| number as i32)
 }
 
 pub fn class_numbered(wanted: i32) -> Option<Class> {

@@ -5,8 +5,9 @@ use std::fmt;
 use rankwire_datatype::{External32Error, TypeError};
 
 macro_rules! classes {
-    ($($variant:ident $name:literal $text:literal,)*) => {
+    ($($variant:ident $($extension:ident)? $name:literal $text:literal,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        #[non_exhaustive]
         pub enum Class {
             $(#[doc = $text] $variant,)*
         }
@@ -16,7 +17,7 @@ macro_rules! classes {
 
             /// The name in C.
             pub const fn name(self) -> &'static str {
-                match self { $(Class::$variant => concat!("MPI_ERR_", $name),)* }
+                match self { $(Class::$variant => concat!("MPI", $(stringify!($extension),)? "_ERR_", $name),)* }
             }
 
             pub const fn text(self) -> &'static str {
@@ -89,6 +90,9 @@ classes! {
     ValueTooLarge "VALUE_TOO_LARGE" "Value too large for its argument",
     Errhandler "ERRHANDLER" "Invalid error handler",
     Abi "ABI" "Misuse of the ABI",
+    ProcFailed X "PROC_FAILED" "A process has failed",
+    ProcFailedPending X "PROC_FAILED_PENDING" "A process has failed, and the request is still pending",
+    Revoked X "REVOKED" "The communicator has been revoked",
 }
 
 impl Class {

@@ -6,6 +6,7 @@
 pub mod coll;
 pub mod comm;
 pub mod error;
+mod faults;
 pub mod file;
 pub mod group;
 pub mod hardware;

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use rankwire_engine::{Lane, Operation};
 
 use crate::Result;
-use crate::p2p::{Status, check_length};
+use crate::p2p::{Status, check};
 
 #[derive(Clone, Debug)]
 pub struct Completion {
@@ -16,7 +16,7 @@ pub struct Completion {
 impl From<Status> for Completion {
     #[inline(always)]
     fn from(status: Status) -> Completion {
-        Completion { status, result: check_length(&status) }
+        Completion { status, result: check(&status) }
     }
 }
 

@@ -4,6 +4,7 @@
 //! lines of `cmd=NAME key=value` on an inherited socket, each request answered before the next.
 //! Launchers that offer PMIx instead are reached through its library.
 
+pub mod answer;
 mod client;
 mod error;
 mod launcher;

@@ -91,7 +91,10 @@ pub struct Status {
 
 impl Status {
     #[inline(always)]
-    fn of<T: Data>(&p2p::Status { source, tag, len, .. }: &p2p::Status) -> Result<Status> {
+    fn of<T: Data>(message: &p2p::Status) -> Result<Status> {
+        let p2p::Status { source, tag, len, fault: None, .. } = *message else {
+            return Err(p2p::failure(*message).into());
+        };
         #[cold]
         fn not_whole(source: i32, len: usize, name: &str) -> Error {
             error!(
@@ -245,7 +248,7 @@ impl Communicator {
         tag: impl Into<Tag>,
     ) -> Result<(Vec<T>, Status)> {
         let (core, (from, tag)) = (self.core()?, self.pattern(from.into(), tag.into())?);
-        let (claim, message) = core.lane().wait_for(|| core.claim(from, tag));
+        let (claim, message) = core.await_probe(from, tag, rankwire_mpi::Comm::claim);
         let mut items = blanks(message.len / measures::<T>().packed);
         // Even with no room for it, the message must be taken, or its sender would wait for ever.
         let inbox = Inbox::new(items.as_deref_mut().unwrap_or_default());
@@ -291,7 +294,7 @@ impl Communicator {
     /// ```
     pub fn probe<T: Data>(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Result<Status> {
         let (core, (from, tag)) = (self.core()?, self.pattern(from.into(), tag.into())?);
-        Status::of::<T>(&core.lane().wait_for(|| core.probe(from, tag)))
+        Status::of::<T>(&core.await_probe(from, tag, rankwire_mpi::Comm::probe))
     }
 
     /// Like [`probe`](Self::probe), but returns `None` if no such message has come yet.

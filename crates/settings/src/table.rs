@@ -155,6 +155,12 @@ settings! {
     /// The time after which mpiexec ends a job, or 0 for no limit.
     timeout: usize = 0, Kind::Seconds, RANKWIRE_TIMEOUT | MPIEXEC_TIMEOUT;
 
+    /// Whether mpiexec looks for deadlocks.
+    deadlock: bool = true, Kind::Switch, RANKWIRE_DEADLOCK;
+
+    /// Whether every send is synchronous, and datatypes must match. `mpiexec -strict` sets it.
+    strict: bool = false, Kind::Switch, RANKWIRE_STRICT;
+
     /// The host file that mpiexec reads if it is given no hosts.
     hostfile: Option<OsString> = None, Kind::Text, RANKWIRE_HOSTFILE | HYDRA_HOST_FILE;
 

@@ -1,4 +1,4 @@
-//! The start of a host's shared file: facts about the job, then a control page for each rank there.
+//! The start of a host's shared file: facts about the job, a control page for each rank there, and the bulletin.
 //!
 //! The launcher's agent creates the file and its ranks inherit it. All zeroes is a valid state for
 //! everything behind the header, so no rank waits for another at start-up.
@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use rustix::fs::fstat;
 
+use crate::bulletin::Bulletin;
 use crate::doorbell::Doorbell;
 use crate::memory::{Mapping, PAGE_ALIGNMENT, Shareable, View, anonymous_file, grow};
 use crate::remote::{Identity, RemoteMemory};
@@ -19,7 +20,7 @@ use crate::sync::{AtomicU32, AtomicU64, Ordering, Padded};
 pub const FD_VARIABLE: &str = "PMI_RANKWIRE_FD";
 
 /// Names this layout. A launcher and a library that disagree on it share no control pages.
-const MAGIC: u64 = u64::from_le_bytes(*b"rankwir2");
+const MAGIC: u64 = u64::from_le_bytes(*b"rankwir3");
 
 #[repr(C, align(128))]
 struct Header {
@@ -39,6 +40,11 @@ pub struct Page {
     identity: [AtomicU64; 3],
     flush_wanted: AtomicU32,
     claimed: AtomicU32,
+    /// The rank has something to attend to, on the bulletin or of its own.
+    has_news: AtomicU32,
+    /// The threads that have fallen asleep in MPI and still wait (low half), and how many such
+    /// waits have ended.
+    stalls: AtomicU64,
 }
 
 // SAFETY: atomic integers only.
@@ -53,8 +59,12 @@ pub struct Control {
     pages: View<[Page]>,
 }
 
-fn control_len(ranks: usize) -> usize {
+fn bulletin_offset(ranks: usize) -> usize {
     (size_of::<Header>() + ranks * size_of::<Page>()).next_multiple_of(PAGE_ALIGNMENT)
+}
+
+fn control_len(ranks: usize) -> usize {
+    (bulletin_offset(ranks) + Bulletin::len(ranks)).next_multiple_of(PAGE_ALIGNMENT)
 }
 
 impl Control {
@@ -117,6 +127,10 @@ impl Control {
         &self.pages
     }
 
+    pub fn bulletin(&self) -> Bulletin {
+        Bulletin::at(&self.mapping, bulletin_offset(self.pages.len()), self.pages.clone())
+    }
+
     /// Whether there are more ranks than cores to run them.
     pub fn is_crowded(&self) -> bool {
         self.pages.len() > self.header.cores.load(Ordering::Relaxed) as usize
@@ -150,7 +164,7 @@ impl Control {
     pub fn flush_ranks(&self, patience: Duration) {
         for page in self.pages.iter().filter(|page| page.identity().is_some()) {
             page.flush_wanted.store(1, Ordering::Relaxed);
-            page.doorbell.ring();
+            page.bring_news();
         }
         let deadline = Instant::now() + patience;
         let owes = |page: &Page| page.flush_wanted.load(Ordering::Acquire) != 0 && page.is_alive();
@@ -190,8 +204,37 @@ impl Page {
         RemoteMemory::open(self.identity()?)
     }
 
-    /// Does what the agent has asked of this rank, if anything.
-    pub fn serve_agent(&self) {
+    pub fn is_stopped(&self) -> bool {
+        self.identity().is_some_and(|identity| crate::process::is_stopped(identity.pid))
+    }
+
+    pub fn bring_news(&self) {
+        // Releases the news to the acquire in `take_news`.
+        self.has_news.store(1, Ordering::Release);
+        self.doorbell.ring();
+    }
+
+    #[inline(always)]
+    pub fn take_news(&self) -> bool {
+        self.has_news.load(Ordering::Relaxed) != 0 && self.has_news.swap(0, Ordering::Acquire) != 0
+    }
+
+    pub fn begin_stall(&self) {
+        self.stalls.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub fn end_stall(&self) {
+        self.stalls.fetch_add((1 << 32) - 1, Ordering::Relaxed);
+    }
+
+    /// The threads that are stalled, and the stalls that have ended.
+    pub fn stalls(&self) -> (u32, u32) {
+        let word = self.stalls.load(Ordering::Relaxed);
+        (word as u32, (word >> 32) as u32)
+    }
+
+    /// Flushes this rank's output if the agent has asked for that.
+    pub fn flush_if_asked(&self) {
         if self.flush_wanted.load(Ordering::Relaxed) != 0 {
             crate::host::flush_c_output();
             // Releases the output to the acquire in `flush_ranks`.

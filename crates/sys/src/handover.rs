@@ -7,6 +7,7 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::{
     RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
@@ -31,8 +32,24 @@ impl Giver {
     }
 
     /// Returns once that many processes have been sent the descriptor.
-    pub fn give(self, file: BorrowedFd, mut takers: usize) -> io::Result<()> {
+    pub fn give(self, file: BorrowedFd, takers: usize) -> io::Result<()> {
+        self.give_unless(file, takers, || false)
+    }
+
+    /// It asks now and then whether to give up, since a taker may never come.
+    pub fn give_unless(
+        self,
+        file: BorrowedFd,
+        mut takers: usize,
+        is_futile: impl Fn() -> bool,
+    ) -> io::Result<()> {
+        const PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
         while takers > 0 {
+            match poll(&mut [PollFd::new(&self.listener, PollFlags::IN)], Some(&PAUSE)) {
+                Ok(0) | Err(Errno::INTR) if is_futile() => return Err(io::Error::other("a rank has failed")),
+                Ok(0) | Err(Errno::INTR) => continue,
+                other => other?,
+            };
             let (stream, _) = self.listener.accept()?;
             if is_same_user(&stream) && send(&stream, file)? {
                 takers -= 1;

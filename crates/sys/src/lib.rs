@@ -2,6 +2,8 @@
 
 pub mod barrier;
 #[cfg(not(loom))]
+pub mod bulletin;
+#[cfg(not(loom))]
 pub mod control;
 pub mod cpu;
 pub mod doorbell;

@@ -4,6 +4,7 @@ mod family;
 mod inherited;
 mod signals;
 mod spawn;
+mod state;
 mod streams;
 
 pub use family::{
@@ -14,4 +15,5 @@ pub use inherited::{adopt_socket, copy_descriptor};
 pub use rustix::process::{Pid, Signal};
 pub use signals::{Delivery, Signals, die_by, ignore_broken_pipes, signal_name, suspend, without_signals};
 pub use spawn::{Group, Program, Spawner};
+pub use state::{awaits_alarm, is_stopped, is_traced, thread_count};
 pub use streams::{pseudo_terminal, terminal_size, write_all};

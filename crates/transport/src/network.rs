@@ -85,6 +85,9 @@ pub trait Network: Send {
     /// failure of this process, never a peer's doing.
     fn poll(&mut self, sink: &mut dyn Sink) -> io::Result<bool>;
 
+    /// Gives up on a peer that is known to be dead. It ends as lost, by the next poll at the latest.
+    fn abandon(&mut self, peer: Peer, sink: &mut dyn Sink);
+
     /// Whether all that it was given to send has gone.
     fn is_flushed(&self) -> bool;
 

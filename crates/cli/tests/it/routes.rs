@@ -66,7 +66,7 @@ fn an_unreachable_rank_is_named_with_its_host_and_addresses() {
 fn a_rank_that_is_cut_off_is_named_whether_or_not_data_is_under_way() {
     for case in ["talk_on", "wait_on"] {
         let outcome = on_second_network(&format!(
-            r#"mpiexec -hosts n1,n2 -iface fast "$1" {case} 'ip -n n2 link set fast down' || echo failed
+            r#"RANKWIRE_DEADLOCK=off mpiexec -hosts n1,n2 -iface fast "$1" {case} 'ip -n n2 link set fast down' || echo failed
             await_no_leftovers"#
         ));
         let is_named = ["rank 1 on n2 is lost (10.8.0.2)", "rank 0 on n1 is lost (10.8.0.1)"]

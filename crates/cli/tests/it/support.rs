@@ -22,6 +22,13 @@ use tempfile::TempDir;
 /// Only a hang should reach this, even on a busy machine.
 const TIME_LIMIT: Duration = Duration::from_secs(120);
 
+/// The variables for shared memory, TCP and libfabric.
+pub const NETWORKS: [&[(&str, &str)]; 3] = [
+    &[],
+    &[("RANKWIRE_NOLOCAL", "1")],
+    &[("RANKWIRE_TRANSPORTS", "fabric"), ("FI_PROVIDER", "tcp"), ("RANKWIRE_IFACE", "lo")],
+];
+
 /// The prefix of the tree that all tests share.
 pub fn tree() -> &'static Path {
     static TREE: LazyLock<PathBuf> = LazyLock::new(|| {

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use super::Datatype;
 use super::layout::{Concatenation, TypeMap};
-use crate::error::{TypeError, check_length};
+use crate::error::{TypeError, check};
 
 /// Which index of an array varies fastest in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,8 +43,8 @@ impl Datatype {
         order: Order,
         old: &Datatype,
     ) -> Result<Datatype, TypeError> {
-        check_length("array_of_subsizes", subsizes.len(), sizes.len())?;
-        check_length("array_of_starts", starts.len(), sizes.len())?;
+        check("array_of_subsizes", subsizes.len(), sizes.len())?;
+        check("array_of_starts", starts.len(), sizes.len())?;
         let selections = (0..sizes.len()).map(|i| {
             let size = entry("array_of_sizes", i, sizes[i], 1..=i64::MAX)?;
             let length = entry("array_of_subsizes", i, subsizes[i], 0..=size)?;
@@ -64,8 +64,8 @@ impl Datatype {
         order: Order,
         old: &Datatype,
     ) -> Result<Datatype, TypeError> {
-        check_length("array_of_distribs", distributions.len(), gsizes.len())?;
-        check_length("array_of_psizes", psizes.len(), gsizes.len())?;
+        check("array_of_distribs", distributions.len(), gsizes.len())?;
+        check("array_of_psizes", psizes.len(), gsizes.len())?;
         let mut processes = 1i64;
         for (i, &psize) in psizes.iter().enumerate() {
             let psize = entry("array_of_psizes", i, psize, 1..=i64::MAX)?;

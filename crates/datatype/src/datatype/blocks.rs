@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::Datatype;
 use super::layout::{Concatenation, TypeMap};
-use crate::error::{TypeError, check_length, narrow};
+use crate::error::{TypeError, check, narrow};
 
 impl Datatype {
     /// `MPI_Type_contiguous`.
@@ -39,7 +39,7 @@ impl Datatype {
         displacements: &[i64],
         old: &Datatype,
     ) -> Result<Datatype, TypeError> {
-        check_length("array_of_displacements", displacements.len(), blocklengths.len())?;
+        check("array_of_displacements", displacements.len(), blocklengths.len())?;
         place(blocklengths.len(), |i| {
             Ok((blocklength_at(blocklengths, i)?, old.extents_to_bytes(displacements[i])?, old))
         })
@@ -51,7 +51,7 @@ impl Datatype {
         displacements: &[isize],
         old: &Datatype,
     ) -> Result<Datatype, TypeError> {
-        check_length("array_of_displacements", displacements.len(), blocklengths.len())?;
+        check("array_of_displacements", displacements.len(), blocklengths.len())?;
         place(blocklengths.len(), |i| Ok((blocklength_at(blocklengths, i)?, displacements[i], old)))
     }
 
@@ -81,8 +81,8 @@ impl Datatype {
         displacements: &[isize],
         types: &[Datatype],
     ) -> Result<Datatype, TypeError> {
-        check_length("array_of_displacements", displacements.len(), blocklengths.len())?;
-        check_length("array_of_types", types.len(), blocklengths.len())?;
+        check("array_of_displacements", displacements.len(), blocklengths.len())?;
+        check("array_of_types", types.len(), blocklengths.len())?;
         place(types.len(), |i| Ok((blocklength_at(blocklengths, i)?, displacements[i], &types[i])))
     }
 

@@ -3,10 +3,10 @@
 use std::sync::{Arc, OnceLock};
 
 use super::bounds::{Bounds, Extents};
-use crate::Named;
 use crate::error::{TypeError, narrow};
 use crate::plan::Plan;
 use crate::signature::Signature;
+use crate::{Digest, Named};
 
 /// A type map, split into where its data lies, what the data is, and its bounds.
 #[derive(Clone)]
@@ -85,6 +85,8 @@ pub(crate) struct Layout {
     /// An array of the type is copies of this plan, `tile_stride` apart.
     pub tile: Plan,
     pub tile_stride: isize,
+    /// It only lends its signature to a buffer that is one run.
+    pub is_one_run: bool,
 }
 
 impl Layout {
@@ -96,7 +98,16 @@ impl Layout {
     pub(super) fn new(map: TypeMap) -> Result<Arc<Layout>, TypeError> {
         let extents = map.bounds.extents()?;
         let (tile, tile_stride) = map.plan.tile(extents.extent);
-        Ok(Arc::new(Layout { map, extents, tile, tile_stride }))
+        Ok(Arc::new(Layout { map, extents, tile, tile_stride, is_one_run: false }))
+    }
+
+    pub fn as_one_run(&self) -> Arc<Layout> {
+        let (tile, tile_stride) = (Plan::run(self.size()), self.size() as isize);
+        Arc::new(Layout { map: self.map.clone(), extents: self.extents, tile, tile_stride, is_one_run: true })
+    }
+
+    pub fn digest(&self, bytes: usize) -> Option<Digest> {
+        Digest::of(&self.map.signature, bytes)
     }
 
     pub(super) fn named(named: Named) -> &'static Arc<Layout> {

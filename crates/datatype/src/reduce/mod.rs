@@ -94,6 +94,11 @@ impl Kernel {
         Some(Kernel { run: forms[cpu as usize], operator, named })
     }
 
+    #[inline]
+    pub fn operator(self) -> Operator {
+        self.operator
+    }
+
     /// Sets `out[i] = left[i] op right[i]` for `count` items that lie an extent apart. The padding of
     /// pairs is neither read nor written.
     ///

@@ -51,13 +51,19 @@ impl Books {
     }
 
     pub(super) fn queue_control(&mut self, peer: Peer, frame: Frame, words: Words) {
-        self.backlog(peer).ordered.push_back(Ordered::Control(frame, words));
+        if !self.is_dead(peer) {
+            self.backlog(peer).ordered.push_back(Ordered::Control(frame, words));
+        }
     }
 }
 
 impl State {
     /// Sends a control frame behind all earlier envelopes.
     pub(super) fn send_control(&mut self, peer: Peer, frame: Frame, words: Words) {
+        if self.books.is_dead(peer) {
+            return;
+        }
+        self.books.events += 1;
         // A network keeps its own queue, and envelopes go straight there.
         let must_wait = self.books.links.to(peer).backlog.is_some() && self.books.links.is_near(peer);
         if must_wait || !self.try_control(peer, frame, words) {
@@ -68,6 +74,7 @@ impl State {
     fn try_control(&mut self, peer: Peer, frame: Frame, words: Words) -> bool {
         if !self.books.links.is_near(peer) {
             self.network_to(peer).tell(peer, frame.encode(), words);
+            self.books.links.far_link(peer).frames_owed += 1;
             // A thread that is asleep must take over what the network could not send.
             self.books.page.doorbell.ring_under_lock();
             return true;

@@ -26,7 +26,7 @@ impl Limits {
     fn with_share(settings: &Settings, share: usize) -> Limits {
         let least_cost = (share / settings.credits.max(1)).max(1);
         // What the division leaves over would let in more messages than there are credits.
-        let window = share.min(least_cost * settings.credits);
+        let window = if settings.strict { 0 } else { share.min(least_cost * settings.credits) };
         Limits { short: settings.short_limit, eager: 0, window, least_cost, direct_above: usize::MAX }
     }
 

@@ -75,7 +75,8 @@ impl State {
     ) -> Option<Id> {
         let (via, len) = (self.via(peer), buffer.len());
         let mut far = self.books.links.far_link(peer);
-        let (limits, wants_credit) = (far.limits, !synchronous && len <= far.limits.eager);
+        let (limits, wants_credit) =
+            (far.limits, !synchronous && len <= far.limits.eager && !Buffer::keeps_types());
         if wants_credit && limits.cost(len) > far.link.credit {
             // A rank that only sends would otherwise never see its credit come back.
             self.attend_networks();
@@ -83,8 +84,9 @@ impl State {
         }
         let (protocol, send) = if wants_credit && limits.cost(len) <= far.link.credit {
             far.link.credit -= limits.cost(len);
+            far.frames_owed += 1;
             let haste = far.burst.haste_of_next(self.polls);
-            let send = self.books.start(buffer.clone(), Stage::Moving, owner);
+            let send = self.books.start(buffer.clone(), Stage::Sending, peer, owner);
             let network = self.channels.networks.as_mut().expect(OPENED).get(via);
             let has_gone = network.send(peer, Frame::Eager { label, len }.encode(), buffer, send.0, haste);
             if has_gone {
@@ -107,16 +109,18 @@ impl State {
     pub(super) fn attend_networks(&mut self) -> bool {
         let networks = self.channels.networks.iter_mut().filter(|networks| networks.are_in_use());
         let books = &mut self.books;
-        networks
+        let moved = networks
             .flat_map(|networks| networks.all())
-            .fold(false, |moved, network| or_die(books.me, network.poll(books)) | moved)
+            .fold(false, |moved, network| or_die(books.me, network.poll(books)) | moved);
+        books.network_moves += u64::from(moved);
+        moved
     }
 
     /// Returns those offers, which are the ones to this job's other cliques.
     pub fn retract_far_offers(&mut self) -> Vec<Id> {
         let links = &self.books.links;
         let is_far = |peer| peer < links.directory.own.ranks && !links.is_near(peer);
-        let is_it = |op: &Op| matches!(op.stage, Stage::Offered { peer, .. } if is_far(peer));
+        let is_it = |op: &Op| matches!(op.stage, Stage::Offered { .. }) && is_far(op.peer);
         let offers: Vec<_> = self.books.ops.iter().filter_map(|(id, op)| is_it(op).then_some(id)).collect();
         offers.iter().for_each(|&offer| self.cancel(offer));
         offers
@@ -132,7 +136,7 @@ impl State {
     pub fn hang_up(&mut self) -> bool {
         // No barrier tells us that another job has made its receives.
         let ranks = self.books.links.directory.own.ranks;
-        let awaits_job = |op: &Op| matches!(op.stage, Stage::Offered { peer, .. } if peer >= ranks);
+        let awaits_job = |op: &Op| matches!(op.stage, Stage::Offered { .. }) && op.peer >= ranks;
         let is_busy = self.books.backlogged.iter().any(|&peer| !self.books.links.is_near(peer))
             || self.books.ops.iter().any(|(_, op)| awaits_job(op));
         let networks = self.channels.networks.iter_mut().flat_map(|networks| networks.all());

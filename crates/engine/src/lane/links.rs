@@ -35,6 +35,8 @@ impl Link {
 pub struct Terms {
     pub limits: Limits,
     pub sent: Sent,
+    /// The lengths that may take the short paths: those up to the short limit, or none.
+    pub short_path_below: usize,
 }
 
 pub struct FarLink {
@@ -44,6 +46,8 @@ pub struct FarLink {
     /// Chosen when we first send.
     pub via: Option<Via>,
     pub burst: Burst,
+    /// The frames that we have sent, less those that we have received.
+    pub frames_owed: i64,
 }
 
 pub struct Links {
@@ -72,7 +76,7 @@ impl Links {
         Links {
             near: clique.all().iter().map(|_| Link::new(&near)).collect(),
             clique,
-            near_terms: Terms { limits: near, sent: Sent::default() },
+            near_terms: Terms { limits: near, sent: Sent::default(), short_path_below: near.short + 1 },
             far: HashMap::new(),
             within_job: Limits::between_cliques(settings, directory.own.ranks as usize),
             between_jobs: Limits::between_jobs(settings),
@@ -95,6 +99,7 @@ impl Links {
             limits,
             via: None,
             burst: Burst::default(),
+            frames_owed: 0,
         })
     }
 

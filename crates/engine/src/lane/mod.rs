@@ -3,7 +3,9 @@
 mod backlog;
 mod credit;
 mod far;
+mod faults;
 mod links;
+mod pending;
 mod receive;
 mod rendezvous;
 mod send;
@@ -14,25 +16,47 @@ use std::collections::VecDeque;
 use std::time::Instant;
 
 pub use credit::Limits;
+use faults::Faults;
 pub use links::Links;
+pub use pending::{Activity, Focus, Pending};
 use rankwire_datatype::Buffer;
+use rankwire_sys::bulletin::Bulletin;
 use rankwire_sys::control::Page;
 use rankwire_sys::memory::View;
 use rankwire_transport::{Channels, Flow, Peer, Via};
 use receive::Message;
 
 use crate::counters::Counters;
-use crate::frame::Label;
+use crate::frame::{Label, Notice};
 use crate::matching::{Posted, Unexpected};
 use crate::slab::{Id, Slab};
 
-/// How an operation ended. A send's says only whether it was cancelled.
+/// Why an operation has failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// The peer is dead.
+    Lost,
+    /// It is a receive from any source, and a rank that might have been that is dead. A ticket's goes on.
+    Held,
+    /// These three are the reasons for closing a context: the program has asked for it...
+    Revoked,
+    /// ...the ranks disagree on a collective...
+    Abandoned,
+    /// ...or a death has left the others out of step.
+    Broken,
+    /// The message has arrived, but its type is not the receive's. Each is a `Digest::kind`.
+    Mistyped { sent: u8, wanted: u8 },
+}
+
+/// How an operation ended. A send's says only whether it was cancelled, or has failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Outcome {
     pub source: i32,
     pub tag: i32,
+    /// With [`Fault::Lost`], it is the peer.
     pub signature: u32,
     pub cancelled: bool,
+    pub fault: Option<Fault>,
     /// The length of the message.
     pub len: usize,
     /// The bytes stored: fewer than `len` if the buffer was too short, or the message ended inside an element.
@@ -45,6 +69,7 @@ impl Outcome {
         tag: crate::ANY_TAG,
         signature: 0,
         cancelled: false,
+        fault: None,
         len: 0,
         received: 0,
     };
@@ -52,7 +77,11 @@ impl Outcome {
     #[inline(always)]
     fn of(label: Label, len: usize, received: usize) -> Outcome {
         let Label { envelope, signature } = label;
-        Outcome { source: envelope.source, tag: envelope.tag, signature, cancelled: false, len, received }
+        Outcome { source: envelope.source, tag: envelope.tag, signature, len, received, ..Outcome::EMPTY }
+    }
+
+    pub fn failed(peer: Peer, fault: Fault) -> Outcome {
+        Outcome { signature: peer, fault: Some(fault), ..Outcome::EMPTY }
     }
 }
 
@@ -62,22 +91,25 @@ enum Stage {
     Posted,
     /// A send whose offer has not been answered.
     Offered {
-        peer: Peer,
         label: Label,
         is_retracted: bool,
     },
-    /// Data is on its way.
-    Moving,
+    /// In these two, data is on its way.
+    Sending,
+    Receiving,
     /// A receive that has stored the first chunks of a stream.
     Filling {
         arrived: usize,
     },
+    /// A posted receive that reports [`Fault::Held`].
+    Held,
     Done,
 }
 
 pub struct Op {
     buffer: Buffer,
     stage: Stage,
+    peer: Peer,
     outcome: Outcome,
     /// Nobody will ask for the outcome.
     pub detached: bool,
@@ -88,16 +120,21 @@ pub struct Op {
 impl Op {
     #[inline(always)]
     pub fn outcome(&self) -> Option<Outcome> {
-        matches!(self.stage, Stage::Done).then_some(self.outcome)
+        matches!(self.stage, Stage::Held | Stage::Done).then_some(self.outcome)
+    }
+
+    #[inline(always)]
+    pub fn is_posted(&self) -> bool {
+        matches!(self.stage, Stage::Posted | Stage::Held)
     }
 
     fn is_offered_to(&self, to: Peer) -> bool {
-        matches!(self.stage, Stage::Offered { peer, .. } if peer == to)
+        matches!(self.stage, Stage::Offered { .. }) && self.peer == to
     }
 
     /// It is a send that has not ended, or a receive that has matched and not ended.
     pub fn is_under_way(&self) -> bool {
-        !matches!(self.stage, Stage::Posted | Stage::Done)
+        !matches!(self.stage, Stage::Posted | Stage::Held | Stage::Done)
     }
 }
 
@@ -123,8 +160,15 @@ pub struct Books {
     /// When we first found no frame for any of `pulls`.
     stalled_since: Option<Instant>,
     credit_waits: u64,
+    /// Counts what has happened, apart from the sending of messages.
+    events: u64,
+    network_moves: u64,
+    faults: Option<Box<Faults>>,
+    /// With their senders.
+    pub notices: Vec<(Peer, Notice)>,
     me: Peer,
     page: View<Page>,
+    bulletin: Bulletin,
 }
 
 pub struct State {
@@ -135,7 +179,7 @@ pub struct State {
 }
 
 impl State {
-    pub fn new(channels: Channels, links: Links, me: Peer, page: View<Page>) -> State {
+    pub fn new(channels: Channels, links: Links, me: Peer, page: View<Page>, bulletin: Bulletin) -> State {
         let books = Books {
             ops: Slab::default(),
             posted: Posted::default(),
@@ -146,8 +190,13 @@ impl State {
             pulls: VecDeque::new(),
             stalled_since: None,
             credit_waits: 0,
+            events: 0,
+            network_moves: 0,
+            faults: None,
+            notices: Vec::new(),
             me,
             page,
+            bulletin,
         };
         State { books, channels, polls: 0 }
     }
@@ -168,6 +217,7 @@ impl State {
     #[inline(never)]
     fn poll(&mut self) {
         let books = &mut self.books;
+        books.events += 1;
         self.channels.poll(|peer, header, payload| books.handle(peer, header, payload));
     }
 
@@ -175,6 +225,7 @@ impl State {
     pub fn drain(&mut self) {
         let books = &mut self.books;
         self.channels.poll(|peer, header, payload| {
+            books.events += 1;
             books.handle(peer, header, payload);
             Flow::Continue
         });
@@ -184,7 +235,9 @@ impl State {
     fn do_chores(&mut self) -> bool {
         let answered = self.answer_offers();
         let rescued = self.rescue_stalled_pulls();
-        self.flush() || answered || rescued
+        let moved = self.flush() || answered || rescued;
+        self.books.events += u64::from(moved);
+        moved
     }
 
     /// Sends what the call that is ending has made necessary.
@@ -224,8 +277,8 @@ impl Books {
     }
 
     #[inline(always)]
-    fn start(&mut self, buffer: Buffer, stage: Stage, owner: u32) -> Id {
-        self.ops.insert(Op { buffer, stage, outcome: Outcome::EMPTY, detached: false, owner })
+    fn start(&mut self, buffer: Buffer, stage: Stage, peer: Peer, owner: u32) -> Id {
+        self.ops.insert(Op { buffer, stage, peer, outcome: Outcome::EMPTY, detached: false, owner })
     }
 
     #[inline(always)]
@@ -244,10 +297,18 @@ impl Books {
         self.finish(id);
     }
 
+    /// Forgets an operation that has an outcome. That withdraws a receive that is held up.
+    #[inline(always)]
+    pub fn retire(&mut self, id: Id) {
+        if self.ops.remove(id).is_posted() {
+            self.posted.remove(id);
+        }
+    }
+
     /// Lets an operation run on unobserved.
     pub fn detach(&mut self, id: Id) {
         self.ops[id].detached = true;
-        if self.ops[id].outcome().is_some() {
+        if matches!(self.ops[id].stage, Stage::Done) {
             self.ops.remove(id);
         }
     }

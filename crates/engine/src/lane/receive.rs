@@ -3,18 +3,26 @@
 use rankwire_datatype::Buffer;
 use rankwire_transport::{Flow, Header, Peer};
 
-use super::{Books, Outcome, Pull, Stage, State};
-use crate::frame::{Envelope, Frame, Label, read_words};
+use super::{Books, Fault, Outcome, Pull, Stage, State};
+use crate::frame::{Envelope, Frame, Label, Notice, read_words};
 use crate::slab::Id;
 
 const TINY: usize = 32;
 
 /// A message that came before its receive.
 pub struct Message {
-    peer: Peer,
-    label: Label,
+    pub peer: Peer,
+    pub label: Label,
     len: usize,
     body: Body,
+}
+
+impl Message {
+    /// With the send, if that waits for an answer.
+    pub fn sender(&self) -> (Peer, Envelope, Option<Id>) {
+        let offer = if let Body::Offer { send, .. } = self.body { Some(send) } else { None };
+        (self.peer, self.label.envelope, offer)
+    }
 }
 
 enum Body {
@@ -55,7 +63,8 @@ impl State {
         // An earlier receive or an earlier message would have the first right.
         if !(self.books.posted.is_empty()
             && self.books.unexpected.is_empty()
-            && self.books.backlogged.is_empty())
+            && self.books.backlogged.is_empty()
+            && self.books.links.near_terms.short_path_below > 0)
         {
             return None;
         }
@@ -80,12 +89,15 @@ impl State {
     }
 
     #[inline(always)]
-    pub fn receive(&mut self, pattern: Envelope, buffer: Buffer, owner: u32) -> Id {
+    pub fn receive(&mut self, peer: Peer, pattern: Envelope, buffer: Buffer, owner: u32) -> Id {
         match self.books.unexpected.find(&pattern) {
             Some(message) => self.receive_message(message, buffer, owner),
             None => {
-                let receive = self.books.start(buffer, Stage::Posted, owner);
+                let receive = self.books.start(buffer, Stage::Posted, peer, owner);
                 self.books.posted.push(pattern, receive);
+                if self.books.faults.is_some() {
+                    self.books.reconsider(receive);
+                }
                 receive
             }
         }
@@ -93,17 +105,16 @@ impl State {
 
     #[inline(never)]
     pub fn receive_message(&mut self, message: Id, buffer: Buffer, owner: u32) -> Id {
-        let Message { peer, label, len, body } = self.books.unexpected.remove(message);
-        let receive = self.books.start(buffer, Stage::Moving, owner);
-        match body {
-            Body::Tiny(bytes) => self.books.deliver(receive, peer, label, len, &bytes[..len]),
-            Body::Stored(bytes) => self.books.deliver(receive, peer, label, len, &bytes),
-            Body::Offer { send, address } => {
-                self.books.match_offer(label, len, Pull { peer, send, receive, address })
-            }
-        }
+        let receive = self.books.take_message(message, buffer, owner);
         self.settle();
         receive
+    }
+
+    /// The label of a waiting message that the pattern admits, and that is `wanted`.
+    pub fn find_label(&mut self, pattern: &Envelope, wanted: impl Fn(&Label) -> bool) -> Option<Label> {
+        let unexpected = Some(&mut self.books.unexpected).filter(|unexpected| !unexpected.is_empty())?;
+        let id = unexpected.find_where(pattern, |message| wanted(&message.label))?;
+        Some(unexpected.get(id).label)
     }
 
     /// Describes the oldest waiting message that the pattern admits. `claim` also reserves it.
@@ -119,6 +130,24 @@ impl State {
 }
 
 impl Books {
+    /// Starts a receive of an unexpected message.
+    #[inline(always)]
+    pub(super) fn take_message(&mut self, message: Id, buffer: Buffer, owner: u32) -> Id {
+        let Message { peer, label, len, body } = self.unexpected.remove(message);
+        let receive = self.start(buffer, Stage::Receiving, peer, owner);
+        match body {
+            Body::Tiny(bytes) => self.deliver(receive, peer, label, len, &bytes[..len]),
+            Body::Stored(bytes) if bytes.len() == len || !self.is_dead(peer) => {
+                self.deliver(receive, peer, label, len, &bytes)
+            }
+            Body::Offer { send, address } if !self.is_dead(peer) => {
+                self.match_offer(label, len, Pull { peer, send, receive, address })
+            }
+            _ => self.fail(receive, Fault::Lost),
+        }
+        receive
+    }
+
     #[inline(always)]
     pub(super) fn handle(&mut self, peer: Peer, header: Header, payload: &[u8]) -> Flow {
         let Some(Frame::Eager { label, len }) = Frame::decode(header) else {
@@ -138,11 +167,12 @@ impl Books {
     #[inline(always)]
     fn deliver(&mut self, receive: Id, peer: Peer, label: Label, len: usize, start: &[u8]) {
         let op = &mut self.ops[receive];
-        (op.stage, op.outcome) = (Stage::Moving, Outcome::of(label, len, op.buffer.room_for(len)));
+        op.outcome = Outcome::of(label, len, op.buffer.room_for(len));
         store(&op.buffer, 0, start);
         if start.len() == len {
             self.finish(receive);
         } else {
+            (op.stage, op.peer) = (Stage::Receiving, peer);
             self.links.to(peer).assembly = Some(Assembly::Receive { receive, arrived: start.len() });
         }
         self.release_credit(peer, len);
@@ -159,22 +189,27 @@ impl Books {
             bytes.extend_from_slice(start);
             Body::Stored(bytes)
         };
-        let message = self.keep_message(Message { peer, label, len, body });
-        if start.len() < len {
-            self.links.to(peer).assembly = Some(Assembly::Message(message));
-        }
+        self.keep_message(Message { peer, label, len, body }, start.len() < len);
     }
 
-    fn keep_message(&mut self, message: Message) -> Id {
+    fn keep_message(&mut self, message: Message, has_more: bool) {
         // Another thread may be asleep in a probe.
         self.page.doorbell.ring_under_lock();
-        self.unexpected.push(message.label.envelope, message)
+        let (peer, message) = (message.peer, self.unexpected.push(message.label.envelope, message));
+        if has_more {
+            self.links.to(peer).assembly = Some(Assembly::Message(message));
+        }
+        if self.faults.is_some() {
+            self.drop_if_closed(message);
+        }
     }
 
     /// Returns `None` for a frame that no engine sends.
     #[inline(never)]
     pub(super) fn handle_other(&mut self, peer: Peer, header: Header, payload: &[u8]) -> Option<()> {
         match Frame::decode(header)? {
+            // The rank that the launcher saw die may have been a script, whose program lives on.
+            _ if self.is_dead(peer) => {}
             Frame::Eager { .. } => return None,
             Frame::More => self.assemble(peer, payload)?,
             Frame::Offer { label } => {
@@ -182,14 +217,10 @@ impl Books {
                 let (len, send) = (len as usize, Id(send));
                 match self.posted.take(&label.envelope) {
                     Some(receive) => self.match_offer(label, len, Pull { peer, send, receive, address }),
-                    None => {
-                        _ = self.keep_message(Message {
-                            peer,
-                            label,
-                            len,
-                            body: Body::Offer { send, address },
-                        })
-                    }
+                    None => self.keep_message(
+                        Message { peer, label, len, body: Body::Offer { send, address } },
+                        false,
+                    ),
                 }
             }
             Frame::Accept { send, receive } => self.accepted(peer, send, receive, read_words(payload)?)?,
@@ -199,6 +230,11 @@ impl Books {
             Frame::Taken { send } => self.taken(peer, send),
             Frame::Retract { label } => self.retract(peer, &label.envelope, Id(read_words(payload)?[0])),
             Frame::Retracted { send } => self.finish_cancelled(send),
+            Frame::Refused { send, fault } => self.fail(send, fault),
+            Frame::Notice { label } => {
+                self.notices.push((peer, Notice { label, words: read_words(payload)? }));
+                self.page.bring_news();
+            }
             Frame::Credit { bytes } => {
                 // Credit from before a reconnection could overshoot.
                 let (link, limits) = self.links.get(peer);

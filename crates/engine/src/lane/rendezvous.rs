@@ -7,11 +7,12 @@
 use std::sync::atomic::{Ordering, fence};
 use std::time::{Duration, Instant};
 
+use rankwire_datatype::Digest;
 use rankwire_transport::Peer;
 use rankwire_transport::network::Words;
 
 use super::backlog::Stream;
-use super::{Books, Outcome, Pull, Stage, State};
+use super::{Books, Fault, Outcome, Pull, Stage, State};
 use crate::frame::{Frame, Label};
 use crate::slab::Id;
 
@@ -19,9 +20,17 @@ use crate::slab::Id;
 const STALL: Duration = Duration::from_micros(100);
 
 impl Books {
-    pub(super) fn match_offer(&mut self, label: Label, len: usize, pull: Pull) {
+    pub(super) fn match_offer(&mut self, label: Label, len: usize, mut pull: Pull) {
         let op = &mut self.ops[pull.receive];
-        (op.stage, op.outcome) = (Stage::Moving, Outcome::of(label, len, op.buffer.room_for(len)));
+        (op.stage, op.peer) = (Stage::Receiving, pull.peer);
+        op.outcome = Outcome::of(label, len, op.buffer.room_for(len));
+        if let Some(sent) = Digest::from_word(pull.address) {
+            // A message that is too long has an error of its own.
+            let wanted = op.buffer.digest(len).filter(|&wanted| wanted != sent && len <= op.buffer.len());
+            op.outcome.fault =
+                wanted.map(|wanted| Fault::Mistyped { sent: sent.kind(), wanted: wanted.kind() });
+            pull.address = 0;
+        }
         self.matched.push(pull);
     }
 
@@ -29,7 +38,7 @@ impl Books {
         let [len, landing @ ..] = words;
         let len = len as usize;
         let op = self.ops.get(send).filter(|op| len <= op.buffer.len())?;
-        op.stage = Stage::Moving;
+        op.stage = Stage::Sending;
         self.backlog(peer).streams.push_back(Stream { send, receive, landing, sent: 0, len });
         Some(())
     }

@@ -17,7 +17,7 @@ impl State {
         let Some(place) = self.channels.clique.place_of(peer) else { return false };
         let link = &mut self.books.links.near[place as usize];
         let cost = terms.limits.cost(len);
-        if len > terms.limits.short || cost > link.credit || link.backlog.is_some() {
+        if len >= terms.short_path_below || cost > link.credit || link.backlog.is_some() {
             return false;
         }
         let header = Frame::Eager { label, len }.encode();
@@ -44,6 +44,11 @@ impl State {
         synchronous: bool,
         owner: u32,
     ) -> Option<Id> {
+        if let Some(fault) = self.books.fault_of(peer, &label.envelope) {
+            let send = self.books.start(Buffer::empty(), Stage::Sending, peer, owner);
+            self.books.fail(send, fault);
+            return Some(send);
+        }
         let Some(place) = self.channels.clique.place_of(peer) else {
             return self.send_far(peer, label, buffer, synchronous, owner);
         };
@@ -78,7 +83,9 @@ impl State {
         owner: u32,
     ) -> Id {
         let send =
-            self.books.start(buffer.clone(), Stage::Offered { peer, label, is_retracted: false }, owner);
+            self.books.start(buffer.clone(), Stage::Offered { label, is_retracted: false }, peer, owner);
+        let digest = Buffer::keeps_types().then(|| buffer.digest(buffer.len())).flatten();
+        let address = digest.map_or(address, |digest| digest.0);
         self.send_control(peer, Frame::Offer { label }, [buffer.len() as u64, send.0, address]);
         send
     }
@@ -98,20 +105,22 @@ impl State {
         {
             return None;
         }
-        let send = self.books.start(buffer.clone(), Stage::Moving, owner);
+        let send = self.books.start(buffer.clone(), Stage::Sending, peer, owner);
         self.books.backlog(peer).ordered.push_back(Ordered::Eager { send, label, sent });
         Some(send)
     }
 
     /// Withdraws an operation that has not matched. An offer stands until its receiver answers.
     pub fn cancel(&mut self, id: Id) {
-        match self.books.ops[id].stage {
-            Stage::Posted => {
+        let Op { stage, peer, .. } = self.books.ops[id];
+        match stage {
+            Stage::Posted | Stage::Held => {
                 self.books.posted.remove(id);
+                self.books.ops[id].outcome.fault = None;
                 self.books.finish_cancelled(id);
             }
-            Stage::Offered { peer, label, is_retracted: false } => {
-                self.books.ops[id].stage = Stage::Offered { peer, label, is_retracted: true };
+            Stage::Offered { label, is_retracted: false } => {
+                self.books.ops[id].stage = Stage::Offered { label, is_retracted: true };
                 self.send_control(peer, Frame::Retract { label }, [id.0, 0, 0]);
                 // Where we are the receiver too, programs count on having the answer at once.
                 let is_open = |op: &mut Op| matches!(op.stage, Stage::Offered { .. });
@@ -119,7 +128,11 @@ impl State {
                 {
                 }
             }
-            Stage::Offered { .. } | Stage::Moving | Stage::Filling { .. } | Stage::Done => {}
+            Stage::Offered { .. }
+            | Stage::Sending
+            | Stage::Receiving
+            | Stage::Filling { .. }
+            | Stage::Done => {}
         }
         self.settle();
     }

@@ -8,25 +8,30 @@ use rankwire_transport::network::{Ending, Malformed, Sink, Token};
 use rankwire_transport::{Header, Peer};
 
 use super::receive::Assembly;
-use super::{Books, Stage};
+use super::{Books, Fault, Outcome, Stage};
 use crate::frame::Frame;
 use crate::slab::Id;
 
 /// If a rank has died, the launcher knows why. It gets this long to say so, and to end the job.
 const LAUNCHER_GRACE: Duration = Duration::from_secs(2);
+/// Where the job goes on, giving up would add to the dead.
+const SURVIVOR_GRACE: Duration = Duration::from_secs(10);
 
 impl Sink for Books {
     fn frame(&mut self, peer: Peer, header: Header, len: usize, start: &[u8]) -> Result<(), Malformed> {
+        self.events += 1;
+        self.links.far_link(peer).frames_owed -= 1;
         let is_valid = match Frame::decode(header).ok_or(Malformed)? {
             Frame::Eager { len: stated, .. } if stated == len => {
                 self.handle(peer, header, start);
                 return Ok(());
             }
             Frame::Eager { .. } | Frame::More | Frame::Data { .. } => false,
-            Frame::Accept { send, .. } | Frame::Taken { send } | Frame::Retracted { send } => {
-                self.ops.get(send).is_some_and(|op| op.is_offered_to(peer))
-            }
-            Frame::Offer { .. } | Frame::Retract { .. } | Frame::Credit { .. } => true,
+            Frame::Accept { send, .. }
+            | Frame::Taken { send }
+            | Frame::Retracted { send }
+            | Frame::Refused { send, .. } => self.ops.get(send).is_some_and(|op| op.is_offered_to(peer)),
+            Frame::Offer { .. } | Frame::Retract { .. } | Frame::Credit { .. } | Frame::Notice { .. } => true,
         };
         (is_valid && len == start.len())
             .then(|| self.handle_other(peer, header, start))
@@ -51,6 +56,11 @@ impl Sink for Books {
     }
 
     fn finished(&mut self, token: Token) {
+        self.events += 1;
+        let peer = self.ops[Id(token)].peer;
+        if self.is_dead(peer) {
+            self.ops[Id(token)].outcome = Outcome::failed(peer, Fault::Lost);
+        }
         self.finish(Id(token));
     }
 
@@ -60,8 +70,12 @@ impl Sink for Books {
         if let Ending::Lost(how) = ending {
             if is_of_this_job {
                 let start = Instant::now();
-                while start.elapsed() < LAUNCHER_GRACE {
-                    self.page.serve_agent();
+                let grace = if self.bulletin.survives_deaths() { SURVIVOR_GRACE } else { LAUNCHER_GRACE };
+                while start.elapsed() < grace {
+                    if self.bulletin.ends().any(|end| end.rank == peer) {
+                        return self.bury(peer);
+                    }
+                    self.page.flush_if_asked();
                     std::thread::sleep(Duration::from_millis(10));
                 }
                 die(format_args!("rank {me}: rank {peer} {how}"));

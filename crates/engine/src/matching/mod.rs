@@ -60,6 +60,10 @@ impl Posted {
         self.by_shape[shape_of(&self.chains.remove(receive))] -= 1;
     }
 
+    pub fn pattern_of(&self, receive: Id) -> Envelope {
+        self.chains.key_of(receive)
+    }
+
     /// Removes the oldest receive that admits the message.
     #[inline(always)]
     pub fn take(&mut self, message: &Envelope) -> Option<Id> {
@@ -143,6 +147,10 @@ impl<T> Unexpected<T> {
             self.by_shape[shape].push(blurred(&self.arrivals[id].envelope, shape), id, age);
         }
         self.indexed[shape] = true;
+    }
+
+    pub fn unclaimed(&self) -> impl Iterator<Item = (Id, &T)> {
+        self.arrivals.iter().filter_map(|(id, arrival)| arrival.age.map(|_| (id, &arrival.message)))
     }
 
     /// Hides a message from further searches, but keeps it.

@@ -35,10 +35,10 @@ fn a_board_keeps_its_posts() {
     let ranks: [Rank; 2] = start(Cores::Plenty, &small());
     let number = ranks[0].lane.engine().reserve_board(2).unwrap();
     let boards = ranks.map(|rank| rank.lane.engine().join_board(number, 0..2, rank.me as usize));
-    let mut early = boards[1].post(0, &[11]);
+    let mut early = boards[1].post(1, 0, &[11]);
     move_house(ranks);
     assert!(!early.is_complete());
-    let mut late = boards[0].post(0, &[10]);
+    let mut late = boards[0].post(1, 0, &[10]);
     assert!(early.is_complete() && late.is_complete());
     assert_eq!((early.read(0), late.read(1)), ([10], [11]));
 }

@@ -10,6 +10,7 @@ use super::failure::Failure;
 use super::message::{Message, Progress, Put, Report};
 use super::neighbour::Neighbour;
 use super::streams::{Stream, Streams};
+use super::tree::News;
 use crate::job::Assignment;
 use crate::launcher::Launcher;
 use crate::link::Broken;
@@ -58,17 +59,23 @@ impl Branch {
         Ok(Self { agent, carrier, progress: Progress::default(), in_barrier: false, host })
     }
 
-    /// Takes in what the agent has sent, up to the next failure.
-    pub fn hear(&mut self, puts: &mut Vec<Put>) -> Option<Failure> {
+    /// Takes in what the agent has sent, up to the next news.
+    pub fn hear(&mut self, puts: &mut Vec<Put>) -> Option<News> {
         loop {
             match self.agent.receive().transpose()? {
                 Ok(Message::Puts(more)) => puts.extend(more),
                 Ok(Message::Report(Report::InBarrier)) => self.in_barrier = true,
                 Ok(Message::Report(Report::Progress(progress))) => self.progress = progress,
-                Ok(Message::Report(Report::Failed(failure))) => return Some(failure),
+                Ok(Message::Report(Report::Failed(failure))) => return Some(News::Failure(failure)),
+                Ok(Message::Report(Report::Replies(question, replies))) => {
+                    return Some(News::Replies(question, replies));
+                }
+                Ok(Message::Report(Report::Departed(departure))) => return Some(News::Departure(departure)),
                 Ok(Message::Report(Report::Done)) => self.close(),
-                Ok(_) => return Some(self.lose(Broken("its agent speaks out of turn".into()))),
-                Err(broken) => return Some(self.lose(broken)),
+                Ok(_) => {
+                    return Some(News::Failure(self.lose(Broken("its agent speaks out of turn".into()))));
+                }
+                Err(broken) => return Some(News::Failure(self.lose(broken))),
             }
         }
     }

@@ -38,8 +38,13 @@ pub enum Failure {
     Protocol { rank: Rank, cause: String },
     #[error("{rank} does not read the replies to its PMI requests")]
     Deaf { rank: Rank },
-    #[error("the job timed out after {} s", .0.as_secs())]
-    TimedOut(Duration),
+    #[error("a rank has died while others are in MPI_Init, which no job survives")]
+    DiedInInit,
+    /// These two have a table of the ranks.
+    #[error("deadlock: every rank waits, and no message is on its way\n{0}")]
+    Deadlock(String),
+    #[error("the job timed out after {} s{}", .0.as_secs(), .1.iter().map(|table| format!("\n{table}")).collect::<String>())]
+    TimedOut(Duration, Option<String>),
     #[error("the job was ended by {}", Named(*.0))]
     Interrupted(i32),
     #[error("the job lost its mpiexec")]
@@ -78,12 +83,17 @@ impl Failure {
 
     /// Someone wants the job gone, so a reader who takes no output must not keep it.
     pub fn is_urgent(&self) -> bool {
-        matches!(self, Failure::TimedOut(_) | Failure::Interrupted(_) | Failure::Abandoned)
+        matches!(self, Failure::TimedOut(..) | Failure::Interrupted(_) | Failure::Abandoned)
     }
 
     /// Whether the other ranks have to go too. After `MPI_Finalize`, none waits for this one.
     pub fn is_fatal(&self) -> bool {
         !matches!(self, Failure::Exited { finalized: true, .. })
+    }
+
+    /// Whether it is only the end of one rank, which the others may survive.
+    pub fn is_only_a_death(&self) -> bool {
+        matches!(self, Failure::Killed { .. } | Failure::Exited { .. } | Failure::SkippedFinalize { .. })
     }
 
     /// Whether this is how a rank dies when a signal is sent to mpiexec's whole process group.
@@ -106,7 +116,7 @@ impl Failure {
             // A status has eight bits, and a code such as 256 must not pass for success.
             Failure::Aborted { code, .. } if code == 0 || code as u8 != 0 => code as u8,
             // As timeout(1) has it.
-            Failure::TimedOut(_) => 124,
+            Failure::TimedOut(..) => 124,
             _ => 1,
         }
     }

@@ -1,5 +1,6 @@
 //! What agents tell each other. A change here needs a new `link::VERSION`.
 
+use rankwire_pmi::answer::Answer;
 use serde::{Deserialize, Serialize};
 
 use super::failure::{Failure, Rank};
@@ -30,7 +31,42 @@ pub enum Order {
         number: i32,
         to_group: bool,
     },
+    /// Puts that question to the ranks.
+    Ask(u32),
+    Mourn(Departure),
     End(Ending),
+}
+
+/// The end of a rank, in a job that goes on without it.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Departure {
+    pub rank: u32,
+    /// It had not finalised.
+    pub has_failed: bool,
+    pub status: u8,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Reply {
+    pub rank: usize,
+    pub host: String,
+    pub standing: Standing,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Standing {
+    InMpi(Answer),
+    /// These have not answered.
+    Outside,
+    Busy,
+    Stopped,
+    Ended,
+}
+
+impl Standing {
+    pub fn answer(&self) -> Option<&Answer> {
+        if let Standing::InMpi(answer) = self { Some(answer) } else { None }
+    }
 }
 
 /// What the ranks are given before they are killed.
@@ -49,6 +85,8 @@ pub enum Report {
     InBarrier,
     Progress(Progress),
     Failed(Failure),
+    Replies(u32, Vec<Reply>),
+    Departed(Departure),
     /// The processes are gone and all output is sent.
     Done,
 }
@@ -57,6 +95,8 @@ pub enum Report {
 pub struct Progress {
     pub all_ended: bool,
     pub uses_mpi: bool,
+    /// Every rank that has not ended has been asleep in MPI for a while.
+    pub is_quiet: bool,
     /// The first rank that exited without a word. That is fine until another calls `MPI_Init`.
     pub absentee: Option<Rank>,
 }
@@ -66,6 +106,7 @@ impl Progress {
         Progress {
             all_ended: self.all_ended && other.all_ended,
             uses_mpi: self.uses_mpi || other.uses_mpi,
+            is_quiet: self.is_quiet && other.is_quiet,
             absentee: self.absentee.or_else(|| other.absentee.clone()),
         }
     }

@@ -15,6 +15,7 @@ use super::failure::{Failure, Rank};
 use super::message::{Progress, Put};
 
 pub struct Ranks {
+    pub host: String,
     server: Server,
     members: Vec<Member>,
     /// The place of each process that has not been reaped.
@@ -34,9 +35,9 @@ struct Member {
 }
 
 impl Ranks {
-    pub fn new(server: Server) -> Self {
+    pub fn new(host: String, server: Server) -> Self {
         let (members, running) = Default::default();
-        Self { server, members, running, founder: None, release: None, uses_mpi: false, absentee: None }
+        Self { host, server, members, running, founder: None, release: None, uses_mpi: false, absentee: None }
     }
 
     /// Adds the next rank.
@@ -50,8 +51,22 @@ impl Ranks {
         self.founder
     }
 
-    pub fn progress(&self) -> Progress {
+    pub fn running_places(&self) -> impl Iterator<Item = usize> {
+        self.running.values().copied()
+    }
+
+    pub fn number_of(&self, place: usize) -> usize {
+        self.members[place].rank.number
+    }
+
+    pub fn any_in_barrier(&self) -> bool {
+        self.release.is_some()
+            || self.running_places().any(|place| self.server.stage(place) == Stage::InBarrier)
+    }
+
+    pub fn progress(&self, is_quiet: bool) -> Progress {
         Progress {
+            is_quiet,
             all_ended: self.running.is_empty(),
             uses_mpi: self.uses_mpi,
             absentee: self.absentee.clone(),
@@ -106,8 +121,12 @@ impl Ranks {
     }
 
     /// Takes note of a child's end. It may be no rank, but an orphan that we adopted.
-    pub fn ended(&mut self, pid: Pid, status: ExitStatus) -> Result<(), Failure> {
-        let Some(place) = self.running.remove(&pid) else { return Ok(()) };
+    pub fn ended(&mut self, pid: Pid, status: ExitStatus) -> Option<(usize, Option<Failure>)> {
+        let place = self.running.remove(&pid)?;
+        Some((self.number_of(place), self.judge(place, status).err()))
+    }
+
+    fn judge(&mut self, place: usize, status: ExitStatus) -> Result<(), Failure> {
         // Its last request may be an abort, which explains the exit.
         self.serve(place)?;
         let rank = self.members[place].rank.clone();

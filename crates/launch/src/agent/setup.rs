@@ -9,12 +9,14 @@ use mio::{Events, Interest, Poll, Registry, Waker};
 use rankwire_sys::process::{self, Signals, Spawner};
 
 use super::branch::{Branch, Pipes};
+use super::diagnosis::Diagnosis;
 use super::failure::Failure;
 use super::neighbour::Neighbour;
 use super::start::{self, Started, Surroundings};
 use super::streams::{Stream, Streams};
 use super::tree::{self, Tree};
-use super::{Agent, CHILDREN, FRONT, RELAYS};
+use super::watch::Watch;
+use super::{Agent, CHILDREN, DESK, FRONT, RELAYS};
 use crate::error::Error;
 use crate::front::Front;
 use crate::job::Assignment;
@@ -23,6 +25,7 @@ use crate::output::{Output, pipe};
 use crate::plan::Plan;
 use crate::profile::{Duct, Preparation};
 use crate::pulse::Pulse;
+use crate::status::Desk;
 
 impl Agent {
     pub(super) fn start(
@@ -69,6 +72,11 @@ impl Agent {
             }
         }
         let timeout = assignment.job.spread.as_ref().map_or(Duration::ZERO, |spread| spread.network_timeout);
+        // Without it the job runs all the same.
+        let desk = parent.is_none().then(|| Desk::open(&assignment.job, registry, DESK).ok()).flatten();
+        let voice = parent.is_none().then(|| output.connect_branch()).transpose()?;
+        let voice = voice.map(|[_, errors]| mio::unix::pipe::Sender::from(errors));
+        voice.iter().try_for_each(|voice| voice.set_nonblocking(true))?;
         // Threads come last: with them, growing the table of descriptors takes milliseconds.
         let relays = output.relay(Waker::new(registry, RELAYS)?)?;
         let mut agent = Self {
@@ -85,6 +93,14 @@ impl Agent {
             failures: Vec::new(),
             in_a_hurry: false,
             ending: None,
+            watch: Watch::new(assignment.job.looks_for_deadlocks),
+            diagnosis: Diagnosis::new(assignment.job.size, assignment.job.spread.is_some()),
+            voice,
+            desk,
+            status: None,
+            survives_deaths: assignment.job.survives_deaths,
+            has_deaths: false,
+            status_of_the_departed: 0,
         };
         failure.into_iter().for_each(|failure| agent.fail(failure));
         Ok(agent)

@@ -63,12 +63,13 @@ pub fn start(
     let mut server =
         Server::new(job.name.clone(), share.ranks().map(|(_, section)| section).collect(), universe_size);
     server.learn([("PMI_process_mapping".into(), job.process_mapping.clone())]);
-    let mut ranks = Ranks::new(server);
+    let mut ranks = Ranks::new(share.host.clone(), server);
     if count == 0 {
         return Ok(Started { ranks, control: None, placement: Placement::default() });
     }
 
     let control = Control::create(count, cores)?;
+    control.bulletin().set_terms(job.survives_deaths, job.is_watched);
     let no_input = File::open("/dev/null")?;
     // Each rank's socket takes over this number, which is low enough for `select` and for the rank's
     // own limit, and which no descriptor of the user's can have.

@@ -10,7 +10,7 @@ use rankwire_sys::process::Pid;
 
 use super::branch::Branch;
 use super::failure::Failure;
-use super::message::{Message, Order, Progress, Put, Report};
+use super::message::{Departure, Message, Order, Progress, Put, Reply, Report};
 use super::neighbour::Neighbour;
 use crate::pulse::Pulse;
 
@@ -25,6 +25,8 @@ pub fn branch_token(index: usize) -> Token {
 pub enum News {
     Order(Order),
     Failure(Failure),
+    Replies(u32, Vec<Reply>),
+    Departure(Departure),
 }
 
 pub struct Tree {
@@ -60,7 +62,7 @@ impl Tree {
     /// Call it after an event until it has no more.
     pub fn hear(&mut self, token: Token) -> Option<News> {
         if token != PARENT {
-            return self.branches[token.0 - branch_token(0).0].hear(&mut self.puts).map(News::Failure);
+            return self.branches[token.0 - branch_token(0).0].hear(&mut self.puts);
         }
         let parent = self.parent.as_mut()?;
         loop {

@@ -195,6 +195,7 @@ pub(super) fn free(comm: InOut<Comm>, last: fn(Comm) -> Result) -> Result {
 
 pub fn MPI_Comm_set_name(comm: Comm, comm_name: Text) -> Result {
     comm.extras.set_name(comm_name);
+    comm.set_name(&comm.extras.name());
     Ok(())
 }
 

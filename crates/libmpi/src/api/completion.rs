@@ -2,7 +2,7 @@
 
 use rankwire_engine::Lane;
 use rankwire_mpi::request::Completion;
-use rankwire_mpi::{Error, Result, error};
+use rankwire_mpi::{Class, Error, Result, error};
 
 use crate::objects::request::{Look, State};
 use crate::roles::*;
@@ -75,6 +75,11 @@ pub(super) fn wait(request: Request, forget: impl Fn() -> Result, status: OutSta
 }
 
 #[inline(always)]
+fn is_held(completion: &Completion) -> bool {
+    completion.result.as_ref().is_err_and(|error| error.class == Class::ProcFailedPending)
+}
+
+#[inline(always)]
 fn test(
     request: Request,
     look: Look,
@@ -83,7 +88,7 @@ fn test(
     status: OutStatus,
 ) -> Result {
     let end = seek(Patience::Test, || end_of(request, look, &forget))?;
-    flag.set(end.is_some())?;
+    flag.set(end.as_ref().is_some_and(|end| end.as_ref().is_none_or(|end| !is_held(end))))?;
     end.map_or(Ok(()), |end| report(end, status))
 }
 

@@ -1,7 +1,7 @@
 //! Sends and receives.
 
 use rankwire_mpi::Result;
-use rankwire_mpi::p2p::{Mode, check_length};
+use rankwire_mpi::p2p::{Mode, check};
 use rankwire_mpi::request::Promise;
 use rankwire_mpi::request::Request::{Task, Transfer};
 
@@ -28,7 +28,7 @@ pub fn MPI_Bsend(buf: SendBuffer, dest: Dest, tag: Tag, comm: Comm) -> Result {
 pub fn MPI_Recv(buf: RecvBuffer, source: Source, tag: RecvTag, comm: Comm, status: OutStatus) -> Result {
     let outcome = comm.receive(&buf, source, tag);
     status.set(&outcome);
-    check_length(&outcome)
+    check(&outcome)
 }
 
 fn start(mode: Mode, buf: SendBuffer, dest: Dest, tag: Tag, comm: Comm, request: Out<Request>) -> Result {
@@ -110,7 +110,7 @@ pub fn MPI_Sendrecv(
     let outcome =
         comm.lane().block_on(comm.exchange((Some(&sendbuf), dest, sendtag), (recvbuf, source, recvtag)));
     status.set(&outcome);
-    check_length(&outcome)
+    check(&outcome)
 }
 
 pub fn MPI_Sendrecv_replace(
@@ -124,7 +124,7 @@ pub fn MPI_Sendrecv_replace(
 ) -> Result {
     let outcome = comm.lane().block_on(comm.exchange((None, dest, sendtag), (buf, source, recvtag)));
     status.set(&outcome);
-    check_length(&outcome)
+    check(&outcome)
 }
 
 pub fn MPI_Isendrecv(

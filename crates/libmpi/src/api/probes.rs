@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use rankwire_mpi::p2p::Claim;
+use rankwire_mpi::p2p::{Claim, check};
 use rankwire_mpi::{Result, error};
 
 use super::completion::wait;
@@ -12,8 +12,9 @@ use crate::roles::*;
 use crate::table::lock;
 
 pub fn MPI_Probe(source: Source, tag: RecvTag, comm: Comm, status: OutStatus) -> Result {
-    status.set(&comm.lane().wait_for(|| comm.probe(source, tag)));
-    Ok(())
+    let found = comm.await_probe(source, tag, rankwire_mpi::Comm::probe);
+    status.set(&found);
+    check(&found)
 }
 
 fn look_twice<T>(comm: Comm, look: impl Fn() -> Option<T>) -> Option<T> {
@@ -25,6 +26,7 @@ fn look_twice<T>(comm: Comm, look: impl Fn() -> Option<T>) -> Option<T> {
 
 pub fn MPI_Iprobe(source: Source, tag: RecvTag, comm: Comm, flag: Out<Flag>, status: OutStatus) -> Result {
     let found = look_twice(comm, || comm.probe(source, tag));
+    found.as_ref().map_or(Ok(()), check).or_else(|error| flag.set(false).and(Err(error)))?;
     flag.set(found.inspect(|found| status.set(found)).is_some())
 }
 
@@ -39,7 +41,8 @@ pub fn MPI_Mprobe(
     message: Out<Message>,
     status: OutStatus,
 ) -> Result {
-    let (claim, found) = comm.lane().wait_for(|| comm.claim(source, tag));
+    let (claim, found) = comm.await_probe(source, tag, rankwire_mpi::Comm::claim);
+    check(&found)?;
     status.set(&found);
     message.give(handle_of(claim, comm)?)
 }
@@ -56,6 +59,7 @@ pub fn MPI_Improbe(
         message.give(MPI_MESSAGE_NULL)?;
         return flag.set(false);
     };
+    check(&found).or_else(|error| flag.set(false).and(Err(error)))?;
     status.set(&found);
     message.give(handle_of(claim, comm)?)?;
     flag.set(true)

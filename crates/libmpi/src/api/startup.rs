@@ -1,5 +1,6 @@
 //! Starting and ending MPI.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use rankwire_mpi::{Result, ensure, error};
@@ -25,9 +26,10 @@ fn init(thread_level: i32) -> Result {
         level.ok_or_else(|| error!(Arg, "required is {thread_level}, which is not a thread level"))?;
     ensure!(INITIALIZED.get().is_none(), Other, "MPI has been initialised before");
     let runtime = process::start()?;
-    let named = |name: &str, core| {
+    let named = |name: &str, core: Arc<rankwire_mpi::Comm>| {
         let extras = extras(None, &Hints::default());
         extras.set_name(name.as_ref());
+        core.set_name(name.as_ref());
         CommObject { core, extras }
     };
     let world = runtime.make_world();
@@ -65,9 +67,11 @@ pub fn MPI_Finalize() -> Result {
         room.detach(world.lane());
     }
     super::extensions::progress::finish_tasks(world.lane());
-    world.runtime.finalize(&world)?;
+    let outcome = world.runtime.finalize(&world);
     process::sign_off(world.runtime)?;
     FINALIZED.store(true, Ordering::Relaxed);
+    // The world's handler is still needed for it.
+    outcome.map_err(|error| error.with_owner(world.handle))?;
     [own, world].into_iter().for_each(|comm| comm::set_predefined(comm.handle, None));
     Ok(())
 }

@@ -5,7 +5,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use rankwire_engine::{Lane, Operation, Ticket, UnknownTicket};
+use rankwire_engine::{Fault, Lane, Operation, Ticket, UnknownTicket};
 use rankwire_mpi::p2p::{FROM_NOBODY, PartitionedReceive, PartitionedSend, Status};
 use rankwire_mpi::request::{Completion, Request as Activity};
 use rankwire_mpi::{Error, Result, ensure, error};
@@ -75,6 +75,15 @@ impl State {
     fn complete(mut completion: Completion, owner: u32, is_persistent: bool) -> State {
         completion.result = completion.result.map_err(|error| error.with_owner(owner));
         State::Complete { completion, is_persistent }
+    }
+
+    /// The call ends, but the request stays, as a persistent one would.
+    #[cold]
+    fn held(lane: &Lane, status: Status, owner: u32) -> State {
+        // The program may ask again until a live rank's message has come.
+        lane.progress_politely();
+        let error = error!(ProcFailedPending, "a rank that may have been the source has failed");
+        State::complete(Completion { status, result: Err(error) }, owner, true)
     }
 }
 
@@ -147,6 +156,9 @@ impl Request {
         }
         let Some((ticket, lane)) = self.ticket() else { return self.look_at_object(look) };
         match ticket.check(lane, look == Look::Retire) {
+            Ok(Some((status, owner))) if status.fault == Some(Fault::Held) => {
+                Ok(State::held(lane, status, owner))
+            }
             Ok(Some((status, owner))) => Ok(State::complete(status.into(), owner, false)),
             Ok(None) => Ok(State::Pending(lane)),
             Err(UnknownTicket) => Err(self.invalid()),
@@ -170,11 +182,12 @@ impl Request {
             return Ok(state);
         }
         let Site { lane, owner } = object.site;
-        if let Body::Generalized(request) = &object.body
-            && request.poll()?
-        {
-            // Only polling completes it, so the caller must not fall asleep.
-            lane.engine().wake_threads();
+        if let Body::Generalized(request) = &object.body {
+            lane.engine().expect_own_requests();
+            if request.poll()? {
+                // Only polling completes it, so the caller must not fall asleep.
+                lane.engine().wake_threads();
+            }
         }
         let completion = match &object.body {
             Body::Generalized(request) if !request.is_complete() => None,

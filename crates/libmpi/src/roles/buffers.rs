@@ -115,6 +115,7 @@ impl Part {
         if let Some(dense) = datatype::dense(self.datatype.value as u32)
             && let Ok(count) = u32::try_from(self.count.value)
             && !self.address.is_special()
+            && !Buffer::keeps_types()
         {
             // SAFETY: the program vouches for the memory.
             return Ok(unsafe {

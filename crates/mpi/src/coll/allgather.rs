@@ -21,6 +21,10 @@ impl Collective for Allgather {
         Call::Allgather
     }
 
+    fn is_long(&self, team: &Team) -> bool {
+        !suits_bruck(team.size(), &self.all)
+    }
+
     async fn run(&self, team: &Team<'_>) {
         match &self.own {
             Some(own) if team.is_inter() => Box::pin(across(team, own, &self.all)).await,
@@ -29,12 +33,20 @@ impl Collective for Allgather {
     }
 }
 
+fn suits_bruck(size: usize, all: &Blocks) -> bool {
+    let total = || match all {
+        Blocks::Even(..) => size * all.get(0).len(),
+        _ => (0..size).map(|rank| all.get(rank).len()).sum(),
+    };
+    size > DIRECT_RANKS && total() <= size * BRUCK_BYTES
+}
+
 async fn allgather(team: &Team<'_>, own: Option<&Buffer>, all: &Blocks) {
     let (size, place) = (team.size(), all.get(team.rank()));
     if let Some(own) = own {
         team.copy(own, &place);
     }
-    if size > DIRECT_RANKS && (0..size).map(|rank| all.get(rank).len()).sum::<usize>() <= size * BRUCK_BYTES {
+    if suits_bruck(size, all) {
         bruck(team, all).await
     } else if size <= DIRECT_RANKS || team.is_crowded() {
         // On a shared core, each step of a ring would wait for a turn.

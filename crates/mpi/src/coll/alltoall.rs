@@ -18,10 +18,15 @@ impl Collective for Alltoall {
         Call::Alltoall
     }
 
+    fn is_long(&self, team: &Team) -> bool {
+        let is_many =
+            matches!(self.receive, Blocks::Even(..)) && !team.is_inter() && team.size() > BRUCK_RANKS;
+        !is_many || self.receive.get(0).len() > BRUCK_BYTES
+    }
+
     async fn run(&self, team: &Team<'_>) {
         let Alltoall { send, receive } = self;
-        let is_many = matches!(receive, Blocks::Even(..)) && !team.is_inter() && team.size() > BRUCK_RANKS;
-        if is_many && receive.get(0).len() <= BRUCK_BYTES {
+        if !self.is_long(team) {
             bruck(team, send.as_ref().unwrap_or(receive), receive).await
         } else if let Some(send) = send {
             if !team.is_inter() {

@@ -24,7 +24,20 @@ impl Collective for Barrier {
 
     #[inline]
     fn run_on_board(&self, comm: &Comm) -> Option<Result> {
-        comm.board().map(|board| comm.meet(board, Call::Barrier, 0, &[]).map(drop))
+        comm.on_board(|board| comm.meet(board, comm.ticket(Call::Barrier), 0, &[]).map(drop))
+    }
+}
+
+/// The barrier of `MPI_Finalize`, which matches no other.
+pub struct LastBarrier;
+
+impl Collective for LastBarrier {
+    fn call(&self) -> Call {
+        Call::Finalize
+    }
+
+    async fn run(&self, team: &Team<'_>) {
+        within_group(team).await
     }
 }
 

@@ -20,6 +20,10 @@ impl Collective for Bcast {
         Call::Bcast(self.root)
     }
 
+    fn is_long(&self, team: &Team) -> bool {
+        suits_ring(team, team.hierarchy().map_or(team.size(), |it| it.cliques.leaders.len()), &self.buffer)
+    }
+
     async fn run(&self, team: &Team<'_>) {
         match self.root {
             Root::Rank(root) if team.is_inter() => {
@@ -51,9 +55,13 @@ async fn in_tiers(team: &Team<'_>, buffer: &Buffer, (tiers, root): (Tiers, usize
     binomial(&mates, buffer, 0).await;
 }
 
-async fn flat(team: &Team<'_>, buffer: &Buffer, root: usize) {
+fn suits_ring(team: &Team, ranks: usize, buffer: &Buffer) -> bool {
     // Both copy the same number of bytes in all, which is what counts when cores are short.
-    if team.size() >= RING_RANKS && buffer.len() / team.size() >= RING_SHARE && !team.is_crowded() {
+    ranks >= RING_RANKS && buffer.len() / ranks >= RING_SHARE && !team.is_crowded()
+}
+
+async fn flat(team: &Team<'_>, buffer: &Buffer, root: usize) {
+    if suits_ring(team, team.size(), buffer) {
         Box::pin(scatter_and_ring(team, buffer, root)).await
     } else {
         binomial(team, buffer, root).await

@@ -1,55 +1,74 @@
 //! Blocking barriers and short allreduces on a board in shared memory, with no messages.
 
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rankwire_datatype::Kernel;
-use rankwire_engine::{Board, Round};
+use rankwire_engine::{ANYONE, Board, Round};
 
-use super::team::mismatch;
-use super::{Call, Items, Op, Reduction, Team};
-use crate::{Comm, Result, error};
+use super::{Call, Form, Items, Op, Reduction, Signature, Team, Ticket};
+use crate::faults::Discord;
+use crate::p2p::focus_on;
+use crate::{Comm, Error, Result, error};
 
-/// The calls that a communicator makes with messages first. A short-lived one never takes a board.
+/// The blocking collectives that a communicator makes first. A short-lived one never takes a board.
 pub(super) const WARM_UP: u32 = 8;
-/// A signature on a board holds the length above the call.
-const LENGTH_SHIFT: u32 = 16;
 
 #[derive(Default)]
 pub struct LazyBoard {
-    calls: AtomicU32,
     /// `None` inside if the communicator does not suit one, or rank 0 had none left.
     board: OnceLock<Option<Board>>,
+    is_given_up: AtomicBool,
+}
+
+impl LazyBoard {
+    /// After an error, the members may have posted different numbers of rounds.
+    pub fn give_up(&self) {
+        self.is_given_up.store(true, Ordering::Relaxed);
+    }
 }
 
 impl Comm {
     /// All ranks call this at the same points, and get a board at the same one.
     #[inline(always)]
-    pub(super) fn board(&self) -> Option<&Board> {
-        self.board.board.get().map_or_else(|| self.warm_up(), Option::as_ref)
+    pub(super) fn on_board(&self, act: impl FnOnce(&Board) -> Result) -> Option<Result> {
+        if self.board.is_given_up.load(Ordering::Relaxed) {
+            return None;
+        }
+        if self.board.board.get().is_none()
+            && let Err(error) = self.warm_up()
+        {
+            return Some(Err(error));
+        }
+        self.board.board.get()?.as_ref().map(act)
     }
 
     #[cold]
-    fn warm_up(&self) -> Option<&Board> {
-        if self.board.calls.fetch_add(1, Ordering::Relaxed) < WARM_UP {
-            return None;
+    fn warm_up(&self) -> Result {
+        if self.sequences[Form::Blocking as usize].load(Ordering::Relaxed) >= WARM_UP {
+            let board = self.set_up_board().inspect_err(|_| self.board.give_up())?;
+            self.board.board.get_or_init(|| board);
         }
-        let board = self.set_up_board();
-        self.board.board.get_or_init(|| board).as_ref()
+        Ok(())
     }
 
-    fn set_up_board(&self) -> Option<Board> {
+    fn set_up_board(&self) -> Result<Option<Board>> {
         let engine = self.runtime.engine;
-        if self.is_inter() || self.spans_cliques() || self.size() == 1 || !engine.board_suits(self.size()) {
-            return None;
+        // Only messages carry datatypes.
+        let suits = engine.board_suits(self.size()) && !engine.settings().strict;
+        if self.is_inter() || self.spans_cliques() || self.size() == 1 || !suits {
+            return Ok(None);
         }
         let reserved = if self.rank() == 0 { engine.reserve_board(self.size()) } else { None };
-        let team = Team::new(self, self.ticket(Call::Create));
+        let team = Team::new(self, self.ticket(Call::Board));
         let number = self.lane.block_on(team.greatest(reserved.map_or(0, |number| u64::from(number) + 1)));
         // Ranks that are in different calls must not join a board that nobody reserved.
-        team.result().ok()?;
-        Some(engine.join_board(number.checked_sub(1)? as u32, self.group().peers(), self.rank()))
+        team.result()?;
+        Ok(number
+            .checked_sub(1)
+            .map(|number| engine.join_board(number as u32, self.group().peers(), self.rank())))
     }
 
     /// Posts `len` bytes, and waits for everyone else's.
@@ -57,17 +76,72 @@ impl Comm {
     pub(super) fn meet<'b>(
         &self,
         board: &'b Board,
-        call: Call,
+        ticket: Ticket,
         len: usize,
         words: &[u64],
     ) -> Result<Round<'b>> {
-        let signature = call.signature(false) | (len as u32) << LENGTH_SHIFT;
-        let mut round = board.post(signature, words);
-        self.lane.wait_for_peers(|| round.is_complete());
+        let signature = ticket.signature.with_length(len);
+        let mut round = board.post(ticket.number(), signature.0, words);
+        if !self.lane.spin_for(|| round.is_complete()) {
+            self.await_round(&mut round, ticket)?;
+        }
         round.wake_members();
         match round.dissenter() {
             None => Ok(round),
-            Some((rank, theirs)) => Err(dissent(signature, rank, theirs)),
+            Some((rank, theirs)) => Err(self.dissent(signature, rank, Signature(theirs))),
+        }
+    }
+
+    #[inline(never)]
+    fn await_round(&self, round: &mut Round, ticket: Ticket) -> Result {
+        let (engine, awaited) = (self.runtime.engine, Cell::new(None));
+        let mut reviewed = engine.reviews();
+        let focus = || focus_on(awaited.get().unwrap_or(ANYONE), ticket.pattern());
+        self.lane.wait_on(focus, || {
+            let reviews = engine.reviews();
+            if round.is_complete() {
+                return Some(Ok(()));
+            } else if std::mem::replace(&mut reviewed, reviews) == reviews {
+                return None;
+            }
+            let absentee = round.absentees().next().map(|rank| self.group().peer(rank));
+            // It may be asleep in another call, and must get to see our post.
+            if awaited.replace(absentee) != absentee {
+                absentee.inspect(|&peer| engine.wake_peer(peer));
+            }
+            self.obstacle(round, ticket).inspect(|_| self.board.give_up()).map(Err)
+        })
+    }
+
+    /// What keeps the round from ever completing.
+    #[cold]
+    fn obstacle(&self, round: &Round, ticket: Ticket) -> Option<Error> {
+        if let Some(status) = self.fault_of(ANYONE, ticket.envelope(0)) {
+            return Some(self.failure_of(ticket, status));
+        }
+        // A rank may have posted just before it died.
+        let is_missed = |dead| round.absentees().any(|rank| self.group().peer(rank) == dead);
+        if self.runtime.faults.has_any() && self.known_failed().peers().any(is_missed) {
+            return Some(self.abandon(ticket.context, ticket.tag, Discord::Death));
+        }
+        self.find_stray(ticket, |_| true).map(|(rank, theirs)| self.disagree(ticket, rank, theirs))
+    }
+
+    /// A rank that is on the board for a call that we make with messages.
+    pub(super) fn rival_on_board(&self, ticket: Ticket) -> Option<(usize, Signature)> {
+        let board =
+            self.board.board.get()?.as_ref().filter(|_| self.is_blocking(ticket.context, ticket.tag))?;
+        board.rival(ticket.number()).map(|(rank, theirs)| (rank, Signature(theirs).without_length().0))
+    }
+
+    /// Every member has seen a post that differs from its own, so none needs telling.
+    #[cold]
+    fn dissent(&self, ours: Signature, rank: usize, theirs: Signature) -> Error {
+        let ([(call, len), (their_call, their_len)], me) =
+            ([ours, theirs].map(Signature::without_length), self.rank());
+        match call.is_call_of(their_call) {
+            true => error!(Truncate, "rank {rank} reduces {their_len} bytes, but rank {me} {len}"),
+            false => Discord::Mismatch([(me as u32, call), (rank as u32, their_call)]).error(),
         }
     }
 
@@ -75,8 +149,10 @@ impl Comm {
     pub(super) fn allreduce_on_board(&self, reduction: &Reduction, output: &Items) -> Option<Result> {
         let Op::Kernel(kernel) = reduction.op else { return None };
         let len = output.datatype().as_named().filter(|named| named.is_dense())?.size() * output.count();
-        let board = (len <= Board::CAPACITY).then(|| self.board())??;
-        Some(match len {
+        if len > Board::CAPACITY {
+            return None;
+        }
+        self.on_board(|board| match len {
             ..=8 => self.reduce_posts::<1>(board, kernel, &reduction.input, output),
             9..=56 => self.reduce_posts::<7>(board, kernel, &reduction.input, output),
             _ => self.reduce_posts::<{ Board::CAPACITY / 8 }>(board, kernel, &reduction.input, output),
@@ -92,7 +168,9 @@ impl Comm {
     ) -> Result {
         let (data, mut bytes) = (input.buffer(), [[0; 8]; WORDS]);
         data.pack(0, &mut bytes.as_flattened_mut()[..data.len()]);
-        let round = self.meet(board, Call::Allreduce, data.len(), &bytes.map(u64::from_ne_bytes))?;
+        let mut ticket = self.ticket(Call::Allreduce);
+        ticket.signature = ticket.signature.with_operator(Some(kernel.operator()));
+        let round = self.meet(board, ticket, data.len(), &bytes.map(u64::from_ne_bytes))?;
         let result: [u64; WORDS] = reduce_subtree(&round, 0..self.size(), kernel, input.count());
         output.buffer().unpack(0, &result.map(u64::to_ne_bytes).as_flattened()[..data.len()]);
         Ok(())
@@ -114,14 +192,4 @@ fn reduce_subtree<const WORDS: usize>(
     // SAFETY: `count` items of the kernel's type were packed into that many words.
     unsafe { kernel.apply(out, right.as_ptr().cast(), out, count) };
     left
-}
-
-#[cold]
-fn dissent(ours: u32, rank: usize, theirs: u32) -> crate::Error {
-    let [(our_call, our_len), (their_call, their_len)] =
-        [ours, theirs].map(|signature| (signature % (1 << LENGTH_SHIFT), signature >> LENGTH_SHIFT));
-    if our_call != their_call {
-        return mismatch(our_call, rank, their_call);
-    }
-    error!(Truncate, "rank {rank} reduces {their_len} bytes, but this rank {our_len}")
 }

@@ -103,6 +103,10 @@ impl Collective for Gather {
         Call::Gather(self.0.root)
     }
 
+    fn is_long(&self, team: &Team) -> bool {
+        self.0.tree(team).is_none()
+    }
+
     async fn run(&self, team: &Team<'_>) {
         match self.0.tree(team) {
             Some(tree) => self.0.gather_by_tree(team, tree).await,
@@ -114,6 +118,10 @@ impl Collective for Gather {
 impl Collective for Scatter {
     fn call(&self) -> Call {
         Call::Scatter(self.0.root)
+    }
+
+    fn is_long(&self, team: &Team) -> bool {
+        self.0.tree(team).is_none()
     }
 
     async fn run(&self, team: &Team<'_>) {

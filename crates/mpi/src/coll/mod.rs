@@ -18,16 +18,22 @@ mod op;
 mod reduce;
 mod scan;
 mod scratch;
+mod signature;
 mod team;
 #[cfg(test)]
 mod tests;
+mod ticket;
 mod words;
 
 use std::sync::Arc;
 
+use rankwire_datatype::Operator;
+use rankwire_engine::Focus;
+
 pub use allgather::Allgather;
 pub use alltoall::Alltoall;
 pub use barrier::Barrier;
+pub(crate) use barrier::LastBarrier;
 pub use bcast::Bcast;
 pub use blocks::{Blocks, Items};
 pub(crate) use board::LazyBoard;
@@ -38,8 +44,10 @@ pub use op::{Op, Reduction, UserFunction};
 pub use reduce::{Allreduce, Reduce, ReduceScatter};
 pub use scan::Scan;
 pub(crate) use scratch::Scratch;
-pub use team::{Call, Team};
-pub(crate) use team::{Form, Ticket};
+pub use signature::Call;
+pub(crate) use signature::Signature;
+pub use team::Team;
+pub(crate) use ticket::{Form, Ticket};
 
 use crate::request::Promise;
 use crate::{Comm, Result};
@@ -59,6 +67,16 @@ pub trait Collective: Send + Sync + 'static {
     /// What the ranks must agree on.
     fn call(&self) -> Call;
 
+    /// They must agree on this too, where it is a predefined one.
+    fn operator(&self) -> Option<Operator> {
+        None
+    }
+
+    /// Whether the length of the data has chosen the second of two algorithms, which cannot talk to each other.
+    fn is_long(&self, _: &Team) -> bool {
+        false
+    }
+
     /// Errors are left with the team, and the algorithm goes on: stopping would hang the others.
     fn run(&self, team: &Team) -> impl Future<Output = ()> + Send;
 
@@ -76,9 +94,12 @@ impl Comm {
 
     #[inline(never)]
     fn run_with_messages(&self, plan: &impl Collective) -> Result {
-        let team = Team::new(self, self.ticket(plan.call()));
-        self.lane.block_on(plan.run(&team));
-        team.result()
+        let ticket = self.ticket(plan.call());
+        let team = Team::for_plan(self, ticket, plan);
+        self.lane.block_on_focused(|| Focus::Collective(ticket.pattern()), plan.run(&team));
+        // These two fail on all ranks, of which some may have been on the board.
+        let could_use_board = matches!(plan.call(), Call::Barrier | Call::Allreduce);
+        team.result().inspect_err(|_| _ = could_use_board.then(|| self.board.give_up()))
     }
 
     pub fn start(self: Arc<Self>, plan: impl Collective) -> Promise {
@@ -94,7 +115,7 @@ impl Comm {
 
     fn run_in_background(self: Arc<Self>, ticket: Ticket, plan: Arc<impl Collective>) -> Promise {
         Promise::spawn(self.lane, async move {
-            let team = Team::new(&self, ticket);
+            let team = Team::for_plan(&self, ticket, &*plan);
             plan.run(&team).await;
             team.result()
         })

@@ -84,6 +84,10 @@ pub struct Reduction {
 }
 
 impl Reduction {
+    pub(super) fn operator(&self) -> Option<Operator> {
+        if let Op::Kernel(kernel) = self.op { Some(kernel.operator()) } else { None }
+    }
+
     pub(super) fn bytes(&self) -> usize {
         self.input.count() * self.input.datatype().size()
     }

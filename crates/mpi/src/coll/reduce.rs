@@ -1,5 +1,7 @@
 //! Reduce, allreduce and reduce-scatter.
 
+use rankwire_datatype::Operator;
+
 use super::barrier::doublings;
 use super::hierarchy::Tiers;
 use super::{Blocks, Call, Collective, Items, Op, Reduction, Root, Rooted, Team, bcast, halving};
@@ -29,6 +31,14 @@ pub struct Reduce {
 impl Collective for Reduce {
     fn call(&self) -> Call {
         Call::Reduce(self.root)
+    }
+
+    fn operator(&self) -> Option<Operator> {
+        self.reduction.operator()
+    }
+
+    fn is_long(&self, team: &Team) -> bool {
+        is_long(team, &self.reduction)
     }
 
     async fn run(&self, team: &Team<'_>) {
@@ -143,6 +153,14 @@ impl Collective for Allreduce {
         Call::Allreduce
     }
 
+    fn operator(&self) -> Option<Operator> {
+        self.reduction.operator()
+    }
+
+    fn is_long(&self, team: &Team) -> bool {
+        is_long(team, &self.reduction)
+    }
+
     async fn run(&self, team: &Team<'_>) {
         if team.is_inter() {
             Box::pin(self.across(team)).await
@@ -227,6 +245,10 @@ pub struct ReduceScatter {
 impl Collective for ReduceScatter {
     fn call(&self) -> Call {
         Call::ReduceScatter
+    }
+
+    fn operator(&self) -> Option<Operator> {
+        self.reduction.operator()
     }
 
     async fn run(&self, team: &Team<'_>) {

@@ -1,5 +1,7 @@
 //! Inclusive and exclusive scans, by recursive doubling.
 
+use rankwire_datatype::Operator;
+
 use super::barrier::doublings;
 use super::{Call, Collective, Items, Reduction, Team};
 
@@ -13,6 +15,10 @@ pub struct Scan {
 impl Collective for Scan {
     fn call(&self) -> Call {
         Call::Scan
+    }
+
+    fn operator(&self) -> Option<Operator> {
+        self.reduction.operator()
     }
 
     async fn run(&self, team: &Team<'_>) {

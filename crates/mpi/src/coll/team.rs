@@ -1,138 +1,21 @@
 //! The sends and receives of one collective call.
 
+use std::pin::Pin;
 use std::sync::OnceLock;
-use std::sync::atomic::Ordering;
+use std::task::{Context, Poll};
 
 use rankwire_datatype::Buffer;
-use rankwire_engine::{Envelope, Operation, Outcome, Outgoing};
+use rankwire_engine::{Operation, Outcome, Outgoing};
 
-use super::Root;
-use crate::comm::{Route, Traffic};
-use crate::{Comm, Error, Group, Result, error};
+use super::{Collective, Signature, Ticket};
+use crate::comm::Route;
+use crate::{Class, Comm, Error, Group, Result, error};
 
 /// The most peers that a rank has transfers open with. It bounds queues at any number of ranks.
 const WINDOW: usize = 32;
 /// The next step's data follows hard on this one's, and would be unexpected. Past this length, finding
 /// room for it and copying it cost more than asking first.
 const LONGEST_UNASKED: usize = 256 << 10;
-
-#[derive(Clone, Copy, Debug)]
-pub enum Call {
-    Barrier,
-    Bcast(Root),
-    Gather(Root),
-    Scatter(Root),
-    Reduce(Root),
-    Allgather,
-    Alltoall,
-    Allreduce,
-    ReduceScatter,
-    Scan,
-    Neighbor,
-    Create,
-    Split,
-    Merge,
-}
-
-/// In a signature: the sender has had an error, so what it passes on may be garbage.
-const TAINTED: u32 = 1 << 31;
-const CALL_BITS: u32 = 5;
-const CALL_NAMES: [&str; 14] = [
-    "a barrier",
-    "a broadcast",
-    "a gather",
-    "a scatter",
-    "a reduce",
-    "an allgather",
-    "an alltoall",
-    "an allreduce",
-    "a reduce-scatter",
-    "a scan",
-    "a neighbour collective",
-    "the making of a communicator",
-    "a split",
-    "a merge",
-];
-
-impl Call {
-    /// The call, and its root plus one. The two sides of an inter-communicator name roots differently.
-    #[inline]
-    pub(super) fn signature(self, is_inter: bool) -> u32 {
-        let (number, root) = match self {
-            Call::Barrier => (0, None),
-            Call::Bcast(root) => (1, Some(root)),
-            Call::Gather(root) => (2, Some(root)),
-            Call::Scatter(root) => (3, Some(root)),
-            Call::Reduce(root) => (4, Some(root)),
-            Call::Allgather => (5, None),
-            Call::Alltoall => (6, None),
-            Call::Allreduce => (7, None),
-            Call::ReduceScatter => (8, None),
-            Call::Scan => (9, None),
-            Call::Neighbor => (10, None),
-            Call::Create => (11, None),
-            Call::Split => (12, None),
-            Call::Merge => (13, None),
-        };
-        match root {
-            Some(Root::Rank(root)) if !is_inter => number | (root as u32 + 1) << CALL_BITS,
-            _ => number,
-        }
-    }
-}
-
-/// The error for two ranks whose signatures differ.
-#[cold]
-pub(super) fn mismatch(ours: u32, rank: usize, theirs: u32) -> Error {
-    let describe = |signature: u32| {
-        let name = CALL_NAMES.get(signature as usize % (1 << CALL_BITS)).unwrap_or(&"another collective");
-        (signature >> CALL_BITS)
-            .checked_sub(1)
-            .map_or(name.to_string(), |root| format!("{name} with root {root}"))
-    };
-    error!(NotSame, "this rank is in {}, but rank {rank} is in {}", describe(ours), describe(theirs))
-}
-
-/// A collective's place in its communicator's order.
-#[derive(Clone, Copy)]
-pub(crate) struct Ticket {
-    context: u64,
-    tag: i32,
-    signature: u32,
-}
-
-/// Each form of call is numbered apart.
-#[derive(Clone, Copy)]
-pub(crate) enum Form {
-    Blocking,
-    /// The standard wants one order for blocking and nonblocking calls together. But MPICH lets ranks
-    /// interleave the two differently, and mpi4py's `Iagree` counts on that.
-    Nonblocking,
-    Persistent,
-}
-
-impl Comm {
-    #[inline]
-    pub(crate) fn ticket(&self, call: Call) -> Ticket {
-        self.ticket_for(Form::Blocking, call)
-    }
-
-    #[inline]
-    pub(crate) fn ticket_for(&self, form: Form, call: Call) -> Ticket {
-        // Threads must take turns at a communicator's collectives, so there is no race to win.
-        let sequence = &self.sequences[form as usize];
-        let number = sequence.load(Ordering::Relaxed);
-        sequence.store(number.wrapping_add(1), Ordering::Relaxed);
-        // Forms that share a context differ in the tag's lowest bit.
-        let (traffic, lowest_bit) = match form {
-            Form::Blocking => (Traffic::Collective, 0),
-            Form::Nonblocking => (Traffic::Collective, 1),
-            Form::Persistent => (Traffic::Persistent, 0),
-        };
-        let tag = (number << 1 | lowest_bit) as i32 & i32::MAX;
-        Ticket { context: self.route.context(traffic), tag, signature: call.signature(self.is_inter()) }
-    }
-}
 
 /// Messages between two members are matched in the order in which they were started.
 pub struct Team<'a> {
@@ -148,9 +31,34 @@ pub struct Team<'a> {
     error: OnceLock<Error>,
 }
 
-/// A receive that has started.
+/// A send or receive that has started. If it fails, the team has the error.
 #[must_use]
-struct Receive(Operation);
+pub(crate) struct Transfer<'t, 'a> {
+    team: &'t Team<'a>,
+    operation: Operation,
+    /// The engine's count of reviews, when we last looked.
+    reviewed: u32,
+}
+
+impl Future for Transfer<'_, '_> {
+    type Output = Outcome;
+
+    #[inline]
+    fn poll(self: Pin<&mut Self>, _: &mut Context) -> Poll<Outcome> {
+        let Transfer { team, operation, reviewed } = self.get_mut();
+        let Some(outcome) = operation.check() else {
+            let reviews = team.comm.runtime.engine.reviews();
+            if std::mem::replace(reviewed, reviews) != reviews {
+                team.look_for_discord();
+            }
+            return Poll::Pending;
+        };
+        if outcome.fault.is_some() {
+            team.fail(team.comm.failure_of(team.ticket, outcome));
+        }
+        Poll::Ready(outcome)
+    }
+}
 
 impl<'a> Team<'a> {
     #[inline]
@@ -164,6 +72,16 @@ impl<'a> Team<'a> {
             whole: None,
             error: OnceLock::new(),
         }
+    }
+
+    #[inline]
+    pub(super) fn for_plan(comm: &'a Comm, ticket: Ticket, plan: &impl Collective) -> Team<'a> {
+        let mut team = Team::new(comm, ticket);
+        if !comm.is_inter() {
+            team.ticket.signature =
+                ticket.signature.with_operator(plan.operator()).with_long_data(plan.is_long(&team));
+        }
+        team
     }
 
     /// Our own side of an inter-communicator, as an intra-communicator.
@@ -215,6 +133,9 @@ impl<'a> Team<'a> {
     }
 
     pub(crate) fn fail(&self, error: Error) {
+        if error.class == Class::ProcFailed && self.ticket.signature.makes_an_object() {
+            self.comm.break_collectives();
+        }
         // The first error is the cause of any others.
         let _ = self.whole.unwrap_or(self).error.set(error);
     }
@@ -223,50 +144,75 @@ impl<'a> Team<'a> {
         self.error.get().cloned().map_or(Ok(()), Err)
     }
 
-    fn envelope(&self, source: usize) -> Envelope {
-        Envelope { context: self.ticket.context, source: source as i32, tag: self.ticket.tag }
+    /// A rank that is in another call, or another algorithm, may never send what we wait for.
+    #[cold]
+    fn look_for_discord(&self) {
+        let (comm, ours) = (self.comm, self.ticket.signature);
+        let stray = comm.find_stray(self.ticket, |theirs| !ours.agrees_with(theirs));
+        if let Some((rank, theirs)) = stray.or_else(|| comm.rival_on_board(self.ticket)) {
+            self.fail(comm.disagree(self.ticket, rank, theirs));
+        }
+    }
+
+    fn watch(&self, operation: Operation) -> Transfer<'_, 'a> {
+        Transfer { team: self, operation, reviewed: self.comm.runtime.engine.reviews() }
     }
 
     /// Starts a send, to be awaited.
-    pub(crate) fn send(&self, to: usize, data: &Buffer) -> Operation {
-        let taint = self.whole.unwrap_or(self).error.get().map_or(0, |_| TAINTED);
-        let (lane, signature) = (self.comm.lane, self.ticket.signature | taint);
+    pub(crate) fn send(&self, to: usize, data: &Buffer) -> Transfer<'_, 'a> {
+        let (lane, signature) = (self.comm.lane, self.ticket.signature);
+        let error = self.whole.unwrap_or(self).error.get();
+        let Signature(signature) =
+            error.map_or(signature, |error| signature.tainted(error.class == Class::ProcFailed));
         let to = Outgoing {
             peer: self.peers.peer(self.rank_in_comm(to)),
-            envelope: self.envelope(self.comm.rank()),
+            envelope: self.ticket.envelope(self.comm.rank()),
             signature,
         };
-        if lane.try_send(to, data) {
+        self.watch(if lane.try_send(to, data) {
             Operation::complete(lane, Outcome::EMPTY)
         } else {
             lane.send(to, data, data.len() > LONGEST_UNASKED, 0)
-        }
+        })
     }
 
     pub(crate) async fn deliver(&self, to: usize, data: &Buffer) {
         self.send(to, data).await;
     }
 
-    fn start_receive(&self, from: usize, into: Buffer) -> Receive {
-        Receive(self.comm.lane.receive(self.envelope(self.rank_in_comm(from)), into, 0))
+    fn start_receive(&self, from: usize, into: Buffer) -> Transfer<'_, 'a> {
+        let from = self.rank_in_comm(from);
+        self.watch(self.comm.lane.receive_from(self.peers.peer(from), self.ticket.envelope(from), into, 0))
     }
 
     /// Returns the length of the message, and how much of it the buffer has taken.
-    async fn finish(&self, receive: Receive) -> (usize, usize) {
-        let Outcome { source, signature, len, received, .. } = receive.0.await;
-        if signature & !TAINTED != self.ticket.signature {
-            self.fail(mismatch(self.ticket.signature, source as usize, signature & !TAINTED));
+    async fn finish(&self, receive: Transfer<'_, 'a>) -> (usize, usize) {
+        let Outcome { source, signature, len, received, fault, .. } = receive.await;
+        if fault.is_none() && Signature(signature) != self.ticket.signature {
+            self.check_signature(source as usize, Signature(signature));
         }
         self.check_fit(source as usize, len, received);
-        if signature & TAINTED != 0 {
-            self.fail(error!(Other, "the call has failed on rank {source}, whose data this rank needs"));
-        }
         (len, received)
+    }
+
+    #[cold]
+    fn check_signature(&self, source: usize, theirs: Signature) {
+        if !self.ticket.signature.agrees_with(theirs) {
+            self.fail(self.comm.disagree(self.ticket, source, theirs));
+        }
+        match theirs.taint() {
+            Some(true) => self.fail(error!(ProcFailed, "a member of the communicator has failed")),
+            Some(false) => {
+                self.fail(error!(Other, "the call has failed on rank {source}, whose data this rank needs"))
+            }
+            None => {}
+        }
     }
 
     fn check_fit(&self, source: usize, len: usize, room: usize) {
         if len > room {
-            self.fail(error!(Truncate, "rank {source} sent {len} bytes, but this rank has room for {room}"));
+            let me = self.comm.rank();
+            self.fail(error!(Truncate, "rank {source} sent {len} bytes, but rank {me} has room for {room}"));
         }
     }
 
@@ -291,8 +237,8 @@ impl<'a> Team<'a> {
         if len < expected {
             // Scratch starts uninitialised, and must not reach the program so.
             into.unpack(received, &vec![0; expected - received]);
-            let from = self.rank_in_comm(from);
-            self.fail(error!(Other, "rank {from} sent {len} bytes, but this rank expects {expected}"));
+            let (from, me) = (self.rank_in_comm(from), self.comm.rank());
+            self.fail(error!(Other, "rank {from} sent {len} bytes, but rank {me} expects {expected}"));
         }
     }
 

@@ -6,6 +6,7 @@ use rankwire_engine::{Contact, Envelope, Outgoing};
 
 use super::{Comm, Route, Traffic};
 use crate::coll::{Barrier, Call, Scratch, Team};
+use crate::p2p::{check, failure};
 use crate::{Class, Error, Group, Result, Runtime, ensure, error};
 
 /// The leader's result as words: zero and the value, or else the class and the message.
@@ -98,7 +99,7 @@ impl Comm {
     /// Only `leader` passes a `bridge`: a communicator, the other leader's rank in it, and a tag.
     pub fn create_inter(&self, leader: usize, bridge: Option<(&Comm, usize, i32)>) -> Result<Arc<Comm>> {
         let swap = |ours| bridge.map(|(bridge, other, tag)| bridge.swap_with_leader(other, tag, ours));
-        self.link(leader, |ours| Ok(swap(ours).unwrap_or_default()))
+        self.link(leader, |ours| swap(ours).unwrap_or(Ok(Vec::new())))
     }
 
     /// Only the members of the two groups call it, and only at `leader` does `remote` count.
@@ -118,16 +119,17 @@ impl Comm {
         side.create_inter(leader, bridge.transpose()?.as_deref().map(|bridge| (bridge, 0, 0))).map(Some)
     }
 
-    fn swap_with_leader(&self, leader: usize, tag: i32, ours: Vec<u64>) -> Vec<u64> {
+    fn swap_with_leader(&self, leader: usize, tag: i32, ours: Vec<u64>) -> Result<Vec<u64>> {
         let envelope =
             |source| Envelope { context: self.route.context(Traffic::Leaders), source: source as i32, tag };
         let to = Outgoing { peer: self.peers.peer(leader), envelope: envelope(self.rank), signature: 0 };
         let ours = Scratch::from(ours);
         let send = self.lane.send(to, &ours.buffer(), false, 0);
-        let (claim, found) = self.lane.wait_for(|| self.lane.claim(&envelope(leader)));
+        let pattern = envelope(leader);
+        let (claim, found) =
+            self.await_message(to.peer, pattern, || self.lane.claim(&pattern)).map_err(failure)?;
         let theirs = Scratch::from(vec![0u64; found.len / 8]);
-        claim.receive(theirs.buffer(), 0).wait();
-        send.wait();
-        theirs.into_vec()
+        check(&claim.receive(theirs.buffer(), 0).wait()).and(check(&send.wait()))?;
+        Ok(theirs.into_vec())
     }
 }

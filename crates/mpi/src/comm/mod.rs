@@ -2,15 +2,19 @@
 
 mod create;
 mod inter;
+mod registry;
 mod route;
 
+use std::ffi::{OsStr, OsString};
 use std::sync::atomic::AtomicU32;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use rankwire_engine::{Lane, Lease};
+use rankwire_engine::{Lane, Lease, Peer};
+pub(crate) use registry::Registry;
 pub(crate) use route::{Route, Traffic};
 
 use crate::coll::{Hierarchy, LazyBoard};
+use crate::faults::Health;
 use crate::group::Likeness;
 use crate::p2p::SendBuffer;
 use crate::topology::Topology;
@@ -30,7 +34,11 @@ pub struct Comm {
     pub(crate) hierarchy: OnceLock<Option<Box<Hierarchy>>>,
     /// The blocking, nonblocking and persistent collectives so far.
     pub(crate) sequences: [AtomicU32; 3],
+    /// The signature of the last blocking one.
+    pub(crate) last_call: AtomicU32,
     pub(crate) board: LazyBoard,
+    pub(crate) health: Health,
+    name: Mutex<OsString>,
     pub topology: Option<Arc<Topology>>,
     pub send_buffer: SendBuffer,
     pub runtime: &'static Runtime,
@@ -52,7 +60,7 @@ impl Comm {
             !(leases.is_empty() && (is_whole || members.all(|peer| engine.shares_memory_with(peer))));
         drop(members);
         let remote = remote.map(|remote| remote.in_session(group.session()));
-        Arc::new(Comm {
+        let comm = Arc::new(Comm {
             lane: engine.lane(if spans_cliques { 0 } else { route.lane() }),
             leases,
             spans_cliques,
@@ -63,11 +71,36 @@ impl Comm {
             peers: remote.unwrap_or_else(|| group.clone()),
             group,
             sequences: Default::default(),
+            last_call: AtomicU32::default(),
             board: LazyBoard::default(),
+            health: Health::default(),
+            name: Mutex::default(),
             topology,
             send_buffer: SendBuffer::default(),
             runtime,
-        })
+        });
+        runtime.comms.add(&comm);
+        comm.catch_up_on_faults();
+        comm
+    }
+
+    /// What diagnoses call it.
+    pub fn name(&self) -> OsString {
+        self.name.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    pub fn set_name(&self, name: &OsStr) {
+        name.clone_into(&mut self.name.lock().unwrap_or_else(PoisonError::into_inner));
+    }
+
+    /// The members of both groups but this process.
+    pub(crate) fn others(&self) -> impl Iterator<Item = Peer> {
+        let members = self.remote_group().into_iter().chain([&self.group]).flat_map(Group::peers);
+        members.filter(|&peer| peer != self.runtime.me)
+    }
+
+    pub(crate) fn has_member(&self, peer: Peer) -> bool {
+        self.group.rank_of(peer).or_else(|| self.remote_group()?.rank_of(peer)).is_some()
     }
 
     #[inline(always)]
@@ -127,5 +160,12 @@ impl Comm {
             return Likeness::Unequal;
         }
         self.group.compare(&other.group).max(self.peers.compare(&other.peers))
+    }
+}
+
+impl Drop for Comm {
+    fn drop(&mut self) {
+        self.runtime.comms.remove(self.route);
+        self.forget_agreements();
     }
 }

@@ -48,6 +48,24 @@ impl Route {
         if self.0 & THREADED == 0 { 0 } else { (self.0 >> TRAFFIC_BITS) as usize % LANES }
     }
 
+    pub fn of(context: u64) -> Route {
+        Route(context >> TRAFFIC_BITS << TRAFFIC_BITS)
+    }
+
+    pub fn contexts(self) -> impl Iterator<Item = u64> {
+        (0..1 << TRAFFIC_BITS).map(move |traffic| self.0 + traffic)
+    }
+
+    /// Both contexts of a collective.
+    pub fn sides(context: u64) -> impl Iterator<Item = u64> {
+        [context & !Route::LOCAL_SIDE, context | Route::LOCAL_SIDE].into_iter()
+    }
+
+    pub fn is_collective(context: u64) -> bool {
+        let traffic = [Traffic::Collective, Traffic::Persistent];
+        traffic.iter().any(|&it| Route::of(context).context(it) == context & !Route::LOCAL_SIDE)
+    }
+
     #[inline(always)]
     pub fn context(self, traffic: Traffic) -> u64 {
         self.0 + traffic as u64

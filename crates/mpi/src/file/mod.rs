@@ -58,7 +58,7 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl File {
     /// It succeeds on all ranks or on none: a rank whose mode is an error takes part all the same.
     pub fn open(comm: &Comm, name: &OsStr, mode: Result<Mode>, info: &Info) -> Result<Arc<File>> {
-        let comm = comm.dup()?;
+        let comm = comm.fragile_dup()?;
         let mode = comm.agree(mode.and_then(Mode::checked))?;
         comm.ensure_same("amode", mode)?;
         let mut hints = Hints::new(comm.size());

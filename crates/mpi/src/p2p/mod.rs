@@ -7,9 +7,9 @@ mod partitioned;
 
 pub use buffered::{Attachment, SendBuffer};
 pub use partitioned::{PartitionedReceive, PartitionedSend};
-use rankwire_datatype::Buffer;
+use rankwire_datatype::{Buffer, Digest};
 pub use rankwire_engine::{ANY_SOURCE, ANY_TAG, Claim, Operation, Outcome as Status};
-use rankwire_engine::{Envelope, Outgoing};
+use rankwire_engine::{ANYONE, Envelope, Fault, Focus, Label, Outgoing, Peer, Pending};
 
 use crate::coll::Scratch;
 use crate::comm::Traffic;
@@ -37,16 +37,32 @@ pub enum Mode {
     Buffered,
 }
 
+/// Whether the operation has failed, or its message was cut short.
 #[inline(always)]
-pub fn check_length(status: &Status) -> Result {
-    #[cold]
-    fn truncated(Status { source, tag, len, received, .. }: Status) -> Error {
-        error!(
+pub fn check(status: &Status) -> Result {
+    if status.received == status.len && status.fault.is_none() { Ok(()) } else { Err(failure(*status)) }
+}
+
+/// The error of a status that does not pass [`check`].
+#[cold]
+pub fn failure(Status { source, tag, signature, len, received, fault, .. }: Status) -> Error {
+    match fault {
+        None => error!(
             Truncate,
             "the message from rank {source} with tag {tag} has {len} bytes, but the receive's count and datatype take {received}"
-        )
+        ),
+        Some(Fault::Lost) => error!(ProcFailed, "rank {signature} of the world has failed"),
+        Some(Fault::Held | Fault::Broken) => error!(ProcFailed, "a member of the communicator has failed"),
+        Some(Fault::Revoked) => error!(Revoked, "the communicator has been revoked"),
+        Some(Fault::Abandoned) => {
+            error!(NotSame, "mismatched collectives: another rank has given up the call")
+        }
+        Some(Fault::Mistyped { sent, wanted }) => {
+            let [sent, wanted] = [sent, wanted].map(Digest::describe);
+            let another = if sent == wanted { "another mixture" } else { wanted };
+            error!(Type, "rank {source} has sent {sent}, but the receive's datatype has {another}")
+        }
     }
-    if status.received == status.len { Ok(()) } else { Err(truncated(*status)) }
 }
 
 impl Comm {
@@ -66,6 +82,11 @@ impl Comm {
             Source::Nobody => return None,
         };
         Some(Envelope { context: self.route.context(Traffic::PointToPoint), source, tag })
+    }
+
+    #[inline(always)]
+    fn peer_of(&self, source: Source) -> Peer {
+        if let Source::Rank(rank) = source { self.peers().peer(rank) } else { ANYONE }
     }
 
     /// Completes a standard send on the spot if it is short and nothing is in its way.
@@ -100,19 +121,18 @@ impl Comm {
 
     #[inline(never)]
     pub fn send(&self, buffer: &Buffer, to: Destination, tag: i32, mode: Mode) -> Result {
-        self.start_send(buffer, to, tag, mode, 0)?.wait();
-        Ok(())
+        check(&self.start_send(buffer, to, tag, mode, 0)?.wait())
     }
 
     #[inline(always)]
     pub fn start_receive(&self, buffer: Buffer, source: Source, tag: i32, owner: u32) -> Operation {
         match self.pattern(source, tag) {
-            Some(pattern) => self.lane.receive(pattern, buffer, owner),
+            Some(pattern) => self.lane.receive_from(self.peer_of(source), pattern, buffer, owner),
             None => Operation::complete(self.lane, FROM_NOBODY),
         }
     }
 
-    /// The status says whether the message was cut short: see [`check_length`].
+    /// The status says whether the message was cut short: see [`check`].
     #[inline(always)]
     pub fn receive(&self, buffer: &Buffer, source: Source, tag: i32) -> Status {
         if let (Source::Rank(rank), Some(pattern)) = (source, self.pattern(source, tag))
@@ -143,21 +163,55 @@ impl Comm {
         let mut parts = (send, self.start_receive(buffer, source, receive_tag, 0), copy);
         async move {
             let (send, receive, _) = &mut parts;
-            if let Some(send) = send {
-                send.await;
-            }
-            receive.await
+            let sent = if let Some(send) = send { send.await } else { Status::EMPTY };
+            let received = receive.await;
+            if sent.fault.is_some() { sent } else { received }
         }
     }
 
-    /// Describes the message that a receive would get, if one is waiting. It makes no progress.
+    /// Describes the message that a receive would get, if one is waiting, or how it would fail. It makes
+    /// no progress.
     pub fn probe(&self, source: Source, tag: i32) -> Option<Status> {
-        self.pattern(source, tag).map_or(Some(FROM_NOBODY), |pattern| self.lane.probe(&pattern))
+        let Some(pattern) = self.pattern(source, tag) else { return Some(FROM_NOBODY) };
+        self.lane.probe(&pattern).or_else(|| self.fault_of(self.peer_of(source), pattern))
     }
 
     /// Like [`Comm::probe`], but reserves the message. There is nothing to reserve from nobody.
     pub fn claim(&self, source: Source, tag: i32) -> Option<(Option<Claim>, Status)> {
         let Some(pattern) = self.pattern(source, tag) else { return Some((None, FROM_NOBODY)) };
-        self.lane.claim(&pattern).map(|(claim, status)| (Some(claim), status))
+        let claimed = self.lane.claim(&pattern).map(|(claim, status)| (Some(claim), status));
+        claimed.or_else(|| Some((None, self.fault_of(self.peer_of(source), pattern)?)))
     }
+
+    /// Waits for a probe or a claim with that source and tag to find something.
+    pub fn await_probe<T>(
+        &self,
+        source: Source,
+        tag: i32,
+        look: impl Fn(&Comm, Source, i32) -> Option<T>,
+    ) -> T {
+        let focus = || focus_on(self.peer_of(source), self.pattern(source, tag).unwrap_or_default());
+        self.lane.wait_on(focus, || look(self, source, tag))
+    }
+
+    /// The same for the library's own messages. The error is the status of a fault.
+    pub(crate) fn await_message<T>(
+        &self,
+        peer: Peer,
+        pattern: Envelope,
+        look: impl Fn() -> Option<T>,
+    ) -> std::result::Result<T, Status> {
+        self.lane.wait_on(
+            || focus_on(peer, pattern),
+            || look().map(Ok).or_else(|| self.fault_of(peer, pattern).map(Err)),
+        )
+    }
+
+    pub(crate) fn fault_of(&self, peer: Peer, pattern: Envelope) -> Option<Status> {
+        self.lane.fault_of(peer, &pattern).map(|fault| Status::failed(peer, fault))
+    }
+}
+
+pub(crate) fn focus_on(peer: Peer, envelope: Envelope) -> Focus {
+    Focus::Other(Pending { peer, is_send: false, label: Some(Label { envelope, signature: 0 }) })
 }

@@ -41,6 +41,8 @@ struct SendRound {
     is_ready: Vec<bool>,
     unready: usize,
     sends: VecDeque<Operation>,
+    /// That of a send that has failed.
+    status: Status,
 }
 
 impl PartitionedSend {
@@ -60,18 +62,28 @@ impl PartitionedSend {
 
     pub fn start(self: Arc<Self>) -> Promise {
         let unready = self.partitions.len();
-        *lock(&self.round) =
-            Some(SendRound { is_ready: vec![false; unready], unready, sends: VecDeque::new() });
+        *lock(&self.round) = Some(SendRound {
+            is_ready: vec![false; unready],
+            unready,
+            sends: VecDeque::new(),
+            status: Status::EMPTY,
+        });
         let lane = self.comm.lane;
         let is_over = |round: &mut SendRound| {
-            while round.sends.front_mut().is_some_and(|send| send.check().is_some()) {
+            while let Some(status) = round.sends.front_mut().and_then(Operation::check) {
+                round.status = if status.fault.is_some() { status } else { round.status };
                 round.sends.pop_front();
             }
             round.unready == 0 && round.sends.is_empty()
         };
         Promise::spawn(lane, async move {
-            until(|| lock(&self.round).take_if(is_over).is_some()).await;
-            Status::EMPTY
+            let mut ended = None;
+            until(|| {
+                ended = lock(&self.round).take_if(is_over).map(|round| round.status);
+                ended.is_some()
+            })
+            .await;
+            ended.unwrap_or(Status::EMPTY)
         })
     }
 
@@ -117,11 +129,13 @@ impl PartitionedReceive {
         let from = from.map(|source| Envelope { context, source: source as i32, tag });
         let header = Arc::new(OnceLock::new());
         if let (Some(from), header) = (from, header.clone()) {
+            let peer = comm.peers().peer(from.source as usize);
             // It outlives a request that is freed early, lest the next one take the wrong header.
             lane.spawn(async move {
                 let words = Scratch::<Header>::from(vec![[0; 3]]);
-                lane.receive(from, words.buffer(), 0).await;
-                header.get_or_init(|| words.into_vec()[0]);
+                if lane.receive_from(peer, from, words.buffer(), 0).await.fault.is_none() {
+                    header.get_or_init(|| words.into_vec()[0]);
+                }
             });
         }
         Arc::new(PartitionedReceive {
@@ -143,18 +157,29 @@ impl PartitionedReceive {
         lock(&self.missing).fill(self.from.map_or(0, |_| self.partition_len().max(1)));
         Promise::spawn(self.comm.lane, async move {
             let Some(from) = self.from else { return Completion::from(FROM_NOBODY) };
-            until(|| self.header.get().is_some()).await;
-            let &[context, count, each] = self.header.wait();
-            self.receive_all(Envelope { context, tag: ANY_TAG, ..from }, count as usize, each as usize).await;
+            until(|| self.header.get().is_some() || self.fault().is_some()).await;
+            let &[context, count, each] = self.header.get().unwrap_or(&[0; 3]);
+            let is_whole = self
+                .receive_all(Envelope { context, tag: ANY_TAG, ..from }, count as usize, each as usize)
+                .await;
             lock(&self.missing).fill(0);
+            if let Some(fault) = self.fault().filter(|_| !is_whole || self.header.get().is_none()) {
+                return fault.into();
+            }
             let len = (count * each) as usize;
             let received = len.min(self.buffer.len());
             Status { source: from.source, tag: from.tag, len, received, ..Status::EMPTY }.into()
         })
     }
 
-    /// Messages keep their order, so the next `count` are those of this round.
-    async fn receive_all(&self, pattern: Envelope, mut count: usize, each: usize) {
+    /// The sender is dead, or the communicator is revoked.
+    fn fault(&self) -> Option<Status> {
+        self.from.and_then(|from| self.comm.fault_of(self.comm.peers().peer(from.source as usize), from))
+    }
+
+    /// Messages keep their order, so the next `count` are those of this round. Returns whether all have come.
+    async fn receive_all(&self, pattern: Envelope, mut count: usize, each: usize) -> bool {
+        let mut is_whole = true;
         let (lane, mut arrivals): (&'static Lane, _) = (self.comm.lane, Vec::new());
         until(|| {
             while count > 0
@@ -169,11 +194,14 @@ impl PartitionedReceive {
                 count -= 1;
             }
             arrivals
-                .extract_if(.., |arrival| arrival.receive.check().is_some())
+                .extract_if(.., |arrival| {
+                    arrival.receive.check().inspect(|it| is_whole &= it.len == each).is_some()
+                })
                 .for_each(|done| self.store(done));
-            count == 0 && arrivals.is_empty()
+            arrivals.is_empty() && (count == 0 || self.fault().is_some())
         })
         .await;
+        is_whole && count == 0
     }
 
     fn store(&self, Arrival { bytes, scratch, .. }: Arrival) {

@@ -109,7 +109,10 @@ impl Window {
                 let (span, unit) = shared.part(target.rank);
                 Some(Shape { size: span.len(), unit })
             }
-            Path::Remote(remote) => remote.reach(target.rank),
+            Path::Remote(remote) => {
+                let shape = remote.reach(target.rank);
+                self.comm.ensure_open().map(|()| shape)?
+            }
         };
         let offset = match shape {
             Some(shape) => target.offset_in(shape).ok_or_else(|| target.outside(shape))?,

@@ -42,7 +42,7 @@ impl Counter {
     /// Waits for the mutex, which does not guard the number.
     pub fn lock(&self) -> Result {
         self.0.acquire(HOME, Lock::Exclusive);
-        Ok(())
+        self.0.comm().ensure_open()
     }
 
     /// The caller must hold the mutex.

@@ -70,7 +70,9 @@ fn share_file(comm: &Comm, len: usize) -> io::Result<OwnedFd> {
     let team = Team::new(comm, comm.ticket(Call::Create));
     let name = comm.lane.block_on(team.bcast_words(name, 0));
     match offer.transpose()? {
-        Some((file, giver)) => giver.give(file.as_fd(), comm.size() - 1).map(|()| file),
+        Some((file, giver)) => {
+            giver.give_unless(file.as_fd(), comm.size() - 1, || comm.has_closed()).map(|()| file)
+        }
         None if name.is_empty() => Err(io::Error::other("rank 0 has none to offer")),
         None => handover::take(&name.into_iter().map(|byte| char::from(byte as u8)).collect::<String>()),
     }
@@ -90,7 +92,7 @@ fn lay_out(wishes: &[Wish], rank: usize, alignment: usize, is_contiguous: bool) 
     Some((own, end))
 }
 
-fn share(comm: &Comm, wishes: &[Wish]) -> Result<Shared> {
+fn share(comm: &Arc<Comm>, wishes: &[Wish]) -> Result<Shared> {
     let alignment = wishes.iter().map(|wish| wish.alignment).fold(APART, usize::max);
     let is_contiguous = !wishes.iter().all(|wish| wish.may_stand_apart);
     let (offset, len) = lay_out(wishes, comm.rank(), alignment, is_contiguous)
@@ -102,7 +104,7 @@ fn share(comm: &Comm, wishes: &[Wish]) -> Result<Shared> {
         1 => Region::private(len, alignment),
         _ => share_file(comm, len).and_then(|file| Region::shared(file.as_fd(), len, alignment)),
     };
-    let shared = region.map(|region| Shared::new(region, comm.rank(), offset, shape));
+    let shared = region.map(|region| Shared::new(region, comm.clone(), offset, shape));
     // This is also the barrier after which every rank's part is described.
     agree(comm, shared, Class::NoMem, &format!("map {len} bytes of shared memory"))
 }
@@ -123,18 +125,23 @@ impl Window {
 
     /// The memory must stay until the window is closed.
     pub fn create(comm: &Comm, memory: &Buffer, unit: usize) -> Result<Window> {
-        let (span, comm) = (Span::of_buffer(memory)?, comm.dup()?);
+        let (span, comm) = (Span::of_buffer(memory)?, comm.fragile_dup()?);
         let wishes = Wish::of(Shape { size: span.len(), unit }).gather(&comm)?;
         Ok(Window::over_messages(comm, Flavor::Create, Exposed::Fixed { span, unit, _owner: None }, &wishes))
     }
 
     pub fn create_dynamic(comm: &Comm) -> Result<Window> {
-        Ok(Window::over_messages(comm.dup()?, Flavor::Dynamic, Exposed::Dynamic(Default::default()), &[]))
+        Ok(Window::over_messages(
+            comm.fragile_dup()?,
+            Flavor::Dynamic,
+            Exposed::Dynamic(Default::default()),
+            &[],
+        ))
     }
 
     /// The memory starts as zeroes.
     pub fn allocate(comm: &Comm, shape: Shape, hints: &Info) -> Result<Window> {
-        let (comm, alignment) = (comm.dup()?, hints.alignment());
+        let (comm, alignment) = (comm.fragile_dup()?, hints.alignment());
         let can_share = comm.runtime.engine.settings().shm_windows && comm.can_share_memory();
         let wishes = Wish { alignment, can_share, ..Wish::of(shape) }.gather(&comm)?;
         // Where a limit of the system rules shared memory out, messages still work.
@@ -153,7 +160,7 @@ impl Window {
 
     /// Each part follows that of the rank before, unless all ranks hint that it need not.
     pub fn allocate_shared(comm: &Comm, shape: Shape, hints: &Info) -> Result<Window> {
-        let comm = comm.dup()?;
+        let comm = comm.fragile_dup()?;
         let may_stand_apart = hints.get("alloc_shared_noncontig").is_some_and(|value| value == "true");
         let wish =
             Wish { shape, alignment: hints.alignment(), may_stand_apart, can_share: comm.can_share_memory() };

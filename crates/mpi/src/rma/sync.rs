@@ -44,9 +44,11 @@ impl Window {
         match &self.path {
             Path::Shared(_) if is_local => {}
             Path::Shared(_) => fence(Ordering::SeqCst),
-            Path::Remote(remote) => remote.flush(rank, is_local)?,
+            Path::Remote(remote) => {
+                remote.flush(rank, is_local).or_else(|error| self.comm.ensure_open().and(Err(error)))?
+            }
         }
-        Ok(())
+        self.comm.ensure_open()
     }
 
     /// With no rank, it flushes all.
@@ -58,12 +60,13 @@ impl Window {
     }
 
     /// Orders this rank's own loads and stores with the operations of others.
-    pub fn sync(&self) {
+    pub fn sync(&self) -> Result {
         match &self.path {
             Path::Shared(_) => self.note_spin(),
             Path::Remote(_) => self.make_way(),
         }
         fence(Ordering::SeqCst);
+        self.comm.ensure_open()
     }
 
     pub fn fence(&self, opens_another: bool) -> Result {
@@ -120,7 +123,7 @@ impl Window {
         if is_checked {
             self.expect_notices(&targets, Tag::Posted).into_iter().for_each(|notice| _ = notice.wait());
         }
-        Ok(())
+        self.comm.ensure_open()
     }
 
     pub fn complete(&self) -> Result {
@@ -135,7 +138,8 @@ impl Window {
         let exposure = &mut *self.exposure.lock();
         let pending = exposure.as_mut().ok_or_else(not_exposed)?;
         while pending.pop_if(|notice| notice.check().is_some()).is_some() {}
-        Ok(exposure.take_if(|pending| pending.is_empty()).is_some())
+        let has_ended = exposure.take_if(|pending| pending.is_empty()).is_some();
+        if has_ended { self.comm.ensure_open().map(|()| true) } else { Ok(false) }
     }
 
     pub fn test(&self) -> Result<bool> {
@@ -156,14 +160,14 @@ impl Window {
     /// Waits for a rank's lock, whatever the epoch.
     pub(super) fn acquire(&self, rank: usize, lock: Lock) {
         match &self.path {
-            Path::Shared(shared) => shared.acquire(&self.comm, rank, lock),
+            Path::Shared(shared) => shared.acquire(rank, lock),
             Path::Remote(remote) => remote.acquire(rank, lock),
         }
     }
 
     pub(super) fn release(&self, rank: usize, lock: Lock) {
         match &self.path {
-            Path::Shared(shared) => shared.release(&self.comm, rank, lock),
+            Path::Shared(shared) => shared.release(rank, lock),
             Path::Remote(remote) => remote.release(rank),
         }
     }
@@ -173,7 +177,8 @@ impl Window {
         if is_checked {
             self.acquire(rank, lock);
         }
-        Ok(())
+        // A lock that has failed begins no epoch.
+        self.comm.ensure_open().inspect_err(|_| _ = self.epochs.unlock(rank))
     }
 
     pub fn unlock(&self, rank: usize) -> Result {
@@ -194,7 +199,7 @@ impl Window {
             Path::Shared(_) => (0..self.comm.size()).for_each(|rank| self.acquire(rank, Lock::Shared)),
             Path::Remote(remote) => remote.acquire_all(),
         }
-        Ok(())
+        self.comm.ensure_open().inspect_err(|_| _ = self.epochs.unlock_all())
     }
 
     pub fn unlock_all(&self) -> Result {

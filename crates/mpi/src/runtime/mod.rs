@@ -1,7 +1,10 @@
 //! This process's part in a job: start-up, the end, and what communicators share.
 
+mod attendant;
+mod caller;
 mod jobs;
 mod launcher;
+mod leftovers;
 mod network;
 mod progress;
 
@@ -15,11 +18,12 @@ use rankwire_settings::Settings;
 use rankwire_sys::control::Control;
 use rankwire_sys::host;
 
-use crate::coll::Barrier;
-use crate::comm::Route;
+use crate::coll::LastBarrier;
+use crate::comm::{Registry, Route};
+use crate::faults::Faults;
 use crate::p2p::SendBuffer;
 use crate::processes::{Children, Names, Parent};
-use crate::{Comm, Group, Result, ensure, error};
+use crate::{Class, Comm, Group, Result, ensure, error};
 
 pub struct Runtime {
     pub engine: &'static Engine,
@@ -29,6 +33,8 @@ pub struct Runtime {
     pub send_buffer: SendBuffer,
     pub names: Names,
     pub(crate) children: Children,
+    pub(crate) comms: Registry,
+    pub(crate) faults: Faults,
     /// The process whose CPUs are all those of the job.
     pub(crate) agent: u32,
     parent: Option<Parent>,
@@ -82,12 +88,14 @@ impl Runtime {
         let names =
             Names::new(parent.as_ref().map_or(id, |parent| parent.family), settings.names_dir.as_deref());
         let engine = Engine::start(control, world, me, settings);
-        Ok(Box::leak(Box::new(Runtime {
+        let runtime: &Runtime = Box::leak(Box::new(Runtime {
             engine: engine.map_err(|cause| error!(Other, "cannot set up shared memory: {cause}"))?,
             me,
             send_buffer: SendBuffer::default(),
             names,
             children: Children::default(),
+            comms: Registry::default(),
+            faults: Faults::default(),
             agent,
             parent,
             users: Mutex::default(),
@@ -96,7 +104,9 @@ impl Runtime {
             has_signed_off: AtomicBool::new(false),
             threaded: AtomicBool::new(false),
             next_route: AtomicU64::new(host::random()),
-        })))
+        }));
+        runtime.engine.set_attendant(runtime);
+        Ok(runtime)
     }
 
     fn launcher(&self) -> MutexGuard<'_, Option<Client>> {
@@ -197,16 +207,26 @@ impl Runtime {
     /// Ends the world model. It returns once every rank has called it; until then we answer peers,
     /// who may cancel or fetch.
     pub fn finalize(&self, world: &Comm) -> Result {
+        let meet = |step| {
+            let barrier = (!self.engine.bulletin().survives_deaths()).then(|| world.run(&LastBarrier));
+            let outcome =
+                barrier.filter(|outcome| !outcome.as_ref().is_err_and(|error| error.class == Class::Revoked));
+            outcome.unwrap_or_else(|| {
+                world.meet_survivors(step);
+                Ok(())
+            })
+        };
         // Afterwards nobody may be left to make room for what we have yet to send.
         self.engine.flush();
-        world.run(&Barrier)?;
+        meet(1)?;
         if world.spans_cliques() {
             // A send and its receive may both have been freed, and no receiver can fetch across a network.
             self.engine.settle_far_offers();
-            world.run(&Barrier)?;
+            meet(2)?;
         }
+        let leftovers = self.check_leftovers();
         self.leave(false);
-        Ok(())
+        leftovers
     }
 
     /// Tells the launcher that this process may end, and that no other waits for it.

@@ -53,7 +53,7 @@ pub(super) fn open(engine: &'static Engine, me: Peer, launcher: &SharedLauncher)
 }
 
 /// What the ranks of all hosts must agree on, each with its name.
-fn terms(engine: &Engine) -> [(String, &'static str); 5] {
+fn terms(engine: &Engine) -> [(String, &'static str); 6] {
     let (settings, cliques) = (engine.settings(), &engine.world.cliques);
     let cliques = Secret([0; 2]).sign("cliques", format!("{cliques:?}").as_bytes());
     [
@@ -61,6 +61,7 @@ fn terms(engine: &Engine) -> [(String, &'static str); 5] {
         (u32::from_le_bytes(REPRESENTATION).to_string(), "how it represents data"),
         (u64::from_le_bytes(cliques.as_chunks().0[0]).to_string(), "its cliques"),
         (settings.credits.to_string(), "RANKWIRE_CREDITS"),
+        (settings.strict.to_string(), "RANKWIRE_STRICT"),
         (settings.memory_cap.to_string(), "RANKWIRE_MEMORY_CAP"),
     ]
 }

@@ -254,6 +254,11 @@ impl Network for Endpoint {
         Ok(has_moved)
     }
 
+    fn abandon(&mut self, peer: Peer, sink: &mut dyn Sink) {
+        let link = self.links.entry(peer).or_insert_with(|| Link::new(&self.local, peer));
+        link.abandon(&mut self.local, sink);
+    }
+
     fn is_flushed(&self) -> bool {
         self.links.values().all(|link| link.has_ended() || link.outbox.is_flushed())
     }

@@ -23,6 +23,7 @@ enum State {
     Parted,
     /// The engine has been told.
     Ended,
+    Abandoned,
 }
 
 pub struct Link {
@@ -63,7 +64,7 @@ impl Link {
     }
 
     pub fn has_ended(&self) -> bool {
-        self.state == State::Ended
+        matches!(self.state, State::Ended | State::Abandoned)
     }
 
     pub fn is_failing(&self) -> bool {
@@ -77,7 +78,8 @@ impl Link {
     /// Whether this process may go without the peer missing anything.
     pub fn is_over(&self) -> bool {
         let is_quiet = self.signal_owed.is_none() && self.signals_in_flight == 0;
-        self.state == State::Parted || self.has_ended() && (is_quiet || self.watch.has_timed_out())
+        matches!(self.state, State::Parted | State::Abandoned)
+            || self.has_ended() && (is_quiet || self.watch.has_timed_out())
     }
 
     fn owe(&mut self, signal: Signal) {
@@ -161,6 +163,12 @@ impl Link {
         }
         let text = format!("on {} cannot be reached over libfabric's {}: {cause}", self.host, local.provider);
         self.end(local, Ending::Lost(text), sink);
+    }
+
+    /// The peer is dead, so we do not wait for what is in flight to it.
+    pub fn abandon(&mut self, local: &mut Local, sink: &mut dyn Sink) {
+        self.end(local, Ending::Lost("has died".into()), sink);
+        self.state = State::Abandoned;
     }
 
     fn end(&mut self, local: &mut Local, ending: Ending, sink: &mut dyn Sink) {

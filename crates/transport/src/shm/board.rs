@@ -21,7 +21,7 @@ const MOST_WHEN_CROWDED: usize = 256;
 
 #[repr(C, align(128))]
 struct Slot {
-    /// The round (low half) and the poster's signature (high half).
+    /// The call (low half) and the poster's signature (high half).
     stamp: AtomicU64,
     words: [AtomicU64; Board::CAPACITY / 8],
 }
@@ -84,9 +84,10 @@ impl Board {
         )
     }
 
-    /// Starts the next round. The previous one must be complete.
+    /// Starts the next round. The previous one must be complete. All members give the same `call`, a number of
+    /// 31 bits that is not 0 in the first two rounds.
     #[inline]
-    pub fn post(&self, signature: u32, words: &[u64]) -> Round<'_> {
+    pub fn post(&self, call: u32, signature: u32, words: &[u64]) -> Round<'_> {
         assert!(words.len() <= Board::CAPACITY / 8, "the post is too long");
         let number = self.round.load(Ordering::Relaxed).wrapping_add(1);
         self.round.store(number, Ordering::Relaxed);
@@ -94,10 +95,21 @@ impl Board {
         for (shared, &word) in slots[self.me].words.iter().zip(words) {
             shared.store(word, Ordering::Relaxed);
         }
-        let stamp = u64::from(number) | u64::from(signature) << 32;
+        // The lowest bit differs from that of the slot's last post, whatever the calls.
+        let stamp = u64::from(call << 1 | number >> 1 & 1) | u64::from(signature) << 32;
         // Releases the words to the acquire in `Round::is_complete`.
         slots[self.me].stamp.store(stamp, Ordering::Release);
         Round { board: self, slots, stamp, seen: 0, dissenter: None }
+    }
+
+    /// A member that has posted for that call, which we make without the board, and its signature.
+    pub fn rival(&self, call: u32) -> Option<(usize, u32)> {
+        let members = self.doorbells.len();
+        let next = &self.slots[self.round.load(Ordering::Relaxed).wrapping_add(1) as usize % 2 * members..];
+        let stamps = next[..members].iter().map(|slot| slot.stamp.load(Ordering::Relaxed));
+        let (member, stamp) =
+            stamps.enumerate().find(|&(_, stamp)| stamp != 0 && stamp as u32 >> 1 == call)?;
+        Some((member, (stamp >> 32) as u32))
     }
 }
 
@@ -162,6 +174,13 @@ impl Round<'_> {
             self.seen += 1;
         }
         true
+    }
+
+    /// The members that have not posted yet.
+    pub fn absentees(&self) -> impl Iterator<Item = usize> {
+        let is_absent =
+            |&member: &usize| self.slots[member].stamp.load(Ordering::Relaxed) as u32 != self.stamp as u32;
+        (self.seen..self.slots.len()).filter(is_absent)
     }
 
     /// Call once the round is complete. Only a member that gets here can end another's sleep, and

@@ -61,7 +61,7 @@ pub struct Cells {
     rings_per_rank: usize,
     own_cells: Pool,
     own_blocks: Pool,
-    loans: Vec<Loan>,
+    loans: Vec<Option<Loan>>,
     scratch: Vec<u32>,
 }
 
@@ -84,7 +84,7 @@ impl Cells {
                 blocks_per_rank / 4,
                 ranks,
             ),
-            loans: vec![Loan { borrower: 0, block: None }; cells_per_rank],
+            loans: vec![None; cells_per_rank],
             scratch: Vec::new(),
         }
     }
@@ -113,7 +113,7 @@ impl Cells {
         assert!(len <= self.block_bytes, "the frame is too long");
         let own = self.own_cells.lend(peer);
         let block = (len > INLINE).then(|| self.own_blocks.lend(peer));
-        self.loans[usize::from(own)] = Loan { borrower: peer, block };
+        self.loans[usize::from(own)] = Some(Loan { borrower: peer, block });
         let index = self.me as usize * self.cells_per_rank + usize::from(own);
         self.cells[index].body.with_mut(|body| {
             // SAFETY: a free cell is in no queue, so nobody else looks at it.
@@ -168,11 +168,24 @@ impl Cells {
         }
         returned.take_all(&self.cells, &mut self.scratch);
         while let Some(index) = self.scratch.pop() {
-            let own = index as usize - self.me as usize * self.cells_per_rank;
-            let Loan { borrower, block } = self.loans[own];
-            self.own_cells.take_back(borrower, own as u16);
-            if let Some(block) = block {
-                self.own_blocks.take_back(borrower, block);
+            self.end_loan(index as usize - self.me as usize * self.cells_per_rank);
+        }
+    }
+
+    fn end_loan(&mut self, own: usize) {
+        let Loan { borrower, block } = self.loans[own].take().expect("the cell is away");
+        self.own_cells.take_back(borrower, own as u16);
+        if let Some(block) = block {
+            self.own_blocks.take_back(borrower, block);
+        }
+    }
+
+    /// Takes back the cells that a dead peer will never return.
+    pub fn write_off(&mut self, peer: Peer) {
+        self.reclaim();
+        for own in 0..self.loans.len() {
+            if self.loans[own].is_some_and(|loan| loan.borrower == peer) {
+                self.end_loan(own);
             }
         }
     }

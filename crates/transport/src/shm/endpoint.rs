@@ -175,6 +175,11 @@ impl Endpoint {
         Some(taken)
     }
 
+    /// The peer is dead. Nothing may be sent to it afterwards.
+    pub fn abandon(&mut self, peer: Peer) {
+        self.cells.write_off(peer);
+    }
+
     /// The peer's memory, for a direct copy; `None` where that is denied or switched off. The answer
     /// is kept, so ask only once a frame has shown that the peer is there.
     pub fn remote_memory(&mut self, peer: Peer) -> Option<RemoteMemory> {

@@ -32,7 +32,7 @@ fn every_member_reads_every_post_of_every_round() {
             let me = members - 1 - peer as usize;
             let (board, page) = (Board::join(segment, number, peers.clone(), me), segment.own_page());
             for number in 0..rounds {
-                let mut round = board.post(7, &words(me, number));
+                let mut round = board.post(number as u32 + 1, 7, &words(me, number));
                 page.doorbell.sleep_until(false, || round.is_complete());
                 round.wake_members();
                 assert_eq!(round.dissenter(), None);
@@ -45,7 +45,7 @@ fn every_member_reads_every_post_of_every_round() {
 #[test]
 fn a_member_with_another_signature_is_named() {
     let boards = join_all(&clique(3, 3, &Settings::default()));
-    let mut rounds = [0, 1, 2].map(|me| boards[me].post([5, u32::MAX, 5][me], &[]));
+    let mut rounds = [0, 1, 2].map(|me| boards[me].post(1, [5, u32::MAX, 5][me], &[]));
     assert!(rounds.iter_mut().all(|round| round.is_complete()));
     assert_eq!(
         rounds.map(|round| round.dissenter()),
@@ -57,22 +57,22 @@ fn a_member_with_another_signature_is_named() {
 fn a_board_is_handed_out_again_blank_once_its_last_member_has_left() {
     let segments = clique(2, 2, &Settings::default());
     let mut boards = join_all(&segments);
-    boards.iter().for_each(|board| _ = board.post(0, &[]));
+    boards.iter().for_each(|board| _ = board.post(1, 0, &[]));
     assert_eq!(std::iter::from_fn(|| Board::reserve(&segments[0], 2)).count(), 15);
     boards.pop();
     assert_eq!(Board::reserve(&segments[0], 2), None);
     boards.pop();
-    assert!(!join_all(&segments)[0].post(0, &[]).is_complete());
+    assert!(!join_all(&segments)[0].post(1, 0, &[]).is_complete());
 }
 
 #[test]
 fn a_round_goes_on_in_a_fresh_file() {
     let segments = clique(2, 2, &Settings::default());
     let boards = join_all(&segments);
-    let mut early = boards[1].post(0, &[11]);
+    let mut early = boards[1].post(1, 0, &[11]);
     move_clique(&segments);
     assert!(!early.is_complete());
-    let mut late = boards[0].post(0, &[10]);
+    let mut late = boards[0].post(1, 0, &[10]);
     assert!(early.is_complete() && late.is_complete());
     assert_eq!((early.read(0), late.read(1)), ([10], [11]));
     assert_eq!(Board::reserve(&segments[0], 2), Some(1));
@@ -81,5 +81,5 @@ fn a_round_goes_on_in_a_fresh_file() {
 #[test]
 #[should_panic(expected = "too long")]
 fn a_post_is_not_cut_short_in_silence() {
-    join_all(&clique(1, 1, &Settings::default()))[0].post(0, &[0; WORDS + 1]);
+    join_all(&clique(1, 1, &Settings::default()))[0].post(1, 0, &[0; WORDS + 1]);
 }

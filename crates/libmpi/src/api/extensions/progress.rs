@@ -90,6 +90,7 @@ pub fn MPIX_Stop_progress_thread(_stream: NullStream) -> Result {
 pub fn MPIX_Async_start(poll_fn: AsyncPollFn, extra_state: Address, _stream: NullStream) -> Result {
     let (poll, state) = (poll_fn.ok_or_else(|| error!(Arg, "poll_fn is NULL"))?, extra_state.value());
     let (engine, mut has_returned) = (process::runtime()?.engine, false);
+    engine.expect_own_requests();
     UNFINISHED_TASKS.fetch_add(1, Ordering::Relaxed);
     engine.lane(0).spawn(async move {
         until(|| {

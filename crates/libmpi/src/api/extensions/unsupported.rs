@@ -60,11 +60,4 @@ unsupported! {
         MPIX_Threadcomm_start(comm)
         MPIX_Threadcomm_finish(comm)
         MPIX_Threadcomm_free();
-    "fault tolerance":
-        MPIX_Comm_revoke(comm)
-        MPIX_Comm_shrink(comm)
-        MPIX_Comm_agree(comm)
-        MPIX_Comm_failure_ack(comm)
-        MPIX_Comm_failure_get_acked(comm)
-        MPIX_Comm_get_failed(comm);
 }

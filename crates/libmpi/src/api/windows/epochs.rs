@@ -85,6 +85,5 @@ pub fn MPI_Win_flush_local_all(win: Win) -> Result {
 }
 
 pub fn MPI_Win_sync(win: Win) -> Result {
-    win.sync();
-    Ok(())
+    win.sync()
 }

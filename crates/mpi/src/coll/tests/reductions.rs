@@ -80,7 +80,7 @@ fn allreduces() {
 /// Makes blocking calls until the communicator has asked for a board. Returns whether it got one.
 pub fn warm_up(comm: &Comm) -> bool {
     (0..=board::WARM_UP).for_each(|_| comm.run(&Barrier).unwrap());
-    comm.board().is_some()
+    comm.on_board(|_| Ok(())).is_some()
 }
 
 #[test]

@@ -6,6 +6,7 @@ use rankwire_datatype::Buffer;
 use rankwire_engine::Operation;
 
 use crate::coll::Scratch;
+use crate::p2p::failure;
 use crate::rma::Shape;
 use crate::rma::word::value_of;
 use crate::{Error, Result, error};
@@ -82,6 +83,10 @@ impl Link {
     fn retire(&mut self) {
         while let Some(outcome) = self.transfers.front_mut().and_then(|(operation, _)| operation.check()) {
             let refused = match self.transfers.pop_front().map(|(_, sequel)| sequel) {
+                _ if outcome.fault.is_some() => {
+                    self.error.get_or_insert_with(|| failure(outcome));
+                    None
+                }
                 Some(Sequel::Fetched { disp, .. }) if outcome.received == 0 => Some(disp as u64),
                 Some(Sequel::Fetched { staged: Some((scratch, buffer, position)), .. }) => {
                     buffer.unpack(position, &scratch.into_vec());

@@ -59,7 +59,7 @@ impl Server {
         self.replies.len()
     }
 
-    /// `None` once the window is closed.
+    /// `None` once the window is closed, or a member has died.
     async fn next_request(&mut self, room: Buffer) -> Option<Outcome> {
         let mut receive = self.window.comm.start_receive(room, Source::Any, Tag::Request as i32, 0);
         until(|| {
@@ -67,7 +67,7 @@ impl Server {
                 && (receive.check().is_some() || self.window.is_closed.load(Ordering::Acquire))
         })
         .await;
-        receive.check()
+        receive.check().filter(|arrived| arrived.fault.is_none())
     }
 
     async fn serve(&mut self, origin: usize, request: &Request<'_>) {

@@ -49,12 +49,15 @@ pub struct SpinLock(AtomicU32);
 const SPINS: u32 = 100;
 
 impl SpinLock {
-    pub fn hold<R>(&self, work: impl FnOnce() -> R) -> R {
+    /// It takes the lock from a holder that `may_be_dead`.
+    pub fn hold<R>(&self, may_be_dead: impl Fn() -> bool, work: impl FnOnce() -> R) -> R {
         let mut spins = 0;
         while self.0.load(Ordering::Relaxed) != 0 || self.0.swap(1, Ordering::Acquire) != 0 {
             if spins < SPINS {
                 spins += 1;
                 std::hint::spin_loop();
+            } else if may_be_dead() {
+                break;
             } else {
                 std::thread::yield_now();
             }

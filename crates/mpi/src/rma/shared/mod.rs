@@ -5,6 +5,8 @@
 mod locks;
 mod updates;
 
+use std::sync::Arc;
+
 use rankwire_sys::memory::Shareable;
 use rankwire_sys::region::Region;
 use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering, Padded};
@@ -42,6 +44,7 @@ unsafe impl Shareable for Slot {}
 
 pub struct Shared {
     region: Region,
+    comm: Arc<Comm>,
 }
 
 impl Shared {
@@ -50,12 +53,12 @@ impl Shared {
     }
 
     /// Describes this rank's part. The others may look after a barrier.
-    pub fn new(region: Region, rank: usize, offset: Option<usize>, shape: Shape) -> Shared {
-        let part = &region.entry::<Slot>(rank).part;
+    pub fn new(region: Region, comm: Arc<Comm>, offset: Option<usize>, shape: Shape) -> Shared {
+        let part = &region.entry::<Slot>(comm.rank()).part;
         part.offset.store(offset.map_or(u64::MAX, |offset| offset as u64), Ordering::Relaxed);
         part.size.store(shape.size as u64, Ordering::Relaxed);
         part.unit.store(shape.unit as u64, Ordering::Relaxed);
-        Shared { region }
+        Shared { region, comm }
     }
 
     #[inline(always)]
@@ -71,7 +74,14 @@ impl Shared {
         (span.unwrap_or(Span::EMPTY), read(&part.unit))
     }
 
-    pub fn acquire(&self, comm: &Comm, rank: usize, lock: Lock) {
+    /// Does short work under a rank's element lock.
+    fn alone<R>(&self, rank: usize, work: impl FnOnce() -> R) -> R {
+        self.slot(rank).element_lock.hold(|| self.comm.has_closed(), work)
+    }
+
+    /// It gives up if a member has died, perhaps with the lock.
+    pub fn acquire(&self, rank: usize, lock: Lock) {
+        let comm = &self.comm;
         let (slot, own) = (self.slot(rank), self.slot(comm.rank()));
         let ticket = slot.epoch_lock.queue(lock);
         if slot.epoch_lock.is_granted(ticket) {
@@ -80,12 +90,15 @@ impl Shared {
         // These and the loads in `release` are in one order: we see the release, or it sees us.
         let counts = [&own.waits, &slot.waiters];
         counts.iter().for_each(|count| _ = count.fetch_add(1, Ordering::SeqCst));
-        comm.lane.wait_for_peers(|| slot.epoch_lock.is_granted(ticket));
+        let is_over = || slot.epoch_lock.is_granted(ticket) || comm.ensure_open().is_err();
+        if !comm.lane.spin_for(is_over) {
+            comm.lane.wait_for(|| is_over().then_some(()));
+        }
         counts.iter().for_each(|count| _ = count.fetch_sub(1, Ordering::SeqCst));
     }
 
-    pub fn release(&self, comm: &Comm, rank: usize, lock: Lock) {
-        let slot = self.slot(rank);
+    pub fn release(&self, rank: usize, lock: Lock) {
+        let (comm, slot) = (&self.comm, self.slot(rank));
         slot.epoch_lock.release(lock);
         if slot.waiters.load(Ordering::SeqCst) > 0 {
             let waiting = (0..comm.size()).filter(|&rank| self.slot(rank).waits.load(Ordering::SeqCst) > 0);

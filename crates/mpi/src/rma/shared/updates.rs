@@ -59,7 +59,7 @@ impl Shared {
     #[cold]
     fn make_atomic(&self, rank: usize, offsets: Range<usize>) {
         let slot = self.slot(rank);
-        slot.element_lock.hold(|| slot.part.atomic_range.include(offsets));
+        self.alone(rank, || slot.part.atomic_range.include(offsets));
     }
 
     pub fn update(
@@ -81,7 +81,7 @@ impl Shared {
                 Some(_) => whole.start + piece.start..whole.start + piece.end,
                 None => whole.clone(),
             };
-            let is_done = slot.element_lock.hold(|| {
+            let is_done = self.alone(place.target.rank, || {
                 if slot.part.atomic_range.meets(&reach) {
                     return false;
                 }
@@ -114,12 +114,12 @@ impl Shared {
         values: &mut [u8],
         old: &mut [u8],
     ) {
-        let (part, lock) = (self.part(place.target.rank).0, &self.slot(place.target.rank).element_lock);
+        let (part, rank) = (self.part(place.target.rank).0, place.target.rank);
         let spans =
             place.runs(bytes).map(|(offset, len)| part.part(offset, len).expect("the place is in range"));
         if !update.element.is_dense() {
             let spans: Vec<Span> = spans.collect();
-            return lock.hold(|| update.apply_alone(&spans, operand, values, Some(old)));
+            return self.alone(rank, || update.apply_alone(&spans, operand, values, Some(old)));
         }
         let mut done = 0;
         for span in spans {
@@ -127,7 +127,7 @@ impl Shared {
             let operand = &operand[update.operand_len(done)..update.operand_len(end)];
             let (values, old) = (&mut values[done..end], &mut old[done..end]);
             if !update.apply_to_words(span, operand, values, old) {
-                lock.hold(|| update.apply_alone(&[span], operand, values, Some(old)));
+                self.alone(rank, || update.apply_alone(&[span], operand, values, Some(old)));
             }
             done = end;
         }

@@ -247,6 +247,10 @@ impl Network for Endpoint {
         Ok(moved)
     }
 
+    fn abandon(&mut self, peer: Peer, _: &mut dyn Sink) {
+        self.end(peer, Ending::Lost("has died".into()));
+    }
+
     fn is_flushed(&self) -> bool {
         self.links.values().all(|link| link.outbox.is_empty())
     }

@@ -1,0 +1,126 @@
+/* Going on after the last rank has died, or a communicator has been revoked. */
+#include "check.h"
+#include <signal.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define FAILED(call) REFUSED(MPIX_ERR_PROC_FAILED, call)
+#define IGNORE MPI_STATUS_IGNORE
+
+static char data[4 << 20];
+static int number;
+
+static void last_dies(void) {
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    if (rank == size - 1) raise(SIGKILL);
+}
+
+static int size_of(MPI_Group group) { return MPI_Group_size(group, &number), MPI_Group_free(&group), number; }
+
+static void messages(void) {
+    MPI_Request request;
+    MPI_Group group;
+    int flag, dead = size - 1;
+    if (rank == dead) MPI_Send(&rank, 1, MPI_INT, 0, 1, WORLD), MPI_Issend(data, 9, MPI_CHAR, 0, 2, WORLD, &request);
+    MPI_Barrier(WORLD);
+    last_dies();
+    FAILED(MPI_Recv(data, 1, MPI_CHAR, dead, 0, WORLD, IGNORE));
+    FAILED(MPI_Send(data, 1, MPI_CHAR, dead, 0, WORLD));
+    FAILED(MPI_Probe(dead, 0, WORLD, IGNORE));
+    FAILED(MPI_Recv(data, 1, MPI_CHAR, MPI_ANY_SOURCE, 0, WORLD, IGNORE));
+    if (rank == 0) {
+        CHECK(MPI_Recv(&number, 1, MPI_INT, dead, 1, WORLD, IGNORE) == MPI_SUCCESS && number == dead);
+        FAILED(MPI_Recv(data, 9, MPI_CHAR, dead, 2, WORLD, IGNORE));
+    }
+    MPI_Irecv(&flag, 1, MPI_INT, MPI_ANY_SOURCE, 3, WORLD, &request);
+    REFUSED(MPIX_ERR_PROC_FAILED_PENDING, MPI_Wait(&request, IGNORE));
+    REFUSED(MPIX_ERR_PROC_FAILED_PENDING, MPI_Test(&request, &number, IGNORE));
+    CHECK(!number && request != MPI_REQUEST_NULL);
+    CHECK((MPIX_Comm_get_failed(WORLD, &group), size_of(group)) == 1);
+    CHECK((MPIX_Comm_failure_get_acked(WORLD, &group), size_of(group)) == 0);
+    number = ~(1 << rank);
+    FAILED(MPIX_Comm_agree(WORLD, &number));
+    CHECK(number == -1 << dead);
+    MPIX_Comm_failure_ack(WORLD);
+    CHECK((MPIX_Comm_failure_get_acked(WORLD, &group), size_of(group)) == 1);
+    CHECK(MPIX_Comm_agree(WORLD, &number) == MPI_SUCCESS);
+    MPI_Send(&rank, 1, MPI_INT, (rank + 1) % dead, 3, WORLD);
+    CHECK(MPI_Wait(&request, IGNORE) == MPI_SUCCESS && flag == (rank + dead - 1) % dead);
+}
+
+/* The sender meets an unreadable page when half of its message is in shared memory. */
+static void dies_while_writing(void) {
+    int len = atoi(words[2]);
+    char *memory = mmap(NULL, 8 << 20, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), *edge = memory + (4 << 20);
+    mprotect(edge, 4 << 20, PROT_NONE);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    for (int round = 0; round < atoi(words[3]); round++) MPI_Alltoall(MPI_IN_PLACE, 0, 0, data, 1, MPI_CHAR, WORLD);
+    if (rank == 2) MPI_Send(edge - len / 2, len, MPI_CHAR, 0, 0, WORLD), abort();
+    FAILED(MPI_Recv(data, len, MPI_CHAR, 2, 0, WORLD, IGNORE));
+    CHECK(MPI_Sendrecv_replace(data, len, MPI_CHAR, 1 - rank, 0, 1 - rank, 0, WORLD, IGNORE) == MPI_SUCCESS);
+}
+
+static void collectives(void) {
+    MPI_Comm survivors, copy;
+    for (int round = 0; round < 12; round++) MPI_Barrier(WORLD);
+    last_dies();
+    FAILED(MPI_Barrier(WORLD));
+    FAILED(MPI_Allreduce(MPI_IN_PLACE, data, sizeof data, MPI_BYTE, MPI_BOR, WORLD));
+    FAILED(MPI_Comm_dup(WORLD, &copy));
+    CHECK(MPIX_Comm_shrink(WORLD, &survivors) == MPI_SUCCESS);
+    CHECK(MPI_Allreduce(&rank, &number, 1, MPI_INT, MPI_MAX, survivors) == MPI_SUCCESS && number == size - 2);
+}
+
+static void window_whose_lock_is_lost(void) {
+    MPI_Win win;
+    void *base;
+    MPI_Win_allocate(8, 1, MPI_INFO_NULL, WORLD, &base, &win);
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    if (rank == size - 1) MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
+    MPI_Barrier(WORLD);
+    last_dies();
+    FAILED(MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win));
+    FAILED(MPI_Win_fence(0, win));
+}
+
+static void partitions(void) {
+    MPI_Request request;
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    if (rank == 0) MPI_Precv_init(data, 2, 8, MPI_CHAR, 1, 0, WORLD, MPI_INFO_NULL, &request);
+    else MPI_Psend_init(data, 2, 8, MPI_CHAR, 0, 0, WORLD, MPI_INFO_NULL, &request);
+    MPI_Start(&request);
+    if (rank == 1) MPI_Pready(0, request);
+    last_dies();
+    FAILED(MPI_Wait(&request, IGNORE));
+}
+
+/* Nobody dies here. */
+static void revoked(void) {
+    MPI_Comm fresh;
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    for (int round = 0; round < 12; round++) MPI_Barrier(WORLD);
+    if (rank == 0) usleep(100000), MPIX_Comm_revoke(WORLD);
+    if (rank == 1) REFUSED(MPIX_ERR_REVOKED, MPI_Recv(data, 1, MPI_CHAR, 0, 0, WORLD, IGNORE));
+    if (rank == 2) REFUSED(MPIX_ERR_REVOKED, MPI_Ssend(data, 1, MPI_CHAR, 3, 0, WORLD));
+    if (rank == 3) REFUSED(MPIX_ERR_REVOKED, MPI_Barrier(WORLD));
+    REFUSED(MPIX_ERR_REVOKED, MPI_Probe(0, 0, WORLD, IGNORE));
+    REFUSED(MPIX_ERR_REVOKED, MPI_Send(data, 1, MPI_CHAR, 0, 0, WORLD));
+    REFUSED(MPIX_ERR_REVOKED, MPI_Barrier(WORLD));
+    CHECK(MPIX_Comm_shrink(WORLD, &fresh) == MPI_SUCCESS);
+    CHECK(MPI_Allreduce(&rank, &number, 1, MPI_INT, MPI_MAX, fresh) == MPI_SUCCESS && number == size - 1);
+}
+
+static void two_groups(void) {
+    MPI_Comm side, both, shrunk;
+    int flag = ~(1 << rank);
+    MPI_Comm_split(WORLD, rank % 2, 0, &side);
+    MPI_Intercomm_create(side, 0, WORLD, 1 - rank % 2, 0, &both);
+    MPI_Comm_set_errhandler(both, MPI_ERRORS_RETURN);
+    last_dies();
+    FAILED(MPIX_Comm_agree(both, &flag));
+    CHECK(flag == (rank % 2 ? ~5 : ~2) && MPIX_Comm_shrink(both, &shrunk) == MPI_SUCCESS);
+    CHECK(MPI_Allreduce(&rank, &number, 1, MPI_INT, MPI_SUM, shrunk) == MPI_SUCCESS && number == 1 + rank % 2);
+}
+
+MAIN(MPI_THREAD_SINGLE, CASE(messages), CASE(dies_while_writing), CASE(collectives), CASE(window_whose_lock_is_lost),
+     CASE(partitions), CASE(revoked), CASE(two_groups))

@@ -1,0 +1,151 @@
+//! Deadlock detection, `rankwire status`, and what a timeout shows.
+
+use std::fs;
+
+use crate::ssh_hosts::on_hosts;
+use crate::support::{NETWORKS, Run, compile, mpiexec, scratch, shell, source, tool};
+
+const HEADING: &str = "mpiexec: deadlock: every rank waits, and no message is on its way\n";
+
+/// Without the numbers of source lines and times.
+fn general(text: &str) -> Vec<String> {
+    let line = |line: &str| {
+        let line = line.trim().split("; for ").next().unwrap();
+        let Some((before, after)) = line.split_once(" at stuck.c:") else { return line.to_owned() };
+        format!("{before}{}", after.trim_start_matches(char::is_numeric))
+    };
+    text.lines().map(line).collect()
+}
+
+#[track_caller]
+fn report(ranks: usize, case: &str, variables: &[(&str, &str)]) -> String {
+    let outcome = mpiexec(ranks, compile("stuck.c")).arg(case).envs(variables.iter().copied()).run();
+    assert!(outcome.status == 1 && outcome.stderr.starts_with(HEADING), "{variables:?}: {outcome}");
+    outcome.stderr[HEADING.len()..].to_owned()
+}
+
+#[test]
+fn a_deadlock_names_call_line_peer_tag_and_communicator_on_every_transport() {
+    let text = fs::read_to_string(source("stuck.c")).unwrap();
+    let line = text.lines().position(|line| line.ends_with("/* ring */")).unwrap() + 1;
+    let wait = |rank, peer| {
+        format!(
+            "  rank {rank}: MPI_Recv at stuck.c:{line} waits for a message from rank {peer} with tag 7 on MPI_COMM_WORLD\n"
+        )
+    };
+    for variables in NETWORKS.into_iter().chain([&[("RANKWIRE_PROGRESS", "thread")][..]]) {
+        assert_eq!(report(2, "ring", variables), wait(0, 1) + &wait(1, 0));
+    }
+}
+
+#[test]
+fn ranks_in_one_state_share_a_line() {
+    let wanted =
+        "ranks 0-39: MPI_Recv waits for a message from ranks 1-39, 0 in turn with tag 7 on MPI_COMM_WORLD";
+    assert_eq!(general(&report(40, "ring", &[])), [wanted]);
+    let wanted = [
+        "rank 0: MPI_Probe waits for a message from any rank with any tag on MPI_COMM_WORLD",
+        "rank 1: MPI_Wait waits for a receive by rank 2 with tag 5 on MPI_COMM_WORLD",
+        "ranks 2-4: MPI_Barrier waits for rank 0 in a barrier on MPI_COMM_WORLD",
+    ];
+    assert_eq!(general(&report(5, "each_in_its_own_way", &[])), wanted);
+}
+
+#[test]
+fn a_communicators_name_stays_text() {
+    let wanted = r#"rank 0: MPI_Send waits for a receive by rank 1 with tag 3 on "a\u{1b}[2J\"b""#;
+    for variables in NETWORKS {
+        assert_eq!(general(&report(2, "head_to_head", variables))[0], wanted);
+    }
+}
+
+#[test]
+fn both_sides_are_named_when_one_has_finalised_or_has_another_root() {
+    let lines = general(&report(2, "peer_finalises", &[]));
+    assert!(
+        lines[0].contains("from rank 1") && lines[1].starts_with("rank 1: MPI_Finalize waits for rank 0"),
+        "{lines:?}"
+    );
+    let lines = general(&report(2, "each_takes_the_other_for_root", &[]));
+    assert!(
+        lines[0].contains("broadcast with root 1") && lines[1].contains("broadcast with root 0"),
+        "{lines:?}"
+    );
+}
+
+#[test]
+fn threads_that_all_wait_are_a_deadlock() {
+    assert!(report(2, "all_threads", &[]).starts_with("  rank 0: MPI_Recv"));
+}
+
+#[test]
+fn a_deadlock_is_found_across_hosts() {
+    let outcome = on_hosts(r#"RANKWIRE_FANOUT=1 mpiexec -hosts n2:2,n3 "$1" head_to_head"#)
+        .arg(compile("stuck.c"))
+        .run();
+    assert!(
+        outcome.stderr.starts_with(HEADING) && outcome.stderr.contains("rank 2 on n3: MPI_Send"),
+        "{outcome}"
+    );
+}
+
+/// A deadlock that starts later and is found twice stands in for a clock.
+#[test]
+fn a_job_that_can_go_on_is_left_alone() {
+    let script = r#"
+        for case in computing another_thread stopped; do (mpiexec -n 2 "$1" $case 2>/dev/null >$case; echo $? >>$case) & done
+        for case in open_port alarmed; do mpiexec -n 2 "$1" $case 2>/dev/null >$case & others="$others $!"; done
+        RANKWIRE_DEADLOCK=off mpiexec -n 2 "$1" ring 2>/dev/null & others="$others $!"
+        until [ "$(grep -l ready * | wc -l)" = 5 ]; do sleep 0.05; done
+        for time in 1 2; do mpiexec -n 2 "$1" ring 2>/dev/null || true; done
+        for job in $others; do rankwire status $job >/dev/null; kill $job; done
+        touch go; wait; cat computing another_thread stopped"#;
+    let directory = scratch();
+    let outcome = shell(script).arg(compile("stuck.c")).current_dir(&directory).run();
+    assert!(outcome.status == 0 && outcome.stdout == "ready\nok\n0\n".repeat(3), "{outcome}");
+}
+
+#[test]
+fn what_is_not_certain_gets_one_warning() {
+    let script = r#"mpiexec -n 2 "$1" another_thread 2>errors & until [ -s errors ]; do sleep 0.1; done
+        touch go; wait $!; cat errors"#;
+    let directory = scratch();
+    let lines = general(&shell(script).arg(compile("stuck.c")).current_dir(&directory).succeeds().stdout);
+    assert_eq!(
+        lines[2],
+        "mpiexec: warning: this may be a deadlock: every rank waits, but a rank has other threads"
+    );
+    assert_eq!(lines.len(), 5, "{lines:?}");
+}
+
+fn wanted_status() -> [String; 3] {
+    let host = rustix::system::uname().nodename().to_str().unwrap().to_owned();
+    let wait = "MPI_Recv waits for a message from rank 0 with tag 7 on MPI_COMM_WORLD; queues:";
+    [
+        format!("rank 0 on {host}: running"),
+        format!("rank 1 on {host}: {wait} 2 posted, 1 unexpected, 0 to send"),
+        format!("ranks 2-3 on {host}: {wait} 1 posted, 0 unexpected, 0 to send"),
+    ]
+}
+
+#[test]
+fn status_shows_hosts_calls_times_and_queues() {
+    let script = r#"mpiexec -n 4 "$1" with_queues >output & until [ -s output ]; do sleep 0.05; done
+        until rankwire status $! >status; [ $(grep -c 'MPI_Recv.*; for' status) = 2 ] && [ $(wc -l <status) = 4 ]; do :; done
+        sed "s/^job $!:/job:/" status; rankwire status 2>/dev/null | grep -c "^job $!:"; touch go; wait $!"#;
+    let (directory, program) = (scratch(), compile("stuck.c"));
+    let lines = general(&shell(script).arg(&program).current_dir(&directory).succeeds().stdout);
+    assert_eq!([&lines[0], &lines[4]], [&format!("job: {program:?} on 4 ranks"), "1"]);
+    assert_eq!(lines[1..4], wanted_status());
+    tool("rankwire").args(["status", "0"]).fails(1, "no mpiexec of yours has the process number 0");
+}
+
+#[test]
+fn a_timeout_shows_the_same() {
+    let directory = scratch();
+    let mut command = mpiexec(4, compile("stuck.c"));
+    let outcome = command.arg("with_queues").env("RANKWIRE_TIMEOUT", "5").current_dir(&directory).run();
+    let lines = general(&outcome.stderr);
+    assert_eq!((outcome.status, &*lines[0]), (124, "mpiexec: the job timed out after 5 s"));
+    assert_eq!(lines[1..], wanted_status());
+}

@@ -1,0 +1,106 @@
+//! Jobs that go on after a rank has died.
+
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::process::Command;
+
+use crate::ssh_hosts::on_hosts;
+use crate::support::{NETWORKS, Run, compile, mpiexec, tool};
+
+fn surviving(ranks: usize, file: &str) -> Command {
+    let mut command = tool("mpiexec");
+    command.args(["-disable-auto-cleanup", "-n", &ranks.to_string()]).arg(compile(file));
+    command
+}
+
+#[track_caller]
+fn survives(command: &mut Command, status: i32) {
+    let outcome = command.run();
+    assert!(
+        outcome.status == status && outcome.stdout == "ok\n" && outcome.stderr.is_empty(),
+        "{command:?}: {outcome}"
+    );
+}
+
+#[test]
+fn survivors_get_errors_and_recover_on_every_transport() {
+    let cases = [
+        ("messages", 4),
+        ("collectives", 5),
+        ("window_whose_lock_is_lost", 3),
+        ("partitions", 2),
+        ("two_groups", 4),
+    ];
+    for variables in NETWORKS {
+        for (case, ranks) in cases {
+            survives(surviving(ranks, "faults.c").arg(case).envs(variables.iter().copied()), 137);
+        }
+    }
+}
+
+#[test]
+fn a_rank_may_die_halfway_through_writing_to_shared_memory() {
+    for len in ["100", "5000", "60000", "4000000"] {
+        for earlier_messages in ["0", "20"] {
+            let mut command = surviving(3, "faults.c");
+            survives(
+                command.args(["dies_while_writing", len, earlier_messages]).env("RANKWIRE_SHM_DIRECT", "off"),
+                139,
+            );
+        }
+    }
+}
+
+#[test]
+fn revoking_needs_no_flag() {
+    for variables in NETWORKS {
+        survives(mpiexec(4, compile("faults.c")).arg("revoked").envs(variables.iter().copied()), 0);
+    }
+}
+
+#[test]
+fn survivors_on_other_hosts_hear_of_a_death() {
+    let script = r#"RANKWIRE_FANOUT=1 mpiexec -disable-auto-cleanup -hosts n1,n2:2,n3:2 "$1" collectives"#;
+    survives(on_hosts(script).arg(compile("faults.c")), 137);
+}
+
+/// `KILL_RUNS` asks for more runs than the usual few.
+#[test]
+fn a_kill_at_any_moment_ends_in_recovery_or_a_diagnosis() {
+    let runs = std::env::var("KILL_RUNS").map_or(24, |runs| runs.parse().unwrap());
+    let mut endings = [0; 3];
+    for run in 0..runs {
+        let random = |what: &str, below: usize| {
+            BuildHasherDefault::<DefaultHasher>::new().hash_one((run, what)) as usize % below
+        };
+        let (ranks, goes_on) = (3 + random("ranks", 4), random("flag", 4) > 0);
+        let mixed = [("RANKWIRE_CLIQUES", "(0,1)(2..5)")];
+        let variables = [NETWORKS[0], NETWORKS[1], NETWORKS[2], &mixed][run % 4];
+        let mut command =
+            if goes_on { surviving(ranks, "survivor.c") } else { mpiexec(ranks, compile("survivor.c")) };
+        // libfabric takes long to load.
+        let (victim, moment) =
+            (random("victim", ranks), random("moment", if run % 4 == 2 { 3_000_000 } else { 150_000 }));
+        let deaths = 1 + usize::from(goes_on && random("second", 3) == 0);
+        for death in 0..deaths {
+            command.args(
+                [(victim + death) % ranks, moment + death * random("gap", 3000)].map(|it| it.to_string()),
+            );
+        }
+        let outcome = command.envs(variables.iter().copied()).run();
+        let said = (outcome.status, &*outcome.stdout, outcome.stderr.trim_end());
+        let wanted = [
+            goes_on && said == (137, &format!("{} survive\n", ranks - deaths), ""),
+            goes_on
+                && said
+                    == (
+                        1,
+                        "",
+                        "mpiexec: a rank has died while others are in MPI_Init, which no job survives",
+                    ),
+            !goes_on
+                && said == (137, "", &format!("mpiexec: rank {victim} was killed by signal 9 (SIGKILL)")),
+        ];
+        endings[wanted.iter().position(|&it| it).unwrap_or_else(|| panic!("{command:?}: {outcome}"))] += 1;
+    }
+    println!("{} recovered, {} died at the start, {} were diagnosed", endings[0], endings[1], endings[2]);
+}

@@ -1,0 +1,158 @@
+//! Failing the operations that cannot complete: those with a dead peer, and those in a closed context.
+
+use std::collections::{HashMap, HashSet};
+
+use rankwire_datatype::Buffer;
+use rankwire_transport::Peer;
+
+use super::{Books, Fault, Op, Outcome, Stage, State};
+use crate::frame::{ANY_SOURCE, ANY_TAG, Envelope, Frame, Notice};
+use crate::slab::Id;
+
+/// A lane has none of this until something goes wrong.
+#[derive(Default)]
+pub struct Faults {
+    dead: HashSet<Peer>,
+    /// By context and tag. `ANY_TAG` closes the whole context.
+    closed: HashMap<(u64, i32), Fault>,
+    /// The contexts in which receives from any source are held up.
+    held: HashSet<u64>,
+}
+
+impl Faults {
+    fn closure_of(&self, envelope: &Envelope) -> Option<Fault> {
+        [ANY_TAG, envelope.tag].iter().find_map(|&tag| self.closed.get(&(envelope.context, tag)).copied())
+    }
+}
+
+impl Books {
+    #[inline(always)]
+    pub(super) fn is_dead(&self, peer: Peer) -> bool {
+        self.faults.as_ref().is_some_and(|faults| faults.dead.contains(&peer))
+    }
+
+    /// What keeps an operation with that peer and envelope from completing.
+    #[inline(always)]
+    pub fn fault_of(&self, peer: Peer, envelope: &Envelope) -> Option<Fault> {
+        let faults = self.faults.as_ref()?;
+        let is_held = || envelope.source == ANY_SOURCE && faults.held.contains(&envelope.context);
+        faults
+            .closure_of(envelope)
+            .or_else(|| faults.dead.contains(&peer).then_some(Fault::Lost))
+            .or_else(|| is_held().then_some(Fault::Held))
+    }
+
+    pub(super) fn fail(&mut self, id: Id, fault: Fault) {
+        let op = &mut self.ops[id];
+        op.outcome =
+            Outcome { source: op.outcome.source, tag: op.outcome.tag, ..Outcome::failed(op.peer, fault) };
+        self.finish(id);
+    }
+
+    /// Fails a posted receive, holds it up, or lets it go on, as things now stand.
+    #[cold]
+    pub(super) fn reconsider(&mut self, receive: Id) {
+        let fault = self.fault_of(self.ops[receive].peer, &self.posted.pattern_of(receive));
+        let op = &mut self.ops[receive];
+        match fault {
+            None => op.stage = Stage::Posted,
+            Some(Fault::Held) => {
+                (op.stage, op.outcome) = (Stage::Held, Outcome::failed(op.peer, Fault::Held));
+                self.page.doorbell.ring_under_lock();
+            }
+            Some(fault) => {
+                self.posted.remove(receive);
+                self.fail(receive, fault);
+            }
+        }
+    }
+
+    fn operations(&self, is_it: impl Fn(&Op) -> bool) -> Vec<Id> {
+        self.ops.iter().filter_map(|(id, op)| is_it(op).then_some(id)).collect()
+    }
+
+    fn change(&mut self, change: impl FnOnce(&mut Faults)) {
+        change(self.faults.get_or_insert_default());
+        self.operations(Op::is_posted).into_iter().for_each(|receive| self.reconsider(receive));
+    }
+
+    /// Drops an unexpected message if no receive can take it any more. Its sender learns so if it waits.
+    #[cold]
+    pub(super) fn drop_if_closed(&mut self, message: Id) {
+        let (peer, envelope, offer) = self.unexpected.get(message).sender();
+        let Some(fault) = self.faults.as_ref().and_then(|faults| faults.closure_of(&envelope)) else {
+            return;
+        };
+        if let Some(send) = offer {
+            self.unexpected.remove(message);
+            self.queue_control(peer, Frame::Refused { send, fault }, [0; 3]);
+        } else {
+            let receive = self.take_message(message, Buffer::empty(), 0);
+            self.detach(receive);
+        }
+    }
+
+    /// All that the peer has sent must have been handled, and no network may hold a receive's buffer for it.
+    pub(super) fn bury(&mut self, peer: Peer) {
+        self.change(|faults| _ = faults.dead.insert(peer));
+        self.backlogged.retain(|&other| other != peer);
+        self.matched.retain(|pull| pull.peer != peer);
+        let (is_near, link) = (self.links.is_near(peer), self.links.to(peer));
+        // With no credit, no send takes the short path.
+        (link.credit, link.assembly) = (0, None);
+        let streams = link.backlog.take().map(|backlog| backlog.streams).unwrap_or_default();
+        streams.iter().for_each(|stream| self.fail(stream.send, Fault::Lost));
+        // A network finishes the sends that it has been given.
+        let is_ours = |op: &Op| {
+            op.peer == peer && op.is_under_way() && (is_near || !matches!(op.stage, Stage::Sending))
+        };
+        self.operations(is_ours).into_iter().for_each(|id| self.fail(id, Fault::Lost));
+        self.links.far.remove(&peer);
+    }
+}
+
+impl State {
+    /// Handles what has arrived on every transport.
+    pub fn take_in_all(&mut self) {
+        self.drain();
+        self.attend_networks();
+    }
+
+    /// The peer is dead.
+    pub fn bury(&mut self, peer: Peer) {
+        self.take_in_all();
+        if let Some(place) = self.channels.clique.place_of(peer) {
+            self.channels.shm.abandon(place);
+        } else {
+            let networks = self.channels.networks.iter_mut().flat_map(|networks| networks.all());
+            networks.for_each(|network| network.abandon(peer, &mut self.books));
+            self.attend_networks();
+        }
+        self.books.bury(peer);
+    }
+
+    /// Fails what is posted with that context and tag, and all later operations. `ANY_TAG` closes all tags.
+    pub fn close(&mut self, context: u64, tag: i32, fault: Fault) {
+        let books = &mut self.books;
+        books.change(|faults| _ = faults.closed.entry((context, tag)).or_insert(fault));
+        if tag == ANY_TAG {
+            // They do not look for faults.
+            books.links.near_terms.short_path_below = 0;
+        }
+        let waiting: Vec<_> = books.unexpected.unclaimed().map(|(id, _)| id).collect();
+        waiting.into_iter().for_each(|message| books.drop_if_closed(message));
+        self.settle();
+    }
+
+    /// Says whether the context's receives from any source are held up.
+    pub fn hold(&mut self, context: u64, is_held: bool) {
+        self.books.change(|faults| {
+            _ = if is_held { faults.held.insert(context) } else { faults.held.remove(&context) }
+        });
+    }
+
+    pub fn notify(&mut self, peer: Peer, Notice { label, words }: Notice) {
+        self.send_control(peer, Frame::Notice { label }, words);
+        self.settle();
+    }
+}

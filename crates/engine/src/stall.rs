@@ -1,0 +1,140 @@
+//! This rank's part in finding deadlocks: which threads are stalled, and the answer to the agent's question.
+//!
+//! A thread is stalled from its first sleep in a wait to the end of that wait. The rank answers that it is
+//! stalled only once each such thread has seen the question, looked for work in vain, and is about to
+//! sleep again. If all ranks give that answer twice with the same counts, then nothing was sent between
+//! the two, and the second look has taken in all that was in shared memory before.
+
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use rankwire_pmi::answer::{Answer, Doubt, Scene};
+use rankwire_sys::bulletin::Question;
+use rankwire_sys::process;
+
+use crate::attend::lock;
+use crate::engine::Engine;
+use crate::handle::Lane;
+use crate::lane::{Activity, Focus};
+
+/// The needs that a scene lists.
+const NEEDS: usize = 3;
+
+/// The stalled threads that have seen a question.
+#[derive(Default)]
+pub(crate) struct RollCall {
+    question: Question,
+    is_answered: bool,
+    present: u32,
+    scenes: Vec<Scene>,
+    /// The rank's count of ended stalls, when the first of them spoke.
+    stalls_ended: u32,
+}
+
+pub(crate) struct Stall {
+    engine: &'static Engine,
+    since: Instant,
+    has_seen: Question,
+}
+
+impl Drop for Stall {
+    fn drop(&mut self) {
+        self.engine.page.end_stall();
+    }
+}
+
+impl Stall {
+    pub fn begin(engine: &'static Engine) -> Stall {
+        engine.page.begin_stall();
+        Stall { engine, since: Instant::now(), has_seen: Question::default() }
+    }
+
+    /// The thread has found no work since it read the question.
+    pub fn report(&mut self, question: Question, lane: &Lane, focus: impl FnOnce() -> Focus) {
+        if std::mem::replace(&mut self.has_seen, question) == question {
+            return;
+        }
+        let engine = self.engine;
+        let Some(mut roll) = engine.roll_call(question) else { return };
+        roll.present += 1;
+        roll.scenes
+            .extend(question.wants_scenes().then(|| engine.scene(lane, focus(), self.since.elapsed())));
+        let (stalled, ended) = engine.page.stalls();
+        if roll.present >= stalled {
+            // A thread that has spoken may have moved on since.
+            let is_stalled = ended == roll.stalls_ended;
+            engine.answer(&mut roll, is_stalled);
+        }
+    }
+}
+
+impl Engine {
+    /// `None` if the question needs no more answer.
+    fn roll_call(&self, question: Question) -> Option<std::sync::MutexGuard<'_, RollCall>> {
+        let mut roll = lock(&self.roll_call);
+        if question != self.bulletin.question() {
+            return None;
+        }
+        if roll.question != question {
+            *roll = RollCall { question, stalls_ended: self.page.stalls().1, ..RollCall::default() };
+        }
+        (!roll.is_answered && question != Question::default()).then_some(roll)
+    }
+
+    /// Stalled threads answer for themselves.
+    pub(crate) fn answer_unless_stalled(&'static self) {
+        let question = self.bulletin.question();
+        if let Some(mut roll) = self.roll_call(question).filter(|_| self.page.stalls().0 == 0) {
+            roll.scenes.extend(
+                question.wants_scenes().then(|| self.scene(self.lane(0), Focus::All, Duration::ZERO)),
+            );
+            self.answer(&mut roll, false);
+        }
+    }
+
+    fn scene(&self, lane: &Lane, focus: Focus, waited: Duration) -> Scene {
+        let Some(attendant) = self.attendant.get() else { return Scene::default() };
+        let awaited = match focus {
+            Focus::All => self.open_lanes().flat_map(|lane| lane.state.lock().books.awaited(focus)).collect(),
+            _ => lane.state.lock().books.awaited(focus),
+        };
+        let mut needs = awaited.into_iter().filter_map(|pending| attendant.describe(pending));
+        let (call, source) = attendant.locate_caller();
+        Scene { call, source, waited, needs: needs.by_ref().take(NEEDS).collect(), more_needs: needs.count() }
+    }
+
+    fn answer(&self, roll: &mut RollCall, is_stalled: bool) {
+        let (mut activity, counters) = (Activity::default(), self.counters());
+        self.open_lanes().for_each(|lane| lane.state.lock().add_activity(&mut activity));
+        let answer = Answer {
+            is_stalled,
+            activity: activity.events + u64::from(self.page.stalls().1),
+            frames_owed: activity.frames_owed,
+            doubt: is_stalled.then(|| self.doubt(roll.present, activity)).flatten(),
+            posted: counters.posted,
+            unexpected: counters.unexpected,
+            backlog: counters.backlog,
+            scenes: std::mem::take(&mut roll.scenes),
+        };
+        self.bulletin.answer(self.seat, roll.question, &answer.encode());
+        roll.is_answered = true;
+    }
+
+    fn doubt(&self, stalled: u32, activity: Activity) -> Option<Doubt> {
+        let known_threads = stalled as usize + self.own_threads.load(Ordering::Relaxed);
+        let doubts = [
+            (self.directory.knows_others(), Doubt::OtherJobs),
+            (process::thread_count().is_none_or(|threads| threads > known_threads), Doubt::Threads),
+            (process::is_traced(), Doubt::Debugger),
+            (process::awaits_alarm(), Doubt::Alarm),
+            (self.has_own_requests.load(Ordering::Relaxed), Doubt::OwnRequest),
+            (activity.is_in_flight, Doubt::InFlight),
+        ];
+        doubts.into_iter().find_map(|(holds, doubt)| holds.then_some(doubt))
+    }
+
+    /// The program has requests that no message completes, so no deadlock is ever certain.
+    pub fn expect_own_requests(&self) {
+        self.has_own_requests.store(true, Ordering::Relaxed);
+    }
+}

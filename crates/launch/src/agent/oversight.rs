@@ -1,0 +1,92 @@
+//! How an agent keeps the job from hanging: it surveys the ranks, and tells the survivors of deaths.
+
+use std::io::{self, Write};
+use std::time::Duration;
+
+use rankwire_sys::bulletin::Question;
+
+use super::diagnosis::{Finding, explain};
+use super::failure::Failure;
+use super::message::{Departure, Order, Reply, Report};
+use super::{Agent, DESK};
+
+/// How long a job that has timed out gets to say how it stands.
+const STATUS_PATIENCE: Duration = Duration::from_secs(2);
+
+impl Agent {
+    pub(super) fn oversee(&mut self) {
+        if let Some((question, replies)) = self.watch.collect(self.control.as_ref(), &self.ranks) {
+            self.hear_replies(question, replies);
+        }
+        let progress = self.tree.progress();
+        let may_ask = self.tree.is_root() && self.ending.is_none() && self.fatal_failure().is_none();
+        if may_ask
+            && let Some(question) = self.diagnosis.next_question(progress.is_quiet && !progress.all_ended)
+        {
+            self.obey(Order::Ask(question.0));
+        }
+        // Start-up's barriers cannot complete without every rank.
+        if self.has_deaths && self.ranks.any_in_barrier() {
+            self.fail(Failure::DiedInInit);
+        }
+    }
+
+    pub(super) fn hear_replies(&mut self, question: Question, replies: Vec<Reply>) {
+        if !self.tree.is_root() {
+            return self.tree.report(Report::Replies(question.0, replies));
+        }
+        match self.diagnosis.hear(question, replies) {
+            Some(Finding::Deadlock(table)) => self.fail(Failure::Deadlock(table)),
+            Some(Finding::Suspicion(doubt, table)) => {
+                let warning = format!(
+                    "warning: this may be a deadlock: every rank waits, but {}\n{table}",
+                    explain(doubt)
+                );
+                // It is said once, and fits in the pipe.
+                self.voice.iter_mut().for_each(|voice| _ = voice.write(crate::line(&warning).as_bytes()));
+            }
+            Some(Finding::Status(table)) => {
+                self.desk.iter_mut().for_each(|desk| desk.answer(&table));
+                self.status = Some(table);
+            }
+            None => {}
+        }
+    }
+
+    pub(super) fn serve_desk(&mut self) {
+        if self.desk.as_mut().is_some_and(|desk| desk.serve(self.poll.registry(), DESK)) {
+            self.diagnosis.want_status();
+        }
+    }
+
+    /// The table of `rankwire status`, if it can be had soon.
+    pub(super) fn fetch_status(&mut self) -> io::Result<Option<String>> {
+        self.status = None;
+        self.diagnosis.want_status();
+        self.oversee();
+        self.serve_for(STATUS_PATIENCE, |agent| agent.status.is_some() || agent.fatal_failure().is_some())?;
+        Ok(self.status.take())
+    }
+
+    /// A rank of this host has ended, with that failure if any.
+    pub(super) fn note_end(&mut self, rank: usize, failure: Option<Failure>) {
+        match failure {
+            Some(failure) if !self.survives_deaths || !failure.is_only_a_death() => self.fail(failure),
+            _ if !self.survives_deaths => {}
+            failure => self.announce(Departure {
+                rank: rank as u32,
+                has_failed: failure.as_ref().is_some_and(Failure::is_fatal),
+                status: failure.map_or(0, |failure| failure.status()),
+            }),
+        }
+    }
+
+    /// The root puts all departures in one order.
+    pub(super) fn announce(&mut self, departure: Departure) {
+        if self.tree.is_root() {
+            self.obey(Order::Mourn(departure));
+        } else {
+            self.tree.report(Report::Departed(departure));
+        }
+    }
+}

@@ -1,0 +1,90 @@
+//! An agent's look at its own ranks: whether all are stalled, and what they answer to a question.
+
+use std::time::{Duration, Instant};
+
+use rankwire_pmi::answer::Answer;
+use rankwire_sys::bulletin::Question;
+use rankwire_sys::control::Control;
+
+use super::message::{Reply, Standing};
+use super::ranks::Ranks;
+
+const TICK: Duration = Duration::from_millis(500);
+/// Ranks cannot wake the agent, so it looks this often while it waits for answers.
+const GLANCE: Duration = Duration::from_millis(5);
+/// A rank that does not call MPI for this long is taken to be computing.
+const PATIENCE: Duration = Duration::from_millis(300);
+/// One that is stalled is going to answer, but reading a large program's debug information takes time.
+const PATIENCE_WITH_THE_STALLED: Duration = Duration::from_secs(4);
+
+#[derive(Default)]
+pub struct Watch {
+    next_tick: Option<Instant>,
+    /// If all ranks were stalled at the last tick, how many stalls had ended.
+    stalls_ended: Option<u64>,
+    pub is_quiet: bool,
+    inquiry: Option<Inquiry>,
+}
+
+struct Inquiry {
+    question: Question,
+    asked: Instant,
+    /// The places of the ranks that we have not reported on.
+    awaited: Vec<usize>,
+}
+
+impl Watch {
+    pub fn new(looks_for_deadlocks: bool) -> Watch {
+        Watch { next_tick: looks_for_deadlocks.then(|| Instant::now() + TICK), ..Watch::default() }
+    }
+
+    pub fn next_look(&self) -> Option<Instant> {
+        self.inquiry.as_ref().map(|_| Instant::now() + GLANCE).or(self.next_tick)
+    }
+
+    /// The host is quiet if every rank has been in one stall since the last tick. That costs the ranks nothing.
+    pub fn tick(&mut self, control: Option<&Control>, ranks: &Ranks) {
+        if self.next_tick.is_none_or(|tick| Instant::now() < tick) {
+            return;
+        }
+        self.next_tick = Some(Instant::now() + TICK);
+        let stalls = |place: usize| control.map(|control| control.pages()[place].stalls());
+        let ended =
+            |place| stalls(place).filter(|&(stalled, _)| stalled > 0).map(|(_, ended)| u64::from(ended));
+        let now: Option<u64> = ranks.running_places().map(ended).sum();
+        self.is_quiet = now.is_some() && std::mem::replace(&mut self.stalls_ended, now) == now;
+        self.stalls_ended = now;
+    }
+
+    pub fn ask(&mut self, question: Question, control: Option<&Control>) {
+        if let Some(control) = control {
+            control.bulletin().ask(question);
+            let awaited = (0..control.pages().len()).collect();
+            self.inquiry = Some(Inquiry { question, asked: Instant::now(), awaited });
+        }
+    }
+
+    /// The replies that are new. There is one for each rank in the end.
+    pub fn collect(&mut self, control: Option<&Control>, ranks: &Ranks) -> Option<(Question, Vec<Reply>)> {
+        let (control, Inquiry { question, asked, awaited }) = (control?, self.inquiry.as_mut()?);
+        let (question, bulletin, mut replies) = (*question, control.bulletin(), Vec::new());
+        let running: std::collections::HashSet<usize> = ranks.running_places().collect();
+        awaited.retain(|&place| {
+            let page = &control.pages()[place];
+            let standing = match bulletin.answer_of(place, question).and_then(|bytes| Answer::decode(&bytes))
+            {
+                _ if !running.contains(&place) => Standing::Ended,
+                Some(answer) => Standing::InMpi(answer),
+                None if asked.elapsed() < PATIENCE => return true,
+                None if page.is_stopped() => Standing::Stopped,
+                None if page.stalls().0 == 0 => Standing::Outside,
+                None if asked.elapsed() < PATIENCE_WITH_THE_STALLED => return true,
+                None => Standing::Busy,
+            };
+            replies.push(Reply { rank: ranks.number_of(place), host: ranks.host.clone(), standing });
+            false
+        });
+        self.inquiry.take_if(|inquiry| inquiry.awaited.is_empty());
+        (!replies.is_empty()).then_some((question, replies))
+    }
+}

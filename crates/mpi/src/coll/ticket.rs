@@ -1,0 +1,109 @@
+//! A collective's place in its communicator's order.
+
+use std::sync::atomic::Ordering;
+
+use rankwire_engine::{ANY_SOURCE, Envelope, Fault};
+
+use super::{Call, Signature};
+use crate::comm::{Route, Traffic};
+use crate::faults::Discord;
+use crate::p2p::{Status, failure};
+use crate::{Comm, Error};
+
+#[derive(Clone, Copy)]
+pub(crate) struct Ticket {
+    pub context: u64,
+    pub tag: i32,
+    pub signature: Signature,
+}
+
+/// Each form of call is numbered apart.
+#[derive(Clone, Copy)]
+pub(crate) enum Form {
+    Blocking,
+    /// The standard wants one order for blocking and nonblocking calls together. But MPICH lets ranks
+    /// interleave the two differently, and mpi4py's `Iagree` counts on that.
+    Nonblocking,
+    Persistent,
+}
+
+impl Ticket {
+    pub fn envelope(&self, source: usize) -> Envelope {
+        Envelope { context: self.context, source: source as i32, tag: self.tag }
+    }
+
+    pub fn pattern(&self) -> Envelope {
+        Envelope { context: self.context, source: ANY_SOURCE, tag: self.tag }
+    }
+
+    /// Which call of its form it is.
+    pub fn number(&self) -> u32 {
+        self.tag as u32 >> 1
+    }
+}
+
+impl Comm {
+    #[inline]
+    pub(crate) fn ticket(&self, call: Call) -> Ticket {
+        let ticket = self.ticket_for(Form::Blocking, call);
+        self.last_call.store(ticket.signature.0, Ordering::Relaxed);
+        ticket
+    }
+
+    #[inline]
+    pub(crate) fn ticket_for(&self, form: Form, call: Call) -> Ticket {
+        // Threads must take turns at a communicator's collectives, so there is no race to win.
+        let sequence = &self.sequences[form as usize];
+        let number = sequence.load(Ordering::Relaxed);
+        sequence.store(number.wrapping_add(1), Ordering::Relaxed);
+        // Forms that share a context differ in the tag's lowest bit.
+        let (traffic, lowest_bit) = match form {
+            Form::Blocking => (Traffic::Collective, 0),
+            Form::Nonblocking => (Traffic::Collective, 1),
+            Form::Persistent => (Traffic::Persistent, 0),
+        };
+        let tag = (number << 1 | lowest_bit) as i32 & i32::MAX;
+        Ticket { context: self.route.context(traffic), tag, signature: Signature::of(call, self.is_inter()) }
+    }
+
+    pub(crate) fn is_blocking(&self, context: u64, tag: i32) -> bool {
+        context == self.route.context(Traffic::Collective) && tag & 1 == 0
+    }
+
+    /// The sender and the signature of a waiting message for that call, if one is out of place.
+    pub(super) fn find_stray(
+        &self,
+        ticket: Ticket,
+        is_stray: impl Fn(Signature) -> bool,
+    ) -> Option<(usize, Signature)> {
+        let find = |context| {
+            self.lane.find_label(&Envelope { context, ..ticket.pattern() }, |label| {
+                is_stray(Signature(label.signature))
+            })
+        };
+        Route::sides(ticket.context)
+            .find_map(find)
+            .map(|label| (label.envelope.source as usize, Signature(label.signature)))
+    }
+
+    /// Ends the call on all ranks, since that one is in another, or has chosen another algorithm.
+    #[cold]
+    pub(super) fn disagree(&self, ticket: Ticket, rank: usize, theirs: Signature) -> Error {
+        // A death leaves ranks out of step, and is then the better explanation.
+        let discord = match self.known_failed().is_empty() {
+            true => Discord::Mismatch([(self.rank() as u32, ticket.signature), (rank as u32, theirs)]),
+            false => Discord::Death,
+        };
+        self.abandon(ticket.context, ticket.tag, discord)
+    }
+
+    /// The error of a call whose send or receive has failed.
+    #[cold]
+    pub(super) fn failure_of(&self, ticket: Ticket, status: Status) -> Error {
+        match status.fault {
+            Some(Fault::Abandoned) => self.runtime.faults.why_abandoned(ticket.context, ticket.tag),
+            _ => None,
+        }
+        .unwrap_or_else(|| failure(status))
+    }
+}

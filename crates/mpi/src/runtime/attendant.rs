@@ -1,0 +1,69 @@
+//! What the engine asks of the runtime: to take its news, and to put a wait into words.
+
+use std::sync::atomic::Ordering;
+
+use rankwire_engine::{ANY_TAG, ANYONE, Attendant, Envelope, Lane, Notice, Peer, Pending};
+use rankwire_pmi::answer::{Need, Party};
+use rankwire_sys::bulletin::End;
+
+use super::{Runtime, caller};
+use crate::coll::Signature;
+use crate::comm::Route;
+
+impl Attendant for Runtime {
+    fn hear(&self, lane: &'static Lane, from: Peer, notice: Notice) {
+        Runtime::hear(self, lane, from, notice);
+    }
+
+    fn note_end(&self, end: End) {
+        Runtime::note_end(self, end);
+    }
+
+    fn describe(&self, Pending { peer, is_send, label }: Pending) -> Option<Need> {
+        let party = match peer {
+            ANYONE => Party::Any,
+            peer if (peer as usize) < self.size => Party::Rank(peer),
+            _ => Party::OtherJob,
+        };
+        let need = |what: &str, detail| Some(Need { what: what.into(), peer: party, detail });
+        let Some(Envelope { context, tag, .. }) = label.map(|label| label.envelope) else {
+            return need("", String::new());
+        };
+        let (comm, name) = (self.comms.find(Route::of(context)), self.name_of(context));
+        if Route::is_collective(context) {
+            let blocking = comm.filter(|comm| comm.is_blocking(context & !Route::LOCAL_SIDE, tag));
+            let call = blocking.map(|comm| Signature(comm.last_call.load(Ordering::Relaxed)).to_string());
+            return need(
+                "",
+                format!("in {} on {name}", call.as_deref().unwrap_or("a nonblocking collective")),
+            );
+        }
+        if comm.is_some_and(|comm| comm.is_fragile()) {
+            // A window's server always has a receive from any source.
+            return need("", format!("on {name}")).filter(|_| peer != ANYONE);
+        }
+        let tag = if tag == ANY_TAG { "any tag".into() } else { format!("tag {tag}") };
+        need(if is_send { "a receive by" } else { "a message from" }, format!("with {tag} on {name}"))
+    }
+
+    fn locate_caller(&self) -> (Option<String>, Option<String>) {
+        caller::locate()
+    }
+}
+
+impl Runtime {
+    /// What to call the communicator that has that context.
+    pub(super) fn name_of(&self, context: u64) -> String {
+        let Some(comm) = self.comms.find(Route::of(context)) else {
+            return "a communicator that has been freed".into();
+        };
+        let name = comm.name();
+        match name.to_str() {
+            Some(own @ ("MPI_COMM_WORLD" | "MPI_COMM_SELF" | "MPI_COMM_PARENT")) => own.into(),
+            Some("") if comm.route == Route::WORLD => "the world".into(),
+            Some("") if comm.is_fragile() => "a window or file".into(),
+            Some("") => format!("an unnamed communicator of {} ranks", comm.size()),
+            _ => format!("{name:?}"),
+        }
+    }
+}

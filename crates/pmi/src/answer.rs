@@ -1,0 +1,78 @@
+//! What a rank answers when Rankwire's own launcher asks how it stands.
+
+use std::time::Duration;
+
+use rankwire_sys::bulletin::LONGEST_ANSWER;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Answer {
+    /// Since the question, each thread that waits in MPI has looked for work and found none.
+    pub is_stalled: bool,
+    /// It changes whenever the rank sends or receives a frame, or a thread ends a wait.
+    pub activity: u64,
+    /// The frames that it has sent over networks, less those that it has received.
+    pub frames_owed: i64,
+    pub doubt: Option<Doubt>,
+    /// The depths of its queues.
+    pub posted: u64,
+    pub unexpected: u64,
+    pub backlog: u64,
+    /// One for each thread that is in MPI, if they were asked for.
+    pub scenes: Vec<Scene>,
+}
+
+/// Why a rank that is stalled may go on all the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Doubt {
+    Threads,
+    Debugger,
+    Alarm,
+    /// The program completes a request by itself.
+    OwnRequest,
+    InFlight,
+    OtherJobs,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Scene {
+    pub call: Option<String>,
+    /// The file and line of the call, where there is debug information.
+    pub source: Option<String>,
+    pub waited: Duration,
+    /// The first few, and how many more there are.
+    pub needs: Vec<Need>,
+    pub more_needs: usize,
+}
+
+/// Something that a call waits for. The three parts make a phrase: "a message from", rank 1, "with tag 7".
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Need {
+    pub what: String,
+    pub peer: Party,
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Party {
+    /// In the world.
+    Rank(u32),
+    Any,
+    OtherJob,
+}
+
+impl Answer {
+    /// It leaves out the scenes that do not fit.
+    pub fn encode(mut self) -> Vec<u8> {
+        loop {
+            match postcard::to_stdvec(&self) {
+                Ok(bytes) if bytes.len() <= LONGEST_ANSWER => return bytes,
+                _ => self.scenes.pop().expect("the rest is a few numbers"),
+            };
+        }
+    }
+
+    pub fn decode(bytes: &[u8]) -> Option<Answer> {
+        postcard::from_bytes(bytes).ok()
+    }
+}

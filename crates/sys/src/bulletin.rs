@@ -1,0 +1,142 @@
+//! What an agent tells its ranks while they run, and what they answer. It is part of the control file.
+
+use std::sync::Arc;
+
+use crate::control::Page;
+use crate::memory::{Mapping, Shareable, View};
+use crate::sync::{AtomicU32, AtomicU64, Ordering};
+
+/// The most ranks whose ends can be told. Only the entries in use take memory.
+pub const MOST_ENDS: usize = 1 << 20;
+pub const LONGEST_ANSWER: usize = 4088;
+
+const SURVIVES_DEATHS: u32 = 1;
+const IS_WATCHED: u32 = 2;
+const HAS_WARNED: u32 = 4;
+
+#[repr(C, align(4096))]
+struct Notices {
+    flags: AtomicU32,
+    question: AtomicU32,
+    ends_told: AtomicU32,
+    /// Each is a rank, above a bit that says whether it failed.
+    ends: [AtomicU32; MOST_ENDS],
+}
+
+#[repr(C, align(4096))]
+struct Answer {
+    question: AtomicU32,
+    len: AtomicU32,
+    words: [AtomicU64; LONGEST_ANSWER / 8],
+}
+
+// SAFETY: atomic integers only.
+unsafe impl Shareable for Notices {}
+// SAFETY: atomic integers only.
+unsafe impl Shareable for Answer {}
+
+/// A rank of the job has ended. All hosts tell these in one order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct End {
+    pub rank: u32,
+    /// It had not finalised.
+    pub has_failed: bool,
+}
+
+/// A number that differs from the last. Zero is no question.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Question(pub u32);
+
+impl Question {
+    pub fn next(self, wants_scenes: bool) -> Question {
+        Question((self.0 | 1).checked_add(1).unwrap_or(2) | u32::from(wants_scenes))
+    }
+
+    /// Whether ranks are to say where they are and what they wait for, which is slow.
+    pub fn wants_scenes(self) -> bool {
+        self.0 & 1 != 0
+    }
+}
+
+#[derive(Clone)]
+pub struct Bulletin {
+    notices: View<Notices>,
+    answers: View<[Answer]>,
+    pages: View<[Page]>,
+}
+
+impl Bulletin {
+    pub(crate) fn len(ranks: usize) -> usize {
+        size_of::<Notices>() + ranks * size_of::<Answer>()
+    }
+
+    pub(crate) fn at(mapping: &Arc<Mapping>, offset: usize, pages: View<[Page]>) -> Bulletin {
+        let answers = mapping.slice(offset + size_of::<Notices>(), pages.len());
+        Bulletin { notices: mapping.view(offset), answers, pages }
+    }
+
+    /// The agent calls it before it starts the ranks.
+    pub fn set_terms(&self, survives_deaths: bool, is_watched: bool) {
+        let flags = u32::from(survives_deaths) * SURVIVES_DEATHS + u32::from(is_watched) * IS_WATCHED;
+        self.notices.flags.store(flags, Ordering::Relaxed);
+    }
+
+    /// Whether the job goes on when a rank dies. Only then are ends told.
+    pub fn survives_deaths(&self) -> bool {
+        self.notices.flags.load(Ordering::Relaxed) & SURVIVES_DEATHS != 0
+    }
+
+    /// Whether the job's errors go to a terminal.
+    pub fn is_watched(&self) -> bool {
+        self.notices.flags.load(Ordering::Relaxed) & IS_WATCHED != 0
+    }
+
+    /// True for the host's first caller only.
+    pub fn claim_warning(&self) -> bool {
+        self.notices.flags.fetch_or(HAS_WARNED, Ordering::Relaxed) & HAS_WARNED == 0
+    }
+
+    pub fn tell_end(&self, End { rank, has_failed }: End) {
+        let told = self.notices.ends_told.load(Ordering::Relaxed);
+        self.notices.ends[told as usize].store(rank << 1 | u32::from(has_failed), Ordering::Relaxed);
+        // Releases the entry to the acquire in `ends`.
+        self.notices.ends_told.store(told + 1, Ordering::Release);
+        self.pages.iter().for_each(Page::bring_news);
+    }
+
+    pub fn ends(&self) -> impl Iterator<Item = End> {
+        let told = &self.notices.ends[..self.notices.ends_told.load(Ordering::Acquire) as usize];
+        let words = told.iter().map(|word| word.load(Ordering::Relaxed));
+        words.map(|word| End { rank: word >> 1, has_failed: word & 1 != 0 })
+    }
+
+    pub fn ask(&self, question: Question) {
+        // Releases what the ranks had sent when they last answered to the acquire in `question`.
+        self.notices.question.store(question.0, Ordering::Release);
+        self.pages.iter().for_each(Page::bring_news);
+    }
+
+    pub fn question(&self) -> Question {
+        Question(self.notices.question.load(Ordering::Acquire))
+    }
+
+    /// A rank answers each question once, in at most [`LONGEST_ANSWER`] bytes.
+    pub fn answer(&self, place: usize, question: Question, bytes: &[u8]) {
+        let answer = &self.answers[place];
+        for (word, piece) in answer.words.iter().zip(bytes.chunks(8)) {
+            let mut padded = [0; 8];
+            padded[..piece.len()].copy_from_slice(piece);
+            word.store(u64::from_ne_bytes(padded), Ordering::Relaxed);
+        }
+        answer.len.store(bytes.len() as u32, Ordering::Relaxed);
+        // Releases the bytes to the acquire in `answer_of`.
+        answer.question.store(question.0, Ordering::Release);
+    }
+
+    pub fn answer_of(&self, place: usize, question: Question) -> Option<Vec<u8>> {
+        let answer =
+            Some(&self.answers[place]).filter(|it| it.question.load(Ordering::Acquire) == question.0)?;
+        let bytes = answer.words.iter().flat_map(|word| word.load(Ordering::Relaxed).to_ne_bytes());
+        Some(bytes.take(answer.len.load(Ordering::Relaxed) as usize).collect())
+    }
+}
