@@ -271,8 +271,8 @@ impl Agent {
                 // SIGCHLD does not queue, so one read clears it.
                 self.child_signals.wait()?;
                 while let Some((pid, status)) = process::reap() {
-                    if let Some((rank, failure)) = self.ranks.ended(pid, status) {
-                        self.note_end(rank, failure);
+                    if let Some((place, failure)) = self.ranks.ended(pid, status) {
+                        self.note_end(place, failure);
                     }
                 }
             }

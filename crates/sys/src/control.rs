@@ -204,6 +204,17 @@ impl Page {
         RemoteMemory::open(self.identity()?)
     }
 
+    /// Ends the rank's process, if it has outlived a script that started it.
+    pub fn kill(&self) {
+        let pid = self.identity().and_then(|identity| rustix::process::Pid::from_raw(identity.pid as i32));
+        // Reading its cookie proves that the number is still its own, and fails once it can write no more.
+        while let Some(pid) = pid.filter(|_| self.remote_memory().is_some())
+            && rustix::process::kill_process(pid, rustix::process::Signal::KILL).is_ok()
+        {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+    }
+
     pub fn is_stopped(&self) -> bool {
         self.identity().is_some_and(|identity| crate::process::is_stopped(identity.pid))
     }

@@ -110,6 +110,28 @@ static void revoked(void) {
     CHECK(MPI_Allreduce(&rank, &number, 1, MPI_INT, MPI_MAX, fresh) == MPI_SUCCESS && number == size - 1);
 }
 
+static void revoked_partitions(void) {
+    MPI_Request request;
+    MPI_Comm fresh;
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    if (rank == 0) {
+        MPI_Psend_init(data, 1, sizeof data, MPI_CHAR, 1, 0, WORLD, MPI_INFO_NULL, &request);
+        MPI_Start(&request), MPI_Pready(0, request);
+        REFUSED(MPIX_ERR_REVOKED, MPI_Wait(&request, IGNORE));
+    } else usleep(100000), MPIX_Comm_revoke(WORLD);
+    CHECK(MPIX_Comm_shrink(WORLD, &fresh) == MPI_SUCCESS);
+}
+
+/* Rank 1 kills the script that has started it. */
+static void script_dies(void) {
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    number = getpid();
+    MPI_Bcast(&number, 1, MPI_INT, 1, WORLD);
+    if (rank == 1) kill(getppid(), SIGKILL), pause();
+    FAILED(MPI_Recv(data, 1, MPI_CHAR, 1, 0, WORLD, IGNORE));
+    while (kill(number, 0) == 0) usleep(1000);
+}
+
 static void two_groups(void) {
     MPI_Comm side, both, shrunk;
     int flag = ~(1 << rank);
@@ -123,4 +145,4 @@ static void two_groups(void) {
 }
 
 MAIN(MPI_THREAD_SINGLE, CASE(messages), CASE(dies_while_writing), CASE(collectives), CASE(window_whose_lock_is_lost),
-     CASE(partitions), CASE(revoked), CASE(two_groups))
+     CASE(partitions), CASE(revoked), CASE(revoked_partitions), CASE(script_dies), CASE(two_groups))

@@ -62,6 +62,13 @@ static void sizes(void) {
     }
 }
 
+static void calls_then_goes_on(void) {
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    warm_up(12);
+    REFUSED(MPI_ERR_NOT_SAME, rank ? MPI_Bcast(in, 1, MPI_INT, 0, WORLD) : MPI_Barrier(WORLD));
+    still_works(WORLD);
+}
+
 static void leftovers(void) {
     MPI_Request request;
     if (rank == 1) MPI_Irecv(out, 1, MPI_INT, 0, 5, WORLD, &request);
@@ -104,4 +111,4 @@ static void signatures(void) {
 }
 
 MAIN(MPI_THREAD_SINGLE, CASE(calls), CASE(operations), CASE(roots), CASE(one_finalises), CASE(sizes), CASE(leftovers),
-     CASE(relies_on_buffering), CASE(int_for_float), CASE(signatures))
+     CASE(calls_then_goes_on), CASE(relies_on_buffering), CASE(int_for_float), CASE(signatures))

@@ -53,8 +53,16 @@ fn a_rank_may_die_halfway_through_writing_to_shared_memory() {
 #[test]
 fn revoking_needs_no_flag() {
     for variables in NETWORKS {
-        survives(mpiexec(4, compile("faults.c")).arg("revoked").envs(variables.iter().copied()), 0);
+        for (case, ranks) in [("revoked", 4), ("revoked_partitions", 2)] {
+            survives(mpiexec(ranks, compile("faults.c")).arg(case).envs(variables.iter().copied()), 0);
+        }
     }
+}
+
+#[test]
+fn a_program_does_not_outlive_the_script_that_is_its_rank() {
+    let words = ["-disable-auto-cleanup", "-n", "2", "sh", "-c", r#""$0" script_dies; exit"#];
+    survives(tool("mpiexec").args(words).arg(compile("faults.c")), 137);
 }
 
 #[test]

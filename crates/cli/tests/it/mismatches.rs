@@ -54,6 +54,11 @@ fn unlike_sizes_go_to_the_handler_and_leave_the_communicator_usable() {
 }
 
 #[test]
+fn unlike_calls_leave_it_usable_too() {
+    passes(2, "mismatches.c", "calls_then_goes_on", &[]);
+}
+
+#[test]
 fn leftovers_get_one_warning_on_a_terminal_or_when_strict() {
     let warning = "rankwire: warning: rank 1 finalises with 1 unreceived message (one from rank 0 with tag 4 on \
                    MPI_COMM_WORLD) and 1 unfinished request";

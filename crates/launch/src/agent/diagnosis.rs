@@ -34,6 +34,9 @@ enum Purpose {
     Status,
 }
 
+/// A rank's activity, and whether it has other threads. One of those may act and end with no other trace.
+type Count = (u64, bool);
+
 pub struct Diagnosis {
     size: usize,
     /// Whether the tables of deadlocks name the hosts.
@@ -44,7 +47,7 @@ pub struct Diagnosis {
     wants_status: bool,
     next_attempt: Instant,
     /// The ranks' counts, and since when they have been so.
-    standstill: Option<(Vec<Option<u64>>, Instant)>,
+    standstill: Option<(Vec<Option<Count>>, Instant)>,
     has_warned: bool,
 }
 
@@ -119,10 +122,12 @@ impl Diagnosis {
     }
 }
 
-/// Each rank's activity, or `None` for one that has ended. There are none unless all others are stalled.
-fn counts_if_stalled(replies: &[Reply]) -> Option<Vec<Option<u64>>> {
+/// Each rank's count, or `None` for one that has ended. There are none unless all others are stalled.
+fn counts_if_stalled(replies: &[Reply]) -> Option<Vec<Option<Count>>> {
     let count = |reply: &Reply| match &reply.standing {
-        Standing::InMpi(answer) if answer.is_stalled => Some(Some(answer.activity)),
+        Standing::InMpi(answer) if answer.is_stalled => {
+            Some(Some((answer.activity, answer.doubt == Some(Doubt::Threads))))
+        }
         Standing::Ended => Some(None),
         _ => None,
     };

@@ -69,15 +69,18 @@ impl Agent {
     }
 
     /// A rank of this host has ended, with that failure if any.
-    pub(super) fn note_end(&mut self, rank: usize, failure: Option<Failure>) {
+    pub(super) fn note_end(&mut self, place: usize, failure: Option<Failure>) {
         match failure {
             Some(failure) if !self.survives_deaths || !failure.is_only_a_death() => self.fail(failure),
             _ if !self.survives_deaths => {}
-            failure => self.announce(Departure {
-                rank: rank as u32,
-                has_failed: failure.as_ref().is_some_and(Failure::is_fatal),
-                status: failure.map_or(0, |failure| failure.status()),
-            }),
+            failure => {
+                let has_failed = failure.as_ref().is_some_and(Failure::is_fatal);
+                // The survivors are about to take back the memory that they have lent it.
+                self.control.iter().filter(|_| has_failed).for_each(|control| control.pages()[place].kill());
+                let (rank, status) =
+                    (self.ranks.number_of(place) as u32, failure.map_or(0, |it| it.status()));
+                self.announce(Departure { rank, has_failed, status })
+            }
         }
     }
 

@@ -120,10 +120,10 @@ impl Ranks {
         Ok(())
     }
 
-    /// Takes note of a child's end. It may be no rank, but an orphan that we adopted.
+    /// Takes note of a child's end, and returns its place. It may be no rank, but an orphan that we adopted.
     pub fn ended(&mut self, pid: Pid, status: ExitStatus) -> Option<(usize, Option<Failure>)> {
         let place = self.running.remove(&pid)?;
-        Some((self.number_of(place), self.judge(place, status).err()))
+        Some((place, self.judge(place, status).err()))
     }
 
     fn judge(&mut self, place: usize, status: ExitStatus) -> Result<(), Failure> {

@@ -50,7 +50,7 @@ pub use team::Team;
 pub(crate) use ticket::{Form, Ticket};
 
 use crate::request::Promise;
-use crate::{Comm, Result};
+use crate::{Class, Comm, Result};
 
 /// The caller's part in a collective that has a root.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,9 +97,13 @@ impl Comm {
         let ticket = self.ticket(plan.call());
         let team = Team::for_plan(self, ticket, plan);
         self.lane.block_on_focused(|| Focus::Collective(ticket.pattern()), plan.run(&team));
-        // These two fail on all ranks, of which some may have been on the board.
+        // These two, and unlike calls, fail on all ranks, of which some may have been on the board.
         let could_use_board = matches!(plan.call(), Call::Barrier | Call::Allreduce);
-        team.result().inspect_err(|_| _ = could_use_board.then(|| self.board.give_up()))
+        team.result().inspect_err(|error| {
+            if could_use_board || error.class == Class::NotSame {
+                self.board.give_up();
+            }
+        })
     }
 
     pub fn start(self: Arc<Self>, plan: impl Collective) -> Promise {

@@ -129,7 +129,7 @@ impl Signature {
 
     /// Such calls have several steps, and a rank that has had an error leaves out the rest.
     pub fn makes_an_object(self) -> bool {
-        [Call::Create, Call::Split, Call::Merge]
+        [Call::Create, Call::Split, Call::Merge, Call::Board]
             .iter()
             .any(|&call| self.is_call_of(Signature::of(call, false)))
     }

@@ -18,7 +18,7 @@ use rankwire_engine::{ANY_TAG, Fault, Lane, Notice, Peer};
 use rankwire_sys::bulletin::End;
 
 use crate::comm::{Route, Traffic};
-use crate::{Comm, Error, Runtime};
+use crate::{Class, Comm, Error, Group, Runtime};
 
 #[derive(Default)]
 pub(crate) struct Faults {
@@ -33,10 +33,16 @@ struct Ledger {
     failed: Vec<Peer>,
     /// Those, and the ranks that have finalised and ended.
     gone: HashSet<Peer>,
-    /// Each with the peer that told us. The communicator may not exist here yet.
-    closed: HashMap<(Route, Scope), Peer>,
+    closed: HashMap<(Route, Scope), Closure>,
     abandoned: HashMap<(u64, i32), Discord>,
     agreements: HashMap<Route, Agreement>,
+}
+
+struct Closure {
+    /// If it dies, we tell the members again. The program may have freed the communicator by then.
+    teller: Peer,
+    /// Their lane and groups, once the communicator exists here.
+    members: Option<(&'static Lane, Vec<Group>)>,
 }
 
 /// How much of a communicator is closed.
@@ -87,7 +93,7 @@ impl Ledger {
     fn close(&mut self, lane: &Lane, route: Route, scope: Scope, teller: Peer) -> bool {
         let is_news = !self.closed.contains_key(&(route, scope));
         if is_news {
-            self.closed.insert((route, scope), teller);
+            self.closed.insert((route, scope), Closure { teller, members: None });
             let collective = route.context(Traffic::Collective);
             match scope {
                 Scope::Revoked => {
@@ -117,7 +123,13 @@ impl Ledger {
     }
 
     /// Brings the communicator into line with what has happened.
-    fn apply_to(&self, comm: &Comm) {
+    fn apply_to(&mut self, comm: &Comm) {
+        for scope in [Scope::Revoked, Scope::Collectives] {
+            if let Some(closure) = self.closed.get_mut(&(comm.route, scope)) {
+                let groups = comm.remote_group().into_iter().chain([comm.group()]).cloned();
+                closure.members.get_or_insert_with(|| (comm.lane, groups.collect()));
+            }
+        }
         let (health, failed) = (&comm.health, self.failed_of(comm).count());
         if self.closed.contains_key(&(comm.route, Scope::Revoked)) {
             health.closure.get_or_init(|| Fault::Revoked);
@@ -143,6 +155,9 @@ impl Runtime {
             }
             Some(News::Abandoned { context, tag, discord }) => {
                 self.faults.ledger_for_trouble().abandon(lane, context, tag, discord);
+                // Those who were on the board have given it up.
+                let comm = self.comms.find(Route::of(context)).filter(|comm| comm.is_blocking(context, tag));
+                comm.filter(|_| discord.error().class == Class::NotSame).inspect(|comm| comm.board.give_up());
             }
             Some(News::Vote(ballot)) => self.faults.ledger().count(from, ballot),
             Some(News::Decision(ballot)) => self.faults.ledger().decide(self.me, ballot),
@@ -154,17 +169,17 @@ impl Runtime {
         let mut ledger = self.faults.ledger_for_trouble();
         let orphaned = ledger.agreements_led_by(rank);
         ledger.gone.insert(rank);
-        orphaned.into_iter().for_each(|route| ledger.pass_on_decision(self.me, route));
+        // A rank that has finalised has told everyone all that it had to.
         if !has_failed {
             return;
         }
+        orphaned.into_iter().for_each(|route| ledger.pass_on_decision(self.me, route));
         ledger.failed.push(rank);
-        for comm in self.comms.all() {
-            ledger.apply_to(&comm);
-            for scope in [Scope::Revoked, Scope::Collectives] {
-                if ledger.closed.get(&(comm.route, scope)) == Some(&rank) {
-                    ledger.tell(comm.lane, comm.others(), News::Closed(comm.route, scope));
-                }
+        self.comms.all().into_iter().for_each(|comm| ledger.apply_to(&comm));
+        for (&(route, scope), closure) in ledger.closed.iter().filter(|(_, closure)| closure.teller == rank) {
+            if let Some((lane, groups)) = &closure.members {
+                let others = groups.iter().flat_map(Group::peers).filter(|&peer| peer != self.me);
+                ledger.tell(lane, others, News::Closed(route, scope));
             }
         }
     }

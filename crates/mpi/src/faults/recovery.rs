@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use rankwire_engine::{ANYONE, Peer};
+use rankwire_engine::{ANYONE, Fault, Peer};
 
 use super::Scope;
 use super::agreement::{Ballot, Vote};
@@ -50,9 +50,15 @@ impl Comm {
         self.health.is_fragile.load(Ordering::Relaxed)
     }
 
+    /// Why all of it is closed, if it is.
+    #[inline(always)]
+    pub(crate) fn closure(&self) -> Option<Fault> {
+        self.health.closure.get().copied()
+    }
+
     #[inline(always)]
     pub(crate) fn ensure_open(&self) -> Result {
-        self.health.closure.get().map_or(Ok(()), |&fault| Err(failure(Status::failed(ANYONE, fault))))
+        self.closure().map_or(Ok(()), |fault| Err(failure(Status::failed(ANYONE, fault))))
     }
 
     /// For a wait outside the engine.

@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use rankwire_datatype::Buffer;
-use rankwire_engine::{ANY_TAG, Envelope, Lane, Operation, Outgoing};
+use rankwire_engine::{ANY_TAG, ANYONE, Envelope, Lane, Operation, Outgoing};
 
 use super::{Destination, FROM_NOBODY, Status};
 use crate::coll::Scratch;
@@ -68,23 +68,26 @@ impl PartitionedSend {
             sends: VecDeque::new(),
             status: Status::EMPTY,
         });
-        let lane = self.comm.lane;
-        let is_over = |round: &mut SendRound| {
-            while let Some(status) = round.sends.front_mut().and_then(Operation::check) {
-                round.status = if status.fault.is_some() { status } else { round.status };
-                round.sends.pop_front();
-            }
-            round.unready == 0 && round.sends.is_empty()
-        };
-        Promise::spawn(lane, async move {
+        Promise::spawn(self.comm.lane, async move {
             let mut ended = None;
             until(|| {
-                ended = lock(&self.round).take_if(is_over).map(|round| round.status);
+                ended = lock(&self.round).take_if(|round| self.is_over(round)).map(|round| round.status);
                 ended.is_some()
             })
             .await;
             ended.unwrap_or(Status::EMPTY)
         })
+    }
+
+    fn is_over(&self, round: &mut SendRound) -> bool {
+        // Revoking the communicator does not close the context of the partitions.
+        let closure = self.comm.closure().map(|fault| Status::failed(ANYONE, fault));
+        closure.inspect(|_| round.sends.iter().for_each(Operation::cancel));
+        while let Some(status) = round.sends.front_mut().and_then(Operation::check) {
+            round.status = closure.or(status.fault.map(|_| status)).unwrap_or(round.status);
+            round.sends.pop_front();
+        }
+        round.unready == 0 && round.sends.is_empty()
     }
 
     pub fn mark_ready(&self, partition: usize) -> Result {

@@ -18,6 +18,10 @@ impl Runtime {
             return Ok(());
         }
         let (mut messages, requests) = self.engine.leftovers();
+        // A rank that has finalised before us may be making the first communicator of a session.
+        messages.retain(|(_, Label { envelope, signature })| {
+            !Signature(*signature).makes_an_object() || self.comms.find(Route::of(envelope.context)).is_some()
+        });
         let is_collective = |label: &Label| Route::is_collective(label.envelope.context);
         if let Some((peer, label)) =
             messages.iter().find(|(peer, label)| is_collective(label) && (*peer as usize) < self.size)

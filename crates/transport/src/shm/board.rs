@@ -95,8 +95,7 @@ impl Board {
         for (shared, &word) in slots[self.me].words.iter().zip(words) {
             shared.store(word, Ordering::Relaxed);
         }
-        // The lowest bit differs from that of the slot's last post, whatever the calls.
-        let stamp = u64::from(call << 1 | number >> 1 & 1) | u64::from(signature) << 32;
+        let stamp = u64::from(mark(call, number)) | u64::from(signature) << 32;
         // Releases the words to the acquire in `Round::is_complete`.
         slots[self.me].stamp.store(stamp, Ordering::Release);
         Round { board: self, slots, stamp, seen: 0, dissenter: None }
@@ -104,13 +103,19 @@ impl Board {
 
     /// A member that has posted for that call, which we make without the board, and its signature.
     pub fn rival(&self, call: u32) -> Option<(usize, u32)> {
-        let members = self.doorbells.len();
-        let next = &self.slots[self.round.load(Ordering::Relaxed).wrapping_add(1) as usize % 2 * members..];
+        let (members, round) = (self.doorbells.len(), self.round.load(Ordering::Relaxed).wrapping_add(1));
+        let next = &self.slots[round as usize % 2 * members..];
         let stamps = next[..members].iter().map(|slot| slot.stamp.load(Ordering::Relaxed));
         let (member, stamp) =
-            stamps.enumerate().find(|&(_, stamp)| stamp != 0 && stamp as u32 >> 1 == call)?;
+            stamps.enumerate().find(|&(_, stamp)| stamp != 0 && stamp as u32 == mark(call, round))?;
         Some((member, (stamp >> 32) as u32))
     }
+}
+
+/// The low half of a stamp. Its lowest bit differs from that of the slot's last post, whatever the calls.
+#[inline(always)]
+fn mark(call: u32, round: u32) -> u32 {
+    call << 1 | round >> 1 & 1
 }
 
 impl Drop for Board {

@@ -79,6 +79,17 @@ fn a_round_goes_on_in_a_fresh_file() {
 }
 
 #[test]
+fn an_old_post_is_no_rival_when_the_numbers_of_calls_come_round() {
+    let boards = join_all(&clique(2, 2, &Settings::default()));
+    for call in [1, 2] {
+        boards.iter().for_each(|board| _ = board.post(call, 7, &[]));
+    }
+    assert_eq!(boards[0].rival(1), None);
+    boards[1].post(1, 9, &[]);
+    assert_eq!(boards[0].rival(1), Some((1, 9)));
+}
+
+#[test]
 #[should_panic(expected = "too long")]
 fn a_post_is_not_cut_short_in_silence() {
     join_all(&clique(1, 1, &Settings::default()))[0].post(1, 0, &[0; WORDS + 1]);

@@ -115,11 +115,10 @@ fn ranks_that_disagree_are_told_and_go_on() {
         for has_board in [false, true] {
             assert!(!has_board || warm_up(comm));
             let error = if comm.rank() == 0 { comm.run(&Barrier) } else { allreduce(comm, 0) }.unwrap_err();
-            let said =
-                ["a barrier, but rank 1 is in an allreduce", "an allreduce, but rank 0 is in a barrier"];
-            assert_eq!(
-                (error.class, &error.message),
-                (Class::NotSame, &format!("this rank is in {}", said[comm.rank()]))
+            let sides = ["rank 0 is in a barrier", "rank 1 is in an allreduce"];
+            assert!(
+                error.class == Class::NotSame && sides.iter().all(|it| error.message.contains(it)),
+                "{error}"
             );
 
             let error = allreduce(comm, 1 + comm.rank()).unwrap_err();
