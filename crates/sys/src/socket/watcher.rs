@@ -3,7 +3,8 @@
 use std::io;
 use std::mem::MaybeUninit;
 use std::ops::Deref;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::ptr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -38,11 +39,18 @@ impl Watcher {
 
     /// Adds the tokens of some of the sockets that want attention now.
     pub fn find_ready(&self, tokens: &mut Vec<u64>) {
-        let mut events = [MaybeUninit::uninit(); EVENTS_PER_LOOK];
+        let mut events = [MaybeUninit::<epoll::Event>::uninit(); EVENTS_PER_LOOK];
+        let (epoll, room) = (self.0.as_raw_fd() as usize, events.as_mut_ptr());
+        let (timeout, mask, mask_size) = (0usize, ptr::null::<libc::sigset_t>(), 0usize);
+        // rustix leaves the mask's size unset, which Valgrind reports.
+        // SAFETY: the kernel writes at most that many events, and `Event` has its layout.
+        let found = unsafe {
+            libc::syscall(libc::SYS_epoll_pwait, epoll, room, EVENTS_PER_LOOK, timeout, mask, mask_size)
+        };
         // With no time to wait, there is nothing that could fail.
-        if let Ok((ready, _)) = epoll::wait(self, &mut events, Some(&Timespec::default())) {
-            tokens.extend(ready.iter().map(|event| event.data.u64()));
-        }
+        let ready = &events[..found.max(0) as usize];
+        // SAFETY: the kernel has written these.
+        tokens.extend(ready.iter().map(|event| unsafe { event.assume_init() }.data.u64()));
     }
 }
 
