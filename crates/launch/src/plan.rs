@@ -89,11 +89,13 @@ impl App {
 
         let name = PathBuf::from(&section.command[0]);
         let path_variable = environment.get(OsStr::new("PATH")).cloned().or_else(|| env::var_os("PATH"));
-        let search = section.search_path.iter().chain(&path_variable).flat_map(env::split_paths);
-        let path = find_program(&name, here, search)
+        let search = || section.search_path.iter().chain(&path_variable).flat_map(env::split_paths);
+        let path = find_program(&name, here, search())
             .map_err(|cause| Error::Program { program: name.clone(), cause })?;
         if settings.redirect {
-            redirect::arrange(&path, here, library_dir, &mut environment)?;
+            let guest = redirect::valgrinds_guest(&section.command)
+                .and_then(|guest| find_program(guest, here, search()).ok());
+            redirect::arrange(guest.as_ref().unwrap_or(&path), here, library_dir, &mut environment)?;
         }
         Ok(Self {
             threads: openmp_threads(&environment).unwrap_or(1),

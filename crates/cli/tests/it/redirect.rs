@@ -25,6 +25,7 @@ fn our_library_wins_however_the_program_is_reached() {
         "mpiexec ./linked",
         r#"LD_LIBRARY_PATH="$TREE/lib" mpiexec ./linked"#,
         "mpiexec sh -c ./linked",
+        "mpiexec valgrind -q --tool=none ./linked",
         "mpiexec ./opens libmpi.so.12",
         r#"mpiexec ./opens "$PWD/libmpi.so.12""#,
     ] {

@@ -62,6 +62,14 @@ pub fn arrange(
     Ok(())
 }
 
+/// The program that a command runs under Valgrind. Beside an audit module, Valgrind reports errors in glibc,
+/// so it too should get one only if that program needs it.
+pub fn valgrinds_guest(command: &[OsString]) -> Option<&Path> {
+    let (tool, arguments) = command.split_first()?;
+    let guest = arguments.iter().find(|argument| !argument.as_bytes().starts_with(b"-"))?;
+    (Path::new(tool).file_name()? == "valgrind").then_some(Path::new(guest))
+}
+
 fn obstacle(module: &Path) -> Option<&'static str> {
     let path = module.as_os_str().as_bytes();
     if !module.is_file() {
