@@ -139,6 +139,8 @@ impl State {
         let awaits_job = |op: &Op| matches!(op.stage, Stage::Offered { .. }) && op.peer >= ranks;
         let is_busy = self.books.backlogged.iter().any(|&peer| !self.books.links.is_near(peer))
             || self.books.ops.iter().any(|(_, op)| awaits_job(op));
+        // Valgrind reports a hash table that is left at the exit as possibly lost.
+        self.books.links.far.shrink_to_fit();
         let networks = self.channels.networks.iter_mut().flat_map(|networks| networks.all());
         !is_busy && networks.fold(true, |is_done, network| network.hang_up() & is_done)
     }

@@ -3,7 +3,7 @@
 mod calls;
 mod favourite;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, OwnedFd};
@@ -58,7 +58,7 @@ pub struct Endpoint {
     port: Option<u16>,
     links: HashMap<Peer, Link>,
     /// The ranks of this job that have left for good.
-    gone: HashSet<Peer>,
+    gone: BTreeSet<Peer>,
     /// The peers whose outboxes wait for the next poll.
     held: Vec<Peer>,
     /// For the next poll to report.
@@ -84,7 +84,7 @@ impl Endpoint {
             listens_locally: false,
             port: None,
             links: HashMap::new(),
-            gone: HashSet::new(),
+            gone: BTreeSet::new(),
             held: Vec::new(),
             finished: Vec::new(),
             endings: Vec::new(),
@@ -282,6 +282,8 @@ impl Network for Endpoint {
             self.endings.extend(is_done.then_some((peer, Ending::Left)));
             !is_done
         });
+        // Valgrind reports a hash table that is left at the exit as possibly lost.
+        self.links.shrink_to_fit();
         self.next_tick = self.next_tick.min(Instant::now() + PARTING_TICK);
         self.links.is_empty() && self.endings.is_empty()
     }
