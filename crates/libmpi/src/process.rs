@@ -1,9 +1,9 @@
 //! How far this process has come with MPI.
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
-use std::thread::ThreadId;
 
 use rankwire_mpi::{Result, Runtime, error};
 use rankwire_sys::host;
@@ -13,7 +13,11 @@ use crate::table::lock;
 /// What `MPI_Init` has settled.
 pub struct Initialized {
     pub thread_level: i32,
-    pub main_thread: ThreadId,
+}
+
+thread_local! {
+    /// Not a `ThreadId`: asking for one allocates a handle that Valgrind reports as possibly lost.
+    pub static IS_MAIN_THREAD: Cell<bool> = const { Cell::new(false) };
 }
 
 static RUNTIME: OnceLock<&'static Runtime> = OnceLock::new();

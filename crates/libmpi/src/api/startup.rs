@@ -7,7 +7,7 @@ use rankwire_mpi::{Result, ensure, error};
 
 use crate::objects::comm::{self, CommObject, PARENT, extras};
 use crate::objects::{COMMS, ENVIRONMENT, datatype};
-use crate::process::{self, FINALIZED, INITIALIZED, Initialized};
+use crate::process::{self, FINALIZED, INITIALIZED, IS_MAIN_THREAD, Initialized};
 use crate::roles::{self, *};
 use crate::table::lock;
 use crate::{abi, raise};
@@ -42,7 +42,8 @@ fn init(thread_level: i32) -> Result {
         runtime.expect_threads();
     }
     lock(&ENVIRONMENT).set("thread_level", level_name);
-    INITIALIZED.get_or_init(|| Initialized { thread_level, main_thread: std::thread::current().id() });
+    IS_MAIN_THREAD.set(true);
+    INITIALIZED.get_or_init(|| Initialized { thread_level });
     Ok(())
 }
 
@@ -89,7 +90,8 @@ pub fn MPI_Query_thread(provided: Out<Int>) -> Result {
 }
 
 pub fn MPI_Is_thread_main(flag: Out<Flag>) -> Result {
-    flag.set(INITIALIZED.get().ok_or_else(process::not_running)?.main_thread == std::thread::current().id())
+    INITIALIZED.get().ok_or_else(process::not_running)?;
+    flag.set(IS_MAIN_THREAD.get())
 }
 
 /// It ends the whole job, whatever the communicator.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use rankwire_mpi::{Comm, Info};
 
@@ -61,12 +61,15 @@ pub fn extras(handler: Option<Handler>, hints: &Info) -> Extras {
     Extras::new(handler, known)
 }
 
-/// `MPI_COMM_WORLD` and `MPI_COMM_SELF`: leaked boxes, or null while MPI is not running.
+/// `MPI_COMM_WORLD` and `MPI_COMM_SELF`: pointers into `KEPT`, or null while MPI is not running.
 static PREDEFINED: [AtomicPtr<CommObject>; 2] = [const { AtomicPtr::new(ptr::null_mut()) }; 2];
+/// They are never dropped, since references to them are not counted. Here no leak checker takes them for lost.
+static KEPT: [OnceLock<CommObject>; 2] = [const { OnceLock::new() }; 2];
 
 pub fn set_predefined(handle: u32, comm: Option<CommObject>) {
-    let object = comm.map_or(ptr::null_mut(), |comm| Box::into_raw(Box::new(comm)));
-    PREDEFINED[(handle - MPI_COMM_WORLD) as usize].store(object, Ordering::Release);
+    let index = (handle - MPI_COMM_WORLD) as usize;
+    let object = comm.map_or(ptr::null(), |comm| ptr::from_ref(KEPT[index].get_or_init(|| comm)));
+    PREDEFINED[index].store(object.cast_mut(), Ordering::Release);
 }
 
 #[inline(always)]
@@ -74,7 +77,7 @@ pub fn find(handle: u32) -> Option<Ref<CommObject>> {
     if !matches!(handle, MPI_COMM_WORLD | MPI_COMM_SELF) {
         return COMMS.get(handle);
     }
-    // SAFETY: it acquires the box that `set_predefined` released, which is never dropped.
+    // SAFETY: it acquires the object that `set_predefined` released, which is never dropped.
     let object = unsafe { PREDEFINED[(handle - MPI_COMM_WORLD) as usize].load(Ordering::Acquire).as_ref() }?;
     Some(Ref { handle, object })
 }

@@ -1,15 +1,16 @@
 //! The process's communicators by their routes, for news and diagnoses that have only a context.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use super::{Comm, Route};
 
+/// It lasts until the process ends, and Valgrind would report a hash table as possibly lost.
 #[derive(Default)]
-pub(crate) struct Registry(Mutex<HashMap<Route, Weak<Comm>>>);
+pub(crate) struct Registry(Mutex<BTreeMap<Route, Weak<Comm>>>);
 
 impl Registry {
-    fn entries(&self) -> MutexGuard<'_, HashMap<Route, Weak<Comm>>> {
+    fn entries(&self) -> MutexGuard<'_, BTreeMap<Route, Weak<Comm>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
