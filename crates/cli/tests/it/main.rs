@@ -34,6 +34,8 @@ mod profile;
 mod redirect;
 mod routes;
 mod run;
+mod sanitizers;
 mod settings;
+mod soak;
 mod windows;
 mod wrappers;
