@@ -280,7 +280,7 @@ fn a_job_that_fails_or_is_killed_leaves_all_three() {
     let outcome = recording(&directory, 2).arg(&program).args(["stuck", "dies"]).run();
     assert!(outcome.stderr.ends_with("mpiexec: rank 1 was killed by signal 9 (SIGKILL)\n"), "{outcome}");
     shows_where_it_stuck(&Recorded::read(&directory, outcome, 137));
-    for signal in [Signal::INT, Signal::KILL] {
+    for signal in [Signal::TERM, Signal::KILL] {
         let job = recording(&directory, 2).arg(&program).arg("stuck").start();
         job.await_output(|text| text == "stuck\n");
         job.signal(signal);

@@ -113,6 +113,8 @@ fn allreduce(comm: &Comm, count: usize) -> Result {
 fn ranks_that_disagree_are_told_and_go_on() {
     job(2, 1, Settings::default(), |comm| {
         for has_board in [false, true] {
+            // A mismatch costs a communicator its board.
+            let comm = &comm.dup().unwrap();
             assert!(!has_board || warm_up(comm));
             let error = if comm.rank() == 0 { comm.run(&Barrier) } else { allreduce(comm, 0) }.unwrap_err();
             let sides = ["rank 0 is in a barrier", "rank 1 is in an allreduce"];
