@@ -71,6 +71,23 @@ enum Command {
         /// The process number of the job's mpiexec. Without it, all your jobs from this host are shown
         job: Option<u32>,
     },
+    /// Save a running job that was started with `mpiexec -checkpoint-dir`
+    Checkpoint {
+        /// The process number of the job's mpiexec. It may be left out if you have one such job
+        job: Option<u32>,
+        /// End the job once it is saved
+        #[arg(long)]
+        stop: bool,
+    },
+    /// Resume a job from its last checkpoint
+    Restart {
+        /// The job's -checkpoint-dir
+        #[arg(value_name = "DIR")]
+        directory: PathBuf,
+        /// `-wave N` for an earlier checkpoint, and mpiexec's options for hosts, settings, output and time
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        options: Vec<OsString>,
+    },
     /// Keep agents running on a set of hosts, so that jobs start there without ssh
     #[command(subcommand)]
     Pool(pool::Command),
@@ -135,6 +152,13 @@ fn execute(command: Command) -> Result<ExitCode> {
         }
         Command::Info => info::print()?,
         Command::Status { job } => status::print(job)?,
+        Command::Checkpoint { job, stop } => {
+            let show_progress = |text: &str| _ = writeln!(io::stderr(), "{text}");
+            writeln!(io::stdout(), "{}", rankwire_launch::ask_for_checkpoint(job, stop, show_progress)?)?
+        }
+        Command::Restart { directory, options } => {
+            return Ok(rankwire_launch::restart(&directory, options, &env::current_exe()?));
+        }
         Command::Pool(command) => return pool::run(command),
         Command::Agent => return Ok(rankwire_launch::agent(&Tree::around_this_binary()?.installation())),
         Command::PoolDaemon => rankwire_launch::pool::serve()?,

@@ -34,16 +34,16 @@ impl Engine {
     /// News waits until there is one.
     pub fn set_attendant(&self, attendant: &'static dyn Attendant) {
         self.attendant.get_or_init(|| attendant);
-        self.page.bring_news();
+        self.site().page.bring_news();
     }
 
     pub fn bulletin(&self) -> &Bulletin {
-        &self.bulletin
+        &self.site().bulletin
     }
 
     #[inline(always)]
     pub fn attend(&'static self) {
-        if self.page.take_news() {
+        if self.site().page.take_news() {
             self.catch_up();
         }
     }
@@ -51,11 +51,11 @@ impl Engine {
     /// Returns once all news so far has been attended to, by this thread or another.
     #[cold]
     pub fn catch_up(&'static self) {
-        self.page.flush_if_asked();
+        self.site().page.flush_if_asked();
         let Some(attendant) = self.attendant.get() else { return };
         // It also keeps two threads from telling the attendant things out of order.
         let mut ends_seen = lock(&self.ends_seen);
-        for end in self.bulletin.ends().skip(*ends_seen) {
+        for end in self.bulletin().ends().skip(*ends_seen) {
             for lane in self.open_lanes() {
                 let mut state = lane.state.lock();
                 if end.has_failed { state.bury(end.rank) } else { state.take_in_all() }

@@ -1,81 +1,46 @@
 //! The lanes of one process, and what they share.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use rankwire_datatype::Buffer;
 use rankwire_settings::Settings;
-use rankwire_sys::bulletin::Bulletin;
-use rankwire_sys::control::{Control, Page};
+use rankwire_sys::control::Control;
+use rankwire_sys::latest::Latest;
 use rankwire_sys::lock::BiasedLock;
-use rankwire_sys::memory::View;
-use rankwire_transport::shm::{Board, Endpoint, Segment};
-use rankwire_transport::socket::{Card, Directory};
-use rankwire_transport::{Channels, LANES, Members, Partition, Peer, Secret};
+use rankwire_transport::shm::{Board, Segment};
+use rankwire_transport::socket::Directory;
+use rankwire_transport::{LANES, Members, Peer};
 
-use crate::attend::Attendant;
+use crate::attend::{Attendant, lock};
 use crate::handle::Lane;
-use crate::lane::{Limits, Links, State};
-use crate::networks::Watch;
-use crate::stall::RollCall;
+use crate::lane::State;
+use crate::site::{Site, World};
 use crate::tasks::Tasks;
-
-/// A job's ranks, and how they are placed.
-pub struct World {
-    pub card: Card,
-    pub hosts: Partition,
-    /// None of these reaches beyond a host.
-    pub cliques: Partition,
-}
-
-impl World {
-    /// The cliques are those that the settings ask for.
-    pub fn new(card: Card, hosts: Partition, settings: &Settings) -> World {
-        let listed = settings.clique_finder();
-        let key = |rank: Peer| listed(rank as usize).map(|clique| (hosts.part_of(rank), clique)).ok_or(rank);
-        World { card, cliques: Partition::by((0..card.ranks).map(key)), hosts }
-    }
-
-    /// A job of the ranks that share `control`.
-    pub fn on_one_host(control: &Control, settings: &Settings) -> World {
-        let ([id, secret @ ..], ranks) = (control.job(), control.pages().len() as u32);
-        World::new(Card { id, secret: Secret(secret), ranks }, Partition::whole(ranks), settings)
-    }
-}
 
 pub struct Engine {
     /// Each is opened by its first communicator.
     lanes: [OnceLock<Box<Lane>>; LANES],
-    pub(crate) page: View<Page>,
-    pub(crate) segment: Arc<Segment>,
+    pub(crate) site: Latest<Site>,
+    pub(crate) segment: Mutex<Arc<Segment>>,
     pub(crate) me: Peer,
+    /// These three are as at the job's start. Ranks choose algorithms by them, and must choose alike
+    /// even if one does so before a restart and another after.
     pub world: World,
     clique: Members,
+    is_crowded: bool,
+    may_move: AtomicBool,
     pub(crate) has_met_jobs: AtomicBool,
+    pub(crate) has_networks: AtomicBool,
     pub(crate) directory: Arc<Directory>,
-    pub(crate) watch: OnceLock<Watch>,
-    settings: Settings,
-    pub(crate) bulletin: Bulletin,
-    /// Our place among the host's ranks.
-    pub(crate) seat: usize,
     pub(crate) attendant: OnceLock<&'static dyn Attendant>,
     /// How many of the bulletin's ends have been attended to.
     pub(crate) ends_seen: Mutex<usize>,
     pub(crate) reviews: AtomicU32,
-    pub(crate) roll_call: Mutex<RollCall>,
-    /// The threads that only make progress.
+    /// The threads that never run the program's code.
     pub(crate) own_threads: AtomicUsize,
     pub(crate) has_own_requests: AtomicBool,
-}
-
-/// The settings that shape shared memory and credits, on which two ranks of a host cannot differ.
-fn shared_terms(settings: &Settings, cliques: &Partition) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    let Settings { shm_queue_size, shm_ring_size, shm_rings, credits, memory_cap, strict, .. } = settings;
-    (shm_queue_size, shm_ring_size, shm_rings, credits, memory_cap, strict, cliques).hash(&mut hasher);
-    hasher.finish()
 }
 
 impl Engine {
@@ -86,41 +51,33 @@ impl Engine {
         me: Peer,
         settings: Settings,
     ) -> io::Result<&'static Engine> {
-        if !control.agree_on(shared_terms(&settings, &world.cliques)) {
-            return Err(io::Error::other(
-                "the cliques, RANKWIRE_SHM_QUEUE_SIZE, RANKWIRE_SHM_RING_SIZE, RANKWIRE_SHM_RINGS, RANKWIRE_CREDITS, \
-                 RANKWIRE_STRICT and RANKWIRE_MEMORY_CAP must each be the same on all ranks",
-            ));
-        }
-        let neighbours = world.hosts.mates_of(me);
-        let seat = neighbours.place_of(me).filter(|_| neighbours.all().len() == control.pages().len());
-        let seat = seat.ok_or_else(|| io::Error::other("it was made for other ranks than this host has"))?;
-        let cliques: Vec<_> = neighbours.all().iter().map(|&rank| world.cliques.part_of(rank)).collect();
         if settings.strict {
             Buffer::keep_types();
         }
-        let bulletin = control.bulletin();
-        let segment = Segment::attach_among(control, &cliques, seat, &settings)?;
+        let (site, segment) = Site::join(control, world.clone(), me, settings)?;
         Ok(Box::leak(Box::new(Engine {
             lanes: Default::default(),
-            page: segment.own_page(),
-            segment,
+            site: Latest::new(site),
+            is_crowded: segment.is_crowded(),
+            segment: Mutex::new(segment),
             me,
             clique: world.cliques.mates_of(me),
-            has_met_jobs: AtomicBool::new(false),
+            may_move: AtomicBool::default(),
+            has_met_jobs: AtomicBool::default(),
+            has_networks: AtomicBool::default(),
             directory: Directory::new(world.card),
             world,
-            watch: OnceLock::new(),
-            settings,
-            bulletin,
-            seat: seat as usize,
             attendant: OnceLock::new(),
             ends_seen: Mutex::default(),
             reviews: AtomicU32::default(),
-            roll_call: Mutex::default(),
             own_threads: AtomicUsize::default(),
             has_own_requests: AtomicBool::default(),
         })))
+    }
+
+    #[inline(always)]
+    pub(crate) fn site(&self) -> &'static Site {
+        self.site.get()
     }
 
     #[inline]
@@ -131,26 +88,17 @@ impl Engine {
     #[cold]
     fn open_lane(&'static self, number: usize) -> &'static Lane {
         let lane = self.lanes[number].get_or_init(|| {
-            let (shm, is_whole_job) = (Endpoint::open(&self.segment, number), self.world.cliques.is_whole());
-            let limits =
-                Limits::within_clique(&self.settings, &self.segment, shm.largest_frame(), is_whole_job);
-            let links = Links::new(self.clique.clone(), limits, self.directory.clone(), &self.settings);
-            let channels = Channels { clique: self.clique.clone(), shm, networks: None };
+            let (site, segment) = (self.site(), lock(&self.segment));
+            let (channels, links) = site.open_lane(&segment, number, &self.directory);
             Box::new(Lane {
-                state: BiasedLock::new(State::new(
-                    channels,
-                    links,
-                    self.me,
-                    self.page.clone(),
-                    self.bulletin.clone(),
-                )),
+                state: BiasedLock::new(State::new(channels, links, self.me, site)),
                 tasks: Tasks::default(),
                 engine: self,
                 number,
-                crowded: self.segment.is_crowded(),
+                crowded: segment.is_crowded().into(),
             })
         });
-        for end in self.bulletin.ends().filter(|end| end.has_failed) {
+        for end in self.bulletin().ends().filter(|end| end.has_failed) {
             lane.state.lock().bury(end.rank);
         }
         lane
@@ -160,46 +108,67 @@ impl Engine {
         self.lanes.iter().filter_map(|lane| lane.get().map(Box::as_ref))
     }
 
-    pub fn settings(&self) -> &Settings {
-        &self.settings
+    pub fn settings(&self) -> &'static Settings {
+        &self.site().settings
     }
 
-    /// Whether that process is in our clique.
-    pub fn shares_memory_with(&self, peer: Peer) -> bool {
+    /// How the ranks are placed now. It differs from `world` only after a restart.
+    pub fn whereabouts(&self) -> &'static World {
+        &self.site().world
+    }
+
+    /// A thread of the caller's will [`Engine::pause`] us, and ranks of one clique may then part. Call it before
+    /// any traffic, which must all be in lane 0.
+    pub fn expect_moves(&self) {
+        self.may_move.store(true, Ordering::Relaxed);
+        self.own_threads.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub fn may_move(&self) -> bool {
+        self.may_move.load(Ordering::Relaxed)
+    }
+
+    /// Whether that process was in our clique at the start.
+    pub fn is_of_our_clique(&self, peer: Peer) -> bool {
         self.clique.place_of(peer).is_some()
     }
 
-    fn place_of(&self, peer: Peer) -> u32 {
-        self.clique.place_of(peer).expect("the peer is in the clique")
+    /// Whether it is still on our host, too.
+    pub fn can_share_memory_with(&self, peer: Peer) -> bool {
+        self.is_of_our_clique(peer) && self.site().neighbours.place_of(peer).is_some()
     }
 
     /// Wakes a process that shares memory with this one, after a change there that it may wait for.
     pub fn wake_peer(&self, peer: Peer) {
-        self.segment.doorbell(self.place_of(peer)).ring();
+        let site = self.site();
+        site.pages[site.neighbours.place_of(peer).expect("the peer is on this host") as usize]
+            .doorbell
+            .ring();
     }
 
-    /// Whether there are more ranks than cores to run them.
+    /// Whether there were more ranks than cores to run them, at the start.
     pub fn is_crowded(&self) -> bool {
-        self.segment.is_crowded()
+        self.is_crowded
     }
 
     /// Wakes our own sleeping threads, after something outside the engine has ended their wait.
     pub fn wake_threads(&self) {
-        self.page.doorbell.ring();
+        self.site().page.doorbell.ring();
     }
 
     /// Whether that many ranks should use a board. All ranks of a clique give the same answer.
     pub fn board_suits(&self, members: usize) -> bool {
-        Board::suits(&self.segment, members)
+        !self.may_move() && Board::suits(&lock(&self.segment), members)
     }
 
     /// See [`Board::reserve`].
     pub fn reserve_board(&self, members: usize) -> Option<u32> {
-        Board::reserve(&self.segment, members)
+        Board::reserve(&lock(&self.segment), members)
     }
 
     /// See [`Board::join`].
     pub fn join_board(&self, number: u32, members: impl Iterator<Item = Peer>, me: usize) -> Board {
-        Board::join(&self.segment, number, members.map(|peer| self.place_of(peer)).collect(), me)
+        let places = members.map(|peer| self.clique.place_of(peer).expect("the peer is in the clique"));
+        Board::join(&lock(&self.segment), number, places.collect(), me)
     }
 }

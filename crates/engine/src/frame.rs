@@ -4,6 +4,7 @@ use rankwire_transport::network::Words;
 use rankwire_transport::{Header, Peer};
 
 use crate::lane::Fault;
+use crate::markers::Marker;
 use crate::slab::Id;
 
 pub const ANY_SOURCE: i32 = -2;
@@ -93,6 +94,10 @@ pub enum Frame {
     Notice {
         label: Label,
     },
+    Marker {
+        wave: u64,
+        marker: Marker,
+    },
 }
 
 const CLOSURES: [Fault; 3] = [Fault::Revoked, Fault::Abandoned, Fault::Broken];
@@ -120,6 +125,7 @@ impl Frame {
                 [9, send.0, CLOSURES.iter().position(|&it| it == fault).unwrap_or(0) as u64]
             }
             Frame::Notice { label } => labelled(10, label),
+            Frame::Marker { wave, marker } => [11, wave, marker as u64],
         }
     }
 
@@ -139,6 +145,9 @@ impl Frame {
             8 => Frame::Credit { bytes: second as usize },
             9 => Frame::Refused { send: Id(second), fault: *CLOSURES.get(third as usize)? },
             10 => Frame::Notice { label },
+            11 => {
+                Frame::Marker { wave: second, marker: if third == 0 { Marker::Stop } else { Marker::Clear } }
+            }
             _ => return None,
         })
     }

@@ -1,5 +1,7 @@
 //! A lane as its users see it: where sends, receives and probes start.
 
+use std::sync::atomic::AtomicBool;
+
 use rankwire_datatype::Buffer;
 use rankwire_sys::lock::BiasedLock;
 use rankwire_transport::Peer;
@@ -17,7 +19,7 @@ pub struct Lane {
     pub(crate) tasks: Tasks,
     pub(crate) engine: &'static Engine,
     pub(crate) number: usize,
-    pub(crate) crowded: bool,
+    pub(crate) crowded: AtomicBool,
 }
 
 /// Where a message goes, and what it says about itself.

@@ -5,15 +5,18 @@
 
 mod attend;
 mod counters;
+mod cut;
 mod endings;
 mod engine;
 mod frame;
 mod handle;
 mod lane;
+mod markers;
 mod matching;
 mod networks;
 mod operation;
 mod pause;
+mod site;
 mod slab;
 mod stall;
 mod tasks;
@@ -21,12 +24,13 @@ mod wait;
 
 pub use attend::Attendant;
 pub use counters::{Counters, Protocol, Sent, Tally};
-pub use engine::{Engine, World};
+pub use engine::Engine;
 pub use frame::{ANY_SOURCE, ANY_TAG, ANYONE, Envelope, Label, Notice};
 pub use handle::{Claim, Lane, Outgoing};
-pub use lane::{Fault, Focus, Outcome, Pending};
+pub use lane::{Fault, Focus, Inventory, Logged, Outcome, Pending};
 pub use operation::{Operation, Ticket, UnknownTicket};
 pub use pause::Paused;
 pub use rankwire_transport::shm::{Board, Round};
 pub use rankwire_transport::socket::{Card, Lease, REPRESENTATION, VERSION};
-pub use rankwire_transport::{Contact, Fabric, LANES, Lookup, Partition, Peer, Secret, fabric};
+pub use rankwire_transport::{Contact, Fabric, LANES, Lookup, Networks, Partition, Peer, Secret, fabric};
+pub use site::World;

@@ -10,6 +10,7 @@ use rankwire_transport::socket::{Directory, Endpoint};
 use rankwire_transport::{Contact, Fabric, Lookup, Networks};
 
 use crate::engine::Engine;
+use crate::lane::State;
 
 /// What a thread sleeps on once the networks are open.
 pub(crate) struct Watch {
@@ -22,43 +23,55 @@ impl Engine {
         &self.directory
     }
 
-    /// Only the first call's `fabric` counts.
-    fn with_networks<R>(
-        &'static self,
-        fabric: Option<Fabric>,
-        act: impl FnOnce(&mut Networks) -> io::Result<R>,
-    ) -> io::Result<R> {
-        let mut state = self.lane(0).state.lock();
-        if let Some(networks) = &mut state.channels.networks {
-            return act(networks);
-        }
+    fn new_networks(&self, fabric: Option<Fabric>) -> io::Result<Networks> {
         let sockets = Endpoint::new(self.directory.clone(), self.me, self.settings())?;
-        let mut networks = Box::new(Networks { sockets, fabric, directory: self.directory.clone() });
-        let alarms =
-            networks.all().filter_map(|network| network.alarm().transpose()).collect::<io::Result<_>>()?;
-        let knocker = Knocker::new()?;
-        self.watch.get_or_init(|| Watch { knocker, alarms });
-        self.wake_threads();
-        act(state.channels.networks.insert(networks))
+        Ok(Networks { sockets, fabric, directory: self.directory.clone() })
     }
 
-    /// Gets ready for this job's other cliques, before any traffic.
-    pub fn reach_cliques(&'static self, lookup: Lookup, fabric: Option<Fabric>) -> io::Result<()> {
+    pub(crate) fn install(&self, state: &mut State, mut networks: Networks) -> io::Result<()> {
+        let alarms =
+            networks.all().filter_map(|network| network.alarm().transpose()).collect::<io::Result<_>>()?;
+        state.watch = Some(Arc::new(Watch { knocker: Knocker::new()?, alarms }));
+        state.channels.networks = Some(Box::new(networks));
+        self.has_networks.store(true, Ordering::Relaxed);
+        self.wake_threads();
+        Ok(())
+    }
+
+    fn with_networks(&'static self, act: impl FnOnce(&mut Networks) -> io::Result<()>) -> io::Result<()> {
+        let mut state = self.lane(0).state.lock();
+        if state.channels.networks.is_none() {
+            self.install(&mut state, self.new_networks(None)?)?;
+        }
+        state.channels.networks.as_deref_mut().map_or(Ok(()), act)
+    }
+
+    /// Opens the ways to this job's other cliques, and says where we take TCP connections.
+    pub fn reach_cliques(&self, lookup: Lookup, fabric: Option<Fabric>) -> io::Result<(Networks, Contact)> {
         self.directory.set_lookup(lookup);
-        self.with_networks(fabric, |_| Ok(()))
+        let (mut networks, mut contact) = (self.new_networks(fabric)?, Contact::here());
+        if self.settings().allows_tcp() {
+            networks.sockets.listen_on_tcp(&mut contact)?;
+        }
+        Ok((networks, contact))
+    }
+
+    /// Puts them to use, before any traffic.
+    pub fn connect(&'static self, networks: Networks) -> io::Result<()> {
+        self.install(&mut self.lane(0).state.lock(), networks)
     }
 
     /// Lets other jobs on this machine send to this process, and it to them.
     pub fn listen_for_jobs(&'static self) -> io::Result<()> {
         self.has_met_jobs.store(true, Ordering::Relaxed);
-        self.with_networks(None, |networks| networks.sockets.listen_locally())
+        self.with_networks(|networks| networks.sockets.listen_locally())
     }
 
     /// Takes TCP connections from now on, if that is allowed, and says where.
     pub fn listen_on_tcp(&'static self) -> io::Result<Contact> {
         let mut contact = Contact::here();
         if self.settings().allows_tcp() {
-            self.with_networks(None, |networks| networks.sockets.listen_on_tcp(&mut contact))?;
+            self.with_networks(|networks| networks.sockets.listen_on_tcp(&mut contact))?;
         }
         Ok(contact)
     }

@@ -16,6 +16,7 @@ use crate::attend::lock;
 use crate::engine::Engine;
 use crate::handle::Lane;
 use crate::lane::{Activity, Focus};
+use crate::site::Site;
 
 /// The needs that a scene lists.
 const NEEDS: usize = 3;
@@ -33,20 +34,23 @@ pub(crate) struct RollCall {
 
 pub(crate) struct Stall {
     engine: &'static Engine,
+    /// The one whose page counts it.
+    pub site: &'static Site,
     since: Instant,
     has_seen: Question,
 }
 
 impl Drop for Stall {
     fn drop(&mut self) {
-        self.engine.page.end_stall();
+        self.site.page.end_stall();
     }
 }
 
 impl Stall {
     pub fn begin(engine: &'static Engine) -> Stall {
-        engine.page.begin_stall();
-        Stall { engine, since: Instant::now(), has_seen: Question::default() }
+        let site = engine.site();
+        site.page.begin_stall();
+        Stall { engine, site, since: Instant::now(), has_seen: Question::default() }
     }
 
     /// The thread has found no work since it read the question.
@@ -59,7 +63,7 @@ impl Stall {
         roll.present += 1;
         roll.scenes
             .extend(question.wants_scenes().then(|| engine.scene(lane, focus(), self.since.elapsed())));
-        let (stalled, ended) = engine.page.stalls();
+        let (stalled, ended) = self.site.page.stalls();
         if roll.present >= stalled {
             // A thread that has spoken may have moved on since.
             let is_stalled = ended == roll.stalls_ended;
@@ -71,20 +75,20 @@ impl Stall {
 impl Engine {
     /// `None` if the question needs no more answer.
     fn roll_call(&self, question: Question) -> Option<std::sync::MutexGuard<'_, RollCall>> {
-        let mut roll = lock(&self.roll_call);
-        if question != self.bulletin.question() {
+        let mut roll = lock(&self.site().roll_call);
+        if question != self.bulletin().question() {
             return None;
         }
         if roll.question != question {
-            *roll = RollCall { question, stalls_ended: self.page.stalls().1, ..RollCall::default() };
+            *roll = RollCall { question, stalls_ended: self.site().page.stalls().1, ..RollCall::default() };
         }
         (!roll.is_answered && question != Question::default()).then_some(roll)
     }
 
     /// Stalled threads answer for themselves.
     pub(crate) fn answer_unless_stalled(&'static self) {
-        let question = self.bulletin.question();
-        if let Some(mut roll) = self.roll_call(question).filter(|_| self.page.stalls().0 == 0) {
+        let question = self.bulletin().question();
+        if let Some(mut roll) = self.roll_call(question).filter(|_| self.site().page.stalls().0 == 0) {
             roll.scenes.extend(
                 question.wants_scenes().then(|| self.scene(self.lane(0), Focus::All, Duration::ZERO)),
             );
@@ -108,7 +112,7 @@ impl Engine {
         self.open_lanes().for_each(|lane| lane.state.lock().add_activity(&mut activity));
         let answer = Answer {
             is_stalled,
-            activity: activity.events + u64::from(self.page.stalls().1),
+            activity: activity.events + u64::from(self.site().page.stalls().1),
             frames_owed: activity.frames_owed,
             doubt: is_stalled.then(|| self.doubt(roll.present, activity)).flatten(),
             posted: counters.posted,
@@ -116,7 +120,7 @@ impl Engine {
             backlog: counters.backlog,
             scenes: std::mem::take(&mut roll.scenes),
         };
-        self.bulletin.answer(self.seat, roll.question, &answer.encode());
+        self.bulletin().answer(self.site().seat, roll.question, &answer.encode());
         roll.is_answered = true;
     }
 

@@ -5,11 +5,12 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use rankwire_sys::bulletin::Question;
-use rankwire_sys::doorbell::Armed;
+use rankwire_sys::doorbell;
 
 use crate::engine::Engine;
 use crate::handle::Lane;
 use crate::lane::Focus;
+use crate::site::Site;
 use crate::stall::Stall;
 use crate::tasks::{Polled, poll_once};
 
@@ -29,7 +30,15 @@ const SWEEP: u32 = 16;
 /// ...and, far less often, those of other threads, which may have left MPI.
 const FULL_SWEEP: u32 = 1 << 14;
 
+/// A doorbell that we have armed, and its site.
+struct Armed(doorbell::Armed, &'static Site);
+
 impl Lane {
+    #[inline(always)]
+    fn is_crowded(&self) -> bool {
+        self.crowded.load(Ordering::Relaxed)
+    }
+
     /// One round of progress, mostly on this lane. Returns whether anything moved.
     #[inline(always)]
     pub fn progress(&self) -> bool {
@@ -41,7 +50,7 @@ impl Lane {
             moved |= self.poll_tasks().any_finished;
         }
         if polls.is_multiple_of(SWEEP) {
-            moved |= self.sweep(self.crowded || polls.is_multiple_of(FULL_SWEEP));
+            moved |= self.sweep(self.is_crowded() || polls.is_multiple_of(FULL_SWEEP));
         }
         moved
     }
@@ -55,7 +64,7 @@ impl Lane {
     pub fn progress_politely(&self) {
         if !self.progress() {
             self.engine.attend();
-            if self.crowded {
+            if self.is_crowded() {
                 std::thread::yield_now();
             }
         }
@@ -118,6 +127,7 @@ impl Lane {
 
     #[inline(never)]
     fn stall(&self, armed: Armed, question: Question, stall: &mut Option<Stall>, focus: &dyn Fn() -> Focus) {
+        stall.take_if(|stall| !std::ptr::eq(stall.site, armed.1));
         stall.get_or_insert_with(|| Stall::begin(self.engine)).report(question, self, focus);
         self.engine.sleep(armed);
     }
@@ -125,12 +135,12 @@ impl Lane {
     /// Another job's ranks are not counted in `crowded`, and may well need this core.
     #[inline(always)]
     fn has_own_core(&self) -> bool {
-        !self.crowded && !self.engine.has_met_jobs.load(Ordering::Relaxed)
+        !self.is_crowded() && !self.engine.has_met_jobs.load(Ordering::Relaxed)
     }
 
     #[inline(always)]
     pub(crate) fn direct_spins(&self) -> u32 {
-        if self.crowded { 0 } else { DIRECT_SPINS }
+        if self.is_crowded() { 0 } else { DIRECT_SPINS }
     }
 
     /// Watches briefly for something that peers write to shared memory, and that needs no progress of ours.
@@ -150,7 +160,7 @@ impl Lane {
     fn yield_or_arm(&self, patience: &mut Patience) -> Option<Armed> {
         self.engine.attend();
         patience.idle_polls = patience.idle_polls.saturating_add(1);
-        let is_spent = match self.crowded {
+        let is_spent = match self.is_crowded() {
             true => patience.idle_polls > CROWDED_YIELDS,
             false => patience.yielding_since.get_or_insert_with(Instant::now).elapsed() > AWAKE,
         };
@@ -175,8 +185,9 @@ impl Lane {
     fn arm(&self) -> Option<(Armed, Question)> {
         let engine = self.engine;
         let wants_room = engine.open_lanes().any(|lane| lane.state.lock().books.wants_room());
-        let armed = engine.page.doorbell.arm(wants_room);
-        let question = engine.bulletin.question();
+        let site = engine.site();
+        let armed = site.page.doorbell.arm(wants_room);
+        let question = site.bulletin.question();
         engine.attend();
         engine.call_for_review();
         let moved = self.progress_everywhere();
@@ -184,7 +195,13 @@ impl Lane {
             let mut state = lane.state.lock();
             !state.must_stay_awake() && (wants_room || !state.books.wants_room())
         };
-        (!moved && engine.open_lanes().all(is_quiet)).then_some((armed, question))
+        let may_sleep = !moved && engine.open_lanes().all(is_quiet);
+        // A pause from now on rings the bell. After an earlier one nobody would, for us or for a late sleeper.
+        if !std::ptr::eq(site, engine.site()) {
+            site.page.doorbell.ring();
+            return None;
+        }
+        may_sleep.then_some((Armed(armed, site), question))
     }
 
     /// Makes progress on every lane until `is_done`, for a thread that has no other work. It never
@@ -236,12 +253,16 @@ impl Engine {
     }
 
     #[inline(never)]
-    fn sleep(&'static self, armed: Armed) {
-        match self.watch.get().and_then(|watch| Some((watch, self.lane(0).state.lock().longest_sleep()?))) {
-            Some((watch, longest)) => {
-                self.page.doorbell.sleep_watching(armed, &watch.knocker, &watch.alarms, longest)
+    fn sleep(&'static self, Armed(armed, site): Armed) {
+        let watch = || {
+            let mut state = self.lane(0).state.lock();
+            state.longest_sleep().zip(state.watch.clone())
+        };
+        match self.has_networks.load(Ordering::Relaxed).then(watch).flatten() {
+            Some((longest, watch)) => {
+                site.page.doorbell.sleep_watching(armed, &watch.knocker, &watch.alarms, longest)
             }
-            None => self.page.doorbell.sleep(armed),
+            None => site.page.doorbell.sleep(armed),
         }
     }
 }

@@ -17,14 +17,16 @@ mod streams;
 mod table;
 mod tree;
 mod watch;
+mod waves;
 
 use std::io;
+use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use mio::{Events, Poll, Token};
 use rankwire_sys::bulletin::{End, Question};
 use rankwire_sys::control::Control;
-use rankwire_sys::process::{self, Delivery, Signal, Signals};
+use rankwire_sys::process::{self, Delivery, Pid, Signal, Signals};
 
 use self::diagnosis::Diagnosis;
 use self::failure::Failure;
@@ -32,6 +34,8 @@ use self::message::{Departure, Ending, Order, Report};
 use self::ranks::Ranks;
 use self::tree::{News, Tree};
 use self::watch::Watch;
+use self::waves::Waves;
+use crate::checkpoint::crew::Crew;
 use crate::error::Error;
 use crate::front::{ENDING_SIGNALS, Front, Notice};
 use crate::job::Assignment;
@@ -59,13 +63,17 @@ const CARRIER_PATIENCE: Duration = Duration::from_secs(3);
 const CHILDREN: Token = Token(usize::MAX - 1);
 const FRONT: Token = Token(usize::MAX - 2);
 const RELAYS: Token = Token(usize::MAX - 3);
+const WAVES: Token = Token(usize::MAX - 4);
 const DESK: Token = Token(usize::MAX - 8);
 
 /// Runs a host's part of the job. Without a parent, it returns mpiexec's exit status.
 pub fn run(assignment: &Assignment, plan: &Plan, front: Front, parent: Option<Link>) -> Result<u8, Error> {
-    let limit = assignment.job.timeout.filter(|_| parent.is_none());
-    let deadline = limit.and_then(|limit| Some((Instant::now().checked_add(limit)?, limit)));
-    let status = Agent::start(assignment, plan, front, parent).and_then(|mut agent| {
+    let terms = assignment.job.checkpoints.as_ref().filter(|_| assignment.share.len() > 0);
+    let status = terms.map(|terms| Crew::new(assignment, terms)).transpose().and_then(|crew| {
+        // The crew may have set the clock.
+        let limit = assignment.job.timeout.filter(|_| parent.is_none());
+        let deadline = limit.and_then(|limit| Some((Instant::now().checked_add(limit)?, limit)));
+        let mut agent = Agent::start(assignment, plan, front, parent, crew)?;
         agent.supervise(deadline)?;
         Ok(agent.end()?)
     });
@@ -91,6 +99,7 @@ struct Agent {
     /// Set by the order to end.
     ending: Option<Ending>,
     watch: Watch,
+    waves: Option<Waves>,
     /// These four serve only the root. The first leads to the job's standard error.
     voice: Option<mio::unix::pipe::Sender>,
     diagnosis: Diagnosis,
@@ -120,7 +129,8 @@ impl Agent {
         match self.fatal_failure() {
             None => self.obey(Order::End(Ending::Linger)),
             Some(Failure::Interrupted(_)) => self.serve_for(SIGNAL_GRACE, all_ended)?,
-            Some(Failure::Abandoned | Failure::Output(_) | Failure::ReaderLeft) => {}
+            // What a saved rank has yet to flush is in its image.
+            Some(Failure::Abandoned | Failure::Output(_) | Failure::ReaderLeft | Failure::Saved(_)) => {}
             Some(_) => self.obey(Order::End(Ending::Flush)),
         }
         Ok(())
@@ -190,6 +200,8 @@ impl Agent {
                 }
             }
             Order::Signal { number, to_group } => match Signal::from_named_raw(number) {
+                // A wave stops and continues the ranks itself.
+                Some(Signal::TSTP | Signal::CONT) if self.is_in_wave() => {}
                 Some(signal) if to_group => self.ranks.signal_group(signal),
                 Some(signal) => self.ranks.signal(signal),
                 None => {}
@@ -200,6 +212,13 @@ impl Agent {
                 self.has_deaths |= has_failed;
                 if self.status_of_the_departed == 0 {
                     self.status_of_the_departed = status;
+                }
+            }
+            Order::Take(step) => {
+                if let Err(cause) = self.take_step(step) {
+                    self.fail(Failure::Checkpoint(format!(
+                        "the job cannot go on after a checkpoint: {cause}"
+                    )));
                 }
             }
             Order::End(ending) => self.ending = Some(ending),
@@ -242,7 +261,7 @@ impl Agent {
     fn take_stock(&mut self) {
         self.tree.tick().into_iter().for_each(|failure| self.fail(failure));
         self.watch.tick(self.control.as_ref(), &self.ranks);
-        self.tree.report_progress(self.ranks.progress(self.watch.is_quiet));
+        self.tree.report_progress(self.ranks.progress(self.watch.is_quiet && !self.is_in_wave()));
         let progress = self.tree.progress();
         if let Some(rank) = progress.absentee.clone().filter(|_| progress.uses_mpi) {
             self.fail(Failure::SkippedInit { rank });
@@ -262,6 +281,7 @@ impl Agent {
         match token {
             FRONT => self.hear_front(),
             DESK => self.serve_desk(),
+            WAVES => self.serve_waves(),
             RELAYS => {
                 while let Some(error) = self.relays.next_error() {
                     self.fail(Failure::of_output(error));
@@ -271,8 +291,10 @@ impl Agent {
                 // SIGCHLD does not queue, so one read clears it.
                 self.child_signals.wait()?;
                 while let Some((pid, status)) = process::reap() {
-                    if let Some((place, failure)) = self.ranks.ended(pid, status) {
-                        self.note_end(place, failure);
+                    // If a restore fails, CRIU kills what it has made, and has the better explanation.
+                    match self.waves.as_mut().and_then(|waves| waves.unjudged.as_mut()) {
+                        Some(ends) => ends.push((pid, status)),
+                        None => self.judge_end(pid, status),
                     }
                 }
             }
@@ -283,6 +305,7 @@ impl Agent {
                         News::Failure(failure) => self.fail(failure),
                         News::Replies(question, replies) => self.hear_replies(Question(question), replies),
                         News::Departure(departure) => self.announce(departure),
+                        News::Outcome(outcome) => self.pass_outcome(*outcome),
                     }
                 }
             }
@@ -295,16 +318,30 @@ impl Agent {
         Ok(())
     }
 
+    fn judge_end(&mut self, pid: Pid, status: ExitStatus) {
+        if let Some((place, failure)) = self.ranks.ended(pid, status) {
+            self.note_end(place, failure);
+        }
+    }
+
     fn hear_front(&mut self) {
         while let Some(notice) = self.front.receive() {
             let Notice::Signal(Delivery { signal, from_terminal }) = notice else {
                 return self.fail(Failure::Abandoned);
             };
-            if !from_terminal {
-                self.ranks.signal(signal);
+            if self.waves.as_ref().is_some_and(|waves| waves.takes_signal(signal)) {
+                continue;
             }
             let to_group = from_terminal || signal == Signal::TSTP || signal == Signal::CONT;
-            self.tree.pass_down(&Order::Signal { number: signal.as_raw(), to_group });
+            let order = Order::Signal { number: signal.as_raw(), to_group };
+            if self.ranks.are_apart {
+                self.obey(order);
+            } else {
+                if !from_terminal {
+                    self.ranks.signal(signal);
+                }
+                self.tree.pass_down(&order);
+            }
             if ENDING_SIGNALS.contains(&signal) {
                 self.failures.retain(|failure| !failure.may_echo_an_interrupt());
                 self.fail(Failure::Interrupted(signal.as_raw()));

@@ -29,6 +29,10 @@ pub enum Error {
     OnHost { host: String, cause: Box<Error> },
     #[error("{0}")]
     Pool(String),
+    #[error("{0}")]
+    Checkpoints(String),
+    #[error(transparent)]
+    Store(#[from] rankwire_store::Error),
     #[error(transparent)]
     System(#[from] io::Error),
 }

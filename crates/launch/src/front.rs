@@ -14,7 +14,9 @@ use mio::unix::{SourceFd, pipe};
 use mio::{Interest, Registry, Token};
 use rankwire_sys::process::{self, Delivery, Pid, Signal, Signals};
 
+use crate::checkpoint::Terms;
 use crate::error::Error;
+use crate::job::Assignment;
 
 /// The ranks get these signals, and then the job ends.
 pub const ENDING_SIGNALS: [Signal; 4] = [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM];
@@ -24,16 +26,35 @@ const USER_SIGNALS: [Signal; 2] = [Signal::USR1, Signal::USR2];
 const INPUT_RETRY: Duration = Duration::from_millis(100);
 
 /// What the front does for ranks that our terminal does not reach.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Duties {
-    pub passes_suspension: bool,
-    pub passes_input: bool,
+    passes_suspension: bool,
+    passes_input: bool,
+    checkpoint_signal: Option<Signal>,
+}
+
+impl Duties {
+    pub fn of_mpiexec(assignment: &Assignment) -> Duties {
+        let terms = assignment.job.checkpoints.as_ref();
+        Duties {
+            passes_suspension: !assignment.below.is_empty() || terms.is_some(),
+            passes_input: terms.map_or(!assignment.has_rank_zero(), |terms| !terms.has_input_file()),
+            ..Duties::of_agent(assignment)
+        }
+    }
+
+    pub fn of_agent(assignment: &Assignment) -> Duties {
+        let checkpoint_signal = assignment.job.checkpoints.as_ref().and_then(Terms::signal);
+        Duties { passes_suspension: false, passes_input: false, checkpoint_signal }
+    }
 }
 
 /// Runs `agent` in a new process. Both processes return, with the same status.
 pub fn run(duties: Duties, agent: impl FnOnce(Front) -> Result<u8, Error>) -> Result<u8, Error> {
     let suspension = duties.passes_suspension.then_some(Signal::TSTP);
-    let signals = Signals::capture(&[&ENDING_SIGNALS[..], &USER_SIGNALS, suspension.as_slice()].concat())?;
+    let chosen = [suspension.as_slice(), duties.checkpoint_signal.as_slice()].concat();
+    let signals = Signals::capture(&[&ENDING_SIGNALS[..], &USER_SIGNALS, &chosen].concat())?;
+    let process = std::process::id();
     let (reader, writer) = io::pipe()?;
     let (input, input_writer) = duties.passes_input.then(io::pipe).transpose()?.unzip();
     // A shell may leave us children that are not the job's, such as the `tee` of `> >(tee log)`.
@@ -42,13 +63,19 @@ pub fn run(duties: Duties, agent: impl FnOnce(Front) -> Result<u8, Error>) -> Re
     let Some(pid) = process::fork()? else {
         drop((writer, input_writer));
         process::adopt_orphans()?;
-        return agent(Front { notices: OwnedFd::from(reader).into(), input: input.map(OwnedFd::from) });
+        // Schedulers send it to every process of the job.
+        duties.checkpoint_signal.into_iter().for_each(process::ignore);
+        return agent(Front {
+            process,
+            notices: OwnedFd::from(reader).into(),
+            input: input.map(OwnedFd::from),
+        });
     };
     drop((reader, input));
     if let Some(pipe) = input_writer {
         process::without_signals(|| thread::Builder::new().spawn(|| pass_input(pipe)))?;
     }
-    let status = wait(pid, signals, writer);
+    let status = wait(pid, signals, writer, duties.checkpoint_signal);
     if may_sweep {
         process::kill_descendants();
     }
@@ -71,12 +98,18 @@ fn pass_input(mut pipe: PipeWriter) -> io::Result<()> {
     }
 }
 
-fn wait(agent: Pid, mut signals: Signals, mut link: PipeWriter) -> Result<u8, Error> {
+fn wait(
+    agent: Pid,
+    mut signals: Signals,
+    mut link: PipeWriter,
+    checkpoint_signal: Option<Signal>,
+) -> Result<u8, Error> {
     let mut interruption = None;
     let status = loop {
         let Delivery { signal, from_terminal } = signals.wait()?;
         if signal != Signal::CHILD {
-            interruption = interruption.or(ENDING_SIGNALS.contains(&signal).then_some(signal));
+            let interrupts = ENDING_SIGNALS.contains(&signal) && Some(signal) != checkpoint_signal;
+            interruption = interruption.or(interrupts.then_some(signal));
             // If the agent has just ended, SIGCHLD is about to say so.
             let _ = link.write_all(&[signal.as_raw() as u8, from_terminal.into()]);
             if signal == Signal::TSTP {
@@ -100,8 +133,9 @@ fn wait(agent: Pid, mut signals: Signals, mut link: PipeWriter) -> Result<u8, Er
 
 /// The agent's ends of the pipes from the front.
 pub struct Front {
+    pub process: u32,
     notices: pipe::Receiver,
-    /// Standard input, if rank 0 is on another host.
+    /// Standard input, if rank 0 cannot have our own.
     pub input: Option<OwnedFd>,
 }
 

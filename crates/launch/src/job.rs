@@ -10,6 +10,7 @@ use rankwire_settings::Settings;
 use rankwire_sys::{bulletin, cpu, host, process};
 use serde::{Deserialize, Serialize};
 
+use crate::checkpoint::Terms;
 use crate::environment::{self, Environment};
 use crate::error::Error;
 use crate::hosts::layout::{Layout, Share, Slots};
@@ -44,8 +45,15 @@ pub struct Job {
     pub wishes: Wishes,
     pub looks_for_deadlocks: bool,
     pub survives_deaths: bool,
+    pub checkpoints: Option<Terms>,
     /// Unless all ranks are on mpiexec's host.
     pub spread: Option<Spread>,
+}
+
+impl Job {
+    pub fn is_resumed(&self) -> bool {
+        self.checkpoints.as_ref().is_some_and(|terms| terms.resumes.is_some())
+    }
 }
 
 /// How agents reach each other.
@@ -64,6 +72,8 @@ pub struct Assignment {
     pub job: Job,
     /// On mpiexec's host it may have no ranks.
     pub share: Share,
+    /// This host's ranks, if they have an agent of their own below us.
+    pub local: Option<Share>,
     /// The hosts whose agents this one starts, or has started by others.
     pub below: Vec<Share>,
     /// Where the ranks start, if not in the agent's own working directory.
@@ -71,6 +81,14 @@ pub struct Assignment {
 }
 
 impl Assignment {
+    fn new(job: Job, mut share: Share, below: Vec<Share>, directory: Option<OsString>) -> Self {
+        // Ranks with checkpoints live in namespaces, in which ssh would mistrust the owners of its files.
+        let is_split = job.checkpoints.is_some() && !below.is_empty() && share.len() > 0;
+        let local =
+            is_split.then(|| Share { host: share.host.clone(), runs: std::mem::take(&mut share.runs) });
+        Self { job, share, local, below, directory }
+    }
+
     /// That of mpiexec's own agent, which has the whole job below it.
     pub fn whole(mut options: Options, binary: &Path) -> Result<Self, Error> {
         if let Some(spawner) = env::var(rankwire_pmi::SPAWNER_VARIABLE).ok().and_then(|pid| pid.parse().ok())
@@ -84,7 +102,7 @@ impl Assignment {
         options.variables.set.extend(options.launcher_command.take().map(|ssh| ("RANKWIRE_SSH".into(), ssh)));
         let settings = Settings::from_variables(environment.iter().chain(&options.variables.set))?;
 
-        let here = Here::new();
+        let (checkpoints, here) = (Terms::of(&options, &settings)?, Here::new());
         let (layout, slots) = lay_out(&options, &settings, &here)?;
         let (size, process_mapping, mut below) = (layout.size, layout.process_mapping(), layout.shares);
         let share = match below.iter().position(|share| share.host == here.name) {
@@ -124,27 +142,34 @@ impl Assignment {
             is_watched: io::stderr().is_terminal(),
             looks_for_deadlocks: settings.deadlock,
             survives_deaths: options.survives_deaths,
+            checkpoints,
             timeout: (timeout > 0).then(|| Duration::from_secs(timeout as u64)),
         };
-        Ok(Self { job, share, below, directory: None })
+        Ok(Self::new(job, share, below, None))
     }
 
     /// Those of the agents that this one starts. Each has an equal part of the other hosts below it.
-    pub fn branches(&self) -> impl Iterator<Item = (&Spread, Assignment)> {
+    pub fn branches(&self) -> impl Iterator<Item = (Launcher, Assignment)> {
         self.job.spread.iter().flat_map(move |spread| {
             let count = spread.fanout.min(self.below.len());
             let start = move |branch| branch * self.below.len() / count;
-            (0..count).map(move |branch| {
+            let local = self.local.iter().map(|share| {
+                let mut launcher = spread.launcher.clone();
+                launcher.method = Some(Method::Fork);
+                (launcher, Self::new(self.job.clone(), share.clone(), Vec::new(), self.directory.clone()))
+            });
+            local.chain((0..count).map(move |branch| {
                 let (share, below) =
                     (self.below[start(branch)].clone(), &self.below[start(branch) + 1..start(branch + 1)]);
                 let directory = Some(spread.directory.clone());
-                (spread, Assignment { job: self.job.clone(), share, below: below.to_vec(), directory })
-            })
+                (spread.launcher.clone(), Self::new(self.job.clone(), share, below.to_vec(), directory))
+            }))
         })
     }
 
+    /// Whether it is on this host.
     pub fn has_rank_zero(&self) -> bool {
-        self.share.runs.first().is_some_and(|run| run.first == 0)
+        self.local.as_ref().unwrap_or(&self.share).runs.first().is_some_and(|run| run.first == 0)
     }
 
     /// The host, if messages have to name it.

@@ -9,6 +9,7 @@
 //! The agent starts the same pair on other hosts, by a `launcher` or the `pool`, and keeps a `link` to each.
 
 mod agent;
+mod checkpoint;
 mod environment;
 mod error;
 mod exec;
@@ -29,9 +30,11 @@ pub mod status;
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use checkpoint::Terms;
+pub use checkpoint::request::ask as ask_for_checkpoint;
 pub use error::Error;
 use front::Duties;
 use job::Assignment;
@@ -52,6 +55,13 @@ pub struct Installation {
 /// Runs `mpiexec` with these arguments. It forks, so the process must not have started a thread.
 pub fn mpiexec(arguments: Vec<OsString>, installation: &Installation) -> ExitCode {
     status(run(arguments, installation)).into()
+}
+
+/// Resumes the job that was saved in that directory. It forks too.
+pub fn restart(directory: &Path, arguments: Vec<OsString>, binary: &Path) -> ExitCode {
+    let assignment = checkpoint::restart::assignment(directory, arguments, binary);
+    // The images have their libraries.
+    status(assignment.and_then(|(assignment, _claim)| conduct(&assignment, Path::new("")))).into()
 }
 
 /// Runs this host's part of a job, for the mpiexec at the other end of the standard streams. It forks too.
@@ -86,18 +96,18 @@ fn run(arguments: Vec<OsString>, installation: &Installation) -> Result<u8, Erro
         Request::Version => concat!("mpiexec (Rankwire) ", env!("CARGO_PKG_VERSION"), "\n"),
         Request::Job(options) => {
             let assignment = Assignment::whole(*options, &installation.binary)?;
-            let plan = Plan::new(&assignment, &installation.library_dir)
-                .map_err(|error| assignment.locate(error))?;
-            plan.warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
-            let duties = Duties {
-                passes_suspension: !assignment.below.is_empty(),
-                passes_input: !assignment.has_rank_zero(),
-            };
-            return front::run(duties, |front| agent::run(&assignment, &plan, front, None));
+            let _claim = assignment.job.checkpoints.as_ref().map(Terms::claim).transpose()?;
+            return conduct(&assignment, &installation.library_dir);
         }
     };
     io::stdout().write_all(text.as_bytes())?;
     Ok(0)
+}
+
+fn conduct(assignment: &Assignment, library_dir: &Path) -> Result<u8, Error> {
+    let plan = Plan::new(assignment, library_dir).map_err(|error| assignment.locate(error))?;
+    plan.warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
+    front::run(Duties::of_mpiexec(assignment), |front| agent::run(assignment, &plan, front, None))
 }
 
 /// One line in mpiexec's own voice.

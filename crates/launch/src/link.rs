@@ -22,7 +22,7 @@ use serde::de::DeserializeOwned;
 use self::seal::{Offer, Seal};
 
 /// Both ends must have the same. The last number counts changes to the messages within a release.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/3");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/4");
 const GREETING: &str = "\x01rankwire ";
 
 const MAX_FRAME: usize = 256 << 20;

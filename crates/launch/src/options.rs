@@ -16,6 +16,7 @@ use rankwire_settings::{Kind, Value};
 use serde::{Deserialize, Serialize};
 
 use self::flag::Flag;
+use crate::checkpoint;
 use crate::error::Error;
 use crate::hosts::layout::Mapping;
 use crate::hosts::{Entry, Source};
@@ -23,6 +24,7 @@ use crate::launcher::Method;
 use crate::placement::Binding;
 use crate::profile::Wishes;
 
+const TIME: &str = "a time such as 90, 5m or 2h";
 const RANKS: &str = "a number of ranks from 1 up";
 
 /// What a command line asks for.
@@ -40,6 +42,7 @@ pub struct Options {
     pub prepend_rank: bool,
     pub binding: Binding,
     pub wishes: Wishes,
+    pub checkpoints: checkpoint::Wishes,
     /// In seconds, with 0 for no limit.
     pub timeout: Option<usize>,
     pub survives_deaths: bool,
@@ -109,8 +112,28 @@ pub fn parse(arguments: Vec<OsString>) -> Result<Request, Error> {
     Ok(Request::Job(Box::new(parser.options)))
 }
 
+/// Those of `rankwire restart`, which has its programs already, and the hosts that they name.
+pub fn parse_for_restart(arguments: &[OsString]) -> Result<(Options, Option<Source>), Error> {
+    let mut parser = Parser { is_restart: true, ..Parser::default() };
+    let section = parser.read(arguments, &Section::default()).map_err(Error::Usage)?;
+    let Parser { mut options, config_file, question, hosts, .. } = parser;
+    let is_plain = config_file.is_none() && question.is_none() && options.checkpoints.directory.is_none();
+    match section {
+        Some(Section { ranks: None, directory: None, search_path: None, variables, hosts: own, .. })
+            if is_plain && options.sections.is_empty() =>
+        {
+            options.variables.set.extend(variables.set);
+            Ok((options, own.or(hosts)))
+        }
+        _ => Err(Error::Usage(
+            "a restart keeps the job's programs, ranks and directories; try `rankwire restart --help`".into(),
+        )),
+    }
+}
+
 #[derive(Default)]
 struct Parser {
+    is_restart: bool,
     options: Options,
     config_file: Option<PathBuf>,
     question: Option<Request>,
@@ -202,9 +225,19 @@ impl Parser {
             b"bind-to" => {
                 options.binding = flag.parsed("none, hwthread, core, numa or socket", Binding::named)?
             }
-            b"timeout" => options.timeout = Some(flag.parsed("a time such as 90, 5m or 2h", seconds)?),
+            b"timeout" => options.timeout = Some(flag.parsed(TIME, seconds)?),
             b"strict" => _ = options.variables.set.insert("RANKWIRE_STRICT".into(), "1".into()),
             b"disable-auto-cleanup" => options.survives_deaths = true,
+            b"checkpoint-dir" => options.checkpoints.directory = Some(flag.value()?.into()),
+            b"checkpoint-every" => options.checkpoints.every = Some(flag.parsed(TIME, seconds)?),
+            b"checkpoint-signal" => {
+                options.checkpoints.signal =
+                    Some(flag.parsed(checkpoint::SIGNAL_NAMES, checkpoint::signal_named)?)
+            }
+            b"wave" if self.is_restart => {
+                options.checkpoints.wave =
+                    Some(flag.parsed("a wave's number", |text| text.trim().parse().ok())?)
+            }
             // Open MPI has to be asked for what we do anyway.
             b"oversubscribe" | b"allow-run-as-root" => {}
             b"h" | b"help" => self.question = Some(Request::Help),

@@ -63,7 +63,7 @@ impl Plan {
         for (index, section) in job.sections.iter().enumerate() {
             let environment = environment(&own, &job.variables, &section.variables);
             plan.warnings.extend(rankwire_settings::warnings(environment.keys()));
-            if wanted.contains(&index) {
+            if wanted.contains(&index) && !job.is_resumed() {
                 let base = assignment.directory.as_deref().map(Path::new);
                 plan.apps.insert(index, App::new(section, environment, base, library_dir)?);
             }

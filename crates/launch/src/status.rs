@@ -19,13 +19,24 @@ use crate::job::Job;
 const PATIENCE: Duration = Duration::from_secs(15);
 const MOST_CALLERS: usize = 16;
 
-fn name_start() -> String {
-    format!("rankwire-job-{}-", host::user())
+const SOCKETS: &str = "job";
+
+fn name_start(kind: &str) -> String {
+    format!("rankwire-{kind}-{}-", host::user())
+}
+
+pub(crate) fn listen(kind: &str, mpiexec: u32) -> io::Result<Socket> {
+    // The random part keeps apart the jobs of several PID namespaces, and cannot be taken first.
+    Socket::listen(Kind::Stream, &format!("{}{mpiexec}-{:x}", name_start(kind), host::random()))
 }
 
 /// The jobs that were started on this host, each with the number of its mpiexec and its socket's name.
 pub fn jobs() -> io::Result<Vec<(u32, String)>> {
-    let (sockets, start) = (std::fs::read("/proc/net/unix")?, name_start());
+    listening(SOCKETS)
+}
+
+pub(crate) fn listening(kind: &str) -> io::Result<Vec<(u32, String)>> {
+    let (sockets, start) = (std::fs::read("/proc/net/unix")?, name_start(kind));
     let job = |line: &str| {
         let (_, name) = line.rsplit_once(" @")?;
         Some((name.strip_prefix(&start)?.split_once('-')?.0.parse().ok()?, name.to_owned()))
@@ -58,11 +69,8 @@ pub(crate) struct Desk {
 }
 
 impl Desk {
-    pub fn open(job: &Job, registry: &Registry, token: Token) -> io::Result<Desk> {
-        let mpiexec = std::os::unix::process::parent_id();
-        // The random part keeps apart the jobs of several PID namespaces, and cannot be taken first.
-        let listener =
-            Socket::listen(Kind::Stream, &format!("{}{mpiexec}-{:x}", name_start(), host::random()))?;
+    pub fn open(job: &Job, mpiexec: u32, registry: &Registry, token: Token) -> io::Result<Desk> {
+        let listener = listen(SOCKETS, mpiexec)?;
         registry.register(&mut SourceFd(&listener.as_fd().as_raw_fd()), token, Interest::READABLE)?;
         let programs: Vec<_> =
             job.sections.iter().map(|section| format!("{:?}", section.command[0])).collect();

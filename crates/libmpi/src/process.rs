@@ -79,6 +79,10 @@ pub fn runtime() -> Result<&'static Runtime> {
     RUNTIME.get().copied().ok_or_else(not_running)
 }
 
+pub fn ensure_in_use() -> Result {
+    if runtime()?.is_in_use() { Ok(()) } else { Err(not_running()) }
+}
+
 pub fn world_rank() -> Option<usize> {
     RUNTIME.get().map(|runtime| runtime.me as usize)
 }

@@ -3,6 +3,7 @@
 //! Ranks that are passed in must be in range; the language bindings check them, and name the
 //! argument if they are not.
 
+pub mod checkpoint;
 pub mod coll;
 pub mod comm;
 pub mod error;

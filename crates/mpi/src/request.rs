@@ -1,5 +1,6 @@
 //! Operations that complete later.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use rankwire_engine::{Lane, Operation};
@@ -28,7 +29,35 @@ impl From<Result> for Completion {
 
 /// Where a background task leaves its result.
 #[derive(Clone, Default)]
-pub struct Promise(Arc<OnceLock<Completion>>);
+pub struct Promise(Arc<OnceLock<Completion>>, Option<Uncollected>);
+
+/// Counts the promises of received data that the program still holds. A checkpoint of its own cannot keep those.
+pub(crate) struct Uncollected(());
+
+static UNCOLLECTED: AtomicUsize = AtomicUsize::new(0);
+
+impl Uncollected {
+    fn new() -> Uncollected {
+        UNCOLLECTED.fetch_add(1, Ordering::Relaxed);
+        Uncollected(())
+    }
+
+    pub fn any() -> bool {
+        UNCOLLECTED.load(Ordering::Relaxed) > 0
+    }
+}
+
+impl Clone for Uncollected {
+    fn clone(&self) -> Uncollected {
+        Uncollected::new()
+    }
+}
+
+impl Drop for Uncollected {
+    fn drop(&mut self) {
+        UNCOLLECTED.fetch_sub(1, Ordering::Relaxed);
+    }
+}
 
 impl Promise {
     /// Runs a future in the background of a lane.
@@ -37,6 +66,11 @@ impl Promise {
         let kept = promise.clone();
         lane.spawn(async move { _ = kept.0.set(work.await.into()) });
         promise
+    }
+
+    /// The same, for work that takes messages on the program's behalf.
+    pub fn receiving(lane: &Lane, work: impl Future<Output: Into<Completion>> + Send + 'static) -> Promise {
+        Promise(Promise::spawn(lane, work).0, Some(Uncollected::new()))
     }
 
     pub fn get(&self) -> Option<&Completion> {

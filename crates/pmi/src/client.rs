@@ -50,6 +50,14 @@ impl Client {
         Ok(Self { protocol: Protocol::Pmix(Box::new(client)), rank, size })
     }
 
+    /// After a checkpoint, our agent starts afresh with us.
+    pub fn greet_again(&mut self) -> Result<(), PmiError> {
+        match &mut self.protocol {
+            Protocol::Pmi1(connection) => connection.greet(),
+            Protocol::Pmix(_) => Ok(()),
+        }
+    }
+
     pub fn rank(&self) -> u32 {
         self.rank
     }

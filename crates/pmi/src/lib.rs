@@ -5,6 +5,7 @@
 //! Launchers that offer PMIx instead are reached through its library.
 
 pub mod answer;
+pub mod checkpoint;
 mod client;
 mod error;
 mod launcher;

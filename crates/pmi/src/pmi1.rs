@@ -53,11 +53,12 @@ impl Connection {
     }
 
     fn init(mut self) -> Result<Self, PmiError> {
-        self.call(
-            &Message::new("init").with("pmi_version", 1).with("pmi_subversion", 1),
-            "response_to_init",
-        )?;
-        Ok(self)
+        self.greet().map(|()| self)
+    }
+
+    pub fn greet(&mut self) -> Result<(), PmiError> {
+        let init = Message::new("init").with("pmi_version", 1).with("pmi_subversion", 1);
+        self.call(&init, "response_to_init").map(drop)
     }
 
     pub fn appnum(&mut self) -> Result<i32, PmiError> {

@@ -63,6 +63,11 @@ impl Server {
         self.stages[rank]
     }
 
+    /// The ranks are about to greet again, after a checkpoint.
+    pub fn start_afresh(&mut self) {
+        self.stages.fill(Stage::Started);
+    }
+
     /// What the ranks have put since the last call.
     pub fn take_news(&mut self) -> Vec<(String, String)> {
         std::mem::take(&mut self.news)

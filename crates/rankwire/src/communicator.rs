@@ -76,6 +76,17 @@ impl Communicator {
         self.core.size()
     }
 
+    /// Names it for diagnoses, and for the messages in a [checkpoint](crate::Checkpoints).
+    ///
+    /// ```
+    /// # rankwire::launch(1, |world| {
+    /// world.duplicate()?.set_name("halo");
+    /// # Ok(()) }).unwrap();
+    /// ```
+    pub fn set_name(&self, name: &str) {
+        self.core.set_name(name.as_ref());
+    }
+
     /// A new communicator with the same ranks and topology. It is collective.
     ///
     /// ```
@@ -113,7 +124,7 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn split_shared(&self) -> Result<Communicator> {
-        let clique = self.core.runtime.engine.world.cliques.part_of(self.core.runtime.me);
+        let clique = self.core.runtime.memory_mates();
         self.in_turn(|core| core.split_within_job(Some(clique), 0)).map(Communicator::of_member)
     }
 

@@ -1,6 +1,7 @@
 #![doc = include_str!("../../../docs/rust.md")]
 #![deny(missing_docs)]
 
+mod checkpoint;
 mod collectives;
 mod communicator;
 mod data;
@@ -20,6 +21,7 @@ mod transfer;
 mod waking;
 mod window;
 
+pub use checkpoint::{Checkpoints, Region};
 pub use communicator::Communicator;
 pub use data::Data;
 pub use error::{Error, ErrorKind, Result};

@@ -11,6 +11,9 @@ use crate::memory::{Inbox, buffer_of};
 use crate::plans::Plan;
 use crate::{Communicator, Data, Result, Source, Status, Tag, job};
 
+/// As an operation's owner, it makes a checkpoint see that the program has yet to collect a message.
+const PROGRAM: u32 = 1;
+
 pub struct Transfer {
     pub lane: &'static Lane,
     pub is_receive: bool,
@@ -90,7 +93,7 @@ impl Communicator {
         tag: Tag,
     ) -> Result<Arc<Transfer>> {
         let (from, tag) = self.pattern(from, tag)?;
-        let receive = self.core()?.start_receive(inbox.buffer(), from, tag, 0);
+        let receive = self.core()?.start_receive(inbox.buffer(), from, tag, PROGRAM);
         let finish = move |end: Completion| Status::of_received(inbox, &end.status);
         Ok(self.transfer(true, Request::Transfer(receive), Box::new(finish)))
     }

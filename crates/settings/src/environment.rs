@@ -83,6 +83,10 @@ fn names(setting: &Setting) -> impl Iterator<Item = &'static str> {
     iter::once(setting.name).chain(setting.aliases.iter().copied())
 }
 
+pub fn is_setting(name: &OsStr) -> bool {
+    known_name(name).is_some()
+}
+
 fn known_name(name: &OsStr) -> Option<&'static str> {
     TABLE.iter().flat_map(names).find(|known| *known == name)
 }

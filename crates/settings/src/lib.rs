@@ -8,6 +8,6 @@ mod reach;
 mod table;
 mod value;
 
-pub use environment::{SettingError, warnings, warnings_from_env};
+pub use environment::{SettingError, is_setting, warnings, warnings_from_env};
 pub use table::{Setting, Settings, TABLE};
 pub use value::{Kind, Value};

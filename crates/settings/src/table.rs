@@ -173,6 +173,10 @@ settings! {
     /// Whether mpiexec puts Rankwire's library under programs that would load another MPICH.
     redirect: bool = true, Kind::Switch, RANKWIRE_REDIRECT;
 
+    /// The CRIU that takes the images for `mpiexec -checkpoint-dir`.
+    criu: OsString = "criu".into(), Kind::Text, RANKWIRE_CRIU;
+    /// The wave from which a program that makes its own checkpoints resumes. If unset, it is the last.
+    checkpoint_wave: Option<usize> = None, Kind::Count { min: 1, max: i32::MAX as usize }, RANKWIRE_CHECKPOINT_WAVE;
     /// The compiler behind mpicc, with any options of its own.
     cc: OsString = "cc".into(), Kind::Text, RANKWIRE_CC | MPICH_CC;
 

@@ -16,6 +16,11 @@ impl Barrier {
         (cfg!(loom) || *REGISTERED.get_or_init(register)).then_some(Barrier(()))
     }
 
+    /// A process that has been restored from an image may have lost its registration.
+    pub fn renew(self) -> std::io::Result<()> {
+        Ok(membarrier(MembarrierCommand::RegisterGlobalExpedited)?)
+    }
+
     /// Turns each [`light`] of every registered process into a full fence.
     pub fn heavy(self) {
         if cfg!(loom) {

@@ -16,7 +16,7 @@ use crate::memory::{Mapping, PAGE_ALIGNMENT, Shareable, View, anonymous_file, gr
 use crate::remote::{Identity, RemoteMemory};
 use crate::sync::{AtomicU32, AtomicU64, Ordering, Padded};
 
-/// Holds the number of the descriptor that a rank inherits.
+/// Holds the number of the descriptor that a rank inherits: the file, or a socket over which it comes.
 pub const FD_VARIABLE: &str = "PMI_RANKWIRE_FD";
 
 /// Names this layout. A launcher and a library that disagree on it share no control pages.
@@ -83,13 +83,17 @@ impl Control {
     /// The file that our launcher passed down, if this process has one.
     pub fn inherited() -> Option<Control> {
         let number: RawFd = std::env::var(FD_VARIABLE).ok()?.parse().ok()?;
-        let file = crate::process::copy_descriptor(number).ok()?;
-        let mut ranks = [0; 4];
-        rustix::io::pread(&file, &mut ranks, std::mem::offset_of!(Header, ranks) as u64).ok()?;
-        let control = Control::open(file, u32::from_ne_bytes(ranks) as usize).ok()?;
+        let control = Control::of_file(crate::process::copy_descriptor(number).ok()?).ok()?;
         // SAFETY: the header proves that the launcher opened this number for us.
         unsafe { libc::close(number) };
         Some(control)
+    }
+
+    /// The same as [`Control::open`], for as many ranks as the file says.
+    pub fn of_file(file: OwnedFd) -> io::Result<Control> {
+        let mut ranks = [0; 4];
+        rustix::io::pread(&file, &mut ranks, std::mem::offset_of!(Header, ranks) as u64)?;
+        Control::open(file, u32::from_ne_bytes(ranks) as usize)
     }
 
     /// Opens a file that another process created.

@@ -35,6 +35,13 @@ pub fn allowed() -> io::Result<Vec<usize>> {
     Ok((0..CpuSet::MAX_CPU).filter(|&number| mask.is_set(number)).collect())
 }
 
+/// Confines a thread of any process to these CPUs.
+pub fn bind(thread: i32, cpus: &[usize]) -> io::Result<()> {
+    let mut mask = CpuSet::new();
+    cpus.iter().filter(|&&cpu| cpu < CpuSet::MAX_CPU).for_each(|&cpu| mask.set(cpu));
+    Ok(rustix::thread::sched_setaffinity(rustix::process::Pid::from_raw(thread), &mask)?)
+}
+
 /// Lets this thread use the CPUs that another process may use.
 pub fn adopt_mask_of(process: u32) -> io::Result<()> {
     let mask = sched_getaffinity(rustix::process::Pid::from_raw(process as i32))?;

@@ -1,19 +1,15 @@
 //! Passing a descriptor to other processes of this user, over an abstract Unix socket.
 
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
-use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage,
-    SendFlags, recvmsg, sendmsg,
-};
 
+use crate::lifeline::{receive_with, send_with};
 use crate::socket::is_same_user;
 
 pub struct Giver {
@@ -61,16 +57,12 @@ impl Giver {
 
 /// Returns false if the taker has gone.
 fn send(stream: &UnixStream, file: BorrowedFd) -> io::Result<bool> {
-    let files = [file];
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut extra = SendAncillaryBuffer::new(&mut space);
-    extra.push(SendAncillaryMessage::ScmRights(&files));
     loop {
-        match sendmsg(stream, &[IoSlice::new(&[0])], &mut extra, SendFlags::NOSIGNAL) {
-            Ok(_) => return Ok(true),
+        match send_with(stream.as_fd(), &[0], Some(file)) {
+            Ok(()) => return Ok(true),
             Err(Errno::PIPE | Errno::CONNRESET) => return Ok(false),
             // Descriptors in flight count against `ulimit -n` until earlier takers get to run.
-            Err(Errno::TOOMANYREFS | Errno::INTR) => std::thread::sleep(Duration::from_millis(1)),
+            Err(Errno::TOOMANYREFS) => std::thread::sleep(Duration::from_millis(1)),
             Err(other) => return Err(other.into()),
         }
     }
@@ -89,22 +81,11 @@ pub fn take(name: &str) -> io::Result<OwnedFd> {
     if !is_same_user(&stream) {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
-    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let mut extra = RecvAncillaryBuffer::new(&mut space);
-    rustix::io::retry_on_intr(|| {
-        recvmsg(&stream, &mut [IoSliceMut::new(&mut [0])], &mut extra, RecvFlags::CMSG_CLOEXEC)
-    })?;
-    let file = extra.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut files) => files.next(),
-        _ => None,
-    });
-    file.ok_or_else(|| io::ErrorKind::UnexpectedEof.into())
+    receive_with(stream.as_fd(), &mut [0])?.1.ok_or_else(|| io::ErrorKind::UnexpectedEof.into())
 }
 
 #[cfg(all(test, not(loom)))]
 mod tests {
-    use std::os::fd::AsFd;
-
     use super::*;
 
     #[test]

@@ -12,6 +12,8 @@ pub mod file;
 mod futex;
 pub mod handover;
 pub mod host;
+pub mod latest;
+pub mod lifeline;
 pub mod lock;
 #[cfg(not(loom))]
 pub mod logbook;

@@ -72,6 +72,9 @@ impl<T> BiasedLock<T> {
 
     #[inline(never)]
     fn lock_mutex(&self) -> MutexGuard<'_, ()> {
+        let is_nested =
+            self.owner.load(Ordering::Relaxed) == this_thread() && self.inside.load(Ordering::Relaxed);
+        assert!(!is_nested, "a thread took a lock that it already holds");
         let guard = self.mutex.lock().unwrap_or_else(PoisonError::into_inner);
         match self.owner.load(Ordering::Relaxed) {
             SHARED => {}
@@ -81,17 +84,62 @@ impl<T> BiasedLock<T> {
                 // The bias is in force from now on, so a nested `lock` must find us inside.
                 self.inside.store(owner != SHARED, Ordering::Relaxed);
             }
-            owner => {
-                assert!(owner != this_thread(), "a thread took a lock that it already holds");
-                self.owner.store(SHARED, Ordering::Relaxed);
-                Barrier::register().expect("a bias is only given where it can be revoked").heavy();
-                // Acquires the release in `Guard::drop`.
-                while self.inside.load(Ordering::Acquire) {
-                    std::thread::yield_now();
-                }
-            }
+            // A loan has ended while we waited, and has given us back the bias.
+            owner if owner == this_thread() => self.inside.store(true, Ordering::Relaxed),
+            _ => self.revoke(),
         }
         guard
+    }
+
+    /// Call it under the mutex.
+    fn revoke(&self) {
+        self.owner.store(SHARED, Ordering::Relaxed);
+        Barrier::register().expect("a bias is only given where it can be revoked").heavy();
+        // Acquires the release in `Guard::drop`.
+        while self.inside.load(Ordering::Acquire) {
+            std::thread::yield_now();
+        }
+    }
+
+    /// Takes the lock, and leaves the bias as it was afterwards. It is for a thread that seldom comes.
+    pub fn borrow(&self) -> Loan<'_, T> {
+        let mutex = self.mutex.lock().unwrap_or_else(PoisonError::into_inner);
+        let owner = self.owner.load(Ordering::Relaxed);
+        if owner > SHARED {
+            self.revoke();
+        }
+        Loan { lock: self, owner, _mutex: mutex, lends: PhantomData }
+    }
+}
+
+pub struct Loan<'a, T> {
+    lock: &'a BiasedLock<T>,
+    /// The bias can go back only to the same thread, which may be halfway through `lock_if_favoured`.
+    owner: usize,
+    _mutex: MutexGuard<'a, ()>,
+    lends: PhantomData<&'a mut T>,
+}
+
+impl<T> Drop for Loan<'_, T> {
+    fn drop(&mut self) {
+        // Releases our writes to the acquire in `lock_if_favoured`.
+        self.lock.owner.store(self.owner, Ordering::Release);
+    }
+}
+
+impl<T> Deref for Loan<'_, T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        // SAFETY: the loan holds the mutex, and no thread is favoured.
+        unsafe { &*self.lock.value.get() }
+    }
+}
+
+impl<T> DerefMut for Loan<'_, T> {
+    fn deref_mut(&mut self) -> &mut T {
+        // SAFETY: as above, and it is borrowed exclusively.
+        unsafe { &mut *self.lock.value.get() }
     }
 }
 
@@ -156,6 +204,20 @@ mod tests {
             });
             assert_eq!(*lock.lock(), 6000);
         }
+    }
+
+    #[test]
+    fn loans_lose_no_update_and_keep_the_bias() {
+        Barrier::register().expect("this test needs membarrier");
+        let (lock, mut own) = (BiasedLock::new(0u64), 0);
+        std::thread::scope(|scope| {
+            let borrower = scope.spawn(|| (0..500).for_each(|_| *lock.borrow() += 1));
+            while own == 0 || !borrower.is_finished() {
+                *std::hint::black_box(&mut *lock.lock()) += 1;
+                own += 1;
+            }
+        });
+        assert_eq!(lock.lock_if_favoured().as_deref(), Some(&(own + 500)));
     }
 
     #[test]

@@ -50,7 +50,6 @@ pub(crate) fn grow(file: BorrowedFd, len: usize) -> io::Result<()> {
 
 pub struct Mapping {
     base: NonNull<u8>,
-    offset: usize,
     len: usize,
 }
 
@@ -66,8 +65,7 @@ impl Mapping {
     pub fn new(file: BorrowedFd, offset: usize, len: usize) -> io::Result<Arc<Mapping>> {
         // SAFETY: the kernel picks an unused address.
         let base = unsafe { mmap(std::ptr::null_mut(), len, ACCESS, SHARED, file, offset as u64)? };
-        let mapping =
-            Mapping { base: NonNull::new(base.cast()).ok_or(io::ErrorKind::OutOfMemory)?, offset, len };
+        let mapping = Mapping { base: NonNull::new(base.cast()).ok_or(io::ErrorKind::OutOfMemory)?, len };
         mapping.keep_sparse();
         Ok(Arc::new(mapping))
     }
@@ -77,15 +75,6 @@ impl Mapping {
         let flags = MapFlags::PRIVATE | MapFlags::NORESERVE | MapFlags::FIXED;
         // SAFETY: the range is ours, and shareable types tolerate any change of contents.
         unsafe { mmap_anonymous(self.base.as_ptr().cast(), self.len, ACCESS, flags)? };
-        Ok(())
-    }
-
-    /// Shows the same range of another file, which must be long enough, at the same address.
-    pub fn reopen(&self, file: BorrowedFd) -> io::Result<()> {
-        let base = self.base.as_ptr().cast();
-        // SAFETY: as in `close`.
-        unsafe { mmap(base, self.len, ACCESS, SHARED | MapFlags::FIXED, file, self.offset as u64)? };
-        self.keep_sparse();
         Ok(())
     }
 
@@ -199,16 +188,15 @@ mod tests {
     }
 
     #[test]
-    fn a_view_outlives_closing_and_follows_reopening() {
+    fn a_view_outlives_closing() {
         let file = anonymous_file(2 * PAGE_ALIGNMENT).unwrap();
         let mapping = Mapping::new(file.as_fd(), PAGE_ALIGNMENT, PAGE_ALIGNMENT).unwrap();
         let word = mapping.view::<AtomicU32>(64);
         word.store(7, Ordering::Relaxed);
         mapping.close().unwrap();
         assert_eq!(word.swap(9, Ordering::Relaxed), 0);
-        mapping.reopen(file.as_fd()).unwrap();
         drop(mapping);
-        assert_eq!(word.load(Ordering::Relaxed), 7);
+        assert_eq!(word.load(Ordering::Relaxed), 9);
     }
 
     #[test]

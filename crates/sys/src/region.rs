@@ -2,6 +2,8 @@
 //!
 //! Unlike a [`Mapping`](crate::memory::Mapping), it is part of core dumps and may get huge pages.
 
+mod shelf;
+
 use std::io;
 use std::os::fd::BorrowedFd;
 use std::os::unix::net::UnixStream;
@@ -9,6 +11,7 @@ use std::ptr;
 
 use rustix::fs::fstat;
 use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
+pub use shelf::Shelf;
 
 use crate::memory::{PAGE_ALIGNMENT, Shareable};
 
@@ -80,6 +83,7 @@ impl Region {
 
 impl Drop for Region {
     fn drop(&mut self) {
+        Shelf::lock().remove(self);
         // SAFETY: the addresses are ours, and no entry is borrowed any more.
         let _ = unsafe { munmap(self.reserved.cast(), self.reserved.len()) };
     }

@@ -25,7 +25,10 @@ pub fn section(procedure: &Procedure, argument: &Argument) -> Option<Section> {
     let has = |wanted: &str| procedure.arguments.iter().any(|other| other.c.name == wanted);
     Some(if has("target_count") || name.ends_with("_begin") {
         Section::Described
-    } else if has("partitions") || name.to_lowercase().contains("attach") || name == "MPI_Win_create" {
+    } else if has("partitions")
+        || name.to_lowercase().contains("attach")
+        || matches!(name, "MPI_Win_create" | "MPIX_Checkpoint_register")
+    {
         Section::Refused
     } else if has("win") || name.ends_with("_end") || matches!(name, "MPI_Get_address" | "MPI_Free_mem") {
         Section::First

@@ -119,7 +119,7 @@ pub fn all(functions: &[Function], binding: Binding) -> impl Iterator<Item = Pro
 
 fn exists(function: &Function, binding: Binding) -> bool {
     let name = function.name.as_str();
-    if name.starts_with("MPIX_") {
+    if name.starts_with("MPIX_") && !name.starts_with("MPIX_Checkpoint_") {
         let is_plain =
             |c: &CParameter| c.c_type == "int" || HANDLES.iter().any(|handle| handle.c_type == c.c_type);
         return matches!(function.ending, Ending::Status) && function.c_parameters().all(is_plain);

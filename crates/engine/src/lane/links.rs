@@ -86,6 +86,27 @@ impl Links {
         }
     }
 
+    /// Takes over from the links before a move. Both sides keep their credit if the terms are the same.
+    pub fn succeed(&mut self, old: Links) {
+        (self.near_terms.sent, self.far_sent) = (old.near_terms.sent, old.far_sent);
+        if old.near_terms.short_path_below == 0 {
+            self.near_terms.short_path_below = 0;
+        }
+        let near =
+            old.clique.all().iter().zip(&old.near).map(|(peer, link)| (peer, link, old.near_terms.limits));
+        let far = old.far.iter().map(|(peer, far)| (peer, &far.link, far.limits));
+        for (&peer, link, limits) in
+            near.chain(far).filter(|(_, link, it)| link.credit < it.window || link.owed > 0)
+        {
+            let now = if self.is_near(peer) { self.near_terms.limits } else { self.within_job };
+            if peer < self.directory.own.ranks && (now.window, now.cost(0)) == (limits.window, limits.cost(0))
+            {
+                let new = self.to(peer);
+                (new.credit, new.owed) = (link.credit, link.owed);
+            }
+        }
+    }
+
     #[inline(always)]
     pub fn is_near(&self, peer: Peer) -> bool {
         self.clique.place_of(peer).is_some()

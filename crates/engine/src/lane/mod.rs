@@ -2,6 +2,7 @@
 
 mod backlog;
 mod credit;
+mod cut;
 mod far;
 mod faults;
 mod links;
@@ -13,9 +14,11 @@ mod sink;
 mod stores;
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Instant;
 
 pub use credit::Limits;
+pub use cut::{Inventory, Logged};
 use faults::Faults;
 pub use links::Links;
 pub use pending::{Activity, Focus, Pending};
@@ -28,7 +31,10 @@ use receive::Message;
 
 use crate::counters::Counters;
 use crate::frame::{Label, Notice};
+use crate::markers::Markers;
 use crate::matching::{Posted, Unexpected};
+use crate::networks::Watch;
+use crate::site::Site;
 use crate::slab::{Id, Slab};
 
 /// Why an operation has failed.
@@ -166,6 +172,7 @@ pub struct Books {
     faults: Option<Box<Faults>>,
     /// With their senders.
     pub notices: Vec<(Peer, Notice)>,
+    markers: Markers,
     me: Peer,
     page: View<Page>,
     bulletin: Bulletin,
@@ -176,10 +183,12 @@ pub struct State {
     pub channels: Channels,
     /// Counts calls of `progress`, to schedule looks at other lanes.
     pub polls: u32,
+    /// It comes and goes with the networks.
+    pub(crate) watch: Option<Arc<Watch>>,
 }
 
 impl State {
-    pub fn new(channels: Channels, links: Links, me: Peer, page: View<Page>, bulletin: Bulletin) -> State {
+    pub(crate) fn new(channels: Channels, links: Links, me: Peer, site: &Site) -> State {
         let books = Books {
             ops: Slab::default(),
             posted: Posted::default(),
@@ -194,11 +203,22 @@ impl State {
             network_moves: 0,
             faults: None,
             notices: Vec::new(),
+            markers: Markers::default(),
             me,
-            page,
-            bulletin,
+            page: site.page.clone(),
+            bulletin: site.bulletin.clone(),
         };
-        State { books, channels, polls: 0 }
+        State { books, channels, polls: 0, watch: None }
+    }
+
+    /// The old channels must have been drained.
+    pub(crate) fn move_to(&mut self, channels: Channels, links: Links, site: &Site) {
+        let books = &mut self.books;
+        let old = std::mem::replace(&mut books.links, links);
+        books.links.succeed(old);
+        // What a rank that was done early has yet to send is markers, which nobody waits for.
+        books.backlogged.clear();
+        (self.channels, books.page, books.bulletin) = (channels, site.page.clone(), site.bulletin.clone());
     }
 
     /// Handles what has arrived and sends what there is room for. Returns whether anything moved.

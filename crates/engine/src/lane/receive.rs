@@ -3,7 +3,7 @@
 use rankwire_datatype::Buffer;
 use rankwire_transport::{Flow, Header, Peer};
 
-use super::{Books, Fault, Outcome, Pull, Stage, State};
+use super::{Books, Fault, Logged, Outcome, Pull, Stage, State};
 use crate::frame::{Envelope, Frame, Label, Notice, read_words};
 use crate::slab::Id;
 
@@ -22,6 +22,15 @@ impl Message {
     pub fn sender(&self) -> (Peer, Envelope, Option<Id>) {
         let offer = if let Body::Offer { send, .. } = self.body { Some(send) } else { None };
         (self.peer, self.label.envelope, offer)
+    }
+
+    pub fn log(&self) -> Logged {
+        let (offer, data) = match &self.body {
+            Body::Tiny(bytes) => (None, bytes[..self.len].to_vec()),
+            Body::Stored(bytes) => (None, bytes.clone()),
+            Body::Offer { send, .. } => (Some(send.0), Vec::new()),
+        };
+        Logged { peer: self.peer, label: self.label, offer, data }
     }
 }
 
@@ -163,6 +172,13 @@ impl Books {
         if self.posted.is_empty() && len == payload.len() { Flow::Enough } else { Flow::Continue }
     }
 
+    pub fn replay(&mut self, peer: Peer, label: Label, data: &[u8]) {
+        match self.posted.take(&label.envelope) {
+            Some(receive) => self.deliver(receive, peer, label, data.len(), data),
+            None => self.keep(peer, label, data.len(), data),
+        }
+    }
+
     /// Gives a receive the start of an eager message.
     #[inline(always)]
     fn deliver(&mut self, receive: Id, peer: Peer, label: Label, len: usize, start: &[u8]) {
@@ -234,6 +250,11 @@ impl Books {
             Frame::Notice { label } => {
                 self.notices.push((peer, Notice { label, words: read_words(payload)? }));
                 self.page.bring_news();
+            }
+            Frame::Marker { wave, marker } => {
+                self.markers.hear(peer, wave, marker);
+                // Another thread may be asleep in the cut.
+                self.page.doorbell.ring_under_lock();
             }
             Frame::Credit { bytes } => {
                 // Credit from before a reconnection could overshoot.

@@ -31,7 +31,11 @@ impl Sink for Books {
             | Frame::Taken { send }
             | Frame::Retracted { send }
             | Frame::Refused { send, .. } => self.ops.get(send).is_some_and(|op| op.is_offered_to(peer)),
-            Frame::Offer { .. } | Frame::Retract { .. } | Frame::Credit { .. } | Frame::Notice { .. } => true,
+            Frame::Offer { .. }
+            | Frame::Retract { .. }
+            | Frame::Credit { .. }
+            | Frame::Notice { .. }
+            | Frame::Marker { .. } => true,
         };
         (is_valid && len == start.len())
             .then(|| self.handle_other(peer, header, start))

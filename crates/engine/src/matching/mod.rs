@@ -153,6 +153,18 @@ impl<T> Unexpected<T> {
         self.arrivals.iter().filter_map(|(id, arrival)| arrival.age.map(|_| (id, &arrival.message)))
     }
 
+    /// The unclaimed ones, the oldest first.
+    pub fn in_order(&self) -> impl Iterator<Item = &T> {
+        let mut waiting: Vec<_> =
+            self.arrivals.iter().filter_map(|(_, it)| Some((it.age?, &it.message))).collect();
+        waiting.sort_unstable_by_key(|&(age, _)| age);
+        waiting.into_iter().map(|(_, message)| message)
+    }
+
+    pub fn has_claims(&self) -> bool {
+        self.arrivals.iter().any(|(_, arrival)| arrival.age.is_none())
+    }
+
     /// Hides a message from further searches, but keeps it.
     pub fn claim(&mut self, id: Id) {
         if self.arrivals[id].age.take().is_some() {

@@ -13,7 +13,7 @@ fn transfers_survive_a_move_at_every_step() {
                 make_busy(a, b);
                 let (mut send, mut receive) = (a.send(b, 0, 1, shape(len)), b.receive(0, 0, shape(len)));
                 (0..steps).for_each(|step| _ = [b, a][step % 2].lane.progress());
-                move_house([a, b]);
+                move_house([a, b], steps as u64);
                 settle([a, b]);
                 assert!(send.check().is_some());
                 receive.assert_got(1, len);
@@ -26,19 +26,22 @@ fn transfers_survive_a_move_at_every_step() {
 fn a_message_to_a_lane_that_is_not_open_yet_survives() {
     let [a, b] = start(Cores::Plenty, &small());
     let _send = a.in_lane(3).send(b, 0, 1, Shape::Dense(8));
-    move_house([a, b]);
+    move_house([a, b], 0);
     b.in_lane(3).receive(0, 0, Shape::Dense(8)).assert_got(1, 8);
 }
 
 #[test]
-fn a_board_keeps_its_posts() {
-    let ranks: [Rank; 2] = start(Cores::Plenty, &small());
-    let number = ranks[0].lane.engine().reserve_board(2).unwrap();
-    let boards = ranks.map(|rank| rank.lane.engine().join_board(number, 0..2, rank.me as usize));
-    let mut early = boards[1].post(1, 0, &[11]);
-    move_house(ranks);
-    assert!(!early.is_complete());
-    let mut late = boards[0].post(1, 0, &[10]);
-    assert!(early.is_complete() && late.is_complete());
-    assert_eq!((early.read(0), late.read(1)), ([10], [11]));
+fn a_move_gives_a_sender_no_fresh_credit() {
+    let [a, b] = start(Cores::Plenty, &rankwire_settings::Settings { credits: 2, ..small() });
+    let mut sends = Vec::from_iter((0..3).map(|number| {
+        move_house([a, b], 0);
+        a.send(b, 0, number, Shape::Dense(8))
+    }));
+    settle([a, b]);
+    assert_eq!(Vec::from_iter(sends.iter_mut().map(|send| send.check().is_some())), [true, true, false]);
+    for number in 0..3 {
+        let mut receive = b.receive(0, 0, Shape::Dense(8));
+        settle([a, b]);
+        receive.assert_got(number, 8);
+    }
 }

@@ -239,12 +239,26 @@ pub fn make_busy(a: Rank, b: Rank) {
     }
 }
 
-/// Pauses all ranks, and moves them to fresh shared memory.
-pub fn move_house<const N: usize>(ranks: [Rank; N]) {
-    let mut paused = ranks.map(|rank| rank.lane.engine().pause());
-    let boards = paused.each_mut().map(|rank| rank.close().unwrap());
-    for ((rank, control), boards) in paused.iter_mut().zip(controls::<N>(N)).zip(boards) {
-        rank.reopen(control, boards).unwrap();
+/// Pauses all ranks, drains their channels in an order that the seed picks, and moves them to fresh shared memory.
+pub fn move_house<const N: usize>(ranks: [Rank; N], seed: u64) {
+    let (mut paused, mut is_done) = (ranks.map(|_| None), [false; N]);
+    let mut random = Random(seed);
+    until(|| {
+        let (rank, drains) = (random.below(N), random.below(2) == 0);
+        let engine = ranks[rank].lane.engine();
+        match &mut paused[rank] {
+            None if drains => paused[rank] = Some(engine.pause()),
+            None => _ = ranks[rank].lane.progress(),
+            Some(paused) if drains => is_done[rank] |= paused.drain(),
+            Some(paused) => _ = paused.progress(),
+        }
+        is_done == [true; N]
+    });
+    paused.iter_mut().flatten().for_each(|rank| rank.close().unwrap());
+    for ((paused, control), rank) in paused.iter_mut().flatten().zip(controls::<N>(N)).zip(ranks) {
+        let settings = rank.lane.engine().settings().clone();
+        let world = World::on_one_host(&control, &settings);
+        paused.reopen(control, world, settings).unwrap();
     }
 }
 

@@ -103,7 +103,7 @@ fn a_sleeper_survives_a_move() {
     for cores in BOTH {
         let [a, b] = start(cores, &small());
         let receiver = sleeper(move || receive(b, 0, 0, 1, Dense(LONG)));
-        move_house([a, b]);
+        move_house([a, b], 0);
         join([receiver, thread::spawn(move || send(a, b, 0, 1, Dense(LONG)))]);
     }
 }

@@ -107,7 +107,7 @@ impl Traffic {
             98..102 => self.receive_claimed(),
             102..108 => self.cancel(),
             108..112 => settle(self.ranks),
-            112 => move_house(self.ranks),
+            112 => move_house(self.ranks, self.random.0),
             _ => {
                 self.ranks[rank].lane.progress();
                 self.reuse_buffers_of_ended_sends();

@@ -71,6 +71,7 @@ impl Branch {
                     return Some(News::Replies(question, replies));
                 }
                 Ok(Message::Report(Report::Departed(departure))) => return Some(News::Departure(departure)),
+                Ok(Message::Report(Report::Stepped(outcome))) => return Some(News::Outcome(outcome)),
                 Ok(Message::Report(Report::Done)) => self.close(),
                 Ok(_) => {
                     return Some(News::Failure(self.lose(Broken("its agent speaks out of turn".into()))));

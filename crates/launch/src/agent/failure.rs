@@ -57,6 +57,11 @@ pub enum Failure {
     Unreachable { host: String, cause: String },
     #[error("lost host {host}: {cause}")]
     Lost { host: String, cause: String },
+    /// It is no failure, but ends the job like one.
+    #[error("{0}")]
+    Saved(String),
+    #[error("{0}")]
+    Checkpoint(String),
     /// Another host's error, as that would have told it.
     #[error("{message}")]
     NotStarted { message: String, status: u8 },
@@ -115,6 +120,8 @@ impl Failure {
             Failure::Exited { status, .. } | Failure::NotStarted { status, .. } => status,
             // A status has eight bits, and a code such as 256 must not pass for success.
             Failure::Aborted { code, .. } if code == 0 || code as u8 != 0 => code as u8,
+            // EX_TEMPFAIL, by which a scheduler may know to queue the job again.
+            Failure::Saved(_) => 75,
             // As timeout(1) has it.
             Failure::TimedOut(..) => 124,
             _ => 1,

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::failure::{Failure, Rank};
 use super::streams::Flow;
+use crate::checkpoint::{Outcome, Step};
 use crate::job::Assignment;
 
 /// A key of the PMI store and its value.
@@ -34,6 +35,7 @@ pub enum Order {
     /// Puts that question to the ranks.
     Ask(u32),
     Mourn(Departure),
+    Take(Step),
     End(Ending),
 }
 
@@ -87,6 +89,7 @@ pub enum Report {
     Failed(Failure),
     Replies(u32, Vec<Reply>),
     Departed(Departure),
+    Stepped(Box<Outcome>),
     /// The processes are gone and all output is sent.
     Done,
 }

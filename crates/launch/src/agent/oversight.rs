@@ -38,12 +38,10 @@ impl Agent {
         match self.diagnosis.hear(question, replies) {
             Some(Finding::Deadlock(table)) => self.fail(Failure::Deadlock(table)),
             Some(Finding::Suspicion(doubt, table)) => {
-                let warning = format!(
+                self.speak(&format!(
                     "warning: this may be a deadlock: every rank waits, but {}\n{table}",
                     explain(doubt)
-                );
-                // It is said once, and fits in the pipe.
-                self.voice.iter_mut().for_each(|voice| _ = voice.write(crate::line(&warning).as_bytes()));
+                ));
             }
             Some(Finding::Status(table)) => {
                 self.desk.iter_mut().for_each(|desk| desk.answer(&table));
@@ -51,6 +49,11 @@ impl Agent {
             }
             None => {}
         }
+    }
+
+    /// Adds to the job's standard error, unless nobody has read that for a long time.
+    pub(super) fn speak(&mut self, text: &str) {
+        self.voice.iter_mut().for_each(|voice| _ = voice.write(crate::line(text).as_bytes()));
     }
 
     pub(super) fn serve_desk(&mut self) {

@@ -22,6 +22,8 @@ pub struct Ranks {
     running: HashMap<Pid, usize>,
     /// The first, which away from mpiexec's host founds a process group for all.
     founder: Option<Pid>,
+    /// With checkpoints, each has a session of its own.
+    pub are_apart: bool,
     /// The reply that lets the ranks out of the barrier, while they are all in it.
     release: Option<Message>,
     uses_mpi: bool,
@@ -35,9 +37,19 @@ struct Member {
 }
 
 impl Ranks {
-    pub fn new(host: String, server: Server) -> Self {
+    pub fn new(host: String, server: Server, are_apart: bool) -> Self {
         let (members, running) = Default::default();
-        Self { host, server, members, running, founder: None, release: None, uses_mpi: false, absentee: None }
+        Self {
+            host,
+            server,
+            members,
+            running,
+            founder: None,
+            are_apart,
+            release: None,
+            uses_mpi: false,
+            absentee: None,
+        }
     }
 
     /// Adds the next rank.
@@ -78,6 +90,11 @@ impl Ranks {
     }
 
     pub fn signal_group(&self, signal: Signal) {
+        if self.are_apart {
+            // The kernel discards SIGTSTP for a group that no shell looks after.
+            let signal = if signal == Signal::TSTP { Signal::STOP } else { signal };
+            return self.running.keys().for_each(|&pid| process::signal_group(pid, signal));
+        }
         // Once the ranks have gone, the group's id may be a stranger's.
         if let Some(founder) = self.founder.filter(|_| !self.running.is_empty()) {
             process::signal_group(founder, signal);
@@ -88,6 +105,12 @@ impl Ranks {
     pub fn kill(&mut self) {
         self.signal(Signal::KILL);
         self.running.clear();
+    }
+
+    /// The ranks are going to meet anew after a wave. Returns how many they are.
+    pub fn start_afresh(&mut self) -> usize {
+        self.server.start_afresh();
+        self.members.len()
     }
 
     /// If all are in the barrier, what they have put since the last one.

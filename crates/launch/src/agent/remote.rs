@@ -21,7 +21,7 @@ pub fn run(library_dir: &Path) -> Result<u8, Error> {
         return Err(Error::Usage("only mpiexec can start an agent".into()));
     };
     match Plan::new(&assignment, library_dir) {
-        Ok(plan) => front::run(Duties::default(), |front| {
+        Ok(plan) => front::run(Duties::of_agent(&assignment), |front| {
             let spare = link.try_clone()?;
             super::run(&assignment, &plan, front, Some(link)).or_else(|error| refuse(spare, error))
         }),

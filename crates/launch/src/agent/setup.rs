@@ -16,7 +16,9 @@ use super::start::{self, Started, Surroundings};
 use super::streams::{Stream, Streams};
 use super::tree::{self, Tree};
 use super::watch::Watch;
+use super::waves::Waves;
 use super::{Agent, CHILDREN, DESK, FRONT, RELAYS};
+use crate::checkpoint::crew::Crew;
 use crate::error::Error;
 use crate::front::Front;
 use crate::job::Assignment;
@@ -33,6 +35,7 @@ impl Agent {
         plan: &Plan,
         mut front: Front,
         parent: Option<Link>,
+        mut crew: Option<Crew>,
     ) -> Result<Self, Error> {
         let (poll, mut spawner) = (Poll::new()?, Spawner::new()?);
         let registry = poll.registry();
@@ -40,30 +43,41 @@ impl Agent {
         registry.register(&mut SourceFd(&child_signals.as_raw_fd()), CHILDREN, Interest::READABLE)?;
         front.register(registry, FRONT)?;
         let mut recording = Preparation::new(assignment, parent.is_none())?;
-        let (parent, input, mut output) = match parent {
+        let (parent, mut input, mut output) = match parent {
             Some(link) => join(link, assignment, recording.connect_parent()?, registry)?,
-            None => (None, None, Output::direct(&assignment.job)?),
+            None => (None, front.input.take(), Output::direct(&assignment.job)?),
         };
+
+        let terms = assignment.job.checkpoints.as_ref();
+        if let Some(terms) = terms.filter(|_| crew.is_some() && assignment.has_rank_zero()) {
+            input = terms.open_input()?.map(OwnedFd::from).or(input);
+        }
 
         // On mpiexec's host the ranks stay in the user's process group, where the terminal and job control
         // reach them. Elsewhere they get one in our session, and we do for them what a terminal would.
         let own_group = parent.is_some();
         let stand_apart = || process::stand_apart(c"rankwire-agent");
         own_group.then(stand_apart).transpose()?;
-        let surroundings = Surroundings { input, output: &mut output, recording: &mut recording, own_group };
+        let surroundings = Surroundings {
+            input: input.take_if(|_| assignment.has_rank_zero() && assignment.local.is_none()),
+            output: &mut output,
+            recording: &mut recording,
+            crew: crew.as_mut(),
+            own_group,
+        };
         let Started { ranks, control, placement } =
             start::start(assignment, plan, surroundings, &mut spawner, registry)?;
         (!own_group).then(stand_apart).transpose()?;
 
         // Now out of the terminal's reach, so that Ctrl-C and Ctrl-Z leave the links alone.
         let (mut branches, mut failure) = (Vec::new(), None);
-        for (spread, part) in assignment.branches() {
+        for (launcher, part) in assignment.branches() {
             let host = part.share.host.clone();
-            let input = front.input.take_if(|_| part.has_rank_zero());
+            let input = input.take_if(|_| part.has_rank_zero());
             let pipes =
                 Pipes { input, outputs: output.connect_branch()?, records: recording.connect_branch()? };
             let token = tree::branch_token(branches.len());
-            match Branch::start(part, &spread.launcher, &mut spawner, pipes, (registry, token)) {
+            match Branch::start(part, &launcher, &mut spawner, pipes, (registry, token)) {
                 Ok(branch) => branches.push(branch),
                 Err(cause) => {
                     failure = Some(Failure::Unreachable { host, cause: cause.to_string() });
@@ -72,13 +86,16 @@ impl Agent {
             }
         }
         let timeout = assignment.job.spread.as_ref().map_or(Duration::ZERO, |spread| spread.network_timeout);
+        let mpiexec = parent.is_none().then_some(front.process);
         // Without it the job runs all the same.
-        let desk = parent.is_none().then(|| Desk::open(&assignment.job, registry, DESK).ok()).flatten();
+        let desk = mpiexec.and_then(|mpiexec| Desk::open(&assignment.job, mpiexec, registry, DESK).ok());
         let voice = parent.is_none().then(|| output.connect_branch()).transpose()?;
         let voice = voice.map(|[_, errors]| mio::unix::pipe::Sender::from(errors));
         voice.iter().try_for_each(|voice| voice.set_nonblocking(true))?;
         // Threads come last: with them, growing the table of descriptors takes milliseconds.
         let relays = output.relay(Waker::new(registry, RELAYS)?)?;
+        let waves =
+            terms.map(|terms| Waves::start((assignment, terms), crew, mpiexec, registry)).transpose()?;
         let mut agent = Self {
             poll,
             events: Events::with_capacity(256),
@@ -95,6 +112,7 @@ impl Agent {
             ending: None,
             watch: Watch::new(assignment.job.looks_for_deadlocks),
             diagnosis: Diagnosis::new(assignment.job.size, assignment.job.spread.is_some()),
+            waves,
             voice,
             desk,
             status: None,

@@ -7,6 +7,7 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use mio::{Interest, Registry, Token};
+use rankwire_pmi::checkpoint::{Cue, Line};
 use rankwire_pmi::{FD_VARIABLE, RANK_VARIABLE, SIZE_VARIABLE, Server};
 use rankwire_sys::control::{self, Control};
 use rankwire_sys::process::{Group, Program, Spawner};
@@ -14,9 +15,10 @@ use rankwire_sys::{cpu, logbook};
 
 use super::failure::Rank;
 use super::ranks::Ranks;
+use crate::checkpoint::crew::Crew;
 use crate::error::Error;
 use crate::exec;
-use crate::job::Assignment;
+use crate::job::{Assignment, Job};
 use crate::output::Output;
 use crate::placement::Placement;
 use crate::plan::{App, LOCAL_RANK_VARIABLE, LOCAL_SIZE_VARIABLE, Plan};
@@ -24,6 +26,8 @@ use crate::profile::Preparation;
 
 /// We keep a socket and two pipes for each rank, and a few descriptors of our own.
 const DESCRIPTORS_PER_RANK: u64 = 3;
+/// With checkpoints it has a line too, and until it is restored we keep its own ends.
+const DESCRIPTORS_PER_SAVED_RANK: u64 = 9;
 const OWN_DESCRIPTORS: u64 = 24;
 
 pub struct Started {
@@ -39,6 +43,7 @@ pub struct Surroundings<'a, 'job> {
     pub input: Option<OwnedFd>,
     pub output: &'a mut Output,
     pub recording: &'a mut Preparation<'job>,
+    pub crew: Option<&'a mut Crew>,
     /// Whether they form a process group, or stay in ours.
     pub own_group: bool,
 }
@@ -47,13 +52,14 @@ pub struct Surroundings<'a, 'job> {
 pub fn start(
     assignment: &Assignment,
     plan: &Plan,
-    Surroundings { input, output, recording, own_group }: Surroundings<'_, '_>,
+    Surroundings { input, output, recording, mut crew, own_group }: Surroundings<'_, '_>,
     spawner: &mut Spawner,
     registry: &Registry,
 ) -> Result<Started, Error> {
     let Assignment { job, share, .. } = assignment;
     let (count, limit) = (share.len(), spawner.descriptor_limit());
-    let needed = count as u64 * DESCRIPTORS_PER_RANK + OWN_DESCRIPTORS;
+    let each = if crew.is_some() { DESCRIPTORS_PER_SAVED_RANK } else { DESCRIPTORS_PER_RANK };
+    let needed = count as u64 * each + OWN_DESCRIPTORS;
     if needed > limit {
         return Err(Error::TooManyRanks { ranks: count, needed, limit });
     }
@@ -63,26 +69,44 @@ pub fn start(
     let mut server =
         Server::new(job.name.clone(), share.ranks().map(|(_, section)| section).collect(), universe_size);
     server.learn([("PMI_process_mapping".into(), job.process_mapping.clone())]);
-    let mut ranks = Ranks::new(share.host.clone(), server);
+    let mut ranks = Ranks::new(share.host.clone(), server, crew.is_some());
     if count == 0 {
         return Ok(Started { ranks, control: None, placement: Placement::default() });
     }
 
-    let control = Control::create(count, cores)?;
-    control.bulletin().set_terms(job.survives_deaths, job.is_watched);
+    let control = new_control(job, count)?;
     let no_input = File::open("/dev/null")?;
     // Each rank's socket takes over this number, which is low enough for `select` and for the rank's
     // own limit, and which no descriptor of the user's can have.
     let pmi_number = no_input.as_raw_fd();
-    let threads: Vec<_> = share.ranks().map(|(_, section)| plan.apps[&section].threads).collect();
+    let threads: Vec<_> = match crew.as_ref().filter(|_| job.is_resumed()) {
+        Some(crew) => crew.saved.iter().map(|image| image.threads).collect(),
+        None => share.ranks().map(|(_, section)| plan.apps[&section].threads).collect(),
+    };
     let placement = Placement::new(job.binding, &threads)?;
     let stdin = io::stdin();
     let input = input.as_ref().map_or(stdin.as_fd(), OwnedFd::as_fd);
 
     for (place, (rank, section)) in share.ranks().enumerate() {
-        let (app, failed) = (&plan.apps[&section], |cause| Error::Rank { rank, cause });
+        let (name, failed) =
+            (Rank { number: rank, host: assignment.named_host() }, |cause| Error::Rank { rank, cause });
         let (socket, ranks_socket) = connect(registry, place).map_err(failed)?;
         let [stdout, stderr] = output.connect(rank).map_err(failed)?;
+        let (line, ranks_line) = crew.is_some().then(Line::pair).transpose().map_err(failed)?.unzip();
+        let descriptors = [
+            (if rank == 0 { input } else { no_input.as_fd() }, 0),
+            (stdout.as_fd(), 1),
+            (stderr.as_fd(), 2),
+            (ranks_socket.as_fd(), pmi_number),
+            (ranks_line.as_ref().map_or(control.fd(), OwnedFd::as_fd), control.fd().as_raw_fd()),
+        ];
+        let (mut keeping, given) = (crew.as_mut().zip(line), descriptors.map(|(descriptor, _)| descriptor));
+        if let Some((crew, line)) = keeping.take_if(|_| job.is_resumed()) {
+            ranks.push(name, crew.expect(line, &given, placement.cpus(place)).map_err(failed)?, socket);
+            continue;
+        }
+
+        let app = &plan.apps[&section];
         let logbook = recording.connect_rank(rank, section).map_err(failed)?;
         let logbook = logbook.as_ref().map(|file| (file.as_fd(), file.as_raw_fd()));
         let identity = [
@@ -96,13 +120,6 @@ pub fn start(
         let identity = identity.into_iter().chain(logbook.map(|(_, fd)| (logbook::FD_VARIABLE, fd as usize)));
         let identity = identity.map(|(name, number)| exec::entry(name, number.to_string()));
         let variables = identity.collect::<io::Result<Vec<_>>>()?;
-        let descriptors = [
-            (if rank == 0 { input } else { no_input.as_fd() }, 0),
-            (stdout.as_fd(), 1),
-            (stderr.as_fd(), 2),
-            (ranks_socket.as_fd(), pmi_number),
-            (control.fd(), control.fd().as_raw_fd()),
-        ];
         let pid = spawner.spawn(&Program {
             path: &app.path,
             arguments: &app.arguments,
@@ -110,12 +127,26 @@ pub fn start(
             directory: app.directory.as_deref(),
             descriptors: &[&descriptors, logbook.as_slice()].concat(),
             cpus: placement.cpus(place),
-            group: if own_group { ranks.founder().map_or(Group::New, Group::Of) } else { Group::Ours },
+            group: match () {
+                () if keeping.is_some() => Group::Session,
+                () if own_group => ranks.founder().map_or(Group::New, Group::Of),
+                () => Group::Ours,
+            },
         });
         let pid = pid.map_err(|cause| explain(cause, rank, app))?;
-        ranks.push(Rank { number: rank, host: assignment.named_host() }, pid, socket);
+        ranks.push(name, pid, socket);
+        if let Some((crew, mut line)) = keeping {
+            line.say(&Cue::Start, Some(control.fd())).map_err(failed)?;
+            crew.enlist(rank, pid, app.threads, line, &given).map_err(failed)?;
+        }
     }
     Ok(Started { ranks, control: Some(control), placement })
+}
+
+pub fn new_control(job: &Job, ranks: usize) -> io::Result<Control> {
+    let control = Control::create(ranks, cpu::usable_cores())?;
+    control.bulletin().set_terms(job.survives_deaths, job.is_watched);
+    Ok(control)
 }
 
 /// Our end of a rank's PMI connection, and the rank's.

@@ -12,6 +12,7 @@ use super::branch::Branch;
 use super::failure::Failure;
 use super::message::{Departure, Message, Order, Progress, Put, Reply, Report};
 use super::neighbour::Neighbour;
+use crate::checkpoint::Outcome;
 use crate::pulse::Pulse;
 
 /// The tokens above this are the branches.
@@ -27,6 +28,7 @@ pub enum News {
     Failure(Failure),
     Replies(u32, Vec<Reply>),
     Departure(Departure),
+    Outcome(Box<Outcome>),
 }
 
 pub struct Tree {

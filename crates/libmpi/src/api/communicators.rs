@@ -121,11 +121,11 @@ pub fn MPI_Comm_split(comm: Comm, color: Int, key: Int, newcomm: Out<Comm>) -> R
 }
 
 pub fn MPI_Comm_split_type(comm: Comm, split_type: Int, key: Int, info: Hints, newcomm: Out<Comm>) -> Result {
-    let (world, me) = (&comm.runtime.engine.world, comm.runtime.me);
-    let by_clique = Some((world.cliques.part_of(me), 0));
+    let (world, me) = (comm.runtime.engine.whereabouts(), comm.runtime.me);
+    let by_clique = || Some(comm.runtime.memory_mates());
     let by_hardware = || match info.get("mpi_hw_resource_type")? {
-        kind if kind == "mpi_shared_memory" => by_clique,
-        kind => hardware::confinement_to(kind).map(|part| (world.hosts.part_of(me), part)),
+        kind if kind == "mpi_shared_memory" => by_clique(),
+        kind => hardware::confinement_to(kind).map(|part| (world.hosts.part_of(me), part as u64)),
     };
     let by_process_set =
         || match PROCESS_SETS.map(|name| info.get("mpi_pset_name").is_some_and(|given| given == name)) {
@@ -133,7 +133,7 @@ pub fn MPI_Comm_split_type(comm: Comm, split_type: Int, key: Int, info: Hints, n
             [_, is_self] => is_self.then_some((me, 0)),
         };
     let color = match split_type {
-        abi::MPI_COMM_TYPE_SHARED => by_clique,
+        abi::MPI_COMM_TYPE_SHARED => by_clique(),
         abi::MPI_COMM_TYPE_HW_GUIDED => by_hardware(),
         abi::MPI_COMM_TYPE_RESOURCE_GUIDED => by_hardware().or_else(by_process_set),
         abi::MPI_COMM_TYPE_HW_UNGUIDED | abi::MPI_UNDEFINED => None,

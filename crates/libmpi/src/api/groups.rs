@@ -24,7 +24,7 @@ pub fn MPI_Group_translate_ranks(
 ) -> Result {
     let find = group2.finder();
     let translate = |index| match ranks1.raw(index)? {
-        rank if rank.value == abi::MPI_PROC_NULL.into() => Ok(abi::MPI_PROC_NULL),
+        rank if rank.value == i64::from(abi::MPI_PROC_NULL) => Ok(abi::MPI_PROC_NULL),
         rank => {
             let peer = group1.peer(rank_below(rank, group1.len(), Class::Rank)?);
             Ok(find(peer).map_or(abi::MPI_UNDEFINED, |rank| rank as i32))

@@ -138,7 +138,7 @@ pub fn MPI_Isendrecv(
     request: Out<Request>,
 ) -> Result {
     let exchange = comm.exchange((Some(&sendbuf), dest, sendtag), (recvbuf, source, recvtag));
-    request.give(Request::started(comm.site(), Task(Promise::spawn(comm.lane(), exchange)))?.0)
+    request.give(Request::started(comm.site(), Task(Promise::receiving(comm.lane(), exchange)))?.0)
 }
 
 pub fn MPI_Isendrecv_replace(
@@ -151,5 +151,5 @@ pub fn MPI_Isendrecv_replace(
     request: Out<Request>,
 ) -> Result {
     let exchange = comm.exchange((None, dest, sendtag), (buf, source, recvtag));
-    request.give(Request::started(comm.site(), Task(Promise::spawn(comm.lane(), exchange)))?.0)
+    request.give(Request::started(comm.site(), Task(Promise::receiving(comm.lane(), exchange)))?.0)
 }

@@ -27,7 +27,7 @@ pub type NullStream = ();
 
 pub fn null_stream(stream: Arg) -> Result<NullStream> {
     ensure!(
-        stream.value == abi::MPIX_STREAM_NULL.into(),
+        stream.value == i64::from(abi::MPIX_STREAM_NULL),
         Arg,
         "stream is {:#x}, not MPIX_STREAM_NULL",
         stream.value

@@ -118,7 +118,7 @@ impl Comm {
     }
 
     fn run_in_background(self: Arc<Self>, ticket: Ticket, plan: Arc<impl Collective>) -> Promise {
-        Promise::spawn(self.lane, async move {
+        Promise::receiving(self.lane, async move {
             let team = Team::for_plan(&self, ticket, &*plan);
             plan.run(&team).await;
             team.result()

@@ -2,6 +2,7 @@
 
 mod create;
 mod inter;
+mod outcome;
 mod registry;
 mod route;
 
@@ -9,6 +10,7 @@ use std::ffi::{OsStr, OsString};
 use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+pub(crate) use outcome::agree;
 use rankwire_engine::{Lane, Lease, Peer};
 pub(crate) use registry::Registry;
 pub(crate) use route::{Route, Traffic};
@@ -57,11 +59,11 @@ impl Comm {
         let (engine, is_whole) = (runtime.engine, runtime.engine.world.cliques.is_whole());
         let mut members = remote.iter().chain([&group]).flat_map(Group::peers);
         let spans_cliques =
-            !(leases.is_empty() && (is_whole || members.all(|peer| engine.shares_memory_with(peer))));
+            !(leases.is_empty() && (is_whole || members.all(|peer| engine.is_of_our_clique(peer))));
         drop(members);
         let remote = remote.map(|remote| remote.in_session(group.session()));
         let comm = Arc::new(Comm {
-            lane: engine.lane(if spans_cliques { 0 } else { route.lane() }),
+            lane: engine.lane(if spans_cliques || engine.may_move() { 0 } else { route.lane() }),
             leases,
             spans_cliques,
             hierarchy: OnceLock::new(),

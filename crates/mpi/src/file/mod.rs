@@ -5,7 +5,6 @@
 //! the program did not give, so ranks whose writes are disjoint need no locks.
 
 mod access;
-mod agreement;
 mod data;
 mod hints;
 mod independent;

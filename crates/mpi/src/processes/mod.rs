@@ -21,6 +21,7 @@ use rankwire_sys::socket::Socket;
 pub use spawn::Program;
 pub(crate) use spawn::{Children, Parent};
 
+use crate::checkpoint::gate;
 use crate::coll::Barrier;
 use crate::request::until;
 use crate::{Comm, Result, error};
@@ -28,6 +29,7 @@ use crate::{Comm, Result, error};
 /// Each of these is collective. Its closure runs at the root alone, and gives the arguments that count only there.
 impl Comm {
     fn meet_job(&self, root: usize, meet: impl FnOnce(Vec<u64>) -> Result<Meeting>) -> Result<Arc<Comm>> {
+        let _hindrance = gate::hinder("is meeting another job");
         let (mut meet, mut talk) = (Some(meet), None::<Conversation>);
         self.link(root, |ours| match &talk {
             Some(talk) => {

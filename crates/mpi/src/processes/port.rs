@@ -15,6 +15,7 @@ use rankwire_sys::socket::{Kind, Socket};
 
 use super::conversation::Conversation;
 use super::port_name::PortName;
+use crate::checkpoint::gate::{self, Hindrance};
 use crate::{Result, error};
 
 /// How long a caller can hold up the next by repeating a knock that it has overheard.
@@ -29,6 +30,7 @@ pub struct Port {
     listeners: Vec<Socket>,
     name: PortName,
     strangers: Mutex<VecDeque<Socket>>,
+    _hindrance: Hindrance,
 }
 
 /// A conversation, and the first words of the other side.
@@ -42,6 +44,7 @@ impl Port {
     /// A port for this machine, and with `network` settings that allow TCP, for others too.
     pub fn open(network: Option<&Settings>) -> Result<Port> {
         let open = || {
+            let hindrance = gate::hinder("has an open port");
             let token = Secret([host::random(), host::random()]);
             let mut name = PortName { number: host::random(), token, contact: Contact::here() };
             let mut listeners = vec![Socket::listen(Kind::Stream, &name.socket_name())?];
@@ -50,7 +53,7 @@ impl Port {
                 name.contact.offer_tcp(port, settings.iface.as_deref())?;
                 listeners.push(listener);
             }
-            io::Result::Ok(Port { listeners, name, strangers: Mutex::default() })
+            io::Result::Ok(Port { listeners, name, strangers: Mutex::default(), _hindrance: hindrance })
         };
         open().map_err(|cause| error!(Port, "cannot open a port: {cause}"))
     }

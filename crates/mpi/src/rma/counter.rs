@@ -16,7 +16,9 @@ pub struct Counter(Window);
 impl Counter {
     /// Collective.
     pub fn new(comm: &Comm) -> Result<Counter> {
-        let window = Window::allocate(comm, Shape { size: size_of::<i64>(), unit: 1 }, &Info::default())?;
+        // An open file must not tie ranks to one host.
+        let (shape, may_share) = (Shape { size: size_of::<i64>(), unit: 1 }, !comm.runtime.engine.may_move());
+        let window = Window::allocate_aligned(comm, shape, Info::default().alignment(), may_share)?;
         // This epoch takes no lock, which leaves the window's lock free to be the mutex.
         window.lock_all(false)?;
         Ok(Counter(window))

@@ -8,13 +8,14 @@ use rankwire_datatype::Buffer;
 use rankwire_sys::handover::{self, Giver};
 use rankwire_sys::lock::BiasedLock;
 use rankwire_sys::memory::anonymous_file;
-use rankwire_sys::region::{Region, has_spare_descriptors};
+use rankwire_sys::region::{Region, Shelf, has_spare_descriptors};
 
 use super::epoch::Epochs;
 use super::remote::{Exposed, Remote};
 use super::shared::Shared;
 use super::span::Span;
 use super::{Flavor, Path, Shape, Window};
+use crate::checkpoint::gate::{self, Tie};
 use crate::coll::{Call, Team};
 use crate::{Class, Comm, Info, Result, ensure, error};
 
@@ -92,7 +93,8 @@ fn lay_out(wishes: &[Wish], rank: usize, alignment: usize, is_contiguous: bool) 
     Some((own, end))
 }
 
-fn share(comm: &Arc<Comm>, wishes: &[Wish]) -> Result<Shared> {
+fn share(comm: &Arc<Comm>, wishes: &[Wish], tie: Option<Tie>) -> Result<Shared> {
+    let _hindrance = gate::hinder("is making a window");
     let alignment = wishes.iter().map(|wish| wish.alignment).fold(APART, usize::max);
     let is_contiguous = !wishes.iter().all(|wish| wish.may_stand_apart);
     let (offset, len) = lay_out(wishes, comm.rank(), alignment, is_contiguous)
@@ -102,9 +104,15 @@ fn share(comm: &Arc<Comm>, wishes: &[Wish]) -> Result<Shared> {
     let offset = (is_contiguous || shape.size > 0).then_some(offset);
     let region = match comm.size() {
         1 => Region::private(len, alignment),
-        _ => share_file(comm, len).and_then(|file| Region::shared(file.as_fd(), len, alignment)),
+        _ => share_file(comm, len).and_then(|file| {
+            let region = Region::shared(file.as_fd(), len, alignment)?;
+            if comm.runtime.engine.may_move() {
+                Shelf::lock().put(&region, file);
+            }
+            Ok(region)
+        }),
     };
-    let shared = region.map(|region| Shared::new(region, comm.clone(), offset, shape));
+    let shared = region.map(|region| Shared::new(region, comm.clone(), offset, shape, tie));
     // This is also the barrier after which every rank's part is described.
     agree(comm, shared, Class::NoMem, &format!("map {len} bytes of shared memory"))
 }
@@ -141,12 +149,22 @@ impl Window {
 
     /// The memory starts as zeroes.
     pub fn allocate(comm: &Comm, shape: Shape, hints: &Info) -> Result<Window> {
-        let (comm, alignment) = (comm.fragile_dup()?, hints.alignment());
-        let can_share = comm.runtime.engine.settings().shm_windows && comm.can_share_memory();
+        Window::allocate_aligned(comm, shape, hints.alignment(), true)
+    }
+
+    pub(super) fn allocate_aligned(
+        comm: &Comm,
+        shape: Shape,
+        alignment: usize,
+        may_share: bool,
+    ) -> Result<Window> {
+        let comm = comm.fragile_dup()?;
+        let tie = comm.tie();
+        let can_share = may_share && comm.runtime.engine.settings().shm_windows && comm.can_share_memory();
         let wishes = Wish { alignment, can_share, ..Wish::of(shape) }.gather(&comm)?;
         // Where a limit of the system rules shared memory out, messages still work.
         if wishes.iter().all(|wish| wish.can_share)
-            && let Ok(shared) = share(&comm, &wishes)
+            && let Ok(shared) = share(&comm, &wishes, tie)
         {
             let own_part = shared.part(comm.rank());
             return Ok(Window::new(comm, Flavor::Allocate, own_part, Path::Shared(shared)));
@@ -162,6 +180,7 @@ impl Window {
     pub fn allocate_shared(comm: &Comm, shape: Shape, hints: &Info) -> Result<Window> {
         let comm = comm.fragile_dup()?;
         let may_stand_apart = hints.get("alloc_shared_noncontig").is_some_and(|value| value == "true");
+        let tie = comm.tie();
         let wish =
             Wish { shape, alignment: hints.alignment(), may_stand_apart, can_share: comm.can_share_memory() };
         let wishes = wish.gather(&comm)?;
@@ -172,15 +191,20 @@ impl Window {
             "rank {} of comm shares no memory with some of the others, or has too many open files",
             unable.unwrap_or_default()
         );
-        let shared = share(&comm, &wishes)?;
+        let shared = share(&comm, &wishes, tie)?;
         let own_part = shared.part(comm.rank());
         Ok(Window::new(comm, Flavor::Shared, own_part, Path::Shared(shared)))
     }
 }
 
 impl Comm {
+    /// It must come first, or a restart could make the answer of `can_share_memory` untrue.
+    fn tie(&self) -> Option<Tie> {
+        (self.size() > 1).then(gate::tie)
+    }
+
     fn can_share_memory(&self) -> bool {
-        let is_near = |peer| self.runtime.engine.shares_memory_with(peer);
+        let is_near = |peer| self.runtime.engine.can_share_memory_with(peer);
         self.size() == 1 || self.group().peers().all(is_near) && has_spare_descriptors()
     }
 }

@@ -53,7 +53,7 @@ impl Attendant for Runtime {
 
 impl Runtime {
     /// What to call the communicator that has that context.
-    pub(super) fn name_of(&self, context: u64) -> String {
+    pub(crate) fn name_of(&self, context: u64) -> String {
         let Some(comm) = self.comms.find(Route::of(context)) else {
             return "a communicator that has been freed".into();
         };

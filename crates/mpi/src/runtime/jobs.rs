@@ -10,7 +10,7 @@ impl Runtime {
     /// A number that two groups have in common if Unix sockets can join them all, or else zero.
     pub(crate) fn home_of(&self, group: &Group) -> u64 {
         let (engine, here) = (self.engine, host::neighbourhood());
-        let (hosts, settings) = (&engine.world.hosts, engine.settings());
+        let (hosts, settings) = (&engine.whereabouts().hosts, engine.settings());
         let is_here = |peer: Peer| match (peer as usize) < self.size {
             true => hosts.part_of(peer) == hosts.part_of(self.me),
             false => engine

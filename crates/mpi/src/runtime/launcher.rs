@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use rankwire_engine::{Card, Partition, Peer, Secret, World};
 use rankwire_pmi::Client;
+use rankwire_pmi::checkpoint::{Cue, Line};
 use rankwire_settings::Settings;
 use rankwire_sys::control::Control;
 use rankwire_sys::{cpu, handover, host};
@@ -16,19 +17,31 @@ pub(super) type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>
 /// Every launcher's store takes a value this long.
 const LONGEST_VALUE: usize = 768;
 
-pub fn connect(settings: &Settings) -> crate::Result<(Option<Client>, Control, World)> {
+/// There is a line if the job has checkpoints.
+pub fn connect(settings: &Settings) -> crate::Result<(Option<Client>, Option<Line>, Control, World)> {
     let mut launcher = Client::from_env().map_err(|cause| error!(Other, "{cause}"))?;
-    let inherited = launcher.as_ref().and_then(|_| Control::inherited());
+    let mut line = launcher.as_ref().and_then(|_| Line::inherited());
+    let inherited = match &mut line {
+        Some(line) => {
+            Some(first_control(line).map_err(|cause| error!(Other, "cannot hear mpiexec: {cause}"))?)
+        }
+        None => launcher.as_ref().and_then(|_| Control::inherited()),
+    };
     // Our own launcher has given these warnings already.
     if inherited.is_none() && launcher.as_ref().is_none_or(|launcher| launcher.rank() == 0) {
         rankwire_settings::warnings_from_env().iter().for_each(|warning| eprintln!("rankwire: {warning}"));
     }
     let (control, world) = join(launcher.as_mut(), inherited, settings)
         .map_err(|cause| error!(Other, "cannot find the other ranks: {cause}"))?;
-    Ok((launcher, control, world))
+    Ok((launcher, line, control, world))
 }
 
-fn join(
+fn first_control(line: &mut Line) -> Result<Control> {
+    let (Cue::Start, Some(file)) = line.hear()? else { return Err("it is of another release".into()) };
+    Ok(Control::of_file(file)?)
+}
+
+pub(super) fn join(
     launcher: Option<&mut Client>,
     inherited: Option<Control>,
     settings: &Settings,

@@ -3,11 +3,13 @@
 mod attendant;
 mod caller;
 mod jobs;
+mod keeper;
 mod launcher;
 mod leftovers;
 mod network;
 mod progress;
 
+use std::ffi::OsString;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -18,6 +20,7 @@ use rankwire_settings::Settings;
 use rankwire_sys::control::Control;
 use rankwire_sys::host;
 
+use crate::checkpoint::gate;
 use crate::coll::LastBarrier;
 use crate::comm::{Registry, Route};
 use crate::faults::Faults;
@@ -38,6 +41,8 @@ pub struct Runtime {
     /// The process whose CPUs are all those of the job.
     pub(crate) agent: u32,
     parent: Option<Parent>,
+    /// The settings at the start, as they were given.
+    variables: Vec<(OsString, OsString)>,
     users: Mutex<Users>,
     size: usize,
     launcher: network::SharedLauncher,
@@ -58,15 +63,18 @@ impl Runtime {
     /// Joins the job that a launcher has started, or else makes a world of one.
     pub fn start() -> Result<&'static Runtime> {
         let settings = Settings::from_env().map_err(|cause| error!(Arg, "{cause}"))?;
-        let (launcher, control, world) = launcher::connect(&settings)?;
+        let (launcher, line, control, world) = launcher::connect(&settings)?;
         // A program that a spawned rank has started inherits the variable, but no launcher.
         let parent = launcher.as_ref().and_then(|_| Parent::from_env());
         let runtime =
             Runtime::new(control, world, launcher.as_ref().map_or(0, Client::rank), settings, parent)?;
         *runtime.launcher() = launcher;
-        if !runtime.engine.world.cliques.is_whole() {
-            network::open(runtime.engine, runtime.me, &runtime.launcher)
-                .map_err(|cause| error!(Other, "cannot reach the other ranks: {cause}"))?;
+        network::open(runtime)
+            .and_then(|networks| Ok(networks.map(|networks| runtime.engine.connect(networks)).transpose()?))
+            .map_err(|cause| error!(Other, "cannot reach the other ranks: {cause}"))?;
+        if let Some(line) = line {
+            runtime.engine.expect_moves();
+            keeper::start(runtime, line).map_err(|cause| error!(Other, "cannot start a thread: {cause}"))?;
         }
         Ok(runtime)
     }
@@ -98,6 +106,7 @@ impl Runtime {
             faults: Faults::default(),
             agent,
             parent,
+            variables: std::env::vars_os().filter(|(name, _)| rankwire_settings::is_setting(name)).collect(),
             users: Mutex::default(),
             size,
             launcher: Arc::default(),
@@ -120,7 +129,7 @@ impl Runtime {
     /// Counts the world model or a session as a user.
     pub(crate) fn enter(&self, is_session: bool) -> Result {
         let can_reach_all =
-            self.engine.world.cliques.is_whole() || !self.has_signed_off.load(Ordering::Relaxed);
+            self.engine.whereabouts().cliques.is_whole() || !self.has_signed_off.load(Ordering::Relaxed);
         ensure!(
             can_reach_all,
             Other,
@@ -146,7 +155,8 @@ impl Runtime {
             }
             users.progress_thread = None;
             // Other cliques may send to a later session of ours.
-            match self.engine.world.cliques.is_whole() {
+            let _hindrance = gate::hinder("is finalising");
+            match self.engine.whereabouts().cliques.is_whole() {
                 true => self.engine.hang_up(),
                 false => self.engine.flush(),
             }
@@ -176,6 +186,16 @@ impl Runtime {
 
     pub fn world_group(&self) -> Group {
         Group::range(0, self.size)
+    }
+
+    /// What this process has in common with exactly those that it can share memory with, from now on.
+    pub fn memory_mates(&self) -> (Peer, u64) {
+        std::mem::forget(gate::tie());
+        let (cliques, hosts) = (&self.engine.world.cliques, &self.engine.whereabouts().hosts);
+        // Some of them may have asked before a restart.
+        let is_intact =
+            cliques.mates_of(self.me).all().iter().all(|&mate| self.engine.can_share_memory_with(mate));
+        (cliques.part_of(self.me), if is_intact { 0 } else { u64::from(hosts.part_of(self.me)) + 1 })
     }
 
     /// Call it once: a second world would share the first one's messages.
@@ -219,7 +239,7 @@ impl Runtime {
         // Afterwards nobody may be left to make room for what we have yet to send.
         self.engine.flush();
         meet(1)?;
-        if world.spans_cliques() {
+        if world.spans_cliques() || self.engine.may_move() {
             // A send and its receive may both have been freed, and no receiver can fetch across a network.
             self.engine.settle_far_offers();
             meet(2)?;
@@ -232,6 +252,9 @@ impl Runtime {
     /// Tells the launcher that this process may end, and that no other waits for it.
     pub fn sign_off(&self) -> Result {
         if !self.has_signed_off.swap(true, Ordering::Relaxed) {
+            if self.engine.may_move() {
+                std::mem::forget(gate::hinder("has finalised"));
+            }
             self.engine.hang_up();
         }
         match self.launcher().take() {

@@ -3,9 +3,12 @@
 use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use rankwire_engine::{Contact, Engine, Fabric, Lookup, Peer, REPRESENTATION, Secret, VERSION, fabric};
+use rankwire_engine::{
+    Contact, Engine, Fabric, Lookup, Networks, Peer, REPRESENTATION, Secret, VERSION, fabric,
+};
 use rankwire_pmi::Client;
 
+use super::Runtime;
 use super::launcher::{Result, fetch, publish};
 
 pub(super) type SharedLauncher = Arc<Mutex<Option<Client>>>;
@@ -15,7 +18,10 @@ fn with_launcher<R>(launcher: &SharedLauncher, act: impl FnOnce(&mut Client) -> 
 }
 
 /// Every rank publishes its contact. Others fetch it only when they first need it.
-pub(super) fn open(engine: &'static Engine, me: Peer, launcher: &SharedLauncher) -> Result<()> {
+pub(super) fn open(&Runtime { engine, me, ref launcher, .. }: &Runtime) -> Result<Option<Networks>> {
+    if engine.whereabouts().cliques.is_whole() {
+        return Ok(None);
+    }
     let shared = launcher.clone();
     let lookup: Lookup = Arc::new(move |rank| {
         let text =
@@ -28,9 +34,8 @@ pub(super) fn open(engine: &'static Engine, me: Peer, launcher: &SharedLauncher)
     if fabric.is_none() && !engine.settings().allows_tcp() {
         return Err("not all of them share memory, and RANKWIRE_TRANSPORTS allows no network".into());
     }
-    engine.reach_cliques(lookup, fabric)?;
-    let contact =
-        Contact { provider, fabric_name: fabric_name.unwrap_or_default(), ..engine.listen_on_tcp()? };
+    let (networks, contact) = engine.reach_cliques(lookup, fabric)?;
+    let contact = Contact { provider, fabric_name: fabric_name.unwrap_or_default(), ..contact };
     let ours = terms(engine);
     with_launcher(launcher, |launcher| {
         publish(launcher, "contact", &contact.to_string())?;
@@ -47,14 +52,14 @@ pub(super) fn open(engine: &'static Engine, me: Peer, launcher: &SharedLauncher)
             Some(((_, what), _)) => {
                 Err(format!("rank {me} on {} differs from rank 0 in {what}", contact.host).into())
             }
-            None => Ok(()),
+            None => Ok(Some(networks)),
         }
     })
 }
 
 /// What the ranks of all hosts must agree on, each with its name.
 fn terms(engine: &Engine) -> [(String, &'static str); 6] {
-    let (settings, cliques) = (engine.settings(), &engine.world.cliques);
+    let (settings, cliques) = (engine.settings(), &engine.whereabouts().cliques);
     let cliques = Secret([0; 2]).sign("cliques", format!("{cliques:?}").as_bytes());
     [
         (VERSION.to_string(), "the version of Rankwire's protocol"),

@@ -9,7 +9,7 @@ use crate::{Cell, assert_fails, cell};
 type Outcome = Result<(), Box<dyn Error>>;
 
 /// Gives all ranks one path that does not exist yet.
-fn with_path(world: &Communicator, test: impl FnOnce(&Path) -> Outcome) -> Outcome {
+pub fn with_path(world: &Communicator, test: impl FnOnce(&Path) -> Outcome) -> Outcome {
     let folder = tempfile::tempdir()?;
     let mut name = folder.path().join("data").to_string_lossy().into_owned().into_bytes();
     world.broadcast(&mut name, 0)?;

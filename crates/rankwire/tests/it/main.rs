@@ -1,5 +1,6 @@
 //! The API as a program sees it. Each test is a job of real processes.
 
+mod checkpoints;
 mod collectives;
 mod failures;
 mod files;

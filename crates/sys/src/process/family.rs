@@ -38,10 +38,17 @@ pub fn signal_group(founder: Pid, signal: Signal) {
     let _ = process::kill_process_group(founder, signal);
 }
 
-/// Collects a child that has ended, if there is one.
+/// Collects a child that has ended, if there is one. Other threads keep the children that they have started.
 pub fn reap() -> Option<(Pid, ExitStatus)> {
-    let (pid, status) = process::wait(WaitOptions::NOHANG).ok()??;
+    let options = WaitOptions::NOHANG | WaitOptions::from_bits_retain(libc::__WNOTHREAD as u32);
+    // A child that another thread traces reports its stops here too.
+    let (pid, status) = std::iter::from_fn(|| process::wait(options).ok()?).find(|(_, it)| !it.stopped())?;
     Some((pid, ExitStatus::from_raw(status.as_raw())))
+}
+
+pub fn wait_for(child: Pid) -> io::Result<ExitStatus> {
+    let ended = rustix::io::retry_on_intr(|| process::waitpid(Some(child), WaitOptions::empty()))?;
+    Ok(ExitStatus::from_raw(ended.map_or(0, |(_, status)| status.as_raw())))
 }
 
 /// Whether any child is running or waits to be reaped.

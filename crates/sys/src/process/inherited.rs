@@ -22,18 +22,22 @@ pub fn copy_descriptor(number: RawFd) -> io::Result<OwnedFd> {
 /// Returns `None`, and touches nothing, if `fd` is closed, is something else, or already closes on
 /// exec. In the last case it cannot have been inherited, or has been adopted before.
 pub fn adopt_socket(fd: RawFd) -> Option<UnixStream> {
+    adopt(fd, SocketType::STREAM).map(UnixStream::from)
+}
+
+pub(crate) fn adopt(fd: RawFd, kind: SocketType) -> Option<OwnedFd> {
     // SAFETY: asking for flags is harmless for any number, open or not.
     if unsafe { libc::fcntl(fd, libc::F_GETFD) } != 0 {
         return None;
     }
     // SAFETY: `fd` is open, as the call above showed.
     let borrowed = unsafe { BorrowedFd::borrow_raw(fd) };
-    if sockopt::socket_type(borrowed) != Ok(SocketType::STREAM) {
+    if sockopt::socket_type(borrowed) != Ok(kind) {
         return None;
     }
     fcntl_setfd(borrowed, FdFlags::CLOEXEC).ok()?;
     // SAFETY: the parent left the socket for us, and the flag just set bars a second adoption.
-    Some(unsafe { UnixStream::from_raw_fd(fd) })
+    Some(unsafe { OwnedFd::from_raw_fd(fd) })
 }
 
 #[cfg(test)]

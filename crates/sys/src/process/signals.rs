@@ -136,6 +136,11 @@ fn set_of(signals: impl IntoIterator<Item = Signal>) -> libc::sigset_t {
 
 /// Makes a write to a pipe that has no reader an error, and no signal.
 pub fn ignore_broken_pipes() {
+    ignore(Signal::PIPE);
+}
+
+/// The programs that we start inherit that.
+pub fn ignore(signal: Signal) {
     // SAFETY: it installs no handler.
-    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_IGN) };
+    unsafe { libc::signal(signal.as_raw(), libc::SIG_IGN) };
 }

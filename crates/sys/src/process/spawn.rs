@@ -11,7 +11,6 @@ use std::{io, ptr};
 
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
-use rustix::thread::{CpuSet, sched_setaffinity};
 
 use super::signals;
 
@@ -39,6 +38,8 @@ pub enum Group {
     New,
     /// The one that this child has founded.
     Of(Pid),
+    /// That of a new session, as CRIU needs. It does not end with our thread, so we must be a namespace's first process.
+    Session,
 }
 
 /// Starts programs that are killed when the thread that started them ends.
@@ -112,6 +113,7 @@ fn exec(handoff: &Handoff<'_>) -> io::Result<Infallible> {
     }
     match program.group {
         Group::Ours => {}
+        Group::Session => process::setsid().and_then(|_| process::set_parent_process_death_signal(None))?,
         Group::New => process::setpgid(None, None)?,
         Group::Of(founder) => process::setpgid(None, Some(founder))?,
     }
@@ -127,9 +129,7 @@ fn exec(handoff: &Handoff<'_>) -> io::Result<Infallible> {
         process::chdir(directory)?;
     }
     if let Some(cpus) = program.cpus {
-        let mut mask = CpuSet::new();
-        cpus.iter().filter(|&&cpu| cpu < CpuSet::MAX_CPU).for_each(|&cpu| mask.set(cpu));
-        sched_setaffinity(None, &mask)?;
+        crate::cpu::bind(0, cpus)?;
     }
     process::setrlimit(Resource::Nofile, handoff.descriptor_limit)?;
     // Rust's runtime ignores SIGPIPE, and a C program does not expect to inherit that.

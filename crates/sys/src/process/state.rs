@@ -24,6 +24,24 @@ pub fn is_stopped(pid: u32) -> bool {
     field(pid, "State").is_some_and(|state| state.starts_with(['T', 't']))
 }
 
+pub(super) fn has_ended(thread: i32) -> bool {
+    field(thread, "State").is_none_or(|state| state.starts_with(['Z', 'X']))
+}
+
+pub(super) fn is_still(thread: i32) -> bool {
+    is_stopped(thread as u32) || has_ended(thread)
+}
+
+/// The memory of a process that no file holds.
+pub fn private_bytes(process: i32) -> u64 {
+    let kibibytes = |name| field(process, name)?.split(' ').next()?.parse::<u64>().ok();
+    ["RssAnon", "VmSwap"].into_iter().filter_map(kibibytes).sum::<u64>() << 10
+}
+
+pub fn this_thread() -> i32 {
+    rustix::thread::gettid().as_raw_nonzero().get()
+}
+
 /// Whether a timer is going to run a signal handler of this process.
 pub fn awaits_alarm() -> bool {
     let caught = field("self", "SigCgt").and_then(|mask| u64::from_str_radix(&mask, 16).ok()).unwrap_or(0);

@@ -129,31 +129,6 @@ fn offset(segment: &Segment, owner: Peer, number: u32) -> usize {
     segment.layout.boards + (owner as usize * BOARDS + number as usize) * BOARD_BYTES
 }
 
-/// The boards that a rank has handed out, while its segment is closed.
-pub struct SavedBoards(Vec<(u32, Vec<u64>)>);
-
-impl SavedBoards {
-    fn words(segment: &Segment, number: u32) -> View<[AtomicU64]> {
-        segment.memory.slice(offset(segment, segment.me, number), BOARD_BYTES / 8)
-    }
-
-    pub(super) fn of(segment: &Segment) -> SavedBoards {
-        // Acquires the releases in `Board::drop`, as `reserve` does.
-        let in_use =
-            |&number: &u32| Board::locate(segment, segment.me, number, 0).0.load(Ordering::Acquire) != 0;
-        let copy =
-            |number| Self::words(segment, number).iter().map(|word| word.load(Ordering::Relaxed)).collect();
-        SavedBoards((0..BOARDS as u32).filter(in_use).map(|number| (number, copy(number))).collect())
-    }
-
-    pub(super) fn restore(self, segment: &Segment) {
-        for (number, saved) in self.0 {
-            let words = Self::words(segment, number);
-            words.iter().zip(saved).for_each(|(word, value)| word.store(value, Ordering::Relaxed));
-        }
-    }
-}
-
 pub struct Round<'a> {
     board: &'a Board,
     slots: &'a [Slot],

@@ -18,7 +18,7 @@ mod segment;
 
 #[cfg(not(loom))]
 pub use {
-    board::{Board, Round, SavedBoards},
+    board::{Board, Round},
     endpoint::Endpoint,
     segment::Segment,
 };

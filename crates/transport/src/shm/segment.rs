@@ -12,7 +12,6 @@ use rankwire_sys::memory::{Mapping, Shareable, View};
 use rankwire_sys::remote::{self, Identity};
 use rankwire_sys::sync::{AtomicU32, Ordering};
 
-use super::board::SavedBoards;
 use super::layout::Layout;
 use super::ring::{LINE, Line, Ring};
 use crate::{LANES, Peer};
@@ -26,15 +25,13 @@ pub struct Segment {
     pages: View<[Page]>,
     /// Each member's place in `pages`.
     seats: Box<[u32]>,
-    /// The length of the memory of all the host's cliques.
-    host_len: usize,
     pub(super) memory: Arc<Mapping>,
     pub(super) layout: Layout,
     pub(super) me: Peer,
     pub(super) ringer: Ringer,
     pub(super) direct: bool,
     crowded: bool,
-    /// A bit for each lane that has had an endpoint in this file.
+    /// A bit for each lane that has had an endpoint.
     opened: AtomicU32,
 }
 
@@ -81,7 +78,6 @@ impl Segment {
             layout,
             me: seats.partition_point(|&other| other < seat) as Peer,
             seats,
-            host_len,
             ringer: Ringer::new(Barrier::register()),
             direct: settings.shm_direct,
             crowded: control.is_crowded(),
@@ -103,26 +99,10 @@ impl Segment {
         page.announce(Identity::own());
     }
 
-    /// Lets go of the shared file. Frames that were not drained are lost. No endpoint or board
-    /// may be in use from now until [`Segment::reopen`] returns.
-    pub fn close(&self) -> io::Result<SavedBoards> {
-        let boards = SavedBoards::of(self);
+    /// Lets go of the shared file. Frames that were not drained are lost, and whoever still looks sees zeroes.
+    pub fn close(&self) -> io::Result<()> {
         self.memory.close()?;
-        self.control_memory.close()?;
-        Ok(boards)
-    }
-
-    /// Moves to a fresh file for as many ranks. Endpoints must be opened anew, and the old ones not used.
-    pub fn reopen(&self, control: Control, boards: SavedBoards) -> io::Result<()> {
-        assert_eq!(control.pages().len(), self.pages.len());
-        control.extend(self.host_len)?;
-        claim(&control, self.seats[self.me as usize])?;
-        self.control_memory.reopen(control.fd())?;
-        self.memory.reopen(control.fd())?;
-        boards.restore(self);
-        self.opened.store(0, Ordering::Relaxed);
-        self.announce(&control);
-        Ok(())
+        self.control_memory.close()
     }
 
     pub fn ranks(&self) -> usize {

@@ -4,7 +4,7 @@ use rankwire_settings::Settings;
 use rankwire_transport::Peer;
 use rankwire_transport::shm::{Board, Segment};
 
-use crate::{clique, move_clique, run};
+use crate::{clique, run};
 
 const WORDS: usize = Board::CAPACITY / 8;
 
@@ -63,19 +63,6 @@ fn a_board_is_handed_out_again_blank_once_its_last_member_has_left() {
     assert_eq!(Board::reserve(&segments[0], 2), None);
     boards.pop();
     assert!(!join_all(&segments)[0].post(1, 0, &[]).is_complete());
-}
-
-#[test]
-fn a_round_goes_on_in_a_fresh_file() {
-    let segments = clique(2, 2, &Settings::default());
-    let boards = join_all(&segments);
-    let mut early = boards[1].post(1, 0, &[11]);
-    move_clique(&segments);
-    assert!(!early.is_complete());
-    let mut late = boards[0].post(1, 0, &[10]);
-    assert!(early.is_complete() && late.is_complete());
-    assert_eq!((early.read(0), late.read(1)), ([10], [11]));
-    assert_eq!(Board::reserve(&segments[0], 2), Some(1));
 }
 
 #[test]

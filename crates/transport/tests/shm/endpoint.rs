@@ -6,7 +6,7 @@ use rankwire_sys::control::Control;
 use rankwire_transport::shm::{Endpoint, Segment};
 use rankwire_transport::{Flow, Header, LANES, Peer};
 
-use crate::{clique, inherit, move_clique, run};
+use crate::{clique, inherit, run};
 
 /// Frames of 1 KiB at most, and room for four of them.
 fn tiny(shm_rings: usize) -> Settings {
@@ -244,14 +244,11 @@ fn lanes_share_nothing() {
 }
 
 #[test]
-fn a_lane_opens_once_for_each_file() {
+fn a_lane_opens_once() {
     let segments = clique(2, 2, &Settings::default());
-    for _ in 0..2 {
-        make_busy(&mut Rank::all(&segments, 1), 0, 1);
-        for lane in [1, LANES] {
-            assert!(catch_unwind(AssertUnwindSafe(|| Endpoint::open(&segments[0], lane))).is_err());
-        }
-        move_clique(&segments);
+    make_busy(&mut Rank::all(&segments, 1), 0, 1);
+    for lane in [1, LANES] {
+        assert!(catch_unwind(AssertUnwindSafe(|| Endpoint::open(&segments[0], lane))).is_err());
     }
 }
 

@@ -21,15 +21,6 @@ fn clique(ranks: usize, cores: usize, settings: &Settings) -> Vec<Arc<Segment>> 
     (0..ranks as Peer).map(|me| Segment::attach(inherit(&control), me, settings).unwrap()).collect()
 }
 
-/// Moves every rank to a fresh file.
-fn move_clique(segments: &[Arc<Segment>]) {
-    let saved = Vec::from_iter(segments.iter().map(|segment| segment.close().unwrap()));
-    let control = Control::create(segments.len(), segments.len()).unwrap();
-    for (segment, boards) in segments.iter().zip(saved) {
-        segment.reopen(inherit(&control), boards).unwrap();
-    }
-}
-
 /// Runs every rank in a thread. A failure ends the process, for the other ranks would wait forever.
 fn run(segments: &[Arc<Segment>], rank: impl Fn(Peer, &Arc<Segment>) + Sync) {
     std::thread::scope(|scope| {

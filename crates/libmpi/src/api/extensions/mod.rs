@@ -1,6 +1,7 @@
-//! MPICH's extensions, `MPIX_`.
+//! The extensions, `MPIX_`: MPICH's, and our own for checkpoints.
 
 pub mod callbacks;
+pub mod checkpoints;
 pub mod faults;
 pub mod progress;
 pub mod queries;

@@ -28,9 +28,15 @@ fn job(ranks: usize, cores: usize, settings: Settings, test: impl Fn(&Arc<Comm>)
     let runtimes =
         Vec::from_iter((0..ranks as u32).map(|me| Runtime::attach(control(), me, settings.clone()).unwrap()));
     if !runtimes[0].engine.world.cliques.is_whole() {
-        let contacts = Vec::from_iter(runtimes.iter().map(|runtime| runtime.engine.listen_on_tcp().unwrap()));
-        let lookup: Lookup = Arc::new(move |rank| Ok(contacts[rank as usize].clone()));
-        runtimes.iter().for_each(|runtime| runtime.engine.reach_cliques(lookup.clone(), None).unwrap());
+        let contacts = Arc::new(std::sync::Mutex::new(Vec::new()));
+        for runtime in &runtimes {
+            let known = contacts.clone();
+            let lookup: Lookup =
+                Arc::new(move |rank| Ok(Clone::clone(&known.lock().unwrap()[rank as usize])));
+            let (networks, contact) = runtime.engine.reach_cliques(lookup, None).unwrap();
+            runtime.engine.connect(networks).unwrap();
+            contacts.lock().unwrap().push(contact);
+        }
     }
     for (me, runtime) in runtimes.into_iter().enumerate() {
         let tell = tell.clone();

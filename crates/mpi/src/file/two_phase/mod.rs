@@ -18,12 +18,12 @@ use rankwire_datatype::Buffer;
 use window::Window;
 
 use super::Direction;
-use super::agreement::agree;
 use super::memory::Parcel;
 use super::storage::Storage;
 use super::view::Span;
 use crate::Result;
 use crate::coll::Team;
+use crate::comm::agree;
 
 /// Moves the span to or from the start of the buffer. Returns its length, unless a read meets the end.
 /// All ranks get an error if any aggregator has one.

@@ -16,6 +16,7 @@ use self::updates::AtomicRange;
 use super::span::Span;
 use super::{Lock, Shape};
 use crate::Comm;
+use crate::checkpoint::gate::Tie;
 
 /// What every operation reads, and hardly any writes.
 #[repr(C)]
@@ -45,6 +46,7 @@ unsafe impl Shareable for Slot {}
 pub struct Shared {
     region: Region,
     comm: Arc<Comm>,
+    _tie: Option<Tie>,
 }
 
 impl Shared {
@@ -53,12 +55,18 @@ impl Shared {
     }
 
     /// Describes this rank's part. The others may look after a barrier.
-    pub fn new(region: Region, comm: Arc<Comm>, offset: Option<usize>, shape: Shape) -> Shared {
+    pub fn new(
+        region: Region,
+        comm: Arc<Comm>,
+        offset: Option<usize>,
+        shape: Shape,
+        tie: Option<Tie>,
+    ) -> Shared {
         let part = &region.entry::<Slot>(comm.rank()).part;
         part.offset.store(offset.map_or(u64::MAX, |offset| offset as u64), Ordering::Relaxed);
         part.size.store(shape.size as u64, Ordering::Relaxed);
         part.unit.store(shape.unit as u64, Ordering::Relaxed);
-        Shared { region, comm }
+        Shared { region, comm, _tie: tie }
     }
 
     #[inline(always)]

@@ -96,7 +96,9 @@ impl Endpoint {
     fn connect(&mut self, peer: Peer, socket: Watched) {
         let link = self.links.entry(peer).or_default();
         (link.job, link.dial) = (self.directory.job_of(peer), None);
-        link.connection.get_or_insert_with(|| Connection::new(socket));
+        if link.connection.is_none() {
+            link.connection.insert(Connection::new(socket)).inbox = std::mem::take(&mut link.early);
+        }
         self.write(peer);
     }
 

@@ -22,6 +22,7 @@ use super::dial::Dial;
 use super::directory::{Directory, Job};
 use super::door::{Door, LISTENERS};
 use super::greeting::Name;
+use super::inbox::Inbox;
 use super::outbox::Outbox;
 use crate::network::{Ending, Haste, Landing, Network, Sink, Token, Words};
 use crate::{Contact, Header, Peer};
@@ -43,6 +44,8 @@ struct Link {
     outbox: Outbox,
     dial: Option<Box<Dial>>,
     connection: Option<Connection>,
+    /// What is expected before there is a connection: an offer may be older than a checkpoint.
+    early: Inbox,
 }
 
 pub struct Endpoint {
@@ -195,6 +198,9 @@ impl Network for Endpoint {
     fn expect_bulk(&mut self, peer: Peer, into: &Buffer, len: usize, token: Token) -> Landing {
         match self.links.get_mut(&peer).and_then(|link| link.connection.as_mut()) {
             Some(connection) => connection.inbox.expect(into, len, token),
+            None if peer < self.directory.own.ranks && !self.gone.contains(&peer) => {
+                self.links.entry(peer).or_default().early.expect(into, len, token)
+            }
             None => {
                 let how = format!("on {} {LEFT_EARLY}", self.host_of(peer));
                 self.endings.push((peer, Ending::Lost(how)));

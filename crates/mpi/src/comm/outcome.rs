@@ -1,4 +1,4 @@
-//! Making all ranks of a file come to the same end. Each of these is also a barrier.
+//! Making all ranks of a communicator come to the same end. Each of these is also a barrier.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -28,11 +28,11 @@ pub async fn agree<T>(team: &Team<'_>, outcome: Result<T>) -> Result<T> {
 }
 
 impl Comm {
-    pub(super) fn agree<T>(&self, outcome: Result<T>) -> Result<T> {
+    pub(crate) fn agree<T>(&self, outcome: Result<T>) -> Result<T> {
         self.lane.block_on(agree(&Team::new(self, self.ticket(Call::Allreduce)), outcome))
     }
 
-    pub(super) fn ensure_same(&self, argument: &str, value: impl Hash) -> Result {
+    pub(crate) fn ensure_same(&self, argument: &str, value: impl Hash) -> Result {
         let mut hasher = DefaultHasher::new();
         value.hash(&mut hasher);
         let team = Team::new(self, self.ticket(Call::Allgather));
