@@ -29,7 +29,10 @@ impl From<Result> for Completion {
 
 /// Where a background task leaves its result.
 #[derive(Clone, Default)]
-pub struct Promise(Arc<OnceLock<Completion>>, Option<Uncollected>);
+pub struct Promise {
+    end: Arc<OnceLock<Completion>>,
+    _counted: Option<Uncollected>,
+}
 
 /// Counts the promises of received data that the program still holds. A checkpoint of its own cannot keep those.
 pub(crate) struct Uncollected(());
@@ -64,17 +67,17 @@ impl Promise {
     pub fn spawn(lane: &Lane, work: impl Future<Output: Into<Completion>> + Send + 'static) -> Promise {
         let promise = Promise::default();
         let kept = promise.clone();
-        lane.spawn(async move { _ = kept.0.set(work.await.into()) });
+        lane.spawn(async move { _ = kept.end.set(work.await.into()) });
         promise
     }
 
     /// The same, for work that takes messages on the program's behalf.
     pub fn receiving(lane: &Lane, work: impl Future<Output: Into<Completion>> + Send + 'static) -> Promise {
-        Promise(Promise::spawn(lane, work).0, Some(Uncollected::new()))
+        Promise { _counted: Some(Uncollected::new()), ..Promise::spawn(lane, work) }
     }
 
     pub fn get(&self) -> Option<&Completion> {
-        self.0.get()
+        self.end.get()
     }
 }
 
