@@ -4,6 +4,10 @@ use crate::declarations::{Ending, Function};
 use crate::recording;
 use crate::roles::{HANDLES, rust_type};
 
+/// The calls that have a function in the library's `shortcuts`.
+const SHORTCUTS: [&str; 6] =
+    ["MPI_Send", "MPI_Isend", "MPI_Recv", "MPI_Irecv", "MPI_Allreduce", "MPI_Fetch_and_op"];
+
 pub fn write(functions: &[Function]) -> String {
     functions.iter().map(entry_point).chain(conversions()).collect()
 }
@@ -57,8 +61,19 @@ fn entry_point(function: &Function) -> String {
          {success},\nErr(error) => {failure} as _,\n}}\n}}\n"
     );
     let (recorded, turn) = recording::copy(function, &declared, &passed);
-    let body = format!("{turn}unsafe {{ call_{name}({passed}) }}");
-    shared + &recorded + &both_names(name, &declared, returned, &body)
+    if !SHORTCUTS.contains(&name.as_str()) {
+        let body = format!("{turn}unsafe {{ call_{name}({passed}) }}");
+        return shared + &recorded + &both_names(name, &declared, returned, &body);
+    }
+    let general = format!(
+        "#[inline(never)]\nunsafe extern \"C\" fn general_{name}({declared}) -> i32 {{ {turn}unsafe {{ call_{name}({passed}) }} }}\n"
+    );
+    let body = format!(
+        "match if recorder::is_on() {{ None }} else {{ unsafe {{ shortcuts::{name}({passed}) }} }} {{\n\
+         Some(Ok(())) => 0,\nSome(Err(error)) => {failure},\n\
+         None => recorder::keep_frame(unsafe {{ general_{name}({passed}) }}),\n}}"
+    );
+    shared + &recorded + &general + &both_names(name, &declared, returned, &body)
 }
 
 /// A handle has the same number in Fortran.

@@ -113,6 +113,12 @@ impl Buffer {
         self.len == 0
     }
 
+    /// Whether it is a run of bytes, and knows nothing more.
+    #[inline(always)]
+    pub const fn is_plain(&self) -> bool {
+        self.layout.is_none()
+    }
+
     /// The first byte, if the data is one run in memory. It may be null if the buffer is empty.
     #[inline]
     pub fn contiguous(&self) -> Option<*mut u8> {
@@ -158,10 +164,35 @@ impl Buffer {
 
     /// [`Buffer::pack`] for a reader that shares no cache with us.
     pub fn pack_past_caches(&self, offset: usize, out: &mut [u8]) {
+        self.check(offset, out.len());
+        if let Some(start) = self.contiguous() {
+            // SAFETY: the range is in the buffer, and the slice is writable and borrowed exclusively.
+            return unsafe { move_past_caches(start.wrapping_add(offset), out.as_mut_ptr(), out.len()) };
+        }
+        let mut staging = MaybeUninit::<[u8; STAGING_BYTES]>::uninit();
+        for (done, piece) in (0..).step_by(STAGING_BYTES).zip(out.chunks_mut(STAGING_BYTES)) {
+            // SAFETY: the piece fits the staging area, and is written before it is read.
+            unsafe {
+                self.pack_raw(offset + done, staging.as_mut_ptr().cast(), piece.len());
+                move_past_caches(staging.as_ptr().cast(), piece.as_mut_ptr(), piece.len());
+            }
+        }
+    }
+
+    /// [`Buffer::pack`] for a buffer that no cache can hold.
+    pub fn pack_uncached(&self, offset: usize, out: &mut [u8]) {
         let Some(start) = self.contiguous() else { return self.pack(offset, out) };
         self.check(offset, out.len());
         // SAFETY: the range is in the buffer, and the slice is writable and borrowed exclusively.
-        unsafe { move_past_caches(start.wrapping_add(offset), out.as_mut_ptr(), out.len()) }
+        unsafe { move_uncached(start.wrapping_add(offset), out.as_mut_ptr(), out.len()) }
+    }
+
+    /// [`Buffer::unpack`] for a buffer that no cache can hold.
+    pub fn unpack_past_caches(&self, offset: usize, data: &[u8]) {
+        let Some(start) = self.contiguous() else { return self.unpack(offset, data) };
+        self.check(offset, data.len());
+        // SAFETY: the range is in the buffer, and the slice, being borrowed, is no part of that.
+        unsafe { move_past_caches(data.as_ptr(), start.wrapping_add(offset), data.len()) }
     }
 
     /// [`Buffer::unpack`] for data that is in no cache.

@@ -34,4 +34,4 @@ pub use digest::Digest;
 pub use error::TypeError;
 pub use external32::External32Error;
 pub use named::Named;
-pub use reduce::{Kernel, Operator};
+pub use reduce::{Fold, Kernel, Operator};

@@ -57,6 +57,27 @@ fn copies_between_all_kinds_of_buffer() {
 }
 
 #[test]
+fn copies_that_spare_the_caches_move_the_same_bytes() {
+    const LEN: usize = 30_000;
+    for (count, datatype) in [(LEN, BYTE), (LEN / 12, Named::DoubleInt.into())] {
+        let mut source = pattern(2 * LEN);
+        let source = over(&mut source, count, &datatype);
+        let wanted = &source.to_vec()[7..LEN - 2];
+        for pack in [Buffer::pack_past_caches, Buffer::pack_uncached] {
+            let mut packed = vec![0; wanted.len()];
+            pack(&source, 7, &mut packed);
+            assert!(packed == wanted);
+        }
+        for unpack in [Buffer::unpack_past_caches, Buffer::unpack_uncached] {
+            let mut target = vec![0; 2 * LEN];
+            let target = over(&mut target, count, &datatype);
+            unpack(&target, 7, wanted);
+            assert!(target.to_vec() == [&[0; 7], wanted, &[0; 2]].concat());
+        }
+    }
+}
+
+#[test]
 fn displacements_can_be_addresses() {
     let (mut a, mut b) = (1i32, 2f64);
     let places = [(&raw mut a).expose_provenance() as isize, (&raw mut b).expose_provenance() as isize];

@@ -1,15 +1,16 @@
 //! A lane as its users see it: where sends, receives and probes start.
 
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use rankwire_datatype::Buffer;
+use rankwire_datatype::{Buffer, Fold};
 use rankwire_sys::lock::BiasedLock;
 use rankwire_transport::Peer;
 
 use crate::engine::Engine;
 use crate::frame::{ANYONE, Envelope, Label, Notice};
-use crate::lane::{Fault, Outcome, State};
-use crate::operation::Operation;
+use crate::lane::{Fault, Outcome, State, is_tiny};
+use crate::operation::{Operation, Ticket};
 use crate::slab::Id;
 use crate::tasks::{Tasks, poll_once};
 
@@ -64,7 +65,25 @@ impl Lane {
     /// Sends a message at once if it is short and nothing is in its way.
     #[inline(always)]
     pub fn try_send(&self, to: Outgoing, buffer: &Buffer) -> bool {
-        self.state.lock().try_send_short(to.peer, to.label(), buffer)
+        self.try_send_tiny(to, buffer) || self.try_send_short(to, buffer)
+    }
+
+    /// The same for a few bytes, on the lane's own thread. It calls nothing.
+    #[inline(always)]
+    pub fn try_send_tiny(&self, to: Outgoing, buffer: &Buffer) -> bool {
+        is_tiny(buffer)
+            && self
+                .state
+                .with_favoured(
+                    #[inline(always)]
+                    |state| state.try_send_short::<true>(to.peer, to.label(), buffer).then_some(()),
+                )
+                .is_some()
+    }
+
+    #[inline(never)]
+    fn try_send_short(&self, to: Outgoing, buffer: &Buffer) -> bool {
+        self.state.lock().try_send_short::<false>(to.peer, to.label(), buffer)
     }
 
     /// A synchronous send completes only once it has matched.
@@ -76,7 +95,29 @@ impl Lane {
     /// Receives a short message from `peer` if it is the next thing to come, and comes soon.
     #[inline(always)]
     pub fn try_receive(&self, peer: Peer, pattern: Envelope, buffer: &Buffer) -> Option<Outcome> {
-        self.state.lock().try_receive_short(peer, pattern, buffer, self.direct_spins())
+        self.state.lock().try_receive_short::<false>(peer, pattern, buffer, || self.direct_spins())
+    }
+
+    /// The same for a few bytes, on the lane's own thread. It calls nothing.
+    #[inline(always)]
+    pub fn try_receive_tiny(&self, peer: Peer, pattern: Envelope, buffer: &Buffer) -> Option<Outcome> {
+        if !is_tiny(buffer) {
+            return None;
+        }
+        self.state.with_favoured(
+            #[inline(always)]
+            |state| state.try_receive_short::<true>(peer, pattern, buffer, || self.direct_spins()),
+        )
+    }
+
+    /// [`Lane::receive_from`] and [`Operation::into_ticket`] in their commonest case. It calls nothing.
+    #[inline(always)]
+    pub fn try_post(&self, peer: Peer, pattern: Envelope, buffer: &Buffer, owner: u32) -> Option<Ticket> {
+        let receive = self.state.with_favoured(
+            #[inline(always)]
+            |state| state.try_post(peer, pattern, buffer, owner, Ticket::INDICES),
+        )?;
+        Some(Ticket::new(self.number, receive))
     }
 
     /// A receive that no death fails.
@@ -94,6 +135,19 @@ impl Lane {
         owner: u32,
     ) -> Operation {
         let receive = self.state.lock().receive(peer, pattern, buffer, owner);
+        Operation::pending(self, receive)
+    }
+
+    /// The same, but `fold` is offered the data first, as far as it streams through shared memory. The
+    /// caller drops the fold once the receive has ended.
+    pub fn receive_folding(
+        &'static self,
+        peer: Peer,
+        pattern: Envelope,
+        buffer: Buffer,
+        fold: &Arc<Fold>,
+    ) -> Operation {
+        let receive = self.state.lock().receive_folding(peer, pattern, buffer, fold);
         Operation::pending(self, receive)
     }
 

@@ -28,7 +28,7 @@ pub use engine::Engine;
 pub use frame::{ANY_SOURCE, ANY_TAG, ANYONE, Envelope, Label, Notice};
 pub use handle::{Claim, Lane, Outgoing};
 pub use lane::{Fault, Focus, Inventory, Logged, Outcome, Pending};
-pub use operation::{Operation, Ticket, UnknownTicket};
+pub use operation::{Operation, Ticket, Tickets, UnknownTicket};
 pub use pause::Paused;
 pub use rankwire_transport::shm::{Board, Round};
 pub use rankwire_transport::socket::{Card, Lease, REPRESENTATION, VERSION};

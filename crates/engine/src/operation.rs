@@ -75,7 +75,7 @@ impl Operation {
     #[inline(always)]
     pub fn into_ticket(self) -> Result<Ticket, Operation> {
         match self.phase {
-            Phase::Pending(id) if id.index() < 1 << INDEX_BITS => {
+            Phase::Pending(id) if id.index() < Ticket::INDICES => {
                 let ticket = Ticket::new(self.lane.number, id);
                 std::mem::forget(self);
                 Ok(ticket)
@@ -122,8 +122,10 @@ pub struct Ticket(pub u32);
 pub struct UnknownTicket;
 
 impl Ticket {
+    pub(crate) const INDICES: u32 = 1 << INDEX_BITS;
+
     #[inline(always)]
-    fn new(lane: usize, id: Id) -> Ticket {
+    pub(crate) fn new(lane: usize, id: Id) -> Ticket {
         let generation = id.generation() % (1 << GENERATION_BITS);
         Ticket(((lane as u32) << GENERATION_BITS | generation) << INDEX_BITS | id.index())
     }
@@ -136,7 +138,7 @@ impl Ticket {
     #[inline(always)]
     fn with<R>(self, lane: &Lane, act: impl FnOnce(&mut State, Id) -> R) -> Result<R, UnknownTicket> {
         let mut state = lane.state.lock();
-        match state.books.ops.at(self.0 % (1 << INDEX_BITS)) {
+        match state.books.ops.at(self.0 % Ticket::INDICES) {
             Some((id, op)) if Ticket::new(lane.number, id) == self && !op.detached => Ok(act(&mut state, id)),
             _ => Err(UnknownTicket),
         }
@@ -160,11 +162,43 @@ impl Ticket {
         )
     }
 
+    /// Ends and retires a receive whose tiny message is the next thing to come, and comes soon.
+    #[inline(always)]
+    pub fn try_finish(self, lane: &Lane) -> Option<Outcome> {
+        lane.state.with_favoured(
+            #[inline(always)]
+            |state| state.try_finish(|id| Ticket::new(lane.number, id) == self, || lane.direct_spins()),
+        )
+    }
+
     pub fn cancel(self, lane: &Lane) -> Result<(), UnknownTicket> {
         self.with(lane, State::cancel)
     }
 
     pub fn detach(self, lane: &Lane) -> Result<(), UnknownTicket> {
         self.with(lane, |state, id| state.books.detach(id))
+    }
+}
+
+/// A lane's lock, taken once for many tickets.
+pub struct Tickets<'a> {
+    state: &'a mut State,
+    lane: usize,
+}
+
+impl Tickets<'_> {
+    /// `None` if the lock is not to be had for free. `act` must not use the lane otherwise.
+    #[inline(always)]
+    pub fn of<R>(lane: &Lane, act: impl FnOnce(Tickets) -> R) -> Option<R> {
+        lane.state.with_favoured(
+            #[inline(always)]
+            |state| Some(act(Tickets { state, lane: lane.number })),
+        )
+    }
+
+    /// [`Ticket::check`] in its commonest case: it retires an operation that has ended without an error.
+    #[inline(always)]
+    pub fn try_retire(&mut self, ticket: Ticket) -> Option<Outcome> {
+        self.state.try_retire(ticket.0 % Ticket::INDICES, |id| Ticket::new(self.lane, id) == ticket)
     }
 }

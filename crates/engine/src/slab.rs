@@ -18,48 +18,70 @@ impl Id {
     }
 }
 
+const NONE: u32 = u32::MAX;
+
+struct Entry<T> {
+    id: Id,
+    /// While it is free, the next free one.
+    next: u32,
+    value: Option<T>,
+}
+
 pub struct Slab<T> {
-    entries: Vec<(Id, Option<T>)>,
-    free: Vec<u32>,
+    entries: Vec<Entry<T>>,
+    free: u32,
 }
 
 impl<T> Default for Slab<T> {
     fn default() -> Self {
-        Slab { entries: Vec::new(), free: Vec::new() }
+        Slab { entries: Vec::new(), free: NONE }
     }
 }
 
 impl<T> Slab<T> {
+    /// The index that the next entry gets, if the table need not grow for it.
+    #[inline(always)]
+    pub fn vacancy(&self) -> Option<u32> {
+        ((self.free as usize) < self.entries.len()).then_some(self.free)
+    }
+
     #[inline(always)]
     pub fn insert(&mut self, value: T) -> Id {
-        let index = self.free.pop().unwrap_or_else(|| self.grow());
-        let (id, entry) = &mut self.entries[index as usize];
+        let index = self.vacancy().unwrap_or_else(|| self.grow());
+        let entry = &mut self.entries[index as usize];
+        self.free = entry.next;
         // The entry is empty, and there is no need for code that would drop its value.
-        std::mem::forget(entry.replace(value));
-        *id
+        std::mem::forget(entry.value.replace(value));
+        entry.id
     }
 
     #[cold]
     fn grow(&mut self) -> u32 {
         let index = self.entries.len() as u32;
-        self.entries.push((Id(index.into()), None));
+        self.entries.push(Entry { id: Id(index.into()), next: NONE, value: None });
         index
     }
 
     #[inline(always)]
     pub fn remove(&mut self, id: Id) -> T {
-        let (current, entry) = &mut self.entries[id.index() as usize];
-        assert!(*current == id);
-        current.0 = id.0.wrapping_add(1 << 32);
-        self.free.push(id.index());
-        entry.take().expect("the entry is in use")
+        self.remove_if(id.index(), |current, _| current == id).expect("the entry is in use")
+    }
+
+    /// Removes the entry that lives at an index now, if it is `wanted`.
+    #[inline(always)]
+    pub fn remove_if(&mut self, index: u32, wanted: impl FnOnce(Id, &T) -> bool) -> Option<T> {
+        let entry = self.entries.get_mut(index as usize)?;
+        let value = entry.value.take_if(|value| wanted(entry.id, value))?;
+        entry.id.0 = entry.id.0.wrapping_add(1 << 32);
+        entry.next = std::mem::replace(&mut self.free, index);
+        Some(value)
     }
 
     /// The entry that lives at an index now.
     #[inline(always)]
     pub fn at(&mut self, index: u32) -> Option<(Id, &mut T)> {
-        let (id, entry) = self.entries.get_mut(index as usize)?;
-        Some((*id, entry.as_mut()?))
+        let entry = self.entries.get_mut(index as usize)?;
+        Some((entry.id, entry.value.as_mut()?))
     }
 
     #[inline(always)]
@@ -68,7 +90,7 @@ impl<T> Slab<T> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Id, &T)> {
-        self.entries.iter().filter_map(|(id, entry)| Some((*id, entry.as_ref()?)))
+        self.entries.iter().filter_map(|entry| Some((entry.id, entry.value.as_ref()?)))
     }
 }
 
@@ -77,13 +99,13 @@ impl<T> Index<Id> for Slab<T> {
 
     #[inline(always)]
     fn index(&self, id: Id) -> &T {
-        self.entries[id.index() as usize].1.as_ref().expect("the entry is in use")
+        self.entries[id.index() as usize].value.as_ref().expect("the entry is in use")
     }
 }
 
 impl<T> IndexMut<Id> for Slab<T> {
     #[inline(always)]
     fn index_mut(&mut self, id: Id) -> &mut T {
-        self.entries[id.index() as usize].1.as_mut().expect("the entry is in use")
+        self.entries[id.index() as usize].value.as_mut().expect("the entry is in use")
     }
 }

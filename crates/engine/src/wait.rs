@@ -16,6 +16,8 @@ use crate::tasks::{Polled, poll_once};
 
 /// How long a call watches only the memory that it expects an answer in: a few microseconds.
 const DIRECT_SPINS: u32 = 100;
+/// The same where cores are short, in turns of the other ranks.
+const DIRECT_YIELDS: u32 = 2;
 /// Idle polls before a rank with its own core starts to yield: some tens of microseconds.
 const SPINS: u32 = 600;
 /// How long it yields before it sleeps. Waking costs a few percent of this.
@@ -35,7 +37,7 @@ struct Armed(doorbell::Armed, &'static Site);
 
 impl Lane {
     #[inline(always)]
-    fn is_crowded(&self) -> bool {
+    pub fn is_crowded(&self) -> bool {
         self.crowded.load(Ordering::Relaxed)
     }
 
@@ -153,6 +155,18 @@ impl Lane {
             std::hint::spin_loop();
         }
         false
+    }
+
+    /// The same, but where cores are short it gives the others a few turns.
+    #[inline(always)]
+    pub fn spin_or_yield_for(&self, mut is_there: impl FnMut() -> bool) -> bool {
+        if !self.is_crowded() {
+            return self.spin_for(is_there);
+        }
+        (0..DIRECT_YIELDS).any(|_| {
+            std::thread::yield_now();
+            is_there()
+        })
     }
 
     /// Returns the armed doorbell if the caller should check once more and then sleep.

@@ -14,6 +14,8 @@ mod process;
 mod raise;
 mod recorder;
 mod roles;
+#[allow(non_snake_case)]
+mod shortcuts;
 mod table;
 
 #[allow(non_snake_case, unused_unsafe, clippy::all, clippy::undocumented_unsafe_blocks)]
@@ -23,7 +25,7 @@ mod entry_points {
     use crate::abi::RawHandle;
     use crate::raise::raise;
     use crate::roles::Arg;
-    use crate::{api, collective_forms, recorder, roles};
+    use crate::{api, collective_forms, recorder, roles, shortcuts};
 
     /// Gives `?` a place to return to.
     #[inline(always)]

@@ -91,10 +91,10 @@ settings! {
     shm_queue_size: usize = 2 * MIB, Kind::Size { min: 4 * KIB, max: GIB },
         RANKWIRE_SHM_QUEUE_SIZE | MPICH_SHMQSIZE;
 
-    /// The data bytes of the ring between a busy pair of ranks, rounded up to a power of two. If unset, it is 2 MiB for up to 4 ranks, and falls to 256 KiB for more than 16.
+    /// The data bytes of the ring between a busy pair of ranks, rounded up to a power of two. If unset, it is 2 MiB for up to 4 ranks, and falls to 256 KiB for more than 16, or where ranks outnumber cores.
     shm_ring_size: Option<usize> = None, Kind::Size { min: 4 * KIB, max: 64 * MIB }, RANKWIRE_SHM_RING_SIZE;
 
-    /// The rings that a receiver offers to its busy senders, per lane.
+    /// The rings that a receiver offers to its busy senders, per lane. Where ranks outnumber cores, it offers at most 4.
     shm_rings: usize = 32, Kind::Count { min: 0, max: 64 }, RANKWIRE_SHM_RINGS;
 
     /// Whether messages may be copied directly from process to process.

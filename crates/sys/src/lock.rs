@@ -30,6 +30,16 @@ pub struct Guard<'a, T> {
     lends: PhantomData<&'a mut T>,
 }
 
+/// The favoured thread's stay.
+struct Inside<'a>(&'a AtomicBool);
+
+impl Drop for Inside<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.store(false, Ordering::Release);
+    }
+}
+
 impl<T> BiasedLock<T> {
     pub const fn new(value: T) -> Self {
         BiasedLock {
@@ -53,15 +63,29 @@ impl<T> BiasedLock<T> {
     /// Takes the lock only if that is free of charge.
     #[inline(always)]
     pub fn lock_if_favoured(&self) -> Option<Guard<'_, T>> {
+        std::mem::forget(self.enter()?);
+        Some(Guard { lock: self, mutex: None, lends: PhantomData })
+    }
+
+    /// [`BiasedLock::lock_if_favoured`] for the hottest paths, where a guard would be kept on the stack.
+    #[inline(always)]
+    pub fn with_favoured<R>(&self, act: impl FnOnce(&mut T) -> Option<R>) -> Option<R> {
+        let _inside = self.enter()?;
+        // SAFETY: we hold the lock by the bias until `_inside` is dropped.
+        act(unsafe { &mut *self.value.get() })
+    }
+
+    #[inline(always)]
+    fn enter(&self) -> Option<Inside<'_>> {
         let me = this_thread();
         if self.owner.load(Ordering::Relaxed) != me || self.inside.load(Ordering::Relaxed) {
             return None;
         }
         self.inside.store(true, Ordering::Relaxed);
-        // Pairs with the heavy barrier in `lock_mutex`: we see `SHARED`, or it sees `inside`.
+        // Pairs with the heavy barrier in `revoke`: we see `SHARED`, or it sees `inside`.
         barrier::light();
-        let guard = Guard { lock: self, mutex: None, lends: PhantomData };
-        (self.owner.load(Ordering::Acquire) == me).then_some(guard)
+        let inside = Inside(&self.inside);
+        if self.owner.load(Ordering::Acquire) == me { Some(inside) } else { None }
     }
 
     /// Whether locking would take the bias away from another thread.
@@ -95,7 +119,7 @@ impl<T> BiasedLock<T> {
     fn revoke(&self) {
         self.owner.store(SHARED, Ordering::Relaxed);
         Barrier::register().expect("a bias is only given where it can be revoked").heavy();
-        // Acquires the release in `Guard::drop`.
+        // Acquires the release in `Guard::drop` or `Inside::drop`.
         while self.inside.load(Ordering::Acquire) {
             std::thread::yield_now();
         }
@@ -114,7 +138,7 @@ impl<T> BiasedLock<T> {
 
 pub struct Loan<'a, T> {
     lock: &'a BiasedLock<T>,
-    /// The bias can go back only to the same thread, which may be halfway through `lock_if_favoured`.
+    /// The bias can go back only to the same thread, which may be halfway through `enter`.
     owner: usize,
     _mutex: MutexGuard<'a, ()>,
     lends: PhantomData<&'a mut T>,
@@ -122,7 +146,7 @@ pub struct Loan<'a, T> {
 
 impl<T> Drop for Loan<'_, T> {
     fn drop(&mut self) {
-        // Releases our writes to the acquire in `lock_if_favoured`.
+        // Releases our writes to the acquire in `enter`.
         self.lock.owner.store(self.owner, Ordering::Release);
     }
 }

@@ -160,14 +160,13 @@ impl<T: ?Sized> Deref for View<T> {
     }
 }
 
-/// Starts to bring a value's first line into the cache.
+/// Starts to take a line out of other cores' caches, and into ours.
 #[inline(always)]
-pub fn prefetch<T>(_value: &T) {
+pub fn prefetch_for_writing<T>(_value: *const T) {
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 has the instruction, and it accesses nothing.
+    // SAFETY: it accesses nothing, and an x86-64 that lacks the instruction skips it.
     unsafe {
-        use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-        _mm_prefetch::<_MM_HINT_T0>(std::ptr::from_ref(_value).cast());
+        std::arch::asm!("prefetchw [{}]", in(reg) _value, options(nostack, readonly, preserves_flags));
     }
 }
 

@@ -33,7 +33,10 @@ impl Channels {
     #[inline(always)]
     pub fn poll(&mut self, mut take: impl FnMut(Peer, Header, &[u8]) -> Flow) {
         let members = self.clique.all();
-        self.shm.poll(|place, header, payload| take(members[place as usize], header, payload));
+        self.shm.poll(
+            #[inline(always)]
+            |place, header, payload| take(members[place as usize], header, payload),
+        );
     }
 
     /// See [`shm::Endpoint::remote_memory`].

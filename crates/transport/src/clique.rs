@@ -73,8 +73,12 @@ impl Members {
     /// The peer's place among them.
     #[inline(always)]
     pub fn place_of(&self, peer: Peer) -> Option<u32> {
-        let place = peer.wrapping_sub(self.first);
-        if place < self.unbroken { Some(place) } else { self.search(peer) }
+        self.place_in_first_run(peer).or_else(|| self.search(peer))
+    }
+
+    #[inline(always)]
+    pub fn place_in_first_run(&self, peer: Peer) -> Option<u32> {
+        Some(peer.wrapping_sub(self.first)).filter(|&place| place < self.unbroken)
     }
 
     #[cold]

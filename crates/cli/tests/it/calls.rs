@@ -1,6 +1,6 @@
 //! The C interface: point-to-point, collectives, objects and errors.
 
-use crate::support::{Run, compile, mpiexec, passes};
+use crate::support::{Run, compile, mpiexec, passes, shell};
 
 /// Settings that between them reach every way in which a message can travel.
 const PATHS: [&[(&str, &str)]; 5] = [
@@ -17,6 +17,26 @@ fn messages_arrive_whole_and_in_order_on_every_path() {
         for (ranks, case) in [(2, "modes"), (4, "order"), (2, "strided"), (3, "persistent"), (2, "cancel")] {
             passes(ranks, "point_to_point.c", case, variables);
         }
+    }
+}
+
+#[test]
+fn the_hot_paths_do_what_the_general_ones_do() {
+    for variables in PATHS {
+        for case in ["bad_arguments", "bursts", "waits", "long_reductions", "beyond_the_caches"] {
+            passes(2, "hot_paths.c", case, variables);
+        }
+    }
+    passes(2, "hot_paths.c", "one_buffer_for_both", &[]);
+}
+
+#[test]
+fn ranks_that_share_a_core_reduce_exchange_and_wake_each_other() {
+    let (cpu, program) = (rankwire_sys::cpu::allowed().unwrap()[0], compile("hot_paths.c"));
+    for (ranks, case) in [(5, "long_reductions"), (7, "uneven_alltoall"), (6, "late_arrivals"), (2, "bursts")]
+    {
+        let mut job = shell(&format!(r#"taskset -c {cpu} mpiexec -n {ranks} "$PROGRAM" {case}"#));
+        assert_eq!(job.env("PROGRAM", &program).succeeds().stdout, "ok\n");
     }
 }
 

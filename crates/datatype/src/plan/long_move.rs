@@ -34,12 +34,14 @@ pub(super) unsafe fn move_long(from: *const u8, to: *mut u8, len: usize) {
 /// As for [`move_long`], and the two do not overlap.
 pub(crate) unsafe fn move_past_caches(from: *const u8, to: *mut u8, len: usize) {
     #[cfg(target_arch = "x86_64")]
-    if to.addr().is_multiple_of(64) && std::arch::is_x86_feature_detected!("avx2") {
-        let most = len - len % avx::STEP;
-        // SAFETY: checked just now, or passed on from the caller.
+    if len >= avx::STEP && std::arch::is_x86_feature_detected!("avx2") {
+        let head = to.addr().wrapping_neg() % 64;
+        let tail = len - (len - head) % avx::STEP;
+        // SAFETY: the three parts make up `len`, and the middle one starts on a cache line.
         return unsafe {
-            avx::stream(from, to, most);
-            ptr::copy(from.wrapping_add(most), to.wrapping_add(most), len - most)
+            ptr::copy(from, to, head);
+            avx::stream(from.add(head), to.add(head), tail - head);
+            ptr::copy(from.add(tail), to.add(tail), len - tail)
         };
     }
     // SAFETY: passed on from the caller.

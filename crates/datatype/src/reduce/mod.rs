@@ -1,6 +1,7 @@
 //! The predefined reduction operators, applied to arrays.
 
 mod cpu;
+mod fold;
 mod loops;
 mod narrow;
 mod scalar;
@@ -12,6 +13,7 @@ mod wide;
 use crate::Named;
 use crate::named::Storage;
 use cpu::Cpu;
+pub use fold::Fold;
 
 /// A predefined reduction operator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -86,6 +88,12 @@ impl Kernel {
     #[inline]
     pub fn find(operator: Operator, named: Named) -> Option<Kernel> {
         Kernel::find_for(Cpu::best(), operator, named)
+    }
+
+    /// The same for a few items, on which wide instructions gain nothing.
+    #[inline]
+    pub fn find_narrow(operator: Operator, named: Named) -> Option<Kernel> {
+        Kernel::find_for(Cpu::Baseline, operator, named)
     }
 
     #[inline]

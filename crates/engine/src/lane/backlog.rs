@@ -119,7 +119,8 @@ impl State {
                 let (buffer, before) = (&self.books.ops[*send].buffer, *sent);
                 let gone = super::send::push_eager(
                     &mut self.channels,
-                    &self.books.links.near_terms.limits,
+                    &mut self.books.links,
+                    true,
                     peer,
                     *label,
                     buffer,
@@ -147,7 +148,7 @@ impl State {
         let stores = self.books.links.to(peer).stores.get_or_insert_default();
         for _ in 0..CHUNKS_PER_TURN {
             let (offset, len) = (stream.sent, chunk.min(stream.len - stream.sent));
-            let is_uncached = stores.will_bypass(buffer, len);
+            let is_uncached = stores.will_bypass(len);
             let header = Frame::Data { receive: stream.receive, offset, is_uncached }.encode();
             if !self.channels.try_send(peer, header, len, |payload| stores.pack(buffer, offset, payload)) {
                 return false;

@@ -15,6 +15,8 @@ pub struct Limits {
     pub eager: usize,
     /// The credit that each peer has with each other in each lane, in bytes.
     pub window: usize,
+    /// Credit goes back once more than this is owed.
+    pub due: usize,
     /// What even an empty message costs, which caps their number.
     least_cost: usize,
     /// Contiguous messages longer than this are copied directly at once.
@@ -27,7 +29,14 @@ impl Limits {
         let least_cost = (share / settings.credits.max(1)).max(1);
         // What the division leaves over would let in more messages than there are credits.
         let window = if settings.strict { 0 } else { share.min(least_cost * settings.credits) };
-        Limits { short: settings.short_limit, eager: 0, window, least_cost, direct_above: usize::MAX }
+        Limits {
+            short: settings.short_limit,
+            eager: 0,
+            window,
+            due: window / 4,
+            least_cost,
+            direct_above: usize::MAX,
+        }
     }
 
     /// Where the job has other cliques, they get half of the memory cap.
@@ -56,7 +65,7 @@ impl Limits {
 
     /// Both ends of a link must count credit alike, and two jobs share no settings. So these terms are fixed.
     pub fn between_jobs(settings: &Settings) -> Limits {
-        Limits { window: 4 << 20, least_cost: 64, ..Limits::with_share(settings, 0) }
+        Limits { window: 4 << 20, due: 1 << 20, least_cost: 64, ..Limits::with_share(settings, 0) }
     }
 
     #[inline(always)]
@@ -71,7 +80,16 @@ impl Books {
     pub(super) fn release_credit(&mut self, peer: Peer, len: usize) {
         let (link, limits) = self.links.get(peer);
         link.owed += limits.cost(len);
-        if link.owed > limits.window / 4 {
+        if link.owed > limits.due {
+            self.return_credit(peer);
+        }
+    }
+
+    /// The same for several, which cost that much in all.
+    pub(super) fn owe(&mut self, peer: Peer, cost: usize) {
+        let (link, limits) = self.links.get(peer);
+        link.owed += cost;
+        if link.owed > limits.due {
             self.return_credit(peer);
         }
     }

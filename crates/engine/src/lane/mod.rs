@@ -10,11 +10,12 @@ mod pending;
 mod receive;
 mod rendezvous;
 mod send;
+mod short;
 mod sink;
 mod stores;
 
 use std::collections::VecDeque;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Instant;
 
 pub use credit::Limits;
@@ -22,12 +23,13 @@ pub use cut::{Inventory, Logged};
 use faults::Faults;
 pub use links::Links;
 pub use pending::{Activity, Focus, Pending};
-use rankwire_datatype::Buffer;
+use rankwire_datatype::{Buffer, Fold};
 use rankwire_sys::bulletin::Bulletin;
 use rankwire_sys::control::Page;
 use rankwire_sys::memory::View;
 use rankwire_transport::{Channels, Flow, Peer, Via};
 use receive::Message;
+pub use short::is_tiny;
 
 use crate::counters::Counters;
 use crate::frame::{Label, Notice};
@@ -36,6 +38,10 @@ use crate::matching::{Posted, Unexpected};
 use crate::networks::Watch;
 use crate::site::Site;
 use crate::slab::{Id, Slab};
+
+/// With this many receives posted, it pays to look for a run of messages.
+const BURST: usize = 4;
+const BURSTS_IN_A_ROW: u32 = 61;
 
 /// Why an operation has failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -163,6 +169,9 @@ pub struct Books {
     /// Offers that have matched and wait for an answer.
     matched: Vec<Pull>,
     pulls: VecDeque<Pull>,
+    /// The receives that would rather reduce a stream's chunks than store them. An entry may outlive its receive,
+    /// whose name comes round again, so it does not keep the fold alive.
+    folds: Vec<(Id, Weak<Fold>)>,
     /// When we first found no frame for any of `pulls`.
     stalled_since: Option<Instant>,
     credit_waits: u64,
@@ -197,6 +206,7 @@ impl State {
             backlogged: Vec::new(),
             matched: Vec::new(),
             pulls: VecDeque::new(),
+            folds: Vec::new(),
             stalled_since: None,
             credit_waits: 0,
             events: 0,
@@ -236,9 +246,20 @@ impl State {
 
     #[inline(never)]
     fn poll(&mut self) {
+        self.books.events += 1;
+        // A burst serves only one peer, so now and then the others must get their turn.
+        let may_burst = self.books.posted.len() >= BURST && !self.polls.is_multiple_of(BURSTS_IN_A_ROW);
+        if may_burst
+            && self.take_burst()
+            && (self.books.posted.is_empty() || !self.channels.shm.has_arrivals())
+        {
+            return;
+        }
         let books = &mut self.books;
-        books.events += 1;
-        self.channels.poll(|peer, header, payload| books.handle(peer, header, payload));
+        self.channels.poll(
+            #[inline(always)]
+            |peer, header, payload| books.handle(peer, header, payload),
+        );
     }
 
     /// Handles every frame that was put in shared memory before now, and sends none.

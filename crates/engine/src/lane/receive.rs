@@ -60,43 +60,6 @@ fn store(buffer: &Buffer, offset: usize, data: &[u8]) {
 }
 
 impl State {
-    /// The short path: takes a one-frame message straight out of the expected sender's ring.
-    #[inline(always)]
-    pub fn try_receive_short(
-        &mut self,
-        peer: Peer,
-        pattern: Envelope,
-        buffer: &Buffer,
-        spins: u32,
-    ) -> Option<Outcome> {
-        // An earlier receive or an earlier message would have the first right.
-        if !(self.books.posted.is_empty()
-            && self.books.unexpected.is_empty()
-            && self.books.backlogged.is_empty()
-            && self.books.links.near_terms.short_path_below > 0)
-        {
-            return None;
-        }
-        let outcome = self.channels.shm.poll_peer(
-            self.channels.clique.place_of(peer)?,
-            spins,
-            #[inline(always)]
-            |header, payload| {
-                let Some(Frame::Eager { label, len }) = Frame::decode(header) else { return None };
-                if len != payload.len() || len > buffer.room_for(len) || !pattern.admits(&label.envelope) {
-                    return None;
-                }
-                buffer.unpack(0, payload);
-                Some(Outcome::of(label, len, len))
-            },
-        )?;
-        self.books.release_credit(peer, outcome.len);
-        if self.books.wants_room() {
-            self.settle();
-        }
-        Some(outcome)
-    }
-
     #[inline(always)]
     pub fn receive(&mut self, peer: Peer, pattern: Envelope, buffer: Buffer, owner: u32) -> Id {
         match self.books.unexpected.find(&pattern) {
@@ -167,7 +130,16 @@ impl Books {
             self.keep(peer, label, len, payload);
             return Flow::Continue;
         };
-        self.deliver(receive, peer, label, len, payload);
+        let op = &mut self.ops[receive];
+        if len == payload.len() && len <= op.buffer.len() && op.buffer.is_plain() && !op.detached {
+            (op.stage, op.outcome) = (Stage::Done, Outcome::of(label, len, len));
+            op.buffer.unpack(0, payload);
+            // Another thread may be asleep on this operation.
+            self.page.doorbell.ring_under_lock();
+            self.release_credit(peer, len);
+        } else {
+            self.deliver(receive, peer, label, len, payload);
+        }
         // What follows is better left in the ring than copied twice.
         if self.posted.is_empty() && len == payload.len() { Flow::Enough } else { Flow::Continue }
     }
@@ -180,7 +152,7 @@ impl Books {
     }
 
     /// Gives a receive the start of an eager message.
-    #[inline(always)]
+    #[inline(never)]
     fn deliver(&mut self, receive: Id, peer: Peer, label: Label, len: usize, start: &[u8]) {
         let op = &mut self.ops[receive];
         op.outcome = Outcome::of(label, len, op.buffer.room_for(len));

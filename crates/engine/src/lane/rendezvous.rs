@@ -4,16 +4,18 @@
 //! overlap. The receiver reads it from the sender's memory where cores are short, and also when a
 //! stream stalls because the sender is busy outside MPI.
 
+use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 use std::time::{Duration, Instant};
 
-use rankwire_datatype::Digest;
+use rankwire_datatype::{Buffer, Digest, Fold};
 use rankwire_transport::Peer;
 use rankwire_transport::network::Words;
 
 use super::backlog::Stream;
+use super::stores::BEYOND_CACHES;
 use super::{Books, Fault, Outcome, Pull, Stage, State};
-use crate::frame::{Frame, Label};
+use crate::frame::{Envelope, Frame, Label};
 use crate::slab::Id;
 
 /// Longer than a sender takes to wake up, and short beside a phase of computation.
@@ -47,15 +49,21 @@ impl Books {
         self.ops.get(id).is_some_and(|op| op.outcome().is_none())
     }
 
+    fn fold_of(&self, receive: Id) -> Option<Arc<Fold>> {
+        self.folds.iter().find(|(id, _)| *id == receive)?.1.upgrade()
+    }
+
     pub(super) fn store_chunk(&mut self, receive: Id, offset: usize, chunk: &[u8], is_uncached: bool) {
         self.stalled_since = None;
         // After a rescue, the chunks that were on their way are of no use.
         if self.is_unfinished(receive) {
+            let is_folded = self.fold_of(receive).is_some_and(|fold| fold.take(offset, chunk));
             let (op, arrived) = (&mut self.ops[receive], offset + chunk.len());
-            if is_uncached {
-                op.buffer.unpack_uncached(offset, chunk)
-            } else {
-                op.buffer.unpack(offset, chunk)
+            match op.outcome.received {
+                _ if is_folded => {}
+                BEYOND_CACHES.. => op.buffer.unpack_past_caches(offset, chunk),
+                _ if is_uncached => op.buffer.unpack_uncached(offset, chunk),
+                _ => op.buffer.unpack(offset, chunk),
             }
             op.stage = Stage::Filling { arrived };
             if arrived == op.outcome.received {
@@ -78,6 +86,17 @@ impl Books {
 }
 
 impl State {
+    pub fn receive_folding(&mut self, peer: Peer, pattern: Envelope, buffer: Buffer, fold: &Arc<Fold>) -> Id {
+        let receive = match self.books.unexpected.find(&pattern) {
+            Some(message) => self.books.take_message(message, buffer, 0),
+            None => self.receive(peer, pattern, buffer, 0),
+        };
+        self.books.folds.retain(|(_, fold)| fold.strong_count() > 0);
+        self.books.folds.push((receive, Arc::downgrade(fold)));
+        self.settle();
+        receive
+    }
+
     /// Returns whether there were any.
     pub(super) fn answer_offers(&mut self) -> bool {
         if self.books.matched.is_empty() {
@@ -103,6 +122,7 @@ impl State {
         } else if len == 0
             || is_readable
                 && len > self.books.links.near_terms.limits.direct_above
+                && self.books.fold_of(pull.receive).is_none()
                 && self.read_directly(&pull)
         {
             self.finish_pull(&pull);

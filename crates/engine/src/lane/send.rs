@@ -4,37 +4,12 @@ use rankwire_datatype::Buffer;
 use rankwire_transport::{Channels, Peer};
 
 use super::backlog::Ordered;
-use super::{Limits, Op, Stage, State};
+use super::{Links, Op, Stage, State};
 use crate::counters::Protocol;
 use crate::frame::{Frame, Label};
 use crate::slab::Id;
 
 impl State {
-    /// The short path: one frame, and no operation. Returns false if the message cannot take it.
-    #[inline(always)]
-    pub fn try_send_short(&mut self, peer: Peer, label: Label, buffer: &Buffer) -> bool {
-        let (len, terms) = (buffer.len(), &mut self.books.links.near_terms);
-        let Some(place) = self.channels.clique.place_of(peer) else { return false };
-        let link = &mut self.books.links.near[place as usize];
-        let cost = terms.limits.cost(len);
-        if len >= terms.short_path_below || cost > link.credit || link.backlog.is_some() {
-            return false;
-        }
-        let header = Frame::Eager { label, len }.encode();
-        let sent = self.channels.shm.try_send(
-            place,
-            header,
-            len,
-            #[inline(always)]
-            |payload| buffer.pack(0, payload),
-        );
-        if sent {
-            link.credit -= cost;
-            terms.sent.count(Protocol::Short, len);
-        }
-        sent
-    }
-
     /// Starts any send. Returns `None` if it is complete already.
     pub fn send(
         &mut self,
@@ -96,7 +71,8 @@ impl State {
         if has_turn
             && push_eager(
                 &mut self.channels,
-                &self.books.links.near_terms.limits,
+                &mut self.books.links,
+                !self.books.posted.is_empty(),
                 peer,
                 label,
                 buffer,
@@ -141,18 +117,26 @@ impl State {
 /// Sends as much of an eager message as there is room for. Returns whether all of it has gone.
 pub(super) fn push_eager(
     channels: &mut Channels,
-    limits: &Limits,
+    links: &mut Links,
+    is_exchange: bool,
     peer: Peer,
     label: Label,
     buffer: &Buffer,
     sent: &mut Option<usize>,
 ) -> bool {
     let len = buffer.len();
-    let chunk = if len <= limits.short { len } else { channels.shm.chunk_for(len) };
+    let (is_short, largest) = (len <= links.near_terms.limits.short, channels.shm.largest_frame());
+    let stores = links.to(peer).stores.get_or_insert_default();
+    let chunk = match () {
+        _ if is_short => len,
+        // A peer that has its own message to write gains nothing from an early start.
+        _ if stores.prefers_long_chunks(len) || is_exchange => largest,
+        _ => channels.shm.chunk_for(len),
+    };
     while *sent != Some(len) {
         let (frame, offset) = sent.map_or((Frame::Eager { label, len }, 0), |offset| (Frame::More, offset));
         let piece = chunk.min(len - offset);
-        if !channels.try_send(peer, frame.encode(), piece, |payload| buffer.pack(offset, payload)) {
+        if !channels.try_send(peer, frame.encode(), piece, |payload| stores.pack(buffer, offset, payload)) {
             return false;
         }
         *sent = Some(offset + piece);

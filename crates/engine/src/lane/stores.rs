@@ -17,6 +17,8 @@ pub const LEAST_CHUNK: usize = 16 << 10;
 /// The reader pays for bypassed caches too, so the sender must gain this factor. Between chiplets it
 /// gains 6 to 20. Under one cache it gains 1, but up to 4 on lines that bypassing has left in memory.
 const WORTH_BYPASSING: u32 = 4;
+/// A message of this length has left the caches by the time its end is written.
+pub const BEYOND_CACHES: usize = 12 << 20;
 
 pub struct Stores {
     chunks_left: u32,
@@ -31,27 +33,35 @@ impl Default for Stores {
     }
 }
 
-fn may_bypass(buffer: &Buffer, len: usize) -> bool {
-    len >= LEAST_CHUNK && buffer.contiguous().is_some()
-}
-
 impl Stores {
     /// How [`Stores::pack`] will write the next chunk, of that length.
-    pub fn will_bypass(&self, buffer: &Buffer, len: usize) -> bool {
-        may_bypass(buffer, len)
+    pub fn will_bypass(&self, len: usize) -> bool {
+        len >= LEAST_CHUNK
             && if self.chunks_left <= TRIAL { self.chunks_left <= TRIAL / 2 } else { self.bypass }
+    }
+
+    /// Whether a message's chunks must be long enough to bypass the caches, or to try that.
+    pub fn prefers_long_chunks(&mut self, len: usize) -> bool {
+        if len < LEAST_CHUNK {
+            return false;
+        }
+        // Short chunks must bring the next trial nearer too.
+        self.chunks_left -= u32::from(self.chunks_left > TRIAL && !self.bypass);
+        self.chunks_left <= TRIAL || self.bypass
     }
 
     pub fn pack(&mut self, buffer: &Buffer, offset: usize, chunk: &mut [u8]) {
         let kilobytes = (chunk.len() >> 10) as u32;
-        if !may_bypass(buffer, chunk.len()) {
+        if chunk.len() < LEAST_CHUNK {
             return buffer.pack(offset, chunk);
         }
-        let bypass = self.will_bypass(buffer, chunk.len());
+        let bypass = self.will_bypass(chunk.len());
         self.chunks_left -= 1;
         let started = (self.chunks_left < TRIAL).then(Instant::now);
         if bypass {
             buffer.pack_past_caches(offset, chunk)
+        } else if buffer.len() >= BEYOND_CACHES {
+            buffer.pack_uncached(offset, chunk)
         } else {
             buffer.pack(offset, chunk)
         }

@@ -102,10 +102,6 @@ impl Chains {
         }
     }
 
-    pub fn key_of(&self, id: Id) -> Envelope {
-        self.links[id.index() as usize].key
-    }
-
     /// Returns the key that the entry was under.
     #[inline(always)]
     pub fn remove(&mut self, id: Id) -> Envelope {

@@ -4,10 +4,12 @@
 //! under each shape that is in use, so no operation walks a queue.
 
 mod chains;
+mod line;
 #[cfg(test)]
 mod tests;
 
 use chains::Chains;
+use line::Line;
 
 use crate::frame::{ANY_SOURCE, ANY_TAG, Envelope};
 use crate::slab::{Id, Slab};
@@ -30,49 +32,105 @@ fn blurred(message: &Envelope, shape: usize) -> Envelope {
     }
 }
 
-/// Receives that wait for a message.
+/// Receives that wait for a message. Most messages are for the oldest, so a receive is hashed only
+/// once a message has passed it by.
 #[derive(Default)]
 pub struct Posted {
+    len: usize,
+    line: Line,
+    /// All of these are older than those in the line.
     chains: Chains,
     by_shape: [u32; SHAPES],
-    posted_so_far: u64,
+    hashed_so_far: u64,
 }
 
 impl Posted {
     pub fn len(&self) -> usize {
-        self.chains.len()
+        self.len
     }
 
     #[inline(always)]
     pub fn is_empty(&self) -> bool {
-        self.chains.is_empty()
+        self.len == 0
+    }
+
+    /// Whether a receive with that slab index needs no new memory.
+    #[inline(always)]
+    pub fn has_place_for(&self, index: u32) -> bool {
+        self.line.has_place_for(index)
     }
 
     #[inline(always)]
     pub fn push(&mut self, pattern: Envelope, receive: Id) {
-        self.by_shape[shape_of(&pattern)] += 1;
-        self.posted_so_far += 1;
-        self.chains.push(pattern, receive, self.posted_so_far);
+        self.line.push(pattern, receive);
+        self.len += 1;
     }
 
-    #[inline(always)]
     pub fn remove(&mut self, receive: Id) {
-        self.by_shape[shape_of(&self.chains.remove(receive))] -= 1;
+        while let Some(first) = self.line.pop() {
+            self.hash(first);
+        }
+        self.unhash(receive);
+        self.len -= 1;
     }
 
     pub fn pattern_of(&self, receive: Id) -> Envelope {
-        self.chains.key_of(receive)
+        self.line.pattern_of(receive)
     }
 
     /// Removes the oldest receive that admits the message.
     #[inline(always)]
     pub fn take(&mut self, message: &Envelope) -> Option<Id> {
-        let receive = match self.by_shape {
-            [_, 0, 0, 0] => self.chains.find(message, |_| true)?.id,
-            _ => self.oldest_of_any_shape(message)?,
+        if let Some((receive, _)) = self.oldest().filter(|(_, pattern)| pattern.admits(message)) {
+            self.remove_oldest();
+            return Some(receive);
+        }
+        self.search(*message).inspect(|_| self.len -= 1)
+    }
+
+    /// The receive that has the first right to any message, unless one has been passed by.
+    #[inline(always)]
+    pub fn oldest(&self) -> Option<(Id, Envelope)> {
+        self.line.first().filter(|_| self.chains.is_empty())
+    }
+
+    /// Removes what [`Posted::oldest`] has returned.
+    #[inline(always)]
+    pub fn remove_oldest(&mut self) {
+        self.len -= usize::from(self.line.pop().is_some());
+    }
+
+    #[inline(never)]
+    fn search(&mut self, message: Envelope) -> Option<Id> {
+        let hashed = match self.by_shape {
+            [0, 0, 0, 0] => None,
+            [_, 0, 0, 0] => self.chains.find(&message, |_| true).map(|link| link.id),
+            _ => self.oldest_of_any_shape(&message),
         };
-        self.remove(receive);
-        Some(receive)
+        if let Some(receive) = hashed {
+            self.unhash(receive);
+            return hashed;
+        }
+        loop {
+            let first = self.line.pop()?;
+            if self.pattern_of(first).admits(&message) {
+                return Some(first);
+            }
+            self.hash(first);
+        }
+    }
+
+    #[inline(always)]
+    fn hash(&mut self, receive: Id) {
+        let pattern = self.pattern_of(receive);
+        self.by_shape[shape_of(&pattern)] += 1;
+        self.hashed_so_far += 1;
+        self.chains.push(pattern, receive, self.hashed_so_far);
+    }
+
+    #[inline(always)]
+    fn unhash(&mut self, receive: Id) {
+        self.by_shape[shape_of(&self.chains.remove(receive))] -= 1;
     }
 
     fn oldest_of_any_shape(&self, message: &Envelope) -> Option<Id> {

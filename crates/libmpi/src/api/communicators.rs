@@ -11,7 +11,7 @@ use rankwire_mpi::{Class, Result, ensure, error, hardware};
 
 use crate::abi;
 use crate::objects::COMMS;
-use crate::objects::comm::{CommObject, PARENT, UNFINISHED, extras};
+use crate::objects::comm::{CommObject, PARENT, UNFINISHED, extras, known_hints};
 use crate::objects::extras::Extras;
 use crate::roles::{self, *};
 use crate::table::lock;
@@ -205,10 +205,10 @@ pub fn MPI_Comm_get_name(comm: CommOrNull, comm_name: OutText, resultlen: Out<Si
 }
 
 pub fn MPI_Comm_set_info(comm: Comm, info: Hints) -> Result {
-    lock(&comm.extras.hints).update_known(&info);
+    known_hints(&comm.extras).update_known(&info);
     Ok(())
 }
 
 pub fn MPI_Comm_get_info(comm: Comm, info_used: Out<Info>) -> Result {
-    info_used.create(lock(&comm.extras.hints).clone())
+    info_used.create(known_hints(&comm.extras).clone())
 }

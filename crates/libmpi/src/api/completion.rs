@@ -1,6 +1,6 @@
 //! Waiting for requests, and testing them.
 
-use rankwire_engine::Lane;
+use rankwire_engine::{Lane, Tickets};
 use rankwire_mpi::request::Completion;
 use rankwire_mpi::{Class, Error, Result, error};
 
@@ -94,6 +94,10 @@ fn test(
 
 #[inline(always)]
 pub fn MPI_Wait(request: InOut<Request>, status: OutStatus) -> Result {
+    if let Some(outcome) = request.value.try_finish() {
+        status.set(&outcome);
+        return request.give(Request::NULL.0);
+    }
     wait(request.value, || request.give(Request::NULL.0), status)
 }
 
@@ -168,17 +172,64 @@ impl List {
     #[inline(always)]
     fn wait_for_all(&self, statuses: OutStatuses) -> Result {
         let mut reports = Reports::new(statuses);
-        for index in 0..self.len {
-            reports.push(
-                seek(
-                    Patience::Wait,
-                    #[inline(always)]
-                    || self.end_of(index, self.look),
-                )?
-                .flatten(),
-            )?;
+        while reports.len < self.len {
+            if self.look == Look::Retire && reports.first_error.is_none() {
+                reports.len = self.retire_plain_ones(reports.len, statuses)?;
+            }
+            if reports.len < self.len {
+                self.wait_for_next(&mut reports)?;
+            }
         }
         reports.finish()
+    }
+
+    /// Returns the index of the first that is not plain, or has not ended well.
+    #[inline(always)]
+    fn retire_plain_ones(&self, first: usize, statuses: OutStatuses) -> Result<usize> {
+        let next = self.retire_while(first, statuses, |request| request.try_retire(None))?;
+        if next == self.len {
+            return Ok(next);
+        }
+        let Some(lane) = request(self.requests.raw(next)?)?.lane() else { return Ok(next) };
+        Tickets::of(
+            lane,
+            #[inline(always)]
+            |mut tickets| {
+                self.retire_while(
+                    next,
+                    statuses,
+                    #[inline(always)]
+                    |request| request.try_retire(Some(&mut tickets)),
+                )
+            },
+        )
+        .unwrap_or(Ok(next))
+    }
+
+    #[inline(always)]
+    fn retire_while(
+        &self,
+        first: usize,
+        statuses: OutStatuses,
+        mut retire: impl FnMut(Request) -> Option<rankwire_mpi::p2p::Status>,
+    ) -> Result<usize> {
+        for index in first..self.len {
+            let (place, report) = (self.requests.place(index)?, statuses.at(index)?);
+            let Some(status) = retire(request(self.requests.raw(index)?)?) else { return Ok(index) };
+            place.give(Request::NULL.0)?;
+            report.set(&status);
+        }
+        Ok(self.len)
+    }
+
+    #[inline(never)]
+    fn wait_for_next(&self, reports: &mut Reports) -> Result {
+        let end = seek(
+            Patience::Wait,
+            #[inline(always)]
+            || self.end_of(reports.len, self.look),
+        )?;
+        reports.push(end.flatten())
     }
 
     fn test_all(&self, flag: Out<Flag>, statuses: OutStatuses) -> Result {

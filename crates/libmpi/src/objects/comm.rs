@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Deref;
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use rankwire_mpi::{Comm, Info};
 
@@ -13,7 +13,7 @@ use super::errhandler::Handler;
 use super::extras::Extras;
 use super::request::Site;
 use crate::abi::{MPI_COMM_NULL, MPI_COMM_SELF, MPI_COMM_WORLD};
-use crate::table::Ref;
+use crate::table::{Ref, lock};
 
 pub const MEMORY_KINDS: (&str, &str) = ("mpi_memory_alloc_kinds", "mpi,system");
 
@@ -56,9 +56,20 @@ impl Ref<CommObject> {
 
 /// The extras that a new communicator starts with.
 pub fn extras(handler: Option<Handler>, hints: &Info) -> Extras {
-    let mut known: Info = HINTS.into_iter().collect();
-    known.update_known(hints);
-    Extras::new(handler, known)
+    let extras = Extras::new(handler, Info::default());
+    if hints.iter().len() > 0 {
+        known_hints(&extras).update_known(hints);
+    }
+    extras
+}
+
+/// They are filled in on first use, which for most communicators never comes.
+pub fn known_hints(extras: &Extras) -> MutexGuard<'_, Info> {
+    let mut known = lock(&extras.hints);
+    if known.iter().len() == 0 {
+        *known = HINTS.into_iter().collect();
+    }
+    known
 }
 
 /// `MPI_COMM_WORLD` and `MPI_COMM_SELF`: pointers into `KEPT`, or null while MPI is not running.

@@ -26,12 +26,12 @@ pub enum Op {
     User(Ref<UserOp>),
 }
 
-/// By the low byte of their handles.
-static PREDEFINED: [Option<(u32, Operator)>; 256] = {
-    let (mut table, mut index) = ([None; 256], 0);
+/// By the low byte of their handles. The unused places hold one that has another low byte.
+static PREDEFINED: [(u32, Operator); 256] = {
+    let (mut table, mut index) = ([(abi::MPI_SUM, Operator::Sum); 256], 0);
     while index < Operator::ALL.len() {
         let handle = abi::constant(Operator::ALL[index].name()).expect("every ABI has them all") as u32;
-        table[handle as u8 as usize] = Some((handle, Operator::ALL[index]));
+        table[handle as u8 as usize] = (handle, Operator::ALL[index]);
         index += 1;
     }
     table
@@ -40,10 +40,13 @@ static PREDEFINED: [Option<(u32, Operator)>; 256] = {
 impl Op {
     #[inline(always)]
     pub fn find(handle: u32) -> Option<Op> {
-        match PREDEFINED[handle as u8 as usize] {
-            Some((known, operator)) if known == handle => Some(Op::Predefined(operator)),
-            _ => OPS.get(handle).map(Op::User),
-        }
+        Op::predefined(handle).map_or_else(|| OPS.get(handle).map(Op::User), |it| Some(Op::Predefined(it)))
+    }
+
+    #[inline(always)]
+    pub fn predefined(handle: u32) -> Option<Operator> {
+        let (known, operator) = PREDEFINED[handle as u8 as usize];
+        (known == handle).then_some(operator)
     }
 
     /// The operation for a reduction of that type. It outlives both handles.

@@ -5,7 +5,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use rankwire_engine::{Fault, Lane, Operation, Ticket, UnknownTicket};
+use rankwire_engine::{Fault, Lane, Operation, Ticket, Tickets, UnknownTicket};
 use rankwire_mpi::p2p::{FROM_NOBODY, PartitionedReceive, PartitionedSend, Status};
 use rankwire_mpi::request::{Completion, Request as Activity};
 use rankwire_mpi::{Error, Result, ensure, error};
@@ -99,9 +99,14 @@ impl Request {
     #[inline(always)]
     pub fn transfer(site: Site, operation: Operation) -> Result<Request> {
         match operation.into_ticket() {
-            Ok(ticket) => Ok(Request(TICKETS | ticket.0)),
+            Ok(ticket) => Ok(Request::of_ticket(ticket)),
             Err(operation) => Request::without_ticket(site, operation),
         }
+    }
+
+    #[inline(always)]
+    pub fn of_ticket(ticket: Ticket) -> Request {
+        Request(TICKETS | ticket.0)
     }
 
     fn without_ticket(site: Site, mut operation: Operation) -> Result<Request> {
@@ -146,6 +151,28 @@ impl Request {
 
     pub fn object(self) -> Result<Ref<RequestObject>> {
         REQUESTS.get(self.0).ok_or_else(|| self.invalid())
+    }
+
+    /// Retires a receive whose tiny message is the next thing to come, and comes soon.
+    #[inline(always)]
+    pub fn try_finish(self) -> Option<Status> {
+        let (ticket, lane) = self.ticket()?;
+        ticket.try_finish(lane)
+    }
+
+    /// The lane of a request that is a ticket.
+    #[inline(always)]
+    pub fn lane(self) -> Option<&'static Lane> {
+        self.ticket().map(|(_, lane)| lane)
+    }
+
+    /// Retires a plain request that has ended without an error.
+    #[inline(always)]
+    pub fn try_retire(self, tickets: Option<&mut Tickets>) -> Option<Status> {
+        match self.0.checked_sub(TICKETS) {
+            Some(ticket) => tickets?.try_retire(Ticket(ticket)),
+            None => (self == Request::SENT).then_some(Status::EMPTY),
+        }
     }
 
     /// It makes no progress.

@@ -1,9 +1,8 @@
 //! Roles of the calls on windows.
 
-use rankwire_datatype::Buffer;
 use rankwire_mpi::{Class, Result};
 
-use super::{Address, Arg, found, rank_below};
+use super::{Arg, found, rank_below};
 use crate::abi;
 use crate::objects::window::{WINDOWS, WindowObject};
 use crate::table::Ref;
@@ -27,15 +26,5 @@ pub fn target(rank: Arg, win: &Win) -> Result<Target> {
     match rank.value as i32 {
         abi::MPI_PROC_NULL => Ok(None),
         _ => rank_below(rank, win.comm().size(), Class::Rank).map(Some),
-    }
-}
-
-impl Address {
-    /// One element of that size, unless the address needs a closer look.
-    #[inline(always)]
-    pub fn element(self, size: usize) -> Option<Buffer> {
-        let start = std::ptr::with_exposed_provenance_mut::<u8>(self.value());
-        // SAFETY: the program vouches for the memory.
-        (!start.is_null() && !self.is_in_place()).then(|| unsafe { Buffer::bytes(start, size) })
     }
 }

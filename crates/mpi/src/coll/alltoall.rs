@@ -6,6 +6,8 @@ use super::{Blocks, Call, Collective, Scratch, Team};
 /// Beyond this many ranks, blocks of up to this many bytes are worth forwarding log(ranks) times.
 const BRUCK_RANKS: usize = 32;
 const BRUCK_BYTES: usize = 256;
+/// From this length, a block costs more than a turn on a crowded core.
+const PACED_BYTES: usize = 32 << 10;
 
 pub struct Alltoall {
     /// `None` if the data to send is in `receive`.
@@ -46,7 +48,14 @@ pub(super) async fn with_others(team: &Team<'_>, send: &Blocks, receive: &Blocks
         (peer < team.size() && (team.is_inter() || peer != rank)).then(|| (peer, blocks.get(peer)))
     };
     let (to, from) = (|step| (rank + step) % steps, |step| (rank + steps - step) % steps);
-    team.in_steps(steps, |step| block(send, to(step)), |step| block(receive, from(step))).await;
+    let (sends, receives) = (|step| block(send, to(step)), |step| block(receive, from(step)));
+    // Ranks that took turns to write all their blocks would push each other's out of the cache.
+    let longest = |blocks: &Blocks| (0..team.size()).map(|peer| blocks.get(peer).len()).max();
+    if team.is_crowded() && longest(send) >= Some(PACED_BYTES) {
+        team.in_paced_steps(steps, sends, receives).await
+    } else {
+        team.in_steps(steps, sends, receives).await
+    }
 }
 
 /// Works in place with room for one more block.

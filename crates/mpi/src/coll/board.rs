@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rankwire_datatype::Kernel;
+use rankwire_datatype::{Buffer, Kernel};
 use rankwire_engine::{ANYONE, Board, Round};
 
 use super::{Call, Form, Items, Op, Reduction, Signature, Team, Ticket};
@@ -82,10 +82,15 @@ impl Comm {
     ) -> Result<Round<'b>> {
         let signature = ticket.signature.with_length(len);
         let mut round = board.post(ticket.number(), signature.0, words);
-        if !self.lane.spin_for(|| round.is_complete()) {
+        let is_crowded = self.lane.is_crowded();
+        let is_last = is_crowded && round.is_last();
+        if !is_last && !self.lane.spin_or_yield_for(|| round.is_complete()) {
             self.await_round(&mut round, ticket)?;
         }
-        round.wake_members();
+        // After a turn of other processes, a look at every doorbell is a miss in the cache each.
+        if is_last || !is_crowded {
+            round.wake_members();
+        }
         match round.dissenter() {
             None => Ok(round),
             Some((rank, theirs)) => Err(self.dissent(signature, rank, Signature(theirs))),
@@ -148,46 +153,101 @@ impl Comm {
     #[inline(always)]
     pub(super) fn allreduce_on_board(&self, reduction: &Reduction, output: &Items) -> Option<Result> {
         let Op::Kernel(kernel) = reduction.op else { return None };
-        let len = output.datatype().as_named().filter(|named| named.is_dense())?.size() * output.count();
-        if len > Board::CAPACITY {
-            return None;
-        }
-        self.on_board(|board| match len {
-            ..=8 => self.reduce_posts::<1>(board, kernel, &reduction.input, output),
-            9..=56 => self.reduce_posts::<7>(board, kernel, &reduction.input, output),
-            _ => self.reduce_posts::<{ Board::CAPACITY / 8 }>(board, kernel, &reduction.input, output),
-        })
+        output.datatype().as_named().filter(|named| named.is_dense())?;
+        // SAFETY: the kernel was found for the items' type, which is dense.
+        unsafe { self.try_allreduce(kernel, output.count(), &reduction.input.buffer(), &output.buffer()) }
     }
 
+    /// A blocking allreduce of a few items. All ranks decline together.
+    ///
+    /// # Safety
+    /// The kernel's type is dense, and `input` holds `count` items of it.
+    #[inline(always)]
+    pub unsafe fn try_allreduce(
+        &self,
+        kernel: Kernel,
+        count: usize,
+        input: &Buffer,
+        output: &Buffer,
+    ) -> Option<Result> {
+        if input.len() > Board::CAPACITY {
+            return None;
+        }
+        self.on_board(
+            #[inline(always)]
+            |board| match input.len() {
+                ..=8 => self.reduce_posts::<1>(board, kernel, count, input, output),
+                _ => self.reduce_longer_posts(board, kernel, count, input, output),
+            },
+        )
+    }
+
+    #[inline(never)]
+    fn reduce_longer_posts(
+        &self,
+        board: &Board,
+        kernel: Kernel,
+        count: usize,
+        input: &Buffer,
+        output: &Buffer,
+    ) -> Result {
+        match input.len() {
+            ..=56 => self.reduce_posts::<7>(board, kernel, count, input, output),
+            _ => self.reduce_posts::<{ Board::CAPACITY / 8 }>(board, kernel, count, input, output),
+        }
+    }
+
+    #[inline(always)]
     fn reduce_posts<const WORDS: usize>(
         &self,
         board: &Board,
         kernel: Kernel,
-        input: &Items,
-        output: &Items,
+        count: usize,
+        input: &Buffer,
+        output: &Buffer,
     ) -> Result {
-        let (data, mut bytes) = (input.buffer(), [[0; 8]; WORDS]);
-        data.pack(0, &mut bytes.as_flattened_mut()[..data.len()]);
+        let (len, mut bytes) = (input.len(), [[0; 8]; WORDS]);
+        input.pack(0, &mut bytes.as_flattened_mut()[..len]);
         let mut ticket = self.ticket(Call::Allreduce);
         ticket.signature = ticket.signature.with_operator(Some(kernel.operator()));
-        let round = self.meet(board, ticket, data.len(), &bytes.map(u64::from_ne_bytes))?;
-        let result: [u64; WORDS] = reduce_subtree(&round, 0..self.size(), kernel, input.count());
-        output.buffer().unpack(0, &result.map(u64::to_ne_bytes).as_flattened()[..data.len()]);
+        let round = self.meet(board, ticket, len, &bytes.map(u64::from_ne_bytes))?;
+        let result: [u64; WORDS] = join_halves(&round, 0..self.size(), kernel, count);
+        output.unpack(0, &result.map(u64::to_ne_bytes).as_flattened()[..len]);
         Ok(())
     }
 }
 
+#[inline(always)]
 fn reduce_subtree<const WORDS: usize>(
     round: &Round,
     ranks: Range<usize>,
     kernel: Kernel,
     count: usize,
 ) -> [u64; WORDS] {
+    #[inline(never)]
+    fn recurse<const WORDS: usize>(
+        round: &Round,
+        ranks: Range<usize>,
+        kernel: Kernel,
+        count: usize,
+    ) -> [u64; WORDS] {
+        join_halves(round, ranks, kernel, count)
+    }
+    if ranks.len() == 1 { round.read(ranks.start) } else { recurse(round, ranks, kernel, count) }
+}
+
+#[inline(always)]
+fn join_halves<const WORDS: usize>(
+    round: &Round,
+    ranks: Range<usize>,
+    kernel: Kernel,
+    count: usize,
+) -> [u64; WORDS] {
     let middle = ranks.start + ranks.len().next_power_of_two() / 2;
-    let [mut left, right] = [ranks.start..middle, middle..ranks.end].map(|half| match half.len() {
-        1 => round.read(half.start),
-        _ => reduce_subtree(round, half, kernel, count),
-    });
+    let (mut left, right) = (
+        reduce_subtree::<WORDS>(round, ranks.start..middle, kernel, count),
+        reduce_subtree::<WORDS>(round, middle..ranks.end, kernel, count),
+    );
     let out = left.as_mut_ptr().cast();
     // SAFETY: `count` items of the kernel's type were packed into that many words.
     unsafe { kernel.apply(out, right.as_ptr().cast(), out, count) };

@@ -66,15 +66,15 @@ pub(super) async fn reduce(team: &Team<'_>, Reduction { input, op }: &Reduction,
     for bit in doublings(squad.size) {
         let (kept, given) = (share(member, 2 * bit, count), share(member ^ bit, 2 * bit, count));
         let (partner, theirs) = (team.rank() ^ bit, spare.slice(0..kept.len()));
-        team.exchange(partner, &ours.part(given), partner, theirs.buffer()).await;
-        op.combine(&ours.slice(kept.clone()), &theirs, member & bit != 0, &work.slice(kept));
+        let send = team.send(partner, &ours.part(given));
+        team.receive_and_combine(partner, op, (&ours.slice(kept.clone()), &theirs), &work.slice(kept)).await;
+        send.await;
         ours = work;
     }
     if let Some(next) = squad.next(ranks) {
         let kept = work.slice(share(member, squad.size, count));
         let theirs = spare.slice(0..kept.count());
-        team.receive(next.partner_of(member), theirs.buffer()).await;
-        op.combine(&kept, &theirs, false, &kept);
+        team.receive_and_combine(next.partner_of(member), op, (&kept, &theirs), &kept).await;
     }
     let parts = squad.partners_before(member, ranks, count).map(|(rank, range)| (rank, ours.part(range)));
     team.all_at_once(parts, empty()).await;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rankwire_datatype::{Datatype, Kernel, Operator};
+use rankwire_datatype::{Datatype, Fold, Kernel, Operator};
 
 use super::blocks::Items;
 use crate::{Result, error};
@@ -50,6 +50,17 @@ impl Op {
     /// Sets `right` to `left op right`.
     pub fn apply(&self, left: &Items, right: &Items) {
         self.combine(right, left, true, right);
+    }
+
+    /// [`Op::combine`] for an operand that comes in chunks, if the operation allows that.
+    ///
+    /// # Safety
+    /// The fold takes no chunk once the items' memory is gone.
+    pub(super) unsafe fn fold(&self, ours: &Items, theirs_first: bool, out: &Items) -> Option<Arc<Fold>> {
+        let Op::Kernel(kernel) = *self else { return None };
+        assert_eq!(ours.count(), out.count());
+        // SAFETY: both are valid for that many items of the type that the kernel was found for.
+        unsafe { Fold::new(kernel, ours.base(), out.base(), out.count(), theirs_first) }.map(Arc::new)
     }
 
     /// Sets `out`, which may be `ours`, to both operands combined. If they come second, `theirs` may be overwritten.

@@ -120,8 +120,7 @@ pub(super) async fn reduce_by_tree(
             return team.deliver(partner, &work.buffer()).await;
         }
         let (_, theirs) = spare.get_or_insert_with(|| input.scratch_like(count));
-        team.receive(partner, theirs.buffer()).await;
-        op.combine(if has_combined { work } else { input }, theirs, theirs_first, work);
+        team.receive_and_combine(partner, op, (if has_combined { work } else { input }, theirs), work).await;
         has_combined = true;
     }
     if let Some(output) = output.filter(|_| !has_combined) {

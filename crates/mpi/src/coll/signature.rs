@@ -62,7 +62,7 @@ pub(crate) struct Signature(pub u32);
 
 impl Signature {
     /// The two sides of an inter-communicator name roots differently.
-    #[inline]
+    #[inline(always)]
     pub fn of(call: Call, is_inter: bool) -> Signature {
         let (number, root) = match call {
             Call::Barrier => (0, None),

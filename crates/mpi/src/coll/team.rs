@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use rankwire_datatype::Buffer;
 use rankwire_engine::{Operation, Outcome, Outgoing};
 
-use super::{Collective, Signature, Ticket};
+use super::{Collective, Items, Op, Signature, Ticket};
 use crate::comm::Route;
 use crate::{Class, Comm, Error, Group, Result, error};
 
@@ -16,6 +16,10 @@ const WINDOW: usize = 32;
 /// The next step's data follows hard on this one's, and would be unexpected. Past this length, finding
 /// room for it and copying it cost more than asking first.
 const LONGEST_UNASKED: usize = 256 << 10;
+/// The default short limit.
+const LONGEST_UNCUT: usize = 8 << 10;
+/// Shorter operands are eager by default, and stay in the cache anyway.
+const FOLD_ABOVE: usize = 64 << 10;
 
 /// Messages between two members are matched in the order in which they were started.
 pub struct Team<'a> {
@@ -160,10 +164,17 @@ impl<'a> Team<'a> {
 
     /// Starts a send, to be awaited.
     pub(crate) fn send(&self, to: usize, data: &Buffer) -> Transfer<'_, 'a> {
-        let (lane, signature) = (self.comm.lane, self.ticket.signature);
-        let error = self.whole.unwrap_or(self).error.get();
-        let Signature(signature) =
-            error.map_or(signature, |error| signature.tainted(error.class == Class::ProcFailed));
+        self.send_signed(self.signature(), to, data)
+    }
+
+    /// It says whether we have had an error, and so may be passing on garbage.
+    fn signature(&self) -> Signature {
+        let (signature, error) = (self.ticket.signature, self.whole.unwrap_or(self).error.get());
+        error.map_or(signature, |error| signature.tainted(error.class == Class::ProcFailed))
+    }
+
+    fn send_signed(&self, Signature(signature): Signature, to: usize, data: &Buffer) -> Transfer<'_, 'a> {
+        let lane = self.comm.lane;
         let to = Outgoing {
             peer: self.peers.peer(self.rank_in_comm(to)),
             envelope: self.ticket.envelope(self.comm.rank()),
@@ -222,7 +233,33 @@ impl<'a> Team<'a> {
         self.check_filled(from, lengths, &into);
     }
 
-    /// Several of those at once.
+    /// Sets `out`, which may be `ours`, to `ours` combined with that rank's items. `theirs` is room for those.
+    pub(super) async fn receive_and_combine(
+        &self,
+        from: usize,
+        op: &Op,
+        (ours, theirs): (&Items, &Items),
+        out: &Items,
+    ) {
+        let (into, theirs_first) = (theirs.buffer(), from < self.rank());
+        // SAFETY: the receive is the only user, and ends or withdraws within this call.
+        let fold = (into.len() > FOLD_ABOVE).then(|| unsafe { op.fold(ours, theirs_first, out) }).flatten();
+        let receive = match &fold {
+            Some(fold) => {
+                let from = self.rank_in_comm(from);
+                let (peer, pattern) = (self.peers.peer(from), self.ticket.envelope(from));
+                self.watch(self.comm.lane.receive_folding(peer, pattern, into.clone(), fold))
+            }
+            None => self.start_receive(from, into.clone()),
+        };
+        let lengths = self.finish(receive).await;
+        self.check_filled(from, lengths, &into);
+        let rest =
+            |items: &Items| items.slice(fold.as_ref().map_or(0, |fold| fold.items_done())..out.count());
+        op.combine(&rest(ours), &rest(theirs), theirs_first, &rest(out));
+    }
+
+    /// Several receives at once.
     pub(super) async fn receive_all(&self, parts: Vec<(usize, Buffer)>) {
         let receives: Vec<_> =
             parts.iter().map(|(from, into)| self.start_receive(*from, into.clone())).collect();
@@ -243,8 +280,12 @@ impl<'a> Team<'a> {
     }
 
     pub(crate) async fn exchange(&self, to: usize, data: &Buffer, from: usize, into: Buffer) {
-        let send = self.send(to, data);
-        self.receive(from, into).await;
+        // The engine cuts a long message differently when it knows that another is on its way here.
+        let early = (data.len() <= LONGEST_UNCUT).then(|| self.send(to, data));
+        let receive = self.start_receive(from, into.clone());
+        let send = early.unwrap_or_else(|| self.send(to, data));
+        let lengths = self.finish(receive).await;
+        self.check_filled(from, lengths, &into);
         send.await;
     }
 
@@ -265,6 +306,31 @@ impl<'a> Team<'a> {
         for first in (0..steps).step_by(WINDOW) {
             let window = first..steps.min(first + WINDOW);
             self.all_at_once(window.clone().filter_map(&send), window.filter_map(&receive)).await;
+        }
+    }
+
+    /// Like [`Team::in_steps`], but a send waits for the receive of the step before. Ranks may mix the two.
+    pub(super) async fn in_paced_steps(
+        &self,
+        steps: usize,
+        send: impl Fn(usize) -> Option<(usize, Buffer)>,
+        receive: impl Fn(usize) -> Option<(usize, Buffer)>,
+    ) {
+        for first in (0..steps).step_by(WINDOW) {
+            let window = first..steps.min(first + WINDOW);
+            let start = |step| receive(step).map(|(from, into)| self.start_receive(from, into));
+            let receives: Vec<_> = window.clone().map(start).collect();
+            // What we send does not depend on what we receive meanwhile.
+            let (signature, mut sends) = (self.signature(), Vec::with_capacity(receives.len()));
+            for (step, receive) in window.zip(receives) {
+                sends.extend(send(step).map(|(to, data)| self.send_signed(signature, to, &data)));
+                if let Some(receive) = receive {
+                    self.finish(receive).await;
+                }
+            }
+            for send in sends {
+                send.await;
+            }
         }
     }
 

@@ -43,14 +43,14 @@ impl Ticket {
 }
 
 impl Comm {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn ticket(&self, call: Call) -> Ticket {
         let ticket = self.ticket_for(Form::Blocking, call);
         self.last_call.store(ticket.signature.0, Ordering::Relaxed);
         ticket
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn ticket_for(&self, form: Form, call: Call) -> Ticket {
         // Threads must take turns at a communicator's collectives, so there is no race to win.
         let sequence = &self.sequences[form as usize];

@@ -9,7 +9,7 @@ pub use buffered::{Attachment, SendBuffer};
 pub use partitioned::{PartitionedReceive, PartitionedSend};
 use rankwire_datatype::{Buffer, Digest};
 pub use rankwire_engine::{ANY_SOURCE, ANY_TAG, Claim, Operation, Outcome as Status};
-use rankwire_engine::{ANYONE, Envelope, Fault, Focus, Label, Outgoing, Peer, Pending};
+use rankwire_engine::{ANYONE, Envelope, Fault, Focus, Label, Outgoing, Peer, Pending, Ticket};
 
 use crate::coll::Scratch;
 use crate::comm::Traffic;
@@ -98,6 +98,24 @@ impl Comm {
         )
     }
 
+    /// See [`rankwire_engine::Lane::try_send_tiny`].
+    #[inline(always)]
+    pub fn try_send_tiny(&self, buffer: &Buffer, rank: usize, tag: i32) -> bool {
+        self.lane.try_send_tiny(self.outgoing(rank, tag), buffer)
+    }
+
+    /// See [`rankwire_engine::Lane::try_receive_tiny`].
+    #[inline(always)]
+    pub fn try_receive_tiny(&self, buffer: &Buffer, rank: usize, tag: i32) -> Option<Status> {
+        self.lane.try_receive_tiny(self.peers().peer(rank), self.pattern(Source::Rank(rank), tag)?, buffer)
+    }
+
+    /// See [`rankwire_engine::Lane::try_post`].
+    #[inline(always)]
+    pub fn try_post(&self, buffer: &Buffer, rank: usize, tag: i32, owner: u32) -> Option<Ticket> {
+        self.lane.try_post(self.peers().peer(rank), self.pattern(Source::Rank(rank), tag)?, buffer, owner)
+    }
+
     #[inline(never)]
     pub fn start_send(
         &self,
@@ -154,13 +172,17 @@ impl Comm {
         (data, to, send_tag): (Option<&Buffer>, Destination, i32),
         (buffer, source, receive_tag): (Buffer, Source, i32),
     ) -> impl Future<Output = Status> + Send + use<> {
-        let (mut copy, mut send) = (None, None);
-        if let Some(rank) = to.filter(|_| !self.try_send(data.unwrap_or(&buffer), to, send_tag)) {
-            let data = data.cloned().unwrap_or_else(|| copy.insert(Scratch::from(buffer.to_vec())).buffer());
-            send = Some(self.lane.send(self.outgoing(rank, send_tag), &data, false, 0));
-        }
+        let unsent = to.filter(|_| !self.try_send(data.unwrap_or(&buffer), to, send_tag));
+        let copy = (unsent.is_some() && data.is_none()).then(|| Scratch::from(buffer.to_vec()));
+        let data = data.cloned().or(copy.as_ref().map(Scratch::buffer));
+        let start = || Some(self.lane.send(self.outgoing(unsent?, send_tag), data.as_ref()?, false, 0));
+        // The engine cuts a message differently when it knows that another is on its way here. But one that
+        // has arrived must not land first, for some programs give both parts the same memory.
+        let early = unsent.and_then(|_| self.probe(source, receive_tag)).and_then(|_| start());
+        let receive = self.start_receive(buffer, source, receive_tag, 0);
+        let send = early.or_else(start);
         // A tuple drops its parts in order, so the copy outlives the send.
-        let mut parts = (send, self.start_receive(buffer, source, receive_tag, 0), copy);
+        let mut parts = (send, receive, copy);
         async move {
             let (send, receive, _) = &mut parts;
             let sent = if let Some(send) = send { send.await } else { Status::EMPTY };

@@ -216,16 +216,17 @@ impl Window {
         operator: Operator,
     ) -> bool {
         let Path::Shared(shared) = &self.path else { return false };
-        let is_allowed = self.epochs.check_access(rank).is_ok();
-        let Some(word) = shared.word(rank, disp, SIZE).filter(|_| is_allowed) else { return false };
-        let operand = || {
-            let mut bytes = [0; 8];
-            origin.pack(0, &mut bytes[..SIZE]);
-            u64::from_le_bytes(bytes)
-        };
+        if !self.epochs.allows_access(rank) {
+            return false;
+        }
+        let Some(word) = shared.word(rank, disp, SIZE) else { return false };
+        let mut operand = [0; 8];
+        if operator != Operator::NoOp {
+            origin.pack(0, &mut operand[..SIZE]);
+        }
         let old = match operator {
-            Operator::Sum if is_usual_counter(element) => word.add(operand()),
-            Operator::Replace => word.swap(operand()),
+            Operator::Sum if is_usual_counter(element) => word.add(u64::from_le_bytes(operand)),
+            Operator::Replace => word.swap(u64::from_le_bytes(operand)),
             Operator::NoOp => word.load(),
             _ => return false,
         };

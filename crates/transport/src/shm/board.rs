@@ -5,8 +5,8 @@
 //! only after everyone has posted `r + 1`, and so has finished reading `r`.
 
 use rankwire_sys::doorbell::{Doorbell, Ringer};
-use rankwire_sys::memory::{Shareable, View};
-use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering, Padded};
+use rankwire_sys::memory::{Shareable, View, prefetch_for_writing};
+use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering, Padded, fence};
 
 use super::segment::Segment;
 use crate::Peer;
@@ -86,7 +86,7 @@ impl Board {
 
     /// Starts the next round. The previous one must be complete. All members give the same `call`, a number of
     /// 31 bits that is not 0 in the first two rounds.
-    #[inline]
+    #[inline(always)]
     pub fn post(&self, call: u32, signature: u32, words: &[u64]) -> Round<'_> {
         assert!(words.len() <= Board::CAPACITY / 8, "the post is too long");
         let number = self.round.load(Ordering::Relaxed).wrapping_add(1);
@@ -138,7 +138,7 @@ pub struct Round<'a> {
 }
 
 impl Round<'_> {
-    #[inline]
+    #[inline(always)]
     pub fn is_complete(&mut self) -> bool {
         while let Some(slot) = self.slots.get(self.seen) {
             if self.seen != self.board.me {
@@ -163,10 +163,21 @@ impl Round<'_> {
         (self.seen..self.slots.len()).filter(is_absent)
     }
 
-    /// Call once the round is complete. Only a member that gets here can end another's sleep, and
-    /// the last one to post always does.
-    #[inline]
+    /// Whether the round is complete, so soon after our post that we may be the last. One member always finds
+    /// that, and if it wakes the others then nobody else need.
+    #[inline(always)]
+    pub fn is_last(&mut self) -> bool {
+        // Of all members' fences, the last comes after every post.
+        fence(Ordering::SeqCst);
+        self.is_complete()
+    }
+
+    /// Once the round is complete, either all members call it or those that [`Round::is_last`] has picked.
+    #[inline(always)]
     pub fn wake_members(&self) {
+        // All have read our other slot. Taking its line back now spares the next post the wait.
+        let next = (self.board.round.load(Ordering::Relaxed) as usize + 1) % 2 * self.slots.len();
+        prefetch_for_writing(self.board.slots.as_ptr().wrapping_add(next + self.board.me));
         self.board.ringer.ring_all(self.board.doorbells.iter().map(|doorbell| &**doorbell));
     }
 
@@ -175,7 +186,7 @@ impl Round<'_> {
         self.dissenter
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read<const WORDS: usize>(&self, member: usize) -> [u64; WORDS] {
         std::array::from_fn(|word| self.slots[member].words[word].load(Ordering::Relaxed))
     }

@@ -1,5 +1,6 @@
 //! One lane's channels to and from every rank of the clique.
 
+use std::num::NonZeroU8;
 use std::sync::Arc;
 
 use rankwire_sys::doorbell::{Doorbell, Ringer};
@@ -33,8 +34,8 @@ struct Inbound {
 #[derive(Default)]
 struct Link {
     outbound: Option<Box<Outbound>>,
-    /// This peer's place in `Endpoint::inbound`, if it has a ring to us.
-    inbound: Option<u8>,
+    /// This peer's place in `Endpoint::inbound`, counting from 1, if it has a ring to us.
+    inbound: Option<NonZeroU8>,
     frames_queued: u32,
     /// Whether we may read the peer's memory, once we have tried.
     remote: Option<Option<RemoteMemory>>,
@@ -81,8 +82,17 @@ impl Endpoint {
     /// `len` must not exceed [`Endpoint::largest_frame`].
     #[inline(always)]
     pub fn try_send(&mut self, peer: Peer, header: Header, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
-        let Some(outbound) = &mut self.links[peer as usize].outbound else {
-            return self.try_queue(peer, header, len, fill);
+        match self.links[peer as usize].outbound {
+            Some(_) => self.try_push(peer, header, len, fill),
+            None => self.try_queue(peer, header, len, fill),
+        }
+    }
+
+    /// The same, but only into a ring.
+    #[inline(always)]
+    pub fn try_push(&mut self, peer: Peer, header: Header, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
+        let Some(Link { outbound: Some(outbound), .. }) = self.links.get_mut(peer as usize) else {
+            return false;
         };
         let sent = outbound.writer.push(header, len, fill);
         if sent {
@@ -117,7 +127,7 @@ impl Endpoint {
 
     /// Hands `take` the frames that have arrived, each peer's in order. Unless `take` has had
     /// enough, that includes all that were sent before the call.
-    #[inline]
+    #[inline(always)]
     pub fn poll(&mut self, mut take: impl FnMut(Peer, Header, &[u8]) -> Flow) {
         if self.cells.has_arrivals() {
             self.poll_queue(&mut take);
@@ -126,7 +136,10 @@ impl Endpoint {
         for place in (self.turn..rings).chain(0..self.turn) {
             let Inbound { reader, doorbell, sender } = &mut self.inbound[place];
             for _ in 0..SLOTS {
-                let Some(flow) = reader.pop(|header, payload| Some(take(*sender, header, payload))) else {
+                let Some(flow) = reader.pop(
+                    #[inline(always)]
+                    |header, payload| Some(take(*sender, header, payload)),
+                ) else {
                     break;
                 };
                 self.ringer.ring_for_room(doorbell);
@@ -147,7 +160,7 @@ impl Endpoint {
                 self.ringer.ring_for_room(&segment.page(sender).doorbell);
                 if let Some(number) = ring {
                     let (ring, data) = segment.ring(self.lane, segment.me, number);
-                    self.links[sender as usize].inbound = Some(self.inbound.len() as u8);
+                    self.links[sender as usize].inbound = NonZeroU8::new(self.inbound.len() as u8 + 1);
                     let (reader, doorbell) = (Reader::new(ring, data), segment.doorbell(sender));
                     self.inbound.push(Inbound { reader, doorbell, sender });
                 }
@@ -161,18 +174,29 @@ impl Endpoint {
     pub fn poll_peer<R>(
         &mut self,
         peer: Peer,
-        spins: u32,
+        spins: impl FnOnce() -> u32,
         take: impl FnOnce(Header, &[u8]) -> Option<R>,
     ) -> Option<R> {
-        let inbound = &mut self.inbound[usize::from(self.links.get(peer as usize)?.inbound?)];
-        let mut spins_left = spins;
-        while !inbound.reader.is_ready() {
-            spins_left = spins_left.checked_sub(1)?;
-            std::hint::spin_loop();
-        }
-        let taken = inbound.reader.pop(take)?;
-        self.ringer.ring_for_room(&inbound.doorbell);
+        let ringer = self.ringer;
+        let inbound = self.inbound_from(peer)?;
+        let taken = inbound.reader.pop_within(spins, take)?;
+        ringer.ring_for_room(&inbound.doorbell);
         Some(taken)
+    }
+
+    /// Offers `take` the tiny frames at the front of the peer's ring, until it declines one. Returns how many it took.
+    #[inline(always)]
+    pub fn poll_run(&mut self, peer: Peer, take: impl FnMut(Header, &[u8]) -> bool) -> u32 {
+        let ringer = self.ringer;
+        let Some(inbound) = self.inbound_from(peer) else { return 0 };
+        let taken = inbound.reader.pop_run(take);
+        ringer.ring_for_room(&inbound.doorbell);
+        taken
+    }
+
+    #[inline(always)]
+    fn inbound_from(&mut self, peer: Peer) -> Option<&mut Inbound> {
+        self.inbound.get_mut(usize::from(self.links.get(peer as usize)?.inbound?.get()) - 1)
     }
 
     /// The peer is dead. Nothing may be sent to it afterwards.

@@ -14,6 +14,9 @@ use crate::LANES;
 /// The cells that a rank owns in each lane, besides one for each peer.
 pub const SPARE_CELLS: usize = 512;
 const LARGEST_FRAME: usize = 32 << 10;
+/// Ranks that share a core share its cache. The queue reuses a few blocks, where rings go round cold memory.
+const CROWDED_RINGS: usize = 4;
+const CROWDED_RING_BYTES: usize = 256 << 10;
 
 /// How others reach one rank in one lane.
 #[repr(C)]
@@ -52,12 +55,14 @@ fn usual_ring_bytes(ranks: usize) -> usize {
 }
 
 impl Layout {
-    pub fn new(ranks: usize, settings: &Settings) -> Layout {
-        let ring_bytes = settings.shm_ring_size.unwrap_or(usual_ring_bytes(ranks)).next_power_of_two();
+    pub fn new(ranks: usize, is_crowded: bool, settings: &Settings) -> Layout {
+        let usual = if is_crowded { CROWDED_RING_BYTES } else { usual_ring_bytes(ranks) };
+        let ring_bytes = settings.shm_ring_size.unwrap_or(usual).next_power_of_two();
         let largest_frame = 1 << LARGEST_FRAME.min(ring_bytes / 4).min(settings.shm_queue_size / 4).ilog2();
         let blocks_per_rank = (settings.shm_queue_size / largest_frame).min(SPARE_CELLS);
         let cells_per_rank = SPARE_CELLS + ranks;
-        let rings_per_rank = settings.shm_rings.min(ranks);
+        let rings_per_rank =
+            settings.shm_rings.min(ranks).min(if is_crowded { CROWDED_RINGS } else { ranks });
         let mut len = 0;
         let mut region = |per_rank: usize| {
             let start = len;

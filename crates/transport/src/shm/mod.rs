@@ -20,5 +20,6 @@ mod segment;
 pub use {
     board::{Board, Round},
     endpoint::Endpoint,
+    ring::INLINE,
     segment::Segment,
 };

@@ -4,13 +4,16 @@
 //! Longer payloads go to a second ring of plain bytes. The reader polls the next slot's stamp, and
 //! the writer looks at the reader's position only when it runs short of room.
 
-use rankwire_sys::memory::{Shareable, View, prefetch};
+use rankwire_sys::memory::{Shareable, View};
 use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering, Padded, UnsafeCell};
 
 use crate::Header;
 
 pub const SLOTS: usize = if cfg!(loom) { 2 } else { 256 };
-const INLINE: usize = 32;
+/// The longest payload that shares the slot's line.
+pub const INLINE: usize = 32;
+/// The slots whose lines the writer takes back at a time. It divides their number.
+const GROUP: u32 = 16;
 pub const LINE: usize = 64;
 
 #[derive(Default)]
@@ -20,6 +23,14 @@ struct Body {
     header: [u32; 6],
     /// The payload, or its position in the data ring.
     inline: [u8; INLINE],
+}
+
+impl Body {
+    #[inline(always)]
+    fn header(&self) -> Header {
+        // SAFETY: integers of the same size.
+        unsafe { std::mem::transmute::<[u32; 6], Header>(self.header) }
+    }
 }
 
 #[derive(Default)]
@@ -126,10 +137,29 @@ impl Writer {
                 body.header = unsafe { std::mem::transmute::<Header, [u32; 6]>(header) };
             },
         );
-        // Releases the frame to the acquire in `Reader::is_ready`.
+        // Releases the frame to the reader's acquire.
         slot.stamp.store(next.frames, Ordering::Release);
-        self.written = next;
+        self.written.frames = next.frames;
+        if len > INLINE {
+            self.written.bytes = next.bytes;
+        }
+        if next.frames.is_multiple_of(GROUP) {
+            self.take_back_lines();
+        }
         true
+    }
+
+    /// Writes to the group of slots after the next. Their lines then leave the reader's cache together, and not
+    /// one by one between a burst's other stores. A prefetch would skip them, for we have a shared copy.
+    #[inline(always)]
+    fn take_back_lines(&mut self) {
+        let first = self.written.frames.wrapping_add(GROUP);
+        if first.wrapping_add(GROUP).wrapping_sub(self.released.frames) <= SLOTS as u32 {
+            for slot in self.ring.slots[first as usize % SLOTS..].iter().take(GROUP as usize) {
+                // SAFETY: the reader has released this slot, and does not read it before the new stamp.
+                slot.body.with_mut(|body| unsafe { (&raw mut (*body).len).write_volatile(0) });
+            }
+        }
     }
 }
 
@@ -147,18 +177,33 @@ impl Reader {
     #[inline(always)]
     pub fn is_ready(&self) -> bool {
         let slot = &self.ring.slots[self.read.frames as usize % SLOTS];
-        // Acquires the release in `Writer::push`.
-        slot.stamp.load(Ordering::Acquire) == self.read.frames.wrapping_add(1)
+        slot.stamp.load(Ordering::Relaxed) == self.read.frames.wrapping_add(1)
     }
 
     /// Shows the next frame to `take`, and consumes it unless `take` returns `None`.
     #[inline(always)]
     pub fn pop<R>(&mut self, take: impl FnOnce(Header, &[u8]) -> Option<R>) -> Option<R> {
-        if !self.is_ready() {
-            return None;
+        self.pop_within(|| 0, take)
+    }
+
+    /// The same, but it watches the slot for that many turns if there is no frame yet.
+    #[inline(always)]
+    pub fn pop_within<R>(
+        &mut self,
+        spins: impl FnOnce() -> u32,
+        take: impl FnOnce(Header, &[u8]) -> Option<R>,
+    ) -> Option<R> {
+        let (ring, Position { frames, mut bytes }) = (&*self.ring, self.read);
+        let (slot, stamp) = (&ring.slots[frames as usize % SLOTS], frames.wrapping_add(1));
+        // Acquires the release in `Writer::push`.
+        let is_ready = || slot.stamp.load(Ordering::Acquire) == stamp;
+        if !is_ready() {
+            (0..spins()).find(|_| {
+                std::hint::spin_loop();
+                is_ready()
+            })?;
         }
-        let mut bytes = self.read.bytes;
-        let taken = self.ring.slots[self.read.frames as usize % SLOTS].body.with(
+        let taken = slot.body.with(
             #[inline(always)]
             |body| {
                 // SAFETY: the writer leaves a stamped slot alone until we release it.
@@ -167,27 +212,53 @@ impl Reader {
                 let payload = if len <= INLINE {
                     &body.inline[..len]
                 } else {
-                    // If the writer is ahead, the next slot arrives while this payload is copied.
-                    prefetch(&self.ring.slots[(self.read.frames as usize + 1) % SLOTS]);
                     let start = u32::from_ne_bytes(std::array::from_fn(|byte| body.inline[byte]));
                     bytes = start.wrapping_add(len.next_multiple_of(LINE) as u32);
                     let offset = start as usize & (size_of_val(&*self.data) - 1);
                     // SAFETY: the same holds for the bytes that the slot points at.
                     unsafe { std::slice::from_raw_parts(bytes_in(&self.data, offset, len), len) }
                 };
-                // SAFETY: integers of the same size.
-                take(unsafe { std::mem::transmute::<[u32; 6], Header>(body.header) }, payload)
+                take(body.header(), payload)
             },
         )?;
-        self.advance(bytes);
+        self.advance(Position { frames: stamp, bytes });
         Some(taken)
     }
 
+    /// Consumes frames whose payload is in the slot, for as long as `take` wants them. Returns how many.
     #[inline(always)]
-    fn advance(&mut self, bytes: u32) {
-        self.read = Position { frames: self.read.frames.wrapping_add(1), bytes };
-        // Releases the slot and its bytes to the acquire in `Writer::push`.
-        self.ring.released.store(u64::from(self.read.frames) | u64::from(bytes) << 32, Ordering::Release);
+    pub fn pop_run(&mut self, mut take: impl FnMut(Header, &[u8]) -> bool) -> u32 {
+        let (ring, first) = (&*self.ring, self.read.frames);
+        let mut frames = first;
+        loop {
+            let slot = &ring.slots[frames as usize % SLOTS];
+            // Acquires the release in `Writer::push`.
+            let is_taken = slot.stamp.load(Ordering::Acquire) == frames.wrapping_add(1)
+                && slot.body.with(
+                    #[inline(always)]
+                    |body| {
+                        // SAFETY: the writer leaves a stamped slot alone until we release it.
+                        let body = unsafe { &*body };
+                        match body.inline.get(..body.len as usize) {
+                            Some(payload) => take(body.header(), payload),
+                            None => false,
+                        }
+                    },
+                );
+            if !is_taken {
+                break;
+            }
+            frames = frames.wrapping_add(1);
+        }
+        self.advance(Position { frames, ..self.read });
+        frames.wrapping_sub(first)
+    }
+
+    #[inline(always)]
+    fn advance(&mut self, to: Position) {
+        self.read = to;
+        // Releases the slots and their bytes to the acquire in `Writer::push`.
+        self.ring.released.store(u64::from(to.frames) | u64::from(to.bytes) << 32, Ordering::Release);
     }
 }
 
@@ -220,6 +291,21 @@ mod tests {
             assert_eq!(frame, Some(([received; 3], vec![received as u8; received as usize % 257])));
             received += 1;
         }
+    }
+
+    #[test]
+    fn a_run_ends_at_a_long_frame_or_a_refusal_and_frees_its_slots() {
+        let (mut writer, mut reader) = pair(8);
+        for (number, len) in (0..).zip([0, 32, 33].into_iter().chain([8; SLOTS - 3])) {
+            assert!(writer.push([number; 3], len, |_| {}));
+        }
+        assert!(!writer.push([0; 3], 0, |_| {}));
+        assert_eq!(reader.pop_run(|_, _| true), 2);
+        assert!(writer.push([0; 3], 0, |_| {}));
+        assert_eq!(reader.pop(|header, payload| Some((header[0], payload.len()))), Some((2, 33)));
+        assert_eq!(reader.pop_run(|header, _| header[0] < 10), 7);
+        assert_eq!(reader.pop_run(|_, _| true) as usize, SLOTS + 1 - 10);
+        assert!(!reader.is_ready());
     }
 
     #[test]

@@ -64,13 +64,14 @@ impl Segment {
             return Err(io::Error::other(format!("at most {MOST_RANKS} ranks can share memory")));
         }
         claim(&control, seat)?;
+        let crowded = control.is_crowded();
         let (ours, mut sizes) = (cliques[seat as usize], BTreeMap::new());
         cliques.iter().for_each(|&clique| *sizes.entry(clique).or_insert(0) += 1);
-        let len = |(_, &size): (&u32, &usize)| Layout::new(size, settings).len;
+        let len = |(_, &size): (&u32, &usize)| Layout::new(size, crowded, settings).len;
         let (offset, host_len) = (sizes.range(..ours).map(len).sum::<usize>(), sizes.iter().map(len).sum());
         let seats: Box<[u32]> =
             (0..).zip(cliques).filter(|&(_, &clique)| clique == ours).map(|(seat, _)| seat).collect();
-        let layout = Layout::new(seats.len(), settings);
+        let layout = Layout::new(seats.len(), crowded, settings);
         let segment = Segment {
             control_memory: control.mapping().clone(),
             pages: control.pages().clone(),
@@ -80,7 +81,7 @@ impl Segment {
             seats,
             ringer: Ringer::new(Barrier::register()),
             direct: settings.shm_direct,
-            crowded: control.is_crowded(),
+            crowded,
             opened: AtomicU32::new(0),
         };
         segment.announce(&control);

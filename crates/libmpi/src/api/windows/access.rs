@@ -174,33 +174,7 @@ pub fn MPI_Rget_accumulate(
     follow(win, target_rank, request)
 }
 
-#[inline(always)]
 pub fn MPI_Fetch_and_op(
-    origin_addr: ConstAddress,
-    result_addr: Address,
-    datatype: RawType,
-    target_rank: Target,
-    target_disp: Aint,
-    op: Op,
-    win: Win,
-) -> Result {
-    if let (Some(dense), Some(rank), Op::Predefined(operator)) =
-        (datatype::dense(datatype.value as u32), target_rank, op)
-        && let Some(origin) = origin_addr.element(dense.size.into())
-        && let Some(result) = result_addr.element(dense.size.into())
-        && match dense.size {
-            8 => win.try_fetch_and_op::<8>((&origin, &result), dense.named, (rank, target_disp), operator),
-            4 => win.try_fetch_and_op::<4>((&origin, &result), dense.named, (rank, target_disp), operator),
-            _ => false,
-        }
-    {
-        return Ok(());
-    }
-    fetch_and_op(origin_addr, result_addr, datatype, target_rank, target_disp, op, win)
-}
-
-#[inline(never)]
-fn fetch_and_op(
     origin_addr: ConstAddress,
     result_addr: Address,
     datatype: RawType,

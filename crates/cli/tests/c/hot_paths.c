@@ -1,0 +1,190 @@
+/* The paths that only a busy pair or a long message takes. They must do just what the general ones do. */
+#include "check.h"
+
+/* After this, each pair has its rings, and the world its board. */
+static void warm_up(void) {
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    for (int i = 0, in; i < 40; i++) {
+        MPI_Request request;
+        MPI_Irecv(&in, 1, MPI_INT, rank ^ 1, 0, WORLD, &request);
+        MPI_Send(&i, 1, MPI_INT, rank ^ 1, 0, WORLD);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        CHECK(in == i && request == MPI_REQUEST_NULL);
+        MPI_Barrier(WORLD);
+    }
+}
+
+static void bad_arguments(void) {
+    int word = 1, other, peer = rank ^ 1;
+    MPI_Request request;
+    warm_up();
+    REFUSED(MPI_ERR_COUNT, MPI_Send(&word, -1, MPI_INT, peer, 0, WORLD));
+    REFUSED(MPI_ERR_BUFFER, MPI_Send(NULL, 1, MPI_INT, peer, 0, WORLD));
+    REFUSED(MPI_ERR_BUFFER, MPI_Recv(MPI_IN_PLACE, 1, MPI_INT, peer, 0, WORLD, MPI_STATUS_IGNORE));
+    REFUSED(MPI_ERR_TYPE, MPI_Send(&word, 1, MPI_DATATYPE_NULL, peer, 0, WORLD));
+    REFUSED(MPI_ERR_RANK, MPI_Send(&word, 1, MPI_INT, size, 0, WORLD));
+    REFUSED(MPI_ERR_RANK, MPI_Irecv(&word, 1, MPI_INT, -77, 0, WORLD, &request));
+    REFUSED(MPI_ERR_TAG, MPI_Isend(&word, 1, MPI_INT, peer, MPI_ANY_TAG, WORLD, &request));
+    REFUSED(MPI_ERR_TAG, MPI_Irecv(&word, 1, MPI_INT, peer, -77, WORLD, &request));
+    REFUSED(MPI_ERR_ARG, MPI_Isend(&word, 1, MPI_INT, peer, 0, WORLD, NULL));
+    REFUSED(MPI_ERR_ARG, MPI_Irecv(&word, 1, MPI_INT, peer, 0, WORLD, NULL));
+    REFUSED(MPI_ERR_OP, MPI_Allreduce(&word, &other, 1, MPI_INT, MPI_REPLACE, WORLD));
+    REFUSED(MPI_ERR_OP, MPI_Allreduce(&word, &other, 1, MPI_FLOAT, MPI_BAND, WORLD));
+    REFUSED(MPI_ERR_OP, MPI_Allreduce(&word, &other, 1, MPI_INT, MPI_OP_NULL, WORLD));
+    REFUSED(MPI_ERR_BUFFER, MPI_Allreduce(&word, &word, 1, MPI_INT, MPI_SUM, WORLD));
+    /* None of them has sent or posted anything. */
+    warm_up();
+    MPI_Allreduce(MPI_IN_PLACE, &word, 1, MPI_INT, MPI_SUM, WORLD);
+    CHECK(word == size);
+}
+
+/* Each round has one receive in the run that is not like the others. */
+static void bursts(void) {
+    enum { RUN = 300, ODD = 150 };
+    enum { WILD, SHORT, FREED, CANCELLED, SWAPPED, STRIDED, KINDS };
+    static int in[RUN][3];
+    static MPI_Request requests[RUN];
+    static MPI_Status statuses[RUN];
+    MPI_Datatype ends;
+    MPI_Type_vector(2, 1, 2, MPI_INT, &ends);
+    MPI_Type_commit(&ends);
+    warm_up();
+    for (int round = 0; round < 4 * KINDS; round++) {
+        int kind = round % KINDS, count, is_cancelled;
+        memset(in, 0, sizeof in);
+        for (int i = 0; i < RUN && rank == 1; i++) {
+            int is = i == ODD ? kind : KINDS;
+            MPI_Irecv(in[i], is == SHORT || is == STRIDED ? 1 : 3, is == STRIDED ? ends : MPI_INT,
+                      is == WILD ? MPI_ANY_SOURCE : 0, is == WILD ? MPI_ANY_TAG : i, WORLD, &requests[i]);
+            if (is == FREED) MPI_Request_free(&requests[i]);
+            if (is == CANCELLED) MPI_Cancel(&requests[i]);
+        }
+        MPI_Barrier(WORLD);
+        for (int i = 0; i < RUN && rank == 0; i++) {
+            int tag = kind == SWAPPED && i / 2 == ODD / 2 ? i ^ 1 : i;
+            if (kind != CANCELLED || i != ODD) MPI_Send((int[]){tag + 1, round + 1}, 2, MPI_INT, 1, tag, WORLD);
+        }
+        if (rank == 0) continue;
+        REFUSED(kind == SHORT ? MPI_ERR_IN_STATUS : MPI_SUCCESS, MPI_Waitall(RUN, requests, statuses));
+        for (int i = 0; i < RUN; i++) {
+            int is = i == ODD ? kind : KINDS;
+            CHECK(requests[i] == MPI_REQUEST_NULL);
+            if (kind == SHORT) REFUSED(is == SHORT ? MPI_ERR_TRUNCATE : MPI_SUCCESS, statuses[i].MPI_ERROR);
+            MPI_Test_cancelled(&statuses[i], &is_cancelled);
+            CHECK(is_cancelled == (is == CANCELLED) && in[i][0] == (is_cancelled ? 0 : i + 1));
+            if (is == CANCELLED || is == SHORT) continue;
+            CHECK(in[i][1 + (is == STRIDED)] == round + 1 && in[i][2 - (is == STRIDED)] == 0);
+            MPI_Get_count(&statuses[i], MPI_INT, &count);
+            CHECK(is == FREED || (statuses[i].MPI_SOURCE == 0 && statuses[i].MPI_TAG == i && count == 2));
+        }
+    }
+    MPI_Type_free(&ends);
+}
+
+/* Waiting for the later of two receives must leave the first message to the earlier one. */
+static void waits(void) {
+    warm_up();
+    for (int round = 0; round < 200; round++) {
+        int in[2], first = round % 2;
+        MPI_Request requests[2];
+        MPI_Status status;
+        for (int i = 0; i < 2; i++) MPI_Irecv(&in[i], 1, MPI_INT, rank ^ 1, MPI_ANY_TAG, WORLD, &requests[i]);
+        for (int i = 0; i < 2; i++) MPI_Send((int[]){round + i}, 1, MPI_INT, rank ^ 1, 5 + i, WORLD);
+        MPI_Request stale = requests[first];
+        for (int i = first, n = 0; n < 2; n++, i ^= 1) {
+            MPI_Wait(&requests[i], &status);
+            CHECK(in[i] == round + i && status.MPI_TAG == 5 + i && status.MPI_SOURCE == (rank ^ 1));
+        }
+        MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+        REFUSED(MPI_ERR_REQUEST, MPI_Wait(&stale, &status));
+    }
+}
+
+static double term(int of, int index) {
+    return 1.0 / (1 + (of * 7919 + index) % 1009);
+}
+
+/* The documented tree. */
+static double sum_of(int first, int ranks, int index) {
+    int half = 1;
+    while (2 * half < ranks) half *= 2;
+    return ranks == 1 ? term(first, index) : sum_of(first, half, index) + sum_of(first + half, ranks - half, index);
+}
+
+static void long_reductions(void) {
+    enum { COUNT = 150001 };
+    static double out[COUNT], in[COUNT];
+    for (int round = 0; round < 8; round++) {
+        int root = round & 2 ? round % size : -1, is_mine = root < 0 || root == rank, in_place = round & 1 && is_mine;
+        for (int i = 0; i < COUNT; i++) in[i] = in_place ? term(rank, i) : 0, out[i] = term(rank, i);
+        if (round & 4) {
+            MPI_Request request;
+            MPI_Iallreduce(in_place ? MPI_IN_PLACE : out, in, COUNT, MPI_DOUBLE, MPI_SUM, WORLD, &request);
+            /* A rank that is away has its data fetched. */
+            for (double start = MPI_Wtime(); rank == 1 && MPI_Wtime() < start + 0.01;) {}
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+        } else if (root < 0) {
+            MPI_Allreduce(in_place ? MPI_IN_PLACE : out, in, COUNT, MPI_DOUBLE, MPI_SUM, WORLD);
+        } else {
+            MPI_Reduce(in_place ? MPI_IN_PLACE : out, in, COUNT, MPI_DOUBLE, MPI_SUM, root, WORLD);
+        }
+        for (int i = 0; i < COUNT && (is_mine || round & 4); i++) CHECK(in[i] == sum_of(0, size, i));
+    }
+}
+
+/* Only rank 0's blocks are long, so the ranks do not all pace their sends. */
+static void uneven_alltoall(void) {
+    enum { LONG = 20001 };
+    int sent[size], received[size], places[size], *out = malloc(2 * sizeof(int) * size * LONG), *in = out + size * LONG;
+    for (int peer = 0; peer < size; peer++) {
+        sent[peer] = rank ? 3 : LONG, received[peer] = peer ? 3 : LONG, places[peer] = peer * LONG;
+        for (int i = 0; i < LONG; i++) out[peer * LONG + i] = (i * size + rank) * size + peer;
+    }
+    for (int is_even = 0; is_even < 2; is_even++) {
+        if (is_even) MPI_Alltoall(out, LONG, MPI_INT, in, LONG, MPI_INT, WORLD);
+        else MPI_Alltoallv(out, sent, places, MPI_INT, in, received, places, MPI_INT, WORLD);
+        for (int peer = 0; peer < size; peer++)
+            for (int i = 0; i < (is_even ? LONG : received[peer]); i++)
+                CHECK(in[peer * LONG + i] == (i * size + peer) * size + rank);
+    }
+    /* One rank's mistake is no error on the others. */
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    for (int peer = 0; peer < size; peer++) sent[peer] = LONG, received[peer] = LONG - (rank == 1 && peer == 0);
+    REFUSED(rank == 1 ? MPI_ERR_TRUNCATE : MPI_SUCCESS,
+            MPI_Alltoallv(out, sent, places, MPI_INT, in, received, places, MPI_INT, WORLD));
+    free(out);
+}
+
+/* The standard forbids it, but with eager messages it works on other libraries. */
+static void one_buffer_for_both(void) {
+    enum { COUNT = 5000 };
+    int data[COUNT];
+    for (int i = 0; i < COUNT; i++) data[i] = rank + i;
+    if (rank == 1) MPI_Probe(0, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Sendrecv(data, COUNT, MPI_INT, rank ^ 1, 0, data, COUNT, MPI_INT, rank ^ 1, 0, WORLD, MPI_STATUS_IGNORE);
+    for (int i = 0; i < COUNT; i++) CHECK(data[i] == (rank ^ 1) + i);
+}
+
+/* The late rank finds the others asleep on the board. */
+static void late_arrivals(void) {
+    warm_up();
+    for (int round = 0; round < 3 * size; round++) {
+        int sum;
+        for (double start = MPI_Wtime(); rank == round % size && MPI_Wtime() < start + 0.02;) {}
+        MPI_Allreduce(&round, &sum, 1, MPI_INT, MPI_SUM, WORLD);
+        CHECK(sum == round * size);
+    }
+}
+
+static void beyond_the_caches(void) {
+    enum { BYTES = (13 << 20) + 5 };
+    unsigned char *bytes = calloc(BYTES + 4, 1);
+    for (int i = 0; i < BYTES && rank == 0; i++) bytes[i + 1] = i % 251;
+    if (rank == 0) MPI_Send(bytes + 1, BYTES, MPI_BYTE, 1, 0, WORLD);
+    else MPI_Recv(bytes + 3, BYTES, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    for (int i = -3; i <= BYTES && rank == 1; i++) CHECK(bytes[i + 3] == (i < 0 || i == BYTES ? 0 : i % 251));
+    free(bytes);
+}
+
+MAIN(MPI_THREAD_SINGLE, CASE(bad_arguments), CASE(bursts), CASE(waits), CASE(long_reductions),
+     CASE(uneven_alltoall), CASE(one_buffer_for_both), CASE(late_arrivals), CASE(beyond_the_caches))

@@ -1,0 +1,186 @@
+//! The short paths: the commonest cases of messages that take one frame.
+//!
+//! With `TINY` they serve only payloads that share a cache line with their envelope, and need no call for
+//! that. All of them decline whatever they cannot do, having changed nothing.
+
+use rankwire_datatype::Buffer;
+use rankwire_transport::shm::INLINE;
+use rankwire_transport::{Channels, Peer};
+
+use super::{Books, Links, Outcome, Stage, State};
+use crate::counters::Protocol;
+use crate::frame::{Envelope, Frame, Label};
+use crate::slab::Id;
+
+#[inline(always)]
+pub fn is_tiny(buffer: &Buffer) -> bool {
+    buffer.is_plain() && buffer.len() <= INLINE
+}
+
+impl State {
+    #[inline(always)]
+    pub fn try_send_short<const TINY: bool>(&mut self, peer: Peer, label: Label, buffer: &Buffer) -> bool {
+        let Some(place) = place_of::<TINY>(&self.channels, peer) else { return false };
+        let (len, terms) = (buffer.len(), &mut self.books.links.near_terms);
+        let Some(link) = self.books.links.near.get_mut(place as usize) else { return false };
+        let Some(credit) = link.credit.checked_sub(terms.limits.cost(len)) else { return false };
+        if len >= terms.short_path_below || link.backlog.is_some() {
+            return false;
+        }
+        let (header, shm) = (Frame::Eager { label, len }.encode(), &mut self.channels.shm);
+        let fill = inlined(
+            #[inline(always)]
+            |payload| {
+                link.credit = credit;
+                terms.sent.count(Protocol::Short, len);
+                buffer.pack(0, payload)
+            },
+        );
+        if TINY { shm.try_push(place, header, len, fill) } else { shm.try_send(place, header, len, fill) }
+    }
+
+    /// Takes a message straight out of the expected sender's ring.
+    #[inline(always)]
+    pub fn try_receive_short<const TINY: bool>(
+        &mut self,
+        peer: Peer,
+        pattern: Envelope,
+        buffer: &Buffer,
+        spins: impl FnOnce() -> u32,
+    ) -> Option<Outcome> {
+        let books = &mut self.books;
+        // An earlier receive or an earlier message would have the first right.
+        if books.posted.len() | books.unexpected.len() | books.backlogged.len() != 0 {
+            return None;
+        }
+        take_next::<TINY>(&mut self.channels, &mut books.links, peer, pattern, buffer, spins)
+    }
+
+    /// Posts a receive, if no message is waiting and the tables have room for it below that index.
+    #[inline(always)]
+    pub fn try_post(
+        &mut self,
+        peer: Peer,
+        pattern: Envelope,
+        buffer: &Buffer,
+        owner: u32,
+        indices: u32,
+    ) -> Option<Id> {
+        let books = &mut self.books;
+        books.ops.vacancy().filter(|&index| index < indices && books.posted.has_place_for(index))?;
+        (books.unexpected.is_empty() && books.faults.is_none()).then(
+            #[inline(always)]
+            || {
+                let receive = books.start(buffer.clone(), Stage::Posted, peer, owner);
+                books.posted.push(pattern, receive);
+                receive
+            },
+        )
+    }
+
+    /// Retires the operation at that index, if it is `wanted` and has ended without an error.
+    #[inline(always)]
+    pub fn try_retire(&mut self, index: u32, wanted: impl FnOnce(Id) -> bool) -> Option<Outcome> {
+        let op = self.books.ops.remove_if(
+            index,
+            #[inline(always)]
+            |id, op| {
+                let Outcome { len, received, fault, .. } = op.outcome;
+                matches!(op.stage, Stage::Done) && fault.is_none() && len == received && wanted(id)
+            },
+        )?;
+        Some(op.outcome)
+    }
+
+    /// Ends and retires the oldest receive, if it is `wanted` and its tiny message comes soon.
+    #[inline(always)]
+    pub fn try_finish(
+        &mut self,
+        wanted: impl FnOnce(Id) -> bool,
+        spins: impl FnOnce() -> u32,
+    ) -> Option<Outcome> {
+        let books = &mut self.books;
+        let (id, pattern) =
+            books.posted.oldest().filter(|&(id, _)| wanted(id) && books.backlogged.is_empty())?;
+        let op = Some(&books.ops[id]).filter(|op| is_tiny(&op.buffer) && !op.detached)?;
+        let outcome =
+            take_next::<true>(&mut self.channels, &mut books.links, op.peer, pattern, &op.buffer, spins)?;
+        books.posted.remove_oldest();
+        books.ops.remove(id);
+        Some(outcome)
+    }
+
+    /// Delivers a run of tiny messages from one peer, each to the oldest receive. Returns whether there were any.
+    #[inline(never)]
+    pub(super) fn take_burst(&mut self) -> bool {
+        let Books { posted, ops, links, .. } = &mut self.books;
+        let Some(peer) = posted.oldest().map(|(id, _)| ops[id].peer) else { return false };
+        let Some(place) = self.channels.clique.place_in_first_run(peer) else { return false };
+        let (limits, mut cost) = (links.near_terms.limits, 0);
+        let taken = self.channels.shm.poll_run(
+            place,
+            #[inline(always)]
+            |header, payload| {
+                let Some(Frame::Eager { label, len }) = Frame::decode(header) else { return false };
+                let Some((id, pattern)) = posted.oldest() else { return false };
+                let Some((_, op)) = ops.at(id.index()) else { return false };
+                let fits = len == payload.len() && len <= op.buffer.len() && op.buffer.is_plain();
+                if !(fits && pattern.admits(&label.envelope) && !op.detached) {
+                    return false;
+                }
+                posted.remove_oldest();
+                op.buffer.unpack(0, payload);
+                (op.stage, op.outcome) = (Stage::Done, Outcome::of(label, len, len));
+                cost += limits.cost(len);
+                true
+            },
+        );
+        self.books.owe(peer, cost);
+        // Another thread may be asleep on one of them.
+        self.books.page.doorbell.ring_under_lock();
+        taken > 0
+    }
+}
+
+#[inline(always)]
+fn place_of<const TINY: bool>(channels: &Channels, peer: Peer) -> Option<u32> {
+    if TINY { channels.clique.place_in_first_run(peer) } else { channels.clique.place_of(peer) }
+}
+
+/// Takes the peer's next frame if it is a whole message that the pattern admits.
+#[inline(always)]
+fn take_next<const TINY: bool>(
+    channels: &mut Channels,
+    links: &mut Links,
+    peer: Peer,
+    pattern: Envelope,
+    buffer: &Buffer,
+    spins: impl FnOnce() -> u32,
+) -> Option<Outcome> {
+    let place = place_of::<TINY>(channels, peer)?;
+    let (link, terms) = (links.near.get_mut(place as usize)?, &links.near_terms);
+    if terms.short_path_below == 0 {
+        return None;
+    }
+    channels.shm.poll_peer(
+        place,
+        spins,
+        #[inline(always)]
+        |header, payload| {
+            let Some(Frame::Eager { label, len }) = Frame::decode(header) else { return None };
+            if len != payload.len() || len > buffer.room_for(len) || !pattern.admits(&label.envelope) {
+                return None;
+            }
+            // The long path gives credit back when it is due.
+            link.owed = Some(link.owed + terms.limits.cost(len)).filter(|&owed| owed <= terms.limits.due)?;
+            buffer.unpack(0, payload);
+            Some(Outcome::of(label, len, len))
+        },
+    )
+}
+
+/// A closure may have attributes only as an argument.
+#[inline(always)]
+fn inlined<F: FnOnce(&mut [u8])>(fill: F) -> F {
+    fill
+}
