@@ -130,8 +130,10 @@ fn wanted_status() -> [String; 3] {
 
 #[test]
 fn status_shows_hosts_calls_times_and_queues() {
+    // A rank that is not asleep yet lists all that it has posted.
     let script = r#"mpiexec -n 4 "$1" with_queues >output & until [ -s output ]; do sleep 0.05; done
-        until rankwire status $! >status; [ $(grep -c 'MPI_Recv.*; for' status) = 2 ] && [ $(wc -l <status) = 4 ]; do :; done
+        until rankwire status $! >status; [ $(grep -c 'MPI_Recv.*; for' status) = 2 ] && [ $(wc -l <status) = 4 ] &&
+            ! grep -q 'and for' status; do :; done
         sed "s/^job $!:/job:/" status; rankwire status 2>/dev/null | grep -c "^job $!:"; touch go; wait $!"#;
     let (directory, program) = (scratch(), compile("stuck.c"));
     let lines = general(&shell(script).arg(&program).current_dir(&directory).succeeds().stdout);

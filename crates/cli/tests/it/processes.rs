@@ -30,7 +30,10 @@ fn children_get_their_arguments_and_directories() {
 
 #[test]
 fn a_thousand_spawns_leave_memory_and_descriptors_flat() {
-    assert_eq!(mpiexec(1, compile(FILE)).arg("rounds").succeeds().stdout, "ok\n");
+    // The C library counts the blocks in its threads' caches as in use, and fills those slowly.
+    let mut command = mpiexec(1, compile(FILE));
+    command.env("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0");
+    assert_eq!(command.arg("rounds").succeeds().stdout, "ok\n");
 }
 
 #[test]
