@@ -15,7 +15,7 @@ const GLANCE: Duration = Duration::from_millis(5);
 /// A rank that does not call MPI for this long is taken to be computing.
 const PATIENCE: Duration = Duration::from_millis(300);
 /// One that is stalled is going to answer, but reading a large program's debug information takes time.
-const PATIENCE_WITH_THE_STALLED: Duration = Duration::from_secs(4);
+pub const PATIENCE_WITH_THE_STALLED: Duration = Duration::from_secs(4);
 
 #[derive(Default)]
 pub struct Watch {
