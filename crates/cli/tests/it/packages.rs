@@ -3,9 +3,11 @@
 use crate::support::{Run, outside};
 
 /// Makes a repository of the sources as they stand, at `$REPOSITORY`. Each way builds them all again, so
-/// the builds share their dependencies, and do not optimise.
+/// the builds share their dependencies, and do not optimise. Cargo would take our own crates of an earlier
+/// revision for fresh, so their fingerprints go.
 const PREPARE: &str = r#"export CARGO_TARGET_DIR="$BUILDS/packages" CARGO_PROFILE_RELEASE_OPT_LEVEL=0
     export CARGO_PROFILE_LIBRARY_OPT_LEVEL=0 CARGO_PROFILE_LIBRARY_LTO=off CARGO_PROFILE_LIBRARY_CODEGEN_UNITS=16
+    mkdir -p "$CARGO_TARGET_DIR"; find "$CARGO_TARGET_DIR" -path '*/.fingerprint/rankwire*' -prune -exec rm -r {} +
     unset $(git rev-parse --local-env-vars); REPOSITORY=$BUILDS/repository; rm -rf "$REPOSITORY"
     git init -q "$REPOSITORY"; git -C "$REPOSITORY" --work-tree "$C/../../../.." add -A
     git -C "$REPOSITORY" -c user.name=test -c user.email=test@localhost commit -qnm Sources --no-gpg-sign
