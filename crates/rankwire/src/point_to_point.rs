@@ -170,6 +170,11 @@ impl Communicator {
     #[inline]
     pub fn send<T: Data>(&self, data: &[T], to: usize, tag: u32) -> Result {
         let (core, (to, tag), data) = (self.core()?, self.address(to, tag)?, buffer_of(data));
+        // Only the clone needs a place in memory.
+        if to.is_some_and(|rank| core.try_send_tiny(&data, rank, tag)) {
+            return Ok(());
+        }
+        let data = data.clone();
         if !core.try_send(&data, to, tag) {
             core.send(&data, to, tag, Mode::Standard)?;
         }
@@ -208,7 +213,13 @@ impl Communicator {
         tag: impl Into<Tag>,
     ) -> Result<Status> {
         let ((from, tag), inbox) = (self.pattern(from.into(), tag.into())?, Inbox::new(buffer));
-        Status::of_received(inbox, &self.core()?.receive(&inbox.buffer(), from, tag))
+        let core = self.core()?;
+        if let rankwire_mpi::p2p::Source::Rank(rank) = from
+            && let Some(outcome) = core.try_receive_tiny(&inbox.buffer(), rank, tag)
+        {
+            return Status::of_received(inbox, &outcome);
+        }
+        Status::of_received(inbox, &core.receive(&inbox.buffer(), from, tag))
     }
 
     /// Receives a message of exactly one item.
