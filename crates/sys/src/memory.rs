@@ -160,6 +160,12 @@ impl<T: ?Sized> Deref for View<T> {
     }
 }
 
+/// Whether the kernel would crawl in a copy between these addresses. It uses `rep movsb`, which on AMD's Zen
+/// is up to 16 times slower when the destination lies just above the source within a page.
+pub fn kernel_copies_slowly(from: usize, to: usize) -> bool {
+    (1..32).contains(&(to.wrapping_sub(from) % 4096))
+}
+
 /// Starts to take a line out of other cores' caches, and into ours.
 #[inline(always)]
 pub fn prefetch_for_writing<T>(_value: *const T) {

@@ -9,6 +9,7 @@ use std::sync::atomic::{Ordering, fence};
 use std::time::{Duration, Instant};
 
 use rankwire_datatype::{Buffer, Digest, Fold};
+use rankwire_sys::memory::kernel_copies_slowly;
 use rankwire_transport::Peer;
 use rankwire_transport::network::Words;
 
@@ -110,7 +111,7 @@ impl State {
 
     fn answer(&mut self, pull: Pull) {
         let op = &self.books.ops[pull.receive];
-        let (len, is_readable) = (op.outcome.received, pull.address != 0 && op.buffer.contiguous().is_some());
+        let (len, start) = (op.outcome.received, op.buffer.contiguous().filter(|_| pull.address != 0));
         if pull.peer == self.books.me {
             op.buffer.copy_from(&self.books.ops[pull.send].buffer, len);
             self.books.finish(pull.send);
@@ -120,7 +121,7 @@ impl State {
             let [address, key] = self.network_to(peer).expect_bulk(peer, &into, len, receive.0);
             self.send_control(peer, Frame::Accept { send, receive }, [len as u64, address, key]);
         } else if len == 0
-            || is_readable
+            || start.is_some_and(|start| !kernel_copies_slowly(pull.address as usize, start.addr()))
                 && len > self.books.links.near_terms.limits.direct_above
                 && self.books.fold_of(pull.receive).is_none()
                 && self.read_directly(&pull)
@@ -132,7 +133,7 @@ impl State {
                 Frame::Accept { send: pull.send, receive: pull.receive },
                 [len as u64, 0, 0],
             );
-            if is_readable {
+            if start.is_some() {
                 if self.books.pulls.is_empty() {
                     self.books.stalled_since = None;
                 }

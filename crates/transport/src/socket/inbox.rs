@@ -137,6 +137,7 @@ impl Inbox {
                     (self.left, self.bulk, bytes) = (len, Some(token), rest);
                 }
                 Prefix::Farewell => (self.has_had_farewell, bytes) = (true, &[]),
+                Prefix::Filler => bytes = rest,
             }
         }
         Ok(bytes)

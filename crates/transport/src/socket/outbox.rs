@@ -5,6 +5,7 @@ use std::io::{self, IoSlice};
 use std::ops::Range;
 
 use rankwire_datatype::Buffer;
+use rankwire_sys::memory::kernel_copies_slowly;
 
 use super::wire::{PREFIX, Prefix};
 use crate::Header;
@@ -19,6 +20,20 @@ const MOST_GATHERED: usize = 16;
 enum Payload {
     Words(Words),
     Data(Buffer, Range<usize>),
+}
+
+impl Payload {
+    fn none() -> Payload {
+        Payload::Data(Buffer::empty(), 0..0)
+    }
+
+    /// An idle socket fills a page from its start, so the payload lands right behind its prefix. A long
+    /// buffer from `malloc` starts 16 bytes into a page, which is just below that.
+    fn needs_filler(&self) -> bool {
+        let Payload::Data(data, part) = self else { return false };
+        part.len() >= LEAST_GATHERED
+            && data.contiguous().is_some_and(|start| kernel_copies_slowly(start.addr() + part.start, PREFIX))
+    }
 }
 
 struct Parcel {
@@ -68,6 +83,9 @@ impl Outbox {
     }
 
     fn push(&mut self, prefix: Prefix, payload: Payload, token: Option<Token>) {
+        if payload.needs_filler() {
+            self.push(Prefix::Filler, Payload::none(), None);
+        }
         let parcel = Parcel { prefix, payload, token };
         self.waiting += parcel.len();
         self.parcels.push_back(parcel);
@@ -87,7 +105,7 @@ impl Outbox {
     }
 
     pub fn push_farewell(&mut self) {
-        self.push(Prefix::Farewell, Payload::Data(Buffer::empty(), 0..0), None);
+        self.push(Prefix::Farewell, Payload::none(), None);
     }
 
     /// Drops everything, and adds the tokens to `finished`.

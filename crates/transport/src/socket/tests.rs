@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
-use std::io::{self, ErrorKind, IoSlice, IoSliceMut};
+use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Write};
 
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -124,7 +124,7 @@ proptest! {
 
     #[test]
     fn no_stream_writes_past_what_is_expected(
-        prefixes in vec((0..5u64, prop_oneof![0..30u64, (1u64 << 24)..(1 << 56)], 0..2u64, vec(any::<u8>(), 0..30)), 1..6),
+        prefixes in vec((0..6u64, prop_oneof![0..30u64, (1u64 << 24)..(1 << 56)], 0..2u64, vec(any::<u8>(), 0..30)), 1..6),
     ) {
         let (mut inbox, mut record, memory) = (Inbox::default(), Record::default(), buffer(&[9; 64], false));
         inbox.expect(&memory, 20, 0);
@@ -161,6 +161,22 @@ fn a_greeting_holds_only_for_its_step_its_challenge_and_its_secret() {
         (Step::Welcome, [5, 6], Secret([1, 3])),
     ] {
         assert_eq!(Greeting::decode(&bytes, step, challenge, secret), Err(Flaw::Unproven));
+    }
+}
+
+#[test]
+fn a_long_payload_never_starts_just_above_its_place_in_a_page() {
+    let memory = buffer(&[7; 5 * 4096], false);
+    let page = memory.contiguous().unwrap().align_offset(4096);
+    for (offset, expected) in [(0, 32), (1, 64), (16, 64), (31, 64), (32, 32), (4000, 32)] {
+        let (mut outbox, mut stream) = (Outbox::default(), VecDeque::new());
+        outbox.push_data([0; 3], &memory.contiguous_part(page + offset..page + offset + 8000).unwrap(), 0);
+        let give = |pieces: &[IoSlice]| stream.write_vectored(pieces);
+        assert!(outbox.write(&mut [0; 200], &mut Vec::new(), give).unwrap());
+        assert_eq!(stream.len() - 8000, expected);
+        let (mut inbox, mut record) = (Inbox::default(), Record::default());
+        while inbox.read(0, &mut [0; 200], &mut record, |pieces| take(&mut stream, 50, pieces)).is_ok() {}
+        assert_eq!(Vec::from_iter(record.frames.iter().map(|(_, payload, _)| payload.to_vec())), [[7; 8000]]);
     }
 }
 

@@ -17,6 +17,8 @@ pub enum Prefix {
         len: usize,
     },
     Farewell,
+    /// It only moves what follows.
+    Filler,
 }
 
 impl Prefix {
@@ -25,6 +27,7 @@ impl Prefix {
             Prefix::Frame { header, len } => (1, len, header),
             Prefix::Bulk { token, len } => (2, len, [token, 0, 0]),
             Prefix::Farewell => (3, 0, [0; 3]),
+            Prefix::Filler => (4, 0, [0; 3]),
         };
         let words = [kind | (len as u64) << 8, first, second, third].map(u64::to_le_bytes);
         words.as_flattened().try_into().expect("it is four words")
@@ -36,6 +39,7 @@ impl Prefix {
             (1, len @ ..=LONGEST_PAYLOAD) => Ok(Prefix::Frame { header: [word(1), word(2), word(3)], len }),
             (2, len @ 1..=LONGEST_PAYLOAD) => Ok(Prefix::Bulk { token: word(1), len }),
             (3, 0) => Ok(Prefix::Farewell),
+            (4, 0) => Ok(Prefix::Filler),
             _ => Err(Malformed),
         }
     }
