@@ -184,6 +184,7 @@ impl Ticket {
 pub struct Tickets<'a> {
     state: &'a mut State,
     lane: usize,
+    spins: u32,
 }
 
 impl Tickets<'_> {
@@ -192,7 +193,7 @@ impl Tickets<'_> {
     pub fn of<R>(lane: &Lane, act: impl FnOnce(Tickets) -> R) -> Option<R> {
         lane.state.with_favoured(
             #[inline(always)]
-            |state| Some(act(Tickets { state, lane: lane.number })),
+            |state| Some(act(Tickets { state, lane: lane.number, spins: lane.direct_spins() })),
         )
     }
 
@@ -200,5 +201,22 @@ impl Tickets<'_> {
     #[inline(always)]
     pub fn try_retire(&mut self, ticket: Ticket) -> Option<Outcome> {
         self.state.try_retire(ticket.0 % Ticket::INDICES, |id| Ticket::new(self.lane, id) == ticket)
+    }
+
+    /// [`Ticket::try_finish`] for the oldest receives in turn, for as long as each is `wanted` and its message is
+    /// there. Both closures are told how many have gone before, and it returns how many there were.
+    #[inline(always)]
+    pub fn try_finish_run(
+        &mut self,
+        wanted: impl Fn(usize, Ticket) -> bool,
+        report: impl Fn(usize, Outcome),
+    ) -> usize {
+        let lane = self.lane;
+        self.state.try_finish_run(
+            self.spins,
+            #[inline(always)]
+            move |before, id| id.index() < Ticket::INDICES && wanted(before, Ticket::new(lane, id)),
+            report,
+        )
     }
 }

@@ -1,6 +1,6 @@
 //! A table whose entries are named by index and generation, so that a stale name finds nothing.
 
-use std::ops::{Index, IndexMut};
+use std::ops::{Deref, DerefMut, Index, IndexMut};
 
 /// The index (low half) and the generation (high half).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +19,7 @@ impl Id {
 }
 
 const NONE: u32 = u32::MAX;
+const IN_USE: &str = "the entry is in use";
 
 struct Entry<T> {
     id: Id,
@@ -64,17 +65,16 @@ impl<T> Slab<T> {
 
     #[inline(always)]
     pub fn remove(&mut self, id: Id) -> T {
-        self.remove_if(id.index(), |current, _| current == id).expect("the entry is in use")
+        let entry = self.occupied(id.index()).expect(IN_USE);
+        assert!(entry.id() == id, "{IN_USE}");
+        entry.remove()
     }
 
-    /// Removes the entry that lives at an index now, if it is `wanted`.
+    /// [`Slab::at`] for an entry that may then be removed.
     #[inline(always)]
-    pub fn remove_if(&mut self, index: u32, wanted: impl FnOnce(Id, &T) -> bool) -> Option<T> {
+    pub fn occupied(&mut self, index: u32) -> Option<Occupied<'_, T>> {
         let entry = self.entries.get_mut(index as usize)?;
-        let value = entry.value.take_if(|value| wanted(entry.id, value))?;
-        entry.id.0 = entry.id.0.wrapping_add(1 << 32);
-        entry.next = std::mem::replace(&mut self.free, index);
-        Some(value)
+        entry.value.is_some().then_some(Occupied { entry, free: &mut self.free })
     }
 
     /// The entry that lives at an index now.
@@ -94,18 +94,55 @@ impl<T> Slab<T> {
     }
 }
 
+pub struct Occupied<'a, T> {
+    entry: &'a mut Entry<T>,
+    free: &'a mut u32,
+}
+
+impl<T> Occupied<'_, T> {
+    #[inline(always)]
+    pub fn id(&self) -> Id {
+        self.entry.id
+    }
+
+    #[inline(always)]
+    pub fn remove(self) -> T {
+        let Occupied { entry, free } = self;
+        let value = entry.value.take().expect(IN_USE);
+        entry.next = std::mem::replace(free, entry.id.index());
+        entry.id.0 = entry.id.0.wrapping_add(1 << 32);
+        value
+    }
+}
+
+impl<T> Deref for Occupied<'_, T> {
+    type Target = T;
+
+    #[inline(always)]
+    fn deref(&self) -> &T {
+        self.entry.value.as_ref().expect(IN_USE)
+    }
+}
+
+impl<T> DerefMut for Occupied<'_, T> {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut T {
+        self.entry.value.as_mut().expect(IN_USE)
+    }
+}
+
 impl<T> Index<Id> for Slab<T> {
     type Output = T;
 
     #[inline(always)]
     fn index(&self, id: Id) -> &T {
-        self.entries[id.index() as usize].value.as_ref().expect("the entry is in use")
+        self.entries[id.index() as usize].value.as_ref().expect(IN_USE)
     }
 }
 
 impl<T> IndexMut<Id> for Slab<T> {
     #[inline(always)]
     fn index_mut(&mut self, id: Id) -> &mut T {
-        self.entries[id.index() as usize].value.as_mut().expect("the entry is in use")
+        self.entries[id.index() as usize].value.as_mut().expect(IN_USE)
     }
 }

@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use rankwire_sys::bulletin::Question;
+use rankwire_sys::cpu::yield_core;
 use rankwire_sys::doorbell;
 
 use crate::engine::Engine;
@@ -67,7 +68,7 @@ impl Lane {
         if !self.progress() {
             self.engine.attend();
             if self.is_crowded() {
-                std::thread::yield_now();
+                yield_core();
             }
         }
     }
@@ -78,7 +79,7 @@ impl Lane {
         if polled.any_finished {
             self.engine.wake_threads();
         } else if polled.missed_some {
-            std::thread::yield_now();
+            yield_core();
         }
         polled
     }
@@ -163,10 +164,13 @@ impl Lane {
         if !self.is_crowded() {
             return self.spin_for(is_there);
         }
-        (0..DIRECT_YIELDS).any(|_| {
-            std::thread::yield_now();
-            is_there()
-        })
+        for _ in 0..DIRECT_YIELDS {
+            yield_core();
+            if is_there() {
+                return true;
+            }
+        }
+        false
     }
 
     /// Returns the armed doorbell if the caller should check once more and then sleep.
@@ -182,7 +186,7 @@ impl Lane {
             if self.sweep(false) {
                 *patience = Patience::default();
             } else {
-                std::thread::yield_now();
+                yield_core();
             }
             return None;
         }

@@ -2,7 +2,7 @@
 //!
 //! A shortcut takes the C arguments as they are. If anything is unusual or wrong, it returns `None`, having
 //! done nothing, and the declaration in [`crate::api`] takes over. With no errors to describe and no general
-//! case to fall into, it needs about half the instructions.
+//! case to fall into, it needs far fewer instructions.
 //!
 //! # Safety
 //! The contract of [`crate::roles`].
@@ -23,9 +23,13 @@ const DONE: Option<Result> = Some(Ok(()));
 #[inline(always)]
 unsafe fn plain(buf: *mut u8, count: i32, datatype: RawHandle) -> Option<Buffer> {
     let len = count as u32 as usize * usize::from(datatype::dense(datatype as u32)?.size);
-    let is_ordinary = !buf.is_null() && buf.addr() != MPI_IN_PLACE as usize;
+    // The ABIs have `MPI_IN_PLACE` on either side of null. An empty message often has no buffer.
+    const { assert!(MPI_IN_PLACE.abs() == 1) };
+    if count < 0 || buf.addr().wrapping_add(1) <= 2 && (count, buf.addr()) != (0, 0) {
+        return None;
+    }
     // SAFETY: the contract.
-    (is_ordinary && count >= 0).then(|| unsafe { Buffer::bytes(buf, len) })
+    Some(unsafe { Buffer::bytes(buf, len) })
 }
 
 #[inline(always)]

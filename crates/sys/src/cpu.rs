@@ -18,6 +18,13 @@ pub fn online_cores() -> usize {
     usize::try_from(unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) }).map_or(1, |count| count.max(1))
 }
 
+/// Gives others a turn on this core. Unlike the standard library's, it calls nothing: after their turns, each
+/// page of code on the way would be a miss in the TLB.
+#[inline(always)]
+pub fn yield_core() {
+    rustix::thread::sched_yield();
+}
+
 /// A hardware thread and its place in the machine. The order puts neighbours together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Cpu {

@@ -60,15 +60,19 @@ impl Ringer {
     }
 
     /// Like [`Ringer::ring`] for each, with one fence at most.
-    #[inline]
+    #[inline(always)]
     pub fn ring_all<'a>(self, doorbells: impl Iterator<Item = &'a Doorbell> + Clone) {
         barrier::light();
         let is_quiet = |bell: &Doorbell| {
             bell.futex.word.load(Ordering::Relaxed) & (ARMED | PAYS_FOR_FENCES) == self.quiet
         };
-        if !doorbells.clone().all(is_quiet) {
+        #[cold]
+        fn ring<'a>(doorbells: impl Iterator<Item = &'a Doorbell>) {
             fence(Ordering::SeqCst);
             doorbells.for_each(Doorbell::ring_under_lock);
+        }
+        if !doorbells.clone().all(is_quiet) {
+            ring(doorbells);
         }
     }
 

@@ -100,6 +100,74 @@ static void waits(void) {
     }
 }
 
+/* One call waits for sends and for receives, which need not be in the order of their posting. */
+static void mixed_runs(void) {
+    enum { RUN = 50 };
+    warm_up();
+    for (int round = 0; round < 120; round++) {
+        int in[RUN], out[RUN], step = (int[]){1, 3, RUN - 1}[round % 3], is_ignored = round & 1;
+        MPI_Request requests[2 * RUN + 1];
+        MPI_Status statuses[2 * RUN + 1];
+        /* The newest receive is not in the call, and must outlast it. */
+        for (int i = 0; i < RUN; i++) MPI_Irecv(&in[i], 1, MPI_INT, rank ^ 1, i, WORLD, &requests[i * step % RUN]);
+        MPI_Irecv(NULL, 0, MPI_INT, rank ^ 1, RUN, WORLD, &requests[2 * RUN]);
+        for (int i = 0; i < RUN; i++) {
+            out[i] = round + i;
+            MPI_Isend(&out[i], 1, MPI_INT, rank ^ 1, i, WORLD, &requests[RUN + i]);
+        }
+        MPI_Send(NULL, 0, MPI_INT, rank ^ 1, RUN, WORLD);
+        statuses[2 * RUN].MPI_TAG = -77;
+        MPI_Waitall(2 * RUN, requests, is_ignored ? MPI_STATUSES_IGNORE : statuses);
+        for (int i = 0; i < RUN; i++) {
+            CHECK(in[i] == round + i && requests[i] == MPI_REQUEST_NULL && requests[RUN + i] == MPI_REQUEST_NULL);
+            CHECK(is_ignored || statuses[i * step % RUN].MPI_TAG == i);
+        }
+        CHECK(statuses[2 * RUN].MPI_TAG == -77 && requests[2 * RUN] != MPI_REQUEST_NULL);
+        MPI_Wait(&requests[2 * RUN], &statuses[0]);
+        CHECK(statuses[0].MPI_TAG == RUN);
+    }
+}
+
+/* The way that a long message takes depends on where it lies in its page, at both ends. */
+static void page_offsets(void) {
+    enum { BYTES = 200001, ROOM = 50 * 4096 };
+    unsigned char *out = aligned_alloc(4096, ROOM), *in = aligned_alloc(4096, ROOM);
+    for (int i = 0; i < ROOM; i++) out[i] = (i + rank) % 251;
+    for (int from = 0; from <= 32; from += 16)
+        for (int to = 0; to <= 48; to += 8) {
+            memset(in, 0, ROOM);
+            MPI_Sendrecv(out + from, BYTES, MPI_BYTE, rank ^ 1, 0, in + to, BYTES, MPI_BYTE, rank ^ 1, 0, WORLD,
+                         MPI_STATUS_IGNORE);
+            for (int i = -to; i <= BYTES; i++)
+                CHECK(in[to + i] == (i < 0 || i == BYTES ? 0 : (from + i + (rank ^ 1)) % 251));
+        }
+    free(out);
+    free(in);
+}
+
+/* Messages that come before their receives take over each other's memory. */
+static void early_messages(void) {
+    enum { MOST = 15000 };
+    static int data[2][MOST];
+    for (int round = 0; round < 30; round++) {
+        int count = MOST - round % 7 * 1500, got;
+        MPI_Request requests[2];
+        MPI_Status status;
+        for (int tag = 0; tag < 2 && rank == 0; tag++) {
+            for (int i = 0; i < count; i++) data[tag][i] = round + tag + i;
+            MPI_Isend(data[tag], count, MPI_INT, 1, tag, WORLD, &requests[tag]);
+        }
+        if (rank == 0) MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+        else MPI_Probe(0, 1, WORLD, MPI_STATUS_IGNORE);
+        for (int tag = 0; tag < 2 && rank == 1; tag++) {
+            MPI_Recv(data[0], MOST, MPI_INT, 0, tag, WORLD, &status);
+            MPI_Get_count(&status, MPI_INT, &got);
+            CHECK(got == count);
+            for (int i = 0; i < count; i++) CHECK(data[0][i] == round + tag + i);
+        }
+    }
+}
+
 static double term(int of, int index) {
     return 1.0 / (1 + (of * 7919 + index) % 1009);
 }
@@ -186,5 +254,6 @@ static void beyond_the_caches(void) {
     free(bytes);
 }
 
-MAIN(MPI_THREAD_SINGLE, CASE(bad_arguments), CASE(bursts), CASE(waits), CASE(long_reductions),
-     CASE(uneven_alltoall), CASE(one_buffer_for_both), CASE(late_arrivals), CASE(beyond_the_caches))
+MAIN(MPI_THREAD_SINGLE, CASE(bad_arguments), CASE(bursts), CASE(waits), CASE(mixed_runs), CASE(page_offsets),
+     CASE(early_messages), CASE(long_reductions), CASE(uneven_alltoall), CASE(one_buffer_for_both), CASE(late_arrivals),
+     CASE(beyond_the_caches))

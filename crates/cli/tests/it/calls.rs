@@ -23,7 +23,16 @@ fn messages_arrive_whole_and_in_order_on_every_path() {
 #[test]
 fn the_hot_paths_do_what_the_general_ones_do() {
     for variables in PATHS {
-        for case in ["bad_arguments", "bursts", "waits", "long_reductions", "beyond_the_caches"] {
+        for case in [
+            "bad_arguments",
+            "bursts",
+            "waits",
+            "mixed_runs",
+            "page_offsets",
+            "early_messages",
+            "long_reductions",
+            "beyond_the_caches",
+        ] {
             passes(2, "hot_paths.c", case, variables);
         }
     }
@@ -33,8 +42,14 @@ fn the_hot_paths_do_what_the_general_ones_do() {
 #[test]
 fn ranks_that_share_a_core_reduce_exchange_and_wake_each_other() {
     let (cpu, program) = (rankwire_sys::cpu::allowed().unwrap()[0], compile("hot_paths.c"));
-    for (ranks, case) in [(5, "long_reductions"), (7, "uneven_alltoall"), (6, "late_arrivals"), (2, "bursts")]
-    {
+    for (ranks, case) in [
+        (5, "long_reductions"),
+        (7, "uneven_alltoall"),
+        (6, "late_arrivals"),
+        (2, "bursts"),
+        (2, "page_offsets"),
+        (2, "early_messages"),
+    ] {
         let mut job = shell(&format!(r#"taskset -c {cpu} mpiexec -n {ranks} "$PROGRAM" {case}"#));
         assert_eq!(job.env("PROGRAM", &program).succeeds().stdout, "ok\n");
     }

@@ -55,12 +55,14 @@ pub(crate) unsafe fn move_past_caches(from: *const u8, to: *mut u8, len: usize) 
 /// As for [`move_past_caches`].
 pub(crate) unsafe fn move_uncached(from: *const u8, to: *mut u8, len: usize) {
     #[cfg(target_arch = "x86_64")]
-    if std::arch::is_x86_feature_detected!("avx2") {
-        let most = len - len % (4 * avx::STEP);
-        // SAFETY: checked just now, or passed on from the caller.
+    if len >= avx::STEP && std::arch::is_x86_feature_detected!("avx2") {
+        let head = to.addr().wrapping_neg() % 64;
+        let tail = len - (len - head) % (4 * avx::STEP);
+        // SAFETY: the three parts make up `len`, and the middle one has four quarters of whole steps.
         return unsafe {
-            avx::copy_quarters(from, to, most / 4);
-            ptr::copy(from.wrapping_add(most), to.wrapping_add(most), len - most)
+            ptr::copy(from, to, head);
+            avx::copy_quarters(from.add(head), to.add(head), (tail - head) / 4);
+            ptr::copy(from.add(tail), to.add(tail), len - tail)
         };
     }
     // SAFETY: passed on from the caller.

@@ -71,6 +71,10 @@ pub(super) unsafe fn by_items<T, O: Operation<T>>(
 unsafe fn by_blocks<T: Copy, O: Operation<T>>(left: *const u8, right: *const u8, out: *mut u8, count: usize) {
     type Block = [u128; 4];
     let lanes = size_of::<Block>() / size_of::<T>();
+    if count == 1 {
+        // SAFETY: passed on from the caller. It is the commonest count, and needs none of the set-up below.
+        return unsafe { by_items::<T, O>(left, right, out, 1) };
+    }
     let blocks = count / lanes;
     for block in 0..blocks {
         // Without this the compiler vectorises across blocks, with gathers that take several times as long.

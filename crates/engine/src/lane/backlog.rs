@@ -145,7 +145,7 @@ impl State {
         }
         let chunk =
             self.channels.shm.chunk_for(stream.len).max(LEAST_CHUNK).min(self.channels.shm.largest_frame());
-        let stores = self.books.links.to(peer).stores.get_or_insert_default();
+        let stores = self.books.links.stores_for(peer);
         for _ in 0..CHUNKS_PER_TURN {
             let (offset, len) = (stream.sent, chunk.min(stream.len - stream.sent));
             let is_uncached = stores.will_bypass(len);

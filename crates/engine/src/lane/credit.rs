@@ -78,17 +78,13 @@ impl Books {
     /// Notes that an eager message from `peer` no longer takes up our memory.
     #[inline(always)]
     pub(super) fn release_credit(&mut self, peer: Peer, len: usize) {
-        let (link, limits) = self.links.get(peer);
-        link.owed += limits.cost(len);
-        if link.owed > limits.due {
-            self.return_credit(peer);
-        }
+        self.owe(peer, |limits| limits.cost(len));
     }
 
-    /// The same for several, which cost that much in all.
-    pub(super) fn owe(&mut self, peer: Peer, cost: usize) {
+    #[inline(always)]
+    pub(super) fn owe(&mut self, peer: Peer, cost: impl FnOnce(&Limits) -> usize) {
         let (link, limits) = self.links.get(peer);
-        link.owed += cost;
+        link.owed += cost(limits);
         if link.owed > limits.due {
             self.return_credit(peer);
         }

@@ -22,7 +22,7 @@ pub struct Link {
     pub owed: usize,
     pub backlog: Option<Box<Backlog>>,
     pub assembly: Option<Assembly>,
-    pub stores: Option<Box<Stores>>,
+    stores: Option<Box<Stores>>,
 }
 
 impl Link {
@@ -52,6 +52,7 @@ pub struct FarLink {
 
 pub struct Links {
     clique: Members,
+    pub is_crowded: bool,
     /// To the ranks of the clique, by their places in it.
     pub near: Vec<Link>,
     pub near_terms: Terms,
@@ -66,7 +67,13 @@ pub struct Links {
 }
 
 impl Links {
-    pub fn new(clique: Members, near: Limits, directory: Arc<Directory>, settings: &Settings) -> Links {
+    pub fn new(
+        clique: Members,
+        near: Limits,
+        is_crowded: bool,
+        directory: Arc<Directory>,
+        settings: &Settings,
+    ) -> Links {
         let general = settings.eager_limit;
         let far_eager = [
             general,
@@ -76,6 +83,7 @@ impl Links {
         Links {
             near: clique.all().iter().map(|_| Link::new(&near)).collect(),
             clique,
+            is_crowded,
             near_terms: Terms { limits: near, sent: Sent::default(), short_path_below: near.short + 1 },
             far: HashMap::new(),
             within_job: Limits::between_cliques(settings, directory.own.ranks as usize),
@@ -133,6 +141,13 @@ impl Links {
                 (&mut far.link, &far.limits)
             }
         }
+    }
+
+    /// For a peer of the clique.
+    pub fn stores_for(&mut self, peer: Peer) -> &mut Stores {
+        let is_crowded = self.is_crowded;
+        let link = if is_crowded { &mut self.near[0] } else { self.to(peer) };
+        link.stores.get_or_insert_with(|| Box::new(Stores::new(is_crowded)))
     }
 
     #[inline(always)]

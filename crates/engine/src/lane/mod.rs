@@ -28,7 +28,7 @@ use rankwire_sys::bulletin::Bulletin;
 use rankwire_sys::control::Page;
 use rankwire_sys::memory::View;
 use rankwire_transport::{Channels, Flow, Peer, Via};
-use receive::Message;
+use receive::{Message, Spares};
 pub use short::is_tiny;
 
 use crate::counters::Counters;
@@ -140,6 +140,12 @@ impl Op {
         matches!(self.stage, Stage::Posted | Stage::Held)
     }
 
+    /// Whether `payload` is all of a message of that length, and a plain copy of it ends this receive.
+    #[inline(always)]
+    fn takes_whole(&self, len: usize, payload: &[u8]) -> bool {
+        len == payload.len() && len <= self.buffer.len() && self.buffer.is_plain() && !self.detached
+    }
+
     fn is_offered_to(&self, to: Peer) -> bool {
         matches!(self.stage, Stage::Offered { .. }) && self.peer == to
     }
@@ -163,6 +169,7 @@ pub struct Books {
     pub ops: Slab<Op>,
     posted: Posted,
     unexpected: Unexpected<Message>,
+    spares: Spares,
     links: Links,
     /// The peers that have a backlog.
     backlogged: Vec<Peer>,
@@ -202,6 +209,7 @@ impl State {
             ops: Slab::default(),
             posted: Posted::default(),
             unexpected: Unexpected::default(),
+            spares: Spares::default(),
             links,
             backlogged: Vec::new(),
             matched: Vec::new(),

@@ -3,6 +3,7 @@
 use rankwire_datatype::Buffer;
 use rankwire_transport::{Flow, Header, Peer};
 
+use super::stores::LEAST_CHUNK;
 use super::{Books, Fault, Logged, Outcome, Pull, Stage, State};
 use crate::frame::{Envelope, Frame, Label, Notice, read_words};
 use crate::slab::Id;
@@ -51,11 +52,29 @@ pub enum Assembly {
     Message(Id),
 }
 
-/// Stores the bytes of a message that fall within the buffer.
-#[inline(always)]
-fn store(buffer: &Buffer, offset: usize, data: &[u8]) {
-    if let Some(room) = buffer.len().checked_sub(offset) {
-        buffer.unpack(offset, &data[..data.len().min(room)]);
+/// The memory of messages that have been received. `malloc` would give it back to the kernel, and the next
+/// message would pay for its pages again.
+#[derive(Default)]
+pub struct Spares(Vec<Vec<u8>>);
+
+impl Spares {
+    const MOST: usize = 4;
+    const SHORTEST: usize = 16 << 10;
+
+    fn take(&mut self, len: usize) -> Vec<u8> {
+        // Credit counts only `len`, so a short message must not hold much more.
+        let suits = |spare: &Vec<u8>| (len..=len + len / 4).contains(&spare.capacity());
+        self.0.iter().rposition(suits).map_or_else(|| Vec::with_capacity(len), |place| self.0.remove(place))
+    }
+
+    fn keep(&mut self, mut bytes: Vec<u8>) {
+        if bytes.capacity() >= Spares::SHORTEST {
+            if self.0.len() == Spares::MOST {
+                self.0.remove(0);
+            }
+            bytes.clear();
+            self.0.push(bytes);
+        }
     }
 }
 
@@ -110,7 +129,8 @@ impl Books {
         match body {
             Body::Tiny(bytes) => self.deliver(receive, peer, label, len, &bytes[..len]),
             Body::Stored(bytes) if bytes.len() == len || !self.is_dead(peer) => {
-                self.deliver(receive, peer, label, len, &bytes)
+                self.deliver(receive, peer, label, len, &bytes);
+                self.spares.keep(bytes);
             }
             Body::Offer { send, address } if !self.is_dead(peer) => {
                 self.match_offer(label, len, Pull { peer, send, receive, address })
@@ -131,7 +151,7 @@ impl Books {
             return Flow::Continue;
         };
         let op = &mut self.ops[receive];
-        if len == payload.len() && len <= op.buffer.len() && op.buffer.is_plain() && !op.detached {
+        if op.takes_whole(len, payload) {
             (op.stage, op.outcome) = (Stage::Done, Outcome::of(label, len, len));
             op.buffer.unpack(0, payload);
             // Another thread may be asleep on this operation.
@@ -151,12 +171,26 @@ impl Books {
         }
     }
 
+    /// Stores the bytes of a message that fall within the buffer.
+    #[inline(always)]
+    fn store(&self, receive: Id, offset: usize, data: &[u8]) {
+        let buffer = &self.ops[receive].buffer;
+        let Some(room) = buffer.len().checked_sub(offset) else { return };
+        match &data[..data.len().min(room)] {
+            // The other ranks' turns have emptied the core's caches.
+            data if self.links.is_crowded && data.len() >= LEAST_CHUNK => {
+                buffer.unpack_uncached(offset, data)
+            }
+            data => buffer.unpack(offset, data),
+        }
+    }
+
     /// Gives a receive the start of an eager message.
     #[inline(never)]
     fn deliver(&mut self, receive: Id, peer: Peer, label: Label, len: usize, start: &[u8]) {
+        self.store(receive, 0, start);
         let op = &mut self.ops[receive];
         op.outcome = Outcome::of(label, len, op.buffer.room_for(len));
-        store(&op.buffer, 0, start);
         if start.len() == len {
             self.finish(receive);
         } else {
@@ -173,7 +207,7 @@ impl Books {
             bytes[..len].copy_from_slice(start);
             Body::Tiny(bytes)
         } else {
-            let mut bytes = Vec::with_capacity(len);
+            let mut bytes = self.spares.take(len);
             bytes.extend_from_slice(start);
             Body::Stored(bytes)
         };
@@ -240,7 +274,7 @@ impl Books {
     pub(super) fn assemble(&mut self, peer: Peer, piece: &[u8]) -> Option<()> {
         let rest = match self.links.to(peer).assembly? {
             Assembly::Receive { receive, arrived } => {
-                store(&self.ops[receive].buffer, arrived, piece);
+                self.store(receive, arrived, piece);
                 self.rest_of(receive, arrived + piece.len())
             }
             Assembly::Message(id) => {

@@ -126,7 +126,7 @@ pub(super) fn push_eager(
 ) -> bool {
     let len = buffer.len();
     let (is_short, largest) = (len <= links.near_terms.limits.short, channels.shm.largest_frame());
-    let stores = links.to(peer).stores.get_or_insert_default();
+    let stores = links.stores_for(peer);
     let chunk = match () {
         _ if is_short => len,
         // A peer that has its own message to write gains nothing from an early start.

@@ -7,10 +7,10 @@ use rankwire_datatype::Buffer;
 use rankwire_transport::shm::INLINE;
 use rankwire_transport::{Channels, Peer};
 
-use super::{Books, Links, Outcome, Stage, State};
+use super::{Books, Links, Op, Outcome, Stage, State};
 use crate::counters::Protocol;
 use crate::frame::{Envelope, Frame, Label};
-use crate::slab::Id;
+use crate::slab::{Id, Occupied};
 
 #[inline(always)]
 pub fn is_tiny(buffer: &Buffer) -> bool {
@@ -81,15 +81,13 @@ impl State {
     /// Retires the operation at that index, if it is `wanted` and has ended without an error.
     #[inline(always)]
     pub fn try_retire(&mut self, index: u32, wanted: impl FnOnce(Id) -> bool) -> Option<Outcome> {
-        let op = self.books.ops.remove_if(
-            index,
+        let op = self.books.ops.occupied(index)?;
+        let Outcome { len, received, fault, .. } = op.outcome;
+        let has_ended_well = matches!(op.stage, Stage::Done) && fault.is_none() && len == received;
+        (has_ended_well && wanted(op.id())).then(
             #[inline(always)]
-            |id, op| {
-                let Outcome { len, received, fault, .. } = op.outcome;
-                matches!(op.stage, Stage::Done) && fault.is_none() && len == received && wanted(id)
-            },
-        )?;
-        Some(op.outcome)
+            || op.remove().outcome,
+        )
     }
 
     /// Ends and retires the oldest receive, if it is `wanted` and its tiny message comes soon.
@@ -99,46 +97,101 @@ impl State {
         wanted: impl FnOnce(Id) -> bool,
         spins: impl FnOnce() -> u32,
     ) -> Option<Outcome> {
-        let books = &mut self.books;
-        let (id, pattern) =
-            books.posted.oldest().filter(|&(id, _)| wanted(id) && books.backlogged.is_empty())?;
-        let op = Some(&books.ops[id]).filter(|op| is_tiny(&op.buffer) && !op.detached)?;
+        let (id, pattern) = self.books.oldest_tiny_receive(wanted)?;
+        let Books { posted, ops, links, .. } = &mut self.books;
         let outcome =
-            take_next::<true>(&mut self.channels, &mut books.links, op.peer, pattern, &op.buffer, spins)?;
-        books.posted.remove_oldest();
-        books.ops.remove(id);
+            take_next::<true>(&mut self.channels, links, ops[id].peer, pattern, &ops[id].buffer, spins)?;
+        posted.remove_oldest();
+        ops.remove(id);
         Some(outcome)
     }
 
-    /// Delivers a run of tiny messages from one peer, each to the oldest receive. Returns whether there were any.
+    /// The same for a run of receives. See [`crate::Tickets::try_finish_run`].
+    #[inline(never)]
+    pub fn try_finish_run(
+        &mut self,
+        spins: u32,
+        wanted: impl Fn(usize, Id) -> bool,
+        report: impl Fn(usize, Outcome),
+    ) -> usize {
+        let books = &self.books;
+        if books.links.near_terms.short_path_below == 0
+            || books.oldest_tiny_receive(|id| wanted(0, id)).is_none()
+        {
+            return 0;
+        }
+        let taken = self.take_run(
+            spins,
+            wanted,
+            #[inline(always)]
+            |before, op, outcome| {
+                report(before, outcome);
+                // Its buffer is plain, so there is nothing to drop.
+                std::mem::forget(op.remove());
+            },
+        );
+        self.settle();
+        taken
+    }
+
+    /// Returns whether there were any.
     #[inline(never)]
     pub(super) fn take_burst(&mut self) -> bool {
+        let taken = self.take_run(
+            0,
+            |_, _| true,
+            #[inline(always)]
+            |_, mut op, outcome| (op.stage, op.outcome) = (Stage::Done, outcome),
+        );
+        // Another thread may be asleep on one of them.
+        self.books.page.doorbell.ring_under_lock();
+        taken > 0
+    }
+
+    /// Delivers a run of tiny messages from one peer, each to the oldest receive. Returns how many.
+    #[inline(always)]
+    fn take_run(
+        &mut self,
+        spins: u32,
+        wanted: impl Fn(usize, Id) -> bool,
+        end: impl Fn(usize, Occupied<Op>, Outcome),
+    ) -> usize {
         let Books { posted, ops, links, .. } = &mut self.books;
-        let Some(peer) = posted.oldest().map(|(id, _)| ops[id].peer) else { return false };
-        let Some(place) = self.channels.clique.place_in_first_run(peer) else { return false };
-        let (limits, mut cost) = (links.near_terms.limits, 0);
-        let taken = self.channels.shm.poll_run(
+        let Some(peer) = posted.oldest().map(|(id, _)| ops[id].peer) else { return 0 };
+        let Some(place) = self.channels.clique.place_in_first_run(peer) else { return 0 };
+        let (limits, mut cost, mut taken) = (links.near_terms.limits, 0, 0);
+        self.channels.shm.poll_run(
             place,
+            spins,
             #[inline(always)]
             |header, payload| {
                 let Some(Frame::Eager { label, len }) = Frame::decode(header) else { return false };
-                let Some((id, pattern)) = posted.oldest() else { return false };
-                let Some((_, op)) = ops.at(id.index()) else { return false };
-                let fits = len == payload.len() && len <= op.buffer.len() && op.buffer.is_plain();
-                if !(fits && pattern.admits(&label.envelope) && !op.detached) {
+                let Some((id, pattern)) = posted.first_in_line() else { return false };
+                if !(pattern.admits(&label.envelope) && wanted(taken, id)) {
+                    return false;
+                }
+                let Some(op) = ops.occupied(id.index()) else { return false };
+                if !op.takes_whole(len, payload) {
                     return false;
                 }
                 posted.remove_oldest();
                 op.buffer.unpack(0, payload);
-                (op.stage, op.outcome) = (Stage::Done, Outcome::of(label, len, len));
-                cost += limits.cost(len);
+                end(taken, op, Outcome::of(label, len, len));
+                (cost, taken) = (cost + limits.cost(len), taken + 1);
                 true
             },
         );
-        self.books.owe(peer, cost);
-        // Another thread may be asleep on one of them.
-        self.books.page.doorbell.ring_under_lock();
-        taken > 0
+        self.books.owe(peer, |_| cost);
+        taken
+    }
+}
+
+impl Books {
+    #[inline(always)]
+    fn oldest_tiny_receive(&self, wanted: impl FnOnce(Id) -> bool) -> Option<(Id, Envelope)> {
+        let (id, pattern) =
+            self.posted.oldest().filter(|&(id, _)| wanted(id) && self.backlogged.is_empty())?;
+        (is_tiny(&self.ops[id].buffer) && !self.ops[id].detached).then_some((id, pattern))
     }
 }
 

@@ -3,41 +3,57 @@
 //! Between cores that share a cache, ordinary stores win. Between chiplets or sockets, each of them
 //! must first fetch its line back from the reader, and going through memory is twice as fast. A
 //! virtual machine hides which case it is in, and changes it, so the sender times both now and then.
+//!
+//! Ranks that outnumber the cores have no fixed place. Each then keeps one choice for all its peers.
 
 use std::time::{Duration, Instant};
 
 use rankwire_datatype::Buffer;
 
 /// A trial takes the last chunks of every so many. The first starts once the ring has been used.
-const PERIOD: u32 = 1024;
-const FIRST_TRIAL: u32 = 128;
-const TRIAL: u32 = 8;
+const PERIOD: usize = 1024;
+const FIRST_TRIAL: usize = 128;
+/// The chunks that a trial writes in each way.
+const SAMPLES: usize = 4;
+const CROWDED_SAMPLES: usize = 12;
 /// Shorter chunks are dominated by the fence after them.
 pub const LEAST_CHUNK: usize = 16 << 10;
 /// The reader pays for bypassed caches too, so the sender must gain this factor. Between chiplets it
 /// gains 6 to 20. Under one cache it gains 1, but up to 4 on lines that bypassing has left in memory.
 const WORTH_BYPASSING: u32 = 4;
+/// The same for typical chunks in a crowd. Between chiplets the gain is 2.5 to 5, and under one cache about 1.
+const WORTH_IN_A_CROWD: u32 = 2;
 /// A message of this length has left the caches by the time its end is written.
 pub const BEYOND_CACHES: usize = 12 << 20;
 
 pub struct Stores {
-    chunks_left: u32,
-    /// The least time a kilobyte has taken in this trial: cached, and bypassing.
-    best: [Duration; 2],
+    chunks_left: usize,
+    is_crowded: bool,
+    /// The time that a kilobyte has taken in each chunk of this trial: cached, and bypassing.
+    times: [Vec<Duration>; 2],
     bypass: bool,
 }
 
-impl Default for Stores {
-    fn default() -> Stores {
-        Stores { chunks_left: FIRST_TRIAL + TRIAL, best: [Duration::MAX; 2], bypass: false }
-    }
-}
-
 impl Stores {
+    pub fn new(is_crowded: bool) -> Stores {
+        let mut stores =
+            Stores { chunks_left: FIRST_TRIAL, is_crowded, times: Default::default(), bypass: false };
+        stores.chunks_left += 2 * stores.samples();
+        stores
+    }
+
+    fn samples(&self) -> usize {
+        if self.is_crowded { CROWDED_SAMPLES } else { SAMPLES }
+    }
+
+    fn is_on_trial(&self) -> bool {
+        self.chunks_left <= 2 * self.samples()
+    }
+
     /// How [`Stores::pack`] will write the next chunk, of that length.
     pub fn will_bypass(&self, len: usize) -> bool {
         len >= LEAST_CHUNK
-            && if self.chunks_left <= TRIAL { self.chunks_left <= TRIAL / 2 } else { self.bypass }
+            && if self.is_on_trial() { self.chunks_left <= self.samples() } else { self.bypass }
     }
 
     /// Whether a message's chunks must be long enough to bypass the caches, or to try that.
@@ -46,8 +62,8 @@ impl Stores {
             return false;
         }
         // Short chunks must bring the next trial nearer too.
-        self.chunks_left -= u32::from(self.chunks_left > TRIAL && !self.bypass);
-        self.chunks_left <= TRIAL || self.bypass
+        self.chunks_left -= usize::from(!self.is_on_trial() && !self.bypass);
+        self.is_on_trial() || self.bypass
     }
 
     pub fn pack(&mut self, buffer: &Buffer, offset: usize, chunk: &mut [u8]) {
@@ -56,26 +72,34 @@ impl Stores {
             return buffer.pack(offset, chunk);
         }
         let bypass = self.will_bypass(chunk.len());
+        let started = self.is_on_trial().then(Instant::now);
         self.chunks_left -= 1;
-        let started = (self.chunks_left < TRIAL).then(Instant::now);
         if bypass {
             buffer.pack_past_caches(offset, chunk)
-        } else if buffer.len() >= BEYOND_CACHES {
+        } else if buffer.len() >= BEYOND_CACHES || self.is_crowded {
+            // In a crowd, the other ranks' turns have emptied the core's caches.
             buffer.pack_uncached(offset, chunk)
         } else {
             buffer.pack(offset, chunk)
         }
         if let Some(started) = started {
-            let best = &mut self.best[usize::from(bypass)];
-            *best = (*best).min(started.elapsed() / kilobytes);
+            self.times[usize::from(bypass)].push(started.elapsed() / kilobytes);
         }
         if self.chunks_left == 0 {
-            let [cached, bypassing] = self.best;
-            *self = Stores {
-                chunks_left: PERIOD,
-                bypass: cached / WORTH_BYPASSING > bypassing,
-                ..Stores::default()
-            };
+            self.decide();
         }
+    }
+
+    fn decide(&mut self) {
+        let [mut cached, mut bypassing] = std::mem::take(&mut self.times);
+        cached.sort();
+        bypassing.sort();
+        self.bypass = match self.is_crowded {
+            // Noise only adds time.
+            false => cached[0] / WORTH_BYPASSING > bypassing[0],
+            // The faster half may be those whose last reader had our core.
+            true => cached[CROWDED_SAMPLES * 3 / 4] / WORTH_IN_A_CROWD > bypassing[CROWDED_SAMPLES / 2],
+        };
+        self.chunks_left = PERIOD;
     }
 }

@@ -94,6 +94,12 @@ impl Posted {
         self.line.first().filter(|_| self.chains.is_empty())
     }
 
+    /// The same, for a caller that has had one of it and has passed none by since.
+    #[inline(always)]
+    pub fn first_in_line(&self) -> Option<(Id, Envelope)> {
+        self.line.first()
+    }
+
     /// Removes what [`Posted::oldest`] has returned.
     #[inline(always)]
     pub fn remove_oldest(&mut self) {

@@ -1,9 +1,10 @@
 //! Waiting for requests, and testing them.
 
-use rankwire_engine::{Lane, Tickets};
+use rankwire_engine::Lane;
 use rankwire_mpi::request::Completion;
 use rankwire_mpi::{Class, Error, Result, error};
 
+use crate::objects::plain_requests;
 use crate::objects::request::{Look, State};
 use crate::roles::*;
 use crate::{abi, codes};
@@ -186,40 +187,13 @@ impl List {
     /// Returns the index of the first that is not plain, or has not ended well.
     #[inline(always)]
     fn retire_plain_ones(&self, first: usize, statuses: OutStatuses) -> Result<usize> {
-        let next = self.retire_while(first, statuses, |request| request.try_retire(None))?;
-        if next == self.len {
-            return Ok(next);
-        }
-        let Some(lane) = request(self.requests.raw(next)?)?.lane() else { return Ok(next) };
-        Tickets::of(
-            lane,
-            #[inline(always)]
-            |mut tickets| {
-                self.retire_while(
-                    next,
-                    statuses,
-                    #[inline(always)]
-                    |request| request.try_retire(Some(&mut tickets)),
-                )
-            },
-        )
-        .unwrap_or(Ok(next))
-    }
-
-    #[inline(always)]
-    fn retire_while(
-        &self,
-        first: usize,
-        statuses: OutStatuses,
-        mut retire: impl FnMut(Request) -> Option<rankwire_mpi::p2p::Status>,
-    ) -> Result<usize> {
-        for index in first..self.len {
-            let (place, report) = (self.requests.place(index)?, statuses.at(index)?);
-            let Some(status) = retire(request(self.requests.raw(index)?)?) else { return Ok(index) };
-            place.give(Request::NULL.0)?;
-            report.set(&status);
-        }
-        Ok(self.len)
+        let handles = &self.requests.handles(self.len)?[first..];
+        let start = statuses.at(first)?;
+        let retired = match start.is_ignored() {
+            true => plain_requests::retire(handles, |_, _| {}),
+            false => plain_requests::retire(handles, move |index, status| start.later(index).set(status)),
+        };
+        Ok(first + retired)
     }
 
     #[inline(never)]

@@ -8,6 +8,7 @@ pub mod extras;
 pub mod file;
 pub mod generalized;
 pub mod op;
+pub mod plain_requests;
 pub mod recipe;
 pub mod request;
 pub mod session;

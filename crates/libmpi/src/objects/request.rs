@@ -144,8 +144,13 @@ impl Request {
     }
 
     #[inline(always)]
+    fn as_ticket(self) -> Option<Ticket> {
+        self.0.checked_sub(TICKETS).map(Ticket)
+    }
+
+    #[inline(always)]
     fn ticket(self) -> Option<(Ticket, &'static Lane)> {
-        let ticket = Ticket(self.0.checked_sub(TICKETS)?);
+        let ticket = self.as_ticket()?;
         Some((ticket, ticket.lane(process::runtime().ok()?.engine)))
     }
 
@@ -169,8 +174,8 @@ impl Request {
     /// Retires a plain request that has ended without an error.
     #[inline(always)]
     pub fn try_retire(self, tickets: Option<&mut Tickets>) -> Option<Status> {
-        match self.0.checked_sub(TICKETS) {
-            Some(ticket) => tickets?.try_retire(Ticket(ticket)),
+        match self.as_ticket() {
+            Some(ticket) => tickets?.try_retire(ticket),
             None => (self == Request::SENT).then_some(Status::EMPTY),
         }
     }

@@ -1,12 +1,13 @@
 //! Roles that point to numbers or handles.
 
+use std::cell::Cell;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
 use rankwire_mpi::{Error, Result, error};
 
 use super::Arg;
-use crate::abi::MPI_UNDEFINED;
+use crate::abi::{MPI_UNDEFINED, RawHandle};
 
 #[cold]
 #[inline(never)]
@@ -169,6 +170,15 @@ impl<T> Array<T> {
         } else {
             Ok(Out(self.first.at(index), PhantomData))
         }
+    }
+
+    /// The entries of an array of handles, which is not empty.
+    #[inline(always)]
+    pub fn handles(&self, len: usize) -> Result<&[Cell<RawHandle>]> {
+        let Slot { address, width } = self.place(0)?.0;
+        assert!(width == size_of::<RawHandle>());
+        // SAFETY: see `Slot`. The call's other arguments give the length, and cells allow other pointers to them.
+        Ok(unsafe { std::slice::from_raw_parts(address.cast(), len) })
     }
 
     /// The entry as a number, to be checked in another way.

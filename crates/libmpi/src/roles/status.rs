@@ -43,8 +43,19 @@ pub unsafe fn out_status(pointer: Arg<*mut u8>) -> Result<OutStatus> {
 
 impl OutStatus {
     #[inline(always)]
+    pub fn is_ignored(self) -> bool {
+        self.0.addr() == MPI_STATUS_IGNORE as usize
+    }
+
+    /// The one that is so many places on in its array.
+    #[inline(always)]
+    pub fn later(self, places: usize) -> OutStatus {
+        if self.is_ignored() { self } else { OutStatus(self.0.wrapping_add(places)) }
+    }
+
+    #[inline(always)]
     fn change(self, change: impl FnOnce(&mut RawStatus)) {
-        if self.0.addr() != MPI_STATUS_IGNORE as usize {
+        if !self.is_ignored() {
             // SAFETY: see the type.
             change(unsafe { &mut *self.0 });
         }
@@ -77,13 +88,7 @@ pub unsafe fn out_statuses(pointer: Arg<*mut u8>) -> Result<OutStatuses> {
 impl OutStatuses {
     #[inline(always)]
     pub fn at(self, index: usize) -> Result<OutStatus> {
-        let first = self.0.value.cast::<RawStatus>();
-        if first.addr() == MPI_STATUS_IGNORE as usize {
-            Ok(OutStatus(first))
-        } else if first.is_null() {
-            Err(null(self.0.name))
-        } else {
-            Ok(OutStatus(first.wrapping_add(index)))
-        }
+        let first = OutStatus(self.0.value.cast());
+        if first.0.is_null() && !first.is_ignored() { Err(null(self.0.name)) } else { Ok(first.later(index)) }
     }
 }

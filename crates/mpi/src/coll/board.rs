@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rankwire_datatype::{Buffer, Kernel};
-use rankwire_engine::{ANYONE, Board, Round};
+use rankwire_engine::{ANYONE, Board, Posts, Round};
 
 use super::{Call, Form, Items, Op, Reduction, Signature, Team, Ticket};
 use crate::faults::Discord;
@@ -79,33 +79,39 @@ impl Comm {
         ticket: Ticket,
         len: usize,
         words: &[u64],
-    ) -> Result<Round<'b>> {
+    ) -> Result<Posts<'b>> {
         let signature = ticket.signature.with_length(len);
         let mut round = board.post(ticket.number(), signature.0, words);
         let is_crowded = self.lane.is_crowded();
         let is_last = is_crowded && round.is_last();
-        if !is_last && !self.lane.spin_or_yield_for(|| round.is_complete()) {
-            self.await_round(&mut round, ticket)?;
+        if !is_last
+            && !self.lane.spin_or_yield_for(
+                #[inline(always)]
+                || round.is_complete(),
+            )
+        {
+            round = self.await_round(round, ticket)?;
         }
         // After a turn of other processes, a look at every doorbell is a miss in the cache each.
         if is_last || !is_crowded {
             round.wake_members();
         }
         match round.dissenter() {
-            None => Ok(round),
+            None => Ok(round.posts()),
             Some((rank, theirs)) => Err(self.dissent(signature, rank, Signature(theirs))),
         }
     }
 
+    /// It takes the round by value, so that its caller can keep it in registers.
     #[inline(never)]
-    fn await_round(&self, round: &mut Round, ticket: Ticket) -> Result {
+    fn await_round<'b>(&self, mut round: Round<'b>, ticket: Ticket) -> Result<Round<'b>> {
         let (engine, awaited) = (self.runtime.engine, Cell::new(None));
         let mut reviewed = engine.reviews();
         let focus = || focus_on(awaited.get().unwrap_or(ANYONE), ticket.pattern());
         self.lane.wait_on(focus, || {
             let reviews = engine.reviews();
             if round.is_complete() {
-                return Some(Ok(()));
+                return Some(Ok(round));
             } else if std::mem::replace(&mut reviewed, reviews) == reviews {
                 return None;
             }
@@ -114,7 +120,7 @@ impl Comm {
             if awaited.replace(absentee) != absentee {
                 absentee.inspect(|&peer| engine.wake_peer(peer));
             }
-            self.obstacle(round, ticket).inspect(|_| self.board.give_up()).map(Err)
+            self.obstacle(&round, ticket).inspect(|_| self.board.give_up()).map(Err)
         })
     }
 
@@ -210,44 +216,39 @@ impl Comm {
         input.pack(0, &mut bytes.as_flattened_mut()[..len]);
         let mut ticket = self.ticket(Call::Allreduce);
         ticket.signature = ticket.signature.with_operator(Some(kernel.operator()));
-        let round = self.meet(board, ticket, len, &bytes.map(u64::from_ne_bytes))?;
-        let result: [u64; WORDS] = join_halves(&round, 0..self.size(), kernel, count);
+        let posts = self.meet(board, ticket, len, &bytes.map(u64::from_ne_bytes))?;
+        let result: [u64; WORDS] = match self.size() {
+            2 => join(posts.read(0), posts.read(1), kernel, count),
+            size => reduce_subtree(posts, 0..size, &kernel, count),
+        };
         output.unpack(0, &result.map(u64::to_ne_bytes).as_flattened()[..len]);
         Ok(())
     }
 }
 
-#[inline(always)]
+/// It takes at least two ranks.
+#[inline(never)]
 fn reduce_subtree<const WORDS: usize>(
-    round: &Round,
+    posts: Posts,
     ranks: Range<usize>,
-    kernel: Kernel,
-    count: usize,
-) -> [u64; WORDS] {
-    #[inline(never)]
-    fn recurse<const WORDS: usize>(
-        round: &Round,
-        ranks: Range<usize>,
-        kernel: Kernel,
-        count: usize,
-    ) -> [u64; WORDS] {
-        join_halves(round, ranks, kernel, count)
-    }
-    if ranks.len() == 1 { round.read(ranks.start) } else { recurse(round, ranks, kernel, count) }
-}
-
-#[inline(always)]
-fn join_halves<const WORDS: usize>(
-    round: &Round,
-    ranks: Range<usize>,
-    kernel: Kernel,
+    kernel: &Kernel,
     count: usize,
 ) -> [u64; WORDS] {
     let middle = ranks.start + ranks.len().next_power_of_two() / 2;
-    let (mut left, right) = (
-        reduce_subtree::<WORDS>(round, ranks.start..middle, kernel, count),
-        reduce_subtree::<WORDS>(round, middle..ranks.end, kernel, count),
-    );
+    let half = |ranks: Range<usize>| match ranks.len() {
+        1 => posts.read(ranks.start),
+        _ => reduce_subtree(posts, ranks, kernel, count),
+    };
+    join(half(ranks.start..middle), half(middle..ranks.end), *kernel, count)
+}
+
+#[inline(always)]
+fn join<const WORDS: usize>(
+    mut left: [u64; WORDS],
+    right: [u64; WORDS],
+    kernel: Kernel,
+    count: usize,
+) -> [u64; WORDS] {
     let out = left.as_mut_ptr().cast();
     // SAFETY: `count` items of the kernel's type were packed into that many words.
     unsafe { kernel.apply(out, right.as_ptr().cast(), out, count) };

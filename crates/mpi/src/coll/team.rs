@@ -13,9 +13,6 @@ use crate::{Class, Comm, Error, Group, Result, error};
 
 /// The most peers that a rank has transfers open with. It bounds queues at any number of ranks.
 const WINDOW: usize = 32;
-/// The next step's data follows hard on this one's, and would be unexpected. Past this length, finding
-/// room for it and copying it cost more than asking first.
-const LONGEST_UNASKED: usize = 256 << 10;
 /// The default short limit.
 const LONGEST_UNCUT: usize = 8 << 10;
 /// Shorter operands are eager by default, and stay in the cache anyway.
@@ -183,7 +180,7 @@ impl<'a> Team<'a> {
         self.watch(if lane.try_send(to, data) {
             Operation::complete(lane, Outcome::EMPTY)
         } else {
-            lane.send(to, data, data.len() > LONGEST_UNASKED, 0)
+            lane.send(to, data, false, 0)
         })
     }
 
@@ -241,6 +238,8 @@ impl<'a> Team<'a> {
         (ours, theirs): (&Items, &Items),
         out: &Items,
     ) {
+        // Landing where the result goes keeps a third array out of the caches.
+        let theirs = if matches!(op, Op::Kernel(_)) && out.base() != ours.base() { out } else { theirs };
         let (into, theirs_first) = (theirs.buffer(), from < self.rank());
         // SAFETY: the receive is the only user, and ends or withdraws within this call.
         let fold = (into.len() > FOLD_ABOVE).then(|| unsafe { op.fold(ours, theirs_first, out) }).flatten();

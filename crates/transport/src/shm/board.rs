@@ -98,7 +98,7 @@ impl Board {
         let stamp = u64::from(mark(call, number)) | u64::from(signature) << 32;
         // Releases the words to the acquire in `Round::is_complete`.
         slots[self.me].stamp.store(stamp, Ordering::Release);
-        Round { board: self, slots, stamp, seen: 0, dissenter: None }
+        Round { board: self, slots, stamp, seen: 0, differences: 0 }
     }
 
     /// A member that has posted for that call, which we make without the board, and its signature.
@@ -129,15 +129,17 @@ fn offset(segment: &Segment, owner: Peer, number: u32) -> usize {
     segment.layout.boards + (owner as usize * BOARDS + number as usize) * BOARD_BYTES
 }
 
+#[derive(Clone, Copy)]
 pub struct Round<'a> {
     board: &'a Board,
     slots: &'a [Slot],
     stamp: u64,
     seen: usize,
-    dissenter: Option<(usize, u32)>,
+    /// The bits in which any stamp that we have seen differs from ours.
+    differences: u64,
 }
 
-impl Round<'_> {
+impl<'a> Round<'a> {
     #[inline(always)]
     pub fn is_complete(&mut self) -> bool {
         while let Some(slot) = self.slots.get(self.seen) {
@@ -147,9 +149,7 @@ impl Round<'_> {
                 if stamp as u32 != self.stamp as u32 {
                     return false;
                 }
-                if stamp != self.stamp {
-                    self.dissenter = Some((self.seen, (stamp >> 32) as u32));
-                }
+                self.differences |= stamp ^ self.stamp;
             }
             self.seen += 1;
         }
@@ -181,13 +181,31 @@ impl Round<'_> {
         self.board.ringer.ring_all(self.board.doorbells.iter().map(|doorbell| &**doorbell));
     }
 
-    /// A member that posted another signature than ours, and that signature.
+    /// A member that posted another signature than ours, and that signature. The round must be complete.
+    #[inline(always)]
     pub fn dissenter(&self) -> Option<(usize, u32)> {
-        self.dissenter
+        #[cold]
+        fn find(slots: &[Slot], ours: u64) -> Option<(usize, u32)> {
+            let stamps = slots.iter().map(|slot| slot.stamp.load(Ordering::Relaxed));
+            let (member, stamp) = stamps.enumerate().rfind(|&(_, stamp)| stamp != ours)?;
+            Some((member, (stamp >> 32) as u32))
+        }
+        if self.differences == 0 { None } else { find(self.slots, self.stamp) }
     }
 
     #[inline(always)]
+    pub fn posts(&self) -> Posts<'a> {
+        Posts(self.slots)
+    }
+}
+
+/// What the members have posted in a round that is complete.
+#[derive(Clone, Copy)]
+pub struct Posts<'a>(&'a [Slot]);
+
+impl Posts<'_> {
+    #[inline(always)]
     pub fn read<const WORDS: usize>(&self, member: usize) -> [u64; WORDS] {
-        std::array::from_fn(|word| self.slots[member].words[word].load(Ordering::Relaxed))
+        std::array::from_fn(|word| self.0[member].words[word].load(Ordering::Relaxed))
     }
 }

@@ -186,10 +186,10 @@ impl Endpoint {
 
     /// Offers `take` the tiny frames at the front of the peer's ring, until it declines one. Returns how many it took.
     #[inline(always)]
-    pub fn poll_run(&mut self, peer: Peer, take: impl FnMut(Header, &[u8]) -> bool) -> u32 {
+    pub fn poll_run(&mut self, peer: Peer, spins: u32, take: impl FnMut(Header, &[u8]) -> bool) -> u32 {
         let ringer = self.ringer;
         let Some(inbound) = self.inbound_from(peer) else { return 0 };
-        let taken = inbound.reader.pop_run(take);
+        let taken = inbound.reader.pop_run(spins, take);
         ringer.ring_for_room(&inbound.doorbell);
         taken
     }

@@ -18,7 +18,7 @@ mod segment;
 
 #[cfg(not(loom))]
 pub use {
-    board::{Board, Round},
+    board::{Board, Posts, Round},
     endpoint::Endpoint,
     ring::INLINE,
     segment::Segment,

@@ -41,6 +41,20 @@ struct Slot {
     body: UnsafeCell<Body>,
 }
 
+impl Slot {
+    /// Whether that frame is in it, or comes within so many turns.
+    #[inline(always)]
+    fn arrives(&self, frame: u32, spins: impl FnOnce() -> u32) -> bool {
+        // Acquires the release in `Writer::push`.
+        let is_ready = || self.stamp.load(Ordering::Acquire) == frame;
+        is_ready()
+            || (0..spins()).any(|_| {
+                std::hint::spin_loop();
+                is_ready()
+            })
+    }
+}
+
 #[cfg(not(loom))]
 const _: () = assert!(size_of::<Slot>() == LINE);
 
@@ -195,13 +209,8 @@ impl Reader {
     ) -> Option<R> {
         let (ring, Position { frames, mut bytes }) = (&*self.ring, self.read);
         let (slot, stamp) = (&ring.slots[frames as usize % SLOTS], frames.wrapping_add(1));
-        // Acquires the release in `Writer::push`.
-        let is_ready = || slot.stamp.load(Ordering::Acquire) == stamp;
-        if !is_ready() {
-            (0..spins()).find(|_| {
-                std::hint::spin_loop();
-                is_ready()
-            })?;
+        if !slot.arrives(stamp, spins) {
+            return None;
         }
         let taken = slot.body.with(
             #[inline(always)]
@@ -226,29 +235,30 @@ impl Reader {
     }
 
     /// Consumes frames whose payload is in the slot, for as long as `take` wants them. Returns how many.
+    /// It watches for the first for that many turns.
     #[inline(always)]
-    pub fn pop_run(&mut self, mut take: impl FnMut(Header, &[u8]) -> bool) -> u32 {
+    pub fn pop_run(&mut self, spins: u32, mut take: impl FnMut(Header, &[u8]) -> bool) -> u32 {
         let (ring, first) = (&*self.ring, self.read.frames);
+        let slot_after = |frames: u32| &ring.slots[frames as usize % SLOTS];
+        if !slot_after(first).arrives(first.wrapping_add(1), || spins) {
+            return 0;
+        }
         let mut frames = first;
-        loop {
-            let slot = &ring.slots[frames as usize % SLOTS];
-            // Acquires the release in `Writer::push`.
-            let is_taken = slot.stamp.load(Ordering::Acquire) == frames.wrapping_add(1)
-                && slot.body.with(
-                    #[inline(always)]
-                    |body| {
-                        // SAFETY: the writer leaves a stamped slot alone until we release it.
-                        let body = unsafe { &*body };
-                        match body.inline.get(..body.len as usize) {
-                            Some(payload) => take(body.header(), payload),
-                            None => false,
-                        }
-                    },
-                );
-            if !is_taken {
+        while slot_after(frames).body.with(
+            #[inline(always)]
+            |body| {
+                // SAFETY: the writer leaves a stamped slot alone until we release it.
+                let body = unsafe { &*body };
+                match body.inline.get(..body.len as usize) {
+                    Some(payload) => take(body.header(), payload),
+                    None => false,
+                }
+            },
+        ) {
+            frames = frames.wrapping_add(1);
+            if !slot_after(frames).arrives(frames.wrapping_add(1), || 0) {
                 break;
             }
-            frames = frames.wrapping_add(1);
         }
         self.advance(Position { frames, ..self.read });
         frames.wrapping_sub(first)
@@ -300,11 +310,11 @@ mod tests {
             assert!(writer.push([number; 3], len, |_| {}));
         }
         assert!(!writer.push([0; 3], 0, |_| {}));
-        assert_eq!(reader.pop_run(|_, _| true), 2);
+        assert_eq!(reader.pop_run(0, |_, _| true), 2);
         assert!(writer.push([0; 3], 0, |_| {}));
         assert_eq!(reader.pop(|header, payload| Some((header[0], payload.len()))), Some((2, 33)));
-        assert_eq!(reader.pop_run(|header, _| header[0] < 10), 7);
-        assert_eq!(reader.pop_run(|_, _| true) as usize, SLOTS + 1 - 10);
+        assert_eq!(reader.pop_run(0, |header, _| header[0] < 10), 7);
+        assert_eq!(reader.pop_run(0, |_, _| true) as usize, SLOTS + 1 - 10);
         assert!(!reader.is_ready());
     }
 

@@ -36,7 +36,7 @@ fn every_member_reads_every_post_of_every_round() {
                 page.doorbell.sleep_until(false, || round.is_complete());
                 round.wake_members();
                 assert_eq!(round.dissenter(), None);
-                (0..members).for_each(|member| assert_eq!(round.read(member), words(member, number)));
+                (0..members).for_each(|member| assert_eq!(round.posts().read(member), words(member, number)));
             }
         });
     }
