@@ -40,14 +40,16 @@ class Mpi:
 
     def run(self, group: str, ranks: int, arguments: list[str], limit: float) -> str:
         """The output of one job, with the settings for that group."""
+        return self.launch(group, ranks, [str(self.program), *arguments], limit)
+
+    def launch(self, group: str, ranks: int, command: list[str], limit: float) -> str:
         settings = SETTINGS[self.name]
         words = f"{settings.get('', '')} {settings.get(group, '')}".split()
         env = os.environ | dict(word.split("=", 1) for word in words)
         env |= {"LD_LIBRARY_PATH": f"{self.prefix}/lib", "PATH": f"{self.prefix}/bin:{env['PATH']}"}
         if self.name == "intel":
             env |= {"I_MPI_ROOT": str(self.prefix), "FI_PROVIDER_PATH": f"{self.prefix}/lib"}
-        launch = [f"{self.prefix}/bin/mpiexec", "-n", str(ranks), str(self.program)]
-        return run(launch + arguments, limit, env)
+        return run([f"{self.prefix}/bin/mpiexec", "-n", str(ranks), *command], limit, env)
 
 
 def run(command: list[str], limit: float, env: dict[str, str] | None = None) -> str:
@@ -81,6 +83,7 @@ def build_all(ours: Path, peers: str, source: str, scratch: Path) -> list[Mpi]:
     for name, prefix in prefixes.items():
         flags = [
             "-O2",
+            "-pthread",
             "-DONE_SIDED",
             f"-I{prefix}/include",
             f"-L{prefix}/lib",
