@@ -1,4 +1,6 @@
 /* The paths that only a busy pair or a long message takes. They must do just what the general ones do. */
+#include <unistd.h>
+
 #include "check.h"
 
 /* After this, each pair has its rings, and the world its board. */
@@ -128,6 +130,47 @@ static void mixed_runs(void) {
     }
 }
 
+/* Rank 0 always finds rank 1's next message waiting, and must still get its long one to rank 2. */
+static void fair_runs(void) {
+    enum { RUN = 240, COUNT = 10000, READY = 0, POSTED, SENT, RECEIVED };
+    static double data[2 * COUNT];
+    volatile int *flags;
+    int unit, word, left = RUN;
+    MPI_Aint bytes;
+    MPI_Win win;
+    MPI_Datatype strided;
+    MPI_Request request, slow;
+    MPI_Win_allocate_shared(rank ? 0 : 4 * sizeof(int), 1, MPI_INFO_NULL, WORLD, &flags, &win);
+    MPI_Win_shared_query(win, 0, &bytes, &unit, &flags);
+    for (int i = 0; i < 4 && rank == 0; i++) flags[i] = 0;
+    MPI_Type_vector(COUNT, 1, 2, MPI_DOUBLE, &strided);
+    MPI_Type_commit(&strided);
+    warm_up();
+    if (rank == 0) {
+        MPI_Isend(data, 1, strided, 2, 0, WORLD, &slow);
+        for (flags[READY] = 1; !flags[SENT] || !flags[POSTED];) usleep(1000);
+        for (; left > 0; left--) {
+            if (!flags[RECEIVED]) usleep(50000);
+            MPI_Irecv(&word, 1, MPI_INT, 1, 0, WORLD, &request);
+            MPI_Waitall(1, &request, MPI_STATUSES_IGNORE);
+        }
+        CHECK(flags[RECEIVED]);
+        MPI_Wait(&slow, MPI_STATUS_IGNORE);
+    } else {
+        while (!flags[READY]) usleep(1000);
+        for (int i = 0; i < RUN && rank == 1; i++) MPI_Send(&i, 1, MPI_INT, 0, 0, WORLD);
+        if (rank == 1) flags[SENT] = 1;
+        if (rank == 2) {
+            MPI_Irecv(data, COUNT, MPI_DOUBLE, 0, 0, WORLD, &slow);
+            flags[POSTED] = 1;
+            MPI_Wait(&slow, MPI_STATUS_IGNORE);
+            flags[RECEIVED] = 1;
+        }
+    }
+    MPI_Type_free(&strided);
+    MPI_Win_free(&win);
+}
+
 /* The way that a long message takes depends on where it lies in its page, at both ends. */
 static void page_offsets(void) {
     enum { BYTES = 200001, ROOM = 50 * 4096 };
@@ -254,6 +297,6 @@ static void beyond_the_caches(void) {
     free(bytes);
 }
 
-MAIN(MPI_THREAD_SINGLE, CASE(bad_arguments), CASE(bursts), CASE(waits), CASE(mixed_runs), CASE(page_offsets),
-     CASE(early_messages), CASE(long_reductions), CASE(uneven_alltoall), CASE(one_buffer_for_both), CASE(late_arrivals),
-     CASE(beyond_the_caches))
+MAIN(MPI_THREAD_SINGLE, CASE(bad_arguments), CASE(bursts), CASE(waits), CASE(mixed_runs), CASE(fair_runs),
+     CASE(page_offsets), CASE(early_messages), CASE(long_reductions), CASE(uneven_alltoall),
+     CASE(one_buffer_for_both), CASE(late_arrivals), CASE(beyond_the_caches))

@@ -12,6 +12,7 @@ mod rendezvous;
 mod send;
 mod short;
 mod sink;
+mod spares;
 mod stores;
 
 use std::collections::VecDeque;
@@ -28,8 +29,9 @@ use rankwire_sys::bulletin::Bulletin;
 use rankwire_sys::control::Page;
 use rankwire_sys::memory::View;
 use rankwire_transport::{Channels, Flow, Peer, Via};
-use receive::{Message, Spares};
+use receive::Message;
 pub use short::is_tiny;
+use spares::Spares;
 
 use crate::counters::Counters;
 use crate::frame::{Label, Notice};
@@ -199,6 +201,8 @@ pub struct State {
     pub channels: Channels,
     /// Counts calls of `progress`, to schedule looks at other lanes.
     pub polls: u32,
+    /// Counts calls of `try_finish_run`.
+    runs: u32,
     /// It comes and goes with the networks.
     pub(crate) watch: Option<Arc<Watch>>,
 }
@@ -226,7 +230,7 @@ impl State {
             page: site.page.clone(),
             bulletin: site.bulletin.clone(),
         };
-        State { books, channels, polls: 0, watch: None }
+        State { books, channels, polls: 0, runs: 0, watch: None }
     }
 
     /// The old channels must have been drained.

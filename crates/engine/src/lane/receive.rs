@@ -52,32 +52,6 @@ pub enum Assembly {
     Message(Id),
 }
 
-/// The memory of messages that have been received. `malloc` would give it back to the kernel, and the next
-/// message would pay for its pages again.
-#[derive(Default)]
-pub struct Spares(Vec<Vec<u8>>);
-
-impl Spares {
-    const MOST: usize = 4;
-    const SHORTEST: usize = 16 << 10;
-
-    fn take(&mut self, len: usize) -> Vec<u8> {
-        // Credit counts only `len`, so a short message must not hold much more.
-        let suits = |spare: &Vec<u8>| (len..=len + len / 4).contains(&spare.capacity());
-        self.0.iter().rposition(suits).map_or_else(|| Vec::with_capacity(len), |place| self.0.remove(place))
-    }
-
-    fn keep(&mut self, mut bytes: Vec<u8>) {
-        if bytes.capacity() >= Spares::SHORTEST {
-            if self.0.len() == Spares::MOST {
-                self.0.remove(0);
-            }
-            bytes.clear();
-            self.0.push(bytes);
-        }
-    }
-}
-
 impl State {
     #[inline(always)]
     pub fn receive(&mut self, peer: Peer, pattern: Envelope, buffer: Buffer, owner: u32) -> Id {

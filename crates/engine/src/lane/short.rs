@@ -12,6 +12,9 @@ use crate::counters::Protocol;
 use crate::frame::{Envelope, Frame, Label};
 use crate::slab::{Id, Occupied};
 
+/// A run serves only one peer, so now and then its caller must make progress instead.
+const RUNS_IN_A_ROW: u32 = 32;
+
 #[inline(always)]
 pub fn is_tiny(buffer: &Buffer) -> bool {
     buffer.is_plain() && buffer.len() <= INLINE
@@ -114,8 +117,10 @@ impl State {
         wanted: impl Fn(usize, Id) -> bool,
         report: impl Fn(usize, Outcome),
     ) -> usize {
+        self.runs = self.runs.wrapping_add(1);
         let books = &self.books;
         if books.links.near_terms.short_path_below == 0
+            || self.runs.is_multiple_of(RUNS_IN_A_ROW)
             || books.oldest_tiny_receive(|id| wanted(0, id)).is_none()
         {
             return 0;
