@@ -118,11 +118,13 @@ static void mixed_runs(void) {
             MPI_Isend(&out[i], 1, MPI_INT, rank ^ 1, i, WORLD, &requests[RUN + i]);
         }
         MPI_Send(NULL, 0, MPI_INT, rank ^ 1, RUN, WORLD);
+        memset(statuses, 77, sizeof statuses);
         statuses[2 * RUN].MPI_TAG = -77;
         MPI_Waitall(2 * RUN, requests, is_ignored ? MPI_STATUSES_IGNORE : statuses);
         for (int i = 0; i < RUN; i++) {
             CHECK(in[i] == round + i && requests[i] == MPI_REQUEST_NULL && requests[RUN + i] == MPI_REQUEST_NULL);
             CHECK(is_ignored || statuses[i * step % RUN].MPI_TAG == i);
+            CHECK(is_ignored || (statuses[i].MPI_ERROR == MPI_SUCCESS && statuses[RUN + i].MPI_ERROR == MPI_SUCCESS));
         }
         CHECK(statuses[2 * RUN].MPI_TAG == -77 && requests[2 * RUN] != MPI_REQUEST_NULL);
         MPI_Wait(&requests[2 * RUN], &statuses[0]);

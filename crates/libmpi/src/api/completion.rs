@@ -296,7 +296,14 @@ pub fn MPI_Waitall(
     if count > 0 {
         array_of_statuses.at(0)?;
     }
-    retiring(count, array_of_requests).wait_for_all(array_of_statuses)
+    retiring(count, array_of_requests).wait_for_all(array_of_statuses)?;
+    // The standard leaves the error fields alone, but programs that were written for MPICH read them.
+    if count > 0 && !array_of_statuses.at(0)?.is_ignored() {
+        for index in 0..count {
+            array_of_statuses.at(index)?.set_error(abi::MPI_SUCCESS);
+        }
+    }
+    Ok(())
 }
 
 pub fn MPI_Testall(
