@@ -125,7 +125,7 @@ impl Books {
             return Flow::Continue;
         };
         let op = &mut self.ops[receive];
-        if op.takes_whole(len, payload) {
+        if len < LEAST_CHUNK && op.takes_whole(len, payload) {
             (op.stage, op.outcome) = (Stage::Done, Outcome::of(label, len, len));
             op.buffer.unpack(0, payload);
             // Another thread may be asleep on this operation.

@@ -87,7 +87,7 @@ impl Comm {
         if !is_last
             && !self.lane.spin_or_yield_for(
                 #[inline(always)]
-                || round.is_complete(),
+                || (is_crowded && len > 0 && round.has_summary()) || round.is_complete(),
             )
         {
             round = self.await_round(round, ticket)?;
@@ -219,6 +219,10 @@ impl Comm {
         let posts = self.meet(board, ticket, len, &bytes.map(u64::from_ne_bytes))?;
         let result: [u64; WORDS] = match self.size() {
             2 => join(posts.read(0), posts.read(1), kernel, count),
+            // Ranks that take turns need not each do the same work.
+            size if self.lane.is_crowded() => {
+                posts.summary(|| reduce_subtree(posts, 0..size, &kernel, count))
+            }
             size => reduce_subtree(posts, 0..size, &kernel, count),
         };
         output.unpack(0, &result.map(u64::to_ne_bytes).as_flattened()[..len]);

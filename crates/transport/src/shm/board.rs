@@ -3,6 +3,9 @@
 //! Barriers and short reductions use it in place of messages: they take one step, and one turn on a
 //! crowded core. Each member has two slots and alternates between them. It can post round `r + 2`
 //! only after everyone has posted `r + 1`, and so has finished reading `r`.
+//!
+//! One member may leave a summary of a round, which spares those that come later the reading. One slot does for
+//! that: a round is complete only once everyone has finished with the summary of the round before.
 
 use rankwire_sys::doorbell::{Doorbell, Ringer};
 use rankwire_sys::memory::{Shareable, View, prefetch_for_writing};
@@ -13,7 +16,7 @@ use crate::Peer;
 
 /// The boards that one rank can hand out.
 pub const BOARDS: usize = 16;
-pub const BOARD_BYTES: usize = size_of::<Padded<AtomicU32>>() + 2 * MOST_WHEN_CROWDED * size_of::<Slot>();
+pub const BOARD_BYTES: usize = size_of::<Head>() + 2 * MOST_WHEN_CROWDED * size_of::<Slot>();
 
 /// Everyone reads every slot, so with a core each a tree wins beyond this many members.
 const MOST_MEMBERS: usize = 32;
@@ -29,14 +32,40 @@ struct Slot {
 // SAFETY: atomic integers only.
 unsafe impl Shareable for Slot {}
 
-pub struct Board {
+impl Slot {
+    #[inline(always)]
+    fn write(&self, words: &[u64], stamp: u64) {
+        for (shared, &word) in self.words.iter().zip(words) {
+            shared.store(word, Ordering::Relaxed);
+        }
+        // Releases the words to the acquire in `Round::is_complete` or `Board::has_summary`.
+        self.stamp.store(stamp, Ordering::Release);
+    }
+
+    #[inline(always)]
+    fn read<const WORDS: usize>(&self) -> [u64; WORDS] {
+        std::array::from_fn(|word| self.words[word].load(Ordering::Relaxed))
+    }
+}
+
+#[repr(C)]
+struct Head {
     /// Members that have not left yet. The owner hands the board out again at zero.
-    users: View<Padded<AtomicU32>>,
+    users: Padded<AtomicU32>,
+    /// Its stamp is twice the round's number while it is written, and one more afterwards.
+    summary: Slot,
+}
+
+// SAFETY: made of shareable parts.
+unsafe impl Shareable for Head {}
+
+pub struct Board {
+    head: View<Head>,
     slots: View<[Slot]>,
     /// One for each member.
     doorbells: Vec<View<Doorbell>>,
     me: usize,
-    round: AtomicU32,
+    round: AtomicU64,
     ringer: Ringer,
 }
 
@@ -52,12 +81,12 @@ impl Board {
     /// Reserves one of this rank's boards. Each member must then [`Board::join`] it by this number.
     pub fn reserve(segment: &Segment, members: usize) -> Option<u32> {
         (0..BOARDS as u32).find(|&number| {
-            let (users, slots) = Board::locate(segment, segment.me, number, members);
+            let (head, slots) = Board::locate(segment, segment.me, number, members);
             // Acquires the releases in `drop`: the last members have finished reading.
             let free =
-                users.compare_exchange(0, members as u32, Ordering::Acquire, Ordering::Relaxed).is_ok();
+                head.users.compare_exchange(0, members as u32, Ordering::Acquire, Ordering::Relaxed).is_ok();
             if free {
-                slots.iter().for_each(|slot| slot.stamp.store(0, Ordering::Relaxed));
+                slots.iter().chain([&head.summary]).for_each(|slot| slot.stamp.store(0, Ordering::Relaxed));
             }
             free
         })
@@ -65,23 +94,15 @@ impl Board {
 
     /// Joins, as `members[me]`, a board that `members[0]` has reserved.
     pub fn join(segment: &Segment, number: u32, members: Vec<Peer>, me: usize) -> Board {
-        let (users, slots) = Board::locate(segment, members[0], number, members.len());
+        let (head, slots) = Board::locate(segment, members[0], number, members.len());
         let doorbells = members.into_iter().map(|peer| segment.doorbell(peer)).collect();
-        Board { users, slots, doorbells, me, round: AtomicU32::new(0), ringer: segment.ringer }
+        Board { head, slots, doorbells, me, round: AtomicU64::new(0), ringer: segment.ringer }
     }
 
-    fn locate(
-        segment: &Segment,
-        owner: Peer,
-        number: u32,
-        members: usize,
-    ) -> (View<Padded<AtomicU32>>, View<[Slot]>) {
+    fn locate(segment: &Segment, owner: Peer, number: u32, members: usize) -> (View<Head>, View<[Slot]>) {
         assert!((number as usize) < BOARDS && members <= MOST_WHEN_CROWDED);
         let start = offset(segment, owner, number);
-        (
-            segment.memory.view(start),
-            segment.memory.slice(start + size_of::<Padded<AtomicU32>>(), 2 * members),
-        )
+        (segment.memory.view(start), segment.memory.slice(start + size_of::<Head>(), 2 * members))
     }
 
     /// Starts the next round. The previous one must be complete. All members give the same `call`, a number of
@@ -92,13 +113,15 @@ impl Board {
         let number = self.round.load(Ordering::Relaxed).wrapping_add(1);
         self.round.store(number, Ordering::Relaxed);
         let slots = &self.slots[number as usize % 2 * self.doorbells.len()..][..self.doorbells.len()];
-        for (shared, &word) in slots[self.me].words.iter().zip(words) {
-            shared.store(word, Ordering::Relaxed);
-        }
         let stamp = u64::from(mark(call, number)) | u64::from(signature) << 32;
-        // Releases the words to the acquire in `Round::is_complete`.
-        slots[self.me].stamp.store(stamp, Ordering::Release);
+        slots[self.me].write(words, stamp);
         Round { board: self, slots, stamp, seen: 0, differences: 0 }
+    }
+
+    #[inline(always)]
+    fn has_summary(&self) -> bool {
+        // Acquires the release in `Slot::write`, and with it every post that the writer has seen.
+        self.head.summary.stamp.load(Ordering::Acquire) == 2 * self.round.load(Ordering::Relaxed) + 1
     }
 
     /// A member that has posted for that call, which we make without the board, and its signature.
@@ -114,14 +137,14 @@ impl Board {
 
 /// The low half of a stamp. Its lowest bit differs from that of the slot's last post, whatever the calls.
 #[inline(always)]
-fn mark(call: u32, round: u32) -> u32 {
-    call << 1 | round >> 1 & 1
+fn mark(call: u32, round: u64) -> u32 {
+    call << 1 | round as u32 >> 1 & 1
 }
 
 impl Drop for Board {
     fn drop(&mut self) {
         // Releases our reads to the acquire in `reserve`.
-        self.users.fetch_sub(1, Ordering::Release);
+        self.head.users.fetch_sub(1, Ordering::Release);
     }
 }
 
@@ -144,7 +167,7 @@ impl<'a> Round<'a> {
     pub fn is_complete(&mut self) -> bool {
         while let Some(slot) = self.slots.get(self.seen) {
             if self.seen != self.board.me {
-                // Acquires the release in `Board::post`.
+                // Acquires the release in `Slot::write`.
                 let stamp = slot.stamp.load(Ordering::Acquire);
                 if stamp as u32 != self.stamp as u32 {
                     return false;
@@ -154,6 +177,12 @@ impl<'a> Round<'a> {
             self.seen += 1;
         }
         true
+    }
+
+    /// Whether a member has left a summary. The round is then complete, and nobody dissents.
+    #[inline(always)]
+    pub fn has_summary(&self) -> bool {
+        self.board.has_summary()
     }
 
     /// The members that have not posted yet.
@@ -195,17 +224,34 @@ impl<'a> Round<'a> {
 
     #[inline(always)]
     pub fn posts(&self) -> Posts<'a> {
-        Posts(self.slots)
+        Posts { board: self.board, slots: self.slots }
     }
 }
 
 /// What the members have posted in a round that is complete.
 #[derive(Clone, Copy)]
-pub struct Posts<'a>(&'a [Slot]);
+pub struct Posts<'a> {
+    board: &'a Board,
+    slots: &'a [Slot],
+}
 
 impl Posts<'_> {
     #[inline(always)]
     pub fn read<const WORDS: usize>(&self, member: usize) -> [u64; WORDS] {
-        std::array::from_fn(|word| self.0[member].words[word].load(Ordering::Relaxed))
+        self.slots[member].read()
+    }
+
+    /// What `sum_up` gives, which must be the same for every member. Nobody may dissent.
+    #[inline(always)]
+    pub fn summary<const WORDS: usize>(&self, sum_up: impl FnOnce() -> [u64; WORDS]) -> [u64; WORDS] {
+        let summary = &self.board.head.summary;
+        if self.board.has_summary() {
+            return summary.read();
+        }
+        let (words, begun) = (sum_up(), 2 * self.board.round.load(Ordering::Relaxed));
+        if summary.stamp.fetch_max(begun, Ordering::Relaxed) < begun {
+            summary.write(&words, begun + 1);
+        }
+        words
     }
 }

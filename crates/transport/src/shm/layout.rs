@@ -14,6 +14,8 @@ use crate::LANES;
 /// The cells that a rank owns in each lane, besides one for each peer.
 pub const SPARE_CELLS: usize = 512;
 const LARGEST_FRAME: usize = 32 << 10;
+/// Ranks that take turns overlap nothing, and pay for each frame with cold caches.
+const CROWDED_FRAME: usize = 64 << 10;
 /// Ranks that share a core share its cache. The queue reuses a few blocks, where rings go round cold memory.
 const CROWDED_RINGS: usize = 4;
 const CROWDED_RING_BYTES: usize = 256 << 10;
@@ -58,7 +60,10 @@ impl Layout {
     pub fn new(ranks: usize, is_crowded: bool, settings: &Settings) -> Layout {
         let usual = if is_crowded { CROWDED_RING_BYTES } else { usual_ring_bytes(ranks) };
         let ring_bytes = settings.shm_ring_size.unwrap_or(usual).next_power_of_two();
-        let largest_frame = 1 << LARGEST_FRAME.min(ring_bytes / 4).min(settings.shm_queue_size / 4).ilog2();
+        // Half of the blocks are a reserve, which should have one for each peer.
+        let has_long_frames = is_crowded && 2 * ranks * CROWDED_FRAME <= settings.shm_queue_size;
+        let usual_frame = if has_long_frames { CROWDED_FRAME } else { LARGEST_FRAME };
+        let largest_frame = 1 << usual_frame.min(ring_bytes / 4).min(settings.shm_queue_size / 4).ilog2();
         let blocks_per_rank = (settings.shm_queue_size / largest_frame).min(SPARE_CELLS);
         let cells_per_rank = SPARE_CELLS + ranks;
         let rings_per_rank =

@@ -188,6 +188,7 @@ impl Reader {
         Reader { ring, data, read: Position::default() }
     }
 
+    #[cfg(not(loom))]
     #[inline(always)]
     pub fn is_ready(&self) -> bool {
         let slot = &self.ring.slots[self.read.frames as usize % SLOTS];
@@ -236,6 +237,7 @@ impl Reader {
 
     /// Consumes frames whose payload is in the slot, for as long as `take` wants them. Returns how many.
     /// It watches for the first for that many turns.
+    #[cfg(not(loom))]
     #[inline(always)]
     pub fn pop_run(&mut self, spins: u32, mut take: impl FnMut(Header, &[u8]) -> bool) -> u32 {
         let (ring, first) = (&*self.ring, self.read.frames);

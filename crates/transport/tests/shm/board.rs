@@ -43,6 +43,36 @@ fn every_member_reads_every_post_of_every_round() {
 }
 
 #[test]
+fn every_member_gets_the_summary_of_its_own_round() {
+    let segments = clique(5, 1, &Settings::default());
+    let boards = join_all(&segments);
+    run(&segments, |me, segment| {
+        for number in 0..2000 {
+            let mut round = boards[me as usize].post(number as u32 + 1, 7, &words(me as usize, number));
+            segment.own_page().doorbell.sleep_until(false, || round.has_summary() || round.is_complete());
+            round.wake_members();
+            // Some rounds have none, as barriers do.
+            if number % 3 != 0 {
+                assert_eq!(round.posts().summary(|| round.posts().read(4)), words(4, number));
+            }
+        }
+    });
+}
+
+#[test]
+fn a_summary_is_made_once_and_is_gone_when_the_board_is_handed_out_again() {
+    let segments = clique(2, 1, &Settings::default());
+    for value in [1, 2] {
+        let boards = join_all(&segments);
+        let [mut first, second] = [0, 1].map(|me| boards[me].post(1, 0, &[]));
+        assert!(first.is_complete() && !second.has_summary());
+        assert_eq!(first.posts().summary(|| [value]), [value]);
+        assert!(second.has_summary());
+        assert_eq!(second.posts().summary(|| unreachable!()), [value]);
+    }
+}
+
+#[test]
 fn a_member_with_another_signature_is_named() {
     let boards = join_all(&clique(3, 3, &Settings::default()));
     let mut rounds = [0, 1, 2].map(|me| boards[me].post(1, [5, u32::MAX, 5][me], &[]));

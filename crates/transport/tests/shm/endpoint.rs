@@ -190,14 +190,16 @@ fn a_receiver_that_soon_has_enough_starves_no_sender() {
 
 #[test]
 fn peers_that_do_not_read_leave_room_for_one_that_does() {
-    let mut ranks = Rank::all(&clique(32, 1, &Settings::default()), 0);
-    for busy in 0..31 {
-        assert!(ranks[0].flood(busy, 1000) > 0);
-        ranks[0].flood(busy, 0);
-    }
-    for len in [0, 1000, 0, 32 << 10] {
-        assert!(ranks[0].send(31, len));
-        assert_eq!(ranks[31].drain(), 1);
+    for (last, largest_frame) in [(15, 64 << 10), (16, 32 << 10), (31, 32 << 10)] {
+        let mut ranks = Rank::all(&clique(last as usize + 1, 1, &Settings::default()), 0);
+        for busy in 0..last {
+            assert!(ranks[0].flood(busy, 1000) > 0);
+            ranks[0].flood(busy, 0);
+        }
+        for len in [0, 1000, 0, largest_frame] {
+            assert!(ranks[0].send(last, len));
+            assert_eq!(ranks[last as usize].drain(), 1);
+        }
     }
 }
 
