@@ -1,4 +1,4 @@
-//! Getting Rankwire by Cargo and by pip.
+//! Getting Rankwire by Cargo and by pip. This is by far the longest test, and the file's name makes it start early.
 
 use crate::support::{Run, outside};
 
@@ -16,6 +16,10 @@ const PREPARE: &str = r#"export CARGO_TARGET_DIR="$BUILDS/packages" CARGO_PROFIL
 const BY_CARGO: &str = r#"cargo install --quiet --locked --git "file://$REPOSITORY" --root cargo
     cargo/bin/rankwire install --prefix tree; tree/bin/mpicc pi.c; tree/bin/mpiexec -n 4 ./a.out"#;
 
+/// pip's clone has the same sources with later dates, for which Cargo would build the libraries again.
+const KEEP_LIBRARIES: &str =
+    r#"find "$CARGO_TARGET_DIR/embedded" -exec touch -d "$(date -d tomorrow -Is)" {} +"#;
+
 const BY_PIP: &str = r#"python3 -m venv first; first/bin/pip install -q "git+file://$REPOSITORY" mpi4py
     first/bin/mpiexec -n 4 first/bin/python pi.py"#;
 
@@ -27,8 +31,9 @@ const BY_WHEEL: &str = r#"python3 -m venv 'second env'; . 'second env/bin/activa
     pip uninstall -qy rankwire; find 'second env' ! -type d ! -path '*/site-packages/*' -name '*mpi*'"#;
 
 #[test]
-fn cargo_and_pip_install_from_a_git_url_and_from_the_wheel() {
-    let (_directory, mut command) = outside(&[PREPARE, BY_CARGO, BY_PIP, BY_WHEEL].join("\n"));
+fn both_install_from_a_git_url_and_from_the_wheel() {
+    let (_directory, mut command) =
+        outside(&[PREPARE, BY_CARGO, KEEP_LIBRARIES, BY_PIP, BY_WHEEL].join("\n"));
     let outcome = command.start().finish_build();
     let wanted = "\
 pi is about 3.1415926536 (10000000 strips, 4 ranks)
