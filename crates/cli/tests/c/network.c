@@ -112,6 +112,18 @@ static void no_sockets(void) {
     CHECK(tcp_sockets(0, NULL) + tcp_sockets(1, NULL) == 0);
 }
 
+static void check_reno(int number) {
+    char name[32] = "";
+    socklen_t len = sizeof name - 1;
+    CHECK(!getsockopt(number, IPPROTO_TCP, TCP_CONGESTION, name, &len) && !strcmp(name, "reno"));
+}
+
+static void unpaced(void) {
+    MPI_Barrier(WORLD);
+    CHECK(tcp_sockets(0, check_reno) == 1);
+    MPI_Barrier(WORLD);
+}
+
 static void all_dial_at_once(void) {
     enum { EACH = 20 };
     MPI_Request requests[EACH * size];
@@ -342,4 +354,4 @@ static void wait_on(void) {
 MAIN(MPI_THREAD_SINGLE, CASE(carriers), CASE(tiers), CASE(no_sockets), CASE(all_dial_at_once), CASE(slow_receiver),
      CASE(prompt_sends), CASE(burst), CASE(strays), CASE(strays_take_all_descriptors), CASE(busy_root),
      CASE(cut_while_dialling), CASE(freed_requests), CASE(bad_buffer), CASE(late_session), CASE(strays_at_a_port),
-     CASE(talk_on), CASE(wait_on))
+     CASE(talk_on), CASE(wait_on), CASE(unpaced))

@@ -86,6 +86,11 @@ fn ranks_that_dial_each_other_at_once_end_up_with_one_connection() {
 }
 
 #[test]
+fn both_ends_of_a_loopback_connection_use_reno() {
+    passes(2, FILE, "unpaced", &[NOLOCAL]);
+}
+
+#[test]
 fn a_burst_shares_writes_and_other_sends_leave_at_once() {
     passes(2, FILE, "burst", &[NOLOCAL]);
     passes(2, FILE, "prompt_sends", &[NOLOCAL]);
