@@ -1,8 +1,8 @@
 //! Moving long runs of bytes.
 //!
-//! For some kilobytes and up, glibc uses `rep movsb`. On AMD's Zen that is up to seven times slower
-//! when the destination lies just above the source within a page, as a `malloc` buffer does
-//! against a ring in shared memory. A plain vector loop has no such cliff.
+//! `rep movsb` writes whole lines without first fetching them, from a reader's cache or from memory. Between
+//! chiplets that halves the time. But up to Zen 4, AMD's is up to seven times slower when the destination lies
+//! just above the source within a page, as a `malloc` buffer does against a ring. Those get a vector loop.
 
 use std::ptr;
 
@@ -17,12 +17,14 @@ const BEYOND_CACHES: usize = 16 << 20;
 #[inline(never)]
 pub(super) unsafe fn move_long(from: *const u8, to: *mut u8, len: usize) {
     #[cfg(target_arch = "x86_64")]
-    if (1024..BEYOND_CACHES).contains(&len)
-        && from.addr().abs_diff(to.addr()) >= len
-        && std::arch::is_x86_feature_detected!("avx2")
-    {
-        // SAFETY: all that it needs has just been checked, or is passed on from the caller.
-        return unsafe { avx::copy(from, to, len) };
+    if (1024..BEYOND_CACHES).contains(&len) && from.addr().abs_diff(to.addr()) >= len {
+        if strings::suit(len) {
+            // SAFETY: it is long enough and has no overlap. The rest is passed on from the caller.
+            return unsafe { strings::copy(from, to, len) };
+        } else if std::arch::is_x86_feature_detected!("avx2") {
+            // SAFETY: as above, and the processor has the instructions.
+            return unsafe { avx::copy(from, to, len) };
+        }
     }
     // SAFETY: passed on from the caller.
     unsafe { ptr::copy(from, to, len) }
@@ -48,14 +50,14 @@ pub(crate) unsafe fn move_past_caches(from: *const u8, to: *mut u8, len: usize) 
     unsafe { move_long(from, to, len) }
 }
 
-/// `memcpy` from memory that is in no cache. It reads four parts in turn, for the processor fetches
-/// ahead in each of them.
+/// `memcpy` from memory that is in no cache. Where strings are slow it reads four parts in turn, for the
+/// processor fetches ahead in each of them.
 ///
 /// # Safety
 /// As for [`move_past_caches`].
 pub(crate) unsafe fn move_uncached(from: *const u8, to: *mut u8, len: usize) {
     #[cfg(target_arch = "x86_64")]
-    if len >= avx::STEP && std::arch::is_x86_feature_detected!("avx2") {
+    if len >= avx::STEP && !strings::suit(len) && std::arch::is_x86_feature_detected!("avx2") {
         let head = to.addr().wrapping_neg() % 64;
         let tail = len - (len - head) % (4 * avx::STEP);
         // SAFETY: the three parts make up `len`, and the middle one has four quarters of whole steps.
@@ -67,6 +69,48 @@ pub(crate) unsafe fn move_uncached(from: *const u8, to: *mut u8, len: usize) {
     }
     // SAFETY: passed on from the caller.
     unsafe { move_long(from, to, len) }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod strings {
+    use std::arch::asm;
+    use std::arch::x86_64::__cpuid;
+    use std::sync::LazyLock;
+
+    /// Below this, starting the instruction costs more than it saves.
+    const SHORTEST: usize = 4096;
+    const ZEN_5: u32 = 0x1a;
+
+    static ARE_FAST: LazyLock<bool> = LazyLock::new(|| {
+        #[allow(unused_unsafe, reason = "older compilers need it")]
+        // SAFETY: every x86-64 has the instruction, and these two leaves.
+        let (is_intel, version) = unsafe { (__cpuid(0).ebx.to_le_bytes() == *b"Genu", __cpuid(1).eax) };
+        let family = (version >> 8 & 0xf) + (version >> 20 & 0xff);
+        std::arch::is_x86_feature_detected!("ermsb") && (is_intel || family >= ZEN_5)
+    });
+
+    #[inline]
+    pub fn suit(len: usize) -> bool {
+        len >= SHORTEST && *ARE_FAST
+    }
+
+    /// # Safety
+    /// `from` is readable and `to` is writable for `len` bytes, at least 64. They do not overlap.
+    #[inline]
+    pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
+        let head = to.addr().wrapping_neg() % 64;
+        // SAFETY: both parts lie within `len` bytes, and the direction flag is clear between functions.
+        unsafe {
+            if head > 0 {
+                std::ptr::copy_nonoverlapping(from, to, 64);
+            }
+            asm!(
+                "rep movsb",
+                inout("rsi") from.add(head) => _, inout("rdi") to.add(head) => _, inout("rcx") len - head => _,
+                options(nostack, preserves_flags),
+            );
+        }
+    }
 }
 
 #[cfg(target_arch = "x86_64")]
@@ -153,12 +197,32 @@ mod tests {
         }
     }
 
+    /// Each processor picks only some of them.
+    #[cfg(target_arch = "x86_64")]
+    #[test]
+    fn every_way_to_copy_moves_the_same_bytes() {
+        assert!(std::arch::is_x86_feature_detected!("avx2"), "this test needs AVX2");
+        let original: Vec<u8> = (0..3000u32).map(|index| (index * 7 + index / 251) as u8).collect();
+        // SAFETY: the lengths below are multiples of four steps.
+        let in_quarters = |from, to, len: usize| unsafe { avx::copy_quarters(from, to, len / 4) };
+        let ways: [unsafe fn(*const u8, *mut u8, usize); 3] = [strings::copy, avx::copy, in_quarters];
+        for (start, len) in (0..64).flat_map(|start| [512, 2560].map(|len| (start, len))) {
+            for copy in ways {
+                let (mut moved, mut expected) = (vec![0; 3000], vec![0; 3000]);
+                expected[start..][..len].copy_from_slice(&original[1..][..len]);
+                // SAFETY: both ranges lie in their vectors.
+                unsafe { copy(original[1..].as_ptr(), moved[start..].as_mut_ptr(), len) };
+                assert!(moved == expected, "{len} bytes to {start}");
+            }
+        }
+    }
+
     #[test]
     fn it_moves_like_memmove_at_every_alignment_and_overlap() {
-        let original: Vec<u8> = (0..8000u32).map(|index| (index * 7 + index / 251) as u8).collect();
-        for len in [33, 1023, 1024, 1025, 1151, 1152, 2500] {
+        let original: Vec<u8> = (0..9500u32).map(|index| (index * 7 + index / 251) as u8).collect();
+        for len in [33, 1023, 1024, 1025, 1151, 1152, 2500, 4096, 4163] {
             for (from, to) in
-                (0..70).flat_map(|shift| [(3, 4000 + shift), (4000 + shift, 64), (100, 70 + shift)])
+                (0..70).flat_map(|shift| [(3, 5000 + shift), (5000 + shift, 64), (100, 70 + shift)])
             {
                 let (mut moved, mut expected) = (original.clone(), original.clone());
                 expected.copy_within(from..from + len, to);

@@ -18,7 +18,7 @@ const BUSY_WITH_RINGS_TO_SPARE: u32 = 8;
 const BUSY: u32 = 256;
 
 /// Bandwidth times latency between two cores, for the pipeline's chunk size.
-const BYTES_IN_FLIGHT: usize = 4000;
+const BYTES_IN_FLIGHT: usize = 12_000;
 
 struct Outbound {
     writer: Writer,
