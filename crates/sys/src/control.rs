@@ -137,7 +137,12 @@ impl Control {
 
     /// Whether there are more ranks than cores to run them.
     pub fn is_crowded(&self) -> bool {
-        self.pages.len() > self.header.cores.load(Ordering::Relaxed) as usize
+        self.ranks_per_core() > 1
+    }
+
+    /// It is rounded up.
+    pub fn ranks_per_core(&self) -> usize {
+        self.pages.len().div_ceil(self.header.cores.load(Ordering::Relaxed).max(1) as usize)
     }
 
     /// The process that created the file. Under our launcher, the ancestor of every rank.

@@ -7,6 +7,10 @@ use rankwire_transport::{LANES, Peer};
 use super::Books;
 use crate::frame::{Frame, LONGEST_EAGER};
 
+/// Pinning pages makes the kernel's one copy dearer than two through a warm ring. With more ranks than this,
+/// the ring has gone cold by its reader's turn.
+const STREAMING_RANKS_PER_CORE: usize = 4;
+
 #[derive(Clone, Copy)]
 pub struct Limits {
     /// The longest message that goes in one frame.
@@ -49,12 +53,12 @@ impl Limits {
         let mut eager = settings.shm_eager_limit.unwrap_or(settings.eager_limit).min(LONGEST_EAGER);
         let threshold = settings.shm_direct_threshold.filter(|_| settings.shm_direct);
         eager = eager.min(threshold.unwrap_or(usize::MAX));
+        let is_packed = segment.ranks_per_core() > STREAMING_RANKS_PER_CORE;
         let cap = if is_whole_job { settings.memory_cap } else { settings.memory_cap / 2 };
         Limits {
             short: settings.shm_short_limit.unwrap_or(settings.short_limit).min(eager).min(largest_frame),
             eager,
-            // One copy beats two unless a second core does the other one at the same time.
-            direct_above: threshold.unwrap_or(if segment.is_crowded() { 0 } else { usize::MAX }),
+            direct_above: threshold.unwrap_or(if is_packed { 0 } else { usize::MAX }),
             ..Limits::with_share(settings, cap / LANES / segment.ranks())
         }
     }

@@ -1,8 +1,8 @@
 //! Moving the data of an offer that has matched.
 //!
-//! Where both sides have a core, the sender streams it through the channel, so that their copies
-//! overlap. The receiver reads it from the sender's memory where cores are short, and also when a
-//! stream stalls because the sender is busy outside MPI.
+//! Usually the sender streams it through the channel, so that the two copies overlap. The receiver reads
+//! it from the sender's memory where many ranks share each core, and also when a stream stalls because
+//! the sender is busy outside MPI.
 
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};

@@ -30,7 +30,7 @@ pub struct Segment {
     pub(super) me: Peer,
     pub(super) ringer: Ringer,
     pub(super) direct: bool,
-    crowded: bool,
+    ranks_per_core: usize,
     /// A bit for each lane that has had an endpoint.
     opened: AtomicU32,
 }
@@ -81,7 +81,7 @@ impl Segment {
             seats,
             ringer: Ringer::new(Barrier::register()),
             direct: settings.shm_direct,
-            crowded,
+            ranks_per_core: control.ranks_per_core(),
             opened: AtomicU32::new(0),
         };
         segment.announce(&control);
@@ -91,7 +91,7 @@ impl Segment {
     fn announce(&self, control: &Control) {
         let page = self.page(self.me);
         // Crowded ranks sleep all the time, and then a fence in each send is the smaller cost.
-        if let Some(barrier) = Barrier::register().filter(|_| !self.crowded) {
+        if let Some(barrier) = Barrier::register().filter(|_| !self.is_crowded()) {
             page.doorbell.pay_for_fences(barrier);
         }
         if self.direct && control.agent() != std::process::id() {
@@ -112,7 +112,12 @@ impl Segment {
 
     /// Whether there are more ranks than cores to run them.
     pub fn is_crowded(&self) -> bool {
-        self.crowded
+        self.ranks_per_core > 1
+    }
+
+    /// On the whole host, and rounded up.
+    pub fn ranks_per_core(&self) -> usize {
+        self.ranks_per_core
     }
 
     #[inline]
