@@ -1,11 +1,11 @@
 //! The dealings with each peer.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use rankwire_settings::Settings;
 use rankwire_transport::socket::Directory;
 use rankwire_transport::{Members, Peer, Via};
+use rustc_hash::FxHashMap;
 
 use super::Limits;
 use super::backlog::Backlog;
@@ -57,7 +57,7 @@ pub struct Links {
     pub near: Vec<Link>,
     pub near_terms: Terms,
     /// To all others. Each is made on first use.
-    pub far: HashMap<Peer, FarLink>,
+    pub far: FxHashMap<Peer, FarLink>,
     pub directory: Arc<Directory>,
     within_job: Limits,
     between_jobs: Limits,
@@ -85,7 +85,7 @@ impl Links {
             clique,
             is_crowded,
             near_terms: Terms { limits: near, sent: Sent::default(), short_path_below: near.short + 1 },
-            far: HashMap::new(),
+            far: FxHashMap::default(),
             within_job: Limits::between_cliques(settings, directory.own.ranks as usize),
             between_jobs: Limits::between_jobs(settings),
             directory,

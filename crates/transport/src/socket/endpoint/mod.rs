@@ -3,7 +3,7 @@
 mod calls;
 mod favourite;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, OwnedFd};
@@ -14,6 +14,7 @@ use rankwire_datatype::Buffer;
 use rankwire_settings::Settings;
 use rankwire_sys::host;
 use rankwire_sys::socket::{Kind, Socket, Watcher};
+use rustc_hash::FxHashMap;
 
 use self::favourite::Favourite;
 use super::attempt::local_name;
@@ -59,7 +60,7 @@ pub struct Endpoint {
     door: Door,
     listens_locally: bool,
     port: Option<u16>,
-    links: HashMap<Peer, Link>,
+    links: FxHashMap<Peer, Link>,
     /// The ranks of this job that have left for good.
     gone: BTreeSet<Peer>,
     /// The peers whose outboxes wait for the next poll.
@@ -86,7 +87,7 @@ impl Endpoint {
             door: Door::new(me, timeout),
             listens_locally: false,
             port: None,
-            links: HashMap::new(),
+            links: FxHashMap::default(),
             gone: BTreeSet::new(),
             held: Vec::new(),
             finished: Vec::new(),
