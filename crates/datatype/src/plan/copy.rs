@@ -150,7 +150,36 @@ pub(crate) unsafe fn copy_array<D: Direction>(
     len: usize,
 ) {
     // SAFETY: passed on from the caller.
-    unsafe { copy_placed::<D>(item, Stride(stride), at, skip, len) }
+    unsafe {
+        // Programs mostly send one item of a derived type, and that needs no divisions.
+        if (skip, len) == (0, item.size) {
+            copy_whole::<D>(item, at)
+        } else {
+            copy_placed::<D>(item, Stride(stride), at, skip, len)
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn copy_whole<D: Direction>(plan: &Plan, at: Cursor) {
+    let inside = at.step(plan.offset, 0);
+    // SAFETY: the module's contract; a node's children are placed relative to its offset.
+    unsafe {
+        match plan.node.as_deref() {
+            Some(Node::Strided { item, count, stride }) if item.node.is_none() => {
+                let ((from, from_stride), to) =
+                    D::order((inside.memory, *stride), (inside.packed, item.size as isize));
+                move_strided((from, from_stride), to, item.size, *count)
+            }
+            Some(Node::Strided { item, count, stride }) => {
+                Stride(*stride).copy_items::<D>(item, inside, 0, *count)
+            }
+            Some(Node::Indexed { item, offsets }) => {
+                (&offsets[..]).copy_items::<D>(item, inside, 0, offsets.len())
+            }
+            _ => copy::<D>(plan, at, 0, plan.size),
+        }
+    }
 }
 
 /// Splits the range into the end of an item, whole items, and the start of an item.

@@ -50,7 +50,7 @@ impl Address {
     }
 
     #[inline(always)]
-    pub fn items(self, count: usize, datatype: Type) -> Result<Items> {
+    fn check(self, count: usize, datatype: Type) -> Result {
         #[cold]
         #[inline(never)]
         fn too_long(name: &str, count: usize) -> Error {
@@ -62,8 +62,21 @@ impl Address {
         if count.checked_mul(datatype.datatype.size()).is_none_or(|bytes| bytes > isize::MAX as usize) {
             return Err(too_long(self.0.name, count));
         }
+        Ok(())
+    }
+
+    #[inline(always)]
+    pub fn items(self, count: usize, datatype: Type) -> Result<Items> {
+        self.check(count, datatype)?;
         // SAFETY: the length does not overflow, and the program vouches for the memory.
         Ok(unsafe { Items::new(self.0.value, count, datatype.datatype.clone()) })
+    }
+
+    #[inline(always)]
+    fn buffer(self, count: usize, datatype: Type) -> Result<Buffer> {
+        self.check(count, datatype)?;
+        // SAFETY: as for `items`.
+        Ok(unsafe { Buffer::new(self.0.value, count, &datatype.datatype) })
     }
 
     /// That many bytes further on.
@@ -73,7 +86,7 @@ impl Address {
     }
 
     pub fn bytes(self, len: usize) -> Result<Buffer> {
-        Ok(self.items(len, datatype::named(rankwire_datatype::Named::Byte))?.buffer())
+        self.buffer(len, datatype::named(rankwire_datatype::Named::Byte))
     }
 
     /// A block for each of `len` ranks, as the `w` calls give them.
@@ -86,7 +99,7 @@ impl Address {
     ) -> Result<Blocks> {
         let block = |rank| match counts.get(rank)? {
             0 => Ok(Buffer::empty()),
-            count => Ok(self.offset(displacements.get(rank)?).items(count, types.get(rank)?)?.buffer()),
+            count => self.offset(displacements.get(rank)?).buffer(count, types.get(rank)?),
         };
         (0..len).map(block).collect::<Result<_>>().map(Blocks::Uneven)
     }
@@ -127,18 +140,25 @@ impl Part {
 
     #[inline(never)]
     fn any_buffer(self) -> Result<Buffer> {
-        Ok(self.items(1)?.buffer())
+        let (count, datatype) = self.count_and_type()?;
+        self.address.buffer(count, datatype)
     }
 
     /// The items of that many such parts, one after another.
     pub fn items(self, parts: usize) -> Result<Items> {
+        let (count, datatype) = self.count_and_type()?;
+        self.address.items(count.saturating_mul(parts), datatype)
+    }
+
+    #[inline(always)]
+    fn count_and_type(self) -> Result<(usize, Type)> {
         let count = count(self.count)?;
         // Programs that have nothing to send often do not say of what.
         let datatype = match self.datatype.value as u32 {
             abi::MPI_DATATYPE_NULL if count == 0 => datatype::named(rankwire_datatype::Named::Byte),
             _ => committed_type(self.datatype)?,
         };
-        self.address.items(count.saturating_mul(parts), datatype)
+        Ok((count, datatype))
     }
 
     /// One such part for each of `len` ranks.
@@ -189,9 +209,9 @@ impl Parts {
             }
             let datatype = committed_type(self.datatype)?;
             // Checks the start of the array, which is where a null pointer shows.
-            self.address.items(count, datatype)?;
+            self.address.check(count, datatype)?;
             let offset = self.displacements.get(rank)?.wrapping_mul(datatype.datatype.extent());
-            Ok(self.address.offset(offset).items(count, datatype)?.buffer())
+            self.address.offset(offset).buffer(count, datatype)
         };
         (0..len).map(block).collect::<Result<_>>().map(Blocks::Uneven)
     }

@@ -55,10 +55,14 @@ impl Items {
         self.base
     }
 
-    pub(super) fn slice(&self, range: Range<usize>) -> Items {
+    #[inline(always)]
+    fn start_of(&self, range: &Range<usize>) -> *mut u8 {
         assert!(range.start <= range.end && range.end <= self.count);
-        let base = self.base.wrapping_offset((range.start as isize).wrapping_mul(self.datatype.extent()));
-        Items { base, count: range.len(), datatype: self.datatype.clone() }
+        self.base.wrapping_offset((range.start as isize).wrapping_mul(self.datatype.extent()))
+    }
+
+    pub(super) fn slice(&self, range: Range<usize>) -> Items {
+        Items { base: self.start_of(&range), count: range.len(), datatype: self.datatype.clone() }
     }
 
     #[inline(always)]
@@ -68,7 +72,8 @@ impl Items {
     }
 
     pub fn part(&self, range: Range<usize>) -> Buffer {
-        self.slice(range).buffer()
+        // SAFETY: they are some of these items.
+        unsafe { Buffer::new(self.start_of(&range), range.len(), &self.datatype) }
     }
 
     /// Copies as many items from elsewhere, unless they are these very ones.
