@@ -27,7 +27,7 @@ pub use counters::{Counters, Protocol, Sent, Tally};
 pub use engine::Engine;
 pub use frame::{ANY_SOURCE, ANY_TAG, ANYONE, Envelope, Label, Notice};
 pub use handle::{Claim, Lane, Outgoing};
-pub use lane::{Fault, Focus, Inventory, Logged, Outcome, Pending};
+pub use lane::{Fault, Focus, Inventory, LONGEST_UNCUT, Logged, Outcome, Pending};
 pub use operation::{Operation, Ticket, Tickets, UnknownTicket};
 pub use pause::Paused;
 pub use rankwire_transport::shm::{Board, Posts, Round};

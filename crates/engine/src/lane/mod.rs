@@ -30,6 +30,7 @@ use rankwire_sys::control::Page;
 use rankwire_sys::memory::View;
 use rankwire_transport::{Channels, Flow, Peer, Via};
 use receive::Message;
+pub use send::LONGEST_UNCUT;
 pub use short::is_tiny;
 use spares::Spares;
 

@@ -9,6 +9,9 @@ use crate::counters::Protocol;
 use crate::frame::{Frame, Label};
 use crate::slab::Id;
 
+/// Up to here, a receiver gains more from its short path, which needs one frame, than from an early start.
+pub const LONGEST_UNCUT: usize = 16 << 10;
+
 impl State {
     /// Starts any send. Returns `None` if it is complete already.
     pub fn send(
@@ -131,6 +134,7 @@ pub(super) fn push_eager(
         _ if is_short => len,
         // A peer that has its own message to write gains nothing from an early start.
         _ if stores.prefers_long_chunks(len) || is_exchange => largest,
+        _ if len <= LONGEST_UNCUT => largest,
         _ => channels.shm.chunk_for(len),
     };
     while *sent != Some(len) {

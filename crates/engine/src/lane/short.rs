@@ -7,6 +7,7 @@ use rankwire_datatype::Buffer;
 use rankwire_transport::shm::INLINE;
 use rankwire_transport::{Channels, Peer};
 
+use super::send::LONGEST_UNCUT;
 use super::{Books, Links, Op, Outcome, Stage, State};
 use crate::counters::Protocol;
 use crate::frame::{Envelope, Frame, Label};
@@ -222,7 +223,9 @@ fn take_next<const TINY: bool>(
     }
     channels.shm.poll_peer(
         place,
-        spins,
+        // A long buffer mostly gets a long message, which had better find its receive posted.
+        #[inline(always)]
+        || if TINY || buffer.len() <= LONGEST_UNCUT { spins() } else { 0 },
         #[inline(always)]
         |header, payload| {
             let Some(Frame::Eager { label, len }) = Frame::decode(header) else { return None };

@@ -1,6 +1,7 @@
 //! Alltoall.
 
 use super::barrier::doublings;
+use super::team::WINDOW;
 use super::{Blocks, Call, Collective, Scratch, Team};
 
 /// Beyond this many ranks, blocks of up to this many bytes are worth forwarding log(ranks) times.
@@ -31,10 +32,12 @@ impl Collective for Alltoall {
         if !self.is_long(team) {
             bruck(team, send.as_ref().unwrap_or(receive), receive).await
         } else if let Some(send) = send {
-            if !team.is_inter() {
-                team.copy(&send.get(team.rank()), &receive.get(team.rank()));
-            }
-            with_others(team, send, receive).await
+            let copy_own = || {
+                if !team.is_inter() {
+                    team.copy(&send.get(team.rank()), &receive.get(team.rank()));
+                }
+            };
+            with_others_and(team, send, receive, copy_own).await
         } else {
             swap_in_pairs(team, receive).await
         }
@@ -43,18 +46,31 @@ impl Collective for Alltoall {
 
 /// Sends each other rank its block directly. Each starts with another peer, to spread the load.
 pub(super) async fn with_others(team: &Team<'_>, send: &Blocks, receive: &Blocks) {
+    with_others_and(team, send, receive, || {}).await
+}
+
+/// If it can, it does the `chore` while the blocks are on their way.
+async fn with_others_and(team: &Team<'_>, send: &Blocks, receive: &Blocks, chore: impl FnOnce()) {
     let (rank, steps) = (team.rank(), team.size().max(team.comm.size()));
     let block = |blocks: &Blocks, peer: usize| {
         (peer < team.size() && (team.is_inter() || peer != rank)).then(|| (peer, blocks.get(peer)))
     };
-    let (to, from) = (|step| (rank + step) % steps, |step| (rank + steps - step) % steps);
+    // It spares a short call a division for each message.
+    let wrap = |peer: usize| peer.checked_sub(steps).unwrap_or(peer);
+    let (to, from) = (|step| wrap(rank + step), |step| wrap(rank + steps - step));
     let (sends, receives) = (|step| block(send, to(step)), |step| block(receive, from(step)));
     // Ranks that took turns to write all their blocks would push each other's out of the cache.
     let longest = |blocks: &Blocks| (0..team.size()).map(|peer| blocks.get(peer).len()).max();
     if team.is_crowded() && longest(send) >= Some(PACED_BYTES) {
+        chore();
         team.in_paced_steps(steps, sends, receives).await
-    } else {
+    } else if steps > WINDOW {
+        chore();
         team.in_steps(steps, sends, receives).await
+    } else {
+        let transfers = team.all_at_once((0..steps).filter_map(sends), (0..steps).filter_map(receives));
+        chore();
+        transfers.await
     }
 }
 

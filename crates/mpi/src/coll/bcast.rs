@@ -10,6 +10,10 @@ use super::{Blocks, Call, Collective, Root, Scratch, Team, allgather};
 const RING_SHARE: usize = 8 << 10;
 const RING_RANKS: usize = 8;
 
+/// On shared cores each level of a tree waits for a turn, so up to these limits the root sends to all.
+const DIRECT_RANKS: usize = 64;
+const DIRECT_BYTES: usize = 16 << 10;
+
 pub struct Bcast {
     pub buffer: Buffer,
     pub root: Root,
@@ -21,7 +25,8 @@ impl Collective for Bcast {
     }
 
     fn is_long(&self, team: &Team) -> bool {
-        suits_ring(team, team.hierarchy().map_or(team.size(), |it| it.cliques.leaders.len()), &self.buffer)
+        let ranks = team.hierarchy().map_or(team.size(), |it| it.cliques.leaders.len());
+        suits_ring(team, ranks, &self.buffer) || is_small_crowd(team) && self.buffer.len() > DIRECT_BYTES
     }
 
     async fn run(&self, team: &Team<'_>) {
@@ -60,11 +65,26 @@ fn suits_ring(team: &Team, ranks: usize, buffer: &Buffer) -> bool {
     ranks >= RING_RANKS && buffer.len() / ranks >= RING_SHARE && !team.is_crowded()
 }
 
+/// With up to three ranks the tree is direct anyway.
+fn is_small_crowd(team: &Team) -> bool {
+    team.is_crowded() && (4..=DIRECT_RANKS).contains(&team.size())
+}
+
 async fn flat(team: &Team<'_>, buffer: &Buffer, root: usize) {
     if suits_ring(team, team.size(), buffer) {
         Box::pin(scatter_and_ring(team, buffer, root)).await
+    } else if is_small_crowd(team) && buffer.len() <= DIRECT_BYTES {
+        directly(team, buffer, root).await
     } else {
         binomial(team, buffer, root).await
+    }
+}
+
+pub(super) async fn directly(team: &Team<'_>, buffer: &Buffer, root: usize) {
+    if team.rank() == root {
+        team.in_steps(team.size(), |to| (to != root).then(|| (to, buffer.clone())), |_| None).await
+    } else {
+        team.receive(root, buffer.clone()).await
     }
 }
 

@@ -5,16 +5,14 @@ use std::sync::OnceLock;
 use std::task::{Context, Poll};
 
 use rankwire_datatype::Buffer;
-use rankwire_engine::{Operation, Outcome, Outgoing};
+use rankwire_engine::{LONGEST_UNCUT, Operation, Outcome, Outgoing};
 
 use super::{Collective, Items, Op, Signature, Ticket};
 use crate::comm::Route;
 use crate::{Class, Comm, Error, Group, Result, error};
 
 /// The most peers that a rank has transfers open with. It bounds queues at any number of ranks.
-const WINDOW: usize = 32;
-/// The default short limit.
-const LONGEST_UNCUT: usize = 8 << 10;
+pub(super) const WINDOW: usize = 32;
 /// Shorter operands are eager by default, and stay in the cache anyway.
 const FOLD_ABOVE: usize = 64 << 10;
 
@@ -170,13 +168,31 @@ impl<'a> Team<'a> {
         error.map_or(signature, |error| signature.tainted(error.class == Class::ProcFailed))
     }
 
-    fn send_signed(&self, Signature(signature): Signature, to: usize, data: &Buffer) -> Transfer<'_, 'a> {
-        let lane = self.comm.lane;
-        let to = Outgoing {
-            peer: self.peers.peer(self.rank_in_comm(to)),
-            envelope: self.ticket.envelope(self.comm.rank()),
-            signature,
-        };
+    #[inline]
+    fn outgoing(&self, Signature(signature): Signature, to: usize) -> Outgoing {
+        let envelope = self.ticket.envelope(self.comm.rank());
+        Outgoing { peer: self.peers.peer(self.rank_in_comm(to)), envelope, signature }
+    }
+
+    /// Completes a send on the spot if it is short and nothing is in its way.
+    fn try_send(&self, to: usize, data: &Buffer) -> bool {
+        self.comm.lane.try_send(self.outgoing(self.signature(), to), data)
+    }
+
+    /// Completes a receive without posting it, if its short message is the next thing to come, and comes soon.
+    /// Returns what [`Team::finish`] does.
+    fn try_receive(&self, from: usize, into: &Buffer) -> Option<(usize, usize)> {
+        // A call that runs in the background must not watch a ring.
+        if into.len() > LONGEST_UNCUT || !self.comm.is_blocking(self.ticket.context, self.ticket.tag) {
+            return None;
+        }
+        let from = self.rank_in_comm(from);
+        let outcome = self.comm.lane.try_receive(self.peers.peer(from), self.ticket.envelope(from), into)?;
+        Some(self.inspect(outcome))
+    }
+
+    fn send_signed(&self, signature: Signature, to: usize, data: &Buffer) -> Transfer<'_, 'a> {
+        let (lane, to) = (self.comm.lane, self.outgoing(signature, to));
         self.watch(if lane.try_send(to, data) {
             Operation::complete(lane, Outcome::EMPTY)
         } else {
@@ -185,7 +201,9 @@ impl<'a> Team<'a> {
     }
 
     pub(crate) async fn deliver(&self, to: usize, data: &Buffer) {
-        self.send(to, data).await;
+        if !self.try_send(to, data) {
+            self.watch(self.comm.lane.send(self.outgoing(self.signature(), to), data, false, 0)).await;
+        }
     }
 
     fn start_receive(&self, from: usize, into: Buffer) -> Transfer<'_, 'a> {
@@ -195,7 +213,11 @@ impl<'a> Team<'a> {
 
     /// Returns the length of the message, and how much of it the buffer has taken.
     async fn finish(&self, receive: Transfer<'_, 'a>) -> (usize, usize) {
-        let Outcome { source, signature, len, received, fault, .. } = receive.await;
+        self.inspect(receive.await)
+    }
+
+    #[inline]
+    fn inspect(&self, Outcome { source, signature, len, received, fault, .. }: Outcome) -> (usize, usize) {
         if fault.is_none() && Signature(signature) != self.ticket.signature {
             self.check_signature(source as usize, Signature(signature));
         }
@@ -226,7 +248,10 @@ impl<'a> Team<'a> {
 
     /// For messages whose length all ranks must know. A short one would leave garbage to pass on.
     pub(crate) async fn receive(&self, from: usize, into: Buffer) {
-        let lengths = self.finish(self.start_receive(from, into.clone())).await;
+        let lengths = match self.try_receive(from, &into) {
+            Some(lengths) => lengths,
+            None => self.finish(self.start_receive(from, into.clone())).await,
+        };
         self.check_filled(from, lengths, &into);
     }
 
@@ -243,18 +268,16 @@ impl<'a> Team<'a> {
         let (into, theirs_first) = (theirs.buffer(), from < self.rank());
         // SAFETY: the receive is the only user, and ends or withdraws within this call.
         let fold = (into.len() > FOLD_ABOVE).then(|| unsafe { op.fold(ours, theirs_first, out) }).flatten();
-        let receive = match &fold {
-            Some(fold) => {
-                let from = self.rank_in_comm(from);
-                let (peer, pattern) = (self.peers.peer(from), self.ticket.envelope(from));
-                self.watch(self.comm.lane.receive_folding(peer, pattern, into.clone(), fold))
-            }
-            None => self.start_receive(from, into.clone()),
+        let Some(fold) = fold else {
+            self.receive(from, into).await;
+            return op.combine(ours, theirs, theirs_first, out);
         };
+        let source = self.rank_in_comm(from);
+        let (peer, pattern) = (self.peers.peer(source), self.ticket.envelope(source));
+        let receive = self.watch(self.comm.lane.receive_folding(peer, pattern, into.clone(), &fold));
         let lengths = self.finish(receive).await;
         self.check_filled(from, lengths, &into);
-        let rest =
-            |items: &Items| items.slice(fold.as_ref().map_or(0, |fold| fold.items_done())..out.count());
+        let rest = |items: &Items| items.slice(fold.items_done()..out.count());
         op.combine(&rest(ours), &rest(theirs), theirs_first, &rest(out));
     }
 
@@ -279,6 +302,9 @@ impl<'a> Team<'a> {
     }
 
     pub(crate) async fn exchange(&self, to: usize, data: &Buffer, from: usize, into: Buffer) {
+        if self.try_send(to, data) {
+            return self.receive(from, into).await;
+        }
         // The engine cuts a long message differently when it knows that another is on its way here.
         let early = (data.len() <= LONGEST_UNCUT).then(|| self.send(to, data));
         let receive = self.start_receive(from, into.clone());
@@ -343,8 +369,14 @@ impl<'a> Team<'a> {
         S: Iterator<Item = (usize, Buffer)>,
         R: Iterator<Item = (usize, Buffer)>,
     {
-        let receives: Vec<_> = receives.map(|(from, into)| self.start_receive(from, into)).collect();
-        let sends: Vec<_> = sends.map(|(to, data)| self.send(to, &data)).collect();
+        // Short messages need no operation at either end. All else is sent only once we can receive.
+        let mut sends = sends.filter(|(to, data)| !self.try_send(*to, data));
+        let unsent = sends.next();
+        let is_done =
+            |(from, into): &(usize, Buffer)| unsent.is_none() && self.try_receive(*from, into).is_some();
+        let receives: Vec<_> =
+            receives.skip_while(is_done).map(|(from, into)| self.start_receive(from, into)).collect();
+        let sends: Vec<_> = unsent.into_iter().chain(sends).map(|(to, data)| self.send(to, &data)).collect();
         async move {
             for receive in receives {
                 self.finish(receive).await;

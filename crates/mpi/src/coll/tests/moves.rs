@@ -19,6 +19,9 @@ fn broadcasts() {
                 drive(comm, async |team| bcast::binomial(team, &buffer, root).await)
             });
             check_bcast(comm, root, count, |buffer| {
+                drive(comm, async |team| bcast::directly(team, &buffer, root).await)
+            });
+            check_bcast(comm, root, count, |buffer| {
                 drive(comm, async |team| bcast::scatter_and_ring(team, &buffer, root).await)
             });
         }
