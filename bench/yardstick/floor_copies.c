@@ -20,6 +20,7 @@
 #define LARGEST_RING (1 << 18)
 #define LEAST_CHUNK 512
 #define WINDOW 64
+#define AHEAD 256 /* doubles */
 
 typedef struct { _Alignas(128) _Atomic long value; } Word;
 
@@ -33,10 +34,11 @@ static struct {
     Word arrivals, slowest;
 } *shared;
 
-enum { PLAIN, BYPASS = 1, FOUR_STREAMS = 2 };
+enum { PLAIN, BYPASS = 1, FOUR_STREAMS = 2, STRING = 3, PREFETCHING = 4 };
 static struct Way { long chunk; int in, out; } way;
 static const struct Way WAYS[] = {
     {4096, PLAIN, PLAIN}, {512, PLAIN, PLAIN}, {4096, BYPASS, FOUR_STREAMS}, {4096, FOUR_STREAMS, BYPASS},
+    {4096, STRING, STRING}, {1024, STRING, PREFETCHING}, {4096, BYPASS, PREFETCHING}, {4096, STRING, BYPASS},
 };
 
 static int rank, size, is_crowded;
@@ -65,9 +67,16 @@ static void barrier(long n, long step) {
 static void copy(double *to, const double *from, long n, int how) {
     long head = -(unsigned long)to % 64 / 8, most = (n - head) & ~63L;
     if (head) memcpy(to, from, 64);
-    long part = how == FOUR_STREAMS ? most / 4 : most;
+    long part = how == FOUR_STREAMS ? most / 4 : how == STRING ? 0 : most;
+    if (how == STRING) {
+        void *target = to + head;
+        const void *source = from + head;
+        long bytes = most * sizeof *to;
+        __asm__ volatile("rep movsb" : "+D"(target), "+S"(source), "+c"(bytes) : : "memory");
+    }
     for (long start = head; start < head + part; start += 16)
         for (long i = start; i < head + most; i += part) {
+            if (how == PREFETCHING && i + AHEAD < n) __builtin_prefetch(from + i + AHEAD), __builtin_prefetch(from + i + AHEAD + LINE);
             if (how == BYPASS)
                 for (int j = 0; j < 16; j += 4) _mm256_stream_pd(to + i + j, _mm256_loadu_pd(from + i + j));
             else
@@ -175,7 +184,7 @@ static void bcast(long n, long step) {
 
 static void alltoall(long n, long step) {
     fill(out, n * size, step + rank);
-    copy(in + rank * n, out + rank * n, n, PLAIN);
+    copy(in + rank * n, out + rank * n, n, way.in == STRING ? STRING : PLAIN);
     for (int distance = 1; distance < size; distance++) {
         int to = (rank + distance) % size, from = (rank + size - distance) % size;
         send(out + to * n, n, 1);
@@ -228,6 +237,7 @@ static double measure(const struct Case *it) {
     while (time_batch(it, batch) < 0.01) batch *= 2;
     for (size_t i = 0; i < sizeof WAYS / sizeof *WAYS; i++) {
         choose(WAYS[i]);
+        time_batch(it, batch / 2); /* Each way leaves the rings' lines in other caches. */
         double trial = time_batch(it, batch);
         if (trial < least) least = trial, best = way;
     }

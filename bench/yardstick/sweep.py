@@ -10,9 +10,11 @@ import statistics
 import subprocess
 import tempfile
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 
-from mpis import CORES, PEERS, Mpi, build_all, in_turn, lower_quartile
+from mpis import CORES, PEERS, Mpi, build_all, lower_quartile
+from rounds import Rounds
 
 LIMIT_S = 120
 LEAST_LEAD = 0.9
@@ -21,19 +23,21 @@ LEAST_LEAD = 0.9
 Curves = dict[str, dict[int, float]]
 
 
-def sweep(mpis: list[Mpi], pattern: str, ranks: int, most: int, rounds: int) -> Curves:
+def sweep(mpis: list[Mpi], pattern: str, ranks: int, most: int, rounds: Rounds, count: int) -> Curves:
+    def output(mpi: Mpi) -> str:
+        try:
+            return mpi.run("crowd" if ranks > CORES else "", ranks, [pattern, str(most)], LIMIT_S)
+        except subprocess.SubprocessError as error:
+            if mpi.name == "ours":
+                raise
+            print(f"left out: {error}")
+            return ""
+
     times: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for turn in range(rounds):
-        for mpi in in_turn(mpis, turn):
-            try:
-                output = mpi.run("crowd" if ranks > CORES else "", ranks, [pattern, str(most)], LIMIT_S)
-            except subprocess.SubprocessError as error:
-                if mpi.name == "ours":
-                    raise
-                print(f"left out: {error}")
-                continue
-            for size, took in map(str.split, output.splitlines()):
-                times[mpi.name][int(size)].append(float(took))
+    for turn in range(count):
+        for name, lines in rounds.run({mpi.name: partial(output, mpi) for mpi in mpis}, turn).items():
+            for size, took in map(str.split, lines.splitlines()):
+                times[name][int(size)].append(float(took))
     return {
         name: {size: lower_quartile(took) for size, took in by_size.items()}
         for name, by_size in times.items()
@@ -85,15 +89,17 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         mpis = build_all(args.prefix, args.peers, "sweep.c", Path(folder))
+        rounds = Rounds(Path(folder))
         for ranks in map(int, args.ranks.split(",")):
             for pattern in args.patterns.split(","):
                 if pattern == "pingpong" and ranks != 2:
                     continue
                 most = args.most * 2 // ranks // (ranks if pattern == "alltoall" else 1)
-                curves = sweep(mpis, pattern, ranks, most, args.rounds)
+                curves = sweep(mpis, pattern, ranks, most, rounds, args.rounds)
                 report(f"{pattern} on {ranks} ranks", curves)
                 if args.plot and pattern == "pingpong":
                     plot(curves, args.plot)
+    rounds.report()
 
 
 if __name__ == "__main__":
