@@ -7,7 +7,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::datatype::Layout;
-use crate::plan::{Cursor, Direction, Pack, Unpack, copy_array, move_bytes, move_past_caches, move_uncached};
+use crate::plan::{
+    Cursor, Direction, Pack, Unpack, copy_array, move_bytes, move_past_caches, move_uncached,
+    writes_whole_lines,
+};
 use crate::{Datatype, Digest};
 
 /// The piece in which data passes between two buffers that both have holes.
@@ -169,19 +172,34 @@ impl Buffer {
             // SAFETY: the range is in the buffer, and the slice is writable and borrowed exclusively.
             return unsafe { move_past_caches(start.wrapping_add(offset), out.as_mut_ptr(), out.len()) };
         }
+        self.pack_staged(offset, out, move_past_caches)
+    }
+
+    /// [`Buffer::pack`] into lines that another core has read. Storing items one by one would fetch each line back.
+    #[inline]
+    pub fn pack_for_peer(&self, offset: usize, out: &mut [u8]) {
+        if self.contiguous().is_none() && writes_whole_lines(out.len()) {
+            self.pack_staged(offset, out, move_bytes)
+        } else {
+            self.pack(offset, out)
+        }
+    }
+
+    /// `move_on` is a `memcpy`.
+    fn pack_staged(&self, offset: usize, out: &mut [u8], move_on: unsafe fn(*const u8, *mut u8, usize)) {
         let mut staging = MaybeUninit::<[u8; STAGING_BYTES]>::uninit();
         for (done, piece) in (0..).step_by(STAGING_BYTES).zip(out.chunks_mut(STAGING_BYTES)) {
             // SAFETY: the piece fits the staging area, and is written before it is read.
             unsafe {
                 self.pack_raw(offset + done, staging.as_mut_ptr().cast(), piece.len());
-                move_past_caches(staging.as_ptr().cast(), piece.as_mut_ptr(), piece.len());
+                move_on(staging.as_ptr().cast(), piece.as_mut_ptr(), piece.len());
             }
         }
     }
 
     /// [`Buffer::pack`] for a buffer that no cache can hold.
     pub fn pack_uncached(&self, offset: usize, out: &mut [u8]) {
-        let Some(start) = self.contiguous() else { return self.pack(offset, out) };
+        let Some(start) = self.contiguous() else { return self.pack_for_peer(offset, out) };
         self.check(offset, out.len());
         // SAFETY: the range is in the buffer, and the slice is writable and borrowed exclusively.
         unsafe { move_uncached(start.wrapping_add(offset), out.as_mut_ptr(), out.len()) }

@@ -63,7 +63,7 @@ fn copies_that_spare_the_caches_move_the_same_bytes() {
         let mut source = pattern(2 * LEN);
         let source = over(&mut source, count, &datatype);
         let wanted = &source.to_vec()[7..LEN - 2];
-        for pack in [Buffer::pack_past_caches, Buffer::pack_uncached] {
+        for pack in [Buffer::pack_past_caches, Buffer::pack_uncached, Buffer::pack_for_peer] {
             let mut packed = vec![0; wanted.len()];
             pack(&source, 7, &mut packed);
             assert!(packed == wanted);

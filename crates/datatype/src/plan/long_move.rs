@@ -30,6 +30,15 @@ pub(super) unsafe fn move_long(from: *const u8, to: *mut u8, len: usize) {
     unsafe { ptr::copy(from, to, len) }
 }
 
+/// Whether [`move_long`] overwrites that many bytes without fetching them.
+#[inline]
+pub(crate) fn writes_whole_lines(_len: usize) -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return strings::suit(_len);
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
 /// `memcpy` with non-temporal stores, where there are any. They are complete when it returns.
 ///
 /// # Safety

@@ -37,7 +37,7 @@ impl State {
             |payload| {
                 link.credit = credit;
                 terms.sent.count(Protocol::Short, len);
-                buffer.pack(0, payload)
+                if TINY { buffer.pack(0, payload) } else { buffer.pack_for_peer(0, payload) }
             },
         );
         if TINY { shm.try_push(place, header, len, fill) } else { shm.try_send(place, header, len, fill) }

@@ -69,7 +69,7 @@ impl Stores {
     pub fn pack(&mut self, buffer: &Buffer, offset: usize, chunk: &mut [u8]) {
         let kilobytes = (chunk.len() >> 10) as u32;
         if chunk.len() < LEAST_CHUNK {
-            return buffer.pack(offset, chunk);
+            return buffer.pack_for_peer(offset, chunk);
         }
         let bypass = self.will_bypass(chunk.len());
         let started = self.is_on_trial().then(Instant::now);
@@ -80,7 +80,7 @@ impl Stores {
             // In a crowd, the other ranks' turns have emptied the core's caches.
             buffer.pack_uncached(offset, chunk)
         } else {
-            buffer.pack(offset, chunk)
+            buffer.pack_for_peer(offset, chunk)
         }
         if let Some(started) = started {
             self.times[usize::from(bypass)].push(started.elapsed() / kilobytes);
