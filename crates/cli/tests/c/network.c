@@ -119,6 +119,9 @@ static void check_reno(int number) {
 }
 
 static void unpaced(void) {
+    /* If both ranks dialled at once, the unanswered call might still be open. */
+    if (rank == 0) MPI_Ssend(out, 0, MPI_CHAR, 1, 0, WORLD);
+    else MPI_Recv(in, 0, MPI_CHAR, 0, 0, WORLD, MPI_STATUS_IGNORE);
     MPI_Barrier(WORLD);
     CHECK(tcp_sockets(0, check_reno) == 1);
     MPI_Barrier(WORLD);
