@@ -6,6 +6,9 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
 
 HERE = Path(__file__).resolve().parent
 CORES = len(os.sched_getaffinity(0))
@@ -93,8 +96,8 @@ def build_all(ours: Path, peers: str, source: str, scratch: Path) -> list[Mpi]:
     return [Mpi(name, prefix, scratch / name) for name, prefix in prefixes.items()]
 
 
-def in_turn(mpis: list[Mpi], turn: int) -> list[Mpi]:
-    return mpis[turn % len(mpis) :] + mpis[: turn % len(mpis)]
+def in_turn(runners: list[T], turn: int) -> list[T]:
+    return runners[turn % len(runners) :] + runners[: turn % len(runners)]
 
 
 def lower_quartile(figures: list[float]) -> float:

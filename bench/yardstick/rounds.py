@@ -7,11 +7,8 @@ So a round is repeated unless a cache line took about as long to cross before an
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
-from mpis import HERE, run
-
-T = TypeVar("T")
+from mpis import HERE, T, in_turn, run
 
 # The usual placements differ by at least 2.4.
 STEADY_WITHIN = 2
@@ -30,12 +27,10 @@ class Rounds:
 
     def run(self, jobs: dict[str, Callable[[], T]], turn: int) -> dict[str, T]:
         """Each turn starts with another job. The last try counts even if it is unsteady."""
-        names = list(jobs)
-        names = names[turn % len(names) :] + names[: turn % len(names)]
         for tries_left in reversed(range(TRIES)):
             results: dict[str, T] = {}
             crossings = [self.crossing()]
-            for name in names:
+            for name in in_turn(list(jobs), turn):
                 results[name] = jobs[name]()
                 crossings.append(self.crossing())
                 is_steady = max(crossings) < STEADY_WITHIN * min(crossings)

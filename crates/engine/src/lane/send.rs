@@ -133,8 +133,7 @@ pub(super) fn push_eager(
     let chunk = match () {
         _ if is_short => len,
         // A peer that has its own message to write gains nothing from an early start.
-        _ if stores.prefers_long_chunks(len) || is_exchange => largest,
-        _ if len <= LONGEST_UNCUT => largest,
+        _ if stores.prefers_long_chunks(len) || is_exchange || len <= LONGEST_UNCUT => largest,
         _ => channels.shm.chunk_for(len),
     };
     while *sent != Some(len) {

@@ -5,36 +5,31 @@ use rankwire_settings::Settings;
 use crate::support::Shape::Dense;
 use crate::support::*;
 
+/// Passes a long message from the first rank to the second. Returns whether its receive ended with no progress.
+fn ends_at_once<const N: usize>(ranks: [Rank; N]) -> bool {
+    let (a, b) = (ranks[0], ranks[1]);
+    let mut send = a.send(b, 0, 1, Dense(LONG));
+    settle([b]);
+    let mut receive = b.receive(0, 0, Dense(LONG));
+    let has_ended = receive.check().is_some();
+    settle([a, b]);
+    receive.assert_got(1, LONG);
+    assert!(send.check().is_some());
+    has_ended
+}
+
 #[test]
 fn only_a_direct_copy_ends_a_receive_at_once() {
     for (cores, settings) in variants(small()) {
-        let [a, b] = start(cores, &settings);
-        let mut send = a.send(b, 0, 1, Dense(LONG));
-        settle([b]);
-        let mut receive = b.receive(0, 0, Dense(LONG));
         let is_direct = settings.shm_direct && settings.shm_direct_threshold.is_some();
-        assert_eq!(receive.check().is_some(), is_direct, "{cores:?} {settings:?}");
-        settle([a, b]);
-        receive.assert_got(1, LONG);
-        assert!(send.check().is_some());
+        assert_eq!(ends_at_once(start::<2>(cores, &settings)), is_direct, "{cores:?} {settings:?}");
     }
 }
 
 #[test]
 fn the_copy_is_direct_with_more_than_four_ranks_on_a_core() {
-    fn is_direct<const N: usize>() -> bool {
-        let ranks = start::<N>(Cores::Crowded, &small());
-        let (a, b) = (ranks[0], ranks[1]);
-        let mut send = a.send(b, 0, 1, Dense(LONG));
-        settle([b]);
-        let mut receive = b.receive(0, 0, Dense(LONG));
-        let has_ended = receive.check().is_some();
-        settle([a, b]);
-        receive.assert_got(1, LONG);
-        assert!(send.check().is_some());
-        has_ended
-    }
-    assert_eq!([is_direct::<4>(), is_direct::<5>()], [false, true]);
+    assert!(!ends_at_once(start::<4>(Cores::Crowded, &small())));
+    assert!(ends_at_once(start::<5>(Cores::Crowded, &small())));
 }
 
 #[test]

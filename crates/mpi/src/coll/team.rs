@@ -201,9 +201,7 @@ impl<'a> Team<'a> {
     }
 
     pub(crate) async fn deliver(&self, to: usize, data: &Buffer) {
-        if !self.try_send(to, data) {
-            self.watch(self.comm.lane.send(self.outgoing(self.signature(), to), data, false, 0)).await;
-        }
+        self.send(to, data).await;
     }
 
     fn start_receive(&self, from: usize, into: Buffer) -> Transfer<'_, 'a> {
@@ -302,13 +300,15 @@ impl<'a> Team<'a> {
     }
 
     pub(crate) async fn exchange(&self, to: usize, data: &Buffer, from: usize, into: Buffer) {
-        if self.try_send(to, data) {
-            return self.receive(from, into).await;
+        if data.len() <= LONGEST_UNCUT {
+            let send = self.send(to, data);
+            self.receive(from, into).await;
+            send.await;
+            return;
         }
         // The engine cuts a long message differently when it knows that another is on its way here.
-        let early = (data.len() <= LONGEST_UNCUT).then(|| self.send(to, data));
         let receive = self.start_receive(from, into.clone());
-        let send = early.unwrap_or_else(|| self.send(to, data));
+        let send = self.send(to, data);
         let lengths = self.finish(receive).await;
         self.check_filled(from, lengths, &into);
         send.await;
