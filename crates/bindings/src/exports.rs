@@ -65,13 +65,15 @@ fn entry_point(function: &Function) -> String {
         let body = format!("{turn}unsafe {{ call_{name}({passed}) }}");
         return shared + &recorded + &both_names(name, &declared, returned, &body);
     }
+    // The cold step between them gives the shortcut the registers, and leaves the general path optimised.
     let general = format!(
-        "#[inline(never)]\nunsafe extern \"C\" fn general_{name}({declared}) -> i32 {{ {turn}unsafe {{ call_{name}({passed}) }} }}\n"
+        "#[inline(never)]\nunsafe extern \"C\" fn general_{name}({declared}) -> i32 {{ {turn}unsafe {{ call_{name}({passed}) }} }}\n\
+         #[cold]\n#[inline(never)]\nunsafe extern \"C\" fn declined_{name}({declared}) -> i32 {{ unsafe {{ general_{name}({passed}) }} }}\n"
     );
     let body = format!(
-        "match if recorder::is_on() {{ None }} else {{ unsafe {{ shortcuts::{name}({passed}) }} }} {{\n\
+        "match unsafe {{ shortcuts::{name}({passed}) }} {{\n\
          Some(Ok(())) => 0,\nSome(Err(error)) => {failure},\n\
-         None => recorder::keep_frame(unsafe {{ general_{name}({passed}) }}),\n}}"
+         None => recorder::keep_frame(unsafe {{ declined_{name}({passed}) }}),\n}}"
     );
     shared + &recorded + &general + &both_names(name, &declared, returned, &body)
 }

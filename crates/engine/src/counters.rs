@@ -9,28 +9,24 @@ pub enum Protocol {
     Rendezvous,
 }
 
+/// What has been sent over one transport, by [`Protocol`].
 #[derive(Clone, Copy, Default)]
-pub struct Tally {
-    pub messages: u64,
-    pub bytes: u64,
+pub struct Sent {
+    pub messages: [u64; 3],
+    pub bytes: [u64; 3],
 }
-
-/// The messages sent over one transport, by [`Protocol`].
-#[derive(Clone, Copy, Default)]
-pub struct Sent(pub [Tally; 3]);
 
 impl Sent {
     #[inline(always)]
     pub(crate) fn count(&mut self, protocol: Protocol, len: usize) {
-        let tally = &mut self.0[protocol as usize];
-        tally.messages += 1;
-        tally.bytes += len as u64;
+        self.messages[protocol as usize] += 1;
+        self.bytes[protocol as usize] += len as u64;
     }
 
     pub(crate) fn add(&mut self, other: &Sent) {
-        for (sum, part) in self.0.iter_mut().zip(other.0) {
-            sum.messages += part.messages;
-            sum.bytes += part.bytes;
+        for protocol in 0..self.messages.len() {
+            self.messages[protocol] += other.messages[protocol];
+            self.bytes[protocol] += other.bytes[protocol];
         }
     }
 }

@@ -129,10 +129,15 @@ impl Frame {
         }
     }
 
+    /// The label, if the header is that of a message whose payload of that length is all of it.
     #[inline(always)]
-    pub fn decode([first, second, third]: Header) -> Option<Frame> {
-        let envelope = Envelope { context: second, source: (first >> 32) as i32, tag: third as i32 };
-        let label = Label { envelope, signature: (third >> 32) as u32 };
+    pub fn label_of_whole(header: Header, len: usize) -> Option<Label> {
+        (header[0] as u32 == (len as u32) << 8).then(|| label_in(header))
+    }
+
+    #[inline(always)]
+    pub fn decode(header @ [first, second, third]: Header) -> Option<Frame> {
+        let label = label_in(header);
         Some(match first as u8 {
             0 => Frame::Eager { label, len: (first as u32 >> 8) as usize },
             1 => Frame::More,
@@ -151,6 +156,12 @@ impl Frame {
             _ => return None,
         })
     }
+}
+
+#[inline(always)]
+fn label_in([first, second, third]: Header) -> Label {
+    let envelope = Envelope { context: second, source: (first >> 32) as i32, tag: third as i32 };
+    Label { envelope, signature: (third >> 32) as u32 }
 }
 
 pub fn write_words(words: Words, payload: &mut [u8]) {

@@ -23,14 +23,14 @@ mod tasks;
 mod wait;
 
 pub use attend::Attendant;
-pub use counters::{Counters, Protocol, Sent, Tally};
+pub use counters::{Counters, Protocol, Sent};
 pub use engine::Engine;
 pub use frame::{ANY_SOURCE, ANY_TAG, ANYONE, Envelope, Label, Notice};
 pub use handle::{Claim, Lane, Outgoing};
 pub use lane::{Fault, Focus, Inventory, LONGEST_UNCUT, Logged, Outcome, Pending};
 pub use operation::{Operation, Ticket, Tickets, UnknownTicket};
 pub use pause::Paused;
-pub use rankwire_transport::shm::{Board, Posts, Round};
+pub use rankwire_transport::shm::{Board, INLINE, Posts, Round};
 pub use rankwire_transport::socket::{Card, Lease, REPRESENTATION, VERSION};
 pub use rankwire_transport::{Contact, Fabric, LANES, Lookup, Networks, Partition, Peer, Secret, fabric};
 pub use site::World;

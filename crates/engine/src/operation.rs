@@ -204,18 +204,19 @@ impl Tickets<'_> {
     }
 
     /// [`Ticket::try_finish`] for the oldest receives in turn, for as long as each is `wanted` and its message is
-    /// there. Both closures are told how many have gone before, and it returns how many there were.
+    /// there. `wanted` is told how many have gone before, and leaves a note for `report`. It returns how many.
     #[inline(always)]
-    pub fn try_finish_run(
+    pub fn try_finish_run<T>(
         &mut self,
-        wanted: impl Fn(usize, Ticket) -> bool,
-        report: impl Fn(usize, Outcome),
+        wanted: impl Fn(usize, Ticket) -> Option<T>,
+        report: impl Fn(T, Outcome),
     ) -> usize {
         let lane = self.lane;
         self.state.try_finish_run(
             self.spins,
+            Ticket::INDICES,
             #[inline(always)]
-            move |before, id| id.index() < Ticket::INDICES && wanted(before, Ticket::new(lane, id)),
+            move |before, id| wanted(before, Ticket::new(lane, id)),
             report,
         )
     }

@@ -8,6 +8,11 @@ pub struct Id(pub u64);
 
 impl Id {
     #[inline(always)]
+    pub fn new(index: u32, generation: u32) -> Id {
+        Id(u64::from(index) | u64::from(generation) << 32)
+    }
+
+    #[inline(always)]
     pub fn index(self) -> u32 {
         self.0 as u32
     }
@@ -22,7 +27,7 @@ const NONE: u32 = u32::MAX;
 const IN_USE: &str = "the entry is in use";
 
 struct Entry<T> {
-    id: Id,
+    generation: u32,
     /// While it is free, the next free one.
     next: u32,
     value: Option<T>,
@@ -40,27 +45,31 @@ impl<T> Default for Slab<T> {
 }
 
 impl<T> Slab<T> {
-    /// The index that the next entry gets, if the table need not grow for it.
+    /// All indices lie below it.
     #[inline(always)]
-    pub fn vacancy(&self) -> Option<u32> {
-        ((self.free as usize) < self.entries.len()).then_some(self.free)
+    pub fn capacity(&self) -> usize {
+        self.entries.len()
+    }
+
+    /// The entry that comes next, if the table need not grow for it.
+    #[inline(always)]
+    pub fn vacancy(&mut self) -> Option<Vacancy<'_, T>> {
+        let entry = self.entries.get_mut(self.free as usize)?;
+        Some(Vacancy { id: Id::new(self.free, entry.generation), entry, free: &mut self.free })
     }
 
     #[inline(always)]
     pub fn insert(&mut self, value: T) -> Id {
-        let index = self.vacancy().unwrap_or_else(|| self.grow());
-        let entry = &mut self.entries[index as usize];
-        self.free = entry.next;
-        // The entry is empty, and there is no need for code that would drop its value.
-        std::mem::forget(entry.value.replace(value));
-        entry.id
+        if self.free == NONE {
+            self.grow();
+        }
+        self.vacancy().expect("an entry is free").fill(value)
     }
 
     #[cold]
-    fn grow(&mut self) -> u32 {
-        let index = self.entries.len() as u32;
-        self.entries.push(Entry { id: Id(index.into()), next: NONE, value: None });
-        index
+    fn grow(&mut self) {
+        self.free = self.entries.len() as u32;
+        self.entries.push(Entry { generation: 0, next: NONE, value: None });
     }
 
     #[inline(always)]
@@ -74,14 +83,14 @@ impl<T> Slab<T> {
     #[inline(always)]
     pub fn occupied(&mut self, index: u32) -> Option<Occupied<'_, T>> {
         let entry = self.entries.get_mut(index as usize)?;
-        entry.value.is_some().then_some(Occupied { entry, free: &mut self.free })
+        entry.value.is_some().then_some(Occupied { entry, index, free: &mut self.free })
     }
 
     /// The entry that lives at an index now.
     #[inline(always)]
     pub fn at(&mut self, index: u32) -> Option<(Id, &mut T)> {
         let entry = self.entries.get_mut(index as usize)?;
-        Some((entry.id, entry.value.as_mut()?))
+        Some((Id::new(index, entry.generation), entry.value.as_mut()?))
     }
 
     #[inline(always)]
@@ -90,28 +99,57 @@ impl<T> Slab<T> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (Id, &T)> {
-        self.entries.iter().filter_map(|entry| Some((entry.id, entry.value.as_ref()?)))
+        (0..)
+            .zip(&self.entries)
+            .filter_map(|(index, it)| Some((Id::new(index, it.generation), it.value.as_ref()?)))
+    }
+}
+
+pub struct Vacancy<'a, T> {
+    pub id: Id,
+    entry: &'a mut Entry<T>,
+    free: &'a mut u32,
+}
+
+impl<T> Vacancy<'_, T> {
+    #[inline(always)]
+    pub fn fill(self, value: T) -> Id {
+        *self.free = self.entry.next;
+        // The entry is empty, and there is no need for code that would drop its value.
+        std::mem::forget(self.entry.value.replace(value));
+        self.id
     }
 }
 
 pub struct Occupied<'a, T> {
     entry: &'a mut Entry<T>,
+    index: u32,
     free: &'a mut u32,
 }
 
 impl<T> Occupied<'_, T> {
     #[inline(always)]
     pub fn id(&self) -> Id {
-        self.entry.id
+        Id::new(self.index, self.entry.generation)
     }
 
     #[inline(always)]
     pub fn remove(self) -> T {
-        let Occupied { entry, free } = self;
-        let value = entry.value.take().expect(IN_USE);
-        entry.next = std::mem::replace(free, entry.id.index());
-        entry.id.0 = entry.id.0.wrapping_add(1 << 32);
-        value
+        self.vacate().expect(IN_USE)
+    }
+
+    /// Removes a value that has nothing to drop.
+    #[inline(always)]
+    pub fn forget(self) {
+        std::mem::forget(self.vacate());
+    }
+
+    #[inline(always)]
+    fn vacate(self) -> Option<T> {
+        let Occupied { entry, index, free } = self;
+        entry.next = std::mem::replace(free, index);
+        entry.generation = entry.generation.wrapping_add(1);
+        entry.value.take()
     }
 }
 

@@ -7,35 +7,67 @@
 //! # Safety
 //! The contract of [`crate::roles`].
 
-use rankwire_datatype::{Buffer, Kernel, Operator};
-use rankwire_mpi::Result;
+use std::ptr;
+use std::sync::atomic::{AtomicPtr, Ordering};
 
-use crate::abi::{MPI_ANY_TAG, MPI_IN_PLACE, MPI_STATUS_IGNORE, RawHandle, RawStatus};
+use rankwire_datatype::{Buffer, Kernel, Operator};
+use rankwire_engine::{INLINE, Peer};
+use rankwire_mpi::{Comm, Result};
+
+use crate::abi::{MPI_ANY_TAG, MPI_COMM_WORLD, MPI_IN_PLACE, MPI_STATUS_IGNORE, RawHandle, RawStatus};
 use crate::objects::op::Op;
 use crate::objects::request::Request;
 use crate::objects::window::WINDOWS;
 use crate::objects::{comm, datatype};
-use crate::roles::Comm;
+use crate::recorder;
 
 const DONE: Option<Result> = Some(Ok(()));
+const LONGEST: usize = i32::MAX as usize;
 
-/// Items of a named type without padding, at an ordinary address.
+/// The core of `MPI_COMM_WORLD`, or null unless shortcuts may use it.
+static WORLD: AtomicPtr<Comm> = AtomicPtr::new(ptr::null_mut());
+
+/// Call it when `MPI_COMM_WORLD` has come or gone.
+pub fn look_up_world() {
+    let world = find_unwatched(MPI_COMM_WORLD).map_or(ptr::null(), ptr::from_ref);
+    WORLD.store(world.cast_mut(), Ordering::Release);
+}
+
+/// Shortcuts neither record calls nor check types. Whether that is wanted is settled once MPI runs.
 #[inline(always)]
-unsafe fn plain(buf: *mut u8, count: i32, datatype: RawHandle) -> Option<Buffer> {
-    let len = count as u32 as usize * usize::from(datatype::dense(datatype as u32)?.size);
+fn find_unwatched(comm: u32) -> Option<&'static Comm> {
+    comm::find(comm).filter(|_| !recorder::is_on() && !Buffer::keeps_types()).map(|comm| &*comm.object.core)
+}
+
+#[inline(always)]
+fn find(comm: RawHandle) -> Option<&'static Comm> {
+    match comm as u32 {
+        // SAFETY: it acquires the core that `look_up_world` released, which is never dropped.
+        MPI_COMM_WORLD => unsafe { WORLD.load(Ordering::Acquire).as_ref() },
+        other => find_unwatched(other),
+    }
+}
+
+/// Items of a named type without padding, at an ordinary address, in at most `longest` bytes.
+#[inline(always)]
+unsafe fn plain(buf: *mut u8, count: i32, datatype: RawHandle, longest: usize) -> Option<Buffer> {
+    // A negative count makes it too long.
+    let len = count as u32 as usize * datatype::dense(datatype as u32)?.size as usize;
     // The ABIs have `MPI_IN_PLACE` on either side of null. An empty message often has no buffer.
     const { assert!(MPI_IN_PLACE.abs() == 1) };
-    if count < 0 || buf.addr().wrapping_add(1) <= 2 && (count, buf.addr()) != (0, 0) {
+    if len > longest || buf.addr() as isize <= 1 && (len, buf.addr()) != (0, 0) {
         return None;
     }
     // SAFETY: the contract.
     Some(unsafe { Buffer::bytes(buf, len) })
 }
 
+/// With the rank and its peer. The world's ranks are their own peers, and are not checked: no tiny message
+/// comes from or goes to a peer outside the job.
 #[inline(always)]
-fn rank_in(comm: RawHandle, rank: i32) -> Option<(Comm, usize)> {
-    let (comm, rank) = (comm::find(comm as u32)?, rank as u32 as usize);
-    (rank < comm.peers().len()).then_some((comm, rank))
+fn rank_in(comm: RawHandle, rank: i32) -> Option<(&'static Comm, (usize, Peer))> {
+    let (is_world, comm, rank) = (comm as u32 == MPI_COMM_WORLD, find(comm)?, rank as u32 as usize);
+    Some((comm, (rank, if is_world { rank as Peer } else { comm.peers().get(rank)? })))
 }
 
 #[inline(always)]
@@ -53,8 +85,8 @@ pub unsafe fn MPI_Send(
     comm: RawHandle,
 ) -> Option<Result> {
     // SAFETY: the contract.
-    let (data, (comm, rank)) = (unsafe { plain(buf, count, datatype) }?, rank_in(comm, dest)?);
-    if tag >= 0 && comm.try_send_tiny(&data, rank, tag) { DONE } else { None }
+    let (data, (comm, (_, peer))) = (unsafe { plain(buf, count, datatype, INLINE) }?, rank_in(comm, dest)?);
+    if tag >= 0 && comm.try_send_tiny(&data, peer, tag) { DONE } else { None }
 }
 
 #[inline(always)]
@@ -85,7 +117,7 @@ pub unsafe fn MPI_Recv(
     status: *mut u8,
 ) -> Option<Result> {
     // SAFETY: the contract.
-    let (room, (comm, rank)) = (unsafe { plain(buf, count, datatype) }?, rank_in(comm, source)?);
+    let (room, (comm, rank)) = (unsafe { plain(buf, count, datatype, INLINE) }?, rank_in(comm, source)?);
     let is_ignored = status.addr() == MPI_STATUS_IGNORE as usize;
     if status.is_null() && !is_ignored {
         return None;
@@ -109,9 +141,9 @@ pub unsafe fn MPI_Irecv(
     request: *mut RawHandle,
 ) -> Option<Result> {
     // SAFETY: the contract.
-    let (room, request) = unsafe { (plain(buf, count, datatype)?, request.as_mut()?) };
-    let (comm, rank) = rank_in(comm, source).filter(|_| !Buffer::keeps_types())?;
-    *request = Request::of_ticket(comm.try_post(&room, rank, receive_tag(tag)?, comm.handle)?).0 as _;
+    let (room, request) = unsafe { (plain(buf, count, datatype, LONGEST)?, request.as_mut()?) };
+    let (owner, comm, rank) = (comm as u32, find(comm)?, source as u32 as usize);
+    *request = Request::of_ticket(comm.try_post(&room, rank, receive_tag(tag)?, owner)?).0 as _;
     DONE
 }
 
@@ -128,10 +160,11 @@ pub unsafe fn MPI_Allreduce(
         Op::predefined(op as u32).filter(|it| !matches!(it, Operator::Replace | Operator::NoOp))?;
     let kernel = Kernel::find_narrow(operator, datatype::dense(datatype as u32)?.named)?;
     let input = if sendbuf.addr() == MPI_IN_PLACE as usize { recvbuf } else { sendbuf };
-    let comm = comm::find(comm as u32).filter(|_| sendbuf != recvbuf)?;
+    let comm = find(comm).filter(|_| sendbuf != recvbuf)?;
     // SAFETY: the contract. The kernel was found for the buffers' type, which is dense.
     unsafe {
-        let (input, output) = (plain(input, count, datatype)?, plain(recvbuf, count, datatype)?);
+        let (input, output) =
+            (plain(input, count, datatype, LONGEST)?, plain(recvbuf, count, datatype, LONGEST)?);
         comm.try_allreduce(kernel, count as usize, &input, &output)
     }
 }
@@ -146,11 +179,13 @@ pub unsafe fn MPI_Fetch_and_op(
     op: RawHandle,
     win: RawHandle,
 ) -> Option<Result> {
-    let (win, operator) = (WINDOWS.get(win as u32)?, Op::predefined(op as u32)?);
+    let (win, operator) =
+        (WINDOWS.get(win as u32).filter(|_| !recorder::is_on())?, Op::predefined(op as u32)?);
     let rank = Some(target_rank as u32 as usize).filter(|&rank| rank < win.comm().size())?;
     let (element, target) = (datatype::dense(datatype as u32)?, (rank, target_disp as isize));
     // SAFETY: the contract.
-    let (origin, result) = unsafe { (plain(origin_addr, 1, datatype)?, plain(result_addr, 1, datatype)?) };
+    let (origin, result) =
+        unsafe { (plain(origin_addr, 1, datatype, INLINE)?, plain(result_addr, 1, datatype, INLINE)?) };
     let is_done = match element.size {
         8 => win.try_fetch_and_op::<8>((&origin, &result), element.named, target, operator),
         4 => win.try_fetch_and_op::<4>((&origin, &result), element.named, target, operator),

@@ -15,6 +15,8 @@ pub struct Group {
     /// Wraps around for a descending group.
     step: u32,
     irregular: Option<Arc<[Peer]>>,
+    /// `len`, or 0 if it is irregular. One comparison with it leads to most peers.
+    regular_len: u32,
     /// The session that it stems from. It is no part of what makes two groups equal.
     session: Option<Arc<Session>>,
 }
@@ -48,6 +50,7 @@ impl FromIterator<Peer> for Group {
             len: members.len() as u32,
             first,
             step,
+            regular_len: if is_regular { members.len() as u32 } else { 0 },
             irregular: (!is_regular).then(|| members.into()),
             session: None,
         }
@@ -59,7 +62,7 @@ impl Group {
         if len == 0 {
             Group::default()
         } else {
-            Group { len: len as u32, first, step: 1, ..Group::default() }
+            Group { len: len as u32, regular_len: len as u32, first, step: 1, ..Group::default() }
         }
     }
 
@@ -89,11 +92,15 @@ impl Group {
 
     #[inline(always)]
     pub fn peer(&self, rank: usize) -> Peer {
-        assert!(rank < self.len());
-        match &self.irregular {
-            None => self.first.wrapping_add(self.step.wrapping_mul(rank as u32)),
-            Some(members) => members[rank],
+        self.get(rank).expect("the rank is in the group")
+    }
+
+    #[inline(always)]
+    pub fn get(&self, rank: usize) -> Option<Peer> {
+        if rank < self.regular_len as usize {
+            return Some(self.first.wrapping_add(self.step.wrapping_mul(rank as u32)));
         }
+        self.irregular.as_ref()?.get(rank).copied()
     }
 
     pub fn peers(&self) -> impl Iterator<Item = Peer> {

@@ -52,7 +52,7 @@ impl Ringer {
 
     /// Call after publishing work for the doorbell's owner.
     #[inline(always)]
-    pub fn ring(self, doorbell: &Doorbell) {
+    pub fn ring(&self, doorbell: &Doorbell) {
         barrier::light();
         if doorbell.futex.word.load(Ordering::Relaxed) & (ARMED | PAYS_FOR_FENCES) != self.quiet {
             doorbell.ring();
@@ -78,7 +78,7 @@ impl Ringer {
 
     /// Call after freeing room that the doorbell's owner sends into.
     #[inline(always)]
-    pub fn ring_for_room(self, doorbell: &Doorbell) {
+    pub fn ring_for_room(&self, doorbell: &Doorbell) {
         barrier::light();
         if doorbell.futex.word.load(Ordering::Relaxed) & (WANTS_ROOM | PAYS_FOR_FENCES) != self.quiet {
             fence(Ordering::SeqCst);
@@ -228,7 +228,7 @@ mod loom_tests {
         owner_pays: bool,
         sender_has_barrier: bool,
         wants_room: bool,
-        ring: fn(Ringer, &Doorbell),
+        ring: fn(&Ringer, &Doorbell),
     }
 
     const PLAIN: Model = Model {
@@ -259,7 +259,7 @@ mod loom_tests {
                 let (bell, work) = (bell.clone(), work.clone());
                 thread::spawn(move || {
                     work[sender].store(1, Ordering::Relaxed);
-                    (self.ring)(Ringer::new(Barrier::register().filter(|_| self.sender_has_barrier)), &bell);
+                    (self.ring)(&Ringer::new(Barrier::register().filter(|_| self.sender_has_barrier)), &bell);
                 })
             };
             let sleeper = || {

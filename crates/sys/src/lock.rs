@@ -3,19 +3,20 @@
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::barrier::{self, Barrier};
 
 const UNCLAIMED: usize = 0;
 const SHARED: usize = 1;
+const INSIDE: usize = 1;
 
 pub struct BiasedLock<T> {
     /// The favoured thread, or `UNCLAIMED` or `SHARED`. It changes only under `mutex`.
     owner: AtomicUsize,
-    /// Whether the favoured thread is inside. Only that thread writes it.
-    inside: AtomicBool,
+    /// The thread that was given the bias, or `INSIDE` while that is inside. Only that thread writes it.
+    key: AtomicUsize,
     mutex: Mutex<()>,
     value: UnsafeCell<T>,
 }
@@ -31,12 +32,12 @@ pub struct Guard<'a, T> {
 }
 
 /// The favoured thread's stay.
-struct Inside<'a>(&'a AtomicBool);
+struct Inside<'a>(&'a AtomicUsize);
 
 impl Drop for Inside<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        self.0.store(false, Ordering::Release);
+        self.0.store(this_thread(), Ordering::Release);
     }
 }
 
@@ -44,7 +45,7 @@ impl<T> BiasedLock<T> {
     pub const fn new(value: T) -> Self {
         BiasedLock {
             owner: AtomicUsize::new(UNCLAIMED),
-            inside: AtomicBool::new(false),
+            key: AtomicUsize::new(UNCLAIMED),
             mutex: Mutex::new(()),
             value: UnsafeCell::new(value),
         }
@@ -78,13 +79,13 @@ impl<T> BiasedLock<T> {
     #[inline(always)]
     fn enter(&self) -> Option<Inside<'_>> {
         let me = this_thread();
-        if self.owner.load(Ordering::Relaxed) != me || self.inside.load(Ordering::Relaxed) {
+        if self.key.load(Ordering::Relaxed) != me {
             return None;
         }
-        self.inside.store(true, Ordering::Relaxed);
-        // Pairs with the heavy barrier in `revoke`: we see `SHARED`, or it sees `inside`.
+        self.key.store(INSIDE, Ordering::Relaxed);
+        // Pairs with the heavy barrier in `revoke`: we see `SHARED`, or it sees `INSIDE`.
         barrier::light();
-        let inside = Inside(&self.inside);
+        let inside = Inside(&self.key);
         if self.owner.load(Ordering::Acquire) == me { Some(inside) } else { None }
     }
 
@@ -96,20 +97,22 @@ impl<T> BiasedLock<T> {
 
     #[inline(never)]
     fn lock_mutex(&self) -> MutexGuard<'_, ()> {
-        let is_nested =
-            self.owner.load(Ordering::Relaxed) == this_thread() && self.inside.load(Ordering::Relaxed);
+        let (me, key) = (this_thread(), self.key.load(Ordering::Relaxed));
+        let is_nested = self.owner.load(Ordering::Relaxed) == me && key == INSIDE;
         assert!(!is_nested, "a thread took a lock that it already holds");
         let guard = self.mutex.lock().unwrap_or_else(PoisonError::into_inner);
         match self.owner.load(Ordering::Relaxed) {
+            // Our bias is gone for good, so `enter` need not write to the lock again.
+            SHARED if key == me => self.key.store(UNCLAIMED, Ordering::Relaxed),
             SHARED => {}
             UNCLAIMED => {
-                let owner = Barrier::register().map_or(SHARED, |_| this_thread());
+                let owner = Barrier::register().map_or(SHARED, |_| me);
                 self.owner.store(owner, Ordering::Relaxed);
                 // The bias is in force from now on, so a nested `lock` must find us inside.
-                self.inside.store(owner != SHARED, Ordering::Relaxed);
+                self.key.store(if owner == me { INSIDE } else { UNCLAIMED }, Ordering::Relaxed);
             }
             // A loan has ended while we waited, and has given us back the bias.
-            owner if owner == this_thread() => self.inside.store(true, Ordering::Relaxed),
+            owner if owner == me => self.key.store(INSIDE, Ordering::Relaxed),
             _ => self.revoke(),
         }
         guard
@@ -120,7 +123,7 @@ impl<T> BiasedLock<T> {
         self.owner.store(SHARED, Ordering::Relaxed);
         Barrier::register().expect("a bias is only given where it can be revoked").heavy();
         // Acquires the release in `Guard::drop` or `Inside::drop`.
-        while self.inside.load(Ordering::Acquire) {
+        while self.key.load(Ordering::Acquire) == INSIDE {
             std::thread::yield_now();
         }
     }
@@ -171,7 +174,7 @@ impl<T> Drop for Guard<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
         if self.mutex.is_none() || self.lock.owner.load(Ordering::Relaxed) != SHARED {
-            self.lock.inside.store(false, Ordering::Release);
+            self.lock.key.store(this_thread(), Ordering::Release);
         }
     }
 }
@@ -194,16 +197,17 @@ impl<T> DerefMut for Guard<'_, T> {
     }
 }
 
-/// The thread pointer. In a shared library, `thread_local!` would cost a function call.
+/// The thread pointer. In a shared library, `thread_local!` would cost a function call. It is not
+/// `pure`, for reading it again is cheaper than keeping it in a register.
 #[inline(always)]
 fn this_thread() -> usize {
     let pointer;
     // SAFETY: reads the thread's own control block address, which the ELF TLS ABI keeps there.
     unsafe {
         #[cfg(target_arch = "x86_64")]
-        std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(nostack, pure, nomem, preserves_flags));
+        std::arch::asm!("mov {}, fs:0", out(reg) pointer, options(nostack, nomem, preserves_flags));
         #[cfg(target_arch = "aarch64")]
-        std::arch::asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nostack, pure, nomem, preserves_flags));
+        std::arch::asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nostack, nomem, preserves_flags));
         #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
         {
             pointer = libc::pthread_self() as usize;

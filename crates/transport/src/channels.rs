@@ -19,16 +19,6 @@ pub struct Channels {
 
 /// These are for peers in the clique.
 impl Channels {
-    fn place_of(&self, peer: Peer) -> u32 {
-        self.clique.place_of(peer).expect("the peer is in the clique")
-    }
-
-    /// See [`shm::Endpoint::try_send`].
-    #[inline]
-    pub fn try_send(&mut self, peer: Peer, header: Header, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
-        self.shm.try_send(self.place_of(peer), header, len, fill)
-    }
-
     /// See [`shm::Endpoint::poll`].
     #[inline(always)]
     pub fn poll(&mut self, mut take: impl FnMut(Peer, Header, &[u8]) -> Flow) {
@@ -41,7 +31,7 @@ impl Channels {
 
     /// See [`shm::Endpoint::remote_memory`].
     pub fn remote_memory(&mut self, peer: Peer) -> Option<RemoteMemory> {
-        self.shm.remote_memory(self.place_of(peer))
+        self.shm.remote_memory(self.clique.place_of(peer).expect("the peer is in the clique"))
     }
 }
 

@@ -73,12 +73,14 @@ impl Members {
     /// The peer's place among them.
     #[inline(always)]
     pub fn place_of(&self, peer: Peer) -> Option<u32> {
-        self.place_in_first_run(peer).or_else(|| self.search(peer))
+        Some(peer.wrapping_sub(self.first))
+            .filter(|&place| place < self.unbroken)
+            .or_else(|| self.search(peer))
     }
 
-    #[inline(always)]
-    pub fn place_in_first_run(&self, peer: Peer) -> Option<u32> {
-        Some(peer.wrapping_sub(self.first)).filter(|&place| place < self.unbroken)
+    /// The first of them, if all the others follow it without a gap.
+    pub fn start_of_run(&self) -> Option<Peer> {
+        (self.unbroken as usize == self.all.len()).then_some(self.first)
     }
 
     #[cold]

@@ -20,12 +20,19 @@ static void bad_arguments(void) {
     int word = 1, other, peer = rank ^ 1;
     MPI_Request request;
     warm_up();
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
     REFUSED(MPI_ERR_COUNT, MPI_Send(&word, -1, MPI_INT, peer, 0, WORLD));
     REFUSED(MPI_ERR_BUFFER, MPI_Send(NULL, 1, MPI_INT, peer, 0, WORLD));
     REFUSED(MPI_ERR_BUFFER, MPI_Recv(MPI_IN_PLACE, 1, MPI_INT, peer, 0, WORLD, MPI_STATUS_IGNORE));
     REFUSED(MPI_ERR_TYPE, MPI_Send(&word, 1, MPI_DATATYPE_NULL, peer, 0, WORLD));
     REFUSED(MPI_ERR_RANK, MPI_Send(&word, 1, MPI_INT, size, 0, WORLD));
+    REFUSED(MPI_ERR_RANK, MPI_Send(&word, 1, MPI_INT, -77, 0, WORLD));
+    REFUSED(MPI_ERR_RANK, MPI_Recv(&word, 1, MPI_INT, size, 0, WORLD, MPI_STATUS_IGNORE));
+    REFUSED(MPI_ERR_RANK, MPI_Irecv(&word, 1, MPI_INT, size, 0, WORLD, &request));
     REFUSED(MPI_ERR_RANK, MPI_Irecv(&word, 1, MPI_INT, -77, 0, WORLD, &request));
+    REFUSED(MPI_ERR_RANK, MPI_Send(&word, 1, MPI_INT, 1, 0, MPI_COMM_SELF));
+    REFUSED(MPI_ERR_COUNT, MPI_Irecv(&word, -1, MPI_BYTE, peer, 0, WORLD, &request));
+    REFUSED(MPI_ERR_COUNT, MPI_Recv(&word, -2147483647 - 1, MPI_INT, peer, 0, WORLD, MPI_STATUS_IGNORE));
     REFUSED(MPI_ERR_TAG, MPI_Isend(&word, 1, MPI_INT, peer, MPI_ANY_TAG, WORLD, &request));
     REFUSED(MPI_ERR_TAG, MPI_Irecv(&word, 1, MPI_INT, peer, -77, WORLD, &request));
     REFUSED(MPI_ERR_ARG, MPI_Isend(&word, 1, MPI_INT, peer, 0, WORLD, NULL));
@@ -38,6 +45,32 @@ static void bad_arguments(void) {
     warm_up();
     MPI_Allreduce(MPI_IN_PLACE, &word, 1, MPI_INT, MPI_SUM, WORLD);
     CHECK(word == size);
+}
+
+/* Every tiny length, on the world and in groups whose ranks are not the world's: a descending and an irregular one. */
+static void tiny_messages(void) {
+    MPI_Comm comms[3] = {WORLD};
+    MPI_Comm_split(WORLD, 0, -rank, &comms[1]);
+    MPI_Comm_split(WORLD, 0, rank ^ (rank < 2), &comms[2]);
+    for (int round = 0; round < 900; round++) {
+        MPI_Comm comm = comms[round % 3];
+        int me, count, len = round % 34;
+        unsigned char out[34], in[35] = {0};
+        MPI_Status status;
+        MPI_Request request;
+        MPI_Comm_rank(comm, &me);
+        int next = (me + 1) % size, last = (me + size - 1) % size, is_posted = round / 34 % 2;
+        for (int i = 0; i < len; i++) out[i] = 1 + i + me;
+        if (is_posted) MPI_Irecv(in, len, MPI_BYTE, last, round, comm, &request);
+        MPI_Send(out, len, MPI_BYTE, next, round, comm);
+        if (is_posted) MPI_Waitall(1, &request, &status);
+        else MPI_Recv(in, len, MPI_BYTE, last, MPI_ANY_TAG, comm, &status);
+        MPI_Get_count(&status, MPI_BYTE, &count);
+        CHECK(count == len && status.MPI_SOURCE == last && status.MPI_TAG == round);
+        for (int i = 0; i <= len; i++) CHECK(in[i] == (i < len ? 1 + i + last : 0));
+    }
+    MPI_Comm_free(&comms[1]);
+    MPI_Comm_free(&comms[2]);
 }
 
 /* Each round has one receive in the run that is not like the others. */
@@ -299,6 +332,6 @@ static void beyond_the_caches(void) {
     free(bytes);
 }
 
-MAIN(MPI_THREAD_SINGLE, CASE(bad_arguments), CASE(bursts), CASE(waits), CASE(mixed_runs), CASE(fair_runs),
-     CASE(page_offsets), CASE(early_messages), CASE(long_reductions), CASE(uneven_alltoall),
+MAIN(MPI_THREAD_SINGLE, CASE(bad_arguments), CASE(tiny_messages), CASE(bursts), CASE(waits), CASE(mixed_runs),
+     CASE(fair_runs), CASE(page_offsets), CASE(early_messages), CASE(long_reductions), CASE(uneven_alltoall),
      CASE(one_buffer_for_both), CASE(late_arrivals), CASE(beyond_the_caches))

@@ -35,6 +35,7 @@ fn the_hot_paths_do_what_the_general_ones_do() {
         ] {
             passes(2, "hot_paths.c", case, variables);
         }
+        passes(4, "hot_paths.c", "tiny_messages", variables);
     }
     passes(2, "hot_paths.c", "one_buffer_for_both", &[]);
     passes(4, "hot_paths.c", "fair_runs", &[]);

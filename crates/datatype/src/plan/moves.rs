@@ -33,9 +33,12 @@ unsafe fn move_ends<const N: usize>(from: *const u8, to: *mut u8, len: usize) {
 pub(crate) unsafe fn move_bytes(from: *const u8, to: *mut u8, len: usize) {
     // SAFETY: each arm stays within `len` bytes.
     unsafe {
-        if len > 16 {
+        // One number is the commonest of short messages.
+        if len == 8 {
+            move_exactly::<8>(from, to, len)
+        } else if len > 16 {
             if len > 32 { move_long(from, to, len) } else { move_ends::<16>(from, to, len) }
-        } else if len >= 8 {
+        } else if len > 8 {
             move_ends::<8>(from, to, len)
         } else if len >= 4 {
             move_ends::<4>(from, to, len)

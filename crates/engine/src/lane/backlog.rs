@@ -72,15 +72,17 @@ impl State {
     }
 
     fn try_control(&mut self, peer: Peer, frame: Frame, words: Words) -> bool {
-        if !self.books.links.is_near(peer) {
+        let Some(place) = self.channels.clique.place_of(peer) else {
             self.network_to(peer).tell(peer, frame.encode(), words);
             self.books.links.far_link(peer).frames_owed += 1;
             // A thread that is asleep must take over what the network could not send.
             self.books.page.doorbell.ring_under_lock();
             return true;
-        }
+        };
+        let outlet = &mut self.books.links.near[place as usize].outlet;
         self.channels
-            .try_send(peer, frame.encode(), size_of::<Words>(), |payload| write_words(words, payload))
+            .shm
+            .try_send(outlet, frame.encode(), size_of::<Words>(), |payload| write_words(words, payload))
     }
 
     /// Returns whether any frame went out.
@@ -145,12 +147,16 @@ impl State {
         }
         let chunk =
             self.channels.shm.chunk_for(stream.len).max(LEAST_CHUNK).min(self.channels.shm.largest_frame());
-        let stores = self.books.links.stores_for(peer);
+        let (outlet, stores) = self.books.links.outlet_and_stores(peer);
         for _ in 0..CHUNKS_PER_TURN {
             let (offset, len) = (stream.sent, chunk.min(stream.len - stream.sent));
             let is_uncached = stores.will_bypass(len);
             let header = Frame::Data { receive: stream.receive, offset, is_uncached }.encode();
-            if !self.channels.try_send(peer, header, len, |payload| stores.pack(buffer, offset, payload)) {
+            if !self
+                .channels
+                .shm
+                .try_send(outlet, header, len, |payload| stores.pack(buffer, offset, payload))
+            {
                 return false;
             }
             (stream.sent, *moved) = (offset + len, true);

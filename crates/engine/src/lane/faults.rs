@@ -137,7 +137,7 @@ impl State {
         books.change(|faults| _ = faults.closed.entry((context, tag)).or_insert(fault));
         if tag == ANY_TAG {
             // They do not look for faults.
-            books.links.near_terms.short_path_below = 0;
+            books.links.near_terms.close_short_paths();
         }
         let waiting: Vec<_> = books.unexpected.unclaimed().map(|(id, _)| id).collect();
         waiting.into_iter().for_each(|message| books.drop_if_closed(message));

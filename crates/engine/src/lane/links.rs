@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use rankwire_settings::Settings;
+use rankwire_transport::shm::{INLINE, Outlet};
 use rankwire_transport::socket::Directory;
 use rankwire_transport::{Members, Peer, Via};
 use rustc_hash::FxHashMap;
@@ -15,6 +16,9 @@ use super::stores::Stores;
 use crate::counters::Sent;
 use crate::frame::LONGEST_EAGER;
 
+/// An origin from which every peer is too far.
+const NOWHERE: usize = usize::MAX / 2 + 1;
+
 pub struct Link {
     /// The eager bytes that we may still send.
     pub credit: usize,
@@ -22,12 +26,11 @@ pub struct Link {
     pub owed: usize,
     pub backlog: Option<Box<Backlog>>,
     pub assembly: Option<Assembly>,
-    stores: Option<Box<Stores>>,
 }
 
 impl Link {
     fn new(limits: &Limits) -> Link {
-        Link { credit: limits.window, owed: 0, backlog: None, assembly: None, stores: None }
+        Link { credit: limits.window, owed: 0, backlog: None, assembly: None }
     }
 }
 
@@ -37,6 +40,44 @@ pub struct Terms {
     pub sent: Sent,
     /// The lengths that may take the short paths: those up to the short limit, or none.
     pub short_path_below: usize,
+    /// The peer at the first place, if the tiny paths are open and a subtraction finds every place.
+    tiny_origin: usize,
+    tiny_costs: [usize; INLINE + 1],
+}
+
+impl Terms {
+    fn new(limits: Limits, clique: &Members) -> Terms {
+        let origin = clique.start_of_run().filter(|_| limits.short >= INLINE);
+        Terms {
+            limits,
+            sent: Sent::default(),
+            short_path_below: limits.short + 1,
+            tiny_origin: origin.map_or(NOWHERE, |peer| peer as usize),
+            tiny_costs: std::array::from_fn(|len| limits.cost(len)),
+        }
+    }
+
+    /// [`Limits::cost`]. For a tiny message it takes no instruction of its own.
+    #[inline(always)]
+    pub fn cost(&self, len: usize) -> usize {
+        if len <= INLINE { self.tiny_costs[len] } else { self.limits.cost(len) }
+    }
+
+    /// It lies beyond the clique, unless the tiny paths lead to that peer.
+    #[inline(always)]
+    pub fn tiny_place_of(&self, peer: Peer) -> usize {
+        (peer as usize).wrapping_sub(self.tiny_origin)
+    }
+
+    pub fn close_short_paths(&mut self) {
+        (self.short_path_below, self.tiny_origin) = (0, NOWHERE);
+    }
+}
+
+pub struct NearLink {
+    pub link: Link,
+    pub outlet: Outlet,
+    stores: Option<Box<Stores>>,
 }
 
 pub struct FarLink {
@@ -54,8 +95,10 @@ pub struct Links {
     clique: Members,
     pub is_crowded: bool,
     /// To the ranks of the clique, by their places in it.
-    pub near: Vec<Link>,
+    pub near: Vec<NearLink>,
     pub near_terms: Terms,
+    /// In a crowd, these serve every link.
+    shared_stores: Option<Box<Stores>>,
     /// To all others. Each is made on first use.
     pub far: FxHashMap<Peer, FarLink>,
     pub directory: Arc<Directory>,
@@ -80,11 +123,13 @@ impl Links {
             settings.tcp_eager_limit.unwrap_or(8 * general),
             settings.fabric_eager_limit.unwrap_or(general),
         ];
+        let link = |place| NearLink { link: Link::new(&near), outlet: Outlet::to(place), stores: None };
         Links {
-            near: clique.all().iter().map(|_| Link::new(&near)).collect(),
+            near: (0..clique.all().len() as u32).map(link).collect(),
+            shared_stores: None,
+            near_terms: Terms::new(near, &clique),
             clique,
             is_crowded,
-            near_terms: Terms { limits: near, sent: Sent::default(), short_path_below: near.short + 1 },
             far: FxHashMap::default(),
             within_job: Limits::between_cliques(settings, directory.own.ranks as usize),
             between_jobs: Limits::between_jobs(settings),
@@ -98,10 +143,14 @@ impl Links {
     pub fn succeed(&mut self, old: Links) {
         (self.near_terms.sent, self.far_sent) = (old.near_terms.sent, old.far_sent);
         if old.near_terms.short_path_below == 0 {
-            self.near_terms.short_path_below = 0;
+            self.near_terms.close_short_paths();
         }
-        let near =
-            old.clique.all().iter().zip(&old.near).map(|(peer, link)| (peer, link, old.near_terms.limits));
+        let near = old
+            .clique
+            .all()
+            .iter()
+            .zip(&old.near)
+            .map(|(peer, near)| (peer, &near.link, old.near_terms.limits));
         let far = old.far.iter().map(|(peer, far)| (peer, &far.link, far.limits));
         for (&peer, link, limits) in
             near.chain(far).filter(|(_, link, it)| link.credit < it.window || link.owed > 0)
@@ -135,7 +184,7 @@ impl Links {
     #[inline(always)]
     pub fn get(&mut self, peer: Peer) -> (&mut Link, &Limits) {
         match self.clique.place_of(peer) {
-            Some(place) => (&mut self.near[place as usize], &self.near_terms.limits),
+            Some(place) => (&mut self.near[place as usize].link, &self.near_terms.limits),
             None => {
                 let far = self.far_link(peer);
                 (&mut far.link, &far.limits)
@@ -144,10 +193,10 @@ impl Links {
     }
 
     /// For a peer of the clique.
-    pub fn stores_for(&mut self, peer: Peer) -> &mut Stores {
-        let is_crowded = self.is_crowded;
-        let link = if is_crowded { &mut self.near[0] } else { self.to(peer) };
-        link.stores.get_or_insert_with(|| Box::new(Stores::new(is_crowded)))
+    pub fn outlet_and_stores(&mut self, peer: Peer) -> (&mut Outlet, &mut Stores) {
+        let near = &mut self.near[self.clique.place_of(peer).expect("the peer is in the clique") as usize];
+        let stores = if self.is_crowded { &mut self.shared_stores } else { &mut near.stores };
+        (&mut near.outlet, stores.get_or_insert_with(|| Box::new(Stores::new(self.is_crowded))))
     }
 
     #[inline(always)]

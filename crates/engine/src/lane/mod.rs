@@ -134,6 +134,11 @@ pub struct Op {
 
 impl Op {
     #[inline(always)]
+    fn new(buffer: Buffer, stage: Stage, peer: Peer, owner: u32) -> Op {
+        Op { buffer, stage, peer, outcome: Outcome::EMPTY, detached: false, owner }
+    }
+
+    #[inline(always)]
     pub fn outcome(&self) -> Option<Outcome> {
         matches!(self.stage, Stage::Held | Stage::Done).then_some(self.outcome)
     }
@@ -332,7 +337,7 @@ impl Books {
 
     #[inline(always)]
     fn start(&mut self, buffer: Buffer, stage: Stage, peer: Peer, owner: u32) -> Id {
-        self.ops.insert(Op { buffer, stage, peer, outcome: Outcome::EMPTY, detached: false, owner })
+        self.ops.insert(Op::new(buffer, stage, peer, owner))
     }
 
     #[inline(always)]

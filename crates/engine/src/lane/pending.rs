@@ -72,8 +72,8 @@ impl Books {
 impl State {
     pub fn add_activity(&self, activity: &mut Activity) {
         let (books, links) = (&self.books, &self.books.links);
-        let tallies = links.far_sent.iter().chain([&links.near_terms.sent]).flat_map(|sent| sent.0);
-        activity.events += books.events + tallies.map(|tally| tally.messages).sum::<u64>();
+        let tallies = links.far_sent.iter().chain([&links.near_terms.sent]).flat_map(|sent| sent.messages);
+        activity.events += books.events + tallies.sum::<u64>();
         activity.frames_owed += links.far.values().map(|far| far.frames_owed).sum::<i64>();
         let is_crossing =
             |op: &Op| matches!(op.stage, Stage::Sending | Stage::Receiving) && !links.is_near(op.peer);

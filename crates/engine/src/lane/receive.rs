@@ -1,14 +1,13 @@
 //! Starting receives, and handling the frames that arrive.
 
 use rankwire_datatype::Buffer;
+use rankwire_transport::shm::INLINE;
 use rankwire_transport::{Flow, Header, Peer};
 
 use super::stores::LEAST_CHUNK;
 use super::{Books, Fault, Logged, Outcome, Pull, Stage, State};
 use crate::frame::{Envelope, Frame, Label, Notice, read_words};
 use crate::slab::Id;
-
-const TINY: usize = 32;
 
 /// A message that came before its receive.
 pub struct Message {
@@ -36,7 +35,7 @@ impl Message {
 }
 
 enum Body {
-    Tiny([u8; TINY]),
+    Tiny([u8; INLINE]),
     /// The bytes that have arrived so far.
     Stored(Vec<u8>),
     Offer {
@@ -176,8 +175,8 @@ impl Books {
 
     #[inline(never)]
     fn keep(&mut self, peer: Peer, label: Label, len: usize, start: &[u8]) {
-        let body = if len <= TINY && start.len() == len {
-            let mut bytes = [0; TINY];
+        let body = if len <= INLINE && start.len() == len {
+            let mut bytes = [0; INLINE];
             bytes[..len].copy_from_slice(start);
             Body::Tiny(bytes)
         } else {

@@ -32,11 +32,12 @@ impl State {
         };
         let (limits, len) = (self.books.links.near_terms.limits, buffer.len());
         let wants_credit = !synchronous && len <= limits.eager;
-        if wants_credit && limits.cost(len) > self.books.links.near[place as usize].credit {
+        if wants_credit && limits.cost(len) > self.books.links.near[place as usize].link.credit {
             // A rank that only sends would otherwise never see its credit come back.
             self.drain();
         }
-        let (link, terms) = (&mut self.books.links.near[place as usize], &mut self.books.links.near_terms);
+        let (link, terms) =
+            (&mut self.books.links.near[place as usize].link, &mut self.books.links.near_terms);
         let send = if wants_credit && limits.cost(len) <= link.credit {
             link.credit -= limits.cost(len);
             terms.sent.count(if len <= limits.short { Protocol::Short } else { Protocol::Eager }, len);
@@ -129,7 +130,7 @@ pub(super) fn push_eager(
 ) -> bool {
     let len = buffer.len();
     let (is_short, largest) = (len <= links.near_terms.limits.short, channels.shm.largest_frame());
-    let stores = links.stores_for(peer);
+    let (outlet, stores) = links.outlet_and_stores(peer);
     let chunk = match () {
         _ if is_short => len,
         // A peer that has its own message to write gains nothing from an early start.
@@ -139,7 +140,10 @@ pub(super) fn push_eager(
     while *sent != Some(len) {
         let (frame, offset) = sent.map_or((Frame::Eager { label, len }, 0), |offset| (Frame::More, offset));
         let piece = chunk.min(len - offset);
-        if !channels.try_send(peer, frame.encode(), piece, |payload| stores.pack(buffer, offset, payload)) {
+        if !channels
+            .shm
+            .try_send(outlet, frame.encode(), piece, |payload| stores.pack(buffer, offset, payload))
+        {
             return false;
         }
         *sent = Some(offset + piece);

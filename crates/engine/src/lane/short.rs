@@ -7,6 +7,7 @@ use rankwire_datatype::Buffer;
 use rankwire_transport::shm::INLINE;
 use rankwire_transport::{Channels, Peer};
 
+use super::links::{NearLink, Terms};
 use super::send::LONGEST_UNCUT;
 use super::{Books, Links, Op, Outcome, Stage, State};
 use crate::counters::Protocol;
@@ -24,11 +25,11 @@ pub fn is_tiny(buffer: &Buffer) -> bool {
 impl State {
     #[inline(always)]
     pub fn try_send_short<const TINY: bool>(&mut self, peer: Peer, label: Label, buffer: &Buffer) -> bool {
-        let Some(place) = place_of::<TINY>(&self.channels, peer) else { return false };
-        let (len, terms) = (buffer.len(), &mut self.books.links.near_terms);
-        let Some(link) = self.books.links.near.get_mut(place as usize) else { return false };
-        let Some(credit) = link.credit.checked_sub(terms.limits.cost(len)) else { return false };
-        if len >= terms.short_path_below || link.backlog.is_some() {
+        let Links { near, near_terms: terms, .. } = &mut self.books.links;
+        let (len, place) = (buffer.len(), place_of::<TINY>(&self.channels, terms, peer));
+        let Some(NearLink { link, outlet, .. }) = near.get_mut(place) else { return false };
+        let Some(credit) = link.credit.checked_sub(terms.cost(len)) else { return false };
+        if !TINY && len >= terms.short_path_below || link.backlog.is_some() {
             return false;
         }
         let (header, shm) = (Frame::Eager { label, len }.encode(), &mut self.channels.shm);
@@ -40,7 +41,7 @@ impl State {
                 if TINY { buffer.pack(0, payload) } else { buffer.pack_for_peer(0, payload) }
             },
         );
-        if TINY { shm.try_push(place, header, len, fill) } else { shm.try_send(place, header, len, fill) }
+        if TINY { outlet.try_push(header, len, fill) } else { shm.try_send(outlet, header, len, fill) }
     }
 
     /// Takes a message straight out of the expected sender's ring.
@@ -70,16 +71,14 @@ impl State {
         owner: u32,
         indices: u32,
     ) -> Option<Id> {
-        let books = &mut self.books;
-        books.ops.vacancy().filter(|&index| index < indices && books.posted.has_place_for(index))?;
-        (books.unexpected.is_empty() && books.faults.is_none()).then(
-            #[inline(always)]
-            || {
-                let receive = books.start(buffer.clone(), Stage::Posted, peer, owner);
-                books.posted.push(pattern, receive);
-                receive
-            },
-        )
+        let Books { ops, posted, unexpected, faults, .. } = &mut self.books;
+        let vacancy = ops.vacancy()?;
+        let index = vacancy.id.index();
+        if !(index < indices && posted.has_place_for(index) && unexpected.is_empty() && faults.is_none()) {
+            return None;
+        }
+        posted.push(pattern, vacancy.id);
+        Some(vacancy.fill(Op::new(buffer.clone(), Stage::Posted, peer, owner)))
     }
 
     /// Retires the operation at that index, if it is `wanted` and has ended without an error.
@@ -110,19 +109,21 @@ impl State {
         Some(outcome)
     }
 
-    /// The same for a run of receives. See [`crate::Tickets::try_finish_run`].
+    /// The same for a run of receives, all below that index. See [`crate::Tickets::try_finish_run`].
     #[inline(never)]
-    pub fn try_finish_run(
+    pub fn try_finish_run<T>(
         &mut self,
         spins: u32,
-        wanted: impl Fn(usize, Id) -> bool,
-        report: impl Fn(usize, Outcome),
+        indices: u32,
+        wanted: impl Fn(usize, Id) -> Option<T>,
+        report: impl Fn(T, Outcome),
     ) -> usize {
         self.runs = self.runs.wrapping_add(1);
         let books = &self.books;
         if books.links.near_terms.short_path_below == 0
+            || books.ops.capacity() > indices as usize
             || self.runs.is_multiple_of(RUNS_IN_A_ROW)
-            || books.oldest_tiny_receive(|id| wanted(0, id)).is_none()
+            || books.oldest_tiny_receive(|id| wanted(0, id).is_some()).is_none()
         {
             return 0;
         }
@@ -130,10 +131,10 @@ impl State {
             spins,
             wanted,
             #[inline(always)]
-            |before, op, outcome| {
-                report(before, outcome);
-                // Its buffer is plain, so there is nothing to drop.
-                std::mem::forget(op.remove());
+            |note, op, outcome| {
+                report(note, outcome);
+                // Its buffer is plain.
+                op.forget();
             },
         );
         self.settle();
@@ -145,9 +146,9 @@ impl State {
     pub(super) fn take_burst(&mut self) -> bool {
         let taken = self.take_run(
             0,
-            |_, _| true,
+            |_, _| Some(()),
             #[inline(always)]
-            |_, mut op, outcome| (op.stage, op.outcome) = (Stage::Done, outcome),
+            |(), mut op, outcome| (op.stage, op.outcome) = (Stage::Done, outcome),
         );
         // Another thread may be asleep on one of them.
         self.books.page.doorbell.ring_under_lock();
@@ -156,35 +157,35 @@ impl State {
 
     /// Delivers a run of tiny messages from one peer, each to the oldest receive. Returns how many.
     #[inline(always)]
-    fn take_run(
+    fn take_run<T>(
         &mut self,
         spins: u32,
-        wanted: impl Fn(usize, Id) -> bool,
-        end: impl Fn(usize, Occupied<Op>, Outcome),
+        wanted: impl Fn(usize, Id) -> Option<T>,
+        end: impl Fn(T, Occupied<Op>, Outcome),
     ) -> usize {
         let Books { posted, ops, links, .. } = &mut self.books;
         let Some(peer) = posted.oldest().map(|(id, _)| ops[id].peer) else { return 0 };
-        let Some(place) = self.channels.clique.place_in_first_run(peer) else { return 0 };
-        let (limits, mut cost, mut taken) = (links.near_terms.limits, 0, 0);
-        self.channels.shm.poll_run(
+        let Some(place) = self.channels.clique.place_of(peer) else { return 0 };
+        let mut cost = 0;
+        let taken = self.channels.shm.poll_run(
             place,
             spins,
             #[inline(always)]
-            |header, payload| {
-                let Some(Frame::Eager { label, len }) = Frame::decode(header) else { return false };
-                let Some((id, pattern)) = posted.first_in_line() else { return false };
-                if !(pattern.admits(&label.envelope) && wanted(taken, id)) {
-                    return false;
+            |before, header, payload| {
+                let (len, (id, pattern)) = (payload.len(), posted.first_in_line()?);
+                let label = Frame::label_of_whole(header, len)?;
+                if !pattern.admits(&label.envelope) {
+                    return None;
                 }
-                let Some(op) = ops.occupied(id.index()) else { return false };
+                let (note, op) = (wanted(before, id)?, ops.occupied(id.index())?);
                 if !op.takes_whole(len, payload) {
-                    return false;
+                    return None;
                 }
                 posted.remove_oldest();
                 op.buffer.unpack(0, payload);
-                end(taken, op, Outcome::of(label, len, len));
-                (cost, taken) = (cost + limits.cost(len), taken + 1);
-                true
+                end(note, op, Outcome::of(label, len, len));
+                cost += links.near_terms.cost(len);
+                Some(())
             },
         );
         self.books.owe(peer, |_| cost);
@@ -201,9 +202,13 @@ impl Books {
     }
 }
 
+/// It lies beyond the clique if no short path leads to the peer.
 #[inline(always)]
-fn place_of<const TINY: bool>(channels: &Channels, peer: Peer) -> Option<u32> {
-    if TINY { channels.clique.place_in_first_run(peer) } else { channels.clique.place_of(peer) }
+fn place_of<const TINY: bool>(channels: &Channels, terms: &Terms, peer: Peer) -> usize {
+    if TINY {
+        return terms.tiny_place_of(peer);
+    }
+    channels.clique.place_of(peer).filter(|_| terms.short_path_below > 0).map_or(usize::MAX, |it| it as usize)
 }
 
 /// Takes the peer's next frame if it is a whole message that the pattern admits.
@@ -216,24 +221,22 @@ fn take_next<const TINY: bool>(
     buffer: &Buffer,
     spins: impl FnOnce() -> u32,
 ) -> Option<Outcome> {
-    let place = place_of::<TINY>(channels, peer)?;
-    let (link, terms) = (links.near.get_mut(place as usize)?, &links.near_terms);
-    if terms.short_path_below == 0 {
-        return None;
-    }
+    let (terms, place) = (&links.near_terms, place_of::<TINY>(channels, &links.near_terms, peer));
+    let link = &mut links.near.get_mut(place)?.link;
     channels.shm.poll_peer(
         place,
+        buffer.len(),
         // A long buffer mostly gets a long message, which had better find its receive posted.
         #[inline(always)]
         || if TINY || buffer.len() <= LONGEST_UNCUT { spins() } else { 0 },
         #[inline(always)]
         |header, payload| {
-            let Some(Frame::Eager { label, len }) = Frame::decode(header) else { return None };
-            if len != payload.len() || len > buffer.room_for(len) || !pattern.admits(&label.envelope) {
+            let (len, label) = (payload.len(), Frame::label_of_whole(header, payload.len())?);
+            if len > buffer.room_for(len) || !pattern.admits(&label.envelope) {
                 return None;
             }
             // The long path gives credit back when it is due.
-            link.owed = Some(link.owed + terms.limits.cost(len)).filter(|&owed| owed <= terms.limits.due)?;
+            link.owed = Some(link.owed + terms.cost(len)).filter(|&owed| owed <= terms.limits.due)?;
             buffer.unpack(0, payload);
             Some(Outcome::of(label, len, len))
         },

@@ -8,7 +8,7 @@ const NONE: u32 = u32::MAX;
 #[derive(Clone, Copy)]
 struct Place {
     pattern: Envelope,
-    id: Id,
+    generation: u32,
     next: u32,
 }
 
@@ -16,6 +16,7 @@ pub struct Line {
     /// By the receives' slab index. A pattern stays here after its receive has left the line.
     places: Vec<Place>,
     first: u32,
+    /// It means nothing while the line is empty.
     last: u32,
 }
 
@@ -33,35 +34,34 @@ impl Line {
 
     #[inline(always)]
     pub fn push(&mut self, pattern: Envelope, id: Id) {
-        let (place, index) = (Place { pattern, id, next: NONE }, id.index());
+        let (place, index) = (Place { pattern, generation: id.generation(), next: NONE }, id.index());
         if !self.has_place_for(index) {
-            self.grow(place);
+            self.grow(index, place);
         }
-        self.places[index as usize] = place;
-        match self.places.get_mut(std::mem::replace(&mut self.last, index) as usize) {
-            Some(before) => before.next = index,
-            None => self.first = index,
+        let (places, before) = (&mut self.places[..], std::mem::replace(&mut self.last, index));
+        places[index as usize] = place;
+        match self.first {
+            NONE => self.first = index,
+            _ => places[before as usize].next = index,
         }
     }
 
     #[cold]
-    fn grow(&mut self, newcomer: Place) {
-        self.places.resize((newcomer.id.index() as usize + 1).next_power_of_two(), newcomer);
+    fn grow(&mut self, index: u32, newcomer: Place) {
+        self.places.resize((index as usize + 1).next_power_of_two(), newcomer);
     }
 
     #[inline(always)]
     pub fn first(&self) -> Option<(Id, Envelope)> {
-        self.places.get(self.first as usize).map(|place| (place.id, place.pattern))
+        self.places
+            .get(self.first as usize)
+            .map(|place| (Id::new(self.first, place.generation), place.pattern))
     }
 
     #[inline(always)]
     pub fn pop(&mut self) -> Option<Id> {
         let place = self.places.get(self.first as usize)?;
-        self.first = place.next;
-        if place.next == NONE {
-            self.last = NONE;
-        }
-        Some(place.id)
+        Some(Id::new(std::mem::replace(&mut self.first, place.next), place.generation))
     }
 
     pub fn pattern_of(&self, id: Id) -> Envelope {

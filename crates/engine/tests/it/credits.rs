@@ -34,7 +34,7 @@ fn credits_cap_the_number_of_messages() {
 
 #[test]
 fn the_memory_cap_caps_their_bytes() {
-    for (bytes, len) in [(0, 1), (99, 100), (1000, 100), (5000, 2000)] {
+    for (bytes, len) in [(0, 1), (99, 100), (800, 8), (1000, 100), (5000, 2000)] {
         assert_eq!(flood(pair(bytes, 1 << 16), len), bytes / len);
     }
 }

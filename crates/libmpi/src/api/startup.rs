@@ -38,6 +38,7 @@ fn init(thread_level: i32) -> Result {
     }
     comm::set_predefined(abi::MPI_COMM_WORLD, Some(named("MPI_COMM_WORLD", world)));
     comm::set_predefined(abi::MPI_COMM_SELF, Some(named("MPI_COMM_SELF", runtime.make_self())));
+    crate::shortcuts::look_up_world();
     if thread_level == abi::MPI_THREAD_MULTIPLE {
         runtime.expect_threads();
     }
@@ -74,6 +75,7 @@ pub fn MPI_Finalize() -> Result {
     // The world's handler is still needed for it.
     outcome.map_err(|error| error.with_owner(world.handle))?;
     [own, world].into_iter().for_each(|comm| comm::set_predefined(comm.handle, None));
+    crate::shortcuts::look_up_world();
     Ok(())
 }
 

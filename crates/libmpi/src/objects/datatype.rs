@@ -44,19 +44,26 @@ const HANDLES: [u32; Named::ALL.len()] = {
 
 #[derive(Clone, Copy)]
 pub struct Dense {
-    handle: u32,
-    pub size: u8,
+    pub size: u32,
     pub named: Named,
 }
 
-/// The named types without padding, by the low byte of their handles, in which they all differ.
-static DENSE: [Dense; 256] = {
-    let (mut table, mut index) = ([Dense { handle: abi::MPI_BYTE, size: 1, named: Named::Byte }; 256], 0);
+/// The short paths need only the first array, whose entries an address mode can index.
+struct DenseTypes {
+    handles_and_sizes: [(u32, u32); 256],
+    names: [Named; 256],
+}
+
+/// The named types with data and without padding, by the low byte of their handles, in which they all differ.
+static DENSE: DenseTypes = {
+    let mut table = DenseTypes { handles_and_sizes: [(abi::MPI_BYTE, 1); 256], names: [Named::Byte; 256] };
+    let mut index = 0;
     while index < HANDLES.len() {
         let (handle, named) = (HANDLES[index], Named::ALL[index]);
-        let place = &mut table[handle as u8 as usize];
-        if handle != abi::MPI_DATATYPE_NULL && named.is_dense() && place.handle == abi::MPI_BYTE {
-            *place = Dense { handle, size: named.size() as u8, named };
+        let place = handle as u8 as usize;
+        let is_free = table.handles_and_sizes[place].0 == abi::MPI_BYTE;
+        if handle != abi::MPI_DATATYPE_NULL && named.is_dense() && named.size() > 0 && is_free {
+            (table.handles_and_sizes[place], table.names[place]) = ((handle, named.size() as u32), named);
         }
         index += 1;
     }
@@ -65,7 +72,9 @@ static DENSE: [Dense; 256] = {
 
 #[inline(always)]
 pub fn dense(handle: u32) -> Option<Dense> {
-    Some(DENSE[handle as u8 as usize]).filter(|entry| entry.handle == handle)
+    let (place, table) = (handle as u8 as usize, &DENSE);
+    let (found, size) = table.handles_and_sizes[place];
+    (found == handle).then(|| Dense { size, named: table.names[place] })
 }
 
 static NAMED: [OnceLock<Box<TypeObject>>; Named::ALL.len()] = [const { OnceLock::new() }; Named::ALL.len()];

@@ -29,11 +29,12 @@ pub fn retire(handles: &Handles, report: impl Fn(usize, &Status) + Copy) -> usiz
             let finished = tickets.try_finish_run(
                 #[inline(always)]
                 move |index, ticket| {
-                    rest.get(index).is_some_and(|it| it.get() as u32 == Request::of_ticket(ticket).0)
+                    let handle = rest.get(index)?;
+                    (handle.get() as u32 == Request::of_ticket(ticket).0).then_some((index, handle))
                 },
                 #[inline(always)]
-                move |index, status| {
-                    rest[index].set(Request::NULL.0 as _);
+                move |(index, handle), status| {
+                    handle.set(Request::NULL.0 as _);
                     report(next + index, &status)
                 },
             );

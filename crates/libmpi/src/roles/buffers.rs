@@ -131,9 +131,7 @@ impl Part {
             && !Buffer::keeps_types()
         {
             // SAFETY: the program vouches for the memory.
-            return Ok(unsafe {
-                Buffer::bytes(self.address.0.value, count as usize * usize::from(dense.size))
-            });
+            return Ok(unsafe { Buffer::bytes(self.address.0.value, count as usize * dense.size as usize) });
         }
         self.any_buffer()
     }

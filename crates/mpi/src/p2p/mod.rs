@@ -68,9 +68,14 @@ pub fn failure(Status { source, tag, signature, len, received, fault, .. }: Stat
 impl Comm {
     #[inline(always)]
     fn outgoing(&self, rank: usize, tag: i32) -> Outgoing {
+        self.outgoing_to(self.peers().peer(rank), tag)
+    }
+
+    #[inline(always)]
+    fn outgoing_to(&self, peer: Peer, tag: i32) -> Outgoing {
         let envelope =
             Envelope { context: self.route.context(Traffic::PointToPoint), source: self.rank() as i32, tag };
-        Outgoing { peer: self.peers().peer(rank), envelope, signature: 0 }
+        Outgoing { peer, envelope, signature: 0 }
     }
 
     /// `None` for a receive from nobody.
@@ -100,20 +105,20 @@ impl Comm {
 
     /// See [`rankwire_engine::Lane::try_send_tiny`].
     #[inline(always)]
-    pub fn try_send_tiny(&self, buffer: &Buffer, rank: usize, tag: i32) -> bool {
-        self.lane.try_send_tiny(self.outgoing(rank, tag), buffer)
+    pub fn try_send_tiny(&self, buffer: &Buffer, peer: Peer, tag: i32) -> bool {
+        self.lane.try_send_tiny(self.outgoing_to(peer, tag), buffer)
     }
 
     /// See [`rankwire_engine::Lane::try_receive_tiny`].
     #[inline(always)]
-    pub fn try_receive_tiny(&self, buffer: &Buffer, rank: usize, tag: i32) -> Option<Status> {
-        self.lane.try_receive_tiny(self.peers().peer(rank), self.pattern(Source::Rank(rank), tag)?, buffer)
+    pub fn try_receive_tiny(&self, buffer: &Buffer, (rank, peer): (usize, Peer), tag: i32) -> Option<Status> {
+        self.lane.try_receive_tiny(peer, self.pattern(Source::Rank(rank), tag)?, buffer)
     }
 
-    /// See [`rankwire_engine::Lane::try_post`].
+    /// See [`rankwire_engine::Lane::try_post`]. It declines a rank that does not exist.
     #[inline(always)]
     pub fn try_post(&self, buffer: &Buffer, rank: usize, tag: i32, owner: u32) -> Option<Ticket> {
-        self.lane.try_post(self.peers().peer(rank), self.pattern(Source::Rank(rank), tag)?, buffer, owner)
+        self.lane.try_post(self.peers().get(rank)?, self.pattern(Source::Rank(rank), tag)?, buffer, owner)
     }
 
     #[inline(never)]

@@ -1,6 +1,5 @@
 //! One lane's channels to and from every rank of the clique.
 
-use std::num::NonZeroU8;
 use std::sync::Arc;
 
 use rankwire_sys::doorbell::{Doorbell, Ringer};
@@ -23,6 +22,7 @@ const BYTES_IN_FLIGHT: usize = 12_000;
 struct Outbound {
     writer: Writer,
     doorbell: View<Doorbell>,
+    ringer: Ringer,
 }
 
 struct Inbound {
@@ -31,19 +31,37 @@ struct Inbound {
     sender: Peer,
 }
 
-#[derive(Default)]
-struct Link {
-    outbound: Option<Box<Outbound>>,
-    /// This peer's place in `Endpoint::inbound`, counting from 1, if it has a ring to us.
-    inbound: Option<NonZeroU8>,
+/// The sending end of the channel to one peer. Its user keeps it beside whatever else it knows of that peer, so
+/// that a send takes one look-up. Frames keep their order only within one outlet.
+pub struct Outlet {
+    ring: Option<Outbound>,
+    peer: Peer,
     frames_queued: u32,
-    /// Whether we may read the peer's memory, once we have tried.
-    remote: Option<Option<RemoteMemory>>,
+}
+
+impl Outlet {
+    pub fn to(peer: Peer) -> Outlet {
+        Outlet { ring: None, peer, frames_queued: 0 }
+    }
+
+    /// [`Endpoint::try_send`], but only into a ring.
+    #[inline(always)]
+    pub fn try_push(&mut self, header: Header, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
+        let Some(Outbound { writer, doorbell, ringer }) = &mut self.ring else { return false };
+        let sent = writer.push(header, len, fill);
+        if sent {
+            ringer.ring(doorbell);
+        }
+        sent
+    }
 }
 
 pub struct Endpoint {
-    links: Vec<Link>,
     inbound: Vec<Inbound>,
+    /// Each peer's place in `inbound`, which lies beyond its end unless the peer has a ring to us.
+    places: Vec<u8>,
+    /// Whether we may read each peer's memory, once we have tried.
+    remote: Vec<Option<Option<RemoteMemory>>>,
     /// The ring to poll first. It moves on, so that no sender is starved.
     turn: usize,
     ringer: Ringer,
@@ -57,8 +75,9 @@ impl Endpoint {
     pub fn open(segment: &Arc<Segment>, lane: usize) -> Endpoint {
         segment.claim_lane(lane);
         Endpoint {
-            links: (0..segment.ranks()).map(|_| Link::default()).collect(),
             inbound: Vec::new(),
+            places: vec![u8::MAX; segment.ranks()],
+            remote: vec![None; segment.ranks()],
             turn: 0,
             ringer: segment.ringer,
             cells: Cells::new(segment, lane),
@@ -81,40 +100,40 @@ impl Endpoint {
     /// Sends a frame whose payload `fill` writes in place. Returns false if there is no room yet.
     /// `len` must not exceed [`Endpoint::largest_frame`].
     #[inline(always)]
-    pub fn try_send(&mut self, peer: Peer, header: Header, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
-        match self.links[peer as usize].outbound {
-            Some(_) => self.try_push(peer, header, len, fill),
-            None => self.try_queue(peer, header, len, fill),
+    pub fn try_send(
+        &mut self,
+        to: &mut Outlet,
+        header: Header,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        match to.ring {
+            Some(_) => to.try_push(header, len, fill),
+            None => self.try_queue(to, header, len, fill),
         }
-    }
-
-    /// The same, but only into a ring.
-    #[inline(always)]
-    pub fn try_push(&mut self, peer: Peer, header: Header, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
-        let Some(Link { outbound: Some(outbound), .. }) = self.links.get_mut(peer as usize) else {
-            return false;
-        };
-        let sent = outbound.writer.push(header, len, fill);
-        if sent {
-            self.ringer.ring(&outbound.doorbell);
-        }
-        sent
     }
 
     #[inline(never)]
-    fn try_queue(&mut self, peer: Peer, header: Header, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
+    fn try_queue(
+        &mut self,
+        to: &mut Outlet,
+        header: Header,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        let (peer, layout) = (to.peer, &self.segment.layout);
         if !self.cells.has_room(peer, len) {
             return false;
         }
-        let (link, layout) = (&mut self.links[peer as usize], &self.segment.layout);
         let busy = if layout.ranks <= layout.rings_per_rank { BUSY_WITH_RINGS_TO_SPARE } else { BUSY };
-        link.frames_queued = link.frames_queued.saturating_add(1);
-        let ring = if link.frames_queued == busy { self.cells.claim_ring(peer) } else { None };
+        to.frames_queued = to.frames_queued.saturating_add(1);
+        let ring = if to.frames_queued == busy { self.cells.claim_ring(peer) } else { None };
         self.cells.send(peer, header, len, ring, fill);
         self.ringer.ring(&self.segment.page(peer).doorbell);
-        link.outbound = ring.map(|number| {
+        to.ring = ring.map(|number| {
             let (ring, data) = self.segment.ring(self.lane, peer, number);
-            Box::new(Outbound { writer: Writer::new(ring, data), doorbell: self.segment.doorbell(peer) })
+            let (writer, doorbell) = (Writer::new(ring, data), self.segment.doorbell(peer));
+            Outbound { writer, doorbell, ringer: self.ringer }
         });
         true
     }
@@ -160,7 +179,7 @@ impl Endpoint {
                 self.ringer.ring_for_room(&segment.page(sender).doorbell);
                 if let Some(number) = ring {
                     let (ring, data) = segment.ring(self.lane, segment.me, number);
-                    self.links[sender as usize].inbound = NonZeroU8::new(self.inbound.len() as u8 + 1);
+                    self.places[sender as usize] = self.inbound.len() as u8;
                     let (reader, doorbell) = (Reader::new(ring, data), segment.doorbell(sender));
                     self.inbound.push(Inbound { reader, doorbell, sender });
                 }
@@ -168,35 +187,35 @@ impl Endpoint {
         );
     }
 
-    /// Watches the expected sender's ring for up to `spins` turns, and offers its next frame to
-    /// `take`, which declines it by returning `None`.
+    /// Watches the expected sender's ring for up to `spins` turns, and offers its next frame to `take`, which
+    /// declines it by returning `None`. A payload of more than `longest` bytes is not offered.
     #[inline(always)]
     pub fn poll_peer<R>(
         &mut self,
-        peer: Peer,
+        peer: usize,
+        longest: usize,
         spins: impl FnOnce() -> u32,
         take: impl FnOnce(Header, &[u8]) -> Option<R>,
     ) -> Option<R> {
-        let ringer = self.ringer;
-        let inbound = self.inbound_from(peer)?;
-        let taken = inbound.reader.pop_within(spins, take)?;
-        ringer.ring_for_room(&inbound.doorbell);
+        let inbound = self.inbound.get_mut(usize::from(*self.places.get(peer)?))?;
+        let taken = inbound.reader.pop_within(longest, spins, take)?;
+        self.ringer.ring_for_room(&inbound.doorbell);
         Some(taken)
     }
 
-    /// Offers `take` the tiny frames at the front of the peer's ring, until it declines one. Returns how many it took.
+    /// Offers `take` the tiny frames at the front of the peer's ring, until it declines one. It is told how many
+    /// have gone before. Returns how many it took.
     #[inline(always)]
-    pub fn poll_run(&mut self, peer: Peer, spins: u32, take: impl FnMut(Header, &[u8]) -> bool) -> u32 {
-        let ringer = self.ringer;
-        let Some(inbound) = self.inbound_from(peer) else { return 0 };
+    pub fn poll_run(
+        &mut self,
+        peer: Peer,
+        spins: u32,
+        take: impl FnMut(usize, Header, &[u8]) -> Option<()>,
+    ) -> usize {
+        let Some(inbound) = self.inbound.get_mut(usize::from(self.places[peer as usize])) else { return 0 };
         let taken = inbound.reader.pop_run(spins, take);
-        ringer.ring_for_room(&inbound.doorbell);
+        self.ringer.ring_for_room(&inbound.doorbell);
         taken
-    }
-
-    #[inline(always)]
-    fn inbound_from(&mut self, peer: Peer) -> Option<&mut Inbound> {
-        self.inbound.get_mut(usize::from(self.links.get(peer as usize)?.inbound?.get()) - 1)
     }
 
     /// The peer is dead. Nothing may be sent to it afterwards.
@@ -208,6 +227,6 @@ impl Endpoint {
     /// is kept, so ask only once a frame has shown that the peer is there.
     pub fn remote_memory(&mut self, peer: Peer) -> Option<RemoteMemory> {
         let open = || self.segment.direct.then(|| self.segment.page(peer).remote_memory())?;
-        *self.links[peer as usize].remote.get_or_insert_with(open)
+        *self.remote[peer as usize].get_or_insert_with(open)
     }
 }

@@ -19,7 +19,7 @@ mod segment;
 #[cfg(not(loom))]
 pub use {
     board::{Board, Posts, Round},
-    endpoint::Endpoint,
+    endpoint::{Endpoint, Outlet},
     ring::INLINE,
     segment::Segment,
 };

@@ -5,7 +5,7 @@
 //! the writer looks at the reader's position only when it runs short of room.
 
 use rankwire_sys::memory::{Shareable, View};
-use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering, Padded, UnsafeCell};
+use rankwire_sys::sync::{AtomicU32, Ordering, Padded, UnsafeCell};
 
 use crate::Header;
 
@@ -26,6 +26,12 @@ struct Body {
 }
 
 impl Body {
+    #[inline(always)]
+    fn describe(&mut self, header: Header, len: usize) {
+        // SAFETY: integers of the same size.
+        (self.len, self.header) = (len as u32, unsafe { std::mem::transmute::<Header, [u32; 6]>(header) });
+    }
+
     #[inline(always)]
     fn header(&self) -> Header {
         // SAFETY: integers of the same size.
@@ -60,9 +66,24 @@ const _: () = assert!(size_of::<Slot>() == LINE);
 
 #[repr(C)]
 pub struct Ring {
-    /// The frames that the reader has finished with (low half) and the data bytes (high half).
-    released: Padded<AtomicU64>,
     slots: [Slot; SLOTS],
+    released: Padded<Released>,
+}
+
+/// The [`Position`] up to which the reader has finished. Each count holds without the other.
+#[derive(Default)]
+#[repr(C)]
+struct Released {
+    frames: AtomicU32,
+    bytes: AtomicU32,
+}
+
+impl Ring {
+    /// The slot of the frame that follows so many.
+    #[inline(always)]
+    fn slot_after(&self, frames: u32) -> &Slot {
+        &self.slots[frames as usize % SLOTS]
+    }
 }
 
 /// One line of the data ring.
@@ -96,80 +117,85 @@ pub struct Writer {
     ring: View<Ring>,
     data: View<[Line]>,
     written: Position,
-    /// The reader's position when we last looked.
-    released: Position,
+    /// One lap ahead of where the reader was when we last looked.
+    limit: Position,
 }
 
 impl Writer {
     /// The size of `data` must be a power of two, and at least twice the longest payload.
     pub fn new(ring: View<Ring>, data: View<[Line]>) -> Writer {
-        Writer { ring, data, written: Position::default(), released: Position::default() }
+        let limit = Position { frames: SLOTS as u32, bytes: size_of_val(&*data) as u32 };
+        Writer { ring, data, written: Position::default(), limit }
     }
 
     /// Publishes a frame whose payload `fill` writes, unless the ring is full.
     #[inline(always)]
     pub fn push(&mut self, header: Header, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
-        let mut next = Position { frames: self.written.frames.wrapping_add(1), bytes: self.written.bytes };
-        let capacity = size_of_val(&*self.data) as u32;
-        let mut start = 0;
-        if len > INLINE {
-            // A longer one might never fit, and would overflow the sums below.
-            assert!(len <= capacity as usize / 2, "the frame is too long");
-            let (room, offset) = (len.next_multiple_of(LINE) as u32, next.bytes & (capacity - 1));
-            // A payload never wraps around the end.
-            start = next.bytes.wrapping_add(if offset + room > capacity { capacity - offset } else { 0 });
-            next.bytes = start.wrapping_add(room);
-        }
-        let fits = |released: Position| {
-            next.frames.wrapping_sub(released.frames) <= SLOTS as u32
-                && (len <= INLINE || next.bytes.wrapping_sub(released.bytes) <= capacity)
-        };
-        if !fits(self.released) {
-            // Acquires the reader's release in `Reader::advance`.
-            let released = self.ring.released.load(Ordering::Acquire);
-            self.released = Position { frames: released as u32, bytes: (released >> 32) as u32 };
-            if !fits(self.released) {
+        let frames = self.written.frames;
+        if frames == self.limit.frames {
+            // Acquires the release in `Reader::release_slots`.
+            self.limit.frames = self.ring.released.frames.load(Ordering::Acquire).wrapping_add(SLOTS as u32);
+            if frames == self.limit.frames {
                 return false;
             }
         }
-        let slot = &self.ring.slots[self.written.frames as usize % SLOTS];
+        let Some(start) = (if len <= INLINE { Some(0) } else { self.reserve(len) }) else { return false };
+        let slot = self.ring.slot_after(frames);
         slot.body.with_mut(
             #[inline(always)]
             |body| {
                 // SAFETY: the reader has released this slot, and does not read it before the new stamp.
                 let body = unsafe { &mut *body };
                 if len <= INLINE {
+                    body.describe(header, len);
                     fill(&mut body.inline[..len]);
                 } else {
-                    let payload = bytes_in(&self.data, (start & (capacity - 1)) as usize, len);
+                    let payload = bytes_in(&self.data, start as usize & (size_of_val(&*self.data) - 1), len);
                     // SAFETY: the reader has released these bytes too.
                     fill(unsafe { std::slice::from_raw_parts_mut(payload, len) });
+                    // The reader is watching this line, and would take it back during the copy.
+                    body.describe(header, len);
                     body.inline[..4].copy_from_slice(&start.to_ne_bytes());
                 }
-                body.len = len as u32;
-                // SAFETY: integers of the same size.
-                body.header = unsafe { std::mem::transmute::<Header, [u32; 6]>(header) };
             },
         );
+        let stamp = frames.wrapping_add(1);
+        self.written.frames = stamp;
         // Releases the frame to the reader's acquire.
-        slot.stamp.store(next.frames, Ordering::Release);
-        self.written.frames = next.frames;
-        if len > INLINE {
-            self.written.bytes = next.bytes;
-        }
-        if next.frames.is_multiple_of(GROUP) {
+        slot.stamp.store(stamp, Ordering::Release);
+        if stamp.is_multiple_of(GROUP) {
             self.take_back_lines();
         }
         true
+    }
+
+    /// Takes room in the data ring, and returns its position.
+    #[inline(always)]
+    fn reserve(&mut self, len: usize) -> Option<u32> {
+        let (capacity, written) = (size_of_val(&*self.data) as u32, self.written.bytes);
+        // A longer one might never fit, and would overflow the sums below.
+        assert!(len <= capacity as usize / 2, "the frame is too long");
+        let (room, offset) = (len.next_multiple_of(LINE) as u32, written & (capacity - 1));
+        // A payload never wraps around the end.
+        let skipped = if offset + room > capacity { capacity - offset } else { 0 };
+        if skipped + room > self.limit.bytes.wrapping_sub(written) {
+            // Acquires the release in `Reader::pop_within`.
+            self.limit.bytes = self.ring.released.bytes.load(Ordering::Acquire).wrapping_add(capacity);
+            if skipped + room > self.limit.bytes.wrapping_sub(written) {
+                return None;
+            }
+        }
+        self.written.bytes = written.wrapping_add(skipped + room);
+        Some(written.wrapping_add(skipped))
     }
 
     /// Writes to the group of slots after the next. Their lines then leave the reader's cache together, and not
     /// one by one between a burst's other stores. A prefetch would skip them, for we have a shared copy.
     #[inline(always)]
     fn take_back_lines(&mut self) {
-        let first = self.written.frames.wrapping_add(GROUP);
-        if first.wrapping_add(GROUP).wrapping_sub(self.released.frames) <= SLOTS as u32 {
-            for slot in self.ring.slots[first as usize % SLOTS..].iter().take(GROUP as usize) {
+        if self.limit.frames.wrapping_sub(self.written.frames) >= 2 * GROUP {
+            let (groups, _) = self.ring.slots.as_chunks::<{ GROUP as usize }>();
+            for slot in &groups[(self.written.frames / GROUP + 1) as usize % groups.len()] {
                 // SAFETY: the reader has released this slot, and does not read it before the new stamp.
                 slot.body.with_mut(|body| unsafe { (&raw mut (*body).len).write_volatile(0) });
             }
@@ -180,36 +206,38 @@ impl Writer {
 pub struct Reader {
     ring: View<Ring>,
     data: View<[Line]>,
-    read: Position,
+    /// The frames so far.
+    read: u32,
 }
 
 impl Reader {
     pub fn new(ring: View<Ring>, data: View<[Line]>) -> Reader {
-        Reader { ring, data, read: Position::default() }
+        Reader { ring, data, read: 0 }
     }
 
     #[cfg(not(loom))]
     #[inline(always)]
     pub fn is_ready(&self) -> bool {
-        let slot = &self.ring.slots[self.read.frames as usize % SLOTS];
-        slot.stamp.load(Ordering::Relaxed) == self.read.frames.wrapping_add(1)
+        self.ring.slot_after(self.read).stamp.load(Ordering::Relaxed) == self.read.wrapping_add(1)
     }
 
     /// Shows the next frame to `take`, and consumes it unless `take` returns `None`.
     #[inline(always)]
     pub fn pop<R>(&mut self, take: impl FnOnce(Header, &[u8]) -> Option<R>) -> Option<R> {
-        self.pop_within(|| 0, take)
+        self.pop_within(usize::MAX, || 0, take)
     }
 
-    /// The same, but it watches the slot for that many turns if there is no frame yet.
+    /// The same for a payload of at most `longest` bytes. It watches the slot for that many turns if there is
+    /// no frame yet.
     #[inline(always)]
     pub fn pop_within<R>(
         &mut self,
+        longest: usize,
         spins: impl FnOnce() -> u32,
         take: impl FnOnce(Header, &[u8]) -> Option<R>,
     ) -> Option<R> {
-        let (ring, Position { frames, mut bytes }) = (&*self.ring, self.read);
-        let (slot, stamp) = (&ring.slots[frames as usize % SLOTS], frames.wrapping_add(1));
+        let ring = &*self.ring;
+        let (slot, stamp) = (ring.slot_after(self.read), self.read.wrapping_add(1));
         if !slot.arrives(stamp, spins) {
             return None;
         }
@@ -218,20 +246,25 @@ impl Reader {
             |body| {
                 // SAFETY: the writer leaves a stamped slot alone until we release it.
                 let body = unsafe { &*body };
-                let len = body.len as usize;
+                let len = Some(body.len as usize).filter(|&len| len <= longest)?;
+                let start = u32::from_ne_bytes(std::array::from_fn(|byte| body.inline[byte]));
                 let payload = if len <= INLINE {
                     &body.inline[..len]
                 } else {
-                    let start = u32::from_ne_bytes(std::array::from_fn(|byte| body.inline[byte]));
-                    bytes = start.wrapping_add(len.next_multiple_of(LINE) as u32);
                     let offset = start as usize & (size_of_val(&*self.data) - 1);
                     // SAFETY: the same holds for the bytes that the slot points at.
                     unsafe { std::slice::from_raw_parts(bytes_in(&self.data, offset, len), len) }
                 };
-                take(body.header(), payload)
+                let taken = take(body.header(), payload)?;
+                if len > INLINE {
+                    // Releases the bytes to the acquire in `Writer::reserve`.
+                    let end = start.wrapping_add(len.next_multiple_of(LINE) as u32);
+                    ring.released.bytes.store(end, Ordering::Release);
+                }
+                Some(taken)
             },
         )?;
-        self.advance(Position { frames: stamp, bytes });
+        Reader::release_slots(ring, &mut self.read, stamp);
         Some(taken)
     }
 
@@ -239,38 +272,40 @@ impl Reader {
     /// It watches for the first for that many turns.
     #[cfg(not(loom))]
     #[inline(always)]
-    pub fn pop_run(&mut self, spins: u32, mut take: impl FnMut(Header, &[u8]) -> bool) -> u32 {
-        let (ring, first) = (&*self.ring, self.read.frames);
-        let slot_after = |frames: u32| &ring.slots[frames as usize % SLOTS];
-        if !slot_after(first).arrives(first.wrapping_add(1), || spins) {
+    pub fn pop_run(&mut self, spins: u32, mut take: impl FnMut(usize, Header, &[u8]) -> Option<()>) -> usize {
+        let (ring, first) = (&*self.ring, self.read);
+        if !ring.slot_after(first).arrives(first.wrapping_add(1), || spins) {
             return 0;
         }
-        let mut frames = first;
-        while slot_after(frames).body.with(
-            #[inline(always)]
-            |body| {
-                // SAFETY: the writer leaves a stamped slot alone until we release it.
-                let body = unsafe { &*body };
-                match body.inline.get(..body.len as usize) {
-                    Some(payload) => take(body.header(), payload),
-                    None => false,
-                }
-            },
-        ) {
-            frames = frames.wrapping_add(1);
-            if !slot_after(frames).arrives(frames.wrapping_add(1), || 0) {
+        let mut taken = 0;
+        // It ends with the lap, so that finding the next slot is one addition.
+        for slot in &ring.slots[first as usize % SLOTS..] {
+            let is_taken = slot.arrives(first.wrapping_add(taken as u32 + 1), || 0)
+                && slot
+                    .body
+                    .with(
+                        #[inline(always)]
+                        |body| {
+                            // SAFETY: the writer leaves a stamped slot alone until we release it.
+                            let body = unsafe { &*body };
+                            take(taken, body.header(), body.inline.get(..body.len as usize)?)
+                        },
+                    )
+                    .is_some();
+            if !is_taken {
                 break;
             }
+            taken += 1;
         }
-        self.advance(Position { frames, ..self.read });
-        frames.wrapping_sub(first)
+        Reader::release_slots(ring, &mut self.read, first.wrapping_add(taken as u32));
+        taken
     }
 
     #[inline(always)]
-    fn advance(&mut self, to: Position) {
-        self.read = to;
-        // Releases the slots and their bytes to the acquire in `Writer::push`.
-        self.ring.released.store(u64::from(to.frames) | u64::from(to.bytes) << 32, Ordering::Release);
+    fn release_slots(ring: &Ring, read: &mut u32, frames: u32) {
+        *read = frames;
+        // Releases them to the acquire in `Writer::push`.
+        ring.released.frames.store(frames, Ordering::Release);
     }
 }
 
@@ -290,8 +325,9 @@ mod tests {
     fn frames_of_every_length_survive_the_wrap_of_both_counters() {
         let (mut writer, mut reader) = pair(8);
         let late = Position { frames: u32::MAX - 300, bytes: u32::MAX - 1023 };
-        (writer.written, writer.released, reader.read) = (late, late, late);
-        reader.ring.released.store(u64::from(late.frames) | u64::from(late.bytes) << 32, Ordering::Relaxed);
+        (writer.written, writer.limit, reader.read) = (late, late, late.frames);
+        reader.ring.released.frames.store(late.frames, Ordering::Relaxed);
+        reader.ring.released.bytes.store(late.bytes, Ordering::Relaxed);
         // Slots that a ring has used hold the stamps of the previous lap.
         reader.ring.slots.iter().for_each(|slot| slot.stamp.store(late.frames, Ordering::Relaxed));
         let (mut sent, mut received) = (0u64, 0u64);
@@ -306,17 +342,17 @@ mod tests {
     }
 
     #[test]
-    fn a_run_ends_at_a_long_frame_or_a_refusal_and_frees_its_slots() {
+    fn a_run_ends_at_a_long_frame_a_refusal_or_the_lap_and_frees_its_slots() {
         let (mut writer, mut reader) = pair(8);
         for (number, len) in (0..).zip([0, 32, 33].into_iter().chain([8; SLOTS - 3])) {
             assert!(writer.push([number; 3], len, |_| {}));
         }
         assert!(!writer.push([0; 3], 0, |_| {}));
-        assert_eq!(reader.pop_run(0, |_, _| true), 2);
+        assert_eq!(reader.pop_run(0, |_, _, _| Some(())), 2);
         assert!(writer.push([0; 3], 0, |_| {}));
         assert_eq!(reader.pop(|header, payload| Some((header[0], payload.len()))), Some((2, 33)));
-        assert_eq!(reader.pop_run(0, |header, _| header[0] < 10), 7);
-        assert_eq!(reader.pop_run(0, |_, _| true) as usize, SLOTS + 1 - 10);
+        assert_eq!(reader.pop_run(0, |_, header, _| (header[0] < 10).then_some(())), 7);
+        assert_eq!([(); 2].map(|()| reader.pop_run(0, |_, _, _| Some(()))), [SLOTS - 10, 1]);
         assert!(!reader.is_ready());
     }
 

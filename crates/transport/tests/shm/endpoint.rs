@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use rankwire_settings::Settings;
 use rankwire_sys::control::Control;
-use rankwire_transport::shm::{Endpoint, Segment};
+use rankwire_transport::shm::{Endpoint, Outlet, Segment};
 use rankwire_transport::{Flow, Header, LANES, Peer};
 
 use crate::{clique, inherit, run};
@@ -17,6 +17,7 @@ fn tiny(shm_rings: usize) -> Settings {
 struct Rank {
     me: Peer,
     endpoint: Endpoint,
+    outlets: Vec<Outlet>,
     sent: Vec<u64>,
     received: Vec<u64>,
 }
@@ -34,7 +35,8 @@ fn check(from: Peer, to: Peer, received: &mut u64, header: Header, payload: &[u8
 impl Rank {
     fn open(segment: &Arc<Segment>, me: Peer, lane: usize) -> Rank {
         let counts = vec![0; segment.ranks()];
-        Rank { me, endpoint: Endpoint::open(segment, lane), sent: counts.clone(), received: counts }
+        let outlets = (0..segment.ranks() as Peer).map(Outlet::to).collect();
+        Rank { me, endpoint: Endpoint::open(segment, lane), outlets, sent: counts.clone(), received: counts }
     }
 
     fn all(segments: &[Arc<Segment>], lane: usize) -> Vec<Rank> {
@@ -44,7 +46,7 @@ impl Rank {
     fn send(&mut self, to: Peer, len: usize) -> bool {
         let (me, number) = (self.me, self.sent[to as usize]);
         let header = [number, len as u64, u64::from(me) << 32 | u64::from(to)];
-        let sent = self.endpoint.try_send(to, header, len, |payload| {
+        let sent = self.endpoint.try_send(&mut self.outlets[to as usize], header, len, |payload| {
             payload.iter_mut().enumerate().for_each(|(offset, place)| *place = byte(me, number, offset));
         });
         self.sent[to as usize] += u64::from(sent);
@@ -77,7 +79,7 @@ impl Rank {
             check(from, self.me, received, header, payload);
             Some(())
         };
-        self.endpoint.poll_peer(from, || 0, take).is_some()
+        self.endpoint.poll_peer(from as usize, usize::MAX, || 0, take).is_some()
     }
 }
 
@@ -174,7 +176,8 @@ fn a_declined_frame_stays_first() {
     let mut ranks = Rank::all(&clique(2, 2, &Settings::default()), 0);
     make_busy(&mut ranks, 0, 1);
     assert!(ranks[0].send(1, 100) && ranks[0].send(1, 0));
-    assert_eq!(ranks[1].endpoint.poll_peer(0, || 0, |_, _| None::<()>), None);
+    assert_eq!(ranks[1].endpoint.poll_peer(0, 100, || 0, |_, _| None::<()>), None);
+    assert_eq!(ranks[1].endpoint.poll_peer(0, 99, || 0, |_, _| Some(())), None);
     assert_eq!(ranks[1].drain(), 2);
 }
 
@@ -207,7 +210,7 @@ fn peers_that_do_not_read_leave_room_for_one_that_does() {
 fn a_sender_that_stops_in_a_frame_holds_up_no_other() {
     let mut ranks = Rank::all(&clique(3, 3, &Settings::default()), 0);
     let [receiver, stopped, other] = &mut ranks[..] else { unreachable!() };
-    assert!(stopped.endpoint.try_send(0, [0, 0, 1 << 32], 0, |_| {
+    assert!(stopped.endpoint.try_send(&mut stopped.outlets[0], [0, 0, 1 << 32], 0, |_| {
         for _ in 0..1000 {
             assert!(other.send(0, 300));
             assert_eq!(receiver.poll(Flow::Continue), [2]);
@@ -261,7 +264,8 @@ fn a_frame_that_could_never_fit_panics_before_it_is_filled() {
     // Rank 0 has a ring to rank 1, and none to itself.
     for (to, len) in [0, 1].into_iter().flat_map(|to| [4097, 1 << 32, usize::MAX].map(|len| (to, len))) {
         let mut filled = false;
-        let send = AssertUnwindSafe(|| ranks[0].endpoint.try_send(to, [0; 3], len, |_| filled = true));
+        let Rank { endpoint, outlets, .. } = &mut ranks[0];
+        let send = AssertUnwindSafe(|| endpoint.try_send(&mut outlets[to], [0; 3], len, |_| filled = true));
         assert!(catch_unwind(send).is_err() && !filled);
     }
 }

@@ -59,8 +59,7 @@ pub(super) static VARIABLES: LazyLock<Vec<Variable>> = LazyLock::new(|| {
                 &help,
                 false,
                 move |all| {
-                    let tally = sent(all).0[number as usize];
-                    if unit == "bytes" { tally.bytes } else { tally.messages }
+                    (if unit == "bytes" { sent(all).bytes } else { sent(all).messages })[number as usize]
                 },
             ));
         }
