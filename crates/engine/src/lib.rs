@@ -34,3 +34,4 @@ pub use rankwire_transport::shm::{Board, INLINE, Posts, Round};
 pub use rankwire_transport::socket::{Card, Lease, REPRESENTATION, VERSION};
 pub use rankwire_transport::{Contact, Fabric, LANES, Lookup, Networks, Partition, Peer, Secret, fabric};
 pub use site::World;
+pub use wait::yield_for;

@@ -158,21 +158,6 @@ impl Lane {
         false
     }
 
-    /// The same, but where cores are short it gives the others a few turns.
-    #[inline(always)]
-    pub fn spin_or_yield_for(&self, mut is_there: impl FnMut() -> bool) -> bool {
-        if !self.is_crowded() {
-            return self.spin_for(is_there);
-        }
-        for _ in 0..DIRECT_YIELDS {
-            yield_core();
-            if is_there() {
-                return true;
-            }
-        }
-        false
-    }
-
     /// Returns the armed doorbell if the caller should check once more and then sleep.
     #[inline(never)]
     fn yield_or_arm(&self, patience: &mut Patience) -> Option<Armed> {
@@ -262,6 +247,18 @@ impl Lane {
         let mut future = pin!(future);
         self.wait_on(focus, || poll_once(future.as_mut()))
     }
+}
+
+/// [`Lane::spin_for`] where cores are short: it gives the others a few turns.
+#[inline(always)]
+pub fn yield_for(mut is_there: impl FnMut() -> bool) -> bool {
+    for _ in 0..DIRECT_YIELDS {
+        yield_core();
+        if is_there() {
+            return true;
+        }
+    }
+    false
 }
 
 impl Engine {

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rankwire_datatype::{Buffer, Kernel};
-use rankwire_engine::{ANYONE, Board, Posts, Round};
+use rankwire_engine::{ANYONE, Board, Posts, Round, yield_for};
 
 use super::{Call, Form, Items, Op, Reduction, Signature, Team, Ticket};
 use crate::faults::Discord;
@@ -15,6 +15,9 @@ use crate::{Comm, Error, Result, error};
 
 /// The blocking collectives that a communicator makes first. A short-lived one never takes a board.
 pub(super) const WARM_UP: u32 = 8;
+
+/// A reduction's caller comes late enough that the others' posts are nearly there, and a pause would overshoot them.
+const EAGER_LOOKS: u32 = 100;
 
 #[derive(Default)]
 pub struct LazyBoard {
@@ -82,20 +85,32 @@ impl Comm {
     ) -> Result<Posts<'b>> {
         let signature = ticket.signature.with_length(len);
         let mut round = board.post(ticket.number(), signature.0, words);
-        let is_crowded = self.lane.is_crowded();
-        let is_last = is_crowded && round.is_last();
-        if !is_last
-            && !self.lane.spin_or_yield_for(
+        let is_over = if !board.is_crowded {
+            // Our post is on its way meanwhile.
+            round.wake_members();
+            (len > 0
+                && (0..EAGER_LOOKS).any(
+                    #[inline(always)]
+                    |_| round.is_complete(),
+                ))
+                || self.lane.spin_for(
+                    #[inline(always)]
+                    || round.is_complete(),
+                )
+        } else if round.is_last() {
+            // After a turn of other processes, a look at every doorbell is a miss in the cache each.
+            round.wake_members();
+            true
+        } else {
+            yield_for(
                 #[inline(always)]
-                || (is_crowded && len > 0 && round.has_summary()) || round.is_complete(),
+                || (len > 0 && round.has_summary()) || round.is_complete(),
             )
-        {
+        };
+        if !is_over {
             round = self.await_round(round, ticket)?;
         }
-        // After a turn of other processes, a look at every doorbell is a miss in the cache each.
-        if is_last || !is_crowded {
-            round.wake_members();
-        }
+        round.prepare_next();
         match round.dissenter() {
             None => Ok(round.posts()),
             Some((rank, theirs)) => Err(self.dissent(signature, rank, Signature(theirs))),
@@ -216,14 +231,15 @@ impl Comm {
         input.pack(0, &mut bytes.as_flattened_mut()[..len]);
         let mut ticket = self.ticket(Call::Allreduce);
         ticket.signature = ticket.signature.with_operator(Some(kernel.operator()));
-        let posts = self.meet(board, ticket, len, &bytes.map(u64::from_ne_bytes))?;
-        let result: [u64; WORDS] = match self.size() {
-            2 => join(posts.read(0), posts.read(1), kernel, count),
+        let (me, own) = (self.rank(), bytes.map(u64::from_ne_bytes));
+        let posts = self.meet(board, ticket, len, &own)?;
+        let reduce_all = || reduce_subtree(posts, (me, &own), 0..self.size(), &kernel, count);
+        let result = match self.size() {
+            2 if me == 0 => join(own, posts.read(1), kernel, count),
+            2 => join(posts.read(0), own, kernel, count),
             // Ranks that take turns need not each do the same work.
-            size if self.lane.is_crowded() => {
-                posts.summary(|| reduce_subtree(posts, 0..size, &kernel, count))
-            }
-            size => reduce_subtree(posts, 0..size, &kernel, count),
+            _ if board.is_crowded => posts.summary(reduce_all),
+            _ => reduce_all(),
         };
         output.unpack(0, &result.map(u64::to_ne_bytes).as_flattened()[..len]);
         Ok(())
@@ -234,14 +250,16 @@ impl Comm {
 #[inline(never)]
 fn reduce_subtree<const WORDS: usize>(
     posts: Posts,
+    (me, own): (usize, &[u64; WORDS]),
     ranks: Range<usize>,
     kernel: &Kernel,
     count: usize,
 ) -> [u64; WORDS] {
     let middle = ranks.start + ranks.len().next_power_of_two() / 2;
     let half = |ranks: Range<usize>| match ranks.len() {
+        1 if ranks.start == me => *own,
         1 => posts.read(ranks.start),
-        _ => reduce_subtree(posts, ranks, kernel, count),
+        _ => reduce_subtree(posts, (me, own), ranks, kernel, count),
     };
     join(half(ranks.start..middle), half(middle..ranks.end), *kernel, count)
 }

@@ -67,6 +67,8 @@ pub struct Board {
     me: usize,
     round: AtomicU64,
     ringer: Ringer,
+    /// Whether the members outnumber the cores.
+    pub is_crowded: bool,
 }
 
 impl Board {
@@ -96,7 +98,15 @@ impl Board {
     pub fn join(segment: &Segment, number: u32, members: Vec<Peer>, me: usize) -> Board {
         let (head, slots) = Board::locate(segment, members[0], number, members.len());
         let doorbells = members.into_iter().map(|peer| segment.doorbell(peer)).collect();
-        Board { head, slots, doorbells, me, round: AtomicU64::new(0), ringer: segment.ringer }
+        Board {
+            head,
+            slots,
+            doorbells,
+            me,
+            round: AtomicU64::new(0),
+            ringer: segment.ringer,
+            is_crowded: segment.is_crowded(),
+        }
     }
 
     fn locate(segment: &Segment, owner: Peer, number: u32, members: usize) -> (View<Head>, View<[Slot]>) {
@@ -112,10 +122,18 @@ impl Board {
         assert!(words.len() <= Board::CAPACITY / 8, "the post is too long");
         let number = self.round.load(Ordering::Relaxed).wrapping_add(1);
         self.round.store(number, Ordering::Relaxed);
-        let slots = &self.slots[number as usize % 2 * self.doorbells.len()..][..self.doorbells.len()];
+        let (even, odd) = self.slots.split_at(self.slots.len() / 2);
+        let (slots, next) = if number.is_multiple_of(2) { (even, odd) } else { (odd, even) };
         let stamp = u64::from(mark(call, number)) | u64::from(signature) << 32;
         slots[self.me].write(words, stamp);
-        Round { board: self, slots, stamp, seen: 0, differences: 0 }
+        Round {
+            board: self,
+            slots,
+            next: next.as_ptr().wrapping_add(self.me),
+            stamp,
+            seen: 0,
+            differences: 0,
+        }
     }
 
     #[inline(always)]
@@ -156,6 +174,8 @@ fn offset(segment: &Segment, owner: Peer, number: u32) -> usize {
 pub struct Round<'a> {
     board: &'a Board,
     slots: &'a [Slot],
+    /// Our slot of the next round.
+    next: *const Slot,
     stamp: u64,
     seen: usize,
     /// The bits in which any stamp that we have seen differs from ours.
@@ -201,12 +221,15 @@ impl<'a> Round<'a> {
         self.is_complete()
     }
 
-    /// Once the round is complete, either all members call it or those that [`Round::is_last`] has picked.
+    /// Once the round is complete, all have read our other slot. Taking its line back spares the next post the wait.
+    #[inline(always)]
+    pub fn prepare_next(&self) {
+        prefetch_for_writing(self.next);
+    }
+
+    /// Either all members call it after their posts, or those that [`Round::is_last`] has picked.
     #[inline(always)]
     pub fn wake_members(&self) {
-        // All have read our other slot. Taking its line back now spares the next post the wait.
-        let next = (self.board.round.load(Ordering::Relaxed) as usize + 1) % 2 * self.slots.len();
-        prefetch_for_writing(self.board.slots.as_ptr().wrapping_add(next + self.board.me));
         self.board.ringer.ring_all(self.board.doorbells.iter().map(|doorbell| &**doorbell));
     }
 
@@ -236,6 +259,7 @@ pub struct Posts<'a> {
 }
 
 impl Posts<'_> {
+    /// A member had better remember its own post, whose line the readers have taken away.
     #[inline(always)]
     pub fn read<const WORDS: usize>(&self, member: usize) -> [u64; WORDS] {
         self.slots[member].read()

@@ -33,8 +33,8 @@ fn every_member_reads_every_post_of_every_round() {
             let (board, page) = (Board::join(segment, number, peers.clone(), me), segment.own_page());
             for number in 0..rounds {
                 let mut round = board.post(number as u32 + 1, 7, &words(me, number));
-                page.doorbell.sleep_until(false, || round.is_complete());
                 round.wake_members();
+                page.doorbell.sleep_until(false, || round.is_complete());
                 assert_eq!(round.dissenter(), None);
                 (0..members).for_each(|member| assert_eq!(round.posts().read(member), words(member, number)));
             }
@@ -49,8 +49,10 @@ fn every_member_gets_the_summary_of_its_own_round() {
     run(&segments, |me, segment| {
         for number in 0..2000 {
             let mut round = boards[me as usize].post(number as u32 + 1, 7, &words(me as usize, number));
+            if round.is_last() {
+                round.wake_members();
+            }
             segment.own_page().doorbell.sleep_until(false, || round.has_summary() || round.is_complete());
-            round.wake_members();
             // Some rounds have none, as barriers do.
             if number % 3 != 0 {
                 assert_eq!(round.posts().summary(|| round.posts().read(4)), words(4, number));
