@@ -301,6 +301,19 @@ static void uneven_alltoall(void) {
     free(out);
 }
 
+/* In a crowd, these blocks are stored past the caches. The first are eager, and none starts on a cache line. */
+static void overflowing_alltoall(void) {
+    for (int bytes = 65001; bytes < 200000; bytes += 70002) {
+        unsigned char *out = malloc(size * bytes), *in = calloc(size * bytes + 2, 1);
+        for (int i = 0; i < size * bytes; i++) out[i] = (i + rank) % 251;
+        MPI_Alltoall(out, bytes, MPI_BYTE, in + 1, bytes, MPI_BYTE, WORLD);
+        for (int i = 0; i < size * bytes; i++) CHECK(in[i + 1] == (rank * bytes + i % bytes + i / bytes) % 251);
+        CHECK(in[0] == 0 && in[size * bytes + 1] == 0);
+        free(out);
+        free(in);
+    }
+}
+
 /* The standard forbids it, but with eager messages it works on other libraries. */
 static void one_buffer_for_both(void) {
     enum { COUNT = 5000 };
@@ -334,4 +347,4 @@ static void beyond_the_caches(void) {
 
 MAIN(MPI_THREAD_SINGLE, CASE(bad_arguments), CASE(tiny_messages), CASE(bursts), CASE(waits), CASE(mixed_runs),
      CASE(fair_runs), CASE(page_offsets), CASE(early_messages), CASE(long_reductions), CASE(uneven_alltoall),
-     CASE(one_buffer_for_both), CASE(late_arrivals), CASE(beyond_the_caches))
+     CASE(overflowing_alltoall), CASE(one_buffer_for_both), CASE(late_arrivals), CASE(beyond_the_caches))

@@ -47,6 +47,7 @@ fn ranks_that_share_a_core_reduce_exchange_and_wake_each_other() {
     for (ranks, case) in [
         (5, "long_reductions"),
         (7, "uneven_alltoall"),
+        (12, "overflowing_alltoall"),
         (6, "late_arrivals"),
         (2, "bursts"),
         (2, "page_offsets"),

@@ -23,8 +23,9 @@ pub struct Limits {
     pub due: usize,
     /// What even an empty message costs, which caps their number.
     least_cost: usize,
-    /// Contiguous messages longer than this are copied directly at once.
-    pub direct_above: usize,
+    /// The user's, for [`Limits::prefers_direct_copy`].
+    direct_threshold: Option<usize>,
+    is_packed: bool,
 }
 
 impl Limits {
@@ -39,7 +40,8 @@ impl Limits {
             window,
             due: window / 4,
             least_cost,
-            direct_above: usize::MAX,
+            direct_threshold: None,
+            is_packed: false,
         }
     }
 
@@ -53,12 +55,12 @@ impl Limits {
         let mut eager = settings.shm_eager_limit.unwrap_or(settings.eager_limit).min(LONGEST_EAGER);
         let threshold = settings.shm_direct_threshold.filter(|_| settings.shm_direct);
         eager = eager.min(threshold.unwrap_or(usize::MAX));
-        let is_packed = segment.ranks_per_core() > STREAMING_RANKS_PER_CORE;
         let cap = if is_whole_job { settings.memory_cap } else { settings.memory_cap / 2 };
         Limits {
             short: settings.shm_short_limit.unwrap_or(settings.short_limit).min(eager).min(largest_frame),
             eager,
-            direct_above: threshold.unwrap_or(if is_packed { 0 } else { usize::MAX }),
+            direct_threshold: threshold,
+            is_packed: segment.ranks_per_core() > STREAMING_RANKS_PER_CORE,
             ..Limits::with_share(settings, cap / LANES / segment.ranks())
         }
     }
@@ -70,6 +72,11 @@ impl Limits {
     /// Both ends of a link must count credit alike, and two jobs share no settings. So these terms are fixed.
     pub fn between_jobs(settings: &Settings) -> Limits {
         Limits { window: 4 << 20, due: 1 << 20, least_cost: 64, ..Limits::with_share(settings, 0) }
+    }
+
+    /// Whether a contiguous message is copied directly at once. The kernel's copy cannot bypass the caches.
+    pub fn prefers_direct_copy(&self, len: usize, bypasses_caches: bool) -> bool {
+        self.direct_threshold.map_or(self.is_packed && !bypasses_caches, |threshold| len > threshold)
     }
 
     #[inline(always)]

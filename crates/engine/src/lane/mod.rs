@@ -6,6 +6,7 @@ mod cut;
 mod far;
 mod faults;
 mod links;
+mod overflow;
 mod pending;
 mod receive;
 mod rendezvous;
@@ -23,6 +24,7 @@ pub use credit::Limits;
 pub use cut::{Inventory, Logged};
 use faults::Faults;
 pub use links::Links;
+use overflow::Overflow;
 pub use pending::{Activity, Focus, Pending};
 use rankwire_datatype::{Buffer, Fold};
 use rankwire_sys::bulletin::Bulletin;
@@ -128,6 +130,8 @@ pub struct Op {
     outcome: Outcome,
     /// Nobody will ask for the outcome.
     pub detached: bool,
+    /// It is a receive that [`Overflow`] includes.
+    bypasses_caches: bool,
     /// A number of the caller's, such as the handle whose error handler applies.
     pub owner: u32,
 }
@@ -135,7 +139,7 @@ pub struct Op {
 impl Op {
     #[inline(always)]
     fn new(buffer: Buffer, stage: Stage, peer: Peer, owner: u32) -> Op {
-        Op { buffer, stage, peer, outcome: Outcome::EMPTY, detached: false, owner }
+        Op { buffer, stage, peer, outcome: Outcome::EMPTY, detached: false, bypasses_caches: false, owner }
     }
 
     #[inline(always)]
@@ -189,6 +193,7 @@ pub struct Books {
     folds: Vec<(Id, Weak<Fold>)>,
     /// When we first found no frame for any of `pulls`.
     stalled_since: Option<Instant>,
+    overflow: Overflow,
     credit_waits: u64,
     /// Counts what has happened, apart from the sending of messages.
     events: u64,
@@ -226,6 +231,7 @@ impl State {
             pulls: VecDeque::new(),
             folds: Vec::new(),
             stalled_since: None,
+            overflow: Overflow::default(),
             credit_waits: 0,
             events: 0,
             network_moves: 0,

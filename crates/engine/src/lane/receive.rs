@@ -5,7 +5,7 @@ use rankwire_transport::shm::INLINE;
 use rankwire_transport::{Flow, Header, Peer};
 
 use super::stores::LEAST_CHUNK;
-use super::{Books, Fault, Logged, Outcome, Pull, Stage, State};
+use super::{Books, Fault, Logged, Op, Outcome, Pull, Stage, State};
 use crate::frame::{Envelope, Frame, Label, Notice, read_words};
 use crate::slab::Id;
 
@@ -144,14 +144,20 @@ impl Books {
         }
     }
 
+    /// Ask it once for each message that has matched.
+    pub(super) fn overflows_caches(&mut self, len: usize) -> bool {
+        self.overflow.includes(len, self.posted.len(), self.links.ranks_per_core)
+    }
+
     /// Stores the bytes of a message that fall within the buffer.
     #[inline(always)]
     fn store(&self, receive: Id, offset: usize, data: &[u8]) {
-        let buffer = &self.ops[receive].buffer;
+        let Op { buffer, bypasses_caches, .. } = &self.ops[receive];
         let Some(room) = buffer.len().checked_sub(offset) else { return };
         match &data[..data.len().min(room)] {
+            data if *bypasses_caches => buffer.unpack_past_caches(offset, data),
             // The other ranks' turns have emptied the core's caches.
-            data if self.links.is_crowded && data.len() >= LEAST_CHUNK => {
+            data if self.links.is_crowded() && data.len() >= LEAST_CHUNK => {
                 buffer.unpack_uncached(offset, data)
             }
             data => buffer.unpack(offset, data),
@@ -161,6 +167,7 @@ impl Books {
     /// Gives a receive the start of an eager message.
     #[inline(never)]
     fn deliver(&mut self, receive: Id, peer: Peer, label: Label, len: usize, start: &[u8]) {
+        self.ops[receive].bypasses_caches = self.overflows_caches(len);
         self.store(receive, 0, start);
         let op = &mut self.ops[receive];
         op.outcome = Outcome::of(label, len, op.buffer.room_for(len));

@@ -24,8 +24,8 @@ const STALL: Duration = Duration::from_micros(100);
 
 impl Books {
     pub(super) fn match_offer(&mut self, label: Label, len: usize, mut pull: Pull) {
-        let op = &mut self.ops[pull.receive];
-        (op.stage, op.peer) = (Stage::Receiving, pull.peer);
+        let (overflows, op) = (self.overflows_caches(len), &mut self.ops[pull.receive]);
+        (op.stage, op.peer, op.bypasses_caches) = (Stage::Receiving, pull.peer, overflows);
         op.outcome = Outcome::of(label, len, op.buffer.room_for(len));
         if let Some(sent) = Digest::from_word(pull.address) {
             // A message that is too long has an error of its own.
@@ -60,9 +60,11 @@ impl Books {
         if self.is_unfinished(receive) {
             let is_folded = self.fold_of(receive).is_some_and(|fold| fold.take(offset, chunk));
             let (op, arrived) = (&mut self.ops[receive], offset + chunk.len());
-            match op.outcome.received {
+            match () {
                 _ if is_folded => {}
-                BEYOND_CACHES.. => op.buffer.unpack_past_caches(offset, chunk),
+                _ if op.bypasses_caches || op.outcome.received >= BEYOND_CACHES => {
+                    op.buffer.unpack_past_caches(offset, chunk)
+                }
                 _ if is_uncached => op.buffer.unpack_uncached(offset, chunk),
                 _ => op.buffer.unpack(offset, chunk),
             }
@@ -122,7 +124,7 @@ impl State {
             self.send_control(peer, Frame::Accept { send, receive }, [len as u64, address, key]);
         } else if len == 0
             || start.is_some_and(|start| !kernel_copies_slowly(pull.address as usize, start.addr()))
-                && len > self.books.links.near_terms.limits.direct_above
+                && self.books.links.near_terms.limits.prefers_direct_copy(len, op.bypasses_caches)
                 && self.books.fold_of(pull.receive).is_none()
                 && self.read_directly(&pull)
         {
