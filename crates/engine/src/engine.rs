@@ -15,7 +15,7 @@ use rankwire_transport::{LANES, Members, Peer};
 
 use crate::attend::{Attendant, lock};
 use crate::handle::Lane;
-use crate::lane::State;
+use crate::lane::{BEYOND_CACHES, State};
 use crate::site::{Site, World};
 use crate::tasks::Tasks;
 
@@ -29,7 +29,7 @@ pub struct Engine {
     /// even if one does so before a restart and another after.
     pub world: World,
     clique: Members,
-    is_crowded: bool,
+    ranks_per_core: usize,
     may_move: AtomicBool,
     pub(crate) has_met_jobs: AtomicBool,
     pub(crate) has_networks: AtomicBool,
@@ -58,7 +58,7 @@ impl Engine {
         Ok(Box::leak(Box::new(Engine {
             lanes: Default::default(),
             site: Latest::new(site),
-            is_crowded: segment.is_crowded(),
+            ranks_per_core: segment.ranks_per_core(),
             segment: Mutex::new(segment),
             me,
             clique: world.cliques.mates_of(me),
@@ -148,7 +148,12 @@ impl Engine {
 
     /// Whether there were more ranks than cores to run them, at the start.
     pub fn is_crowded(&self) -> bool {
-        self.is_crowded
+        self.ranks_per_core > 1
+    }
+
+    /// Whether a core's caches are too small for each of its ranks to send and to receive that much.
+    pub fn overflows_caches(&self, bytes: usize) -> bool {
+        bytes.saturating_mul(2 * self.ranks_per_core) >= BEYOND_CACHES
     }
 
     /// Wakes our own sleeping threads, after something outside the engine has ended their wait.

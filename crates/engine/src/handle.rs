@@ -151,6 +151,12 @@ impl Lane {
         Operation::pending(self, receive)
     }
 
+    /// A receive of data that would leave the caches before the program reads it, and push other data out on its way.
+    pub fn receive_past_caches(&'static self, peer: Peer, pattern: Envelope, buffer: Buffer) -> Operation {
+        let receive = self.state.lock().receive_past_caches(peer, pattern, buffer);
+        Operation::pending(self, receive)
+    }
+
     /// Describes the message that a receive would get, if one is waiting. It makes no progress.
     pub fn probe(&self, pattern: &Envelope) -> Option<Outcome> {
         Some(self.state.lock().probe(pattern, false)?.1)

@@ -203,8 +203,8 @@ impl Tickets<'_> {
         self.state.try_retire(ticket.0 % Ticket::INDICES, |id| Ticket::new(self.lane, id) == ticket)
     }
 
-    /// [`Ticket::try_finish`] for the oldest receives in turn, for as long as each is `wanted` and its message is
-    /// there. `wanted` is told how many have gone before, and leaves a note for `report`. It returns how many.
+    /// [`Ticket::try_finish`] for the oldest receives in turn, at most for as long as each is `wanted` and its message
+    /// is there. `wanted` is told how many have gone before, and leaves a note for `report`. It returns how many.
     #[inline(always)]
     pub fn try_finish_run<T>(
         &mut self,

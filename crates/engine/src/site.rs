@@ -104,13 +104,8 @@ impl Site {
     ) -> (Channels, Links) {
         let (shm, is_whole_job) = (Endpoint::open(segment, number), self.world.cliques.is_whole());
         let limits = Limits::within_clique(&self.settings, segment, shm.largest_frame(), is_whole_job);
-        let links = Links::new(
-            self.clique.clone(),
-            limits,
-            segment.ranks_per_core(),
-            directory.clone(),
-            &self.settings,
-        );
+        let links =
+            Links::new(self.clique.clone(), limits, segment.is_crowded(), directory.clone(), &self.settings);
         (Channels { clique: self.clique.clone(), shm, networks: None }, links)
     }
 }

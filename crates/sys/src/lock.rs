@@ -15,7 +15,7 @@ const INSIDE: usize = 1;
 pub struct BiasedLock<T> {
     /// The favoured thread, or `UNCLAIMED` or `SHARED`. It changes only under `mutex`.
     owner: AtomicUsize,
-    /// The thread that was given the bias, or `INSIDE` while that is inside. Only that thread writes it.
+    /// The thread that was given the bias, `INSIDE` while that is inside, or `UNCLAIMED`. Only that thread writes it.
     key: AtomicUsize,
     mutex: Mutex<()>,
     value: UnsafeCell<T>,

@@ -93,7 +93,7 @@ pub struct FarLink {
 
 pub struct Links {
     clique: Members,
-    pub ranks_per_core: usize,
+    pub is_crowded: bool,
     /// To the ranks of the clique, by their places in it.
     pub near: Vec<NearLink>,
     pub near_terms: Terms,
@@ -113,7 +113,7 @@ impl Links {
     pub fn new(
         clique: Members,
         near: Limits,
-        ranks_per_core: usize,
+        is_crowded: bool,
         directory: Arc<Directory>,
         settings: &Settings,
     ) -> Links {
@@ -129,7 +129,7 @@ impl Links {
             shared_stores: None,
             near_terms: Terms::new(near, &clique),
             clique,
-            ranks_per_core,
+            is_crowded,
             far: FxHashMap::default(),
             within_job: Limits::between_cliques(settings, directory.own.ranks as usize),
             between_jobs: Limits::between_jobs(settings),
@@ -164,10 +164,6 @@ impl Links {
         }
     }
 
-    pub fn is_crowded(&self) -> bool {
-        self.ranks_per_core > 1
-    }
-
     #[inline(always)]
     pub fn is_near(&self, peer: Peer) -> bool {
         self.clique.place_of(peer).is_some()
@@ -198,10 +194,9 @@ impl Links {
 
     /// For a peer of the clique.
     pub fn outlet_and_stores(&mut self, peer: Peer) -> (&mut Outlet, &mut Stores) {
-        let is_crowded = self.is_crowded();
         let near = &mut self.near[self.clique.place_of(peer).expect("the peer is in the clique") as usize];
-        let stores = if is_crowded { &mut self.shared_stores } else { &mut near.stores };
-        (&mut near.outlet, stores.get_or_insert_with(|| Box::new(Stores::new(is_crowded))))
+        let stores = if self.is_crowded { &mut self.shared_stores } else { &mut near.stores };
+        (&mut near.outlet, stores.get_or_insert_with(|| Box::new(Stores::new(self.is_crowded))))
     }
 
     #[inline(always)]

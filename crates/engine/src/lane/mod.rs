@@ -6,7 +6,6 @@ mod cut;
 mod far;
 mod faults;
 mod links;
-mod overflow;
 mod pending;
 mod receive;
 mod rendezvous;
@@ -24,7 +23,6 @@ pub use credit::Limits;
 pub use cut::{Inventory, Logged};
 use faults::Faults;
 pub use links::Links;
-use overflow::Overflow;
 pub use pending::{Activity, Focus, Pending};
 use rankwire_datatype::{Buffer, Fold};
 use rankwire_sys::bulletin::Bulletin;
@@ -35,6 +33,7 @@ use receive::Message;
 pub use send::LONGEST_UNCUT;
 pub use short::is_tiny;
 use spares::Spares;
+pub use stores::BEYOND_CACHES;
 
 use crate::counters::Counters;
 use crate::frame::{Label, Notice};
@@ -130,7 +129,7 @@ pub struct Op {
     outcome: Outcome,
     /// Nobody will ask for the outcome.
     pub detached: bool,
-    /// It is a receive that [`Overflow`] includes.
+    /// See [`crate::Lane::receive_past_caches`].
     bypasses_caches: bool,
     /// A number of the caller's, such as the handle whose error handler applies.
     pub owner: u32,
@@ -193,7 +192,6 @@ pub struct Books {
     folds: Vec<(Id, Weak<Fold>)>,
     /// When we first found no frame for any of `pulls`.
     stalled_since: Option<Instant>,
-    overflow: Overflow,
     credit_waits: u64,
     /// Counts what has happened, apart from the sending of messages.
     events: u64,
@@ -231,7 +229,6 @@ impl State {
             pulls: VecDeque::new(),
             folds: Vec::new(),
             stalled_since: None,
-            overflow: Overflow::default(),
             credit_waits: 0,
             events: 0,
             network_moves: 0,

@@ -67,6 +67,27 @@ impl State {
         }
     }
 
+    /// Starts a receive, and lets `prepare` see it before an offer that has been waiting is answered.
+    pub(super) fn receive_and(
+        &mut self,
+        peer: Peer,
+        pattern: Envelope,
+        buffer: Buffer,
+        prepare: impl FnOnce(&mut Books, Id),
+    ) -> Id {
+        let receive = match self.books.unexpected.find(&pattern) {
+            Some(message) => self.books.take_message(message, buffer, 0),
+            None => self.receive(peer, pattern, buffer, 0),
+        };
+        prepare(&mut self.books, receive);
+        self.settle();
+        receive
+    }
+
+    pub fn receive_past_caches(&mut self, peer: Peer, pattern: Envelope, buffer: Buffer) -> Id {
+        self.receive_and(peer, pattern, buffer, |books, receive| books.ops[receive].bypasses_caches = true)
+    }
+
     #[inline(never)]
     pub fn receive_message(&mut self, message: Id, buffer: Buffer, owner: u32) -> Id {
         let receive = self.books.take_message(message, buffer, owner);
@@ -144,11 +165,6 @@ impl Books {
         }
     }
 
-    /// Ask it once for each message that has matched.
-    pub(super) fn overflows_caches(&mut self, len: usize) -> bool {
-        self.overflow.includes(len, self.posted.len(), self.links.ranks_per_core)
-    }
-
     /// Stores the bytes of a message that fall within the buffer.
     #[inline(always)]
     fn store(&self, receive: Id, offset: usize, data: &[u8]) {
@@ -157,7 +173,7 @@ impl Books {
         match &data[..data.len().min(room)] {
             data if *bypasses_caches => buffer.unpack_past_caches(offset, data),
             // The other ranks' turns have emptied the core's caches.
-            data if self.links.is_crowded() && data.len() >= LEAST_CHUNK => {
+            data if self.links.is_crowded && data.len() >= LEAST_CHUNK => {
                 buffer.unpack_uncached(offset, data)
             }
             data => buffer.unpack(offset, data),
@@ -167,7 +183,6 @@ impl Books {
     /// Gives a receive the start of an eager message.
     #[inline(never)]
     fn deliver(&mut self, receive: Id, peer: Peer, label: Label, len: usize, start: &[u8]) {
-        self.ops[receive].bypasses_caches = self.overflows_caches(len);
         self.store(receive, 0, start);
         let op = &mut self.ops[receive];
         op.outcome = Outcome::of(label, len, op.buffer.room_for(len));

@@ -1,8 +1,8 @@
 //! Moving the data of an offer that has matched.
 //!
 //! Usually the sender streams it through the channel, so that the two copies overlap. The receiver reads
-//! it from the sender's memory where many ranks share each core, and also when a stream stalls because
-//! the sender is busy outside MPI.
+//! it from the sender's memory where many ranks share each core, unless it is to bypass the caches. It also
+//! does so when a stream stalls because the sender is busy outside MPI.
 
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
@@ -24,8 +24,8 @@ const STALL: Duration = Duration::from_micros(100);
 
 impl Books {
     pub(super) fn match_offer(&mut self, label: Label, len: usize, mut pull: Pull) {
-        let (overflows, op) = (self.overflows_caches(len), &mut self.ops[pull.receive]);
-        (op.stage, op.peer, op.bypasses_caches) = (Stage::Receiving, pull.peer, overflows);
+        let op = &mut self.ops[pull.receive];
+        (op.stage, op.peer) = (Stage::Receiving, pull.peer);
         op.outcome = Outcome::of(label, len, op.buffer.room_for(len));
         if let Some(sent) = Digest::from_word(pull.address) {
             // A message that is too long has an error of its own.
@@ -60,9 +60,9 @@ impl Books {
         if self.is_unfinished(receive) {
             let is_folded = self.fold_of(receive).is_some_and(|fold| fold.take(offset, chunk));
             let (op, arrived) = (&mut self.ops[receive], offset + chunk.len());
-            match () {
+            match op.outcome.received {
                 _ if is_folded => {}
-                _ if op.bypasses_caches || op.outcome.received >= BEYOND_CACHES => {
+                len if len >= BEYOND_CACHES || op.bypasses_caches => {
                     op.buffer.unpack_past_caches(offset, chunk)
                 }
                 _ if is_uncached => op.buffer.unpack_uncached(offset, chunk),
@@ -90,14 +90,10 @@ impl Books {
 
 impl State {
     pub fn receive_folding(&mut self, peer: Peer, pattern: Envelope, buffer: Buffer, fold: &Arc<Fold>) -> Id {
-        let receive = match self.books.unexpected.find(&pattern) {
-            Some(message) => self.books.take_message(message, buffer, 0),
-            None => self.receive(peer, pattern, buffer, 0),
-        };
-        self.books.folds.retain(|(_, fold)| fold.strong_count() > 0);
-        self.books.folds.push((receive, Arc::downgrade(fold)));
-        self.settle();
-        receive
+        self.receive_and(peer, pattern, buffer, |books, receive| {
+            books.folds.retain(|(_, fold)| fold.strong_count() > 0);
+            books.folds.push((receive, Arc::downgrade(fold)));
+        })
     }
 
     /// Returns whether there were any.

@@ -1,7 +1,7 @@
 //! Records the program's calls for `mpiexec -profile`, `-trace` and `-report`.
 //!
-//! Every entry point asks [`is_on`]. If so it runs a second copy of itself, which tells a [`Call`] what the
-//! arguments' roles say about it. The declarations in `api` know nothing of this.
+//! Shortcuts decline if it [`is_on`]. Every entry point then runs a second copy of itself, which tells a [`Call`]
+//! what the arguments' roles say about it. The declarations in `api` know nothing of this.
 
 mod call;
 mod outputs;

@@ -15,6 +15,8 @@ use crate::{Class, Comm, Error, Group, Result, error};
 pub(super) const WINDOW: usize = 32;
 /// Shorter operands are eager by default, and stay in the cache anyway.
 const FOLD_ABOVE: usize = 64 << 10;
+/// Data that bypasses the caches streams, and fewer steps would not hide each other's handshakes.
+const STEPS_TO_BYPASS: usize = 5;
 
 /// Messages between two members are matched in the order in which they were started.
 pub struct Team<'a> {
@@ -209,6 +211,15 @@ impl<'a> Team<'a> {
         self.watch(self.comm.lane.receive_from(self.peers.peer(from), self.ticket.envelope(from), into, 0))
     }
 
+    fn start_receive_past_caches(&self, from: usize, into: Buffer) -> Transfer<'_, 'a> {
+        let from = self.rank_in_comm(from);
+        self.watch(self.comm.lane.receive_past_caches(
+            self.peers.peer(from),
+            self.ticket.envelope(from),
+            into,
+        ))
+    }
+
     /// Returns the length of the message, and how much of it the buffer has taken.
     async fn finish(&self, receive: Transfer<'_, 'a>) -> (usize, usize) {
         self.inspect(receive.await)
@@ -341,9 +352,18 @@ impl<'a> Team<'a> {
         send: impl Fn(usize) -> Option<(usize, Buffer)>,
         receive: impl Fn(usize) -> Option<(usize, Buffer)>,
     ) {
+        let bytes = (0..steps).filter_map(&receive).map(|(_, into)| into.len()).sum();
+        let overflows = steps >= STEPS_TO_BYPASS && self.comm.runtime.engine.overflows_caches(bytes);
+        let start = |step| {
+            let (from, into) = receive(step)?;
+            Some(if overflows {
+                self.start_receive_past_caches(from, into)
+            } else {
+                self.start_receive(from, into)
+            })
+        };
         for first in (0..steps).step_by(WINDOW) {
             let window = first..steps.min(first + WINDOW);
-            let start = |step| receive(step).map(|(from, into)| self.start_receive(from, into));
             let receives: Vec<_> = window.clone().map(start).collect();
             // What we send does not depend on what we receive meanwhile.
             let (signature, mut sends) = (self.signature(), Vec::with_capacity(receives.len()));

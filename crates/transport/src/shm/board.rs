@@ -67,7 +67,7 @@ pub struct Board {
     me: usize,
     round: AtomicU64,
     ringer: Ringer,
-    /// Whether the members outnumber the cores.
+    /// Whether the host's ranks outnumber its cores.
     pub is_crowded: bool,
 }
 

@@ -203,8 +203,8 @@ impl Endpoint {
         Some(taken)
     }
 
-    /// Offers `take` the tiny frames at the front of the peer's ring, until it declines one. It is told how many
-    /// have gone before. Returns how many it took.
+    /// Offers `take` the tiny frames at the front of the peer's ring, until it declines one or the lap ends. It is
+    /// told how many have gone before. Returns how many it took.
     #[inline(always)]
     pub fn poll_run(
         &mut self,

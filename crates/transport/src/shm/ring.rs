@@ -268,8 +268,8 @@ impl Reader {
         Some(taken)
     }
 
-    /// Consumes frames whose payload is in the slot, for as long as `take` wants them. Returns how many.
-    /// It watches for the first for that many turns.
+    /// Consumes frames whose payload is in the slot, for as long as `take` wants them and the lap lasts.
+    /// Returns how many. It watches for the first for that many turns.
     #[cfg(not(loom))]
     #[inline(always)]
     pub fn pop_run(&mut self, spins: u32, mut take: impl FnMut(usize, Header, &[u8]) -> Option<()>) -> usize {
