@@ -151,6 +151,11 @@ impl Engine {
         self.ranks_per_core > 1
     }
 
+    /// At the start, and rounded up.
+    pub fn ranks_per_core(&self) -> usize {
+        self.ranks_per_core
+    }
+
     /// Whether a core's caches are too small for each of its ranks to send and to receive that much.
     pub fn overflows_caches(&self, bytes: usize) -> bool {
         bytes.saturating_mul(2 * self.ranks_per_core) >= BEYOND_CACHES

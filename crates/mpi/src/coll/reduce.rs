@@ -14,6 +14,11 @@ fn is_long(team: &Team, reduction: &Reduction) -> bool {
     reduction.bytes() >= HALVING_BYTES && reduction.input.count() >= team.size()
 }
 
+/// Whether the number of messages counts for more than the number of steps.
+fn is_packed(team: &Team) -> bool {
+    team.is_crowded() && team.comm.runtime.engine.ranks_per_core() > 2
+}
+
 /// Whole cliques, if the order of the operands changes no bit of the result.
 fn free_tiers<'a>(team: &Team<'a>, reduction: &Reduction) -> Option<&'a Tiers> {
     let hierarchy = team.hierarchy()?;
@@ -180,7 +185,7 @@ impl Allreduce {
     async fn flat(&self, team: &Team<'_>) {
         if is_long(team, &self.reduction) {
             self.by_halving(team).await
-        } else if team.size().is_power_of_two() && team.hierarchy().is_none() {
+        } else if team.size().is_power_of_two() && team.hierarchy().is_none() && !is_packed(team) {
             self.by_doubling(team).await
         } else {
             self.by_tree(team).await
