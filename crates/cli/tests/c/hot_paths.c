@@ -57,14 +57,15 @@ static void tiny_messages(void) {
         int me, count, len = round % 34;
         unsigned char out[34], in[35] = {0};
         MPI_Status status;
-        MPI_Request request;
+        MPI_Request request, send;
         MPI_Comm_rank(comm, &me);
         int next = (me + 1) % size, last = (me + size - 1) % size, is_posted = round / 34 % 2;
         for (int i = 0; i < len; i++) out[i] = 1 + i + me;
         if (is_posted) MPI_Irecv(in, len, MPI_BYTE, last, round, comm, &request);
-        MPI_Send(out, len, MPI_BYTE, next, round, comm);
+        MPI_Isend(out, len, MPI_BYTE, next, round, comm, &send);
         if (is_posted) MPI_Waitall(1, &request, &status);
         else MPI_Recv(in, len, MPI_BYTE, last, MPI_ANY_TAG, comm, &status);
+        MPI_Wait(&send, MPI_STATUS_IGNORE);
         MPI_Get_count(&status, MPI_BYTE, &count);
         CHECK(count == len && status.MPI_SOURCE == last && status.MPI_TAG == round);
         for (int i = 0; i <= len; i++) CHECK(in[i] == (i < len ? 1 + i + last : 0));
