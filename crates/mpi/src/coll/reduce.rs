@@ -9,14 +9,15 @@ use crate::{Comm, Result};
 
 /// From this length, dividing the arithmetic among the ranks is worth twice as many steps.
 const HALVING_BYTES: usize = 16 << 10;
+/// With more ranks to a core, the number of messages counts for more than the number of steps.
+const DOUBLING_RANKS_PER_CORE: usize = 2;
 
 fn is_long(team: &Team, reduction: &Reduction) -> bool {
     reduction.bytes() >= HALVING_BYTES && reduction.input.count() >= team.size()
 }
 
-/// Whether the number of messages counts for more than the number of steps.
-fn is_packed(team: &Team) -> bool {
-    team.is_crowded() && team.comm.runtime.engine.ranks_per_core() > 2
+fn prefers_few_messages(team: &Team) -> bool {
+    team.is_crowded() && team.comm.runtime.engine.ranks_per_core() > DOUBLING_RANKS_PER_CORE
 }
 
 /// Whole cliques, if the order of the operands changes no bit of the result.
@@ -185,7 +186,7 @@ impl Allreduce {
     async fn flat(&self, team: &Team<'_>) {
         if is_long(team, &self.reduction) {
             self.by_halving(team).await
-        } else if team.size().is_power_of_two() && team.hierarchy().is_none() && !is_packed(team) {
+        } else if team.size().is_power_of_two() && team.hierarchy().is_none() && !prefers_few_messages(team) {
             self.by_doubling(team).await
         } else {
             self.by_tree(team).await

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::task::{Context, Poll};
 
 use rankwire_datatype::Buffer;
-use rankwire_engine::{LONGEST_UNCUT, Operation, Outcome, Outgoing};
+use rankwire_engine::{Envelope, LONGEST_UNCUT, Operation, Outcome, Outgoing, Peer};
 
 use super::{Collective, Items, Op, Signature, Ticket};
 use crate::comm::Route;
@@ -176,6 +176,13 @@ impl<'a> Team<'a> {
         Outgoing { peer: self.peers.peer(self.rank_in_comm(to)), envelope, signature }
     }
 
+    /// The peer and the pattern for a receive from that member.
+    #[inline]
+    fn incoming(&self, from: usize) -> (Peer, Envelope) {
+        let from = self.rank_in_comm(from);
+        (self.peers.peer(from), self.ticket.envelope(from))
+    }
+
     /// Completes a send on the spot if it is short and nothing is in its way.
     fn try_send(&self, to: usize, data: &Buffer) -> bool {
         self.comm.lane.try_send(self.outgoing(self.signature(), to), data)
@@ -188,8 +195,8 @@ impl<'a> Team<'a> {
         if into.len() > LONGEST_UNCUT || !self.comm.is_blocking(self.ticket.context, self.ticket.tag) {
             return None;
         }
-        let from = self.rank_in_comm(from);
-        let outcome = self.comm.lane.try_receive(self.peers.peer(from), self.ticket.envelope(from), into)?;
+        let (peer, pattern) = self.incoming(from);
+        let outcome = self.comm.lane.try_receive(peer, pattern, into)?;
         Some(self.inspect(outcome))
     }
 
@@ -207,17 +214,8 @@ impl<'a> Team<'a> {
     }
 
     fn start_receive(&self, from: usize, into: Buffer) -> Transfer<'_, 'a> {
-        let from = self.rank_in_comm(from);
-        self.watch(self.comm.lane.receive_from(self.peers.peer(from), self.ticket.envelope(from), into, 0))
-    }
-
-    fn start_receive_past_caches(&self, from: usize, into: Buffer) -> Transfer<'_, 'a> {
-        let from = self.rank_in_comm(from);
-        self.watch(self.comm.lane.receive_past_caches(
-            self.peers.peer(from),
-            self.ticket.envelope(from),
-            into,
-        ))
+        let (peer, pattern) = self.incoming(from);
+        self.watch(self.comm.lane.receive_from(peer, pattern, into, 0))
     }
 
     /// Returns the length of the message, and how much of it the buffer has taken.
@@ -281,8 +279,7 @@ impl<'a> Team<'a> {
             self.receive(from, into).await;
             return op.combine(ours, theirs, theirs_first, out);
         };
-        let source = self.rank_in_comm(from);
-        let (peer, pattern) = (self.peers.peer(source), self.ticket.envelope(source));
+        let (peer, pattern) = self.incoming(from);
         let receive = self.watch(self.comm.lane.receive_folding(peer, pattern, into.clone(), &fold));
         let lengths = self.finish(receive).await;
         self.check_filled(from, lengths, &into);
@@ -357,7 +354,8 @@ impl<'a> Team<'a> {
         let start = |step| {
             let (from, into) = receive(step)?;
             Some(if overflows {
-                self.start_receive_past_caches(from, into)
+                let (peer, pattern) = self.incoming(from);
+                self.watch(self.comm.lane.receive_past_caches(peer, pattern, into))
             } else {
                 self.start_receive(from, into)
             })
