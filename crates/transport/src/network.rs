@@ -94,7 +94,8 @@ pub trait Network: Send {
     /// A descriptor that is readable when a poll is due, if it has one.
     fn alarm(&self) -> io::Result<Option<OwnedFd>>;
 
-    /// How long the process may now sleep on the alarm. Zero means not at all.
+    /// How long the process may now sleep on the alarm. Zero means not at all. The alarm may fall silent after a
+    /// poll in which something moves, so that must wake the sleepers.
     fn may_sleep(&mut self) -> Duration;
 
     /// Tells the peers that this process is leaving. Poll, and call it again, until it returns true.

@@ -22,18 +22,22 @@ const LONGEST_GAP: Duration = Duration::from_micros(100);
 #[derive(Default)]
 pub struct Burst {
     sends: u32,
-    /// The time of the last, and the lane's count of polls then.
-    last: Option<(Instant, u32)>,
+    /// The lane's count of polls at the last.
+    polls: u32,
+    /// The time of the last, unless it followed a poll. That spares a ping-pong the clock.
+    last: Option<Instant>,
 }
 
 impl Burst {
     /// A send that waits makes progress first, so only nonblocking ones are ever held.
     fn haste_of_next(&mut self, polls: u32) -> Haste {
+        if polls != self.polls {
+            *self = Burst { sends: 1, polls, last: None };
+            return Haste::Now;
+        }
         let now = Instant::now();
-        let goes_on =
-            self.last.is_some_and(|(then, polls_then)| polls_then == polls && now - then < LONGEST_GAP);
-        (self.sends, self.last) =
-            (if goes_on { self.sends.saturating_add(1) } else { 1 }, Some((now, polls)));
+        let goes_on = self.last.replace(now).is_none_or(|then| now - then < LONGEST_GAP);
+        self.sends = if goes_on { self.sends.saturating_add(1) } else { 1 };
         if self.sends > SENDS_BEFORE_BURST { Haste::Soon } else { Haste::Now }
     }
 }
@@ -112,7 +116,11 @@ impl State {
         let moved = networks
             .flat_map(|networks| networks.all())
             .fold(false, |moved, network| or_die(books.me, network.poll(books)) | moved);
-        books.network_moves += u64::from(moved);
+        if moved {
+            books.network_moves += 1;
+            // See `Network::may_sleep`.
+            books.page.doorbell.ring_under_lock();
+        }
         moved
     }
 

@@ -25,6 +25,7 @@ pub struct Watched {
     watcher: Watcher,
     token: u64,
     wants_room: bool,
+    is_hidden: bool,
 }
 
 impl Watcher {
@@ -34,7 +35,7 @@ impl Watcher {
 
     pub fn watch(&self, socket: Socket, token: u64) -> io::Result<Watched> {
         epoll::add(self, &socket, EventData::new_u64(token), EventFlags::IN)?;
-        Ok(Watched { socket, watcher: self.clone(), token, wants_room: false })
+        Ok(Watched { socket, watcher: self.clone(), token, wants_room: false, is_hidden: false })
     }
 
     /// Adds the tokens of some of the sockets that want attention now.
@@ -75,9 +76,29 @@ impl Watched {
         self.update()
     }
 
+    /// Nothing is reported of it until [`Watched::reveal`].
+    pub fn hide(&mut self) {
+        self.is_hidden |= epoll::delete(&self.watcher, &self.socket).is_ok();
+    }
+
+    /// It fails only for want of memory.
+    pub fn reveal(&mut self) -> io::Result<()> {
+        if self.is_hidden {
+            epoll::add(&self.watcher, &self.socket, EventData::new_u64(self.token), self.events())?;
+            self.is_hidden = false;
+        }
+        Ok(())
+    }
+
+    fn events(&self) -> EventFlags {
+        if self.wants_room { EventFlags::IN | EventFlags::OUT } else { EventFlags::IN }
+    }
+
     fn update(&self) -> io::Result<()> {
-        let room = if self.wants_room { EventFlags::OUT } else { EventFlags::empty() };
-        Ok(epoll::modify(&self.watcher, &self.socket, EventData::new_u64(self.token), EventFlags::IN | room)?)
+        if !self.is_hidden {
+            epoll::modify(&self.watcher, &self.socket, EventData::new_u64(self.token), self.events())?;
+        }
+        Ok(())
     }
 }
 

@@ -25,7 +25,7 @@ fn die_of_bad_buffer(error: &io::Error) {
 }
 
 pub struct Connection {
-    socket: Watched,
+    pub socket: Watched,
     /// `None` for a Unix socket.
     pub address: Option<SocketAddr>,
     pub inbox: Inbox,

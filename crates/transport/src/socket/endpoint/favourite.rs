@@ -1,7 +1,18 @@
 //! Reading a socket at once saves a system call over asking the watcher first, if one knows which.
+//!
+//! One that stays the favourite is hidden from the watcher, which the kernel would have to tell of every packet.
 
-/// So many reports in a row make a socket the favourite.
+use std::io;
+
+use rankwire_sys::socket::Watched;
+
+use super::Endpoint;
+use crate::Peer;
+use crate::network::Sink;
+
+/// So many reports in a row make a socket the favourite, and so many more reads hide it.
 const STREAK: u32 = 8;
+const READS_TO_HIDE: u32 = 64;
 /// While there is one, the watcher is asked only in every so many polls.
 const POLLS_PER_LOOK: u32 = 8;
 
@@ -9,19 +20,55 @@ const POLLS_PER_LOOK: u32 = 8;
 pub struct Favourite {
     token: u64,
     streak: u32,
+    reads: u32,
     polls: u32,
+    hidden: Option<Peer>,
 }
 
 impl Favourite {
-    /// The socket to read in this poll, in place of asking the watcher.
-    pub fn next(&mut self) -> Option<u64> {
-        self.polls = self.polls.wrapping_add(1);
-        (self.streak >= STREAK && !self.polls.is_multiple_of(POLLS_PER_LOOK)).then_some(self.token)
-    }
-
     /// The watcher has reported that socket.
     pub fn note(&mut self, token: u64) {
         self.streak = if token == self.token { STREAK.min(self.streak + 1) } else { 0 };
         self.token = token;
+    }
+}
+
+pub struct Visit {
+    pub has_heard: bool,
+    /// Whether the other sockets are to have a turn.
+    pub is_time_to_look: bool,
+}
+
+impl Endpoint {
+    fn socket_to(&mut self, peer: Peer) -> Option<&mut Watched> {
+        Some(&mut self.links.get_mut(&peer)?.connection.as_mut()?.socket)
+    }
+
+    /// Reads the favourite, if there is one.
+    #[inline(always)]
+    pub(super) fn visit_favourite(&mut self, sink: &mut dyn Sink) -> io::Result<Visit> {
+        let peer = Peer::try_from(self.favourite.token).ok().filter(|_| self.favourite.streak >= STREAK);
+        let Some(peer) = peer.filter(|&peer| self.socket_to(peer).is_some_and(|it| !it.wants_room())) else {
+            self.reveal_favourite()?;
+            return Ok(Visit { has_heard: false, is_time_to_look: true });
+        };
+        let has_heard = self.attend(peer, sink);
+        if has_heard && self.favourite.hidden.is_none() {
+            self.favourite.reads += 1;
+            if self.favourite.reads == READS_TO_HIDE {
+                self.favourite.hidden = Some(peer);
+                self.socket_to(peer).map(Watched::hide);
+            }
+        }
+        self.favourite.polls = self.favourite.polls.wrapping_add(1);
+        Ok(Visit { has_heard, is_time_to_look: self.favourite.polls.is_multiple_of(POLLS_PER_LOOK) })
+    }
+
+    pub(super) fn reveal_favourite(&mut self) -> io::Result<()> {
+        if let Some(socket) = self.favourite.hidden.and_then(|peer| self.socket_to(peer)) {
+            socket.reveal()?;
+        }
+        (self.favourite.hidden, self.favourite.reads) = (None, 0);
+        Ok(())
     }
 }

@@ -16,7 +16,7 @@ use rankwire_sys::host;
 use rankwire_sys::socket::{Kind, Socket, Watcher};
 use rustc_hash::FxHashMap;
 
-use self::favourite::Favourite;
+use self::favourite::{Favourite, Visit};
 use super::attempt::local_name;
 use super::connection::Connection;
 use super::dial::Dial;
@@ -184,6 +184,32 @@ impl Endpoint {
         }
         has_heard
     }
+
+    /// Attends to the sockets that the watcher reports, and to what is due. Returns whether there were any.
+    fn look(&mut self, sink: &mut dyn Sink) -> io::Result<bool> {
+        let mut ready = std::mem::take(&mut self.ready);
+        self.watcher.find_ready(&mut ready);
+        let were_ready = !ready.is_empty();
+        for token in ready.drain(..) {
+            self.favourite.note(token);
+            match token {
+                ..LISTENERS => _ = self.attend(token as Peer, sink),
+                LISTENERS => {
+                    for _ in 0..CALLERS_PER_TURN {
+                        let Some(caller) = self.door.accept(&self.watcher)? else { break };
+                        self.hear_caller(caller)?;
+                    }
+                }
+                _ => self.hear_caller(token)?,
+            }
+        }
+        self.ready = ready;
+        let now = Instant::now();
+        if now >= self.next_tick {
+            self.tick(now);
+        }
+        Ok(were_ready)
+    }
 }
 
 impl Network for Endpoint {
@@ -218,37 +244,9 @@ impl Network for Endpoint {
         while let Some(peer) = self.held.pop() {
             self.write(peer);
         }
-        let mut ready = std::mem::take(&mut self.ready);
-        let favourite = self.favourite.next().and_then(|token| Peer::try_from(token).ok()).filter(|peer| {
-            self.links
-                .get(peer)
-                .and_then(|link| link.connection.as_ref())
-                .is_some_and(|connection| !connection.is_full())
-        });
-        let has_heard = favourite.is_some_and(|peer| self.attend(peer, sink));
-        if favourite.is_none() {
-            self.watcher.find_ready(&mut ready);
-        }
-        let moved = has_heard || !(ready.is_empty() && self.finished.is_empty() && self.endings.is_empty());
-        for token in ready.drain(..) {
-            self.favourite.note(token);
-            match token {
-                ..LISTENERS => _ = self.attend(token as Peer, sink),
-                LISTENERS => {
-                    for _ in 0..CALLERS_PER_TURN {
-                        let Some(caller) = self.door.accept(&self.watcher)? else { break };
-                        self.hear_caller(caller)?;
-                    }
-                }
-                _ => self.hear_caller(token)?,
-            }
-        }
-        self.ready = ready;
-        let now = Instant::now();
-        if now >= self.next_tick {
-            self.tick(now);
-        }
-        let moved = moved || !self.finished.is_empty();
+        let Visit { has_heard, is_time_to_look } = self.visit_favourite(sink)?;
+        let were_ready = is_time_to_look && self.look(sink)?;
+        let moved = has_heard || were_ready || !(self.finished.is_empty() && self.endings.is_empty());
         self.finished.drain(..).for_each(|token| sink.finished(token));
         self.endings.drain(..).for_each(|(peer, ending)| sink.ended(peer, ending));
         Ok(moved)
@@ -268,7 +266,10 @@ impl Network for Endpoint {
 
     fn may_sleep(&mut self) -> Duration {
         let has_work = !(self.held.is_empty() && self.finished.is_empty() && self.endings.is_empty());
-        if has_work { Duration::ZERO } else { self.next_tick.saturating_duration_since(Instant::now()) }
+        if has_work || self.reveal_favourite().is_err() {
+            return Duration::ZERO;
+        }
+        self.next_tick.saturating_duration_since(Instant::now())
     }
 
     fn hang_up(&mut self) -> bool {
