@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::datatype::Layout;
 use crate::plan::{
-    Cursor, Direction, Pack, Unpack, copy_array, move_bytes, move_past_caches, move_uncached,
+    Cursor, Direction, Pack, Unpack, copy_array, move_bytes, move_from_peer, move_past_caches, move_uncached,
     writes_whole_lines,
 };
 use crate::{Datatype, Digest};
@@ -219,6 +219,15 @@ impl Buffer {
         self.check(offset, data.len());
         // SAFETY: the range is in the buffer, and the slice, being borrowed, is no part of that.
         unsafe { move_uncached(data.as_ptr(), start.wrapping_add(offset), data.len()) }
+    }
+
+    /// [`Buffer::unpack`] for a whole message that another core has just written.
+    #[inline]
+    pub fn unpack_from_peer(&self, data: &[u8]) {
+        let Some(start) = self.contiguous() else { return self.unpack(0, data) };
+        self.check(0, data.len());
+        // SAFETY: the range is in the buffer, and the slice, being borrowed, is no part of that.
+        unsafe { move_from_peer(data.as_ptr(), start, data.len()) }
     }
 
     /// Stores `data` as the stream from `offset` on.

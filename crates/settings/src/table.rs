@@ -75,7 +75,7 @@ const ANY_SIZE: Kind = Kind::Size { min: 0, max: usize::MAX };
 
 settings! {
     /// The largest message sent in one piece with its envelope. The transport's frame size caps it.
-    short_limit: usize = 8 * KIB, MESSAGE_LIMIT, RANKWIRE_SHORT_LIMIT | MPICH_SHORTLONGTHRESH;
+    short_limit: usize = 16 * KIB, MESSAGE_LIMIT, RANKWIRE_SHORT_LIMIT | MPICH_SHORTLONGTHRESH;
 
     /// The largest message sent without waiting for the receiver.
     eager_limit: usize = 64 * KIB, MESSAGE_LIMIT, RANKWIRE_EAGER_LIMIT | MPICH_LONGVLONGTHRESH;

@@ -237,7 +237,11 @@ fn take_next<const TINY: bool>(
             }
             // The long path gives credit back when it is due.
             link.owed = Some(link.owed + terms.cost(len)).filter(|&owed| owed <= terms.limits.due)?;
-            buffer.unpack(0, payload);
+            if TINY || len <= INLINE || links.is_crowded {
+                buffer.unpack(0, payload)
+            } else {
+                buffer.unpack_from_peer(payload)
+            }
             Some(Outcome::of(label, len, len))
         },
     )
