@@ -10,6 +10,8 @@ use crate::frame::{Frame, LONGEST_EAGER};
 /// Pinning pages makes the kernel's one copy dearer than two through a warm ring. With more ranks than this,
 /// the ring has gone cold by its reader's turn.
 const STREAMING_RANKS_PER_CORE: usize = 4;
+/// A shorter message streams even then, for it is in the ring after one turn.
+const LONGEST_STREAMED: usize = 192 << 10;
 
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -76,7 +78,8 @@ impl Limits {
 
     /// Whether a contiguous message is copied directly at once. The kernel's copy cannot bypass the caches.
     pub fn prefers_direct_copy(&self, len: usize, bypasses_caches: bool) -> bool {
-        self.direct_threshold.map_or(self.is_packed && !bypasses_caches, |threshold| len > threshold)
+        self.direct_threshold
+            .map_or(self.is_packed && len > LONGEST_STREAMED && !bypasses_caches, |threshold| len > threshold)
     }
 
     #[inline(always)]
