@@ -4,6 +4,7 @@ use rankwire_datatype::Buffer;
 
 use super::barrier::doublings;
 use super::{Blocks, Call, Collective, Scratch, Team, alltoall, bcast};
+use crate::{Comm, Result};
 
 /// Up to this mean block length, fewer messages are worth an extra copy.
 const BRUCK_BYTES: usize = 2048;
@@ -30,6 +31,11 @@ impl Collective for Allgather {
             Some(own) if team.is_inter() => Box::pin(across(team, own, &self.all)).await,
             own => allgather(team, own.as_ref(), &self.all).await,
         }
+    }
+
+    #[inline]
+    fn run_on_board(&self, comm: &Comm) -> Option<Result> {
+        comm.allgather_on_table(self.own.as_ref(), &self.all)
     }
 }
 

@@ -3,6 +3,7 @@
 use super::barrier::doublings;
 use super::team::WINDOW;
 use super::{Blocks, Call, Collective, Scratch, Team};
+use crate::{Comm, Result};
 
 /// Beyond this many ranks, blocks of up to this many bytes are worth forwarding log(ranks) times.
 const BRUCK_RANKS: usize = 32;
@@ -41,6 +42,11 @@ impl Collective for Alltoall {
         } else {
             swap_in_pairs(team, receive).await
         }
+    }
+
+    #[inline]
+    fn run_on_board(&self, comm: &Comm) -> Option<Result> {
+        comm.alltoall_on_table(self.send.as_ref(), &self.receive)
     }
 }
 

@@ -36,7 +36,7 @@ impl LazyBoard {
 impl Comm {
     /// All ranks call this at the same points, and get a board at the same one.
     #[inline(always)]
-    pub(super) fn on_board(&self, act: impl FnOnce(&Board) -> Result) -> Option<Result> {
+    pub(super) fn board(&self) -> Option<Result<&Board>> {
         if self.board.is_given_up.load(Ordering::Relaxed) {
             return None;
         }
@@ -45,7 +45,18 @@ impl Comm {
         {
             return Some(Err(error));
         }
-        self.board.board.get()?.as_ref().map(act)
+        self.board.board.get()?.as_ref().map(Ok)
+    }
+
+    #[inline(always)]
+    pub(super) fn on_board(&self, act: impl FnOnce(&Board) -> Result) -> Option<Result> {
+        Some(self.board()?.and_then(act))
+    }
+
+    #[inline(always)]
+    pub(super) fn allreduce_ticket(&self, kernel: Kernel) -> Ticket {
+        let ticket = self.ticket(Call::Allreduce);
+        Ticket { signature: ticket.signature.with_operator(Some(kernel.operator())), ..ticket }
     }
 
     #[cold]
@@ -166,7 +177,7 @@ impl Comm {
         let ([(call, len), (their_call, their_len)], me) =
             ([ours, theirs].map(Signature::without_length), self.rank());
         match call.is_call_of(their_call) {
-            true => error!(Truncate, "rank {rank} reduces {their_len} bytes, but rank {me} {len}"),
+            true => unlike_lengths((rank, their_len as usize), (me, len as usize)),
             false => Discord::Mismatch([(me as u32, call), (rank as u32, their_call)]).error(),
         }
     }
@@ -175,6 +186,9 @@ impl Comm {
     pub(super) fn allreduce_on_board(&self, reduction: &Reduction, output: &Items) -> Option<Result> {
         let Op::Kernel(kernel) = reduction.op else { return None };
         output.datatype().as_named().filter(|named| named.is_dense())?;
+        if reduction.bytes() > Board::CAPACITY {
+            return self.allreduce_on_table(kernel, &reduction.input, output);
+        }
         // SAFETY: the kernel was found for the items' type, which is dense.
         unsafe { self.try_allreduce(kernel, output.count(), &reduction.input.buffer(), &output.buffer()) }
     }
@@ -229,8 +243,7 @@ impl Comm {
     ) -> Result {
         let (len, mut bytes) = (input.len(), [[0; 8]; WORDS]);
         input.pack(0, &mut bytes.as_flattened_mut()[..len]);
-        let mut ticket = self.ticket(Call::Allreduce);
-        ticket.signature = ticket.signature.with_operator(Some(kernel.operator()));
+        let ticket = self.allreduce_ticket(kernel);
         let (me, own) = (self.rank(), bytes.map(u64::from_ne_bytes));
         let posts = self.meet(board, ticket, len, &own)?;
         let reduce_all = || reduce_subtree(posts, (me, &own), 0..self.size(), &kernel, count);
@@ -244,6 +257,15 @@ impl Comm {
         output.unpack(0, &result.map(u64::to_ne_bytes).as_flattened()[..len]);
         Ok(())
     }
+}
+
+#[cold]
+pub(super) fn unlike_lengths((rank, theirs): (usize, usize), (me, ours): (usize, usize)) -> Error {
+    let [theirs, ours] = [theirs, ours].map(|len| match len {
+        Signature::LONGEST => format!("at least {len}"),
+        _ => len.to_string(),
+    });
+    error!(Truncate, "rank {rank} reduces {theirs} bytes, but rank {me} {ours}")
 }
 
 /// It takes at least two ranks.

@@ -19,6 +19,7 @@ mod reduce;
 mod scan;
 mod scratch;
 mod signature;
+mod table;
 mod team;
 #[cfg(test)]
 mod tests;

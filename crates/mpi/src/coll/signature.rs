@@ -41,7 +41,7 @@ const CALL_NAMES: [&str; 16] = [
     "the making of a communicator",
     "a split",
     "a merge",
-    "a barrier or a short allreduce",
+    "a collective through shared memory",
     "MPI_Finalize",
 ];
 
@@ -61,6 +61,9 @@ const BEREAVED: u32 = 1 << 31;
 pub(crate) struct Signature(pub u32);
 
 impl Signature {
+    /// The greatest length that it can hold.
+    pub const LONGEST: usize = (ROOT >> ROOT.trailing_zeros()) as usize;
+
     /// The two sides of an inter-communicator name roots differently.
     #[inline(always)]
     pub fn of(call: Call, is_inter: bool) -> Signature {

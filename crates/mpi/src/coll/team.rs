@@ -16,7 +16,7 @@ pub(super) const WINDOW: usize = 32;
 /// Shorter operands are eager by default, and stay in the cache anyway.
 const FOLD_ABOVE: usize = 64 << 10;
 /// Data that bypasses the caches streams, and fewer steps would not hide each other's handshakes.
-const STEPS_TO_BYPASS: usize = 5;
+pub(super) const STEPS_TO_BYPASS: usize = 5;
 
 /// Messages between two members are matched in the order in which they were started.
 pub struct Team<'a> {
@@ -59,6 +59,11 @@ impl Future for Transfer<'_, '_> {
         }
         Poll::Ready(outcome)
     }
+}
+
+#[cold]
+pub(super) fn too_long((source, len): (usize, usize), (me, room): (usize, usize)) -> Error {
+    error!(Truncate, "rank {source} sent {len} bytes, but rank {me} has room for {room}")
 }
 
 impl<'a> Team<'a> {
@@ -248,8 +253,7 @@ impl<'a> Team<'a> {
 
     fn check_fit(&self, source: usize, len: usize, room: usize) {
         if len > room {
-            let me = self.comm.rank();
-            self.fail(error!(Truncate, "rank {source} sent {len} bytes, but rank {me} has room for {room}"));
+            self.fail(too_long((source, len), (self.comm.rank(), room)));
         }
     }
 

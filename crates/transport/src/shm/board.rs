@@ -11,16 +11,19 @@ use rankwire_sys::doorbell::{Doorbell, Ringer};
 use rankwire_sys::memory::{Shareable, View, prefetch_for_writing};
 use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering, Padded, fence};
 
+use super::ring::{LINE, Line};
 use super::segment::Segment;
+use super::table::{Nodes, TABLE_BYTES, Table};
 use crate::Peer;
 
 /// The boards that one rank can hand out.
 pub const BOARDS: usize = 16;
-pub const BOARD_BYTES: usize = size_of::<Head>() + 2 * MOST_WHEN_CROWDED * size_of::<Slot>();
+pub const BOARD_BYTES: usize =
+    size_of::<Head>() + 2 * MOST_WHEN_CROWDED * size_of::<Slot>() + size_of::<Nodes>();
 
 /// Everyone reads every slot, so with a core each a tree wins beyond this many members.
 const MOST_MEMBERS: usize = 32;
-const MOST_WHEN_CROWDED: usize = 256;
+pub(super) const MOST_WHEN_CROWDED: usize = 256;
 
 #[repr(C, align(128))]
 struct Slot {
@@ -62,6 +65,7 @@ unsafe impl Shareable for Head {}
 pub struct Board {
     head: View<Head>,
     slots: View<[Slot]>,
+    table: Option<(View<[Line]>, View<Nodes>)>,
     /// One for each member.
     doorbells: Vec<View<Doorbell>>,
     me: usize,
@@ -89,6 +93,7 @@ impl Board {
                 head.users.compare_exchange(0, members as u32, Ordering::Acquire, Ordering::Relaxed).is_ok();
             if free {
                 slots.iter().chain([&head.summary]).for_each(|slot| slot.stamp.store(0, Ordering::Relaxed));
+                locate_table(segment, segment.me, number, members).inspect(|(_, nodes)| nodes.clear(members));
             }
             free
         })
@@ -97,10 +102,12 @@ impl Board {
     /// Joins, as `members[me]`, a board that `members[0]` has reserved.
     pub fn join(segment: &Segment, number: u32, members: Vec<Peer>, me: usize) -> Board {
         let (head, slots) = Board::locate(segment, members[0], number, members.len());
+        let table = locate_table(segment, members[0], number, members.len());
         let doorbells = members.into_iter().map(|peer| segment.doorbell(peer)).collect();
         Board {
             head,
             slots,
+            table,
             doorbells,
             me,
             round: AtomicU64::new(0),
@@ -113,6 +120,20 @@ impl Board {
         assert!((number as usize) < BOARDS && members <= MOST_WHEN_CROWDED);
         let start = offset(segment, owner, number);
         (segment.memory.view(start), segment.memory.slice(start + size_of::<Head>(), 2 * members))
+    }
+
+    pub fn has_table(&self) -> bool {
+        self.table.is_some()
+    }
+
+    /// For the next round. The previous one must be complete.
+    ///
+    /// # Panics
+    /// If the board has none.
+    #[inline]
+    pub fn table(&self) -> Table<'_> {
+        let (lines, nodes) = self.table.as_ref().expect("the board has a table");
+        Table::new(lines, nodes, self.round.load(Ordering::Relaxed) + 1, self.doorbells.len(), self.me)
     }
 
     /// Starts the next round. The previous one must be complete. All members give the same `call`, a number of
@@ -168,6 +189,23 @@ impl Drop for Board {
 
 fn offset(segment: &Segment, owner: Peer, number: u32) -> usize {
     segment.layout.boards + (owner as usize * BOARDS + number as usize) * BOARD_BYTES
+}
+
+/// The nodes follow the board's slots.
+fn locate_table(
+    segment: &Segment,
+    owner: Peer,
+    number: u32,
+    members: usize,
+) -> Option<(View<[Line]>, View<Nodes>)> {
+    let (layout, nodes) = (&segment.layout, size_of::<Head>() + 2 * members * size_of::<Slot>());
+    let start = layout.tables + (owner as usize * layout.tables_per_rank + number as usize) * TABLE_BYTES;
+    ((number as usize) < layout.tables_per_rank).then(|| {
+        (
+            segment.memory.slice(start, TABLE_BYTES / LINE),
+            segment.memory.view(offset(segment, owner, number) + nodes),
+        )
+    })
 }
 
 #[derive(Clone, Copy)]

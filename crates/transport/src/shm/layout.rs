@@ -9,6 +9,7 @@ use rankwire_sys::sync::{AtomicU32, Padded};
 use super::board::{BOARD_BYTES, BOARDS};
 use super::queue::{Cell, Queue};
 use super::ring::Ring;
+use super::table::{TABLE_BYTES, TABLES};
 use crate::LANES;
 
 /// The cells that a rank owns in each lane, besides one for each peer.
@@ -32,7 +33,7 @@ pub struct Mailbox {
 // SAFETY: made of shareable parts.
 unsafe impl Shareable for Mailbox {}
 
-/// The regions are offsets; each is an array by lane and then by rank, except `boards`.
+/// The regions are offsets; each is an array by lane and then by rank, except `boards` and `tables`.
 pub struct Layout {
     pub ranks: usize,
     /// The longest payload of a frame, and the size of a block.
@@ -41,12 +42,14 @@ pub struct Layout {
     pub blocks_per_rank: usize,
     pub rings_per_rank: usize,
     pub ring_bytes: usize,
+    pub tables_per_rank: usize,
     pub mailboxes: usize,
     pub cells: usize,
     pub blocks: usize,
     pub rings: usize,
     pub ring_data: usize,
     pub boards: usize,
+    pub tables: usize,
     pub len: usize,
 }
 
@@ -68,6 +71,7 @@ impl Layout {
         let cells_per_rank = SPARE_CELLS + ranks;
         let rings_per_rank =
             settings.shm_rings.min(ranks).min(if is_crowded { CROWDED_RINGS } else { ranks });
+        let tables_per_rank = if is_crowded { TABLES } else { 0 };
         let mut len = 0;
         let mut region = |per_rank: usize| {
             let start = len;
@@ -81,12 +85,14 @@ impl Layout {
             blocks_per_rank,
             rings_per_rank,
             ring_bytes,
+            tables_per_rank,
             mailboxes: region(LANES * size_of::<Mailbox>()),
             cells: region(LANES * cells_per_rank * size_of::<Cell>()),
             blocks: region(LANES * blocks_per_rank * largest_frame),
             rings: region(LANES * rings_per_rank * size_of::<Ring>()),
             ring_data: region(LANES * rings_per_rank * ring_bytes),
             boards: region(BOARDS * BOARD_BYTES),
+            tables: region(tables_per_rank * TABLE_BYTES),
             len,
         }
     }

@@ -15,6 +15,8 @@ mod queue;
 mod ring;
 #[cfg(not(loom))]
 mod segment;
+#[cfg(not(loom))]
+mod table;
 
 #[cfg(not(loom))]
 pub use {
@@ -22,4 +24,5 @@ pub use {
     endpoint::{Endpoint, Outlet},
     ring::INLINE,
     segment::Segment,
+    table::Table,
 };

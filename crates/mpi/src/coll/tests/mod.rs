@@ -4,6 +4,7 @@ mod calls;
 mod inter;
 mod moves;
 mod reductions;
+mod table;
 
 use std::ops::Range;
 use std::sync::{Arc, mpsc};

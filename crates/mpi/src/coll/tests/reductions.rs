@@ -88,9 +88,9 @@ fn allreduces_on_a_board() {
     on_1_to_9_ranks(|comm| {
         let has_board = comm.size() > 1 && !comm.spans_cliques();
         assert_eq!(warm_up(comm), has_board);
-        for case @ (arithmetic, count, _) in cases(&ARITHMETIC, &[0, 1, 2, 7, 8, 31, 32]) {
+        for case @ (arithmetic, ..) in cases(&ARITHMETIC, &[0, 1, 2, 7, 8, 31, 32]) {
             check_allreduce(comm, case, |plan| {
-                let suits = has_board && arithmetic == Arithmetic::Sum(Layout::Dense) && count < 32;
+                let suits = has_board && arithmetic == Arithmetic::Sum(Layout::Dense);
                 let on_board = plan.run_on_board(comm);
                 assert_eq!(on_board.is_some(), suits);
                 on_board.unwrap_or_else(|| comm.run(&plan)).unwrap();

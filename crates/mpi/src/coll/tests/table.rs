@@ -1,0 +1,133 @@
+//! A crowd's collectives on a table.
+
+use rankwire_engine::Table;
+
+use super::moves::{check_allgather, check_alltoall};
+use super::reductions::{check_allreduce, warm_up};
+use super::*;
+use crate::Class;
+
+fn on_table(comm: &Comm, plan: impl Collective) {
+    plan.run_on_board(comm).expect("it takes the table").unwrap()
+}
+
+/// The words that a seat holds, if it is shared among that many blocks.
+fn piece(comm: &Comm, blocks: usize) -> usize {
+    comm.board().unwrap().unwrap().table().seat_bytes / blocks / Table::ALIGNMENT * Table::ALIGNMENT / 8
+}
+
+fn around(piece: usize) -> [usize; 6] {
+    [0, 1, piece - 1, piece, piece + 1, 2 * piece + 3]
+}
+
+#[test]
+fn every_call_in_one_piece_and_in_several() {
+    for ranks in [2, 3, 6, 9] {
+        job(ranks, 1, Settings::default(), move |comm| {
+            assert!(warm_up(comm));
+            for case in cases(&around(piece(comm, ranks)).map(Lengths::Even), &LAYOUTS) {
+                check_alltoall(comm, case, |plan| on_table(comm, plan));
+            }
+            let long = Lengths::Even(piece(comm, 1) + 1);
+            for case in cases(&[Lengths::Even(0), Lengths::Even(5), Lengths::Uneven, long], &LAYOUTS) {
+                check_allgather(comm, case, |plan| on_table(comm, plan));
+            }
+            for case in cases(&[Arithmetic::Sum(Layout::Dense)], &around(16 << 10)) {
+                check_allreduce(comm, case, |plan| on_table(comm, plan));
+            }
+        });
+    }
+}
+
+#[test]
+fn a_sum_has_the_same_bits_in_whatever_order_the_ranks_come() {
+    job(7, 1, Settings::default(), |comm| {
+        assert!(warm_up(comm));
+        for round in 0..300 {
+            std::thread::sleep(Duration::from_micros(mix(round, comm.rank() as u64) >> 57));
+            check_allreduce(comm, (Arithmetic::Sum(Layout::Dense), 40 + round as usize, false), |plan| {
+                on_table(comm, plan)
+            });
+        }
+    });
+}
+
+#[test]
+fn many_ranks_turn_to_messages_for_long_blocks() {
+    job(40, 1, Settings::default(), |comm| {
+        assert!(warm_up(comm));
+        let most = 8 * piece(comm, 40);
+        for case @ (lengths, ..) in cases(&[most, most + 1].map(Lengths::Even), &[Layout::Dense]) {
+            check_alltoall(comm, case, |plan| {
+                let result = plan.run_on_board(comm);
+                assert_eq!(result.is_some(), lengths.block(0, 0).len() == most);
+                result.unwrap_or_else(|| comm.run(&plan)).unwrap()
+            });
+        }
+    });
+}
+
+#[test]
+fn unlike_blocks_are_cut_short_or_leave_room_as_messages_would() {
+    job(3, 1, Settings::default(), |comm| {
+        assert!(warm_up(comm));
+        let (me, long) = (comm.rank(), piece(comm, 3) + 9);
+        let counts = [2, long, 2 * long];
+        let send = Layout::Dense.array(&words(me, 3 * counts[me]));
+        let receive = Layout::Dense.blank(3 * counts[me]);
+        let [from, into] = [&send, &receive].map(|array| Blocks::Even(array.items.clone(), counts[me]));
+        let result = comm.run(&Alltoall { send: Some(from), receive: into });
+        assert_eq!(result.err().map(|error| error.class), (me < 2).then_some(Class::Truncate));
+        let block = |rank: usize| {
+            let mut block = words(rank, 3 * counts[rank])[me * counts[rank]..][..counts[rank]].to_vec();
+            block.resize(counts[me], BLANK);
+            block
+        };
+        receive.assert_is(&[0, 1, 2].map(block).concat());
+        check_alltoall(comm, (Lengths::Even(3), Layout::Dense, false), |plan| on_table(comm, plan));
+    });
+}
+
+#[test]
+fn unlike_reductions_fail_everywhere_however_long_they_are() {
+    job(3, 1, Settings::default(), |comm| {
+        assert!(warm_up(comm));
+        let sum = Arithmetic::Sum(Layout::Dense);
+        for (usual, odd) in [(1, 100), (100, 101), (100, 100 + (1 << 18)), (1 << 18, 1 << 19)] {
+            let array = Layout::Dense.blank(if comm.rank() == 1 { odd } else { usual });
+            let error =
+                comm.run(&Allreduce { reduction: sum.of(&array), output: array.items.clone() }).unwrap_err();
+            assert!(
+                error.class == Class::Truncate && error.message.contains(&(8 * usual).to_string()),
+                "{error}"
+            );
+            check_allreduce(comm, (sum, 100, false), |plan| on_table(comm, plan));
+        }
+    });
+}
+
+#[test]
+fn a_table_is_handed_out_again_and_later_boards_do_without() {
+    job(3, 1, Settings::default(), |world| {
+        for _ in 0..2 {
+            let comms: Vec<_> = (0..6).map(|_| world.dup().unwrap()).collect();
+            assert!(comms.iter().all(|comm| warm_up(comm)));
+            assert_eq!(comms.iter().filter(|comm| comm.board().unwrap().unwrap().has_table()).count(), 4);
+            for comm in &comms {
+                check_allreduce(comm, (Arithmetic::Sum(Layout::Dense), 99, false), |plan| {
+                    comm.run(&plan).unwrap()
+                });
+            }
+        }
+    });
+}
+
+#[test]
+fn no_item_is_split_between_pieces() {
+    assert!(
+        Named::ALL
+            .iter()
+            .filter(|it| it.is_dense() && it.size() > 0)
+            .all(|it| Table::ALIGNMENT % it.size() == 0)
+    );
+}
