@@ -127,6 +127,57 @@ static void unpaced(void) {
     MPI_Barrier(WORLD);
 }
 
+static int watched;
+
+/* The kernel lists the targets of each epoll descriptor. */
+static void note_watched(int socket) {
+    for (int number = 0; number < 64; number++) {
+        char path[64], line[256];
+        snprintf(path, sizeof path, "/proc/self/fdinfo/%d", number);
+        FILE *info = fopen(path, "r");
+        for (int target; info && fgets(line, sizeof line, info);)
+            watched += sscanf(line, "tfd: %d", &target) == 1 && target == socket;
+        if (info) fclose(info);
+    }
+}
+
+static int watched_sockets(void) {
+    watched = 0;
+    tcp_sockets(0, note_watched);
+    return watched;
+}
+
+/* A sleep in between starts the count again, so it takes as many tries as it needs. */
+static void bounce_until_hidden(void) {
+    for (int is_hidden = 0; !is_hidden;) {
+        for (int round = 0; round < 200; round++)
+            MPI_Sendrecv(out, 8, MPI_CHAR, !rank, 0, in, 8, MPI_CHAR, !rank, 0, WORLD, MPI_STATUS_IGNORE);
+        is_hidden = watched_sockets() == 0;
+        MPI_Bcast(&is_hidden, 1, MPI_INT, 0, WORLD);
+    }
+}
+
+static void favourite(void) {
+    unpaced();
+    bounce_until_hidden();
+    /* Rank 0 sleeps sooner or later, and must be watching by then. */
+    for (int is_watched = 0; !is_watched;) {
+        if (rank == 1) usleep(50000), MPI_Send(out, 0, MPI_CHAR, 0, 0, WORLD);
+        else MPI_Recv(in, 0, MPI_CHAR, 1, 0, WORLD, MPI_STATUS_IGNORE);
+        is_watched = watched_sockets() > 0;
+        MPI_Bcast(&is_watched, 1, MPI_INT, 0, WORLD);
+    }
+    /* It must also learn when a full socket has room again. */
+    bounce_until_hidden();
+    memset(out, 7, LONG);
+    if (rank == 1) usleep(50000);
+    for (int round = 0; round < 32; round++) {
+        if (rank == 0) MPI_Send(out, LONG / 8, MPI_CHAR, 1, 0, WORLD);
+        else MPI_Recv(in, LONG / 8, MPI_CHAR, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    }
+    CHECK(rank == 0 || !memcmp(in, out, LONG / 8));
+}
+
 static void all_dial_at_once(void) {
     enum { EACH = 20 };
     MPI_Request requests[EACH * size];
@@ -357,4 +408,4 @@ static void wait_on(void) {
 MAIN(MPI_THREAD_SINGLE, CASE(carriers), CASE(tiers), CASE(no_sockets), CASE(all_dial_at_once), CASE(slow_receiver),
      CASE(prompt_sends), CASE(burst), CASE(strays), CASE(strays_take_all_descriptors), CASE(busy_root),
      CASE(cut_while_dialling), CASE(freed_requests), CASE(bad_buffer), CASE(late_session), CASE(strays_at_a_port),
-     CASE(talk_on), CASE(wait_on), CASE(unpaced))
+     CASE(talk_on), CASE(wait_on), CASE(unpaced), CASE(favourite))

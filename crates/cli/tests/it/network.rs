@@ -91,6 +91,11 @@ fn both_ends_of_a_loopback_connection_use_reno() {
 }
 
 #[test]
+fn a_busy_socket_leaves_epoll_until_its_rank_sleeps_or_it_is_full() {
+    passes(2, FILE, "favourite", &[NOLOCAL]);
+}
+
+#[test]
 fn a_burst_shares_writes_and_other_sends_leave_at_once() {
     passes(2, FILE, "burst", &[NOLOCAL]);
     passes(2, FILE, "prompt_sends", &[NOLOCAL]);

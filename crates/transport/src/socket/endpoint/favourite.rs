@@ -52,6 +52,9 @@ impl Endpoint {
             self.reveal_favourite()?;
             return Ok(Visit { has_heard: false, is_time_to_look: true });
         };
+        if self.favourite.hidden.is_some_and(|hidden| hidden != peer) {
+            self.reveal_favourite()?;
+        }
         let has_heard = self.attend(peer, sink);
         if has_heard && self.favourite.hidden.is_none() {
             self.favourite.reads += 1;

@@ -252,7 +252,13 @@ impl Network for Endpoint {
         Ok(moved)
     }
 
-    fn abandon(&mut self, peer: Peer, _: &mut dyn Sink) {
+    fn abandon(&mut self, peer: Peer, sink: &mut dyn Sink) {
+        // A poll may have passed it by. What it has sent still counts.
+        if let Some(connection) = self.links.get_mut(&peer).and_then(|link| link.connection.as_mut()) {
+            while matches!(connection.read(peer, &mut self.staging, sink), Ok(true))
+                && !connection.inbox.has_had_farewell
+            {}
+        }
         self.end(peer, Ending::Lost("has died".into()));
     }
 
