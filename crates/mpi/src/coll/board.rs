@@ -19,6 +19,9 @@ pub(super) const WARM_UP: u32 = 8;
 /// A reduction's caller comes late enough that the others' posts are nearly there, and a pause would overshoot them.
 const EAGER_LOOKS: u32 = 100;
 
+/// A rank that never has to wait would otherwise serve no message, however long it loops over collectives.
+const CALLS_PER_PROGRESS: u32 = 32;
+
 #[derive(Default)]
 pub struct LazyBoard {
     /// `None` inside if the communicator does not suit one, or rank 0 had none left.
@@ -122,10 +125,19 @@ impl Comm {
             round = self.await_round(round, ticket)?;
         }
         round.prepare_next();
+        if ticket.number().is_multiple_of(CALLS_PER_PROGRESS) {
+            self.make_progress();
+        }
         match round.dissenter() {
             None => Ok(round.posts()),
             Some((rank, theirs)) => Err(self.dissent(signature, rank, Signature(theirs))),
         }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn make_progress(&self) {
+        self.lane.progress();
     }
 
     /// It takes the round by value, so that its caller can keep it in registers.

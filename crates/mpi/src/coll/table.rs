@@ -16,6 +16,10 @@ const LONGEST_OPERAND: usize = 128 << 10;
 const SHORT_PIECE: usize = 2048;
 const MOST_SHORT_PIECES: usize = 8;
 
+/// Ranks post these in place of a length if their blocks are uneven, and if those do not fit the seat either.
+const UNEVEN: usize = usize::MAX - 1;
+const TOO_LONG: usize = usize::MAX;
+
 /// What a rank has for the others: a block for each, or one for all.
 struct Offer {
     data: Buffer,
@@ -68,10 +72,12 @@ impl Comm {
         Ok(())
     }
 
-    /// `send` is `None` if the data is in `receive`. Ranks know only their own lengths of uneven blocks.
+    /// `send` is `None` if the data is in `receive`.
     pub(super) fn alltoall_on_table(&self, send: Option<&Blocks>, receive: &Blocks) -> Option<Result> {
-        let &Blocks::Even(ref items, each) = send.unwrap_or(receive) else { return None };
         self.on_table(|board| {
+            let &Blocks::Even(ref items, each) = send.unwrap_or(receive) else {
+                return self.swap_uneven_blocks(board, send.unwrap_or(receive), receive).transpose();
+            };
             let (me, blocks) = (self.rank(), self.size());
             let (data, own) = (items.part(0..each * blocks), items.part(me * each..(me + 1) * each));
             let offer = Offer { data, blocks, own, is_in_place: send.is_none() };
@@ -104,15 +110,12 @@ impl Comm {
             offer.lay_out(unsafe { table.own_seat() }, me, start, piece);
             let posts = self.meet(board, ticket, 0, &[block as u64])?;
             let longest = (0..self.size()).map(|rank| length_of(posts, rank)).max().unwrap_or(0);
-            if piece < SHORT_PIECE && longest > MOST_SHORT_PIECES * piece {
+            if longest >= UNEVEN || piece < SHORT_PIECE && longest > MOST_SHORT_PIECES * piece {
                 return Ok(None);
             }
             for rank in 0..self.size() {
                 let (into, sent) = (receive.get(rank), length_of(posts, rank));
-                let kept = sent.min(into.len());
-                if sent > kept && result.is_ok() {
-                    result = Err(too_long((rank, sent), (me, kept)));
-                }
+                let kept = self.fit(rank, sent, &into, &mut result);
                 if rank == me && sent > piece {
                     if start == 0 && !offer.is_in_place {
                         into.copy_from(&offer.own, kept);
@@ -133,6 +136,46 @@ impl Comm {
             }
         }
         result
+    }
+
+    /// It takes one round. A seat says where each block starts and the last ends, and then holds the blocks.
+    fn swap_uneven_blocks(&self, board: &Board, send: &Blocks, receive: &Blocks) -> Result<Option<()>> {
+        let (me, size, table) = (self.rank(), self.size(), board.table());
+        let mut end = (size + 1) * size_of::<u32>();
+        let fits = (0..size).fold(end, |sum, to| sum.saturating_add(send.get(to).len())) <= table.seat_bytes;
+        if fits {
+            // SAFETY: we have yet to post.
+            let seat = unsafe { table.own_seat() };
+            for to in 0..=size {
+                seat.as_chunks_mut().0[to] = (end as u32).to_ne_bytes();
+                let block = if to < size { send.get(to) } else { Buffer::empty() };
+                block.pack(0, &mut seat[end..][..block.len()]);
+                end += block.len();
+            }
+        }
+        let posted = if fits { UNEVEN } else { TOO_LONG };
+        let posts = self.meet(board, self.ticket(Call::Alltoall), 0, &[posted as u64])?;
+        if (0..size).any(|rank| length_of(posts, rank) != UNEVEN) {
+            return Ok(None);
+        }
+        let mut result = Ok(Some(()));
+        for rank in 0..size {
+            // SAFETY: the round is complete.
+            let (into, seat) = (receive.get(rank), unsafe { table.seat(rank) });
+            let [start, end] = [me, me + 1].map(|to| u32::from_ne_bytes(seat.as_chunks().0[to]) as usize);
+            let kept = self.fit(rank, end - start, &into, &mut result);
+            into.unpack(0, &seat[start..][..kept]);
+        }
+        result
+    }
+
+    /// How much of that rank's block there is room for. The first that is cut short is the call's error.
+    #[inline]
+    fn fit<T>(&self, rank: usize, sent: usize, into: &Buffer, result: &mut Result<T>) -> usize {
+        if sent > into.len() && result.is_ok() {
+            *result = Err(too_long((rank, sent), (self.rank(), into.len())));
+        }
+        into.room_for(sent)
     }
 }
 

@@ -28,6 +28,9 @@ fn every_call_in_one_piece_and_in_several() {
             for case in cases(&around(piece(comm, ranks)).map(Lengths::Even), &LAYOUTS) {
                 check_alltoall(comm, case, |plan| on_table(comm, plan));
             }
+            for case in cases(&[Lengths::Uneven], &LAYOUTS) {
+                check_alltoall(comm, case, |plan| on_table(comm, plan));
+            }
             let long = Lengths::Even(piece(comm, 1) + 1);
             for case in cases(&[Lengths::Even(0), Lengths::Even(5), Lengths::Uneven, long], &LAYOUTS) {
                 check_allgather(comm, case, |plan| on_table(comm, plan));
@@ -85,6 +88,25 @@ fn unlike_blocks_are_cut_short_or_leave_room_as_messages_would() {
         };
         receive.assert_is(&[0, 1, 2].map(block).concat());
         check_alltoall(comm, (Lengths::Even(3), Layout::Dense, false), |plan| on_table(comm, plan));
+    });
+}
+
+#[test]
+fn all_turn_to_messages_if_one_has_uneven_blocks_that_do_not_fit_or_only_some_have_even_ones() {
+    job(3, 1, Settings::default(), |comm| {
+        assert!(warm_up(comm));
+        let (me, long) = (comm.rank(), piece(comm, 1));
+        let block = |from, to| words(3 * from + to, if (from, to) == (1, 2) { long } else { 2 });
+        let (_send, from) = Lengths::Uneven.lay_out(Layout::Dense, &[0, 1, 2].map(|to| block(me, to)));
+        let expected = [0, 1, 2].map(|from| block(from, me));
+        let (receive, into) = Lengths::Uneven.lay_out(Layout::Sparse, &blanked(&expected, None));
+        comm.run(&Alltoall { send: Some(from), receive: into }).unwrap();
+        receive.assert_is(&expected.concat());
+
+        check_alltoall(comm, (Lengths::Even(2), Layout::Dense, false), |Alltoall { send, receive }| {
+            let list = |blocks: Blocks| Blocks::Uneven((0..3).map(|rank| blocks.get(rank)).collect());
+            comm.run(&Alltoall { send: if me == 1 { send.map(list) } else { send }, receive }).unwrap()
+        });
     });
 }
 
