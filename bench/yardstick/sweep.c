@@ -1,12 +1,17 @@
 /* Times one pattern at every power of two and its neighbours.
  *
- *   sweep pingpong|exchange|allreduce|alltoall MOST    prints "BYTES MICROSECONDS" on rank 0
+ *   sweep pingpong|exchange|allreduce|alltoall MOST    prints "BYTES MICROSECONDS BEFORE AFTER" on rank 0
  *
+ * The last two are the nanoseconds that a cache line took between two cores, which a virtual machine's host may move.
  * As in cases.c, senders write their buffers and receivers read them. An alltoall's bytes are those of a block. */
+#define _GNU_SOURCE
 #include <mpi.h>
+#include <sched.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define WORLD MPI_COMM_WORLD
 #define LINE 64
@@ -55,6 +60,50 @@ static void alltoall(long bytes, long step) {
     expect(bytes * size, step);
 }
 
+static struct { _Alignas(128) _Atomic long value; } *lines;
+
+static void bounce(long first, long count) {
+    for (long step = first; step < first + count; step++) {
+        if (rank == 1) while (lines[step % 16].value != step) {}
+        atomic_store_explicit(&lines[16 * rank + step % 16].value, step, memory_order_release);
+        if (rank == 0) while (lines[16 + step % 16].value != step) {}
+    }
+}
+
+/* In a crowd, ranks 0 and 1 take a core each for a moment, and the others nap. */
+static double crossing(void) {
+    static long step = 1;
+    double best = 1e9;
+    cpu_set_t before, own;
+    sched_getaffinity(0, sizeof before, &before);
+    CPU_ZERO(&own);
+    CPU_SET(rank % 2, &own);
+    if (rank < 2 && size > sysconf(_SC_NPROCESSORS_ONLN)) sched_setaffinity(0, sizeof own, &own);
+    for (int trial = 0; trial < 5; trial++, step += 64) {
+        double start = MPI_Wtime();
+        if (rank < 2) bounce(step, 64);
+        double took = (MPI_Wtime() - start) / 128 * 1e9;
+        if (trial > 0 && took < best) best = took;
+    }
+    if (rank == 0) lines[32].value = step;
+    while (lines[32].value < step) usleep(rank == 1 ? 1 : 200);
+    sched_setaffinity(0, sizeof before, &before);
+    return best;
+}
+
+static MPI_Win share_lines(void) {
+    MPI_Win window;
+    MPI_Aint bytes = 34 * sizeof *lines;
+    char *base;
+    int unit;
+    MPI_Win_allocate_shared(rank ? 0 : bytes, 1, MPI_INFO_NULL, WORLD, &base, &window);
+    MPI_Win_shared_query(window, 0, &bytes, &unit, &base);
+    if (rank == 0) memset(base, 0, bytes);
+    lines = (void *)(base + -(unsigned long)base % sizeof *lines);
+    MPI_Barrier(WORLD);
+    return window;
+}
+
 /* Doubles the batch until it lasts 2 ms, and returns the better of two more. */
 static double measure(void (*pattern)(long, long), long bytes) {
     double best = 1e9;
@@ -82,7 +131,7 @@ int main(int argc, char **argv) {
     void (*pattern)(long, long) = NULL;
     for (size_t i = 0; i < sizeof PATTERNS / sizeof *PATTERNS; i++)
         if (argc == 3 && !strcmp(argv[1], PATTERNS[i].name)) pattern = PATTERNS[i].run;
-    if (!pattern || (pattern == pingpong && size != 2)) {
+    if (!pattern || size < 2 || (pattern == pingpong && size != 2)) {
         fprintf(stderr, "usage: sweep pingpong|exchange|allreduce|alltoall MOST; a pingpong takes two ranks\n");
         MPI_Abort(WORLD, 2);
     }
@@ -91,11 +140,15 @@ int main(int argc, char **argv) {
     in = calloc(most + 1, blocks);
     /* Otherwise some size would pay for the first touch of an MPI's shared memory. */
     for (long step = 0; step < 200; step++) pattern(most < 32768 ? most : 32768, step);
+    MPI_Win window = share_lines();
+    double after = crossing();
     for (long power = 1; power <= most; power *= 2)
         for (long bytes = power - 1; bytes <= power + 1; bytes++) {
             if (bytes <= last) continue;
-            double took = measure(pattern, last = bytes);
-            if (rank == 0) printf("%ld %.4f\n", bytes, took);
+            double before = after, took = measure(pattern, last = bytes);
+            after = crossing();
+            if (rank == 0) printf("%ld %.4f %.0f %.0f\n", bytes, took, before, after);
         }
+    MPI_Win_free(&window);
     return MPI_Finalize();
 }

@@ -10,38 +10,78 @@ import statistics
 import subprocess
 import tempfile
 from collections import defaultdict
-from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-from mpis import CORES, PEERS, Mpi, build_all, lower_quartile
-from rounds import Rounds
+from mpis import CORES, PEERS, Mpi, build_all, in_turn, lower_quartile
 
 LIMIT_S = 120
 LEAST_LEAD = 0.9
+# The usual placements of two cores differ by at least 2.4 in the time that a cache line takes to cross.
+SAME_PLACEMENT = 1.6
 
-# Microseconds, by MPI and by bytes.
+
+class Sample(NamedTuple):
+    microseconds: float
+    crossing: float
+
+
+# By MPI and by bytes.
 Curves = dict[str, dict[int, float]]
+# By bytes and by MPI.
+Samples = dict[int, dict[str, list[Sample]]]
 
 
-def sweep(mpis: list[Mpi], pattern: str, ranks: int, most: int, rounds: Rounds, count: int) -> Curves:
-    def output(mpi: Mpi) -> str:
-        try:
-            return mpi.run("crowd" if ranks > CORES else "", ranks, [pattern, str(most)], LIMIT_S)
-        except subprocess.SubprocessError as error:
-            if mpi.name == "ours":
-                raise
-            print(f"left out: {error}")
-            return ""
+def are_alike(first: float, second: float) -> bool:
+    return max(first, second) < SAME_PLACEMENT * min(first, second)
 
-    times: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for turn in range(count):
-        for name, lines in rounds.run({mpi.name: partial(output, mpi) for mpi in mpis}, turn).items():
-            for size, took in map(str.split, lines.splitlines()):
-                times[name][int(size)].append(float(took))
-    return {
-        name: {size: lower_quartile(took) for size, took in by_size.items()}
-        for name, by_size in times.items()
-    }
+
+def add_run(samples: Samples, mpi: Mpi, ranks: int, arguments: list[str]) -> None:
+    try:
+        output = mpi.run("crowd" if ranks > CORES else "", ranks, arguments, LIMIT_S)
+    except subprocess.SubprocessError as error:
+        if mpi.name == "ours":
+            raise
+        print(f"left out: {error}")
+        return
+    for size, took, before, after in map(str.split, output.splitlines()):
+        of_size = samples[int(size)][mpi.name]
+        if are_alike(float(before), float(after)):
+            of_size.append(Sample(float(took), float(after)))
+
+
+def at_one_placement(by_mpi: dict[str, list[Sample]]) -> dict[str, float]:
+    """The figures at the placement that all MPIs have met most often. It is empty if they have none in common."""
+
+    def near(crossing: float) -> dict[str, list[float]]:
+        return {
+            name: [it.microseconds for it in samples if are_alike(it.crossing, crossing)]
+            for name, samples in by_mpi.items()
+        }
+
+    def least_count(times: dict[str, list[float]]) -> int:
+        return min(map(len, times.values()), default=0)
+
+    best = max((near(it.crossing) for it in by_mpi["ours"]), key=least_count, default={})
+    return {name: lower_quartile(times) for name, times in best.items()} if least_count(best) else {}
+
+
+def sweep(mpis: list[Mpi], pattern: str, ranks: int, most: int, rounds: int) -> Curves:
+    """It adds rounds, up to as many again, until each size can be compared."""
+    samples: Samples = defaultdict(lambda: defaultdict(list))
+    for turn in range(2 * rounds):
+        if turn >= rounds and all(map(at_one_placement, samples.values())):
+            break
+        for mpi in in_turn(mpis, turn):
+            add_run(samples, mpi, ranks, [pattern, str(most)])
+    curves: Curves = defaultdict(dict)
+    for size, by_mpi in samples.items():
+        figures = at_one_placement(by_mpi)
+        if not figures:
+            print(f"left out: {size} bytes, for the cores kept moving")
+        for name, took in figures.items():
+            curves[name][size] = took
+    return curves
 
 
 def report(title: str, curves: Curves) -> None:
@@ -89,17 +129,15 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         mpis = build_all(args.prefix, args.peers, "sweep.c", Path(folder))
-        rounds = Rounds(Path(folder))
         for ranks in map(int, args.ranks.split(",")):
             for pattern in args.patterns.split(","):
                 if pattern == "pingpong" and ranks != 2:
                     continue
                 most = args.most * 2 // ranks // (ranks if pattern == "alltoall" else 1)
-                curves = sweep(mpis, pattern, ranks, most, rounds, args.rounds)
+                curves = sweep(mpis, pattern, ranks, most, args.rounds)
                 report(f"{pattern} on {ranks} ranks", curves)
                 if args.plot and pattern == "pingpong":
                     plot(curves, args.plot)
-    rounds.report()
 
 
 if __name__ == "__main__":
