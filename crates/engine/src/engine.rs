@@ -15,7 +15,7 @@ use rankwire_transport::{LANES, Members, Peer};
 
 use crate::attend::{Attendant, lock};
 use crate::handle::Lane;
-use crate::lane::{BEYOND_CACHES, State};
+use crate::lane::State;
 use crate::site::{Site, World};
 use crate::tasks::Tasks;
 
@@ -158,7 +158,8 @@ impl Engine {
 
     /// Whether a core's caches are too small for each of its ranks to send and to receive that much.
     pub fn overflows_caches(&self, bytes: usize) -> bool {
-        bytes.saturating_mul(2 * self.ranks_per_core) >= BEYOND_CACHES
+        const MOST_FOR_A_CORE: usize = 6 << 20;
+        bytes.saturating_mul(self.ranks_per_core) >= MOST_FOR_A_CORE
     }
 
     /// Wakes our own sleeping threads, after something outside the engine has ended their wait.

@@ -160,6 +160,8 @@ impl State {
                 return false;
             }
             (stream.sent, *moved) = (offset + len, true);
+            // A peer that has our chunks to read first is slow to send its own, but has not left MPI.
+            self.books.stalled_since = None;
             if stream.sent == stream.len {
                 // Pairs with the fence in `rescue_stalled_pulls`: the last frame is out before
                 // the program may change its buffer.

@@ -33,7 +33,6 @@ use receive::Message;
 pub use send::LONGEST_UNCUT;
 pub use short::is_tiny;
 use spares::Spares;
-pub use stores::BEYOND_CACHES;
 
 use crate::counters::Counters;
 use crate::frame::{Label, Notice};
@@ -190,7 +189,7 @@ pub struct Books {
     /// The receives that would rather reduce a stream's chunks than store them. An entry may outlive its receive,
     /// whose name comes round again, so it does not keep the fold alive.
     folds: Vec<(Id, Weak<Fold>)>,
-    /// When we first found no frame for any of `pulls`.
+    /// When we first found no frame for any of `pulls`, and had no chunk to write.
     stalled_since: Option<Instant>,
     credit_waits: u64,
     /// Counts what has happened, apart from the sending of messages.

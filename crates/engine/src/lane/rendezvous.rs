@@ -21,6 +21,12 @@ use crate::slab::Id;
 
 /// Longer than a sender takes to wake up, and short beside a phase of computation.
 const STALL: Duration = Duration::from_micros(100);
+/// What a direct copy takes longer than a stream. A hiccup must not cost that, and stall our own streams meanwhile.
+const STALL_PER_KIB: Duration = Duration::from_nanos(125);
+
+fn patience_for(len: usize) -> Duration {
+    STALL + STALL_PER_KIB * u32::try_from(len >> 10).unwrap_or(u32::MAX)
+}
 
 impl Books {
     pub(super) fn match_offer(&mut self, label: Label, len: usize, mut pull: Pull) {
@@ -166,11 +172,9 @@ impl State {
         {
             books.pulls.pop_front();
         }
-        if books.pulls.is_empty() {
-            return false;
-        }
-        let now = Instant::now();
-        if now - *books.stalled_since.get_or_insert(now) < STALL {
+        let Some(oldest) = books.pulls.front() else { return false };
+        let (now, len) = (Instant::now(), books.ops[oldest.receive].outcome.received);
+        if now - *books.stalled_since.get_or_insert(now) < patience_for(len) {
             return false;
         }
         let pull = books.pulls.pop_front().expect("it is not empty");

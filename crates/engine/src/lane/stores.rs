@@ -24,7 +24,7 @@ const WORTH_BYPASSING: u32 = 4;
 /// The same for typical chunks in a crowd. Between chiplets the gain is 2.5 to 5, and under one cache about 1.
 const WORTH_IN_A_CROWD: u32 = 2;
 /// A message of this length has left the caches by the time its end is written.
-pub const BEYOND_CACHES: usize = 12 << 20;
+pub const BEYOND_CACHES: usize = 7 << 20;
 
 pub struct Stores {
     chunks_left: usize,

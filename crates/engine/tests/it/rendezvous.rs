@@ -6,14 +6,14 @@ use crate::support::Shape::Dense;
 use crate::support::*;
 
 /// Passes a long message from the first rank to the second. Returns whether its receive ended with no progress.
-fn ends_at_once<const N: usize>(ranks: [Rank; N]) -> bool {
+fn ends_at_once<const N: usize>(ranks: [Rank; N], len: usize) -> bool {
     let (a, b) = (ranks[0], ranks[1]);
-    let mut send = a.send(b, 0, 1, Dense(LONG));
+    let mut send = a.send(b, 0, 1, Dense(len));
     settle([b]);
-    let mut receive = b.receive(0, 0, Dense(LONG));
+    let mut receive = b.receive(0, 0, Dense(len));
     let has_ended = receive.check().is_some();
     settle([a, b]);
-    receive.assert_got(1, LONG);
+    receive.assert_got(1, len);
     assert!(send.check().is_some());
     has_ended
 }
@@ -22,14 +22,15 @@ fn ends_at_once<const N: usize>(ranks: [Rank; N]) -> bool {
 fn only_a_direct_copy_ends_a_receive_at_once() {
     for (cores, settings) in variants(small()) {
         let is_direct = settings.shm_direct && settings.shm_direct_threshold.is_some();
-        assert_eq!(ends_at_once(start::<2>(cores, &settings)), is_direct, "{cores:?} {settings:?}");
+        assert_eq!(ends_at_once(start::<2>(cores, &settings), LONG), is_direct, "{cores:?} {settings:?}");
     }
 }
 
 #[test]
-fn the_copy_is_direct_with_more_than_four_ranks_on_a_core() {
-    assert!(!ends_at_once(start::<4>(Cores::Crowded, &small())));
-    assert!(ends_at_once(start::<5>(Cores::Crowded, &small())));
+fn the_copy_is_direct_above_192_kib_with_more_than_four_ranks_on_a_core() {
+    assert!(!ends_at_once(start::<4>(Cores::Crowded, &small()), 193 << 10));
+    assert!(!ends_at_once(start::<5>(Cores::Crowded, &small()), 192 << 10));
+    assert!(ends_at_once(start::<5>(Cores::Crowded, &small()), 193 << 10));
 }
 
 #[test]
