@@ -132,6 +132,7 @@ impl Buffer {
     ///
     /// # Panics
     /// If they pass the end of the stream.
+    #[inline]
     pub fn contiguous_part(&self, bytes: std::ops::Range<usize>) -> Option<Buffer> {
         assert!(bytes.start <= bytes.end && bytes.end <= self.len);
         Some(Buffer { base: self.contiguous()?.wrapping_add(bytes.start), len: bytes.len(), layout: None })

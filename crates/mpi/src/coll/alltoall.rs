@@ -1,6 +1,11 @@
 //! Alltoall.
 
+use std::iter::{empty, once};
+
+use rankwire_engine::LONGEST_UNCUT;
+
 use super::barrier::doublings;
+use super::blocks::Row;
 use super::team::WINDOW;
 use super::{Blocks, Call, Collective, Scratch, Team};
 use crate::{Comm, Result};
@@ -30,7 +35,9 @@ impl Collective for Alltoall {
 
     async fn run(&self, team: &Team<'_>) {
         let Alltoall { send, receive } = self;
-        if !self.is_long(team) {
+        if let Some((send, receive)) = self.short_rows(team) {
+            swap_short_blocks(team, &send, &receive).await
+        } else if !self.is_long(team) {
             bruck(team, send.as_ref().unwrap_or(receive), receive).await
         } else if let Some(send) = send {
             let copy_own = || {
@@ -47,6 +54,36 @@ impl Collective for Alltoall {
     #[inline]
     fn run_on_board(&self, comm: &Comm) -> Option<Result> {
         comm.alltoall_on_table(self.send.as_ref(), &self.receive)
+    }
+}
+
+impl Alltoall {
+    /// Both arrays, if [`swap_short_blocks`] can take them.
+    #[inline(always)]
+    fn short_rows(&self, team: &Team) -> Option<(Row, Row)> {
+        let (send, receive) = (self.send.as_ref()?.as_row()?, self.receive.as_row()?);
+        let is_short = team.size() <= WINDOW.min(BRUCK_RANKS) && send.each <= LONGEST_UNCUT;
+        (is_short && !team.is_inter()).then_some((send, receive))
+    }
+}
+
+/// The messages of [`with_others`] at less cost, which for a few short ones is a good part of their time.
+async fn swap_short_blocks(team: &Team<'_>, send: &Row, receive: &Row) {
+    let (rank, size) = (team.rank(), team.size());
+    let wrap = |peer: usize| peer.checked_sub(size).unwrap_or(peer);
+    let mut sends = Vec::new();
+    for to in (rank + 1..rank + size).map(wrap) {
+        if !team.try_send(to, &send.get(to)) {
+            sends.push(team.send(to, &send.get(to)));
+        }
+    }
+    team.copy(&send.get(rank), &receive.get(rank));
+    let mut senders = (rank + 1..rank + size).rev().map(wrap);
+    if let Some(late) = senders.find(|&from| team.try_receive(from, &receive.get(from)).is_none()) {
+        team.all_at_once(empty(), once(late).chain(senders).map(|from| (from, receive.get(from)))).await;
+    }
+    for send in sends {
+        send.await;
     }
 }
 

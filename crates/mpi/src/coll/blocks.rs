@@ -96,7 +96,27 @@ pub enum Blocks {
     Same(Buffer),
 }
 
+/// Blocks of plain bytes, one after another.
+pub(super) struct Row {
+    all: Buffer,
+    pub each: usize,
+}
+
+impl Row {
+    #[inline(always)]
+    pub fn get(&self, rank: usize) -> Buffer {
+        self.all.contiguous_part(rank * self.each..(rank + 1) * self.each).expect("it is plain")
+    }
+}
+
 impl Blocks {
+    #[inline(always)]
+    pub(super) fn as_row(&self) -> Option<Row> {
+        let Blocks::Even(items, each) = self else { return None };
+        let size = items.datatype.as_named()?.size();
+        Some(Row { all: Some(items.buffer()).filter(Buffer::is_plain)?, each: each * size })
+    }
+
     pub fn get(&self, rank: usize) -> Buffer {
         match self {
             Blocks::Even(items, each) => items.part(rank * each..(rank + 1) * each),

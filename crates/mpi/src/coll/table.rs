@@ -73,6 +73,7 @@ impl Comm {
     }
 
     /// `send` is `None` if the data is in `receive`.
+    #[inline(always)]
     pub(super) fn alltoall_on_table(&self, send: Option<&Blocks>, receive: &Blocks) -> Option<Result> {
         self.on_table(|board| {
             let &Blocks::Even(ref items, each) = send.unwrap_or(receive) else {

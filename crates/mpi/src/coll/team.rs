@@ -189,13 +189,14 @@ impl<'a> Team<'a> {
     }
 
     /// Completes a send on the spot if it is short and nothing is in its way.
-    fn try_send(&self, to: usize, data: &Buffer) -> bool {
+    #[inline]
+    pub(super) fn try_send(&self, to: usize, data: &Buffer) -> bool {
         self.comm.lane.try_send(self.outgoing(self.signature(), to), data)
     }
 
     /// Completes a receive without posting it, if its short message is the next thing to come, and comes soon.
     /// Returns what [`Team::finish`] does.
-    fn try_receive(&self, from: usize, into: &Buffer) -> Option<(usize, usize)> {
+    pub(super) fn try_receive(&self, from: usize, into: &Buffer) -> Option<(usize, usize)> {
         // A call that runs in the background must not watch a ring.
         if into.len() > LONGEST_UNCUT || !self.comm.is_blocking(self.ticket.context, self.ticket.tag) {
             return None;
