@@ -9,7 +9,7 @@ use crate::frame::{Frame, LONGEST_EAGER};
 
 /// Pinning pages makes the kernel's one copy dearer than two through a warm ring. With more ranks than this,
 /// the ring has gone cold by its reader's turn.
-const STREAMING_RANKS_PER_CORE: usize = 4;
+const STREAMING_RANKS_PER_CORE: u32 = 4;
 /// A shorter message streams even then, for it is in the ring after one turn.
 const LONGEST_STREAMED: usize = 192 << 10;
 
@@ -27,7 +27,7 @@ pub struct Limits {
     least_cost: usize,
     /// The user's, for [`Limits::prefers_direct_copy`].
     direct_threshold: Option<usize>,
-    is_packed: bool,
+    pub ranks_per_core: u32,
 }
 
 impl Limits {
@@ -43,7 +43,7 @@ impl Limits {
             due: window / 4,
             least_cost,
             direct_threshold: None,
-            is_packed: false,
+            ranks_per_core: 1,
         }
     }
 
@@ -62,7 +62,7 @@ impl Limits {
             short: settings.shm_short_limit.unwrap_or(settings.short_limit).min(eager).min(largest_frame),
             eager,
             direct_threshold: threshold,
-            is_packed: segment.ranks_per_core() > STREAMING_RANKS_PER_CORE,
+            ranks_per_core: segment.ranks_per_core() as u32,
             ..Limits::with_share(settings, cap / LANES / segment.ranks())
         }
     }
@@ -78,8 +78,9 @@ impl Limits {
 
     /// Whether a contiguous message is copied directly at once. The kernel's copy cannot bypass the caches.
     pub fn prefers_direct_copy(&self, len: usize, bypasses_caches: bool) -> bool {
+        let is_packed = self.ranks_per_core > STREAMING_RANKS_PER_CORE;
         self.direct_threshold
-            .map_or(self.is_packed && len > LONGEST_STREAMED && !bypasses_caches, |threshold| len > threshold)
+            .map_or(is_packed && len > LONGEST_STREAMED && !bypasses_caches, |threshold| len > threshold)
     }
 
     #[inline(always)]

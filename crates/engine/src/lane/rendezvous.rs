@@ -1,8 +1,8 @@
 //! Moving the data of an offer that has matched.
 //!
 //! Usually the sender streams it through the channel, so that the two copies overlap. The receiver reads
-//! it from the sender's memory where many ranks share each core, unless it is to bypass the caches. It also
-//! does so when a stream stalls because the sender is busy outside MPI.
+//! a long message from the sender's memory where many ranks share each core, unless it is to bypass the caches.
+//! It also does so when a stream stalls because the sender is busy outside MPI.
 
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
@@ -24,8 +24,9 @@ const STALL: Duration = Duration::from_micros(100);
 /// What a direct copy takes longer than a stream. A hiccup must not cost that, and stall our own streams meanwhile.
 const STALL_PER_KIB: Duration = Duration::from_nanos(125);
 
-fn patience_for(len: usize) -> Duration {
-    STALL + STALL_PER_KIB * u32::try_from(len >> 10).unwrap_or(u32::MAX)
+/// In a crowd, the sender must first get its turn.
+fn patience_for(len: usize, ranks_per_core: u32) -> Duration {
+    STALL * ranks_per_core + STALL_PER_KIB * u32::try_from(len >> 10).unwrap_or(u32::MAX)
 }
 
 impl Books {
@@ -174,7 +175,9 @@ impl State {
         }
         let Some(oldest) = books.pulls.front() else { return false };
         let (now, len) = (Instant::now(), books.ops[oldest.receive].outcome.received);
-        if now - *books.stalled_since.get_or_insert(now) < patience_for(len) {
+        if now - *books.stalled_since.get_or_insert(now)
+            < patience_for(len, books.links.near_terms.limits.ranks_per_core)
+        {
             return false;
         }
         let pull = books.pulls.pop_front().expect("it is not empty");
