@@ -150,6 +150,6 @@ fn no_item_is_split_between_pieces() {
         Named::ALL
             .iter()
             .filter(|it| it.is_dense() && it.size() > 0)
-            .all(|it| Table::ALIGNMENT % it.size() == 0)
+            .all(|it| Table::ALIGNMENT.is_multiple_of(it.size()))
     );
 }
