@@ -77,8 +77,11 @@ impl State {
         synchronous: bool,
         owner: u32,
     ) -> Option<Id> {
-        let (via, len) = (self.via(peer), buffer.len());
-        let mut far = self.books.links.far_link(peer);
+        let (len, mut far) = (buffer.len(), self.books.links.far_link(peer));
+        let Some(via) = far.via else {
+            self.via(peer);
+            return self.send_far(peer, label, buffer, synchronous, owner);
+        };
         let (limits, wants_credit) =
             (far.limits, !synchronous && len <= far.limits.eager && !Buffer::keeps_types());
         if wants_credit && limits.cost(len) > far.link.credit {

@@ -171,13 +171,9 @@ impl Links {
 
     #[inline(never)]
     pub fn far_link(&mut self, peer: Peer) -> &mut FarLink {
-        let limits = if peer < self.directory.own.ranks { self.within_job } else { self.between_jobs };
-        self.far.entry(peer).or_insert_with(|| FarLink {
-            link: Link::new(&limits),
-            limits,
-            via: None,
-            burst: Burst::default(),
-            frames_owed: 0,
+        self.far.entry(peer).or_insert_with(|| {
+            let limits = if peer < self.directory.own.ranks { self.within_job } else { self.between_jobs };
+            FarLink { link: Link::new(&limits), limits, via: None, burst: Burst::default(), frames_owed: 0 }
         })
     }
 

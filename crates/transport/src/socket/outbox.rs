@@ -100,6 +100,33 @@ impl Outbox {
         self.push(Prefix::Frame { header, len }, Payload::Data(data.clone(), 0..len), Some(token));
     }
 
+    /// Whether a frame with that payload may take [`Outbox::pass`].
+    #[inline]
+    pub fn lets_pass(&self, data: &Buffer) -> bool {
+        self.is_empty() && data.len() < LEAST_GATHERED
+    }
+
+    /// Writes a frame without queueing it. Returns whether all of it has gone, and else keeps the rest.
+    #[inline]
+    pub fn pass(
+        &mut self,
+        header: Header,
+        data: &Buffer,
+        token: Token,
+        staging: &mut [u8],
+        write: impl FnOnce(&[u8]) -> io::Result<usize>,
+    ) -> bool {
+        let (len, frame) = (data.len(), &mut staging[..PREFIX + data.len()]);
+        frame[..PREFIX].copy_from_slice(&Prefix::Frame { header, len }.encode());
+        data.pack(0, &mut frame[PREFIX..]);
+        let taken = write(frame).unwrap_or(0);
+        if taken < frame.len() {
+            self.push_data(header, data, token);
+            (self.written, self.waiting) = (taken, self.waiting - taken);
+        }
+        taken == frame.len()
+    }
+
     pub fn push_bulk(&mut self, theirs: Token, data: &Buffer, len: usize, token: Token) {
         self.bulk.push_back(Bulk { theirs, data: data.clone(), rest: 0..len, token });
     }

@@ -11,7 +11,7 @@ use rankwire_datatype::{Buffer, Datatype, Named};
 use super::greeting::{Flaw, Greeting, LEN, Name, Step, VERSION};
 use super::inbox::Inbox;
 use super::outbox::Outbox;
-use super::wire::Prefix;
+use super::wire::{PREFIX, Prefix};
 use crate::network::{ALWAYS_WHOLE, Ending, LONGEST_PAYLOAD, Malformed, Sink, Token};
 use crate::{Header, Peer, Secret};
 
@@ -177,6 +177,25 @@ fn a_long_payload_never_starts_just_above_its_place_in_a_page() {
         let (mut inbox, mut record) = (Inbox::default(), Record::default());
         while inbox.read(0, &mut [0; 200], &mut record, |pieces| take(&mut stream, 50, pieces)).is_ok() {}
         assert_eq!(Vec::from_iter(record.frames.iter().map(|(_, payload, _)| payload.to_vec())), [[7; 8000]]);
+    }
+}
+
+#[test]
+fn a_frame_that_passes_only_in_part_goes_on_where_it_stopped() {
+    for most in 0..=PREFIX + 9 {
+        let (mut outbox, mut stream, mut gone) = (Outbox::default(), VecDeque::new(), Vec::new());
+        let give = |frame: &[u8]| {
+            if most == 0 { Err(ErrorKind::WouldBlock.into()) } else { stream.write(&frame[..most]) }
+        };
+        let has_gone = outbox.pass([2; 3], &buffer(b"123456789", true), 5, &mut [0; 200], give);
+        assert_eq!((has_gone, outbox.waiting_bytes()), (most == PREFIX + 9, PREFIX + 9 - most));
+        outbox
+            .write(&mut [0; 200], &mut gone, |pieces| {
+                pieces.iter().map(|piece| stream.write_all(piece).map(|()| piece.len())).sum()
+            })
+            .unwrap();
+        assert_eq!(gone, if has_gone { vec![] } else { vec![5] });
+        assert_eq!(stream, [&Prefix::Frame { header: [2; 3], len: 9 }.encode()[..], b"123456789"].concat());
     }
 }
 

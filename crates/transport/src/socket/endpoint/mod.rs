@@ -218,7 +218,18 @@ impl Network for Endpoint {
     }
 
     fn send(&mut self, peer: Peer, header: Header, data: &Buffer, token: Token, haste: Haste) -> bool {
-        self.post(peer, haste, |outbox| outbox.push_data(header, data, token));
+        match self.links.get_mut(&peer) {
+            Some(Link { connection: Some(connection), outbox, .. })
+                if haste == Haste::Now && outbox.lets_pass(data) =>
+            {
+                if outbox.pass(header, data, token, &mut self.staging, |frame| connection.socket.send(frame))
+                {
+                    return true;
+                }
+                self.write(peer);
+            }
+            _ => self.post(peer, haste, |outbox| outbox.push_data(header, data, token)),
+        }
         self.finished.pop_if(|last| *last == token).is_some()
     }
 
