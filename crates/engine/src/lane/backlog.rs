@@ -150,7 +150,7 @@ impl State {
         let (outlet, stores) = self.books.links.outlet_and_stores(peer);
         for _ in 0..CHUNKS_PER_TURN {
             let (offset, len) = (stream.sent, chunk.min(stream.len - stream.sent));
-            let is_uncached = stores.will_bypass(len);
+            let is_uncached = stores.will_bypass(buffer, len);
             let header = Frame::Data { receive: stream.receive, offset, is_uncached }.encode();
             if !self
                 .channels

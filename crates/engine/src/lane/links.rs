@@ -77,7 +77,7 @@ impl Terms {
 pub struct NearLink {
     pub link: Link,
     pub outlet: Outlet,
-    stores: Option<Box<Stores>>,
+    pub stores: Option<Box<Stores>>,
 }
 
 pub struct FarLink {
@@ -192,7 +192,7 @@ impl Links {
     pub fn outlet_and_stores(&mut self, peer: Peer) -> (&mut Outlet, &mut Stores) {
         let near = &mut self.near[self.clique.place_of(peer).expect("the peer is in the clique") as usize];
         let stores = if self.is_crowded { &mut self.shared_stores } else { &mut near.stores };
-        (&mut near.outlet, stores.get_or_insert_with(|| Box::new(Stores::new(self.is_crowded))))
+        (&mut near.outlet, Stores::get(stores, self.is_crowded))
     }
 
     #[inline(always)]

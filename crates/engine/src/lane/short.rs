@@ -9,6 +9,7 @@ use rankwire_transport::{Channels, Peer};
 
 use super::links::{NearLink, Terms};
 use super::send::LONGEST_UNCUT;
+use super::stores::{LEAST_MESSAGE, Stores};
 use super::{Books, Links, Op, Outcome, Stage, State};
 use crate::counters::Protocol;
 use crate::frame::{Envelope, Frame, Label};
@@ -25,9 +26,9 @@ pub fn is_tiny(buffer: &Buffer) -> bool {
 impl State {
     #[inline(always)]
     pub fn try_send_short<const TINY: bool>(&mut self, peer: Peer, label: Label, buffer: &Buffer) -> bool {
-        let Links { near, near_terms: terms, .. } = &mut self.books.links;
+        let Links { near, near_terms: terms, is_crowded, .. } = &mut self.books.links;
         let (len, place) = (buffer.len(), place_of::<TINY>(&self.channels, terms, peer));
-        let Some(NearLink { link, outlet, .. }) = near.get_mut(place) else { return false };
+        let Some(NearLink { link, outlet, stores }) = near.get_mut(place) else { return false };
         let Some(credit) = link.credit.checked_sub(terms.cost(len)) else { return false };
         if !TINY && len >= terms.short_path_below || link.backlog.is_some() {
             return false;
@@ -38,7 +39,13 @@ impl State {
             |payload| {
                 link.credit = credit;
                 terms.sent.count(Protocol::Short, len);
-                if TINY { buffer.pack(0, payload) } else { buffer.pack_for_peer(0, payload) }
+                if TINY {
+                    buffer.pack(0, payload)
+                } else if len < LEAST_MESSAGE || *is_crowded {
+                    buffer.pack_for_peer(0, payload)
+                } else {
+                    Stores::get(stores, false).pack(buffer, 0, payload)
+                }
             },
         );
         if TINY { outlet.try_push(header, len, fill) } else { shm.try_send(outlet, header, len, fill) }

@@ -1,4 +1,4 @@
-//! Whether to write a stream's chunks through the caches or past them.
+//! Whether to write long payloads through the caches or past them.
 //!
 //! Between cores that share a cache, ordinary stores win. Between chiplets or sockets, each of them
 //! must first fetch its line back from the reader, and going through memory is twice as fast. A
@@ -18,6 +18,8 @@ const SAMPLES: usize = 4;
 const CROWDED_SAMPLES: usize = 12;
 /// Shorter chunks are dominated by the fence after them.
 pub const LEAST_CHUNK: usize = 16 << 10;
+/// A message in one frame has only one fence, and gains from here on.
+pub const LEAST_MESSAGE: usize = 4 << 10;
 /// The reader pays for bypassed caches too, so the sender must gain this factor. Between chiplets it
 /// gains 6 to 20. Under one cache it gains 1, but up to 4 on lines that bypassing has left in memory.
 const WORTH_BYPASSING: u32 = 4;
@@ -35,7 +37,13 @@ pub struct Stores {
 }
 
 impl Stores {
-    pub fn new(is_crowded: bool) -> Stores {
+    /// Most links never need any, so they are made on first use.
+    #[inline]
+    pub fn get(kept: &mut Option<Box<Stores>>, is_crowded: bool) -> &mut Stores {
+        kept.get_or_insert_with(|| Box::new(Stores::new(is_crowded)))
+    }
+
+    fn new(is_crowded: bool) -> Stores {
         let mut stores =
             Stores { chunks_left: FIRST_TRIAL, is_crowded, times: Default::default(), bypass: false };
         stores.chunks_left += 2 * stores.samples();
@@ -50,9 +58,13 @@ impl Stores {
         self.chunks_left <= 2 * self.samples()
     }
 
-    /// How [`Stores::pack`] will write the next chunk, of that length.
-    pub fn will_bypass(&self, len: usize) -> bool {
-        len >= LEAST_CHUNK
+    fn may_bypass(&self, buffer: &Buffer, len: usize) -> bool {
+        len >= if len == buffer.len() && !self.is_crowded { LEAST_MESSAGE } else { LEAST_CHUNK }
+    }
+
+    /// How [`Stores::pack`] will write the next chunk of the buffer, of that length.
+    pub fn will_bypass(&self, buffer: &Buffer, len: usize) -> bool {
+        self.may_bypass(buffer, len)
             && if self.is_on_trial() { self.chunks_left <= self.samples() } else { self.bypass }
     }
 
@@ -68,10 +80,10 @@ impl Stores {
 
     pub fn pack(&mut self, buffer: &Buffer, offset: usize, chunk: &mut [u8]) {
         let kilobytes = (chunk.len() >> 10) as u32;
-        if chunk.len() < LEAST_CHUNK {
+        if !self.may_bypass(buffer, chunk.len()) {
             return buffer.pack_for_peer(offset, chunk);
         }
-        let bypass = self.will_bypass(chunk.len());
+        let bypass = self.will_bypass(buffer, chunk.len());
         let started = self.is_on_trial().then(Instant::now);
         self.chunks_left -= 1;
         if bypass {
@@ -101,5 +113,39 @@ impl Stores {
             true => cached[CROWDED_SAMPLES * 3 / 4] / WORTH_IN_A_CROWD > bypassing[CROWDED_SAMPLES / 2],
         };
         self.chunks_left = PERIOD;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many chunks bypass the caches, up to the end of the first trial.
+    fn bypassed(is_crowded: bool, message: usize, chunk: usize) -> usize {
+        let mut data: Vec<u8> = (0..message).map(|index| (index * 7 + index / 251) as u8).collect();
+        // SAFETY: the vector outlives the buffer, and is only read.
+        let buffer = unsafe { Buffer::bytes(data.as_mut_ptr(), message) };
+        let mut stores = Stores::new(is_crowded);
+        let pack_one = |_: &usize| {
+            let (bypasses, mut packed) = (stores.will_bypass(&buffer, chunk), vec![0; chunk]);
+            stores.pack(&buffer, 0, &mut packed);
+            assert!(packed == data[..chunk]);
+            bypasses
+        };
+        (0..Stores::new(is_crowded).chunks_left).filter(pack_one).count()
+    }
+
+    #[test]
+    fn whole_messages_and_long_chunks_are_tried_both_ways() {
+        assert_eq!(bypassed(false, LEAST_MESSAGE, LEAST_MESSAGE), SAMPLES);
+        assert_eq!(bypassed(false, 2 * LEAST_CHUNK, LEAST_CHUNK), SAMPLES);
+        assert_eq!(bypassed(true, LEAST_CHUNK, LEAST_CHUNK), CROWDED_SAMPLES);
+    }
+
+    #[test]
+    fn shorter_ones_never_bypass_the_caches() {
+        assert_eq!(bypassed(false, LEAST_MESSAGE - 1, LEAST_MESSAGE - 1), 0);
+        assert_eq!(bypassed(false, LEAST_CHUNK, LEAST_MESSAGE), 0);
+        assert_eq!(bypassed(true, LEAST_MESSAGE, LEAST_MESSAGE), 0);
     }
 }
