@@ -10,9 +10,10 @@ use std::time::{Duration, Instant};
 
 use rankwire_datatype::Buffer;
 
-/// A trial takes the last chunks of every so many. The first starts once the ring has been used.
+/// A trial takes the last chunks of every so many.
 const PERIOD: usize = 1024;
-const FIRST_TRIAL: usize = 128;
+/// The chunks after which the ring has been used, or is as a new way of writing leaves it.
+const SETTLING: usize = 128;
 /// The chunks that a trial writes in each way.
 const SAMPLES: usize = 4;
 const CROWDED_SAMPLES: usize = 12;
@@ -21,8 +22,10 @@ pub const LEAST_CHUNK: usize = 16 << 10;
 /// A message in one frame has only one fence, and gains from here on.
 pub const LEAST_MESSAGE: usize = 4 << 10;
 /// The reader pays for bypassed caches too, so the sender must gain this factor. Between chiplets it
-/// gains 6 to 20. Under one cache it gains 1, but up to 4 on lines that bypassing has left in memory.
-const WORTH_BYPASSING: u32 = 4;
+/// gains 3 to 20, and under one cache 1 to 2.
+const WORTH_STARTING: f32 = 2.5;
+/// Lines that bypassing has left in memory make it up to 4 under one cache.
+const WORTH_GOING_ON: f32 = 4.0;
 /// The same for typical chunks in a crowd. Between chiplets the gain is 2.5 to 5, and under one cache about 1.
 const WORTH_IN_A_CROWD: u32 = 2;
 /// A message of this length has left the caches by the time its end is written.
@@ -45,7 +48,7 @@ impl Stores {
 
     fn new(is_crowded: bool) -> Stores {
         let mut stores =
-            Stores { chunks_left: FIRST_TRIAL, is_crowded, times: Default::default(), bypass: false };
+            Stores { chunks_left: SETTLING, is_crowded, times: Default::default(), bypass: false };
         stores.chunks_left += 2 * stores.samples();
         stores
     }
@@ -106,13 +109,16 @@ impl Stores {
         let [mut cached, mut bypassing] = std::mem::take(&mut self.times);
         cached.sort();
         bypassing.sort();
-        self.bypass = match self.is_crowded {
+        let bypass = match (self.is_crowded, self.bypass) {
             // Noise only adds time.
-            false => cached[0] / WORTH_BYPASSING > bypassing[0],
+            (false, false) => cached[0] > bypassing[0].mul_f32(WORTH_STARTING),
+            (false, true) => cached[0] > bypassing[0].mul_f32(WORTH_GOING_ON),
             // The faster half may be those whose last reader had our core.
-            true => cached[CROWDED_SAMPLES * 3 / 4] / WORTH_IN_A_CROWD > bypassing[CROWDED_SAMPLES / 2],
+            (true, _) => cached[CROWDED_SAMPLES * 3 / 4] / WORTH_IN_A_CROWD > bypassing[CROWDED_SAMPLES / 2],
         };
-        self.chunks_left = PERIOD;
+        // A change may be a mistake, which should not last.
+        self.chunks_left = if bypass == self.bypass || self.is_crowded { PERIOD } else { SETTLING };
+        self.bypass = bypass;
     }
 }
 
@@ -140,6 +146,19 @@ mod tests {
         assert_eq!(bypassed(false, LEAST_MESSAGE, LEAST_MESSAGE), SAMPLES);
         assert_eq!(bypassed(false, 2 * LEAST_CHUNK, LEAST_CHUNK), SAMPLES);
         assert_eq!(bypassed(true, LEAST_CHUNK, LEAST_CHUNK), CROWDED_SAMPLES);
+    }
+
+    #[test]
+    fn it_takes_less_to_start_bypassing_than_to_go_on_and_a_change_is_soon_checked() {
+        let mut stores = Stores::new(false);
+        let decisions = [2, 3, 5, 3, 1].map(|gain| {
+            stores.times = [gain, 1].map(|time| vec![Duration::from_micros(time); SAMPLES]);
+            stores.decide();
+            (stores.bypass, stores.chunks_left)
+        });
+        let expected =
+            [(false, PERIOD), (true, SETTLING), (true, PERIOD), (false, SETTLING), (false, PERIOD)];
+        assert_eq!(decisions, expected);
     }
 
     #[test]
