@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::datatype::Layout;
 use crate::plan::{
-    Cursor, Direction, Pack, Unpack, copy_array, move_bytes, move_from_peer, move_past_caches, move_uncached,
-    writes_whole_lines,
+    Cursor, Direction, Pack, Unpack, copy_array, fetch_start, move_bytes, move_from_peer, move_past_caches,
+    move_uncached, writes_whole_lines,
 };
 use crate::{Datatype, Digest};
 
@@ -179,11 +179,13 @@ impl Buffer {
     /// [`Buffer::pack`] into lines that another core has read. Storing items one by one would fetch each line back.
     #[inline]
     pub fn pack_for_peer(&self, offset: usize, out: &mut [u8]) {
-        if self.contiguous().is_none() && writes_whole_lines(out.len()) {
-            self.pack_staged(offset, out, move_bytes)
-        } else {
-            self.pack(offset, out)
+        if self.contiguous().is_none() {
+            if writes_whole_lines(out.len()) {
+                return self.pack_staged(offset, out, move_bytes);
+            }
+            fetch_start::<true>(out);
         }
+        self.pack(offset, out)
     }
 
     /// `move_on` is a `memcpy`.
@@ -225,7 +227,10 @@ impl Buffer {
     /// [`Buffer::unpack`] for a whole message that another core has just written.
     #[inline]
     pub fn unpack_from_peer(&self, data: &[u8]) {
-        let Some(start) = self.contiguous() else { return self.unpack(0, data) };
+        let Some(start) = self.contiguous() else {
+            fetch_start::<false>(data);
+            return self.unpack(0, data);
+        };
         self.check(0, data.len());
         // SAFETY: the range is in the buffer, and the slice, being borrowed, is no part of that.
         unsafe { move_from_peer(data.as_ptr(), start, data.len()) }

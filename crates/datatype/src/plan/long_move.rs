@@ -97,6 +97,22 @@ pub(crate) unsafe fn move_from_peer(from: *const u8, to: *mut u8, len: usize) {
     unsafe { move_long(from, to, len) }
 }
 
+/// Asks for the first lines of memory that another core has. A loop over small items keeps too few on their way.
+#[inline]
+pub(crate) fn fetch_start<const FOR_WRITING: bool>(_bytes: &[u8]) {
+    #[cfg(target_arch = "x86_64")]
+    for line in _bytes[.._bytes.len().min(avx::AHEAD)].chunks(64).map(<[u8]>::as_ptr) {
+        // SAFETY: a prefetch changes nothing, and a processor that lacks this one ignores it.
+        unsafe {
+            if FOR_WRITING {
+                std::arch::asm!("prefetchw [{}]", in(reg) line, options(nostack, preserves_flags, readonly))
+            } else {
+                std::arch::asm!("prefetcht0 [{}]", in(reg) line, options(nostack, preserves_flags, readonly))
+            }
+        }
+    }
+}
+
 #[cfg(target_arch = "x86_64")]
 mod strings {
     use std::arch::asm;
