@@ -48,6 +48,18 @@ static void messages(void) {
     CHECK(MPI_Wait(&request, IGNORE) == MPI_SUCCESS && flag == (rank + dead - 1) % dead);
 }
 
+/* Rank 0 is busy with another socket, and hears of the death before it looks at the dead rank's. */
+static void last_words(void) {
+    MPI_Alltoall(MPI_IN_PLACE, 0, 0, data, 1024, MPI_CHAR, WORLD);
+    for (int round = 0; round < 200 && rank < 2; round++)
+        MPI_Sendrecv_replace(data, 1, MPI_CHAR, !rank, 0, !rank, 0, WORLD, IGNORE);
+    if (rank == 0) MPI_Send(data, 0, MPI_CHAR, 2, 0, WORLD), usleep(200000);
+    if (rank == 2) MPI_Recv(data, 0, MPI_CHAR, 0, 0, WORLD, IGNORE), MPI_Send(&rank, 1, MPI_INT, 0, 1, WORLD);
+    last_dies();
+    if (rank == 0) CHECK(MPI_Recv(&number, 1, MPI_INT, 2, 1, WORLD, IGNORE) == MPI_SUCCESS && number == 2);
+    FAILED(MPI_Recv(data, 1, MPI_CHAR, 2, 1, WORLD, IGNORE));
+}
+
 /* The sender meets an unreadable page when half of its message is in shared memory. */
 static void dies_while_writing(void) {
     int len = atoi(words[2]);
@@ -145,4 +157,4 @@ static void two_groups(void) {
 }
 
 MAIN(MPI_THREAD_SINGLE, CASE(messages), CASE(dies_while_writing), CASE(collectives), CASE(window_whose_lock_is_lost),
-     CASE(partitions), CASE(revoked), CASE(revoked_partitions), CASE(script_dies), CASE(two_groups))
+     CASE(partitions), CASE(revoked), CASE(revoked_partitions), CASE(script_dies), CASE(two_groups), CASE(last_words))

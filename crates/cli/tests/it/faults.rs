@@ -38,6 +38,14 @@ fn survivors_get_errors_and_recover_on_every_transport() {
 }
 
 #[test]
+fn what_lies_in_a_dead_ranks_socket_is_still_received() {
+    // Whether a poll passes the socket by depends on how many went before.
+    for _ in 0..8 {
+        survives(surviving(3, "faults.c").arg("last_words").env("RANKWIRE_NOLOCAL", "1"), 137);
+    }
+}
+
+#[test]
 fn a_rank_may_die_halfway_through_writing_to_shared_memory() {
     for len in ["100", "5000", "60000", "4000000"] {
         for earlier_messages in ["0", "20"] {

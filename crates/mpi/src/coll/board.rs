@@ -20,7 +20,7 @@ pub(super) const WARM_UP: u32 = 8;
 const EAGER_LOOKS: u32 = 100;
 
 /// A rank that never has to wait would otherwise serve no message, however long it loops over collectives.
-const CALLS_PER_PROGRESS: u32 = 32;
+const ROUNDS_PER_PROGRESS: u64 = 32;
 
 #[derive(Default)]
 pub struct LazyBoard {
@@ -125,7 +125,7 @@ impl Comm {
             round = self.await_round(round, ticket)?;
         }
         round.prepare_next();
-        if ticket.number().is_multiple_of(CALLS_PER_PROGRESS) {
+        if board.rounds().is_multiple_of(ROUNDS_PER_PROGRESS) {
             self.make_progress();
         }
         match round.dissenter() {

@@ -157,6 +157,12 @@ impl Board {
         }
     }
 
+    /// How many we have posted for.
+    #[inline(always)]
+    pub fn rounds(&self) -> u64 {
+        self.round.load(Ordering::Relaxed)
+    }
+
     #[inline(always)]
     fn has_summary(&self) -> bool {
         // Acquires the release in `Slot::write`, and with it every post that the writer has seen.

@@ -91,17 +91,23 @@ fn a_rank_that_is_always_last_on_the_board_still_makes_progress() {
     job(2, 1, Settings::default(), |comm| {
         assert!(warm_up(comm));
         let (array, mode) = (Layout::Dense.blank(1), crate::p2p::Mode::Synchronous);
-        let mut transfer = match comm.rank() {
-            0 => comm.start_receive(array.buffer(), crate::p2p::Source::Rank(1), 0, 0),
-            _ => comm.start_send(&array.buffer(), Some(0), 0, mode, 0).unwrap(),
-        };
-        for _ in 0..64 {
-            if comm.rank() == 0 {
-                std::thread::sleep(Duration::from_millis(2));
+        let other = Layout::Dense.blank(1);
+        // The barriers are every second collective, of the even numbers in one turn and the odd ones in the other.
+        for _ in 0..2 {
+            let mut transfer = match comm.rank() {
+                0 => comm.start_receive(array.buffer(), crate::p2p::Source::Rank(1), 0, 0),
+                _ => comm.start_send(&array.buffer(), Some(0), 0, mode, 0).unwrap(),
+            };
+            for _ in 0..64 {
+                comm.run(&Bcast { buffer: other.buffer(), root: Root::Rank(0) }).unwrap();
+                if comm.rank() == 0 {
+                    std::thread::sleep(Duration::from_millis(2));
+                }
+                comm.run(&Barrier).unwrap();
             }
+            assert!(transfer.check().is_some() || comm.rank() == 1 && transfer.wait().fault.is_none());
             comm.run(&Barrier).unwrap();
         }
-        assert!(transfer.check().is_some() || comm.rank() == 1 && transfer.wait().fault.is_none());
     });
 }
 
