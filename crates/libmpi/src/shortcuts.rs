@@ -181,7 +181,7 @@ pub unsafe fn MPI_Fetch_and_op(
 ) -> Option<Result> {
     let (win, operator) =
         (WINDOWS.get(win as u32).filter(|_| !recorder::is_on())?, Op::predefined(op as u32)?);
-    let rank = Some(target_rank as u32 as usize).filter(|&rank| rank < win.comm().size())?;
+    let rank = Some(target_rank as u32 as usize).filter(|&rank| rank < win.ranks())?;
     let (element, target) = (datatype::dense(datatype as u32)?, (rank, target_disp as isize));
     // SAFETY: the contract.
     let (origin, result) =

@@ -12,9 +12,9 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use rankwire_mpi::{Result, ensure};
 
 const INDEX_BITS: u32 = 24;
-/// The first chunk's length. Each further one is twice as long as the last, and none ever moves.
-const FIRST_CHUNK: usize = 64;
-const CHUNKS: usize = (INDEX_BITS - FIRST_CHUNK.ilog2() + 1) as usize;
+/// The entries in the table itself. Each chunk doubles their number, and none ever moves.
+const FIRST_ENTRIES: usize = 64;
+const CHUNKS: usize = (INDEX_BITS - FIRST_ENTRIES.ilog2()) as usize;
 /// An index rests until this many others are free, so that a stale handle stays stale for long.
 const QUARANTINE: usize = 60;
 
@@ -27,6 +27,12 @@ struct Entry<T> {
     handle: AtomicU32,
     /// From a box, or null.
     object: AtomicPtr<T>,
+}
+
+impl<T> Entry<T> {
+    const fn vacant() -> Self {
+        Entry { handle: AtomicU32::new(0), object: AtomicPtr::new(ptr::null_mut()) }
+    }
 }
 
 #[derive(Default)]
@@ -46,6 +52,8 @@ struct Books {
 /// Looking an object up takes no lock.
 pub struct Table<T> {
     tags: Range<u32>,
+    /// Most programs need no more, and find one with a single load.
+    first: [Entry<T>; FIRST_ENTRIES],
     chunks: [OnceLock<Box<[Entry<T>]>>; CHUNKS],
     books: Mutex<Books>,
 }
@@ -54,17 +62,22 @@ fn index_of(handle: u32) -> usize {
     handle as usize % (1 << INDEX_BITS)
 }
 
-/// The chunk that an index is in, and its place there.
+/// The chunk that an index beyond the first entries is in, and its place there.
 #[inline(always)]
 fn locate(index: usize) -> (usize, usize) {
-    let chunk = ((index + FIRST_CHUNK) / FIRST_CHUNK).ilog2() as usize;
-    (chunk, index + FIRST_CHUNK - (FIRST_CHUNK << chunk))
+    let power = index.ilog2();
+    ((power - FIRST_ENTRIES.ilog2()) as usize, index ^ (1 << power))
 }
 
 impl<T: Send + Sync> Table<T> {
     pub const fn new(tags: Range<u32>) -> Self {
         let books = Mutex::new(Books { counts: Vec::new(), free: VecDeque::new() });
-        Table { tags, chunks: [const { OnceLock::new() }; CHUNKS], books }
+        Table {
+            tags,
+            first: [const { Entry::vacant() }; FIRST_ENTRIES],
+            chunks: [const { OnceLock::new() }; CHUNKS],
+            books,
+        }
     }
 
     /// Whether the handle is of this kind, live or not.
@@ -74,8 +87,11 @@ impl<T: Send + Sync> Table<T> {
 
     #[inline(always)]
     fn entry(&self, handle: u32) -> Option<&Entry<T>> {
-        let (chunk, place) = locate(index_of(handle));
-        self.chunks[chunk].get()?.get(place).filter(|entry| entry.handle.load(Ordering::Relaxed) == handle)
+        let entry = self.first.get(index_of(handle)).or_else(|| {
+            let (chunk, place) = locate(index_of(handle));
+            self.chunks[chunk].get()?.get(place)
+        })?;
+        (entry.handle.load(Ordering::Relaxed) == handle).then_some(entry)
     }
 
     #[inline(always)]
@@ -104,10 +120,12 @@ impl<T: Send + Sync> Table<T> {
         let counts = &mut books.counts[index];
         let handle = (self.tags.start + counts.reuses % self.tags.len() as u32) << INDEX_BITS | index as u32;
         *counts = Counts { reuses: counts.reuses.wrapping_add(1), users: 1, holders: 0 };
-        let (chunk, place) = locate(index);
-        let vacant = |_| Entry { handle: AtomicU32::new(0), object: AtomicPtr::default() };
-        let entries = self.chunks[chunk].get_or_init(|| (0..FIRST_CHUNK << chunk).map(vacant).collect());
-        entries[place].handle.store(handle, Ordering::Relaxed);
+        let entry = self.first.get(index).unwrap_or_else(|| {
+            let (chunk, place) = locate(index);
+            let vacancies = || (0..FIRST_ENTRIES << chunk).map(|_| Entry::vacant()).collect();
+            &self.chunks[chunk].get_or_init(vacancies)[place]
+        });
+        entry.handle.store(handle, Ordering::Relaxed);
         Ok(handle)
     }
 

@@ -25,6 +25,6 @@ pub fn win_or_null(handle: Arg) -> Result<WinOrNull> {
 pub fn target(rank: Arg, win: &Win) -> Result<Target> {
     match rank.value as i32 {
         abi::MPI_PROC_NULL => Ok(None),
-        _ => rank_below(rank, win.comm().size(), Class::Rank).map(Some),
+        _ => rank_below(rank, win.ranks(), Class::Rank).map(Some),
     }
 }

@@ -120,7 +120,7 @@ fn share(comm: &Arc<Comm>, wishes: &[Wish], tie: Option<Tie>) -> Result<Shared> 
 impl Window {
     fn new(comm: Arc<Comm>, flavor: Flavor, (memory, unit): (Span, usize), path: Path) -> Window {
         let (epochs, exposure) = (Epochs::new(), BiasedLock::new(None));
-        Window { comm, flavor, memory, unit, path, epochs, exposure, spins: 0.into() }
+        Window { ranks: comm.size(), comm, flavor, memory, unit, path, epochs, exposure, spins: 0.into() }
     }
 
     fn over_messages(comm: Arc<Comm>, flavor: Flavor, exposed: Exposed, wishes: &[Wish]) -> Window {

@@ -58,6 +58,8 @@ enum Path {
 pub struct Window {
     /// A duplicate that nothing else uses.
     comm: Arc<Comm>,
+    /// Its size, which every operation checks, and which is two pointers away there.
+    ranks: usize,
     flavor: Flavor,
     /// This rank's part.
     memory: Span,
@@ -74,6 +76,11 @@ impl Window {
     #[inline(always)]
     pub fn comm(&self) -> &Comm {
         &self.comm
+    }
+
+    #[inline(always)]
+    pub fn ranks(&self) -> usize {
+        self.ranks
     }
 
     pub fn flavor(&self) -> Flavor {
