@@ -133,7 +133,7 @@ impl Board {
     #[inline]
     pub fn table(&self) -> Table<'_> {
         let (lines, nodes) = self.table.as_ref().expect("the board has a table");
-        Table::new(lines, nodes, self.round.load(Ordering::Relaxed) + 1, self.doorbells.len(), self.me)
+        Table::new(lines, nodes, self.rounds() + 1, self.doorbells.len(), self.me)
     }
 
     /// Starts the next round. The previous one must be complete. All members give the same `call`, a number of
@@ -141,7 +141,7 @@ impl Board {
     #[inline(always)]
     pub fn post(&self, call: u32, signature: u32, words: &[u64]) -> Round<'_> {
         assert!(words.len() <= Board::CAPACITY / 8, "the post is too long");
-        let number = self.round.load(Ordering::Relaxed).wrapping_add(1);
+        let number = self.rounds().wrapping_add(1);
         self.round.store(number, Ordering::Relaxed);
         let (even, odd) = self.slots.split_at(self.slots.len() / 2);
         let (slots, next) = if number.is_multiple_of(2) { (even, odd) } else { (odd, even) };
@@ -166,12 +166,12 @@ impl Board {
     #[inline(always)]
     fn has_summary(&self) -> bool {
         // Acquires the release in `Slot::write`, and with it every post that the writer has seen.
-        self.head.summary.stamp.load(Ordering::Acquire) == 2 * self.round.load(Ordering::Relaxed) + 1
+        self.head.summary.stamp.load(Ordering::Acquire) == 2 * self.rounds() + 1
     }
 
     /// A member that has posted for that call, which we make without the board, and its signature.
     pub fn rival(&self, call: u32) -> Option<(usize, u32)> {
-        let (members, round) = (self.doorbells.len(), self.round.load(Ordering::Relaxed).wrapping_add(1));
+        let (members, round) = (self.doorbells.len(), self.rounds().wrapping_add(1));
         let next = &self.slots[round as usize % 2 * members..];
         let stamps = next[..members].iter().map(|slot| slot.stamp.load(Ordering::Relaxed));
         let (member, stamp) =
@@ -316,7 +316,7 @@ impl Posts<'_> {
         if self.board.has_summary() {
             return summary.read();
         }
-        let (words, begun) = (sum_up(), 2 * self.board.round.load(Ordering::Relaxed));
+        let (words, begun) = (sum_up(), 2 * self.board.rounds());
         if summary.stamp.fetch_max(begun, Ordering::Relaxed) < begun {
             summary.write(&words, begun + 1);
         }
