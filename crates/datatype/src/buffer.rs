@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::mem::MaybeUninit;
+use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -9,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use crate::datatype::Layout;
 use crate::plan::{
     Cursor, Direction, Pack, Unpack, copy_array, fetch_start, move_bytes, move_from_peer, move_past_caches,
-    move_uncached, writes_whole_lines,
+    move_through, move_uncached, writes_whole_lines,
 };
 use crate::{Datatype, Digest};
 
@@ -133,7 +134,7 @@ impl Buffer {
     /// # Panics
     /// If they pass the end of the stream.
     #[inline]
-    pub fn contiguous_part(&self, bytes: std::ops::Range<usize>) -> Option<Buffer> {
+    pub fn contiguous_part(&self, bytes: Range<usize>) -> Option<Buffer> {
         assert!(bytes.start <= bytes.end && bytes.end <= self.len);
         Some(Buffer { base: self.contiguous()?.wrapping_add(bytes.start), len: bytes.len(), layout: None })
     }
@@ -143,7 +144,7 @@ impl Buffer {
     ///
     /// # Panics
     /// If they pass the end of the stream.
-    pub fn as_slice(&self, bytes: std::ops::Range<usize>) -> Option<&[u8]> {
+    pub fn as_slice(&self, bytes: Range<usize>) -> Option<&[u8]> {
         let part = self.contiguous_part(bytes)?;
         // SAFETY: the buffer's maker vouches that they are readable, and that nobody is writing them.
         Some(if part.is_empty() { &[] } else { unsafe { std::slice::from_raw_parts(part.base, part.len) } })
@@ -234,6 +235,30 @@ impl Buffer {
         self.check(0, data.len());
         // SAFETY: the range is in the buffer, and the slice, being borrowed, is no part of that.
         unsafe { move_from_peer(data.as_ptr(), start, data.len()) }
+    }
+
+    /// Unpacks the start of `packed` as that part of one stream, and then packs that part of another there.
+    /// Where it can, it unpacks `past_caches`.
+    ///
+    /// # Panics
+    /// If a part passes the end of its stream, or is longer than `packed`.
+    pub fn unpack_and_pack(
+        packed: &mut [u8],
+        (into, arriving): (Buffer, Range<usize>),
+        (from, leaving): (Buffer, Range<usize>),
+        past_caches: bool,
+    ) {
+        let mut done = 0;
+        if let (Some(into), Some(from)) =
+            (into.contiguous_part(arriving.clone()), from.contiguous_part(leaving.clone()))
+        {
+            // SAFETY: both parts have at least that many bytes.
+            done = unsafe {
+                move_through(from.base, &mut packed[..into.len.min(from.len)], into.base, past_caches)
+            };
+        }
+        into.unpack(arriving.start + done, &packed[done..arriving.len()]);
+        from.pack_uncached(leaving.start + done, &mut packed[done..leaving.len()]);
     }
 
     /// Stores `data` as the stream from `offset` on.

@@ -34,4 +34,5 @@ pub use digest::Digest;
 pub use error::TypeError;
 pub use external32::External32Error;
 pub use named::Named;
+pub use plan::bypassing_caches_is_fast;
 pub use reduce::{Fold, Kernel, Operator};

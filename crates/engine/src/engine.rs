@@ -156,10 +156,11 @@ impl Engine {
         self.ranks_per_core
     }
 
-    /// Whether a core's caches are too small for each of its ranks to send and to receive that much.
-    pub fn overflows_caches(&self, bytes: usize) -> bool {
+    /// Whether to receive past a core's caches, being too small for each of its ranks to send and to receive that much.
+    pub fn should_bypass_caches(&self, bytes: usize) -> bool {
         const MOST_FOR_A_CORE: usize = 6 << 20;
         bytes.saturating_mul(self.ranks_per_core) >= MOST_FOR_A_CORE
+            && rankwire_datatype::bypassing_caches_is_fast()
     }
 
     /// Wakes our own sleeping threads, after something outside the engine has ended their wait.

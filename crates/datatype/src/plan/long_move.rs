@@ -41,6 +41,15 @@ pub(crate) fn writes_whole_lines(_len: usize) -> bool {
     false
 }
 
+/// Whether non-temporal stores are the faster way to fill memory that is in no cache. Intel's take twice as long
+/// as ordinary ones.
+pub fn bypassing_caches_is_fast() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return !*strings::IS_INTEL;
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
 /// `memcpy` with non-temporal stores, where there are any. They are complete when it returns.
 ///
 /// # Safety
@@ -97,6 +106,44 @@ pub(crate) unsafe fn move_from_peer(from: *const u8, to: *mut u8, len: usize) {
     unsafe { move_long(from, to, len) }
 }
 
+/// Moves the whole lines of `middle` to `to`, and replaces them from `from`. Returns how many bytes those are.
+/// One pass waits for all three places at once, where two copies would wait in turn.
+///
+/// # Safety
+/// `from` is readable and `to` is writable for the length of `middle`.
+pub(crate) unsafe fn move_through(
+    from: *const u8,
+    middle: &mut [u8],
+    to: *mut u8,
+    _past_caches: bool,
+) -> usize {
+    let (lines, _) = middle.as_chunks_mut::<64>();
+    let (from, to, len) = (from.cast::<[u8; 64]>(), to.cast::<[u8; 64]>(), size_of_val(lines));
+    let replaced = lines.iter_mut().enumerate().map(|(index, line)| {
+        // SAFETY: both have that line, and bytes need no alignment.
+        unsafe { (to.add(index), std::mem::replace(line, from.add(index).read())) }
+    });
+    #[cfg(target_arch = "x86_64")]
+    if _past_caches && to.addr().is_multiple_of(16) {
+        use std::arch::x86_64::{__m128i, _mm_sfence, _mm_stream_si128};
+        // SAFETY: each place is writable and aligned for four vectors, and the fence comes before any other use.
+        unsafe {
+            for (place, line) in replaced {
+                for (index, vector) in
+                    std::mem::transmute::<[u8; 64], [__m128i; 4]>(line).into_iter().enumerate()
+                {
+                    _mm_stream_si128(place.cast::<__m128i>().add(index), vector);
+                }
+            }
+            _mm_sfence();
+        }
+        return len;
+    }
+    // SAFETY: each place is writable.
+    replaced.for_each(|(place, line)| unsafe { place.write(line) });
+    len
+}
+
 /// Asks for the first lines of memory that another core has. A loop over small items keeps too few on their way.
 #[inline]
 pub(crate) fn fetch_start<const FOR_WRITING: bool>(_bytes: &[u8]) {
@@ -123,12 +170,17 @@ mod strings {
     const SHORTEST: usize = 4096;
     const ZEN_5: u32 = 0x1a;
 
+    #[allow(unused_unsafe, reason = "older compilers need it")]
+    // SAFETY: every x86-64 has the instruction, and that leaf.
+    pub static IS_INTEL: LazyLock<bool> =
+        LazyLock::new(|| unsafe { __cpuid(0).ebx.to_le_bytes() == *b"Genu" });
+
     static ARE_FAST: LazyLock<bool> = LazyLock::new(|| {
         #[allow(unused_unsafe, reason = "older compilers need it")]
-        // SAFETY: every x86-64 has the instruction, and these two leaves.
-        let (is_intel, version) = unsafe { (__cpuid(0).ebx.to_le_bytes() == *b"Genu", __cpuid(1).eax) };
+        // SAFETY: as above.
+        let version = unsafe { __cpuid(1).eax };
         let family = (version >> 8 & 0xf) + (version >> 20 & 0xff);
-        std::arch::is_x86_feature_detected!("ermsb") && (is_intel || family >= ZEN_5)
+        std::arch::is_x86_feature_detected!("ermsb") && (*IS_INTEL || family >= ZEN_5)
     });
 
     #[inline]
@@ -245,6 +297,29 @@ mod tests {
                 // SAFETY: both ranges lie in their vectors.
                 unsafe { move_bytes(original[1..].as_ptr(), moved[start..].as_mut_ptr(), len) };
                 assert!(moved == expected, "{len} bytes to {start}");
+            }
+        }
+    }
+
+    #[test]
+    fn moving_through_replaces_whole_lines_at_every_alignment() {
+        let [source, held] =
+            [1, 2].map(|seed| (0..300u32).map(|index| (index * 7 + seed) as u8).collect::<Vec<_>>());
+        for (start, len) in (0..64).flat_map(|start| [0, 63, 64, 200].map(|len| (start, len))) {
+            for past_caches in [false, true] {
+                let (mut middle, mut moved, mut expected) = (held.clone(), vec![0; 300], vec![0; 300]);
+                // SAFETY: both ranges lie in their vectors.
+                let done = unsafe {
+                    move_through(
+                        source[1..].as_ptr(),
+                        &mut middle[..len],
+                        moved[start..].as_mut_ptr(),
+                        past_caches,
+                    )
+                };
+                expected[start..][..done].copy_from_slice(&held[..done]);
+                assert_eq!(done, len / 64 * 64);
+                assert!(moved == expected && middle == [&source[1..][..done], &held[done..]].concat());
             }
         }
     }

@@ -10,8 +10,9 @@ use std::mem;
 use std::sync::Arc;
 
 pub(crate) use copy::{Cursor, Direction, Pack, Unpack, copy_array};
+pub use long_move::bypassing_caches_is_fast;
 pub(crate) use long_move::{
-    fetch_start, move_from_peer, move_past_caches, move_uncached, writes_whole_lines,
+    fetch_start, move_from_peer, move_past_caches, move_through, move_uncached, writes_whole_lines,
 };
 pub(crate) use moves::move_bytes;
 

@@ -24,6 +24,7 @@ mod team;
 #[cfg(test)]
 mod tests;
 mod ticket;
+mod trays;
 mod words;
 
 use std::sync::Arc;

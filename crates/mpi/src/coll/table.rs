@@ -12,23 +12,12 @@ use crate::{Comm, Result};
 
 /// A reduction works on a few seats at a time, which should stay in a core's cache.
 const LONGEST_OPERAND: usize = 128 << 10;
-/// Among many ranks, an alltoall's pieces get so short that messages beat more than a few rounds of them.
-const SHORT_PIECE: usize = 2048;
-const MOST_SHORT_PIECES: usize = 8;
+/// Among many ranks, seats get so small that messages beat a round for each piece of a block.
+const SMALL_SEAT: usize = 16 << 10;
 
 /// Ranks post these in place of a length if their blocks are uneven, and if those do not fit the seat either.
 const UNEVEN: usize = usize::MAX - 1;
 const TOO_LONG: usize = usize::MAX;
-
-/// What a rank has for the others: a block for each, or one for all.
-struct Offer {
-    data: Buffer,
-    blocks: usize,
-    /// The block that is for itself.
-    own: Buffer,
-    /// Whether that is where it belongs already.
-    is_in_place: bool,
-}
 
 impl Comm {
     /// All ranks decline together, and so must `act`.
@@ -76,63 +65,87 @@ impl Comm {
     #[inline(always)]
     pub(super) fn alltoall_on_table(&self, send: Option<&Blocks>, receive: &Blocks) -> Option<Result> {
         self.on_table(|board| {
-            let &Blocks::Even(ref items, each) = send.unwrap_or(receive) else {
-                return self.swap_uneven_blocks(board, send.unwrap_or(receive), receive).transpose();
-            };
-            let (me, blocks) = (self.rank(), self.size());
-            let (data, own) = (items.part(0..each * blocks), items.part(me * each..(me + 1) * each));
-            let offer = Offer { data, blocks, own, is_in_place: send.is_none() };
-            self.swap_blocks(board, Call::Alltoall, &offer, receive).transpose()
+            match send.unwrap_or(receive) {
+                &Blocks::Even(ref items, each) => {
+                    self.swap_even_blocks(board, &items.part(0..each * self.size()), send, receive)
+                }
+                uneven => self.swap_uneven_blocks(board, uneven, receive),
+            }
+            .transpose()
         })
+    }
+
+    /// Each rank posts the length of its blocks, so all go on alike even if their counts do not agree. It returns
+    /// `None` if they have found that messages are better.
+    fn swap_even_blocks(
+        &self,
+        board: &Board,
+        data: &Buffer,
+        send: Option<&Blocks>,
+        receive: &Blocks,
+    ) -> Result<Option<()>> {
+        let (me, size, table) = (self.rank(), self.size(), board.table());
+        let (block, share, ticket) =
+            (data.len() / size, table.seat_bytes / size, self.ticket(Call::Alltoall));
+        if block <= share {
+            // SAFETY: we have yet to post.
+            data.pack(0, &mut unsafe { table.own_seat() }[..data.len()]);
+        }
+        let posts = self.meet(board, ticket, 0, &[block as u64])?;
+        let (mut lengths, mut result) = ((0..size).map(|rank| length_of(posts, rank)), Ok(Some(())));
+        if lengths.clone().all(|sent| sent <= share) {
+            for (rank, sent) in lengths.enumerate() {
+                // SAFETY: the round is complete.
+                let (into, seat) = (receive.get(rank), unsafe { table.seat(rank) });
+                into.unpack(0, &seat[me * sent..][..self.fit(rank, sent, &into, &mut result)]);
+            }
+            return result;
+        }
+        if lengths.any(|sent| sent != block) || table.seat_bytes < block.min(SMALL_SEAT) {
+            return Ok(None);
+        }
+        if let Some(send) = send {
+            let into = receive.get(me);
+            into.copy_from(&send.get(me), self.fit(me, block, &into, &mut result));
+        }
+        self.swap_on_trays(board, ticket, block, send.unwrap_or(receive), receive).and(result)
     }
 
     /// `own` is `None` if our block is in place.
     pub(super) fn allgather_on_table(&self, own: Option<&Buffer>, all: &Blocks) -> Option<Result> {
-        self.on_table(|board| {
-            let data = own.cloned().unwrap_or_else(|| all.get(self.rank()));
-            let offer = Offer { own: data.clone(), data, blocks: 1, is_in_place: own.is_none() };
-            self.swap_blocks(board, Call::Allgather, &offer, all).transpose()
-        })
+        self.on_table(|board| Some(self.gather_pieces(board, own, all)))
     }
 
-    /// Each rank posts the length of its blocks, so all agree on the rounds even if their counts do not. It returns
-    /// `None` if they have found that messages are better.
-    fn swap_blocks(&self, board: &Board, call: Call, offer: &Offer, receive: &Blocks) -> Result<Option<()>> {
-        let (me, ticket, block) = (self.rank(), self.ticket(call), offer.own.len());
-        let piece = board.table().seat_bytes / offer.blocks;
-        let piece = if piece < Table::ALIGNMENT { piece } else { piece - piece % Table::ALIGNMENT };
+    /// Each rank posts the length of its block, so all agree on the rounds.
+    fn gather_pieces(&self, board: &Board, own: Option<&Buffer>, all: &Blocks) -> Result {
+        let (me, ticket, piece) = (self.rank(), self.ticket(Call::Allgather), board.table().seat_bytes);
+        let data = own.cloned().unwrap_or_else(|| all.get(me));
         // It is the mean of what we send and what we receive.
-        let bytes = (offer.data.len() + self.size() * block) / 2;
-        let bypasses_caches = self.size() >= STEPS_TO_BYPASS && self.runtime.engine.overflows_caches(bytes);
-        let mut result = Ok(Some(()));
+        let bytes = (self.size() + 1) * data.len() / 2;
+        let bypasses_caches =
+            self.size() >= STEPS_TO_BYPASS && self.runtime.engine.should_bypass_caches(bytes);
+        let mut result = Ok(());
         for start in (0..).step_by(piece) {
             let table = board.table();
-            // SAFETY: we have yet to post.
-            offer.lay_out(unsafe { table.own_seat() }, me, start, piece);
-            let posts = self.meet(board, ticket, 0, &[block as u64])?;
-            let longest = (0..self.size()).map(|rank| length_of(posts, rank)).max().unwrap_or(0);
-            if longest >= UNEVEN || piece < SHORT_PIECE && longest > MOST_SHORT_PIECES * piece {
-                return Ok(None);
+            if start < data.len() {
+                // SAFETY: we have yet to post.
+                data.pack(start, &mut unsafe { table.own_seat() }[..piece.min(data.len() - start)]);
             }
-            for rank in 0..self.size() {
-                let (into, sent) = (receive.get(rank), length_of(posts, rank));
-                let kept = self.fit(rank, sent, &into, &mut result);
-                if rank == me && sent > piece {
-                    if start == 0 && !offer.is_in_place {
-                        into.copy_from(&offer.own, kept);
-                    }
-                } else if start < kept {
+            let posts = self.meet(board, ticket, 0, &[data.len() as u64])?;
+            for rank in (0..self.size()).filter(|&rank| rank != me || own.is_some()) {
+                let into = all.get(rank);
+                let kept = self.fit(rank, length_of(posts, rank), &into, &mut result);
+                if start < kept {
                     // SAFETY: the round is complete.
-                    let seat = unsafe { table.seat(rank) };
-                    let data = &seat[me % offer.blocks * sent.min(piece)..][..piece.min(kept - start)];
+                    let theirs = &unsafe { table.seat(rank) }[..piece.min(kept - start)];
                     if bypasses_caches {
-                        into.unpack_past_caches(start, data)
+                        into.unpack_past_caches(start, theirs)
                     } else {
-                        into.unpack(start, data)
+                        into.unpack(start, theirs)
                     }
                 }
             }
-            if start + piece >= longest {
+            if (0..self.size()).all(|rank| length_of(posts, rank) <= start + piece) {
                 break;
             }
         }
@@ -172,7 +185,7 @@ impl Comm {
 
     /// How much of that rank's block there is room for. The first that is cut short is the call's error.
     #[inline]
-    fn fit<T>(&self, rank: usize, sent: usize, into: &Buffer, result: &mut Result<T>) -> usize {
+    pub(super) fn fit<T>(&self, rank: usize, sent: usize, into: &Buffer, result: &mut Result<T>) -> usize {
         if sent > into.len() && result.is_ok() {
             *result = Err(too_long((rank, sent), (self.rank(), into.len())));
         }
@@ -182,19 +195,4 @@ impl Comm {
 
 fn length_of(posts: Posts, rank: usize) -> usize {
     posts.read::<1>(rank)[0] as usize
-}
-
-impl Offer {
-    /// Writes the piece of each block that has that start. Short blocks lie close together.
-    fn lay_out(&self, seat: &mut [u8], me: usize, start: usize, piece: usize) {
-        let block = self.own.len();
-        if start >= block {
-            return;
-        } else if block <= piece {
-            return self.data.pack(0, &mut seat[..self.data.len()]);
-        }
-        for to in (0..self.blocks).filter(|&to| self.blocks == 1 || to != me) {
-            self.data.pack(to * block + start, &mut seat[to * piece..][..piece.min(block - start)]);
-        }
-    }
 }

@@ -355,7 +355,7 @@ impl<'a> Team<'a> {
         receive: impl Fn(usize) -> Option<(usize, Buffer)>,
     ) {
         let bytes = (0..steps).filter_map(&receive).map(|(_, into)| into.len()).sum();
-        let overflows = steps >= STEPS_TO_BYPASS && self.comm.runtime.engine.overflows_caches(bytes);
+        let overflows = steps >= STEPS_TO_BYPASS && self.comm.runtime.engine.should_bypass_caches(bytes);
         let start = |step| {
             let (from, into) = receive(step)?;
             Some(if overflows {

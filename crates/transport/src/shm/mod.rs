@@ -17,6 +17,8 @@ mod ring;
 mod segment;
 #[cfg(not(loom))]
 mod table;
+#[cfg(not(loom))]
+mod trays;
 
 #[cfg(not(loom))]
 pub use {
@@ -25,4 +27,5 @@ pub use {
     ring::INLINE,
     segment::Segment,
     table::Table,
+    trays::Trays,
 };

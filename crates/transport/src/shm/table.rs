@@ -2,17 +2,18 @@
 //!
 //! Each member has a seat in each of two halves, which the rounds use in turn as they do the board's slots.
 //! What is written before a post may be read once that round is complete, and until the reader's next post.
-//! So a collective costs each rank one turn on its core, however many ranks there are.
+//! So a collective costs each rank one turn on its core, however many ranks there are. A third part holds [`Trays`].
 
 use rankwire_sys::memory::Shareable;
 use rankwire_sys::sync::{AtomicU64, Ordering};
 
 use super::board::MOST_WHEN_CROWDED;
 use super::ring::{LINE, Line, bytes_in};
+use super::trays::Trays;
 
 /// The first so many of a rank's boards have one.
 pub const TABLES: usize = 4;
-pub const TABLE_BYTES: usize = 4 << 20;
+pub const TABLE_BYTES: usize = 6 << 20;
 /// A longer one saves next to no turns, and has left the core's cache when it is read.
 const LARGEST_SEAT: usize = 512 << 10;
 
@@ -36,6 +37,7 @@ impl Nodes {
 #[derive(Clone, Copy)]
 pub struct Table<'a> {
     lines: &'a [Line],
+    trays: &'a [Line],
     nodes: &'a Nodes,
     round: u64,
     members: usize,
@@ -55,9 +57,15 @@ impl<'a> Table<'a> {
         members: usize,
         me: usize,
     ) -> Table<'a> {
-        let half = lines.len() / 2;
+        let half = lines.len() / 3;
         let seat_bytes = (half / members * LINE).min(LARGEST_SEAT);
-        Table { lines: &lines[round as usize % 2 * half..][..half], nodes, round, members, me, seat_bytes }
+        let (lines, trays) = (&lines[round as usize % 2 * half..][..half], &lines[2 * half..]);
+        Table { lines, trays, nodes, round, members, me, seat_bytes }
+    }
+
+    /// As many of that size for each member as would fit its seat. All members give the same size.
+    pub fn trays(&self, bytes: usize) -> Trays<'a> {
+        Trays::new(self.trays, self.members, self.me, self.seat_bytes / bytes, bytes)
     }
 
     #[inline]

@@ -13,7 +13,7 @@ fn on_table(comm: &Comm, plan: impl Collective) {
 
 /// The words that a seat holds, if it is shared among that many blocks.
 fn piece(comm: &Comm, blocks: usize) -> usize {
-    comm.board().unwrap().unwrap().table().seat_bytes / blocks / Table::ALIGNMENT * Table::ALIGNMENT / 8
+    comm.board().unwrap().unwrap().table().seat_bytes / blocks / 8
 }
 
 fn around(piece: usize) -> [usize; 6] {
@@ -43,6 +43,40 @@ fn every_call_in_one_piece_and_in_several() {
 }
 
 #[test]
+fn long_blocks_take_several_trays_at_a_time_or_one_in_pieces() {
+    for ranks in [2, 5, 8] {
+        job(ranks, 1, Settings::default(), move |comm| {
+            assert!(warm_up(comm));
+            let seat = piece(comm, 1);
+            for case in cases(&[seat / 2, seat, 2 * seat + 3].map(Lengths::Even), &LAYOUTS) {
+                check_alltoall(comm, case, |plan| on_table(comm, plan));
+            }
+        });
+    }
+}
+
+#[test]
+fn long_blocks_are_cut_short_or_leave_room_where_a_rank_expects_another_length() {
+    job(3, 1, Settings::default(), |comm| {
+        assert!(warm_up(comm));
+        let (me, sent) = (comm.rank(), piece(comm, 1) + 9);
+        let room = [sent / 3, sent, sent + 5][me];
+        let (send, receive) = (Layout::Dense.array(&words(me, 3 * sent)), Layout::Dense.blank(3 * room));
+        let [from, into] =
+            [(&send, sent), (&receive, room)].map(|(it, each)| Blocks::Even(it.items.clone(), each));
+        let result =
+            Alltoall { send: Some(from), receive: into }.run_on_board(comm).expect("it takes the table");
+        assert_eq!(result.err().map(|error| error.class), (me == 0).then_some(Class::Truncate));
+        let block = |rank: usize| {
+            let mut block = words(rank, 3 * sent)[me * sent..][..sent].to_vec();
+            block.resize(room, BLANK);
+            block
+        };
+        receive.assert_is(&[0, 1, 2].map(block).concat());
+    });
+}
+
+#[test]
 fn a_sum_has_the_same_bits_in_whatever_order_the_ranks_come() {
     job(7, 1, Settings::default(), |comm| {
         assert!(warm_up(comm));
@@ -57,10 +91,10 @@ fn a_sum_has_the_same_bits_in_whatever_order_the_ranks_come() {
 
 #[test]
 fn many_ranks_turn_to_messages_for_long_blocks() {
-    job(40, 1, Settings::default(), |comm| {
+    job(129, 1, Settings::default(), |comm| {
         assert!(warm_up(comm));
-        let most = 8 * piece(comm, 40);
-        for case @ (lengths, ..) in cases(&[most, most + 1].map(Lengths::Even), &[Layout::Dense]) {
+        let most = piece(comm, 1);
+        for case @ (lengths, ..) in [most, most + 1].map(|len| (Lengths::Even(len), Layout::Dense, false)) {
             check_alltoall(comm, case, |plan| {
                 let result = plan.run_on_board(comm);
                 assert_eq!(result.is_some(), lengths.block(0, 0).len() == most);
