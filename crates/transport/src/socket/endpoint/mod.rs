@@ -30,7 +30,7 @@ use crate::{Contact, Header, Peer};
 
 const STAGING: usize = 128 << 10;
 /// Writing more at once saves next to nothing, and keeps the receiver idle.
-const LONGEST_HELD: usize = 512 << 10;
+const LONGEST_HELD: usize = 768 << 10;
 /// A flood of calls must leave time for the connections.
 const CALLERS_PER_TURN: usize = 32;
 /// No event tells that a farewell has been acknowledged.
