@@ -225,7 +225,7 @@ impl Buffer {
         unsafe { move_uncached(data.as_ptr(), start.wrapping_add(offset), data.len()) }
     }
 
-    /// [`Buffer::unpack`] for a whole message that another core has just written.
+    /// [`Buffer::unpack`] for a short message, or its start, that another core has just written.
     #[inline]
     pub fn unpack_from_peer(&self, data: &[u8]) {
         let Some(start) = self.contiguous() else {

@@ -9,7 +9,7 @@ use rankwire_transport::Peer;
 
 use crate::engine::Engine;
 use crate::frame::{ANYONE, Envelope, Label, Notice};
-use crate::lane::{Fault, Outcome, State, is_tiny};
+use crate::lane::{Fault, Outcome, State, is_tiny, suits_halves};
 use crate::operation::{Operation, Ticket};
 use crate::slab::Id;
 use crate::tasks::{Tasks, poll_once};
@@ -68,7 +68,18 @@ impl Lane {
         self.try_send_tiny(to, buffer) || self.try_send_short(to, buffer)
     }
 
-    /// The same for a few bytes, on the lane's own thread. It calls nothing.
+    /// The same for a program's blocking send, whose receiver is likely to be in [`Lane::try_receive_blocking`].
+    #[inline(always)]
+    pub fn try_send_blocking(&self, to: Outgoing, buffer: &Buffer) -> bool {
+        suits_halves(buffer.len()) && self.try_send_halves(to, buffer) || self.try_send(to, buffer)
+    }
+
+    #[inline(never)]
+    fn try_send_halves(&self, to: Outgoing, buffer: &Buffer) -> bool {
+        self.state.lock().try_send_halves(to.peer, to.label(), buffer)
+    }
+
+    /// [`Lane::try_send`] for a few bytes, on the lane's own thread. It calls nothing.
     #[inline(always)]
     pub fn try_send_tiny(&self, to: Outgoing, buffer: &Buffer) -> bool {
         is_tiny(buffer)
@@ -98,7 +109,25 @@ impl Lane {
         self.state.lock().try_receive_short::<false>(peer, pattern, buffer, || self.direct_spins())
     }
 
-    /// The same for a few bytes, on the lane's own thread. It calls nothing.
+    /// The same, but it also takes the start of a message, and then waits for the rest.
+    #[inline(always)]
+    pub fn try_receive_blocking(
+        &'static self,
+        peer: Peer,
+        pattern: Envelope,
+        buffer: &Buffer,
+    ) -> Option<Outcome> {
+        let mut state = self.state.lock();
+        if let Some(outcome) = state.try_receive_short::<false>(peer, pattern, buffer, || self.direct_spins())
+        {
+            return Some(outcome);
+        }
+        let taken = state.try_receive_halves(peer, pattern, buffer, self.direct_spins())?;
+        drop(state);
+        Some(taken.unwrap_or_else(|receive| Operation::pending(self, receive).wait()))
+    }
+
+    /// [`Lane::try_receive`] for a few bytes, on the lane's own thread. It calls nothing.
     #[inline(always)]
     pub fn try_receive_tiny(&self, peer: Peer, pattern: Envelope, buffer: &Buffer) -> Option<Outcome> {
         if !is_tiny(buffer) {

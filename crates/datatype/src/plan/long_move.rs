@@ -11,6 +11,8 @@ use std::ptr;
 const BEYOND_CACHES: usize = 16 << 20;
 #[cfg(target_arch = "x86_64")]
 const WITHIN_FIRST_CACHE: usize = 16 << 10;
+#[cfg(target_arch = "x86_64")]
+const FETCHED_START: usize = 2048;
 
 /// `memmove`.
 ///
@@ -98,7 +100,7 @@ pub(crate) unsafe fn move_uncached(from: *const u8, to: *mut u8, len: usize) {
 /// As for [`move_past_caches`].
 pub(crate) unsafe fn move_from_peer(from: *const u8, to: *mut u8, len: usize) {
     #[cfg(target_arch = "x86_64")]
-    if (avx::AHEAD..=WITHIN_FIRST_CACHE).contains(&len) && std::arch::is_x86_feature_detected!("avx2") {
+    if (FETCHED_START..=WITHIN_FIRST_CACHE).contains(&len) && std::arch::is_x86_feature_detected!("avx2") {
         // SAFETY: it is long enough, and the processor has the instructions.
         return unsafe { avx::copy::<true>(from, to, len) };
     }
@@ -148,7 +150,7 @@ pub(crate) unsafe fn move_through(
 #[inline]
 pub(crate) fn fetch_start<const FOR_WRITING: bool>(_bytes: &[u8]) {
     #[cfg(target_arch = "x86_64")]
-    for line in _bytes[.._bytes.len().min(avx::AHEAD)].chunks(64).map(<[u8]>::as_ptr) {
+    for line in _bytes[.._bytes.len().min(FETCHED_START)].chunks(64).map(<[u8]>::as_ptr) {
         // SAFETY: a prefetch changes nothing, and a processor that lacks this one ignores it.
         unsafe {
             if FOR_WRITING {
@@ -213,7 +215,7 @@ mod avx {
     use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch, _mm_sfence, _mm256_zeroupper};
 
     pub const STEP: usize = 128;
-    pub const AHEAD: usize = 2048;
+    const AHEAD: usize = 1024;
 
     /// Moves `STEP` bytes. It is assembly, for the compiler would turn anything else back into `memcpy`.
     macro_rules! step {

@@ -12,7 +12,7 @@ use super::Limits;
 use super::backlog::Backlog;
 use super::far::Burst;
 use super::receive::Assembly;
-use super::stores::Stores;
+use super::stores::{LazyStores, Stores};
 use crate::counters::Sent;
 use crate::frame::LONGEST_EAGER;
 
@@ -77,7 +77,9 @@ impl Terms {
 pub struct NearLink {
     pub link: Link,
     pub outlet: Outlet,
-    pub stores: Option<Box<Stores>>,
+    pub stores: LazyStores,
+    /// What the link owed when a message last could have gone in halves. If that has changed, the peer has sent since.
+    pub owed_at_halves: usize,
 }
 
 pub struct FarLink {
@@ -98,7 +100,7 @@ pub struct Links {
     pub near: Vec<NearLink>,
     pub near_terms: Terms,
     /// In a crowd, these serve every link.
-    shared_stores: Option<Box<Stores>>,
+    shared_stores: LazyStores,
     /// To all others. Each is made on first use.
     pub far: FxHashMap<Peer, FarLink>,
     pub directory: Arc<Directory>,
@@ -123,10 +125,15 @@ impl Links {
             settings.tcp_eager_limit.unwrap_or(8 * general),
             settings.fabric_eager_limit.unwrap_or(general),
         ];
-        let link = |place| NearLink { link: Link::new(&near), outlet: Outlet::to(place), stores: None };
+        let link = |place| NearLink {
+            link: Link::new(&near),
+            outlet: Outlet::to(place),
+            stores: LazyStores::default(),
+            owed_at_halves: 0,
+        };
         Links {
             near: (0..clique.all().len() as u32).map(link).collect(),
-            shared_stores: None,
+            shared_stores: LazyStores::default(),
             near_terms: Terms::new(near, &clique),
             clique,
             is_crowded,
@@ -192,7 +199,7 @@ impl Links {
     pub fn outlet_and_stores(&mut self, peer: Peer) -> (&mut Outlet, &mut Stores) {
         let near = &mut self.near[self.clique.place_of(peer).expect("the peer is in the clique") as usize];
         let stores = if self.is_crowded { &mut self.shared_stores } else { &mut near.stores };
-        (&mut near.outlet, Stores::get(stores, self.is_crowded))
+        (&mut near.outlet, stores.get(self.is_crowded))
     }
 
     #[inline(always)]

@@ -9,7 +9,6 @@ use rankwire_transport::{Channels, Peer};
 
 use super::links::{NearLink, Terms};
 use super::send::LONGEST_UNCUT;
-use super::stores::{LEAST_MESSAGE, Stores};
 use super::{Books, Links, Op, Outcome, Stage, State};
 use crate::counters::Protocol;
 use crate::frame::{Envelope, Frame, Label};
@@ -28,7 +27,7 @@ impl State {
     pub fn try_send_short<const TINY: bool>(&mut self, peer: Peer, label: Label, buffer: &Buffer) -> bool {
         let Links { near, near_terms: terms, is_crowded, .. } = &mut self.books.links;
         let (len, place) = (buffer.len(), place_of::<TINY>(&self.channels, terms, peer));
-        let Some(NearLink { link, outlet, stores }) = near.get_mut(place) else { return false };
+        let Some(NearLink { link, outlet, stores, .. }) = near.get_mut(place) else { return false };
         let Some(credit) = link.credit.checked_sub(terms.cost(len)) else { return false };
         if !TINY && len >= terms.short_path_below || link.backlog.is_some() {
             return false;
@@ -39,13 +38,7 @@ impl State {
             |payload| {
                 link.credit = credit;
                 terms.sent.count(Protocol::Short, len);
-                if TINY {
-                    buffer.pack(0, payload)
-                } else if len < LEAST_MESSAGE || *is_crowded {
-                    buffer.pack_for_peer(0, payload)
-                } else {
-                    Stores::get(stores, false).pack(buffer, 0, payload)
-                }
+                if TINY { buffer.pack(0, payload) } else { stores.pack_short(*is_crowded, buffer, payload) }
             },
         );
         if TINY { outlet.try_push(header, len, fill) } else { shm.try_send(outlet, header, len, fill) }
@@ -61,8 +54,7 @@ impl State {
         spins: impl FnOnce() -> u32,
     ) -> Option<Outcome> {
         let books = &mut self.books;
-        // An earlier receive or an earlier message would have the first right.
-        if books.posted.len() | books.unexpected.len() | books.backlogged.len() != 0 {
+        if !books.has_nothing_before() {
             return None;
         }
         take_next::<TINY>(&mut self.channels, &mut books.links, peer, pattern, buffer, spins)
@@ -201,6 +193,12 @@ impl State {
 }
 
 impl Books {
+    /// Whether a new receive may take a frame from a ring. An earlier receive or message would have the first right.
+    #[inline(always)]
+    pub(super) fn has_nothing_before(&self) -> bool {
+        self.posted.len() | self.unexpected.len() | self.backlogged.len() == 0
+    }
+
     #[inline(always)]
     fn oldest_tiny_receive(&self, wanted: impl FnOnce(Id) -> bool) -> Option<(Id, Envelope)> {
         let (id, pattern) =

@@ -20,7 +20,7 @@ const CROWDED_SAMPLES: usize = 12;
 /// Shorter chunks are dominated by the fence after them.
 pub const LEAST_CHUNK: usize = 16 << 10;
 /// A message in one frame has only one fence, and gains from here on.
-pub const LEAST_MESSAGE: usize = 4 << 10;
+const LEAST_MESSAGE: usize = 4 << 10;
 /// The reader pays for bypassed caches too, so the sender must gain this factor. Between chiplets it
 /// gains 3 to 20, and under one cache 1 to 2.
 const WORTH_STARTING: f32 = 2.5;
@@ -39,13 +39,28 @@ pub struct Stores {
     bypass: bool,
 }
 
-impl Stores {
-    /// Most links never need any, so they are made on first use.
+/// Most links never need any, so they are made on first use.
+#[derive(Default)]
+pub struct LazyStores(Option<Box<Stores>>);
+
+impl LazyStores {
     #[inline]
-    pub fn get(kept: &mut Option<Box<Stores>>, is_crowded: bool) -> &mut Stores {
-        kept.get_or_insert_with(|| Box::new(Stores::new(is_crowded)))
+    pub fn get(&mut self, is_crowded: bool) -> &mut Stores {
+        self.0.get_or_insert_with(|| Box::new(Stores::new(is_crowded)))
     }
 
+    /// [`Stores::pack`] for a short message, which in a crowd never bypasses the caches.
+    #[inline(always)]
+    pub fn pack_short(&mut self, is_crowded: bool, buffer: &Buffer, payload: &mut [u8]) {
+        if is_crowded || payload.len() < LEAST_MESSAGE {
+            buffer.pack_for_peer(0, payload)
+        } else {
+            self.get(false).pack(buffer, 0, payload)
+        }
+    }
+}
+
+impl Stores {
     fn new(is_crowded: bool) -> Stores {
         let mut stores =
             Stores { chunks_left: SETTLING, is_crowded, times: Default::default(), bypass: false };
@@ -67,15 +82,20 @@ impl Stores {
 
     /// How [`Stores::pack`] will write the next chunk of the buffer, of that length.
     pub fn will_bypass(&self, buffer: &Buffer, len: usize) -> bool {
-        self.may_bypass(buffer, len)
-            && if self.is_on_trial() { self.chunks_left <= self.samples() } else { self.bypass }
+        self.may_bypass(buffer, len) && self.is_bypassing()
+    }
+
+    fn is_bypassing(&self) -> bool {
+        if self.is_on_trial() { self.chunks_left <= self.samples() } else { self.bypass }
     }
 
     /// Whether a message's chunks must be long enough to bypass the caches, or to try that.
     pub fn prefers_long_chunks(&mut self, len: usize) -> bool {
-        if len < LEAST_CHUNK {
-            return false;
-        }
+        len >= LEAST_CHUNK && self.wants_whole()
+    }
+
+    /// Whether the next message, which could bypass the caches, must not be cut so short that it cannot.
+    pub fn wants_whole(&mut self) -> bool {
         // Short chunks must bring the next trial nearer too.
         self.chunks_left -= usize::from(!self.is_on_trial() && !self.bypass);
         self.is_on_trial() || self.bypass
@@ -86,7 +106,7 @@ impl Stores {
         if !self.may_bypass(buffer, chunk.len()) {
             return buffer.pack_for_peer(offset, chunk);
         }
-        let bypass = self.will_bypass(buffer, chunk.len());
+        let bypass = self.is_bypassing();
         let started = self.is_on_trial().then(Instant::now);
         self.chunks_left -= 1;
         if bypass {

@@ -4,6 +4,7 @@
 
 mod cancel;
 mod credits;
+mod halves;
 mod pause;
 mod protocols;
 mod rendezvous;

@@ -103,6 +103,15 @@ impl Comm {
         )
     }
 
+    /// The same for a call that would otherwise go on to [`Comm::send`].
+    #[inline(always)]
+    pub fn try_send_blocking(&self, buffer: &Buffer, to: Destination, tag: i32) -> bool {
+        to.is_none_or(
+            #[inline(always)]
+            |rank| self.lane.try_send_blocking(self.outgoing(rank, tag), buffer),
+        )
+    }
+
     /// See [`rankwire_engine::Lane::try_send_tiny`].
     #[inline(always)]
     pub fn try_send_tiny(&self, buffer: &Buffer, peer: Peer, tag: i32) -> bool {
@@ -159,7 +168,7 @@ impl Comm {
     #[inline(always)]
     pub fn receive(&self, buffer: &Buffer, source: Source, tag: i32) -> Status {
         if let (Source::Rank(rank), Some(pattern)) = (source, self.pattern(source, tag))
-            && let Some(status) = self.lane.try_receive(self.peers().peer(rank), pattern, buffer)
+            && let Some(status) = self.lane.try_receive_blocking(self.peers().peer(rank), pattern, buffer)
         {
             return status;
         }

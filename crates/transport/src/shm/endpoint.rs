@@ -44,6 +44,11 @@ impl Outlet {
         Outlet { ring: None, peer, frames_queued: 0 }
     }
 
+    /// Whether [`Outlet::try_push`] will take that many frames, with that many bytes in all. It may deny it needlessly.
+    pub fn is_sure_of_room(&self, frames: usize, len: usize) -> bool {
+        self.ring.as_ref().is_some_and(|ring| ring.writer.is_sure_of_room(frames, len))
+    }
+
     /// [`Endpoint::try_send`], but only into a ring.
     #[inline(always)]
     pub fn try_push(&mut self, header: Header, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {

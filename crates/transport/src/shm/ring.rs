@@ -169,6 +169,15 @@ impl Writer {
         true
     }
 
+    /// Whether that many frames fit, with that many bytes in all, as far as it knows without a look at the reader.
+    #[cfg(not(loom))]
+    pub fn is_sure_of_room(&self, frames: usize, len: usize) -> bool {
+        // Each payload takes whole lines, and one may skip nearly its own length at the end of the ring.
+        let most = 2 * (len + frames * LINE);
+        self.limit.frames.wrapping_sub(self.written.frames) as usize >= frames
+            && self.limit.bytes.wrapping_sub(self.written.bytes) as usize >= most
+    }
+
     /// Takes room in the data ring, and returns its position.
     #[inline(always)]
     fn reserve(&mut self, len: usize) -> Option<u32> {
@@ -354,6 +363,25 @@ mod tests {
         assert_eq!(reader.pop_run(0, |_, header, _| (header[0] < 10).then_some(())), 7);
         assert_eq!([(); 2].map(|()| reader.pop_run(0, |_, _, _| Some(()))), [SLOTS - 10, 1]);
         assert!(!reader.is_ready());
+    }
+
+    #[test]
+    fn two_frames_fit_whenever_the_writer_is_sure_of_room() {
+        let (mut writer, mut reader) = pair(64);
+        let mut assurances = [0; 2];
+        for turn in 0..20_000 {
+            let lengths =
+                [turn * 37 % 700, turn * 101 % 900].map(|len| if turn / 2000 % 2 == 0 { len } else { 8 });
+            let is_sure = writer.is_sure_of_room(2, lengths[0] + lengths[1]);
+            let fit = lengths.map(|len| writer.push([0; 3], len, |_| {}));
+            assert!(!is_sure || fit == [true; 2]);
+            assurances[usize::from(is_sure)] += 1;
+            (0..turn % 4).for_each(|_| _ = reader.pop(|_, _| Some(())));
+            if turn % 1000 == 0 {
+                while reader.pop(|_, _| Some(())).is_some() {}
+            }
+        }
+        assert!(assurances.iter().all(|&count| count > 100), "{assurances:?}");
     }
 
     #[test]
