@@ -74,7 +74,7 @@ const RANK: Kind = Kind::Count { min: 0, max: i32::MAX as usize };
 const ANY_SIZE: Kind = Kind::Size { min: 0, max: usize::MAX };
 
 settings! {
-    /// The largest message sent in one piece with its envelope. The transport's frame size caps it.
+    /// The largest message sent at once with its envelope. The transport's frame size caps it.
     short_limit: usize = 16 * KIB, MESSAGE_LIMIT, RANKWIRE_SHORT_LIMIT | MPICH_SHORTLONGTHRESH;
 
     /// The largest message sent without waiting for the receiver.
