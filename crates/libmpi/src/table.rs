@@ -24,12 +24,14 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 struct Entry<T> {
+    /// If it is vacant, one with another index. So no lookup gets as far as the object, not even of `MPI_FILE_NULL`.
     handle: AtomicU32,
     /// From a box, or null.
     object: AtomicPtr<T>,
 }
 
 impl<T> Entry<T> {
+    /// For any index but 0.
     const fn vacant() -> Self {
         Entry { handle: AtomicU32::new(0), object: AtomicPtr::new(ptr::null_mut()) }
     }
@@ -72,12 +74,9 @@ fn locate(index: usize) -> (usize, usize) {
 impl<T: Send + Sync> Table<T> {
     pub const fn new(tags: Range<u32>) -> Self {
         let books = Mutex::new(Books { counts: Vec::new(), free: VecDeque::new() });
-        Table {
-            tags,
-            first: [const { Entry::vacant() }; FIRST_ENTRIES],
-            chunks: [const { OnceLock::new() }; CHUNKS],
-            books,
-        }
+        let mut first = [const { Entry::vacant() }; FIRST_ENTRIES];
+        first[0].handle = AtomicU32::new(!0);
+        Table { tags, first, chunks: [const { OnceLock::new() }; CHUNKS], books }
     }
 
     /// Whether the handle is of this kind, live or not.
@@ -142,7 +141,7 @@ impl<T: Send + Sync> Table<T> {
         let counts = &mut books.counts[index_of(handle)];
         let changed = change(counts);
         if counts.users == 0 && counts.holders == 0 {
-            entry.handle.store(0, Ordering::Relaxed);
+            entry.handle.store(!handle, Ordering::Relaxed);
             let object = entry.object.swap(ptr::null_mut(), Ordering::Acquire);
             books.free.push_back(index_of(handle));
             // Dropping the object may free other handles.
@@ -233,5 +232,21 @@ impl<T: Send + Sync> Drop for Held<T> {
             counts.holders -= 1;
             true
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Another thread may be filling or emptying it between a lookup's two loads.
+    #[test]
+    fn no_handle_matches_a_vacant_entry() {
+        let table = Table::new(4..8);
+        assert!([0, 1, !0].iter().all(|&handle| table.entry(handle).is_none()));
+        let handle = table.insert(()).unwrap();
+        assert!(table.entry(handle).is_some());
+        table.recount(handle, |counts| std::mem::take(&mut counts.users) > 0);
+        assert!([0, handle, !handle].iter().all(|&handle| table.entry(handle).is_none()));
     }
 }
