@@ -145,9 +145,10 @@ impl State {
             *moved = true;
             return true;
         }
-        let chunk =
-            self.channels.shm.chunk_for(stream.len).max(LEAST_CHUNK).min(self.channels.shm.largest_frame());
         let (outlet, stores) = self.books.links.outlet_and_stores(peer);
+        // Reading from memory takes a while to gather speed.
+        let least = if stores.has_chosen_to_bypass() { usize::MAX } else { LEAST_CHUNK };
+        let chunk = self.channels.shm.chunk_for(stream.len).max(least).min(self.channels.shm.largest_frame());
         for _ in 0..CHUNKS_PER_TURN {
             let (offset, len) = (stream.sent, chunk.min(stream.len - stream.sent));
             let is_uncached = stores.will_bypass(buffer, len);

@@ -195,6 +195,13 @@ impl Links {
         }
     }
 
+    /// Whether a long chunk from that peer is likely to be in no cache of ours. In a crowd, the other ranks' turns
+    /// have emptied them. And if we bypass the caches to reach the peer, then it does the same.
+    pub fn arrives_uncached(&self, peer: Peer) -> bool {
+        let bypasses = |place| self.near[place as usize].stores.have_chosen_to_bypass();
+        self.is_crowded || self.clique.place_of(peer).is_some_and(bypasses)
+    }
+
     /// For a peer of the clique.
     pub fn outlet_and_stores(&mut self, peer: Peer) -> (&mut Outlet, &mut Stores) {
         let near = &mut self.near[self.clique.place_of(peer).expect("the peer is in the clique") as usize];

@@ -167,13 +167,12 @@ impl Books {
 
     /// Stores the bytes of a message that fall within the buffer.
     #[inline(always)]
-    fn store(&self, receive: Id, offset: usize, data: &[u8]) {
+    fn store(&self, receive: Id, peer: Peer, offset: usize, data: &[u8]) {
         let Op { buffer, bypasses_caches, .. } = &self.ops[receive];
         let Some(room) = buffer.len().checked_sub(offset) else { return };
         match &data[..data.len().min(room)] {
             data if *bypasses_caches => buffer.unpack_past_caches(offset, data),
-            // The other ranks' turns have emptied the core's caches.
-            data if self.links.is_crowded && data.len() >= LEAST_CHUNK => {
+            data if data.len() >= LEAST_CHUNK && self.links.arrives_uncached(peer) => {
                 buffer.unpack_uncached(offset, data)
             }
             data => buffer.unpack(offset, data),
@@ -183,7 +182,7 @@ impl Books {
     /// Gives a receive the start of an eager message.
     #[inline(never)]
     fn deliver(&mut self, receive: Id, peer: Peer, label: Label, len: usize, start: &[u8]) {
-        self.store(receive, 0, start);
+        self.store(receive, peer, 0, start);
         let op = &mut self.ops[receive];
         op.outcome = Outcome::of(label, len, op.buffer.room_for(len));
         if start.len() == len {
@@ -269,7 +268,7 @@ impl Books {
     pub(super) fn assemble(&mut self, peer: Peer, piece: &[u8]) -> Option<()> {
         let rest = match self.links.to(peer).assembly? {
             Assembly::Receive { receive, arrived } => {
-                self.store(receive, arrived, piece);
+                self.store(receive, peer, arrived, piece);
                 self.rest_of(receive, arrived + piece.len())
             }
             Assembly::Message(id) => {

@@ -49,6 +49,11 @@ impl LazyStores {
         self.0.get_or_insert_with(|| Box::new(Stores::new(is_crowded)))
     }
 
+    /// Whether the last trial found that the peer shares no cache with us.
+    pub fn have_chosen_to_bypass(&self) -> bool {
+        self.0.as_ref().is_some_and(|stores| stores.has_chosen_to_bypass())
+    }
+
     /// [`Stores::pack`] for a short message, which in a crowd never bypasses the caches.
     #[inline(always)]
     pub fn pack_short(&mut self, is_crowded: bool, buffer: &Buffer, payload: &mut [u8]) {
@@ -83,6 +88,10 @@ impl Stores {
     /// How [`Stores::pack`] will write the next chunk of the buffer, of that length.
     pub fn will_bypass(&self, buffer: &Buffer, len: usize) -> bool {
         self.may_bypass(buffer, len) && self.is_bypassing()
+    }
+
+    pub fn has_chosen_to_bypass(&self) -> bool {
+        self.bypass
     }
 
     fn is_bypassing(&self) -> bool {
