@@ -34,11 +34,12 @@ static struct {
     Word arrivals, slowest;
 } *shared;
 
-enum { PLAIN, BYPASS = 1, FOUR_STREAMS = 2, STRING = 3, PREFETCHING = 4 };
+enum { PLAIN, BYPASS = 1, FOUR_STREAMS = 2, STRING = 3, PREFETCHING = 4, SWAP = 5 };
 static struct Way { long chunk; int in, out; } way;
 static const struct Way WAYS[] = {
     {4096, PLAIN, PLAIN}, {512, PLAIN, PLAIN}, {4096, BYPASS, FOUR_STREAMS}, {4096, FOUR_STREAMS, BYPASS},
     {4096, STRING, STRING}, {1024, STRING, PREFETCHING}, {4096, BYPASS, PREFETCHING}, {4096, STRING, BYPASS},
+    {1024, PLAIN, PREFETCHING}, {2048, PLAIN, PLAIN}, {4096, SWAP, PLAIN}, {4096, SWAP, BYPASS},
 };
 
 static int rank, size, is_crowded;
@@ -182,10 +183,31 @@ static void bcast(long n, long step) {
     expect(in, n, step);
 }
 
+/* Each round passes two blocks on. Whoever reads one from a ring writes the next in its place, in the same loop. */
+static void swap_blocks(long n) {
+    static int shifts[2]; /* of the rings in which each rank holds a place */
+    for (int distance = 1; distance < size + 2; distance++) {
+        int place = distance % 2, before = distance - 2;
+        if (place && before > 0) barrier(0, 0);
+        if (before > 0) shifts[place] = (shifts[place] + size - before) % size;
+        double *held = rings[(rank + shifts[place]) % size].data + place * n;
+        double *to = in + (rank + size - before) % size * n, *from = out + (rank + distance) % size * n;
+        if (before <= 0 && distance < size) copy(held, from, n, FOUR_STREAMS);
+        if (before > 0 && distance >= size) copy(to, held, n, PLAIN);
+        for (long i = 0; i < n && before > 0 && distance < size; i += 2) {
+            __m128d arriving = _mm_load_pd(held + i);
+            _mm_store_pd(held + i, _mm_load_pd(from + i));
+            way.out == BYPASS ? _mm_stream_pd(to + i, arriving) : _mm_store_pd(to + i, arriving);
+        }
+    }
+    _mm_sfence();
+}
+
 static void alltoall(long n, long step) {
     fill(out, n * size, step + rank);
     copy(in + rank * n, out + rank * n, n, way.in == STRING ? STRING : PLAIN);
-    for (int distance = 1; distance < size; distance++) {
+    if (way.in == SWAP) swap_blocks(n);
+    for (int distance = 1; distance < size && way.in != SWAP; distance++) {
         int to = (rank + distance) % size, from = (rank + size - distance) % size;
         send(out + to * n, n, 1);
         receive(from, in + from * n, n, 1, NULL);
