@@ -151,12 +151,13 @@ impl State {
         let chunk = self.channels.shm.chunk_for(stream.len).max(least).min(self.channels.shm.largest_frame());
         for _ in 0..CHUNKS_PER_TURN {
             let (offset, len) = (stream.sent, chunk.min(stream.len - stream.sent));
-            let is_uncached = stores.will_bypass(buffer, len);
+            let is_warm = self.channels.shm.has_baton_for(outlet, len);
+            let is_uncached = !is_warm && stores.will_bypass(buffer, len);
             let header = Frame::Data { receive: stream.receive, offset, is_uncached }.encode();
             if !self
                 .channels
                 .shm
-                .try_send(outlet, header, len, |payload| stores.pack(buffer, offset, payload))
+                .try_send(outlet, header, len, |payload| stores.pack_chunk(is_warm, buffer, offset, payload))
             {
                 return false;
             }

@@ -36,9 +36,10 @@ impl State {
             return false;
         }
         let Some(credit) = near.link.credit.checked_sub(links.near_terms.cost(len)) else { return false };
+        let (shm, outlet) = (&mut self.channels.shm, &mut near.outlet);
         if near.link.backlog.is_some()
-            || !near.outlet.is_sure_of_room(2, len)
-            || near.stores.get(false).wants_whole()
+            || !outlet.is_sure_of_room(2, len)
+            || !shm.has_baton_for(outlet, len) && near.stores.get(false).wants_whole()
         {
             return false;
         }
@@ -47,8 +48,11 @@ impl State {
         // The receiver is the slower, so it should start before the middle.
         let first = (len * 3 / 8).next_multiple_of(64);
         for (frame, part) in [(Frame::Eager { label, len }, 0..first), (Frame::More, first..len)] {
-            let fill = |payload: &mut [u8]| buffer.pack_for_peer(part.start, payload);
-            assert!(near.outlet.try_push(frame.encode(), part.len(), fill), "the ring has room");
+            let pack =
+                if shm.has_baton_for(outlet, part.len()) { Buffer::pack } else { Buffer::pack_for_peer };
+            let has_gone =
+                shm.try_send(outlet, frame.encode(), part.len(), |payload| pack(buffer, part.start, payload));
+            assert!(has_gone, "the ring has room");
         }
         true
     }

@@ -131,19 +131,21 @@ pub(super) fn push_eager(
     let len = buffer.len();
     let (is_short, largest) = (len <= links.near_terms.limits.short, channels.shm.largest_frame());
     let (outlet, stores) = links.outlet_and_stores(peer);
+    let shm = &mut channels.shm;
     let chunk = match () {
         _ if is_short => len,
+        _ if !shm.has_baton_for(outlet, len) && stores.prefers_long_chunks(len) => largest,
         // A peer that has its own message to write gains nothing from an early start.
-        _ if stores.prefers_long_chunks(len) || is_exchange || len <= LONGEST_UNCUT => largest,
-        _ => channels.shm.chunk_for(len),
+        _ if is_exchange || len <= LONGEST_UNCUT => largest,
+        _ => shm.chunk_for(len),
     };
     while *sent != Some(len) {
         let (frame, offset) = sent.map_or((Frame::Eager { label, len }, 0), |offset| (Frame::More, offset));
         let piece = chunk.min(len - offset);
-        if !channels
-            .shm
-            .try_send(outlet, frame.encode(), piece, |payload| stores.pack(buffer, offset, payload))
-        {
+        let is_warm = shm.has_baton_for(outlet, piece);
+        if !shm.try_send(outlet, frame.encode(), piece, |payload| {
+            stores.pack_chunk(is_warm, buffer, offset, payload)
+        }) {
             return false;
         }
         *sent = Some(offset + piece);

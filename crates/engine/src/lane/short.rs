@@ -33,12 +33,17 @@ impl State {
             return false;
         }
         let (header, shm) = (Frame::Eager { label, len }.encode(), &mut self.channels.shm);
+        let is_warm = !TINY && shm.has_baton_for(outlet, len);
         let fill = inlined(
             #[inline(always)]
             |payload| {
                 link.credit = credit;
                 terms.sent.count(Protocol::Short, len);
-                if TINY { buffer.pack(0, payload) } else { stores.pack_short(*is_crowded, buffer, payload) }
+                if TINY || is_warm {
+                    buffer.pack(0, payload)
+                } else {
+                    stores.pack_short(*is_crowded, buffer, payload)
+                }
             },
         );
         if TINY { outlet.try_push(header, len, fill) } else { shm.try_send(outlet, header, len, fill) }

@@ -110,7 +110,13 @@ impl Stores {
         self.is_on_trial() || self.bypass
     }
 
-    pub fn pack(&mut self, buffer: &Buffer, offset: usize, chunk: &mut [u8]) {
+    /// A chunk that is in our cache already leaves nothing to choose, and would spoil a trial.
+    #[inline]
+    pub fn pack_chunk(&mut self, is_warm: bool, buffer: &Buffer, offset: usize, chunk: &mut [u8]) {
+        if is_warm { buffer.pack(offset, chunk) } else { self.pack(buffer, offset, chunk) }
+    }
+
+    fn pack(&mut self, buffer: &Buffer, offset: usize, chunk: &mut [u8]) {
         let kilobytes = (chunk.len() >> 10) as u32;
         if !self.may_bypass(buffer, chunk.len()) {
             return buffer.pack_for_peer(offset, chunk);

@@ -6,8 +6,9 @@ use rankwire_sys::doorbell::{Doorbell, Ringer};
 use rankwire_sys::memory::View;
 use rankwire_sys::remote::RemoteMemory;
 
+use super::batons::{BATONS, Batons};
 use super::cells::Cells;
-use super::ring::{Reader, SLOTS, Writer};
+use super::ring::{LINE, Reader, SLOTS, Writer};
 use super::segment::Segment;
 use crate::{Flow, Header, Peer, pipeline_chunk};
 
@@ -15,6 +16,9 @@ use crate::{Flow, Header, Peer, pipeline_chunk};
 /// enough that a program's set-up phase does not hand them all out.
 const BUSY_WITH_RINGS_TO_SPARE: u32 = 8;
 const BUSY: u32 = 256;
+
+/// A shorter frame gains nothing from a baton.
+const LEAST_IN_BATON: usize = 512;
 
 /// Bandwidth times latency between two cores, for the pipeline's chunk size.
 const BYTES_IN_FLIGHT: usize = 12_000;
@@ -44,12 +48,12 @@ impl Outlet {
         Outlet { ring: None, peer, frames_queued: 0 }
     }
 
-    /// Whether [`Outlet::try_push`] will take that many frames, with that many bytes in all. It may deny it needlessly.
+    /// Whether [`Endpoint::try_send`] will take that many frames, with that many bytes in all. It may deny it needlessly.
     pub fn is_sure_of_room(&self, frames: usize, len: usize) -> bool {
         self.ring.as_ref().is_some_and(|ring| ring.writer.is_sure_of_room(frames, len))
     }
 
-    /// [`Endpoint::try_send`], but only into a ring.
+    /// [`Endpoint::try_send`], but only into a ring, and with no baton.
     #[inline(always)]
     pub fn try_push(&mut self, header: Header, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
         let Some(Outbound { writer, doorbell, ringer }) = &mut self.ring else { return false };
@@ -71,6 +75,7 @@ pub struct Endpoint {
     turn: usize,
     ringer: Ringer,
     cells: Cells,
+    batons: Batons,
     lane: usize,
     segment: Arc<Segment>,
 }
@@ -79,6 +84,8 @@ impl Endpoint {
     /// Each lane of a segment may be opened once.
     pub fn open(segment: &Arc<Segment>, lane: usize) -> Endpoint {
         segment.claim_lane(lane);
+        let layout = &segment.layout;
+        let batons = segment.in_lane(layout.batons, lane, BATONS * layout.largest_frame / LINE);
         Endpoint {
             inbound: Vec::new(),
             places: vec![u8::MAX; segment.ranks()],
@@ -86,6 +93,7 @@ impl Endpoint {
             turn: 0,
             ringer: segment.ringer,
             cells: Cells::new(segment, lane),
+            batons: Batons::new(batons, layout.largest_frame, segment.me as usize),
             lane,
             segment: segment.clone(),
         }
@@ -112,10 +120,25 @@ impl Endpoint {
         len: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> bool {
-        match to.ring {
-            Some(_) => to.try_push(header, len, fill),
-            None => self.try_queue(to, header, len, fill),
+        let has_baton = self.has_baton_for(to, len);
+        let Some(Outbound { writer, doorbell, ringer }) = &mut to.ring else {
+            return self.try_queue(to, header, len, fill);
+        };
+        let sent = if has_baton {
+            writer.hand_over(&mut self.batons, header, len, fill)
+        } else {
+            writer.push(header, len, fill)
+        };
+        if sent {
+            ringer.ring(doorbell);
         }
+        sent
+    }
+
+    /// Whether a frame of that length would go in a baton, whose lines are likely to be in our cache.
+    #[inline(always)]
+    pub fn has_baton_for(&self, to: &Outlet, len: usize) -> bool {
+        len >= LEAST_IN_BATON && to.ring.is_some() && !self.batons.is_empty()
     }
 
     #[inline(never)]
@@ -161,6 +184,7 @@ impl Endpoint {
             let Inbound { reader, doorbell, sender } = &mut self.inbound[place];
             for _ in 0..SLOTS {
                 let Some(flow) = reader.pop(
+                    &mut self.batons,
                     #[inline(always)]
                     |header, payload| Some(take(*sender, header, payload)),
                 ) else {
@@ -203,7 +227,7 @@ impl Endpoint {
         take: impl FnOnce(Header, &[u8]) -> Option<R>,
     ) -> Option<R> {
         let inbound = self.inbound.get_mut(usize::from(*self.places.get(peer)?))?;
-        let taken = inbound.reader.pop_within(longest, spins, take)?;
+        let taken = inbound.reader.pop_within(&mut self.batons, longest, spins, take)?;
         self.ringer.ring_for_room(&inbound.doorbell);
         Some(taken)
     }

@@ -6,6 +6,7 @@ use rankwire_settings::Settings;
 use rankwire_sys::memory::{PAGE_ALIGNMENT, Shareable};
 use rankwire_sys::sync::{AtomicU32, Padded};
 
+use super::batons::BATONS;
 use super::board::{BOARD_BYTES, BOARDS};
 use super::queue::{Cell, Queue};
 use super::ring::Ring;
@@ -36,7 +37,7 @@ unsafe impl Shareable for Mailbox {}
 /// The regions are offsets; each is an array by lane and then by rank, except `boards` and `tables`.
 pub struct Layout {
     pub ranks: usize,
-    /// The longest payload of a frame, and the size of a block.
+    /// The longest payload of a frame, and the size of a block and of a baton.
     pub largest_frame: usize,
     pub cells_per_rank: usize,
     pub blocks_per_rank: usize,
@@ -48,6 +49,7 @@ pub struct Layout {
     pub blocks: usize,
     pub rings: usize,
     pub ring_data: usize,
+    pub batons: usize,
     pub boards: usize,
     pub tables: usize,
     pub len: usize,
@@ -91,6 +93,7 @@ impl Layout {
             blocks: region(LANES * blocks_per_rank * largest_frame),
             rings: region(LANES * rings_per_rank * size_of::<Ring>()),
             ring_data: region(LANES * rings_per_rank * ring_bytes),
+            batons: region(LANES * BATONS * largest_frame),
             boards: region(BOARDS * BOARD_BYTES),
             tables: region(tables_per_rank * TABLE_BYTES),
             len,

@@ -3,6 +3,7 @@
 //! A pair starts on the receiver's queue. Once it is busy, the sender takes one of the receiver's
 //! rings and says so in its last cell, which keeps frames in order across both.
 
+mod batons;
 #[cfg(not(loom))]
 mod board;
 #[cfg(not(loom))]

@@ -1,12 +1,13 @@
 //! A fastbox: a ring with one writer and one reader.
 //!
 //! Each frame takes one slot, a cache line that holds its header and, if it fits, its payload.
-//! Longer payloads go to a second ring of plain bytes. The reader polls the next slot's stamp, and
+//! Longer payloads go to a second ring of plain bytes, or in a baton. The reader polls the next slot's stamp, and
 //! the writer looks at the reader's position only when it runs short of room.
 
 use rankwire_sys::memory::{Shareable, View};
 use rankwire_sys::sync::{AtomicU32, Ordering, Padded, UnsafeCell};
 
+use super::batons::Batons;
 use crate::Header;
 
 pub const SLOTS: usize = if cfg!(loom) { 2 } else { 256 };
@@ -21,7 +22,7 @@ pub const LINE: usize = 64;
 struct Body {
     len: u32,
     header: [u32; 6],
-    /// The payload, or its position in the data ring.
+    /// The payload, or where it is.
     inline: [u8; INLINE],
 }
 
@@ -30,6 +31,18 @@ impl Body {
     fn describe(&mut self, header: Header, len: usize) {
         // SAFETY: integers of the same size.
         (self.len, self.header) = (len as u32, unsafe { std::mem::transmute::<Header, [u32; 6]>(header) });
+    }
+
+    /// `place` is a baton's number, or else a position in the data ring.
+    #[inline(always)]
+    fn point_at(&mut self, place: u32, is_baton: bool) {
+        self.inline[..8].copy_from_slice([place, is_baton.into()].map(u32::to_ne_bytes).as_flattened());
+    }
+
+    #[inline(always)]
+    fn place(&self) -> (u32, bool) {
+        let [place, is_baton] = [0, 1].map(|word| u32::from_ne_bytes(self.inline.as_chunks().0[word]));
+        (place, is_baton != 0)
     }
 
     #[inline(always)]
@@ -51,7 +64,7 @@ impl Slot {
     /// Whether that frame is in it, or comes within so many turns.
     #[inline(always)]
     fn arrives(&self, frame: u32, spins: impl FnOnce() -> u32) -> bool {
-        // Acquires the release in `Writer::push`.
+        // Acquires the release in `Writer::publish`.
         let is_ready = || self.stamp.load(Ordering::Acquire) == frame;
         is_ready()
             || (0..spins()).any(|_| {
@@ -131,17 +144,11 @@ impl Writer {
     /// Publishes a frame whose payload `fill` writes, unless the ring is full.
     #[inline(always)]
     pub fn push(&mut self, header: Header, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
-        let frames = self.written.frames;
-        if frames == self.limit.frames {
-            // Acquires the release in `Reader::release_slots`.
-            self.limit.frames = self.ring.released.frames.load(Ordering::Acquire).wrapping_add(SLOTS as u32);
-            if frames == self.limit.frames {
-                return false;
-            }
+        if !self.has_slot() {
+            return false;
         }
         let Some(start) = (if len <= INLINE { Some(0) } else { self.reserve(len) }) else { return false };
-        let slot = self.ring.slot_after(frames);
-        slot.body.with_mut(
+        self.ring.slot_after(self.written.frames).body.with_mut(
             #[inline(always)]
             |body| {
                 // SAFETY: the reader has released this slot, and does not read it before the new stamp.
@@ -155,18 +162,54 @@ impl Writer {
                     fill(unsafe { std::slice::from_raw_parts_mut(payload, len) });
                     // The reader is watching this line, and would take it back during the copy.
                     body.describe(header, len);
-                    body.inline[..4].copy_from_slice(&start.to_ne_bytes());
+                    body.point_at(start, false);
                 }
             },
         );
-        let stamp = frames.wrapping_add(1);
+        self.publish();
+        true
+    }
+
+    /// [`Writer::push`] with the payload in a baton, unless we have none. It is longer than [`INLINE`].
+    #[inline(always)]
+    pub fn hand_over(
+        &mut self,
+        batons: &mut Batons,
+        header: Header,
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> bool {
+        let Some(baton) = self.has_slot().then(|| batons.take(len)).flatten() else { return false };
+        // SAFETY: it was ours alone, and its next holder does not read it before the new stamp.
+        fill(unsafe { std::slice::from_raw_parts_mut(batons.start_of(baton, len), len) });
+        self.ring.slot_after(self.written.frames).body.with_mut(|body| {
+            // SAFETY: the reader has released this slot, and does not read it before the new stamp.
+            let body = unsafe { &mut *body };
+            body.describe(header, len);
+            body.point_at(baton, true);
+        });
+        self.publish();
+        true
+    }
+
+    #[inline(always)]
+    fn has_slot(&mut self) -> bool {
+        self.written.frames != self.limit.frames || {
+            // Acquires the release in `Reader::release_slots`.
+            self.limit.frames = self.ring.released.frames.load(Ordering::Acquire).wrapping_add(SLOTS as u32);
+            self.written.frames != self.limit.frames
+        }
+    }
+
+    #[inline(always)]
+    fn publish(&mut self) {
+        let (slot, stamp) = (self.ring.slot_after(self.written.frames), self.written.frames.wrapping_add(1));
         self.written.frames = stamp;
         // Releases the frame to the reader's acquire.
         slot.stamp.store(stamp, Ordering::Release);
         if stamp.is_multiple_of(GROUP) {
             self.take_back_lines();
         }
-        true
     }
 
     /// Whether that many frames fit, with that many bytes in all, as far as it knows without a look at the reader.
@@ -232,8 +275,12 @@ impl Reader {
 
     /// Shows the next frame to `take`, and consumes it unless `take` returns `None`.
     #[inline(always)]
-    pub fn pop<R>(&mut self, take: impl FnOnce(Header, &[u8]) -> Option<R>) -> Option<R> {
-        self.pop_within(usize::MAX, || 0, take)
+    pub fn pop<R>(
+        &mut self,
+        batons: &mut Batons,
+        take: impl FnOnce(Header, &[u8]) -> Option<R>,
+    ) -> Option<R> {
+        self.pop_within(batons, usize::MAX, || 0, take)
     }
 
     /// The same for a payload of at most `longest` bytes. It watches the slot for that many turns if there is
@@ -241,6 +288,7 @@ impl Reader {
     #[inline(always)]
     pub fn pop_within<R>(
         &mut self,
+        batons: &mut Batons,
         longest: usize,
         spins: impl FnOnce() -> u32,
         take: impl FnOnce(Header, &[u8]) -> Option<R>,
@@ -256,18 +304,25 @@ impl Reader {
                 // SAFETY: the writer leaves a stamped slot alone until we release it.
                 let body = unsafe { &*body };
                 let len = Some(body.len as usize).filter(|&len| len <= longest)?;
-                let start = u32::from_ne_bytes(std::array::from_fn(|byte| body.inline[byte]));
+                let (place, is_baton) = body.place();
                 let payload = if len <= INLINE {
                     &body.inline[..len]
                 } else {
-                    let offset = start as usize & (size_of_val(&*self.data) - 1);
+                    let offset = place as usize & (size_of_val(&*self.data) - 1);
+                    let start = if is_baton {
+                        batons.start_of(place, len)
+                    } else {
+                        bytes_in(&self.data, offset, len)
+                    };
                     // SAFETY: the same holds for the bytes that the slot points at.
-                    unsafe { std::slice::from_raw_parts(bytes_in(&self.data, offset, len), len) }
+                    unsafe { std::slice::from_raw_parts(start, len) }
                 };
                 let taken = take(body.header(), payload)?;
-                if len > INLINE {
+                if len > INLINE && is_baton {
+                    batons.keep(place, len);
+                } else if len > INLINE {
                     // Releases the bytes to the acquire in `Writer::reserve`.
-                    let end = start.wrapping_add(len.next_multiple_of(LINE) as u32);
+                    let end = place.wrapping_add(len.next_multiple_of(LINE) as u32);
                     ring.released.bytes.store(end, Ordering::Release);
                 }
                 Some(taken)
@@ -313,159 +368,10 @@ impl Reader {
     #[inline(always)]
     fn release_slots(ring: &Ring, read: &mut u32, frames: u32) {
         *read = frames;
-        // Releases them to the acquire in `Writer::push`.
+        // Releases them to the acquire in `Writer::has_slot`.
         ring.released.frames.store(frames, Ordering::Release);
     }
 }
 
 #[cfg(test)]
-fn pair(lines: usize) -> (Writer, Reader) {
-    let ring = Ring { released: Padded::default(), slots: std::array::from_fn(|_| Slot::default()) };
-    let ring = View::from(Box::new(ring));
-    let data = View::from((0..lines).map(|_| Line([0; LINE].into())).collect::<Box<[Line]>>());
-    (Writer::new(ring.clone(), data.clone()), Reader::new(ring, data))
-}
-
-#[cfg(all(test, not(loom)))]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn frames_of_every_length_survive_the_wrap_of_both_counters() {
-        let (mut writer, mut reader) = pair(8);
-        let late = Position { frames: u32::MAX - 300, bytes: u32::MAX - 1023 };
-        (writer.written, writer.limit, reader.read) = (late, late, late.frames);
-        reader.ring.released.frames.store(late.frames, Ordering::Relaxed);
-        reader.ring.released.bytes.store(late.bytes, Ordering::Relaxed);
-        // Slots that a ring has used hold the stamps of the previous lap.
-        reader.ring.slots.iter().for_each(|slot| slot.stamp.store(late.frames, Ordering::Relaxed));
-        let (mut sent, mut received) = (0u64, 0u64);
-        while received < 5000 {
-            while writer.push([sent; 3], sent as usize % 257, |payload| payload.fill(sent as u8)) {
-                sent += 1;
-            }
-            let frame = reader.pop(|header, payload| Some((header, payload.to_vec())));
-            assert_eq!(frame, Some(([received; 3], vec![received as u8; received as usize % 257])));
-            received += 1;
-        }
-    }
-
-    #[test]
-    fn a_run_ends_at_a_long_frame_a_refusal_or_the_lap_and_frees_its_slots() {
-        let (mut writer, mut reader) = pair(8);
-        for (number, len) in (0..).zip([0, 32, 33].into_iter().chain([8; SLOTS - 3])) {
-            assert!(writer.push([number; 3], len, |_| {}));
-        }
-        assert!(!writer.push([0; 3], 0, |_| {}));
-        assert_eq!(reader.pop_run(0, |_, _, _| Some(())), 2);
-        assert!(writer.push([0; 3], 0, |_| {}));
-        assert_eq!(reader.pop(|header, payload| Some((header[0], payload.len()))), Some((2, 33)));
-        assert_eq!(reader.pop_run(0, |_, header, _| (header[0] < 10).then_some(())), 7);
-        assert_eq!([(); 2].map(|()| reader.pop_run(0, |_, _, _| Some(()))), [SLOTS - 10, 1]);
-        assert!(!reader.is_ready());
-    }
-
-    #[test]
-    fn two_frames_fit_whenever_the_writer_is_sure_of_room() {
-        let (mut writer, mut reader) = pair(64);
-        let mut assurances = [0; 2];
-        for turn in 0..20_000 {
-            let lengths =
-                [turn * 37 % 700, turn * 101 % 900].map(|len| if turn / 2000 % 2 == 0 { len } else { 8 });
-            let is_sure = writer.is_sure_of_room(2, lengths[0] + lengths[1]);
-            let fit = lengths.map(|len| writer.push([0; 3], len, |_| {}));
-            assert!(!is_sure || fit == [true; 2]);
-            assurances[usize::from(is_sure)] += 1;
-            (0..turn % 4).for_each(|_| _ = reader.pop(|_, _| Some(())));
-            if turn % 1000 == 0 {
-                while reader.pop(|_, _| Some(())).is_some() {}
-            }
-        }
-        assert!(assurances.iter().all(|&count| count > 100), "{assurances:?}");
-    }
-
-    #[test]
-    fn the_longest_frame_fits_an_empty_ring_at_every_offset() {
-        for lines_used in 0..8 {
-            let (mut writer, mut reader) = pair(8);
-            for len in std::iter::repeat_n(LINE, lines_used).chain([4 * LINE]) {
-                assert!(writer.push([0; 3], len, |_| {}));
-                assert_eq!(reader.pop(|_, payload| Some(payload.len())), Some(len));
-            }
-        }
-    }
-}
-
-#[cfg(all(test, loom))]
-mod loom_tests {
-    use loom::sync::Arc;
-    use rankwire_sys::barrier::Barrier;
-    use rankwire_sys::doorbell::{Doorbell, Ringer};
-
-    use super::*;
-
-    /// In four lines, the third frame skips the end, and each later one reuses a slot.
-    const LENGTHS: [usize; 5] = [128, 64, 128, 128, 8];
-
-    fn push(writer: &mut Writer, number: usize) -> bool {
-        writer.push([number as u64; 3], LENGTHS[number], |payload| payload.fill(number as u8))
-    }
-
-    fn pop(reader: &mut Reader, number: usize) -> bool {
-        let frame = reader.pop(|header, payload| Some((header, payload.to_vec())));
-        let wanted = ([number as u64; 3], vec![number as u8; LENGTHS[number]]);
-        frame.inspect(|frame| assert_eq!(*frame, wanted)).is_some()
-    }
-
-    fn check(model: fn()) {
-        let mut checker = loom::model::Builder::new();
-        checker.preemption_bound = Some(3);
-        checker.check(model);
-    }
-
-    /// With no doorbell, whose fences could stand in for the ring's own orderings.
-    #[test]
-    fn frames_arrive_whole_and_in_order_over_two_laps() {
-        check(|| {
-            let (mut writer, mut reader) = pair(4);
-            let thread = loom::thread::spawn(move || {
-                for number in 0..LENGTHS.len() {
-                    while !push(&mut writer, number) {
-                        loom::thread::yield_now();
-                    }
-                }
-            });
-            for number in 0..LENGTHS.len() {
-                while !pop(&mut reader, number) {
-                    loom::thread::yield_now();
-                }
-            }
-            thread.join().unwrap();
-        });
-    }
-
-    /// A lost wake-up shows as a deadlock.
-    #[test]
-    fn both_sides_wake_from_an_empty_and_a_full_ring() {
-        check(|| {
-            let (mut writer, mut reader) = pair(4);
-            let barrier = Barrier::register().unwrap();
-            let ringer = Ringer::new(Some(barrier));
-            rankwire_sys::barrier::LIGHT_IS_A_FENCE.set(true);
-            let bells = Arc::new([Doorbell::default(), Doorbell::default()]);
-            bells.iter().for_each(|bell| bell.pay_for_fences(barrier));
-            let theirs = bells.clone();
-            let thread = loom::thread::spawn(move || {
-                for number in 0..=SLOTS {
-                    theirs[0].sleep_until(true, || push(&mut writer, number));
-                    ringer.ring(&theirs[1]);
-                }
-            });
-            for number in 0..=SLOTS {
-                bells[1].sleep_until(false, || pop(&mut reader, number));
-                ringer.ring_for_room(&bells[0]);
-            }
-            thread.join().unwrap();
-        });
-    }
-}
+mod tests;

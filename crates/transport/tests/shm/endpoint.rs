@@ -165,7 +165,8 @@ fn a_full_queue_refuses_frames_until_it_is_read() {
 fn a_full_ring_refuses_frames_until_it_is_read() {
     let mut ranks = Rank::all(&clique(2, 2, &Settings::default()), 0);
     make_busy(&mut ranks, 0, 1);
-    for (len, room) in [(32, 256), (32 << 10, 64), (33, 256)] {
+    // The batons take eight more, and do not come back.
+    for (len, room) in [(32, 256), (32 << 10, 72), (32 << 10, 64), (33, 256)] {
         assert_eq!(ranks[0].flood(1, len), room);
         assert_eq!(ranks[1].drain(), room);
     }

@@ -1,0 +1,194 @@
+//! The ring on one thread, and its models for loom.
+
+use super::*;
+
+fn blank_lines(count: usize) -> View<[Line]> {
+    View::from((0..count).map(|_| Line([0; LINE].into())).collect::<Box<[Line]>>())
+}
+
+/// For a reader that is handed none.
+fn no_batons() -> Batons {
+    Batons::new(blank_lines(0), 0, 0)
+}
+
+fn pair(lines: usize) -> (Writer, Reader) {
+    let ring = Ring { released: Padded::default(), slots: std::array::from_fn(|_| Slot::default()) };
+    let ring = View::from(Box::new(ring));
+    let data = blank_lines(lines);
+    (Writer::new(ring.clone(), data.clone()), Reader::new(ring, data))
+}
+
+#[cfg(not(loom))]
+mod plain {
+    use super::*;
+    use crate::shm::batons::BATONS;
+
+    #[test]
+    fn frames_of_every_length_survive_the_wrap_of_both_counters() {
+        let (mut writer, mut reader) = pair(8);
+        let late = Position { frames: u32::MAX - 300, bytes: u32::MAX - 1023 };
+        (writer.written, writer.limit, reader.read) = (late, late, late.frames);
+        reader.ring.released.frames.store(late.frames, Ordering::Relaxed);
+        reader.ring.released.bytes.store(late.bytes, Ordering::Relaxed);
+        // Slots that a ring has used hold the stamps of the previous lap.
+        reader.ring.slots.iter().for_each(|slot| slot.stamp.store(late.frames, Ordering::Relaxed));
+        let (mut sent, mut received) = (0u64, 0u64);
+        while received < 5000 {
+            while writer.push([sent; 3], sent as usize % 257, |payload| payload.fill(sent as u8)) {
+                sent += 1;
+            }
+            let frame = reader.pop(&mut no_batons(), |header, payload| Some((header, payload.to_vec())));
+            assert_eq!(frame, Some(([received; 3], vec![received as u8; received as usize % 257])));
+            received += 1;
+        }
+    }
+
+    #[test]
+    fn a_run_ends_at_a_long_frame_a_refusal_or_the_lap_and_frees_its_slots() {
+        let (mut writer, mut reader) = pair(8);
+        for (number, len) in (0..).zip([0, 32, 33].into_iter().chain([8; SLOTS - 3])) {
+            assert!(writer.push([number; 3], len, |_| {}));
+        }
+        assert!(!writer.push([0; 3], 0, |_| {}));
+        assert_eq!(reader.pop_run(0, |_, _, _| Some(())), 2);
+        assert!(writer.push([0; 3], 0, |_| {}));
+        assert_eq!(
+            reader.pop(&mut no_batons(), |header, payload| Some((header[0], payload.len()))),
+            Some((2, 33))
+        );
+        assert_eq!(reader.pop_run(0, |_, header, _| (header[0] < 10).then_some(())), 7);
+        assert_eq!([(); 2].map(|()| reader.pop_run(0, |_, _, _| Some(()))), [SLOTS - 10, 1]);
+        assert!(!reader.is_ready());
+    }
+
+    #[test]
+    fn two_frames_fit_whenever_the_writer_is_sure_of_room() {
+        let (mut writer, mut reader) = pair(64);
+        let mut assurances = [0; 2];
+        for turn in 0..20_000 {
+            let lengths =
+                [turn * 37 % 700, turn * 101 % 900].map(|len| if turn / 2000 % 2 == 0 { len } else { 8 });
+            let is_sure = writer.is_sure_of_room(2, lengths[0] + lengths[1]);
+            let fit = lengths.map(|len| writer.push([0; 3], len, |_| {}));
+            assert!(!is_sure || fit == [true; 2]);
+            assurances[usize::from(is_sure)] += 1;
+            (0..turn % 4).for_each(|_| _ = reader.pop(&mut no_batons(), |_, _| Some(())));
+            if turn % 1000 == 0 {
+                while reader.pop(&mut no_batons(), |_, _| Some(())).is_some() {}
+            }
+        }
+        assert!(assurances.iter().all(|&count| count > 100), "{assurances:?}");
+    }
+
+    #[test]
+    fn a_baton_passes_to_the_reader_once_it_has_taken_the_frame() {
+        let ((mut writer, mut reader), lines) = (pair(8), blank_lines(2 * BATONS * 2));
+        let [mut ours, mut theirs] = [0, 1].map(|rank| Batons::new(lines.clone(), 2 * LINE, rank));
+        for number in 0..BATONS {
+            assert!(writer.hand_over(&mut ours, [0; 3], 100 + number, |payload| payload.fill(number as u8)));
+        }
+        assert!(!writer.hand_over(&mut ours, [0; 3], 100, |_| {}));
+        assert!(writer.push([0; 3], 100 + BATONS, |payload| payload.fill(BATONS as u8)));
+        for number in 0..=BATONS {
+            assert_eq!(reader.pop(&mut theirs, |_, _| None::<()>), None);
+            let payload = reader.pop(&mut theirs, |_, payload| Some(payload.to_vec()));
+            assert_eq!(payload, Some(vec![number as u8; 100 + number]));
+        }
+        // The sender had used its last baton first.
+        assert_eq!([102, 64].map(|len| theirs.take(len)), [Some(BATONS as u32 - 3), Some(0)]);
+        assert_eq!(std::iter::from_fn(|| theirs.take(64)).count(), 2 * BATONS - 2);
+    }
+
+    #[test]
+    fn a_full_ring_costs_no_baton() {
+        let ((mut writer, _reader), mut batons) = (pair(8), Batons::new(blank_lines(64), LINE, 0));
+        while writer.push([0; 3], 0, |_| {}) {}
+        assert!(!writer.hand_over(&mut batons, [0; 3], LINE, |_| {}));
+        assert_eq!(std::iter::from_fn(|| batons.take(LINE)).count(), BATONS);
+    }
+
+    #[test]
+    fn the_longest_frame_fits_an_empty_ring_at_every_offset() {
+        for lines_used in 0..8 {
+            let (mut writer, mut reader) = pair(8);
+            for len in std::iter::repeat_n(LINE, lines_used).chain([4 * LINE]) {
+                assert!(writer.push([0; 3], len, |_| {}));
+                assert_eq!(reader.pop(&mut no_batons(), |_, payload| Some(payload.len())), Some(len));
+            }
+        }
+    }
+}
+
+#[cfg(loom)]
+mod loom_tests {
+    use loom::sync::Arc;
+    use rankwire_sys::barrier::Barrier;
+    use rankwire_sys::doorbell::{Doorbell, Ringer};
+
+    use super::*;
+
+    /// In four lines, the third frame skips the end, and each later one reuses a slot.
+    const LENGTHS: [usize; 5] = [128, 64, 128, 128, 8];
+
+    fn push(writer: &mut Writer, number: usize) -> bool {
+        writer.push([number as u64; 3], LENGTHS[number], |payload| payload.fill(number as u8))
+    }
+
+    fn pop(reader: &mut Reader, number: usize) -> bool {
+        let frame = reader.pop(&mut no_batons(), |header, payload| Some((header, payload.to_vec())));
+        let wanted = ([number as u64; 3], vec![number as u8; LENGTHS[number]]);
+        frame.inspect(|frame| assert_eq!(*frame, wanted)).is_some()
+    }
+
+    fn check(model: fn()) {
+        let mut checker = loom::model::Builder::new();
+        checker.preemption_bound = Some(3);
+        checker.check(model);
+    }
+
+    /// With no doorbell, whose fences could stand in for the ring's own orderings.
+    #[test]
+    fn frames_arrive_whole_and_in_order_over_two_laps() {
+        check(|| {
+            let (mut writer, mut reader) = pair(4);
+            let thread = loom::thread::spawn(move || {
+                for number in 0..LENGTHS.len() {
+                    while !push(&mut writer, number) {
+                        loom::thread::yield_now();
+                    }
+                }
+            });
+            for number in 0..LENGTHS.len() {
+                while !pop(&mut reader, number) {
+                    loom::thread::yield_now();
+                }
+            }
+            thread.join().unwrap();
+        });
+    }
+
+    /// A lost wake-up shows as a deadlock.
+    #[test]
+    fn both_sides_wake_from_an_empty_and_a_full_ring() {
+        check(|| {
+            let (mut writer, mut reader) = pair(4);
+            let barrier = Barrier::register().unwrap();
+            let ringer = Ringer::new(Some(barrier));
+            rankwire_sys::barrier::LIGHT_IS_A_FENCE.set(true);
+            let bells = Arc::new([Doorbell::default(), Doorbell::default()]);
+            bells.iter().for_each(|bell| bell.pay_for_fences(barrier));
+            let theirs = bells.clone();
+            let thread = loom::thread::spawn(move || {
+                for number in 0..=SLOTS {
+                    theirs[0].sleep_until(true, || push(&mut writer, number));
+                    ringer.ring(&theirs[1]);
+                }
+            });
+            for number in 0..=SLOTS {
+                bells[1].sleep_until(false, || pop(&mut reader, number));
+                ringer.ring_for_room(&bells[0]);
+            }
+            thread.join().unwrap();
+        });
+    }
+}
