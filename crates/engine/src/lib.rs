@@ -30,7 +30,7 @@ pub use handle::{Claim, Lane, Outgoing};
 pub use lane::{Fault, Focus, Inventory, LONGEST_UNCUT, Logged, Outcome, Pending};
 pub use operation::{Operation, Ticket, Tickets, UnknownTicket};
 pub use pause::Paused;
-pub use rankwire_transport::shm::{Board, INLINE, Posts, Round, Table};
+pub use rankwire_transport::shm::{Board, INLINE, Posts, Round, Table, Trays};
 pub use rankwire_transport::socket::{Card, Lease, REPRESENTATION, VERSION};
 pub use rankwire_transport::{Contact, Fabric, LANES, Lookup, Networks, Partition, Peer, Secret, fabric};
 pub use site::World;

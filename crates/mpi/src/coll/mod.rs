@@ -24,7 +24,8 @@ mod team;
 #[cfg(test)]
 mod tests;
 mod ticket;
-mod trays;
+mod tray_alltoall;
+mod tray_reduce;
 mod words;
 
 use std::sync::Arc;

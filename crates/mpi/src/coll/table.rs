@@ -1,4 +1,4 @@
-//! A crowd's blocking allreduces, alltoalls and allgathers, on the table beside its board.
+//! Blocking allreduces, alltoalls and allgathers on the table beside a board. Most take it only in a crowd.
 //!
 //! Data that is longer than a seat takes several rounds, each of which moves one piece of it.
 
@@ -7,7 +7,8 @@ use rankwire_engine::{Board, Posts, Table};
 
 use super::board::unlike_lengths;
 use super::team::{STEPS_TO_BYPASS, too_long};
-use super::{Blocks, Call, Items, Signature};
+use super::tray_reduce::suits_trays;
+use super::{Blocks, Call, Items, Signature, Ticket};
 use crate::{Comm, Result};
 
 /// A reduction works on a few seats at a time, which should stay in a core's cache.
@@ -23,9 +24,12 @@ impl Comm {
     /// All ranks decline together, and so must `act`.
     #[inline]
     fn on_table(&self, act: impl FnOnce(&Board) -> Option<Result>) -> Option<Result> {
-        if !self.runtime.engine.is_crowded() {
-            return None;
-        }
+        self.runtime.engine.is_crowded().then(|| self.with_table(act))?
+    }
+
+    /// The same, in a crowd or not.
+    #[inline]
+    fn with_table(&self, act: impl FnOnce(&Board) -> Option<Result>) -> Option<Result> {
         match self.board()? {
             Ok(board) => board.has_table().then(|| act(board))?,
             Err(error) => Some(Err(error)),
@@ -34,7 +38,23 @@ impl Comm {
 
     /// The items are of the kernel's type, which is dense, and there are some.
     pub(super) fn allreduce_on_table(&self, kernel: Kernel, input: &Items, output: &Items) -> Option<Result> {
-        self.on_table(|board| Some(self.reduce_pieces(board, kernel, input, &output.buffer())))
+        if self.runtime.engine.is_crowded() {
+            return self.on_table(|board| Some(self.reduce_pieces(board, kernel, input, &output.buffer())));
+        }
+        let suits = suits_trays(self.size(), input.buffer().len());
+        suits.then(|| {
+            self.with_table(|board| Some(self.reduce_on_trays(board, kernel, input, &output.buffer())))
+        })?
+    }
+
+    /// A round in which all ranks must have that many bytes to reduce.
+    pub(super) fn meet_to_reduce(&self, board: &Board, ticket: Ticket, len: usize) -> Result {
+        let posts = self.meet(board, ticket, len.min(Signature::LONGEST), &[len as u64])?;
+        let is_unlike = |&rank: &usize| len >= Signature::LONGEST && length_of(posts, rank) != len;
+        match (0..self.size()).find(is_unlike) {
+            Some(rank) => Err(unlike_lengths((rank, length_of(posts, rank)), (self.rank(), len))),
+            None => Ok(()),
+        }
     }
 
     fn reduce_pieces(&self, board: &Board, kernel: Kernel, input: &Items, output: &Buffer) -> Result {
@@ -49,12 +69,7 @@ impl Comm {
                 let combine = |left, right, out| kernel.apply(left, right, out, bytes / size);
                 table.reduce(input.base().add(start), bytes, combine);
             }
-            let posts = self.meet(board, ticket, len.min(Signature::LONGEST), &[len as u64])?;
-            if len >= Signature::LONGEST
-                && let Some(rank) = (0..self.size()).find(|&rank| length_of(posts, rank) != len)
-            {
-                return Err(unlike_lengths((rank, length_of(posts, rank)), (self.rank(), len)));
-            }
+            self.meet_to_reduce(board, ticket, len)?;
             // SAFETY: the round is complete, and all were in this call.
             output.unpack(start, unsafe { table.reduced(bytes) });
         }

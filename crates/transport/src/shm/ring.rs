@@ -144,21 +144,18 @@ impl Writer {
     /// Publishes a frame whose payload `fill` writes, unless the ring is full.
     #[inline(always)]
     pub fn push(&mut self, header: Header, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
-        if !self.has_slot() {
-            return false;
-        }
+        let Some(frames) = self.next_slot() else { return false };
         let Some(start) = (if len <= INLINE { Some(0) } else { self.reserve(len) }) else { return false };
-        self.ring.slot_after(self.written.frames).body.with_mut(
+        self.publish(
+            frames,
             #[inline(always)]
-            |body| {
-                // SAFETY: the reader has released this slot, and does not read it before the new stamp.
-                let body = unsafe { &mut *body };
+            |body, data| {
                 if len <= INLINE {
                     body.describe(header, len);
                     fill(&mut body.inline[..len]);
                 } else {
-                    let payload = bytes_in(&self.data, start as usize & (size_of_val(&*self.data) - 1), len);
-                    // SAFETY: the reader has released these bytes too.
+                    let payload = bytes_in(data, start as usize & (size_of_val(&**data) - 1), len);
+                    // SAFETY: the reader has released these bytes.
                     fill(unsafe { std::slice::from_raw_parts_mut(payload, len) });
                     // The reader is watching this line, and would take it back during the copy.
                     body.describe(header, len);
@@ -166,7 +163,6 @@ impl Writer {
                 }
             },
         );
-        self.publish();
         true
     }
 
@@ -179,31 +175,40 @@ impl Writer {
         len: usize,
         fill: impl FnOnce(&mut [u8]),
     ) -> bool {
-        let Some(baton) = self.has_slot().then(|| batons.take(len)).flatten() else { return false };
+        let Some(frames) = self.next_slot() else { return false };
+        let Some(baton) = batons.take(len) else { return false };
         // SAFETY: it was ours alone, and its next holder does not read it before the new stamp.
         fill(unsafe { std::slice::from_raw_parts_mut(batons.start_of(baton, len), len) });
-        self.ring.slot_after(self.written.frames).body.with_mut(|body| {
-            // SAFETY: the reader has released this slot, and does not read it before the new stamp.
-            let body = unsafe { &mut *body };
+        self.publish(frames, |body, _| {
             body.describe(header, len);
             body.point_at(baton, true);
         });
-        self.publish();
         true
     }
 
+    /// The frames so far, if the slot after them is free.
     #[inline(always)]
-    fn has_slot(&mut self) -> bool {
-        self.written.frames != self.limit.frames || {
+    fn next_slot(&mut self) -> Option<u32> {
+        let frames = self.written.frames;
+        if frames == self.limit.frames {
             // Acquires the release in `Reader::release_slots`.
             self.limit.frames = self.ring.released.frames.load(Ordering::Acquire).wrapping_add(SLOTS as u32);
-            self.written.frames != self.limit.frames
+            if frames == self.limit.frames {
+                return None;
+            }
         }
+        Some(frames)
     }
 
+    /// `frames` is what [`Writer::next_slot`] has just returned. `write` is also given the data ring.
     #[inline(always)]
-    fn publish(&mut self) {
-        let (slot, stamp) = (self.ring.slot_after(self.written.frames), self.written.frames.wrapping_add(1));
+    fn publish(&mut self, frames: u32, write: impl FnOnce(&mut Body, &View<[Line]>)) {
+        let (slot, stamp) = (self.ring.slot_after(frames), frames.wrapping_add(1));
+        slot.body.with_mut(
+            #[inline(always)]
+            // SAFETY: the reader has released this slot, and does not read it before the new stamp.
+            |body| write(unsafe { &mut *body }, &self.data),
+        );
         self.written.frames = stamp;
         // Releases the frame to the reader's acquire.
         slot.stamp.store(stamp, Ordering::Release);
@@ -368,7 +373,7 @@ impl Reader {
     #[inline(always)]
     fn release_slots(ring: &Ring, read: &mut u32, frames: u32) {
         *read = frames;
-        // Releases them to the acquire in `Writer::has_slot`.
+        // Releases them to the acquire in `Writer::next_slot`.
         ring.released.frames.store(frames, Ordering::Release);
     }
 }

@@ -1,4 +1,4 @@
-//! Room beside a crowd's board for data that is too long to post.
+//! Room beside a board for data that is too long to post.
 //!
 //! Each member has a seat in each of two halves, which the rounds use in turn as they do the board's slots.
 //! What is written before a post may be read once that round is complete, and until the reader's next post.

@@ -1,4 +1,4 @@
-//! A crowd's collectives on a table.
+//! Collectives on a table.
 
 use rankwire_engine::Table;
 
@@ -87,6 +87,37 @@ fn a_sum_has_the_same_bits_in_whatever_order_the_ranks_come() {
             });
         }
     });
+}
+
+#[test]
+fn up_to_eight_ranks_with_a_core_each_reduce_long_vectors_on_trays() {
+    for ranks in [2, 3, 5, 8, 9] {
+        job(ranks, ranks, Settings::default(), move |comm| {
+            assert!(warm_up(comm));
+            let batch = ranks * (8 << 10);
+            for case @ (_, count, _) in
+                cases(&[Arithmetic::Sum(Layout::Dense)], &[2047, 2048, 2049, batch, 2 * batch + 1])
+            {
+                check_allreduce(comm, case, |plan| {
+                    let result = plan.run_on_board(comm);
+                    assert_eq!(result.is_some(), ranks <= 8 && count >= 2048);
+                    result.unwrap_or_else(|| comm.run(&plan)).unwrap()
+                });
+            }
+        });
+    }
+}
+
+#[test]
+fn ranks_with_a_core_each_all_fail_if_only_some_have_a_vector_that_long() {
+    for (usual, odd) in [(4096, 4097), (1 << 18, 1 << 19), (4096, 1), (4096, 100), (100, 4096)] {
+        job(3, 3, Settings::default(), move |comm| {
+            assert!(warm_up(comm));
+            let array = Layout::Dense.blank(if comm.rank() == 1 { odd } else { usual });
+            let reduction = Arithmetic::Sum(Layout::Dense).of(&array);
+            comm.run(&Allreduce { reduction, output: array.items.clone() }).unwrap_err();
+        });
+    }
 }
 
 #[test]
