@@ -20,31 +20,33 @@
 #define LARGEST_RING (1 << 18)
 #define LEAST_CHUNK 512
 #define WINDOW 64
+#define SPARES 8
 #define AHEAD 256 /* doubles */
 
-typedef struct { _Alignas(128) _Atomic long value; } Word;
+typedef struct { _Alignas(128) _Atomic long value; double *chunk; } Word;
 
 /* One for each sender. Chunks are numbered from 1, and lengths are in doubles. */
 static struct Ring {
     Word written[LARGEST_RING / LEAST_CHUNK], read[LARGEST_RING / LEAST_CHUNK];
-    _Alignas(4096) double data[LARGEST_RING];
+    _Alignas(4096) double data[LARGEST_RING], spares[SPARES][4096];
 } *rings;
 
 static struct {
     Word arrivals, slowest;
 } *shared;
 
+/* With SWAP, a rank writes where it has last read, for those lines are in its cache. */
 enum { PLAIN, BYPASS = 1, FOUR_STREAMS = 2, STRING = 3, PREFETCHING = 4, SWAP = 5 };
 static struct Way { long chunk; int in, out; } way;
 static const struct Way WAYS[] = {
     {4096, PLAIN, PLAIN}, {512, PLAIN, PLAIN}, {4096, BYPASS, FOUR_STREAMS}, {4096, FOUR_STREAMS, BYPASS},
     {4096, STRING, STRING}, {1024, STRING, PREFETCHING}, {4096, BYPASS, PREFETCHING}, {4096, STRING, BYPASS},
-    {1024, PLAIN, PREFETCHING}, {2048, PLAIN, PLAIN}, {4096, SWAP, PLAIN}, {4096, SWAP, BYPASS},
+    {1024, SWAP, PREFETCHING}, {2048, SWAP, PLAIN}, {4096, SWAP, PLAIN}, {4096, SWAP, BYPASS},
 };
 
 static int rank, size, is_crowded;
 static long depth, sent, received, barriers;
-static double *out, *in;
+static double *out, *in, **spares, **spares_end;
 
 static double now(void) {
     struct timespec t;
@@ -88,13 +90,25 @@ static void copy(double *to, const double *from, long n, int how) {
     if (how == BYPASS) _mm_sfence();
 }
 
+/* Two copies in one loop. */
+static void replace(double *to, double *held, const double *from, long n) {
+    int bypasses = way.out == BYPASS;
+    for (long i = 0; i < n; i += 2) {
+        __m128d arriving = _mm_load_pd(held + i);
+        _mm_store_pd(held + i, _mm_load_pd(from + i));
+        bypasses ? _mm_stream_pd(to + i, arriving) : _mm_store_pd(to + i, arriving);
+    }
+    _mm_sfence();
+}
+
 static void send(const double *from, long n, long stride) {
     for (long done = 0; done < n; done += way.chunk, sent++) {
         long place = sent & (depth - 1), count = n < way.chunk ? n : way.chunk;
-        double *chunk = rings[rank].data + place * way.chunk;
+        double *chunk = spares_end > spares ? *--spares_end : rings[rank].data + place * way.chunk;
         await(&rings[rank].read[place], sent + 1 - depth);
         if (stride == 1) copy(chunk, from + done, count, way.in);
         else for (long i = 0; i < count; i++) chunk[i] = from[(done + i) * stride];
+        rings[rank].written[place].chunk = chunk;
         post(&rings[rank].written[place], sent + 1);
     }
 }
@@ -103,8 +117,9 @@ static void send(const double *from, long n, long stride) {
 static void receive(int sender, double *to, long n, long stride, const double *addend) {
     for (long done = 0; done < n; done += way.chunk, received++) {
         long place = received & (depth - 1), count = n < way.chunk ? n : way.chunk;
-        double *chunk = rings[sender].data + place * way.chunk;
         await(&rings[sender].written[place], received + 1);
+        double *chunk = rings[sender].written[place].chunk;
+        if (chunk != rings[sender].data + place * way.chunk) *spares_end++ = chunk;
         if (addend)
             for (long i = 0; i < count; i += 4)
                 _mm256_storeu_pd(to + done + i, _mm256_load_pd(chunk + i) + _mm256_loadu_pd(addend + done + i));
@@ -163,13 +178,41 @@ static void halo(long n, long step) {
     expect(in + n, n, step + right);
 }
 
+/* Two ranks trade the starts of their rings, and each overwrites what it reads there. */
+static double *trade(void) {
+    post(&rings[rank].written[0], ++sent);
+    await(&rings[!rank].written[0], sent);
+    return rings[rank ^ sent % 2].data;
+}
+
+static void reduce_in_place(long half, long ours, long theirs) {
+    long chunk = 2 * way.chunk;
+    double *held = rings[rank ^ sent % 2].data;
+    copy(held, out + theirs, chunk, PLAIN);
+    for (long done = 0; done < half; done += chunk) {
+        held = trade();
+        for (long i = 0; i < chunk; i += 4) {
+            __m256d sum = _mm256_load_pd(held + i) + _mm256_loadu_pd(out + ours + done + i);
+            _mm256_store_pd(held + i, sum);
+            _mm256_storeu_pd(in + ours + done + i, sum);
+        }
+        held = trade();
+        if (done + chunk < half) replace(in + theirs + done, held, out + theirs + done + chunk, chunk);
+        else copy(in + theirs + done, held, chunk, PLAIN);
+    }
+}
+
 static void allreduce(long n, long step) {
     long half = n / 2, ours = rank * half, theirs = !rank * half;
     fill(out, n, step + rank);
-    send(out + theirs, half, 1);
-    receive(!rank, in + ours, half, 1, out + ours);
-    send(in + ours, half, 1);
-    receive(!rank, in + theirs, half, 1, NULL);
+    if (way.in == SWAP) {
+        reduce_in_place(half, ours, theirs);
+    } else {
+        send(out + theirs, half, 1);
+        receive(!rank, in + ours, half, 1, out + ours);
+        send(in + ours, half, 1);
+        receive(!rank, in + theirs, half, 1, NULL);
+    }
     expect(in, n, 2 * step + 1);
 }
 
@@ -194,13 +237,8 @@ static void swap_blocks(long n) {
         double *to = in + (rank + size - before) % size * n, *from = out + (rank + distance) % size * n;
         if (before <= 0 && distance < size) copy(held, from, n, FOUR_STREAMS);
         if (before > 0 && distance >= size) copy(to, held, n, PLAIN);
-        for (long i = 0; i < n && before > 0 && distance < size; i += 2) {
-            __m128d arriving = _mm_load_pd(held + i);
-            _mm_store_pd(held + i, _mm_load_pd(from + i));
-            way.out == BYPASS ? _mm_stream_pd(to + i, arriving) : _mm_store_pd(to + i, arriving);
-        }
+        if (before > 0 && distance < size) replace(to, held, from, n);
     }
-    _mm_sfence();
 }
 
 static void alltoall(long n, long step) {
@@ -248,6 +286,8 @@ static void choose(struct Way next) {
     way = next;
     depth = (is_crowded ? LARGEST_RING / 16 : LARGEST_RING) / way.chunk;
     sent = received = 0;
+    for (spares_end = spares; way.in == SWAP && spares_end < spares + SPARES; spares_end++)
+        *spares_end = rings[rank].spares[spares_end - spares];
 }
 
 /* Tries each way briefly, and times the best as cases.c does. */
@@ -294,6 +334,7 @@ int main(int argc, char **argv) {
         if (fork() == 0) rank = other;
     pin();
     long room = size > 256 ? 8192L * size : 1 << 21;
+    spares = calloc(SPARES * size, sizeof *spares);
     out = calloc(room, sizeof *out);
     in = calloc(room, sizeof *in);
     double result = measure(it);
