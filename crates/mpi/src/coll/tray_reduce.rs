@@ -12,8 +12,6 @@ use crate::{Comm, Result};
 const MOST_RANKS: usize = 8;
 /// A shorter vector gains less than the rounds cost.
 const SHORTEST: usize = 16 << 10;
-/// All of a rank's trays should stay in its core's cache.
-const LONGEST_SHARE: usize = 64 << 10;
 /// So much of a result is passed on at a time, while it is in the first cache.
 const STEP: usize = 8 << 10;
 
@@ -35,7 +33,7 @@ impl Comm {
         let (own, len, item) = (input.buffer(), output.len(), input.datatype().size());
         self.meet_to_reduce(board, ticket, len)?;
         let table = board.table();
-        let longest = (table.seat_bytes / size / Table::ALIGNMENT * Table::ALIGNMENT).min(LONGEST_SHARE);
+        let longest = table.seat_bytes / size / Table::ALIGNMENT * Table::ALIGNMENT;
         let batches = len.div_ceil(size * longest);
         let piece = len.div_ceil(size * batches).next_multiple_of(Table::ALIGNMENT);
         let share = |batch: usize, rank: usize| {

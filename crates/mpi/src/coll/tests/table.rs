@@ -94,7 +94,7 @@ fn up_to_eight_ranks_with_a_core_each_reduce_long_vectors_on_trays() {
     for ranks in [2, 3, 5, 8, 9] {
         job(ranks, ranks, Settings::default(), move |comm| {
             assert!(warm_up(comm));
-            let batch = ranks * (8 << 10);
+            let batch = piece(comm, 1) / (8 * ranks) * 8 * ranks;
             for case @ (_, count, _) in
                 cases(&[Arithmetic::Sum(Layout::Dense)], &[2047, 2048, 2049, batch, 2 * batch + 1])
             {
