@@ -90,8 +90,9 @@ impl Stores {
         self.may_bypass(buffer, len) && self.is_bypassing()
     }
 
+    /// A choice lapses when the next trial is due, which may be long in coming if all chunks are warm.
     pub fn has_chosen_to_bypass(&self) -> bool {
-        self.bypass
+        self.bypass && !self.is_on_trial()
     }
 
     fn is_bypassing(&self) -> bool {
@@ -113,7 +114,11 @@ impl Stores {
     /// A chunk that is in our cache already leaves nothing to choose, and would spoil a trial.
     #[inline]
     pub fn pack_chunk(&mut self, is_warm: bool, buffer: &Buffer, offset: usize, chunk: &mut [u8]) {
-        if is_warm { buffer.pack(offset, chunk) } else { self.pack(buffer, offset, chunk) }
+        if !is_warm {
+            return self.pack(buffer, offset, chunk);
+        }
+        self.chunks_left -= usize::from(self.has_chosen_to_bypass());
+        buffer.pack(offset, chunk)
     }
 
     fn pack(&mut self, buffer: &Buffer, offset: usize, chunk: &mut [u8]) {
@@ -194,6 +199,17 @@ mod tests {
         let expected =
             [(false, PERIOD), (true, SETTLING), (true, PERIOD), (false, SETTLING), (false, PERIOD)];
         assert_eq!(decisions, expected);
+    }
+
+    #[test]
+    fn warm_chunks_let_a_choice_lapse_and_take_no_part_in_the_trial() {
+        let mut stores = Stores { bypass: true, ..Stores::new(false) };
+        let mut has_chosen = |_: &usize| {
+            stores.pack_chunk(true, &Buffer::empty(), 0, &mut []);
+            stores.has_chosen_to_bypass()
+        };
+        assert_eq!((0..PERIOD).filter(&mut has_chosen).count(), SETTLING - 1);
+        assert_eq!(stores.chunks_left, 2 * SAMPLES);
     }
 
     #[test]

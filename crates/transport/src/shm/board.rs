@@ -13,7 +13,7 @@ use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering, Padded, fence};
 
 use super::ring::{LINE, Line};
 use super::segment::Segment;
-use super::table::{Nodes, TABLE_BYTES, TABLES, Table};
+use super::table::{Nodes, TABLE_BYTES, Table};
 use crate::Peer;
 
 /// The boards that one rank can hand out.
@@ -205,8 +205,8 @@ fn locate_table(
     members: usize,
 ) -> Option<(View<[Line]>, View<Nodes>)> {
     let (layout, nodes) = (&segment.layout, size_of::<Head>() + 2 * members * size_of::<Slot>());
-    let start = layout.tables + (owner as usize * TABLES + number as usize) * TABLE_BYTES;
-    ((number as usize) < TABLES).then(|| {
+    let start = layout.tables + (owner as usize * layout.tables_per_rank + number as usize) * TABLE_BYTES;
+    ((number as usize) < layout.tables_per_rank).then(|| {
         (
             segment.memory.slice(start, TABLE_BYTES / LINE),
             segment.memory.view(offset(segment, owner, number) + nodes),

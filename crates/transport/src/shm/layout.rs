@@ -43,6 +43,7 @@ pub struct Layout {
     pub blocks_per_rank: usize,
     pub rings_per_rank: usize,
     pub ring_bytes: usize,
+    pub tables_per_rank: usize,
     pub mailboxes: usize,
     pub cells: usize,
     pub blocks: usize,
@@ -72,6 +73,7 @@ impl Layout {
         let cells_per_rank = SPARE_CELLS + ranks;
         let rings_per_rank =
             settings.shm_rings.min(ranks).min(if is_crowded { CROWDED_RINGS } else { ranks });
+        let tables_per_rank = if ranks > 1 { TABLES } else { 0 };
         let mut len = 0;
         let mut region = |per_rank: usize| {
             let start = len;
@@ -85,6 +87,7 @@ impl Layout {
             blocks_per_rank,
             rings_per_rank,
             ring_bytes,
+            tables_per_rank,
             mailboxes: region(LANES * size_of::<Mailbox>()),
             cells: region(LANES * cells_per_rank * size_of::<Cell>()),
             blocks: region(LANES * blocks_per_rank * largest_frame),
@@ -92,7 +95,7 @@ impl Layout {
             ring_data: region(LANES * rings_per_rank * ring_bytes),
             batons: region(LANES * BATONS * largest_frame),
             boards: region(BOARDS * BOARD_BYTES),
-            tables: region(TABLES * TABLE_BYTES),
+            tables: region(tables_per_rank * TABLE_BYTES),
             len,
         }
     }
