@@ -34,4 +34,4 @@ pub use rankwire_transport::shm::{Board, INLINE, Posts, Round, Table, Trays};
 pub use rankwire_transport::socket::{Card, Lease, REPRESENTATION, VERSION};
 pub use rankwire_transport::{Contact, Fabric, LANES, Lookup, Networks, Partition, Peer, Secret, fabric};
 pub use site::World;
-pub use wait::yield_for;
+pub use wait::{spin_briefly, yield_for};

@@ -148,14 +148,8 @@ impl Lane {
 
     /// Watches briefly for something that peers write to shared memory, and that needs no progress of ours.
     #[inline(always)]
-    pub fn spin_for(&self, mut is_there: impl FnMut() -> bool) -> bool {
-        for _ in 0..self.direct_spins() {
-            if is_there() {
-                return true;
-            }
-            std::hint::spin_loop();
-        }
-        false
+    pub fn spin_for(&self, is_there: impl FnMut() -> bool) -> bool {
+        !self.is_crowded() && spin_briefly(is_there)
     }
 
     /// Returns the armed doorbell if the caller should check once more and then sleep.
@@ -247,6 +241,18 @@ impl Lane {
         let mut future = pin!(future);
         self.wait_on(focus, || poll_once(future.as_mut()))
     }
+}
+
+/// [`Lane::spin_for`], for a caller that knows that nobody needs its core.
+#[inline(always)]
+pub fn spin_briefly(mut is_there: impl FnMut() -> bool) -> bool {
+    for _ in 0..DIRECT_SPINS {
+        if is_there() {
+            return true;
+        }
+        std::hint::spin_loop();
+    }
+    false
 }
 
 /// [`Lane::spin_for`] where cores are short: it gives the others a few turns.

@@ -49,6 +49,19 @@ pub fn bind(thread: i32, cpus: &[usize]) -> io::Result<()> {
     Ok(rustix::thread::sched_setaffinity(rustix::process::Pid::from_raw(thread), &mask)?)
 }
 
+/// The CPU that this thread is on.
+pub fn current() -> Option<usize> {
+    // SAFETY: `sched_getcpu` has no preconditions.
+    usize::try_from(unsafe { libc::sched_getcpu() }).ok()
+}
+
+/// Moves this thread to a CPU, and leaves it as free as it was.
+pub fn visit(cpu: usize) -> io::Result<()> {
+    let mask = sched_getaffinity(None)?;
+    bind(0, &[cpu])?;
+    Ok(rustix::thread::sched_setaffinity(None, &mask)?)
+}
+
 /// Lets this thread use the CPUs that another process may use.
 pub fn adopt_mask_of(process: u32) -> io::Result<()> {
     let mask = sched_getaffinity(rustix::process::Pid::from_raw(process as i32))?;
@@ -108,6 +121,17 @@ mod tests {
     fn lists_have_ranges_and_single_numbers() {
         assert_eq!(parse_list("0-2,8,10-11\n"), [0, 1, 2, 8, 10, 11]);
         assert_eq!(parse_list("\n"), []);
+    }
+
+    #[test]
+    fn a_visit_leaves_the_mask_as_it_was() {
+        let before = allowed().unwrap();
+        for &cpu in &before {
+            visit(cpu).unwrap();
+            assert_eq!(allowed().unwrap(), before);
+        }
+        bind(0, &before[..1]).unwrap();
+        assert_eq!(current(), Some(before[0]));
     }
 
     #[test]

@@ -6,8 +6,9 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rankwire_datatype::{Buffer, Kernel};
-use rankwire_engine::{ANYONE, Board, Posts, Round, yield_for};
+use rankwire_engine::{ANYONE, Board, Posts, Round, spin_briefly, yield_for};
 
+use super::halving::branches;
 use super::{Call, Form, Items, Op, Reduction, Signature, Team, Ticket};
 use crate::faults::Discord;
 use crate::p2p::focus_on;
@@ -116,17 +117,23 @@ impl Comm {
             round.wake_members();
             true
         } else {
-            yield_for(
-                #[inline(always)]
-                || (len > 0 && round.has_summary()) || round.is_complete(),
-            )
+            // The others of this core would only look and yield.
+            (round.is_last_on_core()
+                && spin_briefly(
+                    #[inline(always)]
+                    || round.is_complete(),
+                ))
+                || yield_for(
+                    #[inline(always)]
+                    || (len > 0 && round.has_summary()) || round.is_complete(),
+                )
         };
         if !is_over {
             round = self.await_round(round, ticket)?;
         }
         round.prepare_next();
         if board.rounds().is_multiple_of(ROUNDS_PER_PROGRESS) {
-            self.make_progress();
+            self.make_progress(board);
         }
         match round.dissenter() {
             None => Ok(round.posts()),
@@ -136,8 +143,9 @@ impl Comm {
 
     #[cold]
     #[inline(never)]
-    fn make_progress(&self) {
+    fn make_progress(&self, board: &Board) {
         self.lane.progress();
+        board.take_census();
     }
 
     /// It takes the round by value, so that its caller can keep it in registers.
@@ -289,13 +297,13 @@ fn reduce_subtree<const WORDS: usize>(
     kernel: &Kernel,
     count: usize,
 ) -> [u64; WORDS] {
-    let middle = ranks.start + ranks.len().next_power_of_two() / 2;
+    let [left, right] = branches(ranks);
     let half = |ranks: Range<usize>| match ranks.len() {
         1 if ranks.start == me => *own,
         1 => posts.read(ranks.start),
         _ => reduce_subtree(posts, (me, own), ranks, kernel, count),
     };
-    join(half(ranks.start..middle), half(middle..ranks.end), *kernel, count)
+    join(half(left), half(right), *kernel, count)
 }
 
 #[inline(always)]

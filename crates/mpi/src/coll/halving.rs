@@ -10,6 +10,13 @@ use std::ops::Range;
 use super::barrier::doublings;
 use super::{Items, Reduction, Team};
 
+/// Where that tree forks above two or more ranks. A result has the same bits by any algorithm that follows it.
+#[inline(always)]
+pub(super) fn branches(ranks: Range<usize>) -> [Range<usize>; 2] {
+    let middle = ranks.start + ranks.len().next_power_of_two() / 2;
+    [ranks.start..middle, middle..ranks.end]
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Squad {
     first: usize,

@@ -6,6 +6,7 @@ use rankwire_datatype::{Buffer, Kernel};
 use rankwire_engine::{Board, Table, Trays};
 
 use super::Items;
+use super::halving::branches;
 use crate::{Comm, Result};
 
 /// With more ranks, the trays get too short for the processor to fetch ahead in them.
@@ -103,11 +104,9 @@ unsafe fn reduce_subtree(
     if ranks.len() == 1 {
         return ranks.start;
     }
-    let middle = ranks.start + ranks.len().next_power_of_two() / 2;
     // SAFETY: passed on from the caller.
     unsafe {
-        let [left, right] = [ranks.start..middle, middle..ranks.end]
-            .map(|half| reduce_subtree(operands, me, half, kernel, count));
+        let [left, right] = branches(ranks).map(|half| reduce_subtree(operands, me, half, kernel, count));
         let out = if left == me { right } else { left };
         kernel.apply(operands[left], operands[right], operands[out], count);
         out

@@ -11,6 +11,7 @@ use rankwire_sys::doorbell::{Doorbell, Ringer};
 use rankwire_sys::memory::{Shareable, View, prefetch_for_writing};
 use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering, Padded, fence};
 
+use super::census::Census;
 use super::ring::{LINE, Line};
 use super::segment::Segment;
 use super::table::{Nodes, TABLE_BYTES, Table};
@@ -57,6 +58,8 @@ struct Head {
     users: Padded<AtomicU32>,
     /// Its stamp is twice the round's number while it is written, and one more afterwards.
     summary: Slot,
+    /// For the census.
+    cpus: [AtomicU32; MOST_WHEN_CROWDED],
 }
 
 // SAFETY: made of shareable parts.
@@ -66,6 +69,7 @@ pub struct Board {
     head: View<Head>,
     slots: View<[Slot]>,
     table: Option<(View<[Line]>, View<Nodes>)>,
+    census: Option<Census>,
     /// One for each member.
     doorbells: Vec<View<Doorbell>>,
     me: usize,
@@ -103,11 +107,14 @@ impl Board {
     pub fn join(segment: &Segment, number: u32, members: Vec<Peer>, me: usize) -> Board {
         let (head, slots) = Board::locate(segment, members[0], number, members.len());
         let table = locate_table(segment, members[0], number, members.len());
+        let census = (segment.is_crowded() && members.len() == segment.ranks_on_host())
+            .then(|| Census::new(head.map(|head| &head.cpus[..members.len()]), me, segment.ranks_per_core()));
         let doorbells = members.into_iter().map(|peer| segment.doorbell(peer)).collect();
         Board {
             head,
             slots,
             table,
+            census,
             doorbells,
             me,
             round: AtomicU64::new(0),
@@ -155,6 +162,11 @@ impl Board {
             seen: 0,
             differences: 0,
         }
+    }
+
+    /// Keeps a crowd evenly spread over its cores. All members call it every few dozen rounds.
+    pub fn take_census(&self) {
+        self.census.as_ref().inspect(|census| census.update(self.rounds()));
     }
 
     /// How many we have posted for.
@@ -251,9 +263,12 @@ impl<'a> Round<'a> {
 
     /// The members that have not posted yet.
     pub fn absentees(&self) -> impl Iterator<Item = usize> {
-        let is_absent =
-            |&member: &usize| self.slots[member].stamp.load(Ordering::Relaxed) as u32 != self.stamp as u32;
-        (self.seen..self.slots.len()).filter(is_absent)
+        (self.seen..self.slots.len()).filter(|&member| self.is_absent(member))
+    }
+
+    #[inline(always)]
+    fn is_absent(&self, member: usize) -> bool {
+        self.slots[member].stamp.load(Ordering::Relaxed) as u32 != self.stamp as u32
     }
 
     /// Whether the round is complete, so soon after our post that we may be the last. One member always finds
@@ -263,6 +278,13 @@ impl<'a> Round<'a> {
         // Of all members' fences, the last comes after every post.
         fence(Ordering::SeqCst);
         self.is_complete()
+    }
+
+    /// Whether those who have yet to post are all on other cores, so that nobody has a use for ours.
+    #[inline(always)]
+    pub fn is_last_on_core(&self) -> bool {
+        let Some(census) = &self.board.census else { return false };
+        !(self.seen..self.slots.len()).any(|member| census.is_beside_us(member) && self.is_absent(member))
     }
 
     /// Once the round is complete, all have read our other slot. Taking its line back spares the next post the wait.

@@ -9,6 +9,8 @@ mod board;
 #[cfg(not(loom))]
 mod cells;
 #[cfg(not(loom))]
+mod census;
+#[cfg(not(loom))]
 mod endpoint;
 #[cfg(not(loom))]
 mod layout;

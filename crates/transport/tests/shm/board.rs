@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use rankwire_settings::Settings;
+use rankwire_sys::cpu;
 use rankwire_transport::Peer;
 use rankwire_transport::shm::{Board, Segment};
 
@@ -112,4 +113,27 @@ fn an_old_post_is_no_rival_when_the_numbers_of_calls_come_round() {
 #[should_panic(expected = "too long")]
 fn a_post_is_not_cut_short_in_silence() {
     join_all(&clique(1, 1, &Settings::default()))[0].post(1, 0, &[0; WORDS + 1]);
+}
+
+#[test]
+fn a_member_is_the_last_on_its_core_once_those_beside_it_have_posted() {
+    let boards = join_all(&clique(3, 1, &Settings::default()));
+    let allowed = cpu::allowed().unwrap();
+    let (first, last) = (allowed[0], allowed[allowed.len() - 1]);
+    for (board, cpu) in boards.iter().zip([first, first, last]) {
+        cpu::bind(0, &[cpu]).unwrap();
+        board.take_census();
+    }
+    let round = boards[0].post(1, 0, &[]);
+    assert!(!round.is_last_on_core());
+    boards[1].post(1, 0, &[]);
+    assert_eq!(round.is_last_on_core(), first != last);
+}
+
+/// Ranks that are not members may need the core.
+#[test]
+fn nobody_is_the_last_on_its_core_on_a_board_of_some_ranks() {
+    let boards = join_all(&clique(3, 1, &Settings::default())[..2]);
+    let rounds = [0, 1].map(|me| boards[me].post(1, 0, &[]));
+    assert!(!rounds[1].is_last_on_core());
 }
