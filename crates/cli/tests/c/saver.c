@@ -1,6 +1,7 @@
 /* Checkpoints that the program makes itself, in the directory "state". */
 #include "check.h"
 #include <signal.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define STEPS 6
@@ -143,17 +144,25 @@ static void refusals(void) {
 }
 
 /* The disk has a mebibyte. */
-static void fills_the_disk(void) {
+static void fails_to_save(int large_rank) {
     static char large[2 << 20];
+    MPIX_Checkpoint_register("large", large, rank == large_rank ? sizeof large : 0);
+    MPIX_Checkpoint_save(&is_saved);
+    CHECK(!is_saved && (rank > 0 || access("state/wave-000002.partial", F_OK)));
+    MPIX_Checkpoint_unregister("large");
+}
+
+/* A disk that one rank fills may fail the other too. So it takes a limit on the size of files to fail rank 1 alone. */
+static void fills_the_disk(void) {
     begin();
     step = 1;
     MPIX_Checkpoint_save(&is_saved);
     CHECK(is_saved);
     step = 2;
-    MPIX_Checkpoint_register("large", large, rank == 1 ? sizeof large : 0);
-    MPIX_Checkpoint_save(&is_saved);
-    CHECK(!is_saved && (rank > 0 || access("state/wave-000002.partial", F_OK)));
-    MPIX_Checkpoint_unregister("large");
+    fails_to_save(0);
+    signal(SIGXFSZ, SIG_IGN);
+    CHECK(!setrlimit(RLIMIT_FSIZE, &(struct rlimit){1 << 18, 1 << 18}));
+    fails_to_save(1);
     MPIX_Checkpoint_open("state", &is_restart);
     MPIX_Checkpoint_restore();
     MPIX_Checkpoint_save(&is_saved);

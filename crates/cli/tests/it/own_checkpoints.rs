@@ -47,8 +47,16 @@ fn a_full_disk_costs_only_that_wave() {
     let mut command =
         shell(r#"unshare --map-root-user --mount sh -ec "$1" sh mpiexec -n 2 "$2" fills_the_disk"#);
     command.arg(script).arg(compile("saver.c")).current_dir(&directory);
-    let outcome = command.fails(0, "warning: no checkpoint was saved: on rank 1: cannot write");
-    assert!(outcome.stdout == "ok\n" && outcome.stderr.contains("No space left"), "{outcome}");
+    let outcome = command.run();
+    assert!(outcome.status == 0 && outcome.stdout == "ok\n", "{outcome}");
+    assert_eq!(outcome.stderr.lines().count(), 2, "{outcome}");
+    for (who, why) in [("", "No space left"), ("on rank 1: ", "File too large")] {
+        let warning = format!("warning: no checkpoint was saved: {who}cannot write");
+        assert!(
+            outcome.stderr.lines().any(|line| line.contains(&warning) && line.contains(why)),
+            "{outcome}"
+        );
+    }
 }
 
 #[test]
