@@ -9,7 +9,7 @@ use rankwire_transport::Peer;
 
 use crate::engine::Engine;
 use crate::frame::{ANYONE, Envelope, Label, Notice};
-use crate::lane::{Fault, Outcome, State, is_tiny, suits_halves};
+use crate::lane::{Fault, Outcome, State, has_room_for_halves, is_tiny, suits_halves};
 use crate::operation::{Operation, Ticket};
 use crate::slab::Id;
 use crate::tasks::{Tasks, poll_once};
@@ -121,6 +121,9 @@ impl Lane {
         if let Some(outcome) = state.try_receive_short::<false>(peer, pattern, buffer, || self.direct_spins())
         {
             return Some(outcome);
+        }
+        if !has_room_for_halves(buffer) {
+            return None;
         }
         let taken = state.try_receive_halves(peer, pattern, buffer, self.direct_spins())?;
         drop(state);

@@ -82,7 +82,7 @@ impl State {
         let outlet = &mut self.books.links.near[place as usize].outlet;
         self.channels
             .shm
-            .try_send(outlet, frame.encode(), size_of::<Words>(), |payload| write_words(words, payload))
+            .try_send(outlet, frame.encode(), size_of::<Words>(), |payload, _| write_words(words, payload))
     }
 
     /// Returns whether any frame went out.
@@ -154,11 +154,9 @@ impl State {
             let is_warm = self.channels.shm.has_baton_for(outlet, len);
             let is_uncached = !is_warm && stores.will_bypass(buffer, len);
             let header = Frame::Data { receive: stream.receive, offset, is_uncached }.encode();
-            if !self
-                .channels
-                .shm
-                .try_send(outlet, header, len, |payload| stores.pack_chunk(is_warm, buffer, offset, payload))
-            {
+            if !self.channels.shm.try_send(outlet, header, len, |payload, _| {
+                stores.pack_chunk(is_warm, buffer, offset, payload)
+            }) {
                 return false;
             }
             (stream.sent, *moved) = (offset + len, true);

@@ -6,7 +6,6 @@
 use rankwire_datatype::Buffer;
 use rankwire_transport::Peer;
 
-use super::receive::Assembly;
 use super::send::LONGEST_UNCUT;
 use super::{Outcome, Stage, State};
 use crate::counters::Protocol;
@@ -19,6 +18,11 @@ const SHORTEST: usize = 12 << 10;
 #[inline(always)]
 pub fn suits_halves(len: usize) -> bool {
     (SHORTEST..=LONGEST_UNCUT).contains(&len)
+}
+
+#[inline(always)]
+pub fn has_room_for_halves(buffer: &Buffer) -> bool {
+    buffer.len() >= SHORTEST
 }
 
 impl State {
@@ -48,10 +52,11 @@ impl State {
         // The receiver is the slower, so it should start before the middle.
         let first = (len * 3 / 8).next_multiple_of(64);
         for (frame, part) in [(Frame::Eager { label, len }, 0..first), (Frame::More, first..len)] {
-            let pack =
-                if shm.has_baton_for(outlet, part.len()) { Buffer::pack } else { Buffer::pack_for_peer };
             let has_gone =
-                shm.try_send(outlet, frame.encode(), part.len(), |payload| pack(buffer, part.start, payload));
+                shm.try_send(outlet, frame.encode(), part.len(), |payload, is_warm| match is_warm {
+                    true => buffer.pack(part.start, payload),
+                    false => buffer.pack_for_peer(part.start, payload),
+                });
             assert!(has_gone, "the ring has room");
         }
         true
@@ -99,7 +104,7 @@ impl State {
         let result = rest.map(|()| outcome).ok_or_else(|| {
             let receive = books.start(buffer.clone(), Stage::Receiving, peer, 0);
             books.ops[receive].outcome = outcome;
-            books.links.to(peer).assembly = Some(Assembly::Receive { receive, arrived });
+            books.await_rest(receive, peer, arrived);
             receive
         });
         books.release_credit(peer, len);

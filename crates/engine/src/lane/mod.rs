@@ -23,7 +23,7 @@ use std::time::Instant;
 pub use credit::Limits;
 pub use cut::{Inventory, Logged};
 use faults::Faults;
-pub use halves::suits_halves;
+pub use halves::{has_room_for_halves, suits_halves};
 pub use links::Links;
 pub use pending::{Activity, Focus, Pending};
 use rankwire_datatype::{Buffer, Fold};

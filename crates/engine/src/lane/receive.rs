@@ -188,10 +188,16 @@ impl Books {
         if start.len() == len {
             self.finish(receive);
         } else {
-            (op.stage, op.peer) = (Stage::Receiving, peer);
-            self.links.to(peer).assembly = Some(Assembly::Receive { receive, arrived: start.len() });
+            self.await_rest(receive, peer, start.len());
         }
         self.release_credit(peer, len);
+    }
+
+    /// The peer's next frames go on with an eager message, of which the receive has that much.
+    pub(super) fn await_rest(&mut self, receive: Id, peer: Peer, arrived: usize) {
+        let op = &mut self.ops[receive];
+        (op.stage, op.peer) = (Stage::Receiving, peer);
+        self.links.to(peer).assembly = Some(Assembly::Receive { receive, arrived });
     }
 
     #[inline(never)]

@@ -142,8 +142,7 @@ pub(super) fn push_eager(
     while *sent != Some(len) {
         let (frame, offset) = sent.map_or((Frame::Eager { label, len }, 0), |offset| (Frame::More, offset));
         let piece = chunk.min(len - offset);
-        let is_warm = shm.has_baton_for(outlet, piece);
-        if !shm.try_send(outlet, frame.encode(), piece, |payload| {
+        if !shm.try_send(outlet, frame.encode(), piece, |payload, is_warm| {
             stores.pack_chunk(is_warm, buffer, offset, payload)
         }) {
             return false;

@@ -33,10 +33,9 @@ impl State {
             return false;
         }
         let (header, shm) = (Frame::Eager { label, len }.encode(), &mut self.channels.shm);
-        let is_warm = !TINY && shm.has_baton_for(outlet, len);
         let fill = inlined(
             #[inline(always)]
-            |payload| {
+            |payload, is_warm| {
                 link.credit = credit;
                 terms.sent.count(Protocol::Short, len);
                 if TINY || is_warm {
@@ -46,7 +45,16 @@ impl State {
                 }
             },
         );
-        if TINY { outlet.try_push(header, len, fill) } else { shm.try_send(outlet, header, len, fill) }
+        if TINY {
+            outlet.try_push(
+                header,
+                len,
+                #[inline(always)]
+                |payload| fill(payload, false),
+            )
+        } else {
+            shm.try_send(outlet, header, len, fill)
+        }
     }
 
     /// Takes a message straight out of the expected sender's ring.
@@ -259,6 +267,6 @@ fn take_next<const TINY: bool>(
 
 /// A closure may have attributes only as an argument.
 #[inline(always)]
-fn inlined<F: FnOnce(&mut [u8])>(fill: F) -> F {
+fn inlined<F: FnOnce(&mut [u8], bool)>(fill: F) -> F {
     fill
 }

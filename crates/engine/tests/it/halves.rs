@@ -92,6 +92,7 @@ fn credit_and_room_come_back_over_many_laps() {
             send_blocking(from, to, number, Dense(LEN));
             let room = Memory::blank(Dense(LEN));
             if to.lane.try_receive(from.me, envelope(from.me as i32, 1), &room.buffer).is_some() {
+                assert!(room.holds(content(number, LEN)));
                 continue;
             }
             // A whole message takes the long path when credit is due.

@@ -6,7 +6,7 @@ use rankwire_datatype::{Buffer, Kernel};
 use rankwire_engine::{Board, Posts, Table};
 
 use super::board::unlike_lengths;
-use super::team::{STEPS_TO_BYPASS, too_long};
+use super::team::too_long;
 use super::tray_reduce::suits_trays;
 use super::{Blocks, Call, Items, Signature, Ticket};
 use crate::{Comm, Result};
@@ -39,7 +39,7 @@ impl Comm {
     /// The items are of the kernel's type, which is dense, and there are some.
     pub(super) fn allreduce_on_table(&self, kernel: Kernel, input: &Items, output: &Items) -> Option<Result> {
         if self.runtime.engine.is_crowded() {
-            return self.on_table(|board| Some(self.reduce_pieces(board, kernel, input, &output.buffer())));
+            return self.with_table(|board| Some(self.reduce_pieces(board, kernel, input, &output.buffer())));
         }
         let suits = suits_trays(self.size(), input.buffer().len());
         suits.then(|| {
@@ -137,8 +137,7 @@ impl Comm {
         let data = own.cloned().unwrap_or_else(|| all.get(me));
         // It is the mean of what we send and what we receive.
         let bytes = (self.size() + 1) * data.len() / 2;
-        let bypasses_caches =
-            self.size() >= STEPS_TO_BYPASS && self.runtime.engine.should_bypass_caches(bytes);
+        let bypasses_caches = self.should_bypass_caches(self.size(), bytes);
         let mut result = Ok(());
         for start in (0..).step_by(piece) {
             let table = board.table();

@@ -16,7 +16,14 @@ pub(super) const WINDOW: usize = 32;
 /// Shorter operands are eager by default, and stay in the cache anyway.
 const FOLD_ABOVE: usize = 64 << 10;
 /// Data that bypasses the caches streams, and fewer steps would not hide each other's handshakes.
-pub(super) const STEPS_TO_BYPASS: usize = 5;
+const STEPS_TO_BYPASS: usize = 5;
+
+impl Comm {
+    /// For a call in which a rank receives that many bytes, in a step for each peer.
+    pub(super) fn should_bypass_caches(&self, steps: usize, bytes: usize) -> bool {
+        steps >= STEPS_TO_BYPASS && self.runtime.engine.should_bypass_caches(bytes)
+    }
+}
 
 /// Messages between two members are matched in the order in which they were started.
 pub struct Team<'a> {
@@ -355,7 +362,7 @@ impl<'a> Team<'a> {
         receive: impl Fn(usize) -> Option<(usize, Buffer)>,
     ) {
         let bytes = (0..steps).filter_map(&receive).map(|(_, into)| into.len()).sum();
-        let overflows = steps >= STEPS_TO_BYPASS && self.comm.runtime.engine.should_bypass_caches(bytes);
+        let overflows = self.comm.should_bypass_caches(steps, bytes);
         let start = |step| {
             let (from, into) = receive(step)?;
             Some(if overflows {

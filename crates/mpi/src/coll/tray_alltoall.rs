@@ -26,7 +26,7 @@ impl Comm {
         let (pieces, at_a_time) = (block.div_ceil(piece), trays.each());
         // Each puts one piece on a tray, and takes the partner's off a round later.
         let loads = self.size() * pieces;
-        let past_caches = self.runtime.engine.should_bypass_caches(self.size() * block);
+        let past_caches = self.should_bypass_caches(self.size(), self.size() * block);
         let part = |load: usize, len: usize| {
             let start = load % pieces * piece;
             start.min(len)..(start + piece).min(len)

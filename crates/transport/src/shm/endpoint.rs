@@ -29,6 +29,17 @@ struct Outbound {
     ringer: Ringer,
 }
 
+impl Outbound {
+    /// Wakes the reader if a frame was `sent`, and passes that on.
+    #[inline(always)]
+    fn announce(&self, sent: bool) -> bool {
+        if sent {
+            self.ringer.ring(&self.doorbell);
+        }
+        sent
+    }
+}
+
 struct Inbound {
     reader: Reader,
     doorbell: View<Doorbell>,
@@ -56,12 +67,9 @@ impl Outlet {
     /// [`Endpoint::try_send`], but only into a ring, and with no baton.
     #[inline(always)]
     pub fn try_push(&mut self, header: Header, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
-        let Some(Outbound { writer, doorbell, ringer }) = &mut self.ring else { return false };
-        let sent = writer.push(header, len, fill);
-        if sent {
-            ringer.ring(doorbell);
-        }
-        sent
+        let Some(ring) = &mut self.ring else { return false };
+        let sent = ring.writer.push(header, len, fill);
+        ring.announce(sent)
     }
 }
 
@@ -110,29 +118,37 @@ impl Endpoint {
         if self.segment.is_crowded() { largest } else { pipeline_chunk(len, BYTES_IN_FLIGHT, largest) }
     }
 
-    /// Sends a frame whose payload `fill` writes in place. Returns false if there is no room yet.
-    /// `len` must not exceed [`Endpoint::largest_frame`].
+    /// Sends a frame whose payload `fill` writes in place, knowing whether that is a baton. Returns false if there is
+    /// no room yet. `len` must not exceed [`Endpoint::largest_frame`].
     #[inline(always)]
     pub fn try_send(
         &mut self,
         to: &mut Outlet,
         header: Header,
         len: usize,
-        fill: impl FnOnce(&mut [u8]),
+        fill: impl FnOnce(&mut [u8], bool),
     ) -> bool {
         let has_baton = self.has_baton_for(to, len);
-        let Some(Outbound { writer, doorbell, ringer }) = &mut to.ring else {
-            return self.try_queue(to, header, len, fill);
+        let Some(ring) = &mut to.ring else {
+            return self.try_queue(to, header, len, |payload| fill(payload, false));
         };
         let sent = if has_baton {
-            writer.hand_over(&mut self.batons, header, len, fill)
+            ring.writer.hand_over(
+                &mut self.batons,
+                header,
+                len,
+                #[inline(always)]
+                |payload| fill(payload, true),
+            )
         } else {
-            writer.push(header, len, fill)
+            ring.writer.push(
+                header,
+                len,
+                #[inline(always)]
+                |payload| fill(payload, false),
+            )
         };
-        if sent {
-            ringer.ring(doorbell);
-        }
-        sent
+        ring.announce(sent)
     }
 
     /// Whether a frame of that length would go in a baton, whose lines are likely to be in our cache.

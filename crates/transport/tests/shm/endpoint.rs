@@ -46,7 +46,7 @@ impl Rank {
     fn send(&mut self, to: Peer, len: usize) -> bool {
         let (me, number) = (self.me, self.sent[to as usize]);
         let header = [number, len as u64, u64::from(me) << 32 | u64::from(to)];
-        let sent = self.endpoint.try_send(&mut self.outlets[to as usize], header, len, |payload| {
+        let sent = self.endpoint.try_send(&mut self.outlets[to as usize], header, len, |payload, _| {
             payload.iter_mut().enumerate().for_each(|(offset, place)| *place = byte(me, number, offset));
         });
         self.sent[to as usize] += u64::from(sent);
@@ -211,7 +211,7 @@ fn peers_that_do_not_read_leave_room_for_one_that_does() {
 fn a_sender_that_stops_in_a_frame_holds_up_no_other() {
     let mut ranks = Rank::all(&clique(3, 3, &Settings::default()), 0);
     let [receiver, stopped, other] = &mut ranks[..] else { unreachable!() };
-    assert!(stopped.endpoint.try_send(&mut stopped.outlets[0], [0, 0, 1 << 32], 0, |_| {
+    assert!(stopped.endpoint.try_send(&mut stopped.outlets[0], [0, 0, 1 << 32], 0, |_, _| {
         for _ in 0..1000 {
             assert!(other.send(0, 300));
             assert_eq!(receiver.poll(Flow::Continue), [2]);
@@ -266,7 +266,8 @@ fn a_frame_that_could_never_fit_panics_before_it_is_filled() {
     for (to, len) in [0, 1].into_iter().flat_map(|to| [4097, 1 << 32, usize::MAX].map(|len| (to, len))) {
         let mut filled = false;
         let Rank { endpoint, outlets, .. } = &mut ranks[0];
-        let send = AssertUnwindSafe(|| endpoint.try_send(&mut outlets[to], [0; 3], len, |_| filled = true));
+        let send =
+            AssertUnwindSafe(|| endpoint.try_send(&mut outlets[to], [0; 3], len, |_, _| filled = true));
         assert!(catch_unwind(send).is_err() && !filled);
     }
 }

@@ -125,7 +125,7 @@ fn many_ranks_turn_to_messages_for_long_blocks() {
     job(129, 1, Settings::default(), |comm| {
         assert!(warm_up(comm));
         let most = piece(comm, 1);
-        for case @ (lengths, ..) in [most, most + 1].map(|len| (Lengths::Even(len), Layout::Dense, false)) {
+        for case @ (lengths, ..) in cases(&[most, most + 1].map(Lengths::Even), &[Layout::Dense]) {
             check_alltoall(comm, case, |plan| {
                 let result = plan.run_on_board(comm);
                 assert_eq!(result.is_some(), lengths.block(0, 0).len() == most);
