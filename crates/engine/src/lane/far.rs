@@ -17,6 +17,8 @@ use crate::slab::Id;
 const SENDS_BEFORE_BURST: u32 = 6;
 /// After a longer gap the program has been computing, and may do so again.
 const LONGEST_GAP: Duration = Duration::from_micros(100);
+/// Shorter messages seldom set off a write that takes as long, and would notice the cost of the clock.
+const LEAST_TIMED: usize = 1 << 10;
 
 /// The sends to one peer that have followed closely on each other, with no progress between.
 #[derive(Default)]
@@ -24,21 +26,26 @@ pub struct Burst {
     sends: u32,
     /// The lane's count of polls at the last.
     polls: u32,
-    /// The time of the last, unless it followed a poll. That spares a ping-pong the clock.
+    /// When the last ended, unless it followed a poll. That spares a ping-pong the clock.
     last: Option<Instant>,
 }
 
 impl Burst {
     /// A send that waits makes progress first, so only nonblocking ones are ever held.
-    fn haste_of_next(&mut self, polls: u32) -> Haste {
+    fn haste_of_next(&mut self, polls: u32, clock: impl FnOnce() -> Instant) -> Haste {
         if polls != self.polls {
             *self = Burst { sends: 1, polls, last: None };
             return Haste::Now;
         }
-        let now = Instant::now();
+        let now = clock();
         let goes_on = self.last.replace(now).is_none_or(|then| now - then < LONGEST_GAP);
         self.sends = if goes_on { self.sends.saturating_add(1) } else { 1 };
         if self.sends > SENDS_BEFORE_BURST { Haste::Soon } else { Haste::Now }
+    }
+
+    /// The time that a send has spent writing is no gap.
+    fn end_send(&mut self, clock: impl FnOnce() -> Instant) {
+        self.last = self.last.map(|_| clock());
     }
 }
 
@@ -92,12 +99,15 @@ impl State {
         let (protocol, send) = if wants_credit && limits.cost(len) <= far.link.credit {
             far.link.credit -= limits.cost(len);
             far.frames_owed += 1;
-            let haste = far.burst.haste_of_next(self.polls);
+            let haste = far.burst.haste_of_next(self.polls, Instant::now);
             let send = self.books.start(buffer.clone(), Stage::Sending, peer, owner);
             let network = self.channels.networks.as_mut().expect(OPENED).get(via);
             let has_gone = network.send(peer, Frame::Eager { label, len }.encode(), buffer, send.0, haste);
             if has_gone {
                 self.books.ops.remove(send);
+            }
+            if len >= LEAST_TIMED {
+                self.books.links.far_link(peer).burst.end_send(Instant::now);
             }
             (if len <= limits.short { Protocol::Short } else { Protocol::Eager }, (!has_gone).then_some(send))
         } else {
@@ -166,5 +176,25 @@ impl State {
     pub fn must_stay_awake(&mut self) -> bool {
         !(self.books.pulls.is_empty() && self.books.matched.is_empty())
             || self.longest_sleep() == Some(Duration::ZERO)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_burst_outlasts_its_own_writes_but_not_a_gap() {
+        let (mut burst, mut now) = (Burst::default(), Instant::now());
+        let mut is_held_after = |gap| {
+            now += gap;
+            let haste = burst.haste_of_next(1, || now);
+            now += 10 * LONGEST_GAP;
+            burst.end_send(|| now);
+            haste == Haste::Soon
+        };
+        assert!((0..SENDS_BEFORE_BURST).all(|_| !is_held_after(LONGEST_GAP / 2)));
+        assert!((0..20).all(|_| is_held_after(LONGEST_GAP / 2)));
+        assert!(!is_held_after(LONGEST_GAP));
     }
 }
