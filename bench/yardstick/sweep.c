@@ -138,7 +138,9 @@ int main(int argc, char **argv) {
     long most = atol(argv[2]), blocks = pattern == alltoall ? size : 1, last = -1;
     out = calloc(most + 1, blocks);
     in = calloc(most + 1, blocks);
-    /* Otherwise some size would pay for the first touch of an MPI's shared memory. */
+    /* Otherwise some size would pay for the first touch of an MPI's shared memory. Short and long messages may use
+       different parts of it. */
+    for (long step = 0; step < 2000; step++) pattern(most < 256 ? most : 256, step);
     for (long step = 0; step < 200; step++) pattern(most < 32768 ? most : 32768, step);
     MPI_Win window = share_lines();
     double after = crossing();
