@@ -166,6 +166,16 @@ pub fn kernel_copies_slowly(from: usize, to: usize) -> bool {
     (1..32).contains(&(to.wrapping_sub(from) % 4096))
 }
 
+/// Starts to bring a line into our cache.
+#[inline(always)]
+pub fn prefetch<T>(_value: *const T) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: it accesses nothing.
+    unsafe {
+        std::arch::asm!("prefetcht0 [{}]", in(reg) _value, options(nostack, readonly, preserves_flags));
+    }
+}
+
 /// Starts to take a line out of other cores' caches, and into ours.
 #[inline(always)]
 pub fn prefetch_for_writing<T>(_value: *const T) {

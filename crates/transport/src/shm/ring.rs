@@ -4,7 +4,7 @@
 //! Longer payloads go to a second ring of plain bytes, or in a baton. The reader polls the next slot's stamp, and
 //! the writer looks at the reader's position only when it runs short of room.
 
-use rankwire_sys::memory::{Shareable, View};
+use rankwire_sys::memory::{Shareable, View, prefetch, prefetch_for_writing};
 use rankwire_sys::sync::{AtomicU32, Ordering, Padded, UnsafeCell};
 
 use super::batons::Batons;
@@ -16,6 +16,9 @@ pub const INLINE: usize = 32;
 /// The slots whose lines the writer takes back at a time. It divides their number.
 const GROUP: u32 = 16;
 pub const LINE: usize = 64;
+/// Both sides fetch the lines of a payload up to this long ahead of time. A longer one is not yet written when the reader
+/// asks for it, and the writer has to take its lines back once more.
+const MOST_PREFETCHED: usize = 256;
 
 #[derive(Default)]
 #[repr(C)]
@@ -119,6 +122,14 @@ pub fn bytes_in(lines: &[Line], offset: usize, len: usize) -> *mut u8 {
     lines.as_ptr().cast::<u8>().cast_mut().wrapping_add(offset)
 }
 
+/// The lines that a payload would take at that position of a data ring, if they are few enough to prefetch.
+#[inline(always)]
+fn few_lines(data: &[Line], position: u32, len: usize) -> impl Iterator<Item = *const Line> {
+    let (first, count) =
+        (position as usize / LINE, if len <= MOST_PREFETCHED { len.div_ceil(LINE) } else { 0 });
+    (first..first + count).map(|line| data.as_ptr().wrapping_add(line & (data.len() - 1)))
+}
+
 /// A count of frames and of data bytes. Both wrap.
 #[derive(Clone, Copy, Default)]
 struct Position {
@@ -163,7 +174,19 @@ impl Writer {
                 }
             },
         );
+        if len > INLINE {
+            self.prepare_for(len);
+        }
         true
+    }
+
+    /// Takes back the lines for another such payload. It skips the very next, which the reader may be watching.
+    #[inline(always)]
+    fn prepare_for(&self, len: usize) {
+        let room = len.next_multiple_of(LINE) as u32;
+        if self.limit.bytes.wrapping_sub(self.written.bytes) >= 2 * room {
+            few_lines(&self.data, self.written.bytes.wrapping_add(room), len).for_each(prefetch_for_writing);
+        }
     }
 
     /// [`Writer::push`] with the payload in a baton, unless we have none. It is longer than [`INLINE`].
@@ -265,11 +288,26 @@ pub struct Reader {
     data: View<[Line]>,
     /// The frames so far.
     read: u32,
+    /// That of the last payload in the data ring.
+    last_len: u32,
 }
 
 impl Reader {
     pub fn new(ring: View<Ring>, data: View<[Line]>) -> Reader {
-        Reader { ring, data, read: 0 }
+        Reader { ring, data, read: 0, last_len: 0 }
+    }
+
+    /// Watches the slot for so many turns, and also the place of another payload like the last. That then crosses
+    /// beside its slot, and not after it.
+    #[inline(always)]
+    fn watch_with_data(&self, slot: &Slot, frame: u32, spins: u32) -> bool {
+        (0..spins).any(|_| {
+            std::hint::spin_loop();
+            let has_arrived = slot.arrives(frame, || 0);
+            let next = self.ring.released.bytes.load(Ordering::Relaxed);
+            few_lines(&self.data, next, self.last_len as usize).for_each(prefetch);
+            has_arrived
+        })
     }
 
     #[cfg(not(loom))]
@@ -300,7 +338,11 @@ impl Reader {
     ) -> Option<R> {
         let ring = &*self.ring;
         let (slot, stamp) = (ring.slot_after(self.read), self.read.wrapping_add(1));
-        if !slot.arrives(stamp, spins) {
+        let has_arrived = match longest {
+            ..=INLINE => slot.arrives(stamp, spins),
+            _ => slot.arrives(stamp, || 0) || self.watch_with_data(slot, stamp, spins()),
+        };
+        if !has_arrived {
             return None;
         }
         let taken = slot.body.with(
@@ -329,6 +371,7 @@ impl Reader {
                     // Releases the bytes to the acquire in `Writer::reserve`.
                     let end = place.wrapping_add(len.next_multiple_of(LINE) as u32);
                     ring.released.bytes.store(end, Ordering::Release);
+                    self.last_len = len as u32;
                 }
                 Some(taken)
             },
