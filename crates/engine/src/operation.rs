@@ -167,8 +167,18 @@ impl Ticket {
     pub fn try_finish(self, lane: &Lane) -> Option<Outcome> {
         lane.state.with_favoured(
             #[inline(always)]
-            |state| state.try_finish(|id| Ticket::new(lane.number, id) == self, || lane.direct_spins()),
+            |state| {
+                state.try_finish::<true>(|id| Ticket::new(lane.number, id) == self, || lane.direct_spins())
+            },
         )
+    }
+
+    /// The same for a receive that is not tiny, and a message that comes in one frame.
+    #[inline(never)]
+    pub fn try_finish_short(self, lane: &Lane) -> Option<Outcome> {
+        lane.state.with_favoured(|state| {
+            state.try_finish::<false>(|id| Ticket::new(lane.number, id) == self, || lane.direct_spins())
+        })
     }
 
     pub fn cancel(self, lane: &Lane) -> Result<(), UnknownTicket> {

@@ -136,6 +136,52 @@ static void waits(void) {
     }
 }
 
+/* The same beyond tiny lengths. The earlier receive is unusual in each round, and one of two calls waits. */
+static void longer_waits(void) {
+    enum { MOST = 2049, LENGTHS = 7 };
+    enum { PLAIN, ROOMY, WILD, SHORT, STRIDED, FREED, REVERSED, KINDS };
+    static int out[2][MOST], in[2][2 * MOST];
+    warm_up();
+    for (int round = 0; round < 4 * KINDS * LENGTHS; round++) {
+        int kind = round % KINDS, len = (int[]){10, 16, 64, 65, 128, MOST - 1, MOST}[round / KINDS % LENGTHS];
+        int room = len + (kind == ROOMY) - (kind == SHORT), is_reversed = kind == REVERSED, count;
+        MPI_Datatype strided;
+        MPI_Request requests[2], sends[2];
+        MPI_Status statuses[2];
+        MPI_Type_vector(len, 1, 2, MPI_INT, &strided);
+        MPI_Type_commit(&strided);
+        memset(in, 0, sizeof in);
+        MPI_Irecv(in[0], kind == STRIDED ? 1 : room, kind == STRIDED ? strided : MPI_INT,
+                  kind == WILD ? MPI_ANY_SOURCE : rank ^ 1, MPI_ANY_TAG, WORLD, &requests[is_reversed]);
+        MPI_Irecv(in[1], len, MPI_INT, rank ^ 1, MPI_ANY_TAG, WORLD, &requests[!is_reversed]);
+        MPI_Type_free(&strided);
+        if (kind == FREED) MPI_Request_free(&requests[0]);
+        for (int which = 0; which < 2; which++) {
+            for (int i = 0; i < len; i++) out[which][i] = 1 + round + which + 2 * i;
+            MPI_Isend(out[which], len, MPI_INT, rank ^ 1, 5 + which, WORLD, &sends[which]);
+        }
+        if (round % 2) {
+            REFUSED(kind == SHORT ? MPI_ERR_IN_STATUS : MPI_SUCCESS, MPI_Waitall(2, requests, statuses));
+            REFUSED(MPI_SUCCESS, statuses[1].MPI_ERROR);
+        } else {
+            REFUSED(kind == SHORT ? MPI_ERR_TRUNCATE : MPI_SUCCESS, MPI_Wait(&requests[0], &statuses[0]));
+            REFUSED(MPI_SUCCESS, MPI_Wait(&requests[1], &statuses[1]));
+        }
+        CHECK(requests[0] == MPI_REQUEST_NULL && requests[1] == MPI_REQUEST_NULL);
+        MPI_Waitall(2, sends, MPI_STATUSES_IGNORE);
+        MPI_Barrier(WORLD);
+        for (int which = 0; which < 2; which++) {
+            int is = which ? PLAIN : kind, step = 1 + (is == STRIDED), kept = len - (is == SHORT);
+            MPI_Status *status = &statuses[which ^ is_reversed];
+            for (int i = 0; i < 2 * len; i++)
+                CHECK(in[which][i] == (i % step || i / step >= kept ? 0 : out[which][i / step]));
+            if (is == FREED || is == SHORT) continue;
+            MPI_Get_count(status, MPI_INT, &count);
+            CHECK(count == len && status->MPI_TAG == 5 + which && status->MPI_SOURCE == (rank ^ 1));
+        }
+    }
+}
+
 /* One call waits for sends and for receives, which need not be in the order of their posting. */
 static void mixed_runs(void) {
     enum { RUN = 50 };
@@ -167,11 +213,11 @@ static void mixed_runs(void) {
 }
 
 /* Rank 0 always finds rank 1's next message waiting, and must still get its long one to rank 2. */
-static void fair_runs(void) {
+static void be_fair(int room) {
     enum { RUN = 240, COUNT = 10000, READY = 0, POSTED, SENT, RECEIVED };
     static double data[2 * COUNT];
     volatile int *flags;
-    int unit, word, left = RUN;
+    int unit, in[16], left = RUN;
     MPI_Aint bytes;
     MPI_Win win;
     MPI_Datatype strided;
@@ -187,7 +233,7 @@ static void fair_runs(void) {
         for (flags[READY] = 1; !flags[SENT] || !flags[POSTED];) usleep(1000);
         for (; left > 0; left--) {
             if (!flags[RECEIVED]) usleep(50000);
-            MPI_Irecv(&word, 1, MPI_INT, 1, 0, WORLD, &request);
+            MPI_Irecv(in, room, MPI_INT, 1, 0, WORLD, &request);
             MPI_Waitall(1, &request, MPI_STATUSES_IGNORE);
         }
         CHECK(flags[RECEIVED]);
@@ -206,6 +252,9 @@ static void fair_runs(void) {
     MPI_Type_free(&strided);
     MPI_Win_free(&win);
 }
+
+static void fair_runs(void) { be_fair(1); }
+static void fair_waits(void) { be_fair(16); }
 
 /* The way that a long message takes depends on where it lies in its page, at both ends. */
 static void page_offsets(void) {
@@ -347,5 +396,5 @@ static void beyond_the_caches(void) {
 }
 
 MAIN(MPI_THREAD_SINGLE, CASE(bad_arguments), CASE(tiny_messages), CASE(bursts), CASE(waits), CASE(mixed_runs),
-     CASE(fair_runs), CASE(page_offsets), CASE(early_messages), CASE(long_reductions), CASE(uneven_alltoall),
+     CASE(fair_runs), CASE(fair_waits), CASE(longer_waits), CASE(page_offsets), CASE(early_messages), CASE(long_reductions), CASE(uneven_alltoall),
      CASE(overflowing_alltoall), CASE(one_buffer_for_both), CASE(late_arrivals), CASE(beyond_the_caches))

@@ -27,6 +27,7 @@ fn the_hot_paths_do_what_the_general_ones_do() {
             "bad_arguments",
             "bursts",
             "waits",
+            "longer_waits",
             "mixed_runs",
             "page_offsets",
             "early_messages",
@@ -39,6 +40,7 @@ fn the_hot_paths_do_what_the_general_ones_do() {
     }
     passes(2, "hot_paths.c", "one_buffer_for_both", &[]);
     passes(4, "hot_paths.c", "fair_runs", &[]);
+    passes(4, "hot_paths.c", "fair_waits", &[]);
 }
 
 #[test]
@@ -50,6 +52,7 @@ fn ranks_that_share_a_core_reduce_exchange_and_wake_each_other() {
         (12, "overflowing_alltoall"),
         (6, "late_arrivals"),
         (2, "bursts"),
+        (2, "longer_waits"),
         (2, "page_offsets"),
         (2, "early_messages"),
     ] {

@@ -16,6 +16,8 @@ use crate::slab::{Id, Occupied};
 
 /// A run serves only one peer, so now and then its caller must make progress instead.
 const RUNS_IN_A_ROW: u32 = 32;
+/// A wait for a longer receive gains nothing by the short path.
+const LONGEST_FINISHED: usize = 8 << 10;
 
 #[inline(always)]
 pub fn is_tiny(buffer: &Buffer) -> bool {
@@ -105,23 +107,26 @@ impl State {
         )
     }
 
-    /// Ends and retires the oldest receive, if it is `wanted` and its tiny message comes soon.
+    /// Ends and retires the oldest receive, if it is `wanted` and its short message comes soon.
     #[inline(always)]
-    pub fn try_finish(
+    pub fn try_finish<const TINY: bool>(
         &mut self,
         wanted: impl FnOnce(Id) -> bool,
         spins: impl FnOnce() -> u32,
     ) -> Option<Outcome> {
-        let (id, pattern) = self.books.oldest_tiny_receive(wanted)?;
+        let (id, pattern) = self.books.oldest_receive::<TINY>(wanted)?;
+        if !TINY && self.is_progress_due() {
+            return None;
+        }
         let Books { posted, ops, links, .. } = &mut self.books;
         let outcome =
-            take_next::<true>(&mut self.channels, links, ops[id].peer, pattern, &ops[id].buffer, spins)?;
+            take_next::<TINY>(&mut self.channels, links, ops[id].peer, pattern, &ops[id].buffer, spins)?;
         posted.remove_oldest();
         ops.remove(id);
         Some(outcome)
     }
 
-    /// The same for a run of receives, all below that index. See [`crate::Tickets::try_finish_run`].
+    /// The same for a run of tiny receives, all below that index. See [`crate::Tickets::try_finish_run`].
     #[inline(never)]
     pub fn try_finish_run<T>(
         &mut self,
@@ -130,12 +135,11 @@ impl State {
         wanted: impl Fn(usize, Id) -> Option<T>,
         report: impl Fn(T, Outcome),
     ) -> usize {
-        self.runs = self.runs.wrapping_add(1);
         let books = &self.books;
         if books.links.near_terms.short_path_below == 0
             || books.ops.capacity() > indices as usize
-            || self.runs.is_multiple_of(RUNS_IN_A_ROW)
-            || books.oldest_tiny_receive(|id| wanted(0, id).is_some()).is_none()
+            || books.oldest_receive::<true>(|id| wanted(0, id).is_some()).is_none()
+            || self.is_progress_due()
         {
             return 0;
         }
@@ -151,6 +155,13 @@ impl State {
         );
         self.settle();
         taken
+    }
+
+    /// Counts a run that is about to start.
+    #[inline(always)]
+    fn is_progress_due(&mut self) -> bool {
+        self.runs = self.runs.wrapping_add(1);
+        self.runs.is_multiple_of(RUNS_IN_A_ROW)
     }
 
     /// Returns whether there were any.
@@ -213,10 +224,12 @@ impl Books {
     }
 
     #[inline(always)]
-    fn oldest_tiny_receive(&self, wanted: impl FnOnce(Id) -> bool) -> Option<(Id, Envelope)> {
+    fn oldest_receive<const TINY: bool>(&self, wanted: impl FnOnce(Id) -> bool) -> Option<(Id, Envelope)> {
         let (id, pattern) =
             self.posted.oldest().filter(|&(id, _)| wanted(id) && self.backlogged.is_empty())?;
-        (is_tiny(&self.ops[id].buffer) && !self.ops[id].detached).then_some((id, pattern))
+        let Op { buffer, detached, .. } = &self.ops[id];
+        let suits = if TINY { is_tiny(buffer) } else { !is_tiny(buffer) && buffer.len() <= LONGEST_FINISHED };
+        (suits && !detached).then_some((id, pattern))
     }
 }
 

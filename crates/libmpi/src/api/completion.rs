@@ -67,6 +67,10 @@ fn report(end: Option<Completion>, status: OutStatus) -> Result {
 
 #[inline(always)]
 pub(super) fn wait(request: Request, forget: impl Fn() -> Result, status: OutStatus) -> Result {
+    if let Some(outcome) = request.try_finish_short() {
+        status.set(&outcome);
+        return forget();
+    }
     let end = seek(
         Patience::Wait,
         #[inline(always)]
@@ -198,6 +202,12 @@ impl List {
 
     #[inline(never)]
     fn wait_for_next(&self, reports: &mut Reports) -> Result {
+        if self.look == Look::Retire
+            && let Some(status) = request(self.requests.raw(reports.len)?)?.try_finish_short()
+        {
+            self.requests.place(reports.len)?.give(Request::NULL.0)?;
+            return reports.push(Some(status.into()));
+        }
         let end = seek(
             Patience::Wait,
             #[inline(always)]

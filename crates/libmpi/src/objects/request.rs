@@ -165,6 +165,13 @@ impl Request {
         ticket.try_finish(lane)
     }
 
+    /// The same for a longer message that comes in one frame.
+    #[inline(always)]
+    pub fn try_finish_short(self) -> Option<Status> {
+        let (ticket, lane) = self.ticket()?;
+        ticket.try_finish_short(lane)
+    }
+
     /// The lane of a request that is a ticket.
     #[inline(always)]
     pub fn lane(self) -> Option<&'static Lane> {
