@@ -162,23 +162,16 @@ impl Ticket {
         )
     }
 
-    /// Ends and retires a receive whose tiny message is the next thing to come, and comes soon.
+    /// Ends and retires a receive whose message is the next thing to come, in one frame, and comes soon. The
+    /// receive must be `TINY` or not, as given.
     #[inline(always)]
-    pub fn try_finish(self, lane: &Lane) -> Option<Outcome> {
+    pub fn try_finish<const TINY: bool>(self, lane: &Lane) -> Option<Outcome> {
         lane.state.with_favoured(
             #[inline(always)]
             |state| {
-                state.try_finish::<true>(|id| Ticket::new(lane.number, id) == self, || lane.direct_spins())
+                state.try_finish::<TINY>(|id| Ticket::new(lane.number, id) == self, || lane.direct_spins())
             },
         )
-    }
-
-    /// The same for a receive that is not tiny, and a message that comes in one frame.
-    #[inline(never)]
-    pub fn try_finish_short(self, lane: &Lane) -> Option<Outcome> {
-        lane.state.with_favoured(|state| {
-            state.try_finish::<false>(|id| Ticket::new(lane.number, id) == self, || lane.direct_spins())
-        })
     }
 
     pub fn cancel(self, lane: &Lane) -> Result<(), UnknownTicket> {

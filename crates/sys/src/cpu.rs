@@ -55,7 +55,7 @@ pub fn current() -> Option<usize> {
     usize::try_from(unsafe { libc::sched_getcpu() }).ok()
 }
 
-/// Moves this thread to a CPU, and leaves it as free as it was.
+/// Moves this thread to a CPU, and restores its mask. That mask then stays, even if its cpuset grows.
 pub fn visit(cpu: usize) -> io::Result<()> {
     let mask = sched_getaffinity(None)?;
     bind(0, &[cpu])?;

@@ -395,6 +395,7 @@ static void beyond_the_caches(void) {
     free(bytes);
 }
 
-MAIN(MPI_THREAD_SINGLE, CASE(bad_arguments), CASE(tiny_messages), CASE(bursts), CASE(waits), CASE(mixed_runs),
-     CASE(fair_runs), CASE(fair_waits), CASE(longer_waits), CASE(page_offsets), CASE(early_messages), CASE(long_reductions), CASE(uneven_alltoall),
-     CASE(overflowing_alltoall), CASE(one_buffer_for_both), CASE(late_arrivals), CASE(beyond_the_caches))
+MAIN(MPI_THREAD_SINGLE, CASE(bad_arguments), CASE(tiny_messages), CASE(bursts), CASE(waits), CASE(longer_waits),
+     CASE(mixed_runs), CASE(fair_runs), CASE(fair_waits), CASE(page_offsets), CASE(early_messages),
+     CASE(long_reductions), CASE(uneven_alltoall), CASE(overflowing_alltoall), CASE(one_buffer_for_both),
+     CASE(late_arrivals), CASE(beyond_the_caches))

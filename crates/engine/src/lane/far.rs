@@ -26,7 +26,7 @@ pub struct Burst {
     sends: u32,
     /// The lane's count of polls at the last.
     polls: u32,
-    /// When the last ended, unless it followed a poll. That spares a ping-pong the clock.
+    /// The time of the last, unless it followed a poll. That spares a ping-pong the clock.
     last: Option<Instant>,
 }
 

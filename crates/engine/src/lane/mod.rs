@@ -211,7 +211,7 @@ pub struct State {
     pub channels: Channels,
     /// Counts calls of `progress`, to schedule looks at other lanes.
     pub polls: u32,
-    /// Counts the waits that have looked at only one peer.
+    /// For `is_progress_due`.
     runs: u32,
     /// It comes and goes with the networks.
     pub(crate) watch: Option<Arc<Watch>>,

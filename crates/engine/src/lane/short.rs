@@ -14,7 +14,7 @@ use crate::counters::Protocol;
 use crate::frame::{Envelope, Frame, Label};
 use crate::slab::{Id, Occupied};
 
-/// A run serves only one peer, so now and then its caller must make progress instead.
+/// A run of tiny messages, or of one longer one, serves only one peer. So now and then its caller must make progress.
 const RUNS_IN_A_ROW: u32 = 32;
 /// A wait for a longer receive gains nothing by the short path.
 const LONGEST_FINISHED: usize = 8 << 10;

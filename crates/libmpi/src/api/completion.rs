@@ -1,6 +1,7 @@
 //! Waiting for requests, and testing them.
 
 use rankwire_engine::Lane;
+use rankwire_mpi::p2p::Status;
 use rankwire_mpi::request::Completion;
 use rankwire_mpi::{Class, Error, Result, error};
 
@@ -65,9 +66,15 @@ fn report(end: Option<Completion>, status: OutStatus) -> Result {
     completion.result
 }
 
+/// Out of line, so that it does not weigh on the path of tiny messages.
+#[inline(never)]
+fn try_finish_longer(request: Request) -> Option<Status> {
+    request.try_finish::<false>()
+}
+
 #[inline(always)]
 pub(super) fn wait(request: Request, forget: impl Fn() -> Result, status: OutStatus) -> Result {
-    if let Some(outcome) = request.try_finish_short() {
+    if let Some(outcome) = try_finish_longer(request) {
         status.set(&outcome);
         return forget();
     }
@@ -99,7 +106,7 @@ fn test(
 
 #[inline(always)]
 pub fn MPI_Wait(request: InOut<Request>, status: OutStatus) -> Result {
-    if let Some(outcome) = request.value.try_finish() {
+    if let Some(outcome) = request.value.try_finish::<true>() {
         status.set(&outcome);
         return request.give(Request::NULL.0);
     }
@@ -203,7 +210,7 @@ impl List {
     #[inline(never)]
     fn wait_for_next(&self, reports: &mut Reports) -> Result {
         if self.look == Look::Retire
-            && let Some(status) = request(self.requests.raw(reports.len)?)?.try_finish_short()
+            && let Some(status) = try_finish_longer(request(self.requests.raw(reports.len)?)?)
         {
             self.requests.place(reports.len)?.give(Request::NULL.0)?;
             return reports.push(Some(status.into()));

@@ -158,18 +158,11 @@ impl Request {
         REQUESTS.get(self.0).ok_or_else(|| self.invalid())
     }
 
-    /// Retires a receive whose tiny message is the next thing to come, and comes soon.
+    /// See [`Ticket::try_finish`].
     #[inline(always)]
-    pub fn try_finish(self) -> Option<Status> {
+    pub fn try_finish<const TINY: bool>(self) -> Option<Status> {
         let (ticket, lane) = self.ticket()?;
-        ticket.try_finish(lane)
-    }
-
-    /// The same for a longer message that comes in one frame.
-    #[inline(always)]
-    pub fn try_finish_short(self) -> Option<Status> {
-        let (ticket, lane) = self.ticket()?;
-        ticket.try_finish_short(lane)
+        ticket.try_finish::<TINY>(lane)
     }
 
     /// The lane of a request that is a ticket.

@@ -151,6 +151,7 @@ impl Comm {
     /// It takes the round by value, so that its caller can keep it in registers.
     #[inline(never)]
     fn await_round<'b>(&self, mut round: Round<'b>, ticket: Ticket) -> Result<Round<'b>> {
+        round.note_delay();
         let (engine, awaited) = (self.runtime.engine, Cell::new(None));
         let mut reviewed = engine.reviews();
         let focus = || focus_on(awaited.get().unwrap_or(ANYONE), ticket.pattern());

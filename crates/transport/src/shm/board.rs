@@ -287,6 +287,11 @@ impl<'a> Round<'a> {
         !(self.seen..self.slots.len()).any(|member| census.is_beside_us(member) && self.is_absent(member))
     }
 
+    /// For a member that has had a few turns, and still waits.
+    pub fn note_delay(&self) {
+        self.board.census.as_ref().inspect(|census| census.put_off_look(self.board.rounds()));
+    }
+
     /// Once the round is complete, all have read our other slot. Taking its line back spares the next post the wait.
     #[inline(always)]
     pub fn prepare_next(&self) {

@@ -54,6 +54,13 @@ impl Census {
         }
     }
 
+    /// We have waited long in that round. On the fullest CPU, that means that another has other work too.
+    pub fn put_off_look(&self, round: u64) {
+        if let Ok(mut last) = self.last_look.try_lock() {
+            *last = (round, Instant::now());
+        }
+    }
+
     fn enter(&self, cpu: usize) {
         // A store would take the line from all who read it.
         if self.cpus[self.me].load(Ordering::Relaxed) != cpu as u32 {
@@ -73,12 +80,10 @@ impl Census {
 
 /// The nearest of the emptiest allowed CPUs, if a move from `here` evens things out. `cpus` has each rank's.
 fn better_cpu(here: usize, cpus: &[usize], allowed: &[usize]) -> Option<usize> {
-    // With a CPU for each, only a quota makes it a crowd, and the other CPUs may be other people's.
-    if cpus.len() <= allowed.len() {
-        return None;
-    }
     let ranks_on = |cpu: usize| cpus.iter().filter(|&&other| other == cpu).count();
-    let emptiest = allowed.iter().copied().min_by_key(|&cpu| (ranks_on(cpu), cpu.abs_diff(here)))?;
+    // The kernel fills an idle CPU at once, so one that it leaves to us empty has other work.
+    let in_use = allowed.iter().copied().filter(|cpu| cpus.contains(cpu));
+    let emptiest = in_use.min_by_key(|&cpu| (ranks_on(cpu), cpu.abs_diff(here)))?;
     (ranks_on(emptiest) + 1 < ranks_on(here)).then_some(emptiest)
 }
 
@@ -96,14 +101,15 @@ mod tests {
         assert_eq!(better_cpu(1, &[0, 0, 0, 1], &[0, 1]), None);
         assert_eq!(better_cpu(0, &[0, 0, 1], &[0, 1]), None);
         assert_eq!(better_cpu(0, &[0, 0, 0, 1], &[0]), None, "it is bound");
-        assert_eq!(better_cpu(0, &[0, 0], &[0, 1]), None, "a quota makes the crowd");
-        assert_eq!(better_cpu(8, &[8; 5], &[0, 7, 8, 12]), Some(7));
+        assert_eq!(better_cpu(0, &[0; 16], &[0, 1]), None, "the other is busy");
+        assert_eq!(better_cpu(8, &[8, 8, 8, 0, 7, 12], &[0, 7, 8, 12]), Some(7));
     }
 
     #[test]
     fn one_look_by_each_rank_spreads_a_pile() {
         for (ranks, cores) in [(3, 2), (16, 2), (17, 4), (256, 96)] {
-            let (mut cpus, allowed) = (vec![1; ranks], Vec::from_iter(0..cores));
+            let (mut cpus, allowed) = (Vec::from_iter(0..cores), Vec::from_iter(0..cores));
+            cpus.resize(ranks, 1);
             for rank in 0..ranks {
                 cpus[rank] = better_cpu(cpus[rank], &cpus, &allowed).unwrap_or(cpus[rank]);
             }
@@ -113,11 +119,13 @@ mod tests {
     }
 
     #[test]
-    fn a_look_is_due_after_enough_rounds_of_short_turns() {
+    fn a_look_is_due_after_enough_rounds_of_short_turns_and_no_delay() {
         let memory = Mapping::new(anonymous_file(4096).unwrap().as_fd(), 0, 4096).unwrap();
         let quick = Census::new(memory.slice(0, 1), 0, 1 << 20);
         let looks = (1..=2 * ROUNDS_PER_LOOK).filter(|&round| quick.is_time_to_look(round));
         assert_eq!(Vec::from_iter(looks), [ROUNDS_PER_LOOK, 2 * ROUNDS_PER_LOOK]);
+        quick.put_off_look(2 * ROUNDS_PER_LOOK + 1);
+        assert!(!quick.is_time_to_look(3 * ROUNDS_PER_LOOK));
 
         let slow = Census::new(memory.slice(0, 1), 0, 1);
         std::thread::sleep(2 * slow.longest_interval);

@@ -16,8 +16,8 @@ pub const INLINE: usize = 32;
 /// The slots whose lines the writer takes back at a time. It divides their number.
 const GROUP: u32 = 16;
 pub const LINE: usize = 64;
-/// Both sides fetch the lines of a payload up to this long ahead of time. A longer one is not yet written when the reader
-/// asks for it, and the writer has to take its lines back once more.
+/// Both sides fetch the lines of a payload up to this long ahead of time. A reader would take those of a longer one
+/// away from under the writer.
 const MOST_PREFETCHED: usize = 256;
 
 #[derive(Default)]
