@@ -284,7 +284,13 @@ impl<'a> Round<'a> {
     #[inline(always)]
     pub fn is_last_on_core(&self) -> bool {
         let Some(census) = &self.board.census else { return false };
-        !(self.seen..self.slots.len()).any(|member| census.is_beside_us(member) && self.is_absent(member))
+        // An iterator would be a call into another page, and that a miss in the TLB in every turn.
+        for member in self.seen..self.slots.len() {
+            if census.is_beside_us(member) && self.is_absent(member) {
+                return false;
+            }
+        }
+        true
     }
 
     /// For a member that has had a few turns, and still waits.

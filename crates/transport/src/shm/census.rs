@@ -4,6 +4,7 @@
 //! however many they are, so it leaves them unevenly spread for a long time. The entries are hints: one that is out
 //! of date costs only time.
 
+use std::cell::LazyCell;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -45,7 +46,8 @@ impl Census {
             return;
         }
         let cpus: Vec<_> = self.cpus.iter().map(|cpu| cpu.load(Ordering::Relaxed) as usize).collect();
-        if let Some(there) = cpu::allowed().ok().and_then(|allowed| better_cpu(here, &cpus, &allowed)) {
+        let allowed = LazyCell::new(|| cpu::allowed().unwrap_or_default());
+        if let Some(there) = better_cpu(here, cpus, |cpu| allowed.contains(&cpu)) {
             // First, so that the next rank to run here stays.
             self.enter(there);
             if cpu::visit(there).is_err() {
@@ -78,13 +80,13 @@ impl Census {
     }
 }
 
-/// The nearest of the emptiest allowed CPUs, if a move from `here` evens things out. `cpus` has each rank's.
-fn better_cpu(here: usize, cpus: &[usize], allowed: &[usize]) -> Option<usize> {
-    let ranks_on = |cpu: usize| cpus.iter().filter(|&&other| other == cpu).count();
-    // The kernel fills an idle CPU at once, so one that it leaves to us empty has other work.
-    let in_use = allowed.iter().copied().filter(|cpu| cpus.contains(cpu));
-    let emptiest = in_use.min_by_key(|&cpu| (ranks_on(cpu), cpu.abs_diff(here)))?;
-    (ranks_on(emptiest) + 1 < ranks_on(here)).then_some(emptiest)
+/// The nearest of the emptiest allowed CPUs, if a move from `here` evens things out. `cpus` has each rank's. The
+/// kernel fills an idle CPU at once, so one that has no rank is busy with other work.
+fn better_cpu(here: usize, mut cpus: Vec<usize>, is_allowed: impl Fn(usize) -> bool) -> Option<usize> {
+    let with_us = cpus.iter().filter(|&&cpu| cpu == here).count();
+    cpus.sort_unstable();
+    let emptier = cpus.chunk_by(usize::eq).filter(|ranks| ranks.len() + 1 < with_us && is_allowed(ranks[0]));
+    Some(emptier.min_by_key(|ranks| (ranks.len(), ranks[0].abs_diff(here)))?[0])
 }
 
 #[cfg(test)]
@@ -97,6 +99,9 @@ mod tests {
 
     #[test]
     fn a_rank_moves_only_where_that_evens_things_out() {
+        let better_cpu = |here, cpus: &[usize], allowed: &[usize]| {
+            better_cpu(here, cpus.into(), |cpu| allowed.contains(&cpu))
+        };
         assert_eq!(better_cpu(0, &[0, 0, 0, 1], &[0, 1]), Some(1));
         assert_eq!(better_cpu(1, &[0, 0, 0, 1], &[0, 1]), None);
         assert_eq!(better_cpu(0, &[0, 0, 1], &[0, 1]), None);
@@ -111,7 +116,7 @@ mod tests {
             let (mut cpus, allowed) = (Vec::from_iter(0..cores), Vec::from_iter(0..cores));
             cpus.resize(ranks, 1);
             for rank in 0..ranks {
-                cpus[rank] = better_cpu(cpus[rank], &cpus, &allowed).unwrap_or(cpus[rank]);
+                cpus[rank] = better_cpu(cpus[rank], cpus.clone(), |_| true).unwrap_or(cpus[rank]);
             }
             let fullest = allowed.iter().map(|cpu| cpus.iter().filter(|&other| other == cpu).count()).max();
             assert_eq!(fullest, Some(ranks.div_ceil(cores)));
