@@ -88,26 +88,36 @@ impl Placement for Stride {
             unsafe { move_strided((from, from_stride), to, len, runs) }
         };
         let copy_field = |at, len, items| copy_strided(at, self.0, item.size, len, items);
-        match (item.few_runs(), item.strided_runs()) {
-            (Some(1), _) => copy_field(at.step(item.offset, 0), item.size, count),
-            (Some(runs), _) if count >= SMALLEST_BATCH => {
-                let batch = (BATCH_BYTES / self.0.unsigned_abs().max(item.size)).max(SMALLEST_BATCH);
-                for done in (0..count).step_by(batch) {
-                    let mut at = at.step(self.offset(done), done * item.size);
-                    for (offset, len) in (0..runs).map(|n| item.nth_run(n)) {
-                        copy_field(at.step(offset, 0), len, batch.min(count - done));
-                        at = at.step(0, len);
-                    }
-                }
+        if item.node.is_none() {
+            return copy_field(at.step(item.offset, 0), item.size, count);
+        }
+        if count >= SMALLEST_BATCH && item.has_few_runs() {
+            let span = self.0.unsigned_abs().max(item.size);
+            // A short message should not pay for a division.
+            let batch = match span.saturating_mul(count) {
+                ..=BATCH_BYTES => count,
+                _ => (BATCH_BYTES / span).max(SMALLEST_BATCH),
+            };
+            let mut done = 0;
+            while done < count {
+                let (mut at, items) = (at.step(self.offset(done), done * item.size), batch.min(count - done));
+                item.for_each_run(|offset, len| {
+                    copy_field(at.step(offset, 0), len, items);
+                    at = at.step(0, len);
+                });
+                done += items;
             }
+            return;
+        }
+        match item.strided_runs() {
             // The rows of a subarray are often too short to pay for a visit to `copy` each.
-            (_, Some((len, runs, stride))) => {
+            Some((len, runs, stride)) => {
                 for i in 0..count {
                     let row = at.step(self.offset(i).wrapping_add(item.offset), i * item.size);
                     copy_strided(row, stride, len, len, runs);
                 }
             }
-            _ => {
+            None => {
                 for i in 0..count {
                     // SAFETY: the module's contract, for one item.
                     unsafe { copy::<D>(item, at.step(self.offset(i), i * item.size), 0, item.size) }

@@ -170,32 +170,30 @@ impl Plan {
         }
     }
 
-    /// The number of runs, if there are few and none is nested deeper than one node.
-    fn few_runs(&self) -> Option<usize> {
-        let count = match self.node.as_deref() {
-            None => 1,
-            Some(Node::Strided { item, count, .. }) if item.node.is_none() => *count,
-            Some(Node::Indexed { item, offsets }) if item.node.is_none() => offsets.len(),
-            Some(Node::Sequence { parts, .. })
-                if parts.len() <= FEW_RUNS && parts.iter().all(|part| part.node.is_none()) =>
-            {
-                parts.len()
-            }
-            Some(_) => return None,
-        };
-        (count <= FEW_RUNS).then_some(count)
+    /// Whether it has few runs, of which none is nested deeper than one node.
+    #[inline]
+    fn has_few_runs(&self) -> bool {
+        let is_run = |plan: &Plan| plan.node.is_none();
+        match self.node.as_deref() {
+            None => true,
+            Some(Node::Strided { item, count, .. }) => is_run(item) && *count <= FEW_RUNS,
+            Some(Node::Indexed { item, offsets }) => is_run(item) && offsets.len() <= FEW_RUNS,
+            Some(Node::Sequence { parts, .. }) => parts.len() <= FEW_RUNS && parts.iter().all(is_run),
+        }
     }
 
-    /// The offset and size of one of the runs that `few_runs` counted.
-    #[inline]
-    fn nth_run(&self, n: usize) -> (isize, usize) {
-        let (offset, size) = match self.node.as_deref() {
-            None => (0, self.size),
-            Some(Node::Strided { item, stride, .. }) => (stride.wrapping_mul(n as isize), item.size),
-            Some(Node::Indexed { item, offsets }) => (offsets[n], item.size),
-            Some(Node::Sequence { parts, .. }) => (parts[n].offset, parts[n].size),
-        };
-        (self.offset.wrapping_add(offset), size)
+    /// Shows the offset and size of each run of a plan that has few.
+    #[inline(always)]
+    fn for_each_run(&self, mut visit: impl FnMut(isize, usize)) {
+        let mut visit = |offset: isize, size| visit(self.offset.wrapping_add(offset), size);
+        match self.node.as_deref() {
+            None => visit(0, self.size),
+            Some(Node::Strided { item, count, stride }) => {
+                (0..*count).for_each(|n| visit(stride.wrapping_mul(n as isize), item.size))
+            }
+            Some(Node::Indexed { item, offsets }) => offsets.iter().for_each(|&at| visit(at, item.size)),
+            Some(Node::Sequence { parts, .. }) => parts.iter().for_each(|part| visit(part.offset, part.size)),
+        }
     }
 }
 
@@ -208,20 +206,16 @@ fn all_alike(parts: &[Plan]) -> bool {
 fn merge_runs(parts: &[Plan]) -> Vec<Plan> {
     let mut merged: Vec<Plan> = Vec::with_capacity(parts.len());
     for part in parts {
-        let Some(runs) = part.few_runs() else {
+        if !part.has_few_runs() {
             merged.push(part.clone());
             continue;
-        };
-        for (offset, size) in (0..runs).map(|n| part.nth_run(n)) {
-            match merged.last_mut() {
-                Some(last)
-                    if last.node.is_none() && last.offset.wrapping_add_unsigned(last.size) == offset =>
-                {
-                    last.size += size
-                }
-                _ => merged.push(Plan::run(size).shifted(offset)),
-            }
         }
+        part.for_each_run(|offset, size| match merged.last_mut() {
+            Some(last) if last.node.is_none() && last.offset.wrapping_add_unsigned(last.size) == offset => {
+                last.size += size
+            }
+            _ => merged.push(Plan::run(size).shifted(offset)),
+        });
     }
     merged
 }
