@@ -10,7 +10,7 @@
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use rankwire_datatype::{Buffer, Kernel, Operator};
+use rankwire_datatype::{Buffer, Kernel, Named, Operator};
 use rankwire_engine::{INLINE, Peer};
 use rankwire_mpi::{Comm, Result};
 
@@ -48,14 +48,20 @@ fn find(comm: RawHandle) -> Option<&'static Comm> {
     }
 }
 
+/// The ABIs have `MPI_IN_PLACE` on either side of null.
+#[inline(always)]
+fn is_special(buf: *mut u8) -> bool {
+    const { assert!(MPI_IN_PLACE.abs() == 1) };
+    buf.addr() as isize <= 1
+}
+
 /// Items of a named type without padding, at an ordinary address, in at most `longest` bytes.
 #[inline(always)]
 unsafe fn plain(buf: *mut u8, count: i32, datatype: RawHandle, longest: usize) -> Option<Buffer> {
     // A negative count makes it too long.
     let len = count as u32 as usize * datatype::dense(datatype as u32)?.size as usize;
-    // The ABIs have `MPI_IN_PLACE` on either side of null. An empty message often has no buffer.
-    const { assert!(MPI_IN_PLACE.abs() == 1) };
-    if len > longest || buf.addr() as isize <= 1 && (len, buf.addr()) != (0, 0) {
+    // An empty message often has no buffer.
+    if len > longest || is_special(buf) && (len, buf.addr()) != (0, 0) {
         return None;
     }
     // SAFETY: the contract.
@@ -179,17 +185,33 @@ pub unsafe fn MPI_Fetch_and_op(
     op: RawHandle,
     win: RawHandle,
 ) -> Option<Result> {
-    let (win, operator) =
-        (WINDOWS.get(win as u32).filter(|_| !recorder::is_on())?, Op::predefined(op as u32)?);
-    let rank = Some(target_rank as u32 as usize).filter(|&rank| rank < win.ranks())?;
-    let (element, target) = (datatype::dense(datatype as u32)?, (rank, target_disp as isize));
+    let element = datatype::dense(datatype as u32)?;
+    let (operands, target) = ([origin_addr, result_addr], (target_rank, target_disp));
     // SAFETY: the contract.
-    let (origin, result) =
-        unsafe { (plain(origin_addr, 1, datatype, INLINE)?, plain(result_addr, 1, datatype, INLINE)?) };
-    let is_done = match element.size {
-        8 => win.try_fetch_and_op::<8>((&origin, &result), element.named, target, operator),
-        4 => win.try_fetch_and_op::<4>((&origin, &result), element.named, target, operator),
-        _ => false,
-    };
-    if is_done { DONE } else { None }
+    unsafe {
+        match element.size {
+            8 => fetch_and_op::<8>(operands, element.named, target, op, win),
+            4 => fetch_and_op::<4>(operands, element.named, target, op, win),
+            _ => None,
+        }
+    }
+}
+
+/// The element is dense, and has `SIZE` bytes.
+#[inline(always)]
+unsafe fn fetch_and_op<const SIZE: usize>(
+    [origin, result]: [*mut u8; 2],
+    element: Named,
+    (rank, disp): (i32, i64),
+    op: RawHandle,
+    win: RawHandle,
+) -> Option<Result> {
+    let win = WINDOWS.get(win as u32).filter(|_| !recorder::is_on())?;
+    let rank = Some(rank as u32 as usize).filter(|&rank| rank < win.ranks())?;
+    if is_special(origin) || is_special(result) {
+        return None;
+    }
+    // SAFETY: the contract.
+    let buffers = unsafe { (&Buffer::bytes(origin, SIZE), &Buffer::bytes(result, SIZE)) };
+    win.try_fetch_and_op::<SIZE>(buffers, element, (rank, disp as isize), Op::predefined(op as u32)?)
 }

@@ -109,7 +109,13 @@ static void wrong_epochs(void) {
     REFUSED(MPI_ERR_RMA_SYNC, MPI_Win_lock_all(0, win));
     REFUSED(MPI_ERR_RMA_SYNC, MPI_Win_fence(0, win));
     REFUSED(MPI_ERR_RMA_SYNC, MPI_Win_free(&win));
+    /* A word's first atomic operation takes another path than its later ones. */
+    int old = -1;
+    MPI_Fetch_and_op(&value, &old, MPI_INT, 0, starts[0], MPI_REPLACE, win);
     MPI_Win_unlock(0, win);
+    old = -1;
+    REFUSED(MPI_ERR_RMA_SYNC, MPI_Fetch_and_op(&value, &old, MPI_INT, 0, starts[0], MPI_SUM, win));
+    CHECK(old == -1);
     MPI_Win_post(group, 0, win);
     MPI_Win_start(group, 0, win);
     REFUSED(MPI_ERR_RMA_SYNC, MPI_Win_post(group, 0, win));

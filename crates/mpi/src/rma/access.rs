@@ -206,7 +206,7 @@ impl Window {
     }
 
     /// The short path of [`Window::fetch_and_op`]: one instruction, on an element of `SIZE` bytes in shared
-    /// memory. Returns false, having done nothing, if that will not do or if there is an error to report.
+    /// memory. Returns `None`, having done nothing, if that will not do.
     #[inline(always)]
     pub fn try_fetch_and_op<const SIZE: usize>(
         &self,
@@ -214,25 +214,28 @@ impl Window {
         element: Named,
         (rank, disp): (usize, isize),
         operator: Operator,
-    ) -> bool {
-        let Path::Shared(shared) = &self.path else { return false };
-        if !self.epochs.allows_access(rank) {
-            return false;
+    ) -> Option<Result> {
+        let Path::Shared(shared) = &self.path else { return None };
+        // It calls nothing while it may still decline, so the caller need not save its arguments.
+        let word = shared.ready_word(rank, disp, SIZE)?;
+        let is_sum = operator == Operator::Sum && is_usual_counter(element);
+        if !(is_sum || matches!(operator, Operator::Replace | Operator::NoOp)) {
+            return None;
         }
-        let Some(word) = shared.word(rank, disp, SIZE) else { return false };
-        let mut operand = [0; 8];
-        if operator != Operator::NoOp {
+        if let Err(error) = self.epochs.check_access(rank) {
+            return Some(Err(error));
+        }
+        let old = if operator == Operator::NoOp {
+            word.load()
+        } else {
+            let mut operand = [0; 8];
             origin.pack(0, &mut operand[..SIZE]);
-        }
-        let old = match operator {
-            Operator::Sum if is_usual_counter(element) => word.add(u64::from_le_bytes(operand)),
-            Operator::Replace => word.swap(u64::from_le_bytes(operand)),
-            Operator::NoOp => word.load(),
-            _ => return false,
+            let operand = u64::from_le_bytes(operand);
+            if is_sum { word.add(operand) } else { word.swap(operand) }
         };
         result.unpack(0, &old.to_le_bytes()[..SIZE]);
         self.note_spin();
-        true
+        Some(Ok(()))
     }
 
     /// Each buffer holds one element, except that `MPI_NO_OP` needs no origin.

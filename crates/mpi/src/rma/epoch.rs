@@ -63,11 +63,6 @@ impl Epochs {
         if self.has_locked_all.load(Ordering::Relaxed) { Ok(()) } else { self.check_other_access(rank) }
     }
 
-    #[inline(always)]
-    pub fn allows_access(&self, rank: usize) -> bool {
-        self.has_locked_all.load(Ordering::Relaxed) || self.check_other_access(rank).is_ok()
-    }
-
     fn check_other_access(&self, rank: usize) -> Result {
         let access = &mut *self.access.lock();
         match access {

@@ -77,9 +77,15 @@ impl Shared {
     /// A rank's memory, and its displacement unit.
     #[inline(always)]
     pub fn part(&self, rank: usize) -> (Span, usize) {
+        let (span, unit) = self.find_part(rank);
+        (span.unwrap_or(Span::EMPTY), unit)
+    }
+
+    /// There is no span if the rank has described one beyond the region.
+    #[inline(always)]
+    fn find_part(&self, rank: usize) -> (Option<Span>, usize) {
         let (part, read) = (&self.slot(rank).part, |word: &AtomicU64| word.load(Ordering::Relaxed) as usize);
-        let span = Span::of_region(&self.region).part(read(&part.offset), read(&part.size));
-        (span.unwrap_or(Span::EMPTY), read(&part.unit))
+        (Span::of_region(&self.region).part(read(&part.offset), read(&part.size)), read(&part.unit))
     }
 
     /// Does short work under a rank's element lock.

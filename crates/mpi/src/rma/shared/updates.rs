@@ -37,6 +37,12 @@ impl AtomicRange {
         self.end.fetch_max(offsets.end as u64, Ordering::Release);
     }
 
+    #[inline(always)]
+    fn covers(&self, offsets: &Range<usize>) -> bool {
+        let own = self.get();
+        own.start <= offsets.start && offsets.end <= own.end
+    }
+
     fn meets(&self, offsets: &Range<usize>) -> bool {
         let own = self.get();
         own.start < offsets.end && offsets.start < own.end
@@ -47,13 +53,25 @@ impl Shared {
     /// One element, ready for atomic instructions, if it is in range and is a word.
     #[inline(always)]
     pub fn word(&self, rank: usize, disp: isize, size: usize) -> Option<Word> {
-        let (span, unit) = self.part(rank);
-        let offset = (disp as usize).checked_mul(unit)?;
-        let (word, ready) = (span.part(offset, size)?.word()?, self.slot(rank).part.atomic_range.get());
-        if offset < ready.start || offset + size > ready.end {
-            self.make_atomic(rank, offset..offset + size);
+        let (word, offsets) = self.find_word(rank, disp, size)?;
+        if !self.slot(rank).part.atomic_range.covers(&offsets) {
+            self.make_atomic(rank, offsets);
         }
         Some(word)
+    }
+
+    /// The same, if it is ready already.
+    #[inline(always)]
+    pub fn ready_word(&self, rank: usize, disp: isize, size: usize) -> Option<Word> {
+        let (word, offsets) = self.find_word(rank, disp, size)?;
+        self.slot(rank).part.atomic_range.covers(&offsets).then_some(word)
+    }
+
+    #[inline(always)]
+    fn find_word(&self, rank: usize, disp: isize, size: usize) -> Option<(Word, Range<usize>)> {
+        let (span, unit) = self.find_part(rank);
+        let offset = (disp as usize).checked_mul(unit)?;
+        Some((span?.part(offset, size)?.word()?, offset..offset + size))
     }
 
     #[cold]
