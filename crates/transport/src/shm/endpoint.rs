@@ -60,6 +60,7 @@ impl Outlet {
     }
 
     /// Whether [`Endpoint::try_send`] will take that many frames, with that many bytes in all. It may deny it needlessly.
+    /// Each must be longer than 512 bytes.
     pub fn is_sure_of_room(&self, frames: usize, len: usize) -> bool {
         self.ring.as_ref().is_some_and(|ring| ring.writer.is_sure_of_room(frames, len))
     }

@@ -19,6 +19,10 @@ pub const LINE: usize = 64;
 /// Both sides fetch the lines of a payload up to this long ahead of time. A reader would take those of a longer one
 /// away from under the writer.
 const MOST_PREFETCHED: usize = 256;
+/// Payloads up to this long gain nothing from a large data ring, and would pay for the first touch of all its pages.
+const SHORT: usize = 512;
+/// So they turn back here, where there has been room for one in every slot.
+const SHORT_LAP: u32 = (SLOTS * SHORT) as u32;
 
 #[derive(Default)]
 #[repr(C)]
@@ -241,6 +245,7 @@ impl Writer {
     }
 
     /// Whether that many frames fit, with that many bytes in all, as far as it knows without a look at the reader.
+    /// None may be [`SHORT`].
     #[cfg(not(loom))]
     pub fn is_sure_of_room(&self, frames: usize, len: usize) -> bool {
         // Each payload takes whole lines, and one may skip nearly its own length at the end of the ring.
@@ -257,7 +262,8 @@ impl Writer {
         assert!(len <= capacity as usize / 2, "the frame is too long");
         let (room, offset) = (len.next_multiple_of(LINE) as u32, written & (capacity - 1));
         // A payload never wraps around the end.
-        let skipped = if offset + room > capacity { capacity - offset } else { 0 };
+        let end = if len <= SHORT && offset <= SHORT_LAP { SHORT_LAP.min(capacity) } else { capacity };
+        let skipped = if offset + room > end { capacity - offset } else { 0 };
         if skipped + room > self.limit.bytes.wrapping_sub(written) {
             // Acquires the release in `Reader::pop_within`.
             self.limit.bytes = self.ring.released.bytes.load(Ordering::Acquire).wrapping_add(capacity);

@@ -44,6 +44,30 @@ mod plain {
     }
 
     #[test]
+    fn only_long_payloads_go_round_all_of_a_large_ring() {
+        let capacity = 8 * SHORT_LAP as usize;
+        for (longest, reach) in [(SHORT, SHORT_LAP as usize), (16 * SHORT, capacity)] {
+            let (mut writer, mut reader) = pair(capacity / LINE);
+            let (start, len_of) = (writer.data.as_ptr().addr(), |number: usize| longest - number * 37 % 450);
+            let (mut sent, mut furthest) = (0, 0);
+            for received in 0..20_000 {
+                let in_flight = 1 + received / 100;
+                while sent < received + in_flight
+                    && writer.push([0; 3], len_of(sent), |payload| {
+                        furthest = furthest.max(payload.as_ptr_range().end.addr() - start);
+                        payload.fill(sent as u8)
+                    })
+                {
+                    sent += 1;
+                }
+                let payload = reader.pop(&mut no_batons(), |_, payload| Some(payload.to_vec()));
+                assert_eq!(payload, Some(vec![received as u8; len_of(received)]));
+            }
+            assert!((reach - longest..=reach).contains(&furthest), "{furthest} of {reach}");
+        }
+    }
+
+    #[test]
     fn a_run_ends_at_a_long_frame_a_refusal_or_the_lap_and_frees_its_slots() {
         let (mut writer, mut reader) = pair(8);
         for (number, len) in (0..).zip([0, 32, 33].into_iter().chain([8; SLOTS - 3])) {
