@@ -4,7 +4,7 @@
 //! that. All of them decline whatever they cannot do, having changed nothing.
 
 use rankwire_datatype::Buffer;
-use rankwire_transport::shm::INLINE;
+use rankwire_transport::shm::{INLINE, Outlet};
 use rankwire_transport::{Channels, Peer};
 
 use super::links::{NearLink, Terms};
@@ -72,7 +72,16 @@ impl State {
         if !books.has_nothing_before() {
             return None;
         }
-        take_next::<TINY>(&mut self.channels, &mut books.links, peer, pattern, buffer, spins)
+        take_next::<TINY>(
+            &mut self.channels,
+            &mut books.links,
+            peer,
+            pattern,
+            buffer,
+            // A pause after a burst would cost every tiny receive some registers. It is left to the try without `TINY`.
+            #[inline(always)]
+            |outlet| if TINY && !outlet.try_pause() { 0 } else { spins() },
+        )
     }
 
     /// Posts a receive, if no message is waiting and the tables have room for it below that index.
@@ -120,7 +129,9 @@ impl State {
         }
         let Books { posted, ops, links, .. } = &mut self.books;
         let outcome =
-            take_next::<TINY>(&mut self.channels, links, ops[id].peer, pattern, &ops[id].buffer, spins)?;
+            take_next::<TINY>(&mut self.channels, links, ops[id].peer, pattern, &ops[id].buffer, |_| {
+                spins()
+            })?;
         posted.remove_oldest();
         ops.remove(id);
         Some(outcome)
@@ -250,16 +261,23 @@ fn take_next<const TINY: bool>(
     peer: Peer,
     pattern: Envelope,
     buffer: &Buffer,
-    spins: impl FnOnce() -> u32,
+    spins: impl FnOnce(&mut Outlet) -> u32,
 ) -> Option<Outcome> {
     let (terms, place) = (&links.near_terms, place_of::<TINY>(channels, &links.near_terms, peer));
-    let link = &mut links.near.get_mut(place)?.link;
-    channels.shm.poll_peer(
+    let NearLink { link, outlet, .. } = links.near.get_mut(place)?;
+    let mut follows_burst = false;
+    let taken = channels.shm.poll_peer(
         place,
         buffer.len(),
-        // A long buffer mostly gets a long message, which had better find its receive posted.
         #[inline(always)]
-        || if TINY || buffer.len() <= LONGEST_UNCUT { spins() } else { 0 },
+        || {
+            // A long buffer mostly gets a long message, which had better find its receive posted.
+            if !TINY && buffer.len() > LONGEST_UNCUT {
+                return 0;
+            }
+            follows_burst = !TINY && outlet.pause();
+            spins(outlet)
+        },
         #[inline(always)]
         |header, payload| {
             let (len, label) = (payload.len(), Frame::label_of_whole(header, payload.len())?);
@@ -275,7 +293,11 @@ fn take_next<const TINY: bool>(
             }
             Some(Outcome::of(label, len, len))
         },
-    )
+    );
+    if follows_burst {
+        outlet.resume();
+    }
+    taken
 }
 
 /// A closure may have attributes only as an argument.

@@ -65,6 +65,26 @@ impl Outlet {
         self.ring.as_ref().is_some_and(|ring| ring.writer.is_sure_of_room(frames, len))
     }
 
+    /// We are about to wait for the peer, and have time to prepare for more frames. Returns whether
+    /// [`Outlet::resume`] should follow the wait.
+    #[inline(always)]
+    pub fn pause(&mut self) -> bool {
+        self.ring.as_mut().is_some_and(|ring| ring.writer.pause())
+    }
+
+    #[inline(always)]
+    pub fn resume(&mut self) {
+        if let Some(ring) = &mut self.ring {
+            ring.writer.resume();
+        }
+    }
+
+    /// [`Outlet::pause`], unless that has work to do.
+    #[inline(always)]
+    pub fn try_pause(&mut self) -> bool {
+        self.ring.as_mut().is_none_or(|ring| ring.writer.try_pause())
+    }
+
     /// [`Endpoint::try_send`], but only into a ring, and with no baton.
     #[inline(always)]
     pub fn try_push(&mut self, header: Header, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {

@@ -4,17 +4,18 @@
 //! Longer payloads go to a second ring of plain bytes, or in a baton. The reader polls the next slot's stamp, and
 //! the writer looks at the reader's position only when it runs short of room.
 
+mod bursts;
+
 use rankwire_sys::memory::{Shareable, View, prefetch, prefetch_for_writing};
 use rankwire_sys::sync::{AtomicU32, Ordering, Padded, UnsafeCell};
 
+use self::bursts::GROUP;
 use super::batons::Batons;
 use crate::Header;
 
 pub const SLOTS: usize = if cfg!(loom) { 2 } else { 256 };
 /// The longest payload that shares the slot's line.
 pub const INLINE: usize = 32;
-/// The slots whose lines the writer takes back at a time. It divides their number.
-const GROUP: u32 = 16;
 pub const LINE: usize = 64;
 /// Both sides fetch the lines of a payload up to this long ahead of time. A reader would take those of a longer one
 /// away from under the writer.
@@ -147,13 +148,15 @@ pub struct Writer {
     written: Position,
     /// One lap ahead of where the reader was when we last looked.
     limit: Position,
+    /// So many frames by the next [`Writer::pause`] make a burst.
+    calm_until: u32,
 }
 
 impl Writer {
     /// The size of `data` must be a power of two, and at least twice the longest payload.
     pub fn new(ring: View<Ring>, data: View<[Line]>) -> Writer {
         let limit = Position { frames: SLOTS as u32, bytes: size_of_val(&*data) as u32 };
-        Writer { ring, data, written: Position::default(), limit }
+        Writer { ring, data, written: Position::default(), limit, calm_until: GROUP }
     }
 
     /// Publishes a frame whose payload `fill` writes, unless the ring is full.
@@ -218,13 +221,18 @@ impl Writer {
     fn next_slot(&mut self) -> Option<u32> {
         let frames = self.written.frames;
         if frames == self.limit.frames {
-            // Acquires the release in `Reader::release_slots`.
-            self.limit.frames = self.ring.released.frames.load(Ordering::Acquire).wrapping_add(SLOTS as u32);
+            self.look_for_slots();
             if frames == self.limit.frames {
                 return None;
             }
         }
         Some(frames)
+    }
+
+    #[inline(always)]
+    fn look_for_slots(&mut self) {
+        // Acquires the release in `Reader::release_slots`.
+        self.limit.frames = self.ring.released.frames.load(Ordering::Acquire).wrapping_add(SLOTS as u32);
     }
 
     /// `frames` is what [`Writer::next_slot`] has just returned. `write` is also given the data ring.
@@ -240,7 +248,7 @@ impl Writer {
         // Releases the frame to the reader's acquire.
         slot.stamp.store(stamp, Ordering::Release);
         if stamp.is_multiple_of(GROUP) {
-            self.take_back_lines();
+            self.take_back_group(1);
         }
     }
 
@@ -250,7 +258,7 @@ impl Writer {
     pub fn is_sure_of_room(&self, frames: usize, len: usize) -> bool {
         // Each payload takes whole lines, and one may skip nearly its own length at the end of the ring.
         let most = 2 * (len + frames * LINE);
-        self.limit.frames.wrapping_sub(self.written.frames) as usize >= frames
+        self.free_slots() as usize >= frames
             && self.limit.bytes.wrapping_sub(self.written.bytes) as usize >= most
     }
 
@@ -274,19 +282,6 @@ impl Writer {
         self.written.bytes = written.wrapping_add(skipped + room);
         Some(written.wrapping_add(skipped))
     }
-
-    /// Writes to the group of slots after the next. Their lines then leave the reader's cache together, and not
-    /// one by one between a burst's other stores. A prefetch would skip them, for we have a shared copy.
-    #[inline(always)]
-    fn take_back_lines(&mut self) {
-        if self.limit.frames.wrapping_sub(self.written.frames) >= 2 * GROUP {
-            let (groups, _) = self.ring.slots.as_chunks::<{ GROUP as usize }>();
-            for slot in &groups[(self.written.frames / GROUP + 1) as usize % groups.len()] {
-                // SAFETY: the reader has released this slot, and does not read it before the new stamp.
-                slot.body.with_mut(|body| unsafe { (&raw mut (*body).len).write_volatile(0) });
-            }
-        }
-    }
 }
 
 pub struct Reader {
@@ -296,11 +291,14 @@ pub struct Reader {
     read: u32,
     /// That of the last payload in the data ring.
     last_len: u32,
+    /// The frames that the last [`Reader::pop_run`] took.
+    #[cfg_attr(loom, expect(dead_code))]
+    last_run: u32,
 }
 
 impl Reader {
     pub fn new(ring: View<Ring>, data: View<[Line]>) -> Reader {
-        Reader { ring, data, read: 0, last_len: 0 }
+        Reader { ring, data, read: 0, last_len: 0, last_run: 0 }
     }
 
     /// Watches the slot for so many turns, and also the place of another payload like the last. That then crosses
@@ -395,6 +393,7 @@ impl Reader {
         if !ring.slot_after(first).arrives(first.wrapping_add(1), || spins) {
             return 0;
         }
+        ring.prefetch_run(first, self.last_run);
         let mut taken = 0;
         // It ends with the lap, so that finding the next slot is one addition.
         for slot in &ring.slots[first as usize % SLOTS..] {
@@ -415,6 +414,7 @@ impl Reader {
             }
             taken += 1;
         }
+        self.last_run = taken as u32;
         Reader::release_slots(ring, &mut self.read, first.wrapping_add(taken as u32));
         taken
     }

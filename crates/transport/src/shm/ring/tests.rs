@@ -22,6 +22,7 @@ fn pair(lines: usize) -> (Writer, Reader) {
 mod plain {
     use super::*;
     use crate::shm::batons::BATONS;
+    use crate::shm::ring::bursts::{LOOKAHEAD, MOST_GROUPS_IN_PAUSE};
 
     #[test]
     fn frames_of_every_length_survive_the_wrap_of_both_counters() {
@@ -83,6 +84,36 @@ mod plain {
         assert_eq!(reader.pop_run(0, |_, header, _| (header[0] < 10).then_some(())), 7);
         assert_eq!([(); 2].map(|()| reader.pop_run(0, |_, _, _| Some(()))), [SLOTS - 10, 1]);
         assert!(!reader.is_ready());
+    }
+
+    #[test]
+    fn a_pause_takes_back_free_slots_after_a_burst_and_spoils_no_frame() {
+        let (mut writer, mut reader) = pair(8);
+        let (mut sent, mut received, mut most_taken) = (0u64, 0u64, [0; 2]);
+        // A slot that has been taken back holds no length.
+        let blank_slots = |ring: &Ring| {
+            // SAFETY: there is one thread.
+            ring.slots.iter().filter(|slot| slot.body.with(|body| unsafe { (*body).len } == 0)).count() as u32
+        };
+        for turn in 0..3000 {
+            let burst =
+                (0..turn * 37 % 300).take_while(|&before| writer.push([sent + before; 3], 8, |_| {})).count();
+            sent += burst as u64;
+            assert_eq!(writer.try_pause(), burst < GROUP as usize);
+            let before = blank_slots(&writer.ring);
+            assert_eq!(writer.pause(), burst >= GROUP as usize);
+            let between = blank_slots(&writer.ring);
+            writer.resume();
+            let taken = [between - before, blank_slots(&writer.ring) - between];
+            assert!(taken[0] <= burst as u32 && writer.try_pause());
+            most_taken = [0, 1].map(|step| most_taken[step].max(taken[step]));
+            while sent - received > turn * 101 % SLOTS as u64 {
+                let frame = reader.pop(&mut no_batons(), |header, payload| Some((header, payload.len())));
+                assert_eq!(frame, Some(([received; 3], 8)));
+                received += 1;
+            }
+        }
+        assert_eq!(most_taken, [MOST_GROUPS_IN_PAUSE * GROUP, LOOKAHEAD]);
     }
 
     #[test]
