@@ -1,7 +1,7 @@
 //! The short paths: the commonest cases of messages that take one frame.
 //!
 //! With `TINY` they serve only payloads that share a cache line with their envelope, and need no call for
-//! that. All of them decline whatever they cannot do, having changed nothing.
+//! that. All of them decline whatever they cannot do, leaving every message as it was.
 
 use rankwire_datatype::Buffer;
 use rankwire_transport::shm::{INLINE, Outlet};
@@ -275,7 +275,7 @@ fn take_next<const TINY: bool>(
             if !TINY && buffer.len() > LONGEST_UNCUT {
                 return 0;
             }
-            follows_burst = !TINY && outlet.pause();
+            follows_burst = !TINY && !links.is_crowded && outlet.pause();
             spins(outlet)
         },
         #[inline(always)]

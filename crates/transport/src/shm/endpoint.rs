@@ -79,7 +79,7 @@ impl Outlet {
         }
     }
 
-    /// [`Outlet::pause`], unless that has work to do.
+    /// [`Outlet::pause`], unless that has work to do. Returns whether it paused.
     #[inline(always)]
     pub fn try_pause(&mut self) -> bool {
         self.ring.as_mut().is_none_or(|ring| ring.writer.try_pause())

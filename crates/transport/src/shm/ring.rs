@@ -2,7 +2,7 @@
 //!
 //! Each frame takes one slot, a cache line that holds its header and, if it fits, its payload.
 //! Longer payloads go to a second ring of plain bytes, or in a baton. The reader polls the next slot's stamp, and
-//! the writer looks at the reader's position only when it runs short of room.
+//! the writer looks at the reader's position only when it runs short of room, now or for another burst.
 
 mod bursts;
 
@@ -291,7 +291,7 @@ pub struct Reader {
     read: u32,
     /// That of the last payload in the data ring.
     last_len: u32,
-    /// The frames that the last [`Reader::pop_run`] took.
+    /// The frames that [`Reader::pop_run`] took when it last found any.
     #[cfg_attr(loom, expect(dead_code))]
     last_run: u32,
 }
@@ -422,7 +422,7 @@ impl Reader {
     #[inline(always)]
     fn release_slots(ring: &Ring, read: &mut u32, frames: u32) {
         *read = frames;
-        // Releases them to the acquire in `Writer::next_slot`.
+        // Releases them to the acquire in `Writer::look_for_slots`.
         ring.released.frames.store(frames, Ordering::Release);
     }
 }

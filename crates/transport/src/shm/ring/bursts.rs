@@ -9,7 +9,7 @@ use super::{Ring, Slot, Writer};
 pub(super) const GROUP: u32 = 16;
 /// The groups that it takes back in a pause. More would overfill a core's store queue, and hold up the answer.
 pub(super) const MOST_GROUPS_IN_PAUSE: u32 = 4;
-/// The slots that the reader fetches ahead: about the misses that a core can have in flight.
+/// The slots of a run that the reader fetches at once: about the misses that a core can have in flight.
 pub(super) const LOOKAHEAD: u32 = 24;
 
 impl Writer {
@@ -31,7 +31,7 @@ impl Writer {
         true
     }
 
-    /// [`Writer::pause`], unless there has been a burst.
+    /// [`Writer::pause`], unless there has been a burst. Returns whether it paused.
     #[inline(always)]
     pub fn try_pause(&mut self) -> bool {
         // It needs only one register. When the count wraps it may misjudge a burst, which does no harm.

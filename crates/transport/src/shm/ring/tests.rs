@@ -69,6 +69,24 @@ mod plain {
     }
 
     #[test]
+    fn pauses_spoil_no_frame_at_the_wrap_of_the_count() {
+        for burst in [1, 15, 16, 40, 100, 200] {
+            let ((mut writer, mut reader), late) = (pair(8), u32::MAX - 300);
+            (writer.written.frames, writer.limit.frames, reader.read) = (late, late, late);
+            reader.ring.released.frames.store(late, Ordering::Relaxed);
+            reader.ring.slots.iter().for_each(|slot| slot.stamp.store(late, Ordering::Relaxed));
+            for _ in 0..600 / burst {
+                assert!((0..burst).all(|_| writer.push([0; 3], 8, |_| {})));
+                writer.pause();
+                writer.resume();
+                for _ in 0..burst {
+                    assert_eq!(reader.pop(&mut no_batons(), |_, payload| Some(payload.len())), Some(8));
+                }
+            }
+        }
+    }
+
+    #[test]
     fn a_run_ends_at_a_long_frame_a_refusal_or_the_lap_and_frees_its_slots() {
         let (mut writer, mut reader) = pair(8);
         for (number, len) in (0..).zip([0, 32, 33].into_iter().chain([8; SLOTS - 3])) {
