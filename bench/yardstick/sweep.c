@@ -142,6 +142,7 @@ int main(int argc, char **argv) {
        different parts of it. */
     for (long step = 0; step < 2000; step++) pattern(most < 256 ? most : 256, step);
     for (long step = 0; step < 200; step++) pattern(most < 32768 ? most : 32768, step);
+    for (long step = 0; step < 32; step++) pattern(most < 1048576 ? most : 1048576, step);
     MPI_Win window = share_lines();
     double after = crossing();
     for (long power = 1; power <= most; power *= 2)
