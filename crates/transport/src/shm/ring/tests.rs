@@ -24,8 +24,8 @@ mod plain {
     use crate::shm::batons::BATONS;
     use crate::shm::ring::bursts::{LOOKAHEAD, MOST_GROUPS_IN_PAUSE};
 
-    #[test]
-    fn frames_of_every_length_survive_the_wrap_of_both_counters() {
+    /// Both counters are about to wrap.
+    fn pair_near_the_wrap() -> (Writer, Reader) {
         let (mut writer, mut reader) = pair(8);
         let late = Position { frames: u32::MAX - 300, bytes: u32::MAX - 1023 };
         (writer.written, writer.limit, reader.read) = (late, late, late.frames);
@@ -33,6 +33,12 @@ mod plain {
         reader.ring.released.bytes.store(late.bytes, Ordering::Relaxed);
         // Slots that a ring has used hold the stamps of the previous lap.
         reader.ring.slots.iter().for_each(|slot| slot.stamp.store(late.frames, Ordering::Relaxed));
+        (writer, reader)
+    }
+
+    #[test]
+    fn frames_of_every_length_survive_the_wrap_of_both_counters() {
+        let (mut writer, mut reader) = pair_near_the_wrap();
         let (mut sent, mut received) = (0u64, 0u64);
         while received < 5000 {
             while writer.push([sent; 3], sent as usize % 257, |payload| payload.fill(sent as u8)) {
@@ -71,10 +77,7 @@ mod plain {
     #[test]
     fn pauses_spoil_no_frame_at_the_wrap_of_the_count() {
         for burst in [1, 15, 16, 40, 100, 200] {
-            let ((mut writer, mut reader), late) = (pair(8), u32::MAX - 300);
-            (writer.written.frames, writer.limit.frames, reader.read) = (late, late, late);
-            reader.ring.released.frames.store(late, Ordering::Relaxed);
-            reader.ring.slots.iter().for_each(|slot| slot.stamp.store(late, Ordering::Relaxed));
+            let (mut writer, mut reader) = pair_near_the_wrap();
             for _ in 0..600 / burst {
                 assert!((0..burst).all(|_| writer.push([0; 3], 8, |_| {})));
                 writer.pause();
