@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering;
 use rankwire_settings::Settings;
 use rankwire_sys::control::Control;
 use rankwire_sys::lock::Loan;
+use rankwire_transport::socket::Card;
 use rankwire_transport::{LANES, Networks};
 
 use crate::attend::lock;
@@ -61,8 +62,10 @@ impl Paused {
     /// Moves to a fresh control file, perhaps among other ranks. Operations go on once `self` is dropped.
     pub fn reopen(&mut self, control: Control, world: World, settings: Settings) -> io::Result<()> {
         let engine = self.engine;
-        let (site, segment) =
-            Site::join(control, World { card: engine.world.card, ..world }, engine.me, settings)?;
+        // The job keeps its number, from which ranks derive contexts. Its old secret is in the image.
+        let card = Card { secret: world.card.secret, ..engine.world.card };
+        engine.directory.own.change_secret(card.secret);
+        let (site, segment) = Site::join(control, World { card, ..world }, engine.me, settings)?;
         engine.site.set(site);
         for (number, lane) in self.lanes.iter_mut().enumerate() {
             let (channels, links) = engine.site().open_lane(&segment, number, &engine.directory);

@@ -3,10 +3,9 @@
 //! The far end opens with a greeting, since a login script may have printed anything before it. Then
 //! both send frames: a length, a message and a newline. No call waits, unless it says so.
 //!
-//! The greeting holds a public key, and so does the first frame in answer. All later ones are sealed.
+//! The greeting holds a public key, and so does the first frame in answer. All later ones are sealed, for
+//! srun authenticates its streams but sends them in clear.
 //! A link with no greeting stays within one machine.
-
-mod seal;
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
@@ -19,10 +18,10 @@ use rankwire_sys::socket::await_any;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use self::seal::{Offer, Seal};
+use rankwire_seal::{Offer, Seal};
 
 /// Both ends must have the same. The last number counts changes to the messages within a release.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/4");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/5");
 const GREETING: &str = "\x01rankwire ";
 
 const MAX_FRAME: usize = 256 << 20;
@@ -100,7 +99,7 @@ impl Link {
 
     /// The other end must then be the first to send a message.
     pub fn greet(&mut self) {
-        let key = hex::encode(self.offer.insert(Offer::new()).public());
+        let key = hex::encode(self.offer.insert(Offer::default()).public());
         self.send_bytes(format!("{GREETING}{VERSION} {key}\n").as_bytes());
     }
 
@@ -222,10 +221,10 @@ impl Link {
                 "it has version {version:.40?} of Rankwire, and this is {VERSION:?}"
             )));
         }
-        let (offer, key) = (Offer::new(), hex::decode(key).unwrap_or_default());
+        let (offer, key) = (Offer::default(), hex::decode(key).unwrap_or_default());
         self.incoming = rest[end + 1..].to_vec();
         self.send_frame(&offer.public());
-        (self.seal, self.awaits_greeting) = (Some(offer.agree(&key).ok_or_else(garbled)?), false);
+        (self.seal, self.awaits_greeting) = (Some(offer.agree(&key, &[]).ok_or_else(garbled)?), false);
         std::mem::take(&mut self.held).iter().for_each(|message| self.send_frame(message));
         // What the login has printed does not explain a later failure.
         self.read_complaints();
@@ -246,7 +245,7 @@ impl Link {
                 let Some(offer) = self.offer.take() else {
                     return postcard::from_bytes(&bytes).map(Some).map_err(|_| garbled());
                 };
-                self.seal = Some(offer.agree(&bytes).ok_or_else(garbled)?);
+                self.seal = Some(offer.agree(&bytes, &[]).ok_or_else(garbled)?);
                 self.take_frame()
             }
             _ => Err(garbled()),

@@ -1,7 +1,7 @@
 //! Small services of the machine and the C runtime.
 
 use std::ffi::{CStr, OsStr, c_int, c_void};
-use std::hash::{BuildHasher, DefaultHasher, Hash, Hasher, RandomState};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
@@ -50,9 +50,10 @@ pub fn exit_again(status: i32) -> ! {
     unsafe { libc::exit(status) }
 }
 
-/// 64 bits that differ between calls and between processes.
+/// 64 bits that nobody can guess. They come from the kernel each time, so a forked or restored copy of this
+/// process draws others.
 pub fn random() -> u64 {
-    RandomState::new().hash_one(())
+    getrandom::u64().unwrap_or_else(|cause| die(format_args!("the kernel gives no random numbers: {cause}")))
 }
 
 fn seconds(time: Timespec) -> f64 {

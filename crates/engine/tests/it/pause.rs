@@ -45,3 +45,12 @@ fn a_move_gives_a_sender_no_fresh_credit() {
         receive.assert_got(number, 8);
     }
 }
+
+#[test]
+fn a_move_gives_all_ranks_one_new_secret() {
+    let [a, b] = start(Cores::Plenty, &small());
+    let secret = |rank: Rank| rank.lane.engine().directory().own.secret();
+    let before = secret(a);
+    move_house([a, b], 0);
+    assert!(secret(a) != before && secret(a) == secret(b));
+}

@@ -115,7 +115,7 @@ impl Comm {
         if group.rank_of(runtime.me).is_none() {
             return Ok(None);
         }
-        let route = Route::derived((name, runtime.describe(group)?));
+        let route = Route::derived((name, runtime.identify(group)?));
         Comm::new(runtime, route, group.clone(), None, None).dup().map(Some)
     }
 

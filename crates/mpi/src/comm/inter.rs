@@ -7,6 +7,7 @@ use rankwire_engine::{Contact, Envelope, Outgoing};
 use super::{Comm, Route, Traffic};
 use crate::coll::{Barrier, Call, Scratch, Team};
 use crate::p2p::{check, failure};
+use crate::runtime::Key;
 use crate::{Class, Error, Group, Result, Runtime, ensure, error};
 
 /// The leader's result as words: zero and the value, or else the class and the message.
@@ -31,30 +32,43 @@ fn garbled() -> Error {
     error!(Other, "the other side has not described itself properly")
 }
 
+/// How a leader talks to the other side's.
+pub(crate) struct Bridge<'a> {
+    /// Trades our words for theirs.
+    pub swap: Box<dyn Fn(Vec<u64>) -> Result<Vec<u64>> + 'a>,
+    /// The keys of the two sides' descriptions.
+    pub ours: Key,
+    pub theirs: Key,
+}
+
 impl Comm {
-    /// Joins this intra-communicator to another. `swap` runs at the leader alone, once or twice, and
-    /// trades our words for the other side's. If it fails, every rank here gets its error.
-    pub(crate) fn link(
+    /// Joins this intra-communicator to another. `meet` runs at the leader alone. If it or its bridge fails,
+    /// every rank here gets the error.
+    pub(crate) fn link<'a>(
         &self,
         leader: usize,
-        mut swap: impl FnMut(Vec<u64>) -> Result<Vec<u64>>,
+        meet: impl FnOnce() -> Result<Bridge<'a>>,
     ) -> Result<Arc<Comm>> {
         let (runtime, proposal) = (self.runtime, self.agree_on_route()?);
+        let (key, mut bridge, mut _leaders_leases) = (Key::JobOf(self.group.peer(leader)), None, Vec::new());
         let theirs = self.hear_from(leader, || {
-            let home = runtime.home_of(&self.group);
-            let mut theirs =
-                swap([home, proposal.0].into_iter().chain(runtime.describe(&self.group)?).collect())?;
-            // From here on, the first word says whether the two sides need the network.
-            theirs.iter_mut().take(1).for_each(|theirs| *theirs = (home == 0 || *theirs != home).into());
-            Ok(theirs)
+            let (bridge, home) = (bridge.insert(meet()?), runtime.home_of(&self.group));
+            let theirs = (bridge.swap)(
+                [vec![home, proposal.0], runtime.describe(&self.group, &bridge.ours)?].concat(),
+            )?;
+            let (&[their_home, route], members) = theirs.split_first_chunk().ok_or_else(garbled)?;
+            let (remote, leases) = runtime.recognise(members, &bridge.theirs).ok_or_else(garbled)?;
+            _leaders_leases = leases;
+            let is_far = home == 0 || their_home != home;
+            Ok([vec![is_far.into(), route], runtime.describe(&remote, &key)?].concat())
         })?;
         let (&[is_far, route], members) = theirs.split_first_chunk().ok_or_else(garbled)?;
-        let (remote, _leases) = runtime.recognise(members).ok_or_else(garbled)?;
+        let (remote, _leases) = runtime.recognise(members, &key).ok_or_else(garbled)?;
         let shared = remote.intersection(&self.group).len();
         ensure!(shared == 0, Comm, "the two groups have {shared} processes in common");
         let inter = Comm::new(runtime, proposal.max(Route(route)), self.group.clone(), Some(remote), None);
         if inter.spans_jobs() {
-            self.introduce(inter.peers(), is_far != 0, leader, swap)?;
+            self.introduce(inter.peers(), is_far != 0, leader, bridge)?;
             // This connects the two jobs, so that each will notice if the other dies.
             inter.run(&Barrier)?;
         }
@@ -71,13 +85,7 @@ impl Comm {
     }
 
     /// Has both sides listen, and trades their contacts. Nobody dials before all have done so.
-    fn introduce(
-        &self,
-        remote: &Group,
-        is_far: bool,
-        leader: usize,
-        swap: impl FnOnce(Vec<u64>) -> Result<Vec<u64>>,
-    ) -> Result {
+    fn introduce(&self, remote: &Group, is_far: bool, leader: usize, bridge: Option<Bridge>) -> Result {
         let engine = self.runtime.engine;
         let listen =
             || engine.listen_for_jobs().and_then(|()| is_far.then(|| engine.listen_on_tcp()).transpose());
@@ -88,7 +96,7 @@ impl Comm {
         let line = line.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
         let ours = self.lane.block_on(team.join_words(line));
         team.result()?;
-        let theirs = self.hear_from(leader, || swap(ours))?;
+        let theirs = self.hear_from(leader, || (bridge.expect("the leader has one").swap)(ours))?;
         let lines: Vec<u8> = theirs.into_iter().flat_map(u64::to_le_bytes).collect();
         for (peer, line) in remote.peers().zip(String::from_utf8_lossy(&lines).split_whitespace()) {
             engine.directory().note_contact(peer, Contact::parse(line).ok_or_else(garbled)?);
@@ -98,8 +106,15 @@ impl Comm {
 
     /// Only `leader` passes a `bridge`: a communicator, the other leader's rank in it, and a tag.
     pub fn create_inter(&self, leader: usize, bridge: Option<(&Comm, usize, i32)>) -> Result<Arc<Comm>> {
-        let swap = |ours| bridge.map(|(bridge, other, tag)| bridge.swap_with_leader(other, tag, ours));
-        self.link(leader, |ours| swap(ours).unwrap_or(Ok(Vec::new())))
+        self.link(leader, || {
+            let (bridge, other, tag) =
+                bridge.ok_or_else(|| error!(Arg, "the leader has no way to the other"))?;
+            Ok(Bridge {
+                swap: Box::new(move |ours| bridge.swap_with_leader(other, tag, ours)),
+                ours: Key::JobOf(self.runtime.me),
+                theirs: Key::JobOf(bridge.peers.peer(other)),
+            })
+        })
     }
 
     /// Only the members of the two groups call it, and only at `leader` does `remote` count.
@@ -112,7 +127,7 @@ impl Comm {
         let Some(side) = Comm::from_group(runtime, local, ("side", &name))? else { return Ok(None) };
         let bridge = remote.map(|(remote, other)| {
             let [ours, theirs] = [runtime.me, remote.peer(other)].map(|peer| Group::range(peer, 1));
-            let mut leaders = [runtime.describe(&ours)?, runtime.describe(&theirs)?];
+            let mut leaders = [runtime.identify(&ours)?, runtime.identify(&theirs)?];
             leaders.sort();
             Result::Ok(Comm::new(runtime, Route::derived((name, leaders)), ours, Some(theirs), None))
         });

@@ -10,6 +10,7 @@ use std::ffi::{OsStr, OsString};
 use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+pub(crate) use inter::Bridge;
 pub(crate) use outcome::agree;
 use rankwire_engine::{Lane, Lease, Peer};
 pub(crate) use registry::Registry;

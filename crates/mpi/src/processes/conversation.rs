@@ -4,6 +4,7 @@ use std::io::{self, ErrorKind};
 use std::time::{Duration, Instant};
 
 use rankwire_engine::{Lane, REPRESENTATION, VERSION};
+use rankwire_seal::{Offer, Seal};
 use rankwire_sys::host;
 use rankwire_sys::socket::Socket;
 
@@ -12,12 +13,23 @@ const MARK: u64 = (VERSION as u64) << 32 | u32::from_le_bytes(REPRESENTATION) as
 /// Enough for a group of millions.
 const MOST_WORDS: u64 = 1 << 26;
 
+/// A conversation, and a seal that only its two sides have.
+pub type Meeting = (Conversation, Seal);
+
 pub struct Conversation {
     socket: Socket,
     lane: &'static Lane,
     deadline: Option<Instant>,
     /// Two sides that both speak first would wait for room forever.
     speaks_first: bool,
+}
+
+fn to_bytes(words: &[u64]) -> Vec<u8> {
+    words.iter().flat_map(|word| word.to_le_bytes()).collect()
+}
+
+fn to_words(bytes: &[u8]) -> Vec<u64> {
+    bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect()
 }
 
 impl Conversation {
@@ -37,6 +49,14 @@ impl Conversation {
         Conversation { deadline: patience.and_then(|patience| Instant::now().checked_add(patience)), ..self }
     }
 
+    /// `token` is what both sides have proved that they know, if anything.
+    pub fn agree_on_seal(self, token: &[u8]) -> io::Result<Meeting> {
+        let offer = Offer::default();
+        let theirs = self.trade(&to_words(&offer.public()))?;
+        let seal = offer.agree(&to_bytes(&theirs), token).ok_or(ErrorKind::InvalidData)?;
+        Ok((self, seal))
+    }
+
     pub fn trade(&self, ours: &[u64]) -> io::Result<Vec<u64>> {
         if self.speaks_first {
             self.say(ours)?;
@@ -47,8 +67,7 @@ impl Conversation {
     }
 
     pub fn say(&self, words: &[u64]) -> io::Result<()> {
-        let bytes: Vec<u8> =
-            [MARK, words.len() as u64].iter().chain(words).flat_map(|word| word.to_le_bytes()).collect();
+        let bytes = to_bytes(&[&[MARK, words.len() as u64], words].concat());
         self.transfer(bytes.len(), |done| self.socket.send(&bytes[done..]))
     }
 
@@ -69,7 +88,7 @@ impl Conversation {
     fn read(&self, words: usize) -> io::Result<Vec<u64>> {
         let mut bytes = vec![0; words * 8];
         self.transfer(bytes.len(), |done| self.socket.receive(&mut bytes[done..]))?;
-        Ok(bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect())
+        Ok(to_words(&bytes))
     }
 
     fn transfer(&self, len: usize, mut step: impl FnMut(usize) -> io::Result<usize>) -> io::Result<()> {

@@ -1,7 +1,7 @@
 //! Starting other jobs, and connecting to them.
 //!
-//! Every way to meet comes down to one stream between two leaders, over which they trade
-//! descriptions of their groups. From then on the ranks dial each other as they need to.
+//! Every way to meet comes down to one stream between two leaders, over which they agree on a key and
+//! trade descriptions of their groups. From then on the ranks dial each other as they need to.
 
 mod conversation;
 mod names;
@@ -13,9 +13,8 @@ use std::os::fd::RawFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use conversation::Conversation;
+use conversation::{Conversation, Meeting};
 pub use names::Names;
-use port::Meeting;
 pub use port::Port;
 use rankwire_sys::socket::Socket;
 pub use spawn::Program;
@@ -23,27 +22,25 @@ pub(crate) use spawn::{Children, Parent};
 
 use crate::checkpoint::gate;
 use crate::coll::Barrier;
+use crate::comm::Bridge;
 use crate::request::until;
+use crate::runtime::Key;
 use crate::{Comm, Result, error};
 
 /// Each of these is collective. Its closure runs at the root alone, and gives the arguments that count only there.
 impl Comm {
-    fn meet_job(&self, root: usize, meet: impl FnOnce(Vec<u64>) -> Result<Meeting>) -> Result<Arc<Comm>> {
+    fn meet_job(&self, root: usize, meet: impl FnOnce() -> Result<Meeting>) -> Result<Arc<Comm>> {
         let _hindrance = gate::hinder("is meeting another job");
-        let (mut meet, mut talk) = (Some(meet), None::<Conversation>);
-        self.link(root, |ours| match &talk {
-            Some(talk) => {
-                talk.trade(&ours).map_err(|cause| error!(Other, "the other side has broken off: {cause}"))
-            }
-            None => meet.take().expect("a failure is final")(ours).map(|(begun, theirs)| {
-                talk = Some(begun);
-                theirs
-            }),
+        self.link(root, || {
+            let (talk, seal) = meet()?;
+            let broken = |cause| error!(Other, "the other side has broken off: {cause}");
+            let swap = Box::new(move |ours: Vec<u64>| talk.trade(&ours).map_err(broken));
+            Ok(Bridge { swap, ours: Key::Agreed(seal.clone()), theirs: Key::Agreed(seal) })
         })
     }
 
     pub fn accept(&self, root: usize, port: impl FnOnce() -> Result<Arc<Port>>) -> Result<Arc<Comm>> {
-        self.meet_job(root, |ours| port()?.accept(self.lane, &ours, || Ok(())))
+        self.meet_job(root, || port()?.accept(self.lane, || Ok(())))
     }
 
     /// The arguments are a port's name, and how long to wait for its owner to accept.
@@ -52,23 +49,23 @@ impl Comm {
         root: usize,
         arguments: impl FnOnce() -> Result<(String, Option<Duration>)>,
     ) -> Result<Arc<Comm>> {
-        self.meet_job(root, |ours| {
+        self.meet_job(root, || {
             let (name, patience) = arguments()?;
-            port::connect(self.lane, &name, &ours, patience)
+            port::connect(self.lane, &name, patience)
         })
     }
 
     pub fn spawn(&self, root: usize, programs: impl FnOnce() -> Result<Vec<Program>>) -> Result<Arc<Comm>> {
-        self.meet_job(root, |ours| spawn::spawn(self.runtime, self.lane, &programs()?, &ours))
+        self.meet_job(root, || spawn::spawn(self.runtime, self.lane, &programs()?))
     }
 
     /// Joins the process at the other end of a socket. This communicator must be of one process.
     pub fn join(&self, socket: RawFd) -> Result<Arc<Comm>> {
         let failed = |cause| error!(Arg, "fd is {socket}, over which no MPI process can be reached: {cause}");
-        self.meet_job(0, |ours| {
+        self.meet_job(0, || {
             let talk =
                 Socket::copy_of(socket).and_then(|socket| Conversation::between_equals(socket, self.lane));
-            talk.and_then(|talk| talk.trade(&ours).map(|theirs| (talk, theirs))).map_err(failed)
+            talk.and_then(|talk| talk.agree_on_seal(&[])).map_err(failed)
         })
     }
 
@@ -90,3 +87,6 @@ impl Comm {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

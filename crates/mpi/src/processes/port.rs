@@ -1,6 +1,6 @@
 //! Ports. Their two sides prove the token to each other without showing it.
 //!
-//! Then the server describes itself, and the client answers in kind. So a client that has given up
+//! Then the server offers a key, and the client answers in kind. So a client that has given up
 //! never counts as accepted.
 
 use std::collections::VecDeque;
@@ -13,7 +13,7 @@ use rankwire_settings::Settings;
 use rankwire_sys::host;
 use rankwire_sys::socket::{Kind, Socket};
 
-use super::conversation::Conversation;
+use super::conversation::{Conversation, Meeting};
 use super::port_name::PortName;
 use crate::checkpoint::gate::{self, Hindrance};
 use crate::{Result, error};
@@ -33,9 +33,6 @@ pub struct Port {
     _hindrance: Hindrance,
 }
 
-/// A conversation, and the first words of the other side.
-pub type Meeting = (Conversation, Vec<u64>);
-
 fn proof(token: Secret, role: &str, challenge: u64) -> u64 {
     u64::from_le_bytes(token.sign(role, &challenge.to_le_bytes()).as_chunks().0[0])
 }
@@ -45,7 +42,7 @@ impl Port {
     pub fn open(network: Option<&Settings>) -> Result<Port> {
         let open = || {
             let hindrance = gate::hinder("has an open port");
-            let token = Secret([host::random(), host::random()]);
+            let token = Secret::random();
             let mut name = PortName { number: host::random(), token, contact: Contact::here() };
             let mut listeners = vec![Socket::listen(Kind::Stream, &name.socket_name())?];
             if let Some(settings) = network.filter(|settings| settings.allows_tcp()) {
@@ -86,11 +83,10 @@ impl Port {
         Ok(None)
     }
 
-    /// Trades descriptions with the next client. It gives up as soon as `is_worth_waiting` fails.
+    /// Meets the next client. It gives up as soon as `is_worth_waiting` fails.
     pub(super) fn accept(
         &self,
         lane: &'static Lane,
-        ours: &[u64],
         mut is_worth_waiting: impl FnMut() -> Result,
     ) -> Result<Meeting> {
         loop {
@@ -108,8 +104,7 @@ impl Port {
                 if talk.hear_exactly()? != [proof(self.name.token, "client", challenge)] {
                     return Err(ErrorKind::PermissionDenied.into());
                 }
-                let talk = talk.within(None);
-                talk.trade(ours).map(|theirs| (talk, theirs))
+                talk.within(None).agree_on_seal(&self.name.token.sign("seal", &[]))
             };
             if let io::Result::Ok(meeting) = greet() {
                 return Ok(meeting);
@@ -141,11 +136,11 @@ fn dial(lane: &'static Lane, contact: &Contact) -> io::Result<Socket> {
     })
 }
 
-/// Trades descriptions with the owner of a port.
-pub fn connect(lane: &'static Lane, name: &str, ours: &[u64], patience: Option<Duration>) -> Result<Meeting> {
+/// Meets the owner of a port.
+pub fn connect(lane: &'static Lane, name: &str, patience: Option<Duration>) -> Result<Meeting> {
     let port = PortName::parse(name)
         .ok_or_else(|| error!(Port, "port_name is {name:?}, which is not from MPI_Open_port"))?;
-    let trade = || {
+    let meet = || {
         let socket = match port.contact.neighbourhood == host::neighbourhood() {
             true => Socket::connect(Kind::Stream, &port.socket_name())?,
             false => dial(lane, &port.contact)?,
@@ -161,9 +156,9 @@ pub fn connect(lane: &'static Lane, name: &str, ours: &[u64], patience: Option<D
         }
         let talk = talk.within(None);
         talk.say(&[proof(port.token, "client", theirs)])?;
-        talk.trade(ours).map(|theirs| (talk, theirs))
+        talk.agree_on_seal(&port.token.sign("seal", &[]))
     };
-    trade().map_err(|cause: io::Error| match cause.kind() {
+    meet().map_err(|cause: io::Error| match cause.kind() {
         ErrorKind::TimedOut if cause.raw_os_error().is_none() => {
             error!(Port, "the port's owner has not accepted within the timeout")
         }

@@ -92,8 +92,8 @@ fn section(program: &Program) -> Vec<OsString> {
     options.chain(["--".into()]).chain(program.command.iter().cloned()).collect()
 }
 
-/// Starts the programs as one job, and trades descriptions with it.
-pub fn spawn(runtime: &Runtime, lane: &'static Lane, programs: &[Program], ours: &[u64]) -> Result<Meeting> {
+/// Starts the programs as one job, and meets it.
+pub fn spawn(runtime: &Runtime, lane: &'static Lane, programs: &[Program]) -> Result<Meeting> {
     let launcher =
         host::own_library().and_then(|library| Some(library.ancestors().nth(2)?.join("bin/mpiexec")));
     let launcher = launcher.ok_or_else(|| error!(Spawn, "cannot find the tree that the library is in"))?;
@@ -109,7 +109,7 @@ pub fn spawn(runtime: &Runtime, lane: &'static Lane, programs: &[Program], ours:
         .stdin(Stdio::null())
         .spawn()
         .map_err(|cause| error!(Spawn, "cannot run {}: {cause}", launcher.display()))?;
-    let theirs = port.accept(lane, ours, || {
+    let meeting = port.accept(lane, || {
         let Some(ended) = child.try_wait().transpose() else { return Ok(()) };
         let name = programs[0].command[0].display();
         Err(match ended.ok().and_then(failure) {
@@ -119,11 +119,11 @@ pub fn spawn(runtime: &Runtime, lane: &'static Lane, programs: &[Program], ours:
             None => error!(Spawn, "the job of {name} has ended without calling MPI_Init"),
         })
     });
-    if theirs.is_ok() {
+    if meeting.is_ok() {
         runtime.children.add(child);
     } else {
         // The caller hears of this failure, so it is not one for our exit status.
         let _ = child.kill().and_then(|()| child.wait());
     }
-    theirs
+    meeting
 }

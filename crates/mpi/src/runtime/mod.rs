@@ -13,6 +13,7 @@ use std::ffi::OsString;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+pub(crate) use jobs::Key;
 pub use progress::ProgressThread;
 use rankwire_engine::{Engine, Peer, World};
 use rankwire_pmi::Client;

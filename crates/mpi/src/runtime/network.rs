@@ -78,7 +78,7 @@ fn open_fabric(engine: &Engine, me: Peer, lookup: &Lookup) -> Result<Option<(Fab
     if !is_listed.unwrap_or_else(fabric::has_hardware) {
         return Ok(None);
     }
-    match fabric::Endpoint::open(settings, is_listed.is_none(), me, job.ranks, job.secret, lookup.clone()) {
+    match fabric::Endpoint::open(settings, is_listed.is_none(), me, job.ranks, job.secret(), lookup.clone()) {
         Ok(endpoint) => {
             let (provider, name) = (endpoint.provider().to_owned(), endpoint.name().to_vec());
             Ok(Some((Fabric { provider, endpoint: Box::new(endpoint) }, name)))

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use rankwire_sys::socket::{Kind, Socket, Watched, Watcher};
 
-use super::greeting::{Arriving, Greeting, Name, Step};
+use super::greeting::{Arriving, Greeting, Step};
 use crate::Secret;
 
 #[derive(Clone, Copy)]
@@ -16,8 +16,9 @@ pub enum Address {
     Tcp(SocketAddr),
 }
 
-pub fn local_name(Name { job, rank }: Name) -> String {
-    format!("rankwire-{job:016x}-{rank}")
+/// It follows the secret, so that two restarts of one checkpoint can both listen.
+pub fn local_name(rank: u32, secret: Secret) -> String {
+    format!("rankwire-{}-{rank}", hex::encode(&secret.sign("socket", &[])[..8]))
 }
 
 pub enum Answer {
@@ -42,12 +43,13 @@ impl Attempt {
     pub fn start(
         address: Address,
         hello: Greeting,
+        secret: Secret,
         watcher: &Watcher,
         token: u64,
         timeout: Duration,
     ) -> io::Result<Attempt> {
         let socket = match address {
-            Address::Local => Socket::connect(Kind::Stream, &local_name(hello.called))?,
+            Address::Local => Socket::connect(Kind::Stream, &local_name(hello.called.rank, secret))?,
             Address::Tcp(address) => Socket::connect_tcp(address)?,
         };
         socket.keep_alive(timeout);

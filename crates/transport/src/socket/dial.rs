@@ -77,7 +77,8 @@ impl Dial {
                 return if is_over { Progress::Failed } else { Progress::Pending };
             };
             self.last_start = Some(Instant::now());
-            match Attempt::start(address, Greeting::new(self.caller, self.called), watcher, token, timeout) {
+            let hello = Greeting::new(self.caller, self.called);
+            match Attempt::start(address, hello, self.secret, watcher, token, timeout) {
                 Ok(attempt) => self.attempts.push(attempt),
                 // A Unix socket says so when its queue is full.
                 Err(error) if error.kind() == ErrorKind::WouldBlock => self.untried.push_back(address),

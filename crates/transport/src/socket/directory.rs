@@ -17,13 +17,21 @@ pub struct Card {
     pub ranks: u32,
 }
 
-impl Card {
-    pub fn to_words(self) -> [u64; 4] {
-        [self.id, self.secret.0[0], self.secret.0[1], self.ranks.into()]
+/// This process's job.
+pub struct Own {
+    pub id: u64,
+    pub ranks: u32,
+    secret: Mutex<Secret>,
+}
+
+impl Own {
+    pub fn secret(&self) -> Secret {
+        *self.secret.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn from_words([id, secret @ .., ranks]: [u64; 4]) -> Option<Card> {
-        Some(Card { id, secret: Secret(secret), ranks: ranks.try_into().ok()? })
+    /// All ranks do this together, while the job has no connections.
+    pub fn change_secret(&self, secret: Secret) {
+        *self.secret.lock().unwrap_or_else(PoisonError::into_inner) = secret;
     }
 }
 
@@ -55,7 +63,7 @@ struct Known {
 }
 
 pub struct Directory {
-    pub own: Card,
+    pub own: Own,
     known: Mutex<Known>,
     /// Set if this job has ranks beyond our clique.
     lookup: OnceLock<Lookup>,
@@ -64,6 +72,7 @@ pub struct Directory {
 impl Directory {
     pub fn new(own: Card) -> Arc<Directory> {
         let known = Mutex::new(Known { jobs: Vec::new(), next: own.ranks });
+        let own = Own { id: own.id, ranks: own.ranks, secret: Mutex::new(own.secret) };
         Arc::new(Directory { own, known, lookup: OnceLock::new() })
     }
 
@@ -98,24 +107,30 @@ impl Directory {
         self.known().jobs.iter().any(|(_, job)| job.strong_count() > 0)
     }
 
+    /// The peer's job, and its rank there.
+    pub fn place_of(&self, peer: Peer) -> Option<(Card, u32)> {
+        let own = &self.own;
+        match peer < own.ranks {
+            true => Some((Card { id: own.id, secret: own.secret(), ranks: own.ranks }, peer)),
+            false => self.job_of(peer).map(|job| (job.card, peer - job.first)),
+        }
+    }
+
     /// How the peer calls itself, and its job's secret.
     pub(super) fn identify(&self, peer: Peer) -> Option<(Name, Secret)> {
-        let (card, rank) = match peer < self.own.ranks {
-            true => (self.own, peer),
-            false => self.job_of(peer).map(|job| (job.card, peer - job.first))?,
-        };
-        Some((Name { job: card.id, rank }, card.secret))
+        self.place_of(peer).map(|(card, rank)| (Name { job: card.id, rank }, card.secret))
     }
 
     pub(super) fn peer_named(&self, name: Name) -> Option<Peer> {
-        let (first, card) = match name.job == self.own.id {
-            true => (0, self.own),
+        let (first, ranks) = match name.job == self.own.id {
+            true => (0, self.own.ranks),
             false => {
                 let is_it = |(_, job): &(_, Weak<Job>)| job.upgrade().filter(|job| job.card.id == name.job);
-                self.known().jobs.iter().find_map(is_it).map(|job| (job.first, job.card))?
+                // A job that has changed its secret is met anew, and the latest entry counts.
+                self.known().jobs.iter().rev().find_map(is_it).map(|job| (job.first, job.card.ranks))?
             }
         };
-        (name.rank < card.ranks).then(|| first + name.rank)
+        (name.rank < ranks).then(|| first + name.rank)
     }
 
     pub fn set_lookup(&self, lookup: Lookup) {

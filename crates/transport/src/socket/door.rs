@@ -90,7 +90,7 @@ impl Door {
 
     /// Reads what a caller has sent.
     pub fn hear(&mut self, token: u64, directory: &Directory) -> Option<News> {
-        let (caller, secret) = (self.callers.get_mut(&token)?, directory.own.secret);
+        let (caller, secret) = (self.callers.get_mut(&token)?, directory.own.secret());
         let bytes = match caller.greeting.receive(&caller.socket) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => return None,
             other => other.ok(),
@@ -154,7 +154,7 @@ impl Door {
 
 fn welcome(socket: &Socket, hello: Greeting, directory: &Directory) -> io::Result<Nonce> {
     let welcome = Greeting::new(hello.caller, hello.called);
-    welcome.send(socket, Step::Welcome, hello.nonce, directory.own.secret).map(|()| welcome.nonce)
+    welcome.send(socket, Step::Welcome, hello.nonce, directory.own.secret()).map(|()| welcome.nonce)
 }
 
 fn bid_farewell(socket: &Socket) -> io::Result<()> {

@@ -102,9 +102,8 @@ impl Endpoint {
     /// Other jobs on this machine can dial this process from now on.
     pub fn listen_locally(&mut self) -> io::Result<()> {
         if !self.listens_locally {
-            self.door
-                .listeners
-                .push(self.watcher.watch(Socket::listen(Kind::Stream, &local_name(self.me))?, LISTENERS)?);
+            let name = local_name(self.me.rank, self.directory.own.secret());
+            self.door.listeners.push(self.watcher.watch(Socket::listen(Kind::Stream, &name)?, LISTENERS)?);
             self.listens_locally = true;
         }
         Ok(())
