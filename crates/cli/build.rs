@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
-use rankwire_bindings::{Abi, c_header, fortran_header, fortran_modules};
+use rankwire_bindings::{Abi, c_header, fortran_header, fortran_modules, fortran_sentinel_aliases};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -41,6 +41,8 @@ fn main() -> Result<()> {
     }
     let freestanding = ["-O2", "-Wall", "-Wextra", "-ffreestanding", "-fno-stack-protector", "-Wl,-z,defs"];
     run(shared_object(&out.join("audit.so")).args(freestanding).arg("embedded/audit.c"))?;
+    fs::write(out.join("sentinels.c"), fortran_sentinel_aliases())?;
+    run(shared_object(&out.join("sentinels.so")).args(freestanding).arg(out.join("sentinels.c")))?;
 
     // `rankwire run` keys its cache by this digest of the binary.
     println!("cargo::rustc-link-arg-bins=-Wl,--build-id=sha1");

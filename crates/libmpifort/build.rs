@@ -13,6 +13,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed={}", declarations.display());
     fs::write(out.join("entry_points.rs"), rankwire_bindings::fortran_entry_points(declarations)?)?;
     fs::write(out.join("constants.rs"), rankwire_bindings::rust_constants(Abi::Mpich))?;
+    fs::write(out.join("sentinels.rs"), rankwire_bindings::fortran_sentinels())?;
 
     // Cargo cannot yet depend on a cdylib. An empty one of the same name tells the loader as much.
     let stand_in = out.join("libmpi.so.12");

@@ -53,3 +53,13 @@ pub fn fortran_modules(declarations: &Path) -> Result<String, String> {
 pub fn fortran_entry_points(declarations: &Path) -> Result<String, String> {
     Ok(fortran::entry_points(&declarations::read(declarations)?))
 }
+
+/// Rust source for Fortran's sentinels.
+pub fn fortran_sentinels() -> String {
+    fortran::sentinels::variables()
+}
+
+/// C source for the library through which plug-ins find those.
+pub fn fortran_sentinel_aliases() -> String {
+    fortran::sentinels::aliases()
+}

@@ -18,7 +18,7 @@ macro_rules! built {
     };
 }
 
-static LIBRARIES: [(&str, &[u8]); 8] = [
+static LIBRARIES: [(&str, &[u8]); 9] = [
     ("libmpi.so.12", built!("libmpi.so.12")),
     ("libmpi_abi.so.1", built!("libmpi_abi.so.1")),
     ("libmpicxx.so.12", built!("libmpicxx.so.12")),
@@ -26,6 +26,7 @@ static LIBRARIES: [(&str, &[u8]); 8] = [
     ("libmpichcxx.so.12", built!("libmpichcxx.so.12")),
     ("libmpifort.so.12", built!("libmpifort.so.12")),
     ("libmpichfort.so.12", built!("libmpichfort.so.12")),
+    ("librankwire-sentinels.so", built!("sentinels.so")),
     (rankwire_launch::AUDIT_MODULE, built!("audit.so")),
 ];
 

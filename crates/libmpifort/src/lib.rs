@@ -11,6 +11,7 @@ mod described;
 mod generalized;
 mod integers;
 mod module_procedures;
+mod plugins;
 mod section;
 mod sentinels;
 mod staging;

@@ -1,12 +1,12 @@
 //! The variables that stand for something by their addresses, such as `MPI_IN_PLACE`.
 //!
-//! A program has its own copies, and the loader binds these names to those.
+//! A program may have its own copies, and the loader binds these names to those.
 
 use std::cell::UnsafeCell;
 use std::ptr::null_mut;
 
 use crate::integers::store;
-use crate::{abi, place};
+use crate::{abi, place, plugins};
 
 /// The linker wants a common block no less aligned than gfortran makes it.
 #[repr(C, align(16))]
@@ -16,30 +16,22 @@ struct Variable<const BYTES: usize>(UnsafeCell<[u8; BYTES]>);
 unsafe impl<const BYTES: usize> Sync for Variable<BYTES> {}
 
 macro_rules! variables {
-    ($($name:ident: $symbol:literal, $bytes:literal;)*) => {$(
-        #[unsafe(export_name = $symbol)]
-        static $name: Variable<$bytes> = Variable(UnsafeCell::new([0; $bytes]));
-    )*};
+    ($($name:ident: $symbol:literal, $bytes:literal;)*) => {
+        $(
+            // Only to a definition outside `.bss` does the linker bind a library's common block, whatever that
+            // library hides or binds to itself.
+            #[unsafe(link_section = ".data")]
+            #[unsafe(export_name = $symbol)]
+            static $name: Variable<$bytes> = Variable(UnsafeCell::new([0; $bytes]));
+        )*
+
+        fn share_with_plugins() {
+            plugins::share(&[$(($symbol, $name.at(0))),*]);
+        }
+    };
 }
 
-variables! {
-    BOTTOM_IN_PLACE_STATUS: "mpipriv1_", 28;
-    STATUSES_ERRCODES: "mpipriv2_", 24;
-    ARGVS_ARGV: "mpiprivc_", 2;
-    UNWEIGHTED: "mpifcmb5_", 4;
-    WEIGHTS_EMPTY: "mpifcmb9_", 4;
-    BUFFER_AUTOMATIC: "mpifcmba_", 4;
-    F08_BOTTOM: "MPIR_F08_MPI_BOTTOM", 4;
-    F08_IN_PLACE: "MPIR_F08_MPI_IN_PLACE", 4;
-    F08_STATUS: "MPIR_F08_MPI_STATUS_IGNORE_OBJ", 20;
-    F08_STATUSES: "MPIR_F08_MPI_STATUSES_IGNORE_OBJ", 20;
-    F08_ARGV: "__mpi_f08_link_constants_MOD_mpi_argv_null", 1;
-    F08_ARGVS: "__mpi_f08_link_constants_MOD_mpi_argvs_null", 1;
-    F08_BUFFER_AUTOMATIC: "__mpi_f08_link_constants_MOD_mpi_buffer_automatic", 4;
-    F08_ERRCODES: "__mpi_f08_link_constants_MOD_mpi_errcodes_ignore", 4;
-    F08_UNWEIGHTED: "__mpi_f08_link_constants_MOD_mpi_unweighted", 4;
-    F08_WEIGHTS_EMPTY: "__mpi_f08_link_constants_MOD_mpi_weights_empty", 4;
-}
+include!(concat!(env!("OUT_DIR"), "/sentinels.rs"));
 
 impl<const BYTES: usize> Variable<BYTES> {
     #[inline(always)]
@@ -62,8 +54,9 @@ fn ignored_statuses() -> [*mut u8; 4] {
     [BOTTOM_IN_PLACE_STATUS.at(8), STATUSES_ERRCODES.at(0), F08_STATUS.at(0), F08_STATUSES.at(0)]
 }
 
-/// C code compares the statuses that Fortran gives it with these.
-extern "C" fn tell_c() {
+extern "C" fn at_load() {
+    share_with_plugins();
+    // C code compares the statuses that Fortran gives it with these.
     // SAFETY: the loader calls this before any code can have been given a status of Fortran's.
     unsafe {
         [MPI_F_STATUS_IGNORE, MPI_F_STATUSES_IGNORE, MPI_F08_STATUS_IGNORE, MPI_F08_STATUSES_IGNORE] =
@@ -73,7 +66,7 @@ extern "C" fn tell_c() {
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static AT_LOAD: extern "C" fn() = tell_c;
+static AT_LOAD: extern "C" fn() = at_load;
 
 #[inline(always)]
 pub fn status(status: *mut u8) -> *mut u8 {

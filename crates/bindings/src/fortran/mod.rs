@@ -7,6 +7,7 @@ mod exports;
 mod modules;
 mod passing;
 mod procedure;
+pub mod sentinels;
 
 pub use constants::header;
 pub use exports::write as entry_points;

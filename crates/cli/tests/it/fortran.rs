@@ -55,3 +55,18 @@ fn a_compiler_that_is_absent_or_not_gfortran_is_named() {
     shell("mpifort -fc=absent -c x.f90").fails(1, "cannot run the compiler absent");
     shell("mpifort -fc=cc -c x.f90").fails(1, "cc is not gfortran");
 }
+
+/// Each of these libraries has its own common blocks, and none can see another's.
+#[test]
+fn plugins_that_are_loaded_locally_share_the_sentinels() {
+    let build = |compiler: &str| {
+        let each = BINDINGS
+            .map(|binding| format!("{compiler} -shared -fPIC {binding} plugin.F90 -o $((n += 1)).so"));
+        format!("n=0; {} 2>/dev/null", each.join(" 2>/dev/null; "))
+    };
+    // Behind `env`, as behind Python, mpiexec puts Rankwire under MPICH's names.
+    let run = "cp 1.so 4.so; mpicc -rdynamic plugin_host.c -ldl; mpiexec -n 2 env ./a.out ./1.so ./2.so ./3.so ./4.so";
+    for compiler in ["mpifort", "mpifort -Wl,-Bsymbolic", "mpifort.mpich -fallow-argument-mismatch"] {
+        prints(&format!("{}; {run}", build(compiler)), "ok\n");
+    }
+}

@@ -1,0 +1,40 @@
+//! The variables that stand for something by their addresses, such as `MPI_IN_PLACE`.
+
+/// Each one's name in libmpifort, its symbol, and its bytes.
+const SENTINELS: [(&str, &str, usize); 16] = [
+    ("BOTTOM_IN_PLACE_STATUS", "mpipriv1_", 28),
+    ("STATUSES_ERRCODES", "mpipriv2_", 24),
+    ("ARGVS_ARGV", "mpiprivc_", 2),
+    ("UNWEIGHTED", "mpifcmb5_", 4),
+    ("WEIGHTS_EMPTY", "mpifcmb9_", 4),
+    ("BUFFER_AUTOMATIC", "mpifcmba_", 4),
+    ("F08_BOTTOM", "MPIR_F08_MPI_BOTTOM", 4),
+    ("F08_IN_PLACE", "MPIR_F08_MPI_IN_PLACE", 4),
+    ("F08_STATUS", "MPIR_F08_MPI_STATUS_IGNORE_OBJ", 20),
+    ("F08_STATUSES", "MPIR_F08_MPI_STATUSES_IGNORE_OBJ", 20),
+    ("F08_ARGV", "__mpi_f08_link_constants_MOD_mpi_argv_null", 1),
+    ("F08_ARGVS", "__mpi_f08_link_constants_MOD_mpi_argvs_null", 1),
+    ("F08_BUFFER_AUTOMATIC", "__mpi_f08_link_constants_MOD_mpi_buffer_automatic", 4),
+    ("F08_ERRCODES", "__mpi_f08_link_constants_MOD_mpi_errcodes_ignore", 4),
+    ("F08_UNWEIGHTED", "__mpi_f08_link_constants_MOD_mpi_unweighted", 4),
+    ("F08_WEIGHTS_EMPTY", "__mpi_f08_link_constants_MOD_mpi_weights_empty", 4),
+];
+
+/// Rust source that calls libmpifort's macro `variables`.
+pub fn variables() -> String {
+    let lines = SENTINELS.map(|(name, symbol, bytes)| format!("    {name}: \"{symbol}\", {bytes};\n"));
+    format!("variables! {{\n{}}}\n", lines.concat())
+}
+
+/// C source for a library in which each symbol is an indirect function. The loader asks such a function for the
+/// symbol's address, and it answers from the array `rankwire_sentinels`, in the order of [`variables`].
+pub fn aliases() -> String {
+    let alias = |(index, (_, symbol, _))| {
+        format!(
+            "static void (*find_{index}(void))(void) {{ return rankwire_sentinels[{index}]; }}\n\
+             void {symbol}(void) __attribute__((ifunc(\"find_{index}\")));\n"
+        )
+    };
+    let aliases: String = SENTINELS.into_iter().enumerate().map(alias).collect();
+    format!("void (*rankwire_sentinels[{}])(void);\n{aliases}", SENTINELS.len())
+}
