@@ -37,6 +37,11 @@ impl Engine {
         self.flush();
     }
 
+    /// Whether [`Engine::see_all_through`] has nothing to wait for.
+    pub fn has_seen_all_through(&self) -> bool {
+        self.open_lanes().all(|lane| !lane.has_operation(Op::is_under_way) && lane.state.lock().is_flushed())
+    }
+
     /// Settles the offers to other cliques once all receives have been made: each moves its data, or is dropped.
     pub fn settle_far_offers(&'static self) {
         let lane = self.lane(0);

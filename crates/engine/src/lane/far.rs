@@ -129,6 +129,9 @@ impl State {
         let moved = networks
             .flat_map(|networks| networks.all())
             .fold(false, |moved, network| or_die(books.me, network.poll(books)) | moved);
+        if !books.losses.is_empty() {
+            books.settle_losses();
+        }
         if moved {
             books.network_moves += 1;
             // See `Network::may_sleep`.
@@ -150,7 +153,9 @@ impl State {
     /// Whether all that was sent has left this process.
     pub fn is_flushed(&mut self) -> bool {
         let mut networks = self.channels.networks.iter_mut().flat_map(|networks| networks.all());
-        !self.books.wants_room() && networks.all(|network| network.is_flushed())
+        !self.books.wants_room()
+            && self.books.losses.is_empty()
+            && networks.all(|network| network.is_flushed())
     }
 
     /// Returns whether it is done. See [`Network::hang_up`].
@@ -159,7 +164,8 @@ impl State {
         let ranks = self.books.links.directory.own.ranks;
         let awaits_job = |op: &Op| matches!(op.stage, Stage::Offered { .. }) && op.peer >= ranks;
         let is_busy = self.books.backlogged.iter().any(|&peer| !self.books.links.is_near(peer))
-            || self.books.ops.iter().any(|(_, op)| awaits_job(op));
+            || self.books.ops.iter().any(|(_, op)| awaits_job(op))
+            || !self.books.losses.is_empty();
         // Valgrind reports a hash table that is left at the exit as possibly lost.
         self.books.links.far.shrink_to_fit();
         let networks = self.channels.networks.iter_mut().flat_map(|networks| networks.all());
@@ -169,7 +175,7 @@ impl State {
     /// How long a thread may sleep on the networks' alarms, or `None` if they need no watching.
     pub fn longest_sleep(&mut self) -> Option<Duration> {
         let networks = self.channels.networks.as_mut().filter(|networks| networks.are_in_use())?;
-        networks.all().map(|network| network.may_sleep()).min()
+        networks.all().map(|network| network.may_sleep()).chain(self.books.time_to_settle()).min()
     }
 
     /// Whether there is work that neither a peer nor a network will wake us for.

@@ -7,6 +7,7 @@ mod far;
 mod faults;
 mod halves;
 mod links;
+mod losses;
 mod pending;
 mod receive;
 mod rendezvous;
@@ -198,6 +199,7 @@ pub struct Books {
     events: u64,
     network_moves: u64,
     faults: Option<Box<Faults>>,
+    losses: Vec<losses::Loss>,
     /// With their senders.
     pub notices: Vec<(Peer, Notice)>,
     markers: Markers,
@@ -234,6 +236,7 @@ impl State {
             events: 0,
             network_moves: 0,
             faults: None,
+            losses: Vec::new(),
             notices: Vec::new(),
             markers: Markers::default(),
             me,

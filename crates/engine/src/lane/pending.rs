@@ -79,6 +79,7 @@ impl State {
             |op: &Op| matches!(op.stage, Stage::Sending | Stage::Receiving) && !links.is_near(op.peer);
         if books.ops.iter().any(|(_, op)| is_crossing(op))
             || links.far.values().any(|far| far.link.assembly.is_some())
+            || !books.losses.is_empty()
         {
             // Otherwise a network moves only to keep its links alive.
             activity.events += books.network_moves;

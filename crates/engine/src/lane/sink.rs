@@ -1,7 +1,5 @@
 //! Handling what the networks report.
 
-use std::time::{Duration, Instant};
-
 use rankwire_datatype::Buffer;
 use rankwire_sys::host::die;
 use rankwire_transport::network::{Ending, Malformed, Sink, Token};
@@ -11,11 +9,6 @@ use super::receive::Assembly;
 use super::{Books, Fault, Outcome, Stage};
 use crate::frame::Frame;
 use crate::slab::Id;
-
-/// If a rank has died, the launcher knows why. It gets this long to say so, and to end the job.
-const LAUNCHER_GRACE: Duration = Duration::from_secs(2);
-/// Where the job goes on, giving up would add to the dead.
-const SURVIVOR_GRACE: Duration = Duration::from_secs(10);
 
 impl Sink for Books {
     fn frame(&mut self, peer: Peer, header: Header, len: usize, start: &[u8]) -> Result<(), Malformed> {
@@ -61,6 +54,9 @@ impl Sink for Books {
 
     fn finished(&mut self, token: Token) {
         self.events += 1;
+        if !self.losses.is_empty() && self.hold_if_lost(Id(token)) {
+            return;
+        }
         let peer = self.ops[Id(token)].peer;
         if self.is_dead(peer) {
             self.ops[Id(token)].outcome = Outcome::failed(peer, Fault::Lost);
@@ -71,18 +67,12 @@ impl Sink for Books {
     fn ended(&mut self, peer: Peer, ending: Ending) {
         let (me, directory) = (self.me, self.links.directory.clone());
         let is_of_this_job = peer < directory.own.ranks;
+        if self.is_lost(peer) {
+            return;
+        }
         if let Ending::Lost(how) = ending {
             if is_of_this_job {
-                let start = Instant::now();
-                let grace = if self.bulletin.survives_deaths() { SURVIVOR_GRACE } else { LAUNCHER_GRACE };
-                while start.elapsed() < grace {
-                    if self.bulletin.ends().any(|end| end.rank == peer) {
-                        return self.bury(peer);
-                    }
-                    self.page.flush_if_asked();
-                    std::thread::sleep(Duration::from_millis(10));
-                }
-                die(format_args!("rank {me}: rank {peer} {how}"));
+                return self.note_loss(peer, how);
             } else if let Some(job) = directory.job_of(peer).filter(|job| job.is_leased()) {
                 die(format_args!("rank {me}: rank {} of a connected job {how}", peer - job.first));
             }
