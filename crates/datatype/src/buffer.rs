@@ -1,7 +1,6 @@
 //! A user's memory, seen as a stream of packed bytes.
 
 use std::fmt;
-use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
@@ -12,10 +11,8 @@ use crate::plan::{
     Cursor, Direction, Pack, Unpack, copy_array, fetch_start, move_bytes, move_from_peer, move_past_caches,
     move_through, move_uncached, writes_whole_lines,
 };
+use crate::staging::{STAGING_BYTES, Staging};
 use crate::{Datatype, Digest};
-
-/// The piece in which data passes between two buffers that both have holes.
-const STAGING_BYTES: usize = 8192;
 
 static KEEPS_TYPES: AtomicBool = AtomicBool::new(false);
 
@@ -191,12 +188,12 @@ impl Buffer {
 
     /// `move_on` is a `memcpy`.
     fn pack_staged(&self, offset: usize, out: &mut [u8], move_on: unsafe fn(*const u8, *mut u8, usize)) {
-        let mut staging = MaybeUninit::<[u8; STAGING_BYTES]>::uninit();
+        let mut staging = Staging::take();
         for (done, piece) in (0..).step_by(STAGING_BYTES).zip(out.chunks_mut(STAGING_BYTES)) {
             // SAFETY: the piece fits the staging area, and is written before it is read.
             unsafe {
-                self.pack_raw(offset + done, staging.as_mut_ptr().cast(), piece.len());
-                move_on(staging.as_ptr().cast(), piece.as_mut_ptr(), piece.len());
+                self.pack_raw(offset + done, staging.start(), piece.len());
+                move_on(staging.start(), piece.as_mut_ptr(), piece.len());
             }
         }
     }
@@ -313,13 +310,13 @@ impl Buffer {
             // SAFETY: this buffer is one run of at least `len` bytes.
             return unsafe { source.pack_raw(0, out, len) };
         }
-        let mut staging = MaybeUninit::<[u8; STAGING_BYTES]>::uninit();
+        let mut staging = Staging::take();
         for offset in (0..len).step_by(STAGING_BYTES) {
             let piece = STAGING_BYTES.min(len - offset);
             // SAFETY: the piece fits the staging area, and is written before it is read.
             unsafe {
-                source.pack_raw(offset, staging.as_mut_ptr().cast(), piece);
-                self.unpack_raw(offset, staging.as_ptr().cast(), piece);
+                source.pack_raw(offset, staging.start(), piece);
+                self.unpack_raw(offset, staging.start(), piece);
             }
         }
     }

@@ -27,6 +27,7 @@ mod named;
 mod plan;
 mod reduce;
 mod signature;
+mod staging;
 
 pub use buffer::Buffer;
 pub use datatype::{Datatype, Distribution, Order};
