@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use rankwire_pmi::answer::Need;
+use rankwire_pmi::answer::{Frames, Need};
 use rankwire_sys::bulletin::{Bulletin, End};
 use rankwire_transport::Peer;
 
@@ -22,8 +22,8 @@ pub trait Attendant: Sync {
     /// `None` for what the program never waits for.
     fn describe(&self, pending: Pending) -> Option<Need>;
 
-    /// The MPI call that this thread is in, and where the program made it.
-    fn locate_caller(&self) -> (Option<String>, Option<String>);
+    /// This thread's stack, innermost first.
+    fn stack(&self) -> Vec<Frames>;
 }
 
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

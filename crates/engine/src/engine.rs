@@ -1,7 +1,7 @@
 //! The lanes of one process, and what they share.
 
 use std::io;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use rankwire_datatype::Buffer;
@@ -18,6 +18,7 @@ use crate::handle::Lane;
 use crate::lane::State;
 use crate::site::{Site, World};
 use crate::tasks::Tasks;
+use crate::threads::KnownThreads;
 
 pub struct Engine {
     /// Each is opened by its first communicator.
@@ -38,8 +39,7 @@ pub struct Engine {
     /// How many of the bulletin's ends have been attended to.
     pub(crate) ends_seen: Mutex<usize>,
     pub(crate) reviews: AtomicU32,
-    /// The threads that never run the program's code.
-    pub(crate) own_threads: AtomicUsize,
+    pub threads: KnownThreads,
     pub(crate) has_own_requests: AtomicBool,
 }
 
@@ -70,7 +70,7 @@ impl Engine {
             attendant: OnceLock::new(),
             ends_seen: Mutex::default(),
             reviews: AtomicU32::default(),
-            own_threads: AtomicUsize::default(),
+            threads: KnownThreads::default(),
             has_own_requests: AtomicBool::default(),
         })))
     }
@@ -121,7 +121,6 @@ impl Engine {
     /// any traffic, which must all be in lane 0.
     pub fn expect_moves(&self) {
         self.may_move.store(true, Ordering::Relaxed);
-        self.own_threads.fetch_add(1, Ordering::Relaxed);
     }
 
     pub fn may_move(&self) -> bool {

@@ -20,6 +20,7 @@ mod site;
 mod slab;
 mod stall;
 mod tasks;
+mod threads;
 mod wait;
 
 pub use attend::Attendant;

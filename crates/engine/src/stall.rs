@@ -8,7 +8,7 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use rankwire_pmi::answer::{Answer, Doubt, Scene};
+use rankwire_pmi::answer::{Answer, Doubt, Scene, Threads};
 use rankwire_sys::bulletin::Question;
 use rankwire_sys::process;
 
@@ -26,7 +26,7 @@ const NEEDS: usize = 3;
 pub(crate) struct RollCall {
     question: Question,
     is_answered: bool,
-    present: u32,
+    present: Vec<i32>,
     scenes: Vec<Scene>,
     /// The rank's count of ended stalls, when the first of them spoke.
     stalls_ended: u32,
@@ -60,11 +60,11 @@ impl Stall {
         }
         let engine = self.engine;
         let Some(mut roll) = engine.roll_call(question) else { return };
-        roll.present += 1;
+        roll.present.push(process::this_thread());
         roll.scenes
             .extend(question.wants_scenes().then(|| engine.scene(lane, focus(), self.since.elapsed())));
         let (stalled, ended) = self.site.page.stalls();
-        if roll.present >= stalled {
+        if roll.present.len() >= stalled as usize {
             // A thread that has spoken may have moved on since.
             let is_stalled = ended == roll.stalls_ended;
             engine.answer(&mut roll, is_stalled);
@@ -103,18 +103,22 @@ impl Engine {
             _ => lane.state.lock().books.awaited(focus),
         };
         let mut needs = awaited.into_iter().filter_map(|pending| attendant.describe(pending));
-        let (call, source) = attendant.locate_caller();
-        Scene { call, source, waited, needs: needs.by_ref().take(NEEDS).collect(), more_needs: needs.count() }
+        let (stack, first) = (attendant.stack(), needs.by_ref().take(NEEDS).collect());
+        Scene { stack, call: None, source: None, waited, needs: first, more_needs: needs.count() }
     }
 
     fn answer(&self, roll: &mut RollCall, is_stalled: bool) {
         let (mut activity, counters) = (Activity::default(), self.counters());
         self.open_lanes().for_each(|lane| lane.state.lock().add_activity(&mut activity));
+        // A second thread would have taken the locks' bias away.
+        let alone = self.open_lanes().all(|lane| lane.state.lock_if_favoured().is_some());
         let answer = Answer {
             is_stalled,
             activity: activity.events + u64::from(self.site().page.stalls().1),
             frames_owed: activity.frames_owed,
-            doubt: is_stalled.then(|| self.doubt(roll.present, activity)).flatten(),
+            doubt: is_stalled.then(|| self.doubt(activity)).flatten(),
+            callers: self.threads.callers(alone),
+            threads: if is_stalled { self.threads.besides(&roll.present) } else { Threads::Busy },
             posted: counters.posted,
             unexpected: counters.unexpected,
             backlog: counters.backlog,
@@ -124,11 +128,9 @@ impl Engine {
         roll.is_answered = true;
     }
 
-    fn doubt(&self, stalled: u32, activity: Activity) -> Option<Doubt> {
-        let known_threads = stalled as usize + self.own_threads.load(Ordering::Relaxed);
+    fn doubt(&self, activity: Activity) -> Option<Doubt> {
         let doubts = [
             (self.directory.knows_others(), Doubt::OtherJobs),
-            (process::thread_count().is_none_or(|threads| threads > known_threads), Doubt::Threads),
             (process::is_traced(), Doubt::Debugger),
             (process::awaits_alarm(), Doubt::Alarm),
             (self.has_own_requests.load(Ordering::Relaxed), Doubt::OwnRequest),

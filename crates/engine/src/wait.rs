@@ -204,7 +204,6 @@ impl Lane {
     /// Makes progress on every lane until `is_done`, for a thread that has no other work. It never
     /// yields: beside a thread that computes, only a sleeper gets the core back at once.
     pub fn serve_until(&self, is_done: impl Fn() -> bool) {
-        self.engine.own_threads.fetch_add(1, Ordering::Relaxed);
         while !is_done() {
             if !self.progress_everywhere()
                 && let Some((armed, _)) = self.arm()
@@ -214,7 +213,6 @@ impl Lane {
                 self.engine.sleep(armed);
             }
         }
-        self.engine.own_threads.fetch_sub(1, Ordering::Relaxed);
     }
 
     /// Like [`Lane::wait_for`], for something that rings no doorbell. It looks less often as time passes.

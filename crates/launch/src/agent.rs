@@ -3,8 +3,10 @@
 //! Every host has one, and they form a tree. mpiexec's own is the root, and decides when the job ends.
 
 mod branch;
+mod caller;
 mod diagnosis;
 mod failure;
+mod locator;
 mod message;
 mod neighbour;
 mod oversight;

@@ -1,5 +1,6 @@
 //! What a rank answers when Rankwire's own launcher asks how it stands.
 
+use std::ffi::OsString;
 use std::time::Duration;
 
 use rankwire_sys::bulletin::LONGEST_ANSWER;
@@ -13,7 +14,10 @@ pub struct Answer {
     pub activity: u64,
     /// The frames that it has sent over networks, less those that it has received.
     pub frames_owed: i64,
+    /// These three count only if it is stalled.
     pub doubt: Option<Doubt>,
+    pub callers: Callers,
+    pub threads: Threads,
     /// The depths of its queues.
     pub posted: u64,
     pub unexpected: u64,
@@ -22,7 +26,32 @@ pub struct Answer {
     pub scenes: Vec<Scene>,
 }
 
-/// Why a rank that is stalled may go on all the same.
+/// Which of a rank's threads may call MPI.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Callers {
+    /// Only the one that is stalled. Another may still start a session, but cannot reach the world's communicators.
+    One,
+    #[default]
+    Any,
+    /// It has had a session, and so may wait for any thread of any rank to start one.
+    Sessions,
+}
+
+/// What the program's threads outside MPI are doing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Threads {
+    /// There are none, or only another thread can wake each. The number changes if any runs, starts or ends.
+    Asleep(u64),
+    /// One waits for something outside the process, or cannot be seen.
+    #[default]
+    Waiting,
+    /// One runs, or has a timer.
+    Busy,
+    /// The first thread is not asleep, so the program is at work.
+    MainIsAwake,
+}
+
+/// Why a rank that is stalled may go on all the same. The later reasons are the likelier in a healthy job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Doubt {
     Threads,
@@ -31,11 +60,14 @@ pub enum Doubt {
     /// The program completes a request by itself.
     OwnRequest,
     InFlight,
+    BusyThreads,
     OtherJobs,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Scene {
+    /// The rank gives this, and its agent turns it into the next two.
+    pub stack: Vec<Frames>,
     pub call: Option<String>,
     /// The file and line of the call, where there is debug information.
     pub source: Option<String>,
@@ -43,6 +75,14 @@ pub struct Scene {
     /// The first few, and how many more there are.
     pub needs: Vec<Need>,
     pub more_needs: usize,
+}
+
+/// Frames that follow each other on a stack, and whose code is in one file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Frames {
+    /// Its path, as the kernel shows it to the rank.
+    pub file: OsString,
+    pub offsets: Vec<u64>,
 }
 
 /// Something that a call waits for. The three parts make a phrase: "a message from", rank 1, "with tag 7".

@@ -4,10 +4,12 @@ mod family;
 mod freezing;
 mod inherited;
 mod isolation;
+mod maps;
 mod signals;
 mod spawn;
 mod state;
 mod streams;
+mod threads;
 
 pub use family::{
     adopt_orphans, fork, has_children, has_children_besides, kill_descendants, kill_descendants_besides,
@@ -17,10 +19,12 @@ pub use freezing::{Parked, family_of, freeze, thaw, thaw_if_stopped, threads_of}
 pub(crate) use inherited::adopt;
 pub use inherited::{adopt_socket, copy_descriptor};
 pub use isolation::{is_privileged, isolate, lend_capabilities, number_processes_after};
+pub use maps::{Mapped, Maps};
 pub use rustix::process::{Pid, Signal};
 pub use signals::{
     Delivery, Signals, die_by, ignore, ignore_broken_pipes, signal_name, suspend, without_signals,
 };
 pub use spawn::{Group, Program, Spawner};
-pub use state::{awaits_alarm, is_stopped, is_traced, private_bytes, this_thread, thread_count};
+pub use state::{awaits_alarm, is_stopped, is_traced, private_bytes, this_thread};
 pub use streams::{pseudo_terminal, terminal_size, write_all};
+pub use threads::{Occupation, expects_signals, threads_besides};

@@ -44,6 +44,10 @@ impl RemoteMemory {
         (read && u64::from_ne_bytes(cookie) == identity.cookie).then_some(memory)
     }
 
+    pub fn pid(self) -> i32 {
+        self.pid
+    }
+
     /// Returns whether all of it was copied.
     ///
     /// # Safety

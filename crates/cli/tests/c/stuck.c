@@ -58,13 +58,6 @@ static void pass_round(void) {
     if (rank == 1) MPI_Send(&number, 1, MPI_INT, 0, 7, WORLD);
 }
 
-static void another_thread(void) {
-    pthread_t thread;
-    if (rank == 0) pthread_create(&thread, NULL, send_later, NULL);
-    pass_round();
-    if (rank == 0) pthread_join(thread, NULL);
-}
-
 /* Rank 1 is stopped in its receive, with its message there. */
 static void stopped(void) {
     int pid = getpid();
@@ -102,5 +95,5 @@ static void with_queues(void) {
 }
 
 MAIN(MPI_THREAD_MULTIPLE, CASE(ring), CASE(head_to_head), CASE(each_in_its_own_way), CASE(peer_finalises),
-     CASE(each_takes_the_other_for_root), CASE(all_threads), CASE(computing), CASE(another_thread), CASE(stopped),
+     CASE(each_takes_the_other_for_root), CASE(all_threads), CASE(computing), CASE(stopped),
      CASE(open_port), CASE(alarmed), CASE(with_queues))

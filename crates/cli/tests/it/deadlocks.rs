@@ -5,6 +5,7 @@ use std::fs;
 use crate::ssh_hosts::on_hosts;
 use crate::support::{NETWORKS, Run, compile, mpiexec, scratch, shell, source, tool};
 
+const THREADS: &str = "stuck_threads.c";
 const HEADING: &str = "mpiexec: deadlock: every rank waits, and no message is on its way\n";
 
 /// Without the numbers of source lines and times.
@@ -93,29 +94,65 @@ fn a_deadlock_is_found_across_hosts() {
 #[test]
 fn a_job_that_can_go_on_is_left_alone() {
     let script = r#"
-        for case in computing another_thread stopped; do (mpiexec -n 2 "$1" $case 2>/dev/null >$case; echo $? >>$case) & done
+        for case in computing stopped; do (mpiexec -n 2 "$1" $case 2>/dev/null >$case; echo $? >>$case) & done
         for case in open_port alarmed; do mpiexec -n 2 "$1" $case 2>/dev/null >$case & others="$others $!"; done
         RANKWIRE_DEADLOCK=off mpiexec -n 2 "$1" ring 2>/dev/null & others="$others $!"
-        until [ "$(grep -l ready * | wc -l)" = 5 ]; do sleep 0.05; done
+        until [ "$(grep -l ready * | wc -l)" = 4 ]; do sleep 0.05; done
         for time in 1 2; do mpiexec -n 2 "$1" ring 2>/dev/null || true; done
         for job in $others; do rankwire status $job >/dev/null; kill $job; done
-        touch go; wait; cat computing another_thread stopped"#;
+        touch go; wait; cat computing stopped"#;
     let directory = scratch();
     let outcome = shell(script).arg(compile("stuck.c")).current_dir(&directory).run();
-    assert!(outcome.status == 0 && outcome.stdout == "ready\nok\n0\n".repeat(3), "{outcome}");
+    assert!(outcome.status == 0 && outcome.stdout == "ready\nok\n0\n".repeat(2), "{outcome}");
+}
+
+/// The one warning stands in for a clock: by then the other jobs have been surveyed many times.
+#[test]
+fn threads_that_may_wake_keep_a_job_alive_and_those_at_work_cause_no_warning() {
+    let script = r#"
+        start() { for case; do (mpiexec -n 2 "$program" $case >$case.out 2>$case.err; echo $? >>$case.out) & done; }
+        program=$1
+        start listener timer broken_promise late_session shared_semaphore signal_handler
+        until [ "$(grep -ls ready *.out | wc -l)" = 6 ]; do sleep 0.05; done
+        start descriptor
+        until [ -s descriptor.err ]; do sleep 0.1; done
+        touch go; wait; cat *.out listener.err timer.err broken_promise.err late_session.err descriptor.err"#;
+    let directory = scratch();
+    let outcome = shell(script).arg(compile(THREADS)).current_dir(&directory).succeeds();
+    let errors =
+        outcome.stdout.strip_prefix(&"ready\nok\n0\n".repeat(7)).unwrap_or_else(|| panic!("{outcome}"));
+    let warning = "this may be a deadlock: every rank waits, but a rank has other threads that may wake";
+    assert!(errors.starts_with(&format!("mpiexec: warning: {warning}\n")), "{outcome}");
+    assert_eq!(errors.lines().count(), 3, "{outcome}");
 }
 
 #[test]
-fn what_is_not_certain_gets_one_warning() {
-    let script = r#"mpiexec -n 2 "$1" another_thread 2>errors & until [ -s errors ]; do sleep 0.1; done
-        touch go; wait $!; cat errors"#;
+fn threads_that_cannot_help_hide_no_deadlock() {
+    let text = fs::read_to_string(source(THREADS)).unwrap();
+    let line = text.lines().position(|line| line.contains("/* receive */")).unwrap() + 1;
+    let wanted = format!("{HEADING}  rank 0: MPI_Recv at {THREADS}:{line} waits for a message from rank 1");
+    let cases = ["funneled", "idle_threads", "idle_in_a_session", "least_stack"];
+    for (case, job) in cases.map(|case| (case, mpiexec(2, compile(THREADS)).arg(case).start())) {
+        let outcome = job.finish();
+        assert!(outcome.status == 1 && outcome.stderr.starts_with(&wanted), "{case}: {outcome}");
+    }
+}
+
+#[test]
+fn a_program_that_has_been_removed_still_names_its_line() {
+    let script = r#"cp "$1" program; mpiexec -n 2 ./program computing >output & until [ -s output ]; do sleep 0.05; done
+        rm program; until rankwire status $! | grep 'rank 1 .*waits for'; do :; done; touch go; wait $!"#;
     let directory = scratch();
-    let lines = general(&shell(script).arg(compile("stuck.c")).current_dir(&directory).succeeds().stdout);
-    assert_eq!(
-        lines[2],
-        "mpiexec: warning: this may be a deadlock: every rank waits, but a rank has other threads"
-    );
-    assert_eq!(lines.len(), 5, "{lines:?}");
+    let outcome = shell(script).arg(compile("stuck.c")).current_dir(&directory).succeeds();
+    assert!(outcome.stdout.contains("MPI_Recv at stuck.c:"), "{outcome}");
+}
+
+#[test]
+fn the_least_stack_is_enough_for_a_call() {
+    for variables in &NETWORKS[..2] {
+        let outcome = mpiexec(2, compile(THREADS)).arg("holes").envs(variables.iter().copied()).succeeds();
+        assert_eq!(outcome.stdout, "ok\n");
+    }
 }
 
 fn wanted_status() -> [String; 3] {

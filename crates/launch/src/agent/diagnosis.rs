@@ -1,11 +1,12 @@
 //! The root agent's surveys of all ranks: to find a deadlock, and to show how the job stands.
 //!
 //! Once every host is quiet, it asks twice for the ranks' counts. It is a deadlock if all are stalled both
-//! times, no count has changed, and the networks have delivered all frames. Then it asks for the scenes.
+//! times, no count has changed, the networks have delivered all frames, and the threads outside MPI have slept
+//! throughout or may not call it. Then it asks for the scenes.
 
 use std::time::{Duration, Instant};
 
-use rankwire_pmi::answer::Doubt;
+use rankwire_pmi::answer::{Answer, Callers, Doubt, Threads};
 use rankwire_sys::bulletin::Question;
 
 use super::message::{Reply, Standing};
@@ -16,8 +17,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
 /// How long a standstill that may yet end lasts before the warning.
 const WARNING_DELAY: Duration = Duration::from_secs(10);
-/// Waiting for a connected job is the ordinary life of a manager or a worker.
-const WARNING_DELAY_FOR_JOBS: Duration = Duration::from_secs(300);
+/// Waiting for a connected job, or for a thread that works, is the ordinary life of many a program.
+const WARNING_DELAY_FOR_WORK: Duration = Duration::from_secs(300);
 
 pub enum Finding {
     /// Each has the table of ranks.
@@ -34,8 +35,8 @@ enum Purpose {
     Status,
 }
 
-/// A rank's activity, and whether it has other threads. One of those may act and end with no other trace.
-type Count = (u64, bool);
+/// A rank's activity, and that of its other threads if they are asleep. One may act and end with no other trace.
+type Count = (u64, Option<u64>);
 
 pub struct Diagnosis {
     size: usize,
@@ -101,7 +102,7 @@ impl Diagnosis {
         let lasted = self.standstill.as_ref().map_or(Duration::ZERO, |(_, since)| now - *since);
         self.next_attempt = now + (lasted / 8).clamp(FIRST_PAUSE, LONGEST_PAUSE);
         let doubt = doubt_in(&replies);
-        let delay = if doubt == Some(Doubt::OtherJobs) { WARNING_DELAY_FOR_JOBS } else { WARNING_DELAY };
+        let delay = if doubt >= Some(Doubt::BusyThreads) { WARNING_DELAY_FOR_WORK } else { WARNING_DELAY };
         let is_worth_telling = doubt.is_none() || !self.has_warned && lasted >= delay;
         match purpose {
             Purpose::Scenes if is_unchanged && is_worth_telling => {
@@ -122,12 +123,24 @@ impl Diagnosis {
     }
 }
 
+/// Gives a rank's threads outside MPI, as far as they could end the standstill.
+fn helpers(replies: &[Reply]) -> impl Fn(&Answer) -> Threads {
+    let mut answers = replies.iter().filter_map(|reply| reply.standing.answer());
+    let has_sessions = answers.any(|answer| answer.callers == Callers::Sessions);
+    move |answer| {
+        if answer.callers == Callers::One && !has_sessions { Threads::Asleep(0) } else { answer.threads }
+    }
+}
+
 /// Each rank's count, or `None` for one that has ended. There are none unless all others are stalled.
 fn counts_if_stalled(replies: &[Reply]) -> Option<Vec<Option<Count>>> {
+    let helpers = helpers(replies);
     let count = |reply: &Reply| match &reply.standing {
-        Standing::InMpi(answer) if answer.is_stalled => {
-            Some(Some((answer.activity, answer.doubt == Some(Doubt::Threads))))
-        }
+        Standing::InMpi(answer) if answer.is_stalled => match helpers(answer) {
+            Threads::Asleep(count) => Some(Some((answer.activity, Some(count)))),
+            Threads::Waiting | Threads::Busy => Some(Some((answer.activity, None))),
+            Threads::MainIsAwake => None,
+        },
         Standing::Ended => Some(None),
         _ => None,
     };
@@ -135,15 +148,21 @@ fn counts_if_stalled(replies: &[Reply]) -> Option<Vec<Option<Count>>> {
 }
 
 fn doubt_in(replies: &[Reply]) -> Option<Doubt> {
-    let answers = replies.iter().filter_map(|reply| reply.standing.answer());
+    let (answers, helpers) = (replies.iter().filter_map(|reply| reply.standing.answer()), helpers(replies));
     let in_flight = answers.clone().map(|answer| answer.frames_owed).sum::<i64>() != 0;
-    answers.filter_map(|answer| answer.doubt).chain(in_flight.then_some(Doubt::InFlight)).max()
+    let of_threads = |answer| match helpers(answer) {
+        Threads::Asleep(_) => None,
+        Threads::Waiting => Some(Doubt::Threads),
+        Threads::Busy | Threads::MainIsAwake => Some(Doubt::BusyThreads),
+    };
+    let doubts = answers.filter_map(|answer| answer.doubt.max(of_threads(answer)));
+    doubts.chain(in_flight.then_some(Doubt::InFlight)).max()
 }
 
 /// It ends a sentence.
 pub fn explain(doubt: Doubt) -> &'static str {
     match doubt {
-        Doubt::Threads => "a rank has other threads",
+        Doubt::Threads | Doubt::BusyThreads => "a rank has other threads that may wake",
         Doubt::Debugger => "a debugger is attached",
         Doubt::Alarm => "a rank has set a timer",
         Doubt::OwnRequest => "the program has generalised requests",

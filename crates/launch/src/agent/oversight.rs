@@ -8,11 +8,11 @@ use rankwire_sys::bulletin::Question;
 use super::diagnosis::{Finding, explain};
 use super::failure::Failure;
 use super::message::{Departure, Order, Reply, Report};
-use super::watch::PATIENCE_WITH_THE_STALLED;
+use super::watch::LONGEST_INQUIRY;
 use super::{Agent, DESK};
 
 /// How long a job that has timed out gets to say how it stands. One slow rank must not cost the whole table.
-const STATUS_PATIENCE: Duration = PATIENCE_WITH_THE_STALLED.saturating_add(Duration::from_secs(1));
+const STATUS_PATIENCE: Duration = LONGEST_INQUIRY.saturating_add(Duration::from_secs(1));
 
 impl Agent {
     pub(super) fn oversee(&mut self) {

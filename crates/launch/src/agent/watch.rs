@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 use rankwire_pmi::answer::Answer;
 use rankwire_sys::bulletin::Question;
 use rankwire_sys::control::Control;
+use rankwire_sys::remote::RemoteMemory;
 
+use super::locator::Locator;
 use super::message::{Reply, Standing};
 use super::ranks::Ranks;
 
@@ -14,8 +16,10 @@ const TICK: Duration = Duration::from_millis(500);
 const GLANCE: Duration = Duration::from_millis(5);
 /// A rank that does not call MPI for this long is taken to be computing.
 const PATIENCE: Duration = Duration::from_millis(300);
-/// One that is stalled is going to answer, but reading a large program's debug information takes time.
-pub const PATIENCE_WITH_THE_STALLED: Duration = Duration::from_secs(4);
+/// One that is stalled is going to answer, once it gets a core.
+const PATIENCE_WITH_THE_STALLED: Duration = Duration::from_secs(4);
+/// After this long the replies go without the calls that are still to be found in the debug information.
+pub const LONGEST_INQUIRY: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Watch {
@@ -29,8 +33,10 @@ pub struct Watch {
 struct Inquiry {
     question: Question,
     asked: Instant,
-    /// The places of the ranks that we have not reported on.
+    /// The places of the ranks that have not answered.
     awaited: Vec<usize>,
+    /// There is one if the question is for scenes.
+    locator: Option<Locator>,
 }
 
 impl Watch {
@@ -60,31 +66,42 @@ impl Watch {
         if let Some(control) = control {
             control.bulletin().ask(question);
             let awaited = (0..control.pages().len()).collect();
-            self.inquiry = Some(Inquiry { question, asked: Instant::now(), awaited });
+            let locator = question.wants_scenes().then(Locator::start);
+            self.inquiry = Some(Inquiry { question, asked: Instant::now(), awaited, locator });
         }
     }
 
     /// The replies that are new. There is one for each rank in the end.
     pub fn collect(&mut self, control: Option<&Control>, ranks: &Ranks) -> Option<(Question, Vec<Reply>)> {
-        let (control, Inquiry { question, asked, awaited }) = (control?, self.inquiry.as_mut()?);
+        let (control, Inquiry { question, asked, awaited, locator }) = (control?, self.inquiry.as_mut()?);
         let (question, bulletin, mut replies) = (*question, control.bulletin(), Vec::new());
         let running: std::collections::HashSet<usize> = ranks.running_places().collect();
+        let reply =
+            |place, standing| Reply { rank: ranks.number_of(place), host: ranks.host.clone(), standing };
         awaited.retain(|&place| {
             let page = &control.pages()[place];
             let standing = match bulletin.answer_of(place, question).and_then(|bytes| Answer::decode(&bytes))
             {
                 _ if !running.contains(&place) => Standing::Ended,
-                Some(answer) => Standing::InMpi(answer),
+                Some(answer) => match locator {
+                    Some(locator) => {
+                        locator.add(place, answer, page.remote_memory().map(RemoteMemory::pid));
+                        return false;
+                    }
+                    None => Standing::InMpi(answer),
+                },
                 None if asked.elapsed() < PATIENCE => return true,
                 None if page.is_stopped() => Standing::Stopped,
                 None if page.stalls().0 == 0 => Standing::Outside,
                 None if asked.elapsed() < PATIENCE_WITH_THE_STALLED => return true,
                 None => Standing::Busy,
             };
-            replies.push(Reply { rank: ranks.number_of(place), host: ranks.host.clone(), standing });
+            replies.push(reply(place, standing));
             false
         });
-        self.inquiry.take_if(|inquiry| inquiry.awaited.is_empty());
+        let located = locator.iter_mut().flat_map(|locator| locator.take(asked.elapsed() > LONGEST_INQUIRY));
+        replies.extend(located.map(|(place, answer)| reply(place, Standing::InMpi(answer))));
+        self.inquiry.take_if(|it| it.awaited.is_empty() && it.locator.as_ref().is_none_or(Locator::is_idle));
         (!replies.is_empty()).then_some((question, replies))
     }
 }

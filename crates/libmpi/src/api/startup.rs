@@ -41,6 +41,8 @@ fn init(thread_level: i32) -> Result {
     crate::shortcuts::look_up_world();
     if thread_level == abi::MPI_THREAD_MULTIPLE {
         runtime.expect_threads();
+    } else if thread_level != abi::MPI_THREAD_SERIALIZED {
+        runtime.engine.threads.funnel_through_this_one();
     }
     lock(&ENVIRONMENT).set("thread_level", level_name);
     IS_MAIN_THREAD.set(true);

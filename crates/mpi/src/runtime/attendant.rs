@@ -3,10 +3,10 @@
 use std::sync::atomic::Ordering;
 
 use rankwire_engine::{ANY_TAG, ANYONE, Attendant, Envelope, Lane, Notice, Peer, Pending};
-use rankwire_pmi::answer::{Need, Party};
+use rankwire_pmi::answer::{Frames, Need, Party};
 use rankwire_sys::bulletin::End;
 
-use super::{Runtime, caller};
+use super::{Runtime, stack};
 use crate::coll::Signature;
 use crate::comm::Route;
 
@@ -46,8 +46,8 @@ impl Attendant for Runtime {
         need(if is_send { "a receive by" } else { "a message from" }, format!("with {tag} on {name}"))
     }
 
-    fn locate_caller(&self) -> (Option<String>, Option<String>) {
-        caller::locate()
+    fn stack(&self) -> Vec<Frames> {
+        stack::read()
     }
 }
 

@@ -30,7 +30,7 @@ struct Keeper {
 
 pub(super) fn start(runtime: &'static Runtime, line: Line) -> std::io::Result<()> {
     let keep = move || {
-        if let Err(cause) = (Keeper { runtime, line }).serve() {
+        if let Err(cause) = runtime.engine.threads.as_own(|| Keeper { runtime, line }.serve()) {
             host::die(format_args!("rank {} cannot go on after a checkpoint: {cause}", runtime.me));
         }
     };

@@ -1,13 +1,13 @@
 //! This process's part in a job: start-up, the end, and what communicators share.
 
 mod attendant;
-mod caller;
 mod jobs;
 mod keeper;
 mod launcher;
 mod leftovers;
 mod network;
 mod progress;
+mod stack;
 
 use std::ffi::OsString;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -136,6 +136,9 @@ impl Runtime {
             Other,
             "in a job of several cliques, the first session must start before MPI_Finalize"
         );
+        if is_session {
+            self.engine.threads.expect_sessions();
+        }
         let mut users = self.users();
         users.has_had_sessions |= is_session;
         if users.count == 0 && self.engine.settings().progress_thread {
@@ -148,12 +151,15 @@ impl Runtime {
     /// After the last user, this process owes its peers nothing.
     pub(crate) fn leave(&self, is_session: bool) {
         let mut users = self.users();
+        // The world ends with a barrier instead, after which a send that is left has no receiver.
+        while is_session && users.count == 1 && !self.engine.has_seen_all_through() {
+            // The receivers may be waiting for another thread of ours, which must be able to start a session.
+            drop(users);
+            self.engine.see_all_through();
+            users = self.users();
+        }
         users.count -= 1;
         if users.count == 0 {
-            // The world ends with a barrier instead, after which a send that is left has no receiver.
-            if is_session {
-                self.engine.see_all_through();
-            }
             users.progress_thread = None;
             // Other cliques may send to a later session of ours.
             let _hindrance = gate::hinder("is finalising");

@@ -20,7 +20,8 @@ impl ProgressThread {
     pub fn start(engine: &'static Engine) -> Result<ProgressThread> {
         let is_done = Arc::new(AtomicBool::new(false));
         let seen = is_done.clone();
-        let serve = move || engine.lane(0).serve_until(|| seen.load(Ordering::Relaxed));
+        let serve =
+            move || engine.threads.as_own(|| engine.lane(0).serve_until(|| seen.load(Ordering::Relaxed)));
         let thread = without_signals(|| thread::Builder::new().name("rankwire".into()).spawn(serve))
             .map_err(|cause| error!(Other, "cannot start the progress thread: {cause}"))?;
         Ok(ProgressThread { engine, is_done, thread: Some(thread) })

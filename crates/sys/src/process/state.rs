@@ -4,14 +4,15 @@ use std::fmt::Display;
 use std::mem::MaybeUninit;
 
 /// A field of a process's status. `self` is this process.
-fn field(process: impl Display, name: &str) -> Option<String> {
+pub(super) fn field(process: impl Display, name: &str) -> Option<String> {
     let status = std::fs::read(format!("/proc/{process}/status")).ok()?;
     let value = |line: &str| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim().to_owned());
     String::from_utf8_lossy(&status).lines().find_map(value)
 }
 
-pub fn thread_count() -> Option<usize> {
-    field("self", "Threads")?.parse().ok()
+/// A bit for each signal that this process handles. The lowest is signal 1.
+pub(super) fn caught_signals() -> u64 {
+    field("self", "SigCgt").and_then(|mask| u64::from_str_radix(&mask, 16).ok()).unwrap_or(0)
 }
 
 /// Whether a debugger or the like is attached to this process.
@@ -44,13 +45,12 @@ pub fn this_thread() -> i32 {
 
 /// Whether a timer is going to run a signal handler of this process.
 pub fn awaits_alarm() -> bool {
-    let caught = field("self", "SigCgt").and_then(|mask| u64::from_str_radix(&mask, 16).ok()).unwrap_or(0);
     let mut timer = MaybeUninit::<libc::itimerval>::zeroed();
     // SAFETY: it writes one such structure, for which all zeroes is valid too.
     let left = unsafe {
         libc::syscall(libc::SYS_getitimer, libc::ITIMER_REAL, timer.as_mut_ptr());
         timer.assume_init().it_value
     };
-    caught >> (libc::SIGALRM - 1) & 1 != 0 && (left.tv_sec, left.tv_usec) != (0, 0)
+    caught_signals() >> (libc::SIGALRM - 1) & 1 != 0 && (left.tv_sec, left.tv_usec) != (0, 0)
         || std::fs::read("/proc/self/timers").is_ok_and(|timers| !timers.is_empty())
 }

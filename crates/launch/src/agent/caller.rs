@@ -1,0 +1,84 @@
+//! Telling from a thread's stack which MPI call it is in, and where the program has made it.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use blazesym::symbolize::source::{Elf, Source};
+use blazesym::symbolize::{CodeInfo, Input, Symbolized, Symbolizer};
+use rankwire_pmi::answer::{Frames, Scene};
+
+#[derive(Default)]
+struct Frame {
+    function: String,
+    source: Option<String>,
+}
+
+impl Frame {
+    /// The name of the C function, if it is one of the interface.
+    fn c_call(&self) -> Option<&str> {
+        let name = self.function.strip_prefix('P').unwrap_or(&self.function);
+        let rest = name.strip_prefix("MPI_").or(name.strip_prefix("MPIX_"))?;
+        rest.starts_with(char::is_uppercase).then_some(name)
+    }
+
+    fn rust_call(&self) -> Option<&str> {
+        let path = self.function.strip_prefix("rankwire::").filter(|path| !path.contains("{{closure}}"))?;
+        path.rsplit("::").next()
+    }
+
+    /// Whether it may stand between a call and the program: Fortran's wrappers, or Rust's closures.
+    fn is_plumbing(&self) -> bool {
+        let name = self.function.trim_start_matches('<');
+        let is_fortran = name.trim_start_matches('p').starts_with("mpi") && name.ends_with('_');
+        is_fortran
+            || name.contains("entry_points::")
+            || ["rankwire", "core::", "alloc::"].iter().any(|start| name.starts_with(start))
+    }
+}
+
+/// The way to a file that a rank has mapped. It may be in a container, and its program may have been rebuilt.
+fn path_of(file: &Path, process: Option<i32>) -> PathBuf {
+    let Some(folder) = process.map(|process| PathBuf::from(format!("/proc/{process}"))) else {
+        return file.into();
+    };
+    match fs::read_link(folder.join("exe")) {
+        Ok(program) if program == file && !file.exists() => folder.join("exe"),
+        _ => folder.join("root").join(file.strip_prefix("/").unwrap_or(file)),
+    }
+}
+
+/// The functions at one address, innermost first.
+fn functions_at(symbolizer: &Symbolizer, file: &Source, offset: u64) -> Vec<Frame> {
+    let Ok(Symbolized::Sym(symbol)) = symbolizer.symbolize_single(file, Input::FileOffset(offset)) else {
+        return vec![Frame::default()];
+    };
+    let frame = |function: &str, code: Option<&CodeInfo>| {
+        let line = |code: &CodeInfo| {
+            Some(format!("{}:{}", Path::new(&code.file).file_name()?.display(), code.line?))
+        };
+        Frame { function: function.into(), source: code.and_then(line) }
+    };
+    let inlined = symbol.inlined.iter().rev().map(|inlined| frame(&inlined.name, inlined.code_info.as_ref()));
+    inlined.chain([frame(&symbol.name, symbol.code_info.as_deref())]).collect()
+}
+
+/// Fills in the scene's call and source from its stack. `process` is the rank's, if we can look into it.
+pub fn locate(symbolizer: &Symbolizer, scene: &mut Scene, process: Option<i32>) {
+    let mut frames = Vec::new();
+    for Frames { file, offsets } in std::mem::take(&mut scene.stack) {
+        let file = Source::Elf(Elf::new(path_of(file.as_ref(), process)));
+        frames.extend(offsets.into_iter().flat_map(|offset| functions_at(symbolizer, &file, offset)));
+    }
+    (scene.call, scene.source) = call_in(&frames);
+}
+
+/// The call, and the line that made it.
+fn call_in(frames: &[Frame]) -> (Option<String>, Option<String>) {
+    let Some(start) = frames.iter().position(|frame| frame.c_call().or(frame.rust_call()).is_some()) else {
+        return (None, None);
+    };
+    let ours = frames[start..].iter().take_while(|frame| frame.c_call().is_some() || frame.is_plumbing());
+    let call =
+        ours.clone().find_map(Frame::c_call).or_else(|| ours.clone().filter_map(Frame::rust_call).last());
+    (call.map(String::from), frames.get(start + ours.count()).and_then(|frame| frame.source.clone()))
+}

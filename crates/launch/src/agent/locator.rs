@@ -1,0 +1,55 @@
+//! A thread that finds the calls in the ranks' answers. Reading a large program's debug information takes
+//! seconds, for which the agent must not fall silent.
+
+use std::collections::BTreeMap;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread;
+
+use blazesym::symbolize::Symbolizer;
+use rankwire_pmi::answer::Answer;
+
+use super::caller;
+
+/// Its thread ends once it is dropped.
+pub struct Locator {
+    /// Each answer goes with its rank's place, and on the way there with its process.
+    work: Sender<(usize, Answer, Option<i32>)>,
+    results: Receiver<(usize, Answer)>,
+    /// The answers that have not come back.
+    pending: BTreeMap<usize, Answer>,
+}
+
+impl Locator {
+    pub fn start() -> Locator {
+        let ((work, tasks), (done, results)) = (mpsc::channel::<(_, Answer, _)>(), mpsc::channel());
+        let serve = move || {
+            let symbolizer = Symbolizer::new();
+            tasks.into_iter().try_for_each(|(place, mut answer, process)| {
+                answer.scenes.iter_mut().for_each(|scene| caller::locate(&symbolizer, scene, process));
+                done.send((place, answer)).ok()
+            })
+        };
+        // Without the thread, the answers stay as they are.
+        let _ = thread::Builder::new().spawn(serve);
+        Locator { work, results, pending: BTreeMap::new() }
+    }
+
+    pub fn add(&mut self, place: usize, answer: Answer, process: Option<i32>) {
+        self.pending.insert(place, answer.clone());
+        let _ = self.work.send((place, answer, process));
+    }
+
+    /// The answers that are done. If it `is_late`, the others too, without their calls.
+    pub fn take(&mut self, is_late: bool) -> Vec<(usize, Answer)> {
+        let done = self.results.try_iter().filter(|(place, _)| self.pending.remove(place).is_some());
+        let mut answers: Vec<_> = done.collect();
+        if is_late {
+            answers.extend(std::mem::take(&mut self.pending));
+        }
+        answers
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.pending.is_empty()
+    }
+}
