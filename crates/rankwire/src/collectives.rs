@@ -3,7 +3,7 @@
 use std::slice;
 
 use rankwire_datatype::Buffer;
-use rankwire_mpi::coll::{self, Blocks, Items, Rooted};
+use rankwire_mpi::coll::{self, Blocks, Form, Items, Rooted};
 
 use crate::error::ensure;
 use crate::memory::{Inbox, buffer_of, items_of};
@@ -15,7 +15,8 @@ use crate::{Communicator, Data, Result};
 ///
 /// Every rank makes the same call, with the same root and with lengths that agree. A slice that holds
 /// something for each rank holds their blocks one after another, and must have exactly that length. In the
-/// `_varying` forms, `counts` gives the length of each block.
+/// `_varying` forms, `counts` gives the length of each block. Where lengths do not fit, the call fails on at least one rank,
+/// and the communicator stays usable.
 impl Communicator {
     /// Waits until every rank has called it.
     ///
@@ -124,9 +125,9 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn reduce_scatter<T: Data>(&self, all: &[T], own: &mut [T], op: impl Operation<T>) -> Result {
-        even("all", items_of(all), self.size(), own.len())?;
+        self.plan_or_forgo(Form::Blocking, || even("all", items_of(all), self.size(), own.len()))?;
         let starts = (0..=self.size()).map(|rank| rank * own.len()).collect();
-        let scatter = |reduction, output| coll::ReduceScatter { reduction, output, starts };
+        let scatter = |reduction, output| coll::ReduceScatter { reduction, output, starts, is_even: true };
         self.run(self.plan_reduction((items_of(all), Inbox::new(own)), op, scatter)?)
     }
 
@@ -214,7 +215,7 @@ impl Communicator {
                 None => even("all", all, self.size(), each),
             }
         };
-        let all = (root == self.rank()).then(divide).transpose()?;
+        let all = (root == self.rank()).then(|| self.plan_or_forgo(Form::Blocking, divide)).transpose()?;
         Ok(Rooted { root: self.root(root)?, own: Some(own), all, is_even: counts.is_none() })
     }
 
@@ -236,7 +237,7 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn all_gather<T: Data>(&self, own: &[T], all: &mut [T]) -> Result {
-        self.run(self.plan_all_gather(own, all)?)
+        self.plan_and_run(|| self.plan_all_gather(own, all))
     }
 
     /// [`all_gather`](Self::all_gather) with blocks of different lengths.
@@ -250,8 +251,10 @@ impl Communicator {
     /// ```
     pub fn all_gather_varying<T: Data>(&self, own: &[T], all: &mut [T], counts: &[usize]) -> Result {
         let inbox = Inbox::new(all);
-        let all = self.uneven_with_own(inbox.items(), counts, own.len())?;
-        self.run(Plan::new(coll::Allgather { own: Some(buffer_of(own)), all }, inbox))
+        self.plan_and_run(|| {
+            let all = self.uneven_with_own(inbox.items(), counts, own.len())?;
+            Ok(Plan::new(coll::Allgather { own: Some(buffer_of(own)), all }, inbox))
+        })
     }
 
     /// Sends each rank its block of `data`, and receives a block of `buffer` from each.
@@ -264,7 +267,7 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn all_to_all<T: Data>(&self, data: &[T], buffer: &mut [T]) -> Result {
-        self.run(self.plan_all_to_all(data, buffer)?)
+        self.plan_and_run(|| self.plan_all_to_all(data, buffer))
     }
 
     /// [`all_to_all`](Self::all_to_all) with blocks of different lengths.
@@ -285,8 +288,10 @@ impl Communicator {
         buffer_counts: &[usize],
     ) -> Result {
         let inbox = Inbox::new(buffer);
-        let send = Some(uneven("data", items_of(data), self.size(), data_counts)?);
-        let receive = uneven("buffer", inbox.items(), self.size(), buffer_counts)?;
-        self.run(Plan::new(coll::Alltoall { send, receive }, inbox))
+        self.plan_and_run(|| {
+            let send = Some(uneven("data", items_of(data), self.size(), data_counts)?);
+            let receive = uneven("buffer", inbox.items(), self.size(), buffer_counts)?;
+            Ok(Plan::new(coll::Alltoall { send, receive }, inbox))
+        })
     }
 }

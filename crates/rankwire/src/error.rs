@@ -69,6 +69,10 @@ impl Error {
             _ => ErrorKind::Other,
         }
     }
+
+    pub(crate) fn is_about_counts(&self) -> bool {
+        self.0.class == Class::Count
+    }
 }
 
 #[doc(hidden)]

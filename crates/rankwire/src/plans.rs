@@ -1,6 +1,6 @@
 //! The checked arguments of collectives, which their blocking and nonblocking forms share.
 
-use rankwire_mpi::coll::{self, Blocks, Collective, Items, Reduction, Root};
+use rankwire_mpi::coll::{self, Blocks, Collective, Form, Items, Reduction, Root};
 
 use crate::error::ensure;
 use crate::memory::{Inbox, buffer_of, items_of};
@@ -61,6 +61,27 @@ impl Communicator {
     #[inline]
     pub(crate) fn run<T: Data>(&self, plan: Plan<impl Collective, T>) -> Result {
         plan.output.check(self.in_turn(|core| core.run(&plan.collective)))
+    }
+
+    /// Makes a plan. If that refuses its sizes, the call ends on the other ranks too, which would wait for this one.
+    pub(crate) fn plan_or_forgo<P>(&self, form: Form, plan: impl FnOnce() -> Result<P>) -> Result<P> {
+        plan().or_else(|error| {
+            if error.is_about_counts() {
+                self.in_turn(|core| {
+                    core.forgo(form);
+                    Ok(())
+                })?;
+            }
+            Err(error)
+        })
+    }
+
+    /// Runs a collective whose sizes may not fit each other.
+    pub(crate) fn plan_and_run<T: Data, C: Collective>(
+        &self,
+        plan: impl FnOnce() -> Result<Plan<C, T>>,
+    ) -> Result {
+        self.run(self.plan_or_forgo(Form::Blocking, plan)?)
     }
 
     pub(crate) fn root(&self, root: usize) -> Result<Root> {

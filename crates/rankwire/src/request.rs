@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 
 use rankwire_mpi::request::until;
 
+use rankwire_mpi::coll::Form;
+
 use crate::error::error;
 use crate::memory::{Inbox, blanks};
 use crate::op::Operation;
@@ -231,7 +233,8 @@ impl Communicator {
     /// ```
     pub fn start_all_to_all<T: Data>(&self, data: Vec<T>) -> Result<Request<Vec<T>>> {
         let mut buffer = blanks(data.len())?;
-        Ok(Request::new(self.begin(self.plan_all_to_all(&data, &mut buffer)?)?, replacing(data, buffer)))
+        let plan = self.plan_or_forgo(Form::Nonblocking, || self.plan_all_to_all(&data, &mut buffer))?;
+        Ok(Request::new(self.begin(plan)?, replacing(data, buffer)))
     }
 }
 

@@ -6,7 +6,7 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use rankwire_mpi::coll::Collective;
+use rankwire_mpi::coll::{Collective, Form};
 
 use crate::memory::Inbox;
 use crate::op::Operation;
@@ -222,7 +222,8 @@ impl<'scope> Scope<'scope, '_> {
         own: &'scope [T],
         all: &'scope mut [T],
     ) -> Result<ScopedRequest<'scope, &'scope mut [T]>> {
-        self.start(self.communicator.plan_all_gather(own, all)?)
+        let plan = || self.communicator.plan_all_gather(own, all);
+        self.start(self.communicator.plan_or_forgo(Form::Nonblocking, plan)?)
     }
 
     /// Starts a [`Communicator::all_to_all`].
@@ -239,7 +240,8 @@ impl<'scope> Scope<'scope, '_> {
         data: &'scope [T],
         buffer: &'scope mut [T],
     ) -> Result<ScopedRequest<'scope, &'scope mut [T]>> {
-        self.start(self.communicator.plan_all_to_all(data, buffer)?)
+        let plan = || self.communicator.plan_all_to_all(data, buffer);
+        self.start(self.communicator.plan_or_forgo(Form::Nonblocking, plan)?)
     }
 
     fn start<T: Data>(

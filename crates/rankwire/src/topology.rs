@@ -98,11 +98,10 @@ impl Communicator {
     /// ```
     pub fn neighbor_all_gather<T: Data>(&self, own: &[T], all: &mut [T]) -> Result {
         let (neighbors, inbox) = (self.core.neighbors()?, Inbox::new(all));
-        let receive = even("all", inbox.items(), neighbors.sources.len(), own.len())?;
-        self.run(Plan::new(
-            NeighborExchange { neighbors, send: Blocks::Same(buffer_of(own)), receive },
-            inbox,
-        ))
+        self.plan_and_run(|| {
+            let receive = even("all", inbox.items(), neighbors.sources.len(), own.len())?;
+            Ok(Plan::new(NeighborExchange { neighbors, send: Blocks::Same(buffer_of(own)), receive }, inbox))
+        })
     }
 
     /// Sends each neighbour in a grid or graph its block of `data`, and receives a block of `buffer` from each.
@@ -117,9 +116,11 @@ impl Communicator {
     pub fn neighbor_all_to_all<T: Data>(&self, data: &[T], buffer: &mut [T]) -> Result {
         let (neighbors, inbox) = (self.core.neighbors()?, Inbox::new(buffer));
         let (sources, destinations) = (neighbors.sources.len(), neighbors.destinations.len());
-        let send = even("data", items_of(data), destinations, data.len() / destinations.max(1))?;
-        let receive = even("buffer", inbox.items(), sources, inbox.count() / sources.max(1))?;
-        self.run(Plan::new(NeighborExchange { neighbors, send, receive }, inbox))
+        self.plan_and_run(|| {
+            let send = even("data", items_of(data), destinations, data.len() / destinations.max(1))?;
+            let receive = even("buffer", inbox.items(), sources, inbox.count() / sources.max(1))?;
+            Ok(Plan::new(NeighborExchange { neighbors, send, receive }, inbox))
+        })
     }
 }
 

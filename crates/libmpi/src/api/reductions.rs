@@ -62,7 +62,7 @@ pub fn MPI_Allreduce(
 fn reduce_scatter(
     sendbuf: Address,
     recvbuf: Address,
-    counts: &[Count],
+    (counts, is_even): (&[Count], bool),
     datatype: Type,
     op: Op,
     comm: Comm,
@@ -75,7 +75,7 @@ fn reduce_scatter(
         false => sendbuf.items(total, datatype)?,
     };
     let reduction = Reduction { input, op: op.for_reducing(datatype)? };
-    Ok(ReduceScatter { reduction, output: recvbuf.items(own, datatype)?, starts })
+    Ok(ReduceScatter { reduction, output: recvbuf.items(own, datatype)?, starts, is_even })
 }
 
 pub fn MPI_Reduce_scatter(
@@ -86,7 +86,7 @@ pub fn MPI_Reduce_scatter(
     op: Op,
     comm: Comm,
 ) -> Result<impl Collective> {
-    reduce_scatter(sendbuf, recvbuf, &recvcounts.read(comm.size())?, datatype, op, comm)
+    reduce_scatter(sendbuf, recvbuf, (&recvcounts.read(comm.size())?, false), datatype, op, comm)
 }
 
 pub fn MPI_Reduce_scatter_block(
@@ -97,7 +97,7 @@ pub fn MPI_Reduce_scatter_block(
     op: Op,
     comm: Comm,
 ) -> Result<impl Collective> {
-    reduce_scatter(sendbuf, recvbuf, &vec![recvcount; comm.size()], datatype, op, comm)
+    reduce_scatter(sendbuf, recvbuf, (&vec![recvcount; comm.size()], true), datatype, op, comm)
 }
 
 pub fn MPI_Scan(

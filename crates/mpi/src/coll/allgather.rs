@@ -19,11 +19,7 @@ pub struct Allgather {
 
 impl Collective for Allgather {
     fn call(&self) -> Call {
-        Call::Allgather
-    }
-
-    fn is_long(&self, team: &Team) -> bool {
-        !suits_bruck(team.size(), &self.all)
+        call(&self.all)
     }
 
     async fn run(&self, team: &Team<'_>) {
@@ -39,6 +35,11 @@ impl Collective for Allgather {
     }
 }
 
+#[inline]
+pub(super) fn call(all: &Blocks) -> Call {
+    if matches!(all, Blocks::Even(..)) { Call::Allgather } else { Call::Allgatherv }
+}
+
 fn suits_bruck(size: usize, all: &Blocks) -> bool {
     let total = || match all {
         Blocks::Even(..) => size * all.get(0).len(),
@@ -52,13 +53,17 @@ async fn allgather(team: &Team<'_>, own: Option<&Buffer>, all: &Blocks) {
     if let Some(own) = own {
         team.copy(own, &place);
     }
+    // All of these begin with a message to the next rank.
     if suits_bruck(size, all) {
-        bruck(team, all).await
+        // Its messages hold several blocks, and would not show where the ranks think that uneven ones end.
+        let is_uneven = !matches!(all, Blocks::Even(..));
+        let signed = is_uneven.then(|| team.with_digest((0..size).map(|rank| all.get(rank).len())));
+        bruck(signed.as_ref().unwrap_or(team), all).await
     } else if size <= DIRECT_RANKS || team.is_crowded() {
         // On a shared core, each step of a ring would wait for a turn.
-        alltoall::with_others(team, &Blocks::Same(place), all).await
+        alltoall::with_others(&team.long(), &Blocks::Same(place), all).await
     } else {
-        ring(team, all, None).await
+        ring(&team.long(), all, None).await
     }
 }
 
@@ -77,7 +82,7 @@ async fn across(team: &Team<'_>, own: &Buffer, all: &Blocks) {
 /// Doubles the number of blocks that each rank holds in every step. Our own block must be in place.
 pub(super) async fn bruck(team: &Team<'_>, all: &Blocks) {
     let (rank, size) = (team.rank(), team.size());
-    let block = |place: usize| all.get((rank + place) % size);
+    let block = |place: usize| all.get((rank + size - place) % size);
     let mut ends = vec![0; size + 1];
     (0..size).for_each(|place| ends[place + 1] = ends[place] + block(place).len());
     let packed = Scratch::new(ends[size]);
@@ -86,9 +91,9 @@ pub(super) async fn bruck(team: &Team<'_>, all: &Blocks) {
     for held in doublings(size) {
         let count = held.min(size - held);
         team.exchange(
-            (rank + size - held) % size,
-            &blocks(0, count),
             (rank + held) % size,
+            &blocks(0, count),
+            (rank + size - held) % size,
             blocks(held, count),
         )
         .await;

@@ -24,28 +24,32 @@ pub struct Alltoall {
 
 impl Collective for Alltoall {
     fn call(&self) -> Call {
-        Call::Alltoall
-    }
-
-    fn is_long(&self, team: &Team) -> bool {
-        let is_many =
-            matches!(self.receive, Blocks::Even(..)) && !team.is_inter() && team.size() > BRUCK_RANKS;
-        !is_many || self.receive.get(0).len() > BRUCK_BYTES
+        call(&self.receive)
     }
 
     async fn run(&self, team: &Team<'_>) {
         let Alltoall { send, receive } = self;
         if let Some((send, receive)) = self.short_rows(team) {
-            swap_short_blocks(team, &send, &receive).await
-        } else if !self.is_long(team) {
-            bruck(team, send.as_ref().unwrap_or(receive), receive).await
-        } else if let Some(send) = send {
+            return swap_short_blocks(team, &send, &receive).await;
+        }
+        let (rank, size) = (team.rank(), team.size());
+        let is_many = matches!(receive, Blocks::Even(..)) && !team.is_inter() && size > BRUCK_RANKS;
+        if is_many && receive.get(0).len() <= BRUCK_BYTES {
+            return bruck(team, send.as_ref().unwrap_or(receive), receive).await;
+        }
+        let long = is_many.then(|| team.long());
+        let team = long.as_ref().unwrap_or(team);
+        if let Some(send) = send {
             let copy_own = || {
                 if !team.is_inter() {
-                    team.copy(&send.get(team.rank()), &receive.get(team.rank()));
+                    team.copy(&send.get(rank), &receive.get(rank));
                 }
             };
+            // Like Bruck's, it begins with a message to the next rank.
             with_others_and(team, send, receive, copy_own).await
+        } else if is_many {
+            let (next, previous) = (vec![(rank + 1) % size], vec![(rank + size - 1) % size]);
+            Box::pin(team.heralded(next, previous, swap_in_pairs(team, receive))).await
         } else {
             swap_in_pairs(team, receive).await
         }
@@ -54,6 +58,15 @@ impl Collective for Alltoall {
     #[inline]
     fn run_on_board(&self, comm: &Comm) -> Option<Result> {
         comm.alltoall_on_table(self.send.as_ref(), &self.receive)
+    }
+}
+
+#[inline]
+pub(super) fn call(receive: &Blocks) -> Call {
+    match receive {
+        Blocks::Uneven(_) => Call::Alltoallv,
+        Blocks::Typed(_) => Call::Alltoallw,
+        _ => Call::Alltoall,
     }
 }
 
@@ -79,7 +92,7 @@ async fn swap_short_blocks(team: &Team<'_>, send: &Row, receive: &Row) {
     }
     team.copy(&send.get(rank), &receive.get(rank));
     let mut senders = (rank + 1..rank + size).rev().map(wrap);
-    if let Some(late) = senders.find(|&from| team.try_receive(from, &receive.get(from)).is_none()) {
+    if let Some(late) = senders.find(|&from| !team.try_receive(from, &receive.get(from))) {
         team.all_at_once(empty(), once(late).chain(senders).map(|from| (from, receive.get(from)))).await;
     }
     for send in sends {

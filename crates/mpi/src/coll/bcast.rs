@@ -24,11 +24,6 @@ impl Collective for Bcast {
         Call::Bcast(self.root)
     }
 
-    fn is_long(&self, team: &Team) -> bool {
-        let ranks = team.hierarchy().map_or(team.size(), |it| it.cliques.leaders.len());
-        suits_ring(team, ranks, &self.buffer) || is_small_crowd(team) && self.buffer.len() > DIRECT_BYTES
-    }
-
     async fn run(&self, team: &Team<'_>) {
         match self.root {
             Root::Rank(root) if team.is_inter() => {
@@ -60,24 +55,35 @@ async fn in_tiers(team: &Team<'_>, buffer: &Buffer, (tiers, root): (Tiers, usize
     binomial(&mates, buffer, 0).await;
 }
 
-fn suits_ring(team: &Team, ranks: usize, buffer: &Buffer) -> bool {
-    // Both copy the same number of bytes in all, which is what counts when cores are short.
-    ranks >= RING_RANKS && buffer.len() / ranks >= RING_SHARE && !team.is_crowded()
-}
-
-/// With up to three ranks the tree is direct anyway.
-fn is_small_crowd(team: &Team) -> bool {
-    team.is_crowded() && (4..=DIRECT_RANKS).contains(&team.size())
-}
-
 async fn flat(team: &Team<'_>, buffer: &Buffer, root: usize) {
-    if suits_ring(team, team.size(), buffer) {
-        Box::pin(scatter_and_ring(team, buffer, root)).await
-    } else if is_small_crowd(team) && buffer.len() <= DIRECT_BYTES {
+    let (size, len, is_crowded) = (team.size(), buffer.len(), team.is_crowded());
+    // With up to three ranks the tree is direct anyway.
+    let is_small_crowd = is_crowded && (4..=DIRECT_RANKS).contains(&size);
+    // A ring and a tree copy the same number of bytes in all, which is what counts when cores are short.
+    if size >= RING_RANKS && len / size >= RING_SHARE && !is_crowded {
+        Box::pin(ring_in_place_of_tree(&team.long(), buffer, root)).await
+    } else if !is_small_crowd {
+        binomial(team, buffer, root).await
+    } else if len <= DIRECT_BYTES {
         directly(team, buffer, root).await
     } else {
-        binomial(team, buffer, root).await
+        Box::pin(tree_in_place_of_direct(&team.long(), buffer, root)).await
     }
+}
+
+async fn ring_in_place_of_tree(team: &Team<'_>, buffer: &Buffer, root: usize) {
+    let (parent, children) = Tree::new(team, root).relatives();
+    team.heralded(children, parent, scatter_and_ring(team, buffer, root)).await
+}
+
+async fn tree_in_place_of_direct(team: &Team<'_>, buffer: &Buffer, root: usize) {
+    let tree = Tree::new(team, root);
+    // The root's children hear from it anyway.
+    let is_far = |place: &usize| place.count_ones() > 1;
+    let to = if tree.place == 0 { 0..team.size() } else { 0..0 };
+    let to = to.filter(is_far).map(|place| tree.rank_at(place)).collect();
+    let from = Vec::from_iter(is_far(&tree.place).then_some(root));
+    team.heralded(to, from, binomial(team, buffer, root)).await
 }
 
 pub(super) async fn directly(team: &Team<'_>, buffer: &Buffer, root: usize) {
@@ -119,6 +125,11 @@ impl Tree {
 
     pub fn parent(self) -> Option<usize> {
         (self.place != 0).then(|| self.rank_at(self.place & (self.place - 1)))
+    }
+
+    /// The parent if there is one, and the children.
+    pub fn relatives(self) -> (Vec<usize>, Vec<usize>) {
+        (Vec::from_iter(self.parent()), self.children().map(|(child, _)| child).collect())
     }
 
     /// Each child's rank, and its subtree as places counted from ours. The largest comes first.

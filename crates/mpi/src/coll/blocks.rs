@@ -90,8 +90,10 @@ impl Items {
 pub enum Blocks {
     /// That many items each, one block after another.
     Even(Items, usize),
-    /// As in the `v` and `w` calls.
+    /// As in the `v` calls.
     Uneven(Vec<Buffer>),
+    /// As in the `w` calls, which do not match those.
+    Typed(Vec<Buffer>),
     /// One buffer for all.
     Same(Buffer),
 }
@@ -120,7 +122,7 @@ impl Blocks {
     pub fn get(&self, rank: usize) -> Buffer {
         match self {
             Blocks::Even(items, each) => items.part(rank * each..(rank + 1) * each),
-            Blocks::Uneven(buffers) => buffers[rank].clone(),
+            Blocks::Uneven(buffers) | Blocks::Typed(buffers) => buffers[rank].clone(),
             Blocks::Same(buffer) => buffer.clone(),
         }
     }

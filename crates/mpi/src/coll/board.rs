@@ -12,7 +12,7 @@ use super::halving::branches;
 use super::{Call, Form, Items, Op, Reduction, Signature, Team, Ticket};
 use crate::faults::Discord;
 use crate::p2p::focus_on;
-use crate::{Comm, Error, Result, error};
+use crate::{Class, Comm, Error, Result, error};
 
 /// The blocking collectives that a communicator makes first. A short-lived one never takes a board.
 pub(super) const WARM_UP: u32 = 8;
@@ -31,9 +31,27 @@ pub struct LazyBoard {
 }
 
 impl LazyBoard {
-    /// After an error, the members may have posted different numbers of rounds.
+    /// For good, since the members may have posted different numbers of rounds.
     pub fn give_up(&self) {
-        self.is_given_up.store(true, Ordering::Relaxed);
+        // Releases the posts of the rounds that were complete by then to the acquire in `is_given_up`.
+        self.is_given_up.store(true, Ordering::Release);
+    }
+
+    #[inline(always)]
+    fn is_given_up(&self) -> bool {
+        self.is_given_up.load(Ordering::Acquire)
+    }
+}
+
+/// The class of the error with which a rank leaves a board that was given up, to make its call with messages.
+const LEFT: Class = Class::Pending;
+
+/// `None` for a call that has left the board.
+#[inline(always)]
+pub(super) fn unless_left(result: Result) -> Option<Result> {
+    match result {
+        Err(error) if error.class == LEFT => None,
+        result => Some(result),
     }
 }
 
@@ -41,20 +59,25 @@ impl Comm {
     /// All ranks call this at the same points, and get a board at the same one.
     #[inline(always)]
     pub(super) fn board(&self) -> Option<Result<&Board>> {
-        if self.board.is_given_up.load(Ordering::Relaxed) {
-            return None;
-        }
         if self.board.board.get().is_none()
             && let Err(error) = self.warm_up()
         {
             return Some(Err(error));
         }
-        self.board.board.get()?.as_ref().map(Ok)
+        self.board.board.get()?.as_ref().filter(|_| !self.board.is_given_up()).map(Ok)
     }
 
     #[inline(always)]
     pub(super) fn on_board(&self, act: impl FnOnce(&Board) -> Result) -> Option<Result> {
-        Some(self.board()?.and_then(act))
+        unless_left(self.board()?.and_then(act))
+    }
+
+    /// Whoever abandons a blocking call never posts again, so no later round is ever complete. The others hear of it
+    /// sooner or later, and those who are waiting in such a round then leave it.
+    pub(crate) fn note_abandoned(&self, context: u64, tag: i32) {
+        if self.is_blocking(context, tag) {
+            self.board.give_up();
+        }
     }
 
     #[inline(always)]
@@ -66,7 +89,8 @@ impl Comm {
     #[cold]
     fn warm_up(&self) -> Result {
         if self.sequences[Form::Blocking as usize].load(Ordering::Relaxed) >= WARM_UP {
-            let board = self.set_up_board().inspect_err(|_| self.board.give_up())?;
+            // If it fails, some ranks were in another call and know nothing of it. So all try again.
+            let board = self.set_up_board()?;
             self.board.board.get_or_init(|| board);
         }
         Ok(())
@@ -79,10 +103,15 @@ impl Comm {
         if self.is_inter() || self.spans_cliques() || self.size() == 1 || !suits {
             return Ok(None);
         }
-        let reserved = if self.rank() == 0 { engine.reserve_board(self.size()) } else { None };
         let team = Team::new(self, self.ticket(Call::Board));
+        // The news of an abandoned call may have come to a rank before it had this communicator.
+        let is_given_up = self.lane.block_on(team.greatest(self.board.is_given_up().into())) != 0;
+        team.result()?;
+        if is_given_up {
+            return Ok(None);
+        }
+        let reserved = if self.rank() == 0 { engine.reserve_board(self.size()) } else { None };
         let number = self.lane.block_on(team.greatest(reserved.map_or(0, |number| u64::from(number) + 1)));
-        // Ranks that are in different calls must not join a board that nobody reserved.
         team.result()?;
         Ok(number
             .checked_sub(1)
@@ -156,7 +185,7 @@ impl Comm {
         let mut reviewed = engine.reviews();
         let focus = || focus_on(awaited.get().unwrap_or(ANYONE), ticket.pattern());
         self.lane.wait_on(focus, || {
-            let reviews = engine.reviews();
+            let (reviews, is_given_up) = (engine.reviews(), self.board.is_given_up());
             if round.is_complete() {
                 return Some(Ok(round));
             } else if std::mem::replace(&mut reviewed, reviews) == reviews {
@@ -167,7 +196,12 @@ impl Comm {
             if awaited.replace(absentee) != absentee {
                 absentee.inspect(|&peer| engine.wake_peer(peer));
             }
-            self.obstacle(&round, ticket).inspect(|_| self.board.give_up()).map(Err)
+            let leave = || {
+                self.return_ticket();
+                LEFT.error(format_args!("the board has been given up"))
+            };
+            let obstacle = self.obstacle(&round, ticket).inspect(|_| self.board.give_up());
+            obstacle.or_else(|| is_given_up.then(leave)).map(Err)
         })
     }
 
@@ -182,13 +216,15 @@ impl Comm {
         if self.runtime.faults.has_any() && self.known_failed().peers().any(is_missed) {
             return Some(self.abandon(ticket.context, ticket.tag, Discord::Death));
         }
-        self.find_stray(ticket, |_| true).map(|(rank, theirs)| self.disagree(ticket, rank, theirs))
+        // A rank that makes this same call with messages has given the board up, or will find our post.
+        let stray = self.find_stray(ticket, |theirs| !ticket.signature.is_call_of(theirs));
+        stray.map(|(rank, theirs)| self.disagree(ticket, rank, theirs))
     }
 
     /// A rank that is on the board for a call that we make with messages.
     pub(super) fn rival_on_board(&self, ticket: Ticket) -> Option<(usize, Signature)> {
-        let board =
-            self.board.board.get()?.as_ref().filter(|_| self.is_blocking(ticket.context, ticket.tag))?;
+        let is_wrong = self.is_blocking(ticket.context, ticket.tag) && !self.board.is_given_up();
+        let board = self.board.board.get()?.as_ref().filter(|_| is_wrong)?;
         board.rival(ticket.number()).map(|(rank, theirs)| (rank, Signature(theirs).without_length().0))
     }
 
@@ -199,7 +235,7 @@ impl Comm {
             ([ours, theirs].map(Signature::without_length), self.rank());
         match call.is_call_of(their_call) {
             true => unlike_lengths((rank, their_len as usize), (me, len as usize)),
-            false => Discord::Mismatch([(me as u32, call), (rank as u32, their_call)]).error(),
+            false => Signature::mismatch([(me as u32, call), (rank as u32, their_call)]),
         }
     }
 

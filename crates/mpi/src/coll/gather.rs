@@ -30,11 +30,10 @@ impl Rooted {
         self.all.as_ref().map(|all| all.get(0)).or_else(|| self.own.clone()).map_or(0, |block| block.len())
     }
 
+    /// The tree that short blocks take, if the call has one.
     fn tree(&self, team: &Team) -> Option<Tree> {
         let Root::Rank(root) = self.root else { return None };
-        let suits =
-            self.is_even && !team.is_inter() && team.size() > TREE_RANKS && self.block_len() <= TREE_BYTES;
-        suits.then(|| Tree::new(team, root))
+        (self.is_even && !team.is_inter() && team.size() > TREE_RANKS).then(|| Tree::new(team, root))
     }
 
     /// The root's block for each rank but itself.
@@ -65,8 +64,7 @@ impl Rooted {
 
     pub(super) async fn gather_by_tree(&self, team: &Team<'_>, tree: Tree) {
         let len = self.block_len();
-        // Zeroed, for a block that comes short must not pass uninitialised bytes on.
-        let subtree = Scratch::from(vec![0u8; tree.width * len]);
+        let subtree = Scratch::new(tree.width * len);
         let blocks = |places: std::ops::Range<usize>| subtree.part(places.start * len..places.end * len);
         if let Some(own) = &self.own {
             team.copy(own, &self.all.as_ref().map_or_else(|| blocks(0..1), |all| all.get(team.rank())));
@@ -82,8 +80,7 @@ impl Rooted {
 
     pub(super) async fn scatter_by_tree(&self, team: &Team<'_>, tree: Tree) {
         let len = self.block_len();
-        // Zeroed, for a block that comes short must not pass uninitialised bytes on.
-        let subtree = Scratch::from(vec![0u8; tree.width * len]);
+        let subtree = Scratch::new(tree.width * len);
         let blocks = |places: std::ops::Range<usize>| subtree.part(places.start * len..places.end * len);
         if let Some(all) = &self.all {
             (0..tree.width)
@@ -100,16 +97,16 @@ impl Rooted {
 
 impl Collective for Gather {
     fn call(&self) -> Call {
-        Call::Gather(self.0.root)
-    }
-
-    fn is_long(&self, team: &Team) -> bool {
-        self.0.tree(team).is_none()
+        if self.0.is_even { Call::Gather(self.0.root) } else { Call::Gatherv(self.0.root) }
     }
 
     async fn run(&self, team: &Team<'_>) {
         match self.0.tree(team) {
-            Some(tree) => self.0.gather_by_tree(team, tree).await,
+            Some(tree) if self.0.block_len() <= TREE_BYTES => self.0.gather_by_tree(team, tree).await,
+            Some(tree) => {
+                let (team, (parent, children)) = (team.long(), tree.relatives());
+                Box::pin(team.heralded(parent, children, self.0.gather_directly(&team))).await
+            }
             None => self.0.gather_directly(team).await,
         }
     }
@@ -117,16 +114,16 @@ impl Collective for Gather {
 
 impl Collective for Scatter {
     fn call(&self) -> Call {
-        Call::Scatter(self.0.root)
-    }
-
-    fn is_long(&self, team: &Team) -> bool {
-        self.0.tree(team).is_none()
+        if self.0.is_even { Call::Scatter(self.0.root) } else { Call::Scatterv(self.0.root) }
     }
 
     async fn run(&self, team: &Team<'_>) {
         match self.0.tree(team) {
-            Some(tree) => self.0.scatter_by_tree(team, tree).await,
+            Some(tree) if self.0.block_len() <= TREE_BYTES => self.0.scatter_by_tree(team, tree).await,
+            Some(tree) => {
+                let (team, (parent, children)) = (team.long(), tree.relatives());
+                Box::pin(team.heralded(children, parent, self.0.scatter_directly(&team))).await
+            }
             None => self.0.scatter_directly(team).await,
         }
     }

@@ -125,7 +125,6 @@ pub(super) async fn deal(
     }
     let others = || (0..team.size()).filter(|&other| other != rank);
     let sends = others().filter_map(|taker| Some((taker, work.part(overlap(rank, taker)?))));
-    let sends = team.all_at_once(sends, empty());
-    team.receive_all(others().filter_map(|holder| Some((holder, landing(holder)?.buffer()))).collect()).await;
-    sends.await;
+    let receives = others().filter_map(|holder| Some((holder, landing(holder)?.buffer())));
+    team.all_at_once(sends, receives).await;
 }

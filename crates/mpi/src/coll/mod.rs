@@ -3,6 +3,9 @@
 //! Each is a plan: a struct of checked arguments, whose algorithms are `async fn`s over the sends
 //! and receives of a [`Team`]. A blocking call drives the future on its stack; nonblocking and
 //! persistent calls hand it to the lane.
+//!
+//! Ranks whose sizes differ must find out, and none may be left waiting. So every receive checks its exact length, and
+//! who talks to whom never depends on a size unless a difference shows first: see [`Team::long`] and [`Team::with_digest`].
 
 mod allgather;
 mod alltoall;
@@ -30,7 +33,7 @@ mod words;
 
 use std::sync::Arc;
 
-use rankwire_datatype::Operator;
+use rankwire_datatype::Kernel;
 use rankwire_engine::Focus;
 
 pub use allgather::Allgather;
@@ -50,10 +53,11 @@ pub(crate) use scratch::Scratch;
 pub use signature::Call;
 pub(crate) use signature::Signature;
 pub use team::Team;
-pub(crate) use ticket::{Form, Ticket};
+pub use ticket::Form;
+pub(crate) use ticket::Ticket;
 
 use crate::request::Promise;
-use crate::{Class, Comm, Result};
+use crate::{Comm, Result};
 
 /// The caller's part in a collective that has a root.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,14 +74,9 @@ pub trait Collective: Send + Sync + 'static {
     /// What the ranks must agree on.
     fn call(&self) -> Call;
 
-    /// They must agree on this too, where it is a predefined one.
-    fn operator(&self) -> Option<Operator> {
+    /// They must agree on the operation too, where it is a predefined one.
+    fn kernel(&self) -> Option<Kernel> {
         None
-    }
-
-    /// Whether the length of the data has chosen the second of two algorithms, which cannot talk to each other.
-    fn is_long(&self, _: &Team) -> bool {
-        false
     }
 
     /// Errors are left with the team, and the algorithm goes on: stopping would hang the others.
@@ -100,13 +99,7 @@ impl Comm {
         let ticket = self.ticket(plan.call());
         let team = Team::for_plan(self, ticket, plan);
         self.lane.block_on_focused(|| Focus::Collective(ticket.pattern()), plan.run(&team));
-        // These two, and unlike calls, fail on all ranks, of which some may have been on the board.
-        let could_use_board = matches!(plan.call(), Call::Barrier | Call::Allreduce);
-        team.result().inspect_err(|error| {
-            if could_use_board || error.class == Class::NotSame {
-                self.board.give_up();
-            }
-        })
+        team.result()
     }
 
     pub fn start(self: Arc<Self>, plan: impl Collective) -> Promise {

@@ -12,7 +12,13 @@ pub struct NeighborExchange {
 
 impl Collective for NeighborExchange {
     fn call(&self) -> Call {
-        Call::Neighbor
+        match (&self.send, &self.receive) {
+            (Blocks::Same(_), Blocks::Even(..)) => Call::NeighborAllgather,
+            (Blocks::Same(_), _) => Call::NeighborAllgatherv,
+            (Blocks::Even(..), _) => Call::NeighborAlltoall,
+            (Blocks::Uneven(_), _) => Call::NeighborAlltoallv,
+            (Blocks::Typed(_), _) => Call::NeighborAlltoallw,
+        }
     }
 
     async fn run(&self, team: &Team<'_>) {

@@ -95,8 +95,8 @@ pub struct Reduction {
 }
 
 impl Reduction {
-    pub(super) fn operator(&self) -> Option<Operator> {
-        if let Op::Kernel(kernel) = self.op { Some(kernel.operator()) } else { None }
+    pub(super) fn kernel(&self) -> Option<Kernel> {
+        if let Op::Kernel(kernel) = self.op { Some(kernel) } else { None }
     }
 
     pub(super) fn bytes(&self) -> usize {

@@ -1,6 +1,6 @@
 //! Reduce, allreduce and reduce-scatter.
 
-use rankwire_datatype::Operator;
+use rankwire_datatype::Kernel;
 
 use super::barrier::doublings;
 use super::hierarchy::Tiers;
@@ -39,12 +39,8 @@ impl Collective for Reduce {
         Call::Reduce(self.root)
     }
 
-    fn operator(&self) -> Option<Operator> {
-        self.reduction.operator()
-    }
-
-    fn is_long(&self, team: &Team) -> bool {
-        is_long(team, &self.reduction)
+    fn kernel(&self) -> Option<Kernel> {
+        self.reduction.kernel()
     }
 
     async fn run(&self, team: &Team<'_>) {
@@ -86,7 +82,11 @@ async fn reduce_in_tiers(
 async fn reduce_flat(team: &Team<'_>, reduction: &Reduction, root: usize, output: Option<&Items>) {
     // With two ranks, halving moves as many bytes and only adds a step.
     if is_long(team, reduction) && team.size() > 2 {
-        Box::pin(reduce_by_halving(team, reduction, root, output)).await
+        let team = team.long();
+        // Halving has the pairs of the tree that ends at rank 0, and of no other.
+        let (parent, children) =
+            if root == 0 { Default::default() } else { relatives(tree_steps(&team, root)) };
+        Box::pin(team.heralded(parent, children, reduce_by_halving(&team, reduction, root, output))).await
     } else {
         reduce_by_tree(team, reduction, root, output).await
     }
@@ -100,7 +100,32 @@ async fn reduce_locally(team: &Team<'_>, reduction: &Reduction) -> (super::Scrat
     (room, result)
 }
 
-/// Each subtree's result gathers at the root if that is in it, and else at its first rank.
+enum Step {
+    From(usize),
+    To(usize),
+}
+
+/// Our part in the tree. Each subtree's result gathers at the root if that is in it, and else at its first rank.
+fn tree_steps(team: &Team, root: usize) -> impl Iterator<Item = Step> + Send + use<> {
+    let (rank, size, mut has_left) = (team.rank(), team.size(), false);
+    doublings(size).filter_map(move |width| {
+        let sibling = Some((rank ^ width) & !(width - 1)).filter(|&sibling| sibling < size && !has_left)?;
+        let partner = if (sibling..sibling + width).contains(&root) { root } else { sibling };
+        has_left = partner == root || rank != root && sibling < rank;
+        Some(if has_left { Step::To(partner) } else { Step::From(partner) })
+    })
+}
+
+/// Those whom the steps send to, and those whom they receive from.
+fn relatives(steps: impl Iterator<Item = Step>) -> (Vec<usize>, Vec<usize>) {
+    let (mut to, mut from) = (Vec::new(), Vec::new());
+    steps.for_each(|step| match step {
+        Step::To(rank) => to.push(rank),
+        Step::From(rank) => from.push(rank),
+    });
+    (to, from)
+}
+
 /// Ranks other than the root may lend an `output` to work in.
 pub(super) async fn reduce_by_tree(
     team: &Team<'_>,
@@ -108,23 +133,17 @@ pub(super) async fn reduce_by_tree(
     root: usize,
     output: Option<&Items>,
 ) {
-    let (rank, count) = (team.rank(), input.count());
+    let count = input.count();
     let (mut spare, mut own_work, mut has_combined) = (None, None, false);
-    for width in doublings(team.size()) {
-        let holder = |first: usize| if (first..first + width).contains(&root) { root } else { first };
-        let sibling = (rank ^ width) & !(width - 1);
-        if sibling >= team.size() {
-            continue;
-        }
-        let (partner, theirs_first) = (holder(sibling), sibling < rank);
-        let leaves = partner == root || rank != root && theirs_first;
-        if leaves && !has_combined {
-            return team.deliver(partner, &input.buffer()).await;
+    for step in tree_steps(team, root) {
+        if let (Step::To(parent), false) = (&step, has_combined) {
+            return team.deliver(*parent, &input.buffer()).await;
         }
         let work = output.unwrap_or_else(|| &own_work.get_or_insert_with(|| input.scratch_like(count)).1);
-        if leaves {
-            return team.deliver(partner, &work.buffer()).await;
-        }
+        let partner = match step {
+            Step::To(parent) => return team.deliver(parent, &work.buffer()).await,
+            Step::From(child) => child,
+        };
         let (_, theirs) = spare.get_or_insert_with(|| input.scratch_like(count));
         team.receive_and_combine(partner, op, (if has_combined { work } else { input }, theirs), work).await;
         has_combined = true;
@@ -158,21 +177,19 @@ impl Collective for Allreduce {
         Call::Allreduce
     }
 
-    fn operator(&self) -> Option<Operator> {
-        self.reduction.operator()
-    }
-
-    fn is_long(&self, team: &Team) -> bool {
-        is_long(team, &self.reduction)
+    fn kernel(&self) -> Option<Kernel> {
+        self.reduction.kernel()
     }
 
     async fn run(&self, team: &Team<'_>) {
         if team.is_inter() {
             Box::pin(self.across(team)).await
+        } else if is_long(team, &self.reduction) {
+            self.long(&team.long()).await
         } else if let Some(tiers) = self.tiers(team) {
             Box::pin(self.in_tiers(team, tiers)).await
         } else {
-            self.flat(team).await
+            self.short(team).await
         }
     }
 
@@ -183,20 +200,29 @@ impl Collective for Allreduce {
 }
 
 impl Allreduce {
-    async fn flat(&self, team: &Team<'_>) {
-        if is_long(team, &self.reduction) {
-            self.by_halving(team).await
-        } else if team.size().is_power_of_two() && team.hierarchy().is_none() && !prefers_few_messages(team) {
+    /// Halving shares a long vector's arithmetic among all ranks, and sends only its last parts far. It has the pairs
+    /// of the short algorithms, unless those reduce clique by clique.
+    async fn long(&self, team: &Team<'_>) {
+        let Some(tiers) = free_tiers(team, &self.reduction) else { return self.by_halving(team).await };
+        let ((mates, leaders), mut to, mut from) = (team.in_tiers(tiers), Vec::new(), Vec::new());
+        for tier in [&mates].into_iter().chain(&leaders) {
+            let (parent, children) = relatives(tree_steps(tier, 0));
+            to.extend(parent.into_iter().map(|rank| tier.rank_in_comm(rank)));
+            from.extend(children.into_iter().map(|rank| tier.rank_in_comm(rank)));
+        }
+        Box::pin(team.heralded(to, from, self.by_halving(team))).await
+    }
+
+    async fn short(&self, team: &Team<'_>) {
+        if team.size().is_power_of_two() && team.hierarchy().is_none() && !prefers_few_messages(team) {
             self.by_doubling(team).await
         } else {
             self.by_tree(team).await
         }
     }
 
-    /// Halving shares a long vector's arithmetic among all ranks, and sends only its last parts far.
     fn tiers<'a>(&self, team: &Team<'a>) -> Option<&'a Tiers> {
-        let hierarchy = team.hierarchy().filter(|_| !is_long(team, &self.reduction))?;
-        free_tiers(team, &self.reduction).or(hierarchy.subtrees.as_ref())
+        free_tiers(team, &self.reduction).or(team.hierarchy()?.subtrees.as_ref())
     }
 
     async fn in_tiers(&self, team: &Team<'_>, tiers: &Tiers) {
@@ -204,7 +230,7 @@ impl Allreduce {
         reduce_by_tree(&mates, &self.reduction, 0, Some(&self.output)).await;
         if let Some(leaders) = leaders {
             let reduction = Reduction { input: self.output.clone(), op: self.reduction.op.clone() };
-            Allreduce { reduction, output: self.output.clone() }.flat(&leaders).await;
+            Allreduce { reduction, output: self.output.clone() }.short(&leaders).await;
         }
         bcast::binomial(&mates, &self.output.buffer(), 0).await;
     }
@@ -245,20 +271,23 @@ pub struct ReduceScatter {
     pub output: Items,
     /// Where each local rank's items start in the result, and then its length.
     pub starts: Vec<usize>,
+    /// Whether the call gives one count for all.
+    pub is_even: bool,
 }
 
 impl Collective for ReduceScatter {
     fn call(&self) -> Call {
-        Call::ReduceScatter
+        if self.is_even { Call::ReduceScatterBlock } else { Call::ReduceScatter }
     }
 
-    fn operator(&self) -> Option<Operator> {
-        self.reduction.operator()
+    fn kernel(&self) -> Option<Kernel> {
+        self.reduction.kernel()
     }
 
     async fn run(&self, team: &Team<'_>) {
         let (input, wants) = (&self.reduction.input, |rank: usize| self.starts[rank]..self.starts[rank + 1]);
         if !team.is_inter() {
+            let team = &team.with_digest(self.starts.iter().copied());
             let (_room, work) = input.scratch_like(input.count());
             halving::reduce(team, &self.reduction, &work).await;
             return halving::deal(team, &work, wants, Some(&self.output)).await;

@@ -1,6 +1,6 @@
 //! Inclusive and exclusive scans, by recursive doubling.
 
-use rankwire_datatype::Operator;
+use rankwire_datatype::Kernel;
 
 use super::barrier::doublings;
 use super::{Call, Collective, Items, Reduction, Team};
@@ -14,11 +14,11 @@ pub struct Scan {
 
 impl Collective for Scan {
     fn call(&self) -> Call {
-        Call::Scan
+        if self.is_inclusive { Call::Scan } else { Call::Exscan }
     }
 
-    fn operator(&self) -> Option<Operator> {
-        self.reduction.operator()
+    fn kernel(&self) -> Option<Kernel> {
+        self.reduction.kernel()
     }
 
     async fn run(&self, team: &Team<'_>) {

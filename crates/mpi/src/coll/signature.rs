@@ -5,51 +5,84 @@ use std::fmt;
 use rankwire_datatype::Operator;
 
 use super::Root;
+use crate::{Error, error};
 
-#[derive(Clone, Copy, Debug)]
-pub enum Call {
-    Barrier,
-    Bcast(Root),
-    Gather(Root),
-    Scatter(Root),
-    Reduce(Root),
-    Allgather,
-    Alltoall,
-    Allreduce,
-    ReduceScatter,
-    Scan,
-    Neighbor,
-    Create,
-    Split,
-    Merge,
-    Board,
-    Finalize,
+/// Declares the calls with what errors call them. Each has a number of its own.
+macro_rules! calls {
+    (rooted { $($rooted:ident $rooted_name:literal,)* } others { $($other:ident $name:literal,)* }) => {
+        #[derive(Clone, Copy, Debug)]
+        pub enum Call {
+            $($rooted(Root),)*
+            $($other,)*
+        }
+
+        enum Number {
+            $($rooted,)*
+            $($other,)*
+        }
+
+        const CALL_NAMES: &[&str] = &[$($rooted_name,)* $($name,)*];
+        const ROOTED_CALLS: u32 = [$($rooted_name),*].len() as u32;
+
+        impl Call {
+            #[inline(always)]
+            fn number_and_root(self) -> (u32, Option<Root>) {
+                match self {
+                    $(Call::$rooted(root) => (Number::$rooted as u32, Some(root)),)*
+                    $(Call::$other => (Number::$other as u32, None),)*
+                }
+            }
+        }
+    };
 }
 
-const CALL_NAMES: [&str; 16] = [
-    "a barrier",
-    "a broadcast",
-    "a gather",
-    "a scatter",
-    "a reduce",
-    "an allgather",
-    "an alltoall",
-    "an allreduce",
-    "a reduce-scatter",
-    "a scan",
-    "a neighbour collective",
-    "the making of a communicator",
-    "a split",
-    "a merge",
-    "a collective through shared memory",
-    "MPI_Finalize",
-];
+calls! {
+    rooted {
+        Bcast "a broadcast",
+        Gather "a gather",
+        Gatherv "a gatherv",
+        Scatter "a scatter",
+        Scatterv "a scatterv",
+        Reduce "a reduce",
+    }
+    others {
+        Barrier "a barrier",
+        Allgather "an allgather",
+        Allgatherv "an allgatherv",
+        Alltoall "an alltoall",
+        Alltoallv "an alltoallv",
+        Alltoallw "an alltoallw",
+        Allreduce "an allreduce",
+        ReduceScatter "a reduce-scatter",
+        ReduceScatterBlock "a reduce-scatter-block",
+        Scan "a scan",
+        Exscan "an exclusive scan",
+        NeighborAllgather "a neighbour allgather",
+        NeighborAllgatherv "a neighbour allgatherv",
+        NeighborAlltoall "a neighbour alltoall",
+        NeighborAlltoallv "a neighbour alltoallv",
+        NeighborAlltoallw "a neighbour alltoallw",
+        Finalize "MPI_Finalize",
+        // Those from here on make an object.
+        Create "the making of a communicator",
+        Dup "a duplication",
+        Subset "the making of a communicator from a group",
+        Topology "the making of a topology",
+        Split "a split",
+        SplitType "a split by type",
+        Merge "a merge",
+        Board "a collective through shared memory",
+    }
+}
 
-const CALL: u32 = 0xf;
+const CALL: u32 = 0x1f;
+const _: () = assert!(CALL_NAMES.len() <= CALL as usize + 1);
 /// The operator plus one, or zero if it is not known.
-const OPERATOR: u32 = 0xf0;
-/// The root plus one. On a board it is the length instead.
-const ROOT: u32 = 0x1fff_ff00;
+const OPERATOR: u32 = 0x1e0;
+/// The sender reduces in any order, and so clique by clique.
+const ANY_ORDER: u32 = 1 << 9;
+/// The root plus one. A call without a root may have a digest here, and a post on a board has its length.
+const ROOT: u32 = 0x1fff_fc00;
 /// The sender has chosen the algorithm for long data.
 const LONG: u32 = 1 << 29;
 /// The sender has had an error, so what it passes on may be garbage...
@@ -67,27 +100,9 @@ impl Signature {
     /// The two sides of an inter-communicator name roots differently.
     #[inline(always)]
     pub fn of(call: Call, is_inter: bool) -> Signature {
-        let (number, root) = match call {
-            Call::Barrier => (0, None),
-            Call::Bcast(root) => (1, Some(root)),
-            Call::Gather(root) => (2, Some(root)),
-            Call::Scatter(root) => (3, Some(root)),
-            Call::Reduce(root) => (4, Some(root)),
-            Call::Allgather => (5, None),
-            Call::Alltoall => (6, None),
-            Call::Allreduce => (7, None),
-            Call::ReduceScatter => (8, None),
-            Call::Scan => (9, None),
-            Call::Neighbor => (10, None),
-            Call::Create => (11, None),
-            Call::Split => (12, None),
-            Call::Merge => (13, None),
-            Call::Board => (14, None),
-            Call::Finalize => (15, None),
-        };
-        match root {
-            Some(Root::Rank(root)) if !is_inter => Signature(number).with_length(root + 1),
-            _ => Signature(number),
+        match call.number_and_root() {
+            (number, Some(Root::Rank(root))) if !is_inter => Signature(number).with_length(root + 1),
+            (number, _) => Signature(number),
         }
     }
 
@@ -96,14 +111,32 @@ impl Signature {
         Signature(self.0 | operator.map_or(0, |operator| operator as u32 + 1) << OPERATOR.trailing_zeros())
     }
 
-    #[inline]
-    pub fn with_long_data(self, is_long: bool) -> Signature {
-        Signature(self.0 | if is_long { LONG } else { 0 })
+    pub fn in_any_order(self) -> Signature {
+        Signature(self.0 | ANY_ORDER)
+    }
+
+    pub fn with_long_data(self) -> Signature {
+        Signature(self.0 | LONG)
     }
 
     #[inline]
     pub fn with_length(self, len: usize) -> Signature {
         Signature(self.0 | (len as u32) << ROOT.trailing_zeros() & ROOT)
+    }
+
+    /// Adds a digest of numbers that all ranks must give alike, to a call without a root.
+    pub fn with_digest(self, numbers: impl Iterator<Item = usize>) -> Signature {
+        // The modulus is prime, so no number can change by less than that unnoticed, nor can two by as much each.
+        const PRIME: usize = Signature::LONGEST;
+        self.with_length(1 + numbers.fold(1, |digest, number| (digest * 40_503 + number % PRIME) % PRIME))
+    }
+
+    pub fn has_digest(self) -> bool {
+        !self.has_root() && self.0 & ROOT != 0
+    }
+
+    fn has_root(self) -> bool {
+        self.0 & CALL < ROOTED_CALLS
     }
 
     /// A signature from a board, as a message would have it, and the length.
@@ -123,28 +156,53 @@ impl Signature {
     /// Whether call, root and operator are alike.
     pub fn is_call_of(self, other: Signature) -> bool {
         let operator = if self.0 & OPERATOR == 0 || other.0 & OPERATOR == 0 { 0 } else { OPERATOR };
-        (self.0 ^ other.0) & (CALL | ROOT | operator) == 0
+        (self.0 ^ other.0) & (CALL | operator | if self.has_root() { ROOT } else { 0 }) == 0
     }
 
+    /// Whether the other may belong to some step of our call.
+    pub fn may_meet(self, other: Signature) -> bool {
+        self.is_call_of(other) && (self.0 ^ other.0) & ANY_ORDER == 0
+    }
+
+    /// Whether the other may belong to this very step.
     pub fn agrees_with(self, other: Signature) -> bool {
-        self.is_call_of(other) && (self.0 ^ other.0) & LONG == 0
+        self.may_meet(other) && (self.0 ^ other.0) & (ROOT | LONG) == 0
     }
 
     /// Such calls have several steps, and a rank that has had an error leaves out the rest.
     pub fn makes_an_object(self) -> bool {
-        [Call::Create, Call::Split, Call::Merge, Call::Board]
-            .iter()
-            .any(|&call| self.is_call_of(Signature::of(call, false)))
+        self.0 & CALL >= Number::Create as u32
+    }
+
+    /// The error for two ranks that disagree, and what each is in. One that is named twice has refused its buffers.
+    pub fn mismatch([(one, call), (other, theirs)]: [(u32, Signature); 2]) -> Error {
+        if !call.is_call_of(theirs) {
+            error!(
+                NotSame,
+                "mismatched collectives: rank {one} is in {call}, but rank {other} is in {theirs}"
+            )
+        } else if one == other && call == theirs {
+            error!(Count, "mismatched collectives: the sizes that rank {one} gives do not fit each other")
+        } else if call.makes_an_object() {
+            error!(NotSame, "mismatched collectives: ranks {one} and {other} give {call} different arguments")
+        } else {
+            let what = if call.may_meet(theirs) { "sizes" } else { "types" };
+            error!(
+                Truncate,
+                "mismatched collectives: ranks {one} and {other} give {call} data of different {what}"
+            )
+        }
     }
 }
 
 impl fmt::Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(CALL_NAMES[(self.0 & CALL) as usize])?;
+        f.write_str(CALL_NAMES.get((self.0 & CALL) as usize).unwrap_or(&"an unknown call"))?;
         let operator = ((self.0 & OPERATOR) >> OPERATOR.trailing_zeros()).checked_sub(1);
         if let Some(operator) = operator.and_then(|number| Operator::ALL.get(number as usize)) {
             write!(f, " by {}", operator.name())?;
         }
-        self.without_length().1.checked_sub(1).map_or(Ok(()), |root| write!(f, " with root {root}"))
+        let root = self.without_length().1.checked_sub(1).filter(|_| self.has_root());
+        root.map_or(Ok(()), |root| write!(f, " with root {root}"))
     }
 }

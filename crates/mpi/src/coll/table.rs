@@ -5,10 +5,10 @@
 use rankwire_datatype::{Buffer, Kernel};
 use rankwire_engine::{Board, Posts, Table};
 
-use super::board::unlike_lengths;
-use super::team::too_long;
+use super::board::{unless_left, unlike_lengths};
+use super::team::wrong_length;
 use super::tray_reduce::suits_trays;
-use super::{Blocks, Call, Items, Signature, Ticket};
+use super::{Blocks, Items, Signature, Ticket, allgather, alltoall};
 use crate::{Comm, Result};
 
 /// A reduction works on a few seats at a time, which should stay in a core's cache.
@@ -31,7 +31,7 @@ impl Comm {
     #[inline]
     fn with_table(&self, act: impl FnOnce(&Board) -> Option<Result>) -> Option<Result> {
         match self.board()? {
-            Ok(board) => board.has_table().then(|| act(board))?,
+            Ok(board) => board.has_table().then(|| act(board).and_then(unless_left))?,
             Err(error) => Some(Err(error)),
         }
     }
@@ -42,9 +42,8 @@ impl Comm {
             return self.with_table(|board| Some(self.reduce_pieces(board, kernel, input, &output.buffer())));
         }
         let suits = suits_trays(self.size(), input.buffer().len());
-        suits.then(|| {
-            self.with_table(|board| Some(self.reduce_on_trays(board, kernel, input, &output.buffer())))
-        })?
+        // The board is set up whatever the length, on which ranks may disagree.
+        self.with_table(|board| suits.then(|| self.reduce_on_trays(board, kernel, input, &output.buffer())))
     }
 
     /// A round in which all ranks must have that many bytes to reduce.
@@ -101,7 +100,7 @@ impl Comm {
     ) -> Result<Option<()>> {
         let (me, size, table) = (self.rank(), self.size(), board.table());
         let (block, share, ticket) =
-            (data.len() / size, table.seat_bytes / size, self.ticket(Call::Alltoall));
+            (data.len() / size, table.seat_bytes / size, self.ticket(alltoall::call(receive)));
         if block <= share {
             // SAFETY: we have yet to post.
             data.pack(0, &mut unsafe { table.own_seat() }[..data.len()]);
@@ -133,7 +132,7 @@ impl Comm {
 
     /// Each rank posts the length of its block, so all agree on the rounds.
     fn gather_pieces(&self, board: &Board, own: Option<&Buffer>, all: &Blocks) -> Result {
-        let (me, ticket, piece) = (self.rank(), self.ticket(Call::Allgather), board.table().seat_bytes);
+        let (me, ticket, piece) = (self.rank(), self.ticket(allgather::call(all)), board.table().seat_bytes);
         let data = own.cloned().unwrap_or_else(|| all.get(me));
         // It is the mean of what we send and what we receive.
         let bytes = (self.size() + 1) * data.len() / 2;
@@ -182,7 +181,7 @@ impl Comm {
             }
         }
         let posted = if fits { UNEVEN } else { TOO_LONG };
-        let posts = self.meet(board, self.ticket(Call::Alltoall), 0, &[posted as u64])?;
+        let posts = self.meet(board, self.ticket(alltoall::call(receive)), 0, &[posted as u64])?;
         if (0..size).any(|rank| length_of(posts, rank) != UNEVEN) {
             return Ok(None);
         }
@@ -197,11 +196,11 @@ impl Comm {
         result
     }
 
-    /// How much of that rank's block there is room for. The first that is cut short is the call's error.
+    /// How much of that rank's block there is room for. The first that does not fit exactly is the call's error.
     #[inline]
     pub(super) fn fit<T>(&self, rank: usize, sent: usize, into: &Buffer, result: &mut Result<T>) -> usize {
-        if sent > into.len() && result.is_ok() {
-            *result = Err(too_long((rank, sent), (self.rank(), into.len())));
+        if sent != into.len() && result.is_ok() {
+            *result = Err(wrong_length((rank, sent), (self.rank(), into.len())));
         }
         into.room_for(sent)
     }

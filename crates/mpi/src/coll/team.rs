@@ -1,6 +1,6 @@
 //! The sends and receives of one collective call.
 
-use std::pin::Pin;
+use std::pin::{Pin, pin};
 use std::sync::OnceLock;
 use std::task::{Context, Poll};
 
@@ -46,6 +46,8 @@ pub(crate) struct Transfer<'t, 'a> {
     operation: Operation,
     /// The engine's count of reviews, when we last looked.
     reviewed: u32,
+    /// It wraps around. A program that only tests its request never sleeps, and so calls for no review.
+    polls: u16,
 }
 
 impl Future for Transfer<'_, '_> {
@@ -53,10 +55,11 @@ impl Future for Transfer<'_, '_> {
 
     #[inline]
     fn poll(self: Pin<&mut Self>, _: &mut Context) -> Poll<Outcome> {
-        let Transfer { team, operation, reviewed } = self.get_mut();
+        let Transfer { team, operation, reviewed, polls } = self.get_mut();
         let Some(outcome) = operation.check() else {
             let reviews = team.comm.runtime.engine.reviews();
-            if std::mem::replace(reviewed, reviews) != reviews {
+            *polls = polls.wrapping_add(1);
+            if std::mem::replace(reviewed, reviews) != reviews || *polls == 0 {
                 team.look_for_discord();
             }
             return Poll::Pending;
@@ -68,9 +71,15 @@ impl Future for Transfer<'_, '_> {
     }
 }
 
+/// A receive that has started, and the buffer that its message must fill.
+struct Receive<'t, 'a>(Transfer<'t, 'a>, Buffer);
+
 #[cold]
-pub(super) fn too_long((source, len): (usize, usize), (me, room): (usize, usize)) -> Error {
-    error!(Truncate, "rank {source} sent {len} bytes, but rank {me} has room for {room}")
+pub(super) fn wrong_length((source, len): (usize, usize), (me, room): (usize, usize)) -> Error {
+    match len > room {
+        true => error!(Truncate, "rank {source} sent {len} bytes, but rank {me} has room for {room}"),
+        false => error!(Other, "rank {source} sent {len} bytes, but rank {me} expects {room}"),
+    }
 }
 
 impl<'a> Team<'a> {
@@ -90,11 +99,49 @@ impl<'a> Team<'a> {
     #[inline]
     pub(super) fn for_plan(comm: &'a Comm, ticket: Ticket, plan: &impl Collective) -> Team<'a> {
         let mut team = Team::new(comm, ticket);
-        if !comm.is_inter() {
-            team.ticket.signature =
-                ticket.signature.with_operator(plan.operator()).with_long_data(plan.is_long(&team));
+        if let Some(kernel) = plan.kernel().filter(|_| !comm.is_inter()) {
+            let signature = ticket.signature.with_operator(Some(kernel.operator()));
+            let is_free = team.hierarchy().is_some() && kernel.is_exact();
+            team.ticket.signature = if is_free { signature.in_any_order() } else { signature };
         }
         team
+    }
+
+    fn signed(&self, signature: Signature) -> Team<'_> {
+        let ticket = Ticket { signature, ..self.ticket };
+        Team { ticket, whole: self.whole.or(Some(self)), error: OnceLock::new(), ..*self }
+    }
+
+    /// The team for an algorithm that the length of the data has chosen over one for short data. Where a message of
+    /// one meets a receive of the other, the call ends on all ranks. That must be sure to happen if ranks have chosen
+    /// differently: either the two begin with the same pairs, or the long one is [`Team::heralded`].
+    pub(super) fn long(&self) -> Team<'_> {
+        self.signed(self.ticket.signature.with_long_data())
+    }
+
+    /// The team for steps that rely on all ranks having given these numbers, which their messages do not show.
+    pub(crate) fn with_digest(&self, numbers: impl Iterator<Item = usize>) -> Team<'_> {
+        self.signed(self.ticket.signature.with_digest(numbers))
+    }
+
+    /// Runs a long algorithm beside empty messages to and from those whom the short one would have us talk to.
+    pub(super) async fn heralded(
+        &self,
+        to: Vec<usize>,
+        from: Vec<usize>,
+        algorithm: impl Future<Output = ()>,
+    ) {
+        let empties = |ranks: Vec<usize>| ranks.into_iter().zip(std::iter::repeat(Buffer::empty()));
+        let (mut heralds, mut algorithm) =
+            (pin!(self.all_at_once(empties(to), empties(from))), pin!(algorithm));
+        let mut are_done = [false; 2];
+        // If either were awaited first, it might wait for ever while the other has the news.
+        std::future::poll_fn(|context| {
+            are_done[0] = are_done[0] || heralds.as_mut().poll(context).is_ready();
+            are_done[1] = are_done[1] || algorithm.as_mut().poll(context).is_ready();
+            if are_done == [true; 2] { Poll::Ready(()) } else { Poll::Pending }
+        })
+        .await
     }
 
     /// Our own side of an inter-communicator, as an intra-communicator.
@@ -127,7 +174,7 @@ impl<'a> Team<'a> {
         self.subset.map_or(self.comm.rank(), |(_, place)| place)
     }
 
-    fn rank_in_comm(&self, rank: usize) -> usize {
+    pub(super) fn rank_in_comm(&self, rank: usize) -> usize {
         self.subset.map_or(rank, |(ranks, _)| ranks[rank] as usize)
     }
 
@@ -157,18 +204,18 @@ impl<'a> Team<'a> {
         self.error.get().cloned().map_or(Ok(()), Err)
     }
 
-    /// A rank that is in another call, or another algorithm, may never send what we wait for.
+    /// A rank that is in another call may never send what we wait for.
     #[cold]
     fn look_for_discord(&self) {
         let (comm, ours) = (self.comm, self.ticket.signature);
-        let stray = comm.find_stray(self.ticket, |theirs| !ours.agrees_with(theirs));
+        let stray = comm.find_stray(self.ticket, |theirs| !ours.may_meet(theirs));
         if let Some((rank, theirs)) = stray.or_else(|| comm.rival_on_board(self.ticket)) {
             self.fail(comm.disagree(self.ticket, rank, theirs));
         }
     }
 
     fn watch(&self, operation: Operation) -> Transfer<'_, 'a> {
-        Transfer { team: self, operation, reviewed: self.comm.runtime.engine.reviews() }
+        Transfer { team: self, operation, reviewed: self.comm.runtime.engine.reviews(), polls: 0 }
     }
 
     /// Starts a send, to be awaited.
@@ -202,15 +249,13 @@ impl<'a> Team<'a> {
     }
 
     /// Completes a receive without posting it, if its short message is the next thing to come, and comes soon.
-    /// Returns what [`Team::finish`] does.
-    pub(super) fn try_receive(&self, from: usize, into: &Buffer) -> Option<(usize, usize)> {
+    pub(super) fn try_receive(&self, from: usize, into: &Buffer) -> bool {
         // A call that runs in the background must not watch a ring.
         if into.len() > LONGEST_UNCUT || !self.comm.is_blocking(self.ticket.context, self.ticket.tag) {
-            return None;
+            return false;
         }
         let (peer, pattern) = self.incoming(from);
-        let outcome = self.comm.lane.try_receive(peer, pattern, into)?;
-        Some(self.inspect(outcome))
+        self.comm.lane.try_receive(peer, pattern, into).map(|outcome| self.inspect(outcome, into)).is_some()
     }
 
     fn send_signed(&self, signature: Signature, to: usize, data: &Buffer) -> Transfer<'_, 'a> {
@@ -226,23 +271,27 @@ impl<'a> Team<'a> {
         self.send(to, data).await;
     }
 
-    fn start_receive(&self, from: usize, into: Buffer) -> Transfer<'_, 'a> {
+    fn start_receive(&self, from: usize, into: Buffer) -> Receive<'_, 'a> {
         let (peer, pattern) = self.incoming(from);
-        self.watch(self.comm.lane.receive_from(peer, pattern, into, 0))
+        Receive(self.watch(self.comm.lane.receive_from(peer, pattern, into.clone(), 0)), into)
     }
 
-    /// Returns the length of the message, and how much of it the buffer has taken.
-    async fn finish(&self, receive: Transfer<'_, 'a>) -> (usize, usize) {
-        self.inspect(receive.await)
+    async fn finish(&self, Receive(transfer, into): Receive<'_, 'a>) {
+        self.inspect(transfer.await, &into)
     }
 
     #[inline]
-    fn inspect(&self, Outcome { source, signature, len, received, fault, .. }: Outcome) -> (usize, usize) {
+    fn inspect(&self, Outcome { source, signature, len, received, fault, .. }: Outcome, into: &Buffer) {
         if fault.is_none() && Signature(signature) != self.ticket.signature {
             self.check_signature(source as usize, Signature(signature));
         }
-        self.check_fit(source as usize, len, received);
-        (len, received)
+        if len != into.len() || received != len {
+            // Later steps may talk to other ranks than the sender's do.
+            if fault.is_none() && self.ticket.signature.has_digest() {
+                self.fail(self.comm.disagree(self.ticket, source as usize, Signature(signature)));
+            }
+            self.refuse_length(source as usize, len, received, into);
+        }
     }
 
     #[cold]
@@ -259,19 +308,21 @@ impl<'a> Team<'a> {
         }
     }
 
-    fn check_fit(&self, source: usize, len: usize, room: usize) {
-        if len > room {
-            self.fail(too_long((source, len), (self.comm.rank(), room)));
+    /// The buffer has taken `received` bytes of a message that does not fill it exactly.
+    #[cold]
+    fn refuse_length(&self, source: usize, len: usize, received: usize, into: &Buffer) {
+        if received < into.len() {
+            // Scratch starts uninitialised, and must not reach the program so.
+            into.unpack(received, &vec![0; into.len() - received]);
         }
+        let room = if len > received { received } else { into.len() };
+        self.fail(wrong_length((source, len), (self.comm.rank(), room)));
     }
 
-    /// For messages whose length all ranks must know. A short one would leave garbage to pass on.
     pub(crate) async fn receive(&self, from: usize, into: Buffer) {
-        let lengths = match self.try_receive(from, &into) {
-            Some(lengths) => lengths,
-            None => self.finish(self.start_receive(from, into.clone())).await,
-        };
-        self.check_filled(from, lengths, &into);
+        if !self.try_receive(from, &into) {
+            self.finish(self.start_receive(from, into)).await
+        }
     }
 
     /// Sets `out`, which may be `ours`, to `ours` combined with that rank's items. `theirs` is room for those.
@@ -293,30 +344,9 @@ impl<'a> Team<'a> {
         };
         let (peer, pattern) = self.incoming(from);
         let receive = self.watch(self.comm.lane.receive_folding(peer, pattern, into.clone(), &fold));
-        let lengths = self.finish(receive).await;
-        self.check_filled(from, lengths, &into);
+        self.finish(Receive(receive, into)).await;
         let rest = |items: &Items| items.slice(fold.items_done()..out.count());
         op.combine(&rest(ours), &rest(theirs), theirs_first, &rest(out));
-    }
-
-    /// Several receives at once.
-    pub(super) async fn receive_all(&self, parts: Vec<(usize, Buffer)>) {
-        let receives: Vec<_> =
-            parts.iter().map(|(from, into)| self.start_receive(*from, into.clone())).collect();
-        for (receive, (from, into)) in receives.into_iter().zip(parts) {
-            let lengths = self.finish(receive).await;
-            self.check_filled(from, lengths, &into);
-        }
-    }
-
-    fn check_filled(&self, from: usize, (len, received): (usize, usize), into: &Buffer) {
-        let expected = into.len();
-        if len < expected {
-            // Scratch starts uninitialised, and must not reach the program so.
-            into.unpack(received, &vec![0; expected - received]);
-            let (from, me) = (self.rank_in_comm(from), self.comm.rank());
-            self.fail(error!(Other, "rank {from} sent {len} bytes, but rank {me} expects {expected}"));
-        }
     }
 
     pub(crate) async fn exchange(&self, to: usize, data: &Buffer, from: usize, into: Buffer) {
@@ -327,17 +357,19 @@ impl<'a> Team<'a> {
             return;
         }
         // The engine cuts a long message differently when it knows that another is on its way here.
-        let receive = self.start_receive(from, into.clone());
+        let receive = self.start_receive(from, into);
         let send = self.send(to, data);
-        let lengths = self.finish(receive).await;
-        self.check_filled(from, lengths, &into);
+        self.finish(receive).await;
         send.await;
     }
 
     /// The message that a rank would send to itself.
     pub(crate) fn copy(&self, data: &Buffer, into: &Buffer) {
-        self.check_fit(self.comm.rank(), data.len(), into.len());
-        into.copy_from(data, data.len().min(into.len()));
+        let len = data.len().min(into.len());
+        into.copy_from(data, len);
+        if data.len() != into.len() {
+            self.refuse_length(self.comm.rank(), data.len(), len, into);
+        }
     }
 
     /// Runs `steps` steps, a window at a time, of which each may send to and receive from one peer.
@@ -367,7 +399,7 @@ impl<'a> Team<'a> {
             let (from, into) = receive(step)?;
             Some(if overflows {
                 let (peer, pattern) = self.incoming(from);
-                self.watch(self.comm.lane.receive_past_caches(peer, pattern, into))
+                Receive(self.watch(self.comm.lane.receive_past_caches(peer, pattern, into.clone())), into)
             } else {
                 self.start_receive(from, into)
             })
@@ -402,8 +434,7 @@ impl<'a> Team<'a> {
         // Short messages need no operation at either end. All else is sent only once we can receive.
         let mut sends = sends.filter(|(to, data)| !self.try_send(*to, data));
         let unsent = sends.next();
-        let is_done =
-            |(from, into): &(usize, Buffer)| unsent.is_none() && self.try_receive(*from, into).is_some();
+        let is_done = |(from, into): &(usize, Buffer)| unsent.is_none() && self.try_receive(*from, into);
         let receives: Vec<_> =
             receives.skip_while(is_done).map(|(from, into)| self.start_receive(from, into)).collect();
         let sends: Vec<_> = unsent.into_iter().chain(sends).map(|(to, data)| self.send(to, &data)).collect();

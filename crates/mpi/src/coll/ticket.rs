@@ -19,7 +19,7 @@ pub(crate) struct Ticket {
 
 /// Each form of call is numbered apart.
 #[derive(Clone, Copy)]
-pub(crate) enum Form {
+pub enum Form {
     Blocking,
     /// The standard wants one order for blocking and nonblocking calls together. But MPICH lets ranks
     /// interleave the two differently, and mpi4py's `Iagree` counts on that.
@@ -94,7 +94,20 @@ impl Comm {
             true => Discord::Mismatch([(self.rank() as u32, ticket.signature), (rank as u32, theirs)]),
             false => Discord::Death,
         };
+        self.note_abandoned(ticket.context, ticket.tag);
         self.abandon(ticket.context, ticket.tag, discord)
+    }
+
+    /// Takes the place of a call whose buffers this rank has refused, and ends that call on the others.
+    #[cold]
+    pub fn forgo(&self, form: Form) {
+        let ticket = self.ticket_for(form, Call::Barrier);
+        self.disagree(ticket, self.rank(), ticket.signature);
+    }
+
+    /// Lets the next blocking call have the number of the last, which has sent nothing.
+    pub(super) fn return_ticket(&self) {
+        self.sequences[Form::Blocking as usize].fetch_sub(1, Ordering::Relaxed);
     }
 
     /// The error of a call whose send or receive has failed.

@@ -18,7 +18,7 @@ use rankwire_engine::{ANY_TAG, Fault, Lane, Notice, Peer};
 use rankwire_sys::bulletin::End;
 
 use crate::comm::{Route, Traffic};
-use crate::{Class, Comm, Error, Group, Runtime};
+use crate::{Comm, Error, Group, Runtime};
 
 #[derive(Default)]
 pub(crate) struct Faults {
@@ -155,9 +155,7 @@ impl Runtime {
             }
             Some(News::Abandoned { context, tag, discord }) => {
                 self.faults.ledger_for_trouble().abandon(lane, context, tag, discord);
-                // Those who were on the board have given it up.
-                let comm = self.comms.find(Route::of(context)).filter(|comm| comm.is_blocking(context, tag));
-                comm.filter(|_| discord.error().class == Class::NotSame).inspect(|comm| comm.board.give_up());
+                self.comms.find(Route::of(context)).inspect(|comm| comm.note_abandoned(context, tag));
             }
             Some(News::Vote(ballot)) => self.faults.ledger().count(from, ballot),
             Some(News::Decision(ballot)) => self.faults.ledger().decide(self.me, ballot),

@@ -20,18 +20,7 @@ impl Discord {
     pub fn error(&self) -> Error {
         match *self {
             Discord::Death => error!(ProcFailed, "a member of the communicator has failed"),
-            Discord::Mismatch([(one, call), (other, theirs)]) if call.is_call_of(theirs) => {
-                error!(
-                    Truncate,
-                    "mismatched collectives: ranks {one} and {other} give {call} data of different sizes"
-                )
-            }
-            Discord::Mismatch([(one, call), (other, theirs)]) => {
-                error!(
-                    NotSame,
-                    "mismatched collectives: rank {one} is in {call}, but rank {other} is in {theirs}"
-                )
-            }
+            Discord::Mismatch(sides) => Signature::mismatch(sides),
         }
     }
 }

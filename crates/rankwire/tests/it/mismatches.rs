@@ -3,7 +3,7 @@
 use std::mem;
 
 use rankwire::ErrorKind::{InvalidData, Mismatch, Other, Truncated};
-use rankwire::op::{Replace, Sum};
+use rankwire::op::{Or, Replace, Sum};
 use rankwire::{Communicator, Result};
 
 use crate::{Cell, Color, assert_fails, cell};
@@ -108,4 +108,53 @@ fn a_short_share_of_a_long_result_is_filled_with_zeroes(world: &Communicator) {
 fn ranks_in_different_collectives_are_told(world: &Communicator) {
     let result = if world.rank() == 0 { world.barrier() } else { world.all_reduce::<u8>(&mut [], Sum) };
     assert_fails(result, Mismatch, "in a barrier");
+}
+
+#[rankwire::test(ranks = 2)]
+fn an_exclusive_scan_is_no_scan(world: &Communicator) {
+    let result =
+        if world.rank() == 0 { world.scan(&mut [1], Sum) } else { world.exclusive_scan(&mut [1], Sum) };
+    assert_fails(result, Mismatch, "in an exclusive scan");
+}
+
+/// One rank's own block has another length. Its array of all blocks suits that length, or the others'.
+#[rankwire::test(ranks = 5)]
+fn unlike_lengths_fail_and_leave_the_communicator_usable(world: &Communicator) -> Result {
+    type Call = fn(&Communicator, &mut [u32], &mut [u32]) -> Result;
+    fn counts(comm: &Communicator, all: &[u32]) -> Vec<usize> {
+        vec![all.len() / comm.size(); comm.size()]
+    }
+    let calls: [Call; 15] = [
+        |comm, own, _| comm.broadcast(own, 2),
+        |comm, own, _| comm.reduce(own, Sum, 2),
+        |comm, own, _| comm.all_reduce(own, Sum),
+        |comm, own, _| comm.scan(own, Sum),
+        |comm, own, _| comm.exclusive_scan(own, Sum),
+        |comm, own, all| comm.reduce_scatter(all, own, Sum),
+        |comm, own, all| comm.gather(own, all, 2),
+        |comm, own, all| comm.gather_varying(own, all, &counts(comm, all), 2),
+        |comm, own, all| comm.scatter(all, own, 2),
+        |comm, own, all| comm.scatter_varying(all, &counts(comm, all), own, 2),
+        |comm, own, all| comm.all_gather(own, all),
+        |comm, own, all| comm.all_gather_varying(own, all, &counts(comm, all)),
+        |comm, own, all| comm.all_to_all(&own.repeat(comm.size()), all),
+        |comm, own, all| comm.scope(|scope| scope.all_gather(own, all).map(drop)),
+        |comm, own, _| comm.start_all_reduce(own.to_vec(), Sum)?.wait().map(drop),
+    ];
+    for (number, call) in calls.into_iter().enumerate() {
+        for (trial, (usual, odd)) in
+            [(3, 2), (2, 3), (1, 0), (0, 1), (5000, 7), (7, 5000)].into_iter().enumerate()
+        {
+            for suits_own in [false, true] {
+                let comm = world.duplicate()?;
+                (0..trial % 3 * 8).try_for_each(|_| comm.barrier())?;
+                let count = if world.rank() == (number + trial) % world.size() { odd } else { usual };
+                let each = if suits_own { count } else { usual };
+                let has_failed = call(&comm, &mut vec![1; count], &mut vec![1; each * comm.size()]).is_err();
+                assert!(comm.all_reduce_value(has_failed, Or)?, "call {number}, trial {trial}");
+                call(&comm, &mut vec![1; usual], &mut vec![1; usual * comm.size()])?;
+            }
+        }
+    }
+    Ok(())
 }

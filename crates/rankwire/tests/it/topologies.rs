@@ -31,7 +31,7 @@ fn a_grid_knows_its_neighbours(world: &Communicator) -> Result {
 fn a_graph_may_be_a_star(world: &Communicator) -> Result {
     let mut heard = [0];
     if world.rank() == 0 {
-        return world.graph(&[], &[2, 1])?.neighbor_all_to_all(&[20, 10], &mut []);
+        return world.graph(&[], &[2, 1])?.neighbor_all_to_all(&[20usize, 10], &mut []);
     }
     world.graph(&[0], &[])?.neighbor_all_to_all(&[], &mut heard)?;
     assert_eq!(heard, [world.rank() * 10]);

@@ -98,6 +98,7 @@ fn each_side_gets_the_reduction_of_the_other() {
             let ours = &expected[starts[comm.rank()]..starts[comm.rank() + 1]];
             let output = layout.blank(ours.len());
             comm.run(&ReduceScatter {
+                is_even: false,
                 reduction: arithmetic.of(&input),
                 output: output.items.clone(),
                 starts,

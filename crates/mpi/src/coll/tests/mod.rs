@@ -2,6 +2,7 @@
 
 mod calls;
 mod inter;
+mod mismatches;
 mod moves;
 mod reductions;
 mod table;

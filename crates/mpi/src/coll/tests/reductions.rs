@@ -126,7 +126,7 @@ fn reduce_scatters() {
             let starts = starts((0..comm.size()).map(division));
             let (count, ours) = (starts[comm.size()], starts[comm.rank()]..starts[comm.rank() + 1]);
             let output = reduce_with(comm, (arithmetic, count, in_place), ours.len(), |reduction, output| {
-                comm.run(&ReduceScatter { reduction, output, starts }).unwrap()
+                comm.run(&ReduceScatter { reduction, output, starts, is_even: false }).unwrap()
             });
             let rest = words(comm.rank(), if in_place { count } else { ours.len() }).split_off(ours.len());
             output.assert_is(&[&arithmetic.expected(0..comm.size(), count)[ours], &rest].concat());

@@ -56,7 +56,7 @@ fn long_blocks_take_several_trays_at_a_time_or_one_in_pieces() {
 }
 
 #[test]
-fn long_blocks_are_cut_short_or_leave_room_where_a_rank_expects_another_length() {
+fn long_blocks_fail_where_a_rank_expects_another_length() {
     job(3, 1, Settings::default(), |comm| {
         assert!(warm_up(comm));
         let (me, sent) = (comm.rank(), piece(comm, 1) + 9);
@@ -66,7 +66,10 @@ fn long_blocks_are_cut_short_or_leave_room_where_a_rank_expects_another_length()
             [(&send, sent), (&receive, room)].map(|(it, each)| Blocks::Even(it.items.clone(), each));
         let result =
             Alltoall { send: Some(from), receive: into }.run_on_board(comm).expect("it takes the table");
-        assert_eq!(result.err().map(|error| error.class), (me == 0).then_some(Class::Truncate));
+        assert_eq!(
+            result.err().map(|error| error.class),
+            [Some(Class::Truncate), None, Some(Class::Other)][me]
+        );
         let block = |rank: usize| {
             let mut block = words(rank, 3 * sent)[me * sent..][..sent].to_vec();
             block.resize(room, BLANK);
@@ -136,7 +139,7 @@ fn many_ranks_turn_to_messages_for_long_blocks() {
 }
 
 #[test]
-fn unlike_blocks_are_cut_short_or_leave_room_as_messages_would() {
+fn unlike_blocks_fail_and_keep_to_their_places() {
     job(3, 1, Settings::default(), |comm| {
         assert!(warm_up(comm));
         let (me, long) = (comm.rank(), piece(comm, 3) + 9);
@@ -145,10 +148,10 @@ fn unlike_blocks_are_cut_short_or_leave_room_as_messages_would() {
         let receive = Layout::Dense.blank(3 * counts[me]);
         let [from, into] = [&send, &receive].map(|array| Blocks::Even(array.items.clone(), counts[me]));
         let result = comm.run(&Alltoall { send: Some(from), receive: into });
-        assert_eq!(result.err().map(|error| error.class), (me < 2).then_some(Class::Truncate));
+        assert!(matches!(result.unwrap_err().class, Class::Truncate | Class::Other));
         let block = |rank: usize| {
             let mut block = words(rank, 3 * counts[rank])[me * counts[rank]..][..counts[rank]].to_vec();
-            block.resize(counts[me], BLANK);
+            block.resize(counts[me], 0);
             block
         };
         receive.assert_is(&[0, 1, 2].map(block).concat());
@@ -157,7 +160,7 @@ fn unlike_blocks_are_cut_short_or_leave_room_as_messages_would() {
 }
 
 #[test]
-fn all_turn_to_messages_if_one_has_uneven_blocks_that_do_not_fit_or_only_some_have_even_ones() {
+fn all_turn_to_messages_if_one_has_uneven_blocks_that_do_not_fit() {
     job(3, 1, Settings::default(), |comm| {
         assert!(warm_up(comm));
         let (me, long) = (comm.rank(), piece(comm, 1));
@@ -167,11 +170,6 @@ fn all_turn_to_messages_if_one_has_uneven_blocks_that_do_not_fit_or_only_some_ha
         let (receive, into) = Lengths::Uneven.lay_out(Layout::Sparse, &blanked(&expected, None));
         comm.run(&Alltoall { send: Some(from), receive: into }).unwrap();
         receive.assert_is(&expected.concat());
-
-        check_alltoall(comm, (Lengths::Even(2), Layout::Dense, false), |Alltoall { send, receive }| {
-            let list = |blocks: Blocks| Blocks::Uneven((0..3).map(|rank| blocks.get(rank)).collect());
-            comm.run(&Alltoall { send: if me == 1 { send.map(list) } else { send }, receive }).unwrap()
-        });
     });
 }
 
