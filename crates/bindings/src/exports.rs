@@ -42,8 +42,8 @@ fn entry_point(function: &Function) -> String {
         Ending::Plan(form, extra) => {
             let own = parameters.len() - extra;
             format!(
-                "collective_forms::{form}({body}({})?, owner, {})",
-                locals(0..own),
+                "collective_forms::{form}({body}({})?, &owner, {})",
+                locals(0..own).replace("owner", "owner.clone()"),
                 locals(own..parameters.len())
             )
         }

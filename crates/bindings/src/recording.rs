@@ -61,7 +61,8 @@ fn is_persistent(function: &Function) -> bool {
 
 /// An expression for the length of the data that the function moves, if it moves any.
 fn bytes(function: &Function) -> Option<String> {
-    let (count, datatype) = match with_role(function, "SendBuffer").or(with_role(function, "RecvBuffer")) {
+    let roles = ["SendBuffer", "RecvBuffer", "SendPart", "RecvPart"];
+    let (count, datatype) = match roles.into_iter().find_map(|role| with_role(function, role)) {
         Some(buffer) => (format!("c_{} as i64", buffer.c[1].name), format!("c_{}", buffer.c[2].name)),
         None => {
             let of_partitions = |partitions| format!("c_count.saturating_mul({partitions}.into())");

@@ -203,6 +203,16 @@ const MEASURES: &[Measures; Named::ALL.len()] = &{
 };
 
 impl Named {
+    /// Whether the same bytes mean the same value in both.
+    pub fn is_stored_like(self, other: Named) -> bool {
+        match (self.storage(), other.storage()) {
+            (Pair(value, index), Pair(theirs, their_index)) => {
+                value.is_stored_like(theirs) && index.is_stored_like(their_index)
+            }
+            (ours, theirs) => ours == theirs,
+        }
+    }
+
     /// The bytes of data in one item.
     #[inline]
     pub const fn size(self) -> usize {

@@ -7,15 +7,15 @@ use rankwire_mpi::request::Request::Task;
 use crate::roles::{Comm, Hints, Out, Request};
 
 #[inline(always)]
-pub fn blocking(plan: impl Collective, comm: Comm) -> Result {
+pub fn blocking(plan: impl Collective, comm: &Comm) -> Result {
     comm.run(&plan)
 }
 
-pub fn nonblocking(plan: impl Collective, comm: Comm, request: Out<Request>) -> Result {
+pub fn nonblocking(plan: impl Collective, comm: &Comm, request: Out<Request>) -> Result {
     request.give(Request::started(comm.site(), Task(comm.core.clone().start(plan)))?.0)
 }
 
-pub fn persistent(plan: impl Collective, comm: Comm, _: Hints, request: Out<Request>) -> Result {
+pub fn persistent(plan: impl Collective, comm: &Comm, _: Hints, request: Out<Request>) -> Result {
     let start = comm.core.clone().persist(plan);
     request.give(Request::persistent(comm.site(), move || Ok(Task(start())))?.0)
 }

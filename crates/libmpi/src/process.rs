@@ -5,10 +5,11 @@ use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, OnceLock};
 
+use rankwire_datatype::Buffer;
 use rankwire_mpi::{Result, Runtime, error};
 use rankwire_sys::host;
 
-use crate::table::lock;
+use crate::table::{self, lock};
 
 /// What `MPI_Init` has settled.
 pub struct Initialized {
@@ -36,6 +37,9 @@ pub fn start() -> Result<&'static Runtime> {
         return Ok(runtime);
     }
     let runtime = Runtime::start()?;
+    if Buffer::keeps_types() {
+        table::keep_all_unfamiliar();
+    }
     Ok(RUNTIME.get_or_init(|| runtime))
 }
 

@@ -5,12 +5,16 @@ use std::io::Write;
 use rankwire_mpi::{Error, runtime};
 
 use crate::objects::errhandler::Handler;
-use crate::objects::{extras_of, file};
+use crate::objects::{file, with_extras};
 use crate::{abi, codes, process};
 
-/// The handler of the object with that handle.
+/// The handler of the object with that handle, if there is such an object.
+fn handler_if_any(handle: u32) -> Option<Option<(Handler, u32)>> {
+    with_extras(handle, |extras| Some((extras.handler()?, handle)))
+}
+
 fn handler_of(handle: u32) -> Option<(Handler, u32)> {
-    Some((extras_of(handle)?.handler()?, handle))
+    handler_if_any(handle).flatten()
 }
 
 /// For errors that belong to no object. Since MPI 4.0 that is the handler of `MPI_COMM_SELF`, but
@@ -34,10 +38,9 @@ fn given_handler(handle: Option<u32>, call: &str) -> Option<(Handler, u32)> {
 #[inline(never)]
 pub fn raise(error: Error, call: &str, culprit: Option<u32>) -> i32 {
     let code = codes::register(&error, call);
-    let owner = error.owner.or(culprit).filter(|&handle| extras_of(handle).is_some());
     let without_object =
         || given_handler(culprit, call).or_else(|| file::default_handler(call)).or_else(default_handler);
-    match owner.map_or_else(without_object, handler_of) {
+    match error.owner.or(culprit).and_then(handler_if_any).unwrap_or_else(without_object) {
         Some((Handler::Return, _)) => code,
         Some((Handler::User(function), handle)) => (function.call)(handle, code),
         Some((Handler::Fatal | Handler::Abort, _)) | None => {

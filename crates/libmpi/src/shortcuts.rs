@@ -8,17 +8,19 @@
 //! The contract of [`crate::roles`].
 
 use std::ptr;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use rankwire_datatype::{Buffer, Kernel, Named, Operator};
 use rankwire_engine::{INLINE, Peer};
+use rankwire_mpi::p2p::ShortPath;
 use rankwire_mpi::{Comm, Result};
 
 use crate::abi::{MPI_ANY_TAG, MPI_COMM_WORLD, MPI_IN_PLACE, MPI_STATUS_IGNORE, RawHandle, RawStatus};
 use crate::objects::op::Op;
 use crate::objects::request::Request;
 use crate::objects::window::WINDOWS;
-use crate::objects::{comm, datatype};
+use crate::objects::{COMMS, comm, datatype};
 use crate::recorder;
 
 const DONE: Option<Result> = Some(Ok(()));
@@ -27,25 +29,16 @@ const LONGEST: usize = i32::MAX as usize;
 /// The core of `MPI_COMM_WORLD`, or null unless shortcuts may use it.
 static WORLD: AtomicPtr<Comm> = AtomicPtr::new(ptr::null_mut());
 
-/// Call it when `MPI_COMM_WORLD` has come or gone.
+/// Call it when `MPI_COMM_WORLD` has come or gone. Shortcuts neither record calls nor check types.
 pub fn look_up_world() {
-    let world = find_unwatched(MPI_COMM_WORLD).map_or(ptr::null(), ptr::from_ref);
-    WORLD.store(world.cast_mut(), Ordering::Release);
-}
-
-/// Shortcuts neither record calls nor check types. Whether that is wanted is settled once MPI runs.
-#[inline(always)]
-fn find_unwatched(comm: u32) -> Option<&'static Comm> {
-    comm::find(comm).filter(|_| !recorder::is_on() && !Buffer::keeps_types()).map(|comm| &*comm.object.core)
+    let world = comm::predefined(MPI_COMM_WORLD).filter(|_| !recorder::is_on() && !Buffer::keeps_types());
+    WORLD.store(world.map_or(ptr::null(), |world| Arc::as_ptr(&world.core)).cast_mut(), Ordering::Release);
 }
 
 #[inline(always)]
-fn find(comm: RawHandle) -> Option<&'static Comm> {
-    match comm as u32 {
-        // SAFETY: it acquires the core that `look_up_world` released, which is never dropped.
-        MPI_COMM_WORLD => unsafe { WORLD.load(Ordering::Acquire).as_ref() },
-        other => find_unwatched(other),
-    }
+fn world() -> Option<&'static Comm> {
+    // SAFETY: it acquires the core that `look_up_world` released, which is never dropped.
+    unsafe { WORLD.load(Ordering::Acquire).as_ref() }
 }
 
 /// The ABIs have `MPI_IN_PLACE` on either side of null.
@@ -68,12 +61,32 @@ unsafe fn plain(buf: *mut u8, count: i32, datatype: RawHandle, longest: usize) -
     Some(unsafe { Buffer::bytes(buf, len) })
 }
 
-/// With the rank and its peer. The world's ranks are their own peers, and are not checked: no tiny message
-/// comes from or goes to a peer outside the job.
 #[inline(always)]
-fn rank_in(comm: RawHandle, rank: i32) -> Option<(&'static Comm, (usize, Peer))> {
-    let (is_world, comm, rank) = (comm as u32 == MPI_COMM_WORLD, find(comm)?, rank as u32 as usize);
-    Some((comm, (rank, if is_world { rank as Peer } else { comm.peers().get(rank)? })))
+fn path_to(comm: &Comm, rank: i32) -> Option<(ShortPath, Peer)> {
+    Some((comm.short_path(), comm.peers().get(rank as u32 as usize)?))
+}
+
+#[inline(always)]
+fn path_in_other(comm: RawHandle, rank: i32) -> Option<(ShortPath, Peer)> {
+    /// Keeps this code out of the way of the world's.
+    #[cold]
+    fn aside() {}
+    aside();
+    COMMS.peek(
+        comm as u32,
+        #[inline(always)]
+        |comm| path_to(comm, rank),
+    )
+}
+
+/// The world's ranks are their own peers, and are not checked: no tiny message comes from or goes to a peer outside
+/// the job.
+#[inline(always)]
+fn tiny_path(comm: RawHandle, rank: i32) -> Option<(ShortPath, Peer)> {
+    match comm as u32 {
+        MPI_COMM_WORLD => Some((world()?.short_path(), rank as Peer)),
+        _ => path_in_other(comm, rank),
+    }
 }
 
 #[inline(always)]
@@ -91,8 +104,8 @@ pub unsafe fn MPI_Send(
     comm: RawHandle,
 ) -> Option<Result> {
     // SAFETY: the contract.
-    let (data, (comm, (_, peer))) = (unsafe { plain(buf, count, datatype, INLINE) }?, rank_in(comm, dest)?);
-    if tag >= 0 && comm.try_send_tiny(&data, peer, tag) { DONE } else { None }
+    let (data, (path, peer)) = (unsafe { plain(buf, count, datatype, INLINE) }?, tiny_path(comm, dest)?);
+    if tag >= 0 && path.try_send_tiny(&data, peer, tag) { DONE } else { None }
 }
 
 #[inline(always)]
@@ -123,12 +136,12 @@ pub unsafe fn MPI_Recv(
     status: *mut u8,
 ) -> Option<Result> {
     // SAFETY: the contract.
-    let (room, (comm, rank)) = (unsafe { plain(buf, count, datatype, INLINE) }?, rank_in(comm, source)?);
+    let (room, (path, peer)) = (unsafe { plain(buf, count, datatype, INLINE) }?, tiny_path(comm, source)?);
     let is_ignored = status.addr() == MPI_STATUS_IGNORE as usize;
     if status.is_null() && !is_ignored {
         return None;
     }
-    let outcome = comm.try_receive_tiny(&room, rank, receive_tag(tag)?)?;
+    let outcome = path.try_receive_tiny(&room, (source, peer), receive_tag(tag)?)?;
     if !is_ignored {
         // SAFETY: the contract.
         unsafe { (*status.cast::<RawStatus>()).assign(&outcome) }
@@ -148,8 +161,12 @@ pub unsafe fn MPI_Irecv(
 ) -> Option<Result> {
     // SAFETY: the contract.
     let (room, request) = unsafe { (plain(buf, count, datatype, LONGEST)?, request.as_mut()?) };
-    let (owner, comm, rank) = (comm as u32, find(comm)?, source as u32 as usize);
-    *request = Request::of_ticket(comm.try_post(&room, rank, receive_tag(tag)?, owner)?).0 as _;
+    let (path, peer) = match comm as u32 {
+        MPI_COMM_WORLD => path_to(world()?, source)?,
+        _ => path_in_other(comm, source)?,
+    };
+    *request =
+        Request::of_ticket(path.try_post(&room, (source, peer), receive_tag(tag)?, comm as u32)?).0 as _;
     DONE
 }
 
@@ -166,12 +183,17 @@ pub unsafe fn MPI_Allreduce(
         Op::predefined(op as u32).filter(|it| !matches!(it, Operator::Replace | Operator::NoOp))?;
     let kernel = Kernel::find_narrow(operator, datatype::dense(datatype as u32)?.named)?;
     let input = if sendbuf.addr() == MPI_IN_PLACE as usize { recvbuf } else { sendbuf };
-    let comm = find(comm).filter(|_| sendbuf != recvbuf)?;
+    if sendbuf == recvbuf {
+        return None;
+    }
     // SAFETY: the contract. The kernel was found for the buffers' type, which is dense.
     unsafe {
         let (input, output) =
             (plain(input, count, datatype, LONGEST)?, plain(recvbuf, count, datatype, LONGEST)?);
-        comm.try_allreduce(kernel, count as usize, &input, &output)
+        match comm as u32 {
+            MPI_COMM_WORLD => world()?.try_allreduce(kernel, count as usize, &input, &output),
+            other => COMMS.get_if_familiar(other)?.try_allreduce(kernel, count as usize, &input, &output),
+        }
     }
 }
 
@@ -206,7 +228,7 @@ unsafe fn fetch_and_op<const SIZE: usize>(
     op: RawHandle,
     win: RawHandle,
 ) -> Option<Result> {
-    let win = WINDOWS.get(win as u32).filter(|_| !recorder::is_on())?;
+    let win = WINDOWS.get_if_familiar(win as u32)?;
     let rank = Some(rank as u32 as usize).filter(|&rank| rank < win.ranks())?;
     if is_special(origin) || is_special(result) {
         return None;

@@ -84,6 +84,8 @@ impl Promise {
 pub enum Request {
     Transfer(Operation),
     Task(Promise),
+    /// Work that was done in the call that started it.
+    Done(Completion),
 }
 
 impl Request {
@@ -92,6 +94,7 @@ impl Request {
         match self {
             Request::Transfer(operation) => operation.check().map(Completion::from),
             Request::Task(promise) => promise.get().cloned(),
+            Request::Done(completion) => Some(completion.clone()),
         }
     }
 

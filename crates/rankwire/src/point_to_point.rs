@@ -171,7 +171,7 @@ impl Communicator {
     pub fn send<T: Data>(&self, data: &[T], to: usize, tag: u32) -> Result {
         let (core, (to, tag), data) = (self.core()?, self.address(to, tag)?, buffer_of(data));
         // Only the clone needs a place in memory.
-        if to.is_some_and(|rank| core.try_send_tiny(&data, core.peers().peer(rank), tag)) {
+        if to.is_some_and(|rank| core.short_path().try_send_tiny(&data, core.peers().peer(rank), tag)) {
             return Ok(());
         }
         let data = data.clone();
@@ -215,8 +215,11 @@ impl Communicator {
         let ((from, tag), inbox) = (self.pattern(from.into(), tag.into())?, Inbox::new(buffer));
         let core = self.core()?;
         if let rankwire_mpi::p2p::Source::Rank(rank) = from
-            && let Some(outcome) =
-                core.try_receive_tiny(&inbox.buffer(), (rank, core.peers().peer(rank)), tag)
+            && let Some(outcome) = core.short_path().try_receive_tiny(
+                &inbox.buffer(),
+                (rank as i32, core.peers().peer(rank)),
+                tag,
+            )
         {
             return Status::of_received(inbox, &outcome);
         }

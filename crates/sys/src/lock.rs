@@ -200,7 +200,7 @@ impl<T> DerefMut for Guard<'_, T> {
 /// The thread pointer. In a shared library, `thread_local!` would cost a function call. It is not
 /// `pure`, for reading it again is cheaper than keeping it in a register.
 #[inline(always)]
-fn this_thread() -> usize {
+pub fn this_thread() -> usize {
     let pointer;
     // SAFETY: reads the thread's own control block address, which the ELF TLS ABI keeps there.
     unsafe {

@@ -57,9 +57,25 @@ static void sizes(void) {
         CHECK(fails_somewhere(MPI_Bcast(in, count, MPI_INT, 0, comm)));
         CHECK(fails_somewhere(MPI_Reduce(in, out, count, MPI_INT, MPI_SUM, 0, comm)));
         CHECK(fails_somewhere(MPI_Allgather(in, count, MPI_INT, out, count, MPI_INT, comm)));
+        CHECK(fails_somewhere(MPI_Gather(in, count, MPI_INT, out, count, MPI_INT, 0, comm)));
+        CHECK(fails_somewhere(MPI_Scatter(out, count, MPI_INT, in, count, MPI_INT, 0, comm)));
         still_works(comm);
         MPI_Comm_free(&comm);
     }
+}
+
+/* These are told apart by how the C interface divides their buffers. */
+static void near_twins(void) {
+    int ones[] = {1, 1}, starts[] = {0, 1}, offsets[] = {0, sizeof(int)};
+    MPI_Datatype ints[] = {MPI_INT, MPI_INT};
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    warm_up(12);
+    REFUSED(MPI_ERR_NOT_SAME, (rank ? MPI_Exscan : MPI_Scan)(in, out, 1, MPI_INT, MPI_SUM, WORLD));
+    REFUSED(MPI_ERR_NOT_SAME, rank ? MPI_Alltoallv(in, ones, starts, MPI_INT, out, ones, starts, MPI_INT, WORLD)
+                                   : MPI_Alltoallw(in, ones, offsets, ints, out, ones, offsets, ints, WORLD));
+    REFUSED(MPI_ERR_NOT_SAME, rank ? MPI_Reduce_scatter(in, out, ones, MPI_INT, MPI_SUM, WORLD)
+                                   : MPI_Reduce_scatter_block(in, out, 1, MPI_INT, MPI_SUM, WORLD));
+    still_works(WORLD);
 }
 
 static void calls_then_goes_on(void) {
@@ -111,4 +127,4 @@ static void signatures(void) {
 }
 
 MAIN(MPI_THREAD_SINGLE, CASE(calls), CASE(operations), CASE(roots), CASE(one_finalises), CASE(sizes), CASE(leftovers),
-     CASE(calls_then_goes_on), CASE(relies_on_buffering), CASE(int_for_float), CASE(signatures))
+     CASE(near_twins), CASE(calls_then_goes_on), CASE(relies_on_buffering), CASE(int_for_float), CASE(signatures))

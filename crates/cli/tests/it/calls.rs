@@ -110,6 +110,21 @@ fn bad_arguments_and_freed_handles_are_errors() {
 }
 
 #[test]
+fn arguments_that_the_standard_forbids_are_refused() {
+    for case in ["infos", "datatypes", "topologies", "windows", "requests"] {
+        passes(2, "refusals.c", case, &[]);
+    }
+}
+
+#[test]
+fn a_handle_may_be_freed_while_another_thread_uses_it() {
+    // The C library then overwrites what is freed.
+    let variables = [("MALLOC_PERTURB_", "165"), ("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0")];
+    passes(1, "freed_in_use.c", "every_kind", &variables);
+    passes(2, "freed_in_use.c", "under_a_probe", &variables);
+}
+
+#[test]
 fn a_fatal_error_names_the_rank_the_call_and_the_argument() {
     let outcome = mpiexec(2, compile("objects.c")).arg("fatal_error").run();
     let message = "rankwire: rank 1: MPI_Send: dest is 5, but the ranks are 0 to 1 (MPI_ERR_RANK)\n";

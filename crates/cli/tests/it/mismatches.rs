@@ -56,6 +56,7 @@ fn unlike_sizes_go_to_the_handler_and_leave_the_communicator_usable() {
 #[test]
 fn unlike_calls_leave_it_usable_too() {
     passes(2, "mismatches.c", "calls_then_goes_on", &[]);
+    passes(2, "mismatches.c", "near_twins", &[]);
 }
 
 #[test]

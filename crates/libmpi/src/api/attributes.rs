@@ -35,7 +35,7 @@ pub(super) fn address_of<T>(value: &T) -> usize {
     std::ptr::from_ref(value).expose_provenance()
 }
 
-fn comm_attribute(comm: Comm, keyval: Keyval) -> Result<Option<usize>> {
+fn comm_attribute(comm: &Comm, keyval: Keyval) -> Result<Option<usize>> {
     static APPNUM: OnceLock<Option<i32>> = OnceLock::new();
     static UNIVERSE_SIZE: OnceLock<Option<i32>> = OnceLock::new();
     let number: Option<&'static i32> = match keyval.number() {
@@ -78,7 +78,7 @@ pub fn MPI_Comm_get_attr(
     attribute_val: OutAddress,
     flag: Out<Flag>,
 ) -> Result {
-    answer(comm_attribute(comm, comm_keyval)?, attribute_val, flag)
+    answer(comm_attribute(&comm, comm_keyval)?, attribute_val, flag)
 }
 
 #[doc(alias = "MPI_Attr_delete")]

@@ -60,7 +60,7 @@ impl Out<Comm> {
     pub(super) fn derive(
         &self,
         core: Option<Arc<rankwire_mpi::Comm>>,
-        parent: Comm,
+        parent: &Comm,
         hints: &Hints,
     ) -> Result {
         self.create(core, extras(parent.extras.handler(), hints))
@@ -68,7 +68,7 @@ impl Out<Comm> {
 }
 
 /// The extras of a duplicate, which has `handle`. If a callback fails, the copies so far are deleted.
-fn copy_extras(comm: Comm, hints: &Hints, handle: u32) -> Result<Extras> {
+fn copy_extras(comm: &Comm, hints: &Hints, handle: u32) -> Result<Extras> {
     let extras = extras(comm.extras.handler(), hints);
     comm.extras.attributes.copy_to(comm.handle, &extras.attributes).inspect_err(|_| {
         // The first error is the one to report.
@@ -84,7 +84,7 @@ pub fn MPI_Comm_dup(comm: Comm, newcomm: Out<Comm>) -> Result {
 
 pub fn MPI_Comm_dup_with_info(comm: Comm, info: Hints, newcomm: Out<Comm>) -> Result {
     let (core, handle) = (comm.dup()?, COMMS.reserve()?);
-    COMMS.fill(handle, CommObject { core, extras: copy_extras(comm, &info, handle)? });
+    COMMS.fill(handle, CommObject { core, extras: copy_extras(&comm, &info, handle)? });
     newcomm.give(handle)
 }
 
@@ -94,7 +94,7 @@ pub fn MPI_Comm_idup(comm: Comm, newcomm: Out<Comm>, request: Out<Request>) -> R
 
 pub fn MPI_Comm_idup_with_info(comm: Comm, info: Hints, newcomm: Out<Comm>, request: Out<Request>) -> Result {
     let handle = COMMS.reserve()?;
-    let (extras, duplicate) = (copy_extras(comm, &info, handle)?, comm.core.clone().start_dup());
+    let (extras, duplicate) = (copy_extras(&comm, &info, handle)?, comm.core.clone().start_dup());
     lock(&UNFINISHED).insert(handle, extras);
     let promise = Promise::spawn(comm.lane(), async move {
         let made = duplicate.await;
@@ -107,17 +107,17 @@ pub fn MPI_Comm_idup_with_info(comm: Comm, info: Hints, newcomm: Out<Comm>, requ
 }
 
 pub fn MPI_Comm_create(comm: Comm, group: Group, newcomm: Out<Comm>) -> Result {
-    newcomm.derive(comm.create(&group)?, comm, &Hints::default())
+    newcomm.derive(comm.create(&group)?, &comm, &Hints::default())
 }
 
 pub fn MPI_Comm_create_group(comm: IntraComm, group: Group, tag: Tag, newcomm: Out<Comm>) -> Result {
-    newcomm.derive(comm.create_group(&group, tag)?, comm, &Hints::default())
+    newcomm.derive(comm.create_group(&group, tag)?, &comm, &Hints::default())
 }
 
 pub fn MPI_Comm_split(comm: Comm, color: Int, key: Int, newcomm: Out<Comm>) -> Result {
     let is_valid = color >= 0 || color == abi::MPI_UNDEFINED;
     ensure!(is_valid, Arg, "color is {color}, but must be MPI_UNDEFINED or not negative");
-    newcomm.derive(comm.split(u32::try_from(color).ok(), key)?, comm, &Hints::default())
+    newcomm.derive(comm.split(u32::try_from(color).ok(), key)?, &comm, &Hints::default())
 }
 
 pub fn MPI_Comm_split_type(comm: Comm, split_type: Int, key: Int, info: Hints, newcomm: Out<Comm>) -> Result {
@@ -139,7 +139,7 @@ pub fn MPI_Comm_split_type(comm: Comm, split_type: Int, key: Int, info: Hints, n
         abi::MPI_COMM_TYPE_HW_UNGUIDED | abi::MPI_UNDEFINED => None,
         _ => return Err(error!(Arg, "split_type is {split_type}, which is not a way to split")),
     };
-    newcomm.derive(comm.split_within_job(color, key)?, comm, &info)
+    newcomm.derive(comm.split_within_job(color, key)?, &comm, &info)
 }
 
 pub fn MPI_Intercomm_create(
@@ -151,19 +151,19 @@ pub fn MPI_Intercomm_create(
     newintercomm: Out<Comm>,
 ) -> Result {
     let peer_comm = (local_leader == local_comm.rank()).then(|| roles::comm(peer_comm)).transpose()?;
-    let bridge = peer_comm.map(|peer_comm| {
+    let bridge = peer_comm.as_ref().map(|peer_comm| {
         let named = Arg { value: remote_leader.into(), name: "remote_leader" };
         let leader = rank_below(named, peer_comm.peers().len(), Class::Rank)?;
         let is_other = peer_comm.peers().peer(leader) != peer_comm.runtime.me;
         ensure!(is_other, Rank, "remote_leader is {leader}, which is the local leader");
-        Ok((&*peer_comm.object.core, leader, tag))
+        Ok((&*peer_comm.core, leader, tag))
     });
     let core = local_comm.create_inter(local_leader, bridge.transpose()?)?;
-    newintercomm.derive(Some(core), local_comm, &Hints::default())
+    newintercomm.derive(Some(core), &local_comm, &Hints::default())
 }
 
 pub fn MPI_Intercomm_merge(intercomm: InterComm, high: Flag, newintracomm: Out<Comm>) -> Result {
-    newintracomm.derive(Some(intercomm.merge(high)?), intercomm, &Hints::default())
+    newintracomm.derive(Some(intercomm.merge(high)?), &intercomm, &Hints::default())
 }
 
 pub fn MPI_Comm_free(comm: InOut<Comm>) -> Result {
@@ -174,7 +174,7 @@ pub fn MPI_Comm_free(comm: InOut<Comm>) -> Result {
 }
 
 /// `last` is the last use of the communicator.
-pub(super) fn free(comm: InOut<Comm>, last: fn(Comm) -> Result) -> Result {
+pub(super) fn free(comm: InOut<Comm>, last: fn(&Comm) -> Result) -> Result {
     let handle = comm.value.handle;
     let free = || {
         ensure!(
@@ -184,7 +184,7 @@ pub(super) fn free(comm: InOut<Comm>, last: fn(Comm) -> Result) -> Result {
             comm.value.extras.name().display()
         );
         comm.value.extras.attributes.clear(handle)?;
-        last(comm.value)
+        last(&comm.value)
     };
     free().map_err(|error| error.with_owner(handle))?;
     comm.value.send_buffer.detach(comm.value.lane());
@@ -204,8 +204,8 @@ pub fn MPI_Comm_get_name(comm: CommOrNull, comm_name: OutText, resultlen: Out<Si
     resultlen.set(comm_name.set(name, abi::MPI_MAX_OBJECT_NAME as usize)?)
 }
 
-pub fn MPI_Comm_set_info(comm: Comm, info: Hints) -> Result {
-    known_hints(&comm.extras).update_known(&info);
+pub fn MPI_Comm_set_info(comm: Comm, info: Info) -> Result {
+    known_hints(&comm.extras).update_known(&lock(&info));
     Ok(())
 }
 

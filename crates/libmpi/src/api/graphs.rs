@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 
-use rankwire_mpi::Result;
 use rankwire_mpi::topology::{DistGraph, Edge, Graph, Topology};
+use rankwire_mpi::{Result, ensure};
 
 use crate::abi;
 use crate::roles::*;
 
-fn graph(comm: Comm, nnodes: Size, indx: Array<Size>, edges: Array<Size>) -> Result<Graph> {
+fn graph(comm: &Comm, nnodes: Size, indx: Array<Size>, edges: Array<Size>) -> Result<Graph> {
     let index = indx.read(nnodes)?;
     let edges = edges.read(index.last().copied().unwrap_or(0))?;
     Graph::new(index, edges, comm.size())
@@ -22,8 +22,8 @@ pub fn MPI_Graph_create(
     _reorder: Flag,
     comm_graph: Out<Comm>,
 ) -> Result {
-    let topology = Topology::Graph(graph(comm_old, nnodes, indx, edges)?);
-    comm_graph.derive(comm_old.with_topology(nnodes, topology)?, comm_old, &Hints::default())
+    let topology = Topology::Graph(graph(&comm_old, nnodes, indx, edges)?);
+    comm_graph.derive(comm_old.with_topology(nnodes, topology)?, &comm_old, &Hints::default())
 }
 
 pub fn MPI_Graph_map(
@@ -33,7 +33,7 @@ pub fn MPI_Graph_map(
     edges: Array<Size>,
     newrank: Out<Size>,
 ) -> Result {
-    graph(comm, nnodes, indx, edges)?;
+    graph(&comm, nnodes, indx, edges)?;
     newrank.set_or_undefined(Some(comm.rank()).filter(|&rank| rank < nnodes))
 }
 
@@ -49,8 +49,14 @@ pub fn MPI_Graph_get(
     indx: OutArray<Size>,
     edges: OutArray<Size>,
 ) -> Result {
-    indx.write(maxindex, comm.graph()?.index.iter().copied())?;
-    edges.write(maxedges, comm.graph()?.edges.iter().copied())
+    let graph = comm.graph()?;
+    for (name, room, len) in
+        [("maxindex", maxindex, graph.index.len()), ("maxedges", maxedges, graph.edges.len())]
+    {
+        ensure!(room >= len, Arg, "{name} is {room}, but the graph has {len}");
+    }
+    indx.write(maxindex, graph.index.iter().copied())?;
+    edges.write(maxedges, graph.edges.iter().copied())
 }
 
 pub fn MPI_Graph_neighbors_count(comm: Comm, rank: Rank, nneighbors: Out<Size>) -> Result {
@@ -66,7 +72,7 @@ fn is_given(weights: &Array<Size>) -> bool {
 }
 
 fn read_edges(
-    comm: Comm,
+    comm: &Comm,
     entries: Range<usize>,
     ranks: &Array<Int>,
     weights: &Array<Size>,
@@ -90,14 +96,22 @@ pub fn MPI_Dist_graph_create_adjacent(
     _reorder: Flag,
     comm_dist_graph: Out<Comm>,
 ) -> Result {
+    // A list without edges may come with anything.
+    let lacks_weights = |degree, weights| degree > 0 && !is_given(weights);
+    ensure!(
+        is_given(&sourceweights) == is_given(&destweights)
+            || !(lacks_weights(indegree, &sourceweights) || lacks_weights(outdegree, &destweights)),
+        Topology,
+        "only one of sourceweights and destweights is MPI_UNWEIGHTED"
+    );
     let graph = DistGraph {
-        sources: read_edges(comm_old, 0..indegree, &sources, &sourceweights)?,
-        destinations: read_edges(comm_old, 0..outdegree, &destinations, &destweights)?,
+        sources: read_edges(&comm_old, 0..indegree, &sources, &sourceweights)?,
+        destinations: read_edges(&comm_old, 0..outdegree, &destinations, &destweights)?,
         is_weighted: is_given(&sourceweights) && is_given(&destweights),
     };
     comm_dist_graph.derive(
         comm_old.with_topology(comm_old.size(), Topology::DistGraph(graph))?,
-        comm_old,
+        &comm_old,
         &info,
     )
 }
@@ -117,13 +131,13 @@ pub fn MPI_Dist_graph_create(
     for entry in 0..n {
         let source = rank(sources.raw(entry)?, &comm_old)?;
         let its_edges =
-            read_edges(comm_old, edges.len()..edges.len() + degrees.get(entry)?, &destinations, &weights)?;
+            read_edges(&comm_old, edges.len()..edges.len() + degrees.get(entry)?, &destinations, &weights)?;
         edges.extend(its_edges.into_iter().map(|edge| (source, edge)));
     }
     let graph = comm_old.distribute_graph(&edges, is_given(&weights))?;
     comm_dist_graph.derive(
         comm_old.with_topology(comm_old.size(), Topology::DistGraph(graph))?,
-        comm_old,
+        &comm_old,
         &info,
     )
 }

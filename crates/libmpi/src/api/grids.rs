@@ -24,7 +24,7 @@ pub fn MPI_Dims_create(nnodes: Int, ndims: Int, dims: OutArray<Int>) -> Result {
     dims.write(sizes.len(), sizes)
 }
 
-fn grid(comm: Comm, ndims: Int, dims: Array<Int>, periods: Array<Flag>) -> Result<Cartesian> {
+fn grid(comm: &Comm, ndims: Int, dims: Array<Int>, periods: Array<Flag>) -> Result<Cartesian> {
     let len = dimensions(ndims)?;
     Cartesian::new(&dims.read(len)?, &periods.read(len)?, comm.size())
 }
@@ -37,10 +37,10 @@ pub fn MPI_Cart_create(
     _reorder: Flag,
     comm_cart: Out<Comm>,
 ) -> Result {
-    let grid = grid(comm_old, ndims, dims, periods)?;
+    let grid = grid(&comm_old, ndims, dims, periods)?;
     comm_cart.derive(
         comm_old.with_topology(grid.size(), Topology::Cartesian(grid))?,
-        comm_old,
+        &comm_old,
         &Hints::default(),
     )
 }
@@ -52,13 +52,13 @@ pub fn MPI_Cart_map(
     periods: Array<Flag>,
     newrank: Out<Size>,
 ) -> Result {
-    let size = grid(comm, ndims, dims, periods)?.size();
+    let size = grid(&comm, ndims, dims, periods)?.size();
     newrank.set_or_undefined(Some(comm.rank()).filter(|&rank| rank < size))
 }
 
 pub fn MPI_Cart_sub(comm: Comm, remain_dims: Array<Flag>, newcomm: Out<Comm>) -> Result {
     let keep = remain_dims.read(comm.cartesian()?.dimensions.len())?;
-    newcomm.derive(comm.subgrid(&keep)?, comm, &Hints::default())
+    newcomm.derive(comm.subgrid(&keep)?, &comm, &Hints::default())
 }
 
 pub fn MPI_Cartdim_get(comm: Comm, ndims: Out<Size>) -> Result {
@@ -72,7 +72,7 @@ pub fn MPI_Cart_get(
     periods: OutArray<Flag>,
     coords: OutArray<Size>,
 ) -> Result {
-    MPI_Cart_coords(comm, comm.rank(), maxdims, coords)?;
+    MPI_Cart_coords(comm.clone(), comm.rank(), maxdims, coords)?;
     let dimensions = &comm.cartesian()?.dimensions;
     dims.write(maxdims, dimensions.iter().map(|dimension| dimension.size))?;
     periods.write(maxdims, dimensions.iter().map(|dimension| dimension.is_periodic))

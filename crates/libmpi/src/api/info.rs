@@ -15,6 +15,11 @@ fn checked(key: Text) -> Result<Text> {
     Ok(key)
 }
 
+fn ensure_changeable(info: &Info) -> Result {
+    ensure!(info.handle != abi::MPI_INFO_ENV, Info, "info is MPI_INFO_ENV, which is predefined");
+    Ok(())
+}
+
 fn value_of(info: Info, key: Text, flag: Out<Flag>) -> Result<Option<OsString>> {
     let value = lock(&info).get(checked(key)?).map(ToOwned::to_owned);
     flag.set(value.is_some())?;
@@ -44,7 +49,8 @@ pub fn MPI_Info_dup(info: Info, newinfo: Out<Info>) -> Result {
 }
 
 pub fn MPI_Info_free(info: InOut<Info>) -> Result {
-    ensure!(INFOS.free(info.value.handle), Info, "info is MPI_INFO_ENV, which is predefined");
+    ensure_changeable(&info.value)?;
+    INFOS.free(info.value.handle);
     info.give(abi::MPI_INFO_NULL)
 }
 
@@ -55,16 +61,19 @@ pub fn MPI_Info_set(info: Info, key: Text, value: Text) -> Result {
 pub(super) fn set_entry(info: Info, key: Text, value: &OsStr) -> Result {
     let (len, most) = (value.len(), abi::MPI_MAX_INFO_VAL as usize);
     ensure!(len <= most, InfoValue, "value has {len} bytes, but may have at most {most}");
+    ensure_changeable(&info)?;
     lock(&info).set(checked(key)?, value);
     Ok(())
 }
 
 pub fn MPI_Info_delete(info: Info, key: Text) -> Result {
+    ensure_changeable(&info)?;
     ensure!(lock(&info).remove(checked(key)?), InfoNokey, "key is {key:?}, which has not been set");
     Ok(())
 }
 
 pub fn MPI_Info_get(info: Info, key: Text, valuelen: Size, value: OutText, flag: Out<Flag>) -> Result {
+    value.ensure_room(valuelen + 1)?;
     value_of(info, key, flag)?.map_or(Ok(()), |found| value.set(found, valuelen + 1).map(drop))
 }
 
@@ -75,6 +84,7 @@ pub fn MPI_Info_get_string(
     value: OutText,
     flag: Out<Flag>,
 ) -> Result {
+    value.ensure_room(buflen.value)?;
     let Some(found) = value_of(info, key, flag)? else { return Ok(()) };
     value.set(&found, buflen.value)?;
     buflen.set(found.len() + 1)

@@ -9,7 +9,7 @@ use crate::roles::*;
 fn exchange(
     send: impl FnOnce(usize) -> Result<Blocks>,
     receive: impl FnOnce(usize) -> Result<Blocks>,
-    comm: Comm,
+    comm: &Comm,
 ) -> Result<NeighborExchange> {
     let neighbors = comm.neighbors()?;
     Ok(NeighborExchange {
@@ -20,7 +20,7 @@ fn exchange(
 }
 
 pub fn MPI_Neighbor_allgather(sendbuf: SendBuffer, recvbuf: RecvPart, comm: Comm) -> Result<impl Collective> {
-    exchange(|_| Ok(Blocks::Same(sendbuf)), |len| recvbuf.blocks(len), comm)
+    exchange(|_| Ok(Blocks::Same(sendbuf)), |len| recvbuf.blocks(len), &comm)
 }
 
 pub fn MPI_Neighbor_allgatherv(
@@ -28,15 +28,15 @@ pub fn MPI_Neighbor_allgatherv(
     recvbuf: RecvParts,
     comm: Comm,
 ) -> Result<impl Collective> {
-    exchange(|_| Ok(Blocks::Same(sendbuf)), |len| recvbuf.blocks(len), comm)
+    exchange(|_| Ok(Blocks::Same(sendbuf)), |len| recvbuf.blocks(len), &comm)
 }
 
 pub fn MPI_Neighbor_alltoall(sendbuf: SendPart, recvbuf: RecvPart, comm: Comm) -> Result<impl Collective> {
-    exchange(|len| sendbuf.blocks(len), |len| recvbuf.blocks(len), comm)
+    exchange(|len| sendbuf.blocks(len), |len| recvbuf.blocks(len), &comm)
 }
 
 pub fn MPI_Neighbor_alltoallv(sendbuf: SendParts, recvbuf: RecvParts, comm: Comm) -> Result<impl Collective> {
-    exchange(|len| sendbuf.blocks(len), |len| recvbuf.blocks(len), comm)
+    exchange(|len| sendbuf.blocks(len), |len| recvbuf.blocks(len), &comm)
 }
 
 pub fn MPI_Neighbor_alltoallw(
@@ -53,6 +53,6 @@ pub fn MPI_Neighbor_alltoallw(
     exchange(
         |len| sendbuf.typed_blocks(len, &sendcounts, &sdispls, &sendtypes),
         |len| recvbuf.typed_blocks(len, &recvcounts, &rdispls, &recvtypes),
-        comm,
+        &comm,
     )
 }

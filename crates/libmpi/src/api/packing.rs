@@ -24,12 +24,13 @@ fn stretch(packed: Address, size: i64, position: i64, len: usize) -> Result<Buff
 }
 
 pub fn MPI_Pack(
-    inbuf: SendBuffer,
+    inbuf: SendPart,
     outbuf: Address,
     outsize: RawCount,
     position: InOut<RawCount>,
     _comm: Comm,
 ) -> Result {
+    let inbuf = inbuf.typed()?.buffer()?;
     stretch(outbuf, outsize, position.value, inbuf.len())?.copy_from(&inbuf, inbuf.len());
     position.set(position.value + inbuf.len() as i64)
 }
@@ -38,9 +39,10 @@ pub fn MPI_Unpack(
     inbuf: ConstAddress,
     insize: RawCount,
     position: InOut<RawCount>,
-    outbuf: RecvBuffer,
+    outbuf: RecvPart,
     _comm: Comm,
 ) -> Result {
+    let outbuf = outbuf.typed()?.buffer()?;
     // Programs unpack "the rest" into a buffer with room to spare, which MPICH allows.
     let len = outbuf.len().min(insize.saturating_sub(position.value).max(0) as usize);
     outbuf.copy_from(&stretch(inbuf, insize, position.value, len)?, len);
@@ -52,11 +54,11 @@ fn product(count: usize, size: usize) -> Result<usize> {
     bytes.ok_or_else(|| error!(Count, "{count} items are more bytes than memory can hold"))
 }
 
-pub fn MPI_Pack_size(incount: Count, datatype: Type, _comm: Comm, size: Out<Count>) -> Result {
+pub fn MPI_Pack_size(incount: Count, datatype: CommittedType, _comm: Comm, size: Out<Count>) -> Result {
     size.set(product(incount, datatype.datatype.size())?)
 }
 
-fn external_size(datarep: Text, count: Count, datatype: Type) -> Result<usize> {
+fn external_size(datarep: Text, count: Count, datatype: &Type) -> Result<usize> {
     ensure!(
         datarep == "external32",
         UnsupportedDatarep,
@@ -66,7 +68,7 @@ fn external_size(datarep: Text, count: Count, datatype: Type) -> Result<usize> {
 }
 
 pub fn MPI_Pack_external_size(datarep: Text, incount: Count, datatype: Type, size: Out<Extent>) -> Result {
-    size.set(external_size(datarep, incount, datatype)? as isize)
+    size.set(external_size(datarep, incount, &datatype)? as isize)
 }
 
 pub fn MPI_Pack_external(
@@ -78,9 +80,9 @@ pub fn MPI_Pack_external(
     outsize: Extent,
     position: InOut<Extent>,
 ) -> Result {
-    let len = external_size(datarep, incount, datatype)?;
+    let len = external_size(datarep, incount, &datatype)?;
     let (room, mut bytes) = (stretch(outbuf, outsize as i64, position.value as i64, len)?, vec![0; len]);
-    datatype.datatype.pack_external32(&inbuf.items(incount, datatype)?.buffer(), &mut bytes)?;
+    datatype.datatype.pack_external32(&inbuf.items(incount, &datatype)?.buffer(), &mut bytes)?;
     room.unpack(0, &bytes);
     position.set(position.value + len as isize)
 }
@@ -94,8 +96,8 @@ pub fn MPI_Unpack_external(
     outcount: Count,
     datatype: CommittedType,
 ) -> Result {
-    let len = external_size(datarep, outcount, datatype)?;
+    let len = external_size(datarep, outcount, &datatype)?;
     let bytes = stretch(inbuf, insize as i64, position.value as i64, len)?.to_vec();
-    datatype.datatype.unpack_external32(&bytes, &outbuf.items(outcount, datatype)?.buffer())?;
+    datatype.datatype.unpack_external32(&bytes, &outbuf.items(outcount, &datatype)?.buffer())?;
     position.set(position.value + len as isize)
 }

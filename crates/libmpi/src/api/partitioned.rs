@@ -1,10 +1,16 @@
 //! Partitioned communication.
 
+use rankwire_datatype::Buffer;
 use rankwire_mpi::p2p::{PartitionedReceive, PartitionedSend};
 use rankwire_mpi::{Result, ensure, error};
 
 use crate::objects::request::Body;
 use crate::roles::*;
+
+fn whole(buf: Address, partitions: Size, count: BigCount, datatype: &Type) -> Result<Buffer> {
+    ensure!(partitions > 0 || count == 0, Arg, "partitions is 0, but count is {count}");
+    Ok(buf.items(count.saturating_mul(partitions), datatype)?.buffer())
+}
 
 /// The standard ABI has a second name for this call and the next.
 #[doc(alias = "MPI_Psend_init_c")]
@@ -19,10 +25,10 @@ pub fn MPI_Psend_init(
     _info: Hints,
     request: Out<Request>,
 ) -> Result {
-    buf.items(count.saturating_mul(partitions), datatype)?;
+    whole(buf, partitions, count, &datatype)?;
     let partition = |index: usize| {
         let offset = datatype.datatype.extent().wrapping_mul(index.wrapping_mul(count) as isize);
-        Ok(buf.offset(offset).items(count, datatype)?.buffer())
+        Ok(buf.offset(offset).items(count, &datatype)?.buffer())
     };
     let send = PartitionedSend::new(
         comm.core.clone(),
@@ -45,7 +51,7 @@ pub fn MPI_Precv_init(
     _info: Hints,
     request: Out<Request>,
 ) -> Result {
-    let buffer = buf.items(count.saturating_mul(partitions), datatype)?.buffer();
+    let buffer = whole(buf, partitions, count, &datatype)?;
     let receive = PartitionedReceive::new(comm.core.clone(), buffer, partitions, source, tag);
     request.give(Request::new(comm.site(), Body::PartitionedReceive(receive), None)?.0)
 }

@@ -31,7 +31,7 @@ pub fn MPI_Recv(buf: RecvBuffer, source: Source, tag: RecvTag, comm: Comm, statu
     check(&outcome)
 }
 
-fn start(mode: Mode, buf: SendBuffer, dest: Dest, tag: Tag, comm: Comm, request: Out<Request>) -> Result {
+fn start(mode: Mode, buf: SendBuffer, dest: Dest, tag: Tag, comm: &Comm, request: Out<Request>) -> Result {
     request.give(Request::transfer(comm.site(), comm.start_send(&buf, dest, tag, mode, comm.handle)?)?.0)
 }
 
@@ -39,7 +39,7 @@ fn start(mode: Mode, buf: SendBuffer, dest: Dest, tag: Tag, comm: Comm, request:
 pub fn MPI_Isend(buf: SendBuffer, dest: Dest, tag: Tag, comm: Comm, request: Out<Request>) -> Result {
     match comm.try_send(&buf, dest, tag) {
         true => request.give(Request::SENT.0),
-        false => start(Mode::Standard, buf, dest, tag, comm, request),
+        false => start(Mode::Standard, buf, dest, tag, &comm, request),
     }
 }
 
@@ -48,11 +48,11 @@ pub fn MPI_Irsend(buf: SendBuffer, dest: Dest, tag: Tag, comm: Comm, request: Ou
 }
 
 pub fn MPI_Issend(buf: SendBuffer, dest: Dest, tag: Tag, comm: Comm, request: Out<Request>) -> Result {
-    start(Mode::Synchronous, buf, dest, tag, comm, request)
+    start(Mode::Synchronous, buf, dest, tag, &comm, request)
 }
 
 pub fn MPI_Ibsend(buf: SendBuffer, dest: Dest, tag: Tag, comm: Comm, request: Out<Request>) -> Result {
-    start(Mode::Buffered, buf, dest, tag, comm, request)
+    start(Mode::Buffered, buf, dest, tag, &comm, request)
 }
 
 #[inline(always)]
@@ -60,26 +60,26 @@ pub fn MPI_Irecv(buf: RecvBuffer, source: Source, tag: RecvTag, comm: Comm, requ
     request.give(Request::transfer(comm.site(), comm.start_receive(buf, source, tag, comm.handle))?.0)
 }
 
-fn persist(mode: Mode, buf: SendBuffer, dest: Dest, tag: Tag, comm: Comm, request: Out<Request>) -> Result {
+fn persist(mode: Mode, buf: SendBuffer, dest: Dest, tag: Tag, comm: &Comm, request: Out<Request>) -> Result {
     let core = comm.core.clone();
     let start = move || core.start_send(&buf, dest, tag, mode, 0).map(Transfer);
     request.give(Request::persistent(comm.site(), start)?.0)
 }
 
 pub fn MPI_Send_init(buf: SendBuffer, dest: Dest, tag: Tag, comm: Comm, request: Out<Request>) -> Result {
-    persist(Mode::Standard, buf, dest, tag, comm, request)
+    persist(Mode::Standard, buf, dest, tag, &comm, request)
 }
 
 pub fn MPI_Rsend_init(buf: SendBuffer, dest: Dest, tag: Tag, comm: Comm, request: Out<Request>) -> Result {
-    persist(Mode::Standard, buf, dest, tag, comm, request)
+    persist(Mode::Standard, buf, dest, tag, &comm, request)
 }
 
 pub fn MPI_Ssend_init(buf: SendBuffer, dest: Dest, tag: Tag, comm: Comm, request: Out<Request>) -> Result {
-    persist(Mode::Synchronous, buf, dest, tag, comm, request)
+    persist(Mode::Synchronous, buf, dest, tag, &comm, request)
 }
 
 pub fn MPI_Bsend_init(buf: SendBuffer, dest: Dest, tag: Tag, comm: Comm, request: Out<Request>) -> Result {
-    persist(Mode::Buffered, buf, dest, tag, comm, request)
+    persist(Mode::Buffered, buf, dest, tag, &comm, request)
 }
 
 pub fn MPI_Recv_init(

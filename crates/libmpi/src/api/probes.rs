@@ -17,7 +17,7 @@ pub fn MPI_Probe(source: Source, tag: RecvTag, comm: Comm, status: OutStatus) ->
     check(&found)
 }
 
-fn look_twice<T>(comm: Comm, look: impl Fn() -> Option<T>) -> Option<T> {
+fn look_twice<T>(comm: &Comm, look: impl Fn() -> Option<T>) -> Option<T> {
     look().or_else(|| {
         comm.lane().progress_politely();
         look()
@@ -25,12 +25,12 @@ fn look_twice<T>(comm: Comm, look: impl Fn() -> Option<T>) -> Option<T> {
 }
 
 pub fn MPI_Iprobe(source: Source, tag: RecvTag, comm: Comm, flag: Out<Flag>, status: OutStatus) -> Result {
-    let found = look_twice(comm, || comm.probe(source, tag));
+    let found = look_twice(&comm, || comm.probe(source, tag));
     found.as_ref().map_or(Ok(()), check).or_else(|error| flag.set(false).and(Err(error)))?;
     flag.set(found.inspect(|found| status.set(found)).is_some())
 }
 
-fn handle_of(claim: Option<Claim>, comm: Comm) -> Result<u32> {
+fn handle_of(claim: Option<Claim>, comm: &Comm) -> Result<u32> {
     claim.map_or(Ok(MPI_MESSAGE_NO_PROC), |claim| MESSAGES.insert((comm.site(), Mutex::new(Some(claim)))))
 }
 
@@ -44,7 +44,7 @@ pub fn MPI_Mprobe(
     let (claim, found) = comm.await_probe(source, tag, rankwire_mpi::Comm::claim);
     check(&found)?;
     status.set(&found);
-    message.give(handle_of(claim, comm)?)
+    message.give(handle_of(claim, &comm)?)
 }
 
 pub fn MPI_Improbe(
@@ -55,13 +55,13 @@ pub fn MPI_Improbe(
     message: Out<Message>,
     status: OutStatus,
 ) -> Result {
-    let Some((claim, found)) = look_twice(comm, || comm.claim(source, tag)) else {
+    let Some((claim, found)) = look_twice(&comm, || comm.claim(source, tag)) else {
         message.give(MPI_MESSAGE_NULL)?;
         return flag.set(false);
     };
     check(&found).or_else(|error| flag.set(false).and(Err(error)))?;
     status.set(&found);
-    message.give(handle_of(claim, comm)?)?;
+    message.give(handle_of(claim, &comm)?)?;
     flag.set(true)
 }
 

@@ -39,7 +39,7 @@ fn spawn(
         };
         errcodes.write(len, std::iter::repeat(code))?;
     }
-    intercomm.derive(Some(children?), comm, &Hints::default())
+    intercomm.derive(Some(children?), &comm, &Hints::default())
 }
 
 pub fn MPI_Comm_spawn(
@@ -122,7 +122,7 @@ pub fn MPI_Comm_accept(
     comm: IntraComm,
     newcomm: Out<Comm>,
 ) -> Result {
-    newcomm.derive(Some(comm.accept(root, || own_port(port_name.read()?))?), comm, &Hints::default())
+    newcomm.derive(Some(comm.accept(root, || own_port(port_name.read()?))?), &comm, &Hints::default())
 }
 
 pub fn MPI_Comm_connect(
@@ -141,7 +141,7 @@ pub fn MPI_Comm_connect(
         let patience = roles::hints(info)?.get("timeout").map(seconds).transpose()?;
         Ok((port_name.read()?.to_string_lossy().into_owned(), patience))
     };
-    newcomm.derive(Some(comm.connect(root, arguments)?), comm, &Hints::default())
+    newcomm.derive(Some(comm.connect(root, arguments)?), &comm, &Hints::default())
 }
 
 pub fn MPI_Comm_join(fd: Int, intercomm: Out<Comm>) -> Result {

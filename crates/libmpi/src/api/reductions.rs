@@ -11,7 +11,7 @@ use crate::roles::*;
 
 /// The input of a rank that also has a `recvbuf`, where it may be in place.
 #[inline(always)]
-fn input(sendbuf: Address, recvbuf: Address, count: Count, datatype: Type, comm: Comm) -> Result<Items> {
+fn input(sendbuf: Address, recvbuf: Address, count: Count, datatype: &Type, comm: &Comm) -> Result<Items> {
     if sendbuf.is_in_place() && !comm.is_inter() {
         return recvbuf.items(count, datatype);
     }
@@ -35,14 +35,16 @@ pub fn MPI_Reduce(
         _ => (committed_type(datatype)?, op),
     };
     let (input, output) = match root {
-        Root::Beside => (sendbuf.items(0, datatype)?, None),
-        Root::Here => (sendbuf.items(0, datatype)?, Some(recvbuf.items(count, datatype)?)),
-        Root::Rank(rank) if comm.is_inter() || rank != comm.rank() => (sendbuf.items(count, datatype)?, None),
+        Root::Beside => (sendbuf.items(0, &datatype)?, None),
+        Root::Here => (sendbuf.items(0, &datatype)?, Some(recvbuf.items(count, &datatype)?)),
+        Root::Rank(rank) if comm.is_inter() || rank != comm.rank() => {
+            (sendbuf.items(count, &datatype)?, None)
+        }
         Root::Rank(_) => {
-            (input(sendbuf, recvbuf, count, datatype, comm)?, Some(recvbuf.items(count, datatype)?))
+            (input(sendbuf, recvbuf, count, &datatype, &comm)?, Some(recvbuf.items(count, &datatype)?))
         }
     };
-    Ok(Reduce { reduction: Reduction { input, op: op.for_reducing(datatype)? }, output, root })
+    Ok(Reduce { reduction: Reduction { input, op: op.for_reducing(&datatype)? }, output, root })
 }
 
 #[inline(always)]
@@ -54,18 +56,20 @@ pub fn MPI_Allreduce(
     op: Op,
     comm: Comm,
 ) -> Result<impl Collective> {
-    let reduction =
-        Reduction { input: input(sendbuf, recvbuf, count, datatype, comm)?, op: op.for_reducing(datatype)? };
-    Ok(Allreduce { reduction, output: recvbuf.items(count, datatype)? })
+    let reduction = Reduction {
+        input: input(sendbuf, recvbuf, count, &datatype, &comm)?,
+        op: op.for_reducing(&datatype)?,
+    };
+    Ok(Allreduce { reduction, output: recvbuf.items(count, &datatype)? })
 }
 
 fn reduce_scatter(
     sendbuf: Address,
     recvbuf: Address,
     (counts, is_even): (&[Count], bool),
-    datatype: Type,
-    op: Op,
-    comm: Comm,
+    datatype: &Type,
+    op: &Op,
+    comm: &Comm,
 ) -> Result<ReduceScatter> {
     let mut starts = vec![0usize];
     counts.iter().for_each(|&count| starts.push(starts[starts.len() - 1].saturating_add(count)));
@@ -86,7 +90,7 @@ pub fn MPI_Reduce_scatter(
     op: Op,
     comm: Comm,
 ) -> Result<impl Collective> {
-    reduce_scatter(sendbuf, recvbuf, (&recvcounts.read(comm.size())?, false), datatype, op, comm)
+    reduce_scatter(sendbuf, recvbuf, (&recvcounts.read(comm.size())?, false), &datatype, &op, &comm)
 }
 
 pub fn MPI_Reduce_scatter_block(
@@ -97,7 +101,7 @@ pub fn MPI_Reduce_scatter_block(
     op: Op,
     comm: Comm,
 ) -> Result<impl Collective> {
-    reduce_scatter(sendbuf, recvbuf, (&vec![recvcount; comm.size()], true), datatype, op, comm)
+    reduce_scatter(sendbuf, recvbuf, (&vec![recvcount; comm.size()], true), &datatype, &op, &comm)
 }
 
 pub fn MPI_Scan(
@@ -108,9 +112,11 @@ pub fn MPI_Scan(
     op: Op,
     comm: IntraComm,
 ) -> Result<impl Collective> {
-    let reduction =
-        Reduction { input: input(sendbuf, recvbuf, count, datatype, comm)?, op: op.for_reducing(datatype)? };
-    Ok(Scan { reduction, output: recvbuf.items(count, datatype)?, is_inclusive: true })
+    let reduction = Reduction {
+        input: input(sendbuf, recvbuf, count, &datatype, &comm)?,
+        op: op.for_reducing(&datatype)?,
+    };
+    Ok(Scan { reduction, output: recvbuf.items(count, &datatype)?, is_inclusive: true })
 }
 
 pub fn MPI_Exscan(
@@ -121,10 +127,12 @@ pub fn MPI_Exscan(
     op: Op,
     comm: IntraComm,
 ) -> Result<impl Collective> {
-    let reduction =
-        Reduction { input: input(sendbuf, recvbuf, count, datatype, comm)?, op: op.for_reducing(datatype)? };
+    let reduction = Reduction {
+        input: input(sendbuf, recvbuf, count, &datatype, &comm)?,
+        op: op.for_reducing(&datatype)?,
+    };
     // Rank 0 gets no result, and needs no room for one.
-    let output = recvbuf.items(if comm.rank() == 0 { 0 } else { count }, datatype)?;
+    let output = recvbuf.items(if comm.rank() == 0 { 0 } else { count }, &datatype)?;
     Ok(Scan { reduction, output, is_inclusive: false })
 }
 
@@ -135,10 +143,10 @@ pub fn MPI_Reduce_local(
     datatype: CommittedType,
     op: Op,
 ) -> Result {
-    let (left, right) = (inbuf.items(count, datatype)?, inoutbuf.items(count, datatype)?);
+    let (left, right) = (inbuf.items(count, &datatype)?, inoutbuf.items(count, &datatype)?);
     let is_apart = inbuf.value() != inoutbuf.value() || count == 0;
     ensure!(is_apart, Buffer, "inbuf and inoutbuf are the same memory");
-    op.for_reducing(datatype)?.apply(&left, &right);
+    op.for_reducing(&datatype)?.apply(&left, &right);
     Ok(())
 }
 
@@ -160,7 +168,7 @@ pub fn MPI_Op_commutative(op: Op, commute: Out<Flag>) -> Result {
 }
 
 pub fn MPI_Op_free(op: InOut<Op>) -> Result {
-    match op.value {
+    match &op.value {
         Op::Predefined(operator) => return Err(error!(Op, "op is {}, which is predefined", operator.name())),
         Op::User(user) => OPS.free(user.handle),
     };

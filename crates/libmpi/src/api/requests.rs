@@ -1,6 +1,6 @@
 //! Starting, cancelling and freeing requests.
 
-use rankwire_mpi::Result;
+use rankwire_mpi::{Result, ensure};
 
 use crate::objects::generalized::{Callbacks, Generalized};
 use crate::objects::request::{Body, Site};
@@ -10,7 +10,7 @@ pub fn MPI_Start(request: InOut<Request>) -> Result {
     request.value.start()
 }
 
-pub fn MPI_Startall(count: Size, array_of_requests: OutArray<Request>) -> Result {
+pub fn MPI_Startall(count: Length, array_of_requests: OutArray<Request>) -> Result {
     (0..count).try_for_each(|index| array_of_requests.get(index)?.start())
 }
 
@@ -30,6 +30,14 @@ pub fn MPI_Grequest_start(
     extra_state: Address,
     request: Out<Request>,
 ) -> Result {
+    let given = [
+        ("query_fn", query_fn.is_some()),
+        ("free_fn", free_fn.is_some()),
+        ("cancel_fn", cancel_fn.is_some()),
+    ];
+    for (name, is_given) in given {
+        ensure!(is_given, Arg, "{name} is NULL");
+    }
     let callbacks = Callbacks { query: query_fn, free: free_fn, cancel: cancel_fn, poll: None };
     let body = Body::Generalized(Generalized::new(callbacks, extra_state.value()));
     request.give(Request::new(Site::of_process()?, body, None)?.0)

@@ -98,19 +98,19 @@ pub fn MPI_Intercomm_create_from_groups(
     if local_group.is_empty() || remote_group.value as u32 == abi::MPI_GROUP_EMPTY {
         return newintercomm.create(None, extras);
     }
-    let rank_in = |group: Group, value: i32, name| {
+    let rank_in = |group: &Group, value: i32, name| {
         rank_below(Arg { value: value.into(), name }, group.len(), Class::Rank)
     };
-    let leader = rank_in(local_group, local_leader, "local_leader")?;
+    let leader = rank_in(&local_group, local_leader, "local_leader")?;
     let remote = (local_group.peer(leader) == runtime.me).then(|| {
         let group = roles::group(remote_group)?;
-        let other = rank_in(group, remote_leader, "remote_leader")?;
+        let other = rank_in(&group, remote_leader, "remote_leader")?;
         ensure!(group.peer(other) != runtime.me, Rank, "remote_leader is {other}, which is the local leader");
-        Ok((group.object, other))
+        Ok((group, other))
     });
-    let (local, name) = ((local_group.object, leader), checked(stringtag)?);
-    newintercomm
-        .create(rankwire_mpi::Comm::inter_from_groups(runtime, local, remote.transpose()?, name)?, extras)
+    let (local, name, remote) = ((&*local_group, leader), checked(stringtag)?, remote.transpose()?);
+    let remote = remote.as_ref().map(|(group, leader)| (&**group, *leader));
+    newintercomm.create(rankwire_mpi::Comm::inter_from_groups(runtime, local, remote, name)?, extras)
 }
 
 pub fn MPI_Session_create_errhandler(
@@ -132,7 +132,7 @@ pub fn MPI_Session_call_errhandler(session: Session, errorcode: Int) -> Result {
     call_handler(session.handle, errorcode, "MPI_Session_call_errhandler")
 }
 
-fn site(session: Session) -> Site {
+fn site(session: &Session) -> Site {
     Site { lane: session.core.runtime.engine.lane(0), owner: session.handle }
 }
 
@@ -141,13 +141,13 @@ pub fn MPI_Session_attach_buffer(session: Session, buffer: Address, size: RawCou
 }
 
 pub fn MPI_Session_detach_buffer(session: Session, buffer_addr: OutAddress, size: Out<Count>) -> Result {
-    detach(&session.core.send_buffer, site(session), buffer_addr, size)
+    detach(&session.core.send_buffer, site(&session), buffer_addr, size)
 }
 
 pub fn MPI_Session_flush_buffer(session: Session) -> Result {
-    flush(&session.core.send_buffer, site(session))
+    flush(&session.core.send_buffer, site(&session))
 }
 
 pub fn MPI_Session_iflush_buffer(session: Session, request: Out<Request>) -> Result {
-    start_flush(&session.core.send_buffer, site(session), request)
+    start_flush(&session.core.send_buffer, site(&session), request)
 }

@@ -63,7 +63,7 @@ pub fn MPI_Finalize() -> Result {
     let find = |handle: u32| roles::comm(Arg { value: handle.into(), name: "comm" });
     let (own, world) = (find(abi::MPI_COMM_SELF)?, find(abi::MPI_COMM_WORLD)?);
     // Libraries clean up in these callbacks, so MPI must still work in them.
-    for comm in [own, world] {
+    for comm in [&own, &world] {
         comm.extras.attributes.clear(comm.handle).map_err(|error| error.with_owner(comm.handle))?;
     }
     datatype::named_in_use().try_for_each(|named| named.extras.attributes.clear(named.handle))?;

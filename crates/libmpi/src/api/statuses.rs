@@ -10,7 +10,7 @@ pub fn MPI_Get_count(status: Status, datatype: Type, count: Out<Count>) -> Resul
 }
 
 #[doc(alias = "MPI_Get_elements_x")]
-pub fn MPI_Get_elements(status: Status, datatype: Type, count: Out<Count>) -> Result {
+pub fn MPI_Get_elements(status: Status, datatype: CommittedType, count: Out<Count>) -> Result {
     count.set_or_undefined(datatype.datatype.elements_in(status.bytes()))
 }
 

@@ -8,7 +8,7 @@ use crate::objects::recipe::Recipe;
 use crate::roles::*;
 
 pub fn MPI_Type_contiguous(is_large: Form, count: RawCount, oldtype: Type, newtype: Out<Type>) -> Result {
-    let recipe = Recipe::new(abi::MPI_COMBINER_CONTIGUOUS, is_large).counts(&[count]).types(&[oldtype]);
+    let recipe = Recipe::new(abi::MPI_COMBINER_CONTIGUOUS, is_large).counts(&[count]).types([&oldtype]);
     newtype.give(recipe.finish(Datatype::contiguous(count, &oldtype.datatype)?)?)
 }
 
@@ -21,7 +21,7 @@ pub fn MPI_Type_vector(
     newtype: Out<Type>,
 ) -> Result {
     let recipe = Recipe::new(abi::MPI_COMBINER_VECTOR, is_large).counts(&[count, blocklength, stride]);
-    newtype.give(recipe.types(&[oldtype]).finish(Datatype::vector(
+    newtype.give(recipe.types([&oldtype]).finish(Datatype::vector(
         count,
         blocklength,
         stride,
@@ -40,7 +40,7 @@ pub fn MPI_Type_create_hvector(
 ) -> Result {
     let recipe =
         Recipe::new(abi::MPI_COMBINER_HVECTOR, is_large).counts(&[count, blocklength]).extents(&[stride]);
-    newtype.give(recipe.types(&[oldtype]).finish(Datatype::hvector(
+    newtype.give(recipe.types([&oldtype]).finish(Datatype::hvector(
         count,
         blocklength,
         stride,
@@ -61,7 +61,7 @@ pub fn MPI_Type_indexed(
         .counts(&[count as i64])
         .counts(&lengths)
         .counts(&offsets);
-    newtype.give(recipe.types(&[oldtype]).finish(Datatype::indexed(
+    newtype.give(recipe.types([&oldtype]).finish(Datatype::indexed(
         &lengths,
         &offsets,
         &oldtype.datatype,
@@ -82,7 +82,7 @@ pub fn MPI_Type_create_hindexed(
         .counts(&[count as i64])
         .counts(&lengths)
         .extents(&offsets);
-    newtype.give(recipe.types(&[oldtype]).finish(Datatype::hindexed(
+    newtype.give(recipe.types([&oldtype]).finish(Datatype::hindexed(
         &lengths,
         &offsets,
         &oldtype.datatype,
@@ -101,7 +101,7 @@ pub fn MPI_Type_create_indexed_block(
     let recipe = Recipe::new(abi::MPI_COMBINER_INDEXED_BLOCK, is_large)
         .counts(&[count as i64, blocklength])
         .counts(&offsets);
-    newtype.give(recipe.types(&[oldtype]).finish(Datatype::indexed_block(
+    newtype.give(recipe.types([&oldtype]).finish(Datatype::indexed_block(
         blocklength,
         &offsets,
         &oldtype.datatype,
@@ -120,7 +120,7 @@ pub fn MPI_Type_create_hindexed_block(
     let recipe = Recipe::new(abi::MPI_COMBINER_HINDEXED_BLOCK, is_large)
         .counts(&[count as i64, blocklength])
         .extents(&offsets);
-    newtype.give(recipe.types(&[oldtype]).finish(Datatype::hindexed_block(
+    newtype.give(recipe.types([&oldtype]).finish(Datatype::hindexed_block(
         blocklength,
         &offsets,
         &oldtype.datatype,
@@ -153,7 +153,7 @@ pub fn MPI_Type_create_resized(
     extent: Extent,
     newtype: Out<Type>,
 ) -> Result {
-    let recipe = Recipe::new(abi::MPI_COMBINER_RESIZED, is_large).extents(&[lb, extent]).types(&[oldtype]);
+    let recipe = Recipe::new(abi::MPI_COMBINER_RESIZED, is_large).extents(&[lb, extent]).types([&oldtype]);
     newtype.give(recipe.finish(Datatype::resized(&oldtype.datatype, lb, extent)?)?)
 }
 
@@ -180,7 +180,7 @@ pub fn MPI_Type_create_subarray(
     let datatype = Datatype::subarray(&sizes, &subsizes, &starts, array_order(order)?, &oldtype.datatype)?;
     let recipe = Recipe::new(abi::MPI_COMBINER_SUBARRAY, is_large).integers(&[ndims as i32]);
     let recipe = recipe.counts(&sizes).counts(&subsizes).counts(&starts).integers(&[order]);
-    newtype.give(recipe.types(&[oldtype]).finish(datatype)?)
+    newtype.give(recipe.types([&oldtype]).finish(datatype)?)
 }
 
 pub(super) fn distribution((&kind, &argument): (&Int, &Int)) -> Result<Distribution> {
@@ -220,5 +220,5 @@ pub fn MPI_Type_create_darray(
     let recipe =
         Recipe::new(abi::MPI_COMBINER_DARRAY, is_large).integers(&[size, rank, ndims as i32]).counts(&sizes);
     let recipe = recipe.integers(&kinds).integers(&arguments).integers(&grid).integers(&[order]);
-    newtype.give(recipe.types(&[oldtype]).finish(datatype)?)
+    newtype.give(recipe.types([&oldtype]).finish(datatype)?)
 }

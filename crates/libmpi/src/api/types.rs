@@ -17,7 +17,7 @@ pub fn MPI_Type_commit(datatype: InOut<Type>) -> Result {
 pub fn MPI_Type_dup(oldtype: Type, newtype: Out<Type>) -> Result {
     newtype.give(abi::MPI_DATATYPE_NULL)?;
     let handle =
-        Recipe::new(abi::MPI_COMBINER_DUP, false).types(&[oldtype]).finish(oldtype.datatype.clone())?;
+        Recipe::new(abi::MPI_COMBINER_DUP, false).types([&oldtype]).finish(oldtype.datatype.clone())?;
     let copy = roles::r#type(Arg { value: handle.into(), name: "newtype" })?;
     copy.is_committed.store(oldtype.is_committed.load(Ordering::Relaxed), Ordering::Relaxed);
     oldtype.extras.attributes.copy_to(oldtype.handle, &copy.extras.attributes).inspect_err(|_| {
@@ -29,7 +29,7 @@ pub fn MPI_Type_dup(oldtype: Type, newtype: Out<Type>) -> Result {
 }
 
 pub fn MPI_Type_free(datatype: InOut<Type>) -> Result {
-    let (old, handle) = (datatype.value, datatype.value.handle);
+    let (old, handle) = (&datatype.value, datatype.value.handle);
     ensure!(!old.is_predefined(), Type, "datatype is {:?}, which is predefined", old.datatype);
     old.extras.attributes.clear(handle)?;
     ensure!(TYPES.free(handle), Type, "datatype is {handle:#x}, which has been freed before");
@@ -76,20 +76,20 @@ pub fn MPI_Type_get_name(datatype: TypeOrNull, type_name: OutText, resultlen: Ou
 }
 
 /// The numbers of integers, addresses, large counts and types.
-fn lengths(datatype: Type) -> [usize; 4] {
+fn lengths(datatype: &Type) -> [usize; 4] {
     let of = |recipe: &Recipe| {
         [recipe.integers.len(), recipe.addresses.len(), recipe.large_counts.len(), recipe.types.len()]
     };
     datatype.recipe.as_deref().map_or([0; 4], of)
 }
 
-fn ensure_no_large_counts(datatype: Type) -> Result {
+fn ensure_no_large_counts(datatype: &Type) -> Result {
     let [_, _, large_counts, _] = lengths(datatype);
     ensure!(large_counts == 0, Type, "datatype was made with large counts, so this call needs its _c form");
     Ok(())
 }
 
-fn combiner_of(datatype: Type) -> i32 {
+fn combiner_of(datatype: &Type) -> i32 {
     datatype.recipe.as_ref().map_or(abi::MPI_COMBINER_NAMED, |recipe| recipe.combiner)
 }
 
@@ -100,12 +100,12 @@ pub fn MPI_Type_get_envelope(
     num_datatypes: Out<Size>,
     combiner: Out<Int>,
 ) -> Result {
-    ensure_no_large_counts(datatype)?;
-    let [integers, addresses, _, types] = lengths(datatype);
+    ensure_no_large_counts(&datatype)?;
+    let [integers, addresses, _, types] = lengths(&datatype);
     num_integers.set(integers)?;
     num_addresses.set(addresses)?;
     num_datatypes.set(types)?;
-    combiner.set(combiner_of(datatype))
+    combiner.set(combiner_of(&datatype))
 }
 
 pub fn MPI_Type_get_envelope_c(
@@ -117,19 +117,19 @@ pub fn MPI_Type_get_envelope_c(
     combiner: Out<Int>,
 ) -> Result {
     let places = [num_integers, num_addresses, num_large_counts, num_datatypes];
-    places.iter().zip(lengths(datatype)).try_for_each(|(place, len)| place.set(len))?;
-    combiner.set(combiner_of(datatype))
+    places.iter().zip(lengths(&datatype)).try_for_each(|(place, len)| place.set(len))?;
+    combiner.set(combiner_of(&datatype))
 }
 
 /// Gives all but the large counts, after checking that there is `room` for all four lists.
 fn contents(
-    datatype: Type,
+    datatype: &Type,
     room: [usize; 4],
     integers: OutArray<Int>,
     addresses: OutArray<Aint>,
     types: OutArray<Type>,
-) -> Result<&'static Recipe> {
-    let recipe = datatype.object.recipe.as_deref();
+) -> Result<&Recipe> {
+    let recipe = datatype.recipe.as_deref();
     let recipe =
         recipe.ok_or_else(|| error!(Type, "datatype is {:?}, which is predefined", datatype.datatype))?;
     let names = ["max_integers", "max_addresses", "max_large_counts", "max_datatypes"];
@@ -153,9 +153,9 @@ pub fn MPI_Type_get_contents(
     array_of_addresses: OutArray<Aint>,
     array_of_datatypes: OutArray<Type>,
 ) -> Result {
-    ensure_no_large_counts(datatype)?;
+    ensure_no_large_counts(&datatype)?;
     let room = [max_integers, max_addresses, 0, max_datatypes];
-    contents(datatype, room, array_of_integers, array_of_addresses, array_of_datatypes).map(drop)
+    contents(&datatype, room, array_of_integers, array_of_addresses, array_of_datatypes).map(drop)
 }
 
 pub fn MPI_Type_get_contents_c(
@@ -170,7 +170,7 @@ pub fn MPI_Type_get_contents_c(
     array_of_datatypes: OutArray<Type>,
 ) -> Result {
     let room = [max_integers, max_addresses, max_large_counts, max_datatypes];
-    let recipe = contents(datatype, room, array_of_integers, array_of_addresses, array_of_datatypes)?;
+    let recipe = contents(&datatype, room, array_of_integers, array_of_addresses, array_of_datatypes)?;
     // A negative one, such as a stride, keeps its bits.
     array_of_large_counts.write(max_large_counts, recipe.large_counts.iter().map(|&count| count as usize))
 }

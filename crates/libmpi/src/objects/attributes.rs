@@ -5,7 +5,7 @@
 use std::mem::transmute;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use rankwire_mpi::Result;
+use rankwire_mpi::{Result, error};
 
 use super::{KEYS, Kind};
 use crate::abi::{DUP_FN, RawHandle};
@@ -109,7 +109,8 @@ impl Attributes {
     }
 
     pub fn set(&self, owner: u32, key: Ref<Key>, value: usize) -> Result {
-        let attribute = Attribute { key: KEYS.hold(key), value: Value::Address(value) };
+        let held = KEYS.hold(key.handle).ok_or_else(|| error!(Keyval, "the key has been freed"))?;
+        let attribute = Attribute { key: held, value: Value::Address(value) };
         self.delete(owner, key.handle)?;
         lock(&self.0).push(attribute);
         Ok(())

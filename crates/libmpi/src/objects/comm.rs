@@ -49,7 +49,7 @@ impl Deref for CommObject {
 
 impl Ref<CommObject> {
     #[inline(always)]
-    pub fn site(self) -> Site {
+    pub fn site(&self) -> Site {
         Site { lane: self.lane(), owner: self.handle }
     }
 }
@@ -83,12 +83,17 @@ pub fn set_predefined(handle: u32, comm: Option<CommObject>) {
     PREDEFINED[index].store(object.cast_mut(), Ordering::Release);
 }
 
+/// The handle is one of the two.
+#[inline(always)]
+pub fn predefined(handle: u32) -> Option<&'static CommObject> {
+    // SAFETY: it acquires the object that `set_predefined` released, which is never dropped.
+    unsafe { PREDEFINED[(handle - MPI_COMM_WORLD) as usize].load(Ordering::Acquire).as_ref() }
+}
+
 #[inline(always)]
 pub fn find(handle: u32) -> Option<Ref<CommObject>> {
-    if !matches!(handle, MPI_COMM_WORLD | MPI_COMM_SELF) {
-        return COMMS.get(handle);
+    match handle {
+        MPI_COMM_WORLD | MPI_COMM_SELF => Some(Ref::predefined(handle, predefined(handle)?)),
+        _ => COMMS.get(handle),
     }
-    // SAFETY: it acquires the object that `set_predefined` released, which is never dropped.
-    let object = unsafe { PREDEFINED[(handle - MPI_COMM_WORLD) as usize].load(Ordering::Acquire).as_ref() }?;
-    Some(Ref { handle, object })
 }

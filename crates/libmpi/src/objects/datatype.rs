@@ -86,7 +86,7 @@ pub fn named(named: Named) -> Ref<TypeObject> {
         object.extras.set_name(named.name().as_ref());
         Box::new(object)
     });
-    Ref { handle: HANDLES[named as usize], object }
+    Ref::predefined(HANDLES[named as usize], object)
 }
 
 /// The named types that the program has used.
@@ -100,8 +100,9 @@ pub fn find(handle: u32) -> Option<Ref<TypeObject>> {
 }
 
 fn find_other(handle: u32) -> Option<Ref<TypeObject>> {
-    TYPES.get(handle).or_else(|| {
-        let index = HANDLES.iter().position(|&known| known == handle && known != abi::MPI_DATATYPE_NULL)?;
-        Some(named(Named::ALL[index]))
-    })
+    if TYPES.has_kind_of(handle) {
+        return TYPES.get(handle);
+    }
+    let index = HANDLES.iter().position(|&known| known == handle && known != abi::MPI_DATATYPE_NULL)?;
+    Some(named(Named::ALL[index]))
 }

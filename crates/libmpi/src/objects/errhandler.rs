@@ -45,7 +45,7 @@ impl Handler {
             abi::MPI_ERRORS_ARE_FATAL => Some(Handler::Fatal),
             abi::MPI_ERRORS_ABORT => Some(Handler::Abort),
             abi::MPI_ERRORS_RETURN => Some(Handler::Return),
-            _ => HANDLERS.get(handle).map(|handler| Handler::User(HANDLERS.hold(handler))),
+            _ => HANDLERS.hold(handle).map(Handler::User),
         }
     }
 

@@ -60,15 +60,9 @@ impl Deref for FileObject {
 }
 
 impl Ref<FileObject> {
-    pub fn site(self) -> Site {
+    pub fn site(&self) -> Site {
         Site { lane: self.comm().lane(), owner: self.handle }
     }
-}
-
-/// The extras of the file with that handle, if there is one. `MPI_FILE_NULL` finds none, for its
-/// number may also be a bad handle of another kind.
-pub fn extras(handle: u32) -> Option<&'static Extras> {
-    FILES.get(handle).map(|file| &file.object.extras)
 }
 
 /// The handler for an error that belongs to no object, if the call is one of MPI-IO.

@@ -39,13 +39,13 @@ pub static TYPES: Table<TypeObject> = Table::new(0xa0..0xb0);
 pub static GROUPS: Table<Group> = Table::new(0xb0..0xb8);
 pub static INFOS: Table<Mutex<Info>> = Table::new(0xb8..0xc0);
 
-/// The extras of whatever object that has an error handler has this handle.
-pub fn extras_of(handle: u32) -> Option<&'static extras::Extras> {
-    let of_comm = comm::find(handle).map(|comm| &comm.object.extras);
-    of_comm
-        .or_else(|| window::extras(handle))
-        .or_else(|| file::extras(handle))
-        .or_else(|| session::extras(handle))
+/// Looks at the extras of whatever object that has an error handler has this handle. `MPI_FILE_NULL` finds none, for
+/// its number may also be a bad handle of another kind.
+pub fn with_extras<T>(handle: u32, look: impl Fn(&extras::Extras) -> T) -> Option<T> {
+    (comm::find(handle).map(|comm| look(&comm.extras)))
+        .or_else(|| window::WINDOWS.get(handle).map(|window| look(&window.extras)))
+        .or_else(|| file::FILES.get(handle).map(|file| look(&file.extras)))
+        .or_else(|| session::SESSIONS.get(handle).map(|session| look(&session.extras)))
 }
 
 /// `MPI_INFO_ENV`.

@@ -20,7 +20,6 @@ pub struct UserOp {
     pub commutes: bool,
 }
 
-#[derive(Clone, Copy)]
 pub enum Op {
     Predefined(Operator),
     User(Ref<UserOp>),
@@ -51,11 +50,18 @@ impl Op {
 
     /// The operation for a reduction of that type. It outlives both handles.
     #[inline(always)]
-    pub fn for_reducing(self, datatype: Ref<TypeObject>) -> Result<coll::Op> {
+    pub fn for_reducing(&self, datatype: &Ref<TypeObject>) -> Result<coll::Op> {
         match self {
-            Op::Predefined(operator) => {
+            &Op::Predefined(operator) => {
                 let is_for_windows = matches!(operator, Operator::Replace | Operator::NoOp);
                 ensure!(!is_for_windows, Op, "op is {}, which is only for one-sided calls", operator.name());
+                let is_named = datatype.datatype.as_named().is_some();
+                ensure!(
+                    is_named,
+                    Op,
+                    "op is {}, which is not defined for a derived datatype",
+                    operator.name()
+                );
                 coll::Op::predefined(operator, &datatype.datatype)
             }
             Op::User(op) => Ok(op.bind(datatype)),
@@ -64,17 +70,20 @@ impl Op {
 }
 
 impl UserOp {
-    fn bind(&self, datatype: Ref<TypeObject>) -> coll::Op {
+    fn bind(&self, datatype: &Ref<TypeObject>) -> coll::Op {
         let (function, longest) = (self.function.clone(), self.longest);
-        let datatype = TYPES.hold(datatype);
+        let (handle, extent, held) =
+            (datatype.handle, datatype.datatype.extent(), TYPES.hold(datatype.handle));
         coll::Op::User(Arc::new(move |left, right, count| {
+            // The function is given the handle, which must stay valid.
+            let _ = &held;
             for done in (0..count).step_by(longest) {
-                let offset = done as isize * datatype.datatype.extent();
+                let offset = done as isize * extent;
                 function(
                     left.wrapping_offset(offset),
                     right.wrapping_offset(offset),
                     longest.min(count - done),
-                    datatype.handle(),
+                    handle,
                 );
             }
         }))

@@ -17,7 +17,7 @@ pub enum Ingredient {
 }
 
 impl Ingredient {
-    pub fn of(datatype: Ref<TypeObject>) -> Ingredient {
+    pub fn of(datatype: &Ref<TypeObject>) -> Ingredient {
         match datatype.recipe.clone().filter(|_| !datatype.is_predefined()) {
             Some(recipe) => Ingredient::Derived(datatype.datatype.clone(), recipe),
             None => Ingredient::Predefined(datatype.handle),
@@ -74,8 +74,8 @@ impl Recipe {
         self
     }
 
-    pub fn types(mut self, types: &[Ref<TypeObject>]) -> Recipe {
-        self.types.extend(types.iter().copied().map(Ingredient::of));
+    pub fn types<'a>(mut self, types: impl IntoIterator<Item = &'a Ref<TypeObject>>) -> Recipe {
+        self.types.extend(types.into_iter().map(Ingredient::of));
         self
     }
 

@@ -241,6 +241,7 @@ impl Request {
         let Some(completion) = completion else { return Ok(State::Pending(lane)) };
         let is_persistent = !matches!(object.body, Body::Once | Body::Generalized(_));
         if look == Look::Retire && !is_persistent {
+            drop(object);
             REQUESTS.free(self.0);
         }
         Ok(State::complete(completion, owner, is_persistent))
@@ -287,13 +288,18 @@ impl Request {
             Body::Staged(staged) => return staged.request.cancel(),
             _ => {}
         }
-        match &*lock(&object.activity) {
-            Some(Activity::Transfer(operation)) => operation.cancel(),
+        let refusal = match &*lock(&object.activity) {
+            Some(Activity::Transfer(operation)) => {
+                operation.cancel();
+                return Ok(());
+            }
             // A failed attempt is no error: the status will say that it was not cancelled.
-            Some(Activity::Task(_)) => {}
-            None => return Err(error!(Request, "request is not active").with_owner(object.site.owner)),
-        }
-        Ok(())
+            Some(Activity::Done(_)) => return Ok(()),
+            // A success would promise that a wait returns, whatever the other ranks do.
+            Some(Activity::Task(_)) => "cannot be cancelled: only a plain send or receive can",
+            None => "is not active",
+        };
+        Err(error!(Request, "request {refusal}").with_owner(object.site.owner))
     }
 
     /// What the request has started runs on to its end.
@@ -325,10 +331,8 @@ impl Request {
         let Body::Generalized(request) = &object.body else {
             return Err(error!(Request, "request is {:#x}, which is not a generalised request", self.0));
         };
-        // Once it is marked, a waiting thread may free the object.
-        let engine = object.site.lane.engine();
         if !request.mark_complete() {
-            engine.wake_threads();
+            object.site.lane.engine().wake_threads();
             return Ok(());
         }
         let result = request.release();

@@ -13,8 +13,3 @@ pub struct SessionObject {
 }
 
 pub static SESSIONS: Table<SessionObject> = Table::new(0x28..0x2c);
-
-/// The extras of the session with that handle, if there is one.
-pub fn extras(handle: u32) -> Option<&'static Extras> {
-    SESSIONS.get(handle).map(|session| &session.object.extras)
-}

@@ -63,8 +63,3 @@ impl Deref for WindowObject {
         &self.core
     }
 }
-
-/// The extras of the window with that handle, if there is one.
-pub fn extras(handle: u32) -> Option<&'static Extras> {
-    WINDOWS.get(handle).map(|window| &window.object.extras)
-}

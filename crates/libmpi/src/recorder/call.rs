@@ -62,7 +62,7 @@ pub struct Call {
 impl Call {
     pub fn begin(function: &'static Function, comm: Option<u32>) -> Call {
         let comm = comm.and_then(comm::find);
-        let channel = comm.map(|comm| (comm.context(), comm.peers().clone()));
+        let channel = comm.as_ref().map(|comm| (comm.context(), comm.peers().clone()));
         let mut call = Call { function, entry: None, end: 0, channel, turn: 0, sent: 0, is_tracing: false };
         call.entry = with(|recorder| {
             let row = function.row.get_or_init(|| recorder.book.add_row(function.name.as_bytes(), false));

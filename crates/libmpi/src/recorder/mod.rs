@@ -19,7 +19,7 @@ pub use outputs::{Completion, Statuses, is_set, request_at};
 use rankwire_sys::logbook::Logbook;
 use requests::Requests;
 
-use crate::table::lock;
+use crate::table::{self, lock};
 
 /// Further names share one row, which leaves room for every function.
 const MAX_NAMES: usize = 256;
@@ -55,6 +55,9 @@ pub fn attach() {
         Mutex::new(Recorder { book, communicator_rows, threads_seen: 0, threads_inside: 0, requests })
     };
     IS_ON.store(RECORDER.get_or_init(|| Logbook::inherited().map(recorder)).is_some(), Ordering::Relaxed);
+    if is_on() {
+        table::keep_all_unfamiliar();
+    }
 }
 
 /// It gives `None` in a signal handler that has interrupted it, as one that calls `MPI_Abort` may.

@@ -39,7 +39,7 @@ impl Address {
 
     #[cold]
     #[inline(never)]
-    fn check_special(value: usize, name: &str, count: usize, datatype: Type) -> Result {
+    fn check_special(value: usize, name: &str, count: usize, datatype: &Type) -> Result {
         if count == 0 || datatype.datatype.size() == 0 {
             return Ok(());
         }
@@ -50,7 +50,7 @@ impl Address {
     }
 
     #[inline(always)]
-    fn check(self, count: usize, datatype: Type) -> Result {
+    fn check(self, count: usize, datatype: &Type) -> Result {
         #[cold]
         #[inline(never)]
         fn too_long(name: &str, count: usize) -> Error {
@@ -66,14 +66,14 @@ impl Address {
     }
 
     #[inline(always)]
-    pub fn items(self, count: usize, datatype: Type) -> Result<Items> {
+    pub fn items(self, count: usize, datatype: &Type) -> Result<Items> {
         self.check(count, datatype)?;
         // SAFETY: the length does not overflow, and the program vouches for the memory.
         Ok(unsafe { Items::new(self.0.value, count, datatype.datatype.clone()) })
     }
 
     #[inline(always)]
-    fn buffer(self, count: usize, datatype: Type) -> Result<Buffer> {
+    fn buffer(self, count: usize, datatype: &Type) -> Result<Buffer> {
         self.check(count, datatype)?;
         // SAFETY: as for `items`.
         Ok(unsafe { Buffer::new(self.0.value, count, &datatype.datatype) })
@@ -86,7 +86,7 @@ impl Address {
     }
 
     pub fn bytes(self, len: usize) -> Result<Buffer> {
-        self.buffer(len, datatype::named(rankwire_datatype::Named::Byte))
+        self.buffer(len, &datatype::named(rankwire_datatype::Named::Byte))
     }
 
     /// A block for each of `len` ranks, as the `w` calls give them.
@@ -99,9 +99,9 @@ impl Address {
     ) -> Result<Blocks> {
         let block = |rank| match counts.get(rank)? {
             0 => Ok(Buffer::empty()),
-            count => self.offset(displacements.get(rank)?).buffer(count, types.get(rank)?),
+            count => self.offset(displacements.get(rank)?).buffer(count, &types.get(rank)?),
         };
-        (0..len).map(block).collect::<Result<_>>().map(Blocks::Uneven)
+        (0..len).map(block).collect::<Result<_>>().map(Blocks::Typed)
     }
 }
 
@@ -133,19 +133,40 @@ impl Part {
             // SAFETY: the program vouches for the memory.
             return Ok(unsafe { Buffer::bytes(self.address.0.value, count as usize * dense.size as usize) });
         }
-        self.any_buffer()
+        let Part { address: Address(address), count, datatype } = self;
+        Part::any_buffer(
+            address.value,
+            count.value,
+            datatype.value,
+            [address.name, count.name, datatype.name],
+        )
     }
 
+    /// It takes the part in pieces, so that the common case need not put that in memory.
     #[inline(never)]
-    fn any_buffer(self) -> Result<Buffer> {
-        let (count, datatype) = self.count_and_type()?;
-        self.address.buffer(count, datatype)
+    fn any_buffer(pointer: *mut u8, count: i64, datatype: i64, names: [&'static str; 3]) -> Result<Buffer> {
+        let part = Part {
+            address: Address(Arg { value: pointer, name: names[0] }),
+            count: Arg { value: count, name: names[1] },
+            datatype: Arg { value: datatype, name: names[2] },
+        };
+        let (count, datatype) = part.count_and_type()?;
+        part.address.buffer(count, &datatype)
+    }
+
+    /// For the calls in which even a part without items must have a datatype.
+    #[inline(always)]
+    pub fn typed(self) -> Result<Part> {
+        if self.count.value == 0 {
+            committed_type(self.datatype)?;
+        }
+        Ok(self)
     }
 
     /// The items of that many such parts, one after another.
     pub fn items(self, parts: usize) -> Result<Items> {
         let (count, datatype) = self.count_and_type()?;
-        self.address.items(count.saturating_mul(parts), datatype)
+        self.address.items(count.saturating_mul(parts), &datatype)
     }
 
     #[inline(always)]
@@ -200,16 +221,16 @@ pub use send_parts as recv_parts;
 
 impl Parts {
     pub fn blocks(&self, len: usize) -> Result<Blocks> {
+        let datatype = committed_type(self.datatype)?;
         let block = |rank| {
             let count = self.counts.get(rank)?;
             if count == 0 {
                 return Ok(Buffer::empty());
             }
-            let datatype = committed_type(self.datatype)?;
             // Checks the start of the array, which is where a null pointer shows.
-            self.address.check(count, datatype)?;
+            self.address.check(count, &datatype)?;
             let offset = self.displacements.get(rank)?.wrapping_mul(datatype.datatype.extent());
-            self.address.offset(offset).buffer(count, datatype)
+            self.address.offset(offset).buffer(count, &datatype)
         };
         (0..len).map(block).collect::<Result<_>>().map(Blocks::Uneven)
     }

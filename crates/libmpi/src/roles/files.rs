@@ -1,7 +1,7 @@
 //! Roles of the calls on files, among them the program's data representations.
 
 use std::ffi::{OsStr, OsString};
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::sync::Arc;
 
 use rankwire_datatype::Named;
@@ -25,13 +25,23 @@ pub fn file(handle: Arg) -> Result<File> {
     found(handle, |handle| FILES.get(handle), Class::File, "a file")
 }
 
-/// What has the error handler of a file, or that of `MPI_FILE_NULL`.
-pub type FileOrNull = Ref<Extras>;
+/// What has an error handler: a file, or `MPI_FILE_NULL`.
+pub struct FileOrNull {
+    pub handle: u32,
+    file: Option<File>,
+}
+
+impl Deref for FileOrNull {
+    type Target = Extras;
+
+    fn deref(&self) -> &Extras {
+        self.file.as_ref().map_or(&DEFAULT_EXTRAS, |file| &file.extras)
+    }
+}
 
 pub fn file_or_null(handle: Arg) -> Result<FileOrNull> {
-    let object =
-        if handle.value as u32 == MPI_FILE_NULL { &DEFAULT_EXTRAS } else { &file(handle)?.object.extras };
-    Ok(Ref { handle: handle.value as u32, object })
+    let file = (handle.value as u32 != MPI_FILE_NULL).then(|| file(handle)).transpose()?;
+    Ok(FileOrNull { handle: handle.value as u32, file })
 }
 
 /// The count is an `int` unless the function is of the large-count form. Both travel in one register.
@@ -90,7 +100,7 @@ impl Datarep {
                 function: if direction == Direction::Read { user.read } else { user.write }?,
                 datarep: user.clone(),
                 datatype,
-                _alive: TYPES.get(datatype).map(|object| TYPES.hold(object)),
+                _alive: TYPES.hold(datatype),
             })),
         }
     }

@@ -93,7 +93,7 @@ pub type Group = Ref<rankwire_mpi::Group>;
 pub fn group(handle: Arg) -> Result<Group> {
     static EMPTY: std::sync::LazyLock<rankwire_mpi::Group> = std::sync::LazyLock::new(Default::default);
     let find = |handle| match handle {
-        abi::MPI_GROUP_EMPTY => Some(Ref { handle, object: &*EMPTY }),
+        abi::MPI_GROUP_EMPTY => Some(Ref::predefined(handle, &*EMPTY)),
         _ => GROUPS.get(handle),
     };
     found(handle, find, Class::Group, "a group")
@@ -173,7 +173,7 @@ pub type Hints = rankwire_mpi::Info;
 
 pub fn info(handle: Arg) -> Result<Info> {
     let find = |handle| match handle {
-        abi::MPI_INFO_ENV => Some(Ref { handle, object: &*ENVIRONMENT }),
+        abi::MPI_INFO_ENV => Some(Ref::predefined(handle, &*ENVIRONMENT)),
         _ => INFOS.get(handle),
     };
     found(handle, find, Class::Info, "an info object")

@@ -23,6 +23,11 @@ pub unsafe fn out_text(pointer: Arg<*mut u8>) -> Result<OutText> {
 }
 
 impl OutText {
+    /// Checks the pointer for a call that may store nothing.
+    pub fn ensure_room(&self, room: usize) -> Result {
+        if room > 0 { not_null(self.0).map(drop) } else { Ok(()) }
+    }
+
     /// Stores as much as fits in `room` bytes with the closing zero. Returns the length stored.
     pub fn set(&self, text: impl AsRef<OsStr>, room: usize) -> Result<usize> {
         let Some(longest) = room.checked_sub(1) else { return Ok(0) };

@@ -9,7 +9,7 @@ pub use buffered::{Attachment, SendBuffer};
 pub use partitioned::{PartitionedReceive, PartitionedSend};
 use rankwire_datatype::{Buffer, Digest};
 pub use rankwire_engine::{ANY_SOURCE, ANY_TAG, Claim, Operation, Outcome as Status};
-use rankwire_engine::{ANYONE, Envelope, Fault, Focus, Label, Outgoing, Peer, Pending, Ticket};
+use rankwire_engine::{ANYONE, Envelope, Fault, Focus, Label, Lane, Outgoing, Peer, Pending, Ticket};
 
 use crate::coll::Scratch;
 use crate::comm::Traffic;
@@ -65,17 +65,51 @@ pub fn failure(Status { source, tag, signature, len, received, fault, .. }: Stat
     }
 }
 
+/// All that the shortest ways to send and receive need of a communicator. It may outlive that.
+#[derive(Clone, Copy)]
+pub struct ShortPath {
+    lane: &'static Lane,
+    context: u64,
+    rank: i32,
+}
+
+impl ShortPath {
+    #[inline(always)]
+    fn envelope(self, source: i32, tag: i32) -> Envelope {
+        Envelope { context: self.context, source, tag }
+    }
+
+    /// See [`Lane::try_send_tiny`].
+    #[inline(always)]
+    pub fn try_send_tiny(self, buffer: &Buffer, peer: Peer, tag: i32) -> bool {
+        self.lane
+            .try_send_tiny(Outgoing { peer, envelope: self.envelope(self.rank, tag), signature: 0 }, buffer)
+    }
+
+    /// See [`Lane::try_receive_tiny`].
+    #[inline(always)]
+    pub fn try_receive_tiny(self, buffer: &Buffer, (rank, peer): (i32, Peer), tag: i32) -> Option<Status> {
+        self.lane.try_receive_tiny(peer, self.envelope(rank, tag), buffer)
+    }
+
+    /// See [`Lane::try_post`].
+    #[inline(always)]
+    pub fn try_post(
+        self,
+        buffer: &Buffer,
+        (rank, peer): (i32, Peer),
+        tag: i32,
+        owner: u32,
+    ) -> Option<Ticket> {
+        self.lane.try_post(peer, self.envelope(rank, tag), buffer, owner)
+    }
+}
+
 impl Comm {
     #[inline(always)]
     fn outgoing(&self, rank: usize, tag: i32) -> Outgoing {
-        self.outgoing_to(self.peers().peer(rank), tag)
-    }
-
-    #[inline(always)]
-    fn outgoing_to(&self, peer: Peer, tag: i32) -> Outgoing {
-        let envelope =
-            Envelope { context: self.route.context(Traffic::PointToPoint), source: self.rank() as i32, tag };
-        Outgoing { peer, envelope, signature: 0 }
+        let path = self.short_path();
+        Outgoing { peer: self.peers().peer(rank), envelope: path.envelope(path.rank, tag), signature: 0 }
     }
 
     /// `None` for a receive from nobody.
@@ -112,22 +146,13 @@ impl Comm {
         )
     }
 
-    /// See [`rankwire_engine::Lane::try_send_tiny`].
     #[inline(always)]
-    pub fn try_send_tiny(&self, buffer: &Buffer, peer: Peer, tag: i32) -> bool {
-        self.lane.try_send_tiny(self.outgoing_to(peer, tag), buffer)
-    }
-
-    /// See [`rankwire_engine::Lane::try_receive_tiny`].
-    #[inline(always)]
-    pub fn try_receive_tiny(&self, buffer: &Buffer, (rank, peer): (usize, Peer), tag: i32) -> Option<Status> {
-        self.lane.try_receive_tiny(peer, self.pattern(Source::Rank(rank), tag)?, buffer)
-    }
-
-    /// See [`rankwire_engine::Lane::try_post`]. It declines a rank that does not exist.
-    #[inline(always)]
-    pub fn try_post(&self, buffer: &Buffer, rank: usize, tag: i32, owner: u32) -> Option<Ticket> {
-        self.lane.try_post(self.peers().get(rank)?, self.pattern(Source::Rank(rank), tag)?, buffer, owner)
+    pub fn short_path(&self) -> ShortPath {
+        ShortPath {
+            lane: self.lane,
+            context: self.route.context(Traffic::PointToPoint),
+            rank: self.rank() as i32,
+        }
     }
 
     #[inline(never)]

@@ -10,7 +10,7 @@ pub fn MPIX_Comm_revoke(comm: Comm) -> Result {
 }
 
 pub fn MPIX_Comm_shrink(comm: Comm, newcomm: Out<Comm>) -> Result {
-    newcomm.derive(Some(comm.shrink()?), comm, &Hints::default())
+    newcomm.derive(Some(comm.shrink()?), &comm, &Hints::default())
 }
 
 pub fn MPIX_Comm_agree(comm: Comm, flag: InOut<Int>) -> Result {

@@ -50,11 +50,11 @@ pub fn MPI_File_write_at_all_begin(fh: File, offset: Offset, buf: SendPart) -> R
 }
 
 pub fn MPI_File_read_at_all_end(fh: File, _buf: Address, status: OutStatus) -> Result {
-    end(fh, (Read, "at_all"), status)
+    end(&fh, (Read, "at_all"), status)
 }
 
 pub fn MPI_File_write_at_all_end(fh: File, _buf: ConstAddress, status: OutStatus) -> Result {
-    end(fh, (Write, "at_all"), status)
+    end(&fh, (Write, "at_all"), status)
 }
 
 // The individual pointer
@@ -100,11 +100,11 @@ pub fn MPI_File_write_all_begin(fh: File, buf: SendPart) -> Result {
 }
 
 pub fn MPI_File_read_all_end(fh: File, _buf: Address, status: OutStatus) -> Result {
-    end(fh, (Read, "all"), status)
+    end(&fh, (Read, "all"), status)
 }
 
 pub fn MPI_File_write_all_end(fh: File, _buf: ConstAddress, status: OutStatus) -> Result {
-    end(fh, (Write, "all"), status)
+    end(&fh, (Write, "all"), status)
 }
 
 // The shared pointer
@@ -142,9 +142,9 @@ pub fn MPI_File_write_ordered_begin(fh: File, buf: SendPart) -> Result {
 }
 
 pub fn MPI_File_read_ordered_end(fh: File, _buf: Address, status: OutStatus) -> Result {
-    end(fh, (Read, "ordered"), status)
+    end(&fh, (Read, "ordered"), status)
 }
 
 pub fn MPI_File_write_ordered_end(fh: File, _buf: ConstAddress, status: OutStatus) -> Result {
-    end(fh, (Write, "ordered"), status)
+    end(&fh, (Write, "ordered"), status)
 }

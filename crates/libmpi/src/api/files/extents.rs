@@ -12,7 +12,7 @@ use crate::objects::datatype;
 use crate::objects::recipe::{Ingredient, Recipe};
 use crate::roles::{Datarep, Type};
 
-pub fn in_file(datatype: Type, datarep: &Datarep) -> Result<Datatype> {
+pub fn in_file(datatype: &Type, datarep: &Datarep) -> Result<Datatype> {
     if datarep.is_like_memory() {
         Ok(datatype.datatype.clone())
     } else {

@@ -1,7 +1,7 @@
 //! The ways to run a read or a write.
 
 use rankwire_mpi::file::{Data, Direction, Position};
-use rankwire_mpi::request::Request::Task;
+use rankwire_mpi::request::Request::{Done, Task};
 use rankwire_mpi::request::{Completion, Promise};
 use rankwire_mpi::{Result, error};
 
@@ -31,7 +31,7 @@ fn report(completion: Completion, status: OutStatus) -> Result {
 
 impl Access {
     fn new(file: File, direction: Direction, position: Position, buffer: Part) -> Result<Access> {
-        let items = buffer.items(1)?;
+        let items = buffer.typed()?.items(1)?;
         let conversion = lock(&file.view).datarep.conversion(direction, buffer.datatype.value as u32);
         Ok(Access { file, direction, position, data: Data::new(items, conversion)? })
     }
@@ -44,16 +44,17 @@ impl Access {
     pub fn start_alone(self, request: Out<Request>) -> Result {
         let site = self.file.site();
         let completion = self.file.access(self.direction, self.position, self.data)?;
-        request.give(Request::started(site, Task(Promise::spawn(site.lane, async { completion })))?.0)
+        request.give(Request::started(site, Done(completion))?.0)
     }
 
     fn collective(self) -> Result<impl Future<Output = Completion> + Send> {
-        ensure_no_split(self.file)?;
+        ensure_no_split(&self.file)?;
         self.file.core.clone().access_together(self.direction, self.position, self.data)
     }
 
     pub fn together(self, status: OutStatus) -> Result {
-        report(self.file.site().lane.block_on(self.collective()?), status)
+        let lane = self.file.site().lane;
+        report(lane.block_on(self.collective()?), status)
     }
 
     pub fn start_together(self, request: Out<Request>) -> Result {
@@ -62,7 +63,7 @@ impl Access {
     }
 
     pub fn begin(self) -> Result {
-        let (file, split) = (self.file, split(self.direction, self.position));
+        let (file, split) = (self.file.clone(), split(self.direction, self.position));
         let promise = Promise::spawn(file.site().lane, self.collective()?);
         *lock(&file.split) = Some((split, promise));
         Ok(())
@@ -81,14 +82,14 @@ fn begin_name((direction, rest): Split) -> String {
     format!("MPI_File_{}_{rest}_begin", if direction == Direction::Read { "read" } else { "write" })
 }
 
-pub fn end(file: File, split: Split, status: OutStatus) -> Result {
+pub fn end(file: &File, split: Split, status: OutStatus) -> Result {
     let begun = lock(&file.split).take_if(|(begun, _)| *begun == split);
     let (_, promise) =
         begun.ok_or_else(|| error!(Io, "no {} is under way on this file", begin_name(split)))?;
     report(file.site().lane.wait_for(|| promise.get().cloned()), status)
 }
 
-pub fn ensure_no_split(file: File) -> Result {
+pub fn ensure_no_split(file: &File) -> Result {
     match *lock(&file.split) {
         Some((split, _)) => Err(error!(Io, "{} has not been ended on this file", begin_name(split))),
         None => Ok(()),

@@ -48,7 +48,7 @@ pub fn MPI_File_open(comm: RawComm, filename: Text, amode: Int, info: Hints, fh:
 }
 
 pub fn MPI_File_close(fh: InOut<File>) -> Result {
-    let file = fh.value;
+    let file = &fh.value;
     super::forms::ensure_no_split(file)
         .and_then(|()| file.close())
         .map_err(|error| error.with_owner(file.handle))?;
@@ -73,7 +73,7 @@ pub fn MPI_File_get_size(fh: File, size: Out<Offset>) -> Result {
 }
 
 pub fn MPI_File_sync(fh: File) -> Result {
-    super::forms::ensure_no_split(fh)?;
+    super::forms::ensure_no_split(&fh)?;
     fh.sync()
 }
 

@@ -51,15 +51,15 @@ pub fn MPI_File_set_view(
     datarep: Text,
     info: Hints,
 ) -> Result {
-    super::forms::ensure_no_split(fh)?;
+    super::forms::ensure_no_split(&fh)?;
     let found = find_datarep(&lock(&REGISTERED), datarep);
     let datarep =
         found.ok_or_else(|| error!(UnsupportedDatarep, "datarep is {datarep:?}, which is not registered"));
     let types =
-        datarep.clone().and_then(|datarep| Ok((in_file(etype, &datarep)?, in_file(filetype, &datarep)?)));
+        datarep.clone().and_then(|datarep| Ok((in_file(&etype, &datarep)?, in_file(&filetype, &datarep)?)));
     fh.set_view((disp != abi::MPI_DISPLACEMENT_CURRENT).then_some(disp), types)?;
     *lock(&fh.view) =
-        GivenView { etype: Ingredient::of(etype), filetype: Ingredient::of(filetype), datarep: datarep? };
+        GivenView { etype: Ingredient::of(&etype), filetype: Ingredient::of(&filetype), datarep: datarep? };
     fh.set_hints(&info);
     Ok(())
 }
@@ -80,7 +80,7 @@ pub fn MPI_File_get_view(
 
 pub fn MPI_File_get_type_extent(fh: File, datatype: Type, extent: Out<Extent>) -> Result {
     let datarep = lock(&fh.view).datarep.clone();
-    extent.set(in_file(datatype, &datarep)?.extent())
+    extent.set(in_file(&datatype, &datarep)?.extent())
 }
 
 pub fn MPI_File_get_byte_offset(fh: File, offset: Offset, disp: Out<Offset>) -> Result {

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering;
 
 use rankwire_mpi::Result;
 
+use super::startup::THREAD_LEVELS;
 use crate::abi;
 use crate::roles::*;
 
@@ -26,6 +27,9 @@ fn bad_handle() -> rankwire_mpi::Error {
 }
 
 pub fn MPI_T_init_thread(required: Int, provided: Out<Int>) -> Result {
+    if THREAD_LEVELS.iter().all(|&(level, _)| level != required) {
+        return Err(tool_error(abi::MPI_T_ERR_INVALID));
+    }
     TOOL_USERS.fetch_add(1, Ordering::Relaxed);
     provided.set(required)
 }

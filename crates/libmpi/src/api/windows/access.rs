@@ -2,7 +2,7 @@
 
 use rankwire_datatype::{Buffer, Named, Operator};
 use rankwire_mpi::request::Request::Task;
-use rankwire_mpi::{Result, error, rma};
+use rankwire_mpi::{Result, ensure, error, rma};
 
 use crate::objects::datatype;
 use crate::objects::request::Site;
@@ -10,8 +10,8 @@ use crate::roles::*;
 
 /// `None` for `MPI_PROC_NULL`.
 #[inline(always)]
-fn items(rank: Target, disp: Aint, count: Count, datatype: Type) -> Option<rma::Target<'static>> {
-    Some(rma::Target { rank: rank?, disp, count, datatype: &datatype.object.datatype })
+fn items(rank: Target, disp: Aint, count: Count, datatype: &Type) -> Option<rma::Target<'_>> {
+    Some(rma::Target { rank: rank?, disp, count, datatype: &datatype.datatype })
 }
 
 #[inline(always)]
@@ -26,6 +26,28 @@ fn operator(op: Op) -> Result<Operator> {
 #[inline(always)]
 fn operand(origin: SendPart, operator: Operator) -> Result<Buffer> {
     if operator == Operator::NoOp { Ok(Buffer::empty()) } else { origin.buffer() }
+}
+
+/// The same for an origin with a datatype of its own, whose elements must be stored as the target's are.
+#[inline(always)]
+fn operand_like(origin: SendPart, operator: Operator, target: &Type) -> Result<Buffer> {
+    fn compare(origin: RawType, target: &Type) -> Result {
+        let [ours, theirs] = [&committed_type(origin)?, target].map(|datatype| datatype.datatype.element());
+        let Some((ours, theirs)) = ours.zip(theirs) else { return Ok(()) };
+        let names = [ours, theirs].map(Named::name);
+        ensure!(
+            ours.is_stored_like(theirs),
+            Type,
+            "the origin's datatype is made of {}, but the target's of {}",
+            names[0],
+            names[1]
+        );
+        Ok(())
+    }
+    if origin.datatype.value as u32 != target.handle && operator != Operator::NoOp {
+        compare(origin.datatype, target)?;
+    }
+    operand(origin, operator)
 }
 
 /// Gives a request that is complete when the operations so far on that rank are complete here.
@@ -57,19 +79,20 @@ fn one(address: Address, datatype: RawType) -> Part {
 }
 
 pub fn MPI_Put(
-    origin_addr: SendBuffer,
+    origin_addr: SendPart,
     target_rank: Target,
     target_disp: Aint,
     target_count: Count,
     target_datatype: CommittedType,
     win: Win,
 ) -> Result {
-    let target = items(target_rank, target_disp, target_count, target_datatype);
-    target.map_or(Ok(()), |target| win.put(&origin_addr, target))
+    let target = items(target_rank, target_disp, target_count, &target_datatype);
+    let origin = origin_addr.typed()?.buffer()?;
+    target.map_or(Ok(()), |target| win.put(&origin, target))
 }
 
 pub fn MPI_Rput(
-    origin_addr: SendBuffer,
+    origin_addr: SendPart,
     target_rank: Target,
     target_disp: Aint,
     target_count: Count,
@@ -77,24 +100,25 @@ pub fn MPI_Rput(
     win: Win,
     request: Out<Request>,
 ) -> Result {
-    MPI_Put(origin_addr, target_rank, target_disp, target_count, target_datatype, win)?;
+    MPI_Put(origin_addr, target_rank, target_disp, target_count, target_datatype, win.clone())?;
     follow(win, target_rank, request)
 }
 
 pub fn MPI_Get(
-    origin_addr: RecvBuffer,
+    origin_addr: RecvPart,
     target_rank: Target,
     target_disp: Aint,
     target_count: Count,
     target_datatype: CommittedType,
     win: Win,
 ) -> Result {
-    let target = items(target_rank, target_disp, target_count, target_datatype);
-    target.map_or(Ok(()), |target| win.get(&origin_addr, target))
+    let target = items(target_rank, target_disp, target_count, &target_datatype);
+    let origin = origin_addr.typed()?.buffer()?;
+    target.map_or(Ok(()), |target| win.get(&origin, target))
 }
 
 pub fn MPI_Rget(
-    origin_addr: RecvBuffer,
+    origin_addr: RecvPart,
     target_rank: Target,
     target_disp: Aint,
     target_count: Count,
@@ -102,12 +126,12 @@ pub fn MPI_Rget(
     win: Win,
     request: Out<Request>,
 ) -> Result {
-    MPI_Get(origin_addr, target_rank, target_disp, target_count, target_datatype, win)?;
+    MPI_Get(origin_addr, target_rank, target_disp, target_count, target_datatype, win.clone())?;
     follow(win, target_rank, request)
 }
 
 pub fn MPI_Accumulate(
-    origin_addr: SendBuffer,
+    origin_addr: SendPart,
     target_rank: Target,
     target_disp: Aint,
     target_count: Count,
@@ -116,12 +140,14 @@ pub fn MPI_Accumulate(
     win: Win,
 ) -> Result {
     let operator = operator(op)?;
-    let target = items(target_rank, target_disp, target_count, target_datatype);
-    target.map_or(Ok(()), |target| win.accumulate(&origin_addr, None, target, operator))
+    ensure!(operator != Operator::NoOp, Op, "op is MPI_NO_OP, which is only for calls that fetch");
+    let origin = operand_like(origin_addr, operator, &target_datatype)?;
+    let target = items(target_rank, target_disp, target_count, &target_datatype);
+    target.map_or(Ok(()), |target| win.accumulate(&origin, None, target, operator))
 }
 
 pub fn MPI_Raccumulate(
-    origin_addr: SendBuffer,
+    origin_addr: SendPart,
     target_rank: Target,
     target_disp: Aint,
     target_count: Count,
@@ -130,7 +156,7 @@ pub fn MPI_Raccumulate(
     win: Win,
     request: Out<Request>,
 ) -> Result {
-    MPI_Accumulate(origin_addr, target_rank, target_disp, target_count, target_datatype, op, win)?;
+    MPI_Accumulate(origin_addr, target_rank, target_disp, target_count, target_datatype, op, win.clone())?;
     follow(win, target_rank, request)
 }
 
@@ -145,8 +171,8 @@ pub fn MPI_Get_accumulate(
     win: Win,
 ) -> Result {
     let operator = operator(op)?;
-    let origin = operand(origin_addr, operator)?;
-    let target = items(target_rank, target_disp, target_count, target_datatype);
+    let origin = operand_like(origin_addr, operator, &target_datatype)?;
+    let target = items(target_rank, target_disp, target_count, &target_datatype);
     target.map_or(Ok(()), |target| win.accumulate(&origin, Some(&result_addr), target, operator))
 }
 
@@ -169,7 +195,7 @@ pub fn MPI_Rget_accumulate(
         target_count,
         target_datatype,
         op,
-        win,
+        win.clone(),
     )?;
     follow(win, target_rank, request)
 }

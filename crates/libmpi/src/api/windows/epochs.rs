@@ -8,24 +8,26 @@ use crate::abi::{
 };
 use crate::roles::*;
 
-/// Whether the assertions lack that one. Those that mean nothing to a call are ignored.
-fn lacks(assert: Int, mode: i32) -> Result<bool> {
-    let known =
-        MPI_MODE_NOCHECK | MPI_MODE_NOSTORE | MPI_MODE_NOPUT | MPI_MODE_NOPRECEDE | MPI_MODE_NOSUCCEED;
-    ensure!(assert & !known == 0, Assert, "assert is {assert}, which is not made of a window's assertions");
+/// Whether the assertions lack that one. The call takes the `others` too.
+fn lacks(assert: Int, mode: i32, others: i32) -> Result<bool> {
+    ensure!(
+        assert & !(mode | others) == 0,
+        Assert,
+        "assert is {assert}, which is not made of this call's assertions"
+    );
     Ok(assert & mode == 0)
 }
 
 pub fn MPI_Win_fence(assert: Int, win: Win) -> Result {
-    win.fence(lacks(assert, MPI_MODE_NOSUCCEED)?)
+    win.fence(lacks(assert, MPI_MODE_NOSUCCEED, MPI_MODE_NOSTORE | MPI_MODE_NOPUT | MPI_MODE_NOPRECEDE)?)
 }
 
 pub fn MPI_Win_post(group: Group, assert: Int, win: Win) -> Result {
-    win.post(&group, lacks(assert, MPI_MODE_NOCHECK)?)
+    win.post(&group, lacks(assert, MPI_MODE_NOCHECK, MPI_MODE_NOSTORE | MPI_MODE_NOPUT)?)
 }
 
 pub fn MPI_Win_start(group: Group, assert: Int, win: Win) -> Result {
-    win.start(&group, lacks(assert, MPI_MODE_NOCHECK)?)
+    win.start(&group, lacks(assert, MPI_MODE_NOCHECK, 0)?)
 }
 
 pub fn MPI_Win_complete(win: Win) -> Result {
@@ -51,7 +53,7 @@ pub fn MPI_Win_lock(lock_type: Int, rank: Target, assert: Int, win: Win) -> Resu
             ));
         }
     };
-    let is_checked = lacks(assert, MPI_MODE_NOCHECK)?;
+    let is_checked = lacks(assert, MPI_MODE_NOCHECK, 0)?;
     rank.map_or(Ok(()), |rank| win.lock(rank, lock, is_checked))
 }
 
@@ -60,7 +62,7 @@ pub fn MPI_Win_unlock(rank: Target, win: Win) -> Result {
 }
 
 pub fn MPI_Win_lock_all(assert: Int, win: Win) -> Result {
-    win.lock_all(lacks(assert, MPI_MODE_NOCHECK)?)
+    win.lock_all(lacks(assert, MPI_MODE_NOCHECK, 0)?)
 }
 
 pub fn MPI_Win_unlock_all(win: Win) -> Result {

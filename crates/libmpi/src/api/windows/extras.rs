@@ -58,8 +58,8 @@ pub fn MPI_Win_get_name(win: WinOrNull, win_name: OutText, resultlen: Out<Size>)
     resultlen.set(win_name.set(name, abi::MPI_MAX_OBJECT_NAME as usize)?)
 }
 
-pub fn MPI_Win_set_info(win: Win, info: Hints) -> Result {
-    lock(&win.extras.hints).update_known(&info);
+pub fn MPI_Win_set_info(win: Win, info: Info) -> Result {
+    lock(&win.extras.hints).update_known(&lock(&info));
     Ok(())
 }
 

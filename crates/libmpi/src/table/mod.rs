@@ -3,12 +3,16 @@
 //! A handle is a tag and an index. Each table has a range of tags, through which an index moves as
 //! it is reused. So a handle of another kind, or one that was freed, finds nothing.
 
+mod entry;
+#[cfg(test)]
+mod tests;
+
 use std::collections::VecDeque;
 use std::ops::{Deref, Range};
-use std::ptr;
-use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
+use entry::{Entry, Shared};
+pub use entry::{Ref, keep_all_unfamiliar};
 use rankwire_mpi::{Result, ensure};
 
 const INDEX_BITS: u32 = 24;
@@ -23,22 +27,9 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-struct Entry<T> {
-    /// If it is vacant, one with another index. So no lookup gets as far as the object, not even of `MPI_FILE_NULL`.
-    handle: AtomicU32,
-    /// From a box, or null.
-    object: AtomicPtr<T>,
-}
-
-impl<T> Entry<T> {
-    /// For any index but 0.
-    const fn vacant() -> Self {
-        Entry { handle: AtomicU32::new(0), object: AtomicPtr::new(ptr::null_mut()) }
-    }
-}
-
 #[derive(Default)]
 struct Counts {
+    handle: u32,
     reuses: u32,
     /// The copies of the handle that the program has yet to free.
     users: u32,
@@ -46,9 +37,21 @@ struct Counts {
     holders: u32,
 }
 
+impl Counts {
+    fn is_live(&self) -> bool {
+        self.users > 0 || self.holders > 0
+    }
+}
+
 struct Books {
     counts: Vec<Counts>,
     free: VecDeque<usize>,
+}
+
+impl Books {
+    fn of_live(&mut self, handle: u32) -> Option<&mut Counts> {
+        self.counts.get_mut(index_of(handle)).filter(|counts| counts.handle == handle && counts.is_live())
+    }
 }
 
 /// Looking an object up takes no lock.
@@ -74,8 +77,8 @@ fn locate(index: usize) -> (usize, usize) {
 impl<T: Send + Sync> Table<T> {
     pub const fn new(tags: Range<u32>) -> Self {
         let books = Mutex::new(Books { counts: Vec::new(), free: VecDeque::new() });
-        let mut first = [const { Entry::vacant() }; FIRST_ENTRIES];
-        first[0].handle = AtomicU32::new(!0);
+        let mut first = [const { Entry::vacant(0) }; FIRST_ENTRIES];
+        first[0] = Entry::vacant(!0);
         Table { tags, first, chunks: [const { OnceLock::new() }; CHUNKS], books }
     }
 
@@ -86,19 +89,34 @@ impl<T: Send + Sync> Table<T> {
 
     #[inline(always)]
     fn entry(&self, handle: u32) -> Option<&Entry<T>> {
-        let entry = self.first.get(index_of(handle)).or_else(|| {
-            let (chunk, place) = locate(index_of(handle));
-            self.chunks[chunk].get()?.get(place)
-        })?;
-        (entry.handle.load(Ordering::Relaxed) == handle).then_some(entry)
+        let index = index_of(handle);
+        if index < FIRST_ENTRIES {
+            return Some(&self.first[index]);
+        }
+        let (chunk, place) = locate(index);
+        self.chunks[chunk].get()?.get(place)
     }
 
     #[inline(always)]
     pub fn get(&'static self, handle: u32) -> Option<Ref<T>> {
-        // SAFETY: it acquires the box that `fill` released. That lives until the handle is freed, and
-        // a program must not free a handle that a call is still using.
-        let object = unsafe { self.entry(handle)?.object.load(Ordering::Acquire).as_ref() }?;
-        Some(Ref { handle, object })
+        self.get_if_familiar(handle).or_else(|| self.get_shared(handle).map(Shared::into_ref))
+    }
+
+    /// It finds only an object that this thread has used often. If it does not, call [`Table::get`] next.
+    #[inline(always)]
+    pub fn get_if_familiar(&'static self, handle: u32) -> Option<Ref<T>> {
+        self.entry(handle)?.get_own(handle)
+    }
+
+    /// The same for a brief look, at less cost still.
+    #[inline(always)]
+    pub fn peek<R>(&'static self, handle: u32, look: impl FnOnce(&T) -> Option<R>) -> Option<R> {
+        self.entry(handle)?.peek(handle, look)
+    }
+
+    #[inline(never)]
+    fn get_shared(&'static self, handle: u32) -> Option<Shared<T>> {
+        self.entry(handle)?.get_shared(handle)
     }
 
     pub fn insert(&self, object: T) -> Result<u32> {
@@ -118,83 +136,53 @@ impl<T: Send + Sync> Table<T> {
         }
         let counts = &mut books.counts[index];
         let handle = (self.tags.start + counts.reuses % self.tags.len() as u32) << INDEX_BITS | index as u32;
-        *counts = Counts { reuses: counts.reuses.wrapping_add(1), users: 1, holders: 0 };
-        let entry = self.first.get(index).unwrap_or_else(|| {
-            let (chunk, place) = locate(index);
-            let vacancies = || (0..FIRST_ENTRIES << chunk).map(|_| Entry::vacant()).collect();
-            &self.chunks[chunk].get_or_init(vacancies)[place]
-        });
-        entry.handle.store(handle, Ordering::Relaxed);
+        *counts = Counts { handle, reuses: counts.reuses.wrapping_add(1), users: 1, holders: 0 };
+        if index >= FIRST_ENTRIES {
+            let (chunk, _) = locate(index);
+            self.chunks[chunk]
+                .get_or_init(|| (0..FIRST_ENTRIES << chunk).map(|_| Entry::vacant(0)).collect());
+        }
         Ok(handle)
     }
 
     pub fn fill(&self, handle: u32, object: T) {
-        if let Some(entry) = self.entry(handle) {
-            entry.object.store(Box::into_raw(Box::new(object)), Ordering::Release);
+        let mut books = lock(&self.books);
+        if let Some(entry) = books.of_live(handle).and(self.entry(handle)) {
+            entry.fill(handle, object);
         }
     }
 
-    /// Changes the counts of a live handle, and drops its object when none is left.
-    fn recount(&self, handle: u32, change: impl FnOnce(&mut Counts) -> bool) -> bool {
+    /// Changes the counts of a live handle, and ends it when none is left. Its object goes with the last [`Ref`].
+    fn recount(&'static self, handle: u32, change: impl FnOnce(&mut Counts) -> bool) -> bool {
         let mut books = lock(&self.books);
-        let Some(entry) = self.entry(handle).filter(|_| self.has_kind_of(handle)) else { return false };
-        let counts = &mut books.counts[index_of(handle)];
+        let Some((counts, entry)) = books.of_live(handle).zip(self.entry(handle)) else { return false };
         let changed = change(counts);
-        if counts.users == 0 && counts.holders == 0 {
-            entry.handle.store(!handle, Ordering::Relaxed);
-            let object = entry.object.swap(ptr::null_mut(), Ordering::Acquire);
-            books.free.push_back(index_of(handle));
-            // Dropping the object may free other handles.
+        if !counts.is_live() {
             drop(books);
-            if !object.is_null() {
-                // SAFETY: it came from a box, and the entry no longer leads to it.
-                drop(unsafe { Box::from_raw(object) });
-            }
+            entry.vacate(handle, move || lock(&self.books).free.push_back(index_of(handle)));
         }
         changed
     }
 
     /// Ends one copy of the handle. Returns false if the program has freed them all before.
-    pub fn free(&self, handle: u32) -> bool {
+    pub fn free(&'static self, handle: u32) -> bool {
         self.recount(handle, |counts| counts.users.checked_sub(1).map(|fewer| counts.users = fewer).is_some())
     }
 
     /// Keeps the object and its handle alive after the program has freed it.
-    pub fn hold(&'static self, object: Ref<T>) -> Held<T> {
-        self.recount(object.handle, |counts| {
+    pub fn hold(&'static self, handle: u32) -> Option<Held<T>> {
+        let object = self.get_shared(handle)?;
+        let count = |counts: &mut Counts| {
             counts.holders += 1;
             true
-        });
-        Held { table: self, object }
-    }
-}
-
-/// An object, for the length of the call that was given its handle.
-pub struct Ref<T: 'static> {
-    pub handle: u32,
-    pub object: &'static T,
-}
-
-impl<T> Clone for Ref<T> {
-    fn clone(&self) -> Self {
-        *self
-    }
-}
-
-impl<T> Copy for Ref<T> {}
-
-impl<T> Deref for Ref<T> {
-    type Target = T;
-
-    #[inline(always)]
-    fn deref(&self) -> &T {
-        self.object
+        };
+        self.recount(handle, count).then(|| Held { table: self, object })
     }
 }
 
 pub struct Held<T: Send + Sync + 'static> {
     table: &'static Table<T>,
-    object: Ref<T>,
+    object: Shared<T>,
 }
 
 impl<T: Send + Sync> Held<T> {
@@ -214,7 +202,7 @@ impl<T: Send + Sync> Held<T> {
 
 impl<T: Send + Sync> Clone for Held<T> {
     fn clone(&self) -> Self {
-        self.table.hold(self.object)
+        self.table.hold(self.handle()).expect("this one keeps the handle alive")
     }
 }
 
@@ -232,21 +220,5 @@ impl<T: Send + Sync> Drop for Held<T> {
             counts.holders -= 1;
             true
         });
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Another thread may be filling or emptying it between a lookup's two loads.
-    #[test]
-    fn no_handle_matches_a_vacant_entry() {
-        let table = Table::new(4..8);
-        assert!([0, 1, !0].iter().all(|&handle| table.entry(handle).is_none()));
-        let handle = table.insert(()).unwrap();
-        assert!(table.entry(handle).is_some());
-        table.recount(handle, |counts| std::mem::take(&mut counts.users) > 0);
-        assert!([0, handle, !handle].iter().all(|&handle| table.entry(handle).is_none()));
     }
 }
