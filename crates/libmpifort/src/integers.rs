@@ -96,7 +96,7 @@ impl Drop for Room {
     }
 }
 
-/// An `INTEGER` that has 64 bits in C: a file's handle, or an address of MPI 1.
+/// An `INTEGER` that has 64 bits in C: a file's handle, or an extent of MPI 1.
 pub struct Narrowed(*mut u8, u64);
 
 impl Narrowed {
@@ -114,23 +114,5 @@ impl Drop for Narrowed {
     fn drop(&mut self) {
         // SAFETY: see the module.
         unsafe { store(self.0, self.1 as u32) }
-    }
-}
-
-/// The displacements of MPI 1.
-pub struct Widened(Vec<i64>);
-
-impl Widened {
-    pub unsafe fn new(first: *mut u8, count: i32) -> Widened {
-        // SAFETY: the contract.
-        Widened(
-            (0..count)
-                .map(|index| unsafe { first.cast::<i32>().add(index as usize).read() }.into())
-                .collect(),
-        )
-    }
-
-    pub fn c(&mut self) -> *mut u8 {
-        place(&mut self.0[..])
     }
 }

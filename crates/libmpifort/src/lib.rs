@@ -5,6 +5,7 @@
 //! The generated [`entry_points`] pass the program's arguments to the unsafe functions of the other modules.
 //! Each of those trusts that a pointer is the argument that the standard's Fortran binding describes.
 
+mod addresses;
 mod attributes;
 mod datarep;
 mod described;
@@ -26,9 +27,10 @@ mod abi {
 mod entry_points {
     use std::ptr::null_mut;
 
+    use crate::addresses::{Address, Widened};
     use crate::attributes::{Attribute, NewAttribute, NewKey, key_in_c};
     use crate::described::Described;
-    use crate::integers::{Index, Indices, Narrowed, Room, Widened, report, value};
+    use crate::integers::{Index, Indices, Narrowed, Room, report, value};
     use crate::section::{Section, refuse_section};
     use crate::sentinels::{Detached, buffer, errcodes, status, weights};
     use crate::staging::{Stage, unstage};

@@ -92,6 +92,7 @@ fn special(procedure: &Procedure, argument: &Argument) -> Option<String> {
         _ if argument.c.c_type == "MPI_Aint" && procedure.is_from_mpi_1() => match () {
             () if argument.is_by_value() => "value::<i32>(@).into()".into(),
             () if argument.is_array() => "Widened::new(@, value(f_count)).c()".into(),
+            () if argument.c.name == "address" => "Address::new(@).c()".into(),
             () => "Narrowed::new(@).c()".into(),
         },
         _ => return None,

@@ -38,6 +38,11 @@ fn sections_with_gaps_are_buffers() {
 }
 
 #[test]
+fn addresses_of_32_bits_reach_all_memory() {
+    prints("mpifort -O1 -fwrapv addresses.f90; ./a.out", "ok\n");
+}
+
+#[test]
 fn c_sees_fortrans_attributes_sentinels_and_calls() {
     prints("mpicc -c mixed.c; mpif77 mixed.f mixed.o; ./a.out", "attribute 42, barriers 1, ignored 1\n");
 }
