@@ -405,7 +405,29 @@ static void wait_on(void) {
     MPI_Recv(in, 1, MPI_CHAR, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
 }
 
+/* Rank 2 breaks its connections and lives on, so the launcher has nothing to say of it. */
+static void broken_link(void) {
+    int flag;
+    MPI_Alltoall(out, 1, MPI_CHAR, in, 1, MPI_CHAR, WORLD);
+    MPI_Barrier(WORLD);
+    if (rank == 2) {
+        MPI_Recv(NULL, 0, MPI_CHAR, 0, 0, WORLD, MPI_STATUS_IGNORE);
+        for (int fd = 3; fd < 256; fd++) {
+            struct sockaddr_storage peer;
+            if (!getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) && peer.ss_family != AF_UNIX)
+                shutdown(fd, SHUT_RDWR);
+        }
+        fclose(fopen("broken", "w")), pause();
+    }
+    if (rank == 0) MPI_Send(NULL, 0, MPI_CHAR, 2, 0, WORLD);
+    while (access("broken", F_OK)) usleep(1000);
+    for (int poll = 0; poll < 1000; poll++) MPI_Iprobe(2, 0, WORLD, &flag, MPI_STATUS_IGNORE);
+    MPI_Sendrecv(out, 1, MPI_CHAR, 1 - rank, 0, in, 1, MPI_CHAR, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
+    if (rank == 0) puts("the others still talk"), fflush(stdout);
+    MPI_Recv(in, 1, MPI_CHAR, 2, 0, WORLD, MPI_STATUS_IGNORE);
+}
+
 MAIN(MPI_THREAD_SINGLE, CASE(carriers), CASE(tiers), CASE(no_sockets), CASE(all_dial_at_once), CASE(slow_receiver),
      CASE(prompt_sends), CASE(burst), CASE(strays), CASE(strays_take_all_descriptors), CASE(busy_root),
      CASE(cut_while_dialling), CASE(freed_requests), CASE(bad_buffer), CASE(late_session), CASE(strays_at_a_port),
-     CASE(talk_on), CASE(wait_on), CASE(unpaced), CASE(favourite))
+     CASE(talk_on), CASE(wait_on), CASE(unpaced), CASE(favourite), CASE(broken_link))

@@ -136,6 +136,14 @@ fn the_launcher_names_a_dead_rank_before_its_peers_complain() {
 }
 
 #[test]
+fn a_lost_rank_holds_up_no_other_traffic_before_it_ends_the_job() {
+    let directory = scratch();
+    let outcome = mpiexec(3, compile(FILE)).arg("broken_link").envs([NOLOCAL]).current_dir(&directory).run();
+    let is_named = outcome.stderr.contains(": rank 2 on ") && outcome.stderr.contains("without finalising");
+    assert!(outcome.status == 1 && outcome.stdout == "the others still talk\n" && is_named, "{outcome}");
+}
+
+#[test]
 fn settings_that_leave_no_way_are_errors() {
     for (variables, message) in [
         ([NOLOCAL, ("RANKWIRE_TRANSPORTS", "shm")], "RANKWIRE_TRANSPORTS allows no network"),
