@@ -1,6 +1,6 @@
 /* The loader's audit module (see rtld-audit(7)) by which mpiexec puts Rankwire under a program that
  * was built for another MPICH. It answers every search for one of MPICH's libraries with the file of
- * that name in its own directory.
+ * that name in its own directory. It also gives threads back the stack that its presence costs them.
  *
  * It uses no libc: a second copy in every process would cost time and thread-local storage. */
 #define _GNU_SOURCE
@@ -8,6 +8,7 @@
 
 #define MODULE "librankwire-audit.so"
 #define MAX_DIRECTORY 256 /* the loader takes no longer entry in LD_AUDIT */
+#define RESERVE_TUNABLE "glibc.rtld.optional_static_tls="
 #define COUNT(array) (sizeof array / sizeof *array)
 
 static const struct library {
@@ -18,6 +19,9 @@ static const struct library {
     {"libmpi_abi.so", ".1"},
 };
 static char paths[COUNT(libraries)][MAX_DIRECTORY + 32];
+/* glibc takes this much from each thread's stack, for thread-local storage. mpiexec asks for it because of us. */
+static unsigned long reserve;
+static int (*set_stack_size)(void *attributes, unsigned long size);
 
 /* What follows `prefix` in `text`, or null if it does not start so. */
 static const char *after(const char *text, const char *prefix) {
@@ -39,10 +43,19 @@ static void remember(const char *directory, const char *end) {
     }
 }
 
+static void find_reserve(const char *tunables) {
+    for (const char *c = tunables; c && *c; c++) {
+        const char *digit = after(c, RESERVE_TUNABLE);
+        if (!digit) continue;
+        for (reserve = 0; *digit >= '0' && *digit <= '9'; digit++) reserve = 10 * reserve + (*digit - '0');
+    }
+}
+
 /* Without dladdr, the way to our own directory is the entry of LD_AUDIT that loaded us. */
-__attribute__((constructor)) static void find_directory(int argc, char **argv, char **environment) {
+__attribute__((constructor)) static void read_environment(int argc, char **argv, char **environment) {
     (void)argc, (void)argv;
     for (; *environment; environment++) {
+        find_reserve(after(*environment, "GLIBC_TUNABLES="));
         const char *entry = after(*environment, "LD_AUDIT=");
         for (const char *c = entry; c && *c; c++) {
             const char *rest = after(c, "/" MODULE);
@@ -60,6 +73,13 @@ static int names(const char *file, const struct library *library) {
     return minor && (!*minor || *minor == '.');
 }
 
+static const char *file_of(const char *path) {
+    const char *file = path;
+    for (const char *c = path; *c; c++)
+        if (*c == '/') file = c + 1;
+    return file;
+}
+
 unsigned la_version(unsigned version) {
     return version < LAV_CURRENT ? version : LAV_CURRENT;
 }
@@ -67,10 +87,30 @@ unsigned la_version(unsigned version) {
 char *la_objsearch(const char *name, uintptr_t *cookie, unsigned stage) {
     (void)cookie;
     if (stage != LA_SER_ORIG) return (char *)name;
-    const char *file = name;
-    for (const char *c = name; *c; c++)
-        if (*c == '/') file = c + 1;
     for (unsigned i = 0; i < COUNT(libraries); i++)
-        if (paths[i][0] && names(file, &libraries[i])) return paths[i];
+        if (paths[i][0] && names(file_of(name), &libraries[i])) return paths[i];
     return (char *)name;
+}
+
+unsigned la_objopen(struct link_map *object, Lmid_t list, uintptr_t *cookie) {
+    (void)cookie;
+    if (list != LM_ID_BASE) return 0;
+    const char *file = file_of(object->l_name);
+    return LA_FLG_BINDFROM | (after(file, "libc.so.") || after(file, "libpthread.so.") ? LA_FLG_BINDTO : 0);
+}
+
+/* The first call refuses what it would have refused anyway. */
+static int set_stack_size_with_reserve(void *attributes, unsigned long size) {
+    int error = set_stack_size(attributes, size);
+    return error ? error : set_stack_size(attributes, size + reserve);
+}
+
+uintptr_t la_symbind64(Elf64_Sym *symbol, unsigned index, uintptr_t *from, uintptr_t *to, unsigned *flags,
+                       const char *name) {
+    (void)index, (void)from, (void)to;
+    const char *rest = after(name, "pthread_attr_setstacksize");
+    *flags |= LA_SYMB_NOPLTENTER | LA_SYMB_NOPLTEXIT;
+    if (!rest || *rest) return symbol->st_value;
+    set_stack_size = (int (*)(void *, unsigned long))symbol->st_value;
+    return (uintptr_t)set_stack_size_with_reserve;
 }

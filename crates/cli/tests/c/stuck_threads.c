@@ -126,22 +126,40 @@ static void broken_promise(void) { sem_init(&semaphore, 0, 0), pass_round(MPI_TH
 
 static void *meet_in_a_session(void *unused) {
     MPI_Session session;
-    if (rank == 0) ready(), await_go();
     MPI_Comm comm = world_of_a_session(&session);
     MPI_Comm_free(&comm), MPI_Session_finalize(&session);
     return unused;
 }
 
+static void *meet_at_go(void *unused) { return ready(), await_go(), meet_in_a_session(unused); }
+
 /* Any thread may start a session, whatever the world's level. */
 static void late_session(void) {
     init(MPI_THREAD_FUNNELED);
     if (rank == 0) {
-        pthread_t thread = start(meet_in_a_session, NULL);
+        pthread_t thread = start(meet_at_go, NULL);
         receive(WORLD), pthread_join(thread, NULL);
     } else {
         meet_in_a_session(NULL), send();
     }
     MPI_Finalize();
+}
+
+static void *meet_a_little_later(void *unused) { return usleep(200000), meet_in_a_session(unused); }
+
+/* Rank 1 takes rank 0's last message only once it has met another thread of that rank in a new session. */
+static void next_session(void) {
+    MPI_Session session;
+    MPI_Request request;
+    MPI_Comm comm = world_of_a_session(&session);
+    pthread_t thread = start(meet_a_little_later, NULL);
+    if (rank == 0) {
+        MPI_Issend(NULL, 0, MPI_INT, 1, 7, comm, &request), MPI_Request_free(&request);
+        MPI_Comm_free(&comm), MPI_Session_finalize(&session), pthread_join(thread, NULL);
+    } else {
+        pthread_join(thread, NULL), receive(comm);
+        MPI_Comm_free(&comm), MPI_Session_finalize(&session);
+    }
 }
 
 static void listener(void) {
@@ -178,6 +196,7 @@ int main(int argc, char **argv) {
     (void)argc, (void)size;
     run_case(argv, (struct test_case[]){CASE(funneled), CASE(idle_threads), CASE(least_stack), CASE(idle_in_a_session),
                                         CASE(timer), CASE(descriptor), CASE(shared_semaphore), CASE(signal_handler),
-                                        CASE(broken_promise), CASE(late_session), CASE(listener), CASE(holes), {NULL, NULL}});
+                                        CASE(broken_promise), CASE(late_session), CASE(next_session), CASE(listener),
+                                        CASE(holes), {NULL, NULL}});
     return rank == 0 && puts("ok") < 0;
 }

@@ -153,6 +153,13 @@ fn the_least_stack_is_enough_for_a_call() {
         let outcome = mpiexec(2, compile(THREADS)).arg("holes").envs(variables.iter().copied()).succeeds();
         assert_eq!(outcome.stdout, "ok\n");
     }
+    // Behind another program it gets the audit module, for which glibc takes as much from each stack.
+    assert_eq!(mpiexec(2, "env").arg(compile(THREADS)).arg("holes").succeeds().stdout, "ok\n");
+}
+
+#[test]
+fn a_session_can_start_while_the_last_one_waits_for_its_sends() {
+    assert_eq!(mpiexec(2, compile(THREADS)).arg("next_session").succeeds().stdout, "ok\n");
 }
 
 fn wanted_status() -> [String; 3] {
