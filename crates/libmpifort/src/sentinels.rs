@@ -8,8 +8,7 @@ use std::ptr::null_mut;
 use crate::integers::store;
 use crate::{abi, place, plugins};
 
-/// The linker wants a common block no less aligned than gfortran makes it.
-#[repr(C, align(16))]
+#[repr(C)]
 struct Variable<const BYTES: usize>(UnsafeCell<[u8; BYTES]>);
 
 // SAFETY: we only take its address.
@@ -20,9 +19,12 @@ macro_rules! variables {
         $(
             // Only to a definition outside `.bss` does the linker bind a library's common block, whatever that
             // library hides or binds to itself.
-            #[unsafe(link_section = ".data")]
+            #[unsafe(link_section = concat!(".data.", $symbol))]
             #[unsafe(export_name = $symbol)]
             static $name: Variable<$bytes> = Variable(UnsafeCell::new([0; $bytes]));
+
+            // The linker warns unless it is as long and as aligned as gfortran makes it. An aligned type would be longer.
+            std::arch::global_asm!(concat!(".pushsection .data.", $symbol, ",\"aw\"\n.balign 16\n.popsection"));
         )*
 
         fn share_with_plugins() {
