@@ -8,10 +8,19 @@
 #define NEW_FILE (MPI_MODE_CREATE | MPI_MODE_RDWR)
 #define OK(call) CHECK((call) == MPI_SUCCESS)
 
-static inline MPI_File open_file(const char *name, int amode) {
+/* CLIENT_CACHE in the environment is passed on as a hint. */
+static inline MPI_File open_on(MPI_Comm comm, const char *name, int amode) {
     MPI_File file;
-    OK(MPI_File_open(WORLD, name, amode, MPI_INFO_NULL, &file));
+    MPI_Info info;
+    MPI_Info_create(&info);
+    if (getenv("CLIENT_CACHE")) MPI_Info_set(info, "client_cache", getenv("CLIENT_CACHE"));
+    OK(MPI_File_open(comm, name, amode, info, &file));
+    MPI_Info_free(&info);
     return file;
+}
+
+static inline MPI_File open_file(const char *name, int amode) {
+    return open_on(WORLD, name, amode);
 }
 
 static inline void set_hint(MPI_File file, const char *key, const char *value) {

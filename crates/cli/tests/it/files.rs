@@ -102,3 +102,11 @@ fn a_full_disk_is_an_error_on_every_rank() {
 fn a_short_write_is_an_error() {
     passes(3, "file_lifecycle.c", "size_limit", &[]);
 }
+
+/// `scripts/test-nfs` runs the same cases on clients whose caches do differ.
+#[test]
+fn a_file_system_that_is_not_trusted_gives_the_same_files() {
+    for case in ["all_with_one_handle", "separate_opens"] {
+        passes(3, "file_clients.c", case, &[("CLIENT_CACHE", "unknown")]);
+    }
+}

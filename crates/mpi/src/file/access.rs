@@ -56,8 +56,8 @@ impl File {
         data: Data,
     ) -> Result<impl Future<Output = Completion> + Send> {
         let mut access = self.place(direction, position, data, |etypes| self.advance_in_order(etypes))?;
-        // Ordered accesses never interleave. Atomic ones wait for a lock, which a task must not do.
-        let is_alone = position == Position::Shared || self.is_atomic();
+        // Ordered accesses never interleave. Those that take turns wait for a lock, which a task must not do.
+        let is_alone = position == Position::Shared || self.takes_turns(direction);
         if is_alone {
             access.0.run_alone(&self);
         }

@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use rankwire_sys::file::Caching;
+
 use crate::Info;
 
 /// Larger windows are slower, for they leave the cache between the exchange and the system call.
@@ -27,6 +29,15 @@ fn value<T: FromStr>(info: &Info, key: &str) -> Option<T> {
 /// What a new file's permissions are, before the umask.
 pub fn permissions(info: &Info) -> Option<u32> {
     u32::from_str_radix(&value::<String>(info, "file_perm")?, 8).ok().filter(|&bits| bits <= 0o777)
+}
+
+/// What the program says of the file system's cache.
+pub fn caching(info: &Info) -> Option<Caching> {
+    match value::<String>(info, "client_cache")?.as_str() {
+        "coherent" => Some(Caching::Coherent),
+        "unknown" => Some(Caching::Unknown),
+        _ => None,
+    }
 }
 
 impl Hints {

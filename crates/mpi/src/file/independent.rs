@@ -1,10 +1,11 @@
 //! Reads and writes that a rank does by itself.
 
+use std::io;
 use std::ops::Range;
 
 use rankwire_datatype::Buffer;
 
-use super::storage::Storage;
+use super::storage::{Bytes, Storage};
 use super::view::Span;
 use super::{Direction, memory};
 use crate::Result;
@@ -20,13 +21,20 @@ const SIEVE_RUNS: usize = 16 << 10;
 
 /// Moves the span to or from the start of the buffer. Returns its length, unless a read meets the end.
 pub fn transfer(storage: &Storage, direction: Direction, span: &Span, buffer: &Buffer) -> Result<usize> {
+    if span.stream.is_empty() {
+        return Ok(0);
+    }
+    storage.access(direction, |file| transfer_chunks(file, direction, span, buffer))
+}
+
+fn transfer_chunks(file: Bytes, direction: Direction, span: &Span, buffer: &Buffer) -> io::Result<usize> {
     let mut copy = Vec::new();
     for chunk in memory::chunks(buffer, span.stream.len()) {
         let part = Span { stream: span.stream.start + chunk.start..span.stream.start + chunk.end, ..*span };
         match direction {
-            Direction::Write => write(storage, &part, memory::look_at(buffer, chunk, &mut copy))?,
+            Direction::Write => write(file, &part, memory::look_at(buffer, chunk, &mut copy))?,
             Direction::Read => {
-                let len = memory::fill(buffer, chunk.clone(), &mut copy, |into| read(storage, &part, into))?;
+                let len = memory::fill(buffer, chunk.clone(), &mut copy, |into| read(file, &part, into))?;
                 if len < chunk.len() {
                     return Ok(chunk.start + len);
                 }
@@ -37,16 +45,16 @@ pub fn transfer(storage: &Storage, direction: Direction, span: &Span, buffer: &B
 }
 
 /// Each run takes a call, for writing a hole back could undo another rank's write to it.
-fn write(storage: &Storage, span: &Span, mut data: &[u8]) -> Result {
+fn write(file: Bytes, span: &Span, mut data: &[u8]) -> io::Result<()> {
     for (offset, len) in span.runs() {
-        storage.write(offset, &data[..len])?;
+        file.write(offset, &data[..len])?;
         data = &data[len..];
     }
     Ok(())
 }
 
 /// Short runs that lie close together are read in one call.
-fn read(storage: &Storage, span: &Span, into: &mut [u8]) -> Result<usize> {
+fn read(file: Bytes, span: &Span, into: &mut [u8]) -> io::Result<usize> {
     let (mut runs, mut done) = (span.runs().peekable(), 0);
     let (mut batch, mut sieve) = (Vec::new(), Vec::new());
     while let Some((start, len)) = runs.next() {
@@ -62,10 +70,10 @@ fn read(storage: &Storage, span: &Span, into: &mut [u8]) -> Result<usize> {
         }
         let into = &mut into[done..done + wanted];
         let found = if batch.len() == 1 {
-            storage.read(start, into)?
+            file.read(start, into)?
         } else {
             sieve.resize((hull.end - start) as usize, 0);
-            let present = storage.read(start, &mut sieve)?;
+            let present = file.read(start, &mut sieve)?;
             pick(&sieve[..present], start, &batch, into)
         };
         done += found;

@@ -1,11 +1,10 @@
 //! A user's buffer as plain bytes: its own memory if that is one run, and else a copy.
 
 use std::ops::Range;
-use std::slice;
+use std::{io, slice};
 
 use rankwire_datatype::Buffer;
 
-use crate::Result;
 use crate::coll::Scratch;
 
 /// The most bytes that an independent access copies at a time. They stay in the cache.
@@ -38,8 +37,8 @@ pub fn fill(
     buffer: &Buffer,
     part: Range<usize>,
     copy: &mut Vec<u8>,
-    read: impl FnOnce(&mut [u8]) -> Result<usize>,
-) -> Result<usize> {
+    read: impl FnOnce(&mut [u8]) -> io::Result<usize>,
+) -> io::Result<usize> {
     if let Some(start) = direct(buffer, &part) {
         // SAFETY: the part is in the buffer, which nobody else uses while it is being read into.
         return read(unsafe { slice::from_raw_parts_mut(start, part.len()) });

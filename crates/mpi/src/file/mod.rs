@@ -2,9 +2,12 @@
 //!
 //! A [`View`] shows some bytes of a file as one stream. Each read or write moves a stretch of that
 //! stream: [`independent`]ly, or in [`two_phase`]s with the other ranks. No byte is written that
-//! the program did not give, so ranks whose writes are disjoint need no locks.
+//! the program did not give, so ranks whose writes are disjoint need no locks, as long as their hosts' caches
+//! keep to that: see [`consistency`].
 
 mod access;
+mod cache;
+mod consistency;
 mod data;
 mod hints;
 mod independent;
@@ -23,6 +26,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use access::{Direction, Position};
+use consistency::Consistency;
 pub use data::{Data, External32, Representation};
 use hints::Hints;
 pub use mode::Mode;
@@ -39,6 +43,7 @@ pub struct File {
     /// A duplicate, so that our messages never meet the program's.
     comm: Arc<Comm>,
     storage: Storage,
+    consistency: Consistency,
     mode: Mode,
     hints: Mutex<Hints>,
     view: Mutex<Arc<View>>,
@@ -64,19 +69,18 @@ impl File {
         hints.update(info);
 
         // One rank creates the file, or else all but one would fail to be the first.
-        let first = (comm.rank() == 0).then(|| Storage::open(name, mode, hints::permissions(info)));
-        let first = comm.agree(first.transpose())?;
-        let opened = first.map_or_else(|| Storage::open(name, mode.without_creation(), None), Ok);
-        let with_start = |storage: Storage| {
-            let start = if mode.has(Mode::APPEND) { storage.size()? } else { 0 };
-            Ok((storage, start))
-        };
-        let (storage, start) = comm.agree(opened.and_then(with_start))?;
+        let permissions = hints::permissions(info);
+        let first =
+            comm.agree((comm.rank() == 0).then(|| Storage::open(name, mode, permissions)).transpose())?;
+        let storage = comm.agree(first.map_or_else(|| Storage::join(name, mode, permissions), Ok))?;
+        let consistency = Consistency::settle(&comm, storage.cache(), mode, hints::caching(info))?;
+        let start = if mode.has(Mode::APPEND) { comm.agree(storage.size())? } else { 0 };
 
         let file = File {
             shared: Shared::new(&comm)?,
             comm,
             storage,
+            consistency,
             mode,
             hints: Mutex::new(hints),
             view: Mutex::default(),
@@ -96,7 +100,7 @@ impl File {
             self.barrier()?;
             self.on_first_rank(|| self.storage.remove())?;
         } else {
-            self.sync()?;
+            self.comm.agree(self.storage.sync())?;
         }
         self.shared.free()
     }
@@ -124,7 +128,7 @@ impl File {
     }
 
     pub fn size(&self) -> Result<u64> {
-        self.storage.size()
+        self.storage().size()
     }
 
     pub fn set_size(&self, size: i64) -> Result {
@@ -141,12 +145,24 @@ impl File {
         // This also waits for the writes that other ranks have made before the call.
         self.comm.ensure_same("size", size)?;
         ensure!(size >= 0, Arg, "size is {size}, but must not be negative");
-        self.on_first_rank(|| change(&self.storage, size as u64))
+        self.on_first_rank(|| change(self.storage(), size as u64))
     }
 
     /// A rank's data may have been written by another, so all get the error of any.
     pub fn sync(&self) -> Result {
-        self.comm.agree(self.storage.sync())
+        let storage = self.storage();
+        self.comm.agree(storage.sync()).map(|()| storage.cache().catch_up())
+    }
+
+    /// The storage, ready for an access.
+    fn storage(&self) -> &Storage {
+        self.consistency.review(&self.comm, self.storage.cache());
+        &self.storage
+    }
+
+    /// Whether one such access runs at a time.
+    fn takes_turns(&self, direction: Direction) -> bool {
+        self.is_atomic() || direction == Direction::Write && self.consistency.writers_take_turns
     }
 
     pub fn is_atomic(&self) -> bool {

@@ -4,19 +4,27 @@ use std::ffi::OsStr;
 use std::fs;
 use std::io::{self, ErrorKind, Seek, SeekFrom};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::Mode;
+use rankwire_sys::file as system;
+
+use super::cache::{self, Cache};
+use super::{Direction, Mode};
 use crate::{Class, Error, Result, ensure, error};
 
 /// Programs choose a driver by putting one of these before a name. One driver serves them all.
 const PREFIXES: [&str; 7] = ["ufs:", "nfs:", "xfs:", "lustre:", "gpfs:", "panfs:", "beegfs:"];
 
+/// The bytes that preallocation writes in one call.
+const FILLED_AT_ONCE: usize = 4 << 20;
+
 pub struct Storage {
     file: fs::File,
     path: PathBuf,
+    is_readable: bool,
+    cache: cache::State,
     /// Whether this rank has changed the file since it last synced.
     is_dirty: AtomicBool,
 }
@@ -45,14 +53,34 @@ fn failure(action: &str, path: &Path, cause: io::Error) -> Error {
 
 pub fn delete(name: &OsStr) -> Result {
     let path = path_of(name)?;
+    system::revalidate_path(&path);
     fs::remove_file(&path).map_err(|cause| failure("delete", &path, cause))
 }
 
 impl Storage {
     pub fn open(name: &OsStr, mode: Mode, permissions: Option<u32>) -> Result<Storage> {
         let path = path_of(name)?;
+        system::revalidate_path(&path);
+        Storage::open_path(path, mode, permissions)
+    }
+
+    /// Opens a file that another rank has just opened in that mode.
+    pub fn join(name: &OsStr, mode: Mode, permissions: Option<u32>) -> Result<Storage> {
+        let path = path_of(name)?;
+        // A client tells by a directory's coarse time whether a name is still missing, but asks the server before
+        // it creates one. On a local file system a missing name is an error: each host would get its own file.
+        let may_create = system::revalidate_path(&path) && mode.has(Mode::CREATE);
+        let existing = mode.without_creation();
+        Storage::open_path(path.clone(), existing, None).or_else(|error| match error.class {
+            Class::NoSuchFile if may_create => Storage::open_path(path, existing | Mode::CREATE, permissions),
+            _ => Err(error),
+        })
+    }
+
+    fn open_path(path: PathBuf, mode: Mode, permissions: Option<u32>) -> Result<Storage> {
+        let is_readable = !mode.has(Mode::WRITE_ONLY);
         let file = fs::File::options()
-            .read(!mode.has(Mode::WRITE_ONLY))
+            .read(is_readable)
             .write(!mode.has(Mode::READ_ONLY))
             .create(mode.has(Mode::CREATE))
             .create_new(mode.has(Mode::CREATE) && mode.has(Mode::EXCLUSIVE))
@@ -60,48 +88,60 @@ impl Storage {
             .open(&path)
             .map_err(|cause| failure("open", &path, cause))?;
         ensure!(!file.metadata().is_ok_and(|found| found.is_dir()), BadFile, "{path:?} is a directory");
-        Ok(Storage { file, path, is_dirty: false.into() })
+        Ok(Storage { file, path, is_readable, cache: cache::State::default(), is_dirty: false.into() })
     }
 
     pub fn path(&self) -> &Path {
         &self.path
     }
 
+    pub fn cache(&self) -> Cache<'_> {
+        Cache { file: &self.file, state: &self.cache }
+    }
+
     /// Seeking also measures a block device. Nothing else uses the descriptor's own position.
     pub fn size(&self) -> Result<u64> {
+        self.cache().refresh_size();
         (&self.file).seek(SeekFrom::End(0)).map_err(|cause| failure("find the size of", &self.path, cause))
     }
 
-    /// Returns the bytes read, which are fewer than asked for only at the end of the file.
-    pub fn read(&self, offset: u64, into: &mut [u8]) -> Result<usize> {
-        let mut done = 0;
-        while done < into.len() {
-            match self.file.read_at(&mut into[done..], offset + done as u64) {
-                Ok(0) => break,
-                Ok(len) => done += len,
-                Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
-                Err(cause) => return Err(failure("read", &self.path, cause)),
-            }
+    /// The only way to the file's data. The work must wait for no other rank, and may be done twice.
+    pub fn access<R>(&self, direction: Direction, mut work: impl FnMut(Bytes) -> io::Result<R>) -> Result<R> {
+        let result = self.cache().access(direction, || work(Bytes(self)));
+        match direction {
+            Direction::Read => result.map_err(|cause| failure("read", &self.path, cause)),
+            Direction::Write => self.changed("write", result),
         }
-        Ok(done)
-    }
-
-    pub fn write(&self, offset: u64, data: &[u8]) -> Result {
-        self.changed("write", self.file.write_all_at(data, offset))
     }
 
     pub fn set_size(&self, size: u64) -> Result {
+        // A client does nothing if it believes that the file has that size already.
+        self.cache().refresh_size();
         self.changed("resize", self.file.set_len(size))
     }
 
+    /// No other rank writes meanwhile.
     pub fn allocate(&self, size: u64) -> Result {
-        if size == 0 {
+        if size == 0 || self.changed("reserve room for", system::allocate(&self.file, size))? {
             return Ok(());
         }
-        self.changed("reserve room for", rankwire_sys::file::allocate(&self.file, size as i64))
+        // Writing reserves room too. Holes are filled by writing back what is there, if we may read it.
+        let present = self.size()?;
+        let has_holes = self.file.metadata().is_ok_and(|found| found.blocks() * 512 < present);
+        let start = if has_holes && self.is_readable { 0 } else { present };
+        let mut room = vec![0; FILLED_AT_ONCE];
+        for offset in (start..size).step_by(FILLED_AT_ONCE) {
+            let chunk = &mut room[..(size - offset).min(FILLED_AT_ONCE as u64) as usize];
+            self.access(Direction::Write, |bytes| {
+                let found = if offset < present { bytes.read(offset, chunk)? } else { 0 };
+                chunk[found..].fill(0);
+                bytes.write(offset, chunk)
+            })?;
+        }
+        self.sync()
     }
 
-    fn changed(&self, action: &str, result: io::Result<()>) -> Result {
+    fn changed<R>(&self, action: &str, result: io::Result<R>) -> Result<R> {
         // Releases the change to the thread that will sync it.
         self.is_dirty.store(true, Ordering::Release);
         result.map_err(|cause| failure(action, &self.path, cause))
@@ -112,11 +152,7 @@ impl Storage {
         if !self.is_dirty.swap(false, Ordering::Acquire) {
             return Ok(());
         }
-        match self.file.sync_data() {
-            // A device such as /dev/null has nothing to sync.
-            Err(cause) if cause.kind() != ErrorKind::InvalidInput => Err(failure("sync", &self.path, cause)),
-            _ => Ok(()),
-        }
+        self.cache().flush().map_err(|cause| failure("sync", &self.path, cause))
     }
 
     /// It is no error if the file is gone already.
@@ -125,5 +161,31 @@ impl Storage {
             Err(cause) if cause.kind() != ErrorKind::NotFound => Err(failure("delete", &self.path, cause)),
             _ => Ok(()),
         }
+    }
+}
+
+/// A file's data, during [`Storage::access`].
+#[derive(Clone, Copy)]
+pub struct Bytes<'a>(&'a Storage);
+
+impl Bytes<'_> {
+    /// Returns the bytes read, which are fewer than asked for only at the end of the file.
+    pub fn read(self, offset: u64, into: &mut [u8]) -> io::Result<usize> {
+        let (mut done, mut is_size_fresh) = (0, false);
+        while done < into.len() {
+            match self.0.file.read_at(&mut into[done..], offset + done as u64) {
+                // Another client may have moved the end.
+                Ok(0) if !is_size_fresh && self.0.cache().refresh_size() => is_size_fresh = true,
+                Ok(0) => break,
+                Ok(len) => done += len,
+                Err(cause) if cause.kind() == ErrorKind::Interrupted => {}
+                Err(cause) => return Err(cause),
+            }
+        }
+        Ok(done)
+    }
+
+    pub fn write(self, offset: u64, data: &[u8]) -> io::Result<()> {
+        self.0.file.write_all_at(data, offset)
     }
 }

@@ -61,15 +61,16 @@ impl Transfer {
     }
 
     pub fn run_alone(&mut self, file: &File) {
+        let takes_turns = self.left > 0 && file.takes_turns(self.direction);
         let mut run = || {
             while self.left > 0 {
                 let piece = self.next_piece();
                 let moved =
-                    independent::transfer(&file.storage, self.direction, &self.span(&piece), &piece.buffer);
+                    independent::transfer(file.storage(), self.direction, &self.span(&piece), &piece.buffer);
                 self.finish(piece, moved);
             }
         };
-        if !file.is_atomic() {
+        if !takes_turns {
             run();
         } else if let Err(error) = file.shared.exclusively(run) {
             self.outcome = Err(error);
@@ -88,9 +89,9 @@ impl Transfer {
             };
             let moved = match &plan.domains {
                 Some(domains) => {
-                    two_phase::transfer(team, &file.storage, domains, direction, span, buffer).await
+                    two_phase::transfer(team, file.storage(), domains, direction, span, buffer).await
                 }
-                None => independent::transfer(&file.storage, direction, &span, buffer),
+                None => independent::transfer(file.storage(), direction, &span, buffer),
             };
             self.finish(piece, moved);
             if plan.is_last {

@@ -1,11 +1,14 @@
 //! An aggregator's part in a round. It deals with one rank at a time, so it needs room for two windows.
 
+use std::io;
+
 use super::coverage::Coverage;
 use super::pattern::Pattern;
+use crate::Result;
 use crate::coll::{Scratch, Team};
+use crate::file::Direction;
 use crate::file::independent::SIEVED_HOLE;
-use crate::file::storage::Storage;
-use crate::{Result, ensure};
+use crate::file::storage::{Bytes, Storage};
 
 pub struct Window<'a> {
     storage: &'a Storage,
@@ -46,17 +49,34 @@ impl<'a> Window<'a> {
             });
         }
         team.result()?;
-        coverage
-            .stretches(0)
-            .try_for_each(|run| self.storage.write(origin + run.start as u64, &self.bytes[run]))
+        self.each_stretch(Direction::Write, coverage, origin, |file, offset, data| file.write(offset, data))
+    }
+
+    /// Reads or writes the covered bytes of the window at `origin`.
+    fn each_stretch(
+        &mut self,
+        direction: Direction,
+        coverage: Coverage,
+        origin: u64,
+        transfer: impl Fn(Bytes, u64, &mut [u8]) -> io::Result<()>,
+    ) -> Result {
+        if coverage.is_empty() {
+            return Ok(());
+        }
+        let longest_hole = if direction == Direction::Read { SIEVED_HOLE } else { 0 };
+        self.storage.access(direction, |file| {
+            coverage
+                .stretches(longest_hole)
+                .try_for_each(|run| transfer(file, origin + run.start as u64, &mut self.bytes[run]))
+        })
     }
 
     /// Reads what these ranks want of the window at `origin`. They get their messages even if that fails.
     pub async fn serve(&mut self, team: &Team<'_>, origin: u64, asked: &[(usize, Pattern)]) -> Result {
-        let result = self.prepare(asked).stretches(SIEVED_HOLE).try_for_each(|run| {
-            let found = self.storage.read(origin + run.start as u64, &mut self.bytes[run.clone()])?;
-            ensure!(found == run.len(), Io, "{:?} has shrunk while it was being read", self.storage.path());
-            Ok(())
+        let coverage = self.prepare(asked);
+        let result = self.each_stretch(Direction::Read, coverage, origin, |file, offset, room| {
+            let is_whole = file.read(offset, room)? == room.len();
+            if is_whole { Ok(()) } else { Err(io::Error::other("it has shrunk meanwhile")) }
         });
         for (rank, pattern) in asked {
             let len = pattern.runs().fold(0, |start, run| {

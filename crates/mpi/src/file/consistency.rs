@@ -1,0 +1,78 @@
+//! Choosing how far the ranks of a file trust their hosts' caches.
+//!
+//! A network file system may keep a cache on each client, and leave them out of step. A client then reads
+//! stale data and sizes, and writes whole pages back over the bytes that another has written to them.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use rankwire_sys::file::Caching;
+
+use super::Mode;
+use super::cache::{Cache, Policy};
+use crate::coll::{Call, Team};
+use crate::{Comm, Result};
+
+pub struct Consistency {
+    /// Whether writers must exclude each other, since some rank's client may write whole pages.
+    pub writers_take_turns: bool,
+    /// Whether the cache is in use only because this job knows no other.
+    rests_on_solitude: bool,
+    /// If a restart could change the file system, the [`whereabouts`] in which we last looked at it.
+    checked_at: Option<AtomicUsize>,
+}
+
+impl Consistency {
+    /// Sets the policy of each rank's cache. It is collective. `hint` overrides what the system says.
+    pub fn settle(comm: &Comm, cache: Cache, mode: Mode, hint: Option<Caching>) -> Result<Consistency> {
+        let (engine, caching) = (comm.runtime.engine, hint.unwrap_or_else(|| cache.caching()));
+        // After a restart the ranks may be on any hosts.
+        let may_share = caching != Caching::Coherent && hint.is_none() && !engine.may_move();
+        let identity = may_share.then(|| cache.identity()).flatten();
+        // A process outside the communicator may open the file too, through another client.
+        let knows_outsiders =
+            comm.size() < engine.world.card.ranks as usize || engine.directory().knows_others();
+        let team = Team::new(comm, comm.ticket(Call::Allgather));
+        let entry = [identity.unwrap_or(0), knows_outsiders.into(), (caching == Caching::Unknown).into()];
+        let all = comm.lane.block_on(team.allgather_words(entry));
+        team.result()?;
+
+        let has_one_cache = identity.is_some() && all.iter().all(|&[theirs, ..]| Some(theirs) == identity);
+        let is_everybody = all.iter().all(|&[_, knows_outsiders, _]| knows_outsiders == 0);
+        let is_unique = mode.has(Mode::UNIQUE_OPEN);
+        let policy = match caching {
+            Caching::Coherent => Policy::Coherent,
+            _ if has_one_cache && is_everybody => Policy::Unshared,
+            _ if is_unique && (has_one_cache || mode.has(Mode::READ_ONLY)) => {
+                cache.empty();
+                Policy::Unshared
+            }
+            _ => Policy::among_clients(caching),
+        };
+        cache.adopt(policy);
+        Ok(Consistency {
+            writers_take_turns: policy != Policy::Unshared
+                && all.iter().any(|&[.., is_unknown]| is_unknown != 0),
+            rests_on_solitude: policy == Policy::Unshared && !is_unique,
+            checked_at: (policy == Policy::Coherent && hint.is_none() && engine.may_move())
+                .then(|| whereabouts(comm).into()),
+        })
+    }
+
+    /// Call it before each access. Another job may have joined ours, or a restart may have moved this rank
+    /// from the file's server to a client.
+    pub fn review(&self, comm: &Comm, cache: Cache) {
+        let has_company = self.rests_on_solitude && comm.runtime.engine.directory().knows_others();
+        let may_have_moved = self.checked_at.as_ref().is_some_and(|place| {
+            let now = whereabouts(comm);
+            place.swap(now, Ordering::Relaxed) != now
+        });
+        if (has_company || may_have_moved) && cache.policy().uses_cache() {
+            cache.adopt(Policy::among_clients(cache.caching()));
+        }
+    }
+}
+
+/// A number that changes at each checkpoint and restart, since the engine never frees its old whereabouts.
+fn whereabouts(comm: &Comm) -> usize {
+    std::ptr::from_ref(comm.runtime.engine.whereabouts()).addr()
+}
