@@ -1,4 +1,6 @@
 //! Passing a descriptor to other processes of this user, over an abstract Unix socket.
+//!
+//! Such a socket cannot be reached from another network namespace, so a giver must not count on its takers.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
@@ -39,10 +41,10 @@ impl Giver {
         mut takers: usize,
         is_futile: impl Fn() -> bool,
     ) -> io::Result<()> {
-        const PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+        const PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 1_000_000 };
         while takers > 0 {
             match poll(&mut [PollFd::new(&self.listener, PollFlags::IN)], Some(&PAUSE)) {
-                Ok(0) | Err(Errno::INTR) if is_futile() => return Err(io::Error::other("a rank has failed")),
+                Ok(0) | Err(Errno::INTR) if is_futile() => return Err(io::Error::other("not all have come")),
                 Ok(0) | Err(Errno::INTR) => continue,
                 other => other?,
             };

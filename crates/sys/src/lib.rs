@@ -20,6 +20,7 @@ pub mod logbook;
 pub mod memory;
 pub mod pmix;
 pub mod process;
+pub mod range_lock;
 pub mod region;
 pub mod remote;
 pub mod socket;

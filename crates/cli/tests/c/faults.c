@@ -95,6 +95,23 @@ static void window_whose_lock_is_lost(void) {
     FAILED(MPI_Win_fence(0, win));
 }
 
+/* The last rank meets an unreadable page halfway through an accumulate, and dies with the elements locked. */
+static void dies_while_accumulating(void) {
+    MPI_Win win;
+    long *base, one = 1, old;
+    char *memory = mmap(NULL, 2 << 20, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), *edge = memory + (1 << 20);
+    mprotect(edge, 1 << 20, PROT_NONE);
+    MPI_Win_allocate(1024, 1, MPI_INFO_NULL, WORLD, &base, &win);
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    MPI_Win_lock_all(0, win);
+    MPI_Barrier(WORLD);
+    if (rank == size - 1) MPI_Accumulate(edge - 512, 128, MPI_LONG, 0, 0, 128, MPI_LONG, MPI_SUM, win), abort();
+    /* The survivors learn of the death only by waiting for those elements. */
+    while ((number = MPI_Fetch_and_op(&one, &old, MPI_LONG, 0, 0, rank ? MPI_SUM : MPI_NO_OP, win)) == MPI_SUCCESS) {}
+    FAILED(number);
+    FAILED(MPI_Accumulate(memory, 128, MPI_LONG, 0, 0, 128, MPI_LONG, MPI_SUM, win));
+}
+
 static void partitions(void) {
     MPI_Request request;
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
@@ -157,4 +174,5 @@ static void two_groups(void) {
 }
 
 MAIN(MPI_THREAD_SINGLE, CASE(messages), CASE(dies_while_writing), CASE(collectives), CASE(window_whose_lock_is_lost),
-     CASE(partitions), CASE(revoked), CASE(revoked_partitions), CASE(script_dies), CASE(two_groups), CASE(last_words))
+     CASE(dies_while_accumulating), CASE(partitions), CASE(revoked), CASE(revoked_partitions), CASE(script_dies),
+     CASE(two_groups), CASE(last_words))

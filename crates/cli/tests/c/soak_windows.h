@@ -183,6 +183,74 @@ static void increment_under_lock(struct team *team, struct window *window) {
     window->models[target][GUARDED] += team->size * each;
 }
 
+struct contender {
+    struct window *window;
+    int target;
+    struct dice dice;
+};
+
+/* Makes a contender's updates, or else applies them to the model. They are sums, so their order does not matter.
+   Most start at one of a few words, so that short, long and strided ones keep meeting. */
+static void play_contender(struct contender contender, bool is_real) {
+    enum { UPDATES = 16, REPEATS = 24, LONGEST = 3000, HOT_WORDS = 4 };
+    struct dice *dice = &contender.dice;
+    MPI_Win win = contender.window->win;
+    int target = contender.target, words = contender.window->words - COUNTERS;
+    unsigned *amounts = zeroes(LONGEST, sizeof *amounts), *old = zeroes(LONGEST, sizeof *old);
+    for (int left = UPDATES; left > 0; left--) {
+        enum { LONG_SUM, FETCHED_SUM, SINGLE_SUM, SWAPPED_SUM, WAYS } way = below(dice, WAYS);
+        int start = below(dice, words > HOT_WORDS && !one_in(dice, 4) ? HOT_WORDS : words), stride = 1 + below(dice, 2);
+        int most = (words - start + stride - 1) / stride, at = COUNTERS + start, times = 1 + below(dice, REPEATS);
+        int count = way >= SINGLE_SUM ? 1 : 1 + below(dice, most < LONGEST ? most : LONGEST);
+        unsigned amount = roll(dice);
+        for (int i = 0; i < count; i++) {
+            amounts[i] = amount + i;
+            if (!is_real)
+                contender.window->models[target][at + i * stride] += times * amounts[i];
+        }
+        if (!is_real)
+            continue;
+        MPI_Datatype there;
+        MPI_Type_vector(count, 1, stride, MPI_UNSIGNED, &there);
+        MPI_Type_commit(&there);
+        while (times > 0) {
+            unsigned expected = *old, sum = expected + amount;
+            if (way == LONG_SUM)
+                MPI_Accumulate(amounts, count, MPI_UNSIGNED, target, at, 1, there, MPI_SUM, win);
+            else if (way == FETCHED_SUM)
+                MPI_Get_accumulate(amounts, count, MPI_UNSIGNED, old, count, MPI_UNSIGNED, target, at, 1, there, MPI_SUM,
+                                   win);
+            else if (way == SINGLE_SUM)
+                MPI_Fetch_and_op(amounts, old, MPI_UNSIGNED, target, at, MPI_SUM, win);
+            else
+                MPI_Compare_and_swap(&sum, &expected, old, MPI_UNSIGNED, target, at, win);
+            MPI_Win_flush_local(target, win);
+            times -= way != SWAPPED_SUM || *old == expected;
+        }
+        MPI_Type_free(&there);
+    }
+    free(amounts), free(old);
+}
+
+static void *contend(void *contender) { return play_contender(*(struct contender *)contender, true), NULL; }
+
+/* All ranks and threads update the same words at once, in every atomic way. */
+static void contend_for_words(struct team *team, struct window *window) {
+    int target = below(&team->common, team->size), threads = has_threads() ? 1 + below(&team->common, 2) : 1;
+    struct contender ours[MAX_THREADS];
+    for (int rank = 0; rank < team->size; rank++)
+        for (int i = 0; i < threads; i++) {
+            struct contender contender = {window, target, {roll(&team->common)}};
+            play_contender(contender, false);
+            if (rank == team->rank)
+                ours[i] = contender;
+        }
+    MPI_Win_lock(MPI_LOCK_SHARED, target, 0, window->win);
+    MPI_Barrier(team->comm);
+    in_threads(contend, ours, threads, sizeof *ours);
+    MPI_Win_unlock(target, window->win);
+}
+
 enum flavour { CREATED, ALLOCATED, SHARED, FLAVOURS };
 
 static void use_window(struct team *team, enum flavour flavour, int epochs) {
@@ -204,8 +272,12 @@ static void use_window(struct team *team, enum flavour flavour, int epochs) {
     MPI_Win_unlock(me, window.win);
     for (; epochs > 0; epochs--) {
         MPI_Barrier(team->comm);
-        int choice = below(&team->common, 6);
-        (choice == 0 ? draw_tickets : choice == 1 ? increment_under_lock : access_stretches)(team, &window);
+        switch (below(&team->common, 7)) {
+        case 0: draw_tickets(team, &window); break;
+        case 1: increment_under_lock(team, &window); break;
+        case 2: contend_for_words(team, &window); break;
+        default: access_stretches(team, &window);
+        }
         MPI_Barrier(team->comm);
         /* In a shared window, a rank reads its neighbour's part instead. */
         int owner = flavour == SHARED ? (me + 1) % team->size : me, their_unit;

@@ -197,6 +197,83 @@ static void mixed_updates(void) {
     }
 }
 
+/* Each rank adds ones to elements of a type in its own way, from an odd address on and across several pages. */
+static void update_in_every_way(MPI_Datatype type, const void *one, int unit, MPI_Aint first) {
+    enum { COUNT = 1200, STEPS = 1500, WAYS = 5 };
+    static char ones[COUNT * 16], old[COUNT * 16], sums[COUNT * 16];
+    static int added[COUNT];
+    MPI_Datatype alternate;
+    MPI_Type_vector(COUNT / 2, 1, 2, type, &alternate);
+    MPI_Type_commit(&alternate);
+    for (int i = 0; i < COUNT; i++) memcpy(ones + i * unit, one, unit), added[i] = 0;
+    char *own = open_window(first + COUNT * unit);
+    /* It lies across the first page's end, unless the elements are aligned. */
+    int hot = (4095 - first) / unit;
+    begin(ALL);
+    for (int step = 0; step < STEPS; step++) {
+        int way = (rank + step / 100) % WAYS, start = way < 2 ? (rank + step) % 3 : way == 2 ? step % 2 : hot;
+        int count = way < 2 ? COUNT - start : way == 2 ? COUNT / 2 : 1, times = count == 1 ? 40 : 1;
+        MPI_Aint at = starts[0] + first + start * unit;
+        for (int time = 0; time < times; time++) {
+            if (way == 0 || way == 3) MPI_Accumulate(ones, count, type, 0, at, count, type, MPI_SUM, win);
+            if (way == 1) MPI_Get_accumulate(ones, count, type, old, count, type, 0, at, count, type, MPI_SUM, win);
+            if (way == 2) MPI_Accumulate(ones, count, type, 0, at, 1, alternate, MPI_SUM, win);
+            if (way == 4) MPI_Fetch_and_op(ones, old, type, 0, at, MPI_SUM, win);
+            MPI_Win_flush_local(0, win);
+        }
+        for (int i = 0; i < count; i++) added[start + i * (way == 2 ? 2 : 1)] += times;
+    }
+    end(ALL);
+    MPI_Allreduce(MPI_IN_PLACE, added, COUNT, MPI_INT, MPI_SUM, WORLD);
+    for (int i = 0; i < COUNT; i++) {
+        if (type == MPI_LONG) memcpy(sums + i * unit, &(long){added[i]}, unit);
+        if (type == MPI_SHORT) memcpy(sums + i * unit, &(unsigned short){added[i]}, unit);
+        if (type == MPI_DOUBLE) memcpy(sums + i * unit, &(double){added[i]}, unit);
+        if (type == MPI_C_DOUBLE_COMPLEX) memcpy(sums + i * unit, (double[]){added[i], 0}, unit);
+    }
+    CHECK(rank != 0 || !memcmp(own + first, sums, COUNT * unit));
+    MPI_Type_free(&alternate);
+    close_window();
+}
+
+static void every_mix(void) {
+    for (MPI_Aint first = 2048; first <= 2049; first++) {
+        update_in_every_way(MPI_LONG, &(long){1}, sizeof(long), first);
+        update_in_every_way(MPI_SHORT, &(short){1}, sizeof(short), first);
+        update_in_every_way(MPI_DOUBLE, &(double){1}, sizeof(double), first);
+        update_in_every_way(MPI_C_DOUBLE_COMPLEX, (double[]){1, 0}, 2 * sizeof(double), first);
+    }
+}
+
+/* The polling ranks hand on from one epoch to the next, so that one of them holds rank 0's lock at all times
+   unless they wait for the writer. */
+static void overlapping_pollers(void) {
+    long flag = 0, one = 1;
+    int other = 3 - rank;
+    open_window(sizeof flag);
+    if (rank == 0) {
+        MPI_Recv(NULL, 0, MPI_INT, 1, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
+        MPI_Put(&one, 1, MPI_LONG, 0, starts[0], 1, MPI_LONG, win);
+        MPI_Win_unlock(0, win);
+    }
+    for (int round = 0; rank > 0 && !flag; round++) {
+        MPI_Win_lock_all(0, win);
+        MPI_Get(&flag, 1, MPI_LONG, 0, starts[0], 1, MPI_LONG, win);
+        MPI_Win_flush(0, win);
+        if (rank == 1 && round == 3) MPI_Send(NULL, 0, MPI_INT, 0, 0, WORLD);
+        int has_news = 0;
+        while (MPI_Iprobe(other, 0, WORLD, &has_news, MPI_STATUS_IGNORE), has_news)
+            MPI_Recv(NULL, 0, MPI_INT, other, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Send(NULL, 0, MPI_INT, other, 0, WORLD);
+        for (double start = MPI_Wtime(); !has_news && MPI_Wtime() < start + 0.1;)
+            MPI_Iprobe(other, 0, WORLD, &has_news, MPI_STATUS_IGNORE);
+        MPI_Win_unlock_all(win);
+        CHECK(round < 2000);
+    }
+    close_window();
+}
+
 /* Writers keep two numbers equal, one at a time, and readers never see them differ. */
 static void locks(void) {
     long pair[2], rounds = 200;
@@ -247,4 +324,5 @@ static void target_computes(void) {
 }
 
 MAIN(MPI_THREAD_MULTIPLE, CASE(epochs), CASE(datatypes), CASE(padded_pairs), CASE(requests), CASE(atomics),
-     CASE(mixed_updates), CASE(locks), CASE(target_polls), CASE(target_computes))
+     CASE(mixed_updates), CASE(every_mix), CASE(overlapping_pollers), CASE(locks), CASE(target_polls),
+     CASE(target_computes))

@@ -177,6 +177,27 @@ static void shortages(void) {
     setrlimit(RLIMIT_NOFILE, &limit);
 }
 
+/* The ranks are in network namespaces of their own, and cannot pass each other new memory. */
+static void sandboxed(void) {
+    long *own, one = 1, old;
+    MPI_File file;
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    CHECK(MPI_Win_allocate(sizeof one, 1, MPI_INFO_NULL, WORLD, &own, &win) == MPI_SUCCESS);
+    MPI_Win_fence(0, win);
+    MPI_Fetch_and_op(&one, &old, MPI_LONG, 0, 0, MPI_SUM, win);
+    MPI_Win_fence(0, win);
+    CHECK(*own == (rank == 0 ? size : 0));
+    MPI_Win_free(&win);
+
+    CHECK(MPI_File_open(WORLD, "data", MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file) == MPI_SUCCESS);
+    CHECK(MPI_File_write_ordered(file, &rank, 1, MPI_INT, MPI_STATUS_IGNORE) == MPI_SUCCESS);
+    MPI_Offset end;
+    CHECK(MPI_File_get_position_shared(file, &end) == MPI_SUCCESS && end == size * (MPI_Offset)sizeof rank);
+    MPI_File_close(&file);
+
+    REFUSED(MPI_ERR_RMA_SHARED, MPI_Win_allocate_shared(sizeof one, 1, MPI_INFO_NULL, WORLD, &own, &win));
+}
+
 static void churn(void) {
     int lowest_free = dup(0);
     close(lowest_free);
@@ -190,4 +211,4 @@ static void churn(void) {
 }
 
 MAIN(MPI_THREAD_SINGLE, CASE(layout), CASE(far_displacements), CASE(extras), CASE(wrong_epochs),
-     CASE(wrong_accesses), CASE(shortages), CASE(churn))
+     CASE(wrong_accesses), CASE(shortages), CASE(sandboxed), CASE(churn))

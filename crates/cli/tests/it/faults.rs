@@ -46,6 +46,11 @@ fn what_lies_in_a_dead_ranks_socket_is_still_received() {
 }
 
 #[test]
+fn a_rank_may_die_halfway_through_an_accumulate() {
+    survives(surviving(3, "faults.c").arg("dies_while_accumulating"), 139);
+}
+
+#[test]
 fn a_rank_may_die_halfway_through_writing_to_shared_memory() {
     for len in ["100", "5000", "60000", "4000000"] {
         for earlier_messages in ["0", "20"] {

@@ -1,6 +1,6 @@
 //! One-sided communication.
 
-use crate::support::passes;
+use crate::support::{Run, compile, mpiexec, passes, scratch};
 
 const OVER_MESSAGES: (&str, &str) = ("RANKWIRE_SHM_WINDOWS", "0");
 
@@ -44,11 +44,13 @@ fn messages_need_no_credit() {
 fn no_update_is_lost_between_ranks_and_threads() {
     on_every_flavor(3, "window_access.c", "atomics");
     passes(4, "window_access.c", "mixed_updates", &[("FLAVOR", "allocate")]);
+    passes(5, "window_access.c", "every_mix", &[("FLAVOR", "allocate")]);
 }
 
 #[test]
 fn locks_exclude_and_starve_nobody() {
     on_every_flavor(4, "window_access.c", "locks");
+    passes(3, "window_access.c", "overlapping_pollers", &[("FLAVOR", "create")]);
 }
 
 #[test]
@@ -95,6 +97,18 @@ fn misuse_is_refused_and_does_no_harm() {
 #[test]
 fn a_shortage_at_one_rank_fails_on_all() {
     on_both_paths("shortages");
+}
+
+#[test]
+fn ranks_in_their_own_network_namespaces_get_windows_and_files() {
+    for sandboxed in ["0", "2", "[0-9]"] {
+        let script = format!(
+            r#"case $PMI_RANK in {sandboxed}) exec unshare --map-current-user --net "$@"; esac; exec "$@""#
+        );
+        let (directory, mut command) = (scratch(), mpiexec(3, "sh"));
+        command.args(["-c", &script, "sh"]).arg(compile("window_objects.c")).arg("sandboxed");
+        assert_eq!(command.current_dir(&directory).succeeds().stdout, "ok\n");
+    }
 }
 
 #[test]

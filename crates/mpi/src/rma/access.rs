@@ -6,7 +6,6 @@ use rankwire_datatype::{Buffer, Datatype, Named, Operator};
 
 use super::span::Span;
 use super::update::Update;
-use super::word::write_value;
 use super::{Path, Shape, Window};
 use crate::coll::Scratch;
 use crate::request::Promise;
@@ -182,9 +181,9 @@ impl Window {
             element.name()
         );
         let (update, place) = (Update::combine(operator, element)?, self.locate(target)?);
-        self.update(update, origin, result, place, 0..changed);
+        self.update(update, origin, result, place, 0..changed)?;
         if result.is_some() {
-            self.update(Update::combine(Operator::NoOp, element)?, origin, result, place, changed..len);
+            self.update(Update::combine(Operator::NoOp, element)?, origin, result, place, changed..len)?;
             self.note_spin();
         }
         Ok(())
@@ -197,15 +196,16 @@ impl Window {
         result: Option<&Buffer>,
         place: Place,
         bytes: Range<usize>,
-    ) {
+    ) -> Result {
         match &self.path {
             _ if bytes.is_empty() => {}
-            Path::Shared(shared) => shared.update(update, origin, result, place, bytes),
+            Path::Shared(shared) => shared.update(update, origin, result, place, bytes)?,
             Path::Remote(remote) => remote.update(update, origin, result, place, bytes),
         }
+        Ok(())
     }
 
-    /// The short path of [`Window::fetch_and_op`]: one instruction, on an element of `SIZE` bytes in shared
+    /// The short path of [`Window::fetch_and_op`]: a load or a store, on an element of `SIZE` bytes in shared
     /// memory. Returns `None`, having done nothing, if that will not do.
     #[inline(always)]
     pub fn try_fetch_and_op<const SIZE: usize>(
@@ -217,7 +217,7 @@ impl Window {
     ) -> Option<Result> {
         let Path::Shared(shared) = &self.path else { return None };
         // It calls nothing while it may still decline, so the caller need not save its arguments.
-        let word = shared.ready_word(rank, disp, SIZE)?;
+        let target = shared.element(rank, disp, SIZE)?;
         let is_sum = operator == Operator::Sum && is_usual_counter(element);
         if !(is_sum || matches!(operator, Operator::Replace | Operator::NoOp)) {
             return None;
@@ -226,16 +226,17 @@ impl Window {
             return Some(Err(error));
         }
         let old = if operator == Operator::NoOp {
-            word.load()
+            target.read()
         } else {
             let mut operand = [0; 8];
             origin.pack(0, &mut operand[..SIZE]);
             let operand = u64::from_le_bytes(operand);
-            if is_sum { word.add(operand) } else { word.swap(operand) }
+            target.update(|old| Some(if is_sum { old.wrapping_add(operand) } else { operand }))
         };
-        result.unpack(0, &old.to_le_bytes()[..SIZE]);
-        self.note_spin();
-        Some(Ok(()))
+        Some(old.map(|old| {
+            result.unpack(0, &old.to_le_bytes()[..SIZE]);
+            self.note_spin();
+        }))
     }
 
     /// Each buffer holds one element, except that `MPI_NO_OP` needs no origin.
@@ -279,11 +280,13 @@ impl Window {
         self.epochs.check_access(rank)?;
         let size = update.element.size();
         if let Path::Shared(shared) = &self.path
-            && let Some(word) = shared.word(rank, disp, size)
+            && let Some(target) = shared.element(rank, disp, size)
         {
-            let mut old = [0; 8];
-            write_value(update.apply_to_word(word, operand), &mut old);
-            result.unpack(0, &old[..size]);
+            let old = match update.only_reads() {
+                true => target.read()?,
+                false => target.update(|old| update.compute_word(old, operand))?,
+            };
+            result.unpack(0, &old.to_le_bytes()[..size]);
         } else {
             self.update_any_one(update, operand, result, rank, disp)?;
         }
@@ -303,8 +306,7 @@ impl Window {
         let (datatype, operand) = (update.element.into(), Scratch::from(operand.to_vec()));
         let place = self.locate(Target { rank, disp, count: 1, datatype: &datatype })?;
         // Both paths have copied the operand when they return.
-        self.update(update, &operand.buffer(), Some(result), place, 0..datatype.size());
-        Ok(())
+        self.update(update, &operand.buffer(), Some(result), place, 0..datatype.size())
     }
 
     /// Resolves once the operations so far on that rank are complete here. `None` if they are already.

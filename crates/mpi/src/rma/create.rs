@@ -17,7 +17,9 @@ use super::span::Span;
 use super::{Flavor, Path, Shape, Window};
 use crate::checkpoint::gate::{self, Tie};
 use crate::coll::{Call, Team};
-use crate::{Class, Comm, Info, Result, ensure, error};
+use crate::comm::agree;
+use crate::request::Promise;
+use crate::{Comm, Error, Info, Result, ensure, error};
 
 /// Parts that need not touch keep off each other's cache lines.
 const APART: usize = 128;
@@ -52,31 +54,44 @@ impl Wish {
     }
 }
 
-/// Keeps a result only if all ranks have one. `what` is what they tried.
-fn agree<T>(comm: &Comm, result: io::Result<T>, class: Class, what: &str) -> Result<T> {
-    let team = Team::new(comm, comm.ticket(Call::Create));
-    let failed = comm.lane.block_on(team.greatest(if result.is_ok() { 0 } else { comm.rank() as u64 + 1 }));
-    team.result()?;
-    match (result, failed.checked_sub(1)) {
-        (Err(cause), _) => Err(class.error(format_args!("cannot {what}: {cause}"))),
-        (Ok(_), Some(rank)) => Err(class.error(format_args!("rank {rank} cannot {what}"))),
-        (Ok(value), None) => Ok(value),
-    }
-}
-
-/// Rank 0 makes a file of that length, and hands it to the others.
-fn share_file(comm: &Comm, len: usize) -> io::Result<OwnedFd> {
+/// Rank 0 makes a file of that length, and has yet to give it. The others take it.
+fn share_file(comm: &Comm, len: usize) -> Result<(OwnedFd, Option<Giver>)> {
     let offer = (comm.rank() == 0).then(|| io::Result::Ok((anonymous_file(len)?, Giver::listen()?)));
     let name = offer.iter().flatten().flat_map(|(_, giver)| giver.name().bytes().map(u64::from)).collect();
     let team = Team::new(comm, comm.ticket(Call::Create));
     let name = comm.lane.block_on(team.bcast_words(name, 0));
-    match offer.transpose()? {
-        Some((file, giver)) => {
-            giver.give_unless(file.as_fd(), comm.size() - 1, || comm.has_closed()).map(|()| file)
-        }
-        None if name.is_empty() => Err(io::Error::other("rank 0 has none to offer")),
-        None => handover::take(&name.into_iter().map(|byte| char::from(byte as u8)).collect::<String>()),
+    team.result()?;
+    if let Some((file, giver)) = offer.transpose().map_err(|cause| cannot_map(len, cause))? {
+        return Ok((file, Some(giver)));
     }
+    ensure!(!name.is_empty(), NoMem, "rank 0 cannot make {len} bytes of shared memory");
+    let file = handover::take(&name.into_iter().map(|byte| char::from(byte as u8)).collect::<String>());
+    file.map(|file| (file, None)).map_err(|cause| {
+        error!(
+            RmaShared,
+            "cannot get the window's memory from rank 0, which may have another network namespace or user: {cause}"
+        )
+    })
+}
+
+fn cannot_map(len: usize, cause: io::Error) -> Error {
+    error!(NoMem, "cannot map {len} bytes of shared memory: {cause}")
+}
+
+/// Like [`Comm::agree`], but rank 0 meanwhile gives the file out. Once all others have an outcome it knows
+/// that no more will come for the file, though some may have failed to reach it.
+fn agree_while_giving(comm: &Arc<Comm>, outcome: Result, gift: Option<(&OwnedFd, Giver)>) -> Result {
+    let (own, ticket) = (comm.clone(), comm.ticket(Call::Allreduce));
+    let verdict = Promise::spawn(comm.lane, async move { agree(&Team::new(&own, ticket), outcome).await });
+    if let Some((file, giver)) = gift {
+        let is_over = || {
+            comm.lane.progress();
+            verdict.get().is_some() || comm.has_closed()
+        };
+        // If this fails, so do those who have not got the file.
+        let _ = giver.give_unless(file.as_fd(), comm.size() - 1, is_over);
+    }
+    comm.lane.wait_for(|| verdict.get()).result.clone()
 }
 
 /// The offset of this rank's part, and the length of the whole region.
@@ -102,19 +117,25 @@ fn share(comm: &Arc<Comm>, wishes: &[Wish], tie: Option<Tie>) -> Result<Shared> 
     // Programs expect a null pointer for an empty part, unless it marks a place between two others.
     let shape = wishes[comm.rank()].shape;
     let offset = (is_contiguous || shape.size > 0).then_some(offset);
-    let region = match comm.size() {
-        1 => Region::private(len, alignment),
-        _ => share_file(comm, len).and_then(|file| {
-            let region = Region::shared(file.as_fd(), len, alignment)?;
-            if comm.runtime.engine.may_move() {
-                Shelf::lock().put(&region, file);
-            }
-            Ok(region)
-        }),
+    let (file, giver) = match (comm.size() > 1).then(|| share_file(comm, len)).transpose() {
+        Ok(Some((file, giver))) => (Ok(Some(file)), giver),
+        other => (other.map(|_| None), None),
     };
+    let region = file.as_ref().map_err(Error::clone).and_then(|file| {
+        let region = match file {
+            Some(file) => Region::shared(file.as_fd(), len, alignment),
+            None => Region::private(len, alignment),
+        };
+        region.map_err(|cause| cannot_map(len, cause))
+    });
     let shared = region.map(|region| Shared::new(region, comm.clone(), offset, shape, tie));
+    let (outcome, file) = (shared.as_ref().map(drop).map_err(Error::clone), file.ok().flatten());
     // This is also the barrier after which every rank's part is described.
-    agree(comm, shared, Class::NoMem, &format!("map {len} bytes of shared memory"))
+    let shared = agree_while_giving(comm, outcome, file.as_ref().zip(giver)).and(shared)?;
+    if let Some(file) = file.filter(|_| comm.runtime.engine.may_move()) {
+        Shelf::lock().put(shared.region(), file);
+    }
+    Ok(shared)
 }
 
 impl Window {
@@ -162,7 +183,7 @@ impl Window {
         let tie = comm.tie();
         let can_share = may_share && comm.runtime.engine.settings().shm_windows && comm.can_share_memory();
         let wishes = Wish { alignment, can_share, ..Wish::of(shape) }.gather(&comm)?;
-        // Where a limit of the system rules shared memory out, messages still work.
+        // Where a limit of the system or a sandbox rules shared memory out, messages still work.
         if wishes.iter().all(|wish| wish.can_share)
             && let Ok(shared) = share(&comm, &wishes, tie)
         {
@@ -170,7 +191,8 @@ impl Window {
             return Ok(Window::new(comm, Flavor::Allocate, own_part, Path::Shared(shared)));
         }
         let region = Region::private(shape.size, alignment);
-        let region = agree(&comm, region, Class::NoMem, "allocate its part of the window")?;
+        let region = comm
+            .agree(region.map_err(|cause| error!(NoMem, "cannot allocate a part of the window: {cause}")))?;
         let span = Span::of_region(&region).part(0, shape.size).expect("the region has that size");
         let exposed = Exposed::Fixed { span, unit: shape.unit, _owner: Some(region) };
         Ok(Window::over_messages(comm, Flavor::Allocate, exposed, &wishes))

@@ -72,18 +72,11 @@ impl Span {
         Some(unsafe { Buffer::new(self.start.wrapping_offset(offset), count, datatype) })
     }
 
-    /// The span as one word, if the processor has atomic instructions for its length and address.
+    /// The span as one word, if it has the length of one.
     #[inline(always)]
     pub fn word(self) -> Option<Word> {
         // SAFETY: see the module.
         unsafe { Word::new(self.start, self.len) }
-    }
-
-    /// The span as words of `width` bytes, if they all are.
-    pub fn words(self, width: usize) -> Option<impl Iterator<Item = Word> + Clone> {
-        let first = self.part(0, width)?.word().filter(|_| self.len.is_multiple_of(width))?;
-        // SAFETY: each word lies in this span.
-        Some((0..self.len / width).map(move |index| unsafe { first.neighbor(index) }))
     }
 }
 

@@ -7,7 +7,7 @@ use std::ops::Range;
 use rankwire_datatype::{Buffer, Kernel, Named, Operator};
 
 use super::span::{Span, gather, scatter};
-use super::word::{Word, value_of, write_value};
+use super::word::value_of;
 use crate::{Result, ensure, error};
 
 #[derive(Clone, Copy)]
@@ -131,60 +131,19 @@ impl Update {
         }
     }
 
-    /// Updates one element atomically, and returns its old value.
+    /// The new value of an element that is a word, unless it stays as it is.
     #[inline(always)]
-    pub fn apply_to_word(self, word: Word, operand: &[u8]) -> u64 {
+    pub fn compute_word(self, old: u64, operand: &[u8]) -> Option<u64> {
         match self.combiner {
-            // Of the sums, only those of integers are exact.
-            Some((Operator::Sum, kernel)) if kernel.is_exact() => word.add(value_of(operand)),
-            Some((Operator::NoOp, _)) => word.load(),
-            Some((Operator::Replace, _)) => word.swap(value_of(operand)),
-            Some(_) => self.retry(word, word.load(), operand),
+            Some(_) => {
+                let mut value = old.to_le_bytes();
+                self.compute(&mut value[..self.element.size()], operand);
+                Some(u64::from_le_bytes(value))
+            }
             None => {
                 let (new, expected) = operand.split_at(self.element.size());
-                word.compare_and_swap(value_of(expected), value_of(new))
+                (old == value_of(expected)).then(|| value_of(new))
             }
         }
-    }
-
-    /// Combines until no other update gets in between. `seen` is the word's likely value.
-    fn retry(self, word: Word, mut seen: u64, operand: &[u8]) -> u64 {
-        loop {
-            let mut values = seen.to_le_bytes();
-            self.compute(&mut values[..operand.len()], operand);
-            match word.compare_and_swap(seen, u64::from_le_bytes(values)) {
-                found if found == seen => return seen,
-                found => seen = found,
-            }
-        }
-    }
-
-    /// Updates each element of a span atomically, and leaves the old values in `old`. `values` is
-    /// room of the same length. Returns false, having done nothing, if the elements are not words.
-    pub fn apply_to_words(self, span: Span, operand: &[u8], values: &mut [u8], old: &mut [u8]) -> bool {
-        let size = self.element.size();
-        let Some(first) = span.part(0, size).and_then(Span::word) else { return false };
-        if span.len() == size {
-            write_value(self.apply_to_word(first, operand), old);
-            return true;
-        }
-        // One instruction can update several small elements.
-        let width = if span.words(8).is_some() { 8 } else { size };
-        let Some(words) = span.words(width) else { return false };
-        words.clone().zip(old.chunks_exact_mut(width)).for_each(|(word, old)| write_value(word.load(), old));
-        if self.only_reads() {
-            return true;
-        }
-        // Computing all at once lets the kernel use vectors. Few words will have changed meanwhile.
-        values.copy_from_slice(old);
-        self.compute(values, operand);
-        let operands = values.chunks_exact(width).zip(operand.chunks_exact(width));
-        for ((word, old), (new, operand)) in words.zip(old.chunks_exact_mut(width)).zip(operands) {
-            let found = word.compare_and_swap(value_of(old), value_of(new));
-            if found != value_of(old) {
-                write_value(self.retry(word, found, operand), old);
-            }
-        }
-        true
     }
 }

@@ -50,6 +50,8 @@ pub struct Link {
     pub needs_flush: bool,
     pub shape: Option<Shape>,
     pub share: Share,
+    /// Whether that lock went ahead of a waiting writer.
+    pub has_overtaken: bool,
     /// The first failure that the program has yet to hear of.
     error: Option<Error>,
 }

@@ -29,8 +29,8 @@ impl LockQueue {
         self.holders = self.holders.saturating_sub(1);
     }
 
-    /// Makes a waiter a holder, if one may be, and returns its rank.
-    pub fn grant(&mut self) -> Option<usize> {
+    /// Makes a waiter a holder, if one may be, and returns its rank and whether it has overtaken a writer.
+    pub fn grant(&mut self) -> Option<(usize, bool)> {
         let index = match self.waiters.front()?.lock {
             _ if self.holders == 0 => 0,
             _ if self.is_exclusive => return None,
@@ -40,7 +40,7 @@ impl LockQueue {
         let waiter = self.waiters.remove(index)?;
         self.holders += 1;
         self.is_exclusive = waiter.lock == Lock::Exclusive;
-        Some(waiter.origin)
+        Some((waiter.origin, index > 0))
     }
 }
 
@@ -56,8 +56,8 @@ mod tests {
         {
             queue.ask(Waiter { origin, lock, may_overtake: origin == 3 });
         }
-        assert_eq!([queue.grant(), queue.grant(), queue.grant()], [Some(0), Some(3), None]);
-        for granted in [None, Some(1), Some(2)] {
+        assert_eq!([queue.grant(), queue.grant(), queue.grant()], [Some((0, false)), Some((3, true)), None]);
+        for granted in [None, Some((1, false)), Some((2, false))] {
             queue.release();
             assert_eq!([queue.grant(), queue.grant()], [granted, None]);
         }

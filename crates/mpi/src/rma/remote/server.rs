@@ -161,8 +161,8 @@ impl Server {
     }
 
     fn grant_locks(&mut self) {
-        while let Some(origin) = self.lock.grant() {
-            self.reply(origin, Tag::Granted, Vec::new());
+        while let Some((origin, has_overtaken)) = self.lock.grant() {
+            self.reply(origin, Tag::Granted, vec![has_overtaken.into()]);
         }
     }
 

@@ -37,8 +37,15 @@ impl Remote {
         })
     }
 
+    /// Returns whether it has overtaken a writer.
+    fn ask_for_lock(&self, rank: usize, lock: Lock, may_overtake: bool) -> bool {
+        let answer = Scratch::from(vec![0u8]);
+        self.ask(rank, Command::Lock { lock, may_overtake }, Tag::Granted, answer.buffer());
+        answer.into_vec()[0] != 0
+    }
+
     pub fn acquire(&self, rank: usize, lock: Lock) {
-        self.ask(rank, Command::Lock { lock, may_overtake: false }, Tag::Granted, Buffer::empty());
+        self.ask_for_lock(rank, lock, false);
     }
 
     /// The epoch's operations must have been flushed.
@@ -51,6 +58,15 @@ impl Remote {
 
     /// The rank's own lock also guards its loads and stores, so it cannot wait for an access.
     pub fn acquire_all(&self) {
+        // While we hold nothing, we wait for the writers that the last epoch has overtaken. Otherwise the
+        // epochs of ranks that poll could overlap for ever.
+        let overtaken =
+            |(&rank, link): (&usize, &mut Link)| std::mem::take(&mut link.has_overtaken).then_some(rank);
+        let ranks: Vec<usize> = self.links.lock().iter_mut().filter_map(overtaken).collect();
+        for rank in ranks {
+            self.acquire(rank, Lock::Shared);
+            self.release(rank);
+        }
         self.locks_on_access.store(true, Ordering::Relaxed);
         self.acquire_share(self.comm.rank());
     }
@@ -68,9 +84,8 @@ impl Remote {
                 .lane
                 .wait_for(|| self.with_link(rank, |link| (link.share == Share::Held).then_some(()))),
             Share::Unlocked => {
-                let command = Command::Lock { lock: Lock::Shared, may_overtake: true };
-                self.ask(rank, command, Tag::Granted, Buffer::empty());
-                self.with_link(rank, |link| link.share = Share::Held);
+                let has_overtaken = self.ask_for_lock(rank, Lock::Shared, true);
+                self.with_link(rank, |link| (link.share, link.has_overtaken) = (Share::Held, has_overtaken));
                 self.comm.runtime.engine.wake_threads();
             }
         }

@@ -2,17 +2,17 @@
 //!
 //! The region starts with a [`Slot`] for each rank, and the ranks' parts follow.
 
-mod locks;
+mod ticket_lock;
 mod updates;
 
 use std::sync::Arc;
 
 use rankwire_sys::memory::Shareable;
+use rankwire_sys::range_lock::RangeLock;
 use rankwire_sys::region::Region;
 use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering, Padded};
 
-use self::locks::{SpinLock, TicketLock};
-use self::updates::AtomicRange;
+use self::ticket_lock::TicketLock;
 use super::span::Span;
 use super::{Lock, Shape};
 use crate::Comm;
@@ -25,7 +25,6 @@ struct Part {
     offset: AtomicU64,
     size: AtomicU64,
     unit: AtomicU64,
-    atomic_range: AtomicRange,
 }
 
 #[repr(C)]
@@ -36,8 +35,8 @@ struct Slot {
     waiters: AtomicU32,
     /// The threads of this rank that wait for anybody's.
     waits: AtomicU32,
-    /// Guards every update that does not use atomic instructions.
-    element_lock: SpinLock,
+    /// Guards every accumulate and atomic operation, by offset in the part.
+    element_lock: RangeLock,
 }
 
 // SAFETY: it holds only atomic integers.
@@ -69,6 +68,10 @@ impl Shared {
         Shared { region, comm, _tie: tie }
     }
 
+    pub fn region(&self) -> &Region {
+        &self.region
+    }
+
     #[inline(always)]
     fn slot(&self, rank: usize) -> &Slot {
         self.region.entry(rank)
@@ -86,11 +89,6 @@ impl Shared {
     fn find_part(&self, rank: usize) -> (Option<Span>, usize) {
         let (part, read) = (&self.slot(rank).part, |word: &AtomicU64| word.load(Ordering::Relaxed) as usize);
         (Span::of_region(&self.region).part(read(&part.offset), read(&part.size)), read(&part.unit))
-    }
-
-    /// Does short work under a rank's element lock.
-    fn alone<R>(&self, rank: usize, work: impl FnOnce() -> R) -> R {
-        self.slot(rank).element_lock.hold(|| self.comm.has_closed(), work)
     }
 
     /// It gives up if a member has died, perhaps with the lock.

@@ -1,6 +1,6 @@
-//! Locks that are words in shared memory. All zeroes is a free lock.
+//! The lock of `MPI_Win_lock`, as words in shared memory. All zeroes is a free lock.
 
-use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering};
+use rankwire_sys::sync::{AtomicU64, Ordering};
 
 use crate::rma::Lock;
 
@@ -38,32 +38,5 @@ impl TicketLock {
 
     pub fn release(&self, lock: Lock) {
         self.released.fetch_add(one(lock), Ordering::SeqCst);
-    }
-}
-
-/// For short work that waits for nothing.
-#[repr(C)]
-pub struct SpinLock(AtomicU32);
-
-/// Looks at a lock that is taken before supposing that its holder has lost its core.
-const SPINS: u32 = 100;
-
-impl SpinLock {
-    /// It takes the lock from a holder that `may_be_dead`.
-    pub fn hold<R>(&self, may_be_dead: impl Fn() -> bool, work: impl FnOnce() -> R) -> R {
-        let mut spins = 0;
-        while self.0.load(Ordering::Relaxed) != 0 || self.0.swap(1, Ordering::Acquire) != 0 {
-            if spins < SPINS {
-                spins += 1;
-                std::hint::spin_loop();
-            } else if may_be_dead() {
-                break;
-            } else {
-                std::thread::yield_now();
-            }
-        }
-        let result = work();
-        self.0.store(0, Ordering::Release);
-        result
     }
 }
