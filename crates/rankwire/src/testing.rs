@@ -34,6 +34,8 @@ fn launch(path: &str, ranks: usize) -> Result<(), Box<dyn Error>> {
     let name = path.split_once("::").map_or(path, |(_crate, name)| name);
     let output = launcher(ranks)?
         .args([name, "--exact", "--include-ignored", "--nocapture", "--quiet"])
+        // With more, the harness sets a timer, and a deadlock would not be certain.
+        .arg("--test-threads=1")
         .env(TEST_VARIABLE, path)
         .env(TIMEOUT_VARIABLE, env::var_os(TIMEOUT_VARIABLE).unwrap_or(DEFAULT_TIMEOUT.into()))
         .stdin(Stdio::null())

@@ -50,3 +50,15 @@ fn nothing_unwinds_out_of_an_operations_destructor(world: &Communicator) {
     };
     let _ = panic::catch_unwind(panic::AssertUnwindSafe(|| world.start_all_reduce(vec![1], first)?.wait()));
 }
+
+#[rankwire::test(ranks = 2)]
+#[should_panic(expected = "no message is on its way\n  rank 0: barrier ")]
+fn a_deadlock_beside_an_idle_thread_names_the_call(world: &Communicator) -> Result {
+    thread::spawn(|| {
+        loop {
+            thread::park()
+        }
+    });
+    let other = world.duplicate()?;
+    if world.rank() == 0 { world.barrier() } else { other.barrier() }
+}

@@ -135,7 +135,11 @@ mod tests {
     #[test]
     fn a_thread_is_asleep_only_if_nothing_outside_can_wake_it() {
         let is_asleep = |occupation| matches!(occupation, Occupation::Asleep(_));
-        let (parked, handle) = start(|| (0..).for_each(|_: u64| thread::park()));
+        let (parked, handle) = start(|| {
+            loop {
+                thread::park()
+            }
+        });
         let before = settles(parked, is_asleep);
         handle.thread().unpark();
         settles(parked, |now| is_asleep(now) && now != before);
