@@ -71,6 +71,7 @@ static void windows(void) {
     REFUSED(MPI_ERR_TYPE, MPI_Put(in, 0, MPI_DATATYPE_NULL, 0, 0, 0, MPI_INT, win));
     REFUSED(MPI_ERR_OP, MPI_Accumulate(in, 1, MPI_INT, 0, 0, 1, MPI_INT, MPI_NO_OP, win));
     REFUSED(MPI_ERR_TYPE, MPI_Accumulate(in, 1, MPI_FLOAT, 0, 0, 1, MPI_INT, MPI_SUM, win));
+    ACCEPTED(MPI_Accumulate(in, 0, MPI_FLOAT, 0, 0, 0, MPI_INT, MPI_SUM, win));
     ACCEPTED(MPI_Accumulate(in, 1, MPI_INT32_T, 0, 0, 1, MPI_INT, MPI_SUM, win));
     ACCEPTED(MPI_Get_accumulate(NULL, 0, MPI_DATATYPE_NULL, in + 1, 1, MPI_INT, 0, 0, 1, MPI_INT, MPI_NO_OP, win));
     MPI_Win_unlock_all(win);

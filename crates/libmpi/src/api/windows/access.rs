@@ -44,10 +44,10 @@ fn operand_like(origin: SendPart, operator: Operator, target: &Type) -> Result<B
         );
         Ok(())
     }
-    if origin.datatype.value as u32 != target.handle && operator != Operator::NoOp {
+    if origin.datatype.value as u32 != target.handle && origin.count.value > 0 && operator != Operator::NoOp {
         compare(origin.datatype, target)?;
     }
-    operand(origin, operator)
+    operand(if operator == Operator::NoOp { origin } else { origin.typed()? }, operator)
 }
 
 /// Gives a request that is complete when the operations so far on that rank are complete here.
