@@ -41,6 +41,9 @@ fn main() -> Result<()> {
     }
     let freestanding = ["-O2", "-Wall", "-Wextra", "-ffreestanding", "-fno-stack-protector", "-Wl,-z,defs"];
     run(shared_object(&out.join("audit.so")).args(freestanding).arg("embedded/audit.c"))?;
+    // libc declares that no path is null, but a program may pass one and expect an error.
+    let recorder = ["-O2", "-Wall", "-fno-delete-null-pointer-checks", "embedded/recorder.c", "-ldl", "-lc"];
+    run(shared_object(&out.join("recorder.so")).args(recorder))?;
     fs::write(out.join("sentinels.c"), fortran_sentinel_aliases())?;
     run(shared_object(&out.join("sentinels.so")).args(freestanding).arg(out.join("sentinels.c")))?;
 

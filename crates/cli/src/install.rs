@@ -18,7 +18,7 @@ macro_rules! built {
     };
 }
 
-static LIBRARIES: [(&str, &[u8]); 9] = [
+static LIBRARIES: [(&str, &[u8]); 10] = [
     ("libmpi.so.12", built!("libmpi.so.12")),
     ("libmpi_abi.so.1", built!("libmpi_abi.so.1")),
     ("libmpicxx.so.12", built!("libmpicxx.so.12")),
@@ -28,6 +28,7 @@ static LIBRARIES: [(&str, &[u8]); 9] = [
     ("libmpichfort.so.12", built!("libmpichfort.so.12")),
     ("librankwire-sentinels.so", built!("sentinels.so")),
     (rankwire_launch::AUDIT_MODULE, built!("audit.so")),
+    (rankwire_launch::RECORDER_LIBRARY, built!("recorder.so")),
 ];
 
 /// The names that `-l` looks for. The linker takes symbols only from the file that it is given.

@@ -84,7 +84,8 @@ enum Command {
         /// The job's -checkpoint-dir
         #[arg(value_name = "DIR")]
         directory: PathBuf,
-        /// `-wave N` for an earlier checkpoint, and mpiexec's options for hosts, settings, output and time
+        /// `-wave N` for an earlier checkpoint, `-changed-files rewind|keep`, `-input same|rest`,
+        /// and mpiexec's options for hosts, settings, output and time
         #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
         options: Vec<OsString>,
     },

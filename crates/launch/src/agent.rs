@@ -32,7 +32,7 @@ use rankwire_sys::process::{self, Delivery, Pid, Signal, Signals};
 
 use self::diagnosis::Diagnosis;
 use self::failure::Failure;
-use self::message::{Departure, Ending, Order, Report};
+use self::message::{Departure, Ending, Order, Progress, Report};
 use self::ranks::Ranks;
 use self::tree::{News, Tree};
 use self::watch::Watch;
@@ -54,8 +54,10 @@ const FLUSH_PATIENCE: Duration = Duration::from_millis(200);
 const SIGNAL_GRACE: Duration = Duration::from_secs(2);
 /// Ctrl-C reaches the ranks directly, and one may die of it this long before the front tells us.
 const ECHO_DELAY: Duration = Duration::from_millis(100);
-/// How long what is left behind gets to finish: a rank's `tee`, or the output of a job cut short.
+/// How long what a failed job leaves behind gets to finish: a rank's `tee`, or the output of a job cut short.
 const LINGER: Duration = Duration::from_millis(500);
+/// After how long we say what a job that has succeeded is waiting for.
+const LEFTOVER_NOTICE: Duration = Duration::from_secs(10);
 /// How long other hosts get to end their ranks, when we are in a hurry.
 const BRANCH_PATIENCE: Duration = Duration::from_secs(1);
 /// How long ssh and srun get to leave after a success. Slurm records the step of a killed srun as cancelled.
@@ -79,8 +81,7 @@ pub fn run(assignment: &Assignment, plan: &Plan, front: Front, parent: Option<Li
         agent.supervise(deadline)?;
         Ok(agent.end()?)
     });
-    process::kill_descendants();
-    status.map_err(|error| assignment.locate(error))
+    status.inspect_err(|_| process::kill_descendants()).map_err(|error| assignment.locate(error))
 }
 
 struct Agent {
@@ -120,8 +121,22 @@ impl Agent {
             return self.serve_until(None, |agent| agent.ending.is_some() || agent.in_a_hurry);
         }
         let all_ended = |agent: &Self| agent.tree.progress().all_ended;
-        let is_over = |agent: &Self| all_ended(agent) || agent.fatal_failure().is_some();
-        self.serve_until(deadline.map(|(time, _)| time), is_over)?;
+        let is_over = |agent: &Self| {
+            let has_leftovers = agent.is_successful() && agent.tree.progress().leftover.is_some();
+            all_ended(agent) && !has_leftovers || agent.fatal_failure().is_some()
+        };
+        let time = deadline.map(|(time, _)| time);
+        self.serve_until(time, |agent| all_ended(agent) || is_over(agent))?;
+        let notice = Instant::now() + LEFTOVER_NOTICE;
+        self.serve_until(time.into_iter().chain([notice]).min(), is_over)?;
+        if let Some(leftover) =
+            self.tree.progress().leftover.clone().filter(|_| all_ended(self) && !is_over(self))
+        {
+            self.speak(&format!(
+                "the ranks have ended; waiting for {leftover}, which one of them has started"
+            ));
+        }
+        self.serve_until(time, is_over)?;
         if let Some((_, limit)) = deadline.filter(|_| !is_over(self)) {
             let table = if self.tree.progress().uses_mpi { self.fetch_status()? } else { None };
             self.fail(Failure::TimedOut(limit, table));
@@ -129,10 +144,12 @@ impl Agent {
             self.serve_for(ECHO_DELAY, |agent| agent.in_a_hurry)?;
         }
         match self.fatal_failure() {
+            None if self.is_successful() => self.obey(Order::End(Ending::Success)),
             None => self.obey(Order::End(Ending::Linger)),
             Some(Failure::Interrupted(_)) => self.serve_for(SIGNAL_GRACE, all_ended)?,
             // What a saved rank has yet to flush is in its image.
-            Some(Failure::Abandoned | Failure::Output(_) | Failure::ReaderLeft | Failure::Saved(_)) => {}
+            Some(Failure::Saved(_)) => self.obey(Order::End(Ending::Saved)),
+            Some(Failure::Abandoned | Failure::Output(_) | Failure::ReaderLeft) => {}
             Some(_) => self.obey(Order::End(Ending::Flush)),
         }
         Ok(())
@@ -142,21 +159,26 @@ impl Agent {
         let carriers = self.tree.carriers();
         match (self.ending, &self.control) {
             (Some(Ending::Linger), _) => {
-                self.serve_for(LINGER, |_| !process::has_children_besides(&carriers))?
+                self.serve_for(LINGER, |_| process::child_besides(&carriers).is_none())?
             }
             (Some(Ending::Flush), Some(control)) => control.flush_ranks(FLUSH_PATIENCE),
+            (Some(Ending::Saved), _) => self.relays.withhold_saved_lines(),
             (Some(_), _) => {}
             (None, _) => self.obey(Order::End(Ending::Now)),
         }
         self.ranks.kill();
-        process::kill_descendants_besides(&carriers);
+        let sweeps = !matches!(self.ending, Some(Ending::Success));
+        sweeps.then(|| process::kill_descendants_besides(&carriers));
+        self.finish_waves();
         self.stop_recording()?;
 
         self.serve_patiently(BRANCH_PATIENCE, |agent| agent.tree.branches_are_done())?;
         self.tree.close_branches();
         let patience = if self.fatal_failure().is_none() { CARRIER_PATIENCE } else { LINGER };
-        self.serve_for(patience, |_| carriers.is_empty() || !process::has_children())?;
-        process::kill_descendants();
+        let running = || carriers.iter().copied().filter(|&carrier| process::is_child(carrier));
+        self.serve_for(patience, |_| running().next().is_none())?;
+        running().for_each(|carrier| process::signal_child(carrier, Signal::KILL));
+        sweeps.then(process::kill_descendants);
 
         let epilogue = self.finish_recording()?;
         let (told, last_words) = (self.failures.len(), self.untold(0).map(crate::line).collect::<String>());
@@ -178,6 +200,19 @@ impl Agent {
 
     fn untold(&self, told: usize) -> impl Iterator<Item = &Failure> {
         self.failures.iter().skip(told).filter(|failure| self.tree.is_root() && failure.needs_telling())
+    }
+
+    fn is_successful(&self) -> bool {
+        self.failures.is_empty() && self.status_of_the_departed == 0
+    }
+
+    /// A process that has outlived this host's ranks, and that a successful job waits for. One that has let go
+    /// of their output can finish without us, unless it lives in the namespace of checkpoints, which ends with us.
+    fn leftover(&self) -> Option<String> {
+        let depends_on_us = self.ranks.are_apart || self.relays.has_open_streams();
+        let is_due = depends_on_us && self.ending.is_none() && self.ranks.running_places().next().is_none();
+        let name = is_due.then(|| process::child_besides(&self.tree.carriers()))??;
+        Some(format!("{name:?} on {}", self.ranks.host))
     }
 
     fn fatal_failure(&self) -> Option<&Failure> {
@@ -263,7 +298,8 @@ impl Agent {
     fn take_stock(&mut self) {
         self.tree.tick().into_iter().for_each(|failure| self.fail(failure));
         self.watch.tick(self.control.as_ref(), &self.ranks);
-        self.tree.report_progress(self.ranks.progress(self.watch.is_quiet && !self.is_in_wave()));
+        let own = self.ranks.progress(self.watch.is_quiet && !self.is_in_wave());
+        self.tree.report_progress(Progress { leftover: self.leftover(), ..own });
         let progress = self.tree.progress();
         if let Some(rank) = progress.absentee.clone().filter(|_| progress.uses_mpi) {
             self.fail(Failure::SkippedInit { rank });

@@ -7,15 +7,16 @@
 pub mod conductor;
 pub mod crew;
 mod criu;
+pub mod files;
 mod image;
+pub mod input;
 mod member;
 pub mod request;
 pub mod restart;
-mod written;
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Seek, SeekFrom, Write};
+use std::io::{self, IsTerminal, Seek, SeekFrom, Write};
 use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::{Arc, mpsc};
@@ -26,7 +27,9 @@ use rankwire_store::{Contents, Entry, Manifest, Store};
 use rankwire_sys::process::{Signal, signal_name};
 use serde::{Deserialize, Serialize};
 
+use self::files::Choice;
 use self::image::Image;
+use self::input::Sequel;
 use crate::error::Error;
 use crate::hosts::layout::Share;
 use crate::options::Options;
@@ -51,6 +54,8 @@ pub struct Wishes {
     pub signal: Option<i32>,
     /// The one to resume from.
     pub wave: Option<u64>,
+    pub changed_files: Option<Choice>,
+    pub sequel: Option<Sequel>,
 }
 
 /// What every agent knows of it.
@@ -63,11 +68,14 @@ pub struct Terms {
     pub resumes: Option<u64>,
     /// The path of mpiexec's standard input and the place in it, if that is a file. An image can hold that.
     input: Option<(OsString, u64)>,
+    input_is_terminal: bool,
+    changed_files: Option<Choice>,
+    sequel: Option<Sequel>,
 }
 
 impl Terms {
     pub fn of(options: &Options, settings: &Settings) -> Result<Option<Terms>, Error> {
-        let Wishes { ref directory, every, signal, wave } = options.checkpoints;
+        let Wishes { ref directory, every, signal, wave, changed_files, sequel } = options.checkpoints;
         let refuse = |reason: &str| Err(Error::Usage(reason.into()));
         match directory {
             None if options.checkpoints == Wishes::default() => Ok(None),
@@ -92,6 +100,9 @@ impl Terms {
                     signal,
                     resumes: wave,
                     input: find_input().filter(|_| wave.is_none()),
+                    input_is_terminal: io::stdin().is_terminal(),
+                    changed_files,
+                    sequel,
                 }))
             }
         }
@@ -110,7 +121,7 @@ impl Terms {
     }
 
     /// For rank 0, on its host and in its namespace.
-    pub fn open_input(&self) -> Result<Option<File>, Error> {
+    fn open_input(&self) -> Result<Option<File>, Error> {
         let open = |(path, place): &(OsString, u64)| {
             let file = File::open(path).and_then(|mut file| file.seek(SeekFrom::Start(*place)).map(|_| file));
             file.map_err(|cause| Error::File { file: path.into(), cause })
@@ -154,6 +165,8 @@ struct Saved {
     terminal: Option<[u16; 2]>,
     every: Option<usize>,
     signal: Option<i32>,
+    /// That of the journal which begins with this wave.
+    epoch: u64,
     /// By rank.
     images: Vec<Image>,
 }
@@ -193,15 +206,23 @@ pub enum Step {
     Close,
     /// Once all are stopped, the files that they write keep their lengths.
     Freeze,
+    /// Notes those files for that epoch of the journal, which begins with `Turn`.
+    Note(u64),
     Dump(u64),
+    Turn,
     Thaw,
     /// Sums and syncs the images, which need not hold up the ranks.
     Seal(u64),
-    /// A restart is these three, and `Thaw`. The next wave's directory shelters what `Rewind` cuts off.
-    Verify(u64),
-    Rewind,
+    /// A restart is these five, and then `Note`, `Turn`, `Thaw` and `Settle`. The first three change no file.
+    Verify,
+    Examine,
+    FindInput,
+    Rewind(u64),
     Restore,
-    /// Undoes `Rewind`.
+    Settle,
+    /// These undo a restart that has failed: the ranks, what they have written, and `Rewind`.
+    Kill,
+    Retract,
     Mend,
 }
 

@@ -76,7 +76,8 @@ pub fn run(duties: Duties, agent: impl FnOnce(Front) -> Result<u8, Error>) -> Re
         process::without_signals(|| thread::Builder::new().spawn(|| pass_input(pipe)))?;
     }
     let status = wait(pid, signals, writer, duties.checkpoint_signal);
-    if may_sweep {
+    // An agent that succeeds has dealt with its descendants, and may have let some go on.
+    if may_sweep && !matches!(status, Ok(0)) {
         process::kill_descendants();
     }
     status

@@ -34,6 +34,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use checkpoint::Terms;
+pub use checkpoint::files::preload::RECORDER_LIBRARY;
 pub use checkpoint::request::ask as ask_for_checkpoint;
 pub use error::Error;
 use front::Duties;

@@ -17,6 +17,8 @@ use serde::{Deserialize, Serialize};
 
 use self::flag::Flag;
 use crate::checkpoint;
+use crate::checkpoint::files::Choice;
+use crate::checkpoint::input::Sequel;
 use crate::error::Error;
 use crate::hosts::layout::Mapping;
 use crate::hosts::{Entry, Source};
@@ -237,6 +239,12 @@ impl Parser {
             b"wave" if self.is_restart => {
                 options.checkpoints.wave =
                     Some(flag.parsed("a wave's number", |text| text.trim().parse().ok())?)
+            }
+            b"changed-files" if self.is_restart => {
+                options.checkpoints.changed_files = Some(flag.parsed("rewind or keep", Choice::named)?)
+            }
+            b"input" if self.is_restart => {
+                options.checkpoints.sequel = Some(flag.parsed("same or rest", Sequel::named)?)
             }
             // Open MPI has to be asked for what we do anyway.
             b"oversubscribe" | b"allow-run-as-root" => {}

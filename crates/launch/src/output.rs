@@ -6,21 +6,26 @@
 mod merger;
 mod relay;
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::sync::{Arc, mpsc};
 use std::thread;
+use std::time::Duration;
 
 use mio::Waker;
 use rankwire_sys::process;
 
-use self::relay::{Relay, Stopper};
+pub use self::merger::Unfinished;
+use self::relay::{Relay, Remote, Stream};
 use crate::job::Job;
 
 /// A machine has few terminals, and nobody follows more ranks than this by eye.
 const MAX_TERMINALS: usize = 256;
+/// How long a wave waits for the reader of the output to catch up.
+const WAVE_PATIENCE: Duration = Duration::from_secs(2);
 
 /// The output of a job that is being started.
 pub struct Output {
@@ -30,6 +35,8 @@ pub struct Output {
     /// The size of mpiexec's standard output, if that is a terminal.
     terminal: Option<[u16; 2]>,
     ranks: usize,
+    /// By rank, the lines that a wave has interrupted.
+    unfinished: HashMap<usize, [Unfinished; 2]>,
 }
 
 impl Output {
@@ -51,7 +58,18 @@ impl Output {
     fn new(job: &Job, files: impl Iterator<Item = (bool, File)>) -> io::Result<Self> {
         let relays =
             files.map(|(is_watched, file)| Relay::new(file, is_watched)).collect::<io::Result<_>>()?;
-        Ok(Self { relays, prepend_rank: job.prepend_rank, terminal: job.terminal, ranks: 0 })
+        Ok(Self {
+            relays,
+            prepend_rank: job.prepend_rank,
+            terminal: job.terminal,
+            ranks: 0,
+            unfinished: HashMap::new(),
+        })
+    }
+
+    /// Those ranks are going to go on with these lines.
+    pub fn resume(&mut self, lines: impl Iterator<Item = (usize, [Unfinished; 2])>) {
+        self.unfinished.extend(lines);
     }
 
     /// Makes a rank's standard output and standard error.
@@ -62,41 +80,43 @@ impl Output {
             Some(size) => process::pseudo_terminal(size).or_else(|_| pipe())?,
             None => pipe()?,
         };
-        self.add(stdout, if self.prepend_rank { format!("[{rank}] ") } else { String::new() })
+        self.add(stdout, Some(rank))
     }
 
     /// The same for the output of other hosts, whose lines have their labels already.
     pub fn connect_branch(&mut self) -> io::Result<[OwnedFd; 2]> {
-        self.add(pipe()?, String::new())
+        self.add(pipe()?, None)
     }
 
     fn add(
         &mut self,
         (stdout_reader, stdout): (OwnedFd, OwnedFd),
-        label: String,
+        rank: Option<usize>,
     ) -> io::Result<[OwnedFd; 2]> {
         let (stderr_reader, stderr) = pipe()?;
         let last = self.relays.len() - 1;
-        self.relays[0].add(stdout_reader, label.clone())?;
-        self.relays[last].add(stderr_reader, label)?;
+        let label = rank.filter(|_| self.prepend_rank).map(|rank| format!("[{rank}] ")).unwrap_or_default();
+        let [output, errors] = rank.and_then(|rank| self.unfinished.remove(&rank)).unwrap_or_default();
+        self.relays[0].add(stdout_reader, label.clone(), rank.map(|rank| ((rank, 0), output)))?;
+        self.relays[last].add(stderr_reader, label, rank.map(|rank| ((rank, 1), errors)))?;
         Ok([stdout, stderr])
     }
 
-    /// Starts the threads. Each uses `waker` when it ends.
+    /// Starts the threads. Each uses `waker` when it ends, and when the ranks' streams have.
     pub fn relay(self, waker: Waker) -> io::Result<Relays> {
         let waker = Arc::new(waker);
         let (sender, results) = mpsc::channel();
-        let mut stoppers = Vec::new();
+        let mut remotes = Vec::new();
         for mut relay in self.relays {
-            stoppers.push(relay.stopper());
+            remotes.push(relay.remote());
             let (sender, waker) = (sender.clone(), waker.clone());
             thread::Builder::new().spawn(move || {
                 // Report before closing the pipes, or ranks would die of SIGPIPE and take the blame.
-                let _ = sender.send(relay.run());
+                let _ = sender.send(relay.run(&waker));
                 let _ = waker.wake();
             })?;
         }
-        Ok(Relays { running: stoppers.len(), stoppers, results, _waker: waker })
+        Ok(Relays { running: remotes.len(), remotes, results, _waker: waker })
     }
 }
 
@@ -107,7 +127,7 @@ pub fn pipe() -> io::Result<(OwnedFd, OwnedFd)> {
 
 /// The output of a running job.
 pub struct Relays {
-    stoppers: Vec<Stopper>,
+    remotes: Vec<Remote>,
     results: mpsc::Receiver<io::Result<()>>,
     running: usize,
     /// Closing a waker withdraws its wake-up, so it has to outlive the threads.
@@ -118,7 +138,7 @@ impl Relays {
     /// Has the relays pass on what has been written so far, then `last_words` on standard error, and end.
     pub fn finish(&self, last_words: String) -> io::Result<()> {
         let mut last_words = Some(last_words);
-        self.stoppers.iter().rev().try_for_each(|stopper| stopper.stop(last_words.take().unwrap_or_default()))
+        self.remotes.iter().rev().try_for_each(|remote| remote.stop(last_words.take().unwrap_or_default()))
     }
 
     /// Collects the relays that have ended, up to the first that failed.
@@ -128,5 +148,28 @@ impl Relays {
 
     pub fn are_done(&self) -> bool {
         self.running == 0
+    }
+
+    pub fn has_open_streams(&self) -> bool {
+        self.remotes.iter().any(Remote::has_open_streams)
+    }
+
+    pub fn withhold_saved_lines(&self) {
+        self.remotes.iter().for_each(Remote::withhold_saved_lines);
+    }
+
+    pub fn tap(&self) -> Tap {
+        Tap(self.remotes.clone())
+    }
+}
+
+/// A wave's view of the output.
+#[derive(Default)]
+pub struct Tap(Vec<Remote>);
+
+impl Tap {
+    /// All before them has been written. The ranks must be stopped.
+    pub fn unfinished_lines(&self) -> HashMap<Stream, Unfinished> {
+        self.0.iter().filter_map(|remote| remote.unfinished_lines(WAVE_PATIENCE)).flatten().collect()
     }
 }

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use rankwire_settings::Settings;
 
+use crate::checkpoint::files::preload;
 use crate::environment::{self, Environment};
 use crate::error::Error;
 use crate::exec::{c_string, entry, find_program};
@@ -61,9 +62,12 @@ impl Plan {
         let wanted: BTreeSet<_> = share.runs.iter().map(|run| run.section).collect();
         let mut plan = Self { apps: BTreeMap::new(), warnings: BTreeSet::new() };
         for (index, section) in job.sections.iter().enumerate() {
-            let environment = environment(&own, &job.variables, &section.variables);
+            let mut environment = environment(&own, &job.variables, &section.variables);
             plan.warnings.extend(rankwire_settings::warnings(environment.keys()));
             if wanted.contains(&index) && !job.is_resumed() {
+                if job.checkpoints.is_some() {
+                    preload::arrange(library_dir, &mut environment)?;
+                }
                 let base = assignment.directory.as_deref().map(Path::new);
                 plan.apps.insert(index, App::new(section, environment, base, library_dir)?);
             }

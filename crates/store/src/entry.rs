@@ -1,7 +1,7 @@
 //! A wave's files, and their checksums.
 
 use std::fs::{File, Permissions};
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
@@ -17,17 +17,29 @@ pub struct Entry {
     pub crc32: u32,
 }
 
+/// The length and the CRC-32 of all that there is to read.
+pub fn checksum(source: impl Read) -> io::Result<(u64, u32)> {
+    let mut reader = BufReader::with_capacity(256 << 10, source);
+    let (mut hasher, mut len) = (crc32fast::Hasher::new(), 0);
+    while let piece @ [_, ..] = reader.fill_buf()? {
+        let count = piece.len();
+        hasher.update(piece);
+        reader.consume(count);
+        len += count as u64;
+    }
+    Ok((len, hasher.finalize()))
+}
+
+/// The CRC-32 of a stream, once these bytes have been added to it.
+pub fn extend_checksum(crc32: u32, bytes: &[u8]) -> u32 {
+    let mut hasher = crc32fast::Hasher::new_with_initial(crc32);
+    hasher.update(bytes);
+    hasher.finalize()
+}
+
 impl Entry {
     pub fn of(path: &Path, name: &str) -> io::Result<Entry> {
-        let mut reader = BufReader::with_capacity(256 << 10, File::open(path)?);
-        let (mut hasher, mut len) = (crc32fast::Hasher::new(), 0);
-        while let piece @ [_, ..] = reader.fill_buf()? {
-            let count = piece.len();
-            hasher.update(piece);
-            reader.consume(count);
-            len += count as u64;
-        }
-        Ok(Entry { name: name.into(), len, crc32: hasher.finalize() })
+        checksum(File::open(path)?).map(|(len, crc32)| Entry { name: name.into(), len, crc32 })
     }
 
     /// Makes a file of a wave private and durable. It is summed while the device writes.

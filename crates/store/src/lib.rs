@@ -13,7 +13,7 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-pub use entry::Entry;
+pub use entry::{Entry, checksum, extend_checksum};
 pub use manifest::{Contents, Manifest};
 
 const MANIFEST: &str = "manifest";

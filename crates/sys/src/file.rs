@@ -30,16 +30,15 @@ impl Caching {
 
     fn by_type(found: Result<StatFs, Errno>) -> Caching {
         match found.map(|found| found.f_type as u32) {
-            // ext2 to ext4, XFS, Btrfs, ZFS, F2FS, FAT, exFAT
-            Ok(0xef53 | 0x5846_5342 | 0x9123_683e | 0x2fc1_2fc1 | 0xf2f5_2010 | 0x4d44 | 0x2011_bab0)
-            // tmpfs, ramfs, overlayfs, SquashFS, EROFS
-            | Ok(0x0102_1994 | 0x8584_58f6 | 0x794c_7630 | 0x7371_7368 | 0xe0f5_e1e2)
+            Ok(kind) if crate::file_system::is_local(kind) => Caching::Coherent,
             // Lustre, GPFS, PanFS, CephFS, GFS2, OCFS2
-            | Ok(0x0bd0_0bd0 | 0x4750_4653 | 0xaad7_aaea | 0x00c3_6400 | 0x0116_1970 | 0x7461_636f) => {
+            Ok(0x0bd0_0bd0 | 0x4750_4653 | 0xaad7_aaea | 0x00c3_6400 | 0x0116_1970 | 0x7461_636f) => {
                 Caching::Coherent
             }
             // NFS, FUSE, 9P, both kinds of SMB, BeeGFS
-            Ok(0x6969 | 0x6573_5546 | 0x0102_1997 | 0xff53_4d42 | 0xfe53_4d42 | 0x1983_0326) => Caching::Bypassable,
+            Ok(0x6969 | 0x6573_5546 | 0x0102_1997 | 0xff53_4d42 | 0xfe53_4d42 | 0x1983_0326) => {
+                Caching::Bypassable
+            }
             _ => Caching::Unknown,
         }
     }

@@ -9,6 +9,7 @@ pub mod cpu;
 pub mod doorbell;
 pub mod fabric;
 pub mod file;
+pub mod file_system;
 mod futex;
 pub mod handover;
 pub mod host;

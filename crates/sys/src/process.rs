@@ -5,6 +5,7 @@ mod freezing;
 mod inherited;
 mod isolation;
 mod maps;
+mod open_files;
 mod signals;
 mod spawn;
 mod state;
@@ -12,19 +13,20 @@ mod streams;
 mod threads;
 
 pub use family::{
-    adopt_orphans, fork, has_children, has_children_besides, kill_descendants, kill_descendants_besides,
+    adopt_orphans, child_besides, fork, has_children, is_child, kill_descendants, kill_descendants_besides,
     reap, signal_child, signal_group, stand_apart, wait_for,
 };
-pub use freezing::{Parked, family_of, freeze, thaw, thaw_if_stopped, threads_of};
+pub use freezing::{Diverted, Parked, family_of, freeze, thaw, thaw_if_stopped, threads_of};
 pub(crate) use inherited::adopt;
 pub use inherited::{adopt_socket, copy_descriptor};
 pub use isolation::{is_privileged, isolate, lend_capabilities, number_processes_after};
 pub use maps::{Mapped, Maps};
+pub use open_files::{OpenFile, OpenFlags, open_files};
 pub use rustix::process::{Pid, Signal};
 pub use signals::{
     Delivery, Signals, die_by, ignore, ignore_broken_pipes, signal_name, suspend, without_signals,
 };
 pub use spawn::{Group, Program, Spawner};
 pub use state::{awaits_alarm, is_stopped, is_traced, private_bytes, this_thread};
-pub use streams::{pseudo_terminal, terminal_size, write_all};
+pub use streams::{pseudo_terminal, terminal_size, unread_bytes, write_all};
 pub use threads::{Occupation, expects_signals, threads_besides};

@@ -6,6 +6,8 @@
 //! CHECKPOINT_RUNS=100 cargo test -p rankwire-cli --test it kills_at_random -- --nocapture
 //! ```
 
+mod files;
+
 use std::env;
 use std::process::Command;
 
@@ -119,6 +121,19 @@ fn a_timer_or_a_signal_saves_while_a_rank_computes() {
 }
 
 #[test]
+fn sigcont_during_a_wave_harms_neither_the_job_nor_a_wave_that_is_saved() {
+    let text = r#"start -n 2 "$APP" until_told windows,threads; save
+        family() { for child in $(cat /proc/$1/task/$1/children); do echo $child; family $child; done; }
+        ranks=$(family $job | tail -n 2)
+        for pause in 0.003 0.02 0.1; do
+            rankwire checkpoint $job >/dev/null 2>&1 & saving=$!
+            while kill -0 $saving 2>/dev/null; do kill -CONT $ranks; sleep $pause; done
+        done
+        finish; resume; finish"#;
+    prints(&mut script(text), "ok\nok\n");
+}
+
+#[test]
 fn a_rank_may_be_a_script_and_have_a_terminal() {
     let text = r#"
         echo 'mpiexec -timeout 100 -checkpoint-dir waves -l -n 2 sh -c "$1 computes; test -t 1 && echo terminal"' >job
@@ -145,7 +160,7 @@ fn a_restart_that_fails_leaves_the_programs_files_as_they_were() {
     let text = r#"cp "$APP" app; start -n 2 ./app until_told; save; sleep 0.1; finish; cksum rounds.* >sums
         rm app; rankwire restart waves 2>&1 | grep -c 'cannot resume: rank 0: CRIU has failed'
         cksum rounds.* | cmp - sums; ls waves"#;
-    prints(&mut script(text), "ok\n1\nkept\nlock\nwave-000001\n");
+    prints(&mut script(text), "ok\n1\njournal\nkept\nlock\nwave-000001\n");
 }
 
 #[test]
@@ -186,14 +201,14 @@ fn a_full_disk_leaves_the_job_running_and_the_last_wave_whole() {
 fn a_damaged_wave_is_named_and_the_one_before_offered() {
     let text = r#"start -n 2 "$APP" until_told; save; save --stop; wait
         refusal() { rankwire restart waves 2>&1 | sed "s|$PWD/||g"; }
-        mv rounds.1 away; refusal | grep -o 'cannot go on writing rounds.1'; mv away rounds.1
+        mv rounds.1 away; refusal | grep -o 'rounds.1 has been changed'; mv away rounds.1
         printf x | dd of=waves/wave-000002/rank-1/pages-1.img bs=1 seek=5000 conv=notrunc status=none
         refusal; echo >>waves/wave-000002/manifest; refusal
         mpiexec -checkpoint-dir waves true 2>&1 | sed "s|$PWD/||g"
         resume -wave 1; finish"#;
     let offer = "`rankwire restart waves -wave 1` resumes from the one before";
     let wanted = format!(
-        "cannot go on writing rounds.1\n\
+        "rounds.1 has been changed\n\
         mpiexec: cannot resume: rank 1: wave 2 in waves is damaged: rank-1/pages-1.img fails its checksum; {offer}\n\
         mpiexec: wave 2 in waves is damaged: its manifest fails its checksum; {offer}\n\
         mpiexec: waves has wave 2 of an earlier job; resume it with `rankwire restart waves`, or remove it\nok\n"
@@ -203,7 +218,7 @@ fn a_damaged_wave_is_named_and_the_one_before_offered() {
 
 #[test]
 fn an_image_outlives_its_release() {
-    let text = r#"mkdir -p old/bin old/lib; cp "$TREE"/bin/rankwire old/bin; cp -P "$TREE"/lib/libmpi.so* old/lib
+    let text = r#"mkdir -p old/bin old/lib; cp "$TREE"/bin/rankwire old/bin; cp -P "$TREE"/lib/libmpi.so* "$TREE"/lib/*recorder* old/lib
         ln -s rankwire old/bin/mpiexec; echo 'of another release' >>old/bin/rankwire
         LD_LIBRARY_PATH=$PWD/old/lib PATH=$PWD/old/bin:$PATH start -n 2 "$APP" until_told; save --stop; wait
         rm -r old
@@ -228,6 +243,7 @@ fn mistakes_are_found_at_launch() {
         ("mpiexec -checkpoint-dir d -checkpoint-signal KILL echo", 2, "needs HUP, INT, USR1"),
         ("mpiexec -checkpoint-dir d -profile echo", 2, "cannot have -profile"),
         ("mpiexec -wave 1 echo", 2, "unknown option -wave"),
+        ("rankwire restart d -changed-files some", 2, "needs rewind or keep"),
         ("rankwire restart d", 1, "d has no complete checkpoint"),
         ("rankwire restart absent", 1, "No such file"),
         ("rankwire restart d -n 2", 2, "a restart keeps the job's programs"),

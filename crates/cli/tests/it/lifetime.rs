@@ -1,10 +1,11 @@
-//! Signals, and the promise that nothing outlives a job.
+//! Signals, and the promise that nothing outlives a job that fails.
 
 use std::fs;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::support::{Job, Run, eventually, mpiexec, scratch, shell};
+use crate::ssh_hosts::on_hosts;
+use crate::support::{Job, Run, eventually, mpiexec, scratch, shell, tool};
 
 /// Prints the ids of the agent, the rank, a child, and an orphan that is in a session of its own.
 const FAMILY: &str =
@@ -26,9 +27,34 @@ fn is_alive(pid: &i32) -> bool {
 }
 
 #[test]
-fn nothing_outlives_a_job_that_succeeds() {
-    let pids = pids(&mpiexec(2, "sh").args(["-c", FAMILY]).succeeds().stdout);
-    assert!(pids.len() == 8 && !pids.iter().any(is_alive));
+fn nothing_outlives_a_job_that_fails() {
+    let pids = pids(&mpiexec(1, "sh").args(["-c", &format!("{FAMILY}; exit 3")]).fails(3, "status 3").stdout);
+    assert!(pids.len() == 4 && !pids.iter().any(is_alive));
+}
+
+const SLOW_FILTER: &str =
+    r#"mpiexec $HOSTS -n 2 bash -c 'seq 3 > >(sleep 1; tee copy.$PMI_RANK | tail -n 1)'; cat copy.0 copy.1"#;
+
+#[test]
+fn a_job_that_succeeds_waits_for_the_filters_of_its_output() {
+    for mut command in [shell(SLOW_FILTER), on_hosts(&format!("HOSTS='-hosts n1,n2'; {SLOW_FILTER}"))] {
+        assert_eq!(command.current_dir(scratch().path()).succeeds().stdout, "3\n3\n1\n2\n3\n1\n2\n3\n");
+    }
+}
+
+#[test]
+fn what_has_let_go_of_the_output_outlives_a_job_that_succeeds() {
+    let text = r#"mkfifo gate; mpiexec $HOSTS sh -c '{ cat gate >passed; } >/dev/null 2>&1 &'
+        timeout 60 sh -c 'echo alive >gate; until [ -s passed ]; do sleep 0.01; done'; cat passed"#;
+    for mut command in [shell(text), on_hosts(&format!("HOSTS='-hosts n2'; {text}"))] {
+        assert_eq!(command.current_dir(scratch().path()).succeeds().stdout, "alive\n");
+    }
+}
+
+#[test]
+fn the_timeout_ends_the_wait_for_what_ranks_have_left() {
+    let outcome = tool("mpiexec").args(["-timeout", "1", "sh", "-c", FAMILY]).run();
+    assert!(outcome.status == 124 && !pids(&outcome.stdout).iter().any(is_alive), "{outcome}");
 }
 
 #[test]

@@ -71,13 +71,17 @@ impl Standing {
     }
 }
 
-/// What the ranks are given before they are killed.
+/// What the job's processes are given before they are killed.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub enum Ending {
+    /// The ranks have all succeeded, and what they left behind is not killed.
+    Success,
     /// They have all ended, and what they left behind gets a moment.
     Linger,
     /// They may flush their output.
     Flush,
+    /// Nothing, for a restart is going to finish their lines.
+    Saved,
     Now,
 }
 
@@ -102,6 +106,8 @@ pub struct Progress {
     pub is_quiet: bool,
     /// The first rank that exited without a word. That is fine until another calls `MPI_Init`.
     pub absentee: Option<Rank>,
+    /// A process that has outlived its host's ranks, and that a successful job waits for.
+    pub leftover: Option<String>,
 }
 
 impl Progress {
@@ -111,6 +117,7 @@ impl Progress {
             uses_mpi: self.uses_mpi || other.uses_mpi,
             is_quiet: self.is_quiet && other.is_quiet,
             absentee: self.absentee.or_else(|| other.absentee.clone()),
+            leftover: self.leftover.or_else(|| other.leftover.clone()),
         }
     }
 }

@@ -78,6 +78,7 @@ impl Ranks {
 
     pub fn progress(&self, is_quiet: bool) -> Progress {
         Progress {
+            leftover: None,
             is_quiet,
             all_ended: self.running.is_empty(),
             uses_mpi: self.uses_mpi,

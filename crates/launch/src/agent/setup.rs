@@ -49,8 +49,11 @@ impl Agent {
         };
 
         let terms = assignment.job.checkpoints.as_ref();
-        if let Some(terms) = terms.filter(|_| crew.is_some() && assignment.has_rank_zero()) {
-            input = terms.open_input()?.map(OwnedFd::from).or(input);
+        if let Some(crew) = &mut crew {
+            output.resume(crew.saved.iter().map(|image| (image.rank, image.outside.lines.clone())));
+            if assignment.has_rank_zero() {
+                input = crew.connect_input(input)?;
+            }
         }
 
         // On mpiexec's host the ranks stay in the user's process group, where the terminal and job control
@@ -94,8 +97,9 @@ impl Agent {
         voice.iter().try_for_each(|voice| voice.set_nonblocking(true))?;
         // Threads come last: with them, growing the table of descriptors takes milliseconds.
         let relays = output.relay(Waker::new(registry, RELAYS)?)?;
-        let waves =
-            terms.map(|terms| Waves::start((assignment, terms), crew, mpiexec, registry)).transpose()?;
+        let waves = terms
+            .map(|terms| Waves::start((assignment, terms), crew.zip(Some(relays.tap())), mpiexec, registry))
+            .transpose()?;
         let mut agent = Self {
             poll,
             events: Events::with_capacity(256),

@@ -7,7 +7,7 @@ use std::sync::mpsc;
 
 use mio::unix::{SourceFd, pipe};
 use mio::{Interest, Registry};
-use rankwire_sys::process::{Pid, Signal};
+use rankwire_sys::process::{self, Pid, Signal};
 use rankwire_sys::socket::Socket;
 
 use super::failure::Failure;
@@ -15,24 +15,27 @@ use super::message::{Order, Report};
 use super::{Agent, WAVES, start};
 use crate::checkpoint::conductor::{self, Baton};
 use crate::checkpoint::crew::{Crew, Task};
+use crate::checkpoint::files::Files;
 use crate::checkpoint::request::{self, Caller, Request};
 use crate::checkpoint::{Outbox, Outcome, Step, Terms, Word};
 use crate::front::ENDING_SIGNALS;
 use crate::job::{Assignment, Job};
+use crate::output::Tap;
 use crate::status;
 
 pub struct Waves {
     job: Job,
     inbox: mpsc::Receiver<Word>,
     bell: pipe::Receiver,
-    /// If this host has ranks.
+    /// These two are there if this host has ranks.
     crew: Option<mpsc::Sender<Task>>,
+    files: Option<Files>,
     /// These two are the root's.
     baton: Option<Baton>,
     listener: Option<Socket>,
     /// Whether our ranks are held up by a wave.
     is_holding: bool,
-    /// Until they have all been restored: the children that have ended.
+    /// Until a restart has succeeded: the children that have ended.
     pub unjudged: Option<Vec<(Pid, ExitStatus)>>,
 }
 
@@ -40,7 +43,7 @@ impl Waves {
     /// The root has the number of mpiexec's process.
     pub fn start(
         (assignment, terms): (&Assignment, &Terms),
-        crew: Option<Crew>,
+        crew: Option<(Crew, Tap)>,
         mpiexec: Option<u32>,
         registry: &Registry,
     ) -> io::Result<Waves> {
@@ -51,7 +54,8 @@ impl Waves {
             registry.register(&mut SourceFd(&listener.as_fd().as_raw_fd()), WAVES, Interest::READABLE)?;
         }
         let is_restoring = crew.is_some() && terms.resumes.is_some();
-        let crew = crew.map(|crew| crew.start(outbox.clone())).transpose()?;
+        let files = crew.as_ref().map(|(crew, _)| crew.files.clone());
+        let crew = crew.map(|(crew, tap)| crew.start(outbox.clone(), tap)).transpose()?;
         let baton = mpiexec.map(|_| conductor::start(assignment, terms, outbox)).transpose()?;
         let job = assignment.job.clone();
         Ok(Waves {
@@ -59,6 +63,7 @@ impl Waves {
             inbox,
             bell,
             crew,
+            files,
             baton,
             listener,
             is_holding: is_restoring,
@@ -83,6 +88,15 @@ impl Waves {
 impl Agent {
     pub(super) fn is_in_wave(&self) -> bool {
         self.waves.as_ref().is_some_and(|waves| waves.is_holding)
+    }
+
+    /// Our ranks must be dead.
+    pub(super) fn finish_waves(&mut self) {
+        if let Some(Err(cause)) =
+            self.waves.as_ref().and_then(|waves| waves.files.as_ref()).map(Files::finish)
+        {
+            crate::say(cause);
+        }
     }
 
     pub(super) fn serve_waves(&mut self) {
@@ -114,15 +128,24 @@ impl Agent {
     }
 
     pub(super) fn take_step(&mut self, step: Step) -> io::Result<()> {
-        let Some(Waves { job, crew: Some(crew), is_holding, unjudged, .. }) = &mut self.waves else {
+        let Some(Waves { job, crew: Some(crew), is_holding, unjudged, files, .. }) = &mut self.waves else {
             return Ok(());
         };
         let (mut file, mut ends) = (None, None);
         *is_holding |= step == Step::Drain;
-        if step == Step::Thaw {
-            ends = unjudged.take();
-            let control = self.control.insert(start::new_control(job, self.ranks.start_afresh())?);
-            file = Some(control.fd().try_clone_to_owned()?);
+        match step {
+            Step::Thaw => {
+                let control = self.control.insert(start::new_control(job, self.ranks.start_afresh())?);
+                file = Some(control.fd().try_clone_to_owned()?);
+            }
+            // Before the job can end.
+            Step::Settle => {
+                files.iter().for_each(Files::settle);
+                ends = unjudged.take();
+            }
+            // The crew may be waiting for one of them.
+            Step::Kill => process::kill_descendants(),
+            _ => {}
         }
         crew.send((step, file)).map_err(io::Error::other)?;
         ends.into_iter().flatten().for_each(|(pid, status)| self.judge_end(pid, status));

@@ -1,13 +1,14 @@
 //! The thread of mpiexec's agent that decides on waves, and takes all hosts through their steps.
 
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use rankwire_store::{Contents, Entry, Manifest, Store};
 
+use super::files::Journal;
 use super::request::{Caller, Request};
 use super::{Outbox, Outcome, Saved, Step, Terms, Word, Yield, offer, quoted};
 use crate::job::Assignment;
@@ -40,10 +41,13 @@ pub struct Baton {
 
 struct Conductor {
     store: Store,
+    journal: Journal,
     job: Saved,
     size: usize,
     outbox: Outbox,
     outcomes: mpsc::Receiver<Outcome>,
+    /// How many of those are still to come.
+    awaited: usize,
     attempts: u64,
     /// The wave that the job's present state follows from.
     last: Option<u64>,
@@ -58,6 +62,7 @@ pub fn start(assignment: &Assignment, terms: &Terms, outbox: Outbox) -> io::Resu
     let ((requests, wishes), (outcomes, results)) = (mpsc::channel(), mpsc::channel());
     let mut conductor = Conductor {
         store: terms.store(),
+        journal: Journal::of(&terms.store()),
         job: Saved {
             programs: job
                 .sections
@@ -75,11 +80,13 @@ pub fn start(assignment: &Assignment, terms: &Terms, outbox: Outbox) -> io::Resu
             terminal: job.terminal,
             every: terms.every,
             signal: terms.signal,
+            epoch: 0,
             images: Vec::new(),
         },
         size: job.size,
         outbox,
         outcomes: results,
+        awaited: 0,
         attempts: 0,
         last: terms.resumes,
         launcher: None,
@@ -112,20 +119,36 @@ impl Conductor {
     fn resume(&mut self) -> Result<(), String> {
         let Some(wave) = self.last else { return Ok(()) };
         let place = quoted(self.store.directory());
-        let restored = self.restore(wave);
         // The next wave tries again.
         let _ = self.store.discard_partial();
-        restored.and_then(|()| self.run(Step::Thaw)).map_err(|cause| format!("cannot resume: {cause}"))?;
-        self.outbox.send(Word::Say(format!("resumed from wave {wave} in {place}")));
-        Ok(())
+        let shelter = self.restore(wave).map_err(|cause| format!("cannot resume: {cause}"))?;
+        let kept = match shelter.exists() {
+            true => format!("; what the job had written since is in {}", quoted(&shelter)),
+            false => String::new(),
+        };
+        self.outbox.send(Word::Say(format!("resumed from wave {wave} in {place}{kept}")));
+        self.run(Step::Settle).map(drop)
     }
 
-    /// If it fails, the program's files are as they were.
-    fn restore(&mut self, wave: u64) -> Result<(), String> {
-        let next = self.store.begin().map_err(|cause| cause.to_string())?;
-        self.run(Step::Verify(next)).map_err(|cause| cause + &offer(&self.store, wave))?;
-        let Err(cause) = self.run(Step::Rewind).and_then(|_| self.run(Step::Restore)) else { return Ok(()) };
-        Err(self.run(Step::Mend).map_or_else(|worse| format!("{cause}\n{worse}"), |_| cause.clone()))
+    /// Returns where it has put what it took back. If it fails, the program's files are as they were.
+    fn restore(&mut self, wave: u64) -> Result<PathBuf, String> {
+        let saved = self.store.manifest(wave).and_then(|manifest| Saved::of(&self.store, &manifest));
+        self.job.epoch = saved.map_err(|cause| cause.to_string())?.epoch;
+        self.run(Step::Verify).map_err(|cause| cause + &offer(&self.store, wave))?;
+        self.run(Step::Examine).and_then(|_| self.run(Step::FindInput))?;
+        let epoch = self.journal.begin().map_err(|cause| cause.to_string())?;
+        let mut go_on = || {
+            self.run_all([Step::Rewind(epoch), Step::Restore])?;
+            let next = self.journal.begin().map_err(|cause| cause.to_string())?;
+            self.run_all([Step::Note(next), Step::Turn, Step::Thaw])
+        };
+        let Err(cause) = go_on() else { return Ok(self.journal.shelter(epoch)) };
+        // Some of its outcomes may be those of the step that has failed.
+        let _ = self.run(Step::Kill);
+        let retracted = self.run(Step::Retract);
+        self.run(Step::Mend).and(retracted).map_err(|worse| format!("{cause}\n{worse}"))?;
+        self.journal.discard(epoch..);
+        Err(cause)
     }
 
     /// Returns what ends the job.
@@ -196,24 +219,33 @@ impl Conductor {
 
     /// Returns the wave's bytes. The ranks stay stopped only if it `stops` and succeeds.
     fn take(&mut self, wave: u64, stops: bool) -> Result<u64, Setback> {
-        let mut steps = [Step::Drain, Step::Halt, Step::Close].into_iter();
-        steps.try_for_each(|step| self.run(step).map(drop)).map_err(Setback::Fatal)?;
-        let dumped = self.run(Step::Freeze).and_then(|yields| {
-            self.expected_bytes = yields.iter().map(|it| it.bytes).sum();
-            self.run(Step::Dump(wave))
-        });
-        let dumped = dumped.map_err(Setback::Unsaved);
+        self.run_all([Step::Drain, Step::Halt, Step::Close]).map_err(Setback::Fatal)?;
+        let dumped = self.dump(wave);
         if !stops {
             self.run(Step::Thaw).map_err(Setback::Fatal)?;
         }
-        let outcome = dumped.and_then(|_| self.commit(wave));
+        let outcome = dumped.and_then(|epoch| self.commit(wave, epoch));
         if stops && outcome.is_err() {
             self.run(Step::Thaw).map_err(Setback::Fatal)?;
         }
         outcome
     }
 
-    fn commit(&mut self, wave: u64) -> Result<u64, Setback> {
+    /// Returns the epoch of the journal that has begun.
+    fn dump(&mut self, wave: u64) -> Result<u64, Setback> {
+        self.expected_bytes =
+            self.run(Step::Freeze).map_err(Setback::Unsaved)?.iter().map(|it| it.bytes).sum();
+        let epoch = self.journal.begin()?;
+        if let Err(cause) = self.run_all([Step::Note(epoch), Step::Dump(wave)]) {
+            // On a full disk, the journal is going to need the room.
+            self.journal.discard(epoch..);
+            let _ = self.store.discard_partial();
+            return Err(Setback::Unsaved(cause));
+        }
+        self.run(Step::Turn).map(|_| epoch).map_err(Setback::Unsaved)
+    }
+
+    fn commit(&mut self, wave: u64, epoch: u64) -> Result<u64, Setback> {
         let mut sealed: Vec<_> = self
             .run(Step::Seal(wave))
             .map_err(Setback::Unsaved)?
@@ -221,12 +253,19 @@ impl Conductor {
             .filter_map(|it| it.sealed)
             .collect();
         sealed.sort_by_key(|(image, _)| image.rank);
-        let (images, files): (_, Vec<_>) = sealed.into_iter().unzip();
+        let (images, files): (Vec<_>, Vec<_>) = sealed.into_iter().unzip();
         let launcher = match self.launcher.clone() {
             Some(kept) => kept,
             None => self.launcher.insert(self.store.keep("/proc/self/exe".as_ref(), "bin/rankwire")?).clone(),
         };
-        let job = serde_json::to_value(Saved { images, ..self.job.clone() }).expect("its keys are all text");
+        if let Some(image) = images.iter().find(|image| !image.is_recorded) {
+            self.outbox.send(Word::Say(format!(
+                "warning: rank {} runs without mpiexec's LD_PRELOAD, so a restart takes back only what it writes to files that are open now",
+                image.rank
+            )));
+        }
+        let job =
+            serde_json::to_value(Saved { images, epoch, ..self.job.clone() }).expect("its keys are all text");
         let manifest = Manifest {
             wave,
             ranks: self.size,
@@ -234,20 +273,28 @@ impl Conductor {
             contents: Contents::Images { launcher, job },
         };
         self.store.commit(&manifest, self.last)?;
-        self.last = Some(wave);
+        // The wave before stays too.
+        self.journal.discard(..self.job.epoch);
+        (self.last, self.job.epoch) = (Some(wave), epoch);
         Ok(manifest.files.iter().map(|file| file.len).sum())
+    }
+
+    fn run_all(&mut self, steps: impl IntoIterator<Item = Step>) -> Result<(), String> {
+        steps.into_iter().try_for_each(|step| self.run(step).map(drop))
     }
 
     /// Waits for every rank, and fails with the first that has failed.
     fn run(&mut self, step: Step) -> Result<Vec<Yield>, String> {
         self.outbox.send(Word::Order(step));
         let (start, mut outcomes) = (Instant::now(), Vec::new());
-        while outcomes.len() < self.size {
-            match self.outcomes.recv_timeout(PROGRESS.max(start.elapsed() / 4)) {
+        self.awaited += self.size;
+        while self.awaited > 0 {
+            match self.outcomes.recv_timeout(PROGRESS.max(start.elapsed() / 4)).inspect(|_| self.awaited -= 1)
+            {
                 // The others may wait for that rank for ever, and the job ends anyway.
                 Ok(Err(cause)) if matches!(step, Step::Drain | Step::Thaw) => return Err(cause),
                 Ok(outcome) => outcomes.push(outcome),
-                Err(RecvTimeoutError::Timeout) => self.show_progress(step, self.size - outcomes.len()),
+                Err(RecvTimeoutError::Timeout) => self.show_progress(step, self.awaited),
                 Err(RecvTimeoutError::Disconnected) => return Err("the job has ended".into()),
             }
         }
@@ -256,7 +303,7 @@ impl Conductor {
 
     fn show_progress(&mut self, step: Step, ranks_left: usize) {
         let doing = match step {
-            Step::Ready(_) | Step::Release => return,
+            Step::Ready(_) | Step::Release | Step::Turn | Step::Settle | Step::Kill => return,
             Step::Drain | Step::Halt | Step::Close => "emptying the channels".into(),
             Step::Freeze => "stopping the processes".into(),
             Step::Dump(wave) => {
@@ -265,8 +312,11 @@ impl Conductor {
             }
             Step::Thaw => "reconnecting".into(),
             Step::Seal(_) => "syncing the images".into(),
-            Step::Verify(_) => "checking the images".into(),
-            Step::Rewind | Step::Restore | Step::Mend => "restoring the processes".into(),
+            Step::Note(_) | Step::Examine => "reading the job's files".into(),
+            Step::Verify => "checking the images".into(),
+            Step::FindInput => "reading the standard input up to where the job was".into(),
+            Step::Rewind(_) | Step::Retract | Step::Mend => "putting the job's files back".into(),
+            Step::Restore => "restoring the processes".into(),
         };
         let text = format!("checkpoint: {doing}; {ranks_left} of {} ranks to go", self.size);
         self.caller.iter_mut().for_each(|caller| caller.tell_progress(&text));

@@ -18,14 +18,17 @@ use rankwire_sys::memory::anonymous_file;
 use rankwire_sys::process::{self, Pid};
 
 use super::criu::Criu;
-use super::image::{self, Image};
+use super::files::{Desk, Files, opened};
+use super::image::{self, Image, Outside};
+use super::input::Input;
 use super::member::{self, Member, Result};
-use super::written::Tail;
 use super::{Outbox, Outcome, Saved, Step, Terms, Word, Yield};
 use crate::error::Error;
 use crate::job::Assignment;
+use crate::output::Tap;
 
 const READY_PATIENCE: Duration = Duration::from_secs(5);
+const GLANCE: Duration = Duration::from_millis(1);
 /// Each host numbers its processes from its own part of these, so that a restart can put hosts together.
 const NUMBERS: std::ops::Range<usize> = 1000..31000;
 /// Each CRIU takes a few numbers below those.
@@ -38,9 +41,16 @@ pub struct Crew {
     store: Store,
     criu: Criu,
     members: Vec<Member>,
-    /// The wave that we resume from, its files, and the images of our ranks.
+    terms: Terms,
+    pub files: Files,
+    desk: Desk,
+    /// If rank 0 is ours, and its input is no file.
+    input: Option<Input>,
+    tap: Tap,
+    /// The wave that we resume from, its epoch, its files, and the images of our ranks.
     wave: u64,
-    files: Vec<Entry>,
+    epoch: u64,
+    entries: Vec<Entry>,
     pub saved: Vec<Image>,
     /// The settings that a restart has asked for.
     changes: Vec<(OsString, OsString)>,
@@ -66,26 +76,55 @@ impl Crew {
                 terms.criu.display()
             ))
         })?;
-        let (members, files, saved, changes, kept) = Default::default();
-        let mut crew = Crew { store, criu, members, wave: 0, files, saved, changes, kept };
+        let (mut epoch, mut entries, mut saved, mut changes) =
+            (0, Vec::new(), Vec::<Image>::new(), Vec::new());
         if let Some(wave) = terms.resumes {
-            let manifest = crew.store.manifest(wave)?;
-            let images = Saved::of(&crew.store, &manifest)?.images;
-            crew.saved = share.ranks().filter_map(|(rank, _)| images.get(rank).cloned()).collect();
-            (crew.wave, crew.files) = (wave, manifest.files);
+            let manifest = store.manifest(wave)?;
+            let whole = Saved::of(&store, &manifest)?;
+            saved = share.ranks().filter_map(|(rank, _)| whole.images.get(rank).cloned()).collect();
+            (epoch, entries) = (whole.epoch, manifest.files);
             let variables = job.environment.clone().into_iter().chain(job.variables.set.clone());
-            crew.changes = variables.filter(|(name, _)| rankwire_settings::is_setting(name)).collect();
+            changes = variables.filter(|(name, _)| rankwire_settings::is_setting(name)).collect();
         }
-        let clock = crew.saved.iter().filter_map(|image| Duration::try_from_secs_f64(image.clock).ok()).max();
+        let clock = saved.iter().filter_map(|image| Duration::try_from_secs_f64(image.clock).ok()).max();
         process::isolate(clock).map_err(|cause| {
             unfit(format_args!("cannot make a PID namespace, which takes root or user namespaces: {cause}"))
         })?;
         if terms.resumes.is_none() {
-            crew.criu.try_out().map_err(|cause| unfit(format_args!("in a trial, {cause}")))?;
+            criu.try_out().map_err(|cause| unfit(format_args!("in a trial, {cause}")))?;
             let first = share.runs.first().map_or(0, |run| run.first);
             process::number_processes_after((NUMBERS.start + first * NUMBERS.len() / job.size) as i32)?;
         }
-        Ok(crew)
+        let files = Files::new(&store, share.ranks().map(|(rank, _)| rank).collect(), job.spread.is_some())?;
+        let desk = Desk::new(files.clone()).map_err(unfit)?;
+        let (terms, wave) = (terms.clone(), terms.resumes.unwrap_or(0));
+        let (members, input, tap, kept) = Default::default();
+        Ok(Crew {
+            store,
+            criu,
+            members,
+            terms,
+            files,
+            desk,
+            input,
+            tap,
+            wave,
+            epoch,
+            entries,
+            saved,
+            changes,
+            kept,
+        })
+    }
+
+    /// What rank 0 gets in place of that input, which has come from mpiexec.
+    pub fn connect_input(&mut self, given: Option<OwnedFd>) -> std::result::Result<Option<OwnedFd>, Error> {
+        let Some(given) = given.filter(|_| !self.terms.has_input_file()) else {
+            return Ok(self.terms.open_input()?.map(OwnedFd::from));
+        };
+        let (input, ranks_end) = Input::new(given, self.terms.input_is_terminal)?;
+        self.input = Some(input);
+        Ok(Some(ranks_end))
     }
 
     /// Adds the next rank, which has just been started with these descriptors.
@@ -112,7 +151,12 @@ impl Crew {
         Ok(pid)
     }
 
-    pub fn start(mut self, outbox: Outbox) -> io::Result<mpsc::Sender<Task>> {
+    pub fn start(mut self, outbox: Outbox, tap: Tap) -> io::Result<mpsc::Sender<Task>> {
+        self.tap = tap;
+        self.desk.start()?;
+        if let Some(input) = self.input.as_ref().filter(|_| self.terms.resumes.is_none()) {
+            input.start(Default::default(), None)?;
+        }
         let (sender, tasks) = mpsc::channel();
         let work = move || {
             for (step, control) in tasks {
@@ -138,28 +182,75 @@ impl Crew {
             }
             Step::Halt => plain(self.all_then_all(|it| it.cue(&Cue::Halt, None), Member::await_done)),
             Step::Close => plain(self.all_then_all(|it| it.cue(&Cue::Close, None), Member::await_closed)),
-            Step::Freeze => {
-                in_parallel(&mut self.members, |it| Ok(Yield { bytes: it.freeze()?, sealed: None }))
+            Step::Freeze => match self.desk.close() {
+                Ok(()) => {
+                    in_parallel(&mut self.members, |it| Ok(Yield { bytes: it.freeze()?, sealed: None }))
+                }
+                failure => return self.for_all(failure),
+            },
+            Step::Note(epoch) => {
+                let outcome = self.note(epoch);
+                return self.for_all(outcome);
             }
+            Step::Turn => return self.for_all(self.desk.turn()),
             Step::Dump(wave) => plain(self.dump(&self.store.partial(wave))),
             Step::Thaw => plain(self.thaw(control.as_ref().map(AsFd::as_fd))),
             Step::Seal(wave) => in_parallel(&mut self.members, |member| {
                 let entries = member.seal(&self.store.partial(wave))?;
                 Ok(Yield { bytes: 0, sealed: Some((member.image.clone(), entries)) })
             }),
-            Step::Verify(next) => plain(in_parallel(&mut self.members, |member| {
-                member.verify(&self.store, (self.wave, &self.files), &self.store.partial(next))
-            })),
-            Step::Rewind | Step::Mend => {
-                let act = if step == Step::Rewind { Tail::cut } else { Tail::put_back };
-                plain(self.members.iter().map(|member| Ok(member.tails.iter().try_for_each(act)?)).collect())
+            Step::Verify => {
+                plain(in_parallel(&mut self.members, |it| it.verify(&self.store, self.wave, &self.entries)))
             }
+            Step::Examine => return self.for_all(self.files.examine(self.epoch, self.terms.changed_files)),
+            Step::FindInput => {
+                let streams =
+                    self.input.as_ref().zip(self.saved.first().and_then(|it| it.outside.input.clone()));
+                return self
+                    .for_all(streams.map_or(Ok(()), |(input, place)| input.start(place, self.terms.sequel)));
+            }
+            Step::Rewind(epoch) => return self.for_all(self.files.rewind(epoch)),
             Step::Restore => plain(self.restore()),
+            // The agent does these itself.
+            Step::Settle | Step::Kill => return self.for_all(Ok(())),
+            Step::Retract => return self.for_all(self.files.retract()),
+            Step::Mend => return self.for_all(self.files.mend()),
         };
         let name = |(result, member): (Result<Yield>, &Member)| {
             result.map_err(|cause| format!("rank {}: {cause}", member.image.rank))
         };
         results.into_iter().zip(&self.members).map(name).collect()
+    }
+
+    /// The outcomes of a step that the host takes as a whole.
+    fn for_all(&self, outcome: io::Result<()>) -> Vec<Outcome> {
+        let each = |_| outcome.as_ref().map(|()| Yield::default()).map_err(io::Error::to_string);
+        self.members.iter().map(each).collect()
+    }
+
+    /// Where each rank stands now.
+    fn survey(&self) -> io::Result<Vec<Outside>> {
+        let mut lines = self.tap.unfinished_lines();
+        let survey = |Member { image, .. }: &Member| {
+            let input = self
+                .input
+                .as_ref()
+                .filter(|_| image.rank == 0 && matches!(image.externals.first(), Some(Some(_))));
+            Ok(Outside {
+                files: opened::describe(&opened::of_family(image.root))?,
+                input: input.map(Input::place).transpose()?,
+                lines: [0, 1].map(|stream| lines.remove(&(image.rank, stream)).unwrap_or_default()),
+            })
+        };
+        self.members.iter().map(survey).collect()
+    }
+
+    fn note(&mut self, epoch: u64) -> io::Result<()> {
+        let outsides = self.survey()?;
+        self.members.iter_mut().zip(outsides).for_each(|(member, outside)| member.image.outside = outside);
+        let open: Vec<_> =
+            self.members.iter().flat_map(|member| opened::of_family(member.image.root)).collect();
+        self.files.prepare(epoch, &open)
     }
 
     /// Ranks may need each other to finish.
@@ -183,7 +274,14 @@ impl Crew {
         if prepared.iter().any(Result::is_err) {
             return prepared;
         }
-        in_parallel(&mut self.members, |member| member.dump(&self.criu, wave))
+        let (dumped, now) =
+            (in_parallel(&mut self.members, |member| member.dump(&self.criu, wave)), self.survey());
+        let check = |(place, dumped): (usize, Result)| match &now {
+            Ok(now) if now[place] == self.members[place].image.outside => dumped,
+            Ok(_) => dumped.and(Err("it was continued meanwhile, or its files have changed".into())),
+            Err(cause) => dumped.and(Err(cause.to_string().into())),
+        };
+        dumped.into_iter().enumerate().map(check).collect()
     }
 
     /// Saves the windows and libraries of a rank, but for those that an earlier one has too.
@@ -214,15 +312,32 @@ impl Crew {
     }
 
     fn thaw(&mut self, control: Option<BorrowedFd>) -> Vec<Result> {
+        if let Err(cause) = self.desk.open() {
+            return self.members.iter().map(|_| Err(cause.to_string().into())).collect();
+        }
         let thawed = in_parallel(&mut self.members, Member::thaw);
         if thawed.iter().any(Result::is_err) {
             return thawed;
         }
         let resume = Cue::Resume(self.changes.clone());
-        self.all_then_all(|member| member.cue(&resume, control), Member::await_done)
+        let mut results: Vec<_> =
+            self.members.iter_mut().map(|member| member.cue(&resume, control)).collect();
+        // If one dies, the others wait for it for ever.
+        let mut awaited: Vec<_> = self.members.iter_mut().zip(&mut results).collect();
+        let mut has_failed = awaited.iter().any(|(_, result)| result.is_err());
+        while !has_failed && let Some((first, _)) = awaited.first() {
+            first.has_news(GLANCE);
+            for (member, result) in awaited.extract_if(.., |(member, _)| member.has_news(Duration::ZERO)) {
+                *result = member.await_done();
+                has_failed |= result.is_err();
+            }
+        }
+        results
     }
 
     fn restore(&mut self) -> Vec<Result> {
+        // No rank is there to hold it up.
+        let _ = self.desk.close();
         let (wave, mut loaded) = (self.store.wave(self.wave), HashMap::<String, File>::new());
         let mut load = |name: &String| -> Result<File> {
             if !loaded.contains_key(name) {
@@ -239,8 +354,9 @@ impl Crew {
         if prepared.iter().any(Result::is_err) {
             return prepared;
         }
-        let restored =
-            in_parallel(&mut self.members, |member| member.restore(&self.criu, &self.store, self.wave));
+        let restored = in_parallel(&mut self.members, |member| {
+            member.restore(&self.criu, &self.store, self.wave, self.terms.changed_files)
+        });
         let last = self.saved.iter().flat_map(|image| &image.numbers).max();
         // At worst, a later restart cannot put two hosts together.
         let _ = last.copied().map(process::number_processes_after);

@@ -105,7 +105,7 @@ impl Criu {
 
     /// The tree becomes our child, and stays stopped. Each stand-in has the key of what it replaces.
     pub fn restore(&self, images: &Path, stand_ins: &[(OsString, BorrowedFd)]) -> io::Result<()> {
-        let mut words = vec!["restore".into(), "--restore-detached".into()];
+        let mut words = vec!["restore".into(), "--restore-detached".into(), "--leave-stopped".into()];
         for (key, descriptor) in stand_ins {
             let mut word = OsString::from(format!("--inherit-fd=fd[{}]:", descriptor.as_raw_fd()));
             word.push(key);

@@ -1,14 +1,16 @@
 //! What we must know of a saved rank, beside what CRIU has written.
 
 use std::ffi::{OsStr, OsString};
-use std::fs;
-use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use rankwire_store::Entry;
+use rankwire_sys::process::{Diverted, Maps};
 use serde::{Deserialize, Serialize};
 
 use super::criu::External;
+use super::files::opened::Opened;
+use super::input::Place;
+use crate::output::Unfinished;
 
 /// The names of our own libraries start with one of these.
 const LIBRARIES: [&str; 2] = ["libmpi", "librankwire"];
@@ -30,12 +32,25 @@ pub struct Image {
     pub is_tied: bool,
     /// Their files in the wave.
     pub windows: Vec<String>,
-    /// The files that it has open for writing, with their lengths.
-    pub written: Vec<(OsString, u64)>,
+    /// While its windows are unmapped, the true state of the program's threads.
+    pub diverted: Vec<Diverted>,
+    pub outside: Outside,
+    /// Whether its MPI process tells us of its changes to files.
+    pub is_recorded: bool,
     /// Where it has loaded each from, and the copy.
     pub libraries: Vec<(OsString, Entry)>,
     /// Its host's monotonic clock, in seconds.
     pub clock: f64,
+}
+
+/// Where a rank stands in its files and streams.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Outside {
+    pub files: Vec<Opened>,
+    /// Rank 0's, unless that is a file.
+    pub input: Option<Place>,
+    /// Of its standard output and standard error.
+    pub lines: [Unfinished; 2],
 }
 
 impl Image {
@@ -46,15 +61,11 @@ impl Image {
 
 /// Those of ours that these processes have loaded. One that has been replaced since goes into the image.
 pub fn own_libraries(family: &[i32]) -> Vec<PathBuf> {
-    let library = |line: &[u8]| {
-        let path = Path::new(OsStr::from_bytes(&line[line.iter().position(|&byte| byte == b'/')?..]));
-        let name = path.file_name()?.to_str().filter(|name| !name.ends_with(" (deleted)"))?;
-        LIBRARIES.iter().any(|start| name.starts_with(start)).then(|| path.to_owned())
-    };
-    let maps: Vec<_> =
-        family.iter().filter_map(|process| fs::read(format!("/proc/{process}/maps")).ok()).collect();
+    let is_ours =
+        |name: &str| !name.ends_with(" (deleted)") && LIBRARIES.iter().any(|start| name.starts_with(start));
+    let mapped = family.iter().flat_map(|process| Maps::of(process).0).map(|it| it.path);
     let mut paths: Vec<_> =
-        maps.iter().flat_map(|map| map.split(|&byte| byte == b'\n')).filter_map(library).collect();
+        mapped.filter(|path| path.file_name().and_then(OsStr::to_str).is_some_and(is_ours)).collect();
     paths.sort();
     paths.dedup();
     paths

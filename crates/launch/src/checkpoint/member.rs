@@ -1,13 +1,12 @@
 //! One rank's part in each step.
 
 use std::error::Error;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rankwire_pmi::checkpoint::{Cue, Line, Reply};
 use rankwire_store::{self as store, Entry, Store};
@@ -15,8 +14,9 @@ use rankwire_sys::process::{self, Parked};
 use rankwire_sys::{cpu, host};
 
 use super::criu::{Criu, External};
-use super::image::Image;
-use super::written::{self, Tail};
+use super::files::preload::RECORDER_LIBRARY;
+use super::files::{Choice, opened};
+use super::image::{self, Image};
 
 pub type Result<T = ()> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 
@@ -25,10 +25,8 @@ pub struct Member {
     line: Line,
     /// The files of its shared windows, while it is closed.
     pub windows: Vec<File>,
-    /// Those that it has undertaken to cut off at a restart.
-    pub tails: Vec<Tail>,
     is_asked: bool,
-    is_unmapped: bool,
+    is_diverted: bool,
     /// Until it is restored: the descriptors that take the place of its externals, and its CPUs.
     pub dowry: Option<(Vec<OwnedFd>, Vec<usize>)>,
 }
@@ -41,15 +39,7 @@ pub fn externals_of<'a>(
 
 impl Member {
     pub fn new(image: Image, line: Line) -> Member {
-        Member {
-            image,
-            line,
-            windows: Vec::new(),
-            tails: Vec::new(),
-            is_asked: false,
-            is_unmapped: false,
-            dowry: None,
-        }
+        Member { image, line, windows: Vec::new(), is_asked: false, is_diverted: false, dowry: None }
     }
 
     pub fn cue(&mut self, cue: &Cue, file: Option<BorrowedFd>) -> Result {
@@ -109,46 +99,51 @@ impl Member {
         }
     }
 
-    /// The program may touch a window at any time.
-    fn park(&self) -> io::Result<Option<Parked>> {
-        self.image.keeper.map(|(process, thread)| Parked::all_but(process, thread)).transpose()
+    /// Runs `act` while all threads of the MPI process but the keeper are traced.
+    fn with_parked(&mut self, act: impl FnOnce(&Parked, i32, &mut Image) -> io::Result<()>) -> Result {
+        let (process, keeper) = self.image.keeper.ok_or("it has not initialised MPI")?;
+        Ok(act(&Parked::all_but(process, keeper)?, process, &mut self.image)?)
     }
 
     /// Returns about how large the image is going to be.
     pub fn freeze(&mut self) -> Result<u64> {
-        let _parked = if self.windows.is_empty() { None } else { self.park()? };
+        self.image.diverted.clear();
         if !self.windows.is_empty() {
-            self.is_unmapped = true;
+            self.is_diverted = true;
+            // The program may touch a window at any time.
+            self.with_parked(|parked, process, image| parked.divert(process, &mut image.diverted))?;
             self.cue(&Cue::Unmap, None).and_then(|()| self.await_done())?;
         }
         process::freeze(self.image.root)?;
-        let family = process::family_of(self.image.root);
-        written::sync(&family)?;
-        Ok(family.into_iter().map(process::private_bytes).sum())
+        opened::sync(&opened::of_family(self.image.root))?;
+        Ok(process::family_of(self.image.root).into_iter().map(process::private_bytes).sum())
     }
 
     pub fn dump(&mut self, criu: &Criu, wave: &Path) -> Result {
         let image = &mut self.image;
-        let family = process::family_of(image.root);
-        image.numbers = family.iter().flat_map(|&member| process::threads_of(member)).collect();
-        (image.written, image.clock) = (written::sync(&family)?, host::clock());
-        let was_still = process::is_stopped(image.root as u32);
+        let numbers =
+            |root| process::family_of(root).into_iter().flat_map(process::threads_of).collect::<Vec<_>>();
+        let libraries = image::own_libraries(image.keeper.map(|(process, _)| process).as_slice());
+        image.is_recorded = libraries.iter().any(|path| path.ends_with(RECORDER_LIBRARY));
+        (image.numbers, image.clock) = (numbers(image.root), host::clock());
         criu.dump(image.root, &wave.join(image.directory()), image.externals.iter().flatten().copied())?;
-        let is_unchanged = was_still && written::sync(&family)? == image.written;
-        if is_unchanged {
-            Ok(())
-        } else {
-            Err("it was continued meanwhile, or its files have changed".into())
-        }
+        if numbers(image.root) == image.numbers { Ok(()) } else { Err("it was continued meanwhile".into()) }
     }
 
     pub fn thaw(&mut self) -> Result {
-        let _parked = if std::mem::take(&mut self.is_unmapped) { self.park()? } else { None };
         process::thaw(self.image.root);
         for (number, file) in std::mem::take(&mut self.windows).into_iter().enumerate() {
             self.cue(&Cue::Map(number), Some(file.as_fd())).and_then(|()| self.await_done())?;
         }
-        Ok(())
+        if !std::mem::take(&mut self.is_diverted) {
+            return Ok(());
+        }
+        self.with_parked(|parked, _, image| parked.lead_back(&image.diverted))
+    }
+
+    /// Whether a reply, or its end, is there by then.
+    pub fn has_news(&self, patience: Duration) -> bool {
+        self.line.has_news(patience)
     }
 
     pub fn seal(&self, wave: &Path) -> Result<Vec<Entry>> {
@@ -162,36 +157,33 @@ impl Member {
     }
 
     /// Checks what it is going to be restored from.
-    pub fn verify(&mut self, store: &Store, (wave, files): (u64, &[Entry]), shelter: &Path) -> Result {
+    pub fn verify(&self, store: &Store, wave: u64, files: &[Entry]) -> Result {
         let own = self.image.directory();
         let mut entries = files.iter().filter(|entry| Path::new(&entry.name).starts_with(&own));
-        entries.try_for_each(|entry| store.verify(wave, entry).map(drop))?;
-        for (path, len) in &self.image.written {
-            self.tails.extend(Tail::copy(path.as_ref(), *len, shelter)?);
-        }
-        Ok(())
+        Ok(entries.try_for_each(|entry| store.verify(wave, entry).map(drop))?)
     }
 
     /// Its windows must be there.
-    pub fn restore(&mut self, criu: &Criu, store: &Store, wave: u64) -> Result {
+    pub fn restore(&mut self, criu: &Criu, store: &Store, wave: u64, choice: Option<Choice>) -> Result {
         let (image, (descriptors, cpus)) = (&mut self.image, self.dowry.take().unwrap_or_default());
-        let mut copies = Vec::new();
+        let mut files = opened::stand_ins(&image.outside.files, choice)?;
         for (path, kept) in
             image.libraries.iter().filter(|(path, kept)| kept.flaw_in(path.as_ref()).is_some())
         {
-            let key = OsString::from(OsStr::from_bytes(path.as_bytes().get(1..).unwrap_or_default()));
-            copies.push((key, File::open(store.verify(wave, kept)?)?));
+            files.push((path.as_ref(), File::open(store.verify(wave, kept)?)?));
         }
+        // CRIU knows a file by its path from the root.
+        let key = |path: &Path| OsString::from(path.strip_prefix("/").unwrap_or(path));
         let externals = image.externals.iter().zip(&descriptors);
         let externals = externals.filter_map(|(old, new)| Some((old.as_ref()?.key(), new.as_fd())));
         let stand_ins: Vec<_> =
-            externals.chain(copies.iter().map(|(key, it)| (key.clone(), it.as_fd()))).collect();
+            externals.chain(files.iter().map(|(path, it)| (key(path), it.as_fd()))).collect();
         criu.restore(&store.wave(wave).join(image.directory()), &stand_ins)?;
 
         let fresh = externals_of(descriptors.iter().map(AsFd::as_fd))?;
         image.externals.iter_mut().zip(fresh).for_each(|(old, new)| *old = old.and(new));
         image.numbers.iter().for_each(|&thread| _ = cpu::bind(thread, &cpus));
-        self.is_unmapped = !self.windows.is_empty();
+        self.is_diverted = !image.diverted.is_empty();
         Ok(())
     }
 }

@@ -6,11 +6,22 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
+use serde::{Deserialize, Serialize};
+
 /// A source with this much waiting is not read, which in time blocks its rank.
 const MAX_PENDING: usize = 1 << 20;
 
 /// stdio empties a full buffer into a pipe in multiples of this, wherever in a line that falls.
 const STDIO_BLOCK: usize = 4096;
+
+/// The line that a source is in the middle of.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Unfinished {
+    /// Whether the output ends with its start.
+    is_begun: bool,
+    /// What has not been shown.
+    held: Vec<u8>,
+}
 
 pub struct Merger {
     sources: Vec<Source>,
@@ -65,6 +76,27 @@ impl Merger {
     pub fn add(&mut self, label: String) -> usize {
         self.sources.push(Source { label, ..Source::default() });
         self.sources.len() - 1
+    }
+
+    pub fn unfinished(&self, index: usize) -> Unfinished {
+        let source = &self.sources[index];
+        Unfinished { is_begun: self.floor == Some(index), held: source.pending[source.whole..].into() }
+    }
+
+    /// Leaves what is held of that line to a later merger.
+    pub fn withhold(&mut self, index: usize) {
+        let source = &mut self.sources[index];
+        source.pending.truncate(source.whole);
+        if source.pending.is_empty() {
+            self.waiting.remove(&index);
+        }
+    }
+
+    /// A new source goes on with the line that an earlier merger has left.
+    pub fn resume(&mut self, index: usize, Unfinished { is_begun, held }: Unfinished) {
+        self.push(index, &held);
+        self.sources[index].was_cut = true;
+        self.floor = self.floor.or(is_begun.then_some(index));
     }
 
     pub fn has_room(&self, source: usize) -> bool {
@@ -209,6 +241,21 @@ mod tests {
         let (mut merger, now) = (merger(1), Instant::now());
         assert_eq!(feed(&mut merger, 0, &"x".repeat(MAX_PENDING), now).len(), MAX_PENDING + 2);
         assert!(merger.has_room(0));
+    }
+
+    #[test]
+    fn a_later_merger_finishes_the_lines() {
+        let (mut first, mut second, now) = (merger(2), merger(2), Instant::now());
+        assert_eq!(feed(&mut first, 0, "a\nbeg", now), "0:a\n0:beg");
+        assert_eq!(feed(&mut first, 1, "hel", now), "");
+        for source in 0..2 {
+            second.resume(source, first.unfinished(source));
+            first.withhold(source);
+            first.end(source);
+        }
+        assert_eq!(first.take(now), b"");
+        assert_eq!(feed(&mut second, 1, "d\n", now), "");
+        assert_eq!(feed(&mut second, 0, "un\n", now), "un\n1:held\n");
     }
 
     proptest! {

@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::{Arc, OnceLock};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::time::{Duration, Instant};
 
 use mio::unix::pipe::Receiver;
 use mio::{Events, Interest, Poll, Token, Waker};
 use rankwire_sys::process;
 
-use super::merger::Merger;
+use super::merger::{Merger, Unfinished};
 
 /// How long whole lines wait for another rank to finish one. A person at a terminal would rather see
 /// them soon, and may well have ended that line by pressing Enter.
@@ -22,29 +23,67 @@ const PATIENCE_ON_TERMINAL: Duration = Duration::from_millis(500);
 const READ_SIZE: usize = 64 << 10;
 
 // The tokens below this are sources.
-const STOP: Token = Token(usize::MAX - 1);
+const WAKE: Token = Token(usize::MAX - 1);
+
+/// A rank, and 0 for its standard output or 1 for its standard error.
+pub type Stream = (usize, usize);
+type Question = mpsc::SyncSender<Vec<(Stream, Unfinished)>>;
 
 pub struct Relay {
     file: File,
     poll: Poll,
-    sources: Vec<Receiver>,
+    sources: Vec<Source>,
     /// The sources that may have more to read.
     readable: BTreeSet<usize>,
     merger: Merger,
-    stopper: Stopper,
+    remote: Remote,
+    questions: mpsc::Receiver<Question>,
 }
 
-/// Ends a relay from another thread.
+struct Source {
+    pipe: Receiver,
+    /// If it is a rank's, and has not ended.
+    stream: Option<Stream>,
+    /// Whether a wave has its unfinished line.
+    is_saved: bool,
+}
+
+/// Another thread's access to a relay.
 #[derive(Clone)]
-pub struct Stopper {
+pub struct Remote {
     waker: Arc<Waker>,
-    last_words: Arc<OnceLock<String>>,
+    questions: mpsc::Sender<Question>,
+    shared: Arc<Shared>,
 }
 
-impl Stopper {
+#[derive(Default)]
+struct Shared {
+    last_words: OnceLock<String>,
+    open_streams: AtomicUsize,
+    will_resume: AtomicBool,
+}
+
+impl Remote {
     pub fn stop(&self, last_words: String) -> io::Result<()> {
-        self.last_words.get_or_init(|| last_words);
+        self.shared.last_words.get_or_init(|| last_words);
         self.waker.wake()
+    }
+
+    /// Whether any process can still write to a rank's stream.
+    pub fn has_open_streams(&self) -> bool {
+        self.shared.open_streams.load(Ordering::SeqCst) > 0
+    }
+
+    /// The job is saved and stops, so its unfinished lines are for the restart to show.
+    pub fn withhold_saved_lines(&self) {
+        self.shared.will_resume.store(true, Ordering::SeqCst);
+    }
+
+    /// The ranks must be stopped. A relay whose reader takes nothing does not answer.
+    pub fn unfinished_lines(&self, patience: Duration) -> Option<Vec<(Stream, Unfinished)>> {
+        let (question, answer) = mpsc::sync_channel(0);
+        self.questions.send(question).ok().and_then(|()| self.waker.wake().ok())?;
+        answer.recv_timeout(patience).ok()
     }
 }
 
@@ -52,34 +91,48 @@ impl Relay {
     /// The file `is_watched` if what is written to it ends up on a terminal.
     pub fn new(file: File, is_watched: bool) -> io::Result<Self> {
         let poll = Poll::new()?;
-        let stopper =
-            Stopper { waker: Arc::new(Waker::new(poll.registry(), STOP)?), last_words: Arc::default() };
+        let (waker, (asker, questions)) = (Arc::new(Waker::new(poll.registry(), WAKE)?), mpsc::channel());
+        let remote = Remote { waker, questions: asker, shared: Arc::default() };
         let merger = Merger::new(if is_watched { PATIENCE_ON_TERMINAL } else { PATIENCE });
-        Ok(Self { file, poll, sources: Vec::new(), readable: BTreeSet::new(), merger, stopper })
+        Ok(Self { file, poll, sources: Vec::new(), readable: BTreeSet::new(), merger, remote, questions })
     }
 
-    /// Adds a source, whose lines will start with `label`.
-    pub fn add(&mut self, reader: OwnedFd, label: String) -> io::Result<()> {
-        let mut source = Receiver::from(reader);
-        source.set_nonblocking(true)?;
-        self.poll.registry().register(&mut source, Token(self.merger.add(label)), Interest::READABLE)?;
-        self.sources.push(source);
+    /// Adds a source, whose lines will start with `label`. A rank's comes with the line that it goes on with.
+    pub fn add(
+        &mut self,
+        reader: OwnedFd,
+        label: String,
+        own: Option<(Stream, Unfinished)>,
+    ) -> io::Result<()> {
+        let (mut pipe, index, (stream, line)) = (Receiver::from(reader), self.merger.add(label), own.unzip());
+        pipe.set_nonblocking(true)?;
+        self.poll.registry().register(&mut pipe, Token(index), Interest::READABLE)?;
+        self.remote.shared.open_streams.fetch_add(stream.is_some().into(), Ordering::SeqCst);
+        self.sources.push(Source { pipe, stream, is_saved: false });
+        line.into_iter().for_each(|line| self.merger.resume(index, line));
         Ok(())
     }
 
-    pub fn stopper(&self) -> Stopper {
-        self.stopper.clone()
+    pub fn remote(&self) -> Remote {
+        self.remote.clone()
     }
 
-    /// Relays until it is stopped, or cannot write.
-    pub fn run(&mut self) -> io::Result<()> {
+    /// Relays until it is stopped, or cannot write. It uses `waker` when the ranks' streams have all ended.
+    pub fn run(&mut self, waker: &Waker) -> io::Result<()> {
         let (mut events, mut buffer) = (Events::with_capacity(256), vec![0; READ_SIZE]);
         let last_words = loop {
-            if let Some(last_words) = self.stopper.last_words.get() {
+            if let Some(last_words) = self.remote.shared.last_words.get() {
                 break last_words.clone();
             }
+            let was_open = self.remote.has_open_streams();
             self.wait(&mut events)?;
             self.take_turns(&mut buffer, false)?;
+            while let Ok(question) = self.questions.try_recv() {
+                self.answer(&question, &mut buffer)?;
+            }
+            if was_open && !self.remote.has_open_streams() {
+                waker.wake()?;
+            }
         };
         // End of file may never come, if a rank has handed its stream to a process outside the job.
         self.readable = (0..self.sources.len()).collect();
@@ -89,6 +142,20 @@ impl Relay {
         let own = self.merger.add(String::new());
         self.merger.push(own, last_words.as_bytes());
         self.write()
+    }
+
+    fn answer(&mut self, question: &Question, buffer: &mut [u8]) -> io::Result<()> {
+        self.readable = (0..self.sources.len()).collect();
+        while self.readable.iter().any(|&source| self.merger.has_room(source)) {
+            self.take_turns(buffer, false)?;
+        }
+        let drained = || (0..self.sources.len()).filter(|source| !self.readable.contains(source));
+        let line = |source: usize| Some((self.sources[source].stream?, self.merger.unfinished(source)));
+        let is_heard = question.send(drained().filter_map(line).collect()).is_ok();
+        for (index, source) in self.sources.iter_mut().enumerate() {
+            source.is_saved = is_heard && !self.readable.contains(&index);
+        }
+        Ok(())
     }
 
     fn wait(&mut self, events: &mut Events) -> io::Result<()> {
@@ -101,25 +168,35 @@ impl Relay {
             Err(error) if error.kind() != io::ErrorKind::Interrupted => return Err(error),
             _ => self
                 .readable
-                .extend(events.iter().map(|event| event.token()).filter(|&t| t != STOP).map(usize::from)),
+                .extend(events.iter().map(|event| event.token()).filter(|&t| t != WAKE).map(usize::from)),
         }
         Ok(())
     }
 
     /// Reads once from each source, so that a flood from one starves no other.
     fn take_turns(&mut self, buffer: &mut [u8], is_last_call: bool) -> io::Result<()> {
-        let Self { readable, merger, sources, .. } = self;
+        let Self { readable, merger, sources, remote: Remote { shared, .. }, .. } = self;
         readable.retain(|&source| {
             if !merger.has_room(source) {
                 return true;
             }
-            match sources[source].read(buffer) {
+            let Source { pipe, stream, is_saved } = &mut sources[source];
+            match pipe.read(buffer) {
                 Ok(count @ 1..) => {
                     merger.push(source, &buffer[..count]);
+                    *is_saved = false;
                     return true;
                 }
                 Err(error) if error.kind() == io::ErrorKind::WouldBlock && !is_last_call => {}
-                _ => merger.end(source),
+                _ => {
+                    if stream.take().is_some() {
+                        shared.open_streams.fetch_sub(1, Ordering::SeqCst);
+                        if *is_saved && shared.will_resume.load(Ordering::SeqCst) {
+                            merger.withhold(source);
+                        }
+                    }
+                    merger.end(source);
+                }
             }
             false
         });

@@ -56,8 +56,15 @@ pub fn has_children() -> bool {
     is_ours(WaitId::All)
 }
 
-pub fn has_children_besides(known: &[Pid]) -> bool {
-    has_children() && (known.is_empty() || children().any(|pid| !known.contains(&pid)))
+pub fn is_child(pid: Pid) -> bool {
+    is_ours(WaitId::Pid(pid))
+}
+
+/// The name of a child that is none of these.
+pub fn child_besides(known: &[Pid]) -> Option<String> {
+    let child = has_children().then(children)?.find(|pid| !known.contains(pid))?;
+    let name = fs::read(format!("/proc/{}/comm", child.as_raw_nonzero())).unwrap_or_default();
+    Some(String::from_utf8_lossy(name.trim_ascii_end()).into())
 }
 
 /// Kills and reaps our children, then the orphans that they leave us, until none is left.
@@ -85,7 +92,7 @@ fn children() -> impl Iterator<Item = Pid> {
     let processes = fs::read_dir("/proc").into_iter().flatten().flatten();
     processes
         .filter_map(|entry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?))
-        .filter(|&pid| is_ours(WaitId::Pid(pid)))
+        .filter(|&pid| is_child(pid))
 }
 
 fn is_ours(id: WaitId<'_>) -> bool {

@@ -1,14 +1,19 @@
 //! Stopping a tree of processes, or all threads of a process but one.
 
-use std::collections::HashSet;
+mod diversion;
+
+use std::collections::HashMap;
 use std::mem::MaybeUninit;
 use std::time::{Duration, Instant};
 use std::{fs, io, ptr};
 
+pub use diversion::Diverted;
 use rustix::process::{Pid, Signal, kill_process};
 
 /// A thread that takes longer to stop is stuck in the kernel.
 const PATIENCE: Duration = Duration::from_secs(20);
+/// A process that has not begun to stop by then has been continued.
+const STOP_AGAIN: Duration = Duration::from_millis(100);
 
 pub fn threads_of(process: i32) -> Vec<i32> {
     let tasks = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
@@ -40,14 +45,17 @@ fn until(mut holds: impl FnMut() -> io::Result<bool>) -> io::Result<()> {
 
 /// Returns once the process and its descendants have all stopped.
 pub fn freeze(process: i32) -> io::Result<()> {
-    let mut signalled = HashSet::new();
+    let mut signalled = HashMap::new();
     until(|| {
         let family = family_of(process);
         // A second SIGSTOP would stay pending, and trip CRIU up.
-        family
-            .iter()
-            .filter(|&&member| signalled.insert(member))
-            .for_each(|&member| send(Signal::STOP, member));
+        for &member in &family {
+            let runs = || !threads_of(member).into_iter().any(|thread| super::is_stopped(thread as u32));
+            if signalled.get(&member).is_none_or(|last: &Instant| last.elapsed() > STOP_AGAIN && runs()) {
+                send(Signal::STOP, member);
+                signalled.insert(member, Instant::now());
+            }
+        }
         let is_still = family.iter().flat_map(|&member| threads_of(member)).all(super::state::is_still);
         Ok(is_still && family == family_of(process))
     })
@@ -71,7 +79,19 @@ pub struct Parked(Vec<i32>);
 /// `data` is what the request needs.
 unsafe fn trace(request: libc::c_uint, thread: i32, data: *mut libc::c_void) -> io::Result<()> {
     // SAFETY: passed on from the caller.
-    match unsafe { libc::ptrace(request, thread, ptr::null_mut::<libc::c_void>(), data) } {
+    unsafe { trace_at(request, thread, 0, data) }
+}
+
+/// # Safety
+/// `address` and `data` are what the request needs.
+unsafe fn trace_at(
+    request: libc::c_uint,
+    thread: i32,
+    address: usize,
+    data: *mut libc::c_void,
+) -> io::Result<()> {
+    // SAFETY: passed on from the caller.
+    match unsafe { libc::ptrace(request, thread, address, data) } {
         -1 => Err(io::Error::last_os_error()),
         _ => Ok(()),
     }

@@ -1,4 +1,4 @@
-//! What this process has mapped, and where.
+//! What a process has mapped, and where.
 
 use std::ffi::OsStr;
 use std::ops::Range;
@@ -8,6 +8,8 @@ use std::path::PathBuf;
 pub struct Mapped {
     pub addresses: Range<u64>,
     pub is_shared: bool,
+    pub is_writable: bool,
+    pub is_executable: bool,
     /// Where it starts in its file.
     pub offset: u64,
     /// Empty for anonymous memory. It ends in " (deleted)" if the file has lost that name.
@@ -22,18 +24,24 @@ fn parse(line: &[u8]) -> Option<Mapped> {
     Some(Mapped {
         addresses: number(addresses.0)?..number(addresses.1)?,
         is_shared: permissions.ends_with('s'),
+        is_writable: permissions.contains('w'),
+        is_executable: permissions.contains('x'),
         offset: number(offset)?,
         path: OsStr::from_bytes(fields.nth(2).unwrap_or_default().trim_ascii_start()).into(),
     })
 }
 
-pub struct Maps(Vec<Mapped>);
+pub struct Maps(pub Vec<Mapped>);
 
 impl Maps {
     /// They are empty if the kernel does not tell.
     pub fn read() -> Maps {
         // Those of `self` are gone once the first thread has ended.
-        let text = std::fs::read("/proc/thread-self/maps").unwrap_or_default();
+        Maps::of("thread-self")
+    }
+
+    pub fn of(process: impl std::fmt::Display) -> Maps {
+        let text = std::fs::read(format!("/proc/{process}/maps")).unwrap_or_default();
         Maps(text.split(|&byte| byte == b'\n').filter_map(parse).collect())
     }
 

@@ -42,3 +42,8 @@ pub fn write_all(fd: BorrowedFd<'_>, mut bytes: &[u8]) -> io::Result<()> {
     }
     Ok(())
 }
+
+/// The bytes that wait in a pipe.
+pub fn unread_bytes(pipe: impl AsFd) -> io::Result<usize> {
+    Ok(rustix::io::ioctl_fionread(pipe)? as usize)
+}

@@ -1,0 +1,139 @@
+//! After a crash and a restart, a job's files and streams are those of an undisturbed run.
+
+use super::{PRELUDE, prints, script};
+use crate::ssh_hosts::on_hosts;
+use crate::support::shell;
+
+/// The job works in `job`. `contents` lists all that is there, and `refused` prints why a restart fails.
+const FILES: &str = r#"
+mkdir job; ln -s ../finish job/finish
+contents() { (cd $1; find . ! -name finish -printf '%p %y %m %l\n' -type f -exec cksum {} + | sort); }
+again() { rankwire restart waves -timeout 100 "$@" >out 2>&1 || { cat out >&2; exit 1; }; }
+refused() {
+    contents job >before; ! rankwire restart waves -timeout 100 "$@" >out 2>&1 || echo it resumed
+    contents job | cmp - before; sed "s|$PWD/||g" out
+}
+around() { start -wdir job -n 2 sh -c "[ \$PMI_RANK = 1 ] || { $1; }; \"\$0\" computes; [ \$PMI_RANK = 1 ] || { $2; }" "$APP"; }
+"#;
+
+const CHANGES: &str = r#"
+    set -- $HOSTS -n 2 sh "$C"/../projects/changes.sh "$APP" computes
+    mkdir plain; touch plain/finish; mpiexec -timeout 100 -wdir plain "$@" >/dev/null; contents plain >wanted
+    changed() { wait_for 'changed 0'; wait_for 'changed 1'; }
+    touch hold; start -wdir job "$@"; save; save; touch finish; changed; crash
+    resume; changed; kill -9 $(cat /proc/$job/task/$job/children) $job; wait $job 2>/dev/null || true
+    rm hold; again -wave 1; contents job | diff - wanted
+    grep -c 'what the job had written since is in .*waves/taken-back/' out
+    find waves/taken-back -name kept-open.1 -exec cat {} + | grep -c after"#;
+
+#[test]
+fn every_usual_change_is_taken_back_and_kept() {
+    prints(&mut script(&format!("{FILES}{CHANGES}")), "1\n4\n");
+}
+
+#[test]
+fn so_it_is_on_several_hosts() {
+    prints(&mut on_hosts(&format!("{PRELUDE}{FILES}HOSTS='-hosts n1,n2'{CHANGES}")), "1\n4\n");
+}
+
+#[test]
+fn so_it_is_without_root_and_with_the_waves_on_another_file_system() {
+    let text = r#"mkdir waves; mount -t tmpfs tmpfs waves; unshare --map-user=1000 --map-group=1000 sh -ec "$0" sh "$1""#;
+    let mut command = shell(r#"unshare --map-root-user --mount sh -ec "$1" "$2" "$3""#);
+    prints(command.arg(text).arg(format!("{PRELUDE}{FILES}{CHANGES}")), "1\n4\n");
+}
+
+#[test]
+fn fortran_appends_once_and_its_input_is_left_alone() {
+    let text = r#"mpifort "$C"/../fortran/trajectory.f90; echo 10 >job/input
+        start -wdir job "$PWD"/a.out; save; touch finish; wait $job; echo 20 >>job/input
+        again; cat job/frames job/input | xargs; ls job | xargs"#;
+    prints(&mut script(&format!("{FILES}{text}")), "11 12 13 14 15 16 10 20\nfinish frames input\n");
+}
+
+const DISTURBED: &str = "mpiexec: cannot resume: job/log has been changed by something other than the job; \
+    `-changed-files rewind` takes back what can be taken back, and `-changed-files keep` goes on with things as they are\n";
+
+#[test]
+fn what_another_has_added_since_is_for_the_user_to_decide() {
+    let text = r#"around 'exec 3>>log; echo 1 >&3' 'echo 2 >&3'; save; touch finish; wait $job; echo other >>job/log
+        refused; again -changed-files keep; xargs <job/log
+        again -changed-files rewind; xargs <job/log; find waves/taken-back -type f | xargs cat | xargs"#;
+    prints(&mut script(&format!("{FILES}{text}")), &format!("{DISTURBED}1 2 other 2\n1 2\n2 other 2\n"));
+}
+
+#[test]
+fn so_is_what_another_has_added_while_the_job_ran() {
+    let kept_open = "around 'exec 3>>log' 'echo 2 >&3'; save; echo other >>job/log; touch finish";
+    let reopened = "touch hold; around : 'echo 1 >>log; echo wrote; while [ -e ../hold ]; do sleep 0.02; done; echo 2 >>log'
+        save; touch finish; wait_for wrote; echo other >>job/log; rm hold";
+    for text in [kept_open, reopened] {
+        prints(&mut script(&format!("{FILES}{text}; wait $job; refused")), DISTURBED);
+    }
+}
+
+#[test]
+fn a_long_file_that_is_overwritten_is_not_guessed_at() {
+    let text = r#"truncate -s 257M job/long; around : 'echo x 1<>long'; save; touch finish; wait $job
+        refused | grep -c 'job/long has been overwritten.*-changed-files'"#;
+    prints(&mut script(&format!("{FILES}{text}")), "1\n");
+}
+
+#[test]
+fn a_sign_that_the_job_has_taken_is_not_given_again() {
+    let text = r#"touch job/stop; around : 'rm stop 2>/dev/null || echo no sign'; save; touch finish; wait $job
+        again; grep sign out"#;
+    prints(&mut script(&format!("{FILES}{text}")), "no sign\n");
+}
+
+#[test]
+fn a_restart_that_cannot_reconnect_changes_nothing() {
+    let text = r#"start -wdir job -n 2 "$APP" until_told; save; sleep 0.1; finish
+        refused -genv RANKWIRE_TRANSPORTS tcp -iface absent0 | grep -c 'cannot resume'; ls waves | xargs; resume; finish"#;
+    prints(&mut script(&format!("{FILES}{text}")), "ok\n1\njournal kept lock wave-000001\nok\n");
+}
+
+#[test]
+fn waves_fall_between_the_appends_of_a_busy_job() {
+    let text = r#"
+        around '{ n=0; until [ -e finish ]; do n=$((n + 1)); echo $n >>log; done; echo $n >last; } & :' wait
+        for _ in 1 2; do save; save; sleep 0.05; crash; resume; done; touch finish; wait $job
+        seq "$(cat job/last)" | cmp - job/log"#;
+    prints(&mut script(&format!("{FILES}{text}")), "");
+}
+
+/// Rank 0 reads a line of `$1`, is saved, and then counts the rest.
+const PIPED: &str = r#"
+    stop_in() {
+        rm -rf waves out finish
+        $1 | mpiexec -timeout 100 -checkpoint-dir waves $HOSTS -n 2 \
+            sh -c '[ $PMI_RANK = 1 ] || read first; "$0" computes >&2; [ $PMI_RANK = 1 ] || wc -l' "$APP" >out 2>&1 &
+        job=$!; wait_for running; save --stop; wait; touch finish
+    }
+    count() { rankwire restart waves -timeout 100 "$@" 2>out || grep -c 'does not start with .* `-input rest`' out; }
+"#;
+
+#[test]
+fn piped_input_goes_on_where_it_was_or_is_refused() {
+    let text = r#"stop_in 'seq 300000'; seq 300000 | count; seq 2 300001 | count; count </dev/null
+        taken=$(grep -o '[0-9]* bytes' out); seq 300000 | tail -c +$((${taken% *} + 1)) | count -input rest"#;
+    prints(&mut script(&format!("{PIPED}{text}")), "299999\n1\n1\n299999\n");
+    let text = "HOSTS='-hosts n2,n1'; stop_in 'seq 300000'; seq 300000 | count";
+    prints(&mut on_hosts(&format!("{PRELUDE}{PIPED}{text}")), "299999\n");
+}
+
+#[test]
+fn input_that_has_ended_is_in_the_wave() {
+    prints(&mut script(&format!("{PIPED}stop_in 'seq 5'; count </dev/null; seq 5 | count")), "4\n4\n");
+}
+
+#[test]
+fn a_stop_tears_no_line() {
+    // A whole block is what stdio writes when its buffer is full.
+    let text = r#"rank='{ echo; printf %4095s $PMI_RANK; } | dd bs=4096 iflag=fullblock status=none
+            "$0" computes >&2; echo " ends"'
+        mpiexec -timeout 100 -checkpoint-dir waves -n 2 sh -c "$rank" "$APP" >lines 2>out & job=$!
+        wait_for running; save --stop; wait; touch finish; rankwire restart waves -timeout 100 >>lines 2>out
+        tr -s ' ' <lines | sort"#;
+    prints(&mut script(text), "\n\n 0 ends\n 1 ends\n");
+}

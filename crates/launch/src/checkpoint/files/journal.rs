@@ -1,0 +1,185 @@
+//! The journal on disk. Only the release that has written it reads it.
+//!
+//! Each epoch has a directory. In it, each path that the job has changed has one note, and perhaps a copy.
+//! Each host has a log.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::io;
+use std::ops::RangeBounds;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use rankwire_store::{self as store, Store};
+use serde::{Deserialize, Serialize};
+
+use super::failed_to;
+use super::state::{Stamp, State, since_1970};
+
+/// It stands for a path, and for the machine too if other hosts have other files there.
+pub type Key = u64;
+
+/// How a path was before the first change of an epoch.
+#[derive(Serialize, Deserialize)]
+pub struct Note {
+    pub key: Key,
+    pub path: OsString,
+    /// The host with this rank puts it back.
+    pub rank: usize,
+    pub was_open: bool,
+    pub state: State,
+}
+
+/// A line of a host's log.
+#[derive(Serialize, Deserialize)]
+pub enum Event {
+    /// Its ranks are able to change the file.
+    Opened(Key),
+    Written(Key),
+    /// A process that is not one of them has changed it.
+    Disturbed(Key),
+    /// How it was when the epoch ended.
+    Left(Key, Stamp),
+    /// The host has not been lost.
+    End,
+}
+
+/// What the logs of an epoch say of one file.
+#[derive(Default)]
+pub struct Fate {
+    pub hosts: usize,
+    pub is_disturbed: bool,
+    pub left: Vec<Stamp>,
+    /// When a host that wrote to it, and was then lost, was last alive.
+    pub lost: Option<Duration>,
+}
+
+pub struct Epoch {
+    pub number: u64,
+    pub notes: Vec<Note>,
+    pub fates: HashMap<Key, Fate>,
+    pub is_complete: bool,
+}
+
+#[derive(Clone)]
+pub struct Journal {
+    pub store: PathBuf,
+}
+
+pub const LOG: &str = "log";
+/// What a log is renamed to if something could not be noted. That takes no room.
+pub const BROKEN: &str = "broken";
+pub const NOTE: &str = "note";
+pub const MADE: &str = "made";
+
+pub fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+fn numbered(directory: &Path) -> Vec<u64> {
+    let names = directory.read_dir().into_iter().flatten().flatten();
+    let mut numbers: Vec<_> = names.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
+    numbers.sort_unstable();
+    numbers
+}
+
+impl Journal {
+    pub fn of(store: &Store) -> Journal {
+        Journal { store: store.directory().into() }
+    }
+
+    fn root(&self) -> PathBuf {
+        self.store.join("journal")
+    }
+
+    pub fn directory(&self, epoch: u64) -> PathBuf {
+        self.root().join(format!("{epoch:06}"))
+    }
+
+    fn shelters(&self) -> PathBuf {
+        self.store.join("taken-back")
+    }
+
+    /// Where a restart keeps what it takes back. Nothing removes that.
+    pub fn shelter(&self, epoch: u64) -> PathBuf {
+        self.shelters().join(format!("{epoch:06}"))
+    }
+
+    pub fn entry(&self, epoch: u64, number: u64, kind: &str) -> PathBuf {
+        self.directory(epoch).join(format!("{number:x}.{kind}"))
+    }
+
+    pub fn copy(&self, epoch: u64, key: Key) -> PathBuf {
+        self.entry(epoch, key, "copy")
+    }
+
+    fn entries(&self, epoch: u64, kind: &str) -> io::Result<Vec<PathBuf>> {
+        let paths = self.directory(epoch).read_dir()?.map(|entry| Ok(entry?.path()));
+        paths.filter(|path| path.as_ref().map_or(true, |it| it.extension() == Some(kind.as_ref()))).collect()
+    }
+
+    pub fn epochs(&self) -> Vec<u64> {
+        numbered(&self.root())
+    }
+
+    /// Makes the place for the next epoch, and returns its number.
+    pub fn begin(&self) -> store::Result<u64> {
+        let epoch =
+            self.epochs().into_iter().chain(numbered(&self.shelters())).max().map_or(1, |last| last + 1);
+        store::make_directory(&self.directory(epoch))?;
+        store::sync(&self.root()).map(|()| epoch)
+    }
+
+    /// What cannot be removed only takes room.
+    pub fn discard(&self, epochs: impl RangeBounds<u64>) {
+        let unwanted = self.epochs().into_iter().filter(|epoch| epochs.contains(epoch));
+        unwanted.for_each(|epoch| _ = fs::remove_dir_all(self.directory(epoch)));
+    }
+
+    pub fn read(&self, number: u64) -> io::Result<Epoch> {
+        let read = || {
+            let mut is_complete = self.entries(number, BROKEN)?.is_empty();
+            let (mut notes, mut fates) = (Vec::new(), HashMap::new());
+            for path in self.entries(number, NOTE)? {
+                serde_json::from_slice(&fs::read(path)?)
+                    .map_or_else(|_| is_complete = false, |it| notes.push(it));
+            }
+            self.entries(number, LOG)?.iter().try_for_each(|log| read_log(log, &mut fates))?;
+            Ok(Epoch { number, notes, fates, is_complete })
+        };
+        read().map_err(failed_to("read", &self.directory(number)))
+    }
+
+    /// The hashes of the paths at which the job had made something before that epoch.
+    pub fn made_before(&self, epoch: u64) -> impl Iterator<Item = u64> {
+        let read = |path| serde_json::from_slice::<Vec<u64>>(&fs::read(path).ok()?).ok();
+        self.entries(epoch, MADE).into_iter().flatten().filter_map(read).flatten()
+    }
+}
+
+fn read_log(path: &Path, fates: &mut HashMap<Key, Fate>) -> io::Result<()> {
+    let bytes = fs::read(path)?;
+    // A lost host may have left half a line.
+    let events: Vec<Event> =
+        serde_json::Deserializer::from_slice(&bytes).into_iter().map_while(Result::ok).collect();
+    let last_beat = since_1970(path.metadata()?.modified()?);
+    let lost = (!matches!(events.last(), Some(Event::End))).then_some(last_beat);
+    for event in events {
+        let (Event::Opened(key) | Event::Written(key) | Event::Disturbed(key) | Event::Left(key, _)) = event
+        else {
+            continue;
+        };
+        let fate = fates.entry(key).or_default();
+        match event {
+            Event::Opened(_) => fate.hosts += 1,
+            Event::Written(_) => fate.lost = fate.lost.max(lost),
+            Event::Left(_, stamp) => fate.left.push(stamp),
+            _ => fate.is_disturbed = true,
+        }
+    }
+    Ok(())
+}

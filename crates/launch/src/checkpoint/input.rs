@@ -1,0 +1,144 @@
+//! Rank 0's input, where that is a pipe or a terminal. It passes through here, so that a wave knows its place in it.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::OwnedFd;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
+
+use mio::unix::pipe::Sender;
+use mio::{Events, Interest, Poll, Token};
+use rankwire_store::{checksum, extend_checksum};
+use rankwire_sys::process;
+use serde::{Deserialize, Serialize};
+
+const READ_SIZE: usize = 64 << 10;
+
+/// What the input of a restart is.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Sequel {
+    /// The job's input again, from its start.
+    Same,
+    /// What follows on what the job has had.
+    Rest,
+}
+
+impl Sequel {
+    pub fn named(name: &str) -> Option<Sequel> {
+        [("same", Sequel::Same), ("rest", Sequel::Rest)].into_iter().find(|it| it.0 == name).map(|it| it.1)
+    }
+}
+
+/// How far the input has come.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Place {
+    /// The bytes that we have taken from it, and their checksum.
+    taken: u64,
+    crc32: u32,
+    /// The last of those, which the rank has yet to read.
+    unread: Vec<u8>,
+    has_ended: bool,
+    /// Nobody is going to type it again.
+    is_typed: bool,
+}
+
+/// More may arrive at any time.
+impl PartialEq for Place {
+    fn eq(&self, other: &Place) -> bool {
+        self.taken - self.unread.len() as u64 == other.taken - other.unread.len() as u64
+    }
+}
+
+#[derive(Clone)]
+pub struct Input(Arc<Mutex<Feed>>);
+
+struct Feed {
+    place: Place,
+    /// This much of `unread` has been written to the rank's pipe.
+    written: usize,
+    ranks_end: OwnedFd,
+    is_terminal: bool,
+    /// The source and our end of the pipe, until the thread takes them.
+    ends: Option<(File, Sender)>,
+}
+
+impl Feed {
+    fn forget_what_is_read(&mut self) -> io::Result<()> {
+        let waiting = process::unread_bytes(&self.ranks_end)?.min(self.written);
+        self.place.unread.drain(..self.written - waiting);
+        self.written = waiting;
+        Ok(())
+    }
+}
+
+impl Input {
+    /// Also returns what rank 0 is to read. `is_terminal` is about mpiexec's own input.
+    pub fn new(source: OwnedFd, is_terminal: bool) -> io::Result<(Input, OwnedFd)> {
+        let (ranks_end, ours) = crate::output::pipe()?;
+        let (place, ends) = (Place::default(), Some((source.into(), ours.into())));
+        let feed = Feed { place, written: 0, ranks_end: ranks_end.try_clone()?, is_terminal, ends };
+        Ok((Input(Arc::new(Mutex::new(feed))), ranks_end))
+    }
+
+    fn feed(&self) -> MutexGuard<'_, Feed> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn place(&self) -> io::Result<Place> {
+        let mut feed = self.feed();
+        feed.forget_what_is_read().map(|()| feed.place.clone())
+    }
+
+    /// Goes on from that place, which for a new job is the default. It may wait for input.
+    pub fn start(&self, mut place: Place, sequel: Option<Sequel>) -> io::Result<()> {
+        let is_terminal = self.feed().is_terminal;
+        let Some((source, mut pipe)) = self.feed().ends.take() else { return Ok(()) };
+        // An input that has ended is all in the wave, unless there never was any.
+        place.has_ended &= place.taken > 0 && !place.is_typed && sequel != Some(Sequel::Rest);
+        let repeats = !place.has_ended && sequel.map_or(!place.is_typed, |sequel| sequel == Sequel::Same);
+        if repeats
+            && place.taken > 0
+            && (is_terminal || checksum((&source).take(place.taken))? != (place.taken, place.crc32))
+        {
+            return Err(io::Error::other(format!(
+                "the standard input does not start with the {} bytes that the job had taken from it; \
+                give it the same input again, or say `-input rest` if this is what follows",
+                place.taken
+            )));
+        }
+        place.is_typed = is_terminal;
+        self.feed().place = place;
+        let (input, poll) = (self.clone(), Poll::new()?);
+        pipe.set_nonblocking(true)?;
+        poll.registry().register(&mut pipe, Token(0), Interest::WRITABLE)?;
+        thread::Builder::new().spawn(move || input.pass_on(source, pipe, poll)).map(drop)
+    }
+
+    /// The lock is never held over a wait.
+    fn pass_on(&self, mut source: File, mut pipe: Sender, mut poll: Poll) -> io::Result<()> {
+        let (mut bytes, mut events) = (vec![0; READ_SIZE], Events::with_capacity(1));
+        loop {
+            let mut feed = self.feed();
+            feed.forget_what_is_read()?;
+            if feed.written < feed.place.unread.len() {
+                match pipe.write(&feed.place.unread[feed.written..]) {
+                    Err(cause) if cause.kind() == ErrorKind::WouldBlock => {
+                        drop(feed);
+                        let _ = poll.poll(&mut events, None);
+                    }
+                    count => feed.written += count?,
+                }
+                continue;
+            } else if feed.place.has_ended {
+                return Ok(());
+            }
+            drop(feed);
+            let fresh = source.read(&mut bytes).map(|count| &bytes[..count])?;
+            let place = &mut self.feed().place;
+            (place.taken, place.crc32) =
+                (place.taken + fresh.len() as u64, extend_checksum(place.crc32, fresh));
+            place.unread.extend_from_slice(fresh);
+            place.has_ended = fresh.is_empty();
+        }
+    }
+}
