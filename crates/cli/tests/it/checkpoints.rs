@@ -125,11 +125,19 @@ fn sigcont_during_a_wave_harms_neither_the_job_nor_a_wave_that_is_saved() {
     let text = r#"start -n 2 "$APP" until_told windows,threads; save
         family() { for child in $(cat /proc/$1/task/$1/children); do echo $child; family $child; done; }
         ranks=$(family $job | tail -n 2)
-        for pause in 0.003 0.02 0.1; do
+        for pause in 0.003 0.005 0.01 0.01 0.015 0.02 0.02 0.03 0.05 0.1; do
             rankwire checkpoint $job >/dev/null 2>&1 & saving=$!
             while kill -0 $saving 2>/dev/null; do kill -CONT $ranks; sleep $pause; done
         done
-        finish; resume; finish"#;
+        finish; resume; save; finish"#;
+    prints(&mut script(text), "ok\nok\n");
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_wave_aborts_a_restartable_sequence() {
+    let text =
+        r#"mpicc -O1 "$C"/restartable.c; start ./a.out spins; save; save; save; finish; resume; finish"#;
     prints(&mut script(text), "ok\nok\n");
 }
 

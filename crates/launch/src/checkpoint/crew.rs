@@ -278,7 +278,7 @@ impl Crew {
             (in_parallel(&mut self.members, |member| member.dump(&self.criu, wave)), self.survey());
         let check = |(place, dumped): (usize, Result)| match &now {
             Ok(now) if now[place] == self.members[place].image.outside => dumped,
-            Ok(_) => dumped.and(Err("it was continued meanwhile, or its files have changed".into())),
+            Ok(_) => dumped.and(Err("its files have changed meanwhile".into())),
             Err(cause) => dumped.and(Err(cause.to_string().into())),
         };
         dumped.into_iter().enumerate().map(check).collect()

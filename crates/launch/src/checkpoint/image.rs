@@ -32,7 +32,7 @@ pub struct Image {
     pub is_tied: bool,
     /// Their files in the wave.
     pub windows: Vec<String>,
-    /// While its windows are unmapped, the true state of the program's threads.
+    /// The true state of the program's threads, which sleep in the image.
     pub diverted: Vec<Diverted>,
     pub outside: Outside,
     /// Whether its MPI process tells us of its changes to files.

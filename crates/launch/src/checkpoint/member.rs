@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use rankwire_pmi::checkpoint::{Cue, Line, Reply};
 use rankwire_store::{self as store, Entry, Store};
-use rankwire_sys::process::{self, Parked};
+use rankwire_sys::process;
 use rankwire_sys::{cpu, host};
 
 use super::criu::{Criu, External};
@@ -27,6 +27,7 @@ pub struct Member {
     pub windows: Vec<File>,
     is_asked: bool,
     is_diverted: bool,
+    has_criu_failed: bool,
     /// Until it is restored: the descriptors that take the place of its externals, and its CPUs.
     pub dowry: Option<(Vec<OwnedFd>, Vec<usize>)>,
 }
@@ -39,7 +40,15 @@ pub fn externals_of<'a>(
 
 impl Member {
     pub fn new(image: Image, line: Line) -> Member {
-        Member { image, line, windows: Vec::new(), is_asked: false, is_diverted: false, dowry: None }
+        Member {
+            image,
+            line,
+            windows: Vec::new(),
+            is_asked: false,
+            is_diverted: false,
+            has_criu_failed: false,
+            dowry: None,
+        }
     }
 
     pub fn cue(&mut self, cue: &Cue, file: Option<BorrowedFd>) -> Result {
@@ -99,19 +108,17 @@ impl Member {
         }
     }
 
-    /// Runs `act` while all threads of the MPI process but the keeper are traced.
-    fn with_parked(&mut self, act: impl FnOnce(&Parked, i32, &mut Image) -> io::Result<()>) -> Result {
-        let (process, keeper) = self.image.keeper.ok_or("it has not initialised MPI")?;
-        Ok(act(&Parked::all_but(process, keeper)?, process, &mut self.image)?)
+    /// Its thread goes on taking our cues.
+    fn keeper(&self) -> i32 {
+        self.image.keeper.map_or(0, |(_, thread)| thread)
     }
 
     /// Returns about how large the image is going to be.
     pub fn freeze(&mut self) -> Result<u64> {
+        self.is_diverted = true;
         self.image.diverted.clear();
+        process::divert(self.image.root, self.keeper(), &mut self.image.diverted)?;
         if !self.windows.is_empty() {
-            self.is_diverted = true;
-            // The program may touch a window at any time.
-            self.with_parked(|parked, process, image| parked.divert(process, &mut image.diverted))?;
             self.cue(&Cue::Unmap, None).and_then(|()| self.await_done())?;
         }
         process::freeze(self.image.root)?;
@@ -121,13 +128,13 @@ impl Member {
 
     pub fn dump(&mut self, criu: &Criu, wave: &Path) -> Result {
         let image = &mut self.image;
-        let numbers =
-            |root| process::family_of(root).into_iter().flat_map(process::threads_of).collect::<Vec<_>>();
         let libraries = image::own_libraries(image.keeper.map(|(process, _)| process).as_slice());
         image.is_recorded = libraries.iter().any(|path| path.ends_with(RECORDER_LIBRARY));
-        (image.numbers, image.clock) = (numbers(image.root), host::clock());
-        criu.dump(image.root, &wave.join(image.directory()), image.externals.iter().flatten().copied())?;
-        if numbers(image.root) == image.numbers { Ok(()) } else { Err("it was continued meanwhile".into()) }
+        image.numbers = process::family_of(image.root).into_iter().flat_map(process::threads_of).collect();
+        image.clock = host::clock();
+        let dumped =
+            criu.dump(image.root, &wave.join(image.directory()), image.externals.iter().flatten().copied());
+        Ok(dumped.inspect_err(|_| self.has_criu_failed = true)?)
     }
 
     pub fn thaw(&mut self) -> Result {
@@ -138,7 +145,8 @@ impl Member {
         if !std::mem::take(&mut self.is_diverted) {
             return Ok(());
         }
-        self.with_parked(|parked, _, image| parked.lead_back(&image.diverted))
+        let has_criu_failed = std::mem::take(&mut self.has_criu_failed);
+        Ok(process::lead_back(self.image.root, self.keeper(), &self.image.diverted, has_criu_failed)?)
     }
 
     /// Whether a reply, or its end, is there by then.
@@ -183,7 +191,7 @@ impl Member {
         let fresh = externals_of(descriptors.iter().map(AsFd::as_fd))?;
         image.externals.iter_mut().zip(fresh).for_each(|(old, new)| *old = old.and(new));
         image.numbers.iter().for_each(|&thread| _ = cpu::bind(thread, &cpus));
-        self.is_diverted = !image.diverted.is_empty();
+        self.is_diverted = true;
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ use std::mem::MaybeUninit;
 use std::time::{Duration, Instant};
 use std::{fs, io, ptr};
 
-pub use diversion::Diverted;
+pub use diversion::{Diverted, divert, lead_back};
 use rustix::process::{Pid, Signal, kill_process};
 
 /// A thread that takes longer to stop is stuck in the kernel.
@@ -20,12 +20,15 @@ pub fn threads_of(process: i32) -> Vec<i32> {
     tasks.filter_map(|task| task.file_name().to_str()?.parse().ok()).collect()
 }
 
-/// The process and its descendants.
-pub fn family_of(process: i32) -> Vec<i32> {
+fn children_of(process: i32) -> Vec<i32> {
     let children = |thread| fs::read_to_string(format!("/proc/{process}/task/{thread}/children")).ok();
     let children: String = threads_of(process).into_iter().filter_map(children).collect();
-    let descendants = children.split_whitespace().filter_map(|child| child.parse().ok()).flat_map(family_of);
-    [process].into_iter().chain(descendants).collect()
+    children.split_whitespace().filter_map(|child| child.parse().ok()).collect()
+}
+
+/// The process and its descendants, each before its children.
+pub fn family_of(process: i32) -> Vec<i32> {
+    [process].into_iter().chain(children_of(process).into_iter().flat_map(family_of)).collect()
 }
 
 fn send(signal: Signal, process: i32) {
@@ -73,7 +76,7 @@ pub fn thaw_if_stopped(process: i32) {
 }
 
 /// Threads that this one traces. They run no code of their own until it is dropped, whatever signals come.
-pub struct Parked(Vec<i32>);
+struct Parked(Vec<i32>);
 
 /// # Safety
 /// `data` is what the request needs.
@@ -110,7 +113,7 @@ fn held_signal(thread: i32) -> io::Result<i32> {
 
 impl Parked {
     /// A thread that dies meanwhile cannot be reaped before the calling thread has ended.
-    pub fn all_but(process: i32, spared: i32) -> io::Result<Parked> {
+    fn all_but(process: i32, spared: i32) -> io::Result<Parked> {
         let mut parked = Parked(Vec::new());
         until(|| {
             // Only once all have stopped can none start another.
