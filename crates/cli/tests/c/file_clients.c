@@ -1,6 +1,13 @@
 /* What goes wrong where each host has its own cache of a file. scripts/test-nfs starts each rank in the same
    directory as its client shows it, and sets SERVER to the server's own. Elsewhere all these are one. */
+#define _GNU_SOURCE
+#include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <stddef.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "file_check.h"
 
@@ -76,6 +83,24 @@ static void neighbours(void) {
         OK(MPI_File_close(&file));
         check_stored(NAME, ROUNDS * size);
     }
+}
+
+/* The odd ranks' kernel refuses O_DIRECT, as some FUSE and 9P clients do. */
+static void neighbours_without_direct(void) {
+    struct sock_filter rules[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_fcntl, 0, 5),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[1])),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, F_SETFL, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2])),
+        BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, O_DIRECT, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EINVAL),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};
+    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    if (rank % 2) CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
+    neighbours();
 }
 
 /* The ranks overwrite pages that all have just read. */
@@ -251,4 +276,4 @@ static void all_with_one_handle(void) { neighbours(), aggregated(), visibility()
 
 MAIN(MPI_THREAD_SINGLE, CASE(neighbours), CASE(aggregated), CASE(visibility), CASE(atomic),
      CASE(separate_opens), CASE(separate_neighbours), CASE(sizes), CASE(appends), CASE(names), CASE(one_client),
-     CASE(all_with_one_handle))
+     CASE(all_with_one_handle), CASE(neighbours_without_direct))

@@ -54,6 +54,11 @@ impl Cache<'_> {
         Caching::of(self.file)
     }
 
+    /// Whether the file system takes `O_DIRECT`. Call it before the first access.
+    pub fn can_be_bypassed(self) -> bool {
+        system::set_direct(self.file, true).and_then(|()| system::set_direct(self.file, false)).is_ok()
+    }
+
     pub fn identity(self) -> Option<u64> {
         system::cache_identity(self.file).ok()
     }

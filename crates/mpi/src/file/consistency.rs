@@ -24,7 +24,12 @@ pub struct Consistency {
 impl Consistency {
     /// Sets the policy of each rank's cache. It is collective. `hint` overrides what the system says.
     pub fn settle(comm: &Comm, cache: Cache, mode: Mode, hint: Option<Caching>) -> Result<Consistency> {
-        let (engine, caching) = (comm.runtime.engine, hint.unwrap_or_else(|| cache.caching()));
+        let engine = comm.runtime.engine;
+        let caching = match hint.unwrap_or_else(|| cache.caching()) {
+            // This client is going to write whole pages, which the other ranks must know.
+            Caching::Bypassable if !cache.can_be_bypassed() => Caching::Unknown,
+            caching => caching,
+        };
         // After a restart the ranks may be on any hosts.
         let may_share = caching != Caching::Coherent && hint.is_none() && !engine.may_move();
         let identity = may_share.then(|| cache.identity()).flatten();
