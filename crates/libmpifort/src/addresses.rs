@@ -3,14 +3,17 @@
 //! `MPI_ADDRESS` gives the low half. That is not enough for use with `MPI_BOTTOM`, or for the distance from the stack
 //! to the heap. So we remember the latest addresses, and restore displacements that were made from them.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::integers::store;
 use crate::place;
 
-/// With many more, a list of displacements that has another origin might fit them by chance.
-const REMEMBERED: usize = 256;
+/// A datatype may use this many of the latest addresses, and one more for each of its displacements. With many
+/// more, a list that has another origin might fit them by chance.
+const RECENT: usize = 256;
+/// They take 8 MiB.
+const REMEMBERED: usize = 1 << 20;
 
 /// The oldest comes first.
 fn latest() -> MutexGuard<'static, VecDeque<i64>> {
@@ -34,8 +37,10 @@ impl Address {
 impl Drop for Address {
     fn drop(&mut self) {
         let mut latest = latest();
-        latest.retain(|&address| address != self.1);
-        if latest.len() == REMEMBERED {
+        let recent = latest.len().saturating_sub(RECENT)..latest.len();
+        if let Some(index) = recent.into_iter().find(|&index| latest[index] == self.1) {
+            latest.remove(index);
+        } else if latest.len() == REMEMBERED {
             latest.pop_front();
         }
         latest.push_back(self.1);
@@ -61,14 +66,17 @@ impl Widened {
 
 /// They change only if all lead from one base to remembered addresses, and from no base as they are.
 fn restore(given: Vec<i64>) -> Vec<i64> {
-    let latest = latest();
-    let by_low_half: HashMap<i32, i64> = latest.iter().map(|&address| (address as i32, address)).collect();
+    let (all, distinct) = (latest(), given.iter().collect::<HashSet<_>>().len());
+    let latest = all.range(all.len().saturating_sub(RECENT + distinct)..);
+    let by_low_half: HashMap<i32, i64> = latest.clone().map(|&address| (address as i32, address)).collect();
     let from = |base: i64| -> Option<Vec<i64>> {
         let distance =
             |&low: &i64| Some(by_low_half.get(&(base.wrapping_add(low) as i32))?.wrapping_sub(base));
+        // In an even row most bases fit for a long way, but not at both ends.
+        given.last().and_then(distance)?;
         given.iter().map(distance).collect()
     };
     // The first is `MPI_BOTTOM`.
-    let mut fits: Vec<_> = [0].into_iter().chain(latest.iter().rev().copied()).filter_map(from).collect();
+    let mut fits: Vec<_> = [0].into_iter().chain(latest.rev().copied()).filter_map(from).collect();
     if fits.is_empty() || fits.contains(&given) { given } else { fits.swap_remove(0) }
 }
