@@ -75,6 +75,16 @@ fn nothing_outlives_a_killed_agent() {
     assert!(!pids.iter().any(is_alive));
 }
 
+/// `pkill -9 -f mpiexec` must spare the agent, or nobody is left to kill the ranks' children.
+#[test]
+fn nothing_outlives_a_kill_by_command_line() {
+    let (job, pids) = start_family();
+    let line = || fs::read_to_string(format!("/proc/{}/cmdline", pids[0])).unwrap();
+    eventually("the agent has its own command line", || line().trim_end_matches('\0') == "rankwire-agent");
+    job.signal(Signal::KILL);
+    eventually("the job is gone", || !pids.iter().any(is_alive));
+}
+
 #[test]
 fn nothing_outlives_an_interrupt() {
     for interrupt in [Job::signal, Job::signal_group] {

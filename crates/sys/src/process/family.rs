@@ -1,6 +1,7 @@
 //! A process's children and their descendants.
 
 use std::ffi::CStr;
+use std::os::unix::fs::FileExt;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::{fs, io};
@@ -25,7 +26,22 @@ pub fn adopt_orphans() -> io::Result<()> {
 /// Moves to a session and a name of our own, out of reach of signals aimed at our parent's.
 pub fn stand_apart(name: &CStr) -> io::Result<()> {
     process::setsid()?;
+    // Where a sandbox hides our memory, only `pkill -f` can tell.
+    let _ = replace_command_line(name.to_bytes());
     Ok(rustix::thread::set_name(name)?)
+}
+
+/// The arguments are lost, also to `std::env::args`.
+fn replace_command_line(text: &[u8]) -> Option<()> {
+    /// Where `arg_start` is among the fields that follow the program's name.
+    const PLACE: usize = 45;
+    let status = fs::read("/proc/self/stat").ok()?;
+    let fields = str::from_utf8(status.rsplit(|&byte| byte == b')').next()?).ok()?;
+    let mut addresses = fields.split_whitespace().skip(PLACE).map(str::parse::<usize>);
+    let (start, end) = (addresses.next()?.ok()?, addresses.next()?.ok()?);
+    let len = end.checked_sub(start + 1)?;
+    let line: Vec<_> = text.iter().copied().chain(std::iter::repeat(0)).take(len).collect();
+    fs::File::options().write(true).open("/proc/self/mem").ok()?.write_all_at(&line, start as u64).ok()
 }
 
 /// Sends a signal to a child that has not been reaped. One that changed its user may be immune.
