@@ -14,6 +14,7 @@ mod recorder;
 mod rewind;
 mod scribe;
 mod state;
+pub mod tails;
 mod writers;
 
 use std::io;

@@ -10,6 +10,7 @@ use std::process::Command;
 use rankwire_settings::Settings;
 use rankwire_store::{Contents, Store};
 
+use super::files::tails;
 use super::{Saved, offer, quoted};
 use crate::error::Error;
 use crate::hosts::layout::{Mapping, Share, merge_repeats};
@@ -34,13 +35,21 @@ pub fn assignment(
     let wave = options.checkpoints.wave.map_or_else(last, Ok)?;
     let refuse = |cause| Error::Checkpoints(format!("{cause}{}", offer(&store, wave)));
     let manifest = store.manifest(wave).map_err(refuse)?;
-    let Contents::Images { launcher, .. } = &manifest.contents else {
+    let Contents::Images { launcher, job } = &manifest.contents else {
         return Err(Error::Checkpoints(format!(
             "a program has saved {place} itself; to resume, run it as before"
         )));
     };
     if launcher.flaw_in("/proc/self/exe".as_ref()).is_some() {
         let kept = store.verify(wave, launcher).map_err(refuse)?;
+        let tails = tails::keep(&store, job)
+            .map_err(|cause| Error::Checkpoints(format!("cannot resume: {cause}")))?;
+        if let Some(tails) = tails {
+            crate::say(format_args!(
+                "wave {wave} has no journal, so files that it had open are cut back; their ends are in {}",
+                quoted(&tails)
+            ));
+        }
         let cause =
             Command::new(&kept).args(["restart".as_ref(), directory.as_os_str()]).args(arguments).exec();
         return Err(Error::Program { program: kept, cause });

@@ -94,6 +94,14 @@ fn a_restart_that_cannot_reconnect_changes_nothing() {
 }
 
 #[test]
+fn what_the_launcher_of_a_wave_without_a_journal_cuts_off_is_kept() {
+    let text = r#"python3 "$C"/../projects/unjournalled.py "$C"/../../../store/tests/fixtures/images-1/wave-000001/manifest
+        seq 3 >log; again; grep -c 'their ends are in .*waves/taken-back/tails-' out
+        again; cat out log waves/taken-back/tails-*/"$PWD"/log | xargs"#;
+    prints(&mut script(&format!("{FILES}{text}")), "1\n1 2 3\n");
+}
+
+#[test]
 fn waves_fall_between_the_appends_of_a_busy_job() {
     let text = r#"
         around '{ n=0; until [ -e finish ]; do n=$((n + 1)); echo $n >>log; done; echo $n >last; } & :' wait

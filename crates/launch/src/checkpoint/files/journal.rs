@@ -100,7 +100,7 @@ impl Journal {
         self.root().join(format!("{epoch:06}"))
     }
 
-    fn shelters(&self) -> PathBuf {
+    pub fn shelters(&self) -> PathBuf {
         self.store.join("taken-back")
     }
 
