@@ -29,9 +29,12 @@ pub enum Cue {
     Halt,
     /// Close the transports, and hand over the files of shared windows.
     Close,
-    /// For these two the rank's other threads are stopped. The second comes with that window's file.
+    /// For these three the rank's other threads are stopped. First, note the time and unmap the windows.
     Unmap,
+    /// It comes with that window's file.
     Map(usize),
+    /// This is a restart, so the clock may be another machine's.
+    SetClock,
     /// It comes with a new control file, and has the settings that are to change.
     Resume(Vec<(OsString, OsString)>),
 }

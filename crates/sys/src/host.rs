@@ -4,6 +4,8 @@ use std::ffi::{CStr, OsStr, c_int, c_void};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rustix::time::{ClockId, Timespec, clock_getres};
 
@@ -65,7 +67,20 @@ pub fn clock() -> f64 {
     seconds(rustix::time::clock_gettime(ClockId::Monotonic))
 }
 
-/// The same clock, in whole nanoseconds.
+/// The bits of the seconds by which the program's clock is ahead of [`clock`].
+static LEAD: AtomicU64 = AtomicU64::new(0);
+
+/// Seconds on a clock that goes on from a checkpoint, whatever machine resumes it.
+pub fn program_clock() -> f64 {
+    clock() + f64::from_bits(LEAD.load(Relaxed))
+}
+
+/// No other thread runs meanwhile.
+pub fn set_program_clock(seconds: f64) {
+    LEAD.store((seconds - clock()).to_bits(), Relaxed);
+}
+
+/// [`clock`] in whole nanoseconds.
 pub fn nanoseconds() -> u64 {
     let time = rustix::time::clock_gettime(ClockId::Monotonic);
     time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64

@@ -65,6 +65,17 @@ fn it_takes_no_root() {
     prints(command.arg(format!("{PRELUDE}{TWICE_AND_KILLED}")), "ok\n");
 }
 
+/// The job checks that its time never goes back. It starts on a clock that is a day ahead.
+#[test]
+fn mpi_wtime_goes_on_without_time_namespaces() {
+    let text = r#"unshare --time --monotonic 86400 --fork mpiexec -timeout 100 -checkpoint-dir waves -n 2 "$APP" until_told >out 2>&1 &
+        job=$!; wait_for running; job=$(cat /proc/$job/task/$job/children); save --stop; wait
+        echo 0 >/proc/sys/user/max_time_namespaces
+        resume; save; crash; resume; finish"#;
+    let mut command = shell(r#"unshare --map-root-user sh -ec "$1" sh "$2""#);
+    prints(command.arg(format!("{PRELUDE}{text}")), "ok\n");
+}
+
 #[test]
 fn a_restart_may_change_the_transport() {
     let text = r#"export FI_PROVIDER=tcp RANKWIRE_IFACE=lo

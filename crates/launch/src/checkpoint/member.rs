@@ -28,6 +28,7 @@ pub struct Member {
     is_asked: bool,
     is_diverted: bool,
     has_criu_failed: bool,
+    is_restored: bool,
     /// Until it is restored: the descriptors that take the place of its externals, and its CPUs.
     pub dowry: Option<(Vec<OwnedFd>, Vec<usize>)>,
 }
@@ -47,6 +48,7 @@ impl Member {
             is_asked: false,
             is_diverted: false,
             has_criu_failed: false,
+            is_restored: false,
             dowry: None,
         }
     }
@@ -118,9 +120,7 @@ impl Member {
         self.is_diverted = true;
         self.image.diverted.clear();
         process::divert(self.image.root, self.keeper(), &mut self.image.diverted)?;
-        if !self.windows.is_empty() {
-            self.cue(&Cue::Unmap, None).and_then(|()| self.await_done())?;
-        }
+        self.cue(&Cue::Unmap, None).and_then(|()| self.await_done())?;
         process::freeze(self.image.root)?;
         opened::sync(&opened::of_family(self.image.root))?;
         Ok(process::family_of(self.image.root).into_iter().map(process::private_bytes).sum())
@@ -141,6 +141,9 @@ impl Member {
         process::thaw(self.image.root);
         for (number, file) in std::mem::take(&mut self.windows).into_iter().enumerate() {
             self.cue(&Cue::Map(number), Some(file.as_fd())).and_then(|()| self.await_done())?;
+        }
+        if std::mem::take(&mut self.is_restored) {
+            self.cue(&Cue::SetClock, None).and_then(|()| self.await_done())?;
         }
         if !std::mem::take(&mut self.is_diverted) {
             return Ok(());
@@ -191,7 +194,7 @@ impl Member {
         let fresh = externals_of(descriptors.iter().map(AsFd::as_fd))?;
         image.externals.iter_mut().zip(fresh).for_each(|(old, new)| *old = old.and(new));
         image.numbers.iter().for_each(|&thread| _ = cpu::bind(thread, &cpus));
-        self.is_diverted = true;
+        (self.is_diverted, self.is_restored) = (true, true);
         Ok(())
     }
 }

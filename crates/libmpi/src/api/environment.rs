@@ -29,7 +29,7 @@ pub fn MPI_Get_processor_name(name: OutText, resultlen: Out<Size>) -> Result {
 }
 
 pub fn MPI_Wtime() -> f64 {
-    host::clock()
+    host::program_clock()
 }
 
 pub fn MPI_Wtick() -> f64 {

@@ -79,10 +79,15 @@ impl Keeper {
         }
         let clique = self.runtime.engine.world.cliques.part_of(self.runtime.me);
         self.say(Reply::Closed { clique, is_tied: gate::is_tied() });
+        let mut stopped_at = 0.0;
         // Until then other threads may be stopped in the allocator.
         let (changes, control) = loop {
             match self.hear() {
-                (Cue::Unmap, _) => shelf.unmap()?,
+                (Cue::Unmap, _) => {
+                    stopped_at = host::program_clock();
+                    shelf.unmap()?;
+                }
+                (Cue::SetClock, _) => host::set_program_clock(stopped_at),
                 (Cue::Map(number), Some(file)) => shelf.map(number, file)?,
                 (Cue::Resume(changes), Some(file)) => break (changes, Control::of_file(file)?),
                 _ => return Err("its agent speaks out of turn".into()),

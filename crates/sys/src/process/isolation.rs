@@ -25,7 +25,7 @@ pub fn isolate(clock: Option<Duration>) -> io::Result<()> {
         fs::write("/proc/self/uid_map", format!("{user} {user} 1"))?;
         fs::write("/proc/self/gid_map", format!("{group} {group} 1"))?;
     }
-    // Without it, only the program's timings are off.
+    // Without it, only `MPI_Wtime` goes on from the checkpoint.
     let _ = clock.map(set_clock);
     if let Some(child) = super::fork()? {
         let status = super::wait_for(child)?;
