@@ -79,7 +79,7 @@ fn read_edges(
 ) -> Result<Vec<Edge>> {
     let edge = |entry| {
         let weight = if is_given(weights) { weights.get(entry)? } else { 1 };
-        Ok(Edge { rank: rank(ranks.raw(entry)?, &comm)?, weight })
+        Ok(Edge { rank: rank(ranks.raw(entry)?, comm)?, weight })
     };
     entries.map(edge).collect()
 }
