@@ -37,7 +37,7 @@ pub struct Counters {
     pub socket: Sent,
     pub tcp: Sent,
     pub fabric: Sent,
-    /// Sends that would have been eager, but had to wait for their receive for lack of credit.
+    /// Sends that had to wait with their sender for lack of credit.
     pub credit_waits: u64,
     /// The present depths of the queues.
     pub posted: u64,

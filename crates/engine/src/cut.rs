@@ -10,6 +10,7 @@ use crate::lane::Inventory;
 impl Engine {
     /// All ranks call it, and then [`Engine::advance_cut`] until that has been true on all of them.
     pub fn begin_cut(&'static self) {
+        self.offer_parked();
         (0..LANES).for_each(|number| self.lane(number).state.lock().begin_cut());
     }
 

@@ -31,6 +31,11 @@ impl Engine {
         self.wait_while_any(|lane| !lane.state.lock().is_flushed());
     }
 
+    /// Lets the receivers know of every send, also of those that wait for credit.
+    pub fn offer_parked(&'static self) {
+        self.wait_while_any(|lane| !lane.state.lock().offer_parked());
+    }
+
     /// Waits for every send, and every receive that has matched.
     pub fn see_all_through(&'static self) {
         self.wait_while_any(|lane| lane.has_operation(Op::is_under_way));

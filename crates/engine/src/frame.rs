@@ -13,7 +13,7 @@ pub const ANY_TAG: i32 = -1;
 pub const ANYONE: Peer = Peer::MAX;
 
 /// What messages are matched by. A receive's may hold the wildcards.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Envelope {
     pub context: u64,
     /// The sender's rank in the communicator.
@@ -45,6 +45,32 @@ pub struct Notice {
     pub words: Words,
 }
 
+/// The credit that a sender lacks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Shortfall {
+    /// For its next message. It is zero once none waits.
+    pub next: usize,
+    pub all: usize,
+}
+
+/// A message that a receiver asks a sender for, which has run out of credit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Want {
+    pub pattern: Envelope,
+    /// No receive is posted for it, so it must come in its turn.
+    pub is_probe: bool,
+}
+
+/// On what terms an offer comes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Turn {
+    Paid,
+    /// It has cost no credit.
+    Unpaid,
+    /// It has overtaken messages with other tags. It matches a receive for its tag at once, or not at all.
+    Early,
+}
+
 /// The longest message whose length fits in an `Eager` header.
 pub const LONGEST_EAGER: usize = (1 << 24) - 1;
 
@@ -60,6 +86,7 @@ pub enum Frame {
     /// Starts a rendezvous. The payload is the length, the send, and its address, a digest of its type or zero.
     Offer {
         label: Label,
+        turn: Turn,
     },
     /// The offer has matched: stream the data. The payload is how many bytes, and where a network lands them.
     Accept {
@@ -85,6 +112,23 @@ pub enum Frame {
     },
     Credit {
         bytes: usize,
+        /// The most that the sender can now have in all.
+        window: usize,
+    },
+    /// The sender has parked messages for lack of credit.
+    Blocked {
+        shortfall: Shortfall,
+    },
+    Want {
+        want: Want,
+    },
+    /// It follows the offer that meets the want.
+    Answered {
+        want: Want,
+    },
+    /// Whether an early offer has matched.
+    Verdict {
+        is_taken: bool,
     },
     /// The offer will never match, for its context is closed.
     Refused {
@@ -101,6 +145,7 @@ pub enum Frame {
 }
 
 const CLOSURES: [Fault; 3] = [Fault::Revoked, Fault::Abandoned, Fault::Broken];
+const TURNS: [Turn; 3] = [Turn::Paid, Turn::Unpaid, Turn::Early];
 
 impl Frame {
     #[inline(always)]
@@ -109,10 +154,13 @@ impl Frame {
             let (source, tag) = (u64::from(envelope.source as u32), u64::from(envelope.tag as u32));
             [first | source << 32, envelope.context, tag | u64::from(signature) << 32]
         };
+        let of_want = |kind, want: Want| {
+            labelled(kind, Label { envelope: want.pattern, signature: want.is_probe.into() })
+        };
         match self {
             Frame::Eager { label, len } => labelled((len as u64) << 8, label),
             Frame::More => [1, 0, 0],
-            Frame::Offer { label } => labelled(2, label),
+            Frame::Offer { label, turn } => labelled(2 | (turn as u64) << 8, label),
             Frame::Accept { send, receive } => [3, send.0, receive.0],
             Frame::Data { receive, offset, is_uncached } => {
                 [4 | u64::from(is_uncached) << 8, receive.0, offset as u64]
@@ -120,12 +168,16 @@ impl Frame {
             Frame::Taken { send } => [5, send.0, 0],
             Frame::Retract { label } => labelled(6, label),
             Frame::Retracted { send } => [7, send.0, 0],
-            Frame::Credit { bytes } => [8, bytes as u64, 0],
+            Frame::Credit { bytes, window } => [8, bytes as u64, window as u64],
             Frame::Refused { send, fault } => {
                 [9, send.0, CLOSURES.iter().position(|&it| it == fault).unwrap_or(0) as u64]
             }
             Frame::Notice { label } => labelled(10, label),
             Frame::Marker { wave, marker } => [11, wave, marker as u64],
+            Frame::Blocked { shortfall } => [12, shortfall.next as u64, shortfall.all as u64],
+            Frame::Want { want } => of_want(13, want),
+            Frame::Answered { want } => of_want(14, want),
+            Frame::Verdict { is_taken } => [15, is_taken.into(), 0],
         }
     }
 
@@ -138,21 +190,26 @@ impl Frame {
     #[inline(always)]
     pub fn decode(header @ [first, second, third]: Header) -> Option<Frame> {
         let label = label_in(header);
+        let want = Want { pattern: label.envelope, is_probe: label.signature != 0 };
         Some(match first as u8 {
             0 => Frame::Eager { label, len: (first as u32 >> 8) as usize },
             1 => Frame::More,
-            2 => Frame::Offer { label },
+            2 => Frame::Offer { label, turn: *TURNS.get((first as u32 >> 8) as usize)? },
             3 => Frame::Accept { send: Id(second), receive: Id(third) },
             4 => Frame::Data { receive: Id(second), offset: third as usize, is_uncached: first >> 8 != 0 },
             5 => Frame::Taken { send: Id(second) },
             6 => Frame::Retract { label },
             7 => Frame::Retracted { send: Id(second) },
-            8 => Frame::Credit { bytes: second as usize },
+            8 => Frame::Credit { bytes: second as usize, window: third as usize },
             9 => Frame::Refused { send: Id(second), fault: *CLOSURES.get(third as usize)? },
             10 => Frame::Notice { label },
             11 => {
                 Frame::Marker { wave: second, marker: if third == 0 { Marker::Stop } else { Marker::Clear } }
             }
+            12 => Frame::Blocked { shortfall: Shortfall { next: second as usize, all: third as usize } },
+            13 => Frame::Want { want },
+            14 => Frame::Answered { want },
+            15 => Frame::Verdict { is_taken: second != 0 },
             _ => return None,
         })
     }

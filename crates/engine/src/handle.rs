@@ -211,7 +211,7 @@ impl Lane {
     }
 
     /// Fails the receives with that context and tag, and all later operations. `ANY_TAG` closes all tags.
-    /// A send that has been offered fails once its receiver has closed them too.
+    /// A send that has been offered fails once its receiver has answered.
     pub fn close(&self, context: u64, tag: i32, fault: Fault) {
         self.state.lock().close(context, tag, fault);
         self.engine.call_for_review();

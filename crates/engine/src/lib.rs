@@ -28,7 +28,7 @@ pub use counters::{Counters, Protocol, Sent};
 pub use engine::Engine;
 pub use frame::{ANY_SOURCE, ANY_TAG, ANYONE, Envelope, Label, Notice};
 pub use handle::{Claim, Lane, Outgoing};
-pub use lane::{Fault, Focus, Inventory, LONGEST_UNCUT, Logged, Outcome, Pending};
+pub use lane::{Fault, Focus, Inventory, LONGEST_UNCUT, Logged, OVERHEAD, Outcome, Pending};
 pub use operation::{Operation, Ticket, Tickets, UnknownTicket};
 pub use pause::Paused;
 pub use rankwire_transport::shm::{Board, INLINE, Posts, Round, Table, Trays};

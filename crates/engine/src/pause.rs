@@ -29,7 +29,10 @@ impl Engine {
         // A peer may have written to a lane that we have not opened yet.
         let lanes: [_; LANES] = std::array::from_fn(|number| self.lane(number));
         let mut lanes = Vec::from(lanes.map(|lane| lane.state.borrow()));
-        lanes.iter_mut().for_each(|lane| lane.begin_cut());
+        for lane in &mut lanes {
+            lane.books.is_paused = true;
+            lane.begin_cut();
+        }
         self.wake_threads();
         Paused { engine: self, lanes }
     }

@@ -12,7 +12,7 @@ use rankwire_transport::shm::{Endpoint, Segment};
 use rankwire_transport::socket::{Card, Directory};
 use rankwire_transport::{Channels, Members, Partition, Peer, Secret};
 
-use crate::lane::{Limits, Links};
+use crate::lane::{Limits, Links, Pool};
 use crate::stall::RollCall;
 
 /// A job's ranks, and how they are placed.
@@ -51,6 +51,7 @@ pub(crate) struct Site {
     pub bulletin: Bulletin,
     pub roll_call: Mutex<RollCall>,
     clique: Members,
+    pool: Arc<Pool>,
 }
 
 /// The settings that shape shared memory and credits, on which two ranks of a host cannot differ.
@@ -84,6 +85,7 @@ impl Site {
         let site = Site {
             page: segment.own_page(),
             clique: world.cliques.mates_of(me),
+            pool: Pool::new(settings.memory_cap / 2),
             world,
             settings,
             neighbours,
@@ -102,10 +104,16 @@ impl Site {
         number: usize,
         directory: &Arc<Directory>,
     ) -> (Channels, Links) {
-        let (shm, is_whole_job) = (Endpoint::open(segment, number), self.world.cliques.is_whole());
-        let limits = Limits::within_clique(&self.settings, segment, shm.largest_frame(), is_whole_job);
-        let links =
-            Links::new(self.clique.clone(), limits, segment.is_crowded(), directory.clone(), &self.settings);
+        let (shm, ranks) = (Endpoint::open(segment, number), self.world.card.ranks as usize);
+        let limits = Limits::within_clique(&self.settings, segment, shm.largest_frame(), ranks);
+        let links = Links::new(
+            self.clique.clone(),
+            limits,
+            segment.is_crowded(),
+            directory.clone(),
+            self.pool.clone(),
+            &self.settings,
+        );
         (Channels { clique: self.clique.clone(), shm, networks: None }, links)
     }
 }

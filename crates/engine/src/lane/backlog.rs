@@ -90,6 +90,9 @@ impl State {
         let mut moved = false;
         for place in (0..self.books.backlogged.len()).rev() {
             let peer = self.books.backlogged[place];
+            if self.books.links.to(peer).parked.is_some() {
+                self.unpark(peer);
+            }
             let mut backlog = self.books.links.to(peer).backlog.take().expect("listed peers have one");
             while backlog.ordered.front_mut().is_some_and(|next| self.advance_ordered(peer, next, &mut moved))
             {

@@ -1,91 +1,79 @@
-//! Which protocol a message takes, and the credits that cap a receiver's unexpected payload.
+//! The credit that caps the memory of a receiver's unexpected messages.
+//!
+//! Every message costs credit, which its sender gets back once the message has matched. Half of the memory cap is
+//! divided among all peers in advance. The other half is a pool, which the receiver lends to those that run out.
 
-use rankwire_settings::Settings;
-use rankwire_transport::shm::Segment;
-use rankwire_transport::{LANES, Peer};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicIsize, Ordering};
+
+use rankwire_transport::Peer;
 
 use super::Books;
-use crate::frame::{Frame, LONGEST_EAGER};
+use crate::frame::{Frame, Shortfall};
 
-/// Pinning pages makes the kernel's one copy dearer than two through a warm ring. With more ranks than this,
-/// the ring has gone cold by its reader's turn.
-const STREAMING_RANKS_PER_CORE: u32 = 4;
-/// A shorter message streams even then, for it is in the ring after one turn.
-const LONGEST_STREAMED: usize = 192 << 10;
+/// The most that one request for credit gets, unless a single message needs more.
+const LOAN_STEP: usize = 1 << 20;
+/// While the pool has a surplus, a link keeps this much of its loan, so that a busy sender need not ask again.
+const LOAN_KEPT: usize = 4 << 20;
 
-#[derive(Clone, Copy)]
-pub struct Limits {
-    /// The longest message that goes in one frame.
-    pub short: usize,
-    /// The longest message that goes without waiting for its receive.
-    pub eager: usize,
-    /// The credit that each peer has with each other in each lane, in bytes.
-    pub window: usize,
-    /// Credit goes back once more than this is owed.
-    pub due: usize,
-    /// What even an empty message costs, which caps their number.
-    least_cost: usize,
-    /// The user's, for [`Limits::prefers_direct_copy`].
-    direct_threshold: Option<usize>,
-    pub ranks_per_core: u32,
+/// The part of the memory cap that all lanes and peers of a process share.
+pub struct Pool {
+    /// It is negative while messages that a receive has asked for are held beyond the cap.
+    free: AtomicIsize,
+    size: usize,
 }
 
-impl Limits {
-    /// Limits for a link that gets that `share` of the memory cap.
-    fn with_share(settings: &Settings, share: usize) -> Limits {
-        let least_cost = (share / settings.credits.max(1)).max(1);
-        // What the division leaves over would let in more messages than there are credits.
-        let window = if settings.strict { 0 } else { share.min(least_cost * settings.credits) };
-        Limits {
-            short: settings.short_limit,
-            eager: 0,
-            window,
-            due: window / 4,
-            least_cost,
-            direct_threshold: None,
-            ranks_per_core: 1,
+impl Pool {
+    pub fn new(size: usize) -> Arc<Pool> {
+        let size = size.min(isize::MAX as usize);
+        Arc::new(Pool { free: AtomicIsize::new(size as isize), size })
+    }
+
+    /// Credit that an idle sender holds cannot be called back. So only the first half is lent ahead of need.
+    fn surplus(&self) -> usize {
+        (self.free.load(Ordering::Relaxed).max(0) as usize).saturating_sub(self.size / 2)
+    }
+
+    /// Takes as much as it can, up to `most`, unless that is less than `least`.
+    fn take(&self, least: usize, most: usize) -> Option<usize> {
+        let share = |free: isize| Some(most.min(free.max(0) as usize)).filter(|&share| share >= least);
+        let less = |free: isize| Some(free - share(free)? as isize);
+        share(self.free.fetch_update(Ordering::Relaxed, Ordering::Relaxed, less).ok()?)
+    }
+}
+
+/// What one link has from the pool. It goes back with the link.
+pub struct Loan {
+    pool: Arc<Pool>,
+    bytes: usize,
+}
+
+impl Loan {
+    pub fn new(pool: &Arc<Pool>) -> Loan {
+        Loan { pool: pool.clone(), bytes: 0 }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Borrows, whether or not the pool has that much.
+    pub fn overdraw(&mut self, bytes: usize) {
+        self.pool.free.fetch_sub(bytes as isize, Ordering::Relaxed);
+        self.bytes += bytes;
+    }
+
+    fn repay(&mut self, bytes: usize) {
+        if bytes > 0 {
+            self.pool.free.fetch_add(bytes as isize, Ordering::Relaxed);
+            self.bytes -= bytes;
         }
     }
+}
 
-    /// Where the job has other cliques, they get half of the memory cap.
-    pub fn within_clique(
-        settings: &Settings,
-        segment: &Segment,
-        largest_frame: usize,
-        is_whole_job: bool,
-    ) -> Limits {
-        let mut eager = settings.shm_eager_limit.unwrap_or(settings.eager_limit).min(LONGEST_EAGER);
-        let threshold = settings.shm_direct_threshold.filter(|_| settings.shm_direct);
-        eager = eager.min(threshold.unwrap_or(usize::MAX));
-        let cap = if is_whole_job { settings.memory_cap } else { settings.memory_cap / 2 };
-        Limits {
-            short: settings.shm_short_limit.unwrap_or(settings.short_limit).min(eager).min(largest_frame),
-            eager,
-            direct_threshold: threshold,
-            ranks_per_core: segment.ranks_per_core() as u32,
-            ..Limits::with_share(settings, cap / LANES / segment.ranks())
-        }
-    }
-
-    pub fn between_cliques(settings: &Settings, ranks: usize) -> Limits {
-        Limits::with_share(settings, settings.memory_cap / 2 / ranks)
-    }
-
-    /// Both ends of a link must count credit alike, and two jobs share no settings. So these terms are fixed.
-    pub fn between_jobs(settings: &Settings) -> Limits {
-        Limits { window: 4 << 20, due: 1 << 20, least_cost: 64, ..Limits::with_share(settings, 0) }
-    }
-
-    /// Whether a contiguous message is copied directly at once. The kernel's copy cannot bypass the caches.
-    pub fn prefers_direct_copy(&self, len: usize, bypasses_caches: bool) -> bool {
-        let is_packed = self.ranks_per_core > STREAMING_RANKS_PER_CORE;
-        self.direct_threshold
-            .map_or(is_packed && len > LONGEST_STREAMED && !bypasses_caches, |threshold| len > threshold)
-    }
-
-    #[inline(always)]
-    pub fn cost(&self, len: usize) -> usize {
-        len.max(self.least_cost)
+impl Drop for Loan {
+    fn drop(&mut self) {
+        self.repay(self.bytes);
     }
 }
 
@@ -93,21 +81,66 @@ impl Books {
     /// Notes that an eager message from `peer` no longer takes up our memory.
     #[inline(always)]
     pub(super) fn release_credit(&mut self, peer: Peer, len: usize) {
-        self.owe(peer, |limits| limits.cost(len));
-    }
-
-    #[inline(always)]
-    pub(super) fn owe(&mut self, peer: Peer, cost: impl FnOnce(&Limits) -> usize) {
         let (link, limits) = self.links.get(peer);
-        link.owed += cost(limits);
-        if link.owed > limits.due {
+        link.owed += limits.cost(len);
+        if link.owed > link.due {
             self.return_credit(peer);
         }
     }
 
+    /// The same for messages that cost that much.
+    #[inline(always)]
+    pub(super) fn owe(&mut self, peer: Peer, cost: usize) {
+        let link = self.links.to(peer);
+        link.owed += cost;
+        if link.owed > link.due {
+            self.return_credit(peer);
+        }
+    }
+
+    /// What we owe repays the link's loan first, and the rest goes to the peer.
     #[cold]
     fn return_credit(&mut self, peer: Peer) {
-        let bytes = std::mem::take(&mut self.links.to(peer).owed);
-        self.queue_control(peer, Frame::Credit { bytes }, [0; 3]);
+        let (link, limits) = self.links.get(peer);
+        let may_keep = limits.credits.saturating_mul(limits.cost(0)).saturating_sub(limits.window);
+        let kept = if link.loan.pool.surplus() > 0 { LOAN_KEPT.min(may_keep) } else { 0 };
+        let repaid = link.owed.min(link.loan.bytes.saturating_sub(kept));
+        link.loan.repay(repaid);
+        link.owed -= repaid;
+        if link.owed > 0 {
+            self.send_credit(peer, 0);
+        }
+        self.relieve_starved();
+    }
+
+    /// Sends the peer what it lacks, if the caps allow that. Returns whether they do.
+    pub(super) fn lend(&mut self, peer: Peer, shortfall: Shortfall) -> bool {
+        let (link, limits) = self.links.get(peer);
+        let (least, messages) =
+            (shortfall.next.saturating_sub(link.owed), limits.credits.saturating_sub(link.held));
+        let wish = link.loan.pool.surplus().max(shortfall.all.saturating_sub(link.owed));
+        let room = messages.saturating_mul(limits.cost(0)).saturating_sub(link.owed);
+        let most = if messages == 0 { 0 } else { wish.min(LOAN_STEP).min(room).max(least) };
+        let Some(lent) = link.loan.pool.take(least, most) else { return false };
+        link.loan.bytes += lent;
+        self.send_credit(peer, lent);
+        true
+    }
+
+    fn send_credit(&mut self, peer: Peer, lent: usize) {
+        let (link, limits) = self.links.get(peer);
+        let (bytes, window) = (std::mem::take(&mut link.owed) + lent, limits.window + link.loan.bytes);
+        link.due = (limits.window + link.loan.bytes.min(LOAN_KEPT)) / 4;
+        // It will say so if that is not enough.
+        link.starvation = None;
+        self.queue_control(peer, Frame::Credit { bytes, window }, [0; 3]);
+    }
+
+    pub(super) fn take_credit(&mut self, peer: Peer, bytes: usize, window: usize) {
+        let link = self.links.to(peer);
+        let credit = link.parked.as_mut().map_or(&mut link.credit, |parked| parked.expect_credit());
+        // Credit from before a reconnection could overshoot.
+        *credit = credit.saturating_add(bytes).min(window);
+        self.review_parked(peer);
     }
 }

@@ -9,7 +9,6 @@ use rankwire_transport::network::{Haste, Network};
 use rankwire_transport::{Peer, Via};
 
 use super::{Op, Stage, State};
-use crate::counters::Protocol;
 use crate::frame::{Frame, Label};
 use crate::slab::Id;
 
@@ -84,41 +83,46 @@ impl State {
         synchronous: bool,
         owner: u32,
     ) -> Option<Id> {
-        let (len, mut far) = (buffer.len(), self.books.links.far_link(peer));
-        let Some(via) = far.via else {
-            self.via(peer);
-            return self.send_far(peer, label, buffer, synchronous, owner);
-        };
-        let (limits, wants_credit) =
-            (far.limits, !synchronous && len <= far.limits.eager && !Buffer::keeps_types());
-        if wants_credit && limits.cost(len) > far.link.credit {
+        self.via(peer);
+        let mut far = self.books.links.far_link(peer);
+        let fare = far.limits.fare(buffer.len(), synchronous || Buffer::keeps_types());
+        if fare.cost > far.link.credit {
             // A rank that only sends would otherwise never see its credit come back.
             self.attend_networks();
+            self.via(peer);
             far = self.books.links.far_link(peer);
         }
-        let (protocol, send) = if wants_credit && limits.cost(len) <= far.link.credit {
-            far.link.credit -= limits.cost(len);
-            far.frames_owed += 1;
-            let haste = far.burst.haste_of_next(self.polls, Instant::now);
+        let send = if !far.link.pay(fare) {
+            Some(self.books.park(peer, label, buffer, fare, owner))
+        } else if fare.is_eager {
+            self.books.links.count(peer, true, buffer.len());
             let send = self.books.start(buffer.clone(), Stage::Sending, peer, owner);
-            let network = self.channels.networks.as_mut().expect(OPENED).get(via);
-            let has_gone = network.send(peer, Frame::Eager { label, len }.encode(), buffer, send.0, haste);
+            let has_gone = self.hand_to_network(peer, label, send);
             if has_gone {
                 self.books.ops.remove(send);
             }
-            if len >= LEAST_TIMED {
-                self.books.links.far_link(peer).burst.end_send(Instant::now);
-            }
-            (if len <= limits.short { Protocol::Short } else { Protocol::Eager }, (!has_gone).then_some(send))
+            (!has_gone).then_some(send)
         } else {
-            self.books.credit_waits += u64::from(wants_credit);
-            (Protocol::Rendezvous, Some(self.offer(peer, label, buffer, 0, owner)))
+            Some(self.offer(peer, label, buffer, owner))
         };
-        self.books.links.far_sent[via as usize].count(protocol, len);
         self.settle();
         // A thread that is asleep must take over what is left, in this send or in those before.
         self.books.page.doorbell.ring_under_lock();
         send
+    }
+
+    /// Sends an eager message. Returns whether all of it has gone, and else the network finishes the send.
+    pub(super) fn hand_to_network(&mut self, peer: Peer, label: Label, send: Id) -> bool {
+        let via = self.via(peer);
+        let (far, buffer) = (self.books.links.far_link(peer), &self.books.ops[send].buffer);
+        let (len, haste) = (buffer.len(), far.burst.haste_of_next(self.polls, Instant::now));
+        far.frames_owed += 1;
+        let network = self.channels.networks.as_mut().expect(OPENED).get(via);
+        let has_gone = network.send(peer, Frame::Eager { label, len }.encode(), buffer, send.0, haste);
+        if len >= LEAST_TIMED {
+            far.burst.end_send(Instant::now);
+        }
+        has_gone
     }
 
     /// Returns whether anything moved.

@@ -6,7 +6,7 @@ use rankwire_datatype::Buffer;
 use rankwire_transport::Peer;
 
 use super::{Books, Fault, Op, Outcome, Stage, State};
-use crate::frame::{ANY_SOURCE, ANY_TAG, Envelope, Frame, Notice};
+use crate::frame::{ANY_SOURCE, ANY_TAG, Envelope, Frame, Label, Notice};
 use crate::slab::Id;
 
 /// A lane has none of this until something goes wrong.
@@ -84,7 +84,7 @@ impl Books {
             return;
         };
         if let Some(send) = offer {
-            self.unexpected.remove(message);
+            self.drop_offer(message);
             self.queue_control(peer, Frame::Refused { send, fault }, [0; 3]);
         } else {
             let receive = self.take_message(message, Buffer::empty(), 0);
@@ -99,7 +99,7 @@ impl Books {
         self.matched.retain(|pull| pull.peer != peer);
         let (is_near, link) = (self.links.is_near(peer), self.links.to(peer));
         // With no credit, no send takes the short path.
-        (link.credit, link.assembly) = (0, None);
+        (link.credit, link.assembly, link.parked, link.starvation) = (0, None, None, None);
         let streams = link.backlog.take().map(|backlog| backlog.streams).unwrap_or_default();
         streams.iter().for_each(|stream| self.fail(stream.send, Fault::Lost));
         // A network finishes the sends that it has been given.
@@ -136,11 +136,20 @@ impl State {
         let books = &mut self.books;
         books.change(|faults| _ = faults.closed.entry((context, tag)).or_insert(fault));
         if tag == ANY_TAG {
-            // They do not look for faults.
-            books.links.near_terms.close_short_paths();
+            books.links.set_short_paths(false);
         }
         let waiting: Vec<_> = books.unexpected.unclaimed().map(|(id, _)| id).collect();
         waiting.into_iter().for_each(|message| books.drop_if_closed(message));
+        // Their receivers may not know of them, or may have forgotten the context by the time that they arrive.
+        let is_closed =
+            |label: Label| label.envelope.context == context && [ANY_TAG, label.envelope.tag].contains(&tag);
+        let is_offer = |op: &Op| matches!(op.stage, Stage::Offered { label, .. } if is_closed(label));
+        for send in books.operations(is_offer) {
+            if let Some(op) = self.books.ops.get(send).filter(|op| is_offer(op)) {
+                op.outcome = Outcome::failed(op.peer, fault);
+                self.cancel(send);
+            }
+        }
         self.settle();
     }
 

@@ -8,29 +8,67 @@ use rankwire_transport::socket::Directory;
 use rankwire_transport::{Members, Peer, Via};
 use rustc_hash::FxHashMap;
 
-use super::Limits;
 use super::backlog::Backlog;
+use super::credit::{Loan, Pool};
 use super::far::Burst;
+use super::limits::{Fare, Limits};
+use super::parked::Parked;
 use super::receive::Assembly;
+use super::starved::Starvation;
 use super::stores::{LazyStores, Stores};
-use crate::counters::Sent;
+use crate::counters::{Protocol, Sent};
 use crate::frame::LONGEST_EAGER;
 
 /// An origin from which every peer is too far.
 const NOWHERE: usize = usize::MAX / 2 + 1;
 
 pub struct Link {
-    /// The eager bytes that we may still send.
+    /// The bytes of credit that we may still spend.
     pub credit: usize,
-    /// The credit that we have yet to give back.
+    /// The credit that we have yet to give back, and the amount above which we do so.
     pub owed: usize,
+    pub due: usize,
     pub backlog: Option<Box<Backlog>>,
     pub assembly: Option<Assembly>,
+    /// The peer's messages that wait here for a receive.
+    pub held: usize,
+    /// The credit that we have given the peer beyond its window.
+    pub loan: Loan,
+    pub parked: Option<Box<Parked>>,
+    pub starvation: Option<Box<Starvation>>,
 }
 
 impl Link {
-    fn new(limits: &Limits) -> Link {
-        Link { credit: limits.window, owed: 0, backlog: None, assembly: None }
+    fn new(limits: &Limits, pool: &Arc<Pool>) -> Link {
+        Link {
+            credit: limits.window,
+            owed: 0,
+            due: limits.window / 4,
+            backlog: None,
+            assembly: None,
+            held: 0,
+            loan: Loan::new(pool),
+            parked: None,
+            starvation: None,
+        }
+    }
+
+    /// Returns whether the credit covers it.
+    #[inline(always)]
+    pub fn pay(&mut self, fare: Fare) -> bool {
+        self.credit.checked_sub(fare.cost).map(|left| self.credit = left).is_some()
+    }
+
+    /// Takes over from the link before a move. Both sides keep their credit if the terms are the same.
+    fn succeed(&mut self, mut old: Link, has_same_terms: bool) {
+        let credit = old.parked.as_mut().map_or(&mut old.credit, |parked| parked.expect_credit());
+        if has_same_terms {
+            (self.owed, self.due) = (old.owed, old.due);
+            self.loan.overdraw(old.loan.bytes());
+        } else {
+            *credit = self.credit;
+        }
+        (self.credit, self.held, self.parked) = (old.credit, old.held, old.parked);
     }
 }
 
@@ -47,14 +85,15 @@ pub struct Terms {
 
 impl Terms {
     fn new(limits: Limits, clique: &Members) -> Terms {
-        let origin = clique.start_of_run().filter(|_| limits.short >= INLINE);
-        Terms {
+        let mut terms = Terms {
             limits,
             sent: Sent::default(),
-            short_path_below: limits.short + 1,
-            tiny_origin: origin.map_or(NOWHERE, |peer| peer as usize),
+            short_path_below: 0,
+            tiny_origin: NOWHERE,
             tiny_costs: std::array::from_fn(|len| limits.cost(len)),
-        }
+        };
+        terms.set_short_paths(clique, true);
+        terms
     }
 
     /// [`Limits::cost`]. For a tiny message it takes no instruction of its own.
@@ -69,8 +108,10 @@ impl Terms {
         (peer as usize).wrapping_sub(self.tiny_origin)
     }
 
-    pub fn close_short_paths(&mut self) {
-        (self.short_path_below, self.tiny_origin) = (0, NOWHERE);
+    fn set_short_paths(&mut self, clique: &Members, are_open: bool) {
+        let origin = clique.start_of_run().filter(|_| are_open && self.limits.short >= INLINE);
+        self.short_path_below = if are_open { self.limits.short + 1 } else { 0 };
+        self.tiny_origin = origin.map_or(NOWHERE, |peer| peer as usize);
     }
 }
 
@@ -104,6 +145,7 @@ pub struct Links {
     /// To all others. Each is made on first use.
     pub far: FxHashMap<Peer, FarLink>,
     pub directory: Arc<Directory>,
+    pool: Arc<Pool>,
     within_job: Limits,
     between_jobs: Limits,
     /// These two are by [`Via`].
@@ -117,6 +159,7 @@ impl Links {
         near: Limits,
         is_crowded: bool,
         directory: Arc<Directory>,
+        pool: Arc<Pool>,
         settings: &Settings,
     ) -> Links {
         let general = settings.eager_limit;
@@ -126,7 +169,7 @@ impl Links {
             settings.fabric_eager_limit.unwrap_or(general),
         ];
         let link = |place| NearLink {
-            link: Link::new(&near),
+            link: Link::new(&near, &pool),
             outlet: Outlet::to(place),
             stores: LazyStores::default(),
             owed_at_halves: 0,
@@ -141,33 +184,58 @@ impl Links {
             within_job: Limits::between_cliques(settings, directory.own.ranks as usize),
             between_jobs: Limits::between_jobs(settings),
             directory,
+            pool,
             far_eager: far_eager.map(|limit| limit.min(LONGEST_EAGER)),
             far_sent: Default::default(),
         }
     }
 
-    /// Takes over from the links before a move. Both sides keep their credit if the terms are the same.
+    /// Takes over from the links before a move.
     pub fn succeed(&mut self, old: Links) {
         (self.near_terms.sent, self.far_sent) = (old.near_terms.sent, old.far_sent);
-        if old.near_terms.short_path_below == 0 {
-            self.near_terms.close_short_paths();
-        }
-        let near = old
-            .clique
-            .all()
-            .iter()
-            .zip(&old.near)
-            .map(|(peer, near)| (peer, &near.link, old.near_terms.limits));
-        let far = old.far.iter().map(|(peer, far)| (peer, &far.link, far.limits));
-        for (&peer, link, limits) in
-            near.chain(far).filter(|(_, link, it)| link.credit < it.window || link.owed > 0)
+        self.near_terms.set_short_paths(&self.clique, old.near_terms.short_path_below > 0);
+        let limits = old.near_terms.limits;
+        let near = old.clique.all().iter().zip(old.near).map(|(&peer, near)| (peer, near.link, limits));
+        for (peer, link, limits) in
+            near.chain(old.far.into_iter().map(|(peer, far)| (peer, far.link, far.limits)))
         {
-            let now = if self.is_near(peer) { self.near_terms.limits } else { self.within_job };
-            if peer < self.directory.own.ranks && (now.window, now.cost(0)) == (limits.window, limits.cost(0))
-            {
-                let new = self.to(peer);
-                (new.credit, new.owed) = (link.credit, link.owed);
+            let is_unused = link.credit == limits.window && link.owed + link.held + link.loan.bytes() == 0;
+            if peer < self.directory.own.ranks && !(is_unused && link.parked.is_none()) {
+                let (new, now) = self.get(peer);
+                new.succeed(link, (now.window, now.cost(0)) == (limits.window, limits.cost(0)));
             }
+        }
+    }
+
+    /// They do not look for faults, so they are shut while a context is closed.
+    pub fn set_short_paths(&mut self, are_open: bool) {
+        self.near_terms.set_short_paths(&self.clique, are_open);
+    }
+
+    pub fn with_parked(&self) -> Vec<Peer> {
+        let near = self.clique.all().iter().zip(&self.near).map(|(peer, near)| (peer, &near.link));
+        let all = near.chain(self.far.iter().map(|(peer, far)| (peer, &far.link)));
+        all.filter(|(_, link)| link.parked.is_some()).map(|(&peer, _)| peer).collect()
+    }
+
+    /// Counts a message that we send.
+    #[inline(always)]
+    pub fn count(&mut self, peer: Peer, is_eager: bool, len: usize) {
+        let (short, sent) = if self.is_near(peer) {
+            (self.near_terms.limits.short, &mut self.near_terms.sent)
+        } else {
+            let FarLink { limits, via, .. } = *self.far_link(peer);
+            (limits.short, &mut self.far_sent[via.unwrap_or(Via::Tcp) as usize])
+        };
+        let eager = if len <= short { Protocol::Short } else { Protocol::Eager };
+        sent.count(if is_eager { eager } else { Protocol::Rendezvous }, len);
+    }
+
+    /// Unlike [`Links::to`], it makes no link.
+    pub fn find(&mut self, peer: Peer) -> Option<&mut Link> {
+        match self.clique.place_of(peer) {
+            Some(place) => Some(&mut self.near[place as usize].link),
+            None => self.far.get_mut(&peer).map(|far| &mut far.link),
         }
     }
 
@@ -180,7 +248,13 @@ impl Links {
     pub fn far_link(&mut self, peer: Peer) -> &mut FarLink {
         self.far.entry(peer).or_insert_with(|| {
             let limits = if peer < self.directory.own.ranks { self.within_job } else { self.between_jobs };
-            FarLink { link: Link::new(&limits), limits, via: None, burst: Burst::default(), frames_owed: 0 }
+            FarLink {
+                link: Link::new(&limits, &self.pool),
+                limits,
+                via: None,
+                burst: Burst::default(),
+                frames_owed: 0,
+            }
         })
     }
 

@@ -6,8 +6,10 @@ mod cut;
 mod far;
 mod faults;
 mod halves;
+mod limits;
 mod links;
 mod losses;
+mod parked;
 mod pending;
 mod receive;
 mod rendezvous;
@@ -15,16 +17,18 @@ mod send;
 mod short;
 mod sink;
 mod spares;
+mod starved;
 mod stores;
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
-pub use credit::Limits;
+pub use credit::Pool;
 pub use cut::{Inventory, Logged};
 use faults::Faults;
 pub use halves::{has_room_for_halves, suits_halves};
+pub use limits::{Limits, OVERHEAD};
 pub use links::Links;
 pub use pending::{Activity, Focus, Pending};
 use rankwire_datatype::{Buffer, Fold};
@@ -107,7 +111,7 @@ impl Outcome {
 enum Stage {
     /// A receive that has not matched.
     Posted,
-    /// A send whose offer has not been answered.
+    /// A send whose offer has not been answered, or that is parked.
     Offered {
         label: Label,
         is_retracted: bool,
@@ -186,6 +190,10 @@ pub struct Books {
     links: Links,
     /// The peers that have a backlog.
     backlogged: Vec<Peer>,
+    /// The peers that lack credit which we cannot give. Some may have got it since.
+    starved: Vec<Peer>,
+    /// A checkpoint is emptying the channels, so parked sends stay where they are.
+    pub is_paused: bool,
     /// Offers that have matched and wait for an answer.
     matched: Vec<Pull>,
     pulls: VecDeque<Pull>,
@@ -228,6 +236,8 @@ impl State {
             spares: Spares::default(),
             links,
             backlogged: Vec::new(),
+            starved: Vec::new(),
+            is_paused: false,
             matched: Vec::new(),
             pulls: VecDeque::new(),
             folds: Vec::new(),
@@ -253,6 +263,9 @@ impl State {
         books.links.succeed(old);
         // What a rank that was done early has yet to send is markers, which nobody waits for.
         books.backlogged.clear();
+        books.starved.clear();
+        books.is_paused = false;
+        books.links.with_parked().into_iter().for_each(|peer| books.review_parked(peer));
         (self.channels, books.page, books.bulletin) = (channels, site.page.clone(), site.bulletin.clone());
     }
 
@@ -359,7 +372,9 @@ impl Books {
     }
 
     fn finish_cancelled(&mut self, id: Id) {
-        self.ops[id].outcome.cancelled = true;
+        // A send that was withdrawn because of a fault reports that instead.
+        let outcome = &mut self.ops[id].outcome;
+        outcome.cancelled = outcome.fault.is_none();
         self.finish(id);
     }
 

@@ -1,12 +1,14 @@
 //! Starting receives, and handling the frames that arrive.
 
 use rankwire_datatype::Buffer;
+use rankwire_transport::network::Words;
 use rankwire_transport::shm::INLINE;
 use rankwire_transport::{Flow, Header, Peer};
 
+use super::limits::OVERHEAD;
 use super::stores::LEAST_CHUNK;
 use super::{Books, Fault, Logged, Op, Outcome, Pull, Stage, State};
-use crate::frame::{Envelope, Frame, Label, Notice, read_words};
+use crate::frame::{ANYONE, Envelope, Frame, Label, Notice, Turn, Want, read_words};
 use crate::slab::Id;
 
 /// A message that came before its receive.
@@ -62,8 +64,18 @@ impl State {
                 if self.books.faults.is_some() {
                     self.books.reconsider(receive);
                 }
+                self.look_afar(peer, Want { pattern, is_probe: false });
                 receive
             }
+        }
+    }
+
+    /// No message has come for a receive or a probe, but one may be parked with its sender.
+    #[inline(always)]
+    fn look_afar(&mut self, source: Peer, want: Want) {
+        if !self.books.starved.is_empty() {
+            self.books.ask_starved(source, want);
+            self.settle();
         }
     }
 
@@ -105,7 +117,10 @@ impl State {
     /// Describes the oldest waiting message that the pattern admits. `claim` also reserves it.
     pub fn probe(&mut self, pattern: &Envelope, claim: bool) -> Option<(Id, Outcome)> {
         let unexpected = &mut self.books.unexpected;
-        let id = unexpected.find(pattern)?;
+        let Some(id) = unexpected.find(pattern) else {
+            self.look_afar(ANYONE, Want { pattern: *pattern, is_probe: true });
+            return None;
+        };
         if claim {
             unexpected.claim(id);
         }
@@ -118,7 +133,7 @@ impl Books {
     /// Starts a receive of an unexpected message.
     #[inline(always)]
     pub(super) fn take_message(&mut self, message: Id, buffer: Buffer, owner: u32) -> Id {
-        let Message { peer, label, len, body } = self.unexpected.remove(message);
+        let Message { peer, label, len, body } = self.remove_message(message);
         let receive = self.start(buffer, Stage::Receiving, peer, owner);
         match body {
             Body::Tiny(bytes) => self.deliver(receive, peer, label, len, &bytes[..len]),
@@ -127,11 +142,49 @@ impl Books {
                 self.spares.keep(bytes);
             }
             Body::Offer { send, address } if !self.is_dead(peer) => {
-                self.match_offer(label, len, Pull { peer, send, receive, address })
+                self.match_offer(label, len, Pull { peer, send, receive, address });
+                self.owe(peer, OVERHEAD);
             }
             _ => self.fail(receive, Fault::Lost),
         }
         receive
+    }
+
+    #[inline(always)]
+    fn remove_message(&mut self, message: Id) -> Message {
+        let message = self.unexpected.remove(message);
+        let link = self.links.to(message.peer);
+        // The link may be newer than the message.
+        link.held = link.held.saturating_sub(1);
+        message
+    }
+
+    pub(super) fn drop_offer(&mut self, offer: Id) {
+        let peer = self.remove_message(offer).peer;
+        self.owe(peer, OVERHEAD);
+    }
+
+    fn hear_offer(&mut self, peer: Peer, label: Label, turn: Turn, [len, send, address]: Words) {
+        let (len, send) = (len as usize, Id(send));
+        if turn == Turn::Unpaid {
+            self.links.to(peer).loan.overdraw(OVERHEAD);
+        }
+        let receive = match turn {
+            Turn::Early => self.posted.take_by_tag(&label.envelope),
+            Turn::Paid | Turn::Unpaid => self.posted.take(&label.envelope),
+        };
+        if let Some(receive) = receive {
+            self.match_offer(label, len, Pull { peer, send, receive, address });
+        }
+        match (turn, receive) {
+            (Turn::Early, _) => {
+                self.queue_control(peer, Frame::Verdict { is_taken: receive.is_some() }, [0; 3])
+            }
+            (_, Some(_)) => self.owe(peer, OVERHEAD),
+            (_, None) => {
+                self.keep_message(Message { peer, label, len, body: Body::Offer { send, address } }, false)
+            }
+        }
     }
 
     #[inline(always)]
@@ -218,8 +271,10 @@ impl Books {
         // Another thread may be asleep in a probe.
         self.page.doorbell.ring_under_lock();
         let (peer, message) = (message.peer, self.unexpected.push(message.label.envelope, message));
+        let link = self.links.to(peer);
+        link.held += 1;
         if has_more {
-            self.links.to(peer).assembly = Some(Assembly::Message(message));
+            link.assembly = Some(Assembly::Message(message));
         }
         if self.faults.is_some() {
             self.drop_if_closed(message);
@@ -234,17 +289,7 @@ impl Books {
             _ if self.is_dead(peer) => {}
             Frame::Eager { .. } => return None,
             Frame::More => self.assemble(peer, payload)?,
-            Frame::Offer { label } => {
-                let [len, send, address] = read_words(payload)?;
-                let (len, send) = (len as usize, Id(send));
-                match self.posted.take(&label.envelope) {
-                    Some(receive) => self.match_offer(label, len, Pull { peer, send, receive, address }),
-                    None => self.keep_message(
-                        Message { peer, label, len, body: Body::Offer { send, address } },
-                        false,
-                    ),
-                }
-            }
+            Frame::Offer { label, turn } => self.hear_offer(peer, label, turn, read_words(payload)?),
             Frame::Accept { send, receive } => self.accepted(peer, send, receive, read_words(payload)?)?,
             Frame::Data { receive, offset, is_uncached } => {
                 self.store_chunk(receive, offset, payload, is_uncached)
@@ -262,11 +307,11 @@ impl Books {
                 // Another thread may be asleep in the cut.
                 self.page.doorbell.ring_under_lock();
             }
-            Frame::Credit { bytes } => {
-                // Credit from before a reconnection could overshoot.
-                let (link, limits) = self.links.get(peer);
-                link.credit = link.credit.saturating_add(bytes).min(limits.window);
-            }
+            Frame::Credit { bytes, window } => self.take_credit(peer, bytes, window),
+            Frame::Blocked { shortfall } => self.hear_shortfall(peer, shortfall),
+            Frame::Want { want } => self.hear_want(peer, want),
+            Frame::Answered { want } => self.hear_answer(peer, want),
+            Frame::Verdict { is_taken } => self.hear_verdict(peer, is_taken)?,
         }
         Some(())
     }
@@ -304,7 +349,7 @@ impl Books {
             message.peer == peer && matches!(message.body, Body::Offer { send, .. } if send == retracted)
         };
         if let Some(message) = self.unexpected.find_where(envelope, is_it) {
-            self.unexpected.remove(message);
+            self.drop_offer(message);
             self.queue_control(peer, Frame::Retracted { send: retracted }, [0; 3]);
         }
     }

@@ -4,9 +4,8 @@ use rankwire_datatype::Buffer;
 use rankwire_transport::{Channels, Peer};
 
 use super::backlog::Ordered;
-use super::{Links, Op, Stage, State};
-use crate::counters::Protocol;
-use crate::frame::{Frame, Label};
+use super::{Books, Links, Op, Stage, State};
+use crate::frame::{Frame, Label, Turn};
 use crate::slab::Id;
 
 /// Up to here, a receiver gains more from its short path, which needs one frame, than from an early start.
@@ -30,43 +29,39 @@ impl State {
         let Some(place) = self.channels.clique.place_of(peer) else {
             return self.send_far(peer, label, buffer, synchronous, owner);
         };
-        let (limits, len) = (self.books.links.near_terms.limits, buffer.len());
-        let wants_credit = !synchronous && len <= limits.eager;
-        if wants_credit && limits.cost(len) > self.books.links.near[place as usize].link.credit {
+        let fare = self.books.links.near_terms.limits.fare(buffer.len(), synchronous);
+        if fare.cost > self.books.links.near[place as usize].link.credit {
             // A rank that only sends would otherwise never see its credit come back.
             self.drain();
         }
-        let (link, terms) =
-            (&mut self.books.links.near[place as usize].link, &mut self.books.links.near_terms);
-        let send = if wants_credit && limits.cost(len) <= link.credit {
-            link.credit -= limits.cost(len);
-            terms.sent.count(if len <= limits.short { Protocol::Short } else { Protocol::Eager }, len);
+        let send = if !self.books.links.near[place as usize].link.pay(fare) {
+            Some(self.books.park(peer, label, buffer, fare, owner))
+        } else if fare.is_eager {
+            self.books.links.count(peer, true, buffer.len());
             self.send_eager(peer, label, buffer, owner)
         } else {
-            terms.sent.count(Protocol::Rendezvous, len);
-            self.books.credit_waits += u64::from(wants_credit);
-            let address = buffer.contiguous().map_or(0, |start| start.expose_provenance() as u64);
-            Some(self.offer(peer, label, buffer, address, owner))
+            Some(self.offer(peer, label, buffer, owner))
         };
         self.settle();
         send
     }
 
-    /// Starts a rendezvous. The receiver may read the data at `address` itself, unless that is 0.
-    pub(super) fn offer(
-        &mut self,
-        peer: Peer,
-        label: Label,
-        buffer: &Buffer,
-        address: u64,
-        owner: u32,
-    ) -> Id {
-        let send =
-            self.books.start(buffer.clone(), Stage::Offered { label, is_retracted: false }, peer, owner);
-        let digest = Buffer::keeps_types().then(|| buffer.digest(buffer.len())).flatten();
-        let address = digest.map_or(address, |digest| digest.0);
-        self.send_control(peer, Frame::Offer { label }, [buffer.len() as u64, send.0, address]);
+    /// Starts a rendezvous that has been paid for.
+    pub(super) fn offer(&mut self, peer: Peer, label: Label, buffer: &Buffer, owner: u32) -> Id {
+        let send = self.books.start_offer(peer, label, buffer, owner);
+        self.send_offer(peer, label, send, Turn::Paid);
         send
+    }
+
+    pub(super) fn send_offer(&mut self, peer: Peer, label: Label, send: Id, turn: Turn) {
+        let buffer = &self.books.ops[send].buffer;
+        let (len, start) = (buffer.len(), buffer.contiguous().filter(|_| self.books.links.is_near(peer)));
+        // The receiver may read the data at that address itself.
+        let address = start.map_or(0, |start| start.expose_provenance() as u64);
+        let digest = Buffer::keeps_types().then(|| buffer.digest(len)).flatten();
+        let words = [len as u64, send.0, digest.map_or(address, |digest| digest.0)];
+        self.send_control(peer, Frame::Offer { label, turn }, words);
+        self.books.links.count(peer, false, len);
     }
 
     fn send_eager(&mut self, peer: Peer, label: Label, buffer: &Buffer, owner: u32) -> Option<Id> {
@@ -101,7 +96,9 @@ impl State {
             }
             Stage::Offered { label, is_retracted: false } => {
                 self.books.ops[id].stage = Stage::Offered { label, is_retracted: true };
-                self.send_control(peer, Frame::Retract { label }, [id.0, 0, 0]);
+                if !self.books.withdraw_parked(peer, &label.envelope, id) {
+                    self.send_control(peer, Frame::Retract { label }, [id.0, 0, 0]);
+                }
                 // Where we are the receiver too, programs count on having the answer at once.
                 let is_open = |op: &mut Op| matches!(op.stage, Stage::Offered { .. });
                 while peer == self.books.me && self.books.ops.get(id).is_some_and(is_open) && self.progress()
@@ -115,6 +112,12 @@ impl State {
             | Stage::Done => {}
         }
         self.settle();
+    }
+}
+
+impl Books {
+    pub(super) fn start_offer(&mut self, peer: Peer, label: Label, buffer: &Buffer, owner: u32) -> Id {
+        self.start(buffer.clone(), Stage::Offered { label, is_retracted: false }, peer, owner)
     }
 }
 

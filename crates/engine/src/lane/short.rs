@@ -94,10 +94,11 @@ impl State {
         owner: u32,
         indices: u32,
     ) -> Option<Id> {
-        let Books { ops, posted, unexpected, faults, .. } = &mut self.books;
+        let Books { ops, posted, unexpected, faults, starved, .. } = &mut self.books;
         let vacancy = ops.vacancy()?;
         let index = vacancy.id.index();
-        if !(index < indices && posted.has_place_for(index) && unexpected.is_empty() && faults.is_none()) {
+        let has_no_rival = unexpected.len() | starved.len() == 0;
+        if !(index < indices && posted.has_place_for(index) && has_no_rival && faults.is_none()) {
             return None;
         }
         posted.push(pattern, vacancy.id);
@@ -222,7 +223,7 @@ impl State {
                 Some(())
             },
         );
-        self.books.owe(peer, |_| cost);
+        self.books.owe(peer, cost);
         taken
     }
 }
@@ -285,7 +286,7 @@ fn take_next<const TINY: bool>(
                 return None;
             }
             // The long path gives credit back when it is due.
-            link.owed = Some(link.owed + terms.cost(len)).filter(|&owed| owed <= terms.limits.due)?;
+            link.owed = Some(link.owed + terms.cost(len)).filter(|&owed| owed <= link.due)?;
             if TINY || len <= INLINE || links.is_crowded {
                 buffer.unpack(0, payload)
             } else {

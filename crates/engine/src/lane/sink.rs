@@ -27,6 +27,10 @@ impl Sink for Books {
             Frame::Offer { .. }
             | Frame::Retract { .. }
             | Frame::Credit { .. }
+            | Frame::Blocked { .. }
+            | Frame::Want { .. }
+            | Frame::Answered { .. }
+            | Frame::Verdict { .. }
             | Frame::Notice { .. }
             | Frame::Marker { .. } => true,
         };

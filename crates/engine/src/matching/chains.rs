@@ -75,7 +75,8 @@ impl Chains {
 
     #[cold]
     fn grow(&mut self, newcomer: Link) {
-        let needed = (newcomer.id.index() as usize + 1).next_power_of_two();
+        // The vector's spare capacity stays untouched, and so takes no memory.
+        let needed = (newcomer.id.index() as usize + 1).next_multiple_of(FIRST_BUCKETS);
         self.links.resize(needed.max(self.links.len()), newcomer);
         if self.len * 2 >= self.buckets.len() {
             let larger = vec![EMPTY; (self.buckets.len() * 2).max(FIRST_BUCKETS)];
@@ -100,6 +101,12 @@ impl Chains {
             }
             next = link.next;
         }
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = (Id, Envelope)> {
+        let link = |index: u32| self.links.get(index as usize);
+        let chain = move |bucket: &Bucket| std::iter::successors(link(bucket.first), move |it| link(it.next));
+        self.buckets.iter().flat_map(chain).map(|link| (link.id, link.key))
     }
 
     /// Returns the key that the entry was under.

@@ -8,6 +8,8 @@ mod line;
 #[cfg(test)]
 mod tests;
 
+use std::num::NonZero;
+
 use chains::Chains;
 use line::Line;
 
@@ -30,6 +32,10 @@ fn blurred(message: &Envelope, shape: usize) -> Envelope {
         source: if shape & 1 != 0 { ANY_SOURCE } else { message.source },
         tag: if shape & 2 != 0 { ANY_TAG } else { message.tag },
     }
+}
+
+pub fn patterns_admitting(message: Envelope) -> impl Iterator<Item = Envelope> {
+    (0..SHAPES).map(move |shape| blurred(&message, shape))
 }
 
 /// Receives that wait for a message. Most messages are for the oldest, so a receive is hashed only
@@ -67,11 +73,34 @@ impl Posted {
     }
 
     pub fn remove(&mut self, receive: Id) {
+        self.hash_all();
+        self.unhash(receive);
+        self.len -= 1;
+    }
+
+    pub fn all(&mut self) -> Vec<(Id, Envelope)> {
+        self.hash_all();
+        self.chains.all().collect()
+    }
+
+    /// Whether a receive has just that pattern.
+    pub fn has(&mut self, pattern: &Envelope) -> bool {
+        self.hash_all();
+        self.chains.find(pattern, |_| true).is_some()
+    }
+
+    /// [`Posted::take`], unless that receive is for any tag.
+    pub fn take_by_tag(&mut self, message: &Envelope) -> Option<Id> {
+        self.hash_all();
+        let receive = self.oldest_of_any_shape(message).filter(|&id| self.pattern_of(id).tag != ANY_TAG)?;
+        self.remove(receive);
+        Some(receive)
+    }
+
+    fn hash_all(&mut self) {
         while let Some(first) = self.line.pop() {
             self.hash(first);
         }
-        self.unhash(receive);
-        self.len -= 1;
     }
 
     pub fn pattern_of(&self, receive: Id) -> Envelope {
@@ -149,7 +178,7 @@ impl Posted {
 struct Arrival<T> {
     envelope: Envelope,
     /// `None` once a receive or a matched probe has claimed it.
-    age: Option<u64>,
+    age: Option<NonZero<u64>>,
     message: T,
 }
 
@@ -181,7 +210,7 @@ impl<T> Unexpected<T> {
 
     pub fn push(&mut self, envelope: Envelope, message: T) -> Id {
         self.arrived_so_far += 1;
-        let id = self.arrivals.insert(Arrival { envelope, age: Some(self.arrived_so_far), message });
+        let id = self.arrivals.insert(Arrival { envelope, age: NonZero::new(self.arrived_so_far), message });
         for shape in (0..SHAPES).filter(|&shape| self.indexed[shape]) {
             self.by_shape[shape].push(blurred(&envelope, shape), id, self.arrived_so_far);
         }
@@ -205,7 +234,7 @@ impl<T> Unexpected<T> {
     #[cold]
     fn index(&mut self, shape: usize) {
         let mut waiting: Vec<_> =
-            self.arrivals.iter().filter_map(|(id, arrival)| Some((arrival.age?, id))).collect();
+            self.arrivals.iter().filter_map(|(id, arrival)| Some((arrival.age?.get(), id))).collect();
         waiting.sort_unstable_by_key(|&(age, _)| age);
         for (age, id) in waiting {
             self.by_shape[shape].push(blurred(&self.arrivals[id].envelope, shape), id, age);
@@ -241,6 +270,10 @@ impl<T> Unexpected<T> {
     pub fn remove(&mut self, id: Id) -> T {
         self.claim(id);
         self.arrivals.remove(id).message
+    }
+
+    pub fn contains(&mut self, id: Id) -> bool {
+        self.arrivals.get(id).is_some()
     }
 
     pub fn get(&mut self, id: Id) -> &mut T {

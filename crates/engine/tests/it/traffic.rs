@@ -121,7 +121,13 @@ impl Traffic {
         settle(self.ranks);
         let any = envelope(ANY_SOURCE, ANY_TAG);
         for at in 0..RANKS {
-            while self.ranks[at].lane.probe(&any).is_some() {
+            // The first probe asks for a send that is parked.
+            let ranks = self.ranks;
+            let is_waiting = || {
+                settle(ranks);
+                ranks[at].lane.probe(&any).is_some()
+            };
+            while is_waiting() || is_waiting() {
                 self.receive(at, any);
             }
         }
@@ -165,6 +171,8 @@ fn random_traffic_matches_in_order() {
         Settings { shm_rings: 0, ..small() },
         Settings { credits: 3, ..small() },
         Settings { memory_cap: 50_000, shm_rings: 1, ..small() },
+        Settings { memory_cap: 5000, ..small() },
+        Settings { memory_cap: 0, ..small() },
         Settings { credits: 0, ..small() },
         Settings::default(),
     ];

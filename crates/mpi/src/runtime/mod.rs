@@ -244,6 +244,7 @@ impl Runtime {
             })
         };
         // Afterwards nobody may be left to make room for what we have yet to send.
+        self.engine.offer_parked();
         self.engine.flush();
         meet(1)?;
         if world.spans_cliques() || self.engine.may_move() {
