@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use rankwire_settings::Settings;
 use rankwire_sys::bulletin::Bulletin;
-use rankwire_sys::control::{Control, Page};
+use rankwire_sys::control::{Control, Page, Terms};
 use rankwire_sys::memory::View;
 use rankwire_transport::shm::{Endpoint, Segment};
 use rankwire_transport::socket::{Card, Directory};
@@ -70,7 +70,7 @@ impl Site {
         me: Peer,
         settings: Settings,
     ) -> io::Result<(Site, Arc<Segment>)> {
-        if !control.agree_on(shared_terms(&settings, &world.cliques)) {
+        if !control.agree_on(Terms::Settings, shared_terms(&settings, &world.cliques)) {
             return Err(io::Error::other(
                 "the cliques, RANKWIRE_SHM_QUEUE_SIZE, RANKWIRE_SHM_RING_SIZE, RANKWIRE_SHM_RINGS, RANKWIRE_CREDITS, \
                  RANKWIRE_STRICT and RANKWIRE_MEMORY_CAP must each be the same on all ranks",

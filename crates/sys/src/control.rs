@@ -3,11 +3,14 @@
 //! The launcher's agent creates the file and its ranks inherit it. All zeroes is a valid state for
 //! everything behind the header, so no rank waits for another at start-up.
 
+mod heap;
+
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+pub use heap::{Heap, Need};
 use rustix::fs::fstat;
 
 use crate::bulletin::Bulletin;
@@ -19,19 +22,35 @@ use crate::sync::{AtomicU32, AtomicU64, Ordering, Padded};
 /// Holds the number of the descriptor that a rank inherits: the file, or a socket over which it comes.
 pub const FD_VARIABLE: &str = "PMI_RANKWIRE_FD";
 
-/// Names this layout. A launcher and a library that disagree on it share no control pages.
-const MAGIC: u64 = u64::from_le_bytes(*b"rankwir3");
+/// Names the layout of all that a rank shares with its agent. The build derives it from the source.
+pub(crate) const LAYOUT: u64 = digest(env!("SOURCE_DIGEST"));
+
+pub const fn digest(decimal: &str) -> u64 {
+    match u64::from_str_radix(decimal, 10) {
+        Ok(digest) => digest,
+        Err(_) => panic!("the build script gives a number"),
+    }
+}
 
 #[repr(C, align(128))]
 struct Header {
-    magic: AtomicU64,
-    /// A digest of the settings that all ranks must share; zero until the first rank states it.
-    terms: AtomicU64,
+    /// It must stay first, for other builds to find.
+    layout: AtomicU64,
+    /// A digest for each of [`Terms`]; zero until the first rank states it.
+    terms: [AtomicU64; 2],
+    heap_taken: AtomicU64,
     /// The job's number, which is public, and its secret.
     job: [AtomicU64; 3],
     ranks: AtomicU32,
     cores: AtomicU32,
     agent: AtomicU32,
+}
+
+/// What all ranks of a host must have in common.
+#[derive(Clone, Copy)]
+pub enum Terms {
+    Build,
+    Settings,
 }
 
 #[repr(C)]
@@ -76,7 +95,7 @@ impl Control {
         control.header.agent.store(std::process::id(), Ordering::Relaxed);
         control.header.job.iter().for_each(|word| word.store(crate::host::random(), Ordering::Relaxed));
         // Releases the header to the acquire in `open`.
-        control.header.magic.store(MAGIC, Ordering::Release);
+        control.header.layout.store(LAYOUT, Ordering::Release);
         Ok(control)
     }
 
@@ -98,12 +117,13 @@ impl Control {
 
     /// Opens a file that another process created.
     pub fn open(file: OwnedFd, ranks: usize) -> io::Result<Control> {
-        let foreign = || io::Error::other("the shared memory belongs to another job or release");
+        let foreign =
+            || io::Error::other("the shared memory belongs to another job, or to another build of Rankwire");
         if (fstat(&file)?.st_size as u64) < control_len(ranks) as u64 {
             return Err(foreign());
         }
         let control = Control::map(file, ranks)?;
-        let ours = control.header.magic.load(Ordering::Acquire) == MAGIC
+        let ours = control.header.layout.load(Ordering::Acquire) == LAYOUT
             && control.header.ranks.load(Ordering::Relaxed) as usize == ranks;
         ours.then_some(control).ok_or_else(foreign)
     }
@@ -155,18 +175,19 @@ impl Control {
         self.header.job.each_ref().map(|word| word.load(Ordering::Relaxed))
     }
 
-    /// Whether `terms` is what every earlier caller stated.
-    pub fn agree_on(&self, terms: u64) -> bool {
-        let earlier = self.header.terms.compare_exchange(0, terms | 1, Ordering::Relaxed, Ordering::Relaxed);
-        earlier.is_ok() || earlier == Err(terms | 1)
+    /// Whether `digest` is what every earlier caller stated.
+    pub fn agree_on(&self, terms: Terms, digest: u64) -> bool {
+        let stated = &self.header.terms[terms as usize];
+        let earlier = stated.compare_exchange(0, digest | 1, Ordering::Relaxed, Ordering::Relaxed);
+        earlier.is_ok() || earlier == Err(digest | 1)
     }
 
-    /// Makes room for `len` bytes behind the control pages, and returns their offset. Every rank
-    /// must ask for the same length.
-    pub fn extend(&self, len: usize) -> io::Result<usize> {
+    /// Makes room for `len` bytes behind the control pages, and returns their offset, and the heap that
+    /// follows them. Every rank must ask for the same length.
+    pub fn into_heap(self, len: usize) -> io::Result<(usize, Heap)> {
         let start = control_len(self.pages.len());
         grow(self.fd(), start + len)?;
-        Ok(start)
+        Ok((start, Heap::new(self.file, start + len, self.header.map(|header| &header.heap_taken))))
     }
 
     /// Asks the ranks that wait in MPI to flush their standard output, before they are killed.
@@ -277,8 +298,33 @@ mod tests {
     }
 
     #[test]
+    fn the_file_of_another_build_is_refused() {
+        let control = Control::create(2, 2).unwrap();
+        control.header.layout.store(LAYOUT + 1, Ordering::Relaxed);
+        let refusal = Control::of_file(control.file).err().unwrap();
+        assert!(refusal.to_string().contains("another build"));
+    }
+
+    #[test]
+    fn extents_that_ranks_take_at_once_are_apart_and_all_within_the_file() {
+        let control = Control::create(4, 4).unwrap();
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                let own = Control::of_file(control.file.try_clone().unwrap()).unwrap();
+                scope.spawn(move || {
+                    let (_, heap) = own.into_heap(0).unwrap();
+                    for _ in 0..200 {
+                        let extent = heap.map(heap.take(8, Need::Vital).unwrap(), 8).unwrap();
+                        assert_eq!(extent.view::<AtomicU64>(0).swap(1, Ordering::Relaxed), 0);
+                    }
+                });
+            }
+        });
+    }
+
+    #[test]
     fn the_first_terms_stand_even_if_they_are_zero() {
         let control = Control::create(2, 2).unwrap();
-        assert_eq!([0, 6, 0].map(|terms| control.agree_on(terms)), [true, false, true]);
+        assert_eq!([0, 6, 0].map(|terms| control.agree_on(Terms::Settings, terms)), [true, false, true]);
     }
 }

@@ -1,15 +1,19 @@
 //! The CPUs that a process may use, and how they are grouped.
 
+mod mask;
+
 use std::num::NonZero;
 use std::{fs, io, thread};
 
-use rustix::thread::{CpuSet, sched_getaffinity};
+pub(crate) use mask::Mask;
 
 const SYSFS: &str = "/sys/devices/system";
 
 /// How many CPUs this process can keep busy, counting its affinity mask and its cgroup's quota.
 pub fn usable_cores() -> usize {
-    thread::available_parallelism().map_or(1, NonZero::get)
+    // The standard library ignores the mask where the kernel's is wider than 1,024 CPUs.
+    let within_quota = thread::available_parallelism().map_or(1, NonZero::get);
+    allowed().map_or(within_quota, |cpus| within_quota.min(cpus.len()))
 }
 
 /// How many CPUs the machine has running, whoever may use them.
@@ -38,15 +42,12 @@ pub struct Cpu {
 
 /// The numbers of the CPUs in this thread's affinity mask.
 pub fn allowed() -> io::Result<Vec<usize>> {
-    let mask = sched_getaffinity(None)?;
-    Ok((0..CpuSet::MAX_CPU).filter(|&number| mask.is_set(number)).collect())
+    Ok(Mask::of_thread(0)?.cpus())
 }
 
 /// Confines a thread of any process to these CPUs.
 pub fn bind(thread: i32, cpus: &[usize]) -> io::Result<()> {
-    let mut mask = CpuSet::new();
-    cpus.iter().filter(|&&cpu| cpu < CpuSet::MAX_CPU).for_each(|&cpu| mask.set(cpu));
-    Ok(rustix::thread::sched_setaffinity(rustix::process::Pid::from_raw(thread), &mask)?)
+    Mask::of_cpus(cpus).apply_to(thread)
 }
 
 /// The CPU that this thread is on.
@@ -57,15 +58,14 @@ pub fn current() -> Option<usize> {
 
 /// Moves this thread to a CPU, and restores its mask. That mask then stays, even if its cpuset grows.
 pub fn visit(cpu: usize) -> io::Result<()> {
-    let mask = sched_getaffinity(None)?;
+    let mask = Mask::of_thread(0)?;
     bind(0, &[cpu])?;
-    Ok(rustix::thread::sched_setaffinity(None, &mask)?)
+    mask.apply_to(0)
 }
 
 /// Lets this thread use the CPUs that another process may use.
 pub fn adopt_mask_of(process: u32) -> io::Result<()> {
-    let mask = sched_getaffinity(rustix::process::Pid::from_raw(process as i32))?;
-    Ok(rustix::thread::sched_setaffinity(None, &mask)?)
+    Mask::of_thread(process as i32)?.apply_to(0)
 }
 
 /// Finds the places of these CPUs, and sorts them. Where the kernel hides its topology, as some

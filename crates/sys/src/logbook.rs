@@ -20,7 +20,7 @@ pub const FD_VARIABLE: &str = "PMI_RANKWIRE_LOGBOOK";
 pub const BLOCKS: usize = 64;
 
 /// Names this layout. A library that has another records nothing.
-const MAGIC: u64 = u64::from_le_bytes(*b"logbook1");
+const MAGIC: u64 = crate::control::LAYOUT ^ u64::from_le_bytes(*b"logbook ");
 const ROWS: usize = 2048;
 const NAME_WORDS: usize = 16;
 const THREADS: usize = 256;

@@ -6,7 +6,8 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use rustix::fs::{MemfdFlags, fstat, ftruncate, memfd_create};
+use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, fstat, ftruncate, memfd_create};
+use rustix::io::Errno;
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, mmap_anonymous, munmap};
 use rustix::process::{Resource, getrlimit};
 
@@ -30,22 +31,31 @@ unsafe impl<T: Shareable> Shareable for Padded<T> {}
 
 /// A file of zeroes that has no name, takes memory only where it is touched, and closes on exec.
 pub fn anonymous_file(len: usize) -> io::Result<OwnedFd> {
-    let file = memfd_create("rankwire", MemfdFlags::CLOEXEC)?;
+    let file = memfd_create("rankwire", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?;
+    // Several processes may grow it at once, and the slowest must not cut off what the others have added.
+    fcntl_add_seals(&file, SealFlags::SHRINK)?;
     grow(file.as_fd(), len)?;
     Ok(file)
 }
 
-/// Makes a file at least that long.
+pub(crate) fn longest_file() -> u64 {
+    getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX)
+}
+
+/// Makes an [`anonymous_file`] at least that long.
 pub(crate) fn grow(file: BorrowedFd, len: usize) -> io::Result<()> {
     let len = len as u64;
     if fstat(file)?.st_size as u64 >= len {
         return Ok(());
     }
     // Going past the limit would raise SIGXFSZ, which explains nothing.
-    if getrlimit(Resource::Fsize).current.is_some_and(|most| most < len) {
+    if longest_file() < len {
         return Err(io::Error::other("the file size limit (ulimit -f) is too low"));
     }
-    Ok(ftruncate(file, len)?)
+    match ftruncate(file, len) {
+        Err(Errno::PERM) if fstat(file)?.st_size as u64 >= len => Ok(()),
+        result => Ok(result?),
+    }
 }
 
 pub struct Mapping {
@@ -64,7 +74,13 @@ const SHARED: MapFlags = MapFlags::SHARED.union(MapFlags::NORESERVE);
 impl Mapping {
     pub fn new(file: BorrowedFd, offset: usize, len: usize) -> io::Result<Arc<Mapping>> {
         // SAFETY: the kernel picks an unused address.
-        let base = unsafe { mmap(std::ptr::null_mut(), len, ACCESS, SHARED, file, offset as u64)? };
+        let base = unsafe { mmap(std::ptr::null_mut(), len, ACCESS, SHARED, file, offset as u64) };
+        let base = base.map_err(|cause| match getrlimit(Resource::As).current {
+            Some(_) if cause == Errno::NOMEM => {
+                io::Error::other("the address space limit (ulimit -v) is too low")
+            }
+            _ => cause.into(),
+        })?;
         let mapping = Mapping { base: NonNull::new(base.cast()).ok_or(io::ErrorKind::OutOfMemory)?, len };
         mapping.keep_sparse();
         Ok(Arc::new(mapping))

@@ -12,9 +12,10 @@ use rankwire_sys::memory::{Shareable, View, prefetch_for_writing};
 use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering, Padded, fence};
 
 use super::census::Census;
+use super::extents::Extent;
 use super::ring::{LINE, Line};
 use super::segment::Segment;
-use super::table::{Nodes, TABLE_BYTES, Table};
+use super::table::{Nodes, TABLE_BYTES, TABLES, Table};
 use crate::Peer;
 
 /// The boards that one rank can hand out.
@@ -91,11 +92,18 @@ impl Board {
     /// Reserves one of this rank's boards. Each member must then [`Board::join`] it by this number.
     pub fn reserve(segment: &Segment, members: usize) -> Option<u32> {
         (0..BOARDS as u32).find(|&number| {
+            if segment.provide(segment.me, Extent::Board { number: number as usize }).is_err() {
+                return false;
+            }
             let (head, slots) = Board::locate(segment, segment.me, number, members);
             // Acquires the releases in `drop`: the last members have finished reading.
             let free =
                 head.users.compare_exchange(0, members as u32, Ordering::Acquire, Ordering::Relaxed).is_ok();
             if free {
+                if (number as usize) < TABLES {
+                    // Where memory is short, the board goes without.
+                    let _ = segment.provide(segment.me, Extent::Table { number: number as usize });
+                }
                 slots.iter().chain([&head.summary]).for_each(|slot| slot.stamp.store(0, Ordering::Relaxed));
                 locate_table(segment, segment.me, number, members).inspect(|(_, nodes)| nodes.clear(members));
             }
@@ -125,8 +133,8 @@ impl Board {
 
     fn locate(segment: &Segment, owner: Peer, number: u32, members: usize) -> (View<Head>, View<[Slot]>) {
         assert!((number as usize) < BOARDS && members <= MOST_WHEN_CROWDED);
-        let start = offset(segment, owner, number);
-        (segment.memory.view(start), segment.memory.slice(start + size_of::<Head>(), 2 * members))
+        let extent = segment.open(owner, Extent::Board { number: number as usize });
+        (extent.view(0), extent.slice(size_of::<Head>(), 2 * members))
     }
 
     pub fn has_table(&self) -> bool {
@@ -205,10 +213,6 @@ impl Drop for Board {
     }
 }
 
-fn offset(segment: &Segment, owner: Peer, number: u32) -> usize {
-    segment.layout.boards + (owner as usize * BOARDS + number as usize) * BOARD_BYTES
-}
-
 /// The nodes follow the board's slots.
 fn locate_table(
     segment: &Segment,
@@ -216,14 +220,9 @@ fn locate_table(
     number: u32,
     members: usize,
 ) -> Option<(View<[Line]>, View<Nodes>)> {
-    let (layout, nodes) = (&segment.layout, size_of::<Head>() + 2 * members * size_of::<Slot>());
-    let start = layout.tables + (owner as usize * layout.tables_per_rank + number as usize) * TABLE_BYTES;
-    ((number as usize) < layout.tables_per_rank).then(|| {
-        (
-            segment.memory.slice(start, TABLE_BYTES / LINE),
-            segment.memory.view(offset(segment, owner, number) + nodes),
-        )
-    })
+    let (number, nodes) = (number as usize, size_of::<Head>() + 2 * members * size_of::<Slot>());
+    let table = (number < TABLES).then(|| segment.find(owner, Extent::Table { number }))??;
+    Some((table.slice(0, TABLE_BYTES / LINE), segment.open(owner, Extent::Board { number }).view(nodes)))
 }
 
 #[derive(Clone, Copy)]

@@ -1,8 +1,12 @@
 //! One lane's use of the shared queues: lending our cells out, and reading those of others.
 
-use rankwire_sys::memory::View;
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use rankwire_sys::memory::{Mapping, View};
 use rankwire_sys::sync::Ordering;
 
+use super::extents::{Extent, or_die};
 use super::layout::{Layout, Mailbox, SPARE_CELLS};
 use super::queue::{Cell, INLINE};
 use super::ring::{LINE, Line, bytes_in};
@@ -54,7 +58,8 @@ pub struct Cells {
     me: Peer,
     mailboxes: View<[Mailbox]>,
     cells: View<[Cell]>,
-    blocks: View<[Line]>,
+    /// Each rank's are mapped when we first use one.
+    blocks: Vec<OnceCell<View<[Line]>>>,
     block_bytes: usize,
     cells_per_rank: usize,
     blocks_per_rank: usize,
@@ -63,16 +68,18 @@ pub struct Cells {
     own_blocks: Pool,
     loans: Vec<Option<Loan>>,
     scratch: Vec<u32>,
+    segment: Arc<Segment>,
+    lane: usize,
 }
 
 impl Cells {
-    pub fn new(segment: &Segment, lane: usize) -> Cells {
+    pub fn new(segment: &Arc<Segment>, lane: usize, memory: &Arc<Mapping>) -> Cells {
         let layout @ &Layout { ranks, cells_per_rank, blocks_per_rank, .. } = &segment.layout;
         Cells {
             me: segment.me,
-            mailboxes: segment.in_lane(layout.mailboxes, lane, 1),
-            cells: segment.in_lane(layout.cells, lane, cells_per_rank),
-            blocks: segment.in_lane(layout.blocks, lane, blocks_per_rank * layout.largest_frame / LINE),
+            mailboxes: memory.slice(layout.mailboxes, ranks),
+            cells: memory.slice(layout.cells, ranks * cells_per_rank),
+            blocks: vec![OnceCell::new(); ranks],
             block_bytes: layout.largest_frame,
             cells_per_rank,
             blocks_per_rank,
@@ -86,6 +93,8 @@ impl Cells {
             ),
             loans: vec![None; cells_per_rank],
             scratch: Vec::new(),
+            segment: segment.clone(),
+            lane,
         }
     }
 
@@ -191,10 +200,18 @@ impl Cells {
     }
 
     fn block(&self, owner: Peer, block: u16, len: usize) -> *mut u8 {
-        bytes_in(
-            &self.blocks,
-            (owner as usize * self.blocks_per_rank + usize::from(block)) * self.block_bytes,
-            len,
-        )
+        let blocks = self.blocks[owner as usize].get_or_init(|| self.map_blocks(owner));
+        bytes_in(blocks, usize::from(block) * self.block_bytes, len)
+    }
+
+    #[cold]
+    fn map_blocks(&self, owner: Peer) -> View<[Line]> {
+        let (segment, blocks) = (&self.segment, Extent::Blocks { lane: self.lane });
+        let extent = if owner == self.me {
+            or_die(segment.provide(owner, blocks))
+        } else {
+            segment.open(owner, blocks)
+        };
+        extent.slice(0, self.blocks_per_rank * self.block_bytes / LINE)
     }
 }

@@ -8,6 +8,7 @@ use rankwire_sys::remote::RemoteMemory;
 
 use super::batons::{BATONS, Batons};
 use super::cells::Cells;
+use super::extents::Extent;
 use super::ring::{LINE, Reader, SLOTS, Writer};
 use super::segment::Segment;
 use crate::{Flow, Header, Peer, pipeline_chunk};
@@ -112,16 +113,15 @@ pub struct Endpoint {
 impl Endpoint {
     /// Each lane of a segment may be opened once.
     pub fn open(segment: &Arc<Segment>, lane: usize) -> Endpoint {
-        segment.claim_lane(lane);
-        let layout = &segment.layout;
-        let batons = segment.in_lane(layout.batons, lane, BATONS * layout.largest_frame / LINE);
+        let (memory, layout) = (segment.claim_lane(lane), &segment.layout);
+        let batons = memory.slice(layout.batons, layout.ranks * BATONS * layout.largest_frame / LINE);
         Endpoint {
             inbound: Vec::new(),
             places: vec![u8::MAX; segment.ranks()],
             remote: vec![None; segment.ranks()],
             turn: 0,
             ringer: segment.ringer,
-            cells: Cells::new(segment, lane),
+            cells: Cells::new(segment, lane, &memory),
             batons: Batons::new(batons, layout.largest_frame, segment.me as usize),
             lane,
             segment: segment.clone(),
@@ -193,10 +193,13 @@ impl Endpoint {
         let busy = if layout.ranks <= layout.rings_per_rank { BUSY_WITH_RINGS_TO_SPARE } else { BUSY };
         to.frames_queued = to.frames_queued.saturating_add(1);
         let ring = if to.frames_queued == busy { self.cells.claim_ring(peer) } else { None };
-        self.cells.send(peer, header, len, ring, fill);
+        // Where memory is short, the pair stays on the queue.
+        let provide = |number| self.segment.provide(peer, Extent::Ring { lane: self.lane, number }).ok();
+        let ring = ring.and_then(|number| Some((number, provide(number)?)));
+        self.cells.send(peer, header, len, ring.as_ref().map(|&(number, _)| number), fill);
         self.ringer.ring(&self.segment.page(peer).doorbell);
-        to.ring = ring.map(|number| {
-            let (ring, data) = self.segment.ring(self.lane, peer, number);
+        to.ring = ring.map(|(number, extent)| {
+            let (ring, data) = self.segment.ring_in(&extent, number);
             let (writer, doorbell) = (Writer::new(ring, data), self.segment.doorbell(peer));
             Outbound { writer, doorbell, ringer: self.ringer }
         });
@@ -244,7 +247,8 @@ impl Endpoint {
             |sender, ring| {
                 self.ringer.ring_for_room(&segment.page(sender).doorbell);
                 if let Some(number) = ring {
-                    let (ring, data) = segment.ring(self.lane, segment.me, number);
+                    let extent = segment.open(segment.me, Extent::Ring { lane: self.lane, number });
+                    let (ring, data) = segment.ring_in(&extent, number);
                     self.places[sender as usize] = self.inbound.len() as u8;
                     let (reader, doorbell) = (Reader::new(ring, data), segment.doorbell(sender));
                     self.inbound.push(Inbound { reader, doorbell, sender });

@@ -1,4 +1,4 @@
-//! Where everything lies in a clique's shared memory.
+//! The sizes of a clique's shared memory, and where its fixed parts lie. The rest is in `extents.rs`.
 //!
 //! Like things lie together, so that a rank that talks to everyone touches few pages and page tables.
 
@@ -7,10 +7,8 @@ use rankwire_sys::memory::{PAGE_ALIGNMENT, Shareable};
 use rankwire_sys::sync::{AtomicU32, Padded};
 
 use super::batons::BATONS;
-use super::board::{BOARD_BYTES, BOARDS};
+use super::extents::Extents;
 use super::queue::{Cell, Queue};
-use super::ring::Ring;
-use super::table::{TABLE_BYTES, TABLES};
 use crate::LANES;
 
 /// The cells that a rank owns in each lane, besides one for each peer.
@@ -34,7 +32,7 @@ pub struct Mailbox {
 // SAFETY: made of shareable parts.
 unsafe impl Shareable for Mailbox {}
 
-/// The regions are offsets; each is an array by lane and then by rank, except `boards` and `tables`.
+/// The fixed part has the directory of extents, and then each lane's regions. All are arrays by rank.
 pub struct Layout {
     pub ranks: usize,
     /// The longest payload of a frame, and the size of a block and of a baton.
@@ -43,16 +41,12 @@ pub struct Layout {
     pub blocks_per_rank: usize,
     pub rings_per_rank: usize,
     pub ring_bytes: usize,
-    pub tables_per_rank: usize,
+    pub directory_len: usize,
+    /// These three are offsets within a lane.
     pub mailboxes: usize,
     pub cells: usize,
-    pub blocks: usize,
-    pub rings: usize,
-    pub ring_data: usize,
     pub batons: usize,
-    pub boards: usize,
-    pub tables: usize,
-    pub len: usize,
+    pub lane_len: usize,
 }
 
 /// A line is far cheaper to write once it has left the reader's private cache, so a ring should be
@@ -73,7 +67,6 @@ impl Layout {
         let cells_per_rank = SPARE_CELLS + ranks;
         let rings_per_rank =
             settings.shm_rings.min(ranks).min(if is_crowded { CROWDED_RINGS } else { ranks });
-        let tables_per_rank = if ranks > 1 { TABLES } else { 0 };
         let mut len = 0;
         let mut region = |per_rank: usize| {
             let start = len;
@@ -87,16 +80,20 @@ impl Layout {
             blocks_per_rank,
             rings_per_rank,
             ring_bytes,
-            tables_per_rank,
-            mailboxes: region(LANES * size_of::<Mailbox>()),
-            cells: region(LANES * cells_per_rank * size_of::<Cell>()),
-            blocks: region(LANES * blocks_per_rank * largest_frame),
-            rings: region(LANES * rings_per_rank * size_of::<Ring>()),
-            ring_data: region(LANES * rings_per_rank * ring_bytes),
-            batons: region(LANES * BATONS * largest_frame),
-            boards: region(BOARDS * BOARD_BYTES),
-            tables: region(tables_per_rank * TABLE_BYTES),
-            len,
+            directory_len: (ranks * size_of::<Extents>()).next_multiple_of(PAGE_ALIGNMENT),
+            mailboxes: region(size_of::<Mailbox>()),
+            cells: region(cells_per_rank * size_of::<Cell>()),
+            batons: region(BATONS * largest_frame),
+            lane_len: len,
         }
+    }
+
+    /// Where that lane starts.
+    pub fn lane(&self, lane: usize) -> usize {
+        self.directory_len + lane * self.lane_len
+    }
+
+    pub fn len(&self) -> usize {
+        self.lane(LANES)
     }
 }

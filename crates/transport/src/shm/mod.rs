@@ -13,6 +13,8 @@ mod census;
 #[cfg(not(loom))]
 mod endpoint;
 #[cfg(not(loom))]
+mod extents;
+#[cfg(not(loom))]
 mod layout;
 mod queue;
 mod ring;

@@ -6,12 +6,13 @@ use std::sync::Arc;
 
 use rankwire_settings::Settings;
 use rankwire_sys::barrier::Barrier;
-use rankwire_sys::control::{Control, Page};
+use rankwire_sys::control::{Control, Heap, Page};
 use rankwire_sys::doorbell::{Doorbell, Ringer};
-use rankwire_sys::memory::{Mapping, Shareable, View};
+use rankwire_sys::memory::{Mapping, View};
 use rankwire_sys::remote::{self, Identity};
 use rankwire_sys::sync::{AtomicU32, Ordering};
 
+use super::extents::{Extents, RING_STAGGER, or_die};
 use super::layout::Layout;
 use super::ring::{LINE, Line, Ring};
 use crate::{LANES, Peer};
@@ -25,7 +26,10 @@ pub struct Segment {
     pages: View<[Page]>,
     /// Each member's place in `pages`.
     seats: Box<[u32]>,
-    pub(super) memory: Arc<Mapping>,
+    pub(super) heap: Heap,
+    /// That of the clique's fixed part in the file.
+    offset: usize,
+    pub(super) extents: View<[Extents]>,
     pub(super) layout: Layout,
     pub(super) me: Peer,
     pub(super) ringer: Ringer,
@@ -67,42 +71,50 @@ impl Segment {
         let crowded = control.is_crowded();
         let (ours, mut sizes) = (cliques[seat as usize], BTreeMap::new());
         cliques.iter().for_each(|&clique| *sizes.entry(clique).or_insert(0) += 1);
-        let len = |(_, &size): (&u32, &usize)| Layout::new(size, crowded, settings).len;
+        let len = |(_, &size): (&u32, &usize)| Layout::new(size, crowded, settings).len();
         let (offset, host_len) = (sizes.range(..ours).map(len).sum::<usize>(), sizes.iter().map(len).sum());
         let seats: Box<[u32]> =
             (0..).zip(cliques).filter(|&(_, &clique)| clique == ours).map(|(seat, _)| seat).collect();
         let layout = Layout::new(seats.len(), crowded, settings);
+        let (control_memory, pages) = (control.mapping().clone(), control.pages().clone());
+        let (agent, ranks_per_core) = (control.agent(), control.ranks_per_core());
+        let (start, heap) = control.into_heap(host_len)?;
+        let offset = start + offset;
+        // Here it can still fail with an error.
+        heap.map(offset + layout.lane(0), layout.lane_len)?;
         let segment = Segment {
-            control_memory: control.mapping().clone(),
-            pages: control.pages().clone(),
-            memory: Mapping::new(control.fd(), control.extend(host_len)? + offset, layout.len)?,
+            control_memory,
+            pages,
+            extents: heap.map(offset, layout.directory_len)?.slice(0, layout.ranks),
+            heap,
+            offset,
             layout,
             me: seats.partition_point(|&other| other < seat) as Peer,
             seats,
             ringer: Ringer::new(Barrier::register()),
             direct: settings.shm_direct,
-            ranks_per_core: control.ranks_per_core(),
+            ranks_per_core,
             opened: AtomicU32::new(0),
         };
-        segment.announce(&control);
+        segment.announce(agent);
         Ok(Arc::new(segment))
     }
 
-    fn announce(&self, control: &Control) {
+    fn announce(&self, agent: u32) {
         let page = self.page(self.me);
         // Crowded ranks sleep all the time, and then a fence in each send is the smaller cost.
         if let Some(barrier) = Barrier::register().filter(|_| !self.is_crowded()) {
             page.doorbell.pay_for_fences(barrier);
         }
-        if self.direct && control.agent() != std::process::id() {
-            remote::allow_readers_below(control.agent());
+        if self.direct && agent != std::process::id() {
+            remote::allow_readers_below(agent);
         }
         page.announce(Identity::own());
     }
 
     /// Lets go of the shared file. Frames that were not drained are lost, and whoever still looks sees zeroes.
     pub fn close(&self) -> io::Result<()> {
-        self.memory.close()?;
+        self.heap.close()?;
         self.control_memory.close()
     }
 
@@ -133,28 +145,21 @@ impl Segment {
         self.pages.map(|pages| &pages[self.seats[self.me as usize] as usize])
     }
 
-    /// Two endpoints in one lane would both write to its cells.
-    pub(super) fn claim_lane(&self, lane: usize) {
+    /// Returns the lane's memory. Two endpoints in one lane would both write to its cells.
+    pub(super) fn claim_lane(&self, lane: usize) -> Arc<Mapping> {
         assert!(lane < LANES, "there is no lane {lane}");
         let opened = self.opened.fetch_or(1 << lane, Ordering::Relaxed);
         assert!(opened & 1 << lane == 0, "lane {lane} was opened twice");
+        or_die(self.heap.map(self.offset + self.layout.lane(lane), self.layout.lane_len))
     }
 
     pub fn doorbell(&self, peer: Peer) -> View<Doorbell> {
         self.pages.map(|pages| &*pages[self.seats[peer as usize] as usize].doorbell)
     }
 
-    /// One lane's part of a region that has `per_rank` items for each rank.
-    pub(super) fn in_lane<T: Shareable>(&self, region: usize, lane: usize, per_rank: usize) -> View<[T]> {
-        let count = self.layout.ranks * per_rank;
-        self.memory.slice(region + lane * count * size_of::<T>(), count)
-    }
-
-    pub(super) fn ring(&self, lane: usize, receiver: Peer, number: usize) -> (View<Ring>, View<[Line]>) {
-        let Layout { ranks, rings_per_rank, ring_bytes, rings, ring_data, .. } = self.layout;
-        assert!(number < rings_per_rank, "shared memory is corrupt");
-        let index = (lane * ranks + receiver as usize) * rings_per_rank + number;
-        let data = self.memory.slice(ring_data + index * ring_bytes, ring_bytes / LINE);
-        (self.memory.view(rings + index * size_of::<Ring>()), data)
+    /// The slots and the data of a receiver's ring of that number, in its extent.
+    pub(super) fn ring_in(&self, extent: &Arc<Mapping>, number: usize) -> (View<Ring>, View<[Line]>) {
+        let bytes = self.layout.ring_bytes;
+        (extent.view(bytes + number * RING_STAGGER), extent.slice(0, bytes / LINE))
     }
 }
