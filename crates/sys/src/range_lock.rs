@@ -20,7 +20,7 @@ const SPINS: u32 = 8;
 /// Then the holder has probably lost its core. After this many pauses it is probably stopped.
 const YIELDS: u32 = 1000;
 const NAP: Duration = Duration::from_micros(100);
-/// Attempts to read without the lock, before a reader supposes that writers will always disturb it.
+/// Further attempts to read without the lock, before a reader supposes that writers will always disturb it.
 const PEEKS: u32 = if cfg!(loom) { 1 } else { 4 };
 
 #[derive(Default)]
@@ -49,14 +49,18 @@ impl RangeLock {
     }
 
     /// Does work that no other work on any of these bytes overlaps.
+    #[inline]
     pub fn hold<R>(
         &self,
         bytes: Range<usize>,
         is_futile: impl Fn() -> bool,
         work: impl FnOnce() -> R,
     ) -> Option<R> {
-        let blocks = (bytes.start / BLOCK..bytes.end.div_ceil(BLOCK)).take(STRIPES);
-        let set = blocks.fold(0u32, |set, block| set | 1 << (block % STRIPES));
+        let first = bytes.start / BLOCK;
+        let blocks = (bytes.end.div_ceil(BLOCK) - first).min(STRIPES);
+        // A bit for each stripe, from the first block's on and round again.
+        let run = ((1u32 << blocks) - 1) << (first % STRIPES);
+        let set = (run | run >> STRIPES) & ((1 << STRIPES) - 1);
         // All take their stripes in one order, so no two wait for each other.
         let taken = self.members(set).take_while(|stripe| stripe.take(&is_futile)).count();
         let result = (taken == set.count_ones() as usize).then(work);
@@ -73,6 +77,7 @@ impl RangeLock {
     }
 
     /// The stripes whose bits are set, in ascending order.
+    #[inline(always)]
     fn members(&self, mut set: u32) -> impl Iterator<Item = &Stripe> {
         std::iter::from_fn(move || {
             let stripe = self.0.get(set.trailing_zeros() as usize)?;
@@ -86,29 +91,42 @@ impl Stripe {
     /// [`RangeLock::hold`] for a few instructions of work.
     #[inline(always)]
     pub fn hold<R>(&self, is_futile: impl Fn() -> bool, work: impl FnOnce() -> R) -> Option<R> {
-        self.take(is_futile).then(|| {
-            let result = work();
-            self.release();
-            result
-        })
+        if !self.take(is_futile) {
+            return None;
+        }
+        let result = work();
+        self.release();
+        Some(result)
     }
 
     /// Returns a `copy` that no holder has disturbed. As a rule it writes nothing, so those who poll keep
     /// neither each other nor a writer waiting.
     #[inline(always)]
     pub fn read<R>(&self, is_futile: impl Fn() -> bool, copy: impl Fn() -> R) -> Option<R> {
-        for attempt in 0..PEEKS {
-            // Acquires the release in `release`.
-            let before = self.sequence.load(Ordering::SeqCst);
-            let value = copy();
-            // Pairs with the fence in `try_take`: if we have seen a holder's store, we see that it has come.
-            fence(Ordering::Acquire);
-            if before.is_multiple_of(2) && self.sequence.load(Ordering::Relaxed) == before {
-                return Some(value);
-            }
-            pause(attempt);
+        match self.peek(&copy) {
+            None => self.wait_and_read(is_futile, copy),
+            value => value,
         }
-        self.hold(is_futile, copy)
+    }
+
+    #[inline(always)]
+    fn peek<R>(&self, copy: impl Fn() -> R) -> Option<R> {
+        // Acquires the release in `release`.
+        let before = self.sequence.load(Ordering::SeqCst);
+        let value = copy();
+        // Pairs with the fence in `try_take`: if we have seen a holder's store, we see that it has come.
+        fence(Ordering::Acquire);
+        (before.is_multiple_of(2) && self.sequence.load(Ordering::Relaxed) == before).then_some(value)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn wait_and_read<R>(&self, is_futile: impl Fn() -> bool, copy: impl Fn() -> R) -> Option<R> {
+        let retry = |pauses| {
+            pause(pauses);
+            self.peek(&copy)
+        };
+        (0..PEEKS).find_map(retry).or_else(|| self.hold(is_futile, &copy))
     }
 
     #[inline(always)]
@@ -143,6 +161,7 @@ impl Stripe {
         }
     }
 
+    #[inline(always)]
     fn take_hint(&self) -> bool {
         self.is_wanted.load(Ordering::Relaxed) != 0 && self.is_wanted.swap(0, Ordering::Relaxed) != 0
     }

@@ -32,14 +32,16 @@ impl Element<'_> {
     #[inline(always)]
     pub fn read(self) -> Result<u64> {
         let Element { word, stripe, shared } = self;
-        stripe.read(move || shared.comm.has_closed(), || word.load()).ok_or_else(|| abandoned(&shared.comm))
+        stripe
+            .read(move || shared.comm.has_closed(), move || word.load())
+            .ok_or_else(|| abandoned(&shared.comm))
     }
 
     /// Returns the value before. Where `change` has no new one, nothing is stored.
     #[inline(always)]
     pub fn update(self, change: impl FnOnce(u64) -> Option<u64>) -> Result<u64> {
         let Element { word, stripe, shared } = self;
-        let work = || {
+        let work = move || {
             let old = word.load();
             change(old).inspect(|&new| word.store(new));
             old
