@@ -62,7 +62,7 @@ pub trait Sink {
     /// A send has gone, or bulk data has landed. The transport has let go of the buffer.
     fn finished(&mut self, token: Token);
 
-    /// Sends to a peer that has ended finish without effect.
+    /// Sends to a peer that has ended finish without effect, and never before this call.
     fn ended(&mut self, peer: Peer, ending: Ending);
 }
 

@@ -424,7 +424,8 @@ static void broken_link(void) {
     for (int poll = 0; poll < 1000; poll++) MPI_Iprobe(2, 0, WORLD, &flag, MPI_STATUS_IGNORE);
     MPI_Sendrecv(out, 1, MPI_CHAR, 1 - rank, 0, in, 1, MPI_CHAR, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
     if (rank == 0) puts("the others still talk"), fflush(stdout);
-    MPI_Recv(in, 1, MPI_CHAR, 2, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Send(out, 1, MPI_CHAR, 2, 0, WORLD);
+    puts("a send to the lost rank has succeeded"), fflush(stdout), pause();
 }
 
 MAIN(MPI_THREAD_SINGLE, CASE(carriers), CASE(tiers), CASE(no_sockets), CASE(all_dial_at_once), CASE(slow_receiver),

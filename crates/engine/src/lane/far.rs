@@ -122,7 +122,7 @@ impl State {
         if len >= LEAST_TIMED {
             far.burst.end_send(Instant::now);
         }
-        has_gone
+        has_gone && !self.books.hold_if_lost(send)
     }
 
     /// Returns whether anything moved.

@@ -58,7 +58,7 @@ impl Sink for Books {
 
     fn finished(&mut self, token: Token) {
         self.events += 1;
-        if !self.losses.is_empty() && self.hold_if_lost(Id(token)) {
+        if self.hold_if_lost(Id(token)) {
             return;
         }
         let peer = self.ops[Id(token)].peer;

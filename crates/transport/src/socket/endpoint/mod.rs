@@ -229,7 +229,7 @@ impl Network for Endpoint {
             }
             _ => self.post(peer, haste, |outbox| outbox.push_data(header, data, token)),
         }
-        self.finished.pop_if(|last| *last == token).is_some()
+        self.endings.is_empty() && self.finished.pop_if(|last| *last == token).is_some()
     }
 
     fn expect_bulk(&mut self, peer: Peer, into: &Buffer, len: usize, token: Token) -> Landing {
@@ -257,8 +257,8 @@ impl Network for Endpoint {
         let Visit { has_heard, is_time_to_look } = self.visit_favourite(sink)?;
         let were_ready = is_time_to_look && self.look(sink)?;
         let moved = has_heard || were_ready || !(self.finished.is_empty() && self.endings.is_empty());
-        self.finished.drain(..).for_each(|token| sink.finished(token));
         self.endings.drain(..).for_each(|(peer, ending)| sink.ended(peer, ending));
+        self.finished.drain(..).for_each(|token| sink.finished(token));
         Ok(moved)
     }
 
