@@ -142,7 +142,7 @@ settings! {
     /// The most unreceived eager messages that a process holds from one peer, per lane.
     credits: usize = 65536, Kind::Count { min: 0, max: 1 << 30 }, RANKWIRE_CREDITS | MPI_BUF_THRESH;
 
-    /// The most bytes of unreceived eager messages that a process holds.
+    /// The most bytes that a process spends on unreceived messages, counting 384 for each besides its data.
     memory_cap: usize = 256 * MIB, ANY_SIZE, RANKWIRE_MEMORY_CAP | MPI_MEM_THRESH;
 
     /// Whether a thread makes progress while the program computes. `MPICH_SHM_SINGLETHREAD=0` turns it on.

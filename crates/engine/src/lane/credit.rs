@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicIsize, Ordering};
 
 use rankwire_transport::Peer;
 
-use super::Books;
+use super::{Books, Limits};
 use crate::frame::{Frame, Shortfall};
 
 /// The most that one request for credit gets, unless a single message needs more.
@@ -63,6 +63,17 @@ impl Loan {
         self.bytes += bytes;
     }
 
+    /// The part that need not go back to the pool as the peer's messages are received.
+    fn kept(&self, limits: &Limits) -> usize {
+        let allowed = limits.credits.saturating_mul(limits.cost(0)).saturating_sub(limits.window);
+        if self.pool.surplus() > 0 { self.bytes.min(LOAN_KEPT).min(allowed) } else { 0 }
+    }
+
+    /// How much credit the link may owe before it gives that back.
+    fn due(&self, limits: &Limits) -> usize {
+        (limits.window + self.kept(limits)) / 4
+    }
+
     fn repay(&mut self, bytes: usize) {
         if bytes > 0 {
             self.pool.free.fetch_add(bytes as isize, Ordering::Relaxed);
@@ -102,11 +113,10 @@ impl Books {
     #[cold]
     fn return_credit(&mut self, peer: Peer) {
         let (link, limits) = self.links.get(peer);
-        let may_keep = limits.credits.saturating_mul(limits.cost(0)).saturating_sub(limits.window);
-        let kept = if link.loan.pool.surplus() > 0 { LOAN_KEPT.min(may_keep) } else { 0 };
-        let repaid = link.owed.min(link.loan.bytes.saturating_sub(kept));
+        let repaid = link.owed.min(link.loan.bytes - link.loan.kept(limits));
         link.loan.repay(repaid);
         link.owed -= repaid;
+        link.due = link.loan.due(limits);
         if link.owed > 0 {
             self.send_credit(peer, 0);
         }
@@ -130,7 +140,7 @@ impl Books {
     fn send_credit(&mut self, peer: Peer, lent: usize) {
         let (link, limits) = self.links.get(peer);
         let (bytes, window) = (std::mem::take(&mut link.owed) + lent, limits.window + link.loan.bytes);
-        link.due = (limits.window + link.loan.bytes.min(LOAN_KEPT)) / 4;
+        link.due = link.loan.due(limits);
         // It will say so if that is not enough.
         link.starvation = None;
         self.queue_control(peer, Frame::Credit { bytes, window }, [0; 3]);

@@ -91,10 +91,10 @@ impl Books {
         }
     }
 
+    /// If nothing is parked any more, word of that is on its way to the peer.
     pub(super) fn hear_want(&mut self, peer: Peer, want: Want) {
-        match &mut self.links.to(peer).parked {
-            Some(parked) => parked.fresh_wants.push_back(want),
-            None => self.queue_control(peer, Frame::Blocked { shortfall: Shortfall::default() }, [0; 3]),
+        if let Some(parked) = &mut self.links.to(peer).parked {
+            parked.fresh_wants.push_back(want);
         }
         self.review_parked(peer);
     }

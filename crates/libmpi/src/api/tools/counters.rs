@@ -67,7 +67,7 @@ pub(super) static VARIABLES: LazyLock<Vec<Variable>> = LazyLock::new(|| {
     variables.extend([
         Variable::new(
             "credit_waits",
-            "The sends that waited for their receive for lack of credit.",
+            "The sends that waited with their sender for lack of credit.",
             false,
             |all| all.credit_waits,
         ),
