@@ -31,6 +31,12 @@ impl Engine {
         self.wait_while_any(|lane| !lane.state.lock().is_flushed());
     }
 
+    /// Forgets the faults of the contexts that are gone, and drops their messages if those count as waste.
+    /// Neither closure may call the engine.
+    pub fn forget_contexts(&self, is_gone: impl Fn(u64) -> bool, is_waste: impl Fn(u64) -> bool) {
+        self.open_lanes().for_each(|lane| lane.state.lock().forget_contexts(&is_gone, &is_waste));
+    }
+
     /// Lets the receivers know of every send, also of those that wait for credit.
     pub fn offer_parked(&'static self) {
         self.wait_while_any(|lane| !lane.state.lock().offer_parked());

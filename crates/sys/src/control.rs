@@ -78,6 +78,12 @@ pub struct Control {
     pages: View<[Page]>,
 }
 
+/// The number of the launcher's descriptor, and a copy of whatever has that number.
+fn passed_down() -> Option<(RawFd, OwnedFd)> {
+    let number = std::env::var(FD_VARIABLE).ok()?.parse().ok()?;
+    Some((number, crate::process::copy_descriptor(number).ok()?))
+}
+
 fn bulletin_offset(ranks: usize) -> usize {
     (size_of::<Header>() + ranks * size_of::<Page>()).next_multiple_of(PAGE_ALIGNMENT)
 }
@@ -101,11 +107,16 @@ impl Control {
 
     /// The file that our launcher passed down, if this process has one.
     pub fn inherited() -> Option<Control> {
-        let number: RawFd = std::env::var(FD_VARIABLE).ok()?.parse().ok()?;
-        let control = Control::of_file(crate::process::copy_descriptor(number).ok()?).ok()?;
+        let (number, file) = passed_down()?;
+        let control = Control::of_file(file).ok()?;
         // SAFETY: the header proves that the launcher opened this number for us.
         unsafe { libc::close(number) };
         Some(control)
+    }
+
+    /// Whether our launcher has passed down a file that [`Control::inherited`] has refused.
+    pub fn is_of_another_build() -> bool {
+        passed_down().is_some_and(|(_, file)| rustix::fs::fcntl_get_seals(&file).is_ok())
     }
 
     /// The same as [`Control::open`], for as many ranks as the file says.

@@ -24,6 +24,7 @@ mod hosts;
 mod install;
 mod launchers;
 mod lifetime;
+mod limits;
 mod manual;
 mod mismatches;
 mod mpi5;

@@ -79,10 +79,15 @@ impl Books {
     /// Drops an unexpected message if no receive can take it any more. Its sender learns so if it waits.
     #[cold]
     pub(super) fn drop_if_closed(&mut self, message: Id) {
-        let (peer, envelope, offer) = self.unexpected.get(message).sender();
+        let (_, envelope, _) = self.unexpected.get(message).sender();
         let Some(fault) = self.faults.as_ref().and_then(|faults| faults.closure_of(&envelope)) else {
             return;
         };
+        self.drop_message(message, fault);
+    }
+
+    fn drop_message(&mut self, message: Id, fault: Fault) {
+        let (peer, _, offer) = self.unexpected.get(message).sender();
         if let Some(send) = offer {
             self.drop_offer(message);
             self.queue_control(peer, Frame::Refused { send, fault }, [0; 3]);
@@ -150,6 +155,24 @@ impl State {
                 self.cancel(send);
             }
         }
+        self.settle();
+    }
+
+    /// See [`crate::Engine::forget_contexts`].
+    pub fn forget_contexts(&mut self, is_gone: &impl Fn(u64) -> bool, is_waste: &impl Fn(u64) -> bool) {
+        let books = &mut self.books;
+        let is_late = |context| is_waste(context) && is_gone(context);
+        let late =
+            books.unexpected.unclaimed().filter(|(_, message)| is_late(message.label.envelope.context));
+        for message in late.map(|(id, _)| id).collect::<Vec<_>>() {
+            books.drop_message(message, Fault::Revoked);
+        }
+        if let Some(faults) = &mut books.faults {
+            faults.closed.retain(|&(context, _), _| !is_gone(context));
+            faults.held.retain(|&context| !is_gone(context));
+            books.links.set_short_paths(faults.closed.keys().all(|&(_, tag)| tag != ANY_TAG));
+        }
+        books.faults.take_if(|it| it.dead.is_empty() && it.closed.is_empty() && it.held.is_empty());
         self.settle();
     }
 

@@ -40,6 +40,10 @@ pub enum Failure {
     Deaf { rank: Rank },
     #[error("a rank has died while others are in MPI_Init, which no job survives")]
     DiedInInit,
+    #[error(
+        "the ranks use different builds of Rankwire, or different MPIs: some wait in MPI_Init for others that are past it"
+    )]
+    Strangers,
     /// These two have a table of the ranks.
     #[error("deadlock: every rank waits, and no message is on its way\n{0}")]
     Deadlock(String),

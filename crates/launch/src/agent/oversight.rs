@@ -4,6 +4,7 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use rankwire_sys::bulletin::Question;
+use rankwire_sys::control::Control;
 
 use super::diagnosis::{Finding, explain};
 use super::failure::Failure;
@@ -29,6 +30,14 @@ impl Agent {
         // Start-up's barriers cannot complete without every rank.
         if self.has_deaths && self.ranks.any_in_barrier() {
             self.fail(Failure::DiedInInit);
+        }
+        // A rank that cannot use our shared memory looks for the others through PMI. In a wave all ranks do that.
+        let any_waits = |control: &Control| control.pages().iter().any(|page| page.stalls().0 > 0);
+        if !self.ranks.are_apart
+            && self.ranks.any_in_barrier()
+            && self.control.as_ref().is_some_and(any_waits)
+        {
+            self.fail(Failure::Strangers);
         }
     }
 

@@ -3,29 +3,30 @@
 use std::hash::Hash;
 use std::sync::Arc;
 
-use super::{Comm, Route};
+use super::{Comm, Proposal, Route};
 use crate::coll::{Call, Form, Team, Ticket};
 use crate::topology::Topology;
 use crate::{Group, Result, Runtime, ensure};
 
 impl Team<'_> {
     /// Takes the greatest proposal of all members, on both sides of an inter-communicator.
-    async fn agree_on_route(&self) -> Result<Route> {
-        let route = Route(self.greatest(self.comm.runtime.propose_route().0).await);
-        self.result().map(|()| route)
+    async fn agree_on_route(&self) -> Result<Proposal<'static>> {
+        let mut proposal = self.comm.runtime.propose();
+        proposal.route = Route(self.greatest(proposal.route.0).await);
+        self.result().map(|()| proposal)
     }
 }
 
 impl Comm {
-    pub(super) fn agree_on_route(&self) -> Result<Route> {
+    pub(super) fn agree_on_route(&self) -> Result<Proposal<'static>> {
         self.lane.block_on(Team::new(self, self.ticket(Call::Create)).agree_on_route())
     }
 
     async fn duplicate(&self, ticket: Ticket) -> Result<Arc<Comm>> {
-        let route = Team::new(self, ticket).agree_on_route().await?;
+        let agreed = Team::new(self, ticket).agree_on_route().await?;
         Ok(Comm::new(
             self.runtime,
-            route,
+            agreed.route,
             self.group.clone(),
             self.remote_group().cloned(),
             self.topology.clone(),
@@ -49,7 +50,8 @@ impl Comm {
 
     fn split_by(&self, color: Option<u64>, key: i32) -> Result<Option<Arc<Comm>>> {
         let own_color = color.unwrap_or(u64::MAX);
-        let entry = [own_color, key as u64, self.runtime.propose_route().0];
+        let proposal = self.runtime.propose();
+        let entry = [own_color, key as u64, proposal.route.0];
         let team = Team::new(self, self.ticket(Call::Split));
         let local = self.lane.block_on(team.local().allgather_words(entry));
         let remote = self.is_inter.then(|| self.lane.block_on(team.allgather_words(entry)));
@@ -95,9 +97,9 @@ impl Comm {
         group: Group,
         topology: Option<Topology>,
     ) -> Result<Option<Arc<Comm>>> {
-        let route = self.agree_on_route()?;
+        let agreed = self.agree_on_route()?;
         let is_member = group.rank_of(self.runtime.me).is_some();
-        Ok(is_member.then(|| Comm::new(self.runtime, route, group, None, topology.map(Arc::new))))
+        Ok(is_member.then(|| Comm::new(self.runtime, agreed.route, group, None, topology.map(Arc::new))))
     }
 
     /// Only the members of the group call it.
@@ -123,7 +125,8 @@ impl Comm {
     pub fn merge(&self, high: bool) -> Result<Arc<Comm>> {
         let team = Team::new(self, self.ticket(Call::Merge));
         // The proposals also break the tie if both sides say the same.
-        let entry = [high.into(), self.runtime.propose_route().0];
+        let proposal = self.runtime.propose();
+        let entry = [high.into(), proposal.route.0];
         let local = self.lane.block_on(team.local().allgather_words(entry));
         let remote = self.lane.block_on(team.allgather_words(entry));
         team.result()?;

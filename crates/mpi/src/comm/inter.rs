@@ -54,7 +54,7 @@ impl Comm {
         let theirs = self.hear_from(leader, || {
             let (bridge, home) = (bridge.insert(meet()?), runtime.home_of(&self.group));
             let theirs = (bridge.swap)(
-                [vec![home, proposal.0], runtime.describe(&self.group, &bridge.ours)?].concat(),
+                [vec![home, proposal.route.0], runtime.describe(&self.group, &bridge.ours)?].concat(),
             )?;
             let (&[their_home, route], members) = theirs.split_first_chunk().ok_or_else(garbled)?;
             let (remote, leases) = runtime.recognise(members, &bridge.theirs).ok_or_else(garbled)?;
@@ -66,7 +66,8 @@ impl Comm {
         let (remote, _leases) = runtime.recognise(members, &key).ok_or_else(garbled)?;
         let shared = remote.intersection(&self.group).len();
         ensure!(shared == 0, Comm, "the two groups have {shared} processes in common");
-        let inter = Comm::new(runtime, proposal.max(Route(route)), self.group.clone(), Some(remote), None);
+        let inter =
+            Comm::new(runtime, proposal.route.max(Route(route)), self.group.clone(), Some(remote), None);
         if inter.spans_jobs() {
             self.introduce(inter.peers(), is_far != 0, leader, bridge)?;
             // This connects the two jobs, so that each will notice if the other dies.

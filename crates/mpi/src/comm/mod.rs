@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 pub(crate) use inter::Bridge;
 pub(crate) use outcome::agree;
 use rankwire_engine::{Lane, Lease, Peer};
-pub(crate) use registry::Registry;
+pub(crate) use registry::{Proposal, Registry};
 pub(crate) use route::{Route, Traffic};
 
 use crate::coll::{Hierarchy, LazyBoard};
@@ -170,5 +170,6 @@ impl Drop for Comm {
     fn drop(&mut self) {
         self.runtime.comms.remove(self.route);
         self.forget_agreements();
+        self.runtime.forget_the_freed();
     }
 }

@@ -1,17 +1,33 @@
 //! The process's communicators by their routes, for news and diagnoses that have only a context.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use super::{Comm, Route};
 
-/// It lasts until the process ends, and Valgrind would report a hash table as possibly lost.
 #[derive(Default)]
-pub(crate) struct Registry(Mutex<BTreeMap<Route, Weak<Comm>>>);
+pub(crate) struct Registry {
+    /// It lasts until the process ends, and Valgrind would report a hash table as possibly lost.
+    entries: Mutex<BTreeMap<Route, Weak<Comm>>>,
+    proposals: AtomicUsize,
+}
+
+/// A route for a communicator that is being made. Other members may have finished, and be using it already.
+pub(crate) struct Proposal<'a> {
+    pub route: Route,
+    registry: &'a Registry,
+}
+
+impl Drop for Proposal<'_> {
+    fn drop(&mut self) {
+        self.registry.proposals.fetch_sub(1, Ordering::SeqCst);
+    }
+}
 
 impl Registry {
     fn entries(&self) -> MutexGuard<'_, BTreeMap<Route, Weak<Comm>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.entries.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn add(&self, comm: &Arc<Comm>) {
@@ -24,6 +40,19 @@ impl Registry {
         if entries.get(&route).is_some_and(|comm| comm.strong_count() == 0) {
             entries.remove(&route);
         }
+    }
+
+    pub fn propose(&self, route: Route) -> Proposal<'_> {
+        self.proposals.fetch_add(1, Ordering::SeqCst);
+        Proposal { route, registry: self }
+    }
+
+    /// For a route that a peer has used: whether we are sure that its communicator has been freed here. No member
+    /// can have made one without our proposal.
+    pub fn is_gone(&self, route: Route) -> bool {
+        route.is_numbered()
+            && self.proposals.load(Ordering::SeqCst) == 0
+            && !self.entries().contains_key(&route)
     }
 
     pub fn find(&self, route: Route) -> Option<Arc<Comm>> {

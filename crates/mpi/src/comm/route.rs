@@ -9,6 +9,8 @@ use rankwire_engine::LANES;
 
 /// Set if a member may use threads. Being the top bit, it wins.
 const THREADED: u64 = 1 << 63;
+/// Set if the members have not agreed on it by proposals.
+const DERIVED: u64 = 1 << 62;
 /// The low bits of a context tell the kinds of traffic apart.
 const TRAFFIC_BITS: u32 = 3;
 
@@ -33,14 +35,18 @@ impl Route {
     pub const LOCAL_SIDE: u64 = 4;
 
     pub fn numbered(number: u64, threaded: bool) -> Route {
-        Route(number << TRAFFIC_BITS & !THREADED | if threaded { THREADED } else { 0 })
+        Route(number << TRAFFIC_BITS & !(THREADED | DERIVED) | if threaded { THREADED } else { 0 })
     }
 
     /// A route that processes can agree on without talking, from something that they all know.
     pub fn derived(from: impl Hash) -> Route {
         let mut hasher = DefaultHasher::new();
         from.hash(&mut hasher);
-        Route::numbered(hasher.finish(), false)
+        Route(Route::numbered(hasher.finish(), false).0 | DERIVED)
+    }
+
+    pub fn is_numbered(self) -> bool {
+        self != Route::WORLD && self.0 & DERIVED == 0
     }
 
     /// A program without threads stays in one lane, and so has one set of rings to fill and poll.
@@ -59,6 +65,10 @@ impl Route {
     /// Both contexts of a collective.
     pub fn sides(context: u64) -> impl Iterator<Item = u64> {
         [context & !Route::LOCAL_SIDE, context | Route::LOCAL_SIDE].into_iter()
+    }
+
+    pub fn is_partitioned(context: u64) -> bool {
+        Route::of(context).context(Traffic::Partitioned) == context
     }
 
     pub fn is_collective(context: u64) -> bool {

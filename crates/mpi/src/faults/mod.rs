@@ -4,6 +4,7 @@
 //! Whoever starts a piece of news tells all members, and if it dies they tell each other again.
 
 mod agreement;
+mod forgetting;
 mod news;
 mod recovery;
 

@@ -104,6 +104,8 @@ impl Comm {
 
     /// A communicator of the survivors, in their order.
     pub fn shrink(&self) -> Result<Arc<Comm>> {
+        // The vote carries a route of its own.
+        let _making = self.runtime.propose();
         let (vote, failed) = self.hold_vote([0; 2])?;
         let failed: Group = failed.into_iter().collect();
         let survivors = |group: &Group| group.difference(&failed);

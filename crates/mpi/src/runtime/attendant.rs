@@ -13,6 +13,7 @@ use crate::comm::Route;
 impl Attendant for Runtime {
     fn hear(&self, lane: &'static Lane, from: Peer, notice: Notice) {
         Runtime::hear(self, lane, from, notice);
+        self.forget_the_freed();
     }
 
     fn note_end(&self, end: End) {

@@ -31,6 +31,14 @@ pub fn connect(settings: &Settings) -> crate::Result<(Option<Client>, Option<Lin
     if inherited.is_none() && launcher.as_ref().is_none_or(|launcher| launcher.rank() == 0) {
         rankwire_settings::warnings_from_env().iter().for_each(|warning| eprintln!("rankwire: {warning}"));
     }
+    if inherited.is_none()
+        && launcher.as_ref().is_some_and(|it| it.rank() == 0)
+        && Control::is_of_another_build()
+    {
+        host::warn(format_args!(
+            "warning: mpiexec is of another build of Rankwire, so it cannot find deadlocks, give a status or profile"
+        ));
+    }
     let (control, world) = join(launcher.as_mut(), inherited, settings)
         .map_err(|cause| error!(Other, "cannot find the other ranks: {cause}"))?;
     Ok((launcher, line, control, world))

@@ -18,16 +18,19 @@ pub use progress::ProgressThread;
 use rankwire_engine::{Engine, Peer, World};
 use rankwire_pmi::Client;
 use rankwire_settings::Settings;
-use rankwire_sys::control::Control;
+use rankwire_sys::control::{self, Control, Terms};
 use rankwire_sys::host;
 
 use crate::checkpoint::gate;
 use crate::coll::LastBarrier;
-use crate::comm::{Registry, Route};
+use crate::comm::{Proposal, Registry, Route};
 use crate::faults::Faults;
 use crate::p2p::SendBuffer;
 use crate::processes::{Children, Names, Parent};
 use crate::{Class, Comm, Group, Result, ensure, error};
+
+/// It differs between any two versions of the source. Ranks that differ in it could misread each other.
+const BUILD: u64 = control::digest(env!("SOURCE_DIGEST"));
 
 pub struct Runtime {
     pub engine: &'static Engine,
@@ -48,6 +51,7 @@ pub struct Runtime {
     size: usize,
     launcher: network::SharedLauncher,
     has_signed_off: AtomicBool,
+    is_in_use: AtomicBool,
     threaded: AtomicBool,
     next_route: AtomicU64,
 }
@@ -93,6 +97,11 @@ impl Runtime {
         settings: Settings,
         parent: Option<Parent>,
     ) -> Result<&'static Runtime> {
+        ensure!(
+            control.agree_on(Terms::Build, BUILD),
+            Other,
+            "another rank of this host has another build of Rankwire, and cannot share memory with this one"
+        );
         let (size, agent, id) = (world.card.ranks as usize, control.agent(), world.card.id);
         let names =
             Names::new(parent.as_ref().map_or(id, |parent| parent.family), settings.names_dir.as_deref());
@@ -112,6 +121,7 @@ impl Runtime {
             size,
             launcher: Arc::default(),
             has_signed_off: AtomicBool::new(false),
+            is_in_use: AtomicBool::new(false),
             threaded: AtomicBool::new(false),
             next_route: AtomicU64::new(host::random()),
         }));
@@ -145,6 +155,7 @@ impl Runtime {
             users.progress_thread = Some(ProgressThread::start(self.engine)?);
         }
         users.count += 1;
+        self.is_in_use.store(true, Ordering::Relaxed);
         Ok(())
     }
 
@@ -160,6 +171,7 @@ impl Runtime {
         }
         users.count -= 1;
         if users.count == 0 {
+            self.is_in_use.store(false, Ordering::Relaxed);
             users.progress_thread = None;
             // Other cliques may send to a later session of ours.
             let _hindrance = gate::hinder("is finalising");
@@ -176,12 +188,17 @@ impl Runtime {
     }
 
     pub fn is_in_use(&self) -> bool {
-        self.users().count > 0
+        self.is_in_use.load(Ordering::Relaxed)
     }
 
     /// Spreads the communicators that are made from now on over the lanes.
     pub fn expect_threads(&self) {
         self.threaded.store(true, Ordering::Relaxed);
+    }
+
+    /// For a new communicator. Keep it until that exists.
+    pub(crate) fn propose(&self) -> Proposal<'_> {
+        self.comms.propose(self.propose_route())
     }
 
     pub(crate) fn propose_route(&self) -> Route {

@@ -3,13 +3,11 @@
 use std::io;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use rankwire_engine::{
-    Contact, Engine, Fabric, Lookup, Networks, Peer, REPRESENTATION, Secret, VERSION, fabric,
-};
+use rankwire_engine::{Contact, Engine, Fabric, Lookup, Networks, Peer, REPRESENTATION, Secret, fabric};
 use rankwire_pmi::Client;
 
-use super::Runtime;
 use super::launcher::{Result, fetch, publish};
+use super::{BUILD, Runtime};
 
 pub(super) type SharedLauncher = Arc<Mutex<Option<Client>>>;
 
@@ -62,7 +60,7 @@ fn terms(engine: &Engine) -> [(String, &'static str); 6] {
     let (settings, cliques) = (engine.settings(), &engine.whereabouts().cliques);
     let cliques = Secret([0; 2]).sign("cliques", format!("{cliques:?}").as_bytes());
     [
-        (VERSION.to_string(), "the version of Rankwire's protocol"),
+        (BUILD.to_string(), "its build of Rankwire"),
         (u32::from_le_bytes(REPRESENTATION).to_string(), "how it represents data"),
         (u64::from_le_bytes(cliques.as_chunks().0[0]).to_string(), "its cliques"),
         (settings.credits.to_string(), "RANKWIRE_CREDITS"),

@@ -13,6 +13,7 @@ use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::process::{self, Pid, Resource, Rlimit, Signal, WaitOptions};
 
 use super::signals;
+use crate::cpu::Mask;
 
 const STACK_SIZE: usize = 64 << 10;
 
@@ -53,6 +54,7 @@ struct Handoff<'a> {
     program: &'a Program<'a>,
     arguments: Vec<*const c_char>,
     environment: Vec<*const c_char>,
+    mask: Option<Mask>,
     descriptor_limit: Rlimit,
     parent: Pid,
     error: Option<io::Error>,
@@ -77,6 +79,7 @@ impl Spawner {
             program,
             arguments: program.arguments.iter().map(|text| text.as_ptr()).chain([ptr::null()]).collect(),
             environment: program.environment.iter().map(|text| text.as_ptr()).chain([ptr::null()]).collect(),
+            mask: program.cpus.map(Mask::of_cpus),
             descriptor_limit: self.original_limit,
             parent: process::getpid(),
             error: None,
@@ -128,8 +131,8 @@ fn exec(handoff: &Handoff<'_>) -> io::Result<Infallible> {
     if let Some(directory) = program.directory {
         process::chdir(directory)?;
     }
-    if let Some(cpus) = program.cpus {
-        crate::cpu::bind(0, cpus)?;
+    if let Some(mask) = &handoff.mask {
+        mask.apply_to(0)?;
     }
     process::setrlimit(Resource::Nofile, handoff.descriptor_limit)?;
     // Rust's runtime ignores SIGPIPE, and a C program does not expect to inherit that.
