@@ -68,6 +68,7 @@ impl Plan {
                 if job.checkpoints.is_some() {
                     preload::arrange(library_dir, &mut environment)?;
                 }
+                make_room_for_peers(job.size, &mut environment);
                 let base = assignment.directory.as_deref().map(Path::new);
                 plan.apps.insert(index, App::new(section, environment, base, library_dir)?);
             }
@@ -126,6 +127,16 @@ fn environment(own: &Environment, job: &Variables, section: &Variables) -> Envir
         environment.remove(OsStr::new(name));
     }
     environment
+}
+
+/// libfabric's `verbs;ofi_rxm` sizes its completion queue by a variable, and takes no more connections than that.
+fn make_room_for_peers(ranks: usize, environment: &mut Environment) {
+    const ITS_DEFAULT: usize = 1024;
+    /// A queue that is too long for the adapter would cost the job the whole provider.
+    const MOST: usize = 8192;
+    if ranks > ITS_DEFAULT {
+        environment.entry("FI_UNIVERSE_SIZE".into()).or_insert_with(|| ranks.min(MOST).to_string().into());
+    }
 }
 
 fn working_directory(directory: &Path) -> Result<PathBuf, Error> {

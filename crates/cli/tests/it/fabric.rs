@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::support::{Run, compile, mpiexec, passes};
+use crate::support::{Run, compile, mpiexec, passes, shell};
 
 type Variable = (&'static str, &'static str);
 
@@ -81,4 +81,11 @@ fn a_rank_that_computes_is_not_lost() {
     let mut command = mpiexec(2, compile("network.c"));
     command.arg("slow_receiver").envs(FABRIC).env("RANKWIRE_NETWORK_TIMEOUT", "1");
     assert_eq!(command.succeeds().stdout, "ok\n");
+}
+
+#[test]
+fn a_large_job_has_libfabric_make_room_for_all_its_ranks() {
+    let script = r#"unset FI_UNIVERSE_SIZE; show='[ $PMI_RANK != 0 ] || echo ${FI_UNIVERSE_SIZE-unset}'
+        for options in '-n 2' '-n 1025' '-n 1025 -genv FI_UNIVERSE_SIZE 9'; do mpiexec -timeout 100 $options sh -c "$show"; done"#;
+    assert_eq!(shell(script).succeeds().stdout, "unset\n1025\n9\n");
 }

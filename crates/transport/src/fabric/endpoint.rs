@@ -9,10 +9,11 @@ use std::time::{Duration, Instant};
 use rankwire_datatype::Buffer;
 use rankwire_settings::Settings;
 use rankwire_sys::fabric::{Arrival, Event, Offer, Shape};
+use rankwire_sys::host;
 
 use super::credits::Crowd;
 use super::link::Link;
-use super::provider::{Traits, candidates};
+use super::provider::{Traits, candidates, most_peers};
 use super::rdma::{NO_LANDING, open_landing, target_of};
 use super::route::{Local, Port};
 use super::watch::TICKS_IN_TIMEOUT;
@@ -33,6 +34,8 @@ pub struct Endpoint {
     local: Local,
     ranks: u32,
     links: BTreeMap<Peer, Link>,
+    /// The provider's limit on links, if the job could exceed it and we have not said so.
+    most_peers: Option<usize>,
     crowd: Crowd,
     /// The links that may have something to send, in turn.
     queue: VecDeque<Peer>,
@@ -61,6 +64,7 @@ impl Endpoint {
         };
         Ok(Endpoint {
             crowd: Crowd::new(port.receive_descriptors()),
+            most_peers: most_peers(&provider).filter(|&most| most < ranks as usize - 1),
             local: Local {
                 port,
                 traits: Traits::of(&provider),
@@ -151,6 +155,14 @@ impl Endpoint {
             return;
         }
         self.last_tick = Instant::now();
+        // Connections count before they have brought a message, so the links may stop short of the limit.
+        if let Some(most) = self.most_peers.take_if(|most| self.links.len() >= *most * 7 / 8) {
+            host::warn(format_args!(
+                "warning: rank {} is near libfabric's limit of {most} peers, and any more wait for ever; \
+                set FI_UNIVERSE_SIZE={}",
+                self.local.me, self.ranks
+            ));
+        }
         for (&peer, link) in &mut self.links {
             link.tick(&self.local, self.tick, self.is_leaving);
             enqueue(&mut self.queue, peer, link);

@@ -31,6 +31,12 @@ impl Traits {
     }
 }
 
+/// The peers that the provider can connect to, if it has a limit. It reports no error for those beyond.
+pub fn most_peers(provider: &str) -> Option<usize> {
+    let configured = std::env::var("FI_UNIVERSE_SIZE").ok().and_then(|size| size.parse().ok());
+    (provider == "verbs;ofi_rxm").then_some(configured.unwrap_or(1024))
+}
+
 /// The offers that the settings allow, the best first. There is at least one.
 pub fn candidates(settings: &Settings, only_hardware: bool) -> io::Result<Vec<Offer>> {
     let mut offers = Offer::all()?;
