@@ -42,6 +42,33 @@ pub struct Place {
     is_typed: bool,
 }
 
+impl Place {
+    /// Checks and skips what the job has had. A terminal is no source, for nobody types it all again.
+    fn skip(&mut self, source: Option<&File>, is_vouched_for: bool) -> io::Result<()> {
+        let next = |most| source.map_or(Ok((0, 0)), |source| checksum(source.take(most)));
+        let (found, taken) = (next(self.taken)?, self.taken);
+        if self.has_ended && found.0 == 0 {
+            // The wave has it all.
+            return Ok(());
+        }
+        if found != (taken, self.crc32) {
+            return Err(io::Error::other(format!(
+                "the standard input does not start with the {taken} bytes that the job had taken from it; \
+                give it the same input again, or say `-input rest` if this is what follows"
+            )));
+        }
+        // It may have ended only because its writer was killed. If the rank has read it all, it may have acted on that.
+        if self.has_ended && self.unread.is_empty() && !is_vouched_for && next(1)?.0 > 0 {
+            return Err(io::Error::other(format!(
+                "the standard input goes on after the {taken} bytes at which it had ended, and the job may have seen \
+                that end; say `-input same` to pass on the rest all the same, or give it no input"
+            )));
+        }
+        self.has_ended = false;
+        Ok(())
+    }
+}
+
 /// More may arrive at any time.
 impl PartialEq for Place {
     fn eq(&self, other: &Place) -> bool {
@@ -93,18 +120,9 @@ impl Input {
     pub fn start(&self, mut place: Place, sequel: Option<Sequel>) -> io::Result<()> {
         let is_terminal = self.feed().is_terminal;
         let Some((source, mut pipe)) = self.feed().ends.take() else { return Ok(()) };
-        // An input that has ended is all in the wave, unless there never was any.
         place.has_ended &= place.taken > 0 && !place.is_typed && sequel != Some(Sequel::Rest);
-        let repeats = !place.has_ended && sequel.map_or(!place.is_typed, |sequel| sequel == Sequel::Same);
-        if repeats
-            && place.taken > 0
-            && (is_terminal || checksum((&source).take(place.taken))? != (place.taken, place.crc32))
-        {
-            return Err(io::Error::other(format!(
-                "the standard input does not start with the {} bytes that the job had taken from it; \
-                give it the same input again, or say `-input rest` if this is what follows",
-                place.taken
-            )));
+        if place.taken > 0 && sequel.map_or(!place.is_typed, |sequel| sequel == Sequel::Same) {
+            place.skip((!is_terminal).then_some(&source), sequel.is_some())?;
         }
         place.is_typed = is_terminal;
         self.feed().place = place;
