@@ -10,11 +10,14 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <semaphore.h>
+#include <spawn.h>
 #include <stdarg.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -27,7 +30,7 @@
 /* A program may count on `open` to return the lowest free descriptor, so ours keeps out of the way. */
 #define HIGH_DESCRIPTOR 200
 
-enum change { NONE, APPEND, WRITE, UPDATE, TRUNCATE, REMOVE, MOVE, MAKE, MADE, CREATES = 0x100 };
+enum change { NONE, APPEND, WRITE, UPDATE, TRUNCATE, REMOVE, MOVE, MAKE, MADE, LINK, LINK_FOLLOWING, PERMIT, CREATES = 0x100 };
 
 struct address {
     struct sockaddr_un name;
@@ -80,15 +83,17 @@ static int dial(void) {
     }
 }
 
-/* Returns once the agent has taken note, with the line to hang up after the change. */
-static int announce_both(int change, int directory, const char *path, int other_directory, const char *other) {
-    if (change == NONE || !path || !other || strlen(path) >= PATH_MAX || strlen(other) >= PATH_MAX) return NOBODY;
-    int heading[] = {change, syscall(SYS_gettid), directory, other_directory}, error = errno, line;
+/* Returns once the agent has taken note, with the line to hang up after the change. A call that makes several
+ * changes passes the line that it holds, for a wave would wait for that one and refuse it another. */
+static int announce_on(int held, int change, int directory, const char *path, int other_directory, const char *other) {
+    if (change == NONE || !path || !other || strlen(path) >= PATH_MAX || strlen(other) >= PATH_MAX) return held;
+    int heading[] = {change, syscall(SYS_gettid), directory, other_directory}, error = errno, line = held;
     struct iovec pieces[] = {{heading, sizeof heading}, {(char *)path, strlen(path) + 1}, {(char *)other, strlen(other) + 1}};
-    while ((line = dial()) != NOBODY) {
+    while (line != NOBODY || (line = dial()) != NOBODY) {
         char matters = 0;
-        long count = syscall(SYS_sendmsg, line, &(struct msghdr){.msg_iov = pieces, .msg_iovlen = 3}, MSG_NOSIGNAL);
-        if (count < 0 && errno != EINTR && errno != EPIPE && errno != ECONNRESET) count = 1;
+        long count = TEMP_FAILURE_RETRY(
+            syscall(SYS_sendmsg, line, &(struct msghdr){.msg_iov = pieces, .msg_iovlen = 3}, MSG_NOSIGNAL));
+        if (count < 0 && errno != EPIPE && errno != ECONNRESET) count = 1;
         else if (count > 0) count = TEMP_FAILURE_RETRY(syscall(SYS_read, line, &matters, 1));
         if (matters) break;
         hang_up(line), line = NOBODY;
@@ -99,8 +104,21 @@ static int announce_both(int change, int directory, const char *path, int other_
     return line;
 }
 
+static int announce_both(int change, int directory, const char *path, int other_directory, const char *other) {
+    return announce_on(NOBODY, change, directory, path, other_directory, other);
+}
+
 static int announce(int change, int directory, const char *path) {
     return announce_both(change, directory, path, AT_FDCWD, "");
+}
+
+/* Shared memory and semaphores are files, which libc opens by calls that we do not see. */
+static int announce_shared(int change, const char *kind, const char *name) {
+    char path[sizeof "/dev/shm/sem." + NAME_MAX];
+    name += strspn(name, "/");
+    if (strlen(name) > NAME_MAX) return NOBODY;
+    strcpy(stpcpy(stpcpy(path, "/dev/shm/"), kind), name);
+    return announce(change, AT_FDCWD, path);
 }
 
 static int change_of_flags(int flags) {
@@ -115,6 +133,36 @@ static int change_of_mode(const char *mode) {
     if (*mode == 'w') return TRUNCATE | CREATES;
     if (*mode == 'a') return APPEND | CREATES;
     return strchr(mode, '+') ? UPDATE : NONE;
+}
+
+/* glibc's entry in a list of file actions. No call reads the list back. */
+struct __spawn_action {
+    enum { SPAWN_OPEN = 2, SPAWN_CHDIR, SPAWN_FCHDIR } tag;
+    union {
+        struct { int descriptor; const char *path; int flags; mode_t mode; } open;
+        const char *path;
+        int descriptor;
+    };
+};
+
+/* The child opens these before it has loaded us. */
+static int announce_actions(const posix_spawn_file_actions_t *actions) {
+    int line = NOBODY, directory = AT_FDCWD, own = NOBODY, error = errno;
+    for (int index = 0; actions && index < actions->__used; index++) {
+        const struct __spawn_action *it = &actions->__actions[index];
+        if (it->tag == SPAWN_OPEN) {
+            line = announce_on(line, change_of_flags(it->open.flags), directory, it->open.path, AT_FDCWD, "");
+        } else if (it->tag == SPAWN_FCHDIR) {
+            directory = it->descriptor;
+        } else if (it->tag == SPAWN_CHDIR) {
+            directory = syscall(SYS_openat, directory, it->path, O_PATH | O_CLOEXEC);
+            if (own != NOBODY) syscall(SYS_close, own);
+            if ((own = directory) == NOBODY) break;
+        }
+    }
+    if (own != NOBODY) syscall(SYS_close, own);
+    errno = error;
+    return line;
 }
 
 /* The definition that ours hides. */
@@ -189,6 +237,42 @@ WRAP(int, mkdir, (PATH, mode_t mode), (path, mode), HERE(MAKE))
 WRAP(int, mkdirat, (int at, PATH, mode_t mode), (at, path, mode), announce(MAKE, at, path))
 WRAP(int, symlink, (const char *target, PATH), (target, path), HERE(MAKE))
 WRAP(int, symlinkat, (const char *target, int at, PATH), (target, at, path), announce(MAKE, at, path))
-WRAP(int, link, (const char *target, PATH), (target, path), HERE(MAKE))
-WRAP(int, linkat, (int from, const char *target, int at, PATH, int flags), (from, target, at, path, flags),
-     announce(MAKE, at, path))
+WRAP(int, mkfifo, (PATH, mode_t mode), (path, mode), HERE(MAKE))
+WRAP(int, mkfifoat, (int at, PATH, mode_t mode), (at, path, mode), announce(MAKE, at, path))
+WRAP(int, mknod, (PATH, mode_t mode, dev_t device), (path, mode, device), HERE(MAKE))
+WRAP(int, mknodat, (int at, PATH, mode_t mode, dev_t device), (at, path, mode, device), announce(MAKE, at, path))
+
+WRAP(int, link, (PATH, const char *to), (path, to), announce_both(LINK, AT_FDCWD, path, AT_FDCWD, to))
+WRAP(int, linkat, (int at, PATH, int to_at, const char *to, int flags), (at, path, to_at, to, flags),
+     announce_both(flags & AT_SYMLINK_FOLLOW ? LINK_FOLLOWING : LINK, at, path, to_at, to))
+
+WRAP(int, chmod, (PATH, mode_t mode), (path, mode), HERE(PERMIT))
+WRAP(int, lchmod, (PATH, mode_t mode), (path, mode), HERE(PERMIT))
+WRAP(int, fchmod, (int file, mode_t mode), (file, mode), announce(file < 0 ? NONE : PERMIT, file, ""))
+WRAP(int, fchmodat, (int at, PATH, mode_t mode, int flags), (at, path, mode, flags), announce(PERMIT, at, path))
+
+WRAP(int, shm_open, (PATH, int flags, mode_t mode), (path, flags, mode), announce_shared(change_of_flags(flags), "", path))
+WRAP(int, shm_unlink, (PATH), (path), announce_shared(REMOVE, "", path))
+WRAP(int, sem_unlink, (PATH), (path), announce_shared(REMOVE, "sem.", path))
+
+sem_t *sem_open(PATH, int flags, ...) {
+    va_list rest;
+    va_start(rest, flags);
+    mode_t mode = flags & O_CREAT ? va_arg(rest, mode_t) : 0;
+    unsigned value = flags & O_CREAT ? va_arg(rest, unsigned) : 0;
+    va_end(rest);
+    __typeof__(sem_open) *call = NEXT(sem_open);
+    int line = announce_shared(change_of_flags(O_RDWR | (flags & O_CREAT)), "sem.", path);
+    sem_t *result = call(path, flags, mode, value);
+    hang_up(line);
+    return result;
+}
+
+#define WRAP_SPAWN(name)                                                                                     \
+    WRAP(int, name,                                                                                          \
+         (pid_t *child, PATH, const posix_spawn_file_actions_t *actions, const posix_spawnattr_t *attributes, \
+          char *const arguments[], char *const variables[]),                                                 \
+         (child, path, actions, attributes, arguments, variables), announce_actions(actions))
+
+WRAP_SPAWN(posix_spawn)
+WRAP_SPAWN(posix_spawnp)

@@ -8,6 +8,12 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+use rustix::fs::{CWD, Mode};
+
+/// A named one, for its owner alone.
+pub fn make_pipe(path: &Path) -> io::Result<()> {
+    Ok(rustix::fs::mkfifoat(CWD, path, Mode::RUSR | Mode::WUSR)?)
+}
 
 /// The bytes that an ordinary user can still write there.
 pub fn free_bytes(path: &Path) -> io::Result<u64> {
@@ -33,7 +39,7 @@ pub struct FileWatcher(OwnedFd);
 /// Each has the number of its watch.
 pub enum FileEvent {
     Written(i32),
-    /// A file of that directory, which was open for writing. Equal events in a row come as one.
+    /// A file of that directory, which was open for writing.
     Closed(i32, OsString),
 }
 
@@ -46,8 +52,14 @@ impl FileWatcher {
         Ok(inotify::add_watch(&self.0, file, WatchFlags::MODIFY | WatchFlags::ONESHOT)?)
     }
 
+    /// The kernel merges equal events in a row, so it also asks for the openings, which come between most closes.
     pub fn watch_closes(&self, directory: &Path) -> io::Result<i32> {
-        Ok(inotify::add_watch(&self.0, directory, WatchFlags::CLOSE_WRITE)?)
+        Ok(inotify::add_watch(&self.0, directory, WatchFlags::CLOSE_WRITE | WatchFlags::OPEN)?)
+    }
+
+    /// Keeps apart all closes of that file, by a second event for each. It ends a watch for its next write.
+    pub fn part_closes(&self, file: &Path) -> io::Result<()> {
+        Ok(inotify::add_watch(&self.0, file, WatchFlags::CLOSE_WRITE).map(drop)?)
     }
 
     /// Those so far.
@@ -57,7 +69,9 @@ impl FileWatcher {
         while let Ok(event) = reader.next() {
             if event.events().contains(ReadFlags::MODIFY) {
                 events.push(FileEvent::Written(event.wd()));
-            } else if let Some(name) = event.file_name() {
+            } else if let Some(name) = event.file_name()
+                && event.events().contains(ReadFlags::CLOSE_WRITE)
+            {
                 events.push(FileEvent::Closed(event.wd(), OsStr::from_bytes(name.to_bytes()).into()));
             }
         }

@@ -21,7 +21,7 @@ pub(crate) use inherited::adopt;
 pub use inherited::{adopt_socket, copy_descriptor};
 pub use isolation::{is_privileged, isolate, lend_capabilities, number_processes_after};
 pub use maps::{Mapped, Maps};
-pub use open_files::{OpenFile, OpenFlags, open_files};
+pub use open_files::{Descriptor, OpenFile, OpenFlags, mapped_data, open_files, open_pipes};
 pub use rustix::process::{Pid, Signal};
 pub use signals::{
     Delivery, Signals, die_by, ignore, ignore_broken_pipes, signal_name, suspend, without_signals,

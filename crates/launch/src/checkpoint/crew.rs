@@ -18,6 +18,7 @@ use rankwire_sys::memory::anonymous_file;
 use rankwire_sys::process::{self, Pid};
 
 use super::criu::Criu;
+use super::files::sources::{Sources, Sums};
 use super::files::{Desk, Files, opened};
 use super::image::{self, Image, Outside};
 use super::input::Input;
@@ -56,6 +57,7 @@ pub struct Crew {
     changes: Vec<(OsString, OsString)>,
     /// The copies of our libraries, by their paths and inodes.
     kept: HashMap<(PathBuf, u64), Entry>,
+    sums: Sums,
 }
 
 fn unfit(reason: impl std::fmt::Display) -> Error {
@@ -98,7 +100,7 @@ impl Crew {
         let files = Files::new(&store, share.ranks().map(|(rank, _)| rank).collect(), job.spread.is_some())?;
         let desk = Desk::new(files.clone()).map_err(unfit)?;
         let (terms, wave) = (terms.clone(), terms.resumes.unwrap_or(0));
-        let (members, input, tap, kept) = Default::default();
+        let (members, input, tap, kept, sums) = Default::default();
         Ok(Crew {
             store,
             criu,
@@ -114,6 +116,7 @@ impl Crew {
             saved,
             changes,
             kept,
+            sums,
         })
     }
 
@@ -250,6 +253,10 @@ impl Crew {
         self.members.iter_mut().zip(outsides).for_each(|(member, outside)| member.image.outside = outside);
         let open: Vec<_> =
             self.members.iter().flat_map(|member| opened::of_family(member.image.root)).collect();
+        let written = open.iter().filter(|it| it.flags.writes()).map(|it| it.path.as_path()).collect();
+        for Member { image, .. } in &mut self.members {
+            image.sources = Sources::of_family(image.root, &written, &mut self.sums)?;
+        }
         self.files.prepare(epoch, &open)
     }
 
@@ -348,6 +355,9 @@ impl Crew {
             Ok(loaded[name].try_clone()?)
         };
         let load_all = |Member { image, windows, .. }: &mut Member| {
+            if self.terms.changed_files.is_none() {
+                image.sources.check(&mut self.sums)?;
+            }
             image.windows.iter().map(&mut load).collect::<Result<_>>().map(|files| *windows = files)
         };
         let prepared: Vec<_> = self.members.iter_mut().map(load_all).collect();

@@ -2,9 +2,10 @@
 //!
 //! A preloaded library tells the `desk` of each host before a rank opens a file for writing, or makes, moves or
 //! removes one. From the first wave on, the `recorder` then notes the file's `state` in the `journal`, once in each
-//! epoch, which lasts from one wave to the next. A restart makes a `plan` from the notes since its wave, and the
-//! `rewind` carries that out.
+//! epoch, which lasts from one wave to the next, with a `backup` if its bytes are at risk. A restart makes a `plan` from
+//! the notes since its wave, and the `rewind` carries that out.
 
+mod backup;
 mod desk;
 mod journal;
 pub mod opened;
@@ -13,6 +14,7 @@ pub mod preload;
 mod recorder;
 mod rewind;
 mod scribe;
+pub mod sources;
 mod state;
 pub mod tails;
 mod writers;
@@ -101,7 +103,6 @@ impl Files {
     /// Finds out how to get back to the start of that epoch. It changes nothing.
     pub fn examine(&self, epoch: u64, choice: Option<Choice>) -> io::Result<()> {
         let inner = &mut *self.unless_over()?;
-        inner.recorder.inherit(epoch);
         Plan::make(&inner.journal, epoch, &inner.ranks, choice).map(|plan| inner.plan = plan)
     }
 

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::criu::External;
 use super::files::opened::Opened;
+use super::files::sources::Sources;
 use super::input::Place;
 use crate::output::Unfinished;
 
@@ -35,6 +36,7 @@ pub struct Image {
     /// The true state of the program's threads, which sleep in the image.
     pub diverted: Vec<Diverted>,
     pub outside: Outside,
+    pub sources: Sources,
     /// Whether its MPI process tells us of its changes to files.
     pub is_recorded: bool,
     /// Where it has loaded each from, and the copy.

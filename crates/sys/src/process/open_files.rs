@@ -1,8 +1,9 @@
 //! The named files that another process has open.
 
-use std::fs::{self, File};
+use std::collections::HashSet;
+use std::fs::{self, File, FileType};
 use std::io::{self, Seek, SeekFrom};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
@@ -38,36 +39,78 @@ impl OpenFlags {
     }
 }
 
+#[derive(Clone, Copy)]
+pub struct Descriptor {
+    process: i32,
+    number: i32,
+}
+
+impl Descriptor {
+    pub fn leads_to(self, path: &Path) -> bool {
+        fs::read_link(format!("/proc/{}/fd/{}", self.process, self.number)).is_ok_and(|target| target == path)
+    }
+
+    /// Whether both come from one opening, by `dup` or `fork`.
+    pub fn is_copy_of(self, other: Descriptor) -> bool {
+        const KCMP_FILE: libc::c_long = 0;
+        let [one, two, first, second] =
+            [self.process, other.process, self.number, other.number].map(libc::c_long::from);
+        // SAFETY: it compares two objects of the kernel, and touches none of our memory.
+        unsafe { libc::syscall(libc::SYS_kcmp, one, two, KCMP_FILE, first, second) == 0 }
+    }
+}
+
 pub struct OpenFile {
     pub path: PathBuf,
-    /// Its entry in `/proc`, unless it is a mapping.
-    pub descriptor: Option<PathBuf>,
+    /// Unless it is a mapping.
+    pub descriptor: Option<Descriptor>,
     pub flags: OpenFlags,
     pub position: u64,
 }
 
-/// The regular files with a name that it has a descriptor of, or can write through a mapping.
-pub fn open_files(process: i32) -> Vec<OpenFile> {
-    let is_named = |path: &Path| path.metadata().is_ok_and(|file| file.is_file() && file.nlink() > 0);
-    let of_descriptor = |entry: fs::DirEntry| {
-        let link = Some(entry.path()).filter(|link| is_named(link))?;
+fn is_named(path: &Path, is_wanted: fn(&FileType) -> bool) -> bool {
+    path.metadata().is_ok_and(|file| is_wanted(&file.file_type()) && file.nlink() > 0)
+}
+
+fn descriptors(process: i32, is_wanted: fn(&FileType) -> bool) -> impl Iterator<Item = OpenFile> {
+    let of_descriptor = move |entry: fs::DirEntry| {
+        let link = Some(entry.path()).filter(|link| is_named(link, is_wanted))?;
         let info =
             fs::read_to_string(format!("/proc/{process}/fdinfo/{}", entry.file_name().display())).ok()?;
         let field = |name| info.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
         let flags = OpenFlags(u32::from_str_radix(field("flags:")?, 8).ok()?);
         let (path, position) = (link.read_link().ok()?, field("pos:")?.parse().ok()?);
-        Some(OpenFile { path, descriptor: Some(link), flags, position })
+        let number = entry.file_name().to_str()?.parse().ok()?;
+        Some(OpenFile { path, descriptor: Some(Descriptor { process, number }), flags, position })
     };
+    fs::read_dir(format!("/proc/{process}/fd")).into_iter().flatten().flatten().filter_map(of_descriptor)
+}
+
+/// The regular files with a name that it has a descriptor of, or can write through a mapping.
+pub fn open_files(process: i32) -> Vec<OpenFile> {
     let of_mapping = |Mapped { path, is_shared, is_writable, .. }| {
         let flags = OpenFlags(OFlags::RDWR.bits());
-        (is_shared && is_writable && is_named(&path)).then_some(OpenFile {
+        (is_shared && is_writable && is_named(&path, FileType::is_file)).then_some(OpenFile {
             path,
             descriptor: None,
             flags,
             position: 0,
         })
     };
-    let descriptors = fs::read_dir(format!("/proc/{process}/fd")).into_iter().flatten().flatten();
     let mappings = Maps::of(process).0.into_iter().filter_map(of_mapping);
-    descriptors.filter_map(of_descriptor).chain(mappings).collect()
+    descriptors(process, FileType::is_file).chain(mappings).collect()
+}
+
+/// The named pipes that it has a descriptor of.
+pub fn open_pipes(process: i32) -> Vec<OpenFile> {
+    descriptors(process, FileType::is_fifo).filter(|pipe| pipe.path.is_absolute()).collect()
+}
+
+/// The regular files with a name that it has mapped, but for its program and libraries.
+pub fn mapped_data(process: i32) -> HashSet<PathBuf> {
+    let (code, data): (Vec<_>, Vec<_>) = Maps::of(process).0.into_iter().partition(|it| it.is_executable);
+    let paths = |mappings: Vec<Mapped>| mappings.into_iter().map(|it| it.path).collect::<HashSet<_>>();
+    let mut data = &paths(data) - &paths(code);
+    data.retain(|path| path.is_absolute() && is_named(path, FileType::is_file));
+    data
 }

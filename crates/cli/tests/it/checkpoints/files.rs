@@ -67,23 +67,109 @@ fn so_is_what_another_has_added_while_the_job_ran() {
     let kept_open = "around 'exec 3>>log' 'echo 2 >&3'; save; echo other >>job/log; touch finish";
     let reopened = "touch hold; around : 'echo 1 >>log; echo wrote; while [ -e ../hold ]; do sleep 0.02; done; echo 2 >>log'
         save; touch finish; wait_for wrote; echo other >>job/log; rm hold";
-    for text in [kept_open, reopened] {
+    // The agent hears of both closes only afterwards.
+    let heard_late = "around '{ until [ -e ../close ]; do sleep 0.02; done; exec 3>&- 4>&-; echo; } 3>>log 4>&3 >../closed & :' :
+        until [ -e closed ]; do sleep 0.01; done; save; agent=$(cat /proc/$job/task/$job/children); kill -STOP $agent
+        echo other >>job/log; touch close; until [ -s closed ]; do sleep 0.01; done; kill -CONT $agent; touch finish";
+    for text in [kept_open, reopened, heard_late] {
         prints(&mut script(&format!("{FILES}{text}; wait $job; refused")), DISTURBED);
     }
 }
 
 #[test]
 fn a_long_file_that_is_overwritten_is_not_guessed_at() {
-    let text = r#"truncate -s 257M job/long; around : 'echo x 1<>long'; save; touch finish; wait $job
-        refused | grep -c 'job/long has been overwritten.*-changed-files'"#;
-    prints(&mut script(&format!("{FILES}{text}")), "1\n");
+    let write_only = "echo x | dd of=long conv=notrunc status=none";
+    for change in ["echo x 1<>long", write_only, &format!("echo >>long; {write_only}; mv long away")] {
+        let text = format!(
+            "truncate -s 257M job/long; around : '{change}'; save; touch finish; wait $job
+            refused | grep -c 'job/long has been overwritten.*-changed-files'"
+        );
+        prints(&mut script(&format!("{FILES}{text}")), "1\n");
+    }
+}
+
+#[test]
+fn a_long_file_that_only_grows_is_cut_back() {
+    let text = r#"around 'exec 3>long; head -c 257M /dev/zero >&3' 'echo x >&3'; save; touch finish; wait $job
+        again; stat -c %s job/long"#;
+    prints(&mut script(&format!("{FILES}{text}")), &format!("{}\n", (257 << 20) + 2));
+}
+
+#[test]
+fn renames_links_pipes_and_permissions_are_taken_back() {
+    let text = r#"export TANGLES="$C"/../projects/tangles.sh
+        mkdir plain; (cd plain; sh "$TANGLES" before; sh "$TANGLES" after); contents plain >wanted
+        (cd job; sh "$TANGLES" before); around : 'sh "$TANGLES" after'; save; save; touch finish; wait $job
+        for wave in 2 2 1; do again -wave $wave; contents job | diff - wanted; done
+        cd job; for name in rewritten unlinked moved.2 both mixed; do [ $name -ef ${name%.2}.twin ]; done; echo joined"#;
+    prints(&mut script(&format!("{FILES}{text}")), "joined\n");
+}
+
+#[test]
+fn a_file_that_is_moved_before_one_wave_and_overwritten_after_it_comes_back() {
+    let text = r#"seq 300000 >job/a
+        start -wdir job -n 2 sh -c '[ $PMI_RANK = 0 ] || exec "$0" computes
+            "$0" computes & until [ -e ../moves ]; do sleep 0.02; done; mv a b; echo moved; wait
+            head -c 1 b >seen; printf x 1<>b' "$APP"
+        save; touch moves; wait_for moved; save; touch finish; wait $job; again -wave 1; cat job/seen"#;
+    prints(&mut script(&format!("{FILES}{text}")), "1");
+}
+
+#[test]
+fn hard_links_that_cannot_be_joined_again_are_refused() {
+    let text = r#"mkdir waves; mount -t tmpfs tmpfs waves; echo 1 >job/a; ln job/a job/b
+        around : 'echo 2 >a; rm a'; save; touch finish; wait $job
+        refused | grep -c 'job/a had other hard links.*-changed-files'"#;
+    let mut command = shell(r#"unshare --map-root-user --mount sh -ec "$1" sh "$2""#);
+    prints(command.arg(format!("{PRELUDE}{FILES}{text}")), "1\n");
+}
+
+#[test]
+fn what_libc_opens_by_itself_is_taken_back() {
+    let text = r#"mount -t tmpfs tmpfs /dev/shm; cc -o unseen "$C"/unseen_opens.c; mkdir job/below
+        around '../unseen /old' '../unseen /old; ../unseen /new'; save; touch finish; wait $job
+        again; grep runs out; cat job/log job/below/log | xargs"#;
+    let mut command = shell(r#"unshare --map-root-user --mount sh -ec "$1" sh "$2""#);
+    prints(
+        command.arg(format!("{PRELUDE}{FILES}{text}")),
+        "runs 2 2\nruns 1 1\nout out out error error error\n",
+    );
 }
 
 #[test]
 fn a_sign_that_the_job_has_taken_is_not_given_again() {
-    let text = r#"touch job/stop; around : 'rm stop 2>/dev/null || echo no sign'; save; touch finish; wait $job
+    let text = r#"around : 'rm stop 2>/dev/null || echo no sign'; save; touch job/stop finish; wait $job
         again; grep sign out"#;
     prints(&mut script(&format!("{FILES}{text}")), "no sign\n");
+}
+
+#[test]
+fn an_open_input_may_be_copied_or_added_to_but_not_rewritten() {
+    let text = r#"seq 3 >job/input; around 'exec 3<input; read first <&3' 'xargs <&3'; save --stop; wait; touch finish
+        cp job/input copy; mv copy job/input; again; tail -n 1 out
+        echo 4 >>job/input; again; tail -n 1 out
+        for last in 7 9; do seq 5 $last >job/input; refused | grep -c 'job/input: it no longer.*-changed-files'; done
+        again -changed-files keep; tail -n 1 out"#;
+    prints(&mut script(&format!("{FILES}{text}")), "2 3\n2 3 4\n1\n1\n6 7 8 9\n");
+}
+
+#[test]
+fn so_it_is_with_an_input_that_is_only_mapped() {
+    let text = r#"echo 1 >job/input
+        start -wdir job -n 2 python3 -c 'import ctypes, os, subprocess, sys
+file = os.open("input", os.O_RDONLY); ctypes.CDLL(None).mmap(None, 2, 1, 2, file, ctypes.c_long(0)); os.close(file)
+subprocess.run([sys.argv[1], "computes"], close_fds=False)' "$APP"
+        save --stop; wait; touch finish; again; echo 2 >job/input; refused | grep -c 'job/input: it no longer'"#;
+    prints(&mut script(&format!("{FILES}{text}")), "1\n");
+}
+
+#[test]
+fn a_named_pipe_is_refused_unless_the_rank_has_both_ends() {
+    let text = r#"mkfifo job/pipe; seq 3 >job/pipe & around 'exec 3<pipe' :; save --stop; wait; touch finish
+        refused | grep -c 'job/pipe: it is a named pipe.*-changed-files'; rm -r waves finish
+        around 'exec 5<>pipe 3<pipe 4>pipe 5>&-; echo kept >&4' 'head -n 1 <&3'; save --stop; wait; touch finish
+        again; grep kept out"#;
+    prints(&mut script(&format!("{FILES}{text}")), "1\nkept\n");
 }
 
 #[test]
@@ -133,6 +219,14 @@ fn piped_input_goes_on_where_it_was_or_is_refused() {
 #[test]
 fn input_that_has_ended_is_in_the_wave() {
     prints(&mut script(&format!("{PIPED}stop_in 'seq 5'; count </dev/null; seq 5 | count")), "4\n4\n");
+}
+
+#[test]
+fn input_that_has_ended_too_soon_goes_on_or_is_refused() {
+    let text = r#"stop_in 'seq 5'; seq 9 | count; seq 2 9 | count
+        stop_in 'seq 1'; seq 1 | count; seq 9 | count -input same
+        seq 9 | rankwire restart waves -timeout 100 2>&1 | grep -c 'goes on after the 2 bytes.*`-input same`'"#;
+    prints(&mut script(&format!("{PIPED}{text}")), "8\n1\n0\n8\n1\n");
 }
 
 #[test]

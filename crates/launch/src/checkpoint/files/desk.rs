@@ -1,11 +1,14 @@
 //! Where the ranks of a host announce their changes to files. `cli/embedded/recorder.c` is the other end.
 //!
-//! A caller sends four ints and two paths, and gets a byte. If that is 1, it hangs up once it has made the change.
+//! A caller sends four ints and two paths, and gets a byte. If that is 1, it hangs up once it has made the change,
+//! and until then it may announce more.
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
+use std::fs::FileType;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
@@ -17,6 +20,7 @@ use rankwire_sys::socket::{Kind, Socket};
 
 use super::Files;
 use super::recorder::{Change, Recorder};
+use super::state::length;
 
 /// How often the journal is told that we are alive.
 pub const BEAT: Duration = Duration::from_secs(2);
@@ -142,9 +146,10 @@ impl Lines {
             Err(cause) if cause.kind() == ErrorKind::WouldBlock => return,
             other => other.unwrap_or(0),
         };
-        self.busy.remove(&token);
-        if let Some(caller) = self.callers.remove(&token).filter(|_| len > 0) {
-            let matters = take_note(&request[..len], recorder).is_some();
+        let busy = self.busy.remove(&token);
+        let was_busy = busy.is_some();
+        if let Some(caller) = self.callers.remove(&token).or(busy).filter(|_| len > 0) {
+            let matters = take_note(&request[..len], recorder).is_some() || was_busy;
             if caller.send(&[matters.into()]).is_ok() && matters {
                 self.busy.insert(token, caller);
             }
@@ -159,23 +164,35 @@ fn take_note(request: &[u8], recorder: &mut Recorder) -> Option<()> {
     let [kind, thread, directory, other_directory] =
         <[_; 4]>::try_from(heading.as_chunks().0).ok()?.map(i32::from_ne_bytes);
     let mut paths = paths.split(|&byte| byte == 0).map(|path| Path::new(OsStr::from_bytes(path)));
-    let mut next_path = |directory| as_seen_by(thread, directory, paths.next()?);
-    let path = next_path(directory)?;
+    // The numbers are those of `enum change`. Only the last few can succeed on a path such as `.`.
+    let is_possible = |path: &&Path| path.file_name().is_some() || matches!(kind, 9..=11);
+    let mut next_path = |directory| as_seen_by(thread, directory, paths.next().filter(is_possible)?);
+    let path = next_path(directory);
+    if let 9 | 10 = kind {
+        // What is written under the new name lands in the old file.
+        let old = if kind == 10 { path.and_then(|path| follow_links(thread, path)) } else { path };
+        let new = next_path(other_directory).filter(|new| new.symlink_metadata().is_err())?;
+        let names = old.into_iter().filter(|old| length(old).is_some()).chain([new]);
+        let names: Vec<_> = names.filter(|path| !recorder.ignores(path)).collect();
+        names.iter().for_each(|path| recorder.record(path, Change::Replace));
+        return Some(());
+    }
     let opening = [Change::Append, Change::Write, Change::Update, Change::Truncate]
         .get(((kind & !CREATES) - 1) as usize);
-    let path = if opening.is_some() { follow_links(thread, path)? } else { path };
+    let path = if opening.is_some() || kind == 11 { follow_links(thread, path?)? } else { path? };
     let found = path.symlink_metadata().ok().map(|it| it.file_type());
-    if recorder.ignores(&path) || found.is_some_and(|it| !it.is_file() && !it.is_dir() && !it.is_symlink()) {
+    let is_kept = |it: FileType| it.is_file() || it.is_dir() || it.is_symlink() || it.is_fifo();
+    if recorder.ignores(&path) || !found.is_none_or(is_kept) {
         return None;
     }
-    // The numbers are those of `enum change`.
     match (opening, kind, found) {
         (Some(&change), _, Some(found)) if found.is_file() => recorder.record(&path, change),
         (Some(&change), _, None) if kind & CREATES != 0 => recorder.record(&path, change),
-        (_, 5, Some(_)) if !recorder.is_a_sign(&path) => recorder.record(&path, Change::Replace),
+        (_, 5, Some(_)) => recorder.record(&path, Change::Remove),
         (_, 6, Some(_)) => record_move(&path, &next_path(other_directory)?, recorder),
         (_, 7, None) => recorder.record(&path, Change::Replace),
         (_, 8, _) => recorder.record(&path, Change::Made),
+        (_, 11, Some(_)) => recorder.record(&path, Change::Permit),
         _ => return None,
     }
     Some(())
@@ -198,7 +215,13 @@ fn record_move(from: &Path, to: &Path, recorder: &mut Recorder) {
 fn as_seen_by(thread: i32, directory: i32, path: &Path) -> Option<PathBuf> {
     let base =
         if directory < 0 { format!("/proc/{thread}/cwd") } else { format!("/proc/{thread}/fd/{directory}") };
-    path.file_name().and_then(|_| within_real_directory(thread, Path::new(&base).join(path)))
+    let whole = Path::new(&base).join(path);
+    match path.file_name() {
+        Some(_) => within_real_directory(thread, whole),
+        // It is `.`, `..`, or the descriptor itself.
+        None if path.as_os_str().is_empty() => Path::new(&base).canonicalize().ok(),
+        None => whole.canonicalize().ok(),
+    }
 }
 
 fn within_real_directory(thread: i32, path: PathBuf) -> Option<PathBuf> {

@@ -1,6 +1,6 @@
 //! The journal on disk. Only the release that has written it reads it.
 //!
-//! Each epoch has a directory. In it, each path that the job has changed has one note, and perhaps a copy.
+//! Each epoch has a directory. In it, each path that the job has changed has one note, and perhaps a backup.
 //! Each host has a log.
 
 use std::collections::HashMap;
@@ -29,15 +29,21 @@ pub struct Note {
     /// The host with this rank puts it back.
     pub rank: usize,
     pub was_open: bool,
+    /// That change was to remove it.
+    pub is_removal: bool,
     pub state: State,
 }
 
 /// A line of a host's log.
 #[derive(Serialize, Deserialize)]
 pub enum Event {
+    /// By the clock that stamps the files.
+    Began(Duration),
     /// Its ranks are able to change the file.
     Opened(Key),
     Written(Key),
+    /// They are able to change its permissions, or to put a file with others in its place.
+    Permitted(Key),
     /// A process that is not one of them has changed it.
     Disturbed(Key),
     /// How it was when the epoch ended.
@@ -51,6 +57,7 @@ pub enum Event {
 pub struct Fate {
     pub hosts: usize,
     pub is_disturbed: bool,
+    pub is_permitted: bool,
     pub left: Vec<Stamp>,
     /// When a host that wrote to it, and was then lost, was last alive.
     pub lost: Option<Duration>,
@@ -58,6 +65,7 @@ pub struct Fate {
 
 pub struct Epoch {
     pub number: u64,
+    pub began: Option<Duration>,
     pub notes: Vec<Note>,
     pub fates: HashMap<Key, Fate>,
     pub is_complete: bool,
@@ -72,7 +80,6 @@ pub const LOG: &str = "log";
 /// What a log is renamed to if something could not be noted. That takes no room.
 pub const BROKEN: &str = "broken";
 pub const NOTE: &str = "note";
-pub const MADE: &str = "made";
 
 pub fn hash(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
@@ -113,10 +120,6 @@ impl Journal {
         self.directory(epoch).join(format!("{number:x}.{kind}"))
     }
 
-    pub fn copy(&self, epoch: u64, key: Key) -> PathBuf {
-        self.entry(epoch, key, "copy")
-    }
-
     fn entries(&self, epoch: u64, kind: &str) -> io::Result<Vec<PathBuf>> {
         let paths = self.directory(epoch).read_dir()?.map(|entry| Ok(entry?.path()));
         paths.filter(|path| path.as_ref().map_or(true, |it| it.extension() == Some(kind.as_ref()))).collect()
@@ -142,26 +145,21 @@ impl Journal {
 
     pub fn read(&self, number: u64) -> io::Result<Epoch> {
         let read = || {
-            let mut is_complete = self.entries(number, BROKEN)?.is_empty();
-            let (mut notes, mut fates) = (Vec::new(), HashMap::new());
+            let is_complete = self.entries(number, BROKEN)?.is_empty();
+            let mut epoch =
+                Epoch { number, began: None, notes: Vec::new(), fates: HashMap::new(), is_complete };
             for path in self.entries(number, NOTE)? {
                 serde_json::from_slice(&fs::read(path)?)
-                    .map_or_else(|_| is_complete = false, |it| notes.push(it));
+                    .map_or_else(|_| epoch.is_complete = false, |it| epoch.notes.push(it));
             }
-            self.entries(number, LOG)?.iter().try_for_each(|log| read_log(log, &mut fates))?;
-            Ok(Epoch { number, notes, fates, is_complete })
+            self.entries(number, LOG)?.iter().try_for_each(|log| read_log(log, &mut epoch))?;
+            Ok(epoch)
         };
         read().map_err(failed_to("read", &self.directory(number)))
     }
-
-    /// The hashes of the paths at which the job had made something before that epoch.
-    pub fn made_before(&self, epoch: u64) -> impl Iterator<Item = u64> {
-        let read = |path| serde_json::from_slice::<Vec<u64>>(&fs::read(path).ok()?).ok();
-        self.entries(epoch, MADE).into_iter().flatten().filter_map(read).flatten()
-    }
 }
 
-fn read_log(path: &Path, fates: &mut HashMap<Key, Fate>) -> io::Result<()> {
+fn read_log(path: &Path, Epoch { began, fates, .. }: &mut Epoch) -> io::Result<()> {
     let bytes = fs::read(path)?;
     // A lost host may have left half a line.
     let events: Vec<Event> =
@@ -169,16 +167,17 @@ fn read_log(path: &Path, fates: &mut HashMap<Key, Fate>) -> io::Result<()> {
     let last_beat = since_1970(path.metadata()?.modified()?);
     let lost = (!matches!(events.last(), Some(Event::End))).then_some(last_beat);
     for event in events {
-        let (Event::Opened(key) | Event::Written(key) | Event::Disturbed(key) | Event::Left(key, _)) = event
-        else {
-            continue;
-        };
-        let fate = fates.entry(key).or_default();
         match event {
-            Event::Opened(_) => fate.hosts += 1,
-            Event::Written(_) => fate.lost = fate.lost.max(lost),
-            Event::Left(_, stamp) => fate.left.push(stamp),
-            _ => fate.is_disturbed = true,
+            Event::Began(time) => *began = Some(time).max(*began),
+            Event::Opened(key) => fates.entry(key).or_default().hosts += 1,
+            Event::Written(key) => {
+                let fate = fates.entry(key).or_default();
+                fate.lost = fate.lost.max(lost);
+            }
+            Event::Permitted(key) => fates.entry(key).or_default().is_permitted = true,
+            Event::Disturbed(key) => fates.entry(key).or_default().is_disturbed = true,
+            Event::Left(key, stamp) => fates.entry(key).or_default().left.push(stamp),
+            Event::End => {}
         }
     }
     Ok(())

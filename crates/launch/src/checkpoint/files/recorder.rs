@@ -1,7 +1,6 @@
 //! Notes how each file was before the ranks of this host change it, and watches for other writers.
 
-use std::collections::{HashMap, HashSet};
-use std::fs;
+use std::collections::HashMap;
 use std::io;
 use std::os::fd::{AsRawFd, RawFd};
 use std::path::{Path, PathBuf};
@@ -9,14 +8,12 @@ use std::path::{Path, PathBuf};
 use rankwire_sys::file_system::{FileEvent, FileWatcher};
 use rankwire_sys::process::OpenFile;
 
+use super::backup::Backup;
 use super::failed_to;
-use super::journal::{Event, Key, Note, hash};
+use super::journal::{Event, Key, Note};
 use super::scribe::{Log, Scribe};
-use super::state::{Stamp, State, length};
+use super::state::{Stamp, State};
 use super::writers::Writers;
-
-/// A longer file is copied only if it is certain to be lost. If the job overwrites part of it, a restart has to ask.
-const LONGEST_COPY: u64 = 256 << 20;
 
 /// What a rank is about to do.
 #[derive(Clone, Copy, PartialEq)]
@@ -26,16 +23,16 @@ pub enum Change {
     Write,
     Update,
     Truncate,
-    /// The name is going to mean something else, or nothing.
+    /// The name is going to mean something else, or the file is going to have another name.
     Replace,
+    Remove,
+    Permit,
     /// This one has happened already, under a name that nothing had.
     Made,
 }
 
 pub struct Recorder {
     scribe: Scribe,
-    /// The hashes of the paths at which the job has made something.
-    made: HashSet<u64>,
     present: Option<Epoch>,
     /// During a wave: the epoch that begins if it succeeds, and how the present one then leaves its files.
     next: Option<(Epoch, Vec<Event>)>,
@@ -52,10 +49,10 @@ struct Epoch {
 
 struct Tracked {
     key: Key,
-    /// Another host has undertaken to note it at the wave.
-    is_anothers: bool,
-    /// There is a copy, or none is needed.
-    is_safe: bool,
+    /// The bytes that have yet to be backed up. All, if another host has noted it at the wave.
+    at_risk: u64,
+    was_open: bool,
+    is_permitted: bool,
     is_written: bool,
     /// Unless we have lost count of them, or have found another.
     writers: Option<Writers>,
@@ -63,51 +60,30 @@ struct Tracked {
 
 impl Recorder {
     pub fn new(scribe: Scribe) -> Recorder {
-        Recorder { scribe, made: HashSet::new(), present: None, next: None }
-    }
-
-    pub fn inherit(&mut self, epoch: u64) {
-        self.made.extend(self.scribe.journal.made_before(epoch));
+        Recorder { scribe, present: None, next: None }
     }
 
     pub fn ignores(&self, path: &Path) -> bool {
         super::is_virtual(path) || self.scribe.is_in_journal_or_wave(path)
     }
 
-    /// Whether it is an empty file that someone else has made, to give the job a sign. One that the job has
-    /// taken away must not be given again.
-    pub fn is_a_sign(&self, path: &Path) -> bool {
-        let Some(epoch) = &self.present else { return false };
-        length(path) == Some(0)
-            && !epoch.files.contains_key(path)
-            && !self.made.contains(&hash(path))
-            && !self.scribe.journal.made_before(epoch.number).any(|made| made == hash(path))
-    }
-
     pub fn record(&mut self, path: &Path, change: Change) {
-        let is_new = change == Change::Made || path.symlink_metadata().is_err();
-        if is_new {
-            self.made.insert(hash(path));
-        } else if change == Change::Replace {
-            self.made.remove(&hash(path));
-        }
         self.catch_up();
         let Some(epoch) = &mut self.present else { return };
         // The job goes on all the same.
         if epoch.record(&mut self.scribe, path, change, false).is_err() {
             return epoch.log.give_up();
         }
-        epoch.count(path, |writers| writers.opens(path));
+        if change != Change::Permit {
+            epoch.count(path, |writers| writers.opens(path));
+        }
     }
 
     pub fn prepare(&mut self, number: u64, open: &[OpenFile]) -> io::Result<()> {
         let mut epoch = Epoch::new(&self.scribe, number)?;
-        self.scribe
-            .list_made(number, &self.made)
-            .map_err(failed_to("write in", &self.scribe.journal.directory(number)))?;
         let mut written: Vec<_> =
             open.iter().filter(|it| it.flags.writes() && !self.ignores(&it.path)).collect();
-        // The first of each file decides how closely it is checked.
+        // The first of each file decides how it is watched.
         written.sort_by_key(|it| (it.flags.appends(), !it.flags.reads()));
         for OpenFile { path, descriptor, flags, .. } in written {
             let change = match () {
@@ -117,7 +93,7 @@ impl Recorder {
             };
             epoch.record(&mut self.scribe, path, change, true).map_err(failed_to("take note of", path))?;
             epoch.count(path, |writers| {
-                writers.holds(descriptor.clone());
+                writers.holds(*descriptor);
                 true
             });
             if descriptor.is_none() {
@@ -201,22 +177,29 @@ impl Epoch {
             self.track(scribe, path, change, was_open)?;
         }
         let Some(file) = self.files.get_mut(path) else { return Ok(()) };
-        if !(file.is_safe || change == Change::Append || was_open && file.is_anothers) {
-            // Without a copy, a restart that needs one says so.
-            let (copy, is_lost) = (
-                scribe.journal.copy(self.number, file.key),
-                matches!(change, Change::Truncate | Change::Replace),
-            );
-            let fits = |len| len <= LONGEST_COPY || is_lost && scribe.can_spare(len);
-            file.is_safe = copy.exists()
-                || change == Change::Replace && fs::hard_link(path, copy).is_ok()
-                || length(path).is_some_and(fits) && scribe.copy(self.number, file.key, path).is_ok();
+        let renames = matches!(change, Change::Replace | Change::Remove);
+        let overwrites = matches!(change, Change::Write | Change::Update | Change::Truncate);
+        if overwrites {
+            scribe.journal.back_up_links_to(path)?;
         }
-        if matches!(change, Change::Replace | Change::Made) {
+        if file.at_risk > 0
+            && (renames || overwrites)
+            && (!was_open || scribe.claim(self.number, file.key, "backup")?)
+        {
+            let backup = Backup::of(&scribe.journal, self.number, file.key);
+            let is_lost = renames || change == Change::Truncate;
+            if renames && backup.make_link(path) || backup.make_copy(path, file.at_risk, is_lost)? {
+                file.at_risk = 0;
+            }
+        }
+        if renames || change == Change::Made {
             file.writers = None;
         }
+        if (renames || change == Change::Permit) && !std::mem::replace(&mut file.is_permitted, true) {
+            self.log.add([Event::Permitted(file.key)]);
+        }
         // Fortran opens every file so, also those that it only reads.
-        if change != Change::Update {
+        if !matches!(change, Change::Update | Change::Permit) {
             self.mark_written(path);
         }
         Ok(())
@@ -225,22 +208,32 @@ impl Epoch {
     fn track(&mut self, scribe: &mut Scribe, path: &Path, change: Change, was_open: bool) -> io::Result<()> {
         let key = scribe.key(path);
         let make = || {
-            // What the program can read back must be right to the last byte.
-            let checks_all = change == Change::Update;
-            let state = if change == Change::Made { State::Absent } else { State::of(path, checks_all)? };
-            Ok(Note { key, path: path.into(), rank: scribe.rank, was_open, state })
+            let count_names = |file: &_| scribe.journal.count_names(file);
+            let state = if change == Change::Made { State::Absent } else { State::of(path, count_names)? };
+            let is_removal = change == Change::Remove;
+            Ok(Note { key, path: path.into(), rank: scribe.rank, was_open, is_removal, state })
         };
-        let is_anothers = was_open && !scribe.claim(self.number, key)?;
+        let is_anothers = was_open && !scribe.claim(self.number, key, "note")?;
         let state = (!is_anothers).then(|| scribe.note(self.number, key, make)).transpose()?;
-        let is_safe = state.is_some_and(|state| state.stamp().len().unwrap_or(0) == 0);
+        let names = match &state {
+            Some(State::File(content)) => content.names,
+            Some(_) => 1,
+            None => scribe.journal.count_names(&path.metadata()?),
+        };
+        if names > 1 {
+            // It may be changed by any of them, and has to stay the same file.
+            Backup::of(&scribe.journal, self.number, key).make_link(path);
+        }
+        let at_risk = state.map_or(u64::MAX, |state| state.stamp().len().unwrap_or(0));
         self.log.add([Event::Opened(key)]);
         let writers = path.parent().and_then(|above| self.watch(above, FileWatcher::watch_closes));
         self.files.insert(
             path.into(),
             Tracked {
                 key,
-                is_anothers,
-                is_safe,
+                at_risk,
+                was_open,
+                is_permitted: false,
                 is_written: false,
                 writers: writers.map(|()| Writers::default()),
             },
@@ -260,6 +253,10 @@ impl Epoch {
         if let Some(file) = self.files.get_mut(path).filter(|file| !file.is_written) {
             file.is_written = true;
             self.log.add([Event::Written(file.key)]);
+            // Watches are too few to spend one on every file.
+            if let Some(watcher) = self.watcher.as_ref().filter(|_| file.was_open) {
+                let _ = watcher.part_closes(path);
+            }
         }
     }
 

@@ -2,16 +2,17 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{FileTypeExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rankwire_store as store;
+use rankwire_sys::file_system;
 
 use super::failed_to;
 use super::journal::Journal;
 use super::plan::{Action, Plan};
-use super::state::{Content, State, inspect};
+use super::state::{Content, State, inspect, is_same_file};
 
 pub struct Rewind {
     pub epoch: u64,
@@ -23,6 +24,8 @@ enum Step {
     Cut { len: u64, tail: PathBuf, modified: SystemTime },
     MovedTo(PathBuf),
     RemovedDirectory(Permissions),
+    RemovedPipe(Permissions),
+    Permitted(Permissions),
     Made,
 }
 
@@ -32,19 +35,64 @@ impl Rewind {
         Rewind { epoch, shelter: journal.shelter(epoch).join(format!("rank-{rank}")), done: Vec::new() }
     }
 
-    pub fn carry_out(&mut self, Plan(actions): &Plan) -> io::Result<()> {
+    pub fn carry_out(&mut self, Plan { actions, modes }: &Plan) -> io::Result<()> {
+        // They come first, for the job may have taken away the right to write.
+        for (path, &mode) in modes {
+            self.permit(path, mode).map_err(failed_to("set the permissions of", path))?;
+        }
         for (path, action) in actions.iter().rev() {
             match action {
-                Action::Cut(content) => self.cut(path, content).map_err(failed_to("cut back", path))?,
-                Action::Restore(..) => self.clear(path).map_err(failed_to("take back", path))?,
+                Action::Cut(Content { len, modified, .. }) => {
+                    self.cut(path, *len, *modified).map_err(failed_to("cut back", path))?
+                }
+                Action::Rejoin { link: None, .. } => {}
+                _ => self.clear(path).map_err(failed_to("take back", path))?,
             }
         }
         for (path, action) in actions {
-            if let Action::Restore(state, copy) = action {
-                self.restore(path, state, copy.as_deref()).map_err(failed_to("bring back", path))?;
-            }
+            let outcome = match action {
+                Action::Cut(_) => continue,
+                Action::Restore(state, copy) => self.restore(path, state, copy.as_deref()),
+                Action::Rejoin { link, content } => self.rejoin(path, link.as_deref(), content.as_ref()),
+            };
+            outcome.map_err(failed_to("bring back", path))?;
         }
         Ok(())
+    }
+
+    fn permit(&mut self, path: &Path, mode: u32) -> io::Result<()> {
+        let old = path.metadata()?.permissions();
+        if old.mode() & 0o7777 != mode {
+            fs::set_permissions(path, Permissions::from_mode(mode))?;
+            self.done.push((path.into(), Step::Permitted(old)));
+        }
+        Ok(())
+    }
+
+    fn rejoin(
+        &mut self,
+        path: &Path,
+        link: Option<&Path>,
+        content: Option<&(Content, Option<PathBuf>)>,
+    ) -> io::Result<()> {
+        if let Some(link) = link {
+            fs::hard_link(link, path)?;
+            self.done.push((path.into(), Step::Made));
+        }
+        let Some((Content { len, modified, mode, .. }, copy)) = content else { return Ok(()) };
+        link.map(|_| self.permit(path, *mode)).transpose()?;
+        let now = path.metadata()?;
+        match copy.as_ref().map(File::open).transpose()? {
+            Some(copy) if !is_same_file(&copy.metadata()?, &now) => {
+                self.cut(path, 0, *modified)?;
+                let mut file = File::options().write(true).open(path)?;
+                io::copy(&mut copy.take(*len), &mut file).and_then(|_| file.sync_all())?;
+                let _ = file.set_modified(UNIX_EPOCH + *modified);
+                Ok(())
+            }
+            _ if now.len() > *len => self.cut(path, *len, *modified),
+            _ => Ok(()),
+        }
     }
 
     fn place_for(&self, kind: &str, path: &Path) -> io::Result<PathBuf> {
@@ -53,7 +101,7 @@ impl Rewind {
         Ok(place)
     }
 
-    fn cut(&mut self, path: &Path, &Content { len, modified, .. }: &Content) -> io::Result<()> {
+    fn cut(&mut self, path: &Path, len: u64, modified: Duration) -> io::Result<()> {
         let (mut file, tail) =
             (File::options().read(true).write(true).open(path)?, self.place_for("tails", path)?);
         let mut copy = store::create_file(&tail).map_err(io::Error::other)?;
@@ -74,6 +122,9 @@ impl Rewind {
                 Err(cause) if cause.kind() == ErrorKind::DirectoryNotEmpty => return Ok(()),
                 other => other.map(|()| Step::RemovedDirectory(found.permissions()))?,
             },
+            Some(found) if found.file_type().is_fifo() => {
+                fs::remove_file(path).map(|()| Step::RemovedPipe(found.permissions()))?
+            }
             Some(_) => self
                 .place_for("files", path)
                 .and_then(|to| move_file(path, &to).map(|()| Step::MovedTo(to)))?,
@@ -89,6 +140,10 @@ impl Rewind {
             State::Link { target } => symlink(target, path).map(|()| made()),
             State::Directory { mode } => {
                 fs::create_dir(path).map(|()| made())?;
+                fs::set_permissions(path, Permissions::from_mode(*mode))
+            }
+            State::Pipe { mode } => {
+                file_system::make_pipe(path).map(|()| made())?;
                 fs::set_permissions(path, Permissions::from_mode(*mode))
             }
             State::File(content) => {
@@ -118,6 +173,7 @@ impl Step {
         match self {
             Step::Cut { len, tail, modified } => {
                 let mut file = File::options().write(true).open(path)?;
+                file.set_len(len)?;
                 file.seek(SeekFrom::Start(len))?;
                 io::copy(&mut File::open(tail)?, &mut file).and_then(|_| file.sync_all())?;
                 let _ = file.set_modified(modified);
@@ -127,6 +183,10 @@ impl Step {
             Step::RemovedDirectory(rights) => {
                 fs::create_dir(path).and_then(|()| fs::set_permissions(path, rights))
             }
+            Step::RemovedPipe(rights) => {
+                file_system::make_pipe(path).and_then(|()| fs::set_permissions(path, rights))
+            }
+            Step::Permitted(rights) => fs::set_permissions(path, rights),
             Step::Made if path.symlink_metadata()?.is_dir() => fs::remove_dir(path),
             Step::Made => fs::remove_file(path),
         }

@@ -1,6 +1,6 @@
 //! A host's writing of the journal, beside that of other hosts.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
@@ -10,8 +10,8 @@ use rankwire_sys::file_system;
 use tempfile::NamedTempFile;
 
 use super::failed_to;
-use super::journal::{BROKEN, Event, Journal, Key, LOG, MADE, NOTE, Note, hash};
-use super::state::State;
+use super::journal::{BROKEN, Event, Journal, Key, LOG, NOTE, Note, hash};
+use super::state::{State, since_1970};
 
 pub struct Scribe {
     pub journal: Journal,
@@ -33,11 +33,6 @@ impl Scribe {
         Ok(Scribe { journal: Journal { store }, rank, machine, device, disks })
     }
 
-    /// Whether a copy of that length leaves the job most of the room that there is.
-    pub fn can_spare(&self, len: u64) -> bool {
-        file_system::free_bytes(&self.journal.store).is_ok_and(|free| len <= free / 10)
-    }
-
     pub fn is_in_journal_or_wave(&self, path: &Path) -> bool {
         let first = path.strip_prefix(&self.journal.store).ok().and_then(|rest| rest.iter().next()?.to_str());
         first.is_some_and(|name| {
@@ -55,32 +50,14 @@ impl Scribe {
         hash((path, self.machine.as_ref().and_then(&mut own_disk)))
     }
 
-    /// If several hosts try, the first one's stands. All others wait for that before they change the file.
-    fn publish(
-        &self,
-        path: &Path,
-        syncs: bool,
-        write: impl FnOnce(&mut File) -> io::Result<()>,
-    ) -> io::Result<()> {
-        let directory = path.parent().unwrap_or(path);
-        let mut file = NamedTempFile::new_in(directory)?;
-        write(file.as_file_mut())?;
-        syncs.then(|| file.as_file().sync_all()).transpose()?;
-        match file.persist_noclobber(path) {
-            Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => Err(failure.error),
-            _ if syncs => File::open(directory)?.sync_all(),
-            _ => Ok(()),
-        }
-    }
-
     /// Whether we are the first host to ask. It spares the others the work while no rank runs.
-    pub fn claim(&self, epoch: u64, key: Key) -> io::Result<bool> {
+    pub fn claim(&self, epoch: u64, key: Key, task: &str) -> io::Result<bool> {
         let create = || {
-            File::options()
-                .write(true)
-                .create_new(true)
-                .mode(0o600)
-                .open(self.journal.entry(epoch, key, "claim"))
+            File::options().write(true).create_new(true).mode(0o600).open(self.journal.entry(
+                epoch,
+                key,
+                &format!("{task}-claim"),
+            ))
         };
         match self.machine.is_some().then(create) {
             Some(Err(cause)) if cause.kind() == ErrorKind::AlreadyExists => Ok(false),
@@ -95,25 +72,30 @@ impl Scribe {
             let note = make()?;
             // A program may make thousands of files, and their bytes reach the disk no sooner than these.
             let syncs = note.state != State::Absent;
-            self.publish(&path, syncs, |file| file.write_all(&serde_json::to_vec(&note)?))?;
+            publish(&path, syncs, |file| file.write_all(&serde_json::to_vec(&note)?))?;
         }
         Ok(serde_json::from_slice::<Note>(&fs::read(path)?)?.state)
-    }
-
-    pub fn copy(&self, epoch: u64, key: Key, original: &Path) -> io::Result<()> {
-        let copy = |file: &mut File| io::copy(&mut File::open(original)?, file).map(drop);
-        self.publish(&self.journal.copy(epoch, key), true, copy)
-    }
-
-    pub fn list_made(&self, epoch: u64, made: &HashSet<u64>) -> io::Result<()> {
-        let path = self.journal.entry(epoch, self.rank as u64, MADE);
-        self.publish(&path, true, |file| file.write_all(&serde_json::to_vec(made)?))
     }
 
     pub fn open_log(&self, epoch: u64) -> io::Result<Log> {
         let path = self.journal.entry(epoch, self.rank as u64, LOG);
         let file = File::options().append(true).create(true).mode(0o600).open(&path);
-        Ok(Log { file: file.map_err(failed_to("create", &path))?, path, is_synced: true })
+        let mut log = Log { file: file.map_err(failed_to("create", &path))?, path, is_synced: true };
+        log.add([Event::Began(since_1970(log.file.metadata()?.modified()?))]);
+        Ok(log)
+    }
+}
+
+/// If several hosts try, the first one's stands. All others wait for that before they change the file.
+pub fn publish(path: &Path, syncs: bool, write: impl FnOnce(&mut File) -> io::Result<()>) -> io::Result<()> {
+    let directory = path.parent().unwrap_or(path);
+    let mut file = NamedTempFile::new_in(directory)?;
+    write(file.as_file_mut())?;
+    syncs.then(|| file.as_file().sync_all()).transpose()?;
+    match file.persist_noclobber(path) {
+        Err(failure) if failure.error.kind() != ErrorKind::AlreadyExists => Err(failure.error),
+        _ if syncs => File::open(directory)?.sync_all(),
+        _ => Ok(()),
     }
 }
 

@@ -3,14 +3,17 @@
 use std::ffi::OsString;
 use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-/// Of a file that is only added to, this much at the end is checked.
+/// A note has the checksum of this much at the end of a file. That is enough while the job can only add to it.
 const CHECKED_END: u64 = 1 << 20;
+
+/// A length, and the CRC-32 of that many bytes.
+pub type Sum = (u64, u32);
 
 /// Enough to see that it has changed.
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -32,6 +35,7 @@ pub enum State {
     Absent,
     Directory { mode: u32 },
     Link { target: OsString },
+    Pipe { mode: u32 },
     File(Content),
 }
 
@@ -40,9 +44,11 @@ pub struct Content {
     pub len: u64,
     pub modified: Duration,
     pub mode: u32,
+    pub device: u64,
     pub inode: u64,
-    /// The checksum is of the bytes from here on.
-    checked_from: u64,
+    /// Its hard links, but for the journal's.
+    pub names: u64,
+    /// Of its end.
     crc32: u32,
 }
 
@@ -67,13 +73,21 @@ pub fn length(path: &Path) -> Option<u64> {
     Stamp::of(path).ok()?.len()
 }
 
-pub fn checksum(path: &Path, from: u64, to: u64) -> io::Result<(u64, u32)> {
+pub fn checksum(path: &Path, from: u64, to: u64) -> io::Result<Sum> {
     if from == to {
         return Ok((0, 0));
     }
     let mut file = File::open(path)?;
     file.seek(SeekFrom::Start(from))?;
     rankwire_store::checksum(file.take(to - from))
+}
+
+fn sum_of_end(path: &Path, len: u64) -> io::Result<Sum> {
+    checksum(path, len.saturating_sub(CHECKED_END), len)
+}
+
+pub fn is_same_file(one: &Metadata, other: &Metadata) -> bool {
+    (one.dev(), one.ino()) == (other.dev(), other.ino())
 }
 
 impl Stamp {
@@ -93,19 +107,30 @@ impl Stamp {
 }
 
 impl State {
-    pub fn of(path: &Path, checks_all: bool) -> io::Result<State> {
+    pub fn of(path: &Path, count_names: impl FnOnce(&Metadata) -> u64) -> io::Result<State> {
         let Some(it) = inspect(path)? else { return Ok(State::Absent) };
         let (len, mode) = (it.len(), it.mode() & 0o7777);
         if it.is_dir() {
             return Ok(State::Directory { mode });
         } else if it.is_symlink() {
             return Ok(State::Link { target: path.read_link()?.into() });
+        } else if it.file_type().is_fifo() {
+            return Ok(State::Pipe { mode });
         } else if !it.is_file() {
             return Ok(State::Absent);
         }
-        let checked_from = if checks_all { 0 } else { len.saturating_sub(CHECKED_END) };
-        let (crc32, modified) = (checksum(path, checked_from, len)?.1, since_1970(it.modified()?));
-        Ok(State::File(Content { len, modified, mode, inode: it.ino(), checked_from, crc32 }))
+        let (crc32, modified) = (sum_of_end(path, len)?.1, since_1970(it.modified()?));
+        let (device, inode, names) = (it.dev(), it.ino(), count_names(&it));
+        Ok(State::File(Content { len, modified, mode, device, inode, names, crc32 }))
+    }
+
+    pub fn mode(&self) -> Option<u32> {
+        match *self {
+            State::Directory { mode } | State::Pipe { mode } | State::File(Content { mode, .. }) => {
+                Some(mode)
+            }
+            State::Absent | State::Link { .. } => None,
+        }
     }
 
     pub fn stamp(&self) -> Stamp {
@@ -113,6 +138,7 @@ impl State {
             State::Absent => Stamp::Absent,
             State::Directory { .. } => Stamp::Directory,
             State::Link { .. } => Stamp::Link,
+            State::Pipe { .. } => Stamp::Special,
             State::File(Content { len, modified, .. }) => Stamp::File { len, modified },
         }
     }
@@ -121,8 +147,8 @@ impl State {
 impl Content {
     /// Whether that file starts with these bytes, as far as we have checked them.
     pub fn starts(&self, file: &Path) -> bool {
-        let wanted = (self.len - self.checked_from, self.crc32);
+        let wanted = (self.len.min(CHECKED_END), self.crc32);
         file.symlink_metadata().is_ok_and(|it| it.is_file())
-            && checksum(file, self.checked_from, self.len).is_ok_and(|found| found == wanted)
+            && sum_of_end(file, self.len).is_ok_and(|found| found == wanted)
     }
 }

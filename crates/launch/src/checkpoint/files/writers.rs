@@ -1,14 +1,16 @@
 //! Counting a job's own writers of a file, by which another one shows.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
+
+use rankwire_sys::process::Descriptor;
 
 use super::state::length;
 
 /// Our own openings of a file for writing. The kernel tells of each close, but not whose it is.
 #[derive(Default)]
 pub struct Writers {
-    /// The descriptors that were open at the wave, and still are.
-    held: Vec<PathBuf>,
+    /// Those that were there at the wave, and still are, each with its descriptors. Only the last of them closes it.
+    held: Vec<Vec<Descriptor>>,
     /// At most this many others have yet to close.
     open: usize,
     /// The file's length when the last of all had closed.
@@ -24,7 +26,7 @@ impl Writers {
 
     pub fn has_closed(&mut self, path: &Path) -> bool {
         let before = self.held.len();
-        self.held.retain(|descriptor| descriptor.read_link().is_ok_and(|target| target == path));
+        self.held.retain(|copies| copies.iter().any(|descriptor| descriptor.leads_to(path)));
         let Some(open) = (self.open + before - self.held.len()).checked_sub(1) else { return false };
         self.open = open;
         self.left = (open == 0 && self.held.is_empty()).then(|| length(path)).flatten();
@@ -32,9 +34,12 @@ impl Writers {
     }
 
     /// It is open at the wave, by that descriptor or else by a mapping.
-    pub fn holds(&mut self, descriptor: Option<PathBuf>) {
-        self.open += usize::from(descriptor.is_none());
-        self.held.extend(descriptor);
+    pub fn holds(&mut self, descriptor: Option<Descriptor>) {
+        let Some(descriptor) = descriptor else { return self.open += 1 };
+        match self.held.iter_mut().find(|copies| descriptor.is_copy_of(copies[0])) {
+            Some(copies) => copies.push(descriptor),
+            None => self.held.push(vec![descriptor]),
+        }
     }
 
     /// Whether the file has come to that length while none of ours had it open.
