@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut, Index, IndexMut};
 
 /// The index (low half) and the generation (high half).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Id(pub u64);
 
 impl Id {

@@ -83,7 +83,24 @@ static void revoked(void) {
     CHECK(number == size);
 }
 
-/* Uses blocks, rings, a board and a table. */
+/* If each withdrawal searched the others, it would take many minutes. */
+static void revoked_flood(void) {
+    enum { COUNT = 400000 };
+    static MPI_Request requests[COUNT];
+    MPI_Comm comm;
+    MPI_Comm_dup(WORLD, &comm);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    for (int i = 0; rank && i < COUNT; i++)
+        MPI_Isend(&rank, 1, MPI_INT, 0, 0, comm, &requests[i]);
+    for (int i = COUNT - 1; rank && i > COUNT / 2; i--)
+        MPI_Cancel(&requests[i]);
+    MPI_Barrier(WORLD);
+    MPIX_Comm_revoke(comm);
+    CHECK(!rank || MPI_Waitall(COUNT, requests, MPI_STATUSES_IGNORE) != MPI_SUCCESS);
+    MPI_Comm_free(&comm);
+}
+
+/* Uses blocks, rings, collective flags and a collective buffer. */
 static void traffic(void) {
     enum { EACH = 300 };
     int *out = calloc(EACH * size, sizeof *out), *in = calloc(EACH * size, sizeof *in);
@@ -99,4 +116,4 @@ static void traffic(void) {
     }
 }
 
-MAIN(MPI_THREAD_SINGLE, CASE(flood), CASE(two_talkers), CASE(revoked), CASE(traffic))
+MAIN(MPI_THREAD_SINGLE, CASE(flood), CASE(two_talkers), CASE(revoked), CASE(revoked_flood), CASE(traffic))

@@ -30,6 +30,11 @@ fn revoked_communicators_leave_nothing_behind() {
 }
 
 #[test]
+fn a_flood_can_be_cancelled_and_revoked() {
+    passes_on_each_network(2, "revoked_flood", "2m");
+}
+
+#[test]
 fn many_ranks_run_within_small_limits_on_address_space_and_files() {
     // The shell counts the first in KiB, and the second in blocks of 512 bytes.
     for limit in ["-v 400000", "-f 600000"] {

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use rankwire_datatype::Buffer;
 use rankwire_transport::Peer;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::backlog::Ordered;
 use super::limits::Fare;
@@ -28,6 +28,8 @@ pub struct Parked {
     sends: Unexpected<Send>,
     /// Their entries in `sends`, the oldest first. Some may have left already.
     order: VecDeque<Id>,
+    /// The same by their operations.
+    entries: FxHashMap<Id, Id>,
     cost: usize,
     /// The link's credit. The link itself shows none meanwhile, so that no other send overtakes these.
     credit: usize,
@@ -50,6 +52,7 @@ impl Parked {
 
     fn remove(&mut self, entry: Id) -> Send {
         let send = self.sends.remove(entry);
+        self.entries.remove(&send.id);
         self.cost -= send.fare.cost;
         // Sends that leave out of turn would otherwise fill it, behind one that stays.
         if self.order.len() > 2 * self.sends.len() {
@@ -74,7 +77,9 @@ impl Books {
         let link = self.links.to(peer);
         let credit = std::mem::take(&mut link.credit);
         let parked = link.parked.get_or_insert_with(|| Box::new(Parked { credit, ..Parked::default() }));
-        parked.order.push_back(parked.sends.push(label.envelope, Send { id, label, fare }));
+        let entry = parked.sends.push(label.envelope, Send { id, label, fare });
+        parked.order.push_back(entry);
+        parked.entries.insert(id, entry);
         parked.cost += fare.cost;
         let wants = patterns_admitting(label.envelope)
             .flat_map(|pattern| [false, true].map(|is_probe| Want { pattern, is_probe }));
@@ -102,20 +107,20 @@ impl Books {
     pub(super) fn hear_verdict(&mut self, peer: Peer, is_taken: bool) -> Option<()> {
         let parked = self.links.to(peer).parked.as_mut()?;
         let entry = parked.on_trial.take()?;
-        let Send { id, label, .. } = *parked.sends.get(entry);
+        let id = parked.sends.get(entry).id;
         if is_taken {
             parked.remove(entry);
         } else if matches!(self.ops.get(id)?.stage, Stage::Offered { is_retracted: true, .. }) {
-            self.withdraw_parked(peer, &label.envelope, id);
+            self.withdraw_parked(peer, id);
         }
         self.review_parked(peer);
         Some(())
     }
 
     /// Cancels a send if it is parked, at once or after its trial. Returns whether it is.
-    pub(super) fn withdraw_parked(&mut self, peer: Peer, envelope: &Envelope, id: Id) -> bool {
+    pub(super) fn withdraw_parked(&mut self, peer: Peer, id: Id) -> bool {
         let Some(parked) = &mut self.links.to(peer).parked else { return false };
-        let Some(entry) = parked.sends.find_where(envelope, |send| send.id == id) else { return false };
+        let Some(&entry) = parked.entries.get(&id) else { return false };
         if parked.on_trial != Some(entry) {
             parked.remove(entry);
             self.finish_cancelled(id);

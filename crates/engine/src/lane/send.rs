@@ -96,7 +96,7 @@ impl State {
             }
             Stage::Offered { label, is_retracted: false } => {
                 self.books.ops[id].stage = Stage::Offered { label, is_retracted: true };
-                if !self.books.withdraw_parked(peer, &label.envelope, id) {
+                if !self.books.withdraw_parked(peer, id) {
                     self.send_control(peer, Frame::Retract { label }, [id.0, 0, 0]);
                 }
                 // Where we are the receiver too, programs count on having the answer at once.
