@@ -112,18 +112,12 @@ static void no_sockets(void) {
     CHECK(tcp_sockets(0, NULL) + tcp_sockets(1, NULL) == 0);
 }
 
-static void check_reno(int number) {
-    char name[32] = "";
-    socklen_t len = sizeof name - 1;
-    CHECK(!getsockopt(number, IPPROTO_TCP, TCP_CONGESTION, name, &len) && !strcmp(name, "reno"));
-}
-
-static void unpaced(void) {
+static void connect_once(void) {
     /* If both ranks dialled at once, the unanswered call might still be open. */
     if (rank == 0) MPI_Ssend(out, 0, MPI_CHAR, 1, 0, WORLD);
     else MPI_Recv(in, 0, MPI_CHAR, 0, 0, WORLD, MPI_STATUS_IGNORE);
     MPI_Barrier(WORLD);
-    CHECK(tcp_sockets(0, check_reno) == 1);
+    CHECK(tcp_sockets(0, NULL) == 1);
     MPI_Barrier(WORLD);
 }
 
@@ -158,7 +152,7 @@ static void bounce_until_hidden(void) {
 }
 
 static void favourite(void) {
-    unpaced();
+    connect_once();
     bounce_until_hidden();
     /* Rank 0 sleeps sooner or later, and must be watching by then. */
     for (int is_watched = 0; !is_watched;) {
@@ -421,7 +415,7 @@ static void broken_link(void) {
     }
     if (rank == 0) MPI_Send(NULL, 0, MPI_CHAR, 2, 0, WORLD);
     while (access("broken", F_OK)) usleep(1000);
-    for (int poll = 0; poll < 1000; poll++) MPI_Iprobe(2, 0, WORLD, &flag, MPI_STATUS_IGNORE);
+    for (int poll = 0; poll < 100; poll++) MPI_Iprobe(2, 0, WORLD, &flag, MPI_STATUS_IGNORE);
     MPI_Sendrecv(out, 1, MPI_CHAR, 1 - rank, 0, in, 1, MPI_CHAR, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
     if (rank == 0) puts("the others still talk"), fflush(stdout);
     MPI_Send(out, 1, MPI_CHAR, 2, 0, WORLD);
@@ -431,4 +425,4 @@ static void broken_link(void) {
 MAIN(MPI_THREAD_SINGLE, CASE(carriers), CASE(tiers), CASE(no_sockets), CASE(all_dial_at_once), CASE(slow_receiver),
      CASE(prompt_sends), CASE(burst), CASE(strays), CASE(strays_take_all_descriptors), CASE(busy_root),
      CASE(cut_while_dialling), CASE(freed_requests), CASE(bad_buffer), CASE(late_session), CASE(strays_at_a_port),
-     CASE(talk_on), CASE(wait_on), CASE(unpaced), CASE(favourite), CASE(broken_link))
+     CASE(talk_on), CASE(wait_on), CASE(favourite), CASE(broken_link))

@@ -86,11 +86,6 @@ fn ranks_that_dial_each_other_at_once_end_up_with_one_connection() {
 }
 
 #[test]
-fn both_ends_of_a_loopback_connection_use_reno() {
-    passes(2, FILE, "unpaced", &[NOLOCAL]);
-}
-
-#[test]
 fn a_busy_socket_leaves_epoll_until_its_rank_sleeps_or_it_is_full() {
     passes(2, FILE, "favourite", &[NOLOCAL]);
 }

@@ -74,12 +74,6 @@ impl Socket {
         let _ = sockopt::set_socket_keepalive(self, true);
     }
 
-    /// Has a TCP connection use Reno, which every kernel has and allows, and which does not pace.
-    pub fn stop_pacing(&self) {
-        // Only speed depends on it.
-        let _ = sockopt::set_tcp_congestion(self, "reno");
-    }
-
     /// Sets a TCP option that we can do without.
     fn advise(&self, option: c_int, value: c_int) {
         let (value, len) = (std::ptr::from_ref(&value).cast(), size_of::<c_int>() as u32);

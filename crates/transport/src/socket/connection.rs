@@ -35,10 +35,6 @@ pub struct Connection {
 impl Connection {
     pub fn new(socket: Watched) -> Connection {
         let address = socket.peer_address();
-        // Loopback cannot be congested, yet BBR halves its speed when both sides send at once.
-        if address.is_some_and(|address| address.ip().is_loopback()) {
-            socket.stop_pacing();
-        }
         Connection { socket, address, inbox: Inbox::default(), has_bid_farewell: false }
     }
 
