@@ -21,11 +21,13 @@ SETTINGS = {
         "": "HYDRA_BINDING=core",
         "crowd": "HYDRA_BINDING=none MPIR_CVAR_CH4_PROGRESS_THROTTLE=1 MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT=32",
         "job": "HYDRA_BINDING=none MPIR_CVAR_CH4_PROGRESS_THROTTLE=1 MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT=32",
+        "threads": "HYDRA_BINDING=none",
         "tcp": "MPIR_CVAR_NOLOCAL=1 UCX_TLS=tcp,self",
     },
     "openmpi": {
         "": "OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_pml=ob1"
         " OMPI_MCA_btl=self,sm OMPI_MCA_osc=^ucx PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe",
+        "threads": "PRTE_MCA_hwloc_default_binding_policy=none",
         "tcp": "OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo",
     },
     "intel": {
@@ -52,6 +54,9 @@ class Mpi:
         env |= {"LD_LIBRARY_PATH": f"{self.prefix}/lib", "PATH": f"{self.prefix}/bin:{env['PATH']}"}
         if self.name == "intel":
             env |= {"I_MPI_ROOT": str(self.prefix), "FI_PROVIDER_PATH": f"{self.prefix}/lib"}
+        if self.name == "openmpi":
+            # It may have been moved since it was installed.
+            env |= dict.fromkeys(["OPAL_PREFIX", "PRTE_PREFIX", "PMIX_PREFIX"], str(self.prefix))
         return run([f"{self.prefix}/bin/mpiexec", "-n", str(ranks), *command], limit, env)
 
 
