@@ -9,7 +9,7 @@ use rankwire_settings::Settings;
 use rankwire_sys::control::Control;
 use rankwire_sys::latest::Latest;
 use rankwire_sys::lock::BiasedLock;
-use rankwire_transport::shm::{Board, Segment};
+use rankwire_transport::shm::Segment;
 use rankwire_transport::socket::Directory;
 use rankwire_transport::{LANES, Members, Peer};
 
@@ -167,19 +167,13 @@ impl Engine {
         self.site().page.doorbell.ring();
     }
 
-    /// Whether that many ranks should use a board. All ranks of a clique give the same answer.
-    pub fn board_suits(&self, members: usize) -> bool {
-        !self.may_move() && Board::suits(&lock(&self.segment), members)
+    /// Runs `act` on the clique's shared memory, while no other thread does.
+    pub fn with_segment<R>(&self, act: impl FnOnce(&Segment) -> R) -> R {
+        act(&lock(&self.segment))
     }
 
-    /// See [`Board::reserve`].
-    pub fn reserve_board(&self, members: usize) -> Option<u32> {
-        Board::reserve(&lock(&self.segment), members)
-    }
-
-    /// See [`Board::join`].
-    pub fn join_board(&self, number: u32, members: impl Iterator<Item = Peer>, me: usize) -> Board {
-        let places = members.map(|peer| self.clique.place_of(peer).expect("the peer is in the clique"));
-        Board::join(&lock(&self.segment), number, places.collect(), me)
+    /// The numbers by which the segment knows these members of our clique.
+    pub fn places_in_clique(&self, members: impl Iterator<Item = Peer>) -> Vec<Peer> {
+        members.map(|peer| self.clique.place_of(peer).expect("the peer is in the clique")).collect()
     }
 }

@@ -9,10 +9,10 @@ use rankwire_transport::Peer;
 
 use crate::engine::Engine;
 use crate::frame::{ANYONE, Envelope, Label, Notice};
-use crate::lane::{Fault, Outcome, State, has_room_for_halves, is_tiny, suits_halves};
+use crate::lane::{Fault, Outcome, Pending, State, has_room_for_halves, is_tiny, suits_halves};
 use crate::operation::{Operation, Ticket};
 use crate::slab::Id;
-use crate::tasks::{Tasks, poll_once};
+use crate::tasks::{ShownWait, Tasks, poll_once};
 
 #[repr(align(128))]
 pub struct Lane {
@@ -225,6 +225,16 @@ impl Lane {
 
     pub fn notify(&self, peer: Peer, notice: Notice) {
         self.state.lock().notify(peer, notice);
+    }
+
+    /// For a task that has got further without a message. The rank then neither falls asleep nor seems deadlocked.
+    pub fn note_step(&self) {
+        self.tasks.note_step();
+    }
+
+    /// For a task that waits for something other than an operation.
+    pub fn show_wait(&'static self, wait: Pending) -> ShownWait {
+        self.tasks.show_wait(wait)
     }
 
     /// Runs a future as far as it goes now, and from then on whenever this lane makes progress.

@@ -31,8 +31,11 @@ pub use handle::{Claim, Lane, Outgoing};
 pub use lane::{Fault, Focus, Inventory, LONGEST_UNCUT, Logged, OVERHEAD, Outcome, Pending};
 pub use operation::{Operation, Ticket, Tickets, UnknownTicket};
 pub use pause::Paused;
-pub use rankwire_transport::shm::{Board, INLINE, Posts, Round, Table, Trays};
+pub use rankwire_transport::shm::{
+    CollectiveBuffer, Flags, INLINE, NODES, NodeId, NodeMemory, Posts, Round, Terms, Tree,
+};
 pub use rankwire_transport::socket::{Card, Lease, REPRESENTATION, VERSION};
 pub use rankwire_transport::{Contact, Fabric, LANES, Lookup, Networks, Partition, Peer, Secret, fabric};
 pub use site::World;
-pub use wait::{spin_briefly, yield_for};
+pub use tasks::{ShownWait, at_once};
+pub use wait::yield_for;

@@ -98,9 +98,12 @@ impl Engine {
 
     fn scene(&self, lane: &Lane, focus: Focus, waited: Duration) -> Scene {
         let Some(attendant) = self.attendant.get() else { return Scene::default() };
+        let operations = |lane: &Lane| lane.state.lock().books.awaited(focus);
         let awaited = match focus {
-            Focus::All => self.open_lanes().flat_map(|lane| lane.state.lock().books.awaited(focus)).collect(),
-            _ => lane.state.lock().books.awaited(focus),
+            Focus::All => {
+                self.open_lanes().flat_map(|lane| [lane.tasks.waits(), operations(lane)].concat()).collect()
+            }
+            _ => operations(lane),
         };
         let mut needs = awaited.into_iter().filter_map(|pending| attendant.describe(pending));
         let (stack, first) = (attendant.stack(), needs.by_ref().take(NEEDS).collect());
@@ -110,6 +113,7 @@ impl Engine {
     fn answer(&self, roll: &mut RollCall, is_stalled: bool) {
         let (mut activity, counters) = (Activity::default(), self.counters());
         self.open_lanes().for_each(|lane| lane.state.lock().add_activity(&mut activity));
+        activity.events += self.open_lanes().map(|lane| lane.tasks.steps()).sum::<u64>();
         // A second thread would have taken the locks' bias away.
         let alone = self.open_lanes().all(|lane| lane.state.lock_if_favoured().is_some());
         let answer = Answer {

@@ -50,7 +50,7 @@ impl Lane {
             (state.progress(), state.polls)
         };
         if !self.tasks.is_empty() {
-            moved |= self.poll_tasks().any_finished;
+            moved |= self.poll_tasks().has_moved;
         }
         if polls.is_multiple_of(SWEEP) {
             moved |= self.sweep(self.is_crowded() || polls.is_multiple_of(FULL_SWEEP));
@@ -76,7 +76,7 @@ impl Lane {
     #[inline(never)]
     fn poll_tasks(&self) -> Polled {
         let polled = self.tasks.poll();
-        if polled.any_finished {
+        if polled.has_moved {
             self.engine.wake_threads();
         } else if polled.missed_some {
             yield_core();
@@ -93,7 +93,7 @@ impl Lane {
             let is_urgent = at_any_cost || !(lane.tasks.is_empty() || lane.state.favours_another());
             let state = if is_urgent { Some(lane.state.lock()) } else { lane.state.lock_if_favoured() };
             if let Some(arrived) = state.map(|mut state| state.progress()) {
-                moved |= arrived | (!lane.tasks.is_empty() && lane.poll_tasks().any_finished);
+                moved |= arrived | (!lane.tasks.is_empty() && lane.poll_tasks().has_moved);
             }
         }
         moved
@@ -148,8 +148,14 @@ impl Lane {
 
     /// Watches briefly for something that peers write to shared memory, and that needs no progress of ours.
     #[inline(always)]
-    pub fn spin_for(&self, is_there: impl FnMut() -> bool) -> bool {
-        !self.is_crowded() && spin_briefly(is_there)
+    pub fn spin_for(&self, mut is_there: impl FnMut() -> bool) -> bool {
+        for _ in 0..self.direct_spins() {
+            if is_there() {
+                return true;
+            }
+            std::hint::spin_loop();
+        }
+        false
     }
 
     /// Returns the armed doorbell if the caller should check once more and then sleep.
@@ -241,18 +247,6 @@ impl Lane {
     }
 }
 
-/// [`Lane::spin_for`], for a caller that knows that nobody needs its core.
-#[inline(always)]
-pub fn spin_briefly(mut is_there: impl FnMut() -> bool) -> bool {
-    for _ in 0..DIRECT_SPINS {
-        if is_there() {
-            return true;
-        }
-        std::hint::spin_loop();
-    }
-    false
-}
-
 /// [`Lane::spin_for`] where cores are short: it gives the others a few turns.
 #[inline(always)]
 pub fn yield_for(mut is_there: impl FnMut() -> bool) -> bool {
@@ -268,7 +262,7 @@ pub fn yield_for(mut is_there: impl FnMut() -> bool) -> bool {
 impl Engine {
     /// A miss only puts off sleep. If it counted as progress, waiting threads would keep each other awake.
     fn has_seen_all_tasks(&self) -> bool {
-        self.open_lanes().all(|lane| lane.tasks.is_empty() || !lane.poll_tasks().missed_some)
+        self.open_lanes().all(|lane| lane.tasks.is_empty() || lane.poll_tasks().is_idle())
     }
 
     #[inline(never)]

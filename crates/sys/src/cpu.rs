@@ -50,19 +50,6 @@ pub fn bind(thread: i32, cpus: &[usize]) -> io::Result<()> {
     Mask::of_cpus(cpus).apply_to(thread)
 }
 
-/// The CPU that this thread is on.
-pub fn current() -> Option<usize> {
-    // SAFETY: `sched_getcpu` has no preconditions.
-    usize::try_from(unsafe { libc::sched_getcpu() }).ok()
-}
-
-/// Moves this thread to a CPU, and restores its mask. That mask then stays, even if its cpuset grows.
-pub fn visit(cpu: usize) -> io::Result<()> {
-    let mask = Mask::of_thread(0)?;
-    bind(0, &[cpu])?;
-    mask.apply_to(0)
-}
-
 /// Lets this thread use the CPUs that another process may use.
 pub fn adopt_mask_of(process: u32) -> io::Result<()> {
     Mask::of_thread(process as i32)?.apply_to(0)
@@ -121,17 +108,6 @@ mod tests {
     fn lists_have_ranges_and_single_numbers() {
         assert_eq!(parse_list("0-2,8,10-11\n"), [0, 1, 2, 8, 10, 11]);
         assert_eq!(parse_list("\n"), []);
-    }
-
-    #[test]
-    fn a_visit_leaves_the_mask_as_it_was() {
-        let before = allowed().unwrap();
-        for &cpu in &before {
-            visit(cpu).unwrap();
-            assert_eq!(allowed().unwrap(), before);
-        }
-        bind(0, &before[..1]).unwrap();
-        assert_eq!(current(), Some(before[0]));
     }
 
     #[test]

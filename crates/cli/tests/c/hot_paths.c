@@ -3,7 +3,7 @@
 
 #include "check.h"
 
-/* After this, each pair has its rings, and the world its board. */
+/* After this, each pair has its rings, and the world its collective flags. */
 static void warm_up(void) {
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     for (int i = 0, in; i < 40; i++) {
@@ -374,7 +374,7 @@ static void one_buffer_for_both(void) {
     for (int i = 0; i < COUNT; i++) CHECK(data[i] == (rank ^ 1) + i);
 }
 
-/* The late rank finds the others asleep on the board. */
+/* The late rank finds the others asleep in a round. */
 static void late_arrivals(void) {
     warm_up();
     for (int round = 0; round < 3 * size; round++) {

@@ -39,7 +39,7 @@ static int fails_somewhere(int code) {
     return code != MPI_SUCCESS;
 }
 
-/* Each pair of counts lies within one algorithm or across two, before, at and after a board is taken. */
+/* Each pair of counts lies within one algorithm or across two, before, at and after flags are taken. */
 static void sizes(void) {
     static const int counts[] = {1, 2, 100, 101, LONG - 1, LONG}, ages[] = {0, 8, 12};
     for (int trial = 0; trial < 6 * 6 * 3; trial++) {

@@ -175,7 +175,7 @@ static void collectives(struct team *team) {
     void (*const starters[])(struct team *, struct collective *) = {
         move_blocks, move_blocks, move_blocks, move_uneven_blocks, reduce, reduce, reduce, barrier};
     struct dice *dice = &team->common;
-    /* A long run of blocking calls earns the communicator its board in shared memory. */
+    /* A long run of blocking calls earns the communicator its flags in shared memory. */
     int count = 1 + below(dice, team->scale > 14 ? 4 : 24), pending = 0;
     bool all_block = one_in(dice, 3);
     struct collective *calls = zeroes(count, sizeof *calls);

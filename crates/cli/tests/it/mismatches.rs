@@ -20,7 +20,7 @@ fn fails(options: &str, arguments: &str, phrases: &[&str]) {
 }
 
 #[test]
-fn unlike_calls_and_operations_name_both_sides_with_a_board_or_without() {
+fn unlike_calls_and_operations_name_both_sides_with_flags_or_without() {
     for options in ["", "-genv RANKWIRE_NOLOCAL=1"] {
         for earlier_calls in [0, 20] {
             let fails = |case, sides: [&str; 2]| {

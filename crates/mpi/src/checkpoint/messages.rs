@@ -52,7 +52,8 @@ pub fn collect(world: &Arc<Comm>) -> Result<Vec<(Message, Vec<u8>)>> {
     // Windows and files have traffic of their own, and the program makes them anew.
     let own = runtime.comms.all().into_iter().filter(|comm| comm.is_fragile()).map(|comm| comm.route);
     let own: Vec<Route> = own.chain([world.route]).collect();
-    let inventory = engine.inventory(|context| !own.contains(&Route::of(context)));
+    let is_kept = |context| !own.contains(&Route::of(context)) && !Route::carries(context, Traffic::Flags);
+    let inventory = engine.inventory(is_kept);
     let mut offers = fetch_offers(world, &inventory.offered)?;
     ensure_keepable(runtime, &inventory)?;
     let names = Names::of(runtime);

@@ -3,8 +3,8 @@
 use rankwire_datatype::Buffer;
 
 use super::barrier::doublings;
-use super::{Blocks, Call, Collective, Scratch, Team, alltoall, bcast};
-use crate::{Comm, Result};
+use super::{Blocks, Call, Collective, Node, Outcome, Scratch, Team, alltoall, bcast};
+use crate::Comm;
 
 /// Up to this mean block length, fewer messages are worth an extra copy.
 const BRUCK_BYTES: usize = 2048;
@@ -19,7 +19,7 @@ pub struct Allgather {
 
 impl Collective for Allgather {
     fn call(&self) -> Call {
-        call(&self.all)
+        if matches!(self.all, Blocks::Even(..)) { Call::Allgather } else { Call::Allgatherv }
     }
 
     async fn run(&self, team: &Team<'_>) {
@@ -29,15 +29,13 @@ impl Collective for Allgather {
         }
     }
 
-    #[inline]
-    fn run_on_board(&self, comm: &Comm) -> Option<Result> {
-        comm.allgather_on_table(self.own.as_ref(), &self.all)
+    fn suits_node(&self, comm: &Comm) -> bool {
+        comm.moves_through_node()
     }
-}
 
-#[inline]
-pub(super) fn call(all: &Blocks) -> Call {
-    if matches!(all, Blocks::Even(..)) { Call::Allgather } else { Call::Allgatherv }
+    async fn run_on_node<const BLOCKING: bool>(&self, node: Node<'_, BLOCKING>) -> Outcome {
+        node.allgather(self.own.as_ref(), &self.all).await
+    }
 }
 
 fn suits_bruck(size: usize, all: &Blocks) -> bool {

@@ -7,8 +7,8 @@ use rankwire_engine::LONGEST_UNCUT;
 use super::barrier::doublings;
 use super::blocks::Row;
 use super::team::WINDOW;
-use super::{Blocks, Call, Collective, Scratch, Team};
-use crate::{Comm, Result};
+use super::{Blocks, Call, Collective, Node, Outcome, Scratch, Team};
+use crate::Comm;
 
 /// Beyond this many ranks, blocks of up to this many bytes are worth forwarding log(ranks) times.
 const BRUCK_RANKS: usize = 32;
@@ -24,7 +24,11 @@ pub struct Alltoall {
 
 impl Collective for Alltoall {
     fn call(&self) -> Call {
-        call(&self.receive)
+        match self.receive {
+            Blocks::Uneven(_) => Call::Alltoallv,
+            Blocks::Typed(_) => Call::Alltoallw,
+            _ => Call::Alltoall,
+        }
     }
 
     async fn run(&self, team: &Team<'_>) {
@@ -55,18 +59,12 @@ impl Collective for Alltoall {
         }
     }
 
-    #[inline]
-    fn run_on_board(&self, comm: &Comm) -> Option<Result> {
-        comm.alltoall_on_table(self.send.as_ref(), &self.receive)
+    fn suits_node(&self, comm: &Comm) -> bool {
+        comm.moves_through_node()
     }
-}
 
-#[inline]
-pub(super) fn call(receive: &Blocks) -> Call {
-    match receive {
-        Blocks::Uneven(_) => Call::Alltoallv,
-        Blocks::Typed(_) => Call::Alltoallw,
-        _ => Call::Alltoall,
+    async fn run_on_node<const BLOCKING: bool>(&self, node: Node<'_, BLOCKING>) -> Outcome {
+        node.alltoall(self.send.as_ref(), &self.receive).await
     }
 }
 

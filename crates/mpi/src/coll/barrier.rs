@@ -3,8 +3,8 @@
 use rankwire_datatype::Buffer;
 
 use super::hierarchy::Tiers;
-use super::{Call, Collective, Team, bcast};
-use crate::{Comm, Result};
+use super::{Call, Collective, Node, Outcome, Team, bcast};
+use crate::Comm;
 
 pub struct Barrier;
 
@@ -22,9 +22,13 @@ impl Collective for Barrier {
         }
     }
 
-    #[inline]
-    fn run_on_board(&self, comm: &Comm) -> Option<Result> {
-        comm.on_board(|board| comm.meet(board, comm.ticket(Call::Barrier), 0, &[]).map(drop))
+    fn suits_node(&self, _: &Comm) -> bool {
+        true
+    }
+
+    #[inline(always)]
+    async fn run_on_node<const BLOCKING: bool>(&self, mut node: Node<'_, BLOCKING>) -> Outcome {
+        node.barrier(0).await.map(drop)
     }
 }
 

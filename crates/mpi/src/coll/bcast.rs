@@ -4,10 +4,12 @@ use rankwire_datatype::Buffer;
 
 use super::barrier::doublings;
 use super::hierarchy::Tiers;
-use super::{Blocks, Call, Collective, Root, Scratch, Team, allgather};
+use super::{Blocks, Call, Collective, Node, Outcome, Root, Scratch, Stop, Team, allgather};
+use crate::Comm;
 
-/// From this much a rank, and this many ranks, a tree's repeated sends of the whole cost more than a ring's steps.
-const RING_SHARE: usize = 8 << 10;
+/// From this much a rank, a tree's repeated sends of the whole cost more than going through it in pieces.
+const LONG_SHARE: usize = 8 << 10;
+/// With messages, that also takes this many ranks.
 const RING_RANKS: usize = 8;
 
 /// On shared cores each level of a tree waits for a turn, so up to these limits the root sends to all.
@@ -37,6 +39,16 @@ impl Collective for Bcast {
             Root::Beside => {}
         }
     }
+
+    /// With short data the root should not have to wait for the others.
+    fn suits_node(&self, comm: &Comm) -> bool {
+        is_long(comm.size(), self.buffer.len(), comm.runtime.engine.is_crowded())
+    }
+
+    async fn run_on_node<const BLOCKING: bool>(&self, node: Node<'_, BLOCKING>) -> Outcome {
+        let Root::Rank(root) = self.root else { return Err(Stop::Declined) };
+        node.long().bcast(&self.buffer, root).await
+    }
 }
 
 pub(super) async fn bcast(team: &Team<'_>, buffer: &Buffer, root: usize) {
@@ -55,19 +67,26 @@ async fn in_tiers(team: &Team<'_>, buffer: &Buffer, (tiers, root): (Tiers, usize
     binomial(&mates, buffer, 0).await;
 }
 
+/// With up to three ranks the tree is direct anyway.
+fn is_small_crowd(size: usize, is_crowded: bool) -> bool {
+    is_crowded && (4..=DIRECT_RANKS).contains(&size)
+}
+
+fn is_long(size: usize, len: usize, is_crowded: bool) -> bool {
+    if is_small_crowd(size, is_crowded) { len > DIRECT_BYTES } else { size > 2 && len / size >= LONG_SHARE }
+}
+
 async fn flat(team: &Team<'_>, buffer: &Buffer, root: usize) {
-    let (size, len, is_crowded) = (team.size(), buffer.len(), team.is_crowded());
-    // With up to three ranks the tree is direct anyway.
-    let is_small_crowd = is_crowded && (4..=DIRECT_RANKS).contains(&size);
-    // A ring and a tree copy the same number of bytes in all, which is what counts when cores are short.
-    if size >= RING_RANKS && len / size >= RING_SHARE && !is_crowded {
-        Box::pin(ring_in_place_of_tree(&team.long(), buffer, root)).await
-    } else if !is_small_crowd {
-        binomial(team, buffer, root).await
-    } else if len <= DIRECT_BYTES {
-        directly(team, buffer, root).await
-    } else {
-        Box::pin(tree_in_place_of_direct(&team.long(), buffer, root)).await
+    let (size, is_crowded) = (team.size(), team.is_crowded());
+    match (is_long(size, buffer.len(), is_crowded), is_small_crowd(size, is_crowded)) {
+        (false, false) => binomial(team, buffer, root).await,
+        (false, true) => directly(team, buffer, root).await,
+        (true, true) => Box::pin(tree_in_place_of_direct(&team.long(), buffer, root)).await,
+        // A ring and a tree copy the same number of bytes in all, which is what counts when cores are short.
+        (true, false) if is_crowded || size < RING_RANKS => {
+            Box::pin(binomial(&team.long(), buffer, root)).await
+        }
+        (true, false) => Box::pin(ring_in_place_of_tree(&team.long(), buffer, root)).await,
     }
 }
 

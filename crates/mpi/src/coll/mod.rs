@@ -1,7 +1,7 @@
 //! Collective operations.
 //!
 //! Each is a plan: a struct of checked arguments, whose algorithms are `async fn`s over the sends
-//! and receives of a [`Team`]. A blocking call drives the future on its stack; nonblocking and
+//! and receives of a [`Team`], or over the shared memory of a [`Node`]. A blocking call drives the future on its stack; nonblocking and
 //! persistent calls hand it to the lane.
 //!
 //! Ranks whose sizes differ must find out, and none may be left waiting. So every receive checks its exact length, and
@@ -12,29 +12,26 @@ mod alltoall;
 mod barrier;
 mod bcast;
 mod blocks;
-mod board;
 mod gather;
 mod halving;
 mod hierarchy;
 mod neighbor;
+mod node;
 mod op;
 mod reduce;
 mod scan;
 mod scratch;
 mod signature;
-mod table;
 mod team;
 #[cfg(test)]
 mod tests;
 mod ticket;
-mod tray_alltoall;
-mod tray_reduce;
 mod words;
 
 use std::sync::Arc;
 
 use rankwire_datatype::Kernel;
-use rankwire_engine::Focus;
+use rankwire_engine::{Focus, at_once};
 
 pub use allgather::Allgather;
 pub use alltoall::Alltoall;
@@ -42,10 +39,11 @@ pub use barrier::Barrier;
 pub(crate) use barrier::LastBarrier;
 pub use bcast::Bcast;
 pub use blocks::{Blocks, Items};
-pub(crate) use board::LazyBoard;
 pub use gather::{Gather, Rooted, Scatter};
 pub(crate) use hierarchy::Hierarchy;
 pub use neighbor::NeighborExchange;
+pub(crate) use node::LazyNode;
+use node::{Node, Outcome, Stop, unless_declined};
 pub use op::{Op, Reduction, UserFunction};
 pub use reduce::{Allreduce, Reduce, ReduceScatter};
 pub use scan::Scan;
@@ -82,42 +80,86 @@ pub trait Collective: Send + Sync + 'static {
     /// Errors are left with the team, and the algorithm goes on: stopping would hang the others.
     fn run(&self, team: &Team) -> impl Future<Output = ()> + Send;
 
-    /// A way to do a blocking call without messages. All ranks decline together.
-    fn run_on_board(&self, _: &Comm) -> Option<Result> {
-        None
+    /// Whether it has an algorithm for shared memory. Ranks that differ in this for a mistake of theirs find out.
+    fn suits_node(&self, _: &Comm) -> bool {
+        false
+    }
+
+    fn run_on_node<const BLOCKING: bool>(&self, _: Node<BLOCKING>) -> impl Future<Output = Outcome> + Send {
+        std::future::ready(Err(Stop::Declined))
     }
 }
 
 impl Comm {
+    #[inline(always)]
+    fn ticket_of(&self, ticket: Ticket, plan: &impl Collective) -> Ticket {
+        ticket.with_kernel(plan.kernel().filter(|_| !self.is_inter()))
+    }
+
     #[inline]
     pub fn run(&self, plan: &impl Collective) -> Result {
-        plan.run_on_board(self).unwrap_or_else(|| self.run_with_messages(plan))
+        let (ticket, lazy) =
+            (self.ticket_of(self.ticket(plan.call()), plan), &self.nodes[Form::Blocking as usize]);
+        if lazy.is_offered()
+            && plan.suits_node(self)
+            && let Some(result) = self.run_on_node(ticket, lazy, plan)
+        {
+            return result;
+        }
+        self.run_with_messages(ticket, lazy, plan)
+    }
+
+    /// The two ways have a frame each, since a thread's stack may be small.
+    #[inline(never)]
+    fn run_on_node(&self, ticket: Ticket, lazy: &LazyNode, plan: &impl Collective) -> Option<Result> {
+        lazy.join(self, ticket);
+        unless_declined(at_once(plan.run_on_node(lazy.enter::<true>(self, ticket)?)))
     }
 
     #[inline(never)]
-    fn run_with_messages(&self, plan: &impl Collective) -> Result {
-        let ticket = self.ticket(plan.call());
-        let team = Team::for_plan(self, ticket, plan);
+    fn run_with_messages(&self, ticket: Ticket, lazy: &LazyNode, plan: &impl Collective) -> Result {
+        let team = Team::for_plan(self, ticket, lazy, plan);
         self.lane.block_on_focused(|| Focus::Collective(ticket.pattern()), plan.run(&team));
         team.result()
     }
 
     pub fn start(self: Arc<Self>, plan: impl Collective) -> Promise {
-        let ticket = self.ticket_for(Form::Nonblocking, plan.call());
-        self.run_in_background(ticket, Arc::new(plan))
+        let ticket = self.ticket_of(self.ticket_for(Form::Nonblocking, plan.call()), &plan);
+        Promise::receiving(self.lane, async move {
+            self.run_in_background(ticket, &self.nodes[Form::Nonblocking as usize], &plan).await
+        })
     }
 
     /// Each call of the result starts the collective again; the last run must be complete by then.
     pub fn persist<P: Collective>(self: Arc<Self>, plan: P) -> impl Fn() -> Promise + Send + Sync {
-        let (ticket, plan) = (self.ticket_for(Form::Persistent, plan.call()), Arc::new(plan));
-        move || self.clone().run_in_background(ticket, plan.clone())
+        let (ticket, lazy) =
+            (self.ticket_of(self.ticket_for(Form::Persistent, plan.call()), &plan), LazyNode::default());
+        lazy.set_up(&self, Form::Persistent);
+        let request = Arc::new((lazy, plan, self));
+        move || {
+            let request = request.clone();
+            Promise::receiving(request.2.lane, async move {
+                let (lazy, plan, comm) = &*request;
+                comm.run_in_background(ticket, lazy, plan).await
+            })
+        }
     }
 
-    fn run_in_background(self: Arc<Self>, ticket: Ticket, plan: Arc<impl Collective>) -> Promise {
-        Promise::receiving(self.lane, async move {
-            let team = Team::for_plan(&self, ticket, &*plan);
-            plan.run(&team).await;
-            team.result()
-        })
+    /// Its first poll must come in the call that starts it, which fixes its turn.
+    async fn run_in_background(&self, ticket: Ticket, lazy: &LazyNode, plan: &impl Collective) -> Result {
+        if lazy.is_offered() && plan.suits_node(self) {
+            lazy.await_turn(self).await;
+            let outcome = match lazy.enter::<false>(self, ticket) {
+                Some(node) => plan.run_on_node(node).await,
+                None => Err(Stop::Declined),
+            };
+            lazy.end_turn(self);
+            if let Some(result) = unless_declined(outcome) {
+                return result;
+            }
+        }
+        let team = Team::for_plan(self, ticket, lazy, plan);
+        plan.run(&team).await;
+        team.result()
     }
 }

@@ -1,19 +1,27 @@
 //! Reduce, allreduce and reduce-scatter.
 
-use rankwire_datatype::Kernel;
+use rankwire_datatype::{Buffer, Kernel};
 
 use super::barrier::doublings;
 use super::hierarchy::Tiers;
-use super::{Blocks, Call, Collective, Items, Op, Reduction, Root, Rooted, Team, bcast, halving};
-use crate::{Comm, Result};
+use super::node::{Operand, Shares};
+use super::{
+    Blocks, Call, Collective, Items, Node, Op, Outcome, Reduction, Root, Rooted, Stop, Team, bcast, halving,
+};
+use crate::Comm;
 
 /// From this length, dividing the arithmetic among the ranks is worth twice as many steps.
 const HALVING_BYTES: usize = 16 << 10;
 /// With more ranks to a core, the number of messages counts for more than the number of steps.
 const DOUBLING_RANKS_PER_CORE: usize = 2;
 
-fn is_long(team: &Team, reduction: &Reduction) -> bool {
-    reduction.bytes() >= HALVING_BYTES && reduction.input.count() >= team.size()
+fn is_long(ranks: usize, reduction: &Reduction) -> bool {
+    reduction.bytes() >= HALVING_BYTES && reduction.input.count() >= ranks
+}
+
+/// With two ranks, dividing the vector moves as many bytes to the root, and only adds a step.
+fn is_long_for_a_root(ranks: usize, reduction: &Reduction) -> bool {
+    is_long(ranks, reduction) && ranks > 2
 }
 
 fn prefers_few_messages(team: &Team) -> bool {
@@ -56,6 +64,19 @@ impl Collective for Reduce {
             _ => {}
         }
     }
+
+    /// With short data a rank should not have to wait for the others.
+    fn suits_node(&self, comm: &Comm) -> bool {
+        Operand::of(&self.reduction).is_some() && is_long_for_a_root(comm.size(), &self.reduction)
+    }
+
+    async fn run_on_node<const BLOCKING: bool>(&self, node: Node<'_, BLOCKING>) -> Outcome {
+        let Root::Rank(root) = self.root else { return Err(Stop::Declined) };
+        let output = self.output.as_ref().map_or_else(Buffer::empty, Items::buffer);
+        node.long()
+            .reduce(&Operand::of(&self.reduction).ok_or(Stop::Declined)?, Shares::ToRoot(root), &output)
+            .await
+    }
 }
 
 async fn reduce(team: &Team<'_>, reduction: &Reduction, root: usize, output: Option<&Items>) {
@@ -80,8 +101,7 @@ async fn reduce_in_tiers(
 }
 
 async fn reduce_flat(team: &Team<'_>, reduction: &Reduction, root: usize, output: Option<&Items>) {
-    // With two ranks, halving moves as many bytes and only adds a step.
-    if is_long(team, reduction) && team.size() > 2 {
+    if is_long_for_a_root(team.size(), reduction) {
         let team = team.long();
         // Halving has the pairs of the tree that ends at rank 0, and of no other.
         let (parent, children) =
@@ -184,7 +204,7 @@ impl Collective for Allreduce {
     async fn run(&self, team: &Team<'_>) {
         if team.is_inter() {
             Box::pin(self.across(team)).await
-        } else if is_long(team, &self.reduction) {
+        } else if is_long(team.size(), &self.reduction) {
             self.long(&team.long()).await
         } else if let Some(tiers) = self.tiers(team) {
             Box::pin(self.in_tiers(team, tiers)).await
@@ -193,9 +213,16 @@ impl Collective for Allreduce {
         }
     }
 
-    #[inline(always)]
-    fn run_on_board(&self, comm: &Comm) -> Option<Result> {
-        comm.allreduce_on_board(&self.reduction, &self.output)
+    /// Where a ring is as direct as the buffer, it also carries the vectors that are too short to divide.
+    fn suits_node(&self, comm: &Comm) -> bool {
+        let suits = |operand: Operand| {
+            operand.fits_a_post() || comm.moves_through_node() || is_long(comm.size(), &self.reduction)
+        };
+        Operand::of(&self.reduction).is_some_and(suits)
+    }
+
+    async fn run_on_node<const BLOCKING: bool>(&self, node: Node<'_, BLOCKING>) -> Outcome {
+        node.allreduce(&Operand::of(&self.reduction).ok_or(Stop::Declined)?, &self.output.buffer()).await
     }
 }
 
@@ -301,5 +328,19 @@ impl Collective for ReduceScatter {
         }
         let ends = Rooted { root: Root::Rank(0), own: Some(self.output.buffer()), all, is_even: false };
         ends.scatter_directly(&team.local()).await;
+    }
+
+    fn suits_node(&self, _: &Comm) -> bool {
+        Operand::of(&self.reduction).is_some()
+    }
+
+    async fn run_on_node<const BLOCKING: bool>(&self, node: Node<'_, BLOCKING>) -> Outcome {
+        let node = node.with_digest(self.starts.iter().copied());
+        node.reduce(
+            &Operand::of(&self.reduction).ok_or(Stop::Declined)?,
+            Shares::Scattered(&self.starts),
+            &self.output.buffer(),
+        )
+        .await
     }
 }

@@ -71,7 +71,6 @@ calls! {
         Split "a split",
         SplitType "a split by type",
         Merge "a merge",
-        Board "a collective through shared memory",
     }
 }
 
@@ -81,7 +80,7 @@ const _: () = assert!(CALL_NAMES.len() <= CALL as usize + 1);
 const OPERATOR: u32 = 0x1e0;
 /// The sender reduces in any order, and so clique by clique.
 const ANY_ORDER: u32 = 1 << 9;
-/// The root plus one. A call without a root may have a digest here, and a post on a board has its length.
+/// The root plus one. A call without a root may have a digest here.
 const ROOT: u32 = 0x1fff_fc00;
 /// The sender has chosen the algorithm for long data.
 const LONG: u32 = 1 << 29;
@@ -94,14 +93,11 @@ const BEREAVED: u32 = 1 << 31;
 pub(crate) struct Signature(pub u32);
 
 impl Signature {
-    /// The greatest length that it can hold.
-    pub const LONGEST: usize = (ROOT >> ROOT.trailing_zeros()) as usize;
-
     /// The two sides of an inter-communicator name roots differently.
     #[inline(always)]
     pub fn of(call: Call, is_inter: bool) -> Signature {
         match call.number_and_root() {
-            (number, Some(Root::Rank(root))) if !is_inter => Signature(number).with_length(root + 1),
+            (number, Some(Root::Rank(root))) if !is_inter => Signature(number).with_number(root + 1),
             (number, _) => Signature(number),
         }
     }
@@ -119,16 +115,20 @@ impl Signature {
         Signature(self.0 | LONG)
     }
 
+    pub fn is_long(self) -> bool {
+        self.0 & LONG != 0
+    }
+
     #[inline]
-    pub fn with_length(self, len: usize) -> Signature {
-        Signature(self.0 | (len as u32) << ROOT.trailing_zeros() & ROOT)
+    fn with_number(self, number: usize) -> Signature {
+        Signature(self.0 | (number as u32) << ROOT.trailing_zeros() & ROOT)
     }
 
     /// Adds a digest of numbers that all ranks must give alike, to a call without a root.
     pub fn with_digest(self, numbers: impl Iterator<Item = usize>) -> Signature {
         // The modulus is prime, so no number can change by less than that unnoticed, nor can two by as much each.
-        const PRIME: usize = Signature::LONGEST;
-        self.with_length(1 + numbers.fold(1, |digest, number| (digest * 40_503 + number % PRIME) % PRIME))
+        const PRIME: usize = (ROOT >> ROOT.trailing_zeros()) as usize;
+        self.with_number(1 + numbers.fold(1, |digest, number| (digest * 40_503 + number % PRIME) % PRIME))
     }
 
     pub fn has_digest(self) -> bool {
@@ -137,11 +137,6 @@ impl Signature {
 
     fn has_root(self) -> bool {
         self.0 & CALL < ROOTED_CALLS
-    }
-
-    /// A signature from a board, as a message would have it, and the length.
-    pub fn without_length(self) -> (Signature, u32) {
-        (Signature(self.0 & !ROOT), (self.0 & ROOT) >> ROOT.trailing_zeros())
     }
 
     pub fn tainted(self, by_death: bool) -> Signature {
@@ -202,7 +197,7 @@ impl fmt::Display for Signature {
         if let Some(operator) = operator.and_then(|number| Operator::ALL.get(number as usize)) {
             write!(f, " by {}", operator.name())?;
         }
-        let root = self.without_length().1.checked_sub(1).filter(|_| self.has_root());
+        let root = ((self.0 & ROOT) >> ROOT.trailing_zeros()).checked_sub(1).filter(|_| self.has_root());
         root.map_or(Ok(()), |root| write!(f, " with root {root}"))
     }
 }

@@ -7,8 +7,8 @@ use std::task::{Context, Poll};
 use rankwire_datatype::Buffer;
 use rankwire_engine::{Envelope, LONGEST_UNCUT, Operation, Outcome, Outgoing, Peer};
 
-use super::{Collective, Items, Op, Signature, Ticket};
-use crate::comm::Route;
+use super::{Collective, Items, LazyNode, Op, Signature, Ticket};
+use crate::comm::{Route, Traffic};
 use crate::{Class, Comm, Error, Group, Result, error};
 
 /// The most peers that a rank has transfers open with. It bounds queues at any number of ranks.
@@ -36,6 +36,8 @@ pub struct Team<'a> {
     subset: Option<(&'a [u32], usize)>,
     /// The team that this is a part of, which keeps the errors of both.
     whole: Option<&'a Team<'a>>,
+    /// The flags on which other ranks may be making this call.
+    node: Option<&'a LazyNode>,
     error: OnceLock<Error>,
 }
 
@@ -92,17 +94,24 @@ impl<'a> Team<'a> {
             is_inter: comm.is_inter(),
             subset: None,
             whole: None,
+            node: comm
+                .nodes
+                .get(ticket.tag as usize & 1)
+                .filter(|_| Route::carries(ticket.context, Traffic::Collective)),
             error: OnceLock::new(),
         }
     }
 
     #[inline]
-    pub(super) fn for_plan(comm: &'a Comm, ticket: Ticket, plan: &impl Collective) -> Team<'a> {
-        let mut team = Team::new(comm, ticket);
-        if let Some(kernel) = plan.kernel().filter(|_| !comm.is_inter()) {
-            let signature = ticket.signature.with_operator(Some(kernel.operator()));
-            let is_free = team.hierarchy().is_some() && kernel.is_exact();
-            team.ticket.signature = if is_free { signature.in_any_order() } else { signature };
+    pub(super) fn for_plan(
+        comm: &'a Comm,
+        ticket: Ticket,
+        node: &'a LazyNode,
+        plan: &impl Collective,
+    ) -> Team<'a> {
+        let mut team = Team { node: Some(node), ..Team::new(comm, ticket) };
+        if plan.kernel().is_some_and(|kernel| team.hierarchy().is_some() && kernel.is_exact()) {
+            team.ticket.signature = ticket.signature.in_any_order();
         }
         team
     }
@@ -155,6 +164,7 @@ impl<'a> Team<'a> {
             is_inter: false,
             subset: None,
             whole,
+            node: self.node,
             error: OnceLock::new(),
         }
     }
@@ -209,7 +219,7 @@ impl<'a> Team<'a> {
     fn look_for_discord(&self) {
         let (comm, ours) = (self.comm, self.ticket.signature);
         let stray = comm.find_stray(self.ticket, |theirs| !ours.may_meet(theirs));
-        if let Some((rank, theirs)) = stray.or_else(|| comm.rival_on_board(self.ticket)) {
+        if let Some((rank, theirs)) = stray.or_else(|| self.node?.rival(comm, self.ticket)) {
             self.fail(comm.disagree(self.ticket, rank, theirs));
         }
     }

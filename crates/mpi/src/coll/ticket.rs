@@ -2,8 +2,10 @@
 
 use std::sync::atomic::Ordering;
 
+use rankwire_datatype::Kernel;
 use rankwire_engine::{ANY_SOURCE, Envelope, Fault};
 
+use super::node::WARM_UP;
 use super::{Call, Signature};
 use crate::comm::{Route, Traffic};
 use crate::faults::Discord;
@@ -36,6 +38,12 @@ impl Ticket {
         Envelope { context: self.context, source: ANY_SOURCE, tag: self.tag }
     }
 
+    /// Ranks must agree on the operation, where it is a predefined one.
+    #[inline(always)]
+    pub fn with_kernel(self, kernel: Option<Kernel>) -> Ticket {
+        Ticket { signature: self.signature.with_operator(kernel.map(Kernel::operator)), ..self }
+    }
+
     /// Which call of its form it is.
     pub fn number(&self) -> u32 {
         self.tag as u32 >> 1
@@ -56,6 +64,9 @@ impl Comm {
         let sequence = &self.sequences[form as usize];
         let number = sequence.load(Ordering::Relaxed);
         sequence.store(number.wrapping_add(1), Ordering::Relaxed);
+        if number == WARM_UP {
+            self.nodes.get(form as usize).inspect(|node| node.set_up(self, form));
+        }
         // Forms that share a context differ in the tag's lowest bit.
         let (traffic, lowest_bit) = match form {
             Form::Blocking => (Traffic::Collective, 0),
@@ -94,7 +105,6 @@ impl Comm {
             true => Discord::Mismatch([(self.rank() as u32, ticket.signature), (rank as u32, theirs)]),
             false => Discord::Death,
         };
-        self.note_abandoned(ticket.context, ticket.tag);
         self.abandon(ticket.context, ticket.tag, discord)
     }
 

@@ -16,7 +16,7 @@ use rankwire_engine::{Lane, Lease, Peer};
 pub(crate) use registry::{Proposal, Registry};
 pub(crate) use route::{Route, Traffic};
 
-use crate::coll::{Hierarchy, LazyBoard};
+use crate::coll::{Hierarchy, LazyNode};
 use crate::faults::Health;
 use crate::group::Likeness;
 use crate::p2p::SendBuffer;
@@ -39,7 +39,8 @@ pub struct Comm {
     pub(crate) sequences: [AtomicU32; 3],
     /// The signature of the last blocking one.
     pub(crate) last_call: AtomicU32,
-    pub(crate) board: LazyBoard,
+    /// For the blocking ones and the nonblocking ones.
+    pub(crate) nodes: [LazyNode; 2],
     pub(crate) health: Health,
     name: Mutex<OsString>,
     pub topology: Option<Arc<Topology>>,
@@ -75,7 +76,7 @@ impl Comm {
             group,
             sequences: Default::default(),
             last_call: AtomicU32::default(),
-            board: LazyBoard::default(),
+            nodes: Default::default(),
             health: Health::default(),
             name: Mutex::default(),
             topology,

@@ -25,6 +25,8 @@ pub enum Traffic {
     Collective,
     /// Persistent collectives may start in any order, so they are numbered apart.
     Persistent,
+    /// Rank 0's offers of collective flags.
+    Flags,
     /// The headers by which partitioned sends and receives match.
     Partitioned = 5,
 }
@@ -67,8 +69,8 @@ impl Route {
         [context & !Route::LOCAL_SIDE, context | Route::LOCAL_SIDE].into_iter()
     }
 
-    pub fn is_partitioned(context: u64) -> bool {
-        Route::of(context).context(Traffic::Partitioned) == context
+    pub fn carries(context: u64, traffic: Traffic) -> bool {
+        Route::of(context).context(traffic) == context
     }
 
     pub fn is_collective(context: u64) -> bool {

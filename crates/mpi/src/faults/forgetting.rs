@@ -4,7 +4,7 @@
 //! made, so they are dropped at the next moment at which none is.
 
 use super::{Closure, News};
-use crate::comm::Route;
+use crate::comm::{Route, Traffic};
 use crate::{Group, Runtime};
 
 impl Runtime {
@@ -30,7 +30,7 @@ impl Runtime {
         self.engine.forget_contexts(
             |context| is_gone(Route::of(context)),
             // A partitioned send has a route of its own, which is no communicator's.
-            |context| !Route::is_partitioned(context),
+            |context| !Route::carries(context, Traffic::Partitioned),
         );
     }
 }

@@ -134,10 +134,8 @@ impl Ledger {
         let (health, failed) = (&comm.health, self.failed_of(comm).count());
         if self.closed.contains_key(&(comm.route, Scope::Revoked)) {
             health.closure.get_or_init(|| Fault::Revoked);
-            comm.board.give_up();
         } else if failed > 0 && health.is_fragile.load(Ordering::Relaxed) {
             health.closure.get_or_init(|| Fault::Broken);
-            comm.board.give_up();
             comm.route.contexts().for_each(|context| comm.lane.close(context, ANY_TAG, Fault::Broken));
         } else if failed > 0 {
             let mut unacknowledged = self.failed_of(comm).skip(health.acknowledged.load(Ordering::Relaxed));
@@ -156,7 +154,6 @@ impl Runtime {
             }
             Some(News::Abandoned { context, tag, discord }) => {
                 self.faults.ledger_for_trouble().abandon(lane, context, tag, discord);
-                self.comms.find(Route::of(context)).inspect(|comm| comm.note_abandoned(context, tag));
             }
             Some(News::Vote(ballot)) => self.faults.ledger().count(from, ballot),
             Some(News::Decision(ballot)) => self.faults.ledger().decide(self.me, ballot),

@@ -8,7 +8,7 @@ use rankwire_sys::bulletin::End;
 
 use super::{Runtime, stack};
 use crate::coll::Signature;
-use crate::comm::Route;
+use crate::comm::{Route, Traffic};
 
 impl Attendant for Runtime {
     fn hear(&self, lane: &'static Lane, from: Peer, notice: Notice) {
@@ -31,7 +31,7 @@ impl Attendant for Runtime {
             return need("", String::new());
         };
         let (comm, name) = (self.comms.find(Route::of(context)), self.name_of(context));
-        if Route::is_collective(context) {
+        if Route::is_collective(context) || Route::carries(context, Traffic::Flags) {
             let blocking = comm.filter(|comm| comm.is_blocking(context & !Route::LOCAL_SIDE, tag));
             let call = blocking.map(|comm| Signature(comm.last_call.load(Ordering::Relaxed)).to_string());
             return need(

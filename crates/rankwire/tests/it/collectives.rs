@@ -37,7 +37,7 @@ fn blocks_may_vary(world: &Communicator) -> Result {
 #[rankwire::test(ranks = 3)]
 fn predefined_operations(world: &Communicator) -> Result {
     let (rank, number) = (world.rank(), world.rank() as i32 + 2);
-    // Twice, for a busy communicator changes to a board in shared memory.
+    // Twice, for a busy communicator changes to shared memory.
     for _ in 0..2 {
         assert_eq!(world.all_reduce_value(i128::from(number), Product)?, 24);
         assert_eq!(world.all_reduce_value(-number, Min)?, -4);

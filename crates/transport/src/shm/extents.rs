@@ -8,10 +8,9 @@ use rankwire_sys::host::die;
 use rankwire_sys::memory::{Mapping, Shareable};
 use rankwire_sys::sync::{AtomicU64, Ordering};
 
-use super::board::{BOARD_BYTES, BOARDS};
+use super::node::{BUFFERS, NODES, buffer_bytes, node_bytes};
 use super::ring::Ring;
 use super::segment::Segment;
-use super::table::{TABLE_BYTES, TABLES};
 use crate::{LANES, Peer};
 
 /// The most that the settings allow a receiver in a lane.
@@ -22,28 +21,21 @@ pub const RING_STAGGER: usize = 128;
 #[derive(Clone, Copy)]
 pub enum Extent {
     /// The payloads of the cells that a rank sends in that lane.
-    Blocks {
-        lane: usize,
-    },
+    Blocks { lane: usize },
     /// It belongs to its receiver.
-    Ring {
-        lane: usize,
-        number: usize,
-    },
-    Board {
-        number: usize,
-    },
-    Table {
-        number: usize,
-    },
+    Ring { lane: usize, number: usize },
+    /// Collective flags.
+    Node { number: usize },
+    /// A collective buffer.
+    Buffer { number: usize },
 }
 
 /// Where one rank's extents are in the file. Zero is none yet.
 #[repr(C)]
 pub struct Extents {
     blocks: [AtomicU64; LANES],
-    boards: [AtomicU64; BOARDS],
-    tables: [AtomicU64; TABLES],
+    nodes: [AtomicU64; NODES],
+    buffers: [AtomicU64; BUFFERS],
     rings: [[AtomicU64; MOST_RINGS]; LANES],
 }
 
@@ -59,8 +51,8 @@ impl Segment {
             Extent::Ring { lane, number } => {
                 (&extents.rings[lane][number], layout.ring_bytes + number * RING_STAGGER + size_of::<Ring>())
             }
-            Extent::Board { number } => (&extents.boards[number], BOARD_BYTES),
-            Extent::Table { number } => (&extents.tables[number], TABLE_BYTES),
+            Extent::Node { number } => (&extents.nodes[number], node_bytes(layout.ranks)),
+            Extent::Buffer { number } => (&extents.buffers[number], buffer_bytes(layout.ranks)),
         }
     }
 
@@ -78,15 +70,15 @@ impl Segment {
     }
 
     /// Maps the extent if it has been provided.
-    pub(super) fn find(&self, owner: Peer, extent: Extent) -> Option<Arc<Mapping>> {
+    pub(super) fn find(&self, owner: Peer, extent: Extent) -> Option<io::Result<Arc<Mapping>>> {
         let (entry, len) = self.entry(owner, extent);
         let offset = Some(entry.load(Ordering::Relaxed)).filter(|&offset| offset != 0)?;
-        Some(or_die(self.heap.map(offset as usize, len)))
+        Some(self.heap.map(offset as usize, len))
     }
 
     /// The same for one that a peer has told us of.
     pub(super) fn open(&self, owner: Peer, extent: Extent) -> Arc<Mapping> {
-        self.find(owner, extent).expect("shared memory is corrupt")
+        or_die(self.find(owner, extent).expect("shared memory is corrupt"))
     }
 }
 

@@ -5,32 +5,23 @@
 
 mod batons;
 #[cfg(not(loom))]
-mod board;
-#[cfg(not(loom))]
 mod cells;
-#[cfg(not(loom))]
-mod census;
 #[cfg(not(loom))]
 mod endpoint;
 #[cfg(not(loom))]
 mod extents;
 #[cfg(not(loom))]
 mod layout;
+mod node;
 mod queue;
 mod ring;
 #[cfg(not(loom))]
 mod segment;
-#[cfg(not(loom))]
-mod table;
-#[cfg(not(loom))]
-mod trays;
 
 #[cfg(not(loom))]
 pub use {
-    board::{Board, Posts, Round},
     endpoint::{Endpoint, Outlet},
+    node::{CollectiveBuffer, Flags, NODES, NodeId, NodeMemory, Posts, Round, Terms, Tree},
     ring::INLINE,
     segment::Segment,
-    table::Table,
-    trays::Trays,
 };

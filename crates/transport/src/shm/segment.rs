@@ -127,10 +127,6 @@ impl Segment {
         self.ranks_per_core > 1
     }
 
-    pub(super) fn ranks_on_host(&self) -> usize {
-        self.pages.len()
-    }
-
     /// On the whole host, and rounded up.
     pub fn ranks_per_core(&self) -> usize {
         self.ranks_per_core

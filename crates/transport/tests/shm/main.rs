@@ -1,8 +1,8 @@
 //! Shared memory with threads as ranks. Each maps the file for itself, as a process would.
 #![cfg(not(loom))]
 
-mod board;
 mod endpoint;
+mod node;
 
 use std::sync::Arc;
 

@@ -1,15 +1,16 @@
-//! Whole calls: the choice of algorithm, barriers, boards, background collectives and errors.
+//! Whole calls: the choice of algorithm, barriers, background collectives and errors.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::moves::{check_allgather, check_alltoall, check_bcast, check_gather, check_scatter};
-use super::reductions::{check_allreduce, check_reduce, warm_up};
+use super::node::warm_up;
+use super::reductions::{check_allreduce, check_reduce};
 use super::*;
 use crate::Class;
 
-/// Enough barriers to go from messages to a board. `arrivals` is zero before and after.
+/// Enough barriers to go from messages to flags. `arrivals` is zero before and after.
 pub fn check_barriers(comm: &Comm, ranks: usize, arrivals: &AtomicUsize) {
-    for _ in 0..board::WARM_UP {
+    for _ in 0..WARM_UP {
         arrivals.fetch_add(1, Ordering::Relaxed);
         comm.run(&Barrier).unwrap();
         assert_eq!(arrivals.load(Ordering::Relaxed), ranks);
@@ -52,25 +53,6 @@ fn calls_on_both_sides_of_every_threshold() {
 }
 
 #[test]
-fn communicators_without_a_board_use_messages_and_boards_are_used_again() {
-    job(3, 1, Settings::default(), |world| {
-        for _ in 0..2 {
-            let comms: Vec<_> = (0..20).map(|_| world.dup().unwrap()).collect();
-            assert_eq!(comms.iter().filter(|comm| warm_up(comm)).count(), 16);
-            for comm in &comms {
-                check_allreduce(comm, (Arithmetic::Sum(Layout::Dense), 3, false), |plan| {
-                    comm.run(&plan).unwrap()
-                });
-            }
-        }
-    });
-}
-
-fn wait(comm: &Comm, promise: &Promise) {
-    comm.lane.wait_for(|| promise.get().cloned()).result.unwrap();
-}
-
-#[test]
 fn background_collectives_overlap() {
     on_1_to_9_ranks(|comm| {
         let (mix, counts) = (Arithmetic::Mix, [1, 2100, 37]);
@@ -78,7 +60,7 @@ fn background_collectives_overlap() {
         let plan = |input: &Array| Allreduce { reduction: mix.of(input), output: input.items.clone() };
         let promises = inputs.each_ref().map(|input| comm.clone().start(plan(input)));
         check_allreduce(comm, (mix, 3, false), |plan| comm.run(&plan).unwrap());
-        promises.iter().rev().for_each(|promise| wait(comm, promise));
+        promises.iter().rev().for_each(|promise| wait(comm, promise).unwrap());
         inputs
             .into_iter()
             .zip(counts)
@@ -87,7 +69,7 @@ fn background_collectives_overlap() {
 }
 
 #[test]
-fn a_rank_that_is_always_last_on_the_board_still_makes_progress() {
+fn a_rank_that_is_always_the_last_to_post_still_makes_progress() {
     job(2, 1, Settings::default(), |comm| {
         assert!(warm_up(comm));
         let (array, mode) = (Layout::Dense.blank(1), crate::p2p::Mode::Synchronous);
@@ -123,7 +105,7 @@ fn persistent_collectives_start_in_any_order() {
                 arrays[which].buffer().unpack(0, &data(which, comm.rank()));
                 starters[which]()
             });
-            promises.iter().for_each(|promise| wait(comm, promise));
+            promises.iter().for_each(|promise| wait(comm, promise).unwrap());
             (0..2).for_each(|which| assert_eq!(arrays[which].buffer().to_vec(), data(which, roots[which])));
         }
     });
@@ -137,10 +119,9 @@ fn allreduce(comm: &Comm, count: usize) -> Result {
 #[test]
 fn ranks_that_disagree_are_told_and_go_on() {
     job(2, 1, Settings::default(), |comm| {
-        for has_board in [false, true] {
-            // A mismatch costs a communicator its board.
+        for has_flags in [false, true] {
             let comm = &comm.dup().unwrap();
-            assert!(!has_board || warm_up(comm));
+            assert!(!has_flags || warm_up(comm));
             let error = if comm.rank() == 0 { comm.run(&Barrier) } else { allreduce(comm, 0) }.unwrap_err();
             let sides = ["rank 0 is in a barrier", "rank 1 is in an allreduce"];
             assert!(

@@ -47,18 +47,6 @@ const KINDS: [Kind; 20] = [
     Kind::Neighbor(false),
 ];
 
-fn run_as(comm: &Arc<Comm>, form: Form, plan: impl Collective) -> Result {
-    let wait = |promise: Promise| comm.lane.wait_for(|| promise.get().cloned()).result;
-    match form {
-        Form::Blocking => comm.run(&plan),
-        Form::Nonblocking => wait(comm.clone().start(plan)),
-        Form::Persistent => {
-            let start = comm.clone().persist(plan);
-            wait(start()).and(wait(start()))
-        }
-    }
-}
-
 fn sum(input: Items) -> Reduction {
     Reduction { op: Op::predefined(Operator::Sum, input.datatype()).unwrap(), input }
 }
@@ -150,10 +138,11 @@ fn tally(comm: &Comm, holds: bool) -> u64 {
     words.into_vec()[1]
 }
 
-/// A duplicate that has no board, is about to take one, or has one.
-fn aged(comm: &Comm, age: usize) -> Arc<Comm> {
+/// A duplicate that has no flags for that form, is about to be offered some, or has them.
+fn aged(comm: &Comm, form: Form, age: usize) -> Arc<Comm> {
     let comm = comm.dup().unwrap();
-    (0..[0, board::WARM_UP, board::WARM_UP + 1][age]).for_each(|_| comm.run(&Barrier).unwrap());
+    let form = if matches!(form, Form::Persistent) { Form::Blocking } else { form };
+    (0..[0, WARM_UP, WARM_UP + 1][age]).for_each(|_| run_as(&comm, form, Barrier).unwrap());
     comm
 }
 
@@ -190,7 +179,7 @@ fn sweep(world: &Arc<Comm>, kinds: &[Kind], counts: &[usize], border: Option<usi
                 Some(border) if root >= border => Root::Rank(root - border),
                 _ => Root::Rank(root),
             };
-            let (comm, call) = (aged(&whole, age), (kind, FORMS[form], named_root));
+            let (comm, call) = (aged(&whole, FORMS[form], age), (kind, FORMS[form], named_root));
             let trial =
                 format!("{kind:?}, {usual} but {odd} on {wrong}, root {root}, form {form}, age {age}");
             let result = arrays.call(&comm, call, if me == wrong { odd } else { usual });
@@ -273,11 +262,11 @@ fn calls_that_are_nearly_alike_do_not_match_and_spoil_nothing() {
                 Kind::Scan,
                 Kind::Neighbor,
             ];
-            // A root that only sends goes on to the board, which the others have left.
+            // A root that only sends goes on to the flags, which the others have left.
             let strangers = |is_first| if is_first { Kind::Bcast } else { Kind::Allreduce(Named::Double) };
             for twin in twins.into_iter().chain([strangers as _]) {
                 for (age, form) in (0..3).flat_map(|age| FORMS.map(|form| (age, form))) {
-                    let (comm, kind) = (aged(world, age), twin(world.rank() == 0));
+                    let (comm, kind) = (aged(world, form, age), twin(world.rank() == 0));
                     let result = arrays.call(&comm, (kind, form, Root::Rank(0)), 1);
                     let is_told = result.is_err_and(|error| error.class == Class::NotSame);
                     assert!(tally(&comm, is_told) > 0, "{kind:?} at age {age}");

@@ -4,8 +4,8 @@ mod calls;
 mod inter;
 mod mismatches;
 mod moves;
+mod node;
 mod reductions;
-mod table;
 
 use std::ops::Range;
 use std::sync::{Arc, mpsc};
@@ -18,6 +18,7 @@ use rankwire_sys::control::Control;
 
 use super::*;
 use crate::Runtime;
+use crate::coll::node::WARM_UP;
 
 /// Only a test that hangs takes this long.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -66,6 +67,21 @@ fn on_1_to_9_ranks(test: impl Fn(&Arc<Comm>) + Copy + Send + 'static) {
         [(7, "(0..3)(4,5)", 0), (8, "(0..2)(4..6)", 99), (6, "(0,3)(1,4)(2,5)", 0)]
     {
         job(ranks, 1, Settings { credits, cliques: Some(cliques.into()), ..Settings::default() }, test);
+    }
+}
+
+fn wait(comm: &Comm, promise: &Promise) -> Result {
+    comm.lane.wait_for(|| promise.get().cloned()).result
+}
+
+fn run_as(comm: &Arc<Comm>, form: Form, plan: impl Collective) -> Result {
+    match form {
+        Form::Blocking => comm.run(&plan),
+        Form::Nonblocking => wait(comm, &comm.clone().start(plan)),
+        Form::Persistent => {
+            let start = comm.clone().persist(plan);
+            wait(comm, &start()).and(wait(comm, &start()))
+        }
     }
 }
 

@@ -77,28 +77,6 @@ fn allreduces() {
     });
 }
 
-/// Makes blocking calls until the communicator has asked for a board. Returns whether it got one.
-pub fn warm_up(comm: &Comm) -> bool {
-    (0..=board::WARM_UP).for_each(|_| comm.run(&Barrier).unwrap());
-    comm.on_board(|_| Ok(())).is_some()
-}
-
-#[test]
-fn allreduces_on_a_board() {
-    on_1_to_9_ranks(|comm| {
-        let has_board = comm.size() > 1 && !comm.spans_cliques();
-        assert_eq!(warm_up(comm), has_board);
-        for case @ (arithmetic, ..) in cases(&ARITHMETIC, &[0, 1, 2, 7, 8, 31, 32]) {
-            check_allreduce(comm, case, |plan| {
-                let suits = has_board && arithmetic == Arithmetic::Sum(Layout::Dense);
-                let on_board = plan.run_on_board(comm);
-                assert_eq!(on_board.is_some(), suits);
-                on_board.unwrap_or_else(|| comm.run(&plan)).unwrap();
-            });
-        }
-    });
-}
-
 #[test]
 fn scans() {
     on_1_to_9_ranks(|comm| {
@@ -117,19 +95,28 @@ fn scans() {
     });
 }
 
+/// `division` gives each rank's count.
+pub fn check_reduce_scatter(
+    comm: &Comm,
+    (arithmetic, division, in_place): (Arithmetic, impl Fn(usize) -> usize, bool),
+    run: impl FnOnce(ReduceScatter),
+) {
+    let starts = starts((0..comm.size()).map(division));
+    let (count, ours) = (starts[comm.size()], starts[comm.rank()]..starts[comm.rank() + 1]);
+    let output = reduce_with(comm, (arithmetic, count, in_place), ours.len(), |reduction, output| {
+        run(ReduceScatter { reduction, output, starts, is_even: false })
+    });
+    let rest = words(comm.rank(), if in_place { count } else { ours.len() }).split_off(ours.len());
+    output.assert_is(&[&arithmetic.expected(0..comm.size(), count)[ours], &rest].concat());
+}
+
 #[test]
 fn reduce_scatters() {
     on_1_to_9_ranks(|comm| {
         let divisions: [fn(usize) -> usize; 5] =
             [|_| 0, |_| 1, |_| 5, |rank| rank * 3 % 5, |rank| if rank == 2 { 3 } else { 0 }];
-        for (arithmetic, division, in_place) in cases(&ARITHMETIC, &divisions) {
-            let starts = starts((0..comm.size()).map(division));
-            let (count, ours) = (starts[comm.size()], starts[comm.rank()]..starts[comm.rank() + 1]);
-            let output = reduce_with(comm, (arithmetic, count, in_place), ours.len(), |reduction, output| {
-                comm.run(&ReduceScatter { reduction, output, starts, is_even: false }).unwrap()
-            });
-            let rest = words(comm.rank(), if in_place { count } else { ours.len() }).split_off(ours.len());
-            output.assert_is(&[&arithmetic.expected(0..comm.size(), count)[ours], &rest].concat());
+        for case in cases(&ARITHMETIC, &divisions) {
+            check_reduce_scatter(comm, case, |plan| drive(comm, async |team| plan.run(team).await));
         }
     });
 }

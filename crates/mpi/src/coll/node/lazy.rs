@@ -1,0 +1,180 @@
+//! How a communicator comes by its flags.
+//!
+//! At a fixed call, rank 0 takes flags of its own and offers them to the others in a message. Nobody waits for that
+//! until a call needs the flags, so a call that does not synchronise never does so on their account.
+
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+
+use rankwire_datatype::Buffer;
+use rankwire_engine::{CollectiveBuffer, Envelope, NODES, NodeId, NodeMemory, Operation, Outgoing, Tree};
+
+use super::super::{Form, Signature, Ticket};
+use super::Node;
+use crate::Comm;
+use crate::comm::Traffic;
+use crate::p2p::focus_on;
+use crate::request::until;
+
+/// The calls of a form that a communicator makes first. A short-lived one never takes flags.
+pub const WARM_UP: u32 = 8;
+
+/// An offer's signature if rank 0 has no flags left.
+const NONE: u32 = u32::MAX;
+
+/// With a core each, watching a few posts beats a level of the tree.
+const WITH_A_CORE_EACH: Tree = Tree { fan_in: 8, top: 16 };
+/// Ranks that take turns on their cores need not each do the same work, so the last to come does it for all.
+const OVERSUBSCRIBED: Tree = Tree { fan_in: 256, top: 1 };
+
+pub struct Joined {
+    pub(super) memory: NodeMemory,
+    /// `None` inside if not all members could get one.
+    pub(in crate::coll) buffer: OnceLock<Option<CollectiveBuffer>>,
+}
+
+/// A communicator has one for its blocking calls and one for its nonblocking calls, and a persistent request has its own.
+#[derive(Default)]
+pub struct LazyNode {
+    /// `None` inside if there were no flags to be had.
+    joined: OnceLock<Option<Joined>>,
+    is_offered: AtomicBool,
+    /// The receive of the offer, until we have joined.
+    offer: Mutex<Option<Operation>>,
+    /// Calls in the background use the flags one at a time, in the order of their starts.
+    turns_given: AtomicU32,
+    turns_over: AtomicU32,
+}
+
+impl Comm {
+    /// All members give the same answer. Only messages carry datatypes for `-strict`, and survive a checkpoint.
+    fn suits_nodes(&self) -> bool {
+        let engine = self.runtime.engine;
+        self.size() > 1
+            && !(self.is_inter() || self.spans_cliques() || engine.may_move() || engine.settings().strict)
+    }
+
+    fn tree(&self) -> Tree {
+        if self.runtime.engine.is_crowded() { OVERSUBSCRIBED } else { WITH_A_CORE_EACH }
+    }
+}
+
+impl LazyNode {
+    fn offer(&self) -> MutexGuard<'_, Option<Operation>> {
+        self.offer.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// All members call it at the same call of that form. It waits for nobody.
+    #[cold]
+    pub fn set_up(&self, comm: &Comm, form: Form) {
+        if !comm.suits_nodes() || self.is_offered.swap(true, Ordering::Relaxed) {
+            return;
+        }
+        let envelope = Envelope { context: comm.route.context(Traffic::Flags), source: 0, tag: form as i32 };
+        if comm.rank() != 0 {
+            *self.offer() = Some(comm.lane.receive_from(comm.group().peer(0), envelope, Buffer::empty(), 0));
+            return;
+        }
+        // Persistent requests can be many, and must not take all.
+        let numbers = if matches!(form, Form::Persistent) { NODES / 2..NODES } else { 0..NODES };
+        let (engine, members) =
+            (comm.runtime.engine, comm.runtime.engine.places_in_clique(comm.group().peers()));
+        let memory =
+            engine.with_segment(|segment| NodeMemory::create(segment, numbers, members, comm.tree()));
+        let signature = memory.as_ref().map_or(NONE, |memory| memory.id.0);
+        self.keep(memory);
+        for peer in comm.others() {
+            comm.lane.send(Outgoing { peer, envelope, signature }, &Buffer::empty(), false, 0).detach();
+        }
+    }
+
+    fn keep(&self, memory: Option<NodeMemory>) {
+        self.joined.get_or_init(|| memory.map(|memory| Joined { memory, buffer: OnceLock::new() }));
+    }
+
+    /// Returns whether the offer has come.
+    #[inline(always)]
+    pub fn try_join(&self, comm: &Comm) -> bool {
+        self.joined.get().is_some() || self.look_for_offer(comm)
+    }
+
+    /// Waits for the offer, in that blocking call.
+    #[inline(always)]
+    pub fn join(&self, comm: &Comm, ticket: Ticket) {
+        #[cold]
+        fn wait(lazy: &LazyNode, comm: &Comm, ticket: Ticket) {
+            let focus = || focus_on(comm.group().peer(0), ticket.pattern());
+            comm.lane.wait_on(focus, || lazy.try_join(comm).then_some(()))
+        }
+        if self.joined.get().is_none() {
+            wait(self, comm, ticket)
+        }
+    }
+
+    #[cold]
+    fn look_for_offer(&self, comm: &Comm) -> bool {
+        let mut offer = self.offer();
+        if let Some(outcome) = offer.as_mut().and_then(Operation::check) {
+            let id =
+                (outcome.fault.is_none() && outcome.signature != NONE).then_some(NodeId(outcome.signature));
+            let (engine, members) =
+                (comm.runtime.engine, comm.runtime.engine.places_in_clique(comm.group().peers()));
+            self.keep(id.and_then(|id| {
+                engine
+                    .with_segment(|segment| NodeMemory::join(segment, id, members, comm.rank(), comm.tree()))
+            }));
+            *offer = None;
+        }
+        self.joined.get().is_some()
+    }
+
+    /// Whether calls from now on may use it.
+    #[inline(always)]
+    pub fn is_offered(&self) -> bool {
+        self.is_offered.load(Ordering::Relaxed)
+    }
+
+    /// `None` if we have not joined, or calls go by messages. Those of a closed communicator do so in order to fail.
+    #[inline(always)]
+    pub fn usable(&self, comm: &Comm) -> Option<&Joined> {
+        self.joined.get()?.as_ref().filter(|joined| !joined.memory.is_broken() && comm.closure().is_none())
+    }
+
+    /// The caller must have joined, and have its turn if the call is not blocking.
+    #[inline(always)]
+    pub fn enter<'a, const BLOCKING: bool>(
+        &'a self,
+        comm: &'a Comm,
+        ticket: Ticket,
+    ) -> Option<Node<'a, BLOCKING>> {
+        Some(Node { comm, joined: self.usable(comm)?, ticket })
+    }
+
+    /// Takes the next turn at its first poll.
+    pub async fn await_turn(&self, comm: &Comm) {
+        let turn = self.turns_given.fetch_add(1, Ordering::Relaxed);
+        // Acquires the release in `end_turn`, for another thread may have run the last call.
+        until(|| self.turns_over.load(Ordering::Acquire) == turn && self.try_join(comm)).await
+    }
+
+    pub fn end_turn(&self, comm: &Comm) {
+        self.turns_over.fetch_add(1, Ordering::Release);
+        comm.lane.note_step();
+    }
+
+    /// A rank that has posted for a call which we make with messages.
+    pub fn rival(&self, comm: &Comm, ticket: Ticket) -> Option<(usize, Signature)> {
+        self.try_join(comm);
+        let (rank, theirs) = self.usable(comm)?.memory.flags.rival(ticket.number())?;
+        Some((rank, Signature(theirs)))
+    }
+}
+
+impl Drop for LazyNode {
+    /// An offer that is still on its way must not be left unreceived.
+    fn drop(&mut self) {
+        if let Some(offer) = self.offer().take() {
+            offer.detach();
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Long reductions, in which each member reduces its share of the vector.
+
+use std::ops::Range;
+
+use rankwire_datatype::Buffer;
+use rankwire_engine::CollectiveBuffer;
+
+use super::order::Reducer;
+use super::{Exchange, Operand, Outcome, piece, piece_len};
+
+/// Among so few, a copy of a result in each cell costs less than taking a slot's lines back from their readers.
+const MOST_WITH_RESULTS_IN_CELLS: usize = 4;
+
+/// Who reduces which part of a vector, and who gets the result.
+pub enum Shares<'a> {
+    /// Equal parts, and all get all.
+    ToAll,
+    ToRoot(usize),
+    /// Each keeps its own. These are the items at which they start, and the last ends.
+    Scattered(&'a [usize]),
+}
+
+impl Shares<'_> {
+    fn all_go_to(&self, member: usize) -> bool {
+        match *self {
+            Shares::ToAll => true,
+            Shares::ToRoot(root) => root == member,
+            Shares::Scattered(_) => false,
+        }
+    }
+}
+
+impl<const BLOCKING: bool> Exchange<'_, BLOCKING> {
+    /// A piece takes three steps, which overlap with those of its neighbours: its operands go into cells, its member
+    /// reduces them, and the others read the result.
+    pub(super) async fn in_shares(
+        mut self,
+        operand: &Operand,
+        shares: Shares<'_>,
+        output: &Buffer,
+    ) -> Outcome {
+        let (me, members, input, item) = (self.me(), self.node.comm.size(), &operand.data, operand.item());
+        let (len, reducer) = (input.len(), Reducer::new(operand.kernel, item, members));
+        let equal = len.div_ceil(members).next_multiple_of(CollectiveBuffer::ALIGNMENT);
+        let share = |member: usize| match shares {
+            Shares::Scattered(starts) => starts[member] * item..starts[member + 1] * item,
+            _ => piece(member, equal, len),
+        };
+        let (is_scattered, gets_all) = (matches!(shares, Shares::Scattered(_)), shares.all_go_to(me));
+        let in_cells = !is_scattered && members <= MOST_WITH_RESULTS_IN_CELLS;
+        // A cell then has two halves. A result takes the place of its operand, and the next operand that of a result.
+        let room = self.buffer.cell_bytes() / if in_cells { 2 } else { 1 };
+        let longest = (0..members).map(|member| share(member).len()).max().unwrap_or(0);
+        let each = piece_len(longest, room - room % CollectiveBuffer::ALIGNMENT);
+        let part = |member: usize, step: usize, delay: usize| {
+            let share = share(member);
+            let within = step.checked_sub(delay).map_or(0..0, |number| piece(number, each, share.len()));
+            share.start + within.start..share.start + within.end
+        };
+        for step in 0..longest.div_ceil(each).max(1) + if is_scattered { 1 } else { 2 } {
+            let [leaving_at, arriving_at] =
+                [step, step + 1].map(|step| if in_cells { step % 2 * each } else { 0 });
+            if step > 0 {
+                self.node.barrier(len as u64).await?;
+                let (ours, takers) = (part(me, step, 1), |peer| in_cells && shares.all_go_to(peer));
+                let result = self.reduce_cells(
+                    &reducer,
+                    (input, ours.clone()),
+                    arriving_at,
+                    !(in_cells || is_scattered),
+                    takers,
+                );
+                if is_scattered || gets_all {
+                    output
+                        .unpack(if is_scattered { ours.start - share(me).start } else { ours.start }, result);
+                }
+            }
+            for peer in self.peers() {
+                let (leaving, theirs) =
+                    (part(peer, step, 0), if gets_all { part(peer, step, 2) } else { 0..0 });
+                if in_cells {
+                    let half = &mut self.cell(peer)[leaving_at..];
+                    Buffer::unpack_and_pack(half, (output.clone(), theirs), (input.clone(), leaving), false);
+                } else {
+                    input.pack(leaving.start, &mut self.cell(peer)[..leaving.len()]);
+                    output.unpack(theirs.start, &self.slot(peer)[..theirs.len()]);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Reduces that part of our input with what has come at that offset of the cells. The result goes into our slot or
+    /// over one of the operands, and also over those of the `takers`.
+    fn reduce_cells(
+        &mut self,
+        reducer: &Reducer,
+        (input, part): (&Buffer, Range<usize>),
+        offset: usize,
+        into_slot: bool,
+        takers: impl Fn(usize) -> bool,
+    ) -> &[u8] {
+        let (me, len, round, buffer) = (self.me(), part.len(), self.node.round(), self.buffer);
+        assert!(offset + len <= buffer.cell_bytes());
+        if len == 0 {
+            return &[];
+        }
+        let own = input.as_slice(part).expect("the type is dense");
+        let cell = |peer| buffer.cell(peer, round).cast::<u8>().wrapping_add(offset);
+        let out = if into_slot { self.own_slot().as_mut_ptr() } else { cell(usize::from(me == 0)) };
+        let operand = |member| if member == me { own.as_ptr() } else { cell(member).cast_const() };
+        // SAFETY: all have `len` bytes of items. The cells and the slot are ours until our next post.
+        unsafe {
+            reducer.run(self.node.comm.size(), &operand, out, len);
+            for copy in self.peers().filter(|&peer| takers(peer)).map(cell).filter(|&copy| copy != out) {
+                copy.copy_from_nonoverlapping(out, len);
+            }
+            std::slice::from_raw_parts(out, len)
+        }
+    }
+}

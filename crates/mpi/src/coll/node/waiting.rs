@@ -1,0 +1,95 @@
+//! Waiting for the end of a round, and noticing what keeps it from ever ending.
+
+use std::cell::Cell;
+use std::task::Poll;
+
+use rankwire_engine::{ANYONE, Label, Peer, Pending, Round, yield_for};
+
+use super::super::Signature;
+use super::{Node, Outcome, Stop};
+use crate::Error;
+use crate::faults::Discord;
+use crate::p2p::focus_on;
+
+/// In a loop over collectives the others' posts are nearly there, and a pause would overshoot them.
+const EAGER_LOOKS: u32 = 100;
+
+impl<'a, const BLOCKING: bool> Node<'a, BLOCKING> {
+    #[inline(always)]
+    pub(super) fn wait(&self, mut round: Round<'a>) -> Outcome<Round<'a>> {
+        let lane = self.comm.lane;
+        let mut is_complete = || round.is_complete();
+        let is_over = match lane.is_crowded() {
+            true => is_complete() || yield_for(&mut is_complete),
+            false => (0..EAGER_LOOKS).any(|_| is_complete()) || lane.spin_for(&mut is_complete),
+        };
+        if is_over { Ok(round) } else { self.wait_long(round) }
+    }
+
+    /// It takes the round by value, so that its caller can keep it in registers.
+    #[inline(never)]
+    fn wait_long(&self, mut round: Round<'a>) -> Outcome<Round<'a>> {
+        let (engine, awaited) = (self.comm.runtime.engine, Cell::new(None));
+        let mut reviewed = engine.reviews();
+        let focus = || focus_on(awaited.get().unwrap_or(ANYONE), self.ticket.pattern());
+        self.comm.lane.wait_on(focus, || {
+            let is_review = std::mem::replace(&mut reviewed, engine.reviews()) != reviewed;
+            let mut absentee = awaited.get();
+            let end = self.look(&mut round, is_review, &mut absentee);
+            awaited.set(absentee);
+            end
+        })?;
+        Ok(round)
+    }
+
+    pub(super) async fn wait_in_background(&self, mut round: Round<'a>) -> Outcome<Round<'a>> {
+        let (engine, lane) = (self.comm.runtime.engine, self.comm.lane);
+        // The count of polls wraps around. A program that only tests its request never sleeps, and so calls for no review.
+        let (mut reviewed, mut polls, mut absentee, mut _shown) = (engine.reviews(), 0u16, None, None);
+        std::future::poll_fn(|_| {
+            polls = polls.wrapping_add(1);
+            let is_review = std::mem::replace(&mut reviewed, engine.reviews()) != reviewed || polls == 0;
+            let end = self.look(&mut round, is_review, &mut absentee);
+            if let Some(peer) = absentee.filter(|_| is_review) {
+                let label = Some(Label { envelope: self.ticket.pattern(), signature: 0 });
+                _shown = Some(lane.show_wait(Pending { peer, is_send: false, label }));
+            }
+            end.map_or(Poll::Pending, Poll::Ready)
+        })
+        .await?;
+        lane.note_step();
+        Ok(round)
+    }
+
+    /// `None` while the round may yet end. A review also looks for obstacles, and notes an `absentee` for diagnoses.
+    fn look(&self, round: &mut Round, is_review: bool, absentee: &mut Option<Peer>) -> Option<Outcome> {
+        // These come first, since a member may see the round end, and then die or break off in the next.
+        let memory = &self.joined.memory;
+        let (is_broken, has_death) = (memory.is_broken(), is_review && !self.comm.known_failed().is_empty());
+        if round.is_complete() {
+            return Some(Ok(()));
+        } else if !is_review && !is_broken {
+            return None;
+        }
+        let first = round.absentees().next().map(|rank| self.comm.group().peer(rank));
+        if std::mem::replace(absentee, first) != first {
+            // Some may be asleep in another call, and must get to see our post.
+            memory.wake_members();
+        }
+        let obstacle = self.obstacle(has_death).inspect(|_| memory.break_off());
+        obstacle.map(Stop::Failed).or(is_broken.then_some(Stop::Declined)).map(Err)
+    }
+
+    #[cold]
+    fn obstacle(&self, has_death: bool) -> Option<Error> {
+        let (comm, ticket, ours) = (self.comm, self.ticket, self.ticket.signature);
+        if let Some(status) = comm.fault_of(ANYONE, ticket.envelope(0)) {
+            return Some(comm.failure_of(ticket, status));
+        } else if has_death {
+            return Some(comm.abandon(ticket.context, ticket.tag, Discord::Death));
+        }
+        // Any other rank that makes this same call with messages has seen the flags broken, or will find our post.
+        let is_stray = |theirs: Signature| !ours.is_call_of(theirs) || ours.is_long() && !theirs.is_long();
+        comm.find_stray(ticket, is_stray).map(|(rank, theirs)| comm.disagree(ticket, rank, theirs))
+    }
+}

@@ -1,0 +1,20 @@
+//! The memory in which some ranks of a clique run collectives without messages: flags, and a buffer for long data.
+
+#[cfg(not(loom))]
+mod buffer;
+#[cfg_attr(loom, expect(dead_code))]
+mod flags;
+#[cfg(not(loom))]
+mod memory;
+
+#[cfg(not(loom))]
+pub use {
+    buffer::CollectiveBuffer,
+    flags::{Flags, Posts, Round, Terms, Tree},
+    memory::{NODES, NodeId, NodeMemory},
+};
+#[cfg(not(loom))]
+pub(super) use {
+    buffer::{BUFFERS, buffer_bytes},
+    memory::node_bytes,
+};
