@@ -3,7 +3,7 @@
 use rankwire_datatype::Buffer;
 
 use super::barrier::doublings;
-use super::{Blocks, Call, Collective, Node, Outcome, Scratch, Team, alltoall, bcast};
+use super::{Blocks, Call, Collective, Node, Outcome, Scratch, Team, alltoall, bcast, boxed};
 use crate::Comm;
 
 /// Up to this mean block length, fewer messages are worth an extra copy.
@@ -24,7 +24,7 @@ impl Collective for Allgather {
 
     async fn run(&self, team: &Team<'_>) {
         match &self.own {
-            Some(own) if team.is_inter() => Box::pin(across(team, own, &self.all)).await,
+            Some(own) if team.is_inter() => boxed(|| across(team, own, &self.all)).await,
             own => allgather(team, own.as_ref(), &self.all).await,
         }
     }

@@ -7,7 +7,7 @@ use rankwire_engine::LONGEST_UNCUT;
 use super::barrier::doublings;
 use super::blocks::Row;
 use super::team::WINDOW;
-use super::{Blocks, Call, Collective, Node, Outcome, Scratch, Team};
+use super::{Blocks, Call, Collective, Node, Outcome, Scratch, Team, boxed};
 use crate::Comm;
 
 /// Beyond this many ranks, blocks of up to this many bytes are worth forwarding log(ranks) times.
@@ -53,7 +53,7 @@ impl Collective for Alltoall {
             with_others_and(team, send, receive, copy_own).await
         } else if is_many {
             let (next, previous) = (vec![(rank + 1) % size], vec![(rank + size - 1) % size]);
-            Box::pin(team.heralded(next, previous, swap_in_pairs(team, receive))).await
+            boxed(|| team.heralded(next, previous, swap_in_pairs(team, receive))).await
         } else {
             swap_in_pairs(team, receive).await
         }

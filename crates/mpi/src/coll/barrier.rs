@@ -3,7 +3,7 @@
 use rankwire_datatype::Buffer;
 
 use super::hierarchy::Tiers;
-use super::{Call, Collective, Node, Outcome, Team, bcast};
+use super::{Call, Collective, Node, Outcome, Team, bcast, boxed};
 use crate::Comm;
 
 pub struct Barrier;
@@ -47,7 +47,7 @@ impl Collective for LastBarrier {
 
 async fn within_group(team: &Team<'_>) {
     match team.hierarchy() {
-        Some(hierarchy) => Box::pin(in_tiers(team, &hierarchy.cliques)).await,
+        Some(hierarchy) => boxed(|| in_tiers(team, &hierarchy.cliques)).await,
         None => dissemination(team).await,
     }
 }

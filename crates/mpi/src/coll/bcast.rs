@@ -4,7 +4,7 @@ use rankwire_datatype::Buffer;
 
 use super::barrier::doublings;
 use super::hierarchy::Tiers;
-use super::{Blocks, Call, Collective, Node, Outcome, Root, Scratch, Stop, Team, allgather};
+use super::{Blocks, Call, Collective, Node, Outcome, Root, Scratch, Stop, Team, allgather, boxed};
 use crate::Comm;
 
 /// From this much a rank, a tree's repeated sends of the whole cost more than going through it in pieces.
@@ -53,7 +53,7 @@ impl Collective for Bcast {
 
 pub(super) async fn bcast(team: &Team<'_>, buffer: &Buffer, root: usize) {
     match team.hierarchy() {
-        Some(hierarchy) => Box::pin(in_tiers(team, buffer, team.led_by(root, &hierarchy.cliques))).await,
+        Some(hierarchy) => boxed(|| in_tiers(team, buffer, team.led_by(root, &hierarchy.cliques))).await,
         None => flat(team, buffer, root).await,
     }
 }
@@ -78,15 +78,24 @@ fn is_long(size: usize, len: usize, is_crowded: bool) -> bool {
 
 async fn flat(team: &Team<'_>, buffer: &Buffer, root: usize) {
     let (size, is_crowded) = (team.size(), team.is_crowded());
-    match (is_long(size, buffer.len(), is_crowded), is_small_crowd(size, is_crowded)) {
-        (false, false) => binomial(team, buffer, root).await,
-        (false, true) => directly(team, buffer, root).await,
-        (true, true) => Box::pin(tree_in_place_of_direct(&team.long(), buffer, root)).await,
+    if is_long(size, buffer.len(), is_crowded) {
+        boxed(|| long(team, buffer, root)).await
+    } else if is_small_crowd(size, is_crowded) {
+        directly(team, buffer, root).await
+    } else {
+        binomial(team, buffer, root).await
+    }
+}
+
+async fn long(team: &Team<'_>, buffer: &Buffer, root: usize) {
+    let (size, is_crowded, team) = (team.size(), team.is_crowded(), &team.long());
+    if is_small_crowd(size, is_crowded) {
+        tree_in_place_of_direct(team, buffer, root).await
+    } else if is_crowded || size < RING_RANKS {
         // A ring and a tree copy the same number of bytes in all, which is what counts when cores are short.
-        (true, false) if is_crowded || size < RING_RANKS => {
-            Box::pin(binomial(&team.long(), buffer, root)).await
-        }
-        (true, false) => Box::pin(ring_in_place_of_tree(&team.long(), buffer, root)).await,
+        binomial(team, buffer, root).await
+    } else {
+        ring_in_place_of_tree(team, buffer, root).await
     }
 }
 

@@ -5,7 +5,7 @@ use std::iter::empty;
 use rankwire_datatype::Buffer;
 
 use super::bcast::Tree;
-use super::{Blocks, Call, Collective, Root, Scratch, Team};
+use super::{Blocks, Call, Collective, Root, Scratch, Team, boxed};
 
 /// Beyond this many ranks, blocks of up to this many bytes are worth forwarding through a tree.
 const TREE_RANKS: usize = 32;
@@ -105,7 +105,7 @@ impl Collective for Gather {
             Some(tree) if self.0.block_len() <= TREE_BYTES => self.0.gather_by_tree(team, tree).await,
             Some(tree) => {
                 let (team, (parent, children)) = (team.long(), tree.relatives());
-                Box::pin(team.heralded(parent, children, self.0.gather_directly(&team))).await
+                boxed(|| team.heralded(parent, children, self.0.gather_directly(&team))).await
             }
             None => self.0.gather_directly(team).await,
         }
@@ -122,7 +122,7 @@ impl Collective for Scatter {
             Some(tree) if self.0.block_len() <= TREE_BYTES => self.0.scatter_by_tree(team, tree).await,
             Some(tree) => {
                 let (team, (parent, children)) = (team.long(), tree.relatives());
-                Box::pin(team.heralded(children, parent, self.0.scatter_directly(&team))).await
+                boxed(|| team.heralded(children, parent, self.0.scatter_directly(&team))).await
             }
             None => self.0.scatter_directly(team).await,
         }

@@ -28,6 +28,7 @@ mod tests;
 mod ticket;
 mod words;
 
+use std::pin::Pin;
 use std::sync::Arc;
 
 use rankwire_datatype::Kernel;
@@ -56,6 +57,12 @@ pub(crate) use ticket::Ticket;
 
 use crate::request::Promise;
 use crate::{Comm, Result};
+
+/// Keeps a rare algorithm's state out of the stack frames of all others, which `Box::pin` alone would not do.
+#[inline(never)]
+fn boxed<F: Future>(algorithm: impl FnOnce() -> F) -> Pin<Box<F>> {
+    Box::pin(algorithm())
+}
 
 /// The caller's part in a collective that has a root.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,13 +107,11 @@ impl Comm {
     pub fn run(&self, plan: &impl Collective) -> Result {
         let (ticket, lazy) =
             (self.ticket_of(self.ticket(plan.call()), plan), &self.nodes[Form::Blocking as usize]);
-        if lazy.is_offered()
-            && plan.suits_node(self)
-            && let Some(result) = self.run_on_node(ticket, lazy, plan)
-        {
-            return result;
+        if lazy.is_offered() && plan.suits_node(self) {
+            self.run_on_node(ticket, lazy, plan).unwrap_or_else(|| self.run_with_messages(ticket, None, plan))
+        } else {
+            self.run_with_messages(ticket, Some(lazy), plan)
         }
-        self.run_with_messages(ticket, lazy, plan)
     }
 
     /// The two ways have a frame each, since a thread's stack may be small.
@@ -117,7 +122,7 @@ impl Comm {
     }
 
     #[inline(never)]
-    fn run_with_messages(&self, ticket: Ticket, lazy: &LazyNode, plan: &impl Collective) -> Result {
+    fn run_with_messages(&self, ticket: Ticket, lazy: Option<&LazyNode>, plan: &impl Collective) -> Result {
         let team = Team::for_plan(self, ticket, lazy, plan);
         self.lane.block_on_focused(|| Focus::Collective(ticket.pattern()), plan.run(&team));
         team.result()
@@ -147,18 +152,11 @@ impl Comm {
 
     /// Its first poll must come in the call that starts it, which fixes its turn.
     async fn run_in_background(&self, ticket: Ticket, lazy: &LazyNode, plan: &impl Collective) -> Result {
-        if lazy.is_offered() && plan.suits_node(self) {
-            lazy.await_turn(self).await;
-            let outcome = match lazy.enter::<false>(self, ticket) {
-                Some(node) => plan.run_on_node(node).await,
-                None => Err(Stop::Declined),
-            };
-            lazy.end_turn(self);
-            if let Some(result) = unless_declined(outcome) {
-                return result;
-            }
+        let suits_node = lazy.is_offered() && plan.suits_node(self);
+        if suits_node && let Some(result) = unless_declined(lazy.run_in_turn(self, ticket, plan).await) {
+            return result;
         }
-        let team = Team::for_plan(self, ticket, lazy, plan);
+        let team = Team::for_plan(self, ticket, (!suits_node).then_some(lazy), plan);
         plan.run(&team).await;
         team.result()
     }

@@ -6,7 +6,8 @@ use super::barrier::doublings;
 use super::hierarchy::Tiers;
 use super::node::{Operand, Shares};
 use super::{
-    Blocks, Call, Collective, Items, Node, Op, Outcome, Reduction, Root, Rooted, Stop, Team, bcast, halving,
+    Blocks, Call, Collective, Items, Node, Op, Outcome, Reduction, Root, Rooted, Stop, Team, bcast, boxed,
+    halving,
 };
 use crate::Comm;
 
@@ -82,7 +83,7 @@ impl Collective for Reduce {
 async fn reduce(team: &Team<'_>, reduction: &Reduction, root: usize, output: Option<&Items>) {
     // The tree and halving join neighbours first, and so keep within cliques as long as their order allows.
     match free_tiers(team, reduction) {
-        Some(tiers) => Box::pin(reduce_in_tiers(team, reduction, team.led_by(root, tiers), output)).await,
+        Some(tiers) => boxed(|| reduce_in_tiers(team, reduction, team.led_by(root, tiers), output)).await,
         None => reduce_flat(team, reduction, root, output).await,
     }
 }
@@ -106,7 +107,7 @@ async fn reduce_flat(team: &Team<'_>, reduction: &Reduction, root: usize, output
         // Halving has the pairs of the tree that ends at rank 0, and of no other.
         let (parent, children) =
             if root == 0 { Default::default() } else { relatives(tree_steps(&team, root)) };
-        Box::pin(team.heralded(parent, children, reduce_by_halving(&team, reduction, root, output))).await
+        boxed(|| team.heralded(parent, children, reduce_by_halving(&team, reduction, root, output))).await
     } else {
         reduce_by_tree(team, reduction, root, output).await
     }
@@ -203,11 +204,11 @@ impl Collective for Allreduce {
 
     async fn run(&self, team: &Team<'_>) {
         if team.is_inter() {
-            Box::pin(self.across(team)).await
+            boxed(|| self.across(team)).await
         } else if is_long(team.size(), &self.reduction) {
             self.long(&team.long()).await
         } else if let Some(tiers) = self.tiers(team) {
-            Box::pin(self.in_tiers(team, tiers)).await
+            boxed(|| self.in_tiers(team, tiers)).await
         } else {
             self.short(team).await
         }
@@ -237,7 +238,7 @@ impl Allreduce {
             to.extend(parent.into_iter().map(|rank| tier.rank_in_comm(rank)));
             from.extend(children.into_iter().map(|rank| tier.rank_in_comm(rank)));
         }
-        Box::pin(team.heralded(to, from, self.by_halving(team))).await
+        boxed(|| team.heralded(to, from, self.by_halving(team))).await
     }
 
     async fn short(&self, team: &Team<'_>) {

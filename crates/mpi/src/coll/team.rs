@@ -36,7 +36,7 @@ pub struct Team<'a> {
     subset: Option<(&'a [u32], usize)>,
     /// The team that this is a part of, which keeps the errors of both.
     whole: Option<&'a Team<'a>>,
-    /// The flags on which other ranks may be making this call.
+    /// The flags on which other ranks may be making this call, unless all have just turned from them to messages.
     node: Option<&'a LazyNode>,
     error: OnceLock<Error>,
 }
@@ -106,10 +106,10 @@ impl<'a> Team<'a> {
     pub(super) fn for_plan(
         comm: &'a Comm,
         ticket: Ticket,
-        node: &'a LazyNode,
+        node: Option<&'a LazyNode>,
         plan: &impl Collective,
     ) -> Team<'a> {
-        let mut team = Team { node: Some(node), ..Team::new(comm, ticket) };
+        let mut team = Team { node, ..Team::new(comm, ticket) };
         if plan.kernel().is_some_and(|kernel| team.hierarchy().is_some() && kernel.is_exact()) {
             team.ticket.signature = ticket.signature.in_any_order();
         }

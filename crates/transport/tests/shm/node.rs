@@ -10,7 +10,7 @@ const FLAT: Tree = Tree { fan_in: 2, top: usize::MAX };
 const TERMS: Terms = Terms { signature: 7, size: 9 };
 
 fn create(segment: &Segment, members: usize, tree: Tree) -> Option<NodeMemory> {
-    NodeMemory::create(segment, 0..NODES, (0..members as Peer).collect(), tree)
+    NodeMemory::create(segment, false, (0..members as Peer).collect(), tree)
 }
 
 fn join_all(segments: &[Arc<Segment>], tree: Tree) -> Vec<NodeMemory> {

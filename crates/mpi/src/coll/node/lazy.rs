@@ -7,10 +7,11 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use rankwire_datatype::Buffer;
-use rankwire_engine::{CollectiveBuffer, Envelope, NODES, NodeId, NodeMemory, Operation, Outgoing, Tree};
+use rankwire_engine::{CollectiveBuffer, Envelope, NodeId, NodeMemory, Operation, Outgoing, Tree};
 
-use super::super::{Form, Signature, Ticket};
-use super::Node;
+use super::super::{Collective, Form, Signature, Ticket};
+use super::queue::Queue;
+use super::{Node, Outcome, Stop};
 use crate::Comm;
 use crate::comm::Traffic;
 use crate::p2p::focus_on;
@@ -29,6 +30,7 @@ const OVERSUBSCRIBED: Tree = Tree { fan_in: 256, top: 1 };
 
 pub struct Joined {
     pub(super) memory: NodeMemory,
+    queue: Queue,
     /// `None` inside if not all members could get one.
     pub(in crate::coll) buffer: OnceLock<Option<CollectiveBuffer>>,
 }
@@ -76,11 +78,11 @@ impl LazyNode {
             return;
         }
         // Persistent requests can be many, and must not take all.
-        let numbers = if matches!(form, Form::Persistent) { NODES / 2..NODES } else { 0..NODES };
+        let is_modest = matches!(form, Form::Persistent);
         let (engine, members) =
             (comm.runtime.engine, comm.runtime.engine.places_in_clique(comm.group().peers()));
         let memory =
-            engine.with_segment(|segment| NodeMemory::create(segment, numbers, members, comm.tree()));
+            engine.with_segment(|segment| NodeMemory::create(segment, is_modest, members, comm.tree()));
         let signature = memory.as_ref().map_or(NONE, |memory| memory.id.0);
         self.keep(memory);
         for peer in comm.others() {
@@ -89,7 +91,9 @@ impl LazyNode {
     }
 
     fn keep(&self, memory: Option<NodeMemory>) {
-        self.joined.get_or_init(|| memory.map(|memory| Joined { memory, buffer: OnceLock::new() }));
+        self.joined.get_or_init(|| {
+            memory.map(|memory| Joined { memory, queue: Queue::default(), buffer: OnceLock::new() })
+        });
     }
 
     /// Returns whether the offer has come.
@@ -150,16 +154,23 @@ impl LazyNode {
         Some(Node { comm, joined: self.usable(comm)?, ticket })
     }
 
-    /// Takes the next turn at its first poll.
-    pub async fn await_turn(&self, comm: &Comm) {
+    /// Runs a call in the background. It takes the next turn at its first poll.
+    pub async fn run_in_turn(&self, comm: &Comm, ticket: Ticket, plan: &impl Collective) -> Outcome {
         let turn = self.turns_given.fetch_add(1, Ordering::Relaxed);
-        // Acquires the release in `end_turn`, for another thread may have run the last call.
-        until(|| self.turns_over.load(Ordering::Acquire) == turn && self.try_join(comm)).await
-    }
-
-    pub fn end_turn(&self, comm: &Comm) {
+        // Acquires the release below, for another thread may have run the last call.
+        until(|| self.turns_over.load(Ordering::Acquire) == turn && self.try_join(comm)).await;
+        let mut outcome = Err(Stop::Declined);
+        if let Some(node) =
+            self.enter::<false>(comm, ticket).filter(|node| !node.joined.queue.lets_pass(ticket))
+        {
+            let Joined { memory, queue, .. } = node.joined;
+            let round = queue.announce(memory, self.turns_given.load(Ordering::Relaxed).wrapping_sub(turn));
+            outcome = plan.run_on_node(node).await;
+            queue.review(memory, round, ticket);
+        }
         self.turns_over.fetch_add(1, Ordering::Release);
         comm.lane.note_step();
+        outcome
     }
 
     /// A rank that has posted for a call which we make with messages.

@@ -9,6 +9,7 @@
 mod lazy;
 mod moves;
 mod order;
+mod queue;
 mod reductions;
 mod shares;
 mod waiting;
@@ -128,7 +129,7 @@ impl<'a, const BLOCKING: bool> Node<'a, BLOCKING> {
 
     /// Brings in the buffer, which takes two rounds the first time. `size` is that of the call's next round.
     async fn with_buffer(mut self, size: u64) -> Outcome<Exchange<'a, BLOCKING>> {
-        let (engine, Joined { memory, buffer }) = (self.comm.runtime.engine, self.joined);
+        let (engine, Joined { memory, buffer, .. }) = (self.comm.runtime.engine, self.joined);
         if buffer.get().is_none() {
             engine.with_segment(|segment| memory.provide_buffer(segment));
             self.barrier(size).await?;

@@ -46,9 +46,12 @@ impl<'a, const BLOCKING: bool> Node<'a, BLOCKING> {
         let (engine, lane) = (self.comm.runtime.engine, self.comm.lane);
         // The count of polls wraps around. A program that only tests its request never sleeps, and so calls for no review.
         let (mut reviewed, mut polls, mut absentee, mut _shown) = (engine.reviews(), 0u16, None, None);
+        // News of a fault may have come before the call.
+        let mut is_due = self.comm.runtime.faults.has_any();
         std::future::poll_fn(|_| {
             polls = polls.wrapping_add(1);
             let is_review = std::mem::replace(&mut reviewed, engine.reviews()) != reviewed || polls == 0;
+            let is_review = std::mem::take(&mut is_due) || is_review;
             let end = self.look(&mut round, is_review, &mut absentee);
             if let Some(peer) = absentee.filter(|_| is_review) {
                 let label = Some(Label { envelope: self.ticket.pattern(), signature: 0 });

@@ -118,6 +118,64 @@ fn nonblocking_calls_take_their_turns_beside_blocking_ones() {
 }
 
 #[test]
+fn a_long_queue_of_nonblocking_calls_takes_messages_on_all_ranks() {
+    job(3, 1, Settings::default(), |comm| {
+        assert!(warm_up(comm));
+        // The others wait for each call before they start the next.
+        for eager in [0..1, 1..3, 0..3] {
+            let arrays = Vec::from_iter((0..40).map(|count| Layout::Dense.array(&words(comm.rank(), count))));
+            let start = |array: &Array| {
+                let promise =
+                    comm.clone().start(Allreduce { reduction: SUM.of(array), output: array.items.clone() });
+                (!eager.contains(&comm.rank())).then(|| wait(comm, &promise).unwrap());
+                promise
+            };
+            let sent = comm.runtime.engine.counters().shm.messages;
+            let promises = Vec::from_iter(arrays.iter().map(start));
+            promises.iter().for_each(|promise| wait(comm, promise).unwrap());
+            assert!(eager.len() == 3 || comm.runtime.engine.counters().shm.messages != sent);
+            arrays.into_iter().enumerate().for_each(|(count, sum)| sum.assert_is(&SUM.expected(0..3, count)));
+            without_messages(comm, Form::Nonblocking, Barrier);
+        }
+    });
+}
+
+#[test]
+fn the_next_start_of_a_persistent_call_that_turns_to_messages_is_no_mismatch() {
+    job(3, 1, Settings::default(), |comm| {
+        let me = comm.rank();
+        let block = |from, to| words(3 * from + to, if from * to == 2 { 100_000 } else { 1 });
+        let (_send, from) = Lengths::Uneven.lay_out(Layout::Dense, &[0, 1, 2].map(|to| block(me, to)));
+        let expected = [0, 1, 2].map(|from| block(from, me));
+        let (receive, into) = Lengths::Uneven.lay_out(Layout::Dense, &blanked(&expected, None));
+        let start = comm.clone().persist(Alltoall { send: Some(from), receive: into });
+        for _ in 0..5 {
+            let promise = start();
+            while me == 2 && promise.get().is_none() {
+                std::thread::sleep(Duration::from_millis(5));
+                comm.lane.progress();
+            }
+            wait(comm, &promise).unwrap();
+        }
+        receive.assert_is(&expected.concat());
+    });
+}
+
+#[test]
+fn a_call_that_was_abandoned_before_its_start_fails_at_once() {
+    job(2, 1, Settings::default(), |comm| {
+        assert!(warm_up(comm));
+        if comm.rank() == 0 {
+            comm.forgo(Form::Nonblocking);
+        } else {
+            comm.lane.wait_for(|| comm.runtime.faults.has_any().then_some(()));
+            assert!(comm.clone().start(Barrier).get().is_some_and(|end| end.result.is_err()));
+        }
+        run_as(comm, Form::Nonblocking, Barrier).unwrap();
+    });
+}
+
+#[test]
 fn a_sum_has_the_same_bits_on_every_tree_in_whatever_order_the_ranks_come() {
     for (ranks, cores, rounds) in [(7, 1, 200), (19, 19, 20)] {
         job(ranks, cores, Settings::default(), move |comm| {

@@ -1,10 +1,8 @@
 //! Handing out collective flags and buffers. The first member of a node owns them, and tells the others a [`NodeId`].
 
-use std::ops::Range;
-
 use rankwire_sys::doorbell::{Doorbell, Ringer};
 use rankwire_sys::memory::{Shareable, View};
-use rankwire_sys::sync::{AtomicU32, Ordering};
+use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering};
 
 use super::super::extents::Extent;
 use super::super::ring::LINE;
@@ -29,6 +27,7 @@ struct Head {
     is_broken: AtomicU32,
     /// The number of its buffer plus one, or zero.
     buffer: AtomicU32,
+    longest_queues: [AtomicU64; 2],
 }
 
 // SAFETY: atomic integers only.
@@ -57,14 +56,9 @@ pub struct NodeMemory {
 
 /// A rank's threads must take turns at the functions that have a segment.
 impl NodeMemory {
-    /// Takes one of ours with a number in that range. We must be the first member.
-    pub fn create(
-        segment: &Segment,
-        numbers: Range<usize>,
-        members: Vec<Peer>,
-        tree: Tree,
-    ) -> Option<NodeMemory> {
-        for number in numbers {
+    /// Takes one of ours. We must be the first member. Modest ones leave half of all flags and buffers to the others.
+    pub fn create(segment: &Segment, is_modest: bool, members: Vec<Peer>, tree: Tree) -> Option<NodeMemory> {
+        for number in if is_modest { NODES / 2 } else { 0 }..NODES {
             let extent = segment.provide(segment.me, Extent::Node { number }).ok()?;
             let head = extent.view::<Head>(0);
             if !head.is_in_use() {
@@ -73,6 +67,7 @@ impl NodeMemory {
                 posts.iter().for_each(Post::clear);
                 head.is_broken.store(0, Ordering::Relaxed);
                 head.buffer.store(0, Ordering::Relaxed);
+                head.longest_queues.iter().for_each(|word| word.store(0, Ordering::Relaxed));
                 head.users.store(users + 1, Ordering::Relaxed);
                 return Some(NodeMemory::open(segment, NodeId(users | number as u32), members, 0, tree));
             }
@@ -118,7 +113,8 @@ impl NodeMemory {
         let extents = (0..NODES).filter_map(|number| segment.find(segment.me, Extent::Node { number })?.ok());
         let heads = extents.map(|extent| extent.view::<Head>(0)).filter(|head| head.is_in_use());
         let taken = Vec::from_iter(heads.map(|head| head.buffer.load(Ordering::Relaxed) as usize));
-        let free = (0..BUFFERS).find(|number| !taken.contains(&(number + 1)));
+        let first = if self.id.0 as usize % NODES < NODES / 2 { 0 } else { BUFFERS / 2 };
+        let free = (first..BUFFERS).find(|number| !taken.contains(&(number + 1)));
         if let Some(number) =
             free.filter(|&number| segment.provide(segment.me, Extent::Buffer { number }).is_ok())
         {
@@ -135,6 +131,11 @@ impl NodeMemory {
             self.members.len(),
             self.me,
         )
+    }
+
+    /// A word that members write before a call's first round, and read after its last. Calls take two in turn.
+    pub fn longest_queue(&self, call: u32) -> &AtomicU64 {
+        &self.head.longest_queues[call as usize % 2]
     }
 
     #[inline(always)]
