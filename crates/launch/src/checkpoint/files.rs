@@ -109,6 +109,11 @@ impl Files {
     /// It takes an epoch of its own.
     pub fn rewind(&self, epoch: u64) -> io::Result<()> {
         let inner = &mut *self.unless_over()?;
+        for sign in inner.plan.signs.iter().map(|sign| super::quoted(sign)) {
+            crate::say(format_args!(
+                "the job ended just after it had removed the empty file {sign}, so that stays removed"
+            ));
+        }
         let rewind = inner.rewind.insert(Rewind::new(&inner.journal, epoch, inner.ranks[0]));
         inner.recorder.record_apart(epoch, inner.plan.paths(), || rewind.carry_out(&inner.plan))
     }

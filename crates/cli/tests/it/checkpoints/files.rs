@@ -144,12 +144,23 @@ fn a_sign_that_the_job_has_taken_is_not_given_again() {
 }
 
 #[test]
+fn an_older_sign_stays_removed_only_if_the_job_has_ended_on_it() {
+    for (files, expected) in [("stop", "1\nno sign\n"), ("stop task", "0\n")] {
+        let text = format!(
+            r#"(cd job; touch {files}); around : 'rm {files} 2>/dev/null || echo no sign'; save; touch finish; wait $job
+            again; grep -c 'job/stop.* stays removed' out || true; grep sign out || true"#
+        );
+        prints(&mut script(&format!("{FILES}{text}")), expected);
+    }
+}
+
+#[test]
 fn an_open_input_may_be_copied_or_added_to_but_not_rewritten() {
     let text = r#"seq 3 >job/input; around 'exec 3<input; read first <&3' 'xargs <&3'; save --stop; wait; touch finish
-        cp job/input copy; mv copy job/input; again; tail -n 1 out
-        echo 4 >>job/input; again; tail -n 1 out
+        cp job/input copy; mv copy job/input; again; grep -v ^mpiexec: out | tail -n 1
+        echo 4 >>job/input; again; grep -v ^mpiexec: out | tail -n 1
         for last in 7 9; do seq 5 $last >job/input; refused | grep -c 'job/input: it no longer.*-changed-files'; done
-        again -changed-files keep; tail -n 1 out"#;
+        again -changed-files keep; grep -v ^mpiexec: out | tail -n 1"#;
     prints(&mut script(&format!("{FILES}{text}")), "2 3\n2 3 4\n1\n1\n6 7 8 9\n");
 }
 

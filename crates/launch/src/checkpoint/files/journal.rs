@@ -34,6 +34,12 @@ pub struct Note {
     pub state: State,
 }
 
+impl Note {
+    pub fn is_of_an_empty_file_removed(&self) -> bool {
+        self.is_removal && matches!(self.state.stamp(), Stamp::File { len: 0, .. })
+    }
+}
+
 /// A line of a host's log.
 #[derive(Serialize, Deserialize)]
 pub enum Event {
@@ -69,12 +75,17 @@ pub struct Epoch {
     pub notes: Vec<Note>,
     pub fates: HashMap<Key, Fate>,
     pub is_complete: bool,
+    /// The one empty file that the job has removed, if it did so just before its end.
+    pub last_sign: Option<Key>,
 }
 
 #[derive(Clone)]
 pub struct Journal {
     pub store: PathBuf,
 }
+
+/// How long a job may take to end once it has been given a sign to.
+const TIME_TO_STOP: Duration = Duration::from_secs(5);
 
 pub const LOG: &str = "log";
 /// What a log is renamed to if something could not be noted. That takes no room.
@@ -146,16 +157,30 @@ impl Journal {
     pub fn read(&self, number: u64) -> io::Result<Epoch> {
         let read = || {
             let is_complete = self.entries(number, BROKEN)?.is_empty();
-            let mut epoch =
-                Epoch { number, began: None, notes: Vec::new(), fates: HashMap::new(), is_complete };
+            let (notes, fates) = Default::default();
+            let mut epoch = Epoch { number, began: None, notes, fates, is_complete, last_sign: None };
             for path in self.entries(number, NOTE)? {
                 serde_json::from_slice(&fs::read(path)?)
                     .map_or_else(|_| epoch.is_complete = false, |it| epoch.notes.push(it));
             }
             self.entries(number, LOG)?.iter().try_for_each(|log| read_log(log, &mut epoch))?;
+            epoch.last_sign = self.last_sign(&epoch)?;
             Ok(epoch)
         };
         read().map_err(failed_to("read", &self.directory(number)))
+    }
+
+    /// A job that removes several is working through them, and one that goes on for long has not been stopped by it.
+    fn last_sign(&self, epoch: &Epoch) -> io::Result<Option<Key>> {
+        let removed = Vec::from_iter(epoch.notes.iter().filter(|note| note.is_of_an_empty_file_removed()));
+        let [note] = removed[..] else { return Ok(None) };
+        let removal = self.entry(epoch.number, note.key, NOTE).metadata()?.modified()?;
+        for log in self.entries(epoch.number, LOG)? {
+            if log.metadata()?.modified()? > removal + TIME_TO_STOP {
+                return Ok(None);
+            }
+        }
+        Ok(Some(note.key))
     }
 }
 

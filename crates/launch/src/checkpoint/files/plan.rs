@@ -37,6 +37,8 @@ pub struct Plan {
     pub actions: BTreeMap<PathBuf, Action>,
     /// The permissions of what stays in place.
     pub modes: BTreeMap<PathBuf, u32>,
+    /// The empty files that stay removed because the job has ended on them. That is a guess, so the user is told.
+    pub signs: Vec<PathBuf>,
 }
 
 /// What would put a path back as far as possible, and why that may be wrong.
@@ -65,6 +67,9 @@ impl Plan {
         for history in histories(&epochs, ranks) {
             let failed = failed_to("examine", history.path);
             let (action, doubt) = history.judge(journal, &linked).map_err(&failed)?;
+            if action.is_none() && history.is_the_last_sign() && !history.path.exists() {
+                plan.signs.push(history.path.into());
+            }
             doubts.extend(doubt.map(|doubt| format!("{} {doubt}", history.path.display())));
             if doubt.is_some() && choice != Some(Choice::Rewind) {
                 continue;
@@ -157,12 +162,17 @@ impl History<'_> {
         self.fates().all(|(before, fate)| fate.is_some_and(|fate| is_left_alone(before, fate)))
     }
 
-    /// Whether it is an empty file that someone else has made since the wave, to give the job a sign. One that the
-    /// job has taken away must not be given again.
+    /// Whether it is an empty file that has given the job a sign, as in `touch STOP`: someone has made it since the
+    /// wave, or the job has ended on it. Given again, it would stop every restart at the same place.
     fn is_a_sign(&self) -> bool {
-        let Note { state, is_removal, .. } = self.notes[0].1;
-        *is_removal
-            && matches!(state.stamp(), Stamp::File { len: 0, modified } if self.wave.is_some_and(|wave| modified > wave))
+        let note = self.notes[0].1;
+        let is_new = matches!(note.state.stamp(), Stamp::File { modified, .. } if self.wave.is_some_and(|wave| modified > wave));
+        note.is_of_an_empty_file_removed() && is_new || self.is_the_last_sign()
+    }
+
+    fn is_the_last_sign(&self) -> bool {
+        let (epoch, note) = self.notes[0];
+        epoch.last_sign == Some(note.key)
     }
 
     fn is_permitted(&self) -> bool {

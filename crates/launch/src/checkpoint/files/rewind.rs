@@ -35,7 +35,7 @@ impl Rewind {
         Rewind { epoch, shelter: journal.shelter(epoch).join(format!("rank-{rank}")), done: Vec::new() }
     }
 
-    pub fn carry_out(&mut self, Plan { actions, modes }: &Plan) -> io::Result<()> {
+    pub fn carry_out(&mut self, Plan { actions, modes, .. }: &Plan) -> io::Result<()> {
         // They come first, for the job may have taken away the right to write.
         for (path, &mode) in modes {
             self.permit(path, mode).map_err(failed_to("set the permissions of", path))?;
