@@ -46,7 +46,7 @@ pub struct Notice {
 }
 
 /// The credit that a sender lacks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shortfall {
     /// For its next message. It is zero once none waits.
     pub next: usize,

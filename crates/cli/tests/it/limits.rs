@@ -4,9 +4,7 @@ use crate::support::*;
 
 fn passes_on_each_network(ranks: usize, case: &str, cap: &str) {
     for network in NETWORKS {
-        let mut job = mpiexec(ranks, compile("limits.c"));
-        job.arg(case).env("RANKWIRE_MEMORY_CAP", cap).envs(network.iter().copied());
-        assert_eq!(job.succeeds().stdout, "ok\n");
+        passes(ranks, "limits.c", case, &[network, &[("RANKWIRE_MEMORY_CAP", cap)]].concat());
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use rankwire_datatype::Buffer;
-use rankwire_engine::{CollectiveBuffer, Envelope, NodeId, NodeMemory, Operation, Outgoing, Tree};
+use rankwire_engine::{CollectiveBuffer, Envelope, NodeId, NodeMemory, Operation, Outgoing, Peer, Tree};
 
 use super::super::{Collective, Form, Signature, Ticket};
 use super::queue::Queue;
@@ -56,6 +56,10 @@ impl Comm {
             && !(self.is_inter() || self.spans_cliques() || engine.may_move() || engine.settings().strict)
     }
 
+    fn places(&self) -> Vec<Peer> {
+        self.runtime.engine.places_in_clique(self.group().peers())
+    }
+
     fn tree(&self) -> Tree {
         if self.runtime.engine.is_crowded() { OVERSUBSCRIBED } else { WITH_A_CORE_EACH }
     }
@@ -79,10 +83,10 @@ impl LazyNode {
         }
         // Persistent requests can be many, and must not take all.
         let is_modest = matches!(form, Form::Persistent);
-        let (engine, members) =
-            (comm.runtime.engine, comm.runtime.engine.places_in_clique(comm.group().peers()));
-        let memory =
-            engine.with_segment(|segment| NodeMemory::create(segment, is_modest, members, comm.tree()));
+        let memory = comm
+            .runtime
+            .engine
+            .with_segment(|segment| NodeMemory::create(segment, is_modest, comm.places(), comm.tree()));
         let signature = memory.as_ref().map_or(NONE, |memory| memory.id.0);
         self.keep(memory);
         for peer in comm.others() {
@@ -121,12 +125,12 @@ impl LazyNode {
         if let Some(outcome) = offer.as_mut().and_then(Operation::check) {
             let id =
                 (outcome.fault.is_none() && outcome.signature != NONE).then_some(NodeId(outcome.signature));
-            let (engine, members) =
-                (comm.runtime.engine, comm.runtime.engine.places_in_clique(comm.group().peers()));
-            self.keep(id.and_then(|id| {
-                engine
-                    .with_segment(|segment| NodeMemory::join(segment, id, members, comm.rank(), comm.tree()))
-            }));
+            let join = |id| {
+                comm.runtime.engine.with_segment(|segment| {
+                    NodeMemory::join(segment, id, comm.places(), comm.rank(), comm.tree())
+                })
+            };
+            self.keep(id.and_then(join));
             *offer = None;
         }
         self.joined.get().is_some()

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use rankwire_datatype::{Buffer, Kernel};
 use rankwire_engine::{Flags, Posts, at_once};
 
-use super::super::{Call, Form, Op, Reduction};
+use super::super::{Call, Form, Reduction};
 use super::order::{Reducer, reduce_posts};
 use super::{Exchange, Node, Outcome, Shares, unless_declined};
 use crate::{Comm, Result};
@@ -25,8 +25,8 @@ pub struct Operand {
 
 impl Operand {
     #[inline(always)]
-    pub(in crate::coll) fn of(Reduction { input, op }: &Reduction) -> Option<Operand> {
-        let Op::Kernel(kernel) = *op else { return None };
+    pub(in crate::coll) fn of(reduction: &Reduction) -> Option<Operand> {
+        let (kernel, input) = (reduction.kernel()?, &reduction.input);
         input.datatype().as_named().filter(|named| named.is_dense())?;
         Some(Operand { kernel, count: input.count(), data: input.buffer() })
     }
