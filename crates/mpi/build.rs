@@ -4,5 +4,5 @@
 mod source_digest;
 
 fn main() -> std::io::Result<()> {
-    source_digest::set_from(&["sys", "settings", "datatype", "transport", "engine", "mpi"])
+    source_digest::set_from(&["sys", "settings", "tuning", "job", "datatype", "transport", "engine", "mpi"])
 }

@@ -64,8 +64,12 @@ enum Command {
         #[arg(long, value_name = "DIR")]
         prefix: PathBuf,
     },
-    /// Print the version, and the settings with their present values
-    Info,
+    /// Print the version, the settings, this machine's topology and the tuning that follows from them
+    Info {
+        /// The ranks on this machine to tune for. Without it, there is one for each core
+        #[arg(short = 'n', long, value_name = "N")]
+        ranks: Option<std::num::NonZero<u16>>,
+    },
     /// Show what each rank of a running job is doing
     Status {
         /// The process number of the job's mpiexec. Without it, all your jobs from this host are shown
@@ -151,7 +155,7 @@ fn execute(command: Command) -> Result<ExitCode> {
             install::install(&tree)?;
             modules::install(&tree)?;
         }
-        Command::Info => info::print()?,
+        Command::Info { ranks } => info::print(ranks.map(|ranks| ranks.get().into()))?,
         Command::Status { job } => status::print(job)?,
         Command::Checkpoint { job, stop } => {
             let show_progress = |text: &str| _ = writeln!(io::stderr(), "{text}");

@@ -8,13 +8,33 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::datatype::Layout;
 use crate::plan::{
-    Cursor, Direction, Pack, Unpack, copy_array, fetch_start, move_bytes, move_from_peer, move_past_caches,
-    move_through, move_uncached, writes_whole_lines,
+    Cursor, Direction, Pack, Unpack, copy_array, fetch_start, move_bytes, move_past_caches, move_through,
+    move_uncached, writes_whole_lines,
 };
 use crate::staging::{STAGING_BYTES, Staging};
 use crate::{Datatype, Digest};
 
 static KEEPS_TYPES: AtomicBool = AtomicBool::new(false);
+
+/// The kind of memory that a buffer lies in. It decides who may load and store there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemoryKind {
+    /// This process's own, which the processor, the kernel and network adapters all reach by its address.
+    Host,
+}
+
+/// Where the lines of a copy are, or should end up. It changes only the speed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Caching {
+    /// Both ends are likely to be in this core's caches.
+    Warm,
+    /// The packed bytes are in another core's cache.
+    Remote,
+    /// The source is in no cache.
+    Cold,
+    /// The destination should enter no cache: its reader shares none with us, or will come too late.
+    Bypass,
+}
 
 /// A user's memory, seen as a stream of packed bytes that can be read and written at any offset.
 ///
@@ -26,6 +46,7 @@ pub struct Buffer {
     len: usize,
     /// `None` if the data is one run, unless types are kept.
     layout: Option<Arc<Layout>>,
+    kind: MemoryKind,
 }
 
 // SAFETY: whoever makes a buffer vouches for its memory on every thread that uses it.
@@ -44,7 +65,7 @@ impl Buffer {
     pub unsafe fn new(base: *mut u8, count: usize, datatype: &Datatype) -> Buffer {
         match datatype.as_named() {
             Some(named) if named.is_dense() && !Buffer::keeps_types() => {
-                Buffer { base, len: count * named.size(), layout: None }
+                Buffer { base, len: count * named.size(), layout: None, kind: MemoryKind::Host }
             }
             _ => Buffer::with_layout(base, count, datatype),
         }
@@ -52,13 +73,13 @@ impl Buffer {
 
     fn with_layout(base: *mut u8, count: usize, datatype: &Datatype) -> Buffer {
         let layout = datatype.layout();
-        let len = count * layout.size();
+        let (len, kind) = (count * layout.size(), MemoryKind::Host);
         match layout.single_run(count) {
             Some(offset) => {
                 let layout = (len > 0 && Buffer::keeps_types()).then(|| layout.as_one_run());
-                Buffer { base: base.wrapping_offset(offset), len, layout }
+                Buffer { base: base.wrapping_offset(offset), len, layout, kind }
             }
-            None => Buffer { base, len, layout: (len > 0).then(|| layout.clone()) },
+            None => Buffer { base, len, layout: (len > 0).then(|| layout.clone()), kind },
         }
     }
 
@@ -83,13 +104,13 @@ impl Buffer {
     /// As for [`Buffer::new`].
     #[inline]
     pub const unsafe fn bytes(ptr: *mut u8, len: usize) -> Buffer {
-        Buffer { base: ptr, len, layout: None }
+        Buffer { base: ptr, len, layout: None, kind: MemoryKind::Host }
     }
 
     /// A buffer of no bytes.
     #[inline]
     pub const fn empty() -> Buffer {
-        Buffer { base: ptr::dangling_mut(), len: 0, layout: None }
+        Buffer { base: ptr::dangling_mut(), len: 0, layout: None, kind: MemoryKind::Host }
     }
 
     /// The length of the packed stream, in bytes.
@@ -120,10 +141,24 @@ impl Buffer {
         self.layout.is_none()
     }
 
-    /// The first byte, if the data is one run in memory. It may be null if the buffer is empty.
     #[inline]
-    pub fn contiguous(&self) -> Option<*mut u8> {
-        self.layout.as_ref().is_none_or(|layout| layout.is_one_run).then_some(self.base)
+    pub const fn kind(&self) -> MemoryKind {
+        self.kind
+    }
+
+    /// Whether the data is one run in memory.
+    #[inline]
+    pub fn is_contiguous(&self) -> bool {
+        self.layout.as_ref().is_none_or(|layout| layout.is_one_run)
+    }
+
+    /// The first byte, if the data is one run of host memory. It is for the kernel and for network adapters: loads and
+    /// stores go through the other methods. It may be null if the buffer is empty.
+    #[inline]
+    pub fn host_address(&self) -> Option<*mut u8> {
+        match self.kind {
+            MemoryKind::Host => self.is_contiguous().then_some(self.base),
+        }
     }
 
     /// Those bytes of the stream as a buffer of their own, if the data is one run in memory.
@@ -133,7 +168,8 @@ impl Buffer {
     #[inline]
     pub fn contiguous_part(&self, bytes: Range<usize>) -> Option<Buffer> {
         assert!(bytes.start <= bytes.end && bytes.end <= self.len);
-        Some(Buffer { base: self.contiguous()?.wrapping_add(bytes.start), len: bytes.len(), layout: None })
+        let (base, len) = (self.base.wrapping_add(bytes.start), bytes.len());
+        self.is_contiguous().then_some(Buffer { base, len, layout: None, kind: self.kind })
     }
 
     /// Those bytes of the stream where they lie, if the data is one run in memory. Using them counts
@@ -143,13 +179,14 @@ impl Buffer {
     /// If they pass the end of the stream.
     pub fn as_slice(&self, bytes: Range<usize>) -> Option<&[u8]> {
         let part = self.contiguous_part(bytes)?;
+        let start = part.host_address()?;
         // SAFETY: the buffer's maker vouches that they are readable, and that nobody is writing them.
-        Some(if part.is_empty() { &[] } else { unsafe { std::slice::from_raw_parts(part.base, part.len) } })
+        Some(if part.is_empty() { &[] } else { unsafe { std::slice::from_raw_parts(start, part.len) } })
     }
 
     /// Lets `fill` write the stream in place, if the data is one run in memory. That counts as unpacking.
     pub fn fill_with<R>(&self, fill: impl FnOnce(&mut [u8]) -> R) -> Option<R> {
-        let start = self.contiguous().filter(|_| !self.is_empty())?;
+        let start = self.host_address().filter(|_| !self.is_empty())?;
         // SAFETY: the buffer's maker vouches that they are writable, and that nobody else is using them.
         Some(fill(unsafe { std::slice::from_raw_parts_mut(start, self.len) }))
     }
@@ -164,26 +201,30 @@ impl Buffer {
         unsafe { self.pack_raw(offset, out.as_mut_ptr(), out.len()) }
     }
 
-    /// [`Buffer::pack`] for a reader that shares no cache with us.
-    pub fn pack_past_caches(&self, offset: usize, out: &mut [u8]) {
+    /// [`Buffer::pack`], in the way that suits where the bytes are.
+    #[inline]
+    pub fn pack_with(&self, caching: Caching, offset: usize, out: &mut [u8]) {
+        let move_run = match (caching, self.host_address()) {
+            (Caching::Warm, _) | (Caching::Remote, Some(_)) => return self.pack(offset, out),
+            (Caching::Cold, Some(_)) => move_uncached,
+            (Caching::Bypass, Some(_)) => move_past_caches,
+            (_, None) => return self.pack_scattered(caching, offset, out),
+        };
         self.check(offset, out.len());
-        if let Some(start) = self.contiguous() {
-            // SAFETY: the range is in the buffer, and the slice is writable and borrowed exclusively.
-            return unsafe { move_past_caches(start.wrapping_add(offset), out.as_mut_ptr(), out.len()) };
-        }
-        self.pack_staged(offset, out, move_past_caches)
+        // SAFETY: the range is in the buffer, which is one run, and the slice is writable and borrowed exclusively.
+        unsafe { move_run(self.base.wrapping_add(offset), out.as_mut_ptr(), out.len()) }
     }
 
-    /// [`Buffer::pack`] into lines that another core has read. Storing items one by one would fetch each line back.
-    #[inline]
-    pub fn pack_for_peer(&self, offset: usize, out: &mut [u8]) {
-        if self.contiguous().is_none() {
-            if writes_whole_lines(out.len()) {
-                return self.pack_staged(offset, out, move_bytes);
-            }
+    /// Storing items one by one would fetch each line of `out` from the core that has it.
+    fn pack_scattered(&self, caching: Caching, offset: usize, out: &mut [u8]) {
+        if caching == Caching::Bypass {
+            self.pack_staged(offset, out, move_past_caches)
+        } else if writes_whole_lines(out.len()) {
+            self.pack_staged(offset, out, move_bytes)
+        } else {
             fetch_start::<true>(out);
+            self.pack(offset, out)
         }
-        self.pack(offset, out)
     }
 
     /// `move_on` is a `memcpy`.
@@ -198,40 +239,21 @@ impl Buffer {
         }
     }
 
-    /// [`Buffer::pack`] for a buffer that no cache can hold.
-    pub fn pack_uncached(&self, offset: usize, out: &mut [u8]) {
-        let Some(start) = self.contiguous() else { return self.pack_for_peer(offset, out) };
-        self.check(offset, out.len());
-        // SAFETY: the range is in the buffer, and the slice is writable and borrowed exclusively.
-        unsafe { move_uncached(start.wrapping_add(offset), out.as_mut_ptr(), out.len()) }
-    }
-
-    /// [`Buffer::unpack`] for a buffer that no cache can hold.
-    pub fn unpack_past_caches(&self, offset: usize, data: &[u8]) {
-        let Some(start) = self.contiguous() else { return self.unpack(offset, data) };
-        self.check(offset, data.len());
-        // SAFETY: the range is in the buffer, and the slice, being borrowed, is no part of that.
-        unsafe { move_past_caches(data.as_ptr(), start.wrapping_add(offset), data.len()) }
-    }
-
-    /// [`Buffer::unpack`] for data that is in no cache.
-    pub fn unpack_uncached(&self, offset: usize, data: &[u8]) {
-        let Some(start) = self.contiguous() else { return self.unpack(offset, data) };
-        self.check(offset, data.len());
-        // SAFETY: the range is in the buffer, and the slice, being borrowed, is no part of that.
-        unsafe { move_uncached(data.as_ptr(), start.wrapping_add(offset), data.len()) }
-    }
-
-    /// [`Buffer::unpack`] for a short message, or its start, that another core has just written.
+    /// [`Buffer::unpack`], in the way that suits where the bytes are.
     #[inline]
-    pub fn unpack_from_peer(&self, data: &[u8]) {
-        let Some(start) = self.contiguous() else {
-            fetch_start::<false>(data);
-            return self.unpack(0, data);
+    pub fn unpack_with(&self, caching: Caching, offset: usize, data: &[u8]) {
+        let move_run = match (caching, self.host_address()) {
+            (Caching::Cold, Some(_)) => move_uncached,
+            (Caching::Bypass, Some(_)) => move_past_caches,
+            (Caching::Remote, None) => {
+                fetch_start::<false>(data);
+                return self.unpack(offset, data);
+            }
+            _ => return self.unpack(offset, data),
         };
-        self.check(0, data.len());
-        // SAFETY: the range is in the buffer, and the slice, being borrowed, is no part of that.
-        unsafe { move_from_peer(data.as_ptr(), start, data.len()) }
+        self.check(offset, data.len());
+        // SAFETY: the range is in the buffer, which is one run, and the slice, being borrowed, is no part of that.
+        unsafe { move_run(data.as_ptr(), self.base.wrapping_add(offset), data.len()) }
     }
 
     /// Unpacks the start of `packed` as that part of one stream, and then packs that part of another there.
@@ -255,7 +277,7 @@ impl Buffer {
             };
         }
         into.unpack(arriving.start + done, &packed[done..arriving.len()]);
-        from.pack_uncached(leaving.start + done, &mut packed[done..leaving.len()]);
+        from.pack_with(Caching::Cold, leaving.start + done, &mut packed[done..leaving.len()]);
     }
 
     /// Stores `data` as the stream from `offset` on.
@@ -294,7 +316,7 @@ impl Buffer {
     /// If either is shorter than `len`.
     #[inline]
     pub fn copy_from(&self, source: &Buffer, len: usize) {
-        if let Some(data) = source.contiguous() {
+        if let Some(data) = source.host_address() {
             source.check(0, len);
             // SAFETY: the source is one run of at least `len` bytes.
             unsafe { self.unpack_raw(0, data, len) }
@@ -306,7 +328,7 @@ impl Buffer {
     fn copy_from_scattered(&self, source: &Buffer, len: usize) {
         self.check(0, len);
         source.check(0, len);
-        if let Some(out) = self.contiguous() {
+        if let Some(out) = self.host_address() {
             // SAFETY: this buffer is one run of at least `len` bytes.
             return unsafe { source.pack_raw(0, out, len) };
         }
@@ -336,6 +358,7 @@ impl Buffer {
     #[inline(always)]
     unsafe fn transfer<D: Direction>(&self, offset: usize, packed: *mut u8, len: usize) {
         self.check(offset, len);
+        let MemoryKind::Host = self.kind;
         match &self.layout {
             None => {
                 let (from, to) = D::order(self.base.wrapping_add(offset), packed);
@@ -375,7 +398,7 @@ impl fmt::Debug for Buffer {
         f.debug_struct("Buffer")
             .field("base", &self.base)
             .field("len", &self.len)
-            .field("contiguous", &self.contiguous().is_some())
+            .field("contiguous", &self.is_contiguous())
             .finish()
     }
 }

@@ -29,11 +29,10 @@ mod reduce;
 mod signature;
 mod staging;
 
-pub use buffer::Buffer;
+pub use buffer::{Buffer, Caching, MemoryKind};
 pub use datatype::{Datatype, Distribution, Order};
 pub use digest::Digest;
 pub use error::TypeError;
 pub use external32::External32Error;
 pub use named::Named;
-pub use plan::bypassing_caches_is_fast;
 pub use reduce::{Fold, Kernel, Operator};

@@ -2,7 +2,7 @@
 
 use std::ptr;
 
-use rankwire_datatype::{Buffer, Datatype, Named};
+use rankwire_datatype::{Buffer, Caching, Datatype, Named};
 
 const BYTE: Datatype = Datatype::named(Named::Byte);
 
@@ -63,15 +63,13 @@ fn copies_that_spare_the_caches_move_the_same_bytes() {
         let mut source = pattern(2 * LEN);
         let source = over(&mut source, count, &datatype);
         let wanted = &source.to_vec()[7..LEN - 2];
-        for pack in [Buffer::pack_past_caches, Buffer::pack_uncached, Buffer::pack_for_peer] {
+        for caching in [Caching::Warm, Caching::Remote, Caching::Cold, Caching::Bypass] {
             let mut packed = vec![0; wanted.len()];
-            pack(&source, 7, &mut packed);
+            source.pack_with(caching, 7, &mut packed);
             assert!(packed == wanted);
-        }
-        for unpack in [Buffer::unpack_past_caches, Buffer::unpack_uncached] {
             let mut target = vec![0; 2 * LEN];
             let target = over(&mut target, count, &datatype);
-            unpack(&target, 7, wanted);
+            target.unpack_with(caching, 7, wanted);
             assert!(target.to_vec() == [&[0; 7], wanted, &[0; 2]].concat());
         }
     }
@@ -93,8 +91,8 @@ fn one_run_is_contiguous_whatever_its_type() {
     let mut memory = [0; 64];
     let start = memory.as_mut_ptr();
     let padded = Datatype::resized(&Datatype::hindexed(&[3, 5], &[4, 7], &BYTE).unwrap(), 0, 16).unwrap();
-    assert_eq!(over(&mut memory, 1, &padded).contiguous(), Some(start.wrapping_add(4)));
-    assert_eq!(over(&mut memory, 2, &padded).contiguous(), None);
+    assert_eq!(over(&mut memory, 1, &padded).host_address(), Some(start.wrapping_add(4)));
+    assert_eq!(over(&mut memory, 2, &padded).host_address(), None);
     assert_eq!(size_of::<Buffer>(), 3 * size_of::<usize>());
 }
 

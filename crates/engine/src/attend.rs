@@ -3,8 +3,8 @@
 use std::sync::atomic::Ordering;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use rankwire_pmi::answer::{Frames, Need};
-use rankwire_sys::bulletin::{Bulletin, End};
+use rankwire_job::answer::{Frames, Need};
+use rankwire_job::bulletin::{Bulletin, End};
 use rankwire_transport::Peer;
 
 use crate::engine::Engine;

@@ -5,13 +5,14 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use rankwire_datatype::Buffer;
+use rankwire_job::control::Control;
 use rankwire_settings::Settings;
-use rankwire_sys::control::Control;
 use rankwire_sys::latest::Latest;
 use rankwire_sys::lock::BiasedLock;
 use rankwire_transport::shm::Segment;
 use rankwire_transport::socket::Directory;
 use rankwire_transport::{LANES, Members, Peer};
+use rankwire_tuning::Tuning;
 
 use crate::attend::{Attendant, lock};
 use crate::handle::Lane;
@@ -30,7 +31,7 @@ pub struct Engine {
     /// even if one does so before a restart and another after.
     pub world: World,
     clique: Members,
-    ranks_per_core: usize,
+    pub tuning: Arc<Tuning>,
     may_move: AtomicBool,
     pub(crate) has_met_jobs: AtomicBool,
     pub(crate) has_networks: AtomicBool,
@@ -58,7 +59,7 @@ impl Engine {
         Ok(Box::leak(Box::new(Engine {
             lanes: Default::default(),
             site: Latest::new(site),
-            ranks_per_core: segment.ranks_per_core(),
+            tuning: segment.tuning.clone(),
             segment: Mutex::new(segment),
             me,
             clique: world.cliques.mates_of(me),
@@ -95,7 +96,7 @@ impl Engine {
                 tasks: Tasks::default(),
                 engine: self,
                 number,
-                crowded: segment.is_crowded().into(),
+                crowded: segment.is_oversubscribed().into(),
             })
         });
         for end in self.bulletin().ends().filter(|end| end.has_failed) {
@@ -146,20 +147,18 @@ impl Engine {
     }
 
     /// Whether there were more ranks than cores to run them, at the start.
-    pub fn is_crowded(&self) -> bool {
-        self.ranks_per_core > 1
+    pub fn is_oversubscribed(&self) -> bool {
+        self.tuning.host.is_oversubscribed()
     }
 
     /// At the start, and rounded up.
     pub fn ranks_per_core(&self) -> usize {
-        self.ranks_per_core
+        self.tuning.host.ranks_per_core()
     }
 
     /// Whether to receive past a core's caches, being too small for each of its ranks to send and to receive that much.
     pub fn should_bypass_caches(&self, bytes: usize) -> bool {
-        const MOST_FOR_A_CORE: usize = 6 << 20;
-        bytes.saturating_mul(self.ranks_per_core) >= MOST_FOR_A_CORE
-            && rankwire_datatype::bypassing_caches_is_fast()
+        bytes >= self.tuning.copy.bypass_in_collectives
     }
 
     /// Wakes our own sleeping threads, after something outside the engine has ended their wait.

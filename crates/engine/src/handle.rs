@@ -10,7 +10,7 @@ use rankwire_transport::Peer;
 use crate::engine::Engine;
 use crate::frame::{ANYONE, Envelope, Label, Notice};
 use crate::lane::{Fault, Outcome, Pending, State, has_room_for_halves, is_tiny, suits_halves};
-use crate::operation::{Operation, Ticket};
+use crate::operation::{Operation, RequestId};
 use crate::slab::Id;
 use crate::tasks::{ShownWait, Tasks, poll_once};
 
@@ -142,14 +142,14 @@ impl Lane {
         )
     }
 
-    /// [`Lane::receive_from`] and [`Operation::into_ticket`] in their commonest case. It calls nothing.
+    /// [`Lane::receive_from`] and [`Operation::into_request_id`] in their commonest case. It calls nothing.
     #[inline(always)]
-    pub fn try_post(&self, peer: Peer, pattern: Envelope, buffer: &Buffer, owner: u32) -> Option<Ticket> {
+    pub fn try_post(&self, peer: Peer, pattern: Envelope, buffer: &Buffer, owner: u32) -> Option<RequestId> {
         let receive = self.state.with_favoured(
             #[inline(always)]
-            |state| state.try_post(peer, pattern, buffer, owner, Ticket::INDICES),
+            |state| state.try_post(peer, pattern, buffer, owner, RequestId::INDICES),
         )?;
-        Some(Ticket::new(self.number, receive))
+        Some(RequestId::new(self.number, receive))
     }
 
     /// A receive that no death fails.

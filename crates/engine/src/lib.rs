@@ -29,7 +29,7 @@ pub use engine::Engine;
 pub use frame::{ANY_SOURCE, ANY_TAG, ANYONE, Envelope, Label, Notice};
 pub use handle::{Claim, Lane, Outgoing};
 pub use lane::{Fault, Focus, Inventory, LONGEST_UNCUT, Logged, OVERHEAD, Outcome, Pending};
-pub use operation::{Operation, Ticket, Tickets, UnknownTicket};
+pub use operation::{Operation, RequestId, Requests, UnknownRequest};
 pub use pause::Paused;
 pub use rankwire_transport::shm::{
     CollectiveBuffer, Flags, INLINE, NODES, NodeId, NodeMemory, Posts, Round, Terms, Tree,

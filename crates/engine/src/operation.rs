@@ -73,10 +73,10 @@ impl Operation {
     /// Leaves the operation in its lane under a ticket. Gives it back if it completed on the spot,
     /// or if the lane has more operations than tickets can name.
     #[inline(always)]
-    pub fn into_ticket(self) -> Result<Ticket, Operation> {
+    pub fn into_request_id(self) -> Result<RequestId, Operation> {
         match self.phase {
-            Phase::Pending(id) if id.index() < Ticket::INDICES => {
-                let ticket = Ticket::new(self.lane.number, id);
+            Phase::Pending(id) if id.index() < RequestId::INDICES => {
+                let ticket = RequestId::new(self.lane.number, id);
                 std::mem::forget(self);
                 Ok(ticket)
             }
@@ -115,19 +115,19 @@ const GENERATION_BITS: u32 = 4;
 /// An operation in 30 bits: its lane, the low bits of its generation, and its index. Any number is
 /// safe to use as a ticket.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ticket(pub u32);
+pub struct RequestId(pub u32);
 
 /// The ticket's operation has been retired, or never existed.
 #[derive(Debug)]
-pub struct UnknownTicket;
+pub struct UnknownRequest;
 
-impl Ticket {
+impl RequestId {
     pub(crate) const INDICES: u32 = 1 << INDEX_BITS;
 
     #[inline(always)]
-    pub(crate) fn new(lane: usize, id: Id) -> Ticket {
+    pub(crate) fn new(lane: usize, id: Id) -> RequestId {
         let generation = id.generation() % (1 << GENERATION_BITS);
-        Ticket(((lane as u32) << GENERATION_BITS | generation) << INDEX_BITS | id.index())
+        RequestId(((lane as u32) << GENERATION_BITS | generation) << INDEX_BITS | id.index())
     }
 
     #[inline(always)]
@@ -136,18 +136,20 @@ impl Ticket {
     }
 
     #[inline(always)]
-    fn with<R>(self, lane: &Lane, act: impl FnOnce(&mut State, Id) -> R) -> Result<R, UnknownTicket> {
+    fn with<R>(self, lane: &Lane, act: impl FnOnce(&mut State, Id) -> R) -> Result<R, UnknownRequest> {
         let mut state = lane.state.lock();
-        match state.books.ops.at(self.0 % Ticket::INDICES) {
-            Some((id, op)) if Ticket::new(lane.number, id) == self && !op.detached => Ok(act(&mut state, id)),
-            _ => Err(UnknownTicket),
+        match state.books.ops.at(self.0 % RequestId::INDICES) {
+            Some((id, op)) if RequestId::new(lane.number, id) == self && !op.detached => {
+                Ok(act(&mut state, id))
+            }
+            _ => Err(UnknownRequest),
         }
     }
 
     /// The outcome and the owner, if the operation has ended. `retire` then ends the ticket too, unless
     /// it is only held up.
     #[inline(always)]
-    pub fn check(self, lane: &Lane, retire: bool) -> Result<Option<(Outcome, u32)>, UnknownTicket> {
+    pub fn check(self, lane: &Lane, retire: bool) -> Result<Option<(Outcome, u32)>, UnknownRequest> {
         self.with(
             lane,
             #[inline(always)]
@@ -169,57 +171,57 @@ impl Ticket {
         lane.state.with_favoured(
             #[inline(always)]
             |state| {
-                state.try_finish::<TINY>(|id| Ticket::new(lane.number, id) == self, || lane.direct_spins())
+                state.try_finish::<TINY>(|id| RequestId::new(lane.number, id) == self, || lane.direct_spins())
             },
         )
     }
 
-    pub fn cancel(self, lane: &Lane) -> Result<(), UnknownTicket> {
+    pub fn cancel(self, lane: &Lane) -> Result<(), UnknownRequest> {
         self.with(lane, State::cancel)
     }
 
-    pub fn detach(self, lane: &Lane) -> Result<(), UnknownTicket> {
+    pub fn detach(self, lane: &Lane) -> Result<(), UnknownRequest> {
         self.with(lane, |state, id| state.books.detach(id))
     }
 }
 
 /// A lane's lock, taken once for many tickets.
-pub struct Tickets<'a> {
+pub struct Requests<'a> {
     state: &'a mut State,
     lane: usize,
     spins: u32,
 }
 
-impl Tickets<'_> {
+impl Requests<'_> {
     /// `None` if the lock is not to be had for free. `act` must not use the lane otherwise.
     #[inline(always)]
-    pub fn of<R>(lane: &Lane, act: impl FnOnce(Tickets) -> R) -> Option<R> {
+    pub fn of<R>(lane: &Lane, act: impl FnOnce(Requests) -> R) -> Option<R> {
         lane.state.with_favoured(
             #[inline(always)]
-            |state| Some(act(Tickets { state, lane: lane.number, spins: lane.direct_spins() })),
+            |state| Some(act(Requests { state, lane: lane.number, spins: lane.direct_spins() })),
         )
     }
 
-    /// [`Ticket::check`] in its commonest case: it retires an operation that has ended without an error.
+    /// [`RequestId::check`] in its commonest case: it retires an operation that has ended without an error.
     #[inline(always)]
-    pub fn try_retire(&mut self, ticket: Ticket) -> Option<Outcome> {
-        self.state.try_retire(ticket.0 % Ticket::INDICES, |id| Ticket::new(self.lane, id) == ticket)
+    pub fn try_retire(&mut self, ticket: RequestId) -> Option<Outcome> {
+        self.state.try_retire(ticket.0 % RequestId::INDICES, |id| RequestId::new(self.lane, id) == ticket)
     }
 
-    /// [`Ticket::try_finish`] for the oldest receives in turn, at most for as long as each is `wanted` and its message
+    /// [`RequestId::try_finish`] for the oldest receives in turn, at most for as long as each is `wanted` and its message
     /// is there. `wanted` is told how many have gone before, and leaves a note for `report`. It returns how many.
     #[inline(always)]
     pub fn try_finish_run<T>(
         &mut self,
-        wanted: impl Fn(usize, Ticket) -> Option<T>,
+        wanted: impl Fn(usize, RequestId) -> Option<T>,
         report: impl Fn(T, Outcome),
     ) -> usize {
         let lane = self.lane;
         self.state.try_finish_run(
             self.spins,
-            Ticket::INDICES,
+            RequestId::INDICES,
             #[inline(always)]
-            move |before, id| wanted(before, Ticket::new(lane, id)),
+            move |before, id| wanted(before, RequestId::new(lane, id)),
             report,
         )
     }

@@ -4,8 +4,8 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use rankwire_job::control::Control;
 use rankwire_settings::Settings;
-use rankwire_sys::control::Control;
 use rankwire_sys::lock::Loan;
 use rankwire_transport::socket::Card;
 use rankwire_transport::{LANES, Networks};
@@ -73,7 +73,7 @@ impl Paused {
         for (number, lane) in self.lanes.iter_mut().enumerate() {
             let (channels, links) = engine.site().open_lane(&segment, number, &engine.directory);
             lane.move_to(channels, links, engine.site());
-            engine.lane(number).crowded.store(segment.is_crowded(), Ordering::Relaxed);
+            engine.lane(number).crowded.store(segment.is_oversubscribed(), Ordering::Relaxed);
         }
         *lock(&engine.segment) = segment;
         // Notices may have come while we drained.

@@ -4,9 +4,9 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::sync::{Arc, Mutex};
 
+use rankwire_job::bulletin::Bulletin;
+use rankwire_job::control::{Control, Page, Terms};
 use rankwire_settings::Settings;
-use rankwire_sys::bulletin::Bulletin;
-use rankwire_sys::control::{Control, Page, Terms};
 use rankwire_sys::memory::View;
 use rankwire_transport::shm::{Endpoint, Segment};
 use rankwire_transport::socket::{Card, Directory};
@@ -59,6 +59,7 @@ fn shared_terms(settings: &Settings, cliques: &Partition) -> u64 {
     let mut hasher = DefaultHasher::new();
     let Settings { shm_queue_size, shm_ring_size, shm_rings, credits, memory_cap, strict, .. } = settings;
     (shm_queue_size, shm_ring_size, shm_rings, credits, memory_cap, strict, cliques).hash(&mut hasher);
+    (&settings.tuning, &settings.topology).hash(&mut hasher);
     hasher.finish()
 }
 
@@ -73,7 +74,7 @@ impl Site {
         if !control.agree_on(Terms::Settings, shared_terms(&settings, &world.cliques)) {
             return Err(io::Error::other(
                 "the cliques, RANKWIRE_SHM_QUEUE_SIZE, RANKWIRE_SHM_RING_SIZE, RANKWIRE_SHM_RINGS, RANKWIRE_CREDITS, \
-                 RANKWIRE_STRICT and RANKWIRE_MEMORY_CAP must each be the same on all ranks",
+                 RANKWIRE_STRICT, RANKWIRE_TUNING, RANKWIRE_TOPOLOGY and RANKWIRE_MEMORY_CAP must each be the same on all ranks",
             ));
         }
         let neighbours = world.hosts.mates_of(me);
@@ -109,7 +110,7 @@ impl Site {
         let links = Links::new(
             self.clique.clone(),
             limits,
-            segment.is_crowded(),
+            segment.is_oversubscribed(),
             directory.clone(),
             self.pool.clone(),
             &self.settings,

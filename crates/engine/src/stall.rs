@@ -8,8 +8,8 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use rankwire_pmi::answer::{Answer, Doubt, Scene, Threads};
-use rankwire_sys::bulletin::Question;
+use rankwire_job::answer::{Answer, Doubt, Scene, Threads};
+use rankwire_job::bulletin::Question;
 use rankwire_sys::process;
 
 use crate::attend::lock;

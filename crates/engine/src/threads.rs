@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 
-use rankwire_pmi::answer::{Callers, Threads};
+use rankwire_job::answer::{Callers, Threads};
 use rankwire_sys::process::{self, Occupation};
 
 use crate::attend::lock;

@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use rankwire_sys::bulletin::Question;
+use rankwire_job::bulletin::Question;
 use rankwire_sys::cpu::yield_core;
 use rankwire_sys::doorbell;
 
@@ -38,7 +38,7 @@ struct Armed(doorbell::Armed, &'static Site);
 
 impl Lane {
     #[inline(always)]
-    pub fn is_crowded(&self) -> bool {
+    pub fn is_oversubscribed(&self) -> bool {
         self.crowded.load(Ordering::Relaxed)
     }
 
@@ -53,7 +53,7 @@ impl Lane {
             moved |= self.poll_tasks().has_moved;
         }
         if polls.is_multiple_of(SWEEP) {
-            moved |= self.sweep(self.is_crowded() || polls.is_multiple_of(FULL_SWEEP));
+            moved |= self.sweep(self.is_oversubscribed() || polls.is_multiple_of(FULL_SWEEP));
         }
         moved
     }
@@ -67,7 +67,7 @@ impl Lane {
     pub fn progress_politely(&self) {
         if !self.progress() {
             self.engine.attend();
-            if self.is_crowded() {
+            if self.is_oversubscribed() {
                 yield_core();
             }
         }
@@ -138,12 +138,12 @@ impl Lane {
     /// Another job's ranks are not counted in `crowded`, and may well need this core.
     #[inline(always)]
     fn has_own_core(&self) -> bool {
-        !self.is_crowded() && !self.engine.has_met_jobs.load(Ordering::Relaxed)
+        !self.is_oversubscribed() && !self.engine.has_met_jobs.load(Ordering::Relaxed)
     }
 
     #[inline(always)]
     pub(crate) fn direct_spins(&self) -> u32 {
-        if self.is_crowded() { 0 } else { DIRECT_SPINS }
+        if self.is_oversubscribed() { 0 } else { DIRECT_SPINS }
     }
 
     /// Watches briefly for something that peers write to shared memory, and that needs no progress of ours.
@@ -163,7 +163,7 @@ impl Lane {
     fn yield_or_arm(&self, patience: &mut Patience) -> Option<Armed> {
         self.engine.attend();
         patience.idle_polls = patience.idle_polls.saturating_add(1);
-        let is_spent = match self.is_crowded() {
+        let is_spent = match self.is_oversubscribed() {
             true => patience.idle_polls > CROWDED_YIELDS,
             false => patience.yielding_since.get_or_insert_with(Instant::now).elapsed() > AWAKE,
         };

@@ -26,8 +26,8 @@ use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 
 use mio::{Events, Poll, Token};
-use rankwire_sys::bulletin::{End, Question};
-use rankwire_sys::control::Control;
+use rankwire_job::bulletin::{End, Question};
+use rankwire_job::control::Control;
 use rankwire_sys::process::{self, Delivery, Pid, Signal, Signals};
 
 use self::diagnosis::Diagnosis;

@@ -15,6 +15,8 @@ pub enum Error {
     File { file: PathBuf, cause: io::Error },
     #[error(transparent)]
     Setting(#[from] SettingError),
+    #[error(transparent)]
+    Tuning(#[from] rankwire_tuning::TuningError),
     #[error("cannot work in {}: {cause}", directory.display())]
     Directory { directory: PathBuf, cause: io::Error },
     #[error("cannot run {}: {cause}", program.display())]

@@ -6,8 +6,10 @@ use std::io::{self, IsTerminal};
 use std::path::Path;
 use std::time::Duration;
 
+use rankwire_job::bulletin;
 use rankwire_settings::Settings;
-use rankwire_sys::{bulletin, cpu, host, process};
+use rankwire_sys::{cpu, host, process};
+use rankwire_tuning::Tuning;
 use serde::{Deserialize, Serialize};
 
 use crate::checkpoint::Terms;
@@ -101,6 +103,7 @@ impl Assignment {
         // As a variable, it also holds for the jobs that this one spawns.
         options.variables.set.extend(options.launcher_command.take().map(|ssh| ("RANKWIRE_SSH".into(), ssh)));
         let settings = Settings::from_variables(environment.iter().chain(&options.variables.set))?;
+        Tuning::check(&settings)?;
 
         let (checkpoints, here) = (Terms::of(&options, &settings)?, Here::new());
         let (layout, slots) = lay_out(&options, &settings, &here)?;

@@ -4,7 +4,7 @@ use std::io;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 
-use rankwire_sys::cpu::{self, Cpu};
+use rankwire_sys::topology::{Cpu, Topology};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,21 +45,17 @@ pub struct Placement {
 
 impl Placement {
     /// `threads` has, for each rank, the number of threads that it is expected to run.
-    pub fn new(binding: Binding, threads: &[usize]) -> io::Result<Self> {
+    pub fn new(binding: Binding, topology: &Topology, threads: &[usize]) -> Self {
         let mut placement = Self::default();
-        if binding == Binding::None {
-            return Ok(placement);
+        // A lone rank's share would be the whole.
+        if binding == Binding::Share && threads.len() < 2 {
+            return placement;
         }
-        let allowed = cpu::allowed()?;
-        // Spares the reading of the topology where it could not change the answer.
-        if binding == Binding::Share && !(2..=allowed.len()).contains(&threads.len()) {
-            return Ok(placement);
-        }
-        placement.by_rank = assign(binding, &cpu::locate(&allowed), threads, |cpus| {
+        placement.by_rank = assign(binding, topology.cpus(), threads, |cpus| {
             let claims: io::Result<Vec<_>> = cpus.iter().copied().map(claim).collect();
             claims.map(|claims| placement.claims.extend(claims)).is_ok()
         });
-        Ok(placement)
+        placement
     }
 
     pub fn cpus(&self, rank: usize) -> Option<&[usize]> {
@@ -89,8 +85,8 @@ fn assign(
         Binding::Share => shares(&units(|cpu| cpu.core), threads),
         Binding::HardwareThread => one_each(units(|cpu| cpu.number), threads.len(), claim),
         Binding::Core => one_each(units(|cpu| cpu.core), threads.len(), claim),
-        Binding::Numa => blocks(&units(|cpu| cpu.numa_node), threads.len()),
-        Binding::Socket => blocks(&units(|cpu| cpu.socket), threads.len()),
+        Binding::Numa => blocks(&units(|cpu| cpu.place.numa_node), threads.len()),
+        Binding::Socket => blocks(&units(|cpu| cpu.place.socket), threads.len()),
     }
 }
 
@@ -119,11 +115,14 @@ fn blocks(units: &[CpuList], ranks: usize) -> Vec<CpuList> {
 
 #[cfg(test)]
 mod tests {
+    use rankwire_sys::topology::Place;
+
     use super::*;
 
     /// Two sockets of two nodes of one core of two threads, numbered as Linux does.
     fn place(binding: Binding, threads: &[usize], taken: &[usize]) -> Vec<CpuList> {
-        let cpu = |number| Cpu { socket: number % 4 / 2, numa_node: number % 4, core: number % 4, number };
+        let place = |core| Place { socket: core / 2, numa_node: core, l3: core };
+        let cpu = |number| Cpu { place: place(number % 4), core: number % 4, number };
         let cpus = [0, 4, 1, 5, 2, 6, 3, 7].map(cpu);
         assign(binding, &cpus, threads, |unit| !unit.iter().any(|cpu| taken.contains(cpu)))
     }
@@ -135,7 +134,7 @@ mod tests {
     }
 
     #[test]
-    fn crowded_ranks_and_threads_are_not_bound() {
+    fn oversubscribed_ranks_and_threads_are_not_bound() {
         assert!(place(Binding::Share, &[1; 5], &[]).is_empty());
         assert!(place(Binding::Share, &[5, 1], &[]).is_empty());
         assert!(!place(Binding::Share, &[4, 4], &[]).is_empty());

@@ -23,8 +23,8 @@ use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 
 use mio::{Poll, Token, Waker};
+use rankwire_job::logbook::Logbook;
 use rankwire_sys::host;
-use rankwire_sys::logbook::Logbook;
 use serde::{Deserialize, Serialize};
 
 use self::collector::{Collector, Destination, Source};

@@ -165,8 +165,7 @@ pub unsafe fn MPI_Irecv(
         MPI_COMM_WORLD => path_to(world()?, source)?,
         _ => path_in_other(comm, source)?,
     };
-    *request =
-        Request::of_ticket(path.try_post(&room, (source, peer), receive_tag(tag)?, comm as u32)?).0 as _;
+    *request = Request::of_id(path.try_post(&room, (source, peer), receive_tag(tag)?, comm as u32)?).0 as _;
     DONE
 }
 

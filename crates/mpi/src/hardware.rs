@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 
-use rankwire_sys::cpu::{self, Cpu};
+use rankwire_sys::topology::{Cpu, Topology};
 
 /// The number of the part that a CPU is in.
 type Locator = fn(&Cpu) -> usize;
@@ -10,15 +10,15 @@ type Locator = fn(&Cpu) -> usize;
 /// From the largest to the smallest. The names are hwloc's, which programs know from other libraries.
 const PARTS: [(&str, Locator); 5] = [
     ("Machine", |_| 0),
-    ("Package", |cpu| cpu.socket),
-    ("NUMANode", |cpu| cpu.numa_node),
+    ("Package", |cpu| cpu.place.socket),
+    ("NUMANode", |cpu| cpu.place.numa_node),
     ("Core", |cpu| cpu.core),
     ("PU", |cpu| cpu.number),
 ];
 
 /// Each kind of part, with the number of the one that holds all of this thread's CPUs, if one does.
 pub fn confinement() -> impl Iterator<Item = (String, Option<u32>)> {
-    let cpus = cpu::locate(&cpu::allowed().unwrap_or_default());
+    let cpus = Topology::allowed().map(|topology| topology.cpus().to_vec()).unwrap_or_default();
     PARTS.into_iter().map(move |(name, part)| {
         let only = cpus.first().map(part).filter(|&first| cpus.iter().all(|cpu| part(cpu) == first));
         (format!("hwloc://{name}"), only.map(|number| number as u32))

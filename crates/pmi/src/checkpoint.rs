@@ -7,7 +7,7 @@ use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::time::Duration;
 
-use rankwire_sys::control;
+use rankwire_job::control;
 use rankwire_sys::lifeline::Lifeline;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};

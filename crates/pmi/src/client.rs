@@ -3,10 +3,9 @@
 use std::path::Path;
 use std::{fmt, io};
 
-use rankwire_sys::pmix;
-
 use crate::error::PmiError;
 use crate::launcher::{self, Offer};
+use crate::pmix;
 use crate::{pmi1, seat};
 
 /// A connection to the launcher.

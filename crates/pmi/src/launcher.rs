@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::{env, fs};
 
-use rankwire_sys::{control, process};
+use rankwire_job::control;
+use rankwire_sys::process;
 
 use crate::error::PmiError;
 use crate::{FD_VARIABLE, RANK_VARIABLE, SIZE_VARIABLE, seat};

@@ -4,13 +4,13 @@
 //! lines of `cmd=NAME key=value` on an inherited socket, each request answered before the next.
 //! Launchers that offer PMIx instead are reached through its library.
 
-pub mod answer;
 pub mod checkpoint;
 mod client;
 mod error;
 mod launcher;
 mod message;
 mod pmi1;
+mod pmix;
 mod seat;
 mod server;
 

@@ -6,6 +6,7 @@
 mod environment;
 mod reach;
 mod table;
+mod topology;
 mod value;
 
 pub use environment::{SettingError, is_setting, warnings, warnings_from_env};

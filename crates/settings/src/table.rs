@@ -145,6 +145,12 @@ settings! {
     /// The most bytes that a process spends on unreceived messages, counting 384 for each besides its data.
     memory_cap: usize = 256 * MIB, ANY_SIZE, RANKWIRE_MEMORY_CAP | MPI_MEM_THRESH;
 
+    /// Thresholds and algorithms, as `name=value` with commas between. `rankwire info` lists the names.
+    tuning: Option<OsString> = None, Kind::Text, RANKWIRE_TUNING;
+
+    /// A made-up machine to tune for, in place of the real one. Each count is within one of the part before. It binds no rank.
+    topology: Option<OsString> = None, Kind::Topology, RANKWIRE_TOPOLOGY;
+
     /// Whether a thread makes progress while the program computes. `MPICH_SHM_SINGLETHREAD=0` turns it on.
     progress_thread: bool = false, Kind::Either("polling", "thread"),
         RANKWIRE_PROGRESS | MPIR_CVAR_ASYNC_PROGRESS | MPICH_SHM_SINGLETHREAD;
@@ -211,6 +217,7 @@ mod tests {
                 Kind::Switch | Kind::Either(..) => Value::Switch(false),
                 Kind::Text => Value::Text("x".into()),
                 Kind::Transports => Value::Text("tcp".into()),
+                Kind::Topology => Value::Text("core:2".into()),
                 Kind::Cliques => Value::Text("*".into()),
             };
             let mut settings = Settings::default();

@@ -25,6 +25,8 @@ pub enum Kind {
     Transports,
     /// Groups of ranks, none of which is in two.
     Cliques,
+    /// The shape of a made-up machine.
+    Topology,
     /// Anything.
     Text,
 }
@@ -54,11 +56,13 @@ impl Kind {
             },
             Kind::Transports => crate::reach::are_transports(&text).then(|| Value::Text(text.into())),
             Kind::Cliques => crate::reach::parse_cliques(&text).map(|_| Value::Text(text.into())),
+            Kind::Topology => crate::topology::parse(&text).map(|_| Value::Text(text.into())),
             Kind::Text => Some(Value::Text(typed.to_owned())),
         }
     }
 
-    pub(crate) fn show(self, value: &Value) -> String {
+    /// A value as a user would type it.
+    pub fn show(self, value: &Value) -> String {
         match (self, value) {
             (Kind::Size { .. }, Value::Number(bytes)) => show_size(*bytes),
             (_, Value::Number(number)) => number.to_string(),
@@ -83,6 +87,7 @@ impl fmt::Display for Kind {
             Kind::Either(off, on) => write!(f, "{off} or {on}"),
             Kind::Transports => write!(f, "a list from shm, tcp and fabric"),
             Kind::Cliques => write!(f, "a list of separate groups, such as (0..3)(4,5)"),
+            Kind::Topology => write!(f, "counts such as socket:2 numa:4 l3:2 core:8, for up to 65536 cores"),
             Kind::Text => write!(f, "text"),
         }
     }

@@ -35,6 +35,10 @@ pub struct Doorbell {
     knocker: crate::sync::AtomicU64,
 }
 
+// SAFETY: integers in atomics.
+#[cfg(not(loom))]
+unsafe impl crate::memory::Shareable for Doorbell {}
+
 /// The state in which a thread armed a doorbell.
 pub struct Armed(u32);
 

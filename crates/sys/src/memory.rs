@@ -38,12 +38,12 @@ pub fn anonymous_file(len: usize) -> io::Result<OwnedFd> {
     Ok(file)
 }
 
-pub(crate) fn longest_file() -> u64 {
+pub fn longest_file() -> u64 {
     getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX)
 }
 
 /// Makes an [`anonymous_file`] at least that long.
-pub(crate) fn grow(file: BorrowedFd, len: usize) -> io::Result<()> {
+pub fn grow(file: BorrowedFd, len: usize) -> io::Result<()> {
     let len = len as u64;
     if fstat(file)?.st_size as u64 >= len {
         return Ok(());

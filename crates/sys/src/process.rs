@@ -18,13 +18,14 @@ pub use family::{
 };
 pub use freezing::{Diverted, divert, family_of, freeze, lead_back, thaw, thaw_if_stopped, threads_of};
 pub(crate) use inherited::adopt;
-pub use inherited::{adopt_socket, copy_descriptor};
+pub use inherited::{adopt_socket, copy_descriptor, take_inherited};
 pub use isolation::{is_privileged, isolate, lend_capabilities, number_processes_after};
 pub use maps::{Mapped, Maps};
 pub use open_files::{Descriptor, OpenFile, OpenFlags, mapped_data, open_files, open_pipes};
 pub use rustix::process::{Pid, Signal};
 pub use signals::{
-    Delivery, Signals, die_by, ignore, ignore_broken_pipes, signal_name, suspend, without_signals,
+    Delivery, Signals, die_by, ignore, ignore_broken_pipes, keeping_signals, signal_name, suspend,
+    without_signals,
 };
 pub use spawn::{Group, Program, Spawner};
 pub use state::{awaits_alarm, is_stopped, is_traced, private_bytes, this_thread};

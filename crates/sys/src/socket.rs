@@ -1,11 +1,13 @@
 //! Sockets that never wait. Unix ones join processes of this user, under abstract names that leave no files.
 
+mod knock;
 mod tcp;
 mod watcher;
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
+pub use knock::{Answer, Knock};
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, RecvFlags, SendFlags, SocketAddrUnix, SocketFlags, SocketType};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};

@@ -10,8 +10,6 @@ use std::ptr;
 #[cfg(target_arch = "x86_64")]
 const BEYOND_CACHES: usize = 16 << 20;
 #[cfg(target_arch = "x86_64")]
-const WITHIN_FIRST_CACHE: usize = 16 << 10;
-#[cfg(target_arch = "x86_64")]
 const FETCHED_START: usize = 2048;
 
 /// `memmove`.
@@ -27,7 +25,7 @@ pub(super) unsafe fn move_long(from: *const u8, to: *mut u8, len: usize) {
             return unsafe { strings::copy(from, to, len) };
         } else if std::arch::is_x86_feature_detected!("avx2") {
             // SAFETY: as above, and the processor has the instructions.
-            return unsafe { avx::copy::<false>(from, to, len) };
+            return unsafe { avx::copy(from, to, len) };
         }
     }
     // SAFETY: passed on from the caller.
@@ -39,15 +37,6 @@ pub(super) unsafe fn move_long(from: *const u8, to: *mut u8, len: usize) {
 pub(crate) fn writes_whole_lines(_len: usize) -> bool {
     #[cfg(target_arch = "x86_64")]
     return strings::suit(_len);
-    #[cfg(not(target_arch = "x86_64"))]
-    false
-}
-
-/// Whether non-temporal stores are the faster way to fill memory that is in no cache. Intel's take twice as long
-/// as ordinary ones.
-pub fn bypassing_caches_is_fast() -> bool {
-    #[cfg(target_arch = "x86_64")]
-    return !*strings::IS_INTEL;
     #[cfg(not(target_arch = "x86_64"))]
     false
 }
@@ -88,21 +77,6 @@ pub(crate) unsafe fn move_uncached(from: *const u8, to: *mut u8, len: usize) {
             avx::copy_quarters(from.add(head), to.add(head), (tail - head) / 4);
             ptr::copy(from.add(tail), to.add(tail), len - tail)
         };
-    }
-    // SAFETY: passed on from the caller.
-    unsafe { move_long(from, to, len) }
-}
-
-/// `memcpy` from another core's cache to memory that is likely to be in our first. Strings then save no fetch,
-/// and are about 5% slower than a loop that asks for its lines early.
-///
-/// # Safety
-/// As for [`move_past_caches`].
-pub(crate) unsafe fn move_from_peer(from: *const u8, to: *mut u8, len: usize) {
-    #[cfg(target_arch = "x86_64")]
-    if (FETCHED_START..=WITHIN_FIRST_CACHE).contains(&len) && std::arch::is_x86_feature_detected!("avx2") {
-        // SAFETY: it is long enough, and the processor has the instructions.
-        return unsafe { avx::copy::<true>(from, to, len) };
     }
     // SAFETY: passed on from the caller.
     unsafe { move_long(from, to, len) }
@@ -174,8 +148,7 @@ mod strings {
 
     #[allow(unused_unsafe, reason = "older compilers need it")]
     // SAFETY: every x86-64 has the instruction, and that leaf.
-    pub static IS_INTEL: LazyLock<bool> =
-        LazyLock::new(|| unsafe { __cpuid(0).ebx.to_le_bytes() == *b"Genu" });
+    static IS_INTEL: LazyLock<bool> = LazyLock::new(|| unsafe { __cpuid(0).ebx.to_le_bytes() == *b"Genu" });
 
     static ARE_FAST: LazyLock<bool> = LazyLock::new(|| {
         #[allow(unused_unsafe, reason = "older compilers need it")]
@@ -212,10 +185,9 @@ mod strings {
 #[cfg(target_arch = "x86_64")]
 mod avx {
     use std::arch::asm;
-    use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch, _mm_sfence, _mm256_zeroupper};
+    use std::arch::x86_64::{_mm_sfence, _mm256_zeroupper};
 
     pub const STEP: usize = 128;
-    const AHEAD: usize = 1024;
 
     /// Moves `STEP` bytes. It is assembly, for the compiler would turn anything else back into `memcpy`.
     macro_rules! step {
@@ -235,23 +207,14 @@ mod avx {
     /// # Safety
     /// `from` is readable and `to` is writable for `len` bytes, at least 256. They do not overlap.
     #[target_feature(enable = "avx2")]
-    pub unsafe fn copy<const FETCHES_AHEAD: bool>(from: *const u8, to: *mut u8, len: usize) {
+    pub unsafe fn copy(from: *const u8, to: *mut u8, len: usize) {
         // SAFETY: each step below lies within `len` bytes.
         let step = |offset: usize| unsafe { step!("vmovdqu", from.add(offset), to.add(offset)) };
-        // The lines beyond the end are the writer's.
-        let fetch = |offset: usize| {
-            if FETCHES_AHEAD && offset < len {
-                _mm_prefetch::<_MM_HINT_T0>(from.wrapping_add(offset).cast());
-            }
-        };
-        (0..AHEAD + STEP).step_by(64).for_each(fetch);
         let last = len - STEP;
         step(0);
         // The stores in between are whole cache lines.
         let mut offset = STEP - to.addr() % 64;
         while offset < last {
-            fetch(offset + AHEAD);
-            fetch(offset + AHEAD + 64);
             step(offset);
             offset += STEP;
         }
@@ -293,7 +256,7 @@ mod tests {
     fn bypassing_the_caches_moves_the_same_bytes() {
         let original: Vec<u8> = (0..3000u32).map(|index| (index * 7 + index / 251) as u8).collect();
         for (start, len) in (0..64).flat_map(|start| [0, 127, 128, 512, 2900].map(|len| (start, len))) {
-            for move_bytes in [move_past_caches, move_uncached, move_from_peer] {
+            for move_bytes in [move_past_caches, move_uncached] {
                 let (mut moved, mut expected) = (vec![0; 3000], vec![0; 3000]);
                 expected[start..][..len].copy_from_slice(&original[1..][..len]);
                 // SAFETY: both ranges lie in their vectors.
@@ -334,8 +297,7 @@ mod tests {
         let original: Vec<u8> = (0..3000u32).map(|index| (index * 7 + index / 251) as u8).collect();
         // SAFETY: the lengths below are multiples of four steps.
         let in_quarters = |from, to, len: usize| unsafe { avx::copy_quarters(from, to, len / 4) };
-        let ways: [unsafe fn(*const u8, *mut u8, usize); 4] =
-            [strings::copy, avx::copy::<false>, avx::copy::<true>, in_quarters];
+        let ways: [unsafe fn(*const u8, *mut u8, usize); 3] = [strings::copy, avx::copy, in_quarters];
         for (start, len) in (0..64).flat_map(|start| [512, 2560].map(|len| (start, len))) {
             for copy in ways {
                 let (mut moved, mut expected) = (vec![0; 3000], vec![0; 3000]);

@@ -10,10 +10,7 @@ use std::mem;
 use std::sync::Arc;
 
 pub(crate) use copy::{Cursor, Direction, Pack, Unpack, copy_array};
-pub use long_move::bypassing_caches_is_fast;
-pub(crate) use long_move::{
-    fetch_start, move_from_peer, move_past_caches, move_through, move_uncached, writes_whole_lines,
-};
+pub(crate) use long_move::{fetch_start, move_past_caches, move_through, move_uncached, writes_whole_lines};
 pub(crate) use moves::move_bytes;
 
 /// A plan of at most this many runs is dissolved into the sequence around it, where its runs can merge

@@ -3,7 +3,7 @@
 //! The receiver copies the first out while the sender copies the second in. The long paths would spend most of
 //! that gain again. To them the frames are those of any eager message.
 
-use rankwire_datatype::Buffer;
+use rankwire_datatype::{Buffer, Caching};
 use rankwire_transport::Peer;
 
 use super::send::LONGEST_UNCUT;
@@ -30,7 +30,10 @@ impl State {
     pub fn try_send_halves(&mut self, peer: Peer, label: Label, buffer: &Buffer) -> bool {
         let (links, len) = (&mut self.books.links, buffer.len());
         // A peer that has its own message to write gains nothing from an early start.
-        if links.is_crowded || !self.books.posted.is_empty() || len >= links.near_terms.short_path_below {
+        if links.is_oversubscribed
+            || !self.books.posted.is_empty()
+            || len >= links.near_terms.short_path_below
+        {
             return false;
         }
         let Some(place) = self.channels.clique.place_of(peer) else { return false };
@@ -55,7 +58,7 @@ impl State {
             let has_gone =
                 shm.try_send(outlet, frame.encode(), part.len(), |payload, is_warm| match is_warm {
                     true => buffer.pack(part.start, payload),
-                    false => buffer.pack_for_peer(part.start, payload),
+                    false => buffer.pack_with(Caching::Remote, part.start, payload),
                 });
             assert!(has_gone, "the ring has room");
         }
@@ -85,7 +88,7 @@ impl State {
                 let Frame::Eager { label, len } = Frame::decode(header)? else { return None };
                 let is_it = suits_halves(len) && first.len() < len && pattern.admits(&label.envelope);
                 (is_it && buffer.room_for(len) == len).then(|| {
-                    buffer.unpack_from_peer(first);
+                    buffer.unpack_with(Caching::Remote, 0, first);
                     (label, len, first.len())
                 })
             },

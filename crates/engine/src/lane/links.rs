@@ -136,7 +136,7 @@ pub struct FarLink {
 
 pub struct Links {
     clique: Members,
-    pub is_crowded: bool,
+    pub is_oversubscribed: bool,
     /// To the ranks of the clique, by their places in it.
     pub near: Vec<NearLink>,
     pub near_terms: Terms,
@@ -157,7 +157,7 @@ impl Links {
     pub fn new(
         clique: Members,
         near: Limits,
-        is_crowded: bool,
+        is_oversubscribed: bool,
         directory: Arc<Directory>,
         pool: Arc<Pool>,
         settings: &Settings,
@@ -179,7 +179,7 @@ impl Links {
             shared_stores: LazyStores::default(),
             near_terms: Terms::new(near, &clique),
             clique,
-            is_crowded,
+            is_oversubscribed,
             far: FxHashMap::default(),
             within_job: Limits::between_cliques(settings, directory.own.ranks as usize),
             between_jobs: Limits::between_jobs(settings),
@@ -273,14 +273,14 @@ impl Links {
     /// have emptied them. And if we bypass the caches to reach the peer, then it does the same.
     pub fn arrives_uncached(&self, peer: Peer) -> bool {
         let bypasses = |place| self.near[place as usize].stores.have_chosen_to_bypass();
-        self.is_crowded || self.clique.place_of(peer).is_some_and(bypasses)
+        self.is_oversubscribed || self.clique.place_of(peer).is_some_and(bypasses)
     }
 
     /// For a peer of the clique.
     pub fn outlet_and_stores(&mut self, peer: Peer) -> (&mut Outlet, &mut Stores) {
         let near = &mut self.near[self.clique.place_of(peer).expect("the peer is in the clique") as usize];
-        let stores = if self.is_crowded { &mut self.shared_stores } else { &mut near.stores };
-        (&mut near.outlet, stores.get(self.is_crowded))
+        let stores = if self.is_oversubscribed { &mut self.shared_stores } else { &mut near.stores };
+        (&mut near.outlet, stores.get(self.is_oversubscribed))
     }
 
     #[inline(always)]

@@ -1,6 +1,6 @@
 //! Starting receives, and handling the frames that arrive.
 
-use rankwire_datatype::Buffer;
+use rankwire_datatype::{Buffer, Caching};
 use rankwire_transport::network::Words;
 use rankwire_transport::shm::INLINE;
 use rankwire_transport::{Flow, Header, Peer};
@@ -224,9 +224,9 @@ impl Books {
         let Op { buffer, bypasses_caches, .. } = &self.ops[receive];
         let Some(room) = buffer.len().checked_sub(offset) else { return };
         match &data[..data.len().min(room)] {
-            data if *bypasses_caches => buffer.unpack_past_caches(offset, data),
+            data if *bypasses_caches => buffer.unpack_with(Caching::Bypass, offset, data),
             data if data.len() >= LEAST_CHUNK && self.links.arrives_uncached(peer) => {
-                buffer.unpack_uncached(offset, data)
+                buffer.unpack_with(Caching::Cold, offset, data)
             }
             data => buffer.unpack(offset, data),
         }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 use std::time::{Duration, Instant};
 
-use rankwire_datatype::{Buffer, Digest, Fold};
+use rankwire_datatype::{Buffer, Caching, Digest, Fold};
 use rankwire_sys::memory::kernel_copies_slowly;
 use rankwire_transport::Peer;
 use rankwire_transport::network::Words;
@@ -70,9 +70,9 @@ impl Books {
             match op.outcome.received {
                 _ if is_folded => {}
                 len if len >= BEYOND_CACHES || op.bypasses_caches => {
-                    op.buffer.unpack_past_caches(offset, chunk)
+                    op.buffer.unpack_with(Caching::Bypass, offset, chunk)
                 }
-                _ if is_uncached => op.buffer.unpack_uncached(offset, chunk),
+                _ if is_uncached => op.buffer.unpack_with(Caching::Cold, offset, chunk),
                 _ => op.buffer.unpack(offset, chunk),
             }
             op.stage = Stage::Filling { arrived };
@@ -116,7 +116,7 @@ impl State {
 
     fn answer(&mut self, pull: Pull) {
         let op = &self.books.ops[pull.receive];
-        let (len, start) = (op.outcome.received, op.buffer.contiguous().filter(|_| pull.address != 0));
+        let (len, start) = (op.outcome.received, op.buffer.host_address().filter(|_| pull.address != 0));
         if pull.peer == self.books.me {
             op.buffer.copy_from(&self.books.ops[pull.send].buffer, len);
             self.books.finish(pull.send);
@@ -150,7 +150,7 @@ impl State {
     /// Reads the part of the message that has not arrived.
     fn read_directly(&mut self, pull: &Pull) -> bool {
         let op = &self.books.ops[pull.receive];
-        let (Some(memory), Some(start)) = (self.channels.remote_memory(pull.peer), op.buffer.contiguous())
+        let (Some(memory), Some(start)) = (self.channels.remote_memory(pull.peer), op.buffer.host_address())
         else {
             return false;
         };

@@ -55,7 +55,7 @@ impl State {
 
     pub(super) fn send_offer(&mut self, peer: Peer, label: Label, send: Id, turn: Turn) {
         let buffer = &self.books.ops[send].buffer;
-        let (len, start) = (buffer.len(), buffer.contiguous().filter(|_| self.books.links.is_near(peer)));
+        let (len, start) = (buffer.len(), buffer.host_address().filter(|_| self.books.links.is_near(peer)));
         // The receiver may read the data at that address itself.
         let address = start.map_or(0, |start| start.expose_provenance() as u64);
         let digest = Buffer::keeps_types().then(|| buffer.digest(len)).flatten();

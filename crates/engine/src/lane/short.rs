@@ -3,7 +3,7 @@
 //! With `TINY` they serve only payloads that share a cache line with their envelope, and need no call for
 //! that. All of them decline whatever they cannot do, leaving every message as it was.
 
-use rankwire_datatype::Buffer;
+use rankwire_datatype::{Buffer, Caching};
 use rankwire_transport::shm::{INLINE, Outlet};
 use rankwire_transport::{Channels, Peer};
 
@@ -27,7 +27,7 @@ pub fn is_tiny(buffer: &Buffer) -> bool {
 impl State {
     #[inline(always)]
     pub fn try_send_short<const TINY: bool>(&mut self, peer: Peer, label: Label, buffer: &Buffer) -> bool {
-        let Links { near, near_terms: terms, is_crowded, .. } = &mut self.books.links;
+        let Links { near, near_terms: terms, is_oversubscribed, .. } = &mut self.books.links;
         let (len, place) = (buffer.len(), place_of::<TINY>(&self.channels, terms, peer));
         let Some(NearLink { link, outlet, stores, .. }) = near.get_mut(place) else { return false };
         let Some(credit) = link.credit.checked_sub(terms.cost(len)) else { return false };
@@ -43,7 +43,7 @@ impl State {
                 if TINY || is_warm {
                     buffer.pack(0, payload)
                 } else {
-                    stores.pack_short(*is_crowded, buffer, payload)
+                    stores.pack_short(*is_oversubscribed, buffer, payload)
                 }
             },
         );
@@ -138,7 +138,7 @@ impl State {
         Some(outcome)
     }
 
-    /// The same for a run of tiny receives, all below that index. See [`crate::Tickets::try_finish_run`].
+    /// The same for a run of tiny receives, all below that index. See [`crate::Requests::try_finish_run`].
     #[inline(never)]
     pub fn try_finish_run<T>(
         &mut self,
@@ -276,7 +276,7 @@ fn take_next<const TINY: bool>(
             if !TINY && buffer.len() > LONGEST_UNCUT {
                 return 0;
             }
-            follows_burst = !TINY && !links.is_crowded && outlet.pause();
+            follows_burst = !TINY && !links.is_oversubscribed && outlet.pause();
             spins(outlet)
         },
         #[inline(always)]
@@ -287,10 +287,10 @@ fn take_next<const TINY: bool>(
             }
             // The long path gives credit back when it is due.
             link.owed = Some(link.owed + terms.cost(len)).filter(|&owed| owed <= link.due)?;
-            if TINY || len <= INLINE || links.is_crowded {
+            if TINY || len <= INLINE || links.is_oversubscribed {
                 buffer.unpack(0, payload)
             } else {
-                buffer.unpack_from_peer(payload)
+                buffer.unpack_with(Caching::Remote, 0, payload)
             }
             Some(Outcome::of(label, len, len))
         },

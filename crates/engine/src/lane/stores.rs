@@ -8,7 +8,7 @@
 
 use std::time::{Duration, Instant};
 
-use rankwire_datatype::Buffer;
+use rankwire_datatype::{Buffer, Caching};
 
 /// A trial takes the last chunks of every so many.
 const PERIOD: usize = 1024;
@@ -33,7 +33,7 @@ pub const BEYOND_CACHES: usize = 7 << 20;
 
 pub struct Stores {
     chunks_left: usize,
-    is_crowded: bool,
+    is_oversubscribed: bool,
     /// The time that a kilobyte has taken in each chunk of this trial: cached, and bypassing.
     times: [Vec<Duration>; 2],
     bypass: bool,
@@ -45,8 +45,8 @@ pub struct LazyStores(Option<Box<Stores>>);
 
 impl LazyStores {
     #[inline]
-    pub fn get(&mut self, is_crowded: bool) -> &mut Stores {
-        self.0.get_or_insert_with(|| Box::new(Stores::new(is_crowded)))
+    pub fn get(&mut self, is_oversubscribed: bool) -> &mut Stores {
+        self.0.get_or_insert_with(|| Box::new(Stores::new(is_oversubscribed)))
     }
 
     /// Whether the last trial found that the peer shares no cache with us.
@@ -56,9 +56,9 @@ impl LazyStores {
 
     /// [`Stores::pack`] for a short message, which in a crowd never bypasses the caches.
     #[inline(always)]
-    pub fn pack_short(&mut self, is_crowded: bool, buffer: &Buffer, payload: &mut [u8]) {
-        if is_crowded || payload.len() < LEAST_MESSAGE {
-            buffer.pack_for_peer(0, payload)
+    pub fn pack_short(&mut self, is_oversubscribed: bool, buffer: &Buffer, payload: &mut [u8]) {
+        if is_oversubscribed || payload.len() < LEAST_MESSAGE {
+            buffer.pack_with(Caching::Remote, 0, payload)
         } else {
             self.get(false).pack(buffer, 0, payload)
         }
@@ -66,15 +66,15 @@ impl LazyStores {
 }
 
 impl Stores {
-    fn new(is_crowded: bool) -> Stores {
+    fn new(is_oversubscribed: bool) -> Stores {
         let mut stores =
-            Stores { chunks_left: SETTLING, is_crowded, times: Default::default(), bypass: false };
+            Stores { chunks_left: SETTLING, is_oversubscribed, times: Default::default(), bypass: false };
         stores.chunks_left += 2 * stores.samples();
         stores
     }
 
     fn samples(&self) -> usize {
-        if self.is_crowded { CROWDED_SAMPLES } else { SAMPLES }
+        if self.is_oversubscribed { CROWDED_SAMPLES } else { SAMPLES }
     }
 
     fn is_on_trial(&self) -> bool {
@@ -82,7 +82,7 @@ impl Stores {
     }
 
     fn may_bypass(&self, buffer: &Buffer, len: usize) -> bool {
-        len >= if len == buffer.len() && !self.is_crowded { LEAST_MESSAGE } else { LEAST_CHUNK }
+        len >= if len == buffer.len() && !self.is_oversubscribed { LEAST_MESSAGE } else { LEAST_CHUNK }
     }
 
     /// How [`Stores::pack`] will write the next chunk of the buffer, of that length.
@@ -124,18 +124,18 @@ impl Stores {
     fn pack(&mut self, buffer: &Buffer, offset: usize, chunk: &mut [u8]) {
         let kilobytes = (chunk.len() >> 10) as u32;
         if !self.may_bypass(buffer, chunk.len()) {
-            return buffer.pack_for_peer(offset, chunk);
+            return buffer.pack_with(Caching::Remote, offset, chunk);
         }
         let bypass = self.is_bypassing();
         let started = self.is_on_trial().then(Instant::now);
         self.chunks_left -= 1;
         if bypass {
-            buffer.pack_past_caches(offset, chunk)
-        } else if buffer.len() >= BEYOND_CACHES || self.is_crowded {
+            buffer.pack_with(Caching::Bypass, offset, chunk)
+        } else if buffer.len() >= BEYOND_CACHES || self.is_oversubscribed {
             // In a crowd, the other ranks' turns have emptied the core's caches.
-            buffer.pack_uncached(offset, chunk)
+            buffer.pack_with(Caching::Cold, offset, chunk)
         } else {
-            buffer.pack_for_peer(offset, chunk)
+            buffer.pack_with(Caching::Remote, offset, chunk)
         }
         if let Some(started) = started {
             self.times[usize::from(bypass)].push(started.elapsed() / kilobytes);
@@ -149,7 +149,7 @@ impl Stores {
         let [mut cached, mut bypassing] = std::mem::take(&mut self.times);
         cached.sort();
         bypassing.sort();
-        let bypass = match (self.is_crowded, self.bypass) {
+        let bypass = match (self.is_oversubscribed, self.bypass) {
             // Noise only adds time.
             (false, false) => cached[0] > bypassing[0].mul_f32(WORTH_STARTING),
             (false, true) => cached[0] > bypassing[0].mul_f32(WORTH_GOING_ON),
@@ -157,7 +157,7 @@ impl Stores {
             (true, _) => cached[CROWDED_SAMPLES * 3 / 4] / WORTH_IN_A_CROWD > bypassing[CROWDED_SAMPLES / 2],
         };
         // A change may be a mistake, which should not last.
-        self.chunks_left = if bypass == self.bypass || self.is_crowded { PERIOD } else { SETTLING };
+        self.chunks_left = if bypass == self.bypass || self.is_oversubscribed { PERIOD } else { SETTLING };
         self.bypass = bypass;
     }
 }
@@ -167,18 +167,18 @@ mod tests {
     use super::*;
 
     /// How many chunks bypass the caches, up to the end of the first trial.
-    fn bypassed(is_crowded: bool, message: usize, chunk: usize) -> usize {
+    fn bypassed(is_oversubscribed: bool, message: usize, chunk: usize) -> usize {
         let mut data: Vec<u8> = (0..message).map(|index| (index * 7 + index / 251) as u8).collect();
         // SAFETY: the vector outlives the buffer, and is only read.
         let buffer = unsafe { Buffer::bytes(data.as_mut_ptr(), message) };
-        let mut stores = Stores::new(is_crowded);
+        let mut stores = Stores::new(is_oversubscribed);
         let pack_one = |_: &usize| {
             let (bypasses, mut packed) = (stores.will_bypass(&buffer, chunk), vec![0; chunk]);
             stores.pack(&buffer, 0, &mut packed);
             assert!(packed == data[..chunk]);
             bypasses
         };
-        (0..Stores::new(is_crowded).chunks_left).filter(pack_one).count()
+        (0..Stores::new(is_oversubscribed).chunks_left).filter(pack_one).count()
     }
 
     #[test]

@@ -1,9 +1,10 @@
 //! Short, eager and rendezvous messages, their order, probes and tickets.
 
 use rankwire_engine::World;
-use rankwire_engine::{ANY_SOURCE, ANY_TAG, Engine, Envelope, Ticket};
+use rankwire_engine::{ANY_SOURCE, ANY_TAG, Engine, Envelope, RequestId};
+use rankwire_job::control::Control;
 use rankwire_settings::Settings;
-use rankwire_sys::control::Control;
+use rankwire_sys::topology::Topology;
 
 use crate::support::Shape::Dense;
 use crate::support::*;
@@ -158,7 +159,7 @@ fn a_receive_takes_over_an_eager_message_that_has_partly_arrived() {
 fn a_ticket_names_its_operation_until_it_is_retired() {
     let [a, b] = start(Cores::Plenty, &small()).map(|rank| rank.in_lane(2));
     let room = Memory::blank(Dense(1));
-    let post = || b.lane.receive(envelope(0, 0), room.buffer.clone(), 77).into_ticket().ok().unwrap();
+    let post = || b.lane.receive(envelope(0, 0), room.buffer.clone(), 77).into_request_id().ok().unwrap();
     let ticket = post();
     assert_eq!(ticket.lane(b.lane.engine()).number(), 2);
     assert_eq!(ticket.check(b.lane, true).unwrap(), None);
@@ -169,7 +170,7 @@ fn a_ticket_names_its_operation_until_it_is_retired() {
         assert_eq!((outcome.signature, owner), (1, 77));
     }
     let successor = post();
-    for unknown in [ticket, Ticket(0), Ticket(u32::MAX)] {
+    for unknown in [ticket, RequestId(0), RequestId(u32::MAX)] {
         assert!(unknown.check(b.lane, false).is_err() && unknown.cancel(b.lane).is_err());
     }
     successor.detach(b.lane).unwrap();
@@ -181,7 +182,7 @@ fn a_ticket_names_its_operation_until_it_is_retired() {
 
 #[test]
 fn ranks_with_unlike_shared_settings_do_not_start() {
-    let first = Control::create(2, 2).unwrap();
+    let first = Control::create(2, &Topology::flat(2)).unwrap();
     let second = Control::open(first.fd().try_clone_to_owned().unwrap(), 2).unwrap();
     let [world, same_world] = [&first, &second].map(|control| World::on_one_host(control, &small()));
     Engine::start(first, world, 0, small()).unwrap();

@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use rankwire_datatype::{Buffer, Datatype, Named};
 use rankwire_engine::{Engine, Envelope, Lane, Operation, Outcome, Outgoing, Peer, World};
+use rankwire_job::control::Control;
 use rankwire_settings::Settings;
-use rankwire_sys::control::Control;
+use rankwire_sys::topology::Topology;
 
 /// Only a test that hangs takes this long.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -211,7 +212,7 @@ impl Rank {
 }
 
 fn controls<const N: usize>(cores: usize) -> [Control; N] {
-    let first = Control::create(N, cores).unwrap();
+    let first = Control::create(N, &Topology::flat(cores)).unwrap();
     std::array::from_fn(|_| Control::open(first.fd().try_clone_to_owned().unwrap(), N).unwrap())
 }
 

@@ -74,7 +74,7 @@ fn room_wakes_a_sender() {
 fn a_thread_that_cancels_wakes_the_one_that_waits() {
     for cores in BOTH {
         let [_, b] = start(cores, &small());
-        let ticket = b.lane.receive(envelope(0, 0), Default::default(), 0).into_ticket().ok().unwrap();
+        let ticket = b.lane.receive(envelope(0, 0), Default::default(), 0).into_request_id().ok().unwrap();
         let waiter =
             sleeper(move || assert!(b.lane.wait_for(|| ticket.check(b.lane, true).unwrap()).0.cancelled));
         ticket.cancel(b.lane).unwrap();

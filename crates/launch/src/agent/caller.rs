@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use blazesym::symbolize::source::{Elf, Source};
 use blazesym::symbolize::{CodeInfo, Input, Symbolized, Symbolizer};
-use rankwire_pmi::answer::{Frames, Scene};
+use rankwire_job::answer::{Frames, Scene};
 
 #[derive(Default)]
 struct Frame {

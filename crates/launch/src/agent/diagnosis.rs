@@ -6,8 +6,8 @@
 
 use std::time::{Duration, Instant};
 
-use rankwire_pmi::answer::{Answer, Callers, Doubt, Threads};
-use rankwire_sys::bulletin::Question;
+use rankwire_job::answer::{Answer, Callers, Doubt, Threads};
+use rankwire_job::bulletin::Question;
 
 use super::message::{Reply, Standing};
 use super::table;

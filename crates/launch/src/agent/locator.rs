@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 
 use blazesym::symbolize::Symbolizer;
-use rankwire_pmi::answer::Answer;
+use rankwire_job::answer::Answer;
 
 use super::caller;
 

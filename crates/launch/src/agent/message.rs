@@ -1,6 +1,6 @@
 //! What agents tell each other. A change here needs a new `link::VERSION`.
 
-use rankwire_pmi::answer::Answer;
+use rankwire_job::answer::Answer;
 use serde::{Deserialize, Serialize};
 
 use super::failure::{Failure, Rank};

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use rankwire_sys::bulletin::Question;
-use rankwire_sys::control::Control;
+use rankwire_job::bulletin::Question;
+use rankwire_job::control::Control;
 
 use super::diagnosis::{Finding, explain};
 use super::failure::Failure;

@@ -7,11 +7,13 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use mio::{Interest, Registry, Token};
+use rankwire_job::control::{self, Control};
+use rankwire_job::logbook;
 use rankwire_pmi::checkpoint::{Cue, Line};
 use rankwire_pmi::{FD_VARIABLE, RANK_VARIABLE, SIZE_VARIABLE, Server};
-use rankwire_sys::control::{self, Control};
+use rankwire_sys::cpu;
 use rankwire_sys::process::{Group, Program, Spawner};
-use rankwire_sys::{cpu, logbook};
+use rankwire_sys::topology::Topology;
 
 use super::failure::Rank;
 use super::ranks::Ranks;
@@ -74,16 +76,22 @@ pub fn start(
         return Ok(Started { ranks, control: None, placement: Placement::default() });
     }
 
-    let control = new_control(job, count)?;
-    let no_input = File::open("/dev/null")?;
-    // Each rank's socket takes over this number, which is low enough for `select` and for the rank's
-    // own limit, and which no descriptor of the user's can have.
-    let pmi_number = no_input.as_raw_fd();
+    let topology = Topology::allowed()?;
     let threads: Vec<_> = match crew.as_ref().filter(|_| job.is_resumed()) {
         Some(crew) => crew.saved.iter().map(|image| image.threads).collect(),
         None => share.ranks().map(|(_, section)| plan.apps[&section].threads).collect(),
     };
-    let placement = Placement::new(job.binding, &threads)?;
+    let placement = Placement::new(job.binding, &topology, &threads);
+    let control = new_control(job, count, &topology)?;
+    for (rank, page) in control.pages().iter().enumerate() {
+        if let Some(place) = placement.cpus(rank).and_then(|cpus| topology.place_of_cpu(*cpus.first()?)) {
+            page.set_place(place);
+        }
+    }
+    let no_input = File::open("/dev/null")?;
+    // Each rank's socket takes over this number, which is low enough for `select` and for the rank's
+    // own limit, and which no descriptor of the user's can have.
+    let pmi_number = no_input.as_raw_fd();
     let stdin = io::stdin();
     let input = input.as_ref().map_or(stdin.as_fd(), OwnedFd::as_fd);
 
@@ -143,8 +151,8 @@ pub fn start(
     Ok(Started { ranks, control: Some(control), placement })
 }
 
-pub fn new_control(job: &Job, ranks: usize) -> io::Result<Control> {
-    let control = Control::create(ranks, cpu::usable_cores())?;
+pub fn new_control(job: &Job, ranks: usize, topology: &Topology) -> io::Result<Control> {
+    let control = Control::create(ranks, topology)?;
     control.bulletin().set_terms(job.survives_deaths, job.is_watched);
     Ok(control)
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt::Write;
 use std::time::Duration;
 
-use rankwire_pmi::answer::{Party, Scene};
+use rankwire_job::answer::{Party, Scene};
 
 use super::message::{Reply, Standing};
 

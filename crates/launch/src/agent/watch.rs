@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use rankwire_pmi::answer::Answer;
-use rankwire_sys::bulletin::Question;
-use rankwire_sys::control::Control;
+use rankwire_job::answer::Answer;
+use rankwire_job::bulletin::Question;
+use rankwire_job::control::Control;
 use rankwire_sys::remote::RemoteMemory;
 
 use super::locator::Locator;

@@ -10,6 +10,8 @@ use mio::{Interest, Registry};
 use rankwire_sys::process::{self, Pid, Signal};
 use rankwire_sys::socket::Socket;
 
+use rankwire_sys::topology::Topology;
+
 use super::failure::Failure;
 use super::message::{Order, Report};
 use super::{Agent, WAVES, start};
@@ -135,7 +137,11 @@ impl Agent {
         *is_holding |= step == Step::Drain;
         match step {
             Step::Thaw => {
-                let control = self.control.insert(start::new_control(job, self.ranks.start_afresh())?);
+                let control = self.control.insert(start::new_control(
+                    job,
+                    self.ranks.start_afresh(),
+                    &Topology::allowed()?,
+                )?);
                 file = Some(control.fd().try_clone_to_owned()?);
             }
             // Before the job can end.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::mem;
 
-use rankwire_sys::logbook::{Entry, Event, Logbook, Transfer};
+use rankwire_job::logbook::{Entry, Event, Logbook, Transfer};
 
 use super::clock::Clock;
 use super::events::{self, Slice, Track};

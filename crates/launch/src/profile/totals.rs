@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rankwire_sys::logbook::block_len;
+use rankwire_job::logbook::block_len;
 
 use super::note::Summary;
 use super::text;

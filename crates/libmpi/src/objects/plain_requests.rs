@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use rankwire_engine::Tickets;
+use rankwire_engine::Requests;
 use rankwire_mpi::p2p::Status;
 
 use super::request::Request;
@@ -18,7 +18,7 @@ pub fn retire(handles: &Handles, report: impl Fn(usize, &Status) + Copy) -> usiz
     let Some(lane) = handles.get(sent).and_then(|handle| Request(handle.get() as u32).lane()) else {
         return sent;
     };
-    let retire_rest = |mut tickets: Tickets| {
+    let retire_rest = |mut tickets: Requests| {
         let mut next = sent;
         loop {
             next = retire_ended(handles, next, Some(&mut tickets), report);
@@ -30,7 +30,7 @@ pub fn retire(handles: &Handles, report: impl Fn(usize, &Status) + Copy) -> usiz
                 #[inline(always)]
                 move |index, ticket| {
                     let handle = rest.get(index)?;
-                    (handle.get() as u32 == Request::of_ticket(ticket).0).then_some((index, handle))
+                    (handle.get() as u32 == Request::of_id(ticket).0).then_some((index, handle))
                 },
                 #[inline(always)]
                 move |(index, handle), status| {
@@ -44,7 +44,7 @@ pub fn retire(handles: &Handles, report: impl Fn(usize, &Status) + Copy) -> usiz
             next += finished;
         }
     };
-    Tickets::of(lane, retire_rest).unwrap_or(sent)
+    Requests::of(lane, retire_rest).unwrap_or(sent)
 }
 
 /// Returns the index of the first that it leaves.
@@ -52,7 +52,7 @@ pub fn retire(handles: &Handles, report: impl Fn(usize, &Status) + Copy) -> usiz
 fn retire_ended(
     handles: &Handles,
     first: usize,
-    mut tickets: Option<&mut Tickets>,
+    mut tickets: Option<&mut Requests>,
     report: impl Fn(usize, &Status),
 ) -> usize {
     for (index, handle) in (first..).zip(&handles[first..]) {

@@ -5,7 +5,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use rankwire_engine::{Fault, Lane, Operation, Ticket, Tickets, UnknownTicket};
+use rankwire_engine::{Fault, Lane, Operation, RequestId, Requests, UnknownRequest};
 use rankwire_mpi::p2p::{FROM_NOBODY, PartitionedReceive, PartitionedSend, Status};
 use rankwire_mpi::request::{Completion, Request as Activity};
 use rankwire_mpi::{Error, Result, ensure, error};
@@ -98,14 +98,14 @@ impl Request {
 
     #[inline(always)]
     pub fn transfer(site: Site, operation: Operation) -> Result<Request> {
-        match operation.into_ticket() {
-            Ok(ticket) => Ok(Request::of_ticket(ticket)),
+        match operation.into_request_id() {
+            Ok(ticket) => Ok(Request::of_id(ticket)),
             Err(operation) => Request::without_ticket(site, operation),
         }
     }
 
     #[inline(always)]
-    pub fn of_ticket(ticket: Ticket) -> Request {
+    pub fn of_id(ticket: RequestId) -> Request {
         Request(TICKETS | ticket.0)
     }
 
@@ -144,12 +144,12 @@ impl Request {
     }
 
     #[inline(always)]
-    fn as_ticket(self) -> Option<Ticket> {
-        self.0.checked_sub(TICKETS).map(Ticket)
+    fn as_ticket(self) -> Option<RequestId> {
+        self.0.checked_sub(TICKETS).map(RequestId)
     }
 
     #[inline(always)]
-    fn ticket(self) -> Option<(Ticket, &'static Lane)> {
+    fn ticket(self) -> Option<(RequestId, &'static Lane)> {
         let ticket = self.as_ticket()?;
         Some((ticket, ticket.lane(process::runtime().ok()?.engine)))
     }
@@ -158,7 +158,7 @@ impl Request {
         REQUESTS.get(self.0).ok_or_else(|| self.invalid())
     }
 
-    /// See [`Ticket::try_finish`].
+    /// See [`RequestId::try_finish`].
     #[inline(always)]
     pub fn try_finish<const TINY: bool>(self) -> Option<Status> {
         let (ticket, lane) = self.ticket()?;
@@ -173,7 +173,7 @@ impl Request {
 
     /// Retires a plain request that has ended without an error.
     #[inline(always)]
-    pub fn try_retire(self, tickets: Option<&mut Tickets>) -> Option<Status> {
+    pub fn try_retire(self, tickets: Option<&mut Requests>) -> Option<Status> {
         match self.as_ticket() {
             Some(ticket) => tickets?.try_retire(ticket),
             None => (self == Request::SENT).then_some(Status::EMPTY),
@@ -193,7 +193,7 @@ impl Request {
             }
             Ok(Some((status, owner))) => Ok(State::complete(status.into(), owner, false)),
             Ok(None) => Ok(State::Pending(lane)),
-            Err(UnknownTicket) => Err(self.invalid()),
+            Err(UnknownRequest) => Err(self.invalid()),
         }
     }
 

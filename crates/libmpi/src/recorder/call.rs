@@ -3,9 +3,9 @@
 use std::cell::Cell;
 use std::sync::OnceLock;
 
+use rankwire_job::logbook::{Entry, Event, Transfer};
 use rankwire_mpi::Group;
 use rankwire_sys::host;
-use rankwire_sys::logbook::{Entry, Event, Transfer};
 
 use super::requests::{Outgoing, Plan, Receive};
 use super::{Recorder, with};

@@ -16,7 +16,7 @@ use std::sync::{Mutex, OnceLock};
 
 pub use call::{Call, Function, bytes};
 pub use outputs::{Completion, Statuses, is_set, request_at};
-use rankwire_sys::logbook::Logbook;
+use rankwire_job::logbook::Logbook;
 use requests::Requests;
 
 use crate::table::{self, lock};

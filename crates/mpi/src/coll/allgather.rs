@@ -57,7 +57,7 @@ async fn allgather(team: &Team<'_>, own: Option<&Buffer>, all: &Blocks) {
         let is_uneven = !matches!(all, Blocks::Even(..));
         let signed = is_uneven.then(|| team.with_digest((0..size).map(|rank| all.get(rank).len())));
         bruck(signed.as_ref().unwrap_or(team), all).await
-    } else if size <= DIRECT_RANKS || team.is_crowded() {
+    } else if size <= DIRECT_RANKS || team.is_oversubscribed() {
         // On a shared core, each step of a ring would wait for a turn.
         alltoall::with_others(&team.long(), &Blocks::Same(place), all).await
     } else {

@@ -115,7 +115,7 @@ async fn with_others_and(team: &Team<'_>, send: &Blocks, receive: &Blocks, chore
     let (sends, receives) = (|step| block(send, to(step)), |step| block(receive, from(step)));
     // Ranks that took turns to write all their blocks would push each other's out of the cache.
     let longest = |blocks: &Blocks| (0..team.size()).map(|peer| blocks.get(peer).len()).max();
-    if team.is_crowded() && longest(send) >= Some(PACED_BYTES) {
+    if team.is_oversubscribed() && longest(send) >= Some(PACED_BYTES) {
         chore();
         team.in_paced_steps(steps, sends, receives).await
     } else if steps > WINDOW {

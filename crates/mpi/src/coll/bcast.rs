@@ -42,7 +42,7 @@ impl Collective for Bcast {
 
     /// With short data the root should not have to wait for the others.
     fn suits_node(&self, comm: &Comm) -> bool {
-        is_long(comm.size(), self.buffer.len(), comm.runtime.engine.is_crowded())
+        is_long(comm.size(), self.buffer.len(), comm.runtime.engine.is_oversubscribed())
     }
 
     async fn run_on_node<const BLOCKING: bool>(&self, node: Node<'_, BLOCKING>) -> Outcome {
@@ -68,19 +68,23 @@ async fn in_tiers(team: &Team<'_>, buffer: &Buffer, (tiers, root): (Tiers, usize
 }
 
 /// With up to three ranks the tree is direct anyway.
-fn is_small_crowd(size: usize, is_crowded: bool) -> bool {
-    is_crowded && (4..=DIRECT_RANKS).contains(&size)
+fn is_small_and_oversubscribed(size: usize, is_oversubscribed: bool) -> bool {
+    is_oversubscribed && (4..=DIRECT_RANKS).contains(&size)
 }
 
-fn is_long(size: usize, len: usize, is_crowded: bool) -> bool {
-    if is_small_crowd(size, is_crowded) { len > DIRECT_BYTES } else { size > 2 && len / size >= LONG_SHARE }
+fn is_long(size: usize, len: usize, is_oversubscribed: bool) -> bool {
+    if is_small_and_oversubscribed(size, is_oversubscribed) {
+        len > DIRECT_BYTES
+    } else {
+        size > 2 && len / size >= LONG_SHARE
+    }
 }
 
 async fn flat(team: &Team<'_>, buffer: &Buffer, root: usize) {
-    let (size, is_crowded) = (team.size(), team.is_crowded());
-    if is_long(size, buffer.len(), is_crowded) {
+    let (size, is_oversubscribed) = (team.size(), team.is_oversubscribed());
+    if is_long(size, buffer.len(), is_oversubscribed) {
         boxed(|| long(team, buffer, root)).await
-    } else if is_small_crowd(size, is_crowded) {
+    } else if is_small_and_oversubscribed(size, is_oversubscribed) {
         directly(team, buffer, root).await
     } else {
         binomial(team, buffer, root).await
@@ -88,10 +92,10 @@ async fn flat(team: &Team<'_>, buffer: &Buffer, root: usize) {
 }
 
 async fn long(team: &Team<'_>, buffer: &Buffer, root: usize) {
-    let (size, is_crowded, team) = (team.size(), team.is_crowded(), &team.long());
-    if is_small_crowd(size, is_crowded) {
+    let (size, is_oversubscribed, team) = (team.size(), team.is_oversubscribed(), &team.long());
+    if is_small_and_oversubscribed(size, is_oversubscribed) {
         tree_in_place_of_direct(team, buffer, root).await
-    } else if is_crowded || size < RING_RANKS {
+    } else if is_oversubscribed || size < RING_RANKS {
         // A ring and a tree copy the same number of bytes in all, which is what counts when cores are short.
         binomial(team, buffer, root).await
     } else {
@@ -179,9 +183,9 @@ pub(super) async fn binomial(team: &Team<'_>, buffer: &Buffer, root: usize) {
 pub(super) async fn scatter_and_ring(team: &Team<'_>, buffer: &Buffer, root: usize) {
     let (rank, size, len) = (team.rank(), team.size(), buffer.len());
     // Shares are cut by bytes, as ranks may describe the data with different types.
-    let packed = buffer.contiguous().is_none().then(|| Scratch::new(len));
+    let packed = (!buffer.is_contiguous()).then(|| Scratch::new(len));
     let whole = packed.as_ref().map_or_else(|| buffer.clone(), Scratch::buffer);
-    let start = whole.contiguous().expect("scratch is contiguous").expose_provenance();
+    let start = whole.host_address().expect("scratch is contiguous").expose_provenance();
     let cut = |rank: usize| rank * len.div_ceil(size);
     let share = |rank: usize| {
         let (from, to) = (cut(rank).min(len), cut(rank + 1).min(len));

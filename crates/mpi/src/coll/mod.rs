@@ -21,11 +21,11 @@ mod op;
 mod reduce;
 mod scan;
 mod scratch;
+mod sequence;
 mod signature;
 mod team;
 #[cfg(test)]
 mod tests;
-mod ticket;
 mod words;
 
 use std::pin::Pin;
@@ -49,11 +49,11 @@ pub use op::{Op, Reduction, UserFunction};
 pub use reduce::{Allreduce, Reduce, ReduceScatter};
 pub use scan::Scan;
 pub(crate) use scratch::Scratch;
+pub(crate) use sequence::CollSeq;
+pub use sequence::Form;
 pub use signature::Call;
 pub(crate) use signature::Signature;
 pub use team::Team;
-pub use ticket::Form;
-pub(crate) use ticket::Ticket;
 
 use crate::request::Promise;
 use crate::{Comm, Result};
@@ -99,7 +99,7 @@ pub trait Collective: Send + Sync + 'static {
 
 impl Comm {
     #[inline(always)]
-    fn ticket_of(&self, ticket: Ticket, plan: &impl Collective) -> Ticket {
+    fn ticket_of(&self, ticket: CollSeq, plan: &impl Collective) -> CollSeq {
         ticket.with_kernel(plan.kernel().filter(|_| !self.is_inter()))
     }
 
@@ -116,13 +116,13 @@ impl Comm {
 
     /// The two ways have a frame each, since a thread's stack may be small.
     #[inline(never)]
-    fn run_on_node(&self, ticket: Ticket, lazy: &LazyNode, plan: &impl Collective) -> Option<Result> {
+    fn run_on_node(&self, ticket: CollSeq, lazy: &LazyNode, plan: &impl Collective) -> Option<Result> {
         lazy.join(self, ticket);
         unless_declined(at_once(plan.run_on_node(lazy.enter::<true>(self, ticket)?)))
     }
 
     #[inline(never)]
-    fn run_with_messages(&self, ticket: Ticket, lazy: Option<&LazyNode>, plan: &impl Collective) -> Result {
+    fn run_with_messages(&self, ticket: CollSeq, lazy: Option<&LazyNode>, plan: &impl Collective) -> Result {
         let team = Team::for_plan(self, ticket, lazy, plan);
         self.lane.block_on_focused(|| Focus::Collective(ticket.pattern()), plan.run(&team));
         team.result()
@@ -151,7 +151,7 @@ impl Comm {
     }
 
     /// Its first poll must come in the call that starts it, which fixes its turn.
-    async fn run_in_background(&self, ticket: Ticket, lazy: &LazyNode, plan: &impl Collective) -> Result {
+    async fn run_in_background(&self, ticket: CollSeq, lazy: &LazyNode, plan: &impl Collective) -> Result {
         let suits_node = lazy.is_offered() && plan.suits_node(self);
         if suits_node && let Some(result) = unless_declined(lazy.run_in_turn(self, ticket, plan).await) {
             return result;

@@ -26,7 +26,7 @@ fn is_long_for_a_root(ranks: usize, reduction: &Reduction) -> bool {
 }
 
 fn prefers_few_messages(team: &Team) -> bool {
-    team.is_crowded() && team.comm.runtime.engine.ranks_per_core() > DOUBLING_RANKS_PER_CORE
+    team.is_oversubscribed() && team.comm.runtime.engine.ranks_per_core() > DOUBLING_RANKS_PER_CORE
 }
 
 /// Whole cliques, if the order of the operands changes no bit of the result.

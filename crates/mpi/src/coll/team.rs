@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use rankwire_datatype::Buffer;
 use rankwire_engine::{Envelope, LONGEST_UNCUT, Operation, Outcome, Outgoing, Peer};
 
-use super::{Collective, Items, LazyNode, Op, Signature, Ticket};
+use super::{CollSeq, Collective, Items, LazyNode, Op, Signature};
 use crate::comm::{Route, Traffic};
 use crate::{Class, Comm, Error, Group, Result, error};
 
@@ -28,7 +28,7 @@ impl Comm {
 /// Messages between two members are matched in the order in which they were started.
 pub struct Team<'a> {
     pub(crate) comm: &'a Comm,
-    ticket: Ticket,
+    ticket: CollSeq,
     /// Those whom ranks name.
     peers: &'a Group,
     is_inter: bool,
@@ -86,7 +86,7 @@ pub(super) fn wrong_length((source, len): (usize, usize), (me, room): (usize, us
 
 impl<'a> Team<'a> {
     #[inline]
-    pub(crate) fn new(comm: &'a Comm, ticket: Ticket) -> Team<'a> {
+    pub(crate) fn new(comm: &'a Comm, ticket: CollSeq) -> Team<'a> {
         Team {
             comm,
             ticket,
@@ -105,7 +105,7 @@ impl<'a> Team<'a> {
     #[inline]
     pub(super) fn for_plan(
         comm: &'a Comm,
-        ticket: Ticket,
+        ticket: CollSeq,
         node: Option<&'a LazyNode>,
         plan: &impl Collective,
     ) -> Team<'a> {
@@ -117,7 +117,7 @@ impl<'a> Team<'a> {
     }
 
     fn signed(&self, signature: Signature) -> Team<'_> {
-        let ticket = Ticket { signature, ..self.ticket };
+        let ticket = CollSeq { signature, ..self.ticket };
         Team { ticket, whole: self.whole.or(Some(self)), error: OnceLock::new(), ..*self }
     }
 
@@ -155,7 +155,7 @@ impl<'a> Team<'a> {
 
     /// Our own side of an inter-communicator, as an intra-communicator.
     pub(crate) fn local(&self) -> Team<'_> {
-        let ticket = Ticket { context: self.ticket.context | Route::LOCAL_SIDE, ..self.ticket };
+        let ticket = CollSeq { context: self.ticket.context | Route::LOCAL_SIDE, ..self.ticket };
         let whole = self.whole.or(Some(self));
         Team {
             comm: self.comm,
@@ -197,9 +197,9 @@ impl<'a> Team<'a> {
         self.is_inter
     }
 
-    pub(crate) fn is_crowded(&self) -> bool {
+    pub(crate) fn is_oversubscribed(&self) -> bool {
         // Members must choose alike, and two hosts or jobs may differ in this.
-        !self.comm.spans_cliques() && self.comm.runtime.engine.is_crowded()
+        !self.comm.spans_cliques() && self.comm.runtime.engine.is_oversubscribed()
     }
 
     pub(crate) fn fail(&self, error: Error) {

@@ -4,7 +4,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use super::{Comm, Proposal, Route};
-use crate::coll::{Call, Form, Team, Ticket};
+use crate::coll::{Call, CollSeq, Form, Team};
 use crate::topology::Topology;
 use crate::{Group, Result, Runtime, ensure};
 
@@ -22,7 +22,7 @@ impl Comm {
         self.lane.block_on(Team::new(self, self.ticket(Call::Create)).agree_on_route())
     }
 
-    async fn duplicate(&self, ticket: Ticket) -> Result<Arc<Comm>> {
+    async fn duplicate(&self, ticket: CollSeq) -> Result<Arc<Comm>> {
         let agreed = Team::new(self, ticket).agree_on_route().await?;
         Ok(Comm::new(
             self.runtime,

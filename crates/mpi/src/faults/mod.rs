@@ -13,10 +13,10 @@ use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use agreement::Agreement;
-pub(crate) use news::Discord;
+pub(crate) use news::Mismatch;
 use news::News;
 use rankwire_engine::{ANY_TAG, Fault, Lane, Notice, Peer};
-use rankwire_sys::bulletin::End;
+use rankwire_job::bulletin::End;
 
 use crate::comm::{Route, Traffic};
 use crate::{Comm, Error, Group, Runtime};
@@ -35,7 +35,7 @@ struct Ledger {
     /// Those, and the ranks that have finalised and ended.
     gone: HashSet<Peer>,
     closed: HashMap<(Route, Scope), Closure>,
-    abandoned: HashMap<(u64, i32), Discord>,
+    abandoned: HashMap<(u64, i32), Mismatch>,
     agreements: HashMap<Route, Agreement>,
 }
 
@@ -82,7 +82,7 @@ impl Faults {
     }
 
     pub fn why_abandoned(&self, context: u64, tag: i32) -> Option<Error> {
-        self.ledger().abandoned.get(&(context & !Route::LOCAL_SIDE, tag)).map(Discord::error)
+        self.ledger().abandoned.get(&(context & !Route::LOCAL_SIDE, tag)).map(Mismatch::error)
     }
 }
 
@@ -108,7 +108,7 @@ impl Ledger {
         is_news
     }
 
-    fn abandon(&mut self, lane: &Lane, context: u64, tag: i32, discord: Discord) -> bool {
+    fn abandon(&mut self, lane: &Lane, context: u64, tag: i32, discord: Mismatch) -> bool {
         let key = (context & !Route::LOCAL_SIDE, tag);
         let is_news = !self.abandoned.contains_key(&key);
         if is_news {
@@ -202,7 +202,7 @@ impl Comm {
     }
 
     /// Fails one collective on all members, and drops its messages. Returns its error.
-    pub(crate) fn abandon(&self, context: u64, tag: i32, discord: Discord) -> Error {
+    pub(crate) fn abandon(&self, context: u64, tag: i32, discord: Mismatch) -> Error {
         let mut ledger = self.runtime.faults.ledger_for_trouble();
         if ledger.abandon(self.lane, context, tag, discord) {
             ledger.tell(self.lane, self.others(), News::Abandoned { context, tag, discord });

@@ -10,17 +10,17 @@ use crate::{Error, error};
 
 /// Why a collective is given up.
 #[derive(Clone, Copy)]
-pub(crate) enum Discord {
+pub(crate) enum Mismatch {
     /// Two ranks, and what each is in.
     Mismatch([(u32, Signature); 2]),
     Death,
 }
 
-impl Discord {
+impl Mismatch {
     pub fn error(&self) -> Error {
         match *self {
-            Discord::Death => error!(ProcFailed, "a member of the communicator has failed"),
-            Discord::Mismatch(sides) => Signature::mismatch(sides),
+            Mismatch::Death => error!(ProcFailed, "a member of the communicator has failed"),
+            Mismatch::Mismatch(sides) => Signature::mismatch(sides),
         }
     }
 }
@@ -28,7 +28,7 @@ impl Discord {
 #[derive(Clone, Copy)]
 pub(super) enum News {
     Closed(Route, Scope),
-    Abandoned { context: u64, tag: i32, discord: Discord },
+    Abandoned { context: u64, tag: i32, discord: Mismatch },
     Vote(Ballot),
     Decision(Ballot),
 }
@@ -50,8 +50,8 @@ impl From<News> for Notice {
         let (kind, context, tag, words) = match news {
             News::Closed(route, Scope::Revoked) => (0, route.0, 0, [0; 3]),
             News::Closed(route, Scope::Collectives) => (1, route.0, 0, [0; 3]),
-            News::Abandoned { context, tag, discord: Discord::Death } => (2, context, tag, [0; 3]),
-            News::Abandoned { context, tag, discord: Discord::Mismatch(sides) } => {
+            News::Abandoned { context, tag, discord: Mismatch::Death } => (2, context, tag, [0; 3]),
+            News::Abandoned { context, tag, discord: Mismatch::Mismatch(sides) } => {
                 let [one, other] = sides.map(|(rank, signature)| join(rank, signature.0));
                 (3, context, tag, [one, other, 0])
             }
@@ -70,9 +70,9 @@ impl News {
         Some(match label.signature {
             0 => News::Closed(route, Scope::Revoked),
             1 => News::Closed(route, Scope::Collectives),
-            2 => News::Abandoned { context, tag, discord: Discord::Death },
+            2 => News::Abandoned { context, tag, discord: Mismatch::Death },
             3 => {
-                let discord = Discord::Mismatch(sides.map(|[rank, signature]| (rank, Signature(signature))));
+                let discord = Mismatch::Mismatch(sides.map(|[rank, signature]| (rank, Signature(signature))));
                 News::Abandoned { context, tag, discord }
             }
             4 => News::Vote(Ballot { route, number: tag, vote }),

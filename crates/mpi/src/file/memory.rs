@@ -13,12 +13,12 @@ const COPY_BYTES: usize = 256 << 10;
 /// Where that part of the buffer starts, if it is one run. The part is not empty.
 fn direct(buffer: &Buffer, part: &Range<usize>) -> Option<*mut u8> {
     assert!(part.start < part.end && part.end <= buffer.len());
-    buffer.contiguous().map(|start| start.wrapping_add(part.start))
+    buffer.host_address().map(|start| start.wrapping_add(part.start))
 }
 
 /// Divides the first `len` bytes of the buffer for [`look_at`] and [`fill`].
 pub fn chunks(buffer: &Buffer, len: usize) -> impl Iterator<Item = Range<usize>> + use<> {
-    let most = if buffer.contiguous().is_some() { len.max(1) } else { COPY_BYTES };
+    let most = if buffer.is_contiguous() { len.max(1) } else { COPY_BYTES };
     (0..len).step_by(most).map(move |start| start..len.min(start + most))
 }
 

@@ -9,7 +9,7 @@ pub use buffered::{Attachment, SendBuffer};
 pub use partitioned::{PartitionedReceive, PartitionedSend};
 use rankwire_datatype::{Buffer, Digest};
 pub use rankwire_engine::{ANY_SOURCE, ANY_TAG, Claim, Operation, Outcome as Status};
-use rankwire_engine::{ANYONE, Envelope, Fault, Focus, Label, Lane, Outgoing, Peer, Pending, Ticket};
+use rankwire_engine::{ANYONE, Envelope, Fault, Focus, Label, Lane, Outgoing, Peer, Pending, RequestId};
 
 use crate::coll::Scratch;
 use crate::comm::Traffic;
@@ -100,7 +100,7 @@ impl ShortPath {
         (rank, peer): (i32, Peer),
         tag: i32,
         owner: u32,
-    ) -> Option<Ticket> {
+    ) -> Option<RequestId> {
         self.lane.try_post(peer, self.envelope(rank, tag), buffer, owner)
     }
 }

@@ -6,14 +6,15 @@ use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex};
 use std::thread;
 
+use rankwire_job::control::Control;
 use rankwire_settings::Settings;
-use rankwire_sys::control::Control;
+use rankwire_sys::topology::Topology;
 
 use crate::runtime::Key;
 use crate::{Group, Runtime};
 
 fn new_job() -> &'static Runtime {
-    Runtime::attach(Control::create(1, 1).unwrap(), 0, Settings::default()).unwrap()
+    Runtime::attach(Control::create(1, &Topology::flat(1)).unwrap(), 0, Settings::default()).unwrap()
 }
 
 fn shows_secret(bytes: &[u8], job: &Runtime) -> bool {

@@ -62,8 +62,9 @@ impl Counter {
 
 #[cfg(test)]
 mod tests {
+    use rankwire_job::control::Control;
     use rankwire_settings::Settings;
-    use rankwire_sys::control::Control;
+    use rankwire_sys::topology::Topology;
 
     use super::*;
     use crate::Runtime;
@@ -89,7 +90,7 @@ mod tests {
     #[test]
     fn the_mutex_excludes_while_the_number_stays_in_reach() {
         for shm_windows in [true, false] {
-            let first = Control::create(RANKS, 1).unwrap();
+            let first = Control::create(RANKS, &Topology::flat(1)).unwrap();
             std::thread::scope(|scope| {
                 for me in 0..RANKS as u32 {
                     let control = Control::open(first.fd().try_clone_to_owned().unwrap(), RANKS).unwrap();

@@ -26,7 +26,7 @@ impl Span {
     pub const EMPTY: Span = Span { start: ptr::null_mut(), len: 0 };
 
     pub fn of_buffer(buffer: &Buffer) -> Result<Span> {
-        let start = buffer.contiguous().ok_or_else(|| error!(Base, "the memory of a window has holes"))?;
+        let start = buffer.host_address().ok_or_else(|| error!(Base, "the memory of a window has holes"))?;
         Ok(Span { start, len: buffer.len() })
     }
 

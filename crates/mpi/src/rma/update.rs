@@ -108,7 +108,7 @@ impl Update {
     pub fn apply_in_place(self, target: &Buffer, origin: &Buffer, bytes: Range<usize>) -> bool {
         let is_plain = self.element.is_dense() && !self.only_reads();
         let (true, Some((_, kernel)), Some(values), Some(operand)) =
-            (is_plain, self.combiner, target.contiguous(), origin.contiguous())
+            (is_plain, self.combiner, target.host_address(), origin.host_address())
         else {
             return false;
         };

@@ -3,8 +3,8 @@
 use std::sync::atomic::Ordering;
 
 use rankwire_engine::{ANY_TAG, ANYONE, Attendant, Envelope, Lane, Notice, Peer, Pending};
-use rankwire_pmi::answer::{Frames, Need, Party};
-use rankwire_sys::bulletin::End;
+use rankwire_job::answer::{Frames, Need, Party};
+use rankwire_job::bulletin::End;
 
 use super::{Runtime, stack};
 use crate::coll::Signature;

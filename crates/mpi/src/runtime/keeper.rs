@@ -8,11 +8,11 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::time::Duration;
 
 use rankwire_engine::Paused;
+use rankwire_job::control::Control;
 use rankwire_pmi::Client;
 use rankwire_pmi::checkpoint::{Cue, Line, Reply};
 use rankwire_settings::Settings;
 use rankwire_sys::barrier::Barrier;
-use rankwire_sys::control::Control;
 use rankwire_sys::region::Shelf;
 use rankwire_sys::{host, process};
 

@@ -4,11 +4,12 @@ use std::error::Error;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use rankwire_engine::{Card, Partition, Peer, Secret, World};
+use rankwire_job::control::Control;
 use rankwire_pmi::Client;
 use rankwire_pmi::checkpoint::{Cue, Line};
 use rankwire_settings::Settings;
-use rankwire_sys::control::Control;
-use rankwire_sys::{cpu, handover, host};
+use rankwire_sys::topology::Topology;
+use rankwire_sys::{handover, host};
 
 use crate::error;
 
@@ -56,7 +57,7 @@ pub(super) fn join(
 ) -> Result<(Control, World)> {
     let ranks_here = inherited.as_ref().map_or(1, |control| control.pages().len());
     let Some(launcher) = launcher.filter(|launcher| launcher.size() as usize != ranks_here) else {
-        let control = inherited.map_or_else(|| Control::create(1, 1), Ok)?;
+        let control = inherited.map_or_else(|| Control::create(1, &Topology::flat(1)), Ok)?;
         let world = World::on_one_host(&control, settings);
         return Ok((control, world));
     };
@@ -140,7 +141,7 @@ fn share_memory(launcher: &mut Client, hosts: &Partition) -> Result<Control> {
         )?);
     }
     // That launcher may have bound us to one core, so our own mask says nothing about the job's.
-    let (control, giver) = (Control::create(ranks, cpu::online_cores())?, handover::Giver::listen()?);
+    let (control, giver) = (Control::create(ranks, &Topology::whole())?, handover::Giver::listen()?);
     publish(launcher, "memory", giver.name())?;
     launcher.barrier()?;
     giver.give(control.fd(), ranks - 1)?;

@@ -16,9 +16,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 pub(crate) use jobs::Key;
 pub use progress::ProgressThread;
 use rankwire_engine::{Engine, Peer, World};
+use rankwire_job::control::{self, Control, Terms};
 use rankwire_pmi::Client;
 use rankwire_settings::Settings;
-use rankwire_sys::control::{self, Control, Terms};
 use rankwire_sys::host;
 
 use crate::checkpoint::gate;

@@ -1,7 +1,7 @@
 //! Reading the calling thread's stack, from which the agent tells which MPI call it is in. That costs the calls
 //! themselves nothing. Symbols are left to the agent, for reading them needs more stack than a thread may have.
 
-use rankwire_pmi::answer::Frames;
+use rankwire_job::answer::Frames;
 use rankwire_sys::process::Maps;
 
 /// Enough to reach the program from any call, also in a build without inlining.

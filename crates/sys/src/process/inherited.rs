@@ -17,6 +17,16 @@ pub fn copy_descriptor(number: RawFd) -> io::Result<OwnedFd> {
     }
 }
 
+/// Shows `open` a copy of the descriptor whose number is in that variable. If `open` recognises the file as one that our
+/// parent left for us, the original is closed.
+pub fn take_inherited<T>(variable: &str, open: impl FnOnce(OwnedFd) -> Option<T>) -> Option<T> {
+    let number = std::env::var(variable).ok()?.parse().ok()?;
+    let opened = open(copy_descriptor(number).ok()?)?;
+    // SAFETY: it is the parent's file, so nothing else in this process owns that number.
+    unsafe { libc::close(number) };
+    Some(opened)
+}
+
 /// Takes over the stream socket that our parent left open as `fd`, and makes it close on exec.
 ///
 /// Returns `None`, and touches nothing, if `fd` is closed, is something else, or already closes on

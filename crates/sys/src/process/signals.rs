@@ -144,3 +144,27 @@ pub fn ignore(signal: Signal) {
     // SAFETY: it installs no handler.
     unsafe { libc::signal(signal.as_raw(), libc::SIG_IGN) };
 }
+
+/// Runs `act`, and takes back the signal handlers that it installs: some providers catch SIGSEGV and
+/// SIGTERM as soon as they are loaded. Threads that it starts take no signals.
+pub fn keeping_signals<R>(act: impl FnOnce() -> R) -> R {
+    let action_of = |signal| {
+        // SAFETY: all zeroes is a valid `sigaction`, and with no new action the call only reads.
+        unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(signal, std::ptr::null(), &mut action);
+            action
+        }
+    };
+    without_signals(|| {
+        let before = Vec::from_iter((1..=libc::SIGSYS).map(|signal| (signal, action_of(signal))));
+        let result = act();
+        for (signal, action) in before {
+            if action_of(signal).sa_sigaction != action.sa_sigaction {
+                // SAFETY: it is the action that the program had.
+                unsafe { libc::sigaction(signal, &action, std::ptr::null_mut()) };
+            }
+        }
+        result
+    })
+}

@@ -150,8 +150,8 @@ mod tests {
         settles(start(move || drop(reader.read(&mut [0]))).0, |now| now == Occupation::Waiting);
         let file = anonymous_file(PAGE_ALIGNMENT).unwrap();
         let shared = Mapping::new(std::os::fd::AsFd::as_fd(&file), 0, PAGE_ALIGNMENT).unwrap();
-        let page = shared.view::<crate::control::Page>(0);
-        let sleep = move || page.doorbell.sleep_until(false, || false);
+        let doorbell = shared.view::<crate::doorbell::Doorbell>(0);
+        let sleep = move || doorbell.sleep_until(false, || false);
         settles(start(sleep).0, |now| now == Occupation::Waiting);
     }
 }

@@ -7,7 +7,7 @@
 pub const LEAST_WINDOW: u64 = 4;
 
 /// The peers that have been sending lately. They get equal windows.
-pub struct Crowd {
+pub struct Senders {
     descriptors: u64,
     /// All the messages that have been taken. A round is a few times as many as there are descriptors.
     messages: u64,
@@ -15,9 +15,9 @@ pub struct Crowd {
     in_last_round: u64,
 }
 
-impl Crowd {
-    pub fn new(descriptors: usize) -> Crowd {
-        Crowd { descriptors: descriptors as u64, messages: 0, in_this_round: 0, in_last_round: 0 }
+impl Senders {
+    pub fn new(descriptors: usize) -> Senders {
+        Senders { descriptors: descriptors as u64, messages: 0, in_this_round: 0, in_last_round: 0 }
     }
 
     fn count(&mut self, last_round: &mut Option<u64>) {
@@ -50,9 +50,9 @@ impl Grant {
         Grant { taken: 0, told: LEAST_WINDOW, window: LEAST_WINDOW, last_round: None }
     }
 
-    pub fn take_one(&mut self, crowd: &mut Crowd) {
-        crowd.count(&mut self.last_round);
-        self.window = crowd.window();
+    pub fn take_one(&mut self, senders: &mut Senders) {
+        senders.count(&mut self.last_round);
+        self.window = senders.window();
         self.taken += 1;
     }
 
@@ -72,12 +72,12 @@ mod tests {
     use super::*;
 
     /// Has the peers send in turn as far as they may, and returns how many credit messages that took.
-    fn run(crowd: &mut Crowd, grants: &mut [Grant], messages_each: usize) -> usize {
+    fn run(senders: &mut Senders, grants: &mut [Grant], messages_each: usize) -> usize {
         let mut credits = 0;
         for _ in 0..messages_each {
             for grant in grants.iter_mut() {
                 assert!(grant.taken < grant.told, "a sender is left without credit");
-                grant.take_one(crowd);
+                grant.take_one(senders);
                 if grant.is_due() {
                     (grant.told, credits) = (grant.limit(), credits + 1);
                 }
@@ -88,16 +88,16 @@ mod tests {
 
     #[test]
     fn credits_return_in_batches() {
-        assert_eq!(run(&mut Crowd::new(256), &mut [Grant::new()], 6400), 100);
-        assert_eq!(run(&mut Crowd::new(8), &mut [Grant::new()], 100), 50);
+        assert_eq!(run(&mut Senders::new(256), &mut [Grant::new()], 6400), 100);
+        assert_eq!(run(&mut Senders::new(8), &mut [Grant::new()], 100), 50);
     }
 
     #[test]
     fn windows_follow_the_number_of_recent_senders() {
-        let (mut crowd, mut grants) = (Crowd::new(256), Vec::from_iter((0..32).map(|_| Grant::new())));
-        run(&mut crowd, &mut grants, 200);
+        let (mut senders, mut grants) = (Senders::new(256), Vec::from_iter((0..32).map(|_| Grant::new())));
+        run(&mut senders, &mut grants, 200);
         assert!(grants.iter().map(|grant| grant.told - grant.taken).sum::<u64>() <= 256);
-        run(&mut crowd, &mut grants[..1], 3000);
+        run(&mut senders, &mut grants[..1], 3000);
         assert!(grants[0].told - grants[0].taken > 64);
     }
 }

@@ -8,10 +8,10 @@ use std::time::{Duration, Instant};
 
 use rankwire_datatype::Buffer;
 use rankwire_settings::Settings;
-use rankwire_sys::fabric::{Arrival, Event, Offer, Shape};
 use rankwire_sys::host;
 
-use super::credits::Crowd;
+use super::credits::Senders;
+use super::libfabric::{Arrival, Event, Offer, Shape};
 use super::link::Link;
 use super::provider::{Traits, candidates, most_peers};
 use super::rdma::{NO_LANDING, open_landing, target_of};
@@ -36,7 +36,7 @@ pub struct Endpoint {
     links: BTreeMap<Peer, Link>,
     /// The provider's limit on links, if the job could exceed it and we have not said so.
     most_peers: Option<usize>,
-    crowd: Crowd,
+    senders: Senders,
     /// The links that may have something to send, in turn.
     queue: VecDeque<Peer>,
     blocks: bool,
@@ -63,7 +63,7 @@ impl Endpoint {
             seconds => seconds,
         };
         Ok(Endpoint {
-            crowd: Crowd::new(port.receive_descriptors()),
+            senders: Senders::new(port.receive_descriptors()),
             most_peers: most_peers(&provider).filter(|&most| most < ranks as usize - 1),
             local: Local {
                 port,
@@ -141,7 +141,7 @@ impl Endpoint {
             }
             _ => return,
         };
-        let received = link.receive(message, &mut self.crowd, sink);
+        let received = link.receive(message, &mut self.senders, sink);
         link.settle(&mut self.local, received, sink);
         enqueue(&mut self.queue, peer, link);
     }

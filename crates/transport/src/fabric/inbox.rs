@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use rankwire_datatype::Buffer;
-use rankwire_sys::fabric::Registration;
 
-use super::credits::{Crowd, Grant};
+use super::credits::{Grant, Senders};
+use super::libfabric::Registration;
 use super::wire::{Body, Head};
 use crate::Peer;
 use crate::network::{Malformed, Sink, Token};
@@ -55,7 +55,7 @@ impl Inbox {
         &mut self,
         head: Head,
         bytes: &[u8],
-        crowd: &mut Crowd,
+        senders: &mut Senders,
         sink: &mut dyn Sink,
     ) -> Result<(), Malformed> {
         let limit = self.grant.told + u64::from(head.body == Body::Goodbye);
@@ -69,10 +69,10 @@ impl Inbox {
                 .map_or(Ok(()), |_| Err(Malformed));
         }
         self.deliver(head.from, head.body, bytes, sink)?;
-        self.grant.take_one(crowd);
+        self.grant.take_one(senders);
         while let Some((body, bytes)) = self.early.remove(&self.grant.taken) {
             self.deliver(head.from, body, &bytes, sink)?;
-            self.grant.take_one(crowd);
+            self.grant.take_one(senders);
         }
         Ok(())
     }
@@ -163,12 +163,13 @@ mod tests {
 
     /// The payloads that reach the sink, unless a message is refused. Two bytes are expected under token 9.
     fn outcome(messages: &[Message]) -> Option<Vec<u8>> {
-        let (mut inbox, mut crowd, mut sink, mut bulk) = (Inbox::new(), Crowd::new(8), Vec::new(), [0; 2]);
+        let (mut inbox, mut senders, mut sink, mut bulk) =
+            (Inbox::new(), Senders::new(8), Vec::new(), [0; 2]);
         // SAFETY: the array outlives the inbox's use of it.
         inbox.expect(9, &unsafe { Buffer::bytes(bulk.as_mut_ptr(), 2) }, 2, None);
         for &(number, body, bytes) in messages {
             let head = Head { tag: Tag::new(Secret([0; 2]), 0, 1), from: 0, number, limit: 0, body };
-            inbox.take(head, bytes, &mut crowd, &mut sink).ok()?;
+            inbox.take(head, bytes, &mut senders, &mut sink).ok()?;
         }
         Some(sink)
     }

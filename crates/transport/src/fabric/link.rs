@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use super::credits::Crowd;
+use super::credits::Senders;
 use super::inbox::Inbox;
 use super::outbox::Outbox;
 use super::route::{Local, Route, Sent};
@@ -90,7 +90,7 @@ impl Link {
     pub fn receive(
         &mut self,
         message: &[u8],
-        crowd: &mut Crowd,
+        senders: &mut Senders,
         sink: &mut dyn Sink,
     ) -> Result<(), Malformed> {
         if self.has_ended() {
@@ -103,7 +103,7 @@ impl Link {
             Body::Signal(Signal::Credit) => {}
             Body::Signal(Signal::Ping) => self.owe(Signal::Credit),
             Body::Signal(Signal::Farewell) if self.outbox.has_said_goodbye() => self.state = State::Parted,
-            _ => self.inbox.take(head, bytes, crowd, sink)?,
+            _ => self.inbox.take(head, bytes, senders, sink)?,
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 mod credits;
 mod endpoint;
 mod inbox;
+pub mod libfabric;
 mod link;
 mod outbox;
 mod provider;
@@ -15,5 +16,5 @@ pub use endpoint::Endpoint;
 
 /// Whether this machine has an RDMA adapter that is up. It does not load libfabric.
 pub fn has_hardware() -> bool {
-    rankwire_sys::fabric::has_adapter()
+    rankwire_sys::adapters::has_adapter()
 }

@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::io;
 
 use rankwire_datatype::Buffer;
-use rankwire_sys::fabric::Remote;
 
 use super::credits::{Grant, LEAST_WINDOW};
+use super::libfabric::Remote;
 use super::rdma::{Writes, Written};
 use super::route::{Local, Route};
 use super::wire::Body;

@@ -4,7 +4,9 @@ use std::io;
 use std::net::IpAddr;
 
 use rankwire_settings::Settings;
-use rankwire_sys::fabric::{Offer, has_default_route, is_bridge};
+use rankwire_sys::adapters::{has_default_route, is_bridge};
+
+use super::libfabric::Offer;
 
 #[derive(Clone, Copy)]
 pub struct Traits {

@@ -7,8 +7,8 @@ use std::io;
 use std::ptr::slice_from_raw_parts_mut;
 
 use rankwire_datatype::Buffer;
-use rankwire_sys::fabric::{Registration, Remote};
 
+use super::libfabric::{Registration, Remote};
 use super::route::{Local, Route, Sent};
 use crate::network::{Landing, Token};
 use crate::pipeline_chunk;
@@ -23,7 +23,7 @@ const MOST_CHUNKS_IN_FLIGHT: usize = 8;
 /// Opens the first `len` bytes of `into` to writes, if that is possible and worth a registration.
 /// The registration must be released before the buffer is given back to the engine.
 pub fn open_landing(local: &mut Local, into: &Buffer, len: usize) -> Option<(Registration, Landing)> {
-    let start = into.contiguous_part(0..len)?.contiguous().filter(|_| len > local.room())?;
+    let start = into.contiguous_part(0..len)?.host_address().filter(|_| len > local.room())?;
     // SAFETY: the buffer's maker vouches for these bytes until we let go of it.
     let (registration, remote) =
         unsafe { local.port.register_target(slice_from_raw_parts_mut(start, len)) }.ok()?;
@@ -36,7 +36,7 @@ pub fn target_of(landing @ [address, key]: Landing) -> Option<Remote> {
 
 fn register_source(local: &mut Local, data: &Buffer) -> Option<Registration> {
     // SAFETY: the buffer's maker vouches for it, and its token is not reported while a write is in flight.
-    unsafe { local.port.register_source(slice_from_raw_parts_mut(data.contiguous()?, data.len())) }.ok()
+    unsafe { local.port.register_source(slice_from_raw_parts_mut(data.host_address()?, data.len())) }.ok()
 }
 
 struct Transfer {

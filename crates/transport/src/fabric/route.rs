@@ -3,14 +3,13 @@
 use std::io;
 use std::net::SocketAddr;
 
-use rankwire_sys::fabric::{self, Address, socket_address};
-
+use super::libfabric::{self, Address, socket_address};
 use super::provider::Traits;
 use super::wire::{Body, HEAD_BYTES, Head, Tag};
 use crate::network::Token;
 use crate::{Contact, Lookup, Peer, Secret, pipeline_chunk};
 
-pub type Port = fabric::Port<(Peer, Sent)>;
+pub type Port = libfabric::Port<(Peer, Sent)>;
 
 /// What a send descriptor is being used for.
 pub enum Sent {

@@ -7,7 +7,7 @@ use std::io;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use rankwire_sys::fabric::{Answer, Knock};
+use rankwire_sys::socket::{Answer, Knock};
 
 /// Time is counted in ticks that only a poll advances, so our own absence is never held against a peer.
 pub const TICKS_IN_TIMEOUT: u32 = 10;

@@ -136,7 +136,7 @@ impl Endpoint {
     pub fn chunk_for(&self, len: usize) -> usize {
         // Ranks that take turns on a core overlap nothing.
         let largest = self.largest_frame();
-        if self.segment.is_crowded() { largest } else { pipeline_chunk(len, BYTES_IN_FLIGHT, largest) }
+        if self.segment.is_oversubscribed() { largest } else { pipeline_chunk(len, BYTES_IN_FLIGHT, largest) }
     }
 
     /// Sends a frame whose payload `fill` writes in place, knowing whether that is a baton. Returns false if there is

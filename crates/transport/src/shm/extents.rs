@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use rankwire_sys::control::Need;
+use rankwire_job::control::Need;
 use rankwire_sys::host::die;
 use rankwire_sys::memory::{Mapping, Shareable};
 use rankwire_sys::sync::{AtomicU64, Ordering};

@@ -5,6 +5,7 @@
 use rankwire_settings::Settings;
 use rankwire_sys::memory::{PAGE_ALIGNMENT, Shareable};
 use rankwire_sys::sync::{AtomicU32, Padded};
+use rankwire_tuning::Tuning;
 
 use super::batons::BATONS;
 use super::extents::Extents;
@@ -13,12 +14,6 @@ use crate::LANES;
 
 /// The cells that a rank owns in each lane, besides one for each peer.
 pub const SPARE_CELLS: usize = 512;
-const LARGEST_FRAME: usize = 32 << 10;
-/// Ranks that take turns overlap nothing, and pay for each frame with cold caches.
-const CROWDED_FRAME: usize = 64 << 10;
-/// Ranks that share a core share its cache. The queue reuses a few blocks, where rings go round cold memory.
-const CROWDED_RINGS: usize = 4;
-const CROWDED_RING_BYTES: usize = 256 << 10;
 
 /// How others reach one rank in one lane.
 #[repr(C)]
@@ -49,24 +44,14 @@ pub struct Layout {
     pub lane_len: usize,
 }
 
-/// A line is far cheaper to write once it has left the reader's private cache, so a ring should be
-/// larger than that. But a rank's rings together stay within 8 MiB, unless it is given more of them.
-fn usual_ring_bytes(ranks: usize) -> usize {
-    ((8 << 20) / ranks.next_power_of_two()).clamp(256 << 10, 2 << 20)
-}
-
 impl Layout {
-    pub fn new(ranks: usize, is_crowded: bool, settings: &Settings) -> Layout {
-        let usual = if is_crowded { CROWDED_RING_BYTES } else { usual_ring_bytes(ranks) };
-        let ring_bytes = settings.shm_ring_size.unwrap_or(usual).next_power_of_two();
-        // Half of the blocks are a reserve, which should have one for each peer.
-        let has_long_frames = is_crowded && 2 * ranks * CROWDED_FRAME <= settings.shm_queue_size;
-        let usual_frame = if has_long_frames { CROWDED_FRAME } else { LARGEST_FRAME };
-        let largest_frame = 1 << usual_frame.min(ring_bytes / 4).min(settings.shm_queue_size / 4).ilog2();
+    pub fn new(ranks: usize, tuning: &Tuning, settings: &Settings) -> Layout {
+        let ring_bytes = settings.shm_ring_size.unwrap_or(tuning.shm.ring_size).next_power_of_two();
+        let largest_frame =
+            1 << tuning.shm.frame.min(ring_bytes / 4).min(settings.shm_queue_size / 4).ilog2();
         let blocks_per_rank = (settings.shm_queue_size / largest_frame).min(SPARE_CELLS);
         let cells_per_rank = SPARE_CELLS + ranks;
-        let rings_per_rank =
-            settings.shm_rings.min(ranks).min(if is_crowded { CROWDED_RINGS } else { ranks });
+        let rings_per_rank = settings.shm_rings.min(ranks).min(tuning.shm.rings);
         let mut len = 0;
         let mut region = |per_rank: usize| {
             let start = len;

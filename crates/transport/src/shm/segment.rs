@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
+use rankwire_job::control::{Control, Heap, Page};
 use rankwire_settings::Settings;
 use rankwire_sys::barrier::Barrier;
-use rankwire_sys::control::{Control, Heap, Page};
 use rankwire_sys::doorbell::{Doorbell, Ringer};
 use rankwire_sys::memory::{Mapping, View};
 use rankwire_sys::remote::{self, Identity};
 use rankwire_sys::sync::{AtomicU32, Ordering};
+use rankwire_sys::topology::Place;
+use rankwire_tuning::Tuning;
 
 use super::extents::{Extents, RING_STAGGER, or_die};
 use super::layout::Layout;
@@ -34,7 +36,7 @@ pub struct Segment {
     pub(super) me: Peer,
     pub(super) ringer: Ringer,
     pub(super) direct: bool,
-    ranks_per_core: usize,
+    pub tuning: Arc<Tuning>,
     /// A bit for each lane that has had an endpoint.
     opened: AtomicU32,
 }
@@ -68,16 +70,16 @@ impl Segment {
             return Err(io::Error::other(format!("at most {MOST_RANKS} ranks can share memory")));
         }
         claim(&control, seat)?;
-        let crowded = control.is_crowded();
+        let tuning = Tuning::new(control.machine(), cliques.len(), settings).map_err(io::Error::other)?;
         let (ours, mut sizes) = (cliques[seat as usize], BTreeMap::new());
         cliques.iter().for_each(|&clique| *sizes.entry(clique).or_insert(0) += 1);
-        let len = |(_, &size): (&u32, &usize)| Layout::new(size, crowded, settings).len();
+        let len = |(_, &size): (&u32, &usize)| Layout::new(size, &tuning, settings).len();
         let (offset, host_len) = (sizes.range(..ours).map(len).sum::<usize>(), sizes.iter().map(len).sum());
         let seats: Box<[u32]> =
             (0..).zip(cliques).filter(|&(_, &clique)| clique == ours).map(|(seat, _)| seat).collect();
-        let layout = Layout::new(seats.len(), crowded, settings);
+        let layout = Layout::new(seats.len(), &tuning, settings);
         let (control_memory, pages) = (control.mapping().clone(), control.pages().clone());
-        let (agent, ranks_per_core) = (control.agent(), control.ranks_per_core());
+        let agent = control.agent();
         let (start, heap) = control.into_heap(host_len)?;
         let offset = start + offset;
         // Here it can still fail with an error.
@@ -93,7 +95,7 @@ impl Segment {
             seats,
             ringer: Ringer::new(Barrier::register()),
             direct: settings.shm_direct,
-            ranks_per_core,
+            tuning: Arc::new(tuning),
             opened: AtomicU32::new(0),
         };
         segment.announce(agent);
@@ -103,7 +105,7 @@ impl Segment {
     fn announce(&self, agent: u32) {
         let page = self.page(self.me);
         // Crowded ranks sleep all the time, and then a fence in each send is the smaller cost.
-        if let Some(barrier) = Barrier::register().filter(|_| !self.is_crowded()) {
+        if let Some(barrier) = Barrier::register().filter(|_| !self.is_oversubscribed()) {
             page.doorbell.pay_for_fences(barrier);
         }
         if self.direct && agent != std::process::id() {
@@ -123,13 +125,19 @@ impl Segment {
     }
 
     /// Whether there are more ranks than cores to run them.
-    pub fn is_crowded(&self) -> bool {
-        self.ranks_per_core > 1
+    pub fn is_oversubscribed(&self) -> bool {
+        self.tuning.host.is_oversubscribed()
     }
 
     /// On the whole host, and rounded up.
     pub fn ranks_per_core(&self) -> usize {
-        self.ranks_per_core
+        self.tuning.host.ranks_per_core()
+    }
+
+    /// Where a member of the clique runs.
+    pub fn place_of(&self, peer: Peer) -> Place {
+        let made_up = self.tuning.host.made_up_place(self.seats[peer as usize] as usize);
+        made_up.unwrap_or_else(|| self.page(peer).place())
     }
 
     #[inline]

@@ -32,7 +32,9 @@ impl Payload {
     fn needs_filler(&self) -> bool {
         let Payload::Data(data, part) = self else { return false };
         part.len() >= LEAST_GATHERED
-            && data.contiguous().is_some_and(|start| kernel_copies_slowly(start.addr() + part.start, PREFIX))
+            && data
+                .host_address()
+                .is_some_and(|start| kernel_copies_slowly(start.addr() + part.start, PREFIX))
     }
 }
 

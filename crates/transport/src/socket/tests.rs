@@ -167,7 +167,7 @@ fn a_greeting_holds_only_for_its_step_its_challenge_and_its_secret() {
 #[test]
 fn a_long_payload_never_starts_just_above_its_place_in_a_page() {
     let memory = buffer(&[7; 5 * 4096], false);
-    let page = memory.contiguous().unwrap().align_offset(4096);
+    let page = memory.host_address().unwrap().align_offset(4096);
     for (offset, expected) in [(0, 32), (1, 64), (16, 64), (31, 64), (32, 32), (4000, 32)] {
         let (mut outbox, mut stream) = (Outbox::default(), VecDeque::new());
         outbox.push_data([0; 3], &memory.contiguous_part(page + offset..page + offset + 8000).unwrap(), 0);

@@ -11,7 +11,7 @@ mod traffic;
 
 use std::process::Command;
 
-use rankwire_sys::fabric::Offer;
+use rankwire_transport::fabric::libfabric::Offer;
 
 /// In libfabric 1.17 `tcp` means `tcp;ofi_rxm`, and `net` is what later releases call `tcp`.
 const OVER_TCP: &[&str] = &["tcp", "tcp;ofi_rxm", "net"];

@@ -1,8 +1,9 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use rankwire_job::control::Control;
 use rankwire_settings::Settings;
-use rankwire_sys::control::Control;
+use rankwire_sys::topology::Topology;
 use rankwire_transport::shm::{Endpoint, Outlet, Segment};
 use rankwire_transport::{Flow, Header, LANES, Peer};
 
@@ -222,7 +223,7 @@ fn a_sender_that_stops_in_a_frame_holds_up_no_other() {
 
 #[test]
 fn one_of_a_thousand_ranks_reaches_all_before_any_has_started() {
-    let (control, settings) = (Control::create(1000, 2).unwrap(), Settings::default());
+    let (control, settings) = (Control::create(1000, &Topology::flat(2)).unwrap(), Settings::default());
     let start = |me| Rank::open(&Segment::attach(inherit(&control), me, &settings).unwrap(), me, LANES - 1);
     let mut root = start(999);
     let queued = Vec::from_iter((0..999).map(|peer| root.flood(peer, 24)));

@@ -6,8 +6,9 @@ mod node;
 
 use std::sync::Arc;
 
+use rankwire_job::control::Control;
 use rankwire_settings::Settings;
-use rankwire_sys::control::Control;
+use rankwire_sys::topology::Topology;
 use rankwire_transport::Peer;
 use rankwire_transport::shm::Segment;
 
@@ -17,7 +18,7 @@ fn inherit(control: &Control) -> Control {
 
 /// With fewer cores than ranks senders fence, and otherwise sleepers do.
 fn clique(ranks: usize, cores: usize, settings: &Settings) -> Vec<Arc<Segment>> {
-    let control = Control::create(ranks, cores).unwrap();
+    let control = Control::create(ranks, &Topology::flat(cores)).unwrap();
     (0..ranks as Peer).map(|me| Segment::attach(inherit(&control), me, settings).unwrap()).collect()
 }
 
@@ -40,13 +41,14 @@ fn run(segments: &[Arc<Segment>], rank: impl Fn(Peer, &Arc<Segment>) + Sync) {
 
 #[test]
 fn a_rank_is_attached_once_and_only_if_it_exists() {
-    let control = Control::create(2, 2).unwrap();
+    let control = Control::create(2, &Topology::flat(2)).unwrap();
     let attach = |me| Segment::attach(inherit(&control), me, &Settings::default()).is_ok();
     assert_eq!([1, 1, 2, 0].map(attach), [true, false, false, true]);
 }
 
 #[test]
 fn a_clique_too_large_to_number_its_cells_is_refused() {
-    let refusal = Segment::attach(Control::create(1 << 16, 1).unwrap(), 0, &Settings::default());
+    let refusal =
+        Segment::attach(Control::create(1 << 16, &Topology::flat(1)).unwrap(), 0, &Settings::default());
     assert!(refusal.is_err_and(|error| error.to_string().contains("at most")));
 }

@@ -62,7 +62,7 @@ pub fn MPI_T_cvar_get_info(
     let handle = match setting.kind {
         Kind::Size { .. } | Kind::Count { .. } | Kind::Seconds => abi::MPI_COUNT,
         Kind::Switch | Kind::Either(..) => abi::MPI_INT,
-        Kind::Text | Kind::Transports | Kind::Cliques => abi::MPI_CHAR,
+        Kind::Text | Kind::Transports | Kind::Cliques | Kind::Topology => abi::MPI_CHAR,
     };
     datatype.0.map_or(Ok(()), |datatype| datatype.give(handle))?;
     enumtype.set(words_of(setting).map_or(abi::MPI_T_ENUM_NULL as usize, |_| cvar_index as usize + 1))?;

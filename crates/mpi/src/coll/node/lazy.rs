@@ -9,7 +9,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use rankwire_datatype::Buffer;
 use rankwire_engine::{CollectiveBuffer, Envelope, NodeId, NodeMemory, Operation, Outgoing, Peer, Tree};
 
-use super::super::{Collective, Form, Signature, Ticket};
+use super::super::{CollSeq, Collective, Form, Signature};
 use super::queue::Queue;
 use super::{Node, Outcome, Stop};
 use crate::Comm;
@@ -61,7 +61,7 @@ impl Comm {
     }
 
     fn tree(&self) -> Tree {
-        if self.runtime.engine.is_crowded() { OVERSUBSCRIBED } else { WITH_A_CORE_EACH }
+        if self.runtime.engine.is_oversubscribed() { OVERSUBSCRIBED } else { WITH_A_CORE_EACH }
     }
 }
 
@@ -108,9 +108,9 @@ impl LazyNode {
 
     /// Waits for the offer, in that blocking call.
     #[inline(always)]
-    pub fn join(&self, comm: &Comm, ticket: Ticket) {
+    pub fn join(&self, comm: &Comm, ticket: CollSeq) {
         #[cold]
-        fn wait(lazy: &LazyNode, comm: &Comm, ticket: Ticket) {
+        fn wait(lazy: &LazyNode, comm: &Comm, ticket: CollSeq) {
             let focus = || focus_on(comm.group().peer(0), ticket.pattern());
             comm.lane.wait_on(focus, || lazy.try_join(comm).then_some(()))
         }
@@ -153,13 +153,13 @@ impl LazyNode {
     pub fn enter<'a, const BLOCKING: bool>(
         &'a self,
         comm: &'a Comm,
-        ticket: Ticket,
+        ticket: CollSeq,
     ) -> Option<Node<'a, BLOCKING>> {
         Some(Node { comm, joined: self.usable(comm)?, ticket })
     }
 
     /// Runs a call in the background. It takes the next turn at its first poll.
-    pub async fn run_in_turn(&self, comm: &Comm, ticket: Ticket, plan: &impl Collective) -> Outcome {
+    pub async fn run_in_turn(&self, comm: &Comm, ticket: CollSeq, plan: &impl Collective) -> Outcome {
         let turn = self.turns_given.fetch_add(1, Ordering::Relaxed);
         // Acquires the release below, for another thread may have run the last call.
         until(|| self.turns_over.load(Ordering::Acquire) == turn && self.try_join(comm)).await;
@@ -178,7 +178,7 @@ impl LazyNode {
     }
 
     /// A rank that has posted for a call which we make with messages.
-    pub fn rival(&self, comm: &Comm, ticket: Ticket) -> Option<(usize, Signature)> {
+    pub fn rival(&self, comm: &Comm, ticket: CollSeq) -> Option<(usize, Signature)> {
         self.try_join(comm);
         let (rank, theirs) = self.usable(comm)?.memory.flags.rival(ticket.number())?;
         Some((rank, Signature(theirs)))

@@ -21,7 +21,7 @@ pub(crate) use lazy::{LazyNode, WARM_UP};
 pub(super) use reductions::Operand;
 pub(super) use shares::Shares;
 
-use super::{Signature, Ticket};
+use super::{CollSeq, Signature};
 use crate::{Comm, Error, error};
 
 /// A rank that never has to wait would otherwise serve no message, however long it loops over collectives.
@@ -49,7 +49,7 @@ pub(super) fn unless_declined(outcome: Outcome) -> Option<crate::Result> {
 pub struct Node<'a, const BLOCKING: bool> {
     comm: &'a Comm,
     joined: &'a Joined,
-    ticket: Ticket,
+    ticket: CollSeq,
 }
 
 impl<'a, const BLOCKING: bool> Node<'a, BLOCKING> {

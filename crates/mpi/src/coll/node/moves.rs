@@ -1,6 +1,6 @@
 //! Broadcast, allgather and alltoall through the collective buffer.
 
-use rankwire_datatype::Buffer;
+use rankwire_datatype::{Buffer, Caching};
 
 use super::super::Blocks;
 use super::super::team::wrong_length;
@@ -52,21 +52,21 @@ impl Misfit {
 impl Comm {
     /// Whether data that is only moved gains from the buffer. Between two ranks with a core each, a ring is as direct.
     pub(in crate::coll) fn moves_through_node(&self) -> bool {
-        self.size() > 2 || self.runtime.engine.is_crowded()
+        self.size() > 2 || self.runtime.engine.is_oversubscribed()
     }
 }
 
 impl<const BLOCKING: bool> Node<'_, BLOCKING> {
     /// The root writes each piece while the others read the one before.
     pub(in crate::coll) async fn bcast(self, data: &Buffer, root: usize) -> Outcome {
-        let (len, is_crowded) = (data.len(), self.comm.lane.is_crowded());
+        let (len, is_oversubscribed) = (data.len(), self.comm.lane.is_oversubscribed());
         let mut exchange = self.with_buffer(len as u64).await?;
         // Nothing overlaps with the first piece and the last, and each costs a round. Ranks that take turns overlap nothing.
-        let best = if is_crowded { len } else { len.saturating_mul(ROUND_COST).isqrt() };
+        let best = if is_oversubscribed { len } else { len.saturating_mul(ROUND_COST).isqrt() };
         let each = piece_len(len, best.min(exchange.buffer.slot_bytes()));
         for part in (0..len.div_ceil(each)).map(|number| piece(number, each, len)) {
             if exchange.me() == root {
-                data.pack_for_peer(part.start, &mut exchange.own_slot()[..part.len()]);
+                data.pack_with(Caching::Remote, part.start, &mut exchange.own_slot()[..part.len()]);
             }
             exchange.node.barrier(len as u64).await?;
             if exchange.me() != root {
@@ -85,13 +85,17 @@ impl<const BLOCKING: bool> Node<'_, BLOCKING> {
         let past_caches = comm.should_bypass_caches(comm.size(), (comm.size() + 1) * data.len() / 2);
         for number in 0.. {
             let part = piece(number, each, data.len());
-            data.pack_for_peer(part.start, &mut with_header(exchange.own_slot(), data.len())[..part.len()]);
+            data.pack_with(
+                Caching::Remote,
+                part.start,
+                &mut with_header(exchange.own_slot(), data.len())[..part.len()],
+            );
             let longest = exchange.node.greatest(0, data.len()).await?;
             for peer in exchange.peers() {
                 let (into, slot) = (all.get(peer), exchange.slot(peer));
                 let part = piece(number, each, misfit.kept(peer, header_of(slot), &into));
                 match &slot[HEADER..][..part.len()] {
-                    theirs if past_caches => into.unpack_past_caches(part.start, theirs),
+                    theirs if past_caches => into.unpack_with(Caching::Bypass, part.start, theirs),
                     theirs => into.unpack(part.start, theirs),
                 }
             }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use rankwire_engine::NodeMemory;
 
-use super::super::Ticket;
+use super::super::CollSeq;
 
 /// The most calls that wait for their turns at the flags.
 const LONGEST: u32 = 8;
@@ -26,7 +26,7 @@ pub struct Queue {
 }
 
 impl Queue {
-    pub fn lets_pass(&self, ticket: Ticket) -> bool {
+    pub fn lets_pass(&self, ticket: CollSeq) -> bool {
         ticket.number().wrapping_sub(self.first_passing.load(Ordering::Relaxed))
             < self.passing.load(Ordering::Relaxed)
     }
@@ -43,7 +43,7 @@ impl Queue {
     }
 
     /// Ends that call. Only if it has had a round do all members see the same notices.
-    pub fn review(&self, memory: &NodeMemory, round: u64, ticket: Ticket) {
+    pub fn review(&self, memory: &NodeMemory, round: u64, ticket: CollSeq) {
         if memory.flags.round() != round {
             let notice =
                 memory.longest_queue(self.served.fetch_add(1, Ordering::Relaxed)).load(Ordering::Relaxed);

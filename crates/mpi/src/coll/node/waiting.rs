@@ -8,7 +8,7 @@ use rankwire_engine::{ANYONE, Label, Peer, Pending, Round, yield_for};
 use super::super::Signature;
 use super::{Node, Outcome, Stop};
 use crate::Error;
-use crate::faults::Discord;
+use crate::faults::Mismatch;
 use crate::p2p::focus_on;
 
 /// In a loop over collectives the others' posts are nearly there, and a pause would overshoot them.
@@ -19,7 +19,7 @@ impl<'a, const BLOCKING: bool> Node<'a, BLOCKING> {
     pub(super) fn wait(&self, mut round: Round<'a>) -> Outcome<Round<'a>> {
         let lane = self.comm.lane;
         let mut is_complete = || round.is_complete();
-        let is_over = match lane.is_crowded() {
+        let is_over = match lane.is_oversubscribed() {
             true => is_complete() || yield_for(&mut is_complete),
             false => (0..EAGER_LOOKS).any(|_| is_complete()) || lane.spin_for(&mut is_complete),
         };
@@ -89,7 +89,7 @@ impl<'a, const BLOCKING: bool> Node<'a, BLOCKING> {
         if let Some(status) = comm.fault_of(ANYONE, ticket.envelope(0)) {
             return Some(comm.failure_of(ticket, status));
         } else if has_death {
-            return Some(comm.abandon(ticket.context, ticket.tag, Discord::Death));
+            return Some(comm.abandon(ticket.context, ticket.tag, Mismatch::Death));
         }
         // Any other rank that makes this same call with messages has seen the flags broken, or will find our post.
         let is_stray = |theirs: Signature| !ours.is_call_of(theirs) || ours.is_long() && !theirs.is_long();

@@ -13,8 +13,9 @@ use std::time::Duration;
 
 use rankwire_datatype::{Buffer, Datatype, Named, Operator};
 use rankwire_engine::Lookup;
+use rankwire_job::control::Control;
 use rankwire_settings::Settings;
-use rankwire_sys::control::Control;
+use rankwire_sys::topology::Topology;
 
 use super::*;
 use crate::Runtime;
@@ -25,7 +26,7 @@ const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Runs `test` on every rank of a new world, and fails as soon as one of them does.
 fn job(ranks: usize, cores: usize, settings: Settings, test: impl Fn(&Arc<Comm>) + Copy + Send + 'static) {
-    let first = Control::create(ranks, cores).unwrap();
+    let first = Control::create(ranks, &Topology::flat(cores)).unwrap();
     let (tell, told) = mpsc::channel();
     let control = || Control::open(first.fd().try_clone_to_owned().unwrap(), ranks).unwrap();
     let runtimes =

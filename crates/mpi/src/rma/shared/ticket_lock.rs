@@ -14,7 +14,7 @@ pub struct TicketLock {
 
 /// The kind of lock, and the counts of those who asked before.
 #[derive(Clone, Copy)]
-pub struct Ticket(Lock, u64);
+pub struct CollSeq(Lock, u64);
 
 fn one(lock: Lock) -> u64 {
     match lock {
@@ -24,11 +24,11 @@ fn one(lock: Lock) -> u64 {
 }
 
 impl TicketLock {
-    pub fn queue(&self, lock: Lock) -> Ticket {
-        Ticket(lock, self.asked.fetch_add(one(lock), Ordering::SeqCst))
+    pub fn queue(&self, lock: Lock) -> CollSeq {
+        CollSeq(lock, self.asked.fetch_add(one(lock), Ordering::SeqCst))
     }
 
-    pub fn is_granted(&self, Ticket(lock, earlier): Ticket) -> bool {
+    pub fn is_granted(&self, CollSeq(lock, earlier): CollSeq) -> bool {
         let released = self.released.load(Ordering::SeqCst);
         match lock {
             Lock::Exclusive => released == earlier,

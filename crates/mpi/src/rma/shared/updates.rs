@@ -72,7 +72,7 @@ impl Shared {
         let (target, lock) = (place.target, &self.slot(place.target.rank).element_lock);
         let items = self.part(target.rank).0.items(place.offset, target.count, target.datatype);
         let (items, whole) = (items.expect("the place is in range"), place.reach());
-        let (is_one_run, mut start, mut room) = (items.contiguous().is_some(), bytes.start, Vec::new());
+        let (is_one_run, mut start, mut room) = (items.is_contiguous(), bytes.start, Vec::new());
         while start < bytes.end {
             let most = if is_one_run { BLOCK - (whole.start + start) % BLOCK } else { BLOCK };
             let left = bytes.end - start;

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::time::Duration;
 
-use rankwire_sys::bulletin::LONGEST_ANSWER;
+use crate::bulletin::LONGEST_ANSWER;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -1,17 +1,17 @@
 //! What a rank records for `mpiexec -profile`, `-trace` and `-report`.
 //!
 //! It is memory that the rank shares with its agent, so nothing is lost when the rank is killed. The rank
-//! is the one writer, and its threads take turns. Times are those of [`crate::host::nanoseconds`].
+//! is the one writer, and its threads take turns. Times are those of [`rankwire_sys::host::nanoseconds`].
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::time::Duration;
 
 use rustix::fs::fstat;
 
-use crate::memory::{Mapping, Shareable, View, anonymous_file};
-use crate::sync::Ordering::{Acquire, Relaxed, Release};
-use crate::sync::{AtomicU64, Padded};
+use rankwire_sys::memory::{Mapping, Shareable, View, anonymous_file};
+use rankwire_sys::sync::Ordering::{Acquire, Relaxed, Release};
+use rankwire_sys::sync::{AtomicU64, Padded};
 
 /// Holds the number of the descriptor that a rank inherits.
 pub const FD_VARIABLE: &str = "PMI_RANKWIRE_LOGBOOK";
@@ -181,11 +181,7 @@ impl Logbook {
 impl Logbook {
     /// The one that our launcher passed down, unless there is none or another process has it.
     pub fn inherited() -> Option<Logbook> {
-        let number: RawFd = std::env::var(FD_VARIABLE).ok()?.parse().ok()?;
-        let book = Logbook::claim(crate::process::copy_descriptor(number).ok()?.as_fd())?;
-        // SAFETY: the magic number proves that the launcher opened this number for us.
-        unsafe { libc::close(number) };
-        Some(book)
+        rankwire_sys::process::take_inherited(FD_VARIABLE, |file| Logbook::claim(file.as_fd()))
     }
 
     fn claim(file: BorrowedFd) -> Option<Logbook> {
@@ -193,7 +189,7 @@ impl Logbook {
             return None;
         }
         let book = Logbook::map(file).ok().filter(|book| book.0.magic.load(Relaxed) == MAGIC)?;
-        book.0.start.compare_exchange(0, crate::host::nanoseconds(), Relaxed, Relaxed).ok()?;
+        book.0.start.compare_exchange(0, rankwire_sys::host::nanoseconds(), Relaxed, Relaxed).ok()?;
         Some(book)
     }
 

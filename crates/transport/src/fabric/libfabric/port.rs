@@ -8,11 +8,12 @@ use std::ptr::{null_mut, slice_from_raw_parts_mut};
 
 use super::abi::*;
 use super::descriptors::{Arrival, Descriptors};
-use super::library::{failure, keeping_signals};
+use super::library::failure;
 use super::objects::{Domain, MemoryRegion, Object, Remote};
 use super::offer::Offer;
 use super::queue::Queue;
-use crate::host;
+use rankwire_sys::host;
+use rankwire_sys::process::keeping_signals;
 
 /// What is wanted of a port. The provider's limits may make it smaller.
 pub struct Shape {

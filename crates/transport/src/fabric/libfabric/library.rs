@@ -2,10 +2,10 @@
 
 use std::ffi::{CStr, c_char, c_int};
 use std::sync::OnceLock;
-use std::{io, mem, ptr};
+use std::{io, mem};
 
 use super::abi::*;
-use crate::process::without_signals;
+use rankwire_sys::process::keeping_signals;
 
 pub struct Library {
     pub version: unsafe extern "C" fn() -> u32,
@@ -80,28 +80,4 @@ pub fn failure(action: &str, code: c_int) -> io::Error {
 /// Turns the negative result of a call into an error.
 pub fn check(call: &str, result: c_int) -> io::Result<()> {
     if result < 0 { Err(failure(call, result.saturating_neg())) } else { Ok(()) }
-}
-
-/// Runs `act`, and takes back the signal handlers that it installs: some providers catch SIGSEGV and
-/// SIGTERM as soon as they are loaded. Threads that it starts take no signals.
-pub fn keeping_signals<R>(act: impl FnOnce() -> R) -> R {
-    let action_of = |signal| {
-        // SAFETY: all zeroes is a valid `sigaction`, and with no new action the call only reads.
-        unsafe {
-            let mut action: libc::sigaction = mem::zeroed();
-            libc::sigaction(signal, ptr::null(), &mut action);
-            action
-        }
-    };
-    without_signals(|| {
-        let before = Vec::from_iter((1..=libc::SIGSYS).map(|signal| (signal, action_of(signal))));
-        let result = act();
-        for (signal, action) in before {
-            if action_of(signal).sa_sigaction != action.sa_sigaction {
-                // SAFETY: it is the action that the program had.
-                unsafe { libc::sigaction(signal, &action, ptr::null_mut()) };
-            }
-        }
-        result
-    })
 }

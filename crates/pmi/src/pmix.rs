@@ -9,7 +9,7 @@ use std::{io, ptr};
 
 use libloading::os::unix::{Library as Handle, RTLD_LOCAL, RTLD_NOW};
 
-use crate::process::without_signals;
+use rankwire_sys::process::without_signals;
 
 const SONAME: &str = "libpmix.so.2";
 const PATIENCE_SECONDS: i32 = 30;

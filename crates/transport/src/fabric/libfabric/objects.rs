@@ -7,7 +7,7 @@ use std::ptr::{NonNull, null, null_mut};
 use super::abi::*;
 use super::library::{check, failure};
 use super::offer::{Offer, Terms};
-use crate::host;
+use rankwire_sys::host;
 
 /// More than any provider's endpoint name takes.
 const NAME_ROOM: usize = 512;

@@ -6,7 +6,7 @@ use std::ptr::{null_mut, slice_from_raw_parts_mut};
 use libc::iovec;
 
 use super::abi::*;
-use crate::region::Region;
+use rankwire_sys::region::Region;
 
 /// The arguments of one operation. A provider may use them until the operation completes.
 #[repr(C)]

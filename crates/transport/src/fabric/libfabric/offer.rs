@@ -6,7 +6,8 @@ use std::ptr::{NonNull, null, null_mut};
 use std::{io, slice};
 
 use super::abi::*;
-use super::library::{Library, check, keeping_signals, text};
+use super::library::{Library, check, text};
+use rankwire_sys::process::keeping_signals;
 
 /// The newest interface whose structures [`super::abi`] describes.
 const NEWEST_VERSION: u32 = 1 << 16 | 18;

@@ -8,12 +8,12 @@ use rankwire_engine::{ANY_SOURCE, Envelope, Fault};
 use super::node::WARM_UP;
 use super::{Call, Signature};
 use crate::comm::{Route, Traffic};
-use crate::faults::Discord;
+use crate::faults::Mismatch;
 use crate::p2p::{Status, failure};
 use crate::{Comm, Error};
 
 #[derive(Clone, Copy)]
-pub(crate) struct Ticket {
+pub(crate) struct CollSeq {
     pub context: u64,
     pub tag: i32,
     pub signature: Signature,
@@ -29,7 +29,7 @@ pub enum Form {
     Persistent,
 }
 
-impl Ticket {
+impl CollSeq {
     pub fn envelope(&self, source: usize) -> Envelope {
         Envelope { context: self.context, source: source as i32, tag: self.tag }
     }
@@ -40,8 +40,8 @@ impl Ticket {
 
     /// Ranks must agree on the operation, where it is a predefined one.
     #[inline(always)]
-    pub fn with_kernel(self, kernel: Option<Kernel>) -> Ticket {
-        Ticket { signature: self.signature.with_operator(kernel.map(Kernel::operator)), ..self }
+    pub fn with_kernel(self, kernel: Option<Kernel>) -> CollSeq {
+        CollSeq { signature: self.signature.with_operator(kernel.map(Kernel::operator)), ..self }
     }
 
     /// Which call of its form it is.
@@ -52,14 +52,14 @@ impl Ticket {
 
 impl Comm {
     #[inline(always)]
-    pub(crate) fn ticket(&self, call: Call) -> Ticket {
+    pub(crate) fn ticket(&self, call: Call) -> CollSeq {
         let ticket = self.ticket_for(Form::Blocking, call);
         self.last_call.store(ticket.signature.0, Ordering::Relaxed);
         ticket
     }
 
     #[inline(always)]
-    pub(crate) fn ticket_for(&self, form: Form, call: Call) -> Ticket {
+    pub(crate) fn ticket_for(&self, form: Form, call: Call) -> CollSeq {
         // Threads must take turns at a communicator's collectives, so there is no race to win.
         let sequence = &self.sequences[form as usize];
         let number = sequence.load(Ordering::Relaxed);
@@ -74,7 +74,7 @@ impl Comm {
             Form::Persistent => (Traffic::Persistent, 0),
         };
         let tag = (number << 1 | lowest_bit) as i32 & i32::MAX;
-        Ticket { context: self.route.context(traffic), tag, signature: Signature::of(call, self.is_inter()) }
+        CollSeq { context: self.route.context(traffic), tag, signature: Signature::of(call, self.is_inter()) }
     }
 
     pub(crate) fn is_blocking(&self, context: u64, tag: i32) -> bool {
@@ -84,7 +84,7 @@ impl Comm {
     /// The sender and the signature of a waiting message for that call, if one is out of place.
     pub(super) fn find_stray(
         &self,
-        ticket: Ticket,
+        ticket: CollSeq,
         is_stray: impl Fn(Signature) -> bool,
     ) -> Option<(usize, Signature)> {
         let find = |context| {
@@ -99,11 +99,11 @@ impl Comm {
 
     /// Ends the call on all ranks, since that one is in another, or has chosen another algorithm.
     #[cold]
-    pub(super) fn disagree(&self, ticket: Ticket, rank: usize, theirs: Signature) -> Error {
+    pub(super) fn disagree(&self, ticket: CollSeq, rank: usize, theirs: Signature) -> Error {
         // A death leaves ranks out of step, and is then the better explanation.
         let discord = match self.known_failed().is_empty() {
-            true => Discord::Mismatch([(self.rank() as u32, ticket.signature), (rank as u32, theirs)]),
-            false => Discord::Death,
+            true => Mismatch::Mismatch([(self.rank() as u32, ticket.signature), (rank as u32, theirs)]),
+            false => Mismatch::Death,
         };
         self.abandon(ticket.context, ticket.tag, discord)
     }
@@ -122,7 +122,7 @@ impl Comm {
 
     /// The error of a call whose send or receive has failed.
     #[cold]
-    pub(super) fn failure_of(&self, ticket: Ticket, status: Status) -> Error {
+    pub(super) fn failure_of(&self, ticket: CollSeq, status: Status) -> Error {
         match status.fault {
             Some(Fault::Abandoned) => self.runtime.faults.why_abandoned(ticket.context, ticket.tag),
             _ => None,

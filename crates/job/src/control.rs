@@ -6,7 +6,7 @@
 mod heap;
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,10 +14,11 @@ pub use heap::{Heap, Need};
 use rustix::fs::fstat;
 
 use crate::bulletin::Bulletin;
-use crate::doorbell::Doorbell;
-use crate::memory::{Mapping, PAGE_ALIGNMENT, Shareable, View, anonymous_file, grow};
-use crate::remote::{Identity, RemoteMemory};
-use crate::sync::{AtomicU32, AtomicU64, Ordering, Padded};
+use rankwire_sys::doorbell::Doorbell;
+use rankwire_sys::memory::{Mapping, PAGE_ALIGNMENT, Shareable, View, anonymous_file, grow};
+use rankwire_sys::remote::{Identity, RemoteMemory};
+use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering, Padded};
+use rankwire_sys::topology::{Machine, Place, Topology};
 
 /// Holds the number of the descriptor that a rank inherits: the file, or a socket over which it comes.
 pub const FD_VARIABLE: &str = "PMI_RANKWIRE_FD";
@@ -42,8 +43,8 @@ struct Header {
     /// The job's number, which is public, and its secret.
     job: [AtomicU64; 3],
     ranks: AtomicU32,
-    cores: AtomicU32,
     agent: AtomicU32,
+    machine: [AtomicU64; Machine::WORDS],
 }
 
 /// What all ranks of a host must have in common.
@@ -57,6 +58,8 @@ pub enum Terms {
 pub struct Page {
     pub doorbell: Padded<Doorbell>,
     identity: [AtomicU64; 3],
+    /// Its [`Place`].
+    place: [AtomicU32; 3],
     flush_wanted: AtomicU32,
     claimed: AtomicU32,
     /// The rank has something to attend to, on the bulletin or of its own.
@@ -78,12 +81,6 @@ pub struct Control {
     pages: View<[Page]>,
 }
 
-/// The number of the launcher's descriptor, and a copy of whatever has that number.
-fn passed_down() -> Option<(RawFd, OwnedFd)> {
-    let number = std::env::var(FD_VARIABLE).ok()?.parse().ok()?;
-    Some((number, crate::process::copy_descriptor(number).ok()?))
-}
-
 fn bulletin_offset(ranks: usize) -> usize {
     (size_of::<Header>() + ranks * size_of::<Page>()).next_multiple_of(PAGE_ALIGNMENT)
 }
@@ -93,13 +90,22 @@ fn control_len(ranks: usize) -> usize {
 }
 
 impl Control {
-    /// `cores` is how many CPUs the ranks may use between them.
-    pub fn create(ranks: usize, cores: usize) -> io::Result<Control> {
+    /// The topology has the CPUs that the ranks may use between them. They are taken to be spread evenly over those.
+    pub fn create(ranks: usize, topology: &Topology) -> io::Result<Control> {
         let control = Control::map(anonymous_file(control_len(ranks))?, ranks)?;
         control.header.ranks.store(ranks as u32, Ordering::Relaxed);
-        control.header.cores.store(cores as u32, Ordering::Relaxed);
+        for (field, word) in control.header.machine.iter().zip(topology.machine().to_words()) {
+            field.store(word, Ordering::Relaxed);
+        }
+        for (rank, page) in control.pages.iter().enumerate() {
+            page.set_place(topology.place_of_rank(rank, ranks));
+        }
         control.header.agent.store(std::process::id(), Ordering::Relaxed);
-        control.header.job.iter().for_each(|word| word.store(crate::host::random(), Ordering::Relaxed));
+        control
+            .header
+            .job
+            .iter()
+            .for_each(|word| word.store(rankwire_sys::host::random(), Ordering::Relaxed));
         // Releases the header to the acquire in `open`.
         control.header.layout.store(LAYOUT, Ordering::Release);
         Ok(control)
@@ -107,16 +113,14 @@ impl Control {
 
     /// The file that our launcher passed down, if this process has one.
     pub fn inherited() -> Option<Control> {
-        let (number, file) = passed_down()?;
-        let control = Control::of_file(file).ok()?;
-        // SAFETY: the header proves that the launcher opened this number for us.
-        unsafe { libc::close(number) };
-        Some(control)
+        rankwire_sys::process::take_inherited(FD_VARIABLE, |file| Control::of_file(file).ok())
     }
 
     /// Whether our launcher has passed down a file that [`Control::inherited`] has refused.
     pub fn is_of_another_build() -> bool {
-        passed_down().is_some_and(|(_, file)| rustix::fs::fcntl_get_seals(&file).is_ok())
+        let number = std::env::var(FD_VARIABLE).ok().and_then(|number| number.parse().ok());
+        let file = number.and_then(|number| rankwire_sys::process::copy_descriptor(number).ok());
+        file.is_some_and(|file| rustix::fs::fcntl_get_seals(&file).is_ok())
     }
 
     /// The same as [`Control::open`], for as many ranks as the file says.
@@ -166,14 +170,8 @@ impl Control {
         Bulletin::at(&self.mapping, bulletin_offset(self.pages.len()), self.pages.clone())
     }
 
-    /// Whether there are more ranks than cores to run them.
-    pub fn is_crowded(&self) -> bool {
-        self.ranks_per_core() > 1
-    }
-
-    /// It is rounded up.
-    pub fn ranks_per_core(&self) -> usize {
-        self.pages.len().div_ceil(self.header.cores.load(Ordering::Relaxed).max(1) as usize)
+    pub fn machine(&self) -> Machine {
+        Machine::from_words(self.header.machine.each_ref().map(|word| word.load(Ordering::Relaxed)))
     }
 
     /// The process that created the file. Under our launcher, the ancestor of every rank.
@@ -221,6 +219,18 @@ impl Page {
         self.claimed.swap(1, Ordering::Relaxed) == 0
     }
 
+    /// Where the rank runs, or is likely to. It is set before any rank starts.
+    pub fn place(&self) -> Place {
+        let [socket, numa_node, l3] = self.place.each_ref().map(|it| it.load(Ordering::Relaxed) as usize);
+        Place { socket, numa_node, l3 }
+    }
+
+    pub fn set_place(&self, Place { socket, numa_node, l3 }: Place) {
+        for (field, number) in self.place.iter().zip([socket, numa_node, l3]) {
+            field.store(number as u32, Ordering::Relaxed);
+        }
+    }
+
     /// Says which process this rank is.
     pub fn announce(&self, identity: Identity) {
         self.identity[1].store(identity.cookie_address, Ordering::Relaxed);
@@ -257,7 +267,7 @@ impl Page {
     }
 
     pub fn is_stopped(&self) -> bool {
-        self.identity().is_some_and(|identity| crate::process::is_stopped(identity.pid))
+        self.identity().is_some_and(|identity| rankwire_sys::process::is_stopped(identity.pid))
     }
 
     pub fn bring_news(&self) {
@@ -288,7 +298,7 @@ impl Page {
     /// Flushes this rank's output if the agent has asked for that.
     pub fn flush_if_asked(&self) {
         if self.flush_wanted.load(Ordering::Relaxed) != 0 {
-            crate::host::flush_c_output();
+            rankwire_sys::host::flush_c_output();
             // Releases the output to the acquire in `flush_ranks`.
             self.flush_wanted.store(0, Ordering::Release);
         }
@@ -301,16 +311,16 @@ mod tests {
 
     #[test]
     fn only_a_control_file_for_as_many_ranks_opens() {
-        let control = Control::create(3, 2).unwrap();
+        let control = Control::create(3, &Topology::flat(2)).unwrap();
         let open = |ranks| Control::open(control.fd().try_clone_to_owned().unwrap(), ranks);
-        assert!(open(3).unwrap().is_crowded());
+        assert_eq!(open(3).unwrap().machine(), Topology::flat(2).machine());
         assert!(open(2).is_err() && open(1000).is_err());
         assert!(Control::open(anonymous_file(control_len(3)).unwrap(), 3).is_err());
     }
 
     #[test]
     fn the_file_of_another_build_is_refused() {
-        let control = Control::create(2, 2).unwrap();
+        let control = Control::create(2, &Topology::flat(2)).unwrap();
         control.header.layout.store(LAYOUT + 1, Ordering::Relaxed);
         let refusal = Control::of_file(control.file).err().unwrap();
         assert!(refusal.to_string().contains("another build"));
@@ -318,7 +328,7 @@ mod tests {
 
     #[test]
     fn extents_that_ranks_take_at_once_are_apart_and_all_within_the_file() {
-        let control = Control::create(4, 4).unwrap();
+        let control = Control::create(4, &Topology::flat(4)).unwrap();
         std::thread::scope(|scope| {
             for _ in 0..4 {
                 let own = Control::of_file(control.file.try_clone().unwrap()).unwrap();
@@ -335,7 +345,7 @@ mod tests {
 
     #[test]
     fn the_first_terms_stand_even_if_they_are_zero() {
-        let control = Control::create(2, 2).unwrap();
+        let control = Control::create(2, &Topology::flat(2)).unwrap();
         assert_eq!([0, 6, 0].map(|terms| control.agree_on(Terms::Settings, terms)), [true, false, true]);
     }
 }

@@ -5,8 +5,8 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::memory::{Mapping, PAGE_ALIGNMENT, View, grow, longest_file};
-use crate::sync::{AtomicU64, Ordering};
+use rankwire_sys::memory::{Mapping, PAGE_ALIGNMENT, View, grow, longest_file};
+use rankwire_sys::sync::{AtomicU64, Ordering};
 
 pub struct Heap {
     open: Mutex<Option<Open>>,

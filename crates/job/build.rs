@@ -4,5 +4,5 @@
 mod source_digest;
 
 fn main() -> std::io::Result<()> {
-    source_digest::set_from(&["sys", "pmi"])
+    source_digest::set_from(&["sys", "job", "pmi"])
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::control::Page;
-use crate::memory::{Mapping, Shareable, View};
-use crate::sync::{AtomicU32, AtomicU64, Ordering};
+use rankwire_sys::memory::{Mapping, Shareable, View};
+use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering};
 
 /// The most ranks whose ends can be told. Only the entries in use take memory.
 pub const MOST_ENDS: usize = 1 << 20;
