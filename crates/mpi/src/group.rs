@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use rankwire_engine::Peer;
 
-use crate::{Result, Session, ensure};
+use crate::send_buffer::SendBuffer;
+use crate::{Result, ensure};
 
 /// An arithmetic progression where it can be, so that most groups cost nothing per member.
 #[derive(Clone, Debug, Default)]
@@ -17,8 +18,8 @@ pub struct Group {
     irregular: Option<Arc<[Peer]>>,
     /// `len`, or 0 if it is irregular. One comparison with it leads to most peers.
     regular_len: u32,
-    /// The session that it stems from. It is no part of what makes two groups equal.
-    session: Option<Arc<Session>>,
+    /// The send buffer of the session that it stems from. It is no part of what makes two groups equal.
+    session: Option<Arc<SendBuffer>>,
 }
 
 impl PartialEq for Group {
@@ -66,11 +67,11 @@ impl Group {
         }
     }
 
-    pub fn session(&self) -> Option<&Arc<Session>> {
+    pub(crate) fn session_buffer(&self) -> Option<&Arc<SendBuffer>> {
         self.session.as_ref()
     }
 
-    pub(crate) fn in_session(self, session: Option<&Arc<Session>>) -> Group {
+    pub(crate) fn in_session(self, session: Option<&Arc<SendBuffer>>) -> Group {
         Group { session: session.cloned(), ..self }
     }
 
@@ -139,17 +140,17 @@ impl Group {
         self.peers()
             .chain(other.difference(self).peers())
             .collect::<Group>()
-            .in_session(self.session().or(other.session()))
+            .in_session(self.session_buffer().or(other.session_buffer()))
     }
 
     pub fn intersection(&self, other: &Group) -> Group {
         let find = other.finder();
-        self.peers().filter(|&peer| find(peer).is_some()).collect::<Group>().in_session(self.session())
+        self.peers().filter(|&peer| find(peer).is_some()).collect::<Group>().in_session(self.session_buffer())
     }
 
     pub fn difference(&self, other: &Group) -> Group {
         let find = other.finder();
-        self.peers().filter(|&peer| find(peer).is_none()).collect::<Group>().in_session(self.session())
+        self.peers().filter(|&peer| find(peer).is_none()).collect::<Group>().in_session(self.session_buffer())
     }
 
     pub fn include(&self, ranks: &[i32]) -> Result<Group> {
@@ -160,7 +161,7 @@ impl Group {
             ensure!(seen.insert(rank), Rank, "ranks holds {rank} twice");
             Ok(self.peer(rank as usize))
         };
-        Ok(ranks.iter().map(member).collect::<Result<Group>>()?.in_session(self.session()))
+        Ok(ranks.iter().map(member).collect::<Result<Group>>()?.in_session(self.session_buffer()))
     }
 
     pub fn exclude(&self, ranks: &[i32]) -> Result<Group> {

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use rankwire_engine::{Lane, Operation};
 
 use crate::Result;
-use crate::p2p::{Status, check};
+use crate::status::{Status, check};
 
 #[derive(Clone, Debug)]
 pub struct Completion {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rankwire_mpi::Comm;
+use rankwire_mpi::{Comm, constructors};
 
 use crate::error::{ensure, error, narrow};
 use crate::{Result, job};
@@ -98,7 +98,7 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn duplicate(&self) -> Result<Communicator> {
-        self.in_turn(|core| core.dup()).map(Communicator::new)
+        self.in_turn(|core| constructors::dup(core)).map(Communicator::new)
     }
 
     /// A communicator of the ranks that give the same `color`, in the order of `key` and then of their
@@ -112,7 +112,7 @@ impl Communicator {
     /// ```
     pub fn split(&self, color: usize, key: usize) -> Result<Communicator> {
         let (color, key) = (narrow("color", color)?, narrow("key", key)?);
-        self.in_turn(|core| core.split(Some(color), key)).map(Communicator::of_member)
+        self.in_turn(|core| constructors::split(core, Some(color), key)).map(Communicator::of_member)
     }
 
     /// A communicator of the ranks that share memory with this one: as a rule, its host's. It is collective.
@@ -125,7 +125,8 @@ impl Communicator {
     /// ```
     pub fn split_shared(&self) -> Result<Communicator> {
         let clique = self.core.runtime.memory_mates();
-        self.in_turn(|core| core.split_within_job(Some(clique), 0)).map(Communicator::of_member)
+        self.in_turn(|core| constructors::split_within_job(core, Some(clique), 0))
+            .map(Communicator::of_member)
     }
 
     /// A communicator of these ranks in this order, or `None` for the others. It is collective.
@@ -139,7 +140,7 @@ impl Communicator {
     pub fn subset(&self, ranks: &[usize]) -> Result<Option<Communicator>> {
         let ranks = ranks.iter().map(|&rank| Ok(self.checked("a rank", rank)? as i32));
         let group = self.core.group().include(&ranks.collect::<Result<Vec<_>>>()?)?;
-        Ok(self.in_turn(|core| core.create(&group))?.map(Communicator::new))
+        Ok(self.in_turn(|core| constructors::create(core, &group))?.map(Communicator::new))
     }
 
     pub(crate) fn of_member(core: Option<Arc<Comm>>) -> Communicator {

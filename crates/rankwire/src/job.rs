@@ -7,7 +7,7 @@ use std::io::{self, Write};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rankwire_mpi::Runtime;
+use rankwire_mpi::{Runtime, world};
 
 use crate::error::ensure;
 use crate::{Communicator, Result};
@@ -35,11 +35,11 @@ pub fn run<T>(rank: impl FnOnce(&Communicator) -> Result<T, Box<dyn Error>>) -> 
     ensure_first_time()?;
     let runtime = Runtime::start()?;
     end_job_on_panic(runtime);
-    let world = Communicator::new(runtime.make_world());
-    runtime.initialize(world.core()?)?;
+    let world = Communicator::new(world::make_world(runtime));
+    world::initialize(world.core()?)?;
     let value = without_unwinding(runtime, || rank(&world))
         .unwrap_or_else(|error| fail(runtime, 1, format_args!("failed: {error}")));
-    runtime.finalize(world.core()?)?;
+    world::finalize(world.core()?)?;
     HAS_ENDED.store(true, Ordering::Relaxed);
     runtime.sign_off()?;
     Ok(value)

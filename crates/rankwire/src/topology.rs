@@ -9,6 +9,7 @@ use crate::error::{ensure, narrow};
 use crate::memory::{Inbox, buffer_of, items_of};
 use crate::plans::{Plan, even};
 use crate::{Communicator, Data, Result};
+use rankwire_mpi::constructors;
 
 /// A communicator whose ranks lie on a grid, with the last axis varying fastest.
 ///
@@ -84,7 +85,8 @@ impl Communicator {
     }
 
     fn with_topology(&self, topology: Topology) -> Result<Communicator> {
-        self.in_turn(|core| core.with_topology(core.size(), topology)).map(Communicator::of_member)
+        self.in_turn(|core| constructors::with_topology(core, core.size(), topology))
+            .map(Communicator::of_member)
     }
 
     /// Sends `own` to each neighbour in a grid or graph, and receives a block of `all` from each.
@@ -194,7 +196,7 @@ impl Grid {
     /// ```
     pub fn subgrid(&self, keep: &[bool]) -> Result<Grid> {
         self.ensure_all_axes("keep", keep.len())?;
-        self.in_turn(|core| core.subgrid(keep)).map(Communicator::of_member).map(Grid)
+        self.in_turn(|core| constructors::subgrid(core, keep)).map(Communicator::of_member).map(Grid)
     }
 }
 

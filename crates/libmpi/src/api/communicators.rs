@@ -7,7 +7,7 @@ use rankwire_mpi::group::Likeness;
 use rankwire_mpi::request::Promise;
 use rankwire_mpi::request::Request::Task;
 use rankwire_mpi::session::PROCESS_SETS;
-use rankwire_mpi::{Class, Result, ensure, error, hardware};
+use rankwire_mpi::{Class, Result, constructors, ensure, error, hardware, processes};
 
 use crate::abi;
 use crate::objects::COMMS;
@@ -83,7 +83,7 @@ pub fn MPI_Comm_dup(comm: Comm, newcomm: Out<Comm>) -> Result {
 }
 
 pub fn MPI_Comm_dup_with_info(comm: Comm, info: Hints, newcomm: Out<Comm>) -> Result {
-    let (core, handle) = (comm.dup()?, COMMS.reserve()?);
+    let (core, handle) = (constructors::dup(&comm)?, COMMS.reserve()?);
     COMMS.fill(handle, CommObject { core, extras: copy_extras(&comm, &info, handle)? });
     newcomm.give(handle)
 }
@@ -94,7 +94,8 @@ pub fn MPI_Comm_idup(comm: Comm, newcomm: Out<Comm>, request: Out<Request>) -> R
 
 pub fn MPI_Comm_idup_with_info(comm: Comm, info: Hints, newcomm: Out<Comm>, request: Out<Request>) -> Result {
     let handle = COMMS.reserve()?;
-    let (extras, duplicate) = (copy_extras(&comm, &info, handle)?, comm.core.clone().start_dup());
+    let (extras, duplicate) =
+        (copy_extras(&comm, &info, handle)?, constructors::start_dup(comm.core.clone()));
     lock(&UNFINISHED).insert(handle, extras);
     let promise = Promise::spawn(comm.lane(), async move {
         let made = duplicate.await;
@@ -107,17 +108,17 @@ pub fn MPI_Comm_idup_with_info(comm: Comm, info: Hints, newcomm: Out<Comm>, requ
 }
 
 pub fn MPI_Comm_create(comm: Comm, group: Group, newcomm: Out<Comm>) -> Result {
-    newcomm.derive(comm.create(&group)?, &comm, &Hints::default())
+    newcomm.derive(constructors::create(&comm, &group)?, &comm, &Hints::default())
 }
 
 pub fn MPI_Comm_create_group(comm: IntraComm, group: Group, tag: Tag, newcomm: Out<Comm>) -> Result {
-    newcomm.derive(comm.create_group(&group, tag)?, &comm, &Hints::default())
+    newcomm.derive(constructors::create_group(&comm, &group, tag)?, &comm, &Hints::default())
 }
 
 pub fn MPI_Comm_split(comm: Comm, color: Int, key: Int, newcomm: Out<Comm>) -> Result {
     let is_valid = color >= 0 || color == abi::MPI_UNDEFINED;
     ensure!(is_valid, Arg, "color is {color}, but must be MPI_UNDEFINED or not negative");
-    newcomm.derive(comm.split(u32::try_from(color).ok(), key)?, &comm, &Hints::default())
+    newcomm.derive(constructors::split(&comm, u32::try_from(color).ok(), key)?, &comm, &Hints::default())
 }
 
 pub fn MPI_Comm_split_type(comm: Comm, split_type: Int, key: Int, info: Hints, newcomm: Out<Comm>) -> Result {
@@ -139,7 +140,7 @@ pub fn MPI_Comm_split_type(comm: Comm, split_type: Int, key: Int, info: Hints, n
         abi::MPI_COMM_TYPE_HW_UNGUIDED | abi::MPI_UNDEFINED => None,
         _ => return Err(error!(Arg, "split_type is {split_type}, which is not a way to split")),
     };
-    newcomm.derive(comm.split_within_job(color, key)?, &comm, &info)
+    newcomm.derive(constructors::split_within_job(&comm, color, key)?, &comm, &info)
 }
 
 pub fn MPI_Intercomm_create(
@@ -158,17 +159,17 @@ pub fn MPI_Intercomm_create(
         ensure!(is_other, Rank, "remote_leader is {leader}, which is the local leader");
         Ok((&*peer_comm.core, leader, tag))
     });
-    let core = local_comm.create_inter(local_leader, bridge.transpose()?)?;
+    let core = constructors::create_inter(&local_comm, local_leader, bridge.transpose()?)?;
     newintercomm.derive(Some(core), &local_comm, &Hints::default())
 }
 
 pub fn MPI_Intercomm_merge(intercomm: InterComm, high: Flag, newintracomm: Out<Comm>) -> Result {
-    newintracomm.derive(Some(intercomm.merge(high)?), &intercomm, &Hints::default())
+    newintracomm.derive(Some(constructors::merge(&intercomm, high)?), &intercomm, &Hints::default())
 }
 
 pub fn MPI_Comm_free(comm: InOut<Comm>) -> Result {
     free(comm, |comm| {
-        comm.core.linger(comm.handle);
+        processes::linger(&comm.core, comm.handle);
         Ok(())
     })
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use rankwire_mpi::topology::{DistGraph, Edge, Graph, Topology};
-use rankwire_mpi::{Result, ensure};
+use rankwire_mpi::{Result, constructors, ensure};
 
 use crate::abi;
 use crate::roles::*;
@@ -23,7 +23,7 @@ pub fn MPI_Graph_create(
     comm_graph: Out<Comm>,
 ) -> Result {
     let topology = Topology::Graph(graph(&comm_old, nnodes, indx, edges)?);
-    comm_graph.derive(comm_old.with_topology(nnodes, topology)?, &comm_old, &Hints::default())
+    comm_graph.derive(constructors::with_topology(&comm_old, nnodes, topology)?, &comm_old, &Hints::default())
 }
 
 pub fn MPI_Graph_map(
@@ -110,7 +110,7 @@ pub fn MPI_Dist_graph_create_adjacent(
         is_weighted: is_given(&sourceweights) && is_given(&destweights),
     };
     comm_dist_graph.derive(
-        comm_old.with_topology(comm_old.size(), Topology::DistGraph(graph))?,
+        constructors::with_topology(&comm_old, comm_old.size(), Topology::DistGraph(graph))?,
         &comm_old,
         &info,
     )
@@ -134,9 +134,9 @@ pub fn MPI_Dist_graph_create(
             read_edges(&comm_old, edges.len()..edges.len() + degrees.get(entry)?, &destinations, &weights)?;
         edges.extend(its_edges.into_iter().map(|edge| (source, edge)));
     }
-    let graph = comm_old.distribute_graph(&edges, is_given(&weights))?;
+    let graph = constructors::distribute_graph(&comm_old, &edges, is_given(&weights))?;
     comm_dist_graph.derive(
-        comm_old.with_topology(comm_old.size(), Topology::DistGraph(graph))?,
+        constructors::with_topology(&comm_old, comm_old.size(), Topology::DistGraph(graph))?,
         &comm_old,
         &info,
     )

@@ -1,7 +1,7 @@
 //! Cartesian topologies.
 
 use rankwire_mpi::topology::{Cartesian, Topology, balance_dimensions};
-use rankwire_mpi::{Result, ensure, error};
+use rankwire_mpi::{Result, constructors, ensure, error};
 
 use crate::abi;
 use crate::roles::*;
@@ -39,7 +39,7 @@ pub fn MPI_Cart_create(
 ) -> Result {
     let grid = grid(&comm_old, ndims, dims, periods)?;
     comm_cart.derive(
-        comm_old.with_topology(grid.size(), Topology::Cartesian(grid))?,
+        constructors::with_topology(&comm_old, grid.size(), Topology::Cartesian(grid))?,
         &comm_old,
         &Hints::default(),
     )
@@ -58,7 +58,7 @@ pub fn MPI_Cart_map(
 
 pub fn MPI_Cart_sub(comm: Comm, remain_dims: Array<Flag>, newcomm: Out<Comm>) -> Result {
     let keep = remain_dims.read(comm.cartesian()?.dimensions.len())?;
-    newcomm.derive(comm.subgrid(&keep)?, &comm, &Hints::default())
+    newcomm.derive(constructors::subgrid(&comm, &keep)?, &comm, &Hints::default())
 }
 
 pub fn MPI_Cartdim_get(comm: Comm, ndims: Out<Size>) -> Result {

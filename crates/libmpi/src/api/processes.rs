@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rankwire_mpi::processes::{Port, Program};
-use rankwire_mpi::{Result, ensure, error};
+use rankwire_mpi::{Result, ensure, error, processes, world};
 
 use super::communicators::free;
 use crate::objects::comm::{PARENT, extras};
@@ -31,7 +31,7 @@ fn spawn(
     process::watch_exit();
     let mut asked = 0;
     let count = |programs: &Vec<Program>| asked = programs.iter().map(|program| program.ranks).sum();
-    let children = comm.spawn(root, || programs().inspect(count));
+    let children = processes::spawn(&comm, root, || programs().inspect(count));
     if errcodes.address().addr() != abi::MPI_ERRCODES_IGNORE as usize {
         let (len, code) = match &children {
             Ok(children) => (children.peers().len(), abi::MPI_SUCCESS),
@@ -122,7 +122,11 @@ pub fn MPI_Comm_accept(
     comm: IntraComm,
     newcomm: Out<Comm>,
 ) -> Result {
-    newcomm.derive(Some(comm.accept(root, || own_port(port_name.read()?))?), &comm, &Hints::default())
+    newcomm.derive(
+        Some(processes::accept(&comm, root, || own_port(port_name.read()?))?),
+        &comm,
+        &Hints::default(),
+    )
 }
 
 pub fn MPI_Comm_connect(
@@ -141,16 +145,19 @@ pub fn MPI_Comm_connect(
         let patience = roles::hints(info)?.get("timeout").map(seconds).transpose()?;
         Ok((port_name.read()?.to_string_lossy().into_owned(), patience))
     };
-    newcomm.derive(Some(comm.connect(root, arguments)?), &comm, &Hints::default())
+    newcomm.derive(Some(processes::connect(&comm, root, arguments)?), &comm, &Hints::default())
 }
 
 pub fn MPI_Comm_join(fd: Int, intercomm: Out<Comm>) -> Result {
-    intercomm.create(Some(process::runtime()?.make_self().join(fd)?), extras(None, &Hints::default()))
+    intercomm.create(
+        Some(processes::join(&world::make_self(process::runtime()?), fd)?),
+        extras(None, &Hints::default()),
+    )
 }
 
 pub fn MPI_Comm_disconnect(comm: InOut<Comm>) -> Result {
     let lane = comm.value.lane();
-    free(comm, |comm| comm.disconnect(comm.handle))?;
+    free(comm, |comm| processes::disconnect(comm, comm.handle))?;
     // This closes the connections that nothing needs any more.
     lane.progress();
     Ok(())

@@ -1,7 +1,7 @@
 //! Sessions, and communicators made from groups alone.
 
 use rankwire_mpi::session::PROCESS_SETS;
-use rankwire_mpi::{Class, Result, ensure, error};
+use rankwire_mpi::{Class, Result, constructors, ensure, error};
 
 use super::buffered::{attach, detach, flush, start_flush};
 use super::errors::call_handler;
@@ -81,7 +81,7 @@ pub fn MPI_Comm_create_from_group(
     newcomm: Out<Comm>,
 ) -> Result {
     let extras = extras(Some(errhandler.suited_to(Kind::Comm)?), &info);
-    newcomm.create(rankwire_mpi::Comm::from_group(process::runtime()?, &group, checked(stringtag)?)?, extras)
+    newcomm.create(constructors::from_group(process::runtime()?, &group, checked(stringtag)?)?, extras)
 }
 
 pub fn MPI_Intercomm_create_from_groups(
@@ -110,7 +110,7 @@ pub fn MPI_Intercomm_create_from_groups(
     });
     let (local, name, remote) = ((&*local_group, leader), checked(stringtag)?, remote.transpose()?);
     let remote = remote.as_ref().map(|(group, leader)| (&**group, *leader));
-    newintercomm.create(rankwire_mpi::Comm::inter_from_groups(runtime, local, remote, name)?, extras)
+    newintercomm.create(constructors::inter_from_groups(runtime, local, remote, name)?, extras)
 }
 
 pub fn MPI_Session_create_errhandler(

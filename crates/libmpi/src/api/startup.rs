@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use rankwire_mpi::{Result, ensure, error};
+use rankwire_mpi::{Result, ensure, error, world};
 
 use crate::objects::comm::{self, CommObject, PARENT, extras};
 use crate::objects::{COMMS, ENVIRONMENT, datatype};
@@ -32,12 +32,12 @@ fn init(thread_level: i32) -> Result {
         core.set_name(name.as_ref());
         CommObject { core, extras }
     };
-    let world = runtime.make_world();
-    if let Some(parent) = runtime.initialize(&world)? {
+    let world = world::make_world(runtime);
+    if let Some(parent) = world::initialize(&world)? {
         PARENT.store(COMMS.insert(named("MPI_COMM_PARENT", parent))?, Ordering::Relaxed);
     }
     comm::set_predefined(abi::MPI_COMM_WORLD, Some(named("MPI_COMM_WORLD", world)));
-    comm::set_predefined(abi::MPI_COMM_SELF, Some(named("MPI_COMM_SELF", runtime.make_self())));
+    comm::set_predefined(abi::MPI_COMM_SELF, Some(named("MPI_COMM_SELF", world::make_self(runtime))));
     crate::shortcuts::look_up_world();
     if thread_level == abi::MPI_THREAD_MULTIPLE {
         runtime.expect_threads();
@@ -71,7 +71,7 @@ pub fn MPI_Finalize() -> Result {
         room.detach(world.lane());
     }
     super::extensions::progress::finish_tasks(world.lane());
-    let outcome = world.runtime.finalize(&world);
+    let outcome = world::finalize(&world);
     process::sign_off(world.runtime)?;
     FINALIZED.store(true, Ordering::Relaxed);
     // The world's handler is still needed for it.

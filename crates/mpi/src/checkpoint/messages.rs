@@ -8,14 +8,14 @@ use rankwire_engine::{Envelope, Inventory, Label, Logged, Peer};
 use rankwire_store::program::Message;
 
 use crate::coll::{Barrier, Call, Team};
-use crate::comm::{Route, Traffic};
+use crate::comm_core::{AnyComm, CommCore, Route, Traffic};
 use crate::request::Uncollected;
 use crate::{Comm, Result, Runtime, ensure, error};
 
 /// The process's communicators by their names.
-struct Names(HashMap<String, Vec<Arc<Comm>>>);
+struct Names(HashMap<String, Vec<AnyComm>>);
 
-fn name_of(comm: &Comm) -> String {
+fn name_of(comm: &CommCore) -> String {
     if comm.route == Route::WORLD { "MPI_COMM_WORLD".into() } else { comm.name().to_string_lossy().into() }
 }
 
@@ -26,7 +26,7 @@ impl Names {
         Names(names)
     }
 
-    fn find(&self, name: &str) -> Result<&Arc<Comm>> {
+    fn find(&self, name: &str) -> Result<&AnyComm> {
         match self.0.get(name).map_or(&[][..], Vec::as_slice) {
             [comm] => Ok(comm),
             all => Err(error!(
@@ -87,7 +87,7 @@ fn fetch_offers(world: &Comm, offered: &[Logged]) -> Result<HashMap<(Peer, u64, 
         list.extend(words.iter().map(|&word| u64::from_le_bytes(word)));
         list.push(rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)));
     }
-    let team = Team::new(world, world.ticket(Call::Alltoall));
+    let team = Team::new(world, world.next_call(Call::Alltoall));
     let lists = world.lane.block_on(team.alltoall_words(lists));
     let mut offers = HashMap::new();
     for (peer, list) in lists.iter().enumerate() {
@@ -125,7 +125,7 @@ fn ensure_keepable(runtime: &Runtime, inventory: &Inventory) -> Result {
 
 /// Where a saved message goes in this run.
 pub struct Address {
-    comm: Arc<Comm>,
+    comm: AnyComm,
     sender: Peer,
     envelope: Envelope,
     len: usize,

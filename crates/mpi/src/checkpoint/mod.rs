@@ -1,6 +1,5 @@
 //! Checkpoints that the program makes itself, of the memory that it names and of the messages in flight.
 
-pub(crate) mod gate;
 mod messages;
 
 use std::fs::File;
@@ -12,9 +11,10 @@ use rankwire_datatype::Buffer;
 use rankwire_store::program::{self, Index, file_name};
 use rankwire_store::{self as store, Contents, Entry, Manifest, Store, failed_to};
 
-use crate::coll::{Call, Team};
-use crate::comm::Route;
-use crate::{Comm, Error, Result, Runtime, ensure, error};
+use crate::coll::{Call, Team, agree, ensure_same};
+use crate::comm_core::Route;
+use crate::constructors::dup;
+use crate::{Comm, Error, Result, Runtime, checkpoint_gate, ensure, error};
 
 /// Memory with gaps passes through a piece of this size.
 const PIECE: usize = 256 << 10;
@@ -47,18 +47,17 @@ impl From<store::Error> for Error {
 
 impl Checkpoints {
     pub fn open(runtime: &'static Runtime, directory: &Path) -> Result<Checkpoints> {
-        let comm =
-            Comm::new(runtime, Route::derived("checkpoint"), runtime.world_group(), None, None).dup()?;
-        let store = comm.agree(Store::at(directory).map_err(Error::from))?;
-        comm.ensure_same("the directory", store.directory())?;
-        let claim = comm.agree((comm.rank() == 0).then(|| store.claim()).transpose().map_err(Error::from))?;
+        let comm = dup(&Comm::new(runtime, Route::derived("checkpoint"), runtime.world_group(), None, None))?;
+        let store = agree(&comm, Store::at(directory).map_err(Error::from))?;
+        ensure_same(&comm, "the directory", store.directory())?;
+        let claim = agree(&comm, (comm.rank() == 0).then(|| store.claim()).transpose().map_err(Error::from))?;
         let mut checkpoints = Checkpoints { comm, store, _claim: claim, last: None, unrestored: None };
         let listing = checkpoints.announce(|| checkpoints.list_wave())?;
         if let Some((&wave, entries)) = listing.split_first() {
             let [len, crc32] = entries.as_chunks().0[checkpoints.comm.rank()];
             let entry = Entry { name: file_name(checkpoints.comm.rank()), len, crc32: crc32 as u32 };
             let saved = checkpoints.inspect(wave, &entry).map_err(|cause| checkpoints.refuse(wave, cause));
-            (checkpoints.last, checkpoints.unrestored) = (Some(wave), Some(checkpoints.comm.agree(saved)?));
+            (checkpoints.last, checkpoints.unrestored) = (Some(wave), Some(agree(&checkpoints.comm, saved)?));
         }
         Ok(checkpoints)
     }
@@ -66,8 +65,8 @@ impl Checkpoints {
     /// Gives all ranks the words that rank 0 finds.
     fn announce(&self, find: impl FnOnce() -> Result<Vec<u64>>) -> Result<Vec<u64>> {
         let comm = &self.comm;
-        let words = comm.agree(if comm.rank() == 0 { find() } else { Ok(Vec::new()) })?;
-        let team = Team::new(comm, comm.ticket(Call::Create));
+        let words = agree(comm, if comm.rank() == 0 { find() } else { Ok(Vec::new()) })?;
+        let team = Team::new(comm, comm.next_call(Call::Create));
         let words = comm.lane.block_on(team.bcast_words(words, 0));
         team.result().map(|()| words)
     }
@@ -116,7 +115,7 @@ impl Checkpoints {
         let saved = self.unrestored.as_ref().ok_or_else(|| error!(Other, "there is nothing to restore"))?;
         let find =
             || Ok((saved.pair_with(regions)?, messages::address(self.comm.runtime, &saved.index.messages)?));
-        let (buffers, addresses) = self.comm.agree(find())?;
+        let (buffers, addresses) = agree(&self.comm, find())?;
         let read = || {
             let mut file = BufReader::new(File::open(&saved.path)?);
             file.seek(SeekFrom::Start(saved.data_offset))?;
@@ -124,7 +123,7 @@ impl Checkpoints {
             addresses.iter().try_for_each(|address| address.deliver_from(&mut file))
         };
         // It also keeps new messages from overtaking the old.
-        self.comm.agree(read().map_err(failed_to("read", &saved.path)).map_err(Error::from))?;
+        agree(&self.comm, read().map_err(failed_to("read", &saved.path)).map_err(Error::from))?;
         self.unrestored = None;
         Ok(())
     }
@@ -133,12 +132,12 @@ impl Checkpoints {
     pub fn save(&mut self, regions: &[Region]) -> Result {
         let place = self.store.directory().display();
         ensure!(!self.is_restart(), Other, "{place} has a checkpoint that must be restored before the next");
-        let _hindrance = gate::hinder("is making a checkpoint of its own");
+        let _hindrance = checkpoint_gate::hinder("is making a checkpoint of its own");
         let messages = messages::collect(&self.comm);
-        let messages = self.comm.agree(ensure_distinct(regions).and(messages))?;
+        let messages = agree(&self.comm, ensure_distinct(regions).and(messages))?;
         let wave = self.announce(|| Ok(vec![self.store.begin()?]))?[0];
         let outcome =
-            self.comm.agree(self.write(wave, regions, messages)).and_then(|own| self.commit(wave, &own));
+            agree(&self.comm, self.write(wave, regions, messages)).and_then(|own| self.commit(wave, &own));
         match outcome {
             Ok(()) => self.last = Some(wave),
             // If this fails, the next wave tries again.
@@ -172,7 +171,7 @@ impl Checkpoints {
     }
 
     fn commit(&self, wave: u64, own: &Entry) -> Result {
-        let team = Team::new(&self.comm, self.comm.ticket(Call::Allgather));
+        let team = Team::new(&self.comm, self.comm.next_call(Call::Allgather));
         let all = self.comm.lane.block_on(team.allgather_words([own.len, own.crc32.into()]));
         team.result()?;
         let commit = || {
@@ -185,7 +184,7 @@ impl Checkpoints {
             self.store
                 .commit(&Manifest { wave, ranks: all.len(), files, contents: Contents::Program }, self.last)
         };
-        self.comm.agree(if self.comm.rank() == 0 { commit().map_err(Error::from) } else { Ok(()) })
+        agree(&self.comm, if self.comm.rank() == 0 { commit().map_err(Error::from) } else { Ok(()) })
     }
 }
 

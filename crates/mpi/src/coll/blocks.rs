@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rankwire_datatype::{Buffer, Datatype};
 
-use super::scratch::Scratch;
+use crate::scratch::Scratch;
 
 /// Items of one datatype, an extent apart.
 #[derive(Clone)]

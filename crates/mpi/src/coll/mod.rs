@@ -18,11 +18,9 @@ mod hierarchy;
 mod neighbor;
 mod node;
 mod op;
+mod outcome;
 mod reduce;
 mod scan;
-mod scratch;
-mod sequence;
-mod signature;
 mod team;
 #[cfg(test)]
 mod tests;
@@ -41,38 +39,26 @@ pub(crate) use barrier::LastBarrier;
 pub use bcast::Bcast;
 pub use blocks::{Blocks, Items};
 pub use gather::{Gather, Rooted, Scatter};
-pub(crate) use hierarchy::Hierarchy;
 pub use neighbor::NeighborExchange;
-pub(crate) use node::LazyNode;
 use node::{Node, Outcome, Stop, unless_declined};
 pub use op::{Op, Reduction, UserFunction};
+pub(crate) use outcome::{agree, agree_in, ensure_same};
 pub use reduce::{Allreduce, Reduce, ReduceScatter};
 pub use scan::Scan;
-pub(crate) use scratch::Scratch;
-pub(crate) use sequence::CollSeq;
-pub use sequence::Form;
-pub use signature::Call;
-pub(crate) use signature::Signature;
 pub use team::Team;
 
+pub use crate::comm::Form;
+use crate::comm::{CollSeq, LazyNode};
 use crate::request::Promise;
+use crate::scratch::Scratch;
+use crate::signature::Signature;
+pub use crate::signature::{Call, Root};
 use crate::{Comm, Result};
 
 /// Keeps a rare algorithm's state out of the stack frames of all others, which `Box::pin` alone would not do.
 #[inline(never)]
 fn boxed<F: Future>(algorithm: impl FnOnce() -> F) -> Pin<Box<F>> {
     Box::pin(algorithm())
-}
-
-/// The caller's part in a collective that has a root.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Root {
-    /// The root has this rank: in the other group, on an inter-communicator.
-    Rank(usize),
-    /// `MPI_ROOT`: the caller is the root, and the others are in the remote group.
-    Here,
-    /// `MPI_PROC_NULL`: the root is another member of the caller's side.
-    Beside,
 }
 
 pub trait Collective: Send + Sync + 'static {
@@ -99,64 +85,64 @@ pub trait Collective: Send + Sync + 'static {
 
 impl Comm {
     #[inline(always)]
-    fn ticket_of(&self, ticket: CollSeq, plan: &impl Collective) -> CollSeq {
-        ticket.with_kernel(plan.kernel().filter(|_| !self.is_inter()))
+    fn seq_of(&self, seq: CollSeq, plan: &impl Collective) -> CollSeq {
+        seq.with_kernel(plan.kernel().filter(|_| !self.is_inter()))
     }
 
     #[inline]
     pub fn run(&self, plan: &impl Collective) -> Result {
-        let (ticket, lazy) =
-            (self.ticket_of(self.ticket(plan.call()), plan), &self.nodes[Form::Blocking as usize]);
+        let (seq, lazy) =
+            (self.seq_of(self.next_call(plan.call()), plan), &self.nodes[Form::Blocking as usize]);
         if lazy.is_offered() && plan.suits_node(self) {
-            self.run_on_node(ticket, lazy, plan).unwrap_or_else(|| self.run_with_messages(ticket, None, plan))
+            self.run_on_node(seq, lazy, plan).unwrap_or_else(|| self.run_with_messages(seq, None, plan))
         } else {
-            self.run_with_messages(ticket, Some(lazy), plan)
+            self.run_with_messages(seq, Some(lazy), plan)
         }
     }
 
     /// The two ways have a frame each, since a thread's stack may be small.
     #[inline(never)]
-    fn run_on_node(&self, ticket: CollSeq, lazy: &LazyNode, plan: &impl Collective) -> Option<Result> {
-        lazy.join(self, ticket);
-        unless_declined(at_once(plan.run_on_node(lazy.enter::<true>(self, ticket)?)))
+    fn run_on_node(&self, seq: CollSeq, lazy: &LazyNode, plan: &impl Collective) -> Option<Result> {
+        lazy.join(self, seq);
+        unless_declined(at_once(plan.run_on_node(Node::<true>::enter(self, lazy, seq)?)))
     }
 
     #[inline(never)]
-    fn run_with_messages(&self, ticket: CollSeq, lazy: Option<&LazyNode>, plan: &impl Collective) -> Result {
-        let team = Team::for_plan(self, ticket, lazy, plan);
-        self.lane.block_on_focused(|| Focus::Collective(ticket.pattern()), plan.run(&team));
+    fn run_with_messages(&self, seq: CollSeq, lazy: Option<&LazyNode>, plan: &impl Collective) -> Result {
+        let team = Team::for_plan(self, seq, lazy, plan);
+        self.lane.block_on_focused(|| Focus::Collective(seq.pattern()), plan.run(&team));
         team.result()
     }
 
     pub fn start(self: Arc<Self>, plan: impl Collective) -> Promise {
-        let ticket = self.ticket_of(self.ticket_for(Form::Nonblocking, plan.call()), &plan);
+        let seq = self.seq_of(self.next_call_of(Form::Nonblocking, plan.call()), &plan);
         Promise::receiving(self.lane, async move {
-            self.run_in_background(ticket, &self.nodes[Form::Nonblocking as usize], &plan).await
+            self.run_in_background(seq, &self.nodes[Form::Nonblocking as usize], &plan).await
         })
     }
 
     /// Each call of the result starts the collective again; the last run must be complete by then.
     pub fn persist<P: Collective>(self: Arc<Self>, plan: P) -> impl Fn() -> Promise + Send + Sync {
-        let (ticket, lazy) =
-            (self.ticket_of(self.ticket_for(Form::Persistent, plan.call()), &plan), LazyNode::default());
+        let (seq, lazy) =
+            (self.seq_of(self.next_call_of(Form::Persistent, plan.call()), &plan), LazyNode::default());
         lazy.set_up(&self, Form::Persistent);
         let request = Arc::new((lazy, plan, self));
         move || {
             let request = request.clone();
             Promise::receiving(request.2.lane, async move {
                 let (lazy, plan, comm) = &*request;
-                comm.run_in_background(ticket, lazy, plan).await
+                comm.run_in_background(seq, lazy, plan).await
             })
         }
     }
 
     /// Its first poll must come in the call that starts it, which fixes its turn.
-    async fn run_in_background(&self, ticket: CollSeq, lazy: &LazyNode, plan: &impl Collective) -> Result {
+    async fn run_in_background(&self, seq: CollSeq, lazy: &LazyNode, plan: &impl Collective) -> Result {
         let suits_node = lazy.is_offered() && plan.suits_node(self);
-        if suits_node && let Some(result) = unless_declined(lazy.run_in_turn(self, ticket, plan).await) {
+        if suits_node && let Some(result) = unless_declined(node::run_in_turn(self, lazy, seq, plan).await) {
             return result;
         }
-        let team = Team::for_plan(self, ticket, (!suits_node).then_some(lazy), plan);
+        let team = Team::for_plan(self, seq, (!suits_node).then_some(lazy), plan);
         plan.run(&team).await;
         team.result()
     }

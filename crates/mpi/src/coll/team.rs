@@ -8,7 +8,8 @@ use rankwire_datatype::Buffer;
 use rankwire_engine::{Envelope, LONGEST_UNCUT, Operation, Outcome, Outgoing, Peer};
 
 use super::{CollSeq, Collective, Items, LazyNode, Op, Signature};
-use crate::comm::{Route, Traffic};
+use crate::comm_core::{Route, Traffic};
+use crate::faults::Scope;
 use crate::{Class, Comm, Error, Group, Result, error};
 
 /// The most peers that a rank has transfers open with. It bounds queues at any number of ranks.
@@ -28,7 +29,7 @@ impl Comm {
 /// Messages between two members are matched in the order in which they were started.
 pub struct Team<'a> {
     pub(crate) comm: &'a Comm,
-    ticket: CollSeq,
+    seq: CollSeq,
     /// Those whom ranks name.
     peers: &'a Group,
     is_inter: bool,
@@ -62,12 +63,12 @@ impl Future for Transfer<'_, '_> {
             let reviews = team.comm.runtime.engine.reviews();
             *polls = polls.wrapping_add(1);
             if std::mem::replace(reviewed, reviews) != reviews || *polls == 0 {
-                team.look_for_discord();
+                team.look_for_mismatch();
             }
             return Poll::Pending;
         };
         if outcome.fault.is_some() {
-            team.fail(team.comm.failure_of(team.ticket, outcome));
+            team.fail(team.comm.failure_of(team.seq, outcome));
         }
         Poll::Ready(outcome)
     }
@@ -86,18 +87,18 @@ pub(super) fn wrong_length((source, len): (usize, usize), (me, room): (usize, us
 
 impl<'a> Team<'a> {
     #[inline]
-    pub(crate) fn new(comm: &'a Comm, ticket: CollSeq) -> Team<'a> {
+    pub(crate) fn new(comm: &'a Comm, seq: CollSeq) -> Team<'a> {
         Team {
             comm,
-            ticket,
+            seq,
             peers: comm.peers(),
             is_inter: comm.is_inter(),
             subset: None,
             whole: None,
             node: comm
                 .nodes
-                .get(ticket.tag as usize & 1)
-                .filter(|_| Route::carries(ticket.context, Traffic::Collective)),
+                .get(seq.tag as usize & 1)
+                .filter(|_| Route::carries(seq.context, Traffic::Collective)),
             error: OnceLock::new(),
         }
     }
@@ -105,32 +106,32 @@ impl<'a> Team<'a> {
     #[inline]
     pub(super) fn for_plan(
         comm: &'a Comm,
-        ticket: CollSeq,
+        seq: CollSeq,
         node: Option<&'a LazyNode>,
         plan: &impl Collective,
     ) -> Team<'a> {
-        let mut team = Team { node, ..Team::new(comm, ticket) };
+        let mut team = Team { node, ..Team::new(comm, seq) };
         if plan.kernel().is_some_and(|kernel| team.hierarchy().is_some() && kernel.is_exact()) {
-            team.ticket.signature = ticket.signature.in_any_order();
+            team.seq.signature = seq.signature.in_any_order();
         }
         team
     }
 
     fn signed(&self, signature: Signature) -> Team<'_> {
-        let ticket = CollSeq { signature, ..self.ticket };
-        Team { ticket, whole: self.whole.or(Some(self)), error: OnceLock::new(), ..*self }
+        let seq = CollSeq { signature, ..self.seq };
+        Team { seq, whole: self.whole.or(Some(self)), error: OnceLock::new(), ..*self }
     }
 
     /// The team for an algorithm that the length of the data has chosen over one for short data. Where a message of
     /// one meets a receive of the other, the call ends on all ranks. That must be sure to happen if ranks have chosen
     /// differently: either the two begin with the same pairs, or the long one is [`Team::heralded`].
     pub(super) fn long(&self) -> Team<'_> {
-        self.signed(self.ticket.signature.with_long_data())
+        self.signed(self.seq.signature.with_long_data())
     }
 
     /// The team for steps that rely on all ranks having given these numbers, which their messages do not show.
     pub(crate) fn with_digest(&self, numbers: impl Iterator<Item = usize>) -> Team<'_> {
-        self.signed(self.ticket.signature.with_digest(numbers))
+        self.signed(self.seq.signature.with_digest(numbers))
     }
 
     /// Runs a long algorithm beside empty messages to and from those whom the short one would have us talk to.
@@ -155,11 +156,11 @@ impl<'a> Team<'a> {
 
     /// Our own side of an inter-communicator, as an intra-communicator.
     pub(crate) fn local(&self) -> Team<'_> {
-        let ticket = CollSeq { context: self.ticket.context | Route::LOCAL_SIDE, ..self.ticket };
+        let seq = CollSeq { context: self.seq.context | Route::LOCAL_SIDE, ..self.seq };
         let whole = self.whole.or(Some(self));
         Team {
             comm: self.comm,
-            ticket,
+            seq,
             peers: self.comm.group(),
             is_inter: false,
             subset: None,
@@ -203,8 +204,8 @@ impl<'a> Team<'a> {
     }
 
     pub(crate) fn fail(&self, error: Error) {
-        if error.class == Class::ProcFailed && self.ticket.signature.makes_an_object() {
-            self.comm.break_collectives();
+        if error.class == Class::ProcFailed && self.seq.signature.makes_an_object() {
+            self.comm.runtime.faults.close(self.comm, Scope::Collectives);
         }
         // The first error is the cause of any others.
         let _ = self.whole.unwrap_or(self).error.set(error);
@@ -216,11 +217,11 @@ impl<'a> Team<'a> {
 
     /// A rank that is in another call may never send what we wait for.
     #[cold]
-    fn look_for_discord(&self) {
-        let (comm, ours) = (self.comm, self.ticket.signature);
-        let stray = comm.find_stray(self.ticket, |theirs| !ours.may_meet(theirs));
-        if let Some((rank, theirs)) = stray.or_else(|| self.node?.rival(comm, self.ticket)) {
-            self.fail(comm.disagree(self.ticket, rank, theirs));
+    fn look_for_mismatch(&self) {
+        let (comm, ours) = (self.comm, self.seq.signature);
+        let stray = comm.find_stray(self.seq, |theirs| !ours.may_meet(theirs));
+        if let Some((rank, theirs)) = stray.or_else(|| self.node?.rival(comm, self.seq)) {
+            self.fail(comm.disagree(self.seq, rank, theirs));
         }
     }
 
@@ -235,13 +236,13 @@ impl<'a> Team<'a> {
 
     /// It says whether we have had an error, and so may be passing on garbage.
     fn signature(&self) -> Signature {
-        let (signature, error) = (self.ticket.signature, self.whole.unwrap_or(self).error.get());
+        let (signature, error) = (self.seq.signature, self.whole.unwrap_or(self).error.get());
         error.map_or(signature, |error| signature.tainted(error.class == Class::ProcFailed))
     }
 
     #[inline]
     fn outgoing(&self, Signature(signature): Signature, to: usize) -> Outgoing {
-        let envelope = self.ticket.envelope(self.comm.rank());
+        let envelope = self.seq.envelope(self.comm.rank());
         Outgoing { peer: self.peers.peer(self.rank_in_comm(to)), envelope, signature }
     }
 
@@ -249,7 +250,7 @@ impl<'a> Team<'a> {
     #[inline]
     fn incoming(&self, from: usize) -> (Peer, Envelope) {
         let from = self.rank_in_comm(from);
-        (self.peers.peer(from), self.ticket.envelope(from))
+        (self.peers.peer(from), self.seq.envelope(from))
     }
 
     /// Completes a send on the spot if it is short and nothing is in its way.
@@ -261,7 +262,7 @@ impl<'a> Team<'a> {
     /// Completes a receive without posting it, if its short message is the next thing to come, and comes soon.
     pub(super) fn try_receive(&self, from: usize, into: &Buffer) -> bool {
         // A call that runs in the background must not watch a ring.
-        if into.len() > LONGEST_UNCUT || !self.comm.is_blocking(self.ticket.context, self.ticket.tag) {
+        if into.len() > LONGEST_UNCUT || !self.comm.is_blocking(self.seq.context, self.seq.tag) {
             return false;
         }
         let (peer, pattern) = self.incoming(from);
@@ -292,13 +293,13 @@ impl<'a> Team<'a> {
 
     #[inline]
     fn inspect(&self, Outcome { source, signature, len, received, fault, .. }: Outcome, into: &Buffer) {
-        if fault.is_none() && Signature(signature) != self.ticket.signature {
+        if fault.is_none() && Signature(signature) != self.seq.signature {
             self.check_signature(source as usize, Signature(signature));
         }
         if len != into.len() || received != len {
             // Later steps may talk to other ranks than the sender's do.
-            if fault.is_none() && self.ticket.signature.has_digest() {
-                self.fail(self.comm.disagree(self.ticket, source as usize, Signature(signature)));
+            if fault.is_none() && self.seq.signature.has_digest() {
+                self.fail(self.comm.disagree(self.seq, source as usize, Signature(signature)));
             }
             self.refuse_length(source as usize, len, received, into);
         }
@@ -306,8 +307,8 @@ impl<'a> Team<'a> {
 
     #[cold]
     fn check_signature(&self, source: usize, theirs: Signature) {
-        if !self.ticket.signature.agrees_with(theirs) {
-            self.fail(self.comm.disagree(self.ticket, source, theirs));
+        if !self.seq.signature.agrees_with(theirs) {
+            self.fail(self.comm.disagree(self.seq, source, theirs));
         }
         match theirs.taint() {
             Some(true) => self.fail(error!(ProcFailed, "a member of the communicator has failed")),

@@ -2,8 +2,8 @@
 
 use rankwire_datatype::{Datatype, Named, Operator};
 
-use super::scratch::Plain;
 use super::{Allgather, Allreduce, Alltoall, Blocks, Collective, Items, Op, Reduction, Scratch, Team, bcast};
+use crate::scratch::Plain;
 
 const WORD: Datatype = Datatype::named(Named::Uint64T);
 

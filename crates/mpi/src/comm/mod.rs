@@ -1,51 +1,48 @@
-//! Communicators.
+//! Communicators, and what each keeps for its collectives.
 
-mod create;
-mod inter;
-mod outcome;
-mod registry;
-mod route;
+pub(crate) mod hierarchy;
+mod node;
+mod node_queue;
+mod sequence;
 
-use std::ffi::{OsStr, OsString};
-use std::sync::atomic::AtomicU32;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::ops::Deref;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
 
-pub(crate) use inter::Bridge;
-pub(crate) use outcome::agree;
-use rankwire_engine::{Lane, Lease, Peer};
-pub(crate) use registry::{Proposal, Registry};
-pub(crate) use route::{Route, Traffic};
+use hierarchy::Hierarchy;
+pub(crate) use node::{Joined, LazyNode, WARM_UP};
+use rankwire_engine::{Envelope, Fault};
+pub(crate) use sequence::CollSeq;
+pub use sequence::Form;
 
-use crate::coll::{Hierarchy, LazyNode};
-use crate::faults::Health;
-use crate::group::Likeness;
-use crate::p2p::SendBuffer;
-use crate::topology::Topology;
-use crate::{Group, Runtime};
+pub use crate::comm_core::CommCore;
+use crate::comm_core::{Route, Traffic};
+use crate::faults::Cause;
+use crate::send_buffer::SendBuffer;
+use crate::signature::{Call, Signature};
+use crate::status::{Status, failure};
+use crate::topology::{Cartesian, DistGraph, Graph, Neighbors, Topology};
+use crate::{Error, Group, Result, Runtime, error};
 
 pub struct Comm {
-    pub(crate) lane: &'static Lane,
-    pub(crate) route: Route,
-    rank: usize,
-    /// Those whom ranks name: the remote group if there is one.
-    peers: Group,
-    group: Group,
-    is_inter: bool,
-    /// On the other jobs that it has members in.
-    leases: Vec<Lease>,
-    spans_cliques: bool,
+    core: CommCore,
     pub(crate) hierarchy: OnceLock<Option<Box<Hierarchy>>>,
     /// The blocking, nonblocking and persistent collectives so far.
-    pub(crate) sequences: [AtomicU32; 3],
-    /// The signature of the last blocking one.
-    pub(crate) last_call: AtomicU32,
+    sequences: [AtomicU32; 3],
     /// For the blocking ones and the nonblocking ones.
     pub(crate) nodes: [LazyNode; 2],
-    pub(crate) health: Health,
-    name: Mutex<OsString>,
     pub topology: Option<Arc<Topology>>,
     pub send_buffer: SendBuffer,
     pub runtime: &'static Runtime,
+}
+
+impl Deref for Comm {
+    type Target = CommCore;
+
+    #[inline(always)]
+    fn deref(&self) -> &CommCore {
+        &self.core
+    }
 }
 
 impl Comm {
@@ -56,121 +53,127 @@ impl Comm {
         remote: Option<Group>,
         topology: Option<Arc<Topology>>,
     ) -> Arc<Comm> {
-        let leases: Vec<_> =
-            remote.iter().chain([&group]).flat_map(|group| runtime.lease_jobs(group)).collect();
-        let (engine, is_whole) = (runtime.engine, runtime.engine.world.cliques.is_whole());
-        let mut members = remote.iter().chain([&group]).flat_map(Group::peers);
-        let spans_cliques =
-            !(leases.is_empty() && (is_whole || members.all(|peer| engine.is_of_our_clique(peer))));
-        drop(members);
-        let remote = remote.map(|remote| remote.in_session(group.session()));
+        let leases = remote.iter().chain([&group]).flat_map(|group| runtime.lease_jobs(group)).collect();
         let comm = Arc::new(Comm {
-            lane: engine.lane(if spans_cliques || engine.may_move() { 0 } else { route.lane() }),
-            leases,
-            spans_cliques,
+            core: CommCore::new(runtime.engine, runtime.me, route, (group, remote), leases),
             hierarchy: OnceLock::new(),
-            route,
-            rank: group.rank_of(runtime.me).expect("a process makes only its own communicators"),
-            is_inter: remote.is_some(),
-            peers: remote.unwrap_or_else(|| group.clone()),
-            group,
             sequences: Default::default(),
-            last_call: AtomicU32::default(),
             nodes: Default::default(),
-            health: Health::default(),
-            name: Mutex::default(),
             topology,
             send_buffer: SendBuffer::default(),
             runtime,
         });
-        runtime.comms.add(&comm);
-        comm.catch_up_on_faults();
+        runtime.comms.add(route, Arc::<Comm>::downgrade(&comm));
+        runtime.faults.catch_up(&comm);
         comm
     }
 
-    /// What diagnoses call it.
-    pub fn name(&self) -> OsString {
-        self.name.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    pub fn neighbors(&self) -> Result<Neighbors> {
+        let topology = self.topology.as_deref().ok_or_else(|| error!(Topology, "comm has no topology"))?;
+        Ok(topology.neighbors(self.rank()))
     }
 
-    pub fn set_name(&self, name: &OsStr) {
-        name.clone_into(&mut self.name.lock().unwrap_or_else(PoisonError::into_inner));
-    }
-
-    /// The members of both groups but this process.
-    pub(crate) fn others(&self) -> impl Iterator<Item = Peer> {
-        let members = self.remote_group().into_iter().chain([&self.group]).flat_map(Group::peers);
-        members.filter(|&peer| peer != self.runtime.me)
-    }
-
-    pub(crate) fn has_member(&self, peer: Peer) -> bool {
-        self.group.rank_of(peer).or_else(|| self.remote_group()?.rank_of(peer)).is_some()
-    }
-
-    #[inline(always)]
-    pub fn lane(&self) -> &'static Lane {
-        self.lane
-    }
-
-    #[inline(always)]
-    pub fn rank(&self) -> usize {
-        self.rank
-    }
-
-    /// The size of the local group.
-    #[inline(always)]
-    pub fn size(&self) -> usize {
-        self.group.len()
-    }
-
-    pub fn group(&self) -> &Group {
-        &self.group
-    }
-
-    /// The group that a destination, source or root is a rank of.
-    #[inline(always)]
-    pub fn peers(&self) -> &Group {
-        &self.peers
-    }
-
-    #[inline(always)]
-    pub fn is_inter(&self) -> bool {
-        self.is_inter
-    }
-
-    /// All members give the same answer.
-    pub fn spans_jobs(&self) -> bool {
-        !self.leases.is_empty()
-    }
-
-    /// Whether some members share no memory. All give the same answer.
-    #[inline(always)]
-    pub fn spans_cliques(&self) -> bool {
-        self.spans_cliques
-    }
-
-    /// A number that all members share, and that tells its messages from other communicators'.
-    pub fn context(&self) -> u64 {
-        self.route.context(Traffic::PointToPoint)
-    }
-
-    pub fn remote_group(&self) -> Option<&Group> {
-        self.is_inter.then_some(&self.peers)
-    }
-
-    /// How alike the groups of two communicators are.
-    pub fn compare(&self, other: &Comm) -> Likeness {
-        if self.is_inter != other.is_inter {
-            return Likeness::Unequal;
+    pub fn cartesian(&self) -> Result<&Cartesian> {
+        match self.topology.as_deref() {
+            Some(Topology::Cartesian(grid)) => Ok(grid),
+            _ => Err(error!(Topology, "comm has no Cartesian topology")),
         }
-        self.group.compare(&other.group).max(self.peers.compare(&other.peers))
+    }
+
+    pub fn graph(&self) -> Result<&Graph> {
+        match self.topology.as_deref() {
+            Some(Topology::Graph(graph)) => Ok(graph),
+            _ => Err(error!(Topology, "comm has no graph topology")),
+        }
+    }
+
+    pub fn dist_graph(&self) -> Result<&DistGraph> {
+        match self.topology.as_deref() {
+            Some(Topology::DistGraph(graph)) => Ok(graph),
+            _ => Err(error!(Topology, "comm has no distributed graph topology")),
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn next_call(&self, call: Call) -> CollSeq {
+        let seq = self.next_call_of(Form::Blocking, call);
+        self.last_call.store(seq.signature.0, Ordering::Relaxed);
+        seq
+    }
+
+    #[inline(always)]
+    pub(crate) fn next_call_of(&self, form: Form, call: Call) -> CollSeq {
+        // Threads must take turns at a communicator's collectives, so there is no race to win.
+        let sequence = &self.sequences[form as usize];
+        let number = sequence.load(Ordering::Relaxed);
+        sequence.store(number.wrapping_add(1), Ordering::Relaxed);
+        if number == WARM_UP {
+            self.nodes.get(form as usize).inspect(|node| node.set_up(self, form));
+        }
+        // Forms that share a context differ in the tag's lowest bit.
+        let (traffic, lowest_bit) = match form {
+            Form::Blocking => (Traffic::Collective, 0),
+            Form::Nonblocking => (Traffic::Collective, 1),
+            Form::Persistent => (Traffic::Persistent, 0),
+        };
+        let tag = (number << 1 | lowest_bit) as i32 & i32::MAX;
+        CollSeq { context: self.route.context(traffic), tag, signature: Signature::of(call, self.is_inter()) }
+    }
+
+    /// The sender and the signature of a waiting message for that call, if one is out of place.
+    pub(crate) fn find_stray(
+        &self,
+        seq: CollSeq,
+        is_stray: impl Fn(Signature) -> bool,
+    ) -> Option<(usize, Signature)> {
+        let find = |context| {
+            self.lane.find_label(&Envelope { context, ..seq.pattern() }, |label| {
+                is_stray(Signature(label.signature))
+            })
+        };
+        Route::sides(seq.context)
+            .find_map(find)
+            .map(|label| (label.envelope.source as usize, Signature(label.signature)))
+    }
+
+    /// Ends the call on all ranks, since that one is in another, or has chosen another algorithm.
+    #[cold]
+    pub(crate) fn disagree(&self, seq: CollSeq, rank: usize, theirs: Signature) -> Error {
+        // A death leaves ranks out of step, and is then the better explanation.
+        let cause = match self.runtime.faults.failed(self).is_empty() {
+            true => Cause::Mismatch([(self.rank() as u32, seq.signature), (rank as u32, theirs)]),
+            false => Cause::Death,
+        };
+        self.runtime.faults.abandon(self, seq.context, seq.tag, cause)
+    }
+
+    /// Takes the place of a call whose buffers this rank has refused, and ends that call on the others.
+    #[cold]
+    pub fn forgo(&self, form: Form) {
+        let seq = self.next_call_of(form, Call::Barrier);
+        self.disagree(seq, self.rank(), seq.signature);
+    }
+
+    /// Lets the next blocking call have the number of the last, which has sent nothing.
+    pub(crate) fn take_back_call(&self) {
+        self.sequences[Form::Blocking as usize].fetch_sub(1, Ordering::Relaxed);
+    }
+
+    /// The error of a call whose send or receive has failed.
+    #[cold]
+    pub(crate) fn failure_of(&self, seq: CollSeq, status: Status) -> Error {
+        match status.fault {
+            Some(Fault::Abandoned) => self.runtime.faults.why_abandoned(seq.context, seq.tag),
+            _ => None,
+        }
+        .unwrap_or_else(|| failure(status))
     }
 }
 
 impl Drop for Comm {
     fn drop(&mut self) {
         self.runtime.comms.remove(self.route);
-        self.forget_agreements();
-        self.runtime.forget_the_freed();
+        self.runtime.faults.forget_agreements(self);
+        self.runtime.faults.forget_the_freed(self.runtime.is_in_use());
     }
 }

@@ -5,42 +5,13 @@
 //! one. So the next decides anew only if no survivor has heard a decision.
 
 use std::collections::HashMap;
+use std::sync::atomic::Ordering;
 
 use rankwire_engine::{Focus, Lane, Peer, Pending};
 
-use super::Ledger;
-use super::news::News;
-use crate::Comm;
-use crate::comm::Route;
-
-#[derive(Clone, Copy)]
-pub(super) struct Vote {
-    /// One for each side of an inter-communicator.
-    pub flags: [u32; 2],
-    pub proposal: Route,
-    /// How many of the job's deaths are known, and how many of the members' are acknowledged.
-    pub deaths: u32,
-    pub acknowledged: u32,
-}
-
-impl Vote {
-    fn with(self, other: &Vote) -> Vote {
-        Vote {
-            flags: [0, 1].map(|side| self.flags[side] & other.flags[side]),
-            proposal: self.proposal.max(other.proposal),
-            deaths: self.deaths.max(other.deaths),
-            acknowledged: self.acknowledged.min(other.acknowledged),
-        }
-    }
-}
-
-/// A vote or a decision, in that agreement of a communicator.
-#[derive(Clone, Copy)]
-pub(super) struct Ballot {
-    pub route: Route,
-    pub number: i32,
-    pub vote: Vote,
-}
+use super::news::{Ballot, News, Vote};
+use super::{Faults, Ledger};
+use crate::comm_core::{CommCore, Route};
 
 /// It outlives the communicator, since another member may yet need the decision.
 #[derive(Default)]
@@ -98,8 +69,8 @@ impl Ledger {
     }
 
     /// Takes our part as far as it goes now. If it is not over, the error is whom we wait for.
-    fn advance(&mut self, comm: &Comm, ours: Ballot, told: &mut Option<Peer>) -> Result<Vote, Peer> {
-        let (me, agreement) = (comm.runtime.me, &self.agreements[&ours.route]);
+    fn advance(&mut self, comm: &CommCore, ours: Ballot, told: &mut Option<Peer>) -> Result<Vote, Peer> {
+        let (me, agreement) = (comm.me, &self.agreements[&ours.route]);
         if !agreement.has_decided(ours.number) {
             let leader = self.voters(agreement).next().unwrap_or(me);
             if leader != me {
@@ -121,23 +92,23 @@ impl Ledger {
     }
 }
 
-impl Comm {
+impl Faults {
     /// Returns the same vote on all members that survive. They must be of one job.
-    pub(super) fn decide(&self, ours: Ballot) -> Vote {
-        let (faults, engine) = (&self.runtime.faults, self.runtime.engine);
-        faults.ledger().agreements.entry(ours.route).or_default().electorate.get_or_insert_with(|| {
-            let mut members: Vec<Peer> = self.others().chain([self.runtime.me]).collect();
+    pub fn decide(&self, comm: &CommCore, ours: Ballot) -> Vote {
+        let engine = self.engine;
+        self.ledger().agreements.entry(ours.route).or_default().electorate.get_or_insert_with(|| {
+            let mut members: Vec<Peer> = comm.others().chain([self.me]).collect();
             members.sort_unstable();
-            (members, self.lane)
+            (members, comm.lane)
         });
-        let (mut told, mut reviewed, awaited) = (None, None, std::cell::Cell::new(self.runtime.me));
+        let (mut told, mut reviewed, awaited) = (None, None, std::cell::Cell::new(self.me));
         let focus = || Focus::Other(Pending { peer: awaited.get(), is_send: false, label: None });
-        let vote = self.lane.wait_on(focus, || {
+        let vote = comm.lane.wait_on(focus, || {
             engine.attend();
             let reviews = Some(engine.reviews());
             let has_news = std::mem::replace(&mut reviewed, reviews) != reviews;
             has_news.then(|| {
-                faults.ledger().advance(self, ours, &mut told).map_err(|peer| awaited.set(peer)).ok()
+                self.ledger().advance(comm, ours, &mut told).map_err(|peer| awaited.set(peer)).ok()
             })?
         });
         // The others must not have to wait for our next call.
@@ -146,9 +117,9 @@ impl Comm {
     }
 
     /// Where no rank may die, nobody will need the decision again.
-    pub(crate) fn forget_agreements(&self) {
-        if self.has_agreed() && !self.runtime.engine.bulletin().survives_deaths() {
-            self.runtime.faults.ledger().agreements.remove(&self.route);
+    pub fn forget_agreements(&self, comm: &CommCore) {
+        if comm.health.agreements.load(Ordering::Relaxed) != 0 && !self.engine.bulletin().survives_deaths() {
+            self.ledger().agreements.remove(&comm.route);
         }
     }
 }

@@ -6,23 +6,24 @@
 mod agreement;
 mod forgetting;
 mod news;
-mod recovery;
 
 use std::collections::{HashMap, HashSet};
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use agreement::Agreement;
-pub(crate) use news::Mismatch;
 use news::News;
-use rankwire_engine::{ANY_TAG, Fault, Lane, Notice, Peer};
+pub(crate) use news::{Ballot, Cause, Scope, Vote};
+use rankwire_engine::{ANY_TAG, Engine, Fault, Lane, Notice, Peer};
 use rankwire_job::bulletin::End;
 
-use crate::comm::{Route, Traffic};
-use crate::{Comm, Error, Group, Runtime};
+use crate::comm_core::{CommCore, Registry, Route, Traffic};
+use crate::{Error, Group};
 
-#[derive(Default)]
 pub(crate) struct Faults {
+    engine: &'static Engine,
+    me: Peer,
+    comms: Arc<Registry>,
     ledger: Mutex<Ledger>,
     /// Until then, a new communicator need not look.
     has_any: AtomicBool,
@@ -35,7 +36,7 @@ struct Ledger {
     /// Those, and the ranks that have finalised and ended.
     gone: HashSet<Peer>,
     closed: HashMap<(Route, Scope), Closure>,
-    abandoned: HashMap<(u64, i32), Mismatch>,
+    abandoned: HashMap<(u64, i32), Cause>,
     agreements: HashMap<Route, Agreement>,
 }
 
@@ -46,27 +47,11 @@ struct Closure {
     members: Option<(&'static Lane, Vec<Group>)>,
 }
 
-/// How much of a communicator is closed.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Scope {
-    Revoked,
-    /// A death has left the members out of step in their collectives.
-    Collectives,
-}
-
-/// A communicator's own part in all this.
-#[derive(Default)]
-pub(crate) struct Health {
-    /// It is a window's or a file's, which is of no use once a member has died.
-    is_fragile: AtomicBool,
-    /// Why all of it is closed.
-    closure: OnceLock<Fault>,
-    /// How many of its failed members the program has acknowledged.
-    acknowledged: AtomicUsize,
-    agreements: AtomicI32,
-}
-
 impl Faults {
+    pub fn new(engine: &'static Engine, me: Peer, comms: Arc<Registry>) -> Faults {
+        Faults { engine, me, comms, ledger: Mutex::default(), has_any: AtomicBool::new(false) }
+    }
+
     fn ledger(&self) -> MutexGuard<'_, Ledger> {
         self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -82,7 +67,81 @@ impl Faults {
     }
 
     pub fn why_abandoned(&self, context: u64, tag: i32) -> Option<Error> {
-        self.ledger().abandoned.get(&(context & !Route::LOCAL_SIDE, tag)).map(Mismatch::error)
+        self.ledger().abandoned.get(&(context & !Route::LOCAL_SIDE, tag)).map(Cause::error)
+    }
+
+    /// How many of the job's ranks are known to have died.
+    pub fn deaths(&self) -> usize {
+        self.ledger().failed.len()
+    }
+
+    /// The members among the job's first so many deaths.
+    pub fn failed_among(&self, comm: &CommCore, deaths: usize) -> Group {
+        self.ledger().failed.iter().take(deaths).copied().filter(|&peer| comm.has_member(peer)).collect()
+    }
+
+    /// The members that are known to have failed, in the order in which they did.
+    pub fn failed(&self, comm: &CommCore) -> Group {
+        self.ledger().failed_of(comm).collect()
+    }
+
+    pub fn hear(&self, lane: &'static Lane, from: Peer, notice: Notice) {
+        match News::from_notice(notice) {
+            Some(News::Closed(route, scope)) => {
+                self.ledger_for_trouble().close(lane, route, scope, from);
+                self.comms.find(route).inspect(|comm| self.catch_up(comm));
+            }
+            Some(News::Abandoned { context, tag, cause }) => {
+                self.ledger_for_trouble().abandon(lane, context, tag, cause);
+            }
+            Some(News::Vote(ballot)) => self.ledger().count(from, ballot),
+            Some(News::Decision(ballot)) => self.ledger().decide(self.me, ballot),
+            None => {}
+        }
+    }
+
+    pub fn note_end(&self, End { rank, has_failed }: End) {
+        let mut ledger = self.ledger_for_trouble();
+        let orphaned = ledger.agreements_led_by(rank);
+        ledger.gone.insert(rank);
+        // A rank that has finalised has told everyone all that it had to.
+        if !has_failed {
+            return;
+        }
+        orphaned.into_iter().for_each(|route| ledger.pass_on_decision(self.me, route));
+        ledger.failed.push(rank);
+        self.comms.all().into_iter().for_each(|comm| ledger.apply_to(&comm));
+        for (&(route, scope), closure) in ledger.closed.iter().filter(|(_, closure)| closure.teller == rank) {
+            if let Some((lane, groups)) = &closure.members {
+                let others = groups.iter().flat_map(Group::peers).filter(|&peer| peer != self.me);
+                ledger.tell(lane, others, News::Closed(route, scope));
+            }
+        }
+    }
+
+    /// Brings the communicator into line with what has happened.
+    pub fn catch_up(&self, comm: &CommCore) {
+        if self.has_any() {
+            self.ledger().apply_to(comm);
+        }
+    }
+
+    /// Fails the operations in that scope, on all members.
+    pub fn close(&self, comm: &CommCore, scope: Scope) {
+        let mut ledger = self.ledger_for_trouble();
+        if ledger.close(comm.lane, comm.route, scope, self.me) {
+            ledger.tell(comm.lane, comm.others(), News::Closed(comm.route, scope));
+        }
+        ledger.apply_to(comm);
+    }
+
+    /// Fails one collective on all members, and drops its messages. Returns its error.
+    pub fn abandon(&self, comm: &CommCore, context: u64, tag: i32, cause: Cause) -> Error {
+        let mut ledger = self.ledger_for_trouble();
+        if ledger.abandon(comm.lane, context, tag, cause) {
+            ledger.tell(comm.lane, comm.others(), News::Abandoned { context, tag, cause });
+        }
+        cause.error()
     }
 }
 
@@ -108,23 +167,22 @@ impl Ledger {
         is_news
     }
 
-    fn abandon(&mut self, lane: &Lane, context: u64, tag: i32, discord: Mismatch) -> bool {
+    fn abandon(&mut self, lane: &Lane, context: u64, tag: i32, cause: Cause) -> bool {
         let key = (context & !Route::LOCAL_SIDE, tag);
         let is_news = !self.abandoned.contains_key(&key);
         if is_news {
-            self.abandoned.insert(key, discord);
+            self.abandoned.insert(key, cause);
             Route::sides(context).for_each(|context| lane.close(context, tag, Fault::Abandoned));
         }
         is_news
     }
 
     /// The communicator's failed members.
-    fn failed_of(&self, comm: &Comm) -> impl Iterator<Item = Peer> {
+    fn failed_of(&self, comm: &CommCore) -> impl Iterator<Item = Peer> {
         self.failed.iter().copied().filter(|&peer| comm.has_member(peer))
     }
 
-    /// Brings the communicator into line with what has happened.
-    fn apply_to(&mut self, comm: &Comm) {
+    fn apply_to(&mut self, comm: &CommCore) {
         for scope in [Scope::Revoked, Scope::Collectives] {
             if let Some(closure) = self.closed.get_mut(&(comm.route, scope)) {
                 let groups = comm.remote_group().into_iter().chain([comm.group()]).cloned();
@@ -142,71 +200,5 @@ impl Ledger {
             let is_held = unacknowledged.any(|peer| comm.peers().rank_of(peer).is_some());
             comm.lane.hold(comm.route.context(Traffic::PointToPoint), is_held);
         }
-    }
-}
-
-impl Runtime {
-    pub(crate) fn hear(&self, lane: &'static Lane, from: Peer, notice: Notice) {
-        match News::from_notice(notice) {
-            Some(News::Closed(route, scope)) => {
-                self.faults.ledger_for_trouble().close(lane, route, scope, from);
-                self.comms.find(route).inspect(|comm| comm.catch_up_on_faults());
-            }
-            Some(News::Abandoned { context, tag, discord }) => {
-                self.faults.ledger_for_trouble().abandon(lane, context, tag, discord);
-            }
-            Some(News::Vote(ballot)) => self.faults.ledger().count(from, ballot),
-            Some(News::Decision(ballot)) => self.faults.ledger().decide(self.me, ballot),
-            None => {}
-        }
-    }
-
-    pub(crate) fn note_end(&self, End { rank, has_failed }: End) {
-        let mut ledger = self.faults.ledger_for_trouble();
-        let orphaned = ledger.agreements_led_by(rank);
-        ledger.gone.insert(rank);
-        // A rank that has finalised has told everyone all that it had to.
-        if !has_failed {
-            return;
-        }
-        orphaned.into_iter().for_each(|route| ledger.pass_on_decision(self.me, route));
-        ledger.failed.push(rank);
-        self.comms.all().into_iter().for_each(|comm| ledger.apply_to(&comm));
-        for (&(route, scope), closure) in ledger.closed.iter().filter(|(_, closure)| closure.teller == rank) {
-            if let Some((lane, groups)) = &closure.members {
-                let others = groups.iter().flat_map(Group::peers).filter(|&peer| peer != self.me);
-                ledger.tell(lane, others, News::Closed(route, scope));
-            }
-        }
-    }
-}
-
-impl Comm {
-    pub(crate) fn catch_up_on_faults(&self) {
-        if self.runtime.faults.has_any() {
-            self.runtime.faults.ledger().apply_to(self);
-        }
-    }
-
-    fn close(&self, scope: Scope) {
-        let mut ledger = self.runtime.faults.ledger_for_trouble();
-        if ledger.close(self.lane, self.route, scope, self.runtime.me) {
-            ledger.tell(self.lane, self.others(), News::Closed(self.route, scope));
-        }
-        ledger.apply_to(self);
-    }
-
-    /// Fails every collective on it, on all members.
-    pub(crate) fn break_collectives(&self) {
-        self.close(Scope::Collectives);
-    }
-
-    /// Fails one collective on all members, and drops its messages. Returns its error.
-    pub(crate) fn abandon(&self, context: u64, tag: i32, discord: Mismatch) -> Error {
-        let mut ledger = self.runtime.faults.ledger_for_trouble();
-        if ledger.abandon(self.lane, context, tag, discord) {
-            ledger.tell(self.lane, self.others(), News::Abandoned { context, tag, discord });
-        }
-        discord.error()
     }
 }

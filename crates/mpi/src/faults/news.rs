@@ -2,25 +2,60 @@
 
 use rankwire_engine::{Envelope, Label, Notice};
 
-use super::Scope;
-use super::agreement::{Ballot, Vote};
-use crate::coll::Signature;
-use crate::comm::Route;
+use crate::comm_core::Route;
+use crate::signature::Signature;
 use crate::{Error, error};
+
+/// How much of a communicator is closed.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Scope {
+    Revoked,
+    /// A death has left the members out of step in their collectives.
+    Collectives,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Vote {
+    /// One for each side of an inter-communicator.
+    pub flags: [u32; 2],
+    pub proposal: Route,
+    /// How many of the job's deaths are known, and how many of the members' are acknowledged.
+    pub deaths: u32,
+    pub acknowledged: u32,
+}
+
+impl Vote {
+    pub fn with(self, other: &Vote) -> Vote {
+        Vote {
+            flags: [0, 1].map(|side| self.flags[side] & other.flags[side]),
+            proposal: self.proposal.max(other.proposal),
+            deaths: self.deaths.max(other.deaths),
+            acknowledged: self.acknowledged.min(other.acknowledged),
+        }
+    }
+}
+
+/// A vote or a decision, in that agreement of a communicator.
+#[derive(Clone, Copy)]
+pub(crate) struct Ballot {
+    pub route: Route,
+    pub number: i32,
+    pub vote: Vote,
+}
 
 /// Why a collective is given up.
 #[derive(Clone, Copy)]
-pub(crate) enum Mismatch {
+pub(crate) enum Cause {
     /// Two ranks, and what each is in.
     Mismatch([(u32, Signature); 2]),
     Death,
 }
 
-impl Mismatch {
+impl Cause {
     pub fn error(&self) -> Error {
         match *self {
-            Mismatch::Death => error!(ProcFailed, "a member of the communicator has failed"),
-            Mismatch::Mismatch(sides) => Signature::mismatch(sides),
+            Cause::Death => error!(ProcFailed, "a member of the communicator has failed"),
+            Cause::Mismatch(sides) => Signature::mismatch(sides),
         }
     }
 }
@@ -28,7 +63,7 @@ impl Mismatch {
 #[derive(Clone, Copy)]
 pub(super) enum News {
     Closed(Route, Scope),
-    Abandoned { context: u64, tag: i32, discord: Mismatch },
+    Abandoned { context: u64, tag: i32, cause: Cause },
     Vote(Ballot),
     Decision(Ballot),
 }
@@ -50,8 +85,8 @@ impl From<News> for Notice {
         let (kind, context, tag, words) = match news {
             News::Closed(route, Scope::Revoked) => (0, route.0, 0, [0; 3]),
             News::Closed(route, Scope::Collectives) => (1, route.0, 0, [0; 3]),
-            News::Abandoned { context, tag, discord: Mismatch::Death } => (2, context, tag, [0; 3]),
-            News::Abandoned { context, tag, discord: Mismatch::Mismatch(sides) } => {
+            News::Abandoned { context, tag, cause: Cause::Death } => (2, context, tag, [0; 3]),
+            News::Abandoned { context, tag, cause: Cause::Mismatch(sides) } => {
                 let [one, other] = sides.map(|(rank, signature)| join(rank, signature.0));
                 (3, context, tag, [one, other, 0])
             }
@@ -70,10 +105,10 @@ impl News {
         Some(match label.signature {
             0 => News::Closed(route, Scope::Revoked),
             1 => News::Closed(route, Scope::Collectives),
-            2 => News::Abandoned { context, tag, discord: Mismatch::Death },
+            2 => News::Abandoned { context, tag, cause: Cause::Death },
             3 => {
-                let discord = Mismatch::Mismatch(sides.map(|[rank, signature]| (rank, Signature(signature))));
-                News::Abandoned { context, tag, discord }
+                let cause = Cause::Mismatch(sides.map(|[rank, signature]| (rank, Signature(signature))));
+                News::Abandoned { context, tag, cause }
             }
             4 => News::Vote(Ballot { route, number: tag, vote }),
             5 => News::Decision(Ballot { route, number: tag, vote }),

@@ -5,17 +5,11 @@ use std::sync::atomic::Ordering;
 
 use super::transfer::Transfer;
 use super::view::View;
-use super::{Data, File};
+use super::{Data, Direction, File};
 use crate::coll::{Barrier, Call, Collective, Team};
 use crate::p2p::Status;
 use crate::request::Completion;
 use crate::{Result, ensure};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Direction {
-    Read,
-    Write,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Position {
@@ -61,9 +55,9 @@ impl File {
         if is_alone {
             access.0.run_alone(&self);
         }
-        let ticket = self.comm.ticket(if is_alone { Call::Barrier } else { Call::Alltoall });
+        let seq = self.comm.next_call(if is_alone { Call::Barrier } else { Call::Alltoall });
         Ok(async move {
-            let team = Team::new(&self.comm, ticket);
+            let team = Team::new(&self.comm, seq);
             if is_alone {
                 Barrier.run(&team).await;
             } else {

@@ -36,7 +36,7 @@ impl Consistency {
         // A process outside the communicator may open the file too, through another client.
         let knows_outsiders =
             comm.size() < engine.world.card.ranks as usize || engine.directory().knows_others();
-        let team = Team::new(comm, comm.ticket(Call::Allgather));
+        let team = Team::new(comm, comm.next_call(Call::Allgather));
         let entry = [identity.unwrap_or(0), knows_outsiders.into(), (caching == Caching::Unknown).into()];
         let all = comm.lane.block_on(team.allgather_words(entry));
         team.result()?;

@@ -5,7 +5,8 @@ use std::ops::Range;
 use rankwire_datatype::{Buffer, Datatype, Named};
 
 use super::Direction;
-use crate::coll::{Items, Scratch};
+use crate::coll::Items;
+use crate::scratch::Scratch;
 use crate::{Result, error};
 
 /// The bytes that are converted at a time, unless one item has more.

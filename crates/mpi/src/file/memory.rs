@@ -5,7 +5,7 @@ use std::{io, slice};
 
 use rankwire_datatype::Buffer;
 
-use crate::coll::Scratch;
+use crate::scratch::Scratch;
 
 /// The most bytes that an independent access copies at a time. They stay in the cache.
 const COPY_BYTES: usize = 256 << 10;

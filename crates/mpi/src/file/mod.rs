@@ -25,18 +25,19 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-pub use access::{Direction, Position};
+pub use access::Position;
 use consistency::Consistency;
 pub use data::{Data, External32, Representation};
 use hints::Hints;
-pub use mode::Mode;
+pub use mode::{Direction, Mode};
 pub use pointers::Whence;
 use shared::Shared;
 use storage::Storage;
 pub use storage::delete;
 use view::View;
 
-use crate::coll::Barrier;
+use crate::coll::{Barrier, agree, ensure_same};
+use crate::constructors::fragile_dup;
 use crate::{Comm, Info, Result, ensure};
 
 pub struct File {
@@ -62,19 +63,19 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl File {
     /// It succeeds on all ranks or on none: a rank whose mode is an error takes part all the same.
     pub fn open(comm: &Comm, name: &OsStr, mode: Result<Mode>, info: &Info) -> Result<Arc<File>> {
-        let comm = comm.fragile_dup()?;
-        let mode = comm.agree(mode.and_then(Mode::checked))?;
-        comm.ensure_same("amode", mode)?;
+        let comm = fragile_dup(comm)?;
+        let mode = agree(&comm, mode.and_then(Mode::checked))?;
+        ensure_same(&comm, "amode", mode)?;
         let mut hints = Hints::new(comm.size());
         hints.update(info);
 
         // One rank creates the file, or else all but one would fail to be the first.
         let permissions = hints::permissions(info);
         let first =
-            comm.agree((comm.rank() == 0).then(|| Storage::open(name, mode, permissions)).transpose())?;
-        let storage = comm.agree(first.map_or_else(|| Storage::join(name, mode, permissions), Ok))?;
+            agree(&comm, (comm.rank() == 0).then(|| Storage::open(name, mode, permissions)).transpose())?;
+        let storage = agree(&comm, first.map_or_else(|| Storage::join(name, mode, permissions), Ok))?;
         let consistency = Consistency::settle(&comm, storage.cache(), mode, hints::caching(info))?;
-        let start = if mode.has(Mode::APPEND) { comm.agree(storage.size())? } else { 0 };
+        let start = if mode.has(Mode::APPEND) { agree(&comm, storage.size())? } else { 0 };
 
         let file = File {
             shared: Shared::new(&comm)?,
@@ -100,7 +101,7 @@ impl File {
             self.barrier()?;
             self.on_first_rank(|| self.storage.remove())?;
         } else {
-            self.comm.agree(self.storage.sync())?;
+            agree(&self.comm, self.storage.sync())?;
         }
         self.shared.free()
     }
@@ -111,7 +112,7 @@ impl File {
 
     /// No rank returns before it is done, and all get its error.
     fn on_first_rank(&self, act: impl FnOnce() -> Result) -> Result {
-        self.comm.agree(if self.comm.rank() == 0 { act() } else { Ok(()) })
+        agree(&self.comm, if self.comm.rank() == 0 { act() } else { Ok(()) })
     }
 
     pub fn comm(&self) -> &Comm {
@@ -143,7 +144,7 @@ impl File {
         self.mode.ensure_allows(Direction::Write, self.path())?;
         self.mode.ensure_seekable(self.path())?;
         // This also waits for the writes that other ranks have made before the call.
-        self.comm.ensure_same("size", size)?;
+        ensure_same(&self.comm, "size", size)?;
         ensure!(size >= 0, Arg, "size is {size}, but must not be negative");
         self.on_first_rank(|| change(self.storage(), size as u64))
     }
@@ -151,7 +152,7 @@ impl File {
     /// A rank's data may have been written by another, so all get the error of any.
     pub fn sync(&self) -> Result {
         let storage = self.storage();
-        self.comm.agree(storage.sync()).map(|()| storage.cache().catch_up())
+        agree(&self.comm, storage.sync()).map(|()| storage.cache().catch_up())
     }
 
     /// The storage, ready for an access.
@@ -170,7 +171,7 @@ impl File {
     }
 
     pub fn set_atomic(&self, is_atomic: bool) -> Result {
-        self.comm.ensure_same("flag", is_atomic)?;
+        ensure_same(&self.comm, "flag", is_atomic)?;
         self.is_atomic.store(is_atomic, Ordering::Relaxed);
         Ok(())
     }

@@ -1,9 +1,8 @@
-//! Access modes.
+//! Access modes, and the direction of an access.
 
 use std::ops::BitOr;
 use std::path::Path;
 
-use super::Direction;
 use crate::{Result, ensure};
 
 /// A set of flags. Their values are ours, and no ABI's.
@@ -77,4 +76,10 @@ impl BitOr for Mode {
     fn bitor(self, other: Mode) -> Mode {
         Mode(self.0 | other.0)
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Direction {
+    Read,
+    Write,
 }

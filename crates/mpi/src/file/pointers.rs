@@ -7,7 +7,7 @@ use rankwire_datatype::Datatype;
 
 use super::view::View;
 use super::{File, Mode, lock};
-use crate::coll::{Call, Team};
+use crate::coll::{Call, Team, agree, ensure_same};
 use crate::{Result, ensure, error};
 
 #[derive(Clone, Copy, Debug, Hash)]
@@ -42,7 +42,7 @@ impl File {
             };
             View::new(displacement, &etype, filetype, !self.mode.has(Mode::READ_ONLY))
         });
-        *lock(&self.view) = Arc::new(self.comm.agree(view)?);
+        *lock(&self.view) = Arc::new(agree(&self.comm, view)?);
         self.pointer.store(0, Ordering::Relaxed);
         self.on_first_rank(|| self.shared.set(0))
     }
@@ -73,7 +73,7 @@ impl File {
     }
 
     pub fn seek_shared(&self, offset: i64, whence: Whence) -> Result {
-        self.comm.ensure_same("offset or whence", (offset, whence))?;
+        ensure_same(&self.comm, "offset or whence", (offset, whence))?;
         self.on_first_rank(|| self.shared.set(self.target(offset, whence, self.shared_position()?)?))
     }
 
@@ -89,7 +89,7 @@ impl File {
 
     /// Moves the shared pointer past the etypes of all ranks, and returns where ours start.
     pub(super) fn advance_in_order(&self, etypes: u64) -> Result<u64> {
-        let team = Team::new(&self.comm, self.comm.ticket(Call::Scan));
+        let team = Team::new(&self.comm, self.comm.next_call(Call::Scan));
         let counts = self.comm.lane.block_on(team.allgather_words([etypes]));
         team.result()?;
         let sum = |counts: &[[u64; 1]]| counts.iter().fold(0u64, |sum, &[count]| sum.saturating_add(count));

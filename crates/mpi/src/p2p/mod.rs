@@ -1,19 +1,20 @@
 //! Point-to-point communication.
 //!
-//! Each `owner` is the binding's name for the communicator, which comes back with a ticket's outcome.
+//! Each `owner` is the binding's name for the communicator, which comes back with a request's outcome.
 
-mod buffered;
 mod partitioned;
 
-pub use buffered::{Attachment, SendBuffer};
 pub use partitioned::{PartitionedReceive, PartitionedSend};
-use rankwire_datatype::{Buffer, Digest};
-pub use rankwire_engine::{ANY_SOURCE, ANY_TAG, Claim, Operation, Outcome as Status};
-use rankwire_engine::{ANYONE, Envelope, Fault, Focus, Label, Lane, Outgoing, Peer, Pending, RequestId};
+use rankwire_datatype::Buffer;
+pub use rankwire_engine::{ANY_SOURCE, ANY_TAG, Claim, Operation};
+use rankwire_engine::{ANYONE, Envelope, Lane, Outgoing, Peer, RequestId};
 
-use crate::coll::Scratch;
-use crate::comm::Traffic;
-use crate::{Comm, Error, Result, error};
+use crate::comm_core::Traffic;
+use crate::scratch::Scratch;
+pub use crate::send_buffer::{Attachment, SendBuffer};
+use crate::status::focus_on;
+pub use crate::status::{Status, check, failure};
+use crate::{Comm, Result};
 
 /// The source in the status of a receive from nobody.
 pub const PROC_NULL: i32 = -1;
@@ -35,34 +36,6 @@ pub enum Mode {
     Standard,
     Synchronous,
     Buffered,
-}
-
-/// Whether the operation has failed, or its message was cut short.
-#[inline(always)]
-pub fn check(status: &Status) -> Result {
-    if status.received == status.len && status.fault.is_none() { Ok(()) } else { Err(failure(*status)) }
-}
-
-/// The error of a status that does not pass [`check`].
-#[cold]
-pub fn failure(Status { source, tag, signature, len, received, fault, .. }: Status) -> Error {
-    match fault {
-        None => error!(
-            Truncate,
-            "the message from rank {source} with tag {tag} has {len} bytes, but the receive's count and datatype take {received}"
-        ),
-        Some(Fault::Lost) => error!(ProcFailed, "rank {signature} of the world has failed"),
-        Some(Fault::Held | Fault::Broken) => error!(ProcFailed, "a member of the communicator has failed"),
-        Some(Fault::Revoked) => error!(Revoked, "the communicator has been revoked"),
-        Some(Fault::Abandoned) => {
-            error!(NotSame, "mismatched collectives: another rank has given up the call")
-        }
-        Some(Fault::Mistyped { sent, wanted }) => {
-            let [sent, wanted] = [sent, wanted].map(Digest::describe);
-            let another = if sent == wanted { "another mixture" } else { wanted };
-            error!(Type, "rank {source} has sent {sent}, but the receive's datatype has {another}")
-        }
-    }
 }
 
 /// All that the shortest ways to send and receive need of a communicator. It may outlive that.
@@ -166,7 +139,7 @@ impl Comm {
     ) -> Result<Operation> {
         match to.map(|rank| self.outgoing(rank, tag)) {
             Some(to) if mode == Mode::Buffered => {
-                let of_session = self.group().session().map(|session| &session.send_buffer);
+                let of_session = self.group().session_buffer().map(|buffer| &**buffer);
                 let room = [&self.send_buffer].into_iter().chain(of_session).find(|room| room.is_attached());
                 room.unwrap_or(&self.runtime.send_buffer).send(self.lane, to, buffer)?;
             }
@@ -254,25 +227,4 @@ impl Comm {
         let focus = || focus_on(self.peer_of(source), self.pattern(source, tag).unwrap_or_default());
         self.lane.wait_on(focus, || look(self, source, tag))
     }
-
-    /// The same for the library's own messages. The error is the status of a fault.
-    pub(crate) fn await_message<T>(
-        &self,
-        peer: Peer,
-        pattern: Envelope,
-        look: impl Fn() -> Option<T>,
-    ) -> std::result::Result<T, Status> {
-        self.lane.wait_on(
-            || focus_on(peer, pattern),
-            || look().map(Ok).or_else(|| self.fault_of(peer, pattern).map(Err)),
-        )
-    }
-
-    pub(crate) fn fault_of(&self, peer: Peer, pattern: Envelope) -> Option<Status> {
-        self.lane.fault_of(peer, &pattern).map(|fault| Status::failed(peer, fault))
-    }
-}
-
-pub(crate) fn focus_on(peer: Peer, envelope: Envelope) -> Focus {
-    Focus::Other(Pending { peer, is_send: false, label: Some(Label { envelope, signature: 0 }) })
 }

@@ -12,9 +12,9 @@ use rankwire_datatype::Buffer;
 use rankwire_engine::{ANY_TAG, ANYONE, Envelope, Lane, Operation, Outgoing};
 
 use super::{Destination, FROM_NOBODY, Status};
-use crate::coll::Scratch;
-use crate::comm::Traffic;
+use crate::comm_core::Traffic;
 use crate::request::{Completion, Promise, until};
+use crate::scratch::Scratch;
 use crate::{Comm, Result, ensure};
 
 /// The context, the number of partitions, and the bytes in each.

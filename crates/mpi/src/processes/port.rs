@@ -15,7 +15,7 @@ use rankwire_sys::socket::{Kind, Socket};
 
 use super::conversation::{Conversation, Meeting};
 use super::port_name::PortName;
-use crate::checkpoint::gate::{self, Hindrance};
+use crate::checkpoint_gate::{self, Hindrance};
 use crate::{Result, error};
 
 /// How long a caller can hold up the next by repeating a knock that it has overheard.
@@ -41,7 +41,7 @@ impl Port {
     /// A port for this machine, and with `network` settings that allow TCP, for others too.
     pub fn open(network: Option<&Settings>) -> Result<Port> {
         let open = || {
-            let hindrance = gate::hinder("has an open port");
+            let hindrance = checkpoint_gate::hinder("has an open port");
             let token = Secret::random();
             let mut name = PortName { number: host::random(), token, contact: Contact::here() };
             let mut listeners = vec![Socket::listen(Kind::Stream, &name.socket_name())?];

@@ -1,16 +1,15 @@
 //! Spawning. The root runs an mpiexec of its own, whose ranks connect to a port of the root's.
 
-use std::env;
 use std::ffi::OsString;
-use std::os::unix::process::ExitStatusExt;
-use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::process::{Command, Stdio};
 
 use rankwire_engine::Lane;
 use rankwire_pmi::{PARENT_VARIABLE, SPAWNER_VARIABLE};
 use rankwire_sys::host;
 
-use super::{Meeting, Port};
+use super::conversation::Meeting;
+use super::port::Port;
+use crate::runtime::family::failure;
 use crate::{Info, Result, Runtime, error};
 
 pub struct Program {
@@ -18,61 +17,6 @@ pub struct Program {
     pub command: Vec<OsString>,
     pub ranks: usize,
     pub hints: Info,
-}
-
-/// What a spawned job is told.
-pub struct Parent {
-    /// The id of the job that a user started, and from which this one descends.
-    pub family: u64,
-    pub port: String,
-}
-
-impl Parent {
-    pub fn from_env() -> Option<Parent> {
-        let value = env::var(PARENT_VARIABLE).ok()?;
-        let (family, port) = value.split_once(' ')?;
-        Some(Parent { family: family.parse().ok()?, port: port.to_owned() })
-    }
-}
-
-/// The launchers of the jobs that this process has spawned.
-#[derive(Default)]
-pub struct Children(Mutex<Brood>);
-
-#[derive(Default)]
-struct Brood {
-    running: Vec<Child>,
-    first_failure: Option<i32>,
-}
-
-fn failure(status: ExitStatus) -> Option<i32> {
-    status.code().or(status.signal().map(|signal| 128 + signal)).filter(|&code| code != 0)
-}
-
-impl Children {
-    fn brood(&self) -> MutexGuard<'_, Brood> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Also collects those that have ended. If waiting fails, the program has collected one itself.
-    fn add(&self, child: Child) {
-        let Brood { running, first_failure } = &mut *self.brood();
-        running.retain_mut(|child| {
-            let ended = child.try_wait().transpose();
-            *first_failure =
-                first_failure.or(ended.as_ref().and_then(|status| failure(*status.as_ref().ok()?)));
-            ended.is_none()
-        });
-        running.push(child);
-    }
-
-    /// Returns the status of the first that has failed.
-    pub fn wait(&self) -> Option<i32> {
-        let Brood { running, first_failure } = std::mem::take(&mut *self.brood());
-        running
-            .into_iter()
-            .fold(first_failure, |first, mut child| first.or(child.wait().ok().and_then(failure)))
-    }
 }
 
 impl Program {

@@ -47,7 +47,7 @@ fn no_secret_shows_when_jobs_meet_or_describe_each_other() {
     let [(first, first_relay), (second, second_relay)] = [(); 2].map(|()| UnixStream::pair().unwrap());
     let records = [relay(&first_relay, &second_relay), relay(&second_relay, &first_relay)];
     let join = |(job, socket): (&'static Runtime, UnixStream)| {
-        thread::spawn(move || job.make_self().join(socket.as_raw_fd()).unwrap())
+        thread::spawn(move || super::join(&crate::world::make_self(job), socket.as_raw_fd()).unwrap())
     };
     let [inter, _other] = [(jobs[0], first), (jobs[1], second)].map(join).map(|it| it.join().unwrap());
     for (record, job) in records.iter().zip(jobs) {

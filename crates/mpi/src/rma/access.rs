@@ -7,8 +7,8 @@ use rankwire_datatype::{Buffer, Datatype, Named, Operator};
 use super::span::Span;
 use super::update::Update;
 use super::{Path, Shape, Window};
-use crate::coll::Scratch;
 use crate::request::Promise;
+use crate::scratch::Scratch;
 use crate::{Error, Result, ensure, error};
 
 /// The largest operand of one element: a compare-and-swap of 16 bytes, or a complex number of 32.

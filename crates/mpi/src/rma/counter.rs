@@ -4,7 +4,7 @@ use rankwire_datatype::{Named, Operator};
 
 use super::word::value_of;
 use super::{Lock, Shape, Window};
-use crate::coll::Scratch;
+use crate::scratch::Scratch;
 use crate::{Comm, Info, Result};
 
 /// The rank that has the number and the mutex.
@@ -96,7 +96,7 @@ mod tests {
                     let control = Control::open(first.fd().try_clone_to_owned().unwrap(), RANKS).unwrap();
                     let runtime =
                         Runtime::attach(control, me, Settings { shm_windows, ..Settings::default() });
-                    let world = runtime.unwrap().make_world();
+                    let world = crate::world::make_world(runtime.unwrap());
                     scope.spawn(move || count(&world).unwrap());
                 }
             });

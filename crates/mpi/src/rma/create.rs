@@ -15,9 +15,9 @@ use super::remote::{Exposed, Remote};
 use super::shared::Shared;
 use super::span::Span;
 use super::{Flavor, Path, Shape, Window};
-use crate::checkpoint::gate::{self, Tie};
-use crate::coll::{Call, Team};
-use crate::comm::agree;
+use crate::checkpoint_gate::{self, Tie};
+use crate::coll::{Call, Team, agree, agree_in};
+use crate::constructors::fragile_dup;
 use crate::request::Promise;
 use crate::{Comm, Error, Info, Result, ensure, error};
 
@@ -42,7 +42,7 @@ impl Wish {
     fn gather(self, comm: &Comm) -> Result<Vec<Wish>> {
         let Wish { shape: Shape { size, unit }, alignment, may_stand_apart, can_share } = self;
         let entry = [size, unit, alignment, may_stand_apart.into(), can_share.into()].map(|word| word as u64);
-        let team = Team::new(comm, comm.ticket(Call::Create));
+        let team = Team::new(comm, comm.next_call(Call::Create));
         let entries = comm.lane.block_on(team.allgather_words(entry));
         let decode = |[size, unit, alignment, may_stand_apart, can_share]: [u64; 5]| Wish {
             shape: Shape { size: size as usize, unit: unit as usize },
@@ -58,7 +58,7 @@ impl Wish {
 fn share_file(comm: &Comm, len: usize) -> Result<(OwnedFd, Option<Giver>)> {
     let offer = (comm.rank() == 0).then(|| io::Result::Ok((anonymous_file(len)?, Giver::listen()?)));
     let name = offer.iter().flatten().flat_map(|(_, giver)| giver.name().bytes().map(u64::from)).collect();
-    let team = Team::new(comm, comm.ticket(Call::Create));
+    let team = Team::new(comm, comm.next_call(Call::Create));
     let name = comm.lane.block_on(team.bcast_words(name, 0));
     team.result()?;
     if let Some((file, giver)) = offer.transpose().map_err(|cause| cannot_map(len, cause))? {
@@ -78,11 +78,11 @@ fn cannot_map(len: usize, cause: io::Error) -> Error {
     error!(NoMem, "cannot map {len} bytes of shared memory: {cause}")
 }
 
-/// Like [`Comm::agree`], but rank 0 meanwhile gives the file out. Once all others have an outcome it knows
+/// Like [`agree`], but rank 0 meanwhile gives the file out. Once all others have an outcome it knows
 /// that no more will come for the file, though some may have failed to reach it.
 fn agree_while_giving(comm: &Arc<Comm>, outcome: Result, gift: Option<(&OwnedFd, Giver)>) -> Result {
-    let (own, ticket) = (comm.clone(), comm.ticket(Call::Allreduce));
-    let verdict = Promise::spawn(comm.lane, async move { agree(&Team::new(&own, ticket), outcome).await });
+    let (own, seq) = (comm.clone(), comm.next_call(Call::Allreduce));
+    let verdict = Promise::spawn(comm.lane, async move { agree_in(&Team::new(&own, seq), outcome).await });
     if let Some((file, giver)) = gift {
         let is_over = || {
             comm.lane.progress();
@@ -109,7 +109,7 @@ fn lay_out(wishes: &[Wish], rank: usize, alignment: usize, is_contiguous: bool) 
 }
 
 fn share(comm: &Arc<Comm>, wishes: &[Wish], tie: Option<Tie>) -> Result<Shared> {
-    let _hindrance = gate::hinder("is making a window");
+    let _hindrance = checkpoint_gate::hinder("is making a window");
     let alignment = wishes.iter().map(|wish| wish.alignment).fold(APART, usize::max);
     let is_contiguous = !wishes.iter().all(|wish| wish.may_stand_apart);
     let (offset, len) = lay_out(wishes, comm.rank(), alignment, is_contiguous)
@@ -154,14 +154,14 @@ impl Window {
 
     /// The memory must stay until the window is closed.
     pub fn create(comm: &Comm, memory: &Buffer, unit: usize) -> Result<Window> {
-        let (span, comm) = (Span::of_buffer(memory)?, comm.fragile_dup()?);
+        let (span, comm) = (Span::of_buffer(memory)?, fragile_dup(comm)?);
         let wishes = Wish::of(Shape { size: span.len(), unit }).gather(&comm)?;
         Ok(Window::over_messages(comm, Flavor::Create, Exposed::Fixed { span, unit, _owner: None }, &wishes))
     }
 
     pub fn create_dynamic(comm: &Comm) -> Result<Window> {
         Ok(Window::over_messages(
-            comm.fragile_dup()?,
+            fragile_dup(comm)?,
             Flavor::Dynamic,
             Exposed::Dynamic(Default::default()),
             &[],
@@ -179,9 +179,9 @@ impl Window {
         alignment: usize,
         may_share: bool,
     ) -> Result<Window> {
-        let comm = comm.fragile_dup()?;
-        let tie = comm.tie();
-        let can_share = may_share && comm.runtime.engine.settings().shm_windows && comm.can_share_memory();
+        let comm = fragile_dup(comm)?;
+        let tie = tie(&comm);
+        let can_share = may_share && comm.runtime.engine.settings().shm_windows && can_share_memory(&comm);
         let wishes = Wish { alignment, can_share, ..Wish::of(shape) }.gather(&comm)?;
         // Where a limit of the system or a sandbox rules shared memory out, messages still work.
         if wishes.iter().all(|wish| wish.can_share)
@@ -191,8 +191,10 @@ impl Window {
             return Ok(Window::new(comm, Flavor::Allocate, own_part, Path::Shared(shared)));
         }
         let region = Region::private(shape.size, alignment);
-        let region = comm
-            .agree(region.map_err(|cause| error!(NoMem, "cannot allocate a part of the window: {cause}")))?;
+        let region = agree(
+            &comm,
+            region.map_err(|cause| error!(NoMem, "cannot allocate a part of the window: {cause}")),
+        )?;
         let span = Span::of_region(&region).part(0, shape.size).expect("the region has that size");
         let exposed = Exposed::Fixed { span, unit: shape.unit, _owner: Some(region) };
         Ok(Window::over_messages(comm, Flavor::Allocate, exposed, &wishes))
@@ -200,11 +202,11 @@ impl Window {
 
     /// Each part follows that of the rank before, unless all ranks hint that it need not.
     pub fn allocate_shared(comm: &Comm, shape: Shape, hints: &Info) -> Result<Window> {
-        let comm = comm.fragile_dup()?;
+        let comm = fragile_dup(comm)?;
         let may_stand_apart = hints.get("alloc_shared_noncontig").is_some_and(|value| value == "true");
-        let tie = comm.tie();
+        let tie = tie(&comm);
         let wish =
-            Wish { shape, alignment: hints.alignment(), may_stand_apart, can_share: comm.can_share_memory() };
+            Wish { shape, alignment: hints.alignment(), may_stand_apart, can_share: can_share_memory(&comm) };
         let wishes = wish.gather(&comm)?;
         let unable = wishes.iter().position(|wish| !wish.can_share);
         ensure!(
@@ -219,14 +221,12 @@ impl Window {
     }
 }
 
-impl Comm {
-    /// It must come first, or a restart could make the answer of `can_share_memory` untrue.
-    fn tie(&self) -> Option<Tie> {
-        (self.size() > 1).then(gate::tie)
-    }
+/// It must come first, or a restart could make the answer of `can_share_memory` untrue.
+fn tie(comm: &Comm) -> Option<Tie> {
+    (comm.size() > 1).then(checkpoint_gate::tie)
+}
 
-    fn can_share_memory(&self) -> bool {
-        let is_near = |peer| self.runtime.engine.can_share_memory_with(peer);
-        self.size() == 1 || self.group().peers().all(is_near) && has_spare_descriptors()
-    }
+fn can_share_memory(comm: &Comm) -> bool {
+    let is_near = |peer| comm.runtime.engine.can_share_memory_with(peer);
+    comm.size() == 1 || comm.group().peers().all(is_near) && has_spare_descriptors()
 }

@@ -7,17 +7,17 @@ use rankwire_job::answer::{Frames, Need, Party};
 use rankwire_job::bulletin::End;
 
 use super::{Runtime, stack};
-use crate::coll::Signature;
-use crate::comm::{Route, Traffic};
+use crate::comm_core::{Route, Traffic};
+use crate::signature::Signature;
 
 impl Attendant for Runtime {
     fn hear(&self, lane: &'static Lane, from: Peer, notice: Notice) {
-        Runtime::hear(self, lane, from, notice);
-        self.forget_the_freed();
+        self.faults.hear(lane, from, notice);
+        self.faults.forget_the_freed(self.is_in_use());
     }
 
     fn note_end(&self, end: End) {
-        Runtime::note_end(self, end);
+        self.faults.note_end(end);
     }
 
     fn describe(&self, Pending { peer, is_send, label }: Pending) -> Option<Need> {

@@ -18,7 +18,7 @@ use rankwire_sys::{host, process};
 
 use super::launcher::{self, Result};
 use super::{Runtime, network};
-use crate::checkpoint::gate;
+use crate::checkpoint_gate;
 
 /// Nothing wakes us for a frame while we listen to the agent.
 const NAP: Duration = Duration::from_micros(200);
@@ -52,11 +52,12 @@ impl Keeper {
         self.say(Reply::Joined { process: std::process::id() as i32, thread: process::this_thread() });
         loop {
             let (Cue::Ready(attempt), _) = self.hear() else { continue };
-            let closed =
-                gate::close().and_then(|closed| match self.runtime.engine.directory().knows_others() {
+            let closed = checkpoint_gate::close().and_then(|closed| {
+                match self.runtime.engine.directory().knows_others() {
                     true => Err("is connected to another job"),
                     false => Ok(closed),
-                });
+                }
+            });
             self.say(Reply::Ready { attempt, obstacle: closed.as_ref().err().map(|&reason| reason.into()) });
             if let (Cue::Drain, _) = self.hear() {
                 self.take_part()?;
@@ -78,7 +79,7 @@ impl Keeper {
             self.line.say(&Reply::Window, Some(file.as_fd()))?;
         }
         let clique = self.runtime.engine.world.cliques.part_of(self.runtime.me);
-        self.say(Reply::Closed { clique, is_tied: gate::is_tied() });
+        self.say(Reply::Closed { clique, is_tied: checkpoint_gate::is_tied() });
         let mut stopped_at = 0.0;
         // Until then other threads may be stopped in the allocator.
         let (changes, control) = loop {

@@ -6,13 +6,13 @@ use rankwire_engine::{Envelope, Label};
 use rankwire_sys::host;
 
 use super::Runtime;
-use crate::coll::Signature;
-use crate::comm::{Route, Traffic};
+use crate::comm_core::{Route, Traffic};
+use crate::signature::Signature;
 use crate::{Result, error};
 
 impl Runtime {
     /// All ranks must have sent what they are going to.
-    pub(super) fn check_leftovers(&self) -> Result {
+    pub(crate) fn check_leftovers(&self) -> Result {
         // A session may have a use for them, and after a fault they are to be expected.
         if self.has_had_sessions() || self.faults.has_any() {
             return Ok(());

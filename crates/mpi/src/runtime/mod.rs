@@ -1,10 +1,12 @@
 //! This process's part in a job: start-up, the end, and what communicators share.
 
 mod attendant;
+pub(crate) mod family;
 mod jobs;
 mod keeper;
 mod launcher;
 mod leftovers;
+mod names;
 mod network;
 mod progress;
 mod stack;
@@ -13,7 +15,9 @@ use std::ffi::OsString;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use family::{Children, Parent};
 pub(crate) use jobs::Key;
+pub use names::Names;
 pub use progress::ProgressThread;
 use rankwire_engine::{Engine, Peer, World};
 use rankwire_job::control::{self, Control, Terms};
@@ -21,13 +25,10 @@ use rankwire_pmi::Client;
 use rankwire_settings::Settings;
 use rankwire_sys::host;
 
-use crate::checkpoint::gate;
-use crate::coll::LastBarrier;
-use crate::comm::{Proposal, Registry, Route};
+use crate::comm_core::{Proposal, Registry, Route};
 use crate::faults::Faults;
-use crate::p2p::SendBuffer;
-use crate::processes::{Children, Names, Parent};
-use crate::{Class, Comm, Group, Result, ensure, error};
+use crate::send_buffer::SendBuffer;
+use crate::{Group, Result, checkpoint_gate, ensure, error};
 
 /// It differs between any two versions of the source. Ranks that differ in it could misread each other.
 const BUILD: u64 = control::digest(env!("SOURCE_DIGEST"));
@@ -40,11 +41,11 @@ pub struct Runtime {
     pub send_buffer: SendBuffer,
     pub names: Names,
     pub(crate) children: Children,
-    pub(crate) comms: Registry,
+    pub(crate) comms: Arc<Registry>,
     pub(crate) faults: Faults,
     /// The process whose CPUs are all those of the job.
     pub(crate) agent: u32,
-    parent: Option<Parent>,
+    pub(crate) parent: Option<Parent>,
     /// The settings at the start, as they were given.
     variables: Vec<(OsString, OsString)>,
     users: Mutex<Users>,
@@ -105,15 +106,17 @@ impl Runtime {
         let (size, agent, id) = (world.card.ranks as usize, control.agent(), world.card.id);
         let names =
             Names::new(parent.as_ref().map_or(id, |parent| parent.family), settings.names_dir.as_deref());
-        let engine = Engine::start(control, world, me, settings);
+        let engine = Engine::start(control, world, me, settings)
+            .map_err(|cause| error!(Other, "cannot set up shared memory: {cause}"))?;
+        let comms = Arc::new(Registry::new());
         let runtime: &Runtime = Box::leak(Box::new(Runtime {
-            engine: engine.map_err(|cause| error!(Other, "cannot set up shared memory: {cause}"))?,
+            engine,
             me,
             send_buffer: SendBuffer::default(),
             names,
             children: Children::default(),
-            comms: Registry::default(),
-            faults: Faults::default(),
+            faults: Faults::new(engine, me, comms.clone()),
+            comms,
             agent,
             parent,
             variables: std::env::vars_os().filter(|(name, _)| rankwire_settings::is_setting(name)).collect(),
@@ -174,7 +177,7 @@ impl Runtime {
             self.is_in_use.store(false, Ordering::Relaxed);
             users.progress_thread = None;
             // Other cliques may send to a later session of ours.
-            let _hindrance = gate::hinder("is finalising");
+            let _hindrance = checkpoint_gate::hinder("is finalising");
             match self.engine.whereabouts().cliques.is_whole() {
                 true => self.engine.hang_up(),
                 false => self.engine.flush(),
@@ -214,28 +217,12 @@ impl Runtime {
 
     /// What this process has in common with exactly those that it can share memory with, from now on.
     pub fn memory_mates(&self) -> (Peer, u64) {
-        std::mem::forget(gate::tie());
+        std::mem::forget(checkpoint_gate::tie());
         let (cliques, hosts) = (&self.engine.world.cliques, &self.engine.whereabouts().hosts);
         // Some of them may have asked before a restart.
         let is_intact =
             cliques.mates_of(self.me).all().iter().all(|&mate| self.engine.can_share_memory_with(mate));
         (cliques.part_of(self.me), if is_intact { 0 } else { u64::from(hosts.part_of(self.me)) + 1 })
-    }
-
-    /// Call it once: a second world would share the first one's messages.
-    pub fn make_world(&'static self) -> Arc<Comm> {
-        Comm::new(self, Route::WORLD, self.world_group(), None, None)
-    }
-
-    /// A new communicator of this process alone.
-    pub fn make_self(&'static self) -> Arc<Comm> {
-        Comm::new(self, self.propose_route(), Group::range(self.me, 1), None, None)
-    }
-
-    /// Starts the world model. Returns the inter-communicator to those who spawned this job, if anyone did.
-    pub fn initialize(&self, world: &Comm) -> Result<Option<Arc<Comm>>> {
-        self.enter(false)?;
-        self.parent.as_ref().map(|parent| world.connect(0, || Ok((parent.port.clone(), None)))).transpose()
     }
 
     /// Which section of the launcher's command line started this rank.
@@ -248,37 +235,11 @@ impl Runtime {
         self.launcher().as_mut()?.universe_size().ok().filter(|&size| size > self.size as i32)
     }
 
-    /// Ends the world model. It returns once every rank has called it; until then we answer peers,
-    /// who may cancel or fetch.
-    pub fn finalize(&self, world: &Comm) -> Result {
-        let meet = |step| {
-            let barrier = (!self.engine.bulletin().survives_deaths()).then(|| world.run(&LastBarrier));
-            let outcome =
-                barrier.filter(|outcome| !outcome.as_ref().is_err_and(|error| error.class == Class::Revoked));
-            outcome.unwrap_or_else(|| {
-                world.meet_survivors(step);
-                Ok(())
-            })
-        };
-        // Afterwards nobody may be left to make room for what we have yet to send.
-        self.engine.offer_parked();
-        self.engine.flush();
-        meet(1)?;
-        if world.spans_cliques() || self.engine.may_move() {
-            // A send and its receive may both have been freed, and no receiver can fetch across a network.
-            self.engine.settle_far_offers();
-            meet(2)?;
-        }
-        let leftovers = self.check_leftovers();
-        self.leave(false);
-        leftovers
-    }
-
     /// Tells the launcher that this process may end, and that no other waits for it.
     pub fn sign_off(&self) -> Result {
         if !self.has_signed_off.swap(true, Ordering::Relaxed) {
             if self.engine.may_move() {
-                std::mem::forget(gate::hinder("has finalised"));
+                std::mem::forget(checkpoint_gate::hinder("has finalised"));
             }
             self.engine.hang_up();
         }

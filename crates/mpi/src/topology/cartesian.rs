@@ -1,9 +1,6 @@
 //! Cartesian grids, in row-major order.
 
-use std::sync::Arc;
-
-use super::Topology;
-use crate::{Comm, Result, ensure};
+use crate::{Result, ensure};
 
 #[derive(Clone, Copy)]
 pub struct Dimension {
@@ -42,7 +39,7 @@ impl Cartesian {
         self.dimensions[first..].iter().map(|dimension| dimension.size).product()
     }
 
-    fn coordinate(&self, rank: usize, axis: usize) -> usize {
+    pub(crate) fn coordinate(&self, rank: usize, axis: usize) -> usize {
         rank / self.stride(axis + 1) % self.dimensions[axis].size
     }
 
@@ -60,23 +57,5 @@ impl Cartesian {
     pub fn shifted(&self, rank: usize, axis: usize, steps: i64) -> Option<usize> {
         let (from, stride) = (self.coordinate(rank, axis), self.stride(axis + 1));
         Some(rank - from * stride + self.dimensions[axis].wrap(from as i64 + steps)? * stride)
-    }
-}
-
-impl Comm {
-    /// The part of our grid that goes through this rank along the dimensions to `keep`.
-    pub fn subgrid(&self, keep: &[bool]) -> Result<Option<Arc<Comm>>> {
-        let grid = self.cartesian()?;
-        let dropped: Vec<usize> = (0..keep.len()).filter(|&axis| !keep[axis]).collect();
-        let is_ours = |&rank: &usize| {
-            dropped.iter().all(|&axis| grid.coordinate(rank, axis) == grid.coordinate(self.rank(), axis))
-        };
-        let group = (0..self.size()).filter(is_ours).map(|rank| self.group().peer(rank)).collect();
-        let dimensions =
-            grid.dimensions.iter().zip(keep).filter_map(|(&dimension, keep)| keep.then_some(dimension));
-        self.create_with_topology(
-            group,
-            Some(Topology::Cartesian(Cartesian { dimensions: dimensions.collect() })),
-        )
     }
 }

@@ -6,22 +6,19 @@
 // Only an async block can ask for its body to be inlined.
 #![expect(clippy::manual_async_fn)]
 
-mod lazy;
 mod moves;
 mod order;
-mod queue;
 mod reductions;
 mod shares;
 mod waiting;
 
 use rankwire_engine::{CollectiveBuffer, Posts, Terms};
 
-use lazy::Joined;
-pub(crate) use lazy::{LazyNode, WARM_UP};
 pub(super) use reductions::Operand;
 pub(super) use shares::Shares;
 
-use super::{CollSeq, Signature};
+use super::{Collective, Signature};
+use crate::comm::{CollSeq, Joined, LazyNode};
 use crate::{Comm, Error, error};
 
 /// A rank that never has to wait would otherwise serve no message, however long it loops over collectives.
@@ -49,19 +46,25 @@ pub(super) fn unless_declined(outcome: Outcome) -> Option<crate::Result> {
 pub struct Node<'a, const BLOCKING: bool> {
     comm: &'a Comm,
     joined: &'a Joined,
-    ticket: CollSeq,
+    seq: CollSeq,
 }
 
 impl<'a, const BLOCKING: bool> Node<'a, BLOCKING> {
+    /// The caller must have joined, and have its turn if the call is not blocking.
+    #[inline(always)]
+    pub(super) fn enter(comm: &'a Comm, lazy: &'a LazyNode, seq: CollSeq) -> Option<Self> {
+        Some(Node { comm, joined: lazy.usable(comm)?, seq })
+    }
+
     /// For a call that ranks with shorter data make with messages. See [`super::Team::long`].
     pub(super) fn long(mut self) -> Self {
-        self.ticket.signature = self.ticket.signature.with_long_data();
+        self.seq.signature = self.seq.signature.with_long_data();
         self
     }
 
     /// See [`super::Team::with_digest`].
     pub(super) fn with_digest(mut self, numbers: impl Iterator<Item = usize>) -> Self {
-        self.ticket.signature = self.ticket.signature.with_digest(numbers);
+        self.seq.signature = self.seq.signature.with_digest(numbers);
         self
     }
 
@@ -75,8 +78,8 @@ impl<'a, const BLOCKING: bool> Node<'a, BLOCKING> {
     ) -> impl Future<Output = Outcome<[u64; WORDS]>> {
         #[inline(always)]
         async move {
-            let (memory, terms) = (&self.joined.memory, Terms { signature: self.ticket.signature.0, size });
-            let round = memory.flags.post(self.ticket.number(), terms, &own, &combine);
+            let (memory, terms) = (&self.joined.memory, Terms { signature: self.seq.signature.0, size });
+            let round = memory.flags.post(self.seq.number(), terms, &own, &combine);
             if round.has_reached_top {
                 memory.wake_members();
             }
@@ -119,7 +122,7 @@ impl<'a, const BLOCKING: bool> Node<'a, BLOCKING> {
     /// Every member has seen terms that differ from its own, so none needs telling.
     #[cold]
     fn dispute(&self, size: u64, rank: usize, theirs: Terms) -> Error {
-        let (me, call, their_call) = (self.comm.rank(), self.ticket.signature, Signature(theirs.signature));
+        let (me, call, their_call) = (self.comm.rank(), self.seq.signature, Signature(theirs.signature));
         if call == their_call && !call.has_digest() {
             error!(Truncate, "rank {rank} gives {call} {} bytes, but rank {me} {size}", theirs.size)
         } else {
@@ -139,6 +142,25 @@ impl<'a, const BLOCKING: bool> Node<'a, BLOCKING> {
         }
         Ok(Exchange { buffer: buffer.get().and_then(Option::as_ref).ok_or(Stop::Declined)?, node: self })
     }
+}
+
+/// Runs a call in the background. It takes the next turn at its first poll.
+pub(super) async fn run_in_turn(
+    comm: &Comm,
+    lazy: &LazyNode,
+    seq: CollSeq,
+    plan: &impl Collective,
+) -> Outcome {
+    let (calls, mut outcome) = (lazy.take_turn(comm).await, Err(Stop::Declined));
+    if let Some(node) = Node::<false>::enter(comm, lazy, seq).filter(|node| !node.joined.queue.lets_pass(seq))
+    {
+        let Joined { memory, queue, .. } = node.joined;
+        let round = queue.announce(memory, calls);
+        outcome = plan.run_on_node(node).await;
+        queue.review(memory, round, seq);
+    }
+    lazy.end_turn(comm);
+    outcome
 }
 
 /// A node with its buffer. Each part is borrowed from it, so none is in use when the next round begins.

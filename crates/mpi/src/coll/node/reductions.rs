@@ -59,14 +59,14 @@ impl Comm {
         let node = Node::<true> {
             comm: self,
             joined,
-            ticket: self.ticket(Call::Allreduce).with_kernel(Some(kernel)),
+            seq: self.next_call(Call::Allreduce).with_kernel(Some(kernel)),
         };
         let outcome = match input.len() {
             ..=8 => at_once(node.in_posts::<1>(&operand, output)),
             _ => node.in_longer_posts(&operand, output),
         };
         unless_declined(outcome).or_else(|| {
-            self.return_ticket();
+            self.take_back_call();
             None
         })
     }

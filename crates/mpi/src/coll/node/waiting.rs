@@ -8,8 +8,8 @@ use rankwire_engine::{ANYONE, Label, Peer, Pending, Round, yield_for};
 use super::super::Signature;
 use super::{Node, Outcome, Stop};
 use crate::Error;
-use crate::faults::Mismatch;
-use crate::p2p::focus_on;
+use crate::faults::Cause;
+use crate::status::focus_on;
 
 /// In a loop over collectives the others' posts are nearly there, and a pause would overshoot them.
 const EAGER_LOOKS: u32 = 100;
@@ -31,7 +31,7 @@ impl<'a, const BLOCKING: bool> Node<'a, BLOCKING> {
     fn wait_long(&self, mut round: Round<'a>) -> Outcome<Round<'a>> {
         let (engine, awaited) = (self.comm.runtime.engine, Cell::new(None));
         let mut reviewed = engine.reviews();
-        let focus = || focus_on(awaited.get().unwrap_or(ANYONE), self.ticket.pattern());
+        let focus = || focus_on(awaited.get().unwrap_or(ANYONE), self.seq.pattern());
         self.comm.lane.wait_on(focus, || {
             let is_review = std::mem::replace(&mut reviewed, engine.reviews()) != reviewed;
             let mut absentee = awaited.get();
@@ -54,7 +54,7 @@ impl<'a, const BLOCKING: bool> Node<'a, BLOCKING> {
             let is_review = std::mem::take(&mut is_due) || is_review;
             let end = self.look(&mut round, is_review, &mut absentee);
             if let Some(peer) = absentee.filter(|_| is_review) {
-                let label = Some(Label { envelope: self.ticket.pattern(), signature: 0 });
+                let label = Some(Label { envelope: self.seq.pattern(), signature: 0 });
                 _shown = Some(lane.show_wait(Pending { peer, is_send: false, label }));
             }
             end.map_or(Poll::Pending, Poll::Ready)
@@ -68,7 +68,8 @@ impl<'a, const BLOCKING: bool> Node<'a, BLOCKING> {
     fn look(&self, round: &mut Round, is_review: bool, absentee: &mut Option<Peer>) -> Option<Outcome> {
         // These come first, since a member may see the round end, and then die or break off in the next.
         let memory = &self.joined.memory;
-        let (is_broken, has_death) = (memory.is_broken(), is_review && !self.comm.known_failed().is_empty());
+        let (is_broken, has_death) =
+            (memory.is_broken(), is_review && !self.comm.runtime.faults.failed(self.comm).is_empty());
         if round.is_complete() {
             return Some(Ok(()));
         } else if !is_review && !is_broken {
@@ -85,14 +86,14 @@ impl<'a, const BLOCKING: bool> Node<'a, BLOCKING> {
 
     #[cold]
     fn obstacle(&self, has_death: bool) -> Option<Error> {
-        let (comm, ticket, ours) = (self.comm, self.ticket, self.ticket.signature);
-        if let Some(status) = comm.fault_of(ANYONE, ticket.envelope(0)) {
-            return Some(comm.failure_of(ticket, status));
+        let (comm, seq, ours) = (self.comm, self.seq, self.seq.signature);
+        if let Some(status) = comm.fault_of(ANYONE, seq.envelope(0)) {
+            return Some(comm.failure_of(seq, status));
         } else if has_death {
-            return Some(comm.abandon(ticket.context, ticket.tag, Mismatch::Death));
+            return Some(comm.runtime.faults.abandon(comm, seq.context, seq.tag, Cause::Death));
         }
         // Any other rank that makes this same call with messages has seen the flags broken, or will find our post.
         let is_stray = |theirs: Signature| !ours.is_call_of(theirs) || ours.is_long() && !theirs.is_long();
-        comm.find_stray(ticket, is_stray).map(|(rank, theirs)| comm.disagree(ticket, rank, theirs))
+        comm.find_stray(seq, is_stray).map(|(rank, theirs)| comm.disagree(seq, rank, theirs))
     }
 }

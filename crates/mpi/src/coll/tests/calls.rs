@@ -120,7 +120,7 @@ fn allreduce(comm: &Comm, count: usize) -> Result {
 fn ranks_that_disagree_are_told_and_go_on() {
     job(2, 1, Settings::default(), |comm| {
         for has_flags in [false, true] {
-            let comm = &comm.dup().unwrap();
+            let comm = &dup(comm).unwrap();
             assert!(!has_flags || warm_up(comm));
             let error = if comm.rank() == 0 { comm.run(&Barrier) } else { allreduce(comm, 0) }.unwrap_err();
             let sides = ["rank 0 is in a barrier", "rank 1 is in an allreduce"];

@@ -9,9 +9,9 @@ fn on_two_sides(test: impl Fn(&Comm, Range<usize>) + Copy + Send + 'static) {
         for credits in [0, 100] {
             job(first + second, 1, Settings { credits, ..Settings::default() }, move |world| {
                 let remote = if world.rank() < first { first..world.size() } else { 0..first };
-                let side = world.split(Some(remote.start as u32), 0).unwrap().unwrap();
+                let side = split(world, Some(remote.start as u32), 0).unwrap().unwrap();
                 let bridge = (side.rank() == 0).then_some((&**world, remote.start, 7));
-                test(&side.create_inter(0, bridge).unwrap(), remote);
+                test(&create_inter(&side, 0, bridge).unwrap(), remote);
             });
         }
     }

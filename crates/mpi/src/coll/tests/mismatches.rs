@@ -140,7 +140,7 @@ fn tally(comm: &Comm, holds: bool) -> u64 {
 
 /// A duplicate that has no flags for that form, is about to be offered some, or has them.
 fn aged(comm: &Comm, form: Form, age: usize) -> Arc<Comm> {
-    let comm = comm.dup().unwrap();
+    let comm = dup(comm).unwrap();
     let form = if matches!(form, Form::Persistent) { Form::Blocking } else { form };
     (0..[0, WARM_UP, WARM_UP + 1][age]).for_each(|_| run_as(&comm, form, Barrier).unwrap());
     comm
@@ -151,8 +151,9 @@ fn aged(comm: &Comm, form: Form, age: usize) -> Arc<Comm> {
 fn sweep(world: &Arc<Comm>, kinds: &[Kind], counts: &[usize], border: Option<usize>) {
     let (me, size, arrays) = (world.rank(), world.size(), Arrays::new(world.size()));
     let whole = border.map_or(world.clone(), |border| {
-        let side = world.split(Some((me < border).into()), 0).unwrap().unwrap();
-        side.create_inter(
+        let side = split(world, Some((me < border).into()), 0).unwrap().unwrap();
+        create_inter(
+            &side,
             0,
             Some((&**world, if me < border { border } else { 0 }, 0)).filter(|_| side.rank() == 0),
         )

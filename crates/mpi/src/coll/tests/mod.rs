@@ -18,8 +18,9 @@ use rankwire_settings::Settings;
 use rankwire_sys::topology::Topology;
 
 use super::*;
-use crate::Runtime;
-use crate::coll::node::WARM_UP;
+use crate::comm::WARM_UP;
+use crate::constructors::{create_inter, dup, split};
+use crate::{Runtime, world};
 
 /// Only a test that hangs takes this long.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -45,10 +46,10 @@ fn job(ranks: usize, cores: usize, settings: Settings, test: impl Fn(&Arc<Comm>)
     for (me, runtime) in runtimes.into_iter().enumerate() {
         let tell = tell.clone();
         let rank = move || {
-            let world = runtime.make_world();
-            runtime.initialize(&world).unwrap();
+            let world = world::make_world(runtime);
+            world::initialize(&world).unwrap();
             test(&world);
-            runtime.finalize(&world).unwrap();
+            world::finalize(&world).unwrap();
             runtime.engine.hang_up();
         };
         let report = move || tell.send(std::panic::catch_unwind(std::panic::AssertUnwindSafe(rank)).is_ok());
@@ -88,7 +89,7 @@ fn run_as(comm: &Arc<Comm>, form: Form, plan: impl Collective) -> Result {
 
 /// Runs one algorithm as a blocking call.
 fn drive(comm: &Comm, algorithm: impl AsyncFnOnce(&Team)) {
-    let team = Team::new(comm, comm.ticket(Call::Barrier));
+    let team = Team::new(comm, comm.next_call(Call::Barrier));
     comm.lane.block_on(algorithm(&team));
     team.result().unwrap();
 }

@@ -302,7 +302,7 @@ fn flags_and_buffers_are_handed_out_again_and_later_communicators_do_without() {
     job(3, 1, Settings::default(), |world| {
         assert!(warm_up(world));
         for _ in 0..2 {
-            let comms = Vec::from_iter((0..NODES / 2 + 2).map(|_| world.dup().unwrap()));
+            let comms = Vec::from_iter((0..NODES / 2 + 2).map(|_| dup(world).unwrap()));
             assert_eq!(comms.iter().filter(|comm| warm_up(comm)).count(), NODES / 2 - 1);
             let has_buffer = |comm: &&Arc<Comm>| {
                 let mut has_sent = false;

@@ -22,8 +22,7 @@ use super::memory::Parcel;
 use super::storage::Storage;
 use super::view::Span;
 use crate::Result;
-use crate::coll::Team;
-use crate::comm::agree;
+use crate::coll::{Team, agree_in};
 
 /// Moves the span to or from the start of the buffer. Returns its length, unless a read meets the end.
 /// All ranks get an error if any aggregator has one.
@@ -71,7 +70,7 @@ pub async fn transfer(
         };
         outcome = outcome.and(done);
     }
-    agree(team, outcome).await.map(|()| stream.len())
+    agree_in(team, outcome).await.map(|()| stream.len())
 }
 
 /// How far into its domain each window of the next round starts. Rounds without data are skipped.

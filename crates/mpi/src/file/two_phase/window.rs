@@ -5,10 +5,11 @@ use std::io;
 use super::coverage::Coverage;
 use super::pattern::Pattern;
 use crate::Result;
-use crate::coll::{Scratch, Team};
+use crate::coll::Team;
 use crate::file::Direction;
 use crate::file::independent::SIEVED_HOLE;
 use crate::file::storage::{Bytes, Storage};
+use crate::scratch::Scratch;
 
 pub struct Window<'a> {
     storage: &'a Storage,

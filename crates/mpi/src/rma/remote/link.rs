@@ -5,10 +5,10 @@ use std::collections::VecDeque;
 use rankwire_datatype::Buffer;
 use rankwire_engine::Operation;
 
-use crate::coll::Scratch;
-use crate::p2p::failure;
 use crate::rma::Shape;
 use crate::rma::word::value_of;
+use crate::scratch::Scratch;
+use crate::status::failure;
 use crate::{Error, Result, error};
 
 /// The most sends and receives that are open with one target. A call that would start more waits.

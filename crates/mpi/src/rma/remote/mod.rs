@@ -25,9 +25,9 @@ use super::Shape;
 use super::access::Place;
 use super::update::Update;
 use crate::Comm;
-use crate::coll::Scratch;
 use crate::p2p::{Mode, Source};
 use crate::request::Promise;
+use crate::scratch::Scratch;
 
 pub struct Remote {
     comm: Arc<Comm>,

@@ -12,11 +12,11 @@ use rankwire_engine::{Operation, Outcome};
 use super::Remote;
 use super::lock_queue::{LockQueue, Waiter};
 use super::wire::{Command, LONGEST_REQUEST, MOST_DATA, Request, Tag};
-use crate::coll::Scratch;
 use crate::p2p::Source;
 use crate::request::until;
 use crate::rma::span::{Span, gather, scatter};
 use crate::rma::update::Update;
+use crate::scratch::Scratch;
 
 /// No request is taken while this many replies are on their way, which bounds their memory.
 const MOST_REPLIES: usize = 64;

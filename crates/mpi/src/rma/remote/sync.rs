@@ -9,9 +9,10 @@ use super::Remote;
 use super::link::{Link, Sequel, Share};
 use super::wire::{Command, Tag, bare};
 use crate::Result;
-use crate::coll::{Barrier, Scratch};
+use crate::coll::Barrier;
 use crate::request::{Promise, until};
 use crate::rma::{Lock, Shape};
+use crate::scratch::Scratch;
 
 impl Remote {
     /// Sends a command, and waits for its answer.

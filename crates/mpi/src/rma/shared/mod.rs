@@ -16,7 +16,7 @@ use self::ticket_lock::TicketLock;
 use super::span::Span;
 use super::{Lock, Shape};
 use crate::Comm;
-use crate::checkpoint::gate::Tie;
+use crate::checkpoint_gate::Tie;
 
 /// What every operation reads, and hardly any writes.
 #[repr(C)]

@@ -4,38 +4,41 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use super::{Comm, Route};
+use super::route::Route;
 
-#[derive(Default)]
-pub(crate) struct Registry {
+pub(crate) struct Registry<C: ?Sized> {
     /// It lasts until the process ends, and Valgrind would report a hash table as possibly lost.
-    entries: Mutex<BTreeMap<Route, Weak<Comm>>>,
+    entries: Mutex<BTreeMap<Route, Weak<C>>>,
     proposals: AtomicUsize,
 }
 
 /// A route for a communicator that is being made. Other members may have finished, and be using it already.
 pub(crate) struct Proposal<'a> {
     pub route: Route,
-    registry: &'a Registry,
+    proposals: &'a AtomicUsize,
 }
 
 impl Drop for Proposal<'_> {
     fn drop(&mut self) {
-        self.registry.proposals.fetch_sub(1, Ordering::SeqCst);
+        self.proposals.fetch_sub(1, Ordering::SeqCst);
     }
 }
 
-impl Registry {
-    fn entries(&self) -> MutexGuard<'_, BTreeMap<Route, Weak<Comm>>> {
+impl<C: ?Sized> Registry<C> {
+    pub fn new() -> Self {
+        Registry { entries: Mutex::default(), proposals: AtomicUsize::new(0) }
+    }
+
+    fn entries(&self) -> MutexGuard<'_, BTreeMap<Route, Weak<C>>> {
         self.entries.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn add(&self, comm: &Arc<Comm>) {
-        self.entries().insert(comm.route, Arc::downgrade(comm));
+    pub fn add(&self, route: Route, comm: Weak<C>) {
+        self.entries().insert(route, comm);
     }
 
     /// A derived route may have gone to a new communicator meanwhile.
-    pub(super) fn remove(&self, route: Route) {
+    pub fn remove(&self, route: Route) {
         let mut entries = self.entries();
         if entries.get(&route).is_some_and(|comm| comm.strong_count() == 0) {
             entries.remove(&route);
@@ -44,7 +47,7 @@ impl Registry {
 
     pub fn propose(&self, route: Route) -> Proposal<'_> {
         self.proposals.fetch_add(1, Ordering::SeqCst);
-        Proposal { route, registry: self }
+        Proposal { route, proposals: &self.proposals }
     }
 
     /// For a route that a peer has used: whether we are sure that its communicator has been freed here. No member
@@ -55,11 +58,11 @@ impl Registry {
             && !self.entries().contains_key(&route)
     }
 
-    pub fn find(&self, route: Route) -> Option<Arc<Comm>> {
+    pub fn find(&self, route: Route) -> Option<Arc<C>> {
         self.entries().get(&route)?.upgrade()
     }
 
-    pub fn all(&self) -> Vec<Arc<Comm>> {
+    pub fn all(&self) -> Vec<Arc<C>> {
         self.entries().values().filter_map(Weak::upgrade).collect()
     }
 }

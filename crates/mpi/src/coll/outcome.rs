@@ -2,7 +2,8 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use crate::coll::{Call, Team};
+use super::team::Team;
+use crate::signature::Call;
 use crate::{Class, Comm, Error, Result, ensure};
 
 fn to_words(error: &Error) -> Vec<u64> {
@@ -16,7 +17,7 @@ fn from_words(words: &[u64], rank: usize) -> Error {
 }
 
 /// If any rank has failed, those that have not get the error of the first that has.
-pub async fn agree<T>(team: &Team<'_>, outcome: Result<T>) -> Result<T> {
+pub async fn agree_in<T>(team: &Team<'_>, outcome: Result<T>) -> Result<T> {
     let from_end = team.greatest(if outcome.is_ok() { 0 } else { (team.size() - team.rank()) as u64 }).await;
     team.result()?;
     if from_end == 0 {
@@ -27,19 +28,18 @@ pub async fn agree<T>(team: &Team<'_>, outcome: Result<T>) -> Result<T> {
     outcome.and_then(|_| Err(from_words(&words, rank)))
 }
 
-impl Comm {
-    pub(crate) fn agree<T>(&self, outcome: Result<T>) -> Result<T> {
-        self.lane.block_on(agree(&Team::new(self, self.ticket(Call::Allreduce)), outcome))
-    }
+/// The same, as a blocking call of its own.
+pub fn agree<T>(comm: &Comm, outcome: Result<T>) -> Result<T> {
+    comm.lane.block_on(agree_in(&Team::new(comm, comm.next_call(Call::Allreduce)), outcome))
+}
 
-    pub(crate) fn ensure_same(&self, argument: &str, value: impl Hash) -> Result {
-        let mut hasher = DefaultHasher::new();
-        value.hash(&mut hasher);
-        let team = Team::new(self, self.ticket(Call::Allgather));
-        let hashes = self.lane.block_on(team.allgather_words([hasher.finish()]));
-        team.result()?;
-        let rank = hashes.iter().position(|hash| *hash != hashes[0]).unwrap_or(0);
-        ensure!(rank == 0, NotSame, "{argument} differs between ranks 0 and {rank}");
-        Ok(())
-    }
+pub fn ensure_same(comm: &Comm, argument: &str, value: impl Hash) -> Result {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    let team = Team::new(comm, comm.next_call(Call::Allgather));
+    let hashes = comm.lane.block_on(team.allgather_words([hasher.finish()]));
+    team.result()?;
+    let rank = hashes.iter().position(|hash| *hash != hashes[0]).unwrap_or(0);
+    ensure!(rank == 0, NotSame, "{argument} differs between ranks 0 and {rank}");
+    Ok(())
 }

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use rankwire_engine::NodeMemory;
 
-use super::super::CollSeq;
+use super::sequence::CollSeq;
 
 /// The most calls that wait for their turns at the flags.
 const LONGEST: u32 = 8;
@@ -26,8 +26,8 @@ pub struct Queue {
 }
 
 impl Queue {
-    pub fn lets_pass(&self, ticket: CollSeq) -> bool {
-        ticket.number().wrapping_sub(self.first_passing.load(Ordering::Relaxed))
+    pub fn lets_pass(&self, seq: CollSeq) -> bool {
+        seq.number().wrapping_sub(self.first_passing.load(Ordering::Relaxed))
             < self.passing.load(Ordering::Relaxed)
     }
 
@@ -43,12 +43,12 @@ impl Queue {
     }
 
     /// Ends that call. Only if it has had a round do all members see the same notices.
-    pub fn review(&self, memory: &NodeMemory, round: u64, ticket: CollSeq) {
+    pub fn review(&self, memory: &NodeMemory, round: u64, seq: CollSeq) {
         if memory.flags.round() != round {
             let notice =
                 memory.longest_queue(self.served.fetch_add(1, Ordering::Relaxed)).load(Ordering::Relaxed);
             let calls = if notice >> LENGTH_BITS == round { notice as u32 & MOST_TOLD } else { 0 };
-            self.first_passing.store(ticket.number(), Ordering::Relaxed);
+            self.first_passing.store(seq.number(), Ordering::Relaxed);
             self.passing.store(calls, Ordering::Relaxed);
         }
     }

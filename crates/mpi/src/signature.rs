@@ -4,8 +4,18 @@ use std::fmt;
 
 use rankwire_datatype::Operator;
 
-use super::Root;
 use crate::{Error, error};
+
+/// The caller's part in a collective that has a root.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Root {
+    /// The root has this rank: in the other group, on an inter-communicator.
+    Rank(usize),
+    /// `MPI_ROOT`: the caller is the root, and the others are in the remote group.
+    Here,
+    /// `MPI_PROC_NULL`: the root is another member of the caller's side.
+    Beside,
+}
 
 /// Declares the calls with what errors call them. Each has a number of its own.
 macro_rules! calls {

@@ -18,7 +18,7 @@ use rankwire_sys::host;
 use crate::{Error, Result, error};
 
 pub struct Names {
-    pub(super) family: u64,
+    pub(crate) family: u64,
     directory: PathBuf,
     /// The default directory may be shared by containers that cannot reach each other.
     is_per_machine: bool,

@@ -3,13 +3,14 @@
 //! The attached buffer sets how much may be pending, but the copies live on the heap. So nothing
 //! fragments, and a send fails only where the standard's model implementation would fail too.
 
+use std::fmt;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rankwire_datatype::Buffer;
 use rankwire_engine::{Lane, Outgoing};
 
-use crate::coll::Scratch;
 use crate::request::{Promise, until};
+use crate::scratch::Scratch;
 use crate::{Result, ensure, error};
 
 #[derive(Clone, Copy)]
@@ -29,6 +30,12 @@ struct State {
 
 #[derive(Default)]
 pub struct SendBuffer(Mutex<State>);
+
+impl fmt::Debug for SendBuffer {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("SendBuffer")
+    }
+}
 
 impl SendBuffer {
     fn state(&self) -> MutexGuard<'_, State> {
@@ -68,7 +75,7 @@ impl SendBuffer {
         Ok(attachment.size.map_or(usize::MAX, |size| size.saturating_sub(used)))
     }
 
-    pub(super) fn send(&self, lane: &'static Lane, to: Outgoing, data: &Buffer) -> Result {
+    pub(crate) fn send(&self, lane: &'static Lane, to: Outgoing, data: &Buffer) -> Result {
         let len = data.len();
         if self.room()? < len {
             while lane.progress_everywhere() && self.room()? < len {}

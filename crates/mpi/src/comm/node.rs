@@ -9,13 +9,12 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use rankwire_datatype::Buffer;
 use rankwire_engine::{CollectiveBuffer, Envelope, NodeId, NodeMemory, Operation, Outgoing, Peer, Tree};
 
-use super::super::{CollSeq, Collective, Form, Signature};
-use super::queue::Queue;
-use super::{Node, Outcome, Stop};
-use crate::Comm;
-use crate::comm::Traffic;
-use crate::p2p::focus_on;
+use super::node_queue::Queue;
+use super::sequence::{CollSeq, Form};
+use crate::comm_core::{CommCore, Traffic};
 use crate::request::until;
+use crate::signature::Signature;
+use crate::status::focus_on;
 
 /// The calls of a form that a communicator makes first. A short-lived one never takes flags.
 pub const WARM_UP: u32 = 8;
@@ -29,10 +28,10 @@ const WITH_A_CORE_EACH: Tree = Tree { fan_in: 8, top: 16 };
 const OVERSUBSCRIBED: Tree = Tree { fan_in: 256, top: 1 };
 
 pub struct Joined {
-    pub(super) memory: NodeMemory,
-    queue: Queue,
+    pub memory: NodeMemory,
+    pub queue: Queue,
     /// `None` inside if not all members could get one.
-    pub(in crate::coll) buffer: OnceLock<Option<CollectiveBuffer>>,
+    pub buffer: OnceLock<Option<CollectiveBuffer>>,
 }
 
 /// A communicator has one for its blocking calls and one for its nonblocking calls, and a persistent request has its own.
@@ -48,23 +47,6 @@ pub struct LazyNode {
     turns_over: AtomicU32,
 }
 
-impl Comm {
-    /// All members give the same answer. Only messages carry datatypes for `-strict`, and survive a checkpoint.
-    fn suits_nodes(&self) -> bool {
-        let engine = self.runtime.engine;
-        self.size() > 1
-            && !(self.is_inter() || self.spans_cliques() || engine.may_move() || engine.settings().strict)
-    }
-
-    fn places(&self) -> Vec<Peer> {
-        self.runtime.engine.places_in_clique(self.group().peers())
-    }
-
-    fn tree(&self) -> Tree {
-        if self.runtime.engine.is_oversubscribed() { OVERSUBSCRIBED } else { WITH_A_CORE_EACH }
-    }
-}
-
 impl LazyNode {
     fn offer(&self) -> MutexGuard<'_, Option<Operation>> {
         self.offer.lock().unwrap_or_else(PoisonError::into_inner)
@@ -72,8 +54,8 @@ impl LazyNode {
 
     /// All members call it at the same call of that form. It waits for nobody.
     #[cold]
-    pub fn set_up(&self, comm: &Comm, form: Form) {
-        if !comm.suits_nodes() || self.is_offered.swap(true, Ordering::Relaxed) {
+    pub fn set_up(&self, comm: &CommCore, form: Form) {
+        if !suits_nodes(comm) || self.is_offered.swap(true, Ordering::Relaxed) {
             return;
         }
         let envelope = Envelope { context: comm.route.context(Traffic::Flags), source: 0, tag: form as i32 };
@@ -84,9 +66,9 @@ impl LazyNode {
         // Persistent requests can be many, and must not take all.
         let is_modest = matches!(form, Form::Persistent);
         let memory = comm
-            .runtime
-            .engine
-            .with_segment(|segment| NodeMemory::create(segment, is_modest, comm.places(), comm.tree()));
+            .lane
+            .engine()
+            .with_segment(|segment| NodeMemory::create(segment, is_modest, places(comm), tree(comm)));
         let signature = memory.as_ref().map_or(NONE, |memory| memory.id.0);
         self.keep(memory);
         for peer in comm.others() {
@@ -102,32 +84,32 @@ impl LazyNode {
 
     /// Returns whether the offer has come.
     #[inline(always)]
-    pub fn try_join(&self, comm: &Comm) -> bool {
+    pub fn try_join(&self, comm: &CommCore) -> bool {
         self.joined.get().is_some() || self.look_for_offer(comm)
     }
 
     /// Waits for the offer, in that blocking call.
     #[inline(always)]
-    pub fn join(&self, comm: &Comm, ticket: CollSeq) {
+    pub fn join(&self, comm: &CommCore, seq: CollSeq) {
         #[cold]
-        fn wait(lazy: &LazyNode, comm: &Comm, ticket: CollSeq) {
-            let focus = || focus_on(comm.group().peer(0), ticket.pattern());
+        fn wait(lazy: &LazyNode, comm: &CommCore, seq: CollSeq) {
+            let focus = || focus_on(comm.group().peer(0), seq.pattern());
             comm.lane.wait_on(focus, || lazy.try_join(comm).then_some(()))
         }
         if self.joined.get().is_none() {
-            wait(self, comm, ticket)
+            wait(self, comm, seq)
         }
     }
 
     #[cold]
-    fn look_for_offer(&self, comm: &Comm) -> bool {
+    fn look_for_offer(&self, comm: &CommCore) -> bool {
         let mut offer = self.offer();
         if let Some(outcome) = offer.as_mut().and_then(Operation::check) {
             let id =
                 (outcome.fault.is_none() && outcome.signature != NONE).then_some(NodeId(outcome.signature));
             let join = |id| {
-                comm.runtime.engine.with_segment(|segment| {
-                    NodeMemory::join(segment, id, comm.places(), comm.rank(), comm.tree())
+                comm.lane.engine().with_segment(|segment| {
+                    NodeMemory::join(segment, id, places(comm), comm.rank(), tree(comm))
                 })
             };
             self.keep(id.and_then(join));
@@ -144,43 +126,28 @@ impl LazyNode {
 
     /// `None` if we have not joined, or calls go by messages. Those of a closed communicator do so in order to fail.
     #[inline(always)]
-    pub fn usable(&self, comm: &Comm) -> Option<&Joined> {
+    pub fn usable(&self, comm: &CommCore) -> Option<&Joined> {
         self.joined.get()?.as_ref().filter(|joined| !joined.memory.is_broken() && comm.closure().is_none())
     }
 
-    /// The caller must have joined, and have its turn if the call is not blocking.
-    #[inline(always)]
-    pub fn enter<'a, const BLOCKING: bool>(
-        &'a self,
-        comm: &'a Comm,
-        ticket: CollSeq,
-    ) -> Option<Node<'a, BLOCKING>> {
-        Some(Node { comm, joined: self.usable(comm)?, ticket })
+    /// Waits until that background call may use the flags. It takes the next turn at its first poll. Returns how
+    /// many calls then have or await one.
+    pub async fn take_turn(&self, comm: &CommCore) -> u32 {
+        let turn = self.turns_given.fetch_add(1, Ordering::Relaxed);
+        // Acquires the release in `end_turn`, for another thread may have run the last call.
+        until(|| self.turns_over.load(Ordering::Acquire) == turn && self.try_join(comm)).await;
+        self.turns_given.load(Ordering::Relaxed).wrapping_sub(turn)
     }
 
-    /// Runs a call in the background. It takes the next turn at its first poll.
-    pub async fn run_in_turn(&self, comm: &Comm, ticket: CollSeq, plan: &impl Collective) -> Outcome {
-        let turn = self.turns_given.fetch_add(1, Ordering::Relaxed);
-        // Acquires the release below, for another thread may have run the last call.
-        until(|| self.turns_over.load(Ordering::Acquire) == turn && self.try_join(comm)).await;
-        let mut outcome = Err(Stop::Declined);
-        if let Some(node) =
-            self.enter::<false>(comm, ticket).filter(|node| !node.joined.queue.lets_pass(ticket))
-        {
-            let Joined { memory, queue, .. } = node.joined;
-            let round = queue.announce(memory, self.turns_given.load(Ordering::Relaxed).wrapping_sub(turn));
-            outcome = plan.run_on_node(node).await;
-            queue.review(memory, round, ticket);
-        }
+    pub fn end_turn(&self, comm: &CommCore) {
         self.turns_over.fetch_add(1, Ordering::Release);
         comm.lane.note_step();
-        outcome
     }
 
     /// A rank that has posted for a call which we make with messages.
-    pub fn rival(&self, comm: &Comm, ticket: CollSeq) -> Option<(usize, Signature)> {
+    pub fn rival(&self, comm: &CommCore, seq: CollSeq) -> Option<(usize, Signature)> {
         self.try_join(comm);
-        let (rank, theirs) = self.usable(comm)?.memory.flags.rival(ticket.number())?;
+        let (rank, theirs) = self.usable(comm)?.memory.flags.rival(seq.number())?;
         Some((rank, Signature(theirs)))
     }
 }
@@ -192,4 +159,19 @@ impl Drop for LazyNode {
             offer.detach();
         }
     }
+}
+
+/// All members give the same answer. Only messages carry datatypes for `-strict`, and survive a checkpoint.
+fn suits_nodes(comm: &CommCore) -> bool {
+    let engine = comm.lane.engine();
+    comm.size() > 1
+        && !(comm.is_inter() || comm.spans_cliques() || engine.may_move() || engine.settings().strict)
+}
+
+fn places(comm: &CommCore) -> Vec<Peer> {
+    comm.lane.engine().places_in_clique(comm.group().peers())
+}
+
+fn tree(comm: &CommCore) -> Tree {
+    if comm.lane.engine().is_oversubscribed() { OVERSUBSCRIBED } else { WITH_A_CORE_EACH }
 }

@@ -1,0 +1,78 @@
+//! The calls by which a program goes on after a rank has died.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use crate::comm_core::Route;
+use crate::faults::{Ballot, Scope, Vote};
+use crate::{Comm, Group, Result, ensure, error};
+
+/// Fails all operations on it but agreement and shrinking, on all members.
+pub fn revoke(comm: &Comm) {
+    comm.runtime.faults.close(comm, Scope::Revoked);
+    comm.lane.progress();
+}
+
+/// The members that have failed, in the order in which they did.
+pub fn failed(comm: &Comm) -> Group {
+    comm.runtime.engine.catch_up();
+    comm.runtime.faults.failed(comm)
+}
+
+/// Receives from any source go on, until another member fails.
+pub fn acknowledge_failures(comm: &Comm) {
+    comm.health.acknowledged.store(failed(comm).len(), Ordering::Relaxed);
+    comm.runtime.faults.catch_up(comm);
+}
+
+pub fn acknowledged(comm: &Comm) -> Group {
+    failed(comm).peers().take(comm.health.acknowledged.load(Ordering::Relaxed)).collect()
+}
+
+fn vote(comm: &Comm, flags: [u32; 2]) -> Vote {
+    let acknowledged = comm.health.acknowledged.load(Ordering::Relaxed) as u32;
+    let (proposal, deaths) = (comm.runtime.propose_route(), comm.runtime.faults.deaths() as u32);
+    Vote { flags, proposal, deaths, acknowledged }
+}
+
+/// Also returns the members that all agree have failed.
+fn hold_vote(comm: &Comm, flags: [u32; 2]) -> Result<(Vote, Group)> {
+    ensure!(!comm.spans_jobs(), UnsupportedOperation, "comm has members in another job");
+    let number = comm.health.agreements.fetch_add(1, Ordering::Relaxed).wrapping_add(1);
+    let vote =
+        comm.runtime.faults.decide(comm, Ballot { route: comm.route, number, vote: vote(comm, flags) });
+    Ok((vote, comm.runtime.faults.failed_among(comm, vote.deaths as usize)))
+}
+
+/// Sets the flag to the bitwise and of the survivors', or of those in the remote group. It then fails on
+/// all of them if some have yet to acknowledge a member's failure.
+pub fn agree_on_flag(comm: &Comm, flag: &mut i32) -> Result {
+    let ours = usize::from(comm.group().peer(0) > comm.peers().peer(0));
+    let mut flags = [u32::MAX; 2];
+    flags[ours] = *flag as u32;
+    let (vote, failed) = hold_vote(comm, flags)?;
+    *flag = vote.flags[ours ^ usize::from(comm.is_inter())] as i32;
+    match failed.get(vote.acknowledged as usize) {
+        Some(peer) => Err(error!(ProcFailed, "rank {peer} of the world has failed")),
+        None => Ok(()),
+    }
+}
+
+/// A communicator of the survivors, in their order.
+pub fn shrink(comm: &Comm) -> Result<Arc<Comm>> {
+    // The vote carries a route of its own.
+    let _making = comm.runtime.propose();
+    let (vote, failed) = hold_vote(comm, [0; 2])?;
+    let survivors = |group: &Group| group.difference(&failed);
+    let remote = comm.remote_group().map(survivors);
+    ensure!(!remote.as_ref().is_some_and(Group::is_empty), ProcFailed, "all of the remote group has failed");
+    Ok(Comm::new(comm.runtime, vote.proposal, survivors(comm.group()), remote, None))
+}
+
+/// A barrier of the survivors that works on a revoked communicator too. `step` counts on from 1.
+pub(crate) fn meet_survivors(comm: &Comm, step: i32) {
+    comm.runtime.faults.decide(
+        comm,
+        Ballot { route: Route::derived((comm.route, "survivors")), number: step, vote: vote(comm, [0; 2]) },
+    );
+}
