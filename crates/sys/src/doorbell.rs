@@ -1,29 +1,43 @@
 //! The sleep/wake handshake.
 //!
 //! A sleeper arms its doorbell, fences, looks for work once more and then sleeps. A sender publishes
-//! its work, fences, and rings if the bell is armed. One of the two always sees the other. Where
-//! both have a [`Barrier`], the sleeper pays for both fences and the sender for none.
+//! its work, fences, and rings if the bell is armed. One of the two always sees the other.
+//!
+//! An owner that seldom sleeps waives the senders' fence. A sender may then find the bell silent while
+//! its own store is still on its way, and the sleeper's look misses that store. So the first sleep behind
+//! a newly armed bell ends after [`GRACE`], and the sleeper looks again. Every sender that found the bell
+//! silent had made its store before the bell was armed, and all later ones ring. The bell is then *settled*,
+//! and sleeps have no limit until it rings.
+//!
+//! This assumes that a store reaches the other cores within `GRACE`. It takes under a microsecond, and
+//! a processor finishes it even if the sender is preempted, stopped or killed.
 //!
 //! A sleeper that must also watch sockets cannot wait on the futex. It names a [`Knocker`] in the bell.
 
 #[cfg(not(loom))]
 mod knocker;
 
+use std::time::Duration;
+
 #[cfg(not(loom))]
 pub use knocker::Knocker;
 
-use crate::barrier::{self, Barrier};
 use crate::futex::Futex;
-use crate::sync::{Ordering, fence};
+use crate::sync::{Ordering, fence, light_fence};
+
+/// The longest that a sender without a fence can delay a sleeper.
+const GRACE: Duration = Duration::from_millis(1);
 
 const ARMED: u32 = 1;
-/// The owner runs a heavy barrier whenever it arms.
-const PAYS_FOR_FENCES: u32 = 2;
+/// Senders need no fence before they look at the bell.
+const WAIVES_FENCES: u32 = 2;
 /// A sleeper has frames to send and no room for them. Only set along with `ARMED`.
 const WANTS_ROOM: u32 = 4;
+/// `ARMED` and `WANTS_ROOM` have been as they are for [`GRACE`].
+const SETTLED: u32 = 8;
 /// The bits from here up count how often a silent bell was armed. A thread that is late to sleep
 /// then finds the word changed by a ring, even if another thread has armed the bell again.
-const TURN: u32 = 8;
+const TURN: u32 = 16;
 
 /// All zeroes is a valid, silent doorbell.
 #[derive(Default)]
@@ -42,23 +56,23 @@ unsafe impl crate::memory::Shareable for Doorbell {}
 /// The state in which a thread armed a doorbell.
 pub struct Armed(u32);
 
-/// How this process rings doorbells.
-#[derive(Clone, Copy)]
-pub struct Ringer {
-    /// The flags under which there is nothing to do; without a barrier, a value that never occurs.
-    quiet: u32,
+impl Armed {
+    /// Whether the look that followed may have missed a sender that will not ring.
+    fn needs_grace(&self) -> bool {
+        self.0 & (WAIVES_FENCES | SETTLED) == WAIVES_FENCES
+    }
 }
 
-impl Ringer {
-    pub fn new(barrier: Option<Barrier>) -> Ringer {
-        Ringer { quiet: if barrier.is_some() { PAYS_FOR_FENCES } else { u32::MAX } }
-    }
+/// Rings doorbells, with a fence only where the owner needs one.
+#[derive(Clone, Copy)]
+pub struct Ringer;
 
+impl Ringer {
     /// Call after publishing work for the doorbell's owner.
     #[inline(always)]
     pub fn ring(&self, doorbell: &Doorbell) {
-        barrier::light();
-        if doorbell.futex.word.load(Ordering::Relaxed) & (ARMED | PAYS_FOR_FENCES) != self.quiet {
+        light_fence();
+        if doorbell.futex.word.load(Ordering::Relaxed) & (ARMED | WAIVES_FENCES) != WAIVES_FENCES {
             doorbell.ring();
         }
     }
@@ -66,9 +80,9 @@ impl Ringer {
     /// Like [`Ringer::ring`] for each, with one fence at most.
     #[inline(always)]
     pub fn ring_all<'a>(self, doorbells: impl Iterator<Item = &'a Doorbell> + Clone) {
-        barrier::light();
+        light_fence();
         let is_quiet = |bell: &Doorbell| {
-            bell.futex.word.load(Ordering::Relaxed) & (ARMED | PAYS_FOR_FENCES) == self.quiet
+            bell.futex.word.load(Ordering::Relaxed) & (ARMED | WAIVES_FENCES) == WAIVES_FENCES
         };
         #[cold]
         fn ring<'a>(doorbells: impl Iterator<Item = &'a Doorbell>) {
@@ -83,8 +97,8 @@ impl Ringer {
     /// Call after freeing room that the doorbell's owner sends into.
     #[inline(always)]
     pub fn ring_for_room(&self, doorbell: &Doorbell) {
-        barrier::light();
-        if doorbell.futex.word.load(Ordering::Relaxed) & (WANTS_ROOM | PAYS_FOR_FENCES) != self.quiet {
+        light_fence();
+        if doorbell.futex.word.load(Ordering::Relaxed) & (WANTS_ROOM | WAIVES_FENCES) != WAIVES_FENCES {
             fence(Ordering::SeqCst);
             if doorbell.futex.word.load(Ordering::Relaxed) & WANTS_ROOM != 0 {
                 doorbell.wake();
@@ -94,29 +108,43 @@ impl Ringer {
 }
 
 impl Doorbell {
-    /// Lets senders skip their fence. The owner calls this before it first arms.
-    pub fn pay_for_fences(&self, _: Barrier) {
-        self.futex.word.fetch_or(PAYS_FOR_FENCES, Ordering::Relaxed);
+    /// Lets senders skip their fence, at the price of a timer in each sleep. Call it before the bell is first armed.
+    pub fn waive_fences(&self) {
+        self.futex.word.fetch_or(WAIVES_FENCES, Ordering::Relaxed);
     }
 
     /// The caller must look for work after this and before [`Doorbell::sleep`].
     pub fn arm(&self, wants_room: bool) -> Armed {
         let flags = if wants_room { ARMED | WANTS_ROOM } else { ARMED };
-        let armed = |state: u32| state.wrapping_add(if state & ARMED == 0 { TURN } else { 0 }) | flags;
+        let armed = |state: u32| match state & flags == flags {
+            true => state,
+            false => state.wrapping_add(if state & ARMED == 0 { TURN } else { 0 }) & !SETTLED | flags,
+        };
+        // Acquires the senders' stores from the thread that has waited for them in `settle`.
         let (Ok(before) | Err(before)) =
-            self.futex.word.fetch_update(Ordering::Relaxed, Ordering::Relaxed, |state| Some(armed(state)));
-        let state = armed(before);
-        // Pairs with the fence or light barrier that comes before each look at the bell.
-        match (state & PAYS_FOR_FENCES != 0).then(Barrier::register).flatten() {
-            Some(barrier) => barrier.heavy(),
-            None => fence(Ordering::SeqCst),
+            self.futex.word.fetch_update(Ordering::Acquire, Ordering::Relaxed, |state| Some(armed(state)));
+        // Pairs with the senders' fence. Loom would also pair it with a light one, which no processor does.
+        if !cfg!(loom) || before & WAIVES_FENCES == 0 {
+            fence(Ordering::SeqCst);
         }
-        Armed(state)
+        Armed(armed(before))
     }
 
-    /// Returns at the first ring since `armed`, or earlier.
+    /// Returns at the first ring since `armed`, or earlier. To sleep on, arm the bell and look for work again.
     pub fn sleep(&self, armed: Armed) {
-        self.futex.wait(armed.0);
+        if !armed.needs_grace() {
+            self.futex.wait(armed.0);
+        } else if self.futex.times_out(armed.0, GRACE) {
+            self.settle(armed);
+        }
+    }
+
+    /// Call it [`GRACE`] after `armed`. It does nothing if the bell has changed since.
+    fn settle(&self, Armed(state): Armed) {
+        // Loom has no time. There, this and the light fence stand for the stores having arrived.
+        fence(Ordering::SeqCst);
+        let _ =
+            self.futex.word.compare_exchange(state, state | SETTLED, Ordering::Release, Ordering::Relaxed);
     }
 
     /// The whole handshake, for a caller that does not spin. `done` is not asked again once it is true.
@@ -149,7 +177,7 @@ impl Doorbell {
     /// owner asleep behind a bell that nobody else rings.
     #[cold]
     fn wake(&self) {
-        self.futex.clear_and_wake(ARMED | WANTS_ROOM);
+        self.futex.clear_and_wake(ARMED | WANTS_ROOM | SETTLED);
         #[cfg(not(loom))]
         self.knock();
     }
@@ -165,21 +193,38 @@ mod tests {
     }
 
     #[test]
-    fn a_ring_disarms_and_keeps_who_pays() {
+    fn a_ring_disarms_and_keeps_the_waiver() {
         let bell = Doorbell::default();
-        bell.futex.word.store(PAYS_FOR_FENCES, Ordering::Relaxed);
-        bell.arm(true);
-        assert_eq!(flags(&bell), ARMED | WANTS_ROOM | PAYS_FOR_FENCES);
+        bell.waive_fences();
+        bell.sleep(bell.arm(true));
+        assert_eq!(flags(&bell), ARMED | WANTS_ROOM | WAIVES_FENCES | SETTLED);
         bell.ring();
-        assert_eq!(flags(&bell), PAYS_FOR_FENCES);
+        assert_eq!(flags(&bell), WAIVES_FENCES);
+    }
+
+    #[test]
+    fn only_the_first_sleep_for_each_purpose_has_a_time_limit() {
+        let knocker = Knocker::new().unwrap();
+        let watch = |bell: &Doorbell, armed| bell.sleep_watching(armed, &knocker, &[], Duration::MAX);
+        for sleep in [&Doorbell::sleep as &dyn Fn(&Doorbell, Armed), &watch] {
+            let bell = Doorbell::default();
+            assert!(!bell.arm(false).needs_grace());
+            bell.ring();
+            bell.waive_fences();
+            for wants_room in [false, true] {
+                assert!(bell.arm(wants_room).needs_grace());
+                sleep(&bell, bell.arm(wants_room));
+                assert!(!bell.arm(wants_room).needs_grace() && !bell.arm(false).needs_grace());
+            }
+        }
     }
 
     #[test]
     fn room_wakes_only_a_sleeper_that_wants_it() {
-        let (bell, ringer) = (Doorbell::default(), Ringer::new(Barrier::register()));
+        let bell = Doorbell::default();
         for (wants_room, left) in [(false, ARMED), (true, 0)] {
             bell.arm(wants_room);
-            ringer.ring_for_room(&bell);
+            Ringer.ring_for_room(&bell);
             assert_eq!(flags(&bell), left);
         }
     }
@@ -201,14 +246,16 @@ mod tests {
     fn threads_that_never_spin_pass_a_token_round() {
         const THREADS: u32 = 3;
         const LAPS: u32 = 2000;
-        for barrier in [None, Barrier::register()] {
+        for waives in [false, true] {
             let (bell, token) = (&Doorbell::default(), &AtomicU32::new(0));
-            barrier.inspect(|&barrier| bell.pay_for_fences(barrier));
+            if waives {
+                bell.waive_fences();
+            }
             let run = move |me| {
                 for turn in (0..LAPS).map(|lap| lap * THREADS + me) {
                     bell.sleep_until(false, || token.load(Ordering::Acquire) == turn);
                     token.store(turn + 1, Ordering::Release);
-                    Ringer::new(barrier).ring(bell);
+                    Ringer.ring(bell);
                 }
             };
             std::thread::scope(|scope| (0..THREADS).for_each(|me| _ = scope.spawn(move || run(me))));
@@ -223,31 +270,24 @@ mod loom_tests {
     use loom::thread;
 
     use super::*;
-    use crate::sync::AtomicU32;
+    use crate::sync::{AtomicU32, LIGHT_IS_A_FENCE};
 
     #[derive(Clone, Copy)]
     struct Model {
         senders: usize,
         sleepers: usize,
-        owner_pays: bool,
-        sender_has_barrier: bool,
+        waives: bool,
         wants_room: bool,
         ring: fn(&Ringer, &Doorbell),
     }
 
-    const PLAIN: Model = Model {
-        senders: 1,
-        sleepers: 1,
-        owner_pays: false,
-        sender_has_barrier: false,
-        wants_room: false,
-        ring: Ringer::ring,
-    };
+    const PLAIN: Model =
+        Model { senders: 1, sleepers: 1, waives: false, wants_room: false, ring: Ringer::ring };
 
     impl Model {
         /// A lost wake-up shows as a deadlock.
         fn check(self) {
-            barrier::LIGHT_IS_A_FENCE.set(self.owner_pays && self.sender_has_barrier);
+            LIGHT_IS_A_FENCE.set(self.waives);
             let mut checker = loom::model::Builder::new();
             checker.preemption_bound = Some(3);
             checker.check(move || self.run());
@@ -256,14 +296,14 @@ mod loom_tests {
         fn run(self) {
             let bell = Arc::new(Doorbell::default());
             let work = Arc::new(Vec::from_iter((0..self.senders).map(|_| AtomicU32::new(0))));
-            if self.owner_pays {
-                bell.pay_for_fences(Barrier::register().unwrap());
+            if self.waives {
+                bell.waive_fences();
             }
             let send = |sender: usize| {
                 let (bell, work) = (bell.clone(), work.clone());
                 thread::spawn(move || {
                     work[sender].store(1, Ordering::Relaxed);
-                    (self.ring)(&Ringer::new(Barrier::register().filter(|_| self.sender_has_barrier)), &bell);
+                    (self.ring)(&Ringer, &bell);
                 })
             };
             let sleeper = || {
@@ -280,38 +320,35 @@ mod loom_tests {
             threads.into_iter().for_each(|thread| thread.join().unwrap());
         }
 
-        fn check_whoever_has_a_barrier(self) {
-            for (owner_pays, sender_has_barrier) in
-                [(false, false), (false, true), (true, false), (true, true)]
-            {
-                Model { owner_pays, sender_has_barrier, ..self }.check();
+        fn check_both_ways(self) {
+            for waives in [false, true] {
+                Model { waives, ..self }.check();
             }
         }
     }
 
     #[test]
     fn work_wakes_a_sleeper() {
-        PLAIN.check_whoever_has_a_barrier();
+        PLAIN.check_both_ways();
     }
 
     #[test]
     fn room_wakes_a_sleeper() {
-        Model { wants_room: true, ring: Ringer::ring_for_room, ..PLAIN }.check_whoever_has_a_barrier();
+        Model { wants_room: true, ring: Ringer::ring_for_room, ..PLAIN }.check_both_ways();
     }
 
     #[test]
     fn ringing_all_wakes_a_sleeper() {
-        Model { ring: |ringer, bell| ringer.ring_all([bell].into_iter()), ..PLAIN }
-            .check_whoever_has_a_barrier();
+        Model { ring: |ringer, bell| ringer.ring_all([bell].into_iter()), ..PLAIN }.check_both_ways();
     }
 
     #[test]
     fn two_senders_wake_one_sleeper() {
-        Model { senders: 2, owner_pays: true, sender_has_barrier: true, ..PLAIN }.check();
+        Model { senders: 2, waives: true, ..PLAIN }.check();
     }
 
     #[test]
     fn one_sender_wakes_two_sleepers() {
-        Model { sleepers: 2, ..PLAIN }.check();
+        Model { sleepers: 2, ..PLAIN }.check_both_ways();
     }
 }

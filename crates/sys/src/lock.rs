@@ -6,7 +6,8 @@ use std::ops::{Deref, DerefMut};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::barrier::{self, Barrier};
+use crate::barrier::Barrier;
+use crate::sync::light_fence;
 
 const UNCLAIMED: usize = 0;
 const SHARED: usize = 1;
@@ -84,7 +85,7 @@ impl<T> BiasedLock<T> {
         }
         self.key.store(INSIDE, Ordering::Relaxed);
         // Pairs with the heavy barrier in `revoke`: we see `SHARED`, or it sees `INSIDE`.
-        barrier::light();
+        light_fence();
         let inside = Inside(&self.key);
         if self.owner.load(Ordering::Acquire) == me { Some(inside) } else { None }
     }

@@ -8,6 +8,24 @@ pub use loom::{
 #[cfg(not(loom))]
 pub use std::sync::atomic::{AtomicU32, AtomicU64, Ordering, fence};
 
+/// The cheap half of an asymmetric fence: it binds only the compiler.
+#[inline(always)]
+pub fn light_fence() {
+    #[cfg(loom)]
+    if LIGHT_IS_A_FENCE.get() {
+        fence(Ordering::SeqCst);
+    }
+    #[cfg(not(loom))]
+    std::sync::atomic::compiler_fence(Ordering::SeqCst);
+}
+
+#[cfg(loom)]
+thread_local! {
+    /// Loom has no asymmetric fence. A model in which the other half never comes clears this,
+    /// so that a fence which is missing on the light side shows.
+    pub static LIGHT_IS_A_FENCE: std::cell::Cell<bool> = const { std::cell::Cell::new(true) };
+}
+
 /// `std::cell::UnsafeCell` with loom's interface, which marks where an access starts and ends.
 #[cfg(not(loom))]
 #[derive(Default)]

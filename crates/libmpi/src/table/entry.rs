@@ -14,8 +14,9 @@ use std::ptr::{self, NonNull};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, Ordering};
 
-use rankwire_sys::barrier::{self, Barrier};
+use rankwire_sys::barrier::Barrier;
 use rankwire_sys::lock::this_thread;
+use rankwire_sys::sync::light_fence;
 
 use super::lock;
 
@@ -60,7 +61,7 @@ impl Count {
         // Releases our use of the object to the acquire in `is_unused`.
         self.pins.store(self.pins.load(Ordering::Relaxed).wrapping_add_signed(change), Ordering::Release);
         // Pairs with the heavy barrier in `Entry::vacate`: it sees this, or we see that the handle is gone.
-        barrier::light();
+        light_fence();
     }
 
     /// Only the thread that has a pin in it may call it, unless it is a shared one.

@@ -3,9 +3,9 @@
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Mutex;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use super::{Armed, Doorbell};
+use super::{Armed, Doorbell, GRACE, TURN};
 use crate::socket::{Kind, Socket, await_any};
 use crate::sync::{Ordering, fence};
 
@@ -37,15 +37,26 @@ impl Doorbell {
         self.knocker.store(knocker.number, Ordering::Relaxed);
         // Pairs with the fence in `knock`: either we see the ring, or the sender sees the number.
         fence(Ordering::SeqCst);
+        let start = Instant::now();
         if self.futex.word.load(Ordering::Relaxed) == armed.0 {
             let sources = sources.iter().map(AsFd::as_fd);
-            await_any(sources.chain([socket.as_fd()]), longest.min(LONGEST_SLEEP));
+            await_any(
+                sources.chain([socket.as_fd()]),
+                longest.min(if armed.needs_grace() { GRACE } else { LONGEST_SLEEP }),
+            );
         }
         self.knocker.store(0, Ordering::Relaxed);
         while socket.receive(&mut [0]).is_ok() {}
         drop(socket);
         // One of the threads that sleep on the futex must take over the watch.
-        self.ring();
+        if armed.needs_grace() && start.elapsed() >= GRACE {
+            // A ring would disarm the bell, and no sleep would ever be a long one.
+            self.settle(armed);
+            self.futex.word.fetch_add(TURN, Ordering::Relaxed);
+            self.futex.wake();
+        } else {
+            self.ring();
+        }
     }
 
     pub(super) fn knock(&self) {

@@ -156,12 +156,12 @@ mod loom_tests {
     #[test]
     fn a_cell_goes_back_and_forth_between_sleepers() {
         check(|shared| {
-            let (theirs, ringer) = (shared.clone(), Ringer::new(None));
-            rankwire_sys::barrier::LIGHT_IS_A_FENCE.set(false);
+            let theirs = shared.clone();
+            rankwire_sys::sync::LIGHT_IS_A_FENCE.set(false);
             let owner = thread::spawn(move || {
                 for value in [10, 11] {
                     theirs.send(0, value);
-                    ringer.ring(&theirs.bells[1]);
+                    Ringer.ring(&theirs.bells[1]);
                     theirs.bells[0].sleep_until(true, || !theirs.returned.is_empty());
                     assert_eq!(theirs.drain(&theirs.returned), [(0, value)]);
                 }
@@ -170,7 +170,7 @@ mod loom_tests {
                 shared.bells[1].sleep_until(false, || !shared.inbox.is_empty());
                 assert_eq!(shared.drain(&shared.inbox), [(0, value)]);
                 shared.returned.push(&shared.cells, 0);
-                ringer.ring_for_room(&shared.bells[0]);
+                Ringer.ring_for_room(&shared.bells[0]);
             }
             owner.join().unwrap();
         });

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use rankwire_job::control::{Control, Heap, Page};
 use rankwire_settings::Settings;
-use rankwire_sys::barrier::Barrier;
 use rankwire_sys::doorbell::{Doorbell, Ringer};
 use rankwire_sys::memory::{Mapping, View};
 use rankwire_sys::remote::{self, Identity};
@@ -93,7 +92,7 @@ impl Segment {
             layout,
             me: seats.partition_point(|&other| other < seat) as Peer,
             seats,
-            ringer: Ringer::new(Barrier::register()),
+            ringer: Ringer,
             direct: settings.shm_direct,
             tuning: Arc::new(tuning),
             opened: AtomicU32::new(0),
@@ -104,9 +103,9 @@ impl Segment {
 
     fn announce(&self, agent: u32) {
         let page = self.page(self.me);
-        // Crowded ranks sleep all the time, and then a fence in each send is the smaller cost.
-        if let Some(barrier) = Barrier::register().filter(|_| !self.is_oversubscribed()) {
-            page.doorbell.pay_for_fences(barrier);
+        // Oversubscribed ranks sleep all the time, and then a fence in each send is the smaller cost.
+        if !self.is_oversubscribed() {
+            page.doorbell.waive_fences();
         }
         if self.direct && agent != std::process::id() {
             remote::allow_readers_below(agent);

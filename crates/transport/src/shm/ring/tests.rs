@@ -198,7 +198,6 @@ mod plain {
 #[cfg(loom)]
 mod loom_tests {
     use loom::sync::Arc;
-    use rankwire_sys::barrier::Barrier;
     use rankwire_sys::doorbell::{Doorbell, Ringer};
 
     use super::*;
@@ -248,21 +247,19 @@ mod loom_tests {
     fn both_sides_wake_from_an_empty_and_a_full_ring() {
         check(|| {
             let (mut writer, mut reader) = pair(4);
-            let barrier = Barrier::register().unwrap();
-            let ringer = Ringer::new(Some(barrier));
-            rankwire_sys::barrier::LIGHT_IS_A_FENCE.set(true);
+            rankwire_sys::sync::LIGHT_IS_A_FENCE.set(true);
             let bells = Arc::new([Doorbell::default(), Doorbell::default()]);
-            bells.iter().for_each(|bell| bell.pay_for_fences(barrier));
+            bells.iter().for_each(Doorbell::waive_fences);
             let theirs = bells.clone();
             let thread = loom::thread::spawn(move || {
                 for number in 0..=SLOTS {
                     theirs[0].sleep_until(true, || push(&mut writer, number));
-                    ringer.ring(&theirs[1]);
+                    Ringer.ring(&theirs[1]);
                 }
             });
             for number in 0..=SLOTS {
                 bells[1].sleep_until(false, || pop(&mut reader, number));
-                ringer.ring_for_room(&bells[0]);
+                Ringer.ring_for_room(&bells[0]);
             }
             thread.join().unwrap();
         });
