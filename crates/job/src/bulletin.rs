@@ -7,14 +7,15 @@ use rankwire_sys::memory::{Mapping, Shareable, View};
 use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering};
 
 /// The most ranks whose ends can be told. Only the entries in use take memory.
-pub const MOST_ENDS: usize = 1 << 20;
-pub const LONGEST_ANSWER: usize = 4088;
+pub const MOST_ENDS: usize = if cfg!(loom) { 2 } else { 1 << 20 };
+pub const LONGEST_ANSWER: usize = if cfg!(loom) { 8 } else { 4088 };
 
 const SURVIVES_DEATHS: u32 = 1;
 const IS_WATCHED: u32 = 2;
 const HAS_WARNED: u32 = 4;
 
-#[repr(C, align(4096))]
+#[cfg_attr(loom, derive(Default))]
+#[cfg_attr(not(loom), repr(C, align(4096)))]
 struct Notices {
     flags: AtomicU32,
     question: AtomicU32,
@@ -23,7 +24,8 @@ struct Notices {
     ends: [AtomicU32; MOST_ENDS],
 }
 
-#[repr(C, align(4096))]
+#[cfg_attr(loom, derive(Default))]
+#[cfg_attr(not(loom), repr(C, align(4096)))]
 struct Answer {
     question: AtomicU32,
     len: AtomicU32,
@@ -138,5 +140,56 @@ impl Bulletin {
             Some(&self.answers[place]).filter(|it| it.question.load(Ordering::Acquire) == question.0)?;
         let bytes = answer.words.iter().flat_map(|word| word.load(Ordering::Relaxed).to_ne_bytes());
         Some(bytes.take(answer.len.load(Ordering::Relaxed) as usize).collect())
+    }
+}
+
+#[cfg(all(test, loom))]
+mod loom_tests {
+    use loom::thread;
+    use rankwire_sys::sync::check_model;
+
+    use super::*;
+
+    fn bulletin() -> Bulletin {
+        Bulletin {
+            notices: Box::<Notices>::default().into(),
+            answers: Box::<[_]>::from([Answer::default()]).into(),
+            pages: Box::<[_]>::from([Page::default()]).into(),
+        }
+    }
+
+    /// News that is lost shows as a deadlock.
+    #[test]
+    fn a_sleeping_rank_hears_of_each_end_in_order() {
+        check_model(|| {
+            let (rank, ends) = (bulletin(), [3, 5].map(|rank| End { rank, has_failed: rank == 5 }));
+            let agent = rank.clone();
+            let thread = thread::spawn(move || ends.into_iter().for_each(|end| agent.tell_end(end)));
+            let page = &rank.pages[0];
+            page.doorbell.sleep_until(false, || {
+                let heard = if page.take_news() { rank.ends().collect() } else { Vec::new() };
+                assert!(ends.starts_with(&heard));
+                heard == ends
+            });
+            thread.join().unwrap();
+        });
+    }
+
+    #[test]
+    fn an_answer_is_whole_and_belongs_to_its_question() {
+        check_model(|| {
+            let (rank, old) = (bulletin(), Question::default().next(false));
+            let (agent, new) = (rank.clone(), old.next(true));
+            rank.answer(0, old, b"earlier");
+            let thread = thread::spawn(move || {
+                agent.ask(new);
+                agent.answer_of(0, new)
+            });
+            let page = &rank.pages[0];
+            page.doorbell.sleep_until(false, || page.take_news());
+            assert_eq!(rank.question(), new);
+            rank.answer(0, new, b"now");
+            assert!(thread.join().unwrap().is_none_or(|answer| answer == b"now"));
+        });
     }
 }

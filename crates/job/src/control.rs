@@ -54,6 +54,7 @@ pub enum Terms {
     Settings,
 }
 
+#[cfg_attr(loom, derive(Default))]
 #[repr(C)]
 pub struct Page {
     pub doorbell: Padded<Doorbell>,
@@ -271,8 +272,8 @@ impl Page {
     }
 
     pub fn bring_news(&self) {
-        // Releases the news to the acquire in `take_news`.
-        self.has_news.store(1, Ordering::Release);
+        // Releases the news to the acquire in `take_news`. Loom would not order a plain store with the swap there.
+        self.has_news.swap(1, Ordering::Release);
         self.doorbell.ring();
     }
 
@@ -305,7 +306,7 @@ impl Page {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
 
@@ -347,5 +348,23 @@ mod tests {
     fn the_first_terms_stand_even_if_they_are_zero() {
         let control = Control::create(2, &Topology::flat(2)).unwrap();
         assert_eq!([0, 6, 0].map(|terms| control.agree_on(Terms::Settings, terms)), [true, false, true]);
+    }
+}
+
+#[cfg(all(test, loom))]
+mod loom_tests {
+    use super::*;
+
+    #[test]
+    fn an_identity_is_seen_whole_or_not_at_all() {
+        rankwire_sys::sync::check_model(|| {
+            let page = Arc::new(Page::default());
+            let theirs = page.clone();
+            let reader = loom::thread::spawn(move || theirs.identity());
+            page.announce(Identity { pid: 1, cookie_address: 2, cookie: 3 });
+            assert!(
+                reader.join().unwrap().is_none_or(|it| (it.pid, it.cookie_address, it.cookie) == (1, 2, 3))
+            );
+        });
     }
 }

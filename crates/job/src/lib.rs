@@ -1,7 +1,5 @@
 //! What a rank shares with its agent: the control page, questions and answers, and the profiler's log.
 
-#![cfg(not(loom))]
-
 pub mod answer;
 pub mod bulletin;
 pub mod control;

@@ -11,22 +11,23 @@ use rustix::fs::fstat;
 
 use rankwire_sys::memory::{Mapping, Shareable, View, anonymous_file};
 use rankwire_sys::sync::Ordering::{Acquire, Relaxed, Release};
-use rankwire_sys::sync::{AtomicU64, Padded};
+use rankwire_sys::sync::{AtomicU64, Padded, sleep};
 
 /// Holds the number of the descriptor that a rank inherits.
 pub const FD_VARIABLE: &str = "PMI_RANKWIRE_LOGBOOK";
 
 /// Traffic is counted by blocks of neighbouring ranks, of which there are at most this many.
-pub const BLOCKS: usize = 64;
+pub const BLOCKS: usize = if cfg!(loom) { 1 } else { 64 };
 
 /// Names this layout. A library that has another records nothing.
 const MAGIC: u64 = crate::control::LAYOUT ^ u64::from_le_bytes(*b"logbook ");
-const ROWS: usize = 2048;
-const NAME_WORDS: usize = 16;
-const THREADS: usize = 256;
-const EVENTS: usize = 1 << 14;
+const ROWS: usize = if cfg!(loom) { 1 } else { 2048 };
+const NAME_WORDS: usize = if cfg!(loom) { 1 } else { 16 };
+const THREADS: usize = if cfg!(loom) { 1 } else { 256 };
+const EVENTS: usize = if cfg!(loom) { 1 } else { 1 << 14 };
 const FULL_PAUSE: Duration = Duration::from_micros(200);
 
+#[cfg_attr(loom, derive(Default))]
 #[repr(C)]
 struct Layout {
     magic: AtomicU64,
@@ -50,6 +51,7 @@ struct Layout {
     events: [[AtomicU64; 6]; EVENTS],
 }
 
+#[cfg_attr(loom, derive(Default))]
 #[repr(C)]
 struct SharedRow {
     is_communicator: AtomicU64,
@@ -261,7 +263,7 @@ impl Logbook {
                 slot.iter().zip(event.to_words()).for_each(|(word, value)| word.store(value, Relaxed));
                 return self.0.written.store(written + 1, Release);
             }
-            std::thread::sleep(FULL_PAUSE);
+            sleep(FULL_PAUSE);
         }
     }
 }
@@ -319,7 +321,7 @@ impl Event {
     }
 }
 
-#[cfg(test)]
+#[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
 
@@ -358,5 +360,54 @@ mod tests {
         let claims =
             [&others[0], &others[1], &file, &file].map(|file| Logbook::claim(file.as_fd()).is_some());
         assert_eq!(claims, [false, false, true, false]);
+    }
+}
+
+#[cfg(all(test, loom))]
+mod loom_tests {
+    use rankwire_sys::sync::{check_model, yield_now};
+
+    use super::*;
+
+    fn pair() -> (Logbook, Logbook) {
+        let layout = View::from(Box::<Layout>::default());
+        layout.is_tracing.store(1, Relaxed);
+        (Logbook(layout.clone()), Logbook(layout))
+    }
+
+    fn call(start: u64) -> Event {
+        let entry = Entry { thread: 0, function: 0, communicator: None, start };
+        Event::Call { entry, end: start + 1, is_poll: false }
+    }
+
+    #[test]
+    fn events_go_through_one_slot_whole_and_after_their_row() {
+        check_model(|| {
+            let (agent, mut rank) = pair();
+            let writer = loom::thread::spawn(move || {
+                rank.add_row(b"MPI_Send", false);
+                (1..3).for_each(|start| rank.push(call(start)));
+            });
+            for start in 1..3 {
+                let event = loop {
+                    match agent.next_event() {
+                        Some(event) => break event,
+                        None => yield_now(),
+                    }
+                };
+                assert_eq!((event, agent.row(0).unwrap().name), (call(start), b"MPI_Send".to_vec()));
+            }
+            writer.join().unwrap();
+        });
+    }
+
+    #[test]
+    fn a_row_is_never_seen_without_its_name() {
+        check_model(|| {
+            let (agent, mut rank) = pair();
+            let reader = loom::thread::spawn(move || agent.row(0));
+            rank.add_row(b"world", true);
+            assert!(reader.join().unwrap().is_none_or(|row| row.name == b"world" && row.is_communicator));
+        });
     }
 }

@@ -4,6 +4,7 @@ use rankwire_mpi::Result;
 use rankwire_mpi::coll::Collective;
 use rankwire_mpi::request::Request::Task;
 
+use crate::objects::comm::HasSite;
 use crate::roles::{Comm, Hints, Out, Request};
 
 #[inline(always)]

@@ -270,7 +270,7 @@ mod loom_tests {
     use loom::thread;
 
     use super::*;
-    use crate::sync::{AtomicU32, LIGHT_IS_A_FENCE};
+    use crate::sync::{AtomicU32, LIGHT_IS_A_FENCE, check_model_within};
 
     #[derive(Clone, Copy)]
     struct Model {
@@ -288,9 +288,8 @@ mod loom_tests {
         /// A lost wake-up shows as a deadlock.
         fn check(self) {
             LIGHT_IS_A_FENCE.set(self.waives);
-            let mut checker = loom::model::Builder::new();
-            checker.preemption_bound = Some(3);
-            checker.check(move || self.run());
+            let preemptions = if self.senders + self.sleepers > 2 { 2 } else { 3 };
+            check_model_within(preemptions, move || self.run());
         }
 
         fn run(self) {

@@ -13,6 +13,7 @@ pub mod latest;
 pub mod lifeline;
 pub mod lock;
 pub mod memory;
+pub mod pinning;
 pub mod process;
 pub mod range_lock;
 pub mod region;

@@ -3,11 +3,10 @@
 use std::cell::UnsafeCell;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::PoisonError;
 
 use crate::barrier::Barrier;
-use crate::sync::light_fence;
+use crate::sync::{AtomicUsize, Mutex, MutexGuard, Ordering, light_fence, yield_now};
 
 const UNCLAIMED: usize = 0;
 const SHARED: usize = 1;
@@ -43,7 +42,7 @@ impl Drop for Inside<'_> {
 }
 
 impl<T> BiasedLock<T> {
-    pub const fn new(value: T) -> Self {
+    pub fn new(value: T) -> Self {
         BiasedLock {
             owner: AtomicUsize::new(UNCLAIMED),
             key: AtomicUsize::new(UNCLAIMED),
@@ -125,7 +124,7 @@ impl<T> BiasedLock<T> {
         Barrier::register().expect("a bias is only given where it can be revoked").heavy();
         // Acquires the release in `Guard::drop` or `Inside::drop`.
         while self.key.load(Ordering::Acquire) == INSIDE {
-            std::thread::yield_now();
+            yield_now();
         }
     }
 
@@ -200,6 +199,7 @@ impl<T> DerefMut for Guard<'_, T> {
 
 /// The thread pointer. In a shared library, `thread_local!` would cost a function call. It is not
 /// `pure`, for reading it again is cheaper than keeping it in a register.
+#[cfg(not(loom))]
 #[inline(always)]
 pub fn this_thread() -> usize {
     let pointer;
@@ -215,6 +215,13 @@ pub fn this_thread() -> usize {
         }
     }
     pointer
+}
+
+/// Loom's threads all run on one real thread.
+#[cfg(loom)]
+pub fn this_thread() -> usize {
+    use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(loom::thread::current().id()) as usize
 }
 
 #[cfg(all(test, not(loom)))]
@@ -257,5 +264,75 @@ mod tests {
         drop(lock.lock());
         let _outer = lock.lock();
         let _inner = lock.lock();
+    }
+}
+
+#[cfg(all(test, loom))]
+mod loom_tests {
+    use loom::sync::Arc;
+    use loom::thread;
+
+    use super::*;
+    use crate::sync::{UnsafeCell, check_model};
+
+    type Lock = BiasedLock<UnsafeCell<usize>>;
+
+    /// Loom fails the test if this is not ordered with every other access to the count.
+    fn increment(count: &UnsafeCell<usize>) -> usize {
+        // SAFETY: as loom checks.
+        count.with_mut(|count| unsafe { count.replace(*count + 1) })
+    }
+
+    fn by_guard(lock: &Lock) {
+        increment(&lock.lock());
+    }
+
+    fn by_closure(lock: &Lock) {
+        if lock.with_favoured(|count| Some(increment(count))).is_none() {
+            by_guard(lock);
+        }
+    }
+
+    fn by_loan(lock: &Lock) {
+        increment(&lock.borrow());
+    }
+
+    /// The first thread takes the lock twice, while another does so once. Then `after` gets the lock.
+    fn race(is_biased: bool, first: fn(&Lock), other: fn(&Lock), after: fn(&Lock)) {
+        check_model(move || {
+            let lock = Arc::new(Lock::new(UnsafeCell::new(0)));
+            if is_biased {
+                drop(lock.lock());
+            }
+            let theirs = lock.clone();
+            let thread = thread::spawn(move || other(&theirs));
+            first(&lock);
+            first(&lock);
+            thread.join().unwrap();
+            assert_eq!(increment(&lock.lock()), 3);
+            after(&lock);
+        });
+    }
+
+    fn is_shared(lock: &Lock) {
+        assert!(lock.lock_if_favoured().is_none() && !lock.favours_another());
+    }
+
+    #[test]
+    fn two_threads_race_for_the_bias() {
+        race(false, by_guard, by_guard, is_shared);
+    }
+
+    #[test]
+    fn a_second_thread_revokes_the_bias() {
+        race(true, by_guard, by_guard, is_shared);
+        race(true, by_closure, by_guard, is_shared);
+    }
+
+    #[test]
+    fn a_loan_gives_the_bias_back() {
+        for (is_biased, first) in [(false, by_guard as fn(&Lock)), (true, by_guard), (true, by_closure)] {
+            race(is_biased, first, by_loan, |lock| assert!(lock.lock_if_favoured().is_some()));
+        }
     }
 }

@@ -1,12 +1,38 @@
-//! Atomics and cells for shared memory, which `--cfg loom` replaces with the model checker's.
+//! Atomics, cells and locks, which `--cfg loom` replaces with the model checker's.
+
+#[cfg(not(loom))]
+pub use std::{
+    sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence},
+    sync::{Mutex, MutexGuard},
+    thread::{sleep, yield_now},
+};
 
 #[cfg(loom)]
 pub use loom::{
     cell::UnsafeCell,
-    sync::atomic::{AtomicU32, AtomicU64, Ordering, fence},
+    sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence},
+    sync::{Mutex, MutexGuard},
+    thread::yield_now,
 };
-#[cfg(not(loom))]
-pub use std::sync::atomic::{AtomicU32, AtomicU64, Ordering, fence};
+
+#[cfg(loom)]
+pub fn sleep(_: std::time::Duration) {
+    yield_now();
+}
+
+/// Runs a model in every order of its threads that has at most three preemptions.
+#[cfg(loom)]
+pub fn check_model(model: impl Fn() + Send + Sync + 'static) {
+    check_model_within(3, model);
+}
+
+/// The same with another bound, for a model that would take minutes. `LOOM_MAX_PREEMPTIONS` overrides it.
+#[cfg(loom)]
+pub fn check_model_within(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {
+    let mut checker = loom::model::Builder::new();
+    checker.preemption_bound.get_or_insert(preemptions);
+    checker.check(model);
+}
 
 /// The cheap half of an asymmetric fence: it binds only the compiler.
 #[inline(always)]

@@ -5,6 +5,7 @@ use rankwire_mpi::request::Promise;
 use rankwire_mpi::request::Request::Task;
 use rankwire_mpi::{Result, ensure};
 
+use crate::objects::comm::HasSite;
 use crate::objects::request::Site;
 use crate::roles::*;
 use crate::{abi, process};

@@ -11,7 +11,7 @@ use rankwire_mpi::{Class, Result, constructors, ensure, error, hardware, process
 
 use crate::abi;
 use crate::objects::COMMS;
-use crate::objects::comm::{CommObject, PARENT, UNFINISHED, extras, known_hints};
+use crate::objects::comm::{CommObject, HasSite, PARENT, UNFINISHED, extras, known_hints};
 use crate::objects::extras::Extras;
 use crate::roles::{self, *};
 use crate::table::lock;

@@ -4,6 +4,7 @@ use rankwire_datatype::Buffer;
 use rankwire_mpi::p2p::{PartitionedReceive, PartitionedSend};
 use rankwire_mpi::{Result, ensure, error};
 
+use crate::objects::comm::HasSite;
 use crate::objects::request::Body;
 use crate::roles::*;
 

@@ -5,6 +5,7 @@ use rankwire_mpi::p2p::{Mode, check};
 use rankwire_mpi::request::Promise;
 use rankwire_mpi::request::Request::{Task, Transfer};
 
+use crate::objects::comm::HasSite;
 use crate::roles::*;
 
 #[inline(always)]

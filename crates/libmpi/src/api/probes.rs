@@ -8,6 +8,7 @@ use rankwire_mpi::{Result, error};
 use super::completion::wait;
 use crate::abi::{MPI_MESSAGE_NO_PROC, MPI_MESSAGE_NULL};
 use crate::objects::MESSAGES;
+use crate::objects::comm::HasSite;
 use crate::roles::*;
 use crate::table::lock;
 

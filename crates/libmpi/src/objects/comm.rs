@@ -47,9 +47,14 @@ impl Deref for CommObject {
     }
 }
 
-impl Ref<CommObject> {
+/// An object that requests are started on.
+pub trait HasSite {
+    fn site(&self) -> Site;
+}
+
+impl HasSite for Ref<CommObject> {
     #[inline(always)]
-    pub fn site(&self) -> Site {
+    fn site(&self) -> Site {
         Site { lane: self.lane(), owner: self.handle }
     }
 }

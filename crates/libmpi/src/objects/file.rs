@@ -7,6 +7,7 @@ use rankwire_mpi::Info;
 use rankwire_mpi::file::{Direction, File};
 use rankwire_mpi::request::Promise;
 
+use super::comm::HasSite;
 use super::errhandler::Handler;
 use super::extras::Extras;
 use super::recipe::Ingredient;
@@ -59,8 +60,8 @@ impl Deref for FileObject {
     }
 }
 
-impl Ref<FileObject> {
-    pub fn site(&self) -> Site {
+impl HasSite for Ref<FileObject> {
+    fn site(&self) -> Site {
         Site { lane: self.comm().lane(), owner: self.handle }
     }
 }

@@ -3,7 +3,6 @@
 //! A handle is a tag and an index. Each table has a range of tags, through which an index moves as
 //! it is reused. So a handle of another kind, or one that was freed, finds nothing.
 
-mod entry;
 #[cfg(test)]
 mod tests;
 
@@ -11,9 +10,9 @@ use std::collections::VecDeque;
 use std::ops::{Deref, Range};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
-use entry::{Entry, Shared};
-pub use entry::{Ref, keep_all_unfamiliar};
 use rankwire_mpi::{Result, ensure};
+use rankwire_sys::pinning::{Entry, Shared};
+pub use rankwire_sys::pinning::{Ref, keep_all_unfamiliar};
 
 const INDEX_BITS: u32 = 24;
 /// The entries in the table itself. Each chunk doubles their number, and none ever moves.

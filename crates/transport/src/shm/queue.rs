@@ -110,9 +110,7 @@ mod loom_tests {
     }
 
     fn check(model: fn(Arc<Shared>)) {
-        let mut checker = loom::model::Builder::new();
-        checker.preemption_bound = Some(3);
-        checker.check(move || {
+        rankwire_sys::sync::check_model(move || {
             let empty = || Body { header: [0; 3], len: 0, block: 0, ring: 0, inline: [0; INLINE] };
             let cell = |_| Cell { link: AtomicU32::new(0), body: UnsafeCell::new(empty()) };
             let (inbox, returned, bells) = Default::default();

@@ -5,6 +5,7 @@ use rankwire_mpi::request::Request::{Done, Task};
 use rankwire_mpi::request::{Completion, Promise};
 use rankwire_mpi::{Result, error};
 
+use crate::objects::comm::HasSite;
 use crate::objects::file::Split;
 use crate::roles::{File, Out, OutStatus, Part, Request};
 use crate::table::lock;

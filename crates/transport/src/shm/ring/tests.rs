@@ -199,6 +199,7 @@ mod plain {
 mod loom_tests {
     use loom::sync::Arc;
     use rankwire_sys::doorbell::{Doorbell, Ringer};
+    use rankwire_sys::sync::{check_model, check_model_within};
 
     use super::*;
 
@@ -215,16 +216,10 @@ mod loom_tests {
         frame.inspect(|frame| assert_eq!(*frame, wanted)).is_some()
     }
 
-    fn check(model: fn()) {
-        let mut checker = loom::model::Builder::new();
-        checker.preemption_bound = Some(3);
-        checker.check(model);
-    }
-
     /// With no doorbell, whose fences could stand in for the ring's own orderings.
     #[test]
     fn frames_arrive_whole_and_in_order_over_two_laps() {
-        check(|| {
+        check_model(|| {
             let (mut writer, mut reader) = pair(4);
             let thread = loom::thread::spawn(move || {
                 for number in 0..LENGTHS.len() {
@@ -245,7 +240,7 @@ mod loom_tests {
     /// A lost wake-up shows as a deadlock.
     #[test]
     fn both_sides_wake_from_an_empty_and_a_full_ring() {
-        check(|| {
+        check_model_within(2, || {
             let (mut writer, mut reader) = pair(4);
             rankwire_sys::sync::LIGHT_IS_A_FENCE.set(true);
             let bells = Arc::new([Doorbell::default(), Doorbell::default()]);

@@ -7,25 +7,27 @@
 //! An atomic addition would make each call wait for the stores of the last message. So a thread that keeps coming back
 //! gets a count of its own, for plain stores, and a thread that removes the handle pays for that with `membarrier`.
 
+#[cfg(all(test, loom))]
+mod loom_tests;
+
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ops::Deref;
 use std::ptr::{self, NonNull};
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize, Ordering};
+use std::sync::PoisonError;
+use std::sync::atomic::AtomicBool;
 
-use rankwire_sys::barrier::Barrier;
-use rankwire_sys::lock::this_thread;
-use rankwire_sys::sync::light_fence;
-
-use super::lock;
+use crate::barrier::Barrier;
+use crate::lock::this_thread;
+use crate::sync::{AtomicPtr, AtomicU32, AtomicUsize, Mutex, MutexGuard, Ordering, fence, light_fence};
 
 /// A main thread and one for each lane. More share a lane's lock, and so make atomic operations anyway.
-const OWN_COUNTS: usize = 5;
+const OWN_COUNTS: usize = if cfg!(loom) { 2 } else { 5 };
 /// So many uses of an object come before a thread gets its own count. Most requests are gone by then.
-const VISITS: u32 = 64;
+const VISITS: u32 = if cfg!(loom) { 0 } else { 64 };
 
 /// The threads that the own counts of all entries belong to, for good.
+#[cfg(not(loom))]
 static THREADS: [AtomicUsize; OWN_COUNTS] = [const { AtomicUsize::new(0) }; OWN_COUNTS];
 
 static GIVES_OWN_COUNTS: AtomicBool = AtomicBool::new(true);
@@ -36,7 +38,26 @@ pub fn keep_all_unfamiliar() {
 }
 
 /// The objects that were in use when they were taken out. Its lock also guards the handles of the own counts.
+#[cfg(not(loom))]
 static ORPHANS: Mutex<Vec<Orphan>> = Mutex::new(Vec::new());
+
+#[cfg(loom)]
+loom::lazy_static! {
+    static ref THREADS: [AtomicUsize; OWN_COUNTS] = Default::default();
+    static ref ORPHANS: Mutex<Vec<Orphan>> = Mutex::default();
+}
+
+fn lock_orphans() -> MutexGuard<'static, Vec<Orphan>> {
+    ORPHANS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Loom puts only fences in one order. This follows each `SeqCst` write that must come before a `SeqCst` load.
+#[inline(always)]
+fn order_for_loom() {
+    if cfg!(loom) {
+        fence(Ordering::SeqCst);
+    }
+}
 
 struct Orphan {
     /// Those that may be above zero.
@@ -44,6 +65,7 @@ struct Orphan {
     finish: Box<dyn FnOnce() + Send>,
 }
 
+#[cfg_attr(loom, derive(Default))]
 struct Count {
     /// The handle that may be used with it. If there is none, a number with another index, which no lookup has.
     handle: AtomicU32,
@@ -51,6 +73,7 @@ struct Count {
 }
 
 impl Count {
+    #[cfg(not(loom))]
     const fn closed(no_handle: u32) -> Count {
         Count { handle: AtomicU32::new(no_handle), pins: AtomicU32::new(0) }
     }
@@ -68,9 +91,15 @@ impl Count {
     #[inline(always)]
     fn add(&self, change: i32) {
         match ptr::from_ref(self).addr().is_multiple_of(align_of::<Entry<()>>()) {
-            true => _ = self.pins.fetch_add(change as u32, Ordering::SeqCst),
+            true => self.add_shared(change),
             false => self.add_own(change),
         }
+    }
+
+    #[inline(always)]
+    fn add_shared(&self, change: i32) {
+        self.pins.fetch_add(change as u32, Ordering::SeqCst);
+        order_for_loom();
     }
 
     #[inline(always)]
@@ -79,6 +108,7 @@ impl Count {
         self.handle.load(Ordering::SeqCst) == handle
     }
 
+    #[inline]
     fn is_unused(&self) -> bool {
         self.pins.load(Ordering::SeqCst) == 0
     }
@@ -87,6 +117,7 @@ impl Count {
 const _: () = assert!(size_of::<Entry<()>>() == align_of::<Entry<()>>());
 
 /// All handles that it is given must have its index. A cache line each, so that threads with objects of their own do not disturb each other.
+#[cfg_attr(loom, derive(Default))]
 #[repr(C, align(64))]
 pub struct Entry<T> {
     /// It is first, so that its address tells it from the others.
@@ -100,6 +131,7 @@ pub struct Entry<T> {
 
 impl<T: Send + Sync> Entry<T> {
     /// `no_handle` has another index than the entry.
+    #[cfg(not(loom))]
     pub const fn vacant(no_handle: u32) -> Self {
         let (mut own, mut place) = ([const { Count::closed(0) }; OWN_COUNTS], 0);
         while place < OWN_COUNTS {
@@ -155,9 +187,9 @@ impl<T: Send + Sync> Entry<T> {
 
     #[inline(never)]
     pub fn get_shared(&'static self, handle: u32) -> Option<Shared<T>> {
-        self.shared.pins.fetch_add(1, Ordering::SeqCst);
+        self.shared.add_shared(1);
         if !self.shared.admits(handle) {
-            self.shared.pins.fetch_sub(1, Ordering::SeqCst);
+            self.shared.add_shared(-1);
             // Someone may have seen one of our passing pins, and left the object to us.
             finish_if_last(&self.shared);
             return None;
@@ -168,7 +200,7 @@ impl<T: Send + Sync> Entry<T> {
             && GIVES_OWN_COUNTS.load(Ordering::Relaxed)
             && let Some(place) = own_place().or_else(claim_place)
         {
-            let _orphans = lock(&ORPHANS);
+            let _orphans = lock_orphans();
             if self.shared.admits(handle) {
                 self.own[place].handle.store(handle, Ordering::Relaxed);
             }
@@ -178,13 +210,13 @@ impl<T: Send + Sync> Entry<T> {
 
     /// Ends the handle, if it is the entry's. Once nobody uses the object, that is dropped and `then` is called.
     pub fn vacate(&'static self, handle: u32, then: impl FnOnce() + Send + 'static) {
-        let mut orphans = lock(&ORPHANS);
+        let mut orphans = lock_orphans();
         if !self.shared.admits(handle) {
             drop(orphans);
             return then();
         }
         let (mut counts, mut has_others) = (Vec::new(), false);
-        for (count, thread) in self.own.iter().zip(&THREADS).filter(|(count, _)| count.admits(handle)) {
+        for (count, thread) in self.own.iter().zip(THREADS.iter()).filter(|(count, _)| count.admits(handle)) {
             count.handle.store(!handle, Ordering::Relaxed);
             has_others |= thread.load(Ordering::Relaxed) != this_thread();
             counts.push(count);
@@ -192,6 +224,8 @@ impl<T: Send + Sync> Entry<T> {
         self.shared.handle.store(!handle, Ordering::SeqCst);
         if has_others {
             Barrier::register().expect("an own count is given only where there are barriers").heavy();
+        } else {
+            order_for_loom();
         }
         let finish = move || {
             let object = self.object.swap(ptr::null_mut(), Ordering::Relaxed);
@@ -232,7 +266,7 @@ fn finish_if_last(left: &Count) {
     let is_due = |Orphan { counts, .. }: &mut Orphan| {
         counts.iter().any(|&count| ptr::eq(count, left)) && counts.iter().all(|count| count.is_unused())
     };
-    let due = lock(&ORPHANS).extract_if(.., is_due).next();
+    let due = lock_orphans().extract_if(.., is_due).next();
     due.into_iter().for_each(|orphan| (orphan.finish)());
 }
 
