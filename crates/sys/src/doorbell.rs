@@ -22,7 +22,7 @@ use std::time::Duration;
 #[cfg(not(loom))]
 pub use knocker::Knocker;
 
-use crate::futex::Futex;
+use crate::linux::futex::Futex;
 use crate::sync::{Ordering, fence, light_fence};
 
 /// The longest that a sender without a fence can delay a sleeper.

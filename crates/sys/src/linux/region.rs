@@ -13,7 +13,8 @@ use rustix::fs::fstat;
 use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous, munmap};
 pub use shelf::Shelf;
 
-use crate::memory::{PAGE_ALIGNMENT, Shareable};
+use super::mapping::PAGE_ALIGNMENT;
+use crate::view::Shareable;
 
 const ACCESS: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 

@@ -1,0 +1,17 @@
+//! All that is Linux's own: its system calls, `/proc` and `/sys`.
+
+pub mod adapters;
+pub mod barrier;
+pub mod cpu;
+pub mod file;
+pub mod file_system;
+pub mod futex;
+pub mod handover;
+pub mod host;
+pub mod lifeline;
+pub mod mapping;
+pub mod process;
+pub mod region;
+pub mod remote;
+pub mod socket;
+mod sysfs;
