@@ -17,7 +17,6 @@ Name = tuple[str, ...]
 EXCEPTIONS = {
     "engine",
     "engine::lane",
-    "job",
     "launch",
     "launch::agent",
     "libmpi",

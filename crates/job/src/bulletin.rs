@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::control::Page;
+use crate::page::Page;
 use rankwire_sys::memory::{Mapping, Shareable, View};
 use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering};
 

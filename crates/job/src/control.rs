@@ -14,11 +14,10 @@ pub use heap::{Heap, Need};
 use rustix::fs::fstat;
 
 use crate::bulletin::Bulletin;
-use rankwire_sys::doorbell::Doorbell;
+pub use crate::page::Page;
 use rankwire_sys::memory::{Mapping, PAGE_ALIGNMENT, Shareable, View, anonymous_file, grow};
-use rankwire_sys::remote::{Identity, RemoteMemory};
-use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering, Padded};
-use rankwire_sys::topology::{Machine, Place, Topology};
+use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering};
+use rankwire_sys::topology::{Machine, Topology};
 
 /// Holds the number of the descriptor that a rank inherits: the file, or a socket over which it comes.
 pub const FD_VARIABLE: &str = "PMI_RANKWIRE_FD";
@@ -54,26 +53,8 @@ pub enum Terms {
     Settings,
 }
 
-#[cfg_attr(loom, derive(Default))]
-#[repr(C)]
-pub struct Page {
-    pub doorbell: Padded<Doorbell>,
-    identity: [AtomicU64; 3],
-    /// Its [`Place`].
-    place: [AtomicU32; 3],
-    flush_wanted: AtomicU32,
-    claimed: AtomicU32,
-    /// The rank has something to attend to, on the bulletin or of its own.
-    has_news: AtomicU32,
-    /// The threads that have fallen asleep in MPI and still wait (low half), and how many such
-    /// waits have ended.
-    stalls: AtomicU64,
-}
-
 // SAFETY: atomic integers only.
 unsafe impl Shareable for Header {}
-// SAFETY: atomic integers only.
-unsafe impl Shareable for Page {}
 
 pub struct Control {
     file: OwnedFd,
@@ -202,106 +183,10 @@ impl Control {
 
     /// Asks the ranks that wait in MPI to flush their standard output, before they are killed.
     pub fn flush_ranks(&self, patience: Duration) {
-        for page in self.pages.iter().filter(|page| page.identity().is_some()) {
-            page.flush_wanted.store(1, Ordering::Relaxed);
-            page.bring_news();
-        }
+        self.pages.iter().for_each(Page::ask_to_flush);
         let deadline = Instant::now() + patience;
-        let owes = |page: &Page| page.flush_wanted.load(Ordering::Acquire) != 0 && page.is_alive();
-        while self.pages.iter().any(owes) && Instant::now() < deadline {
+        while self.pages.iter().any(Page::owes_flush) && Instant::now() < deadline {
             std::thread::sleep(Duration::from_micros(500));
-        }
-    }
-}
-
-impl Page {
-    /// True for the first caller only. Two users of one rank would write over each other's frames.
-    pub fn claim(&self) -> bool {
-        self.claimed.swap(1, Ordering::Relaxed) == 0
-    }
-
-    /// Where the rank runs, or is likely to. It is set before any rank starts.
-    pub fn place(&self) -> Place {
-        let [socket, numa_node, l3] = self.place.each_ref().map(|it| it.load(Ordering::Relaxed) as usize);
-        Place { socket, numa_node, l3 }
-    }
-
-    pub fn set_place(&self, Place { socket, numa_node, l3 }: Place) {
-        for (field, number) in self.place.iter().zip([socket, numa_node, l3]) {
-            field.store(number as u32, Ordering::Relaxed);
-        }
-    }
-
-    /// Says which process this rank is.
-    pub fn announce(&self, identity: Identity) {
-        self.identity[1].store(identity.cookie_address, Ordering::Relaxed);
-        self.identity[2].store(identity.cookie, Ordering::Relaxed);
-        // Releases the two stores above to the acquire in `identity`.
-        self.identity[0].store(identity.pid.into(), Ordering::Release);
-    }
-
-    fn identity(&self) -> Option<Identity> {
-        let pid = self.identity[0].load(Ordering::Acquire) as u32;
-        let [cookie_address, cookie] = [1, 2].map(|field| self.identity[field].load(Ordering::Relaxed));
-        (pid != 0).then_some(Identity { pid, cookie_address, cookie })
-    }
-
-    fn is_alive(&self) -> bool {
-        let pid = self.identity().and_then(|identity| rustix::process::Pid::from_raw(identity.pid as i32));
-        pid.is_some_and(|pid| rustix::process::test_kill_process(pid).is_ok())
-    }
-
-    /// This rank's memory, if we may read it.
-    pub fn remote_memory(&self) -> Option<RemoteMemory> {
-        RemoteMemory::open(self.identity()?)
-    }
-
-    /// Ends the rank's process, if it has outlived a script that started it.
-    pub fn kill(&self) {
-        let pid = self.identity().and_then(|identity| rustix::process::Pid::from_raw(identity.pid as i32));
-        // Reading its cookie proves that the number is still its own, and fails once it can write no more.
-        while let Some(pid) = pid.filter(|_| self.remote_memory().is_some())
-            && rustix::process::kill_process(pid, rustix::process::Signal::KILL).is_ok()
-        {
-            std::thread::sleep(Duration::from_millis(1));
-        }
-    }
-
-    pub fn is_stopped(&self) -> bool {
-        self.identity().is_some_and(|identity| rankwire_sys::process::is_stopped(identity.pid))
-    }
-
-    pub fn bring_news(&self) {
-        // Releases the news to the acquire in `take_news`. Loom would not order a plain store with the swap there.
-        self.has_news.swap(1, Ordering::Release);
-        self.doorbell.ring();
-    }
-
-    #[inline(always)]
-    pub fn take_news(&self) -> bool {
-        self.has_news.load(Ordering::Relaxed) != 0 && self.has_news.swap(0, Ordering::Acquire) != 0
-    }
-
-    pub fn begin_stall(&self) {
-        self.stalls.fetch_add(1, Ordering::Relaxed);
-    }
-
-    pub fn end_stall(&self) {
-        self.stalls.fetch_add((1 << 32) - 1, Ordering::Relaxed);
-    }
-
-    /// The threads that are stalled, and the stalls that have ended.
-    pub fn stalls(&self) -> (u32, u32) {
-        let word = self.stalls.load(Ordering::Relaxed);
-        (word as u32, (word >> 32) as u32)
-    }
-
-    /// Flushes this rank's output if the agent has asked for that.
-    pub fn flush_if_asked(&self) {
-        if self.flush_wanted.load(Ordering::Relaxed) != 0 {
-            rankwire_sys::host::flush_c_output();
-            // Releases the output to the acquire in `flush_ranks`.
-            self.flush_wanted.store(0, Ordering::Release);
         }
     }
 }
@@ -348,23 +233,5 @@ mod tests {
     fn the_first_terms_stand_even_if_they_are_zero() {
         let control = Control::create(2, &Topology::flat(2)).unwrap();
         assert_eq!([0, 6, 0].map(|terms| control.agree_on(Terms::Settings, terms)), [true, false, true]);
-    }
-}
-
-#[cfg(all(test, loom))]
-mod loom_tests {
-    use super::*;
-
-    #[test]
-    fn an_identity_is_seen_whole_or_not_at_all() {
-        rankwire_sys::sync::check_model(|| {
-            let page = Arc::new(Page::default());
-            let theirs = page.clone();
-            let reader = loom::thread::spawn(move || theirs.identity());
-            page.announce(Identity { pid: 1, cookie_address: 2, cookie: 3 });
-            assert!(
-                reader.join().unwrap().is_none_or(|it| (it.pid, it.cookie_address, it.cookie) == (1, 2, 3))
-            );
-        });
     }
 }

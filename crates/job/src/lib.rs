@@ -4,3 +4,4 @@ pub mod answer;
 pub mod bulletin;
 pub mod control;
 pub mod logbook;
+mod page;
