@@ -17,8 +17,6 @@ Name = tuple[str, ...]
 EXCEPTIONS = {
     "engine",
     "engine::lane",
-    "launch",
-    "launch::agent",
     "libmpi",
     "libmpi::objects",
     "mpi::coll",

@@ -32,9 +32,9 @@ use rankwire_sys::process::{self, Delivery, Pid, Signal, Signals};
 
 use self::diagnosis::Diagnosis;
 use self::failure::Failure;
-use self::message::{Departure, Ending, Order, Progress, Report};
+use self::message::{Departure, Ending, News, Order, Progress, Report};
 use self::ranks::Ranks;
-use self::tree::{News, Tree};
+use self::tree::Tree;
 use self::watch::Watch;
 use self::waves::Waves;
 use crate::checkpoint::crew::Crew;

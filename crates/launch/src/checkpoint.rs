@@ -14,145 +14,16 @@ mod member;
 pub mod request;
 pub mod restart;
 
-use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, IsTerminal, Seek, SeekFrom, Write};
-use std::os::fd::AsFd;
-use std::path::Path;
+use std::io::{self, Write};
 use std::sync::{Arc, mpsc};
 
 use mio::unix::pipe;
-use rankwire_settings::Settings;
 use rankwire_store::{Contents, Entry, Manifest, Store};
-use rankwire_sys::process::{Signal, signal_name};
 use serde::{Deserialize, Serialize};
 
-use self::files::Choice;
 use self::image::Image;
-use self::input::Sequel;
-use crate::error::Error;
 use crate::hosts::layout::Share;
-use crate::options::Options;
-
-const SIGNALS: [Signal; 7] =
-    [Signal::HUP, Signal::INT, Signal::USR1, Signal::USR2, Signal::ALARM, Signal::TERM, Signal::XCPU];
-pub const SIGNAL_NAMES: &str = "HUP, INT, USR1, USR2, ALRM, TERM or XCPU";
-
-/// By its number or name.
-pub fn signal_named(text: &str) -> Option<i32> {
-    let name = text.trim().to_ascii_uppercase();
-    let has_name = |number| signal_name(number).is_some_and(|known| known == name || known[3..] == name);
-    SIGNALS.map(Signal::as_raw).into_iter().find(|&number| has_name(number) || name == number.to_string())
-}
-
-/// What the user has asked for.
-#[derive(Debug, Default, PartialEq)]
-pub struct Wishes {
-    pub directory: Option<OsString>,
-    /// In seconds, with 0 for never.
-    pub every: Option<usize>,
-    pub signal: Option<i32>,
-    /// The one to resume from.
-    pub wave: Option<u64>,
-    pub changed_files: Option<Choice>,
-    pub sequel: Option<Sequel>,
-}
-
-/// What every agent knows of it.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Terms {
-    directory: OsString,
-    criu: OsString,
-    every: Option<usize>,
-    signal: Option<i32>,
-    pub resumes: Option<u64>,
-    /// The path of mpiexec's standard input and the place in it, if that is a file. An image can hold that.
-    input: Option<(OsString, u64)>,
-    input_is_terminal: bool,
-    changed_files: Option<Choice>,
-    sequel: Option<Sequel>,
-}
-
-impl Terms {
-    pub fn of(options: &Options, settings: &Settings) -> Result<Option<Terms>, Error> {
-        let Wishes { ref directory, every, signal, wave, changed_files, sequel } = options.checkpoints;
-        let refuse = |reason: &str| Err(Error::Usage(reason.into()));
-        match directory {
-            None if options.checkpoints == Wishes::default() => Ok(None),
-            None => refuse("-checkpoint-every and -checkpoint-signal need -checkpoint-dir"),
-            _ if options.wishes != Default::default() => {
-                refuse("a job with checkpoints cannot have -profile, -trace or -report")
-            }
-            _ if options.survives_deaths => {
-                refuse("a job with checkpoints cannot have -disable-auto-cleanup")
-            }
-            Some(directory) => {
-                let directory = Store::at(directory.as_ref())?.directory().into();
-                // Other hosts' agents have other working directories.
-                let criu = match settings.criu.as_encoded_bytes().contains(&b'/') {
-                    true => std::path::absolute(&settings.criu)?.into(),
-                    false => settings.criu.clone(),
-                };
-                Ok(Some(Terms {
-                    directory,
-                    criu,
-                    every,
-                    signal,
-                    resumes: wave,
-                    input: find_input().filter(|_| wave.is_none()),
-                    input_is_terminal: io::stdin().is_terminal(),
-                    changed_files,
-                    sequel,
-                }))
-            }
-        }
-    }
-
-    fn store(&self) -> Store {
-        Store::at(self.directory.as_ref()).expect("the path is absolute")
-    }
-
-    pub fn signal(&self) -> Option<Signal> {
-        self.signal.and_then(Signal::from_named_raw)
-    }
-
-    pub fn has_input_file(&self) -> bool {
-        self.input.is_some()
-    }
-
-    /// For rank 0, on its host and in its namespace.
-    fn open_input(&self) -> Result<Option<File>, Error> {
-        let open = |(path, place): &(OsString, u64)| {
-            let file = File::open(path).and_then(|mut file| file.seek(SeekFrom::Start(*place)).map(|_| file));
-            file.map_err(|cause| Error::File { file: path.into(), cause })
-        };
-        self.input.as_ref().map(open).transpose()
-    }
-
-    /// For a new job. It must not take the place of another's waves.
-    pub fn claim(&self) -> Result<File, Error> {
-        let store = self.store();
-        let (claim, place) = (store.claim()?, quoted(store.directory()));
-        match store.waves()?.last() {
-            None => Ok(claim),
-            Some(wave) => Err(Error::Usage(format!(
-                "{place} has wave {wave} of an earlier job; resume it with `rankwire restart {place}`, or remove it"
-            ))),
-        }
-    }
-}
-
-fn find_input() -> Option<(OsString, u64)> {
-    let path =
-        std::fs::read_link("/proc/self/fd/0").ok().filter(|path| path.is_absolute() && path.is_file())?;
-    Some((path.into(), File::from(io::stdin().as_fd().try_clone_to_owned().ok()?).stream_position().ok()?))
-}
-
-/// As one would type it.
-fn quoted(path: &Path) -> String {
-    let text = path.to_string_lossy();
-    shlex::try_quote(&text).map_or_else(|_| text.to_string(), String::from)
-}
+use crate::quoted;
 
 /// The job, in a manifest.
 #[derive(Clone, Serialize, Deserialize)]

@@ -14,9 +14,8 @@ use mio::unix::{SourceFd, pipe};
 use mio::{Interest, Registry, Token};
 use rankwire_sys::process::{self, Delivery, Pid, Signal, Signals};
 
-use crate::checkpoint::Terms;
 use crate::error::Error;
-use crate::job::Assignment;
+use crate::job::{Assignment, Terms};
 
 /// The ranks get these signals, and then the job ends.
 pub const ENDING_SIGNALS: [Signal; 4] = [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM];

@@ -1,5 +1,7 @@
 //! A job as every host's agent is told of it, and which ranks each host runs.
 
+mod terms;
+
 use std::env;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
@@ -12,16 +14,16 @@ use rankwire_sys::{cpu, host, process};
 use rankwire_tuning::Tuning;
 use serde::{Deserialize, Serialize};
 
-use crate::checkpoint::Terms;
+pub use self::terms::Terms;
 use crate::environment::{self, Environment};
 use crate::error::Error;
 use crate::hosts::layout::{Layout, Share, Slots};
 use crate::hosts::{self, Entry, Here, Source};
 use crate::launcher::{Launcher, Method};
+use crate::options::profile::Wishes;
 use crate::options::{Options, Section, Variables};
 use crate::placement::Binding;
 use crate::pool;
-use crate::profile::Wishes;
 
 /// Dealing out ranks takes memory for each, so a mistyped count is refused first.
 const MAX_RANKS_ON_SEVERAL_HOSTS: usize = 1 << 24;

@@ -33,12 +33,11 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use checkpoint::Terms;
 pub use checkpoint::files::preload::RECORDER_LIBRARY;
 pub use checkpoint::request::ask as ask_for_checkpoint;
 pub use error::Error;
 use front::Duties;
-use job::Assignment;
+use job::{Assignment, Terms};
 use options::Request;
 use plan::Plan;
 pub use plan::redirect::AUDIT_MODULE;
@@ -114,6 +113,12 @@ fn conduct(assignment: &Assignment, library_dir: &Path) -> Result<u8, Error> {
 /// One line in mpiexec's own voice.
 fn line(message: impl Display) -> String {
     format!("mpiexec: {message}\n")
+}
+
+/// A path as one would type it.
+fn quoted(path: &Path) -> String {
+    let text = path.to_string_lossy();
+    shlex::try_quote(&text).map_or_else(|_| text.to_string(), String::from)
 }
 
 fn say(message: impl Display) {

@@ -3,8 +3,10 @@
 //! The usual parsers do not fit: options are words with one dash, some take two values, and they
 //! start again after each `:`.
 
+pub mod checkpoint;
 mod config_file;
 mod flag;
+pub mod profile;
 
 use std::collections::BTreeMap;
 use std::env;
@@ -15,16 +17,13 @@ use std::path::PathBuf;
 use rankwire_settings::{Kind, Value};
 use serde::{Deserialize, Serialize};
 
+use self::checkpoint::{Choice, Sequel};
 use self::flag::Flag;
-use crate::checkpoint;
-use crate::checkpoint::files::Choice;
-use crate::checkpoint::input::Sequel;
 use crate::error::Error;
 use crate::hosts::layout::Mapping;
 use crate::hosts::{Entry, Source};
 use crate::launcher::Method;
 use crate::placement::Binding;
-use crate::profile::Wishes;
 
 const TIME: &str = "a time such as 90, 5m or 2h";
 const RANKS: &str = "a number of ranks from 1 up";
@@ -43,7 +42,7 @@ pub struct Options {
     pub variables: Variables,
     pub prepend_rank: bool,
     pub binding: Binding,
-    pub wishes: Wishes,
+    pub wishes: profile::Wishes,
     pub checkpoints: checkpoint::Wishes,
     /// In seconds, with 0 for no limit.
     pub timeout: Option<usize>,

@@ -16,7 +16,6 @@ mod text;
 mod totals;
 mod trace_file;
 
-use std::ffi::OsString;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, OnceLock};
@@ -25,7 +24,6 @@ use std::thread::{self, JoinHandle};
 use mio::{Poll, Token, Waker};
 use rankwire_job::logbook::Logbook;
 use rankwire_sys::host;
-use serde::{Deserialize, Serialize};
 
 use self::collector::{Collector, Destination, Source};
 use self::reader::Reader;
@@ -34,15 +32,8 @@ use self::results::Results;
 use crate::error::Error;
 use crate::job::Assignment;
 use crate::link::Link;
+use crate::options::profile::Wishes;
 use crate::output::pipe;
-
-/// What the user has asked for.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Wishes {
-    pub profile: bool,
-    pub trace: Option<OsString>,
-    pub report: Option<OsString>,
-}
 
 /// The ends of two pipes, for an agent to carry over a link in both directions.
 pub struct Duct {

@@ -7,10 +7,9 @@ use mio::{Registry, Token};
 use rankwire_sys::process::{Pid, Spawner};
 
 use super::failure::Failure;
-use super::message::{Message, Progress, Put, Report};
+use super::message::{Message, News, Progress, Put, Report};
 use super::neighbour::Neighbour;
 use super::streams::{Stream, Streams};
-use super::tree::News;
 use crate::job::Assignment;
 use crate::launcher::Launcher;
 use crate::link::Broken;

@@ -98,6 +98,15 @@ pub enum Report {
     Done,
 }
 
+/// What an agent has heard from another, and has to act on.
+pub enum News {
+    Order(Order),
+    Failure(Failure),
+    Replies(u32, Vec<Reply>),
+    Departure(Departure),
+    Outcome(Box<Outcome>),
+}
+
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
     pub all_ended: bool,

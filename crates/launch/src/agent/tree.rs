@@ -10,9 +10,8 @@ use rankwire_sys::process::Pid;
 
 use super::branch::Branch;
 use super::failure::Failure;
-use super::message::{Departure, Message, Order, Progress, Put, Reply, Report};
+use super::message::{Message, News, Order, Progress, Put, Report};
 use super::neighbour::Neighbour;
-use crate::checkpoint::Outcome;
 use crate::pulse::Pulse;
 
 /// The tokens above this are the branches.
@@ -20,15 +19,6 @@ pub const PARENT: Token = Token(usize::MAX / 2);
 
 pub fn branch_token(index: usize) -> Token {
     Token(PARENT.0 + 1 + index)
-}
-
-/// What an agent has to act on.
-pub enum News {
-    Order(Order),
-    Failure(Failure),
-    Replies(u32, Vec<Reply>),
-    Departure(Departure),
-    Outcome(Box<Outcome>),
 }
 
 pub struct Tree {

@@ -19,9 +19,9 @@ use crate::checkpoint::conductor::{self, Baton};
 use crate::checkpoint::crew::{Crew, Task};
 use crate::checkpoint::files::Files;
 use crate::checkpoint::request::{self, Caller, Request};
-use crate::checkpoint::{Outbox, Outcome, Step, Terms, Word};
+use crate::checkpoint::{Outbox, Outcome, Step, Word};
 use crate::front::ENDING_SIGNALS;
-use crate::job::{Assignment, Job};
+use crate::job::{Assignment, Job, Terms};
 use crate::output::Tap;
 use crate::status;
 

@@ -10,8 +10,9 @@ use rankwire_store::{Contents, Entry, Manifest, Store};
 
 use super::files::Journal;
 use super::request::{Caller, Request};
-use super::{Outbox, Outcome, Saved, Step, Terms, Word, Yield, offer, quoted};
-use crate::job::Assignment;
+use super::{Outbox, Outcome, Saved, Step, Word, Yield, offer};
+use crate::job::{Assignment, Terms};
+use crate::quoted;
 
 /// How long a wave waits for all ranks to be ready at once, and how often it asks.
 const READY_PATIENCE: Duration = Duration::from_secs(10);

@@ -23,9 +23,9 @@ use super::files::{Desk, Files, opened};
 use super::image::{self, Image, Outside};
 use super::input::Input;
 use super::member::{self, Member, Result};
-use super::{Outbox, Outcome, Saved, Step, Terms, Word, Yield};
+use super::{Outbox, Outcome, Saved, Step, Word, Yield};
 use crate::error::Error;
-use crate::job::Assignment;
+use crate::job::{Assignment, Terms};
 use crate::output::Tap;
 
 const READY_PATIENCE: Duration = Duration::from_secs(5);

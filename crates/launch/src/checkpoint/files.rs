@@ -25,7 +25,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rankwire_store::Store;
 use rankwire_sys::process::OpenFile;
-use serde::{Deserialize, Serialize};
 
 pub use self::desk::Desk;
 pub use self::journal::Journal;
@@ -33,25 +32,7 @@ use self::plan::Plan;
 use self::recorder::Recorder;
 use self::rewind::Rewind;
 use self::scribe::Scribe;
-
-/// What to do with a file if a restart cannot tell what it should hold.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Choice {
-    Rewind,
-    Keep,
-}
-
-impl Choice {
-    const ADVICE: &str = "`-changed-files rewind` takes back what can be taken back, \
-        and `-changed-files keep` goes on with things as they are";
-
-    pub fn named(name: &str) -> Option<Choice> {
-        [("rewind", Choice::Rewind), ("keep", Choice::Keep)]
-            .into_iter()
-            .find(|it| it.0 == name)
-            .map(|it| it.1)
-    }
-}
+use crate::options::checkpoint::Choice;
 
 /// Whether the kernel makes up what is at that path. Most of those depend on who asks.
 fn is_virtual(path: &Path) -> bool {
@@ -109,7 +90,7 @@ impl Files {
     /// It takes an epoch of its own.
     pub fn rewind(&self, epoch: u64) -> io::Result<()> {
         let inner = &mut *self.unless_over()?;
-        for sign in inner.plan.signs.iter().map(|sign| super::quoted(sign)) {
+        for sign in inner.plan.signs.iter().map(|sign| crate::quoted(sign)) {
             crate::say(format_args!(
                 "the job ended just after it had removed the empty file {sign}, so that stays removed"
             ));

@@ -12,22 +12,9 @@ use rankwire_store::{checksum, extend_checksum};
 use rankwire_sys::process;
 use serde::{Deserialize, Serialize};
 
+use crate::options::checkpoint::Sequel;
+
 const READ_SIZE: usize = 64 << 10;
-
-/// What the input of a restart is.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Sequel {
-    /// The job's input again, from its start.
-    Same,
-    /// What follows on what the job has had.
-    Rest,
-}
-
-impl Sequel {
-    pub fn named(name: &str) -> Option<Sequel> {
-        [("same", Sequel::Same), ("rest", Sequel::Rest)].into_iter().find(|it| it.0 == name).map(|it| it.1)
-    }
-}
 
 /// How far the input has come.
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -14,9 +14,10 @@ use rankwire_sys::process;
 use rankwire_sys::{cpu, host};
 
 use super::criu::{Criu, External};
+use super::files::opened;
 use super::files::preload::RECORDER_LIBRARY;
-use super::files::{Choice, opened};
 use super::image::{self, Image};
+use crate::options::checkpoint::Choice;
 
 pub type Result<T = ()> = std::result::Result<T, Box<dyn Error + Send + Sync>>;
 

@@ -11,12 +11,13 @@ use rankwire_settings::Settings;
 use rankwire_store::{Contents, Store};
 
 use super::files::tails;
-use super::{Saved, offer, quoted};
+use super::{Saved, offer};
 use crate::error::Error;
 use crate::hosts::layout::{Mapping, Share, merge_repeats};
 use crate::hosts::{self, Entry, Source};
 use crate::job::Assignment;
 use crate::options::{self, Options, Section};
+use crate::quoted;
 
 /// Also returns the claim on the directory. If another release has saved the wave, that takes over this process.
 pub fn assignment(

@@ -9,7 +9,8 @@ use rankwire_sys::process::{self, OpenFile, OpenFlags};
 use serde::{Deserialize, Serialize};
 
 use super::state::Stamp;
-use super::{Choice, failed_to, is_virtual};
+use super::{failed_to, is_virtual};
+use crate::options::checkpoint::Choice;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Opened {

@@ -9,9 +9,10 @@ use std::time::Duration;
 
 use super::backup::Backup;
 use super::desk::BEAT;
+use super::failed_to;
 use super::journal::{Epoch, Fate, Journal, Note};
 use super::state::{Content, Stamp, State, checksum, inspect, is_same_file};
-use super::{Choice, failed_to};
+use crate::options::checkpoint::Choice;
 
 /// A host that was lost may have written for this long after its last sign of life.
 const LAST_WRITES: Duration = BEAT.saturating_add(Duration::from_secs(3));

@@ -11,7 +11,8 @@ use rankwire_sys::process::{self, OpenFile};
 use serde::{Deserialize, Serialize};
 
 use super::state::Sum;
-use super::{Choice, failed_to, is_virtual};
+use super::{failed_to, is_virtual};
+use crate::options::checkpoint::Choice;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Sources {
