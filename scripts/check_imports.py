@@ -22,7 +22,6 @@ EXCEPTIONS = {
     "mpi::coll",
     "mpi::coll::node",
     "rankwire",
-    "settings",
     "transport::shm",
 }
 

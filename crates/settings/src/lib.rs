@@ -4,6 +4,7 @@
 //! [`TABLE`], which describes those fields to the environment reader, the tools and the docs.
 
 mod environment;
+mod lists;
 mod reach;
 mod table;
 mod topology;

@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 
+use crate::topology;
 use crate::value::{Field, GIB, KIB, Kind, MIB, Value};
 
 /// The description of one field of [`Settings`].
@@ -191,6 +192,13 @@ settings! {
 
     /// The gfortran behind mpifort, with any options of its own.
     fc: OsString = "gfortran".into(), Kind::Text, RANKWIRE_FC | MPICH_FC;
+}
+
+impl Settings {
+    /// The sockets, the NUMA nodes of each, the L3 caches of each of those, and the cores of each cache.
+    pub fn made_up_topology(&self) -> Option<[usize; 4]> {
+        topology::parse(self.topology.as_ref()?.to_str()?)
+    }
 }
 
 #[cfg(test)]

@@ -1,6 +1,4 @@
-//! The setting that describes a made-up machine.
-
-use crate::Settings;
+//! Reads the shape of a made-up machine.
 
 /// From the largest to the smallest, each with hwloc's name for it too.
 const PARTS: [[&str; 2]; 4] =
@@ -17,13 +15,6 @@ pub(crate) fn parse(text: &str) -> Option<[usize; 4]> {
     }
     let cores = counts.iter().try_fold(1usize, |cores, &count| cores.checked_mul(count))?;
     (next > 0 && (1..=MOST_CORES).contains(&cores)).then_some(counts)
-}
-
-impl Settings {
-    /// The sockets, the NUMA nodes of each, the L3 caches of each of those, and the cores of each cache.
-    pub fn made_up_topology(&self) -> Option<[usize; 4]> {
-        parse(self.topology.as_ref()?.to_str()?)
-    }
 }
 
 #[cfg(test)]

@@ -54,8 +54,8 @@ impl Kind {
                 "off" | "no" | "false" | "0" => Some(Value::Switch(false)),
                 _ => None,
             },
-            Kind::Transports => crate::reach::are_transports(&text).then(|| Value::Text(text.into())),
-            Kind::Cliques => crate::reach::parse_cliques(&text).map(|_| Value::Text(text.into())),
+            Kind::Transports => crate::lists::are_transports(&text).then(|| Value::Text(text.into())),
+            Kind::Cliques => crate::lists::parse_cliques(&text).map(|_| Value::Text(text.into())),
             Kind::Topology => crate::topology::parse(&text).map(|_| Value::Text(text.into())),
             Kind::Text => Some(Value::Text(typed.to_owned())),
         }
