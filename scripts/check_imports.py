@@ -21,7 +21,6 @@ EXCEPTIONS = {
     "libmpi::objects",
     "mpi::coll",
     "mpi::coll::node",
-    "rankwire",
     "transport::shm",
 }
 

@@ -11,12 +11,12 @@ use std::os::unix::process::CommandExt;
 use std::process::{self, Command};
 
 use crate::error::{ensure, error};
-use crate::{Communicator, Result, job};
+use crate::{Communicator, Result, job, run};
 
 /// Holds the number of ranks to launch.
 const RANKS_VARIABLE: &str = "PMI_RANKWIRE_LAUNCH";
 
-/// Like [`run`](crate::run), but if no launcher has started this program, it starts that many ranks of
+/// Like [`run()`], but if no launcher has started this program, it starts that many ranks of
 /// itself on this host. Under `mpiexec` or `srun`, the launcher's count holds instead.
 ///
 /// Call it first in `main`. The process turns into the launcher, which exits with the job's status, and
@@ -34,7 +34,7 @@ const RANKS_VARIABLE: &str = "PMI_RANKWIRE_LAUNCH";
 /// As for `run`, and if `ranks` is 0 or the program cannot be started again.
 pub fn launch<T>(ranks: usize, rank: impl FnOnce(&Communicator) -> Result<T, Box<dyn Error>>) -> Result<T> {
     if rankwire_pmi::is_launched() {
-        return job::run(rank);
+        return run(rank);
     }
     let mut launcher = launcher(ranks)?;
     job::ensure_first_time()?;

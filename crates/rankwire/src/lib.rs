@@ -14,6 +14,7 @@ pub mod op;
 mod plans;
 mod point_to_point;
 mod request;
+mod run;
 mod scope;
 mod testing;
 mod topology;
@@ -26,7 +27,6 @@ pub use communicator::Communicator;
 pub use data::Data;
 pub use error::{Error, ErrorKind, Result};
 pub use file::{Access, File};
-pub use job::run;
 pub use launch::launch;
 pub use point_to_point::{Any, Source, Status, Tag};
 /// Implements [`trait@Data`] for a struct of `Data`, or for an enum with an integer `repr` and no fields.
@@ -56,6 +56,7 @@ pub use rankwire_macros::Data;
 /// ```
 pub use rankwire_macros::test;
 pub use request::Request;
+pub use run::run;
 pub use scope::{Scope, ScopedRequest};
 pub use topology::{Grid, balanced_sizes};
 pub use window::{Epoch, Lock, Window};

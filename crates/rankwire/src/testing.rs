@@ -5,7 +5,7 @@ use std::error::Error;
 use std::process::{self, Stdio};
 
 use crate::launch::launcher;
-use crate::{Communicator, job};
+use crate::{Communicator, run};
 
 /// Holds the path of the test whose ranks these processes are.
 const TEST_VARIABLE: &str = "PMI_RANKWIRE_TEST";
@@ -18,7 +18,7 @@ const PASSED: &str = "rankwire: this rank has passed";
 #[track_caller]
 pub fn test(path: &str, ranks: usize, rank: impl FnOnce(&Communicator) -> Result<(), Box<dyn Error>>) {
     if env::var_os(TEST_VARIABLE).is_some_and(|wanted| wanted == path) {
-        if let Err(error) = job::run(rank) {
+        if let Err(error) = run(rank) {
             eprintln!("{error}");
             process::exit(1);
         }
