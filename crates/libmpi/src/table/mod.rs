@@ -42,12 +42,13 @@ impl Counts {
     }
 }
 
-struct Books {
+/// The counts of each index that has been used, and the indices that are free again, oldest first.
+struct Allocations {
     counts: Vec<Counts>,
     free: VecDeque<usize>,
 }
 
-impl Books {
+impl Allocations {
     fn of_live(&mut self, handle: u32) -> Option<&mut Counts> {
         self.counts.get_mut(index_of(handle)).filter(|counts| counts.handle == handle && counts.is_live())
     }
@@ -59,7 +60,7 @@ pub struct Table<T> {
     /// Most programs need no more, and find one with a single load.
     first: [Entry<T>; FIRST_ENTRIES],
     chunks: [OnceLock<Box<[Entry<T>]>>; CHUNKS],
-    books: Mutex<Books>,
+    allocations: Mutex<Allocations>,
 }
 
 fn index_of(handle: u32) -> usize {
@@ -75,10 +76,10 @@ fn locate(index: usize) -> (usize, usize) {
 
 impl<T: Send + Sync> Table<T> {
     pub const fn new(tags: Range<u32>) -> Self {
-        let books = Mutex::new(Books { counts: Vec::new(), free: VecDeque::new() });
+        let allocations = Mutex::new(Allocations { counts: Vec::new(), free: VecDeque::new() });
         let mut first = [const { Entry::vacant(0) }; FIRST_ENTRIES];
         first[0] = Entry::vacant(!0);
-        Table { tags, first, chunks: [const { OnceLock::new() }; CHUNKS], books }
+        Table { tags, first, chunks: [const { OnceLock::new() }; CHUNKS], allocations }
     }
 
     /// Whether the handle is of this kind, live or not.
@@ -126,14 +127,14 @@ impl<T: Send + Sync> Table<T> {
 
     /// A handle that finds nothing until it is filled.
     pub fn reserve(&self) -> Result<u32> {
-        let mut books = lock(&self.books);
-        let rested = (books.free.len() > QUARANTINE).then(|| books.free.pop_front()).flatten();
-        let index = rested.unwrap_or(books.counts.len());
+        let mut allocations = lock(&self.allocations);
+        let rested = (allocations.free.len() > QUARANTINE).then(|| allocations.free.pop_front()).flatten();
+        let index = rested.unwrap_or(allocations.counts.len());
         ensure!(index < 1 << INDEX_BITS, NoMem, "{index} objects of this kind exist already");
         if rested.is_none() {
-            books.counts.push(Counts::default());
+            allocations.counts.push(Counts::default());
         }
-        let counts = &mut books.counts[index];
+        let counts = &mut allocations.counts[index];
         let handle = (self.tags.start + counts.reuses % self.tags.len() as u32) << INDEX_BITS | index as u32;
         *counts = Counts { handle, reuses: counts.reuses.wrapping_add(1), users: 1, holders: 0 };
         if index >= FIRST_ENTRIES {
@@ -145,20 +146,20 @@ impl<T: Send + Sync> Table<T> {
     }
 
     pub fn fill(&self, handle: u32, object: T) {
-        let mut books = lock(&self.books);
-        if let Some(entry) = books.of_live(handle).and(self.entry(handle)) {
+        let mut allocations = lock(&self.allocations);
+        if let Some(entry) = allocations.of_live(handle).and(self.entry(handle)) {
             entry.fill(handle, object);
         }
     }
 
     /// Changes the counts of a live handle, and ends it when none is left. Its object goes with the last [`Ref`].
     fn recount(&'static self, handle: u32, change: impl FnOnce(&mut Counts) -> bool) -> bool {
-        let mut books = lock(&self.books);
-        let Some((counts, entry)) = books.of_live(handle).zip(self.entry(handle)) else { return false };
+        let mut allocations = lock(&self.allocations);
+        let Some((counts, entry)) = allocations.of_live(handle).zip(self.entry(handle)) else { return false };
         let changed = change(counts);
         if !counts.is_live() {
-            drop(books);
-            entry.vacate(handle, move || lock(&self.books).free.push_back(index_of(handle)));
+            drop(allocations);
+            entry.vacate(handle, move || lock(&self.allocations).free.push_back(index_of(handle)));
         }
         changed
     }
