@@ -4,10 +4,11 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use rankwire_datatype::{Datatype, Named};
+use rankwire_mpi::Result;
 
 use super::TYPES;
 use super::extras::Extras;
-use super::recipe::Recipe;
+use super::recipe::{Ingredient, Recipe};
 use crate::abi;
 use crate::table::Ref;
 
@@ -27,6 +28,38 @@ impl TypeObject {
     /// Named types, and those that `MPI_Type_create_f90_real` and its like return.
     pub fn is_predefined(&self) -> bool {
         self.recipe.as_ref().is_none_or(|recipe| recipe.is_fortran_kind())
+    }
+}
+
+impl Ingredient {
+    pub fn of(datatype: &Ref<TypeObject>) -> Ingredient {
+        match datatype.recipe.clone().filter(|_| !datatype.is_predefined()) {
+            Some(recipe) => Ingredient::Derived(datatype.datatype.clone(), recipe),
+            None => Ingredient::Predefined(datatype.handle),
+        }
+    }
+
+    /// A handle for the program, which must free it unless it is predefined.
+    pub fn lend(&self) -> Result<u32> {
+        match self {
+            Ingredient::Predefined(handle) => Ok(*handle),
+            Ingredient::Derived(datatype, recipe) => {
+                TYPES.insert(TypeObject::new(datatype.clone(), Some(recipe.clone()), true))
+            }
+        }
+    }
+}
+
+impl Recipe {
+    pub fn types<'a>(mut self, types: impl IntoIterator<Item = &'a Ref<TypeObject>>) -> Recipe {
+        self.types.extend(types.into_iter().map(Ingredient::of));
+        self
+    }
+
+    /// Returns the handle of the type that this call has made.
+    pub fn finish(self, datatype: Datatype) -> Result<u32> {
+        let is_committed = self.is_fortran_kind();
+        TYPES.insert(TypeObject::new(datatype, Some(Arc::new(self)), is_committed))
     }
 }
 

@@ -3,36 +3,13 @@
 use std::sync::Arc;
 
 use rankwire_datatype::Datatype;
-use rankwire_mpi::Result;
 
-use super::TYPES;
-use super::datatype::TypeObject;
 use crate::abi;
-use crate::table::Ref;
 
 /// A type that another was made from. It outlives its own handle.
 pub enum Ingredient {
     Predefined(u32),
     Derived(Datatype, Arc<Recipe>),
-}
-
-impl Ingredient {
-    pub fn of(datatype: &Ref<TypeObject>) -> Ingredient {
-        match datatype.recipe.clone().filter(|_| !datatype.is_predefined()) {
-            Some(recipe) => Ingredient::Derived(datatype.datatype.clone(), recipe),
-            None => Ingredient::Predefined(datatype.handle),
-        }
-    }
-
-    /// A handle for the program, which must free it unless it is predefined.
-    pub fn lend(&self) -> Result<u32> {
-        match self {
-            Ingredient::Predefined(handle) => Ok(*handle),
-            Ingredient::Derived(datatype, recipe) => {
-                TYPES.insert(TypeObject::new(datatype.clone(), Some(recipe.clone()), true))
-            }
-        }
-    }
 }
 
 /// It is built by giving it the call's arguments in order.
@@ -72,17 +49,6 @@ impl Recipe {
         let list = if self.is_large { &mut self.large_counts } else { &mut self.addresses };
         list.extend(values.iter().map(|&value| value as i64));
         self
-    }
-
-    pub fn types<'a>(mut self, types: impl IntoIterator<Item = &'a Ref<TypeObject>>) -> Recipe {
-        self.types.extend(types.into_iter().map(Ingredient::of));
-        self
-    }
-
-    /// Returns the handle of the type that this call has made.
-    pub fn finish(self, datatype: Datatype) -> Result<u32> {
-        let is_committed = self.is_fortran_kind();
-        TYPES.insert(TypeObject::new(datatype, Some(Arc::new(self)), is_committed))
     }
 
     pub fn is_fortran_kind(&self) -> bool {
