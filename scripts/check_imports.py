@@ -17,7 +17,6 @@ Name = tuple[str, ...]
 EXCEPTIONS = {
     "engine",
     "engine::lane",
-    "libmpi",
     "libmpi::objects",
     "mpi::coll",
     "mpi::coll::node",

@@ -8,12 +8,12 @@ use rankwire_mpi::file::{Direction, File};
 use rankwire_mpi::request::Promise;
 
 use super::comm::HasSite;
+use super::datarep::Datarep;
 use super::errhandler::Handler;
 use super::extras::Extras;
 use super::recipe::Ingredient;
 use super::request::Site;
 use crate::abi::{MPI_BYTE, MPI_FILE_NULL};
-use crate::roles::Datarep;
 use crate::table::{Ref, Table};
 
 pub static FILES: Table<FileObject> = Table::new(0x60..0x64);

@@ -2,6 +2,7 @@
 
 pub mod attributes;
 pub mod comm;
+pub mod datarep;
 pub mod datatype;
 pub mod errhandler;
 pub mod extras;

@@ -1,22 +1,16 @@
-//! Roles of the calls on files, among them the program's data representations.
+//! Roles of the calls on files.
 
-use std::ffi::{OsStr, OsString};
-use std::ops::{Deref, Range};
-use std::sync::Arc;
+use std::ops::Deref;
 
-use rankwire_datatype::Named;
-use rankwire_mpi::coll::Items;
-use rankwire_mpi::file::{Direction, External32, Representation};
-use rankwire_mpi::{Class, Result, ensure, error};
+use rankwire_mpi::{Class, Result, ensure};
 
 use super::Arg;
 use super::handles::found;
-use crate::abi::{MPI_FILE_NULL, MPI_SUCCESS, RawHandle};
-use crate::objects::TYPES;
-use crate::objects::datatype::{self, TypeObject};
+use crate::abi::MPI_FILE_NULL;
+pub use crate::objects::datarep::{ConversionFn, FileExtentFn};
 use crate::objects::extras::Extras;
 use crate::objects::file::{DEFAULT_EXTRAS, FILES, FileObject};
-use crate::table::{Held, Ref};
+use crate::table::Ref;
 
 pub type File = Ref<FileObject>;
 
@@ -42,132 +36,4 @@ impl Deref for FileOrNull {
 pub fn file_or_null(handle: Arg) -> Result<FileOrNull> {
     let file = (handle.value as u32 != MPI_FILE_NULL).then(|| file(handle)).transpose()?;
     Ok(FileOrNull { handle: handle.value as u32, file })
-}
-
-/// The count is an `int` unless the function is of the large-count form. Both travel in one register.
-type ConversionFunction = unsafe extern "C" fn(*mut u8, RawHandle, i64, *mut u8, i64, usize) -> i32;
-pub type ConversionFn = Option<ConversionFunction>;
-type ExtentFunction = unsafe extern "C" fn(RawHandle, *mut isize, usize) -> i32;
-pub type FileExtentFn = Option<ExtentFunction>;
-
-pub struct UserDatarep {
-    pub name: OsString,
-    pub read: ConversionFn,
-    pub write: ConversionFn,
-    pub extent: ExtentFunction,
-    pub is_large: bool,
-    pub state: usize,
-}
-
-#[derive(Clone)]
-pub enum Datarep {
-    Native,
-    /// It is stored like the native one.
-    Internal,
-    External32,
-    User(Arc<UserDatarep>),
-}
-
-impl Datarep {
-    pub fn name(&self) -> &OsStr {
-        match self {
-            Datarep::Native => "native".as_ref(),
-            Datarep::Internal => "internal".as_ref(),
-            Datarep::External32 => "external32".as_ref(),
-            Datarep::User(user) => &user.name,
-        }
-    }
-
-    pub fn is_like_memory(&self) -> bool {
-        matches!(self, Datarep::Native | Datarep::Internal)
-    }
-
-    /// The bytes that a basic element takes in a file.
-    pub fn extent(&self, element: Named) -> Result<usize> {
-        match self {
-            Datarep::Native | Datarep::Internal => Ok(element.size()),
-            Datarep::External32 => External32.extent(element),
-            Datarep::User(user) => user.extent(element),
-        }
-    }
-
-    /// How to convert items of the type with that handle, if they need it.
-    pub fn conversion(&self, direction: Direction, datatype: u32) -> Option<Box<dyn Representation>> {
-        match self {
-            Datarep::Native | Datarep::Internal => None,
-            Datarep::External32 => Some(Box::new(External32)),
-            Datarep::User(user) => Some(Box::new(UserConversion {
-                function: if direction == Direction::Read { user.read } else { user.write }?,
-                datarep: user.clone(),
-                datatype,
-                _alive: TYPES.hold(datatype),
-            })),
-        }
-    }
-}
-
-impl UserDatarep {
-    fn check(&self, function: &str, code: i32) -> Result {
-        ensure!(
-            code == MPI_SUCCESS,
-            Conversion,
-            "the {function} function of {:?} returned {code}",
-            self.name
-        );
-        Ok(())
-    }
-
-    fn extent(&self, element: Named) -> Result<usize> {
-        let mut extent = 0;
-        let handle = datatype::named(element).handle as RawHandle;
-        // SAFETY: the program gave this function for the purpose, and the pointer is valid.
-        self.check("extent", unsafe { (self.extent)(handle, &raw mut extent, self.state) })?;
-        let found = usize::try_from(extent).ok().filter(|&extent| extent > 0);
-        found
-            .ok_or_else(|| error!(Conversion, "{:?} gives {} the extent {extent}", self.name, element.name()))
-    }
-}
-
-/// One call's use of a [`UserDatarep`], in one direction.
-struct UserConversion {
-    datarep: Arc<UserDatarep>,
-    function: ConversionFunction,
-    datatype: u32,
-    /// The program may free the handle before a nonblocking call is done with it.
-    _alive: Option<Held<TypeObject>>,
-}
-
-fn elements_in(items: &Items, count: usize) -> usize {
-    items.datatype().elements_in(count * items.datatype().size()).unwrap_or(0)
-}
-
-impl UserConversion {
-    fn convert(&self, data: &mut [u8], items: &Items, first: usize, elements: usize) -> Result {
-        let UserDatarep { name, is_large, state, .. } = &*self.datarep;
-        ensure!(
-            *is_large || i32::try_from(elements).is_ok(),
-            ValueTooLarge,
-            "an item has {elements} elements, so {name:?} needs MPI_Register_datarep_c"
-        );
-        let (datatype, position) = (self.datatype as RawHandle, elements_in(items, first) as i64);
-        // SAFETY: the program gave this function for the purpose, and `data` has room for the elements.
-        let code = unsafe {
-            (self.function)(items.base(), datatype, elements as i64, data.as_mut_ptr(), position, *state)
-        };
-        self.datarep.check("conversion", code)
-    }
-}
-
-impl Representation for UserConversion {
-    fn extent(&self, element: Named) -> Result<usize> {
-        self.datarep.extent(element)
-    }
-
-    fn encode(&self, items: &Items, chosen: Range<usize>, out: &mut [u8]) -> Result {
-        self.convert(out, items, chosen.start, elements_in(items, chosen.len()))
-    }
-
-    fn decode(&self, data: &mut [u8], items: &Items, first: usize, elements: usize) -> Result {
-        self.convert(data, items, first, elements)
-    }
 }

@@ -8,9 +8,10 @@ use rankwire_mpi::{Result, error};
 
 use crate::abi;
 use crate::api::type_constructors::{array_order, distribution};
+use crate::objects::datarep::Datarep;
 use crate::objects::datatype;
 use crate::objects::recipe::{Ingredient, Recipe};
-use crate::roles::{Datarep, Type};
+use crate::roles::Type;
 
 pub fn in_file(datatype: &Type, datarep: &Datarep) -> Result<Datatype> {
     if datarep.is_like_memory() {

@@ -7,6 +7,7 @@ use rankwire_mpi::{Result, ensure, error};
 
 use super::extents::in_file;
 use crate::abi;
+use crate::objects::datarep::{Datarep, UserDatarep};
 use crate::objects::file::GivenView;
 use crate::objects::recipe::Ingredient;
 use crate::roles::*;
