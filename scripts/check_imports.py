@@ -15,8 +15,6 @@ Name = tuple[str, ...]
 
 # Modules whose children still form a circle.
 EXCEPTIONS = {
-    "engine",
-    "engine::lane",
     "libmpi::objects",
     "mpi::coll",
     "mpi::coll::node",

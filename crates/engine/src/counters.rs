@@ -1,7 +1,5 @@
 //! What the engine has done and holds, for tools.
 
-use crate::engine::Engine;
-
 #[derive(Clone, Copy)]
 pub enum Protocol {
     Short,
@@ -43,13 +41,4 @@ pub struct Counters {
     pub posted: u64,
     pub unexpected: u64,
     pub backlog: u64,
-}
-
-impl Engine {
-    /// The sums over all lanes.
-    pub fn counters(&self) -> Counters {
-        let mut counters = Counters::default();
-        self.open_lanes().for_each(|lane| lane.state.lock().books.add_to(&mut counters));
-        counters
-    }
 }

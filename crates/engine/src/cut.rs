@@ -2,15 +2,14 @@
 
 use rankwire_transport::{LANES, Peer};
 
-use crate::engine::Engine;
+use crate::engine::{Engine, Lane};
 use crate::frame::Label;
-use crate::handle::Lane;
-use crate::lane::Inventory;
+use crate::protocol::Inventory;
 
 impl Engine {
     /// All ranks call it, and then [`Engine::advance_cut`] until that has been true on all of them.
     pub fn begin_cut(&'static self) {
-        self.offer_parked();
+        self.announce_parked();
         (0..LANES).for_each(|number| self.lane(number).state.lock().begin_cut());
     }
 
@@ -29,6 +28,6 @@ impl Engine {
 impl Lane {
     /// Takes a message of an earlier run as if it had just arrived.
     pub fn replay(&self, peer: Peer, label: Label, data: &[u8]) {
-        self.state.lock().books.replay(peer, label, data);
+        self.state.lock().matching.hear_eager(peer, label, data.len(), data);
     }
 }

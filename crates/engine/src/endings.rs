@@ -1,12 +1,11 @@
 //! Seeing operations through that their program may no longer wait for.
 
-use crate::engine::Engine;
-use crate::handle::Lane;
-use crate::lane::Op;
+use crate::engine::{Engine, Lane};
+use crate::state::Op;
 
 impl Lane {
     fn has_operation(&self, is_it: impl Fn(&Op) -> bool) -> bool {
-        self.state.lock().books.ops.iter().any(|(_, op)| is_it(op))
+        self.state.lock().matching.ops.iter().any(|(_, op)| is_it(op))
     }
 
     /// Whether that owner has an operation that has not ended.
@@ -38,8 +37,8 @@ impl Engine {
     }
 
     /// Lets the receivers know of every send, also of those that wait for credit.
-    pub fn offer_parked(&'static self) {
-        self.wait_while_any(|lane| !lane.state.lock().offer_parked());
+    pub fn announce_parked(&'static self) {
+        self.wait_while_any(|lane| !lane.state.lock().announce_parked());
     }
 
     /// Waits for every send, and every receive that has matched.
@@ -53,12 +52,12 @@ impl Engine {
         self.open_lanes().all(|lane| !lane.has_operation(Op::is_under_way) && lane.state.lock().is_flushed())
     }
 
-    /// Settles the offers to other cliques once all receives have been made: each moves its data, or is dropped.
-    pub fn settle_far_offers(&'static self) {
+    /// Settles the rendezvous with other cliques once all receives have been made: each moves its data, or is dropped.
+    pub fn settle_far_rendezvous(&'static self) {
         let lane = self.lane(0);
-        let offers = lane.state.lock().retract_far_offers();
-        let is_open = |&id: &_| lane.state.lock().books.is_unfinished(id);
-        lane.wait_for(|| (!offers.iter().any(is_open)).then_some(()));
+        let sends = lane.state.lock().retract_far_rendezvous();
+        let is_open = |&id: &_| lane.state.lock().matching.is_unfinished(id);
+        lane.wait_for(|| (!sends.iter().any(is_open)).then_some(()));
         self.flush();
     }
 }

@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use rankwire_datatype::Buffer;
+use rankwire_job::answer::{Frames, Need};
+use rankwire_job::bulletin::End;
 use rankwire_job::control::Control;
 use rankwire_settings::Settings;
 use rankwire_sys::latest::Latest;
@@ -14,12 +16,36 @@ use rankwire_transport::socket::Directory;
 use rankwire_transport::{LANES, Members, Peer};
 use rankwire_tuning::Tuning;
 
-use crate::attend::{Attendant, lock};
-use crate::handle::Lane;
-use crate::lane::State;
+use crate::frame::Notice;
+use crate::protocol::Pending;
 use crate::site::{Site, World};
+use crate::state::LaneState;
+use crate::sync::lock;
 use crate::tasks::Tasks;
 use crate::threads::KnownThreads;
+
+/// One set of matching queues and channels to every peer, with its own lock. MPICH calls it a VCI.
+#[repr(align(128))]
+pub struct Lane {
+    pub(crate) state: BiasedLock<LaneState>,
+    pub(crate) tasks: Tasks,
+    pub(crate) engine: &'static Engine,
+    pub(crate) number: usize,
+}
+
+/// The layer above, which knows what contexts stand for. No lane's lock is held when it is called.
+pub trait Attendant: Sync {
+    fn hear(&self, lane: &'static Lane, from: Peer, notice: Notice);
+
+    /// If the rank has failed, the engine has failed the operations with it.
+    fn note_end(&self, end: End);
+
+    /// `None` for what the program never waits for.
+    fn describe(&self, pending: Pending) -> Option<Need>;
+
+    /// This thread's stack, innermost first.
+    fn stack(&self) -> Vec<Frames>;
+}
 
 pub struct Engine {
     /// Each is opened by its first communicator.
@@ -91,16 +117,11 @@ impl Engine {
         let lane = self.lanes[number].get_or_init(|| {
             let (site, segment) = (self.site(), lock(&self.segment));
             let (channels, links) = site.open_lane(&segment, number, &self.directory);
-            Box::new(Lane {
-                state: BiasedLock::new(State::new(channels, links, self.me, site)),
-                tasks: Tasks::default(),
-                engine: self,
-                number,
-                crowded: segment.is_oversubscribed().into(),
-            })
+            let state = LaneState::new(channels, links, self.me, site.page.clone(), site.bulletin.clone());
+            Box::new(Lane { state: BiasedLock::new(state), tasks: Tasks::new(), engine: self, number })
         });
-        for end in self.bulletin().ends().filter(|end| end.has_failed) {
-            lane.state.lock().bury(end.rank);
+        for end in self.site().bulletin.ends().filter(|end| end.has_failed) {
+            lane.state.lock().mark_failed(end.rank);
         }
         lane
     }

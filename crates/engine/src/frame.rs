@@ -3,39 +3,44 @@
 use rankwire_transport::network::Words;
 use rankwire_transport::{Header, Peer};
 
-use crate::lane::Fault;
 use crate::markers::Marker;
+use crate::matching::Envelope;
+use crate::outcome::{Fault, Outcome};
 use crate::slab::Id;
 
-pub const ANY_SOURCE: i32 = -2;
-pub const ANY_TAG: i32 = -1;
 /// The peer of a receive from any source.
 pub const ANYONE: Peer = Peer::MAX;
-
-/// What messages are matched by. A receive's may hold the wildcards.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Envelope {
-    pub context: u64,
-    /// The sender's rank in the communicator.
-    pub source: i32,
-    pub tag: i32,
-}
-
-impl Envelope {
-    /// Whether a receive with this envelope takes that message.
-    #[inline(always)]
-    pub fn admits(&self, message: &Envelope) -> bool {
-        self.context == message.context
-            && (self.source == message.source || self.source == ANY_SOURCE)
-            && (self.tag == message.tag || self.tag == ANY_TAG)
-    }
-}
 
 /// The envelope of a message, and the signature that a collective adds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Label {
     pub envelope: Envelope,
     pub signature: u32,
+}
+
+impl Label {
+    /// The outcome of a receive that has stored `received` bytes of this message's `len`.
+    #[inline(always)]
+    pub(crate) fn outcome(self, len: usize, received: usize) -> Outcome {
+        let Label { envelope, signature } = self;
+        Outcome { source: envelope.source, tag: envelope.tag, signature, len, received, ..Outcome::EMPTY }
+    }
+}
+
+/// Where a message goes, and what it says about itself.
+#[derive(Clone, Copy)]
+pub struct Outgoing {
+    pub peer: Peer,
+    pub envelope: Envelope,
+    /// Handed to the receiver, and not matched on.
+    pub signature: u32,
+}
+
+impl Outgoing {
+    #[inline(always)]
+    pub(crate) fn label(self) -> Label {
+        Label { envelope: self.envelope, signature: self.signature }
+    }
 }
 
 /// A few words for the peer's [`crate::Attendant`]. They need no credit and no receive.
@@ -61,7 +66,7 @@ pub struct Want {
     pub is_probe: bool,
 }
 
-/// On what terms an offer comes.
+/// On what terms an RTS comes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Turn {
     Paid,
@@ -83,13 +88,14 @@ pub enum Frame {
     },
     /// The next bytes of this peer's unfinished eager message.
     More,
-    /// Starts a rendezvous. The payload is the length, the send, and its address, a digest of its type or zero.
-    Offer {
+    /// Request to send, which starts a rendezvous. The payload is three words: the length, the send, and its address,
+    /// a digest of its type or zero. The data of a short message may follow them.
+    Rts {
         label: Label,
         turn: Turn,
     },
-    /// The offer has matched: stream the data. The payload is how many bytes, and where a network lands them.
-    Accept {
+    /// Clear to send: the RTS has matched. The payload is how many bytes to stream, and where a network lands them.
+    Cts {
         send: Id,
         receive: Id,
     },
@@ -99,11 +105,11 @@ pub enum Frame {
         /// The sender wrote it past the caches.
         is_uncached: bool,
     },
-    /// The offer has matched and the receiver needs no data from the sender, or no more.
-    Taken {
+    /// Finished: the RTS has matched, and the receiver needs no more data from the sender.
+    Fin {
         send: Id,
     },
-    /// Asks to drop an offer that has not matched. The payload is the send.
+    /// Asks to drop an RTS that has not matched. The payload is the send.
     Retract {
         label: Label,
     },
@@ -122,15 +128,15 @@ pub enum Frame {
     Want {
         want: Want,
     },
-    /// It follows the offer that meets the want.
+    /// It follows the RTS that meets the want.
     Answered {
         want: Want,
     },
-    /// Whether an early offer has matched.
+    /// Whether an early RTS has matched.
     Verdict {
-        is_taken: bool,
+        has_matched: bool,
     },
-    /// The offer will never match, for its context is closed.
+    /// The RTS will never match, for its context is closed.
     Refused {
         send: Id,
         fault: Fault,
@@ -160,12 +166,12 @@ impl Frame {
         match self {
             Frame::Eager { label, len } => labelled((len as u64) << 8, label),
             Frame::More => [1, 0, 0],
-            Frame::Offer { label, turn } => labelled(2 | (turn as u64) << 8, label),
-            Frame::Accept { send, receive } => [3, send.0, receive.0],
+            Frame::Rts { label, turn } => labelled(2 | (turn as u64) << 8, label),
+            Frame::Cts { send, receive } => [3, send.0, receive.0],
             Frame::Data { receive, offset, is_uncached } => {
                 [4 | u64::from(is_uncached) << 8, receive.0, offset as u64]
             }
-            Frame::Taken { send } => [5, send.0, 0],
+            Frame::Fin { send } => [5, send.0, 0],
             Frame::Retract { label } => labelled(6, label),
             Frame::Retracted { send } => [7, send.0, 0],
             Frame::Credit { bytes, window } => [8, bytes as u64, window as u64],
@@ -177,7 +183,7 @@ impl Frame {
             Frame::Blocked { shortfall } => [12, shortfall.next as u64, shortfall.all as u64],
             Frame::Want { want } => of_want(13, want),
             Frame::Answered { want } => of_want(14, want),
-            Frame::Verdict { is_taken } => [15, is_taken.into(), 0],
+            Frame::Verdict { has_matched } => [15, has_matched.into(), 0],
         }
     }
 
@@ -194,10 +200,10 @@ impl Frame {
         Some(match first as u8 {
             0 => Frame::Eager { label, len: (first as u32 >> 8) as usize },
             1 => Frame::More,
-            2 => Frame::Offer { label, turn: *TURNS.get((first as u32 >> 8) as usize)? },
-            3 => Frame::Accept { send: Id(second), receive: Id(third) },
+            2 => Frame::Rts { label, turn: *TURNS.get((first as u32 >> 8) as usize)? },
+            3 => Frame::Cts { send: Id(second), receive: Id(third) },
             4 => Frame::Data { receive: Id(second), offset: third as usize, is_uncached: first >> 8 != 0 },
-            5 => Frame::Taken { send: Id(second) },
+            5 => Frame::Fin { send: Id(second) },
             6 => Frame::Retract { label },
             7 => Frame::Retracted { send: Id(second) },
             8 => Frame::Credit { bytes: second as usize, window: third as usize },
@@ -209,7 +215,7 @@ impl Frame {
             12 => Frame::Blocked { shortfall: Shortfall { next: second as usize, all: third as usize } },
             13 => Frame::Want { want },
             14 => Frame::Answered { want },
-            15 => Frame::Verdict { is_taken: second != 0 },
+            15 => Frame::Verdict { has_matched: second != 0 },
             _ => return None,
         })
     }

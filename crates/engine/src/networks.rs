@@ -1,7 +1,6 @@
 //! Reaching the processes beyond the clique. All that traffic is in lane 0.
 
 use std::io;
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -10,13 +9,7 @@ use rankwire_transport::socket::{Directory, Endpoint};
 use rankwire_transport::{Contact, Fabric, Lookup, Networks};
 
 use crate::engine::Engine;
-use crate::lane::State;
-
-/// What a thread sleeps on once the networks are open.
-pub(crate) struct Watch {
-    pub knocker: Knocker,
-    pub alarms: Vec<OwnedFd>,
-}
+use crate::state::{LaneState, Watch};
 
 impl Engine {
     pub fn directory(&self) -> &Arc<Directory> {
@@ -24,11 +17,12 @@ impl Engine {
     }
 
     fn new_networks(&self, fabric: Option<Fabric>) -> io::Result<Networks> {
-        let sockets = Endpoint::new(self.directory.clone(), self.me, self.settings())?;
+        let sockets =
+            Endpoint::new(self.directory.clone(), self.me, self.settings(), &self.site().tuning.net)?;
         Ok(Networks { sockets, fabric, directory: self.directory.clone() })
     }
 
-    pub(crate) fn install(&self, state: &mut State, mut networks: Networks) -> io::Result<()> {
+    pub(crate) fn install(&self, state: &mut LaneState, mut networks: Networks) -> io::Result<()> {
         let alarms =
             networks.all().filter_map(|network| network.alarm().transpose()).collect::<io::Result<_>>()?;
         state.watch = Some(Arc::new(Watch { knocker: Knocker::new()?, alarms }));

@@ -1,12 +1,16 @@
 //! A send or receive that has started: as a future, or as a number for a C handle.
 
 use std::pin::Pin;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, Waker};
 
-use crate::engine::Engine;
-use crate::handle::Lane;
-use crate::lane::{Focus, Outcome, State};
+use rankwire_transport::LANES;
+
+use crate::engine::{Engine, Lane};
+use crate::outcome::Outcome;
+use crate::protocol::Focus;
 use crate::slab::Id;
+use crate::state::LaneState;
+use crate::tasks::waker_of_task;
 
 #[derive(Clone, Copy)]
 enum Phase {
@@ -35,12 +39,26 @@ impl Operation {
     /// The outcome, if there is one yet. It makes no progress.
     #[inline]
     pub fn check(&mut self) -> Option<Outcome> {
+        self.check_or_wake(None)
+    }
+
+    /// [`Operation::check`] for a task, which is woken when there is one.
+    #[inline]
+    pub fn poll_outcome(&mut self, context: &Context) -> Option<Outcome> {
+        self.check_or_wake(waker_of_task(context))
+    }
+
+    #[inline(always)]
+    fn check_or_wake(&mut self, waker: Option<&Waker>) -> Option<Outcome> {
         let outcome = match self.phase {
             Phase::Complete(outcome) => return Some(outcome),
             Phase::Pending(id) => {
-                let books = &mut self.lane.state.lock().books;
-                let outcome = books.ops[id].outcome()?;
-                books.retire(id);
+                let matching = &mut self.lane.state.lock().matching;
+                let Some(outcome) = matching.ops[id].outcome() else {
+                    waker.inspect(|waker| matching.set_waker(id, waker));
+                    return None;
+                };
+                matching.retire(id);
                 outcome
             }
         };
@@ -65,20 +83,20 @@ impl Operation {
     /// Lets the operation run to its end unobserved.
     pub fn detach(self) {
         if let Phase::Pending(id) = self.phase {
-            self.lane.state.lock().books.detach(id);
+            self.lane.state.lock().matching.detach(id);
         }
         std::mem::forget(self);
     }
 
-    /// Leaves the operation in its lane under a ticket. Gives it back if it completed on the spot,
-    /// or if the lane has more operations than tickets can name.
+    /// Leaves the operation in its lane under a number. Gives it back if it completed on the spot,
+    /// or if the lane has more operations than such numbers can name.
     #[inline(always)]
     pub fn into_request_id(self) -> Result<RequestId, Operation> {
         match self.phase {
             Phase::Pending(id) if id.index() < RequestId::INDICES => {
-                let ticket = RequestId::new(self.lane.number, id);
+                let request = RequestId::new(self.lane.number, id);
                 std::mem::forget(self);
-                Ok(ticket)
+                Ok(request)
             }
             _ => Err(self),
         }
@@ -95,8 +113,8 @@ impl Future for Operation {
     type Output = Outcome;
 
     #[inline]
-    fn poll(self: Pin<&mut Self>, _: &mut Context) -> Poll<Outcome> {
-        self.get_mut().check().map_or(Poll::Pending, Poll::Ready)
+    fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<Outcome> {
+        self.get_mut().poll_outcome(context).map_or(Poll::Pending, Poll::Ready)
     }
 }
 
@@ -113,11 +131,11 @@ const INDEX_BITS: u32 = 24;
 const GENERATION_BITS: u32 = 4;
 
 /// An operation in 30 bits: its lane, the low bits of its generation, and its index. Any number is
-/// safe to use as a ticket.
+/// safe to use as one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct RequestId(pub u32);
 
-/// The ticket's operation has been retired, or never existed.
+/// The operation has been retired, or never existed.
 #[derive(Debug)]
 pub struct UnknownRequest;
 
@@ -132,21 +150,21 @@ impl RequestId {
 
     #[inline(always)]
     pub fn lane(self, engine: &'static Engine) -> &'static Lane {
-        engine.lane((self.0 >> (INDEX_BITS + GENERATION_BITS)) as usize % crate::LANES)
+        engine.lane((self.0 >> (INDEX_BITS + GENERATION_BITS)) as usize % LANES)
     }
 
     #[inline(always)]
-    fn with<R>(self, lane: &Lane, act: impl FnOnce(&mut State, Id) -> R) -> Result<R, UnknownRequest> {
+    fn with<R>(self, lane: &Lane, act: impl FnOnce(&mut LaneState, Id) -> R) -> Result<R, UnknownRequest> {
         let mut state = lane.state.lock();
-        match state.books.ops.at(self.0 % RequestId::INDICES) {
-            Some((id, op)) if RequestId::new(lane.number, id) == self && !op.detached => {
+        match state.matching.ops.at(self.0 % RequestId::INDICES) {
+            Some((id, op)) if RequestId::new(lane.number, id) == self && !op.is_detached() => {
                 Ok(act(&mut state, id))
             }
             _ => Err(UnknownRequest),
         }
     }
 
-    /// The outcome and the owner, if the operation has ended. `retire` then ends the ticket too, unless
+    /// The outcome and the owner, if the operation has ended. `retire` then forgets it too, unless
     /// it is only held up.
     #[inline(always)]
     pub fn check(self, lane: &Lane, retire: bool) -> Result<Option<(Outcome, u32)>, UnknownRequest> {
@@ -154,75 +172,21 @@ impl RequestId {
             lane,
             #[inline(always)]
             |state, id| {
-                let op = &state.books.ops[id];
+                let op = &state.matching.ops[id];
                 let ended = (op.outcome()?, op.owner);
                 if retire && !op.is_posted() {
-                    state.books.ops.remove(id);
+                    state.matching.ops.remove(id);
                 }
                 Some(ended)
             },
         )
     }
 
-    /// Ends and retires a receive whose message is the next thing to come, in one frame, and comes soon. The
-    /// receive must be `TINY` or not, as given.
-    #[inline(always)]
-    pub fn try_finish<const TINY: bool>(self, lane: &Lane) -> Option<Outcome> {
-        lane.state.with_favoured(
-            #[inline(always)]
-            |state| {
-                state.try_finish::<TINY>(|id| RequestId::new(lane.number, id) == self, || lane.direct_spins())
-            },
-        )
-    }
-
     pub fn cancel(self, lane: &Lane) -> Result<(), UnknownRequest> {
-        self.with(lane, State::cancel)
+        self.with(lane, LaneState::cancel)
     }
 
     pub fn detach(self, lane: &Lane) -> Result<(), UnknownRequest> {
-        self.with(lane, |state, id| state.books.detach(id))
-    }
-}
-
-/// A lane's lock, taken once for many tickets.
-pub struct Requests<'a> {
-    state: &'a mut State,
-    lane: usize,
-    spins: u32,
-}
-
-impl Requests<'_> {
-    /// `None` if the lock is not to be had for free. `act` must not use the lane otherwise.
-    #[inline(always)]
-    pub fn of<R>(lane: &Lane, act: impl FnOnce(Requests) -> R) -> Option<R> {
-        lane.state.with_favoured(
-            #[inline(always)]
-            |state| Some(act(Requests { state, lane: lane.number, spins: lane.direct_spins() })),
-        )
-    }
-
-    /// [`RequestId::check`] in its commonest case: it retires an operation that has ended without an error.
-    #[inline(always)]
-    pub fn try_retire(&mut self, ticket: RequestId) -> Option<Outcome> {
-        self.state.try_retire(ticket.0 % RequestId::INDICES, |id| RequestId::new(self.lane, id) == ticket)
-    }
-
-    /// [`RequestId::try_finish`] for the oldest receives in turn, at most for as long as each is `wanted` and its message
-    /// is there. `wanted` is told how many have gone before, and leaves a note for `report`. It returns how many.
-    #[inline(always)]
-    pub fn try_finish_run<T>(
-        &mut self,
-        wanted: impl Fn(usize, RequestId) -> Option<T>,
-        report: impl Fn(T, Outcome),
-    ) -> usize {
-        let lane = self.lane;
-        self.state.try_finish_run(
-            self.spins,
-            RequestId::INDICES,
-            #[inline(always)]
-            move |before, id| wanted(before, RequestId::new(lane, id)),
-            report,
-        )
+        self.with(lane, |state, id| state.matching.detach(id))
     }
 }

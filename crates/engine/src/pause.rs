@@ -10,18 +10,18 @@ use rankwire_sys::lock::Loan;
 use rankwire_transport::socket::Card;
 use rankwire_transport::{LANES, Networks};
 
-use crate::attend::lock;
 use crate::engine::Engine;
-use crate::lane::State;
 use crate::site::{Site, World};
+use crate::state::LaneState;
+use crate::sync::lock;
 
 /// While this exists the engine starts nothing, and threads that call it wait.
 ///
 /// All ranks must have drained before any stops draining, and must have stopped before any closes. What
-/// the engine then holds is of no transport: receives, offers, and messages that have arrived whole.
+/// the engine then holds is of no transport: receives, sends that wait for a CTS, and messages that have arrived whole.
 pub struct Paused {
     engine: &'static Engine,
-    lanes: Vec<Loan<'static, State>>,
+    lanes: Vec<Loan<'static, LaneState>>,
 }
 
 impl Engine {
@@ -30,7 +30,7 @@ impl Engine {
         let lanes: [_; LANES] = std::array::from_fn(|number| self.lane(number));
         let mut lanes = Vec::from(lanes.map(|lane| lane.state.borrow()));
         for lane in &mut lanes {
-            lane.books.is_paused = true;
+            lane.matching.is_paused = true;
             lane.begin_cut();
         }
         self.wake_threads();
@@ -70,10 +70,10 @@ impl Paused {
         engine.directory.own.change_secret(card.secret);
         let (site, segment) = Site::join(control, World { card, ..world }, engine.me, settings)?;
         engine.site.set(site);
+        let site = engine.site();
         for (number, lane) in self.lanes.iter_mut().enumerate() {
-            let (channels, links) = engine.site().open_lane(&segment, number, &engine.directory);
-            lane.move_to(channels, links, engine.site());
-            engine.lane(number).crowded.store(segment.is_oversubscribed(), Ordering::Relaxed);
+            let (channels, links) = site.open_lane(&segment, number, &engine.directory);
+            lane.move_to(channels, links, site.page.clone(), site.bulletin.clone());
         }
         *lock(&engine.segment) = segment;
         // Notices may have come while we drained.

@@ -4,16 +4,17 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::sync::{Arc, Mutex};
 
-use rankwire_job::bulletin::Bulletin;
+use rankwire_job::answer::Scene;
+use rankwire_job::bulletin::{Bulletin, Question};
 use rankwire_job::control::{Control, Page, Terms};
 use rankwire_settings::Settings;
 use rankwire_sys::memory::View;
 use rankwire_transport::shm::{Endpoint, Segment};
 use rankwire_transport::socket::{Card, Directory};
 use rankwire_transport::{Channels, Members, Partition, Peer, Secret};
+use rankwire_tuning::Tuning;
 
-use crate::lane::{Limits, Links, Pool};
-use crate::stall::RollCall;
+use crate::state::{Limits, Links, Pool};
 
 /// A job's ranks, and how they are placed.
 #[derive(Clone)]
@@ -39,15 +40,27 @@ impl World {
     }
 }
 
+/// The stalled threads that have seen a question of the agent. See `progress/stall.rs`.
+#[derive(Default)]
+pub(crate) struct RollCall {
+    pub question: Question,
+    pub is_answered: bool,
+    pub present: Vec<i32>,
+    pub scenes: Vec<Scene>,
+    /// The rank's count of ended stalls, when the first of them spoke.
+    pub stalls_ended: u32,
+}
+
 /// A thread may still use one that has been replaced. Its shared memory then shows zeroes.
 pub(crate) struct Site {
     pub page: View<Page>,
     pub world: World,
     pub settings: Settings,
+    pub tuning: Tuning,
     /// The host's ranks, their pages, and our place among them.
     pub neighbours: Members,
     pub pages: View<[Page]>,
-    pub seat: usize,
+    pub slot: usize,
     pub bulletin: Bulletin,
     pub roll_call: Mutex<RollCall>,
     clique: Members,
@@ -78,20 +91,22 @@ impl Site {
             ));
         }
         let neighbours = world.hosts.mates_of(me);
-        let seat = neighbours.place_of(me).filter(|_| neighbours.all().len() == control.pages().len());
-        let seat = seat.ok_or_else(|| io::Error::other("it was made for other ranks than this host has"))?;
+        let slot = neighbours.place_of(me).filter(|_| neighbours.all().len() == control.pages().len());
+        let slot = slot.ok_or_else(|| io::Error::other("it was made for other ranks than this host has"))?;
         let cliques: Vec<_> = neighbours.all().iter().map(|&rank| world.cliques.part_of(rank)).collect();
         let (bulletin, pages) = (control.bulletin(), control.pages().clone());
-        let segment = Segment::attach_among(control, &cliques, seat, &settings)?;
+        let segment = Segment::attach_among(control, &cliques, slot, &settings)?;
+        rankwire_datatype::tune(&segment.tuning.copy);
         let site = Site {
             page: segment.own_page(),
+            tuning: Tuning::clone(&segment.tuning),
             clique: world.cliques.mates_of(me),
             pool: Pool::new(settings.memory_cap / 2),
             world,
             settings,
             neighbours,
             pages,
-            seat: seat as usize,
+            slot: slot as usize,
             bulletin,
             roll_call: Mutex::default(),
         };
@@ -106,11 +121,11 @@ impl Site {
         directory: &Arc<Directory>,
     ) -> (Channels, Links) {
         let (shm, ranks) = (Endpoint::open(segment, number), self.world.card.ranks as usize);
-        let limits = Limits::within_clique(&self.settings, segment, shm.largest_frame(), ranks);
+        let limits = Limits::within_clique(&self.settings, &self.tuning, shm.largest_frame(), ranks);
         let links = Links::new(
             self.clique.clone(),
             limits,
-            segment.is_oversubscribed(),
+            &self.tuning,
             directory.clone(),
             self.pool.clone(),
             &self.settings,

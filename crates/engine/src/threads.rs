@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use rankwire_job::answer::{Callers, Threads};
 use rankwire_sys::process::{self, Occupation};
 
-use crate::attend::lock;
+use crate::sync::lock;
 
 #[derive(Default)]
 pub struct KnownThreads {

@@ -1,7 +1,9 @@
 //! Operations that complete later.
 
+use std::future::poll_fn;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll};
 
 use rankwire_engine::{Lane, Operation};
 
@@ -64,7 +66,10 @@ impl Drop for Uncollected {
 
 impl Promise {
     /// Runs a future in the background of a lane.
-    pub fn spawn(lane: &Lane, work: impl Future<Output: Into<Completion>> + Send + 'static) -> Promise {
+    pub fn spawn(
+        lane: &'static Lane,
+        work: impl Future<Output: Into<Completion>> + Send + 'static,
+    ) -> Promise {
         let promise = Promise::default();
         let kept = promise.clone();
         lane.spawn(async move { _ = kept.end.set(work.await.into()) });
@@ -72,7 +77,10 @@ impl Promise {
     }
 
     /// The same, for work that takes messages on the program's behalf.
-    pub fn receiving(lane: &Lane, work: impl Future<Output: Into<Completion>> + Send + 'static) -> Promise {
+    pub fn receiving(
+        lane: &'static Lane,
+        work: impl Future<Output: Into<Completion>> + Send + 'static,
+    ) -> Promise {
         Promise { _counted: Some(Uncollected::new()), ..Promise::spawn(lane, work) }
     }
 
@@ -106,9 +114,19 @@ impl Request {
     }
 }
 
-/// Resolves once `is_ready` says so. Whatever brings that about must ring the doorbell.
+/// Resolves once `is_ready` says so. It asks in every round of progress, so it is only for work that is under way.
+/// Whatever brings the end about must ring the doorbell.
 pub fn until(mut is_ready: impl FnMut() -> bool) -> impl Future<Output = ()> {
-    std::future::poll_fn(
-        move |_| if is_ready() { std::task::Poll::Ready(()) } else { std::task::Poll::Pending },
-    )
+    when(move |context| {
+        let is_over = is_ready();
+        if !is_over {
+            context.waker().wake_by_ref();
+        }
+        is_over
+    })
+}
+
+/// Resolves once `is_ready` says so. It asks again only when the task is woken, which `is_ready` must arrange.
+pub fn when(mut is_ready: impl FnMut(&mut Context) -> bool) -> impl Future<Output = ()> {
+    poll_fn(move |context| if is_ready(context) { Poll::Ready(()) } else { Poll::Pending })
 }

@@ -41,12 +41,12 @@ pub fn finalize(world: &Comm) -> Result {
         })
     };
     // Afterwards nobody may be left to make room for what we have yet to send.
-    runtime.engine.offer_parked();
+    runtime.engine.announce_parked();
     runtime.engine.flush();
     meet(1)?;
     if world.spans_cliques() || runtime.engine.may_move() {
         // A send and its receive may both have been freed, and no receiver can fetch across a network.
-        runtime.engine.settle_far_offers();
+        runtime.engine.settle_far_rendezvous();
         meet(2)?;
     }
     let leftovers = runtime.check_leftovers();

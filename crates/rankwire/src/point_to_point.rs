@@ -175,7 +175,7 @@ impl Communicator {
             return Ok(());
         }
         let data = data.clone();
-        if !core.try_send_blocking(&data, to, tag) {
+        if !core.try_send(&data, to, tag) {
             core.send(&data, to, tag, Mode::Standard)?;
         }
         Ok(())

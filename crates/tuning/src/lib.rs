@@ -2,19 +2,22 @@
 //!
 //! [`Tuning::new`] derives it from a machine, the number of ranks there, and the settings. It is pure, so all
 //! ranks of a host get the same. Each field is declared once, with its help and its range, and `RANKWIRE_TUNING`
-//! can set any.
+//! can set any. The few values that are compiled in are in [`fixed`].
 
+pub mod fixed;
 mod host;
 mod knob;
 mod messages;
 #[cfg(test)]
 mod tests;
+mod waiting;
 
 pub use host::Host;
-pub use knob::Knob;
-pub use messages::{Copying, SharedMemory};
+pub use knob::{Knob, NEVER};
+pub use messages::{Copying, Messages, Networks, SharedMemory};
 use rankwire_settings::Settings;
 use rankwire_sys::topology::Machine;
+pub use waiting::Waiting;
 
 macro_rules! sections {
     ($($section:ident: $type:ty,)+) => {
@@ -37,8 +40,11 @@ macro_rules! sections {
 }
 
 sections! {
+    wait: Waiting,
+    message: Messages,
     shm: SharedMemory,
     copy: Copying,
+    net: Networks,
 }
 
 /// A part of `RANKWIRE_TUNING` that is wrong.
@@ -71,6 +77,12 @@ impl Tuning {
             })?;
         }
         Ok(tuning)
+    }
+
+    /// The defaults for that many ranks, on that many cores under one cache.
+    pub fn of_cores(cores: usize, ranks: usize) -> Tuning {
+        let host = Host { machine: Machine::made_up([1, 1, 1, cores]), ranks, is_made_up: true };
+        Tuning::derive(host, &Settings::default())
     }
 
     /// What is wrong in the settings is so on any machine.

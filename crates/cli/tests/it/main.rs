@@ -22,6 +22,7 @@ mod host_failures;
 mod host_files;
 mod hosts;
 mod install;
+mod instructions;
 mod launchers;
 mod lifetime;
 mod limits;

@@ -7,14 +7,10 @@
 //! Each recursive call is for a child of at most half its parent's size, so the stack holds at most 64
 //! levels however deep the plan is.
 
+use rankwire_tuning::fixed::copy::{BATCH_BYTES, SMALLEST_BATCH};
+
 use super::moves::{move_bytes, move_runs, move_strided};
 use super::{Node, Plan};
-
-/// An array of small items is copied a field at a time, in batches that stay in the first-level cache.
-const BATCH_BYTES: usize = 4096;
-
-/// With fewer items than this in a batch, a loop per field costs more than it saves.
-const SMALLEST_BATCH: usize = 8;
 
 /// Which way the bytes go.
 pub(crate) trait Direction {

@@ -5,12 +5,18 @@
 //! just above the source within a page, as a `malloc` buffer does against a ring. Those get a vector loop.
 
 use std::ptr;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-/// From here on, the C library's non-temporal stores win.
 #[cfg(target_arch = "x86_64")]
-const BEYOND_CACHES: usize = 16 << 20;
-#[cfg(target_arch = "x86_64")]
-const FETCHED_START: usize = 2048;
+use rankwire_tuning::fixed::copy::{FETCHED_START, OWN_LOOPS};
+use rankwire_tuning::{Copying, NEVER};
+
+static LEAST_FOR_STRINGS: AtomicUsize = AtomicUsize::new(NEVER);
+
+/// Chooses how this process copies from now on.
+pub fn tune(tuning: &Copying) {
+    LEAST_FOR_STRINGS.store(tuning.least_for_strings, Ordering::Relaxed);
+}
 
 /// `memmove`.
 ///
@@ -19,8 +25,8 @@ const FETCHED_START: usize = 2048;
 #[inline(never)]
 pub(super) unsafe fn move_long(from: *const u8, to: *mut u8, len: usize) {
     #[cfg(target_arch = "x86_64")]
-    if (1024..BEYOND_CACHES).contains(&len) && from.addr().abs_diff(to.addr()) >= len {
-        if strings::suit(len) {
+    if OWN_LOOPS.contains(&len) && from.addr().abs_diff(to.addr()) >= len {
+        if writes_whole_lines(len) {
             // SAFETY: it is long enough and has no overlap. The rest is passed on from the caller.
             return unsafe { strings::copy(from, to, len) };
         } else if std::arch::is_x86_feature_detected!("avx2") {
@@ -34,11 +40,8 @@ pub(super) unsafe fn move_long(from: *const u8, to: *mut u8, len: usize) {
 
 /// Whether [`move_long`] overwrites that many bytes without fetching them.
 #[inline]
-pub(crate) fn writes_whole_lines(_len: usize) -> bool {
-    #[cfg(target_arch = "x86_64")]
-    return strings::suit(_len);
-    #[cfg(not(target_arch = "x86_64"))]
-    false
+pub(crate) fn writes_whole_lines(len: usize) -> bool {
+    cfg!(target_arch = "x86_64") && len >= LEAST_FOR_STRINGS.load(Ordering::Relaxed)
 }
 
 /// `memcpy` with non-temporal stores, where there are any. They are complete when it returns.
@@ -68,7 +71,7 @@ pub(crate) unsafe fn move_past_caches(from: *const u8, to: *mut u8, len: usize) 
 /// As for [`move_past_caches`].
 pub(crate) unsafe fn move_uncached(from: *const u8, to: *mut u8, len: usize) {
     #[cfg(target_arch = "x86_64")]
-    if len >= avx::STEP && !strings::suit(len) && std::arch::is_x86_feature_detected!("avx2") {
+    if len >= avx::STEP && !writes_whole_lines(len) && std::arch::is_x86_feature_detected!("avx2") {
         let head = to.addr().wrapping_neg() % 64;
         let tail = len - (len - head) % (4 * avx::STEP);
         // SAFETY: the three parts make up `len`, and the middle one has four quarters of whole steps.
@@ -139,29 +142,6 @@ pub(crate) fn fetch_start<const FOR_WRITING: bool>(_bytes: &[u8]) {
 #[cfg(target_arch = "x86_64")]
 mod strings {
     use std::arch::asm;
-    use std::arch::x86_64::__cpuid;
-    use std::sync::LazyLock;
-
-    /// Below this, starting the instruction costs more than it saves.
-    const SHORTEST: usize = 4096;
-    const ZEN_5: u32 = 0x1a;
-
-    #[allow(unused_unsafe, reason = "older compilers need it")]
-    // SAFETY: every x86-64 has the instruction, and that leaf.
-    static IS_INTEL: LazyLock<bool> = LazyLock::new(|| unsafe { __cpuid(0).ebx.to_le_bytes() == *b"Genu" });
-
-    static ARE_FAST: LazyLock<bool> = LazyLock::new(|| {
-        #[allow(unused_unsafe, reason = "older compilers need it")]
-        // SAFETY: as above.
-        let version = unsafe { __cpuid(1).eax };
-        let family = (version >> 8 & 0xf) + (version >> 20 & 0xff);
-        std::arch::is_x86_feature_detected!("ermsb") && (*IS_INTEL || family >= ZEN_5)
-    });
-
-    #[inline]
-    pub fn suit(len: usize) -> bool {
-        len >= SHORTEST && *ARE_FAST
-    }
 
     /// # Safety
     /// `from` is readable and `to` is writable for `len` bytes, at least 64. They do not overlap.

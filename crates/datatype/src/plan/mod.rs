@@ -9,17 +9,12 @@ mod moves;
 use std::mem;
 use std::sync::Arc;
 
+use rankwire_tuning::fixed::copy::{FEW_RUNS, WORTH_MERGING};
+
 pub(crate) use copy::{Cursor, Direction, Pack, Unpack, copy_array};
+pub use long_move::tune;
 pub(crate) use long_move::{fetch_start, move_past_caches, move_through, move_uncached, writes_whole_lines};
 pub(crate) use moves::move_bytes;
-
-/// A plan of at most this many runs is dissolved into the sequence around it, where its runs can merge
-/// with their neighbours.
-const FEW_RUNS: usize = 8;
-
-/// Like runs are copied without a branch on their length. Merging gives that up, so it has to shrink
-/// the list by this factor.
-const WORTH_MERGING: usize = 4;
 
 /// `size` bytes, placed relative to `offset`.
 #[derive(Clone)]

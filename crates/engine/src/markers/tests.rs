@@ -11,7 +11,7 @@ const RANKS: usize = 4;
 #[derive(Clone, Copy, Debug)]
 enum Frame {
     Eager(u32),
-    Offer(u32),
+    Rts(u32),
     Accept,
     Marker(u64, Marker),
 }
@@ -45,7 +45,7 @@ impl World {
         self.frames[from][to].push_back(frame);
     }
 
-    fn accept(&mut self, at: usize, from: usize) {
+    fn clear_to_send(&mut self, at: usize, from: usize) {
         self.ranks[at].moving[from] += 1;
         self.send(at, from, Frame::Accept);
     }
@@ -54,10 +54,10 @@ impl World {
         let rank = &mut self.ranks[to];
         match self.frames[from][to].pop_front() {
             Some(Frame::Eager(number)) => rank.arrived[from].push(number),
-            Some(Frame::Offer(number)) => {
+            Some(Frame::Rts(number)) => {
                 rank.arrived[from].push(number);
                 // Every other one finds its receive posted.
-                if number % 2 == 0 { self.accept(to, from) } else { rank.unmatched.push(from) }
+                if number % 2 == 0 { self.clear_to_send(to, from) } else { rank.unmatched.push(from) }
             }
             Some(Frame::Accept) => {
                 rank.moving[from] += 1;
@@ -74,9 +74,9 @@ impl World {
             0..4 if !rank.is_paused => {
                 let number = self.sent[one][other];
                 self.sent[one][other] += 1;
-                self.send(one, other, if action < 2 { Frame::Eager(number) } else { Frame::Offer(number) });
+                self.send(one, other, if action < 2 { Frame::Eager(number) } else { Frame::Rts(number) });
             }
-            4 if !rank.is_paused => _ = rank.unmatched.pop().map(|from| self.accept(one, from)),
+            4 if !rank.is_paused => _ = rank.unmatched.pop().map(|from| self.clear_to_send(one, from)),
             5 if !rank.is_paused => {
                 rank.is_paused = true;
                 rank.markers.begin(rank.open.iter().copied());

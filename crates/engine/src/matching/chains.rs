@@ -1,6 +1,6 @@
 //! A hash table from envelopes to slab entries, which keeps equal envelopes in order of arrival.
 
-use crate::frame::Envelope;
+use super::envelope::Envelope;
 use crate::slab::Id;
 
 const NONE: u32 = u32::MAX;

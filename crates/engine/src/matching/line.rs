@@ -1,6 +1,6 @@
 //! The newest receives, in the order of their posting.
 
-use crate::frame::Envelope;
+use super::envelope::Envelope;
 use crate::slab::Id;
 
 const NONE: u32 = u32::MAX;
@@ -62,6 +62,11 @@ impl Line {
     pub fn pop(&mut self) -> Option<Id> {
         let place = self.places.get(self.first as usize)?;
         Some(Id::new(std::mem::replace(&mut self.first, place.next), place.generation))
+    }
+
+    pub fn admits(&self, message: &Envelope) -> bool {
+        let place = |index: u32| self.places.get(index as usize);
+        std::iter::successors(place(self.first), |it| place(it.next)).any(|it| it.pattern.admits(message))
     }
 
     pub fn pattern_of(&self, id: Id) -> Envelope {

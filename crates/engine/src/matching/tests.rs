@@ -4,6 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::*;
+use crate::slab::{Id, Slab};
 
 #[derive(Clone, Debug)]
 enum Step {
@@ -51,6 +52,9 @@ proptest! {
             match step {
                 Step::Arrive(message) => {
                     let place = posted_model.iter().position(|(pattern, _)| pattern.admits(&message));
+                    prop_assert!(place.is_none() || posted.may_admit(&message));
+                    // Asking changes how the receives are kept, so it is not always done.
+                    prop_assert!(number % 3 > 0 || posted.admits(message) == place.is_some());
                     let expected = place.map(|place| posted_model.remove(place).1);
                     prop_assert_eq!(posted.take(&message), expected);
                     if let Some(receive) = expected {

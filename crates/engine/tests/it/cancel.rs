@@ -39,7 +39,7 @@ fn transfers_that_have_matched_are_not_cancelled() {
 }
 
 #[test]
-fn cancelling_an_offer_removes_that_one_only() {
+fn cancelling_a_rendezvous_removes_that_one_only() {
     let [a, b] = start(Cores::Plenty, &small());
     for to in [b, a] {
         let mut sends = [1, 2, 3].map(|number| a.send(to, 0, number, Dense(LONG)));
@@ -57,7 +57,7 @@ fn cancelling_an_offer_removes_that_one_only() {
 }
 
 #[test]
-fn a_claimed_offer_is_not_cancelled() {
+fn a_claimed_rendezvous_is_not_cancelled() {
     let [a, b] = start(Cores::Plenty, &small());
     let mut send = a.send(b, 0, 1, Dense(LONG));
     settle([a, b]);

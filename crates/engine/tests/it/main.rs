@@ -4,10 +4,11 @@
 
 mod cancel;
 mod credits;
-mod halves;
+mod inline;
 mod pause;
 mod protocols;
 mod rendezvous;
 mod support;
+mod tasks;
 mod threads;
 mod traffic;

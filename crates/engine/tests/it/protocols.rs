@@ -77,7 +77,7 @@ fn limits_of_zero_leave_only_empty_messages_eager() {
 }
 
 #[test]
-fn the_short_paths_take_only_short_messages_that_are_next() {
+fn the_inline_path_takes_only_short_messages_that_are_next() {
     let [a, b] = start(Cores::Plenty, &small());
     make_busy(a, b);
     let try_send = |len| a.lane.try_send(a.outgoing(b, 1, 7), &Memory::of_message(7, Dense(len)).buffer);
@@ -156,21 +156,21 @@ fn a_receive_takes_over_an_eager_message_that_has_partly_arrived() {
 }
 
 #[test]
-fn a_ticket_names_its_operation_until_it_is_retired() {
+fn a_request_id_names_its_operation_until_it_is_retired() {
     let [a, b] = start(Cores::Plenty, &small()).map(|rank| rank.in_lane(2));
     let room = Memory::blank(Dense(1));
     let post = || b.lane.receive(envelope(0, 0), room.buffer.clone(), 77).into_request_id().ok().unwrap();
-    let ticket = post();
-    assert_eq!(ticket.lane(b.lane.engine()).number(), 2);
-    assert_eq!(ticket.check(b.lane, true).unwrap(), None);
+    let request = post();
+    assert_eq!(request.lane(b.lane.engine()).number(), 2);
+    assert_eq!(request.check(b.lane, true).unwrap(), None);
     let _send = a.send(b, 0, 1, Dense(1));
     settle([a, b]);
     for retire in [false, true] {
-        let (outcome, owner) = ticket.check(b.lane, retire).unwrap().unwrap();
+        let (outcome, owner) = request.check(b.lane, retire).unwrap().unwrap();
         assert_eq!((outcome.signature, owner), (1, 77));
     }
     let successor = post();
-    for unknown in [ticket, RequestId(0), RequestId(u32::MAX)] {
+    for unknown in [request, RequestId(0), RequestId(u32::MAX)] {
         assert!(unknown.check(b.lane, false).is_err() && unknown.cancel(b.lane).is_err());
     }
     successor.detach(b.lane).unwrap();

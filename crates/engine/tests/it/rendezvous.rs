@@ -28,9 +28,9 @@ fn only_a_direct_copy_ends_a_receive_at_once() {
 
 #[test]
 fn the_copy_is_direct_above_192_kib_with_more_than_four_ranks_on_a_core() {
-    assert!(!ends_at_once(start::<4>(Cores::Crowded, &small()), 193 << 10));
-    assert!(!ends_at_once(start::<5>(Cores::Crowded, &small()), 192 << 10));
-    assert!(ends_at_once(start::<5>(Cores::Crowded, &small()), 193 << 10));
+    assert!(!ends_at_once(start::<4>(Cores::Oversubscribed, &small()), 193 << 10));
+    assert!(!ends_at_once(start::<5>(Cores::Oversubscribed, &small()), 192 << 10));
+    assert!(ends_at_once(start::<5>(Cores::Oversubscribed, &small()), 193 << 10));
 }
 
 #[test]

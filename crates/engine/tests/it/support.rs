@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use rankwire_datatype::{Buffer, Datatype, Named};
-use rankwire_engine::{Engine, Envelope, Lane, Operation, Outcome, Outgoing, Peer, World};
+use rankwire_engine::{ANYONE, Engine, Envelope, Lane, Operation, Outcome, Outgoing, Peer, World};
 use rankwire_job::control::Control;
 use rankwire_settings::Settings;
 use rankwire_sys::topology::Topology;
@@ -26,14 +26,16 @@ pub fn small() -> Settings {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cores {
     Plenty,
-    Crowded,
+    Oversubscribed,
 }
 
-/// Direct copies on, off and forced, each crowded and not.
+/// Direct copies on, off and forced, each oversubscribed and not.
 pub fn variants(base: Settings) -> impl Iterator<Item = (Cores, Settings)> {
     let off = Settings { shm_direct: false, ..base.clone() };
     let forced = Settings { shm_direct_threshold: Some(base.eager_limit), ..base.clone() };
-    [base, off, forced].into_iter().flat_map(|each| [(Cores::Plenty, each.clone()), (Cores::Crowded, each)])
+    [base, off, forced]
+        .into_iter()
+        .flat_map(|each| [(Cores::Plenty, each.clone()), (Cores::Oversubscribed, each)])
 }
 
 pub struct Random(pub u64);
@@ -176,26 +178,20 @@ impl Rank {
         Outgoing { peer: to.me, envelope: envelope(self.me as i32, tag), signature: number }
     }
 
-    /// Tries the short path first, as the layer above does.
     pub fn start_send(self, to: Outgoing, shape: Shape, synchronous: bool) -> Transfer {
         let memory = Memory::of_message(to.signature, shape);
-        let operation = if !synchronous && self.lane.try_send(to, &memory.buffer) {
-            Operation::complete(self.lane, Outcome::EMPTY)
-        } else {
-            self.lane.send(to, &memory.buffer, synchronous, 0)
-        };
-        Transfer(Some((operation, memory)))
+        Transfer(Some((self.lane.send(to, &memory.buffer, synchronous, 0), memory)))
     }
 
     pub fn send(self, to: Rank, tag: i32, number: u32, shape: Shape) -> Transfer {
         self.start_send(self.outgoing(to, tag, number), shape, false)
     }
 
-    /// Tries the short path first if the source is known.
+    /// Tries the inline path first, as the layer above does.
     pub fn receive(self, source: i32, tag: i32, shape: Shape) -> Transfer {
         let pattern = envelope(source, tag);
         Transfer::new(shape, |buffer| {
-            match Peer::try_from(source).ok().and_then(|peer| self.lane.try_receive(peer, pattern, &buffer)) {
+            match self.lane.try_receive(Peer::try_from(source).unwrap_or(ANYONE), pattern, &buffer) {
                 Some(outcome) => Operation::complete(self.lane, outcome),
                 None => self.lane.receive(pattern, buffer, 0),
             }
@@ -218,7 +214,7 @@ fn controls<const N: usize>(cores: usize) -> [Control; N] {
 
 pub fn start<const N: usize>(cores: Cores, settings: &Settings) -> [Rank; N] {
     let mut peers = 0..;
-    controls(if cores == Cores::Crowded { 1 } else { N }).map(|control| {
+    controls(if cores == Cores::Oversubscribed { 1 } else { N }).map(|control| {
         let me = peers.next().unwrap();
         let world = World::on_one_host(&control, settings);
         Rank { lane: Engine::start(control, world, me, settings.clone()).unwrap().lane(0), me }

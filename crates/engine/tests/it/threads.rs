@@ -10,7 +10,7 @@ use rankwire_settings::Settings;
 use crate::support::Shape::{Dense, Sparse};
 use crate::support::*;
 
-const BOTH: [Cores; 2] = [Cores::Plenty, Cores::Crowded];
+const BOTH: [Cores; 2] = [Cores::Plenty, Cores::Oversubscribed];
 
 /// Starts a thread, and returns once the kernel says that it is asleep.
 fn sleeper(work: impl FnOnce() + Send + 'static) -> JoinHandle<()> {
@@ -74,10 +74,10 @@ fn room_wakes_a_sender() {
 fn a_thread_that_cancels_wakes_the_one_that_waits() {
     for cores in BOTH {
         let [_, b] = start(cores, &small());
-        let ticket = b.lane.receive(envelope(0, 0), Default::default(), 0).into_request_id().ok().unwrap();
+        let request = b.lane.receive(envelope(0, 0), Default::default(), 0).into_request_id().ok().unwrap();
         let waiter =
-            sleeper(move || assert!(b.lane.wait_for(|| ticket.check(b.lane, true).unwrap()).0.cancelled));
-        ticket.cancel(b.lane).unwrap();
+            sleeper(move || assert!(b.lane.wait_for(|| request.check(b.lane, true).unwrap()).0.cancelled));
+        request.cancel(b.lane).unwrap();
         join([waiter]);
     }
 }

@@ -10,7 +10,7 @@ use crate::roles::*;
 
 #[inline(always)]
 pub fn MPI_Send(buf: SendBuffer, dest: Dest, tag: Tag, comm: Comm) -> Result {
-    if comm.try_send_blocking(&buf, dest, tag) { Ok(()) } else { comm.send(&buf, dest, tag, Mode::Standard) }
+    if comm.try_send(&buf, dest, tag) { Ok(()) } else { comm.send(&buf, dest, tag, Mode::Standard) }
 }
 
 pub fn MPI_Rsend(buf: SendBuffer, dest: Dest, tag: Tag, comm: Comm) -> Result {

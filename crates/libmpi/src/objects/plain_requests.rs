@@ -1,4 +1,4 @@
-//! The short path of `MPI_Waitall`: runs of requests that have no object, and end without an error.
+//! The inline path of `MPI_Waitall`: runs of requests that have no object, and end without an error.
 
 use std::cell::Cell;
 
@@ -18,19 +18,19 @@ pub fn retire(handles: &Handles, report: impl Fn(usize, &Status) + Copy) -> usiz
     let Some(lane) = handles.get(sent).and_then(|handle| Request(handle.get() as u32).lane()) else {
         return sent;
     };
-    let retire_rest = |mut tickets: Requests| {
+    let retire_rest = |mut requests: Requests| {
         let mut next = sent;
         loop {
-            next = retire_ended(handles, next, Some(&mut tickets), report);
+            next = retire_ended(handles, next, Some(&mut requests), report);
             if next == handles.len() {
                 return next;
             }
             let rest = &handles[next..];
-            let finished = tickets.try_finish_run(
+            let finished = requests.try_finish_run(
                 #[inline(always)]
-                move |index, ticket| {
+                move |index, id| {
                     let handle = rest.get(index)?;
-                    (handle.get() as u32 == Request::of_id(ticket).0).then_some((index, handle))
+                    (handle.get() as u32 == Request::of_id(id).0).then_some((index, handle))
                 },
                 #[inline(always)]
                 move |(index, handle), status| {
@@ -52,11 +52,11 @@ pub fn retire(handles: &Handles, report: impl Fn(usize, &Status) + Copy) -> usiz
 fn retire_ended(
     handles: &Handles,
     first: usize,
-    mut tickets: Option<&mut Requests>,
+    mut requests: Option<&mut Requests>,
     report: impl Fn(usize, &Status),
 ) -> usize {
     for (index, handle) in (first..).zip(&handles[first..]) {
-        let Some(status) = Request(handle.get() as u32).try_retire(tickets.as_deref_mut()) else {
+        let Some(status) = Request(handle.get() as u32).try_retire(requests.as_deref_mut()) else {
             return index;
         };
         handle.set(Request::NULL.0 as _);

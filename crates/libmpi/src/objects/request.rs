@@ -1,7 +1,7 @@
 //! Requests.
 //!
 //! The common ones have no object: the handle of a send that completed on the spot is a constant,
-//! and that of any other plain send or receive is the engine's ticket for it.
+//! and that of any other plain send or receive is the engine's `RequestId`.
 
 use std::sync::{Arc, Mutex};
 
@@ -17,7 +17,7 @@ use crate::abi::MPI_REQUEST_NULL;
 use crate::process;
 use crate::table::{Ref, lock};
 
-const TICKETS: u32 = 0xc000_0000;
+const PLAIN: u32 = 0xc000_0000;
 
 /// Where a request runs, and the handle of the object whose error handler applies to it.
 #[derive(Clone, Copy)]
@@ -99,17 +99,17 @@ impl Request {
     #[inline(always)]
     pub fn transfer(site: Site, operation: Operation) -> Result<Request> {
         match operation.into_request_id() {
-            Ok(ticket) => Ok(Request::of_id(ticket)),
-            Err(operation) => Request::without_ticket(site, operation),
+            Ok(id) => Ok(Request::of_id(id)),
+            Err(operation) => Request::without_id(site, operation),
         }
     }
 
     #[inline(always)]
-    pub fn of_id(ticket: RequestId) -> Request {
-        Request(TICKETS | ticket.0)
+    pub fn of_id(id: RequestId) -> Request {
+        Request(PLAIN | id.0)
     }
 
-    fn without_ticket(site: Site, mut operation: Operation) -> Result<Request> {
+    fn without_id(site: Site, mut operation: Operation) -> Result<Request> {
         match operation.check() {
             Some(Status::EMPTY) => Ok(Request::SENT),
             Some(FROM_NOBODY) => Ok(Request::FROM_NOBODY),
@@ -144,14 +144,14 @@ impl Request {
     }
 
     #[inline(always)]
-    fn as_ticket(self) -> Option<RequestId> {
-        self.0.checked_sub(TICKETS).map(RequestId)
+    fn as_id(self) -> Option<RequestId> {
+        self.0.checked_sub(PLAIN).map(RequestId)
     }
 
     #[inline(always)]
-    fn ticket(self) -> Option<(RequestId, &'static Lane)> {
-        let ticket = self.as_ticket()?;
-        Some((ticket, ticket.lane(process::runtime().ok()?.engine)))
+    fn id_and_lane(self) -> Option<(RequestId, &'static Lane)> {
+        let id = self.as_id()?;
+        Some((id, id.lane(process::runtime().ok()?.engine)))
     }
 
     pub fn object(self) -> Result<Ref<RequestObject>> {
@@ -161,21 +161,21 @@ impl Request {
     /// See [`RequestId::try_finish`].
     #[inline(always)]
     pub fn try_finish<const TINY: bool>(self) -> Option<Status> {
-        let (ticket, lane) = self.ticket()?;
-        ticket.try_finish::<TINY>(lane)
+        let (id, lane) = self.id_and_lane()?;
+        id.try_finish::<TINY>(lane)
     }
 
-    /// The lane of a request that is a ticket.
+    /// The lane of a plain send or receive.
     #[inline(always)]
     pub fn lane(self) -> Option<&'static Lane> {
-        self.ticket().map(|(_, lane)| lane)
+        self.id_and_lane().map(|(_, lane)| lane)
     }
 
     /// Retires a plain request that has ended without an error.
     #[inline(always)]
-    pub fn try_retire(self, tickets: Option<&mut Requests>) -> Option<Status> {
-        match self.as_ticket() {
-            Some(ticket) => tickets?.try_retire(ticket),
+    pub fn try_retire(self, requests: Option<&mut Requests>) -> Option<Status> {
+        match self.as_id() {
+            Some(id) => requests?.try_retire(id),
             None => (self == Request::SENT).then_some(Status::EMPTY),
         }
     }
@@ -186,8 +186,8 @@ impl Request {
         if self == Request::SENT {
             return Ok(State::Complete { completion: Ok(()).into(), is_persistent: false });
         }
-        let Some((ticket, lane)) = self.ticket() else { return self.look_at_object(look) };
-        match ticket.check(lane, look == Look::Retire) {
+        let Some((id, lane)) = self.id_and_lane() else { return self.look_at_object(look) };
+        match id.check(lane, look == Look::Retire) {
             Ok(Some((status, owner))) if status.fault == Some(Fault::Held) => {
                 Ok(State::held(lane, status, owner))
             }
@@ -272,12 +272,12 @@ impl Request {
 
     /// Whether it is one of those that have no object.
     fn is_plain(self) -> bool {
-        matches!(self, Request::SENT | Request::FROM_NOBODY) || self.0 >= TICKETS
+        matches!(self, Request::SENT | Request::FROM_NOBODY) || self.0 >= PLAIN
     }
 
     pub fn cancel(self) -> Result {
-        if let Some((ticket, lane)) = self.ticket() {
-            return ticket.cancel(lane).map_err(|_| self.invalid());
+        if let Some((id, lane)) = self.id_and_lane() {
+            return id.cancel(lane).map_err(|_| self.invalid());
         }
         if self.is_plain() {
             return Ok(());
@@ -304,8 +304,8 @@ impl Request {
 
     /// What the request has started runs on to its end.
     pub fn free(self) -> Result {
-        if let Some((ticket, lane)) = self.ticket() {
-            return ticket.detach(lane).map_err(|_| self.invalid());
+        if let Some((id, lane)) = self.id_and_lane() {
+            return id.detach(lane).map_err(|_| self.invalid());
         }
         if self.is_plain() {
             return Ok(());

@@ -54,10 +54,10 @@ pub fn collect(world: &Arc<Comm>) -> Result<Vec<(Message, Vec<u8>)>> {
     let own: Vec<Route> = own.chain([world.route]).collect();
     let is_kept = |context| !own.contains(&Route::of(context)) && !Route::carries(context, Traffic::Flags);
     let inventory = engine.inventory(is_kept);
-    let mut offers = fetch_offers(world, &inventory.offered)?;
+    let mut fetched = fetch_announced(world, &inventory.announced)?;
     ensure_keepable(runtime, &inventory)?;
     let names = Names::of(runtime);
-    let keep = |Logged { peer, label: Label { envelope, .. }, offer, data }| {
+    let keep = |Logged { peer, label: Label { envelope, .. }, rendezvous, data }| {
         let Envelope { context, source, tag } = envelope;
         let name = runtime.comms.find(Route::of(context)).map(|comm| name_of(&comm)).unwrap_or_default();
         ensure!(
@@ -67,7 +67,7 @@ pub fn collect(world: &Arc<Comm>) -> Result<Vec<(Message, Vec<u8>)>> {
             runtime.name_of(context)
         );
         names.find(&name)?;
-        let data = offer.map_or(Some(data), |offer| offers.remove(&(peer, context, offer)));
+        let data = rendezvous.map_or(Some(data), |rendezvous| fetched.remove(&(peer, context, rendezvous)));
         let data = data.ok_or_else(|| error!(Pending, "rank {peer} is cancelling a send"))?;
         Ok((
             Message { communicator: name, source: source as usize, sender: peer, tag, len: data.len() },
@@ -77,37 +77,37 @@ pub fn collect(world: &Arc<Comm>) -> Result<Vec<(Message, Vec<u8>)>> {
     inventory.arrived.into_iter().map(keep).collect()
 }
 
-/// Long messages wait at their senders. Returns the data of those for us, by sender, context and offer.
-fn fetch_offers(world: &Comm, offered: &[Logged]) -> Result<HashMap<(Peer, u64, u64), Vec<u8>>> {
+/// Long messages wait at their senders. Returns the data of those for us, by sender, context and rendezvous.
+fn fetch_announced(world: &Comm, announced: &[Logged]) -> Result<HashMap<(Peer, u64, u64), Vec<u8>>> {
     let mut lists = vec![Vec::new(); world.size()];
-    for Logged { peer, label, offer, data } in offered {
+    for Logged { peer, label, rendezvous, data } in announced {
         let Some(list) = lists.get_mut(*peer as usize) else { continue };
         let (words, rest) = data.as_chunks();
-        list.extend([label.envelope.context, offer.unwrap_or_default(), data.len() as u64]);
+        list.extend([label.envelope.context, rendezvous.unwrap_or_default(), data.len() as u64]);
         list.extend(words.iter().map(|&word| u64::from_le_bytes(word)));
         list.push(rest.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)));
     }
     let team = Team::new(world, world.next_call(Call::Alltoall));
     let lists = world.lane.block_on(team.alltoall_words(lists));
-    let mut offers = HashMap::new();
+    let mut fetched = HashMap::new();
     for (peer, list) in lists.iter().enumerate() {
         let mut rest = &list[..];
-        while let Some((&[context, offer, len], after)) = rest.split_first_chunk()
+        while let Some((&[context, rendezvous, len], after)) = rest.split_first_chunk()
             && let Some((words, after)) = after.split_at_checked(len as usize / 8 + 1)
         {
             let data = words.iter().flat_map(|word| word.to_le_bytes()).take(len as usize).collect();
-            offers.insert((peer as Peer, context, offer), data);
+            fetched.insert((peer as Peer, context, rendezvous), data);
             rest = after;
         }
     }
-    team.result().map(|()| offers)
+    team.result().map(|()| fetched)
 }
 
 /// A later run has none of this one's requests.
 fn ensure_keepable(runtime: &Runtime, inventory: &Inventory) -> Result {
     let refuse =
         |what: &str, context| Err(error!(Pending, "{what} on {} cannot be kept", runtime.name_of(context)));
-    let messages = || inventory.arrived.iter().chain(&inventory.offered);
+    let messages = || inventory.arrived.iter().chain(&inventory.announced);
     let mut contexts = messages().map(|it| &it.label.envelope).chain(&inventory.posted).map(|it| it.context);
     if let Some(context) = contexts.find(|&it| Route::of(it).context(Traffic::PointToPoint) != it) {
         return refuse("an unfinished collective or partitioned operation", context);

@@ -2,8 +2,6 @@
 
 use std::iter::{empty, once};
 
-use rankwire_engine::LONGEST_UNCUT;
-
 use super::barrier::doublings;
 use super::blocks::Row;
 use super::team::WINDOW;
@@ -73,7 +71,8 @@ impl Alltoall {
     #[inline(always)]
     fn short_rows(&self, team: &Team) -> Option<(Row, Row)> {
         let (send, receive) = (self.send.as_ref()?.as_row()?, self.receive.as_row()?);
-        let is_short = team.size() <= WINDOW.min(BRUCK_RANKS) && send.each <= LONGEST_UNCUT;
+        let is_short = team.size() <= WINDOW.min(BRUCK_RANKS)
+            && send.each <= team.comm.runtime.engine.tuning.message.longest_uncut;
         (is_short && !team.is_inter()).then_some((send, receive))
     }
 }

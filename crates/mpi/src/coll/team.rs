@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::task::{Context, Poll};
 
 use rankwire_datatype::Buffer;
-use rankwire_engine::{Envelope, LONGEST_UNCUT, Operation, Outcome, Outgoing, Peer};
+use rankwire_engine::{Envelope, Operation, Outcome, Outgoing, Peer};
 
 use super::{CollSeq, Collective, Items, LazyNode, Op, Signature};
 use crate::comm_core::{Route, Traffic};
@@ -57,9 +57,9 @@ impl Future for Transfer<'_, '_> {
     type Output = Outcome;
 
     #[inline]
-    fn poll(self: Pin<&mut Self>, _: &mut Context) -> Poll<Outcome> {
+    fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<Outcome> {
         let Transfer { team, operation, reviewed, polls } = self.get_mut();
-        let Some(outcome) = operation.check() else {
+        let Some(outcome) = operation.poll_outcome(context) else {
             let reviews = team.comm.runtime.engine.reviews();
             *polls = polls.wrapping_add(1);
             if std::mem::replace(reviewed, reviews) != reviews || *polls == 0 {
@@ -262,7 +262,9 @@ impl<'a> Team<'a> {
     /// Completes a receive without posting it, if its short message is the next thing to come, and comes soon.
     pub(super) fn try_receive(&self, from: usize, into: &Buffer) -> bool {
         // A call that runs in the background must not watch a ring.
-        if into.len() > LONGEST_UNCUT || !self.comm.is_blocking(self.seq.context, self.seq.tag) {
+        if into.len() > self.comm.runtime.engine.tuning.message.longest_uncut
+            || !self.comm.is_blocking(self.seq.context, self.seq.tag)
+        {
             return false;
         }
         let (peer, pattern) = self.incoming(from);
@@ -361,7 +363,7 @@ impl<'a> Team<'a> {
     }
 
     pub(crate) async fn exchange(&self, to: usize, data: &Buffer, from: usize, into: Buffer) {
-        if data.len() <= LONGEST_UNCUT {
+        if data.len() <= self.comm.runtime.engine.tuning.message.longest_uncut {
             let send = self.send(to, data);
             self.receive(from, into).await;
             send.await;

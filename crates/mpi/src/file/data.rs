@@ -3,14 +3,12 @@
 use std::ops::Range;
 
 use rankwire_datatype::{Buffer, Datatype, Named};
+use rankwire_tuning::fixed::file::PIECE_BYTES;
 
 use super::Direction;
 use crate::coll::Items;
 use crate::scratch::Scratch;
 use crate::{Result, error};
-
-/// The bytes that are converted at a time, unless one item has more.
-const PIECE_BYTES: usize = 4 << 20;
 
 /// A way to store elements, other than as they are in memory.
 pub trait Representation: Send + Sync {

@@ -3,15 +3,12 @@
 use std::str::FromStr;
 
 use rankwire_sys::file::Caching;
+use rankwire_tuning::fixed::file::{DEFAULT_AGGREGATORS, DEFAULT_WINDOW};
 
 use crate::Info;
 
-/// Larger windows are slower, for they leave the cache between the exchange and the system call.
-const DEFAULT_WINDOW: usize = 1 << 20;
 /// Offsets in a window travel as 32 bits.
 const LARGEST_WINDOW: usize = 1 << 30;
-/// A rank has a share of its data under way to each aggregator, so this bounds its memory too.
-const DEFAULT_AGGREGATORS: usize = 32;
 
 #[derive(Clone, Copy)]
 pub struct Hints {

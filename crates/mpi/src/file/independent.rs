@@ -4,20 +4,12 @@ use std::io;
 use std::ops::Range;
 
 use rankwire_datatype::Buffer;
+use rankwire_tuning::fixed::file::{LONG_RUN, SIEVE_BYTES, SIEVE_RUNS, SIEVED_HOLE};
 
 use super::storage::{Bytes, Storage};
 use super::view::Span;
 use super::{Direction, memory};
 use crate::Result;
-
-/// Reading a hole up to this long costs less than another system call.
-pub const SIEVED_HOLE: usize = 4096;
-/// The most bytes that are read in order to pick runs out of them.
-const SIEVE_BYTES: u64 = 128 << 10;
-/// A run of this length is worth a call of its own, which saves copying it.
-const LONG_RUN: usize = 16 << 10;
-/// The most runs that are picked out at a time.
-const SIEVE_RUNS: usize = 16 << 10;
 
 /// Moves the span to or from the start of the buffer. Returns its length, unless a read meets the end.
 pub fn transfer(storage: &Storage, direction: Direction, span: &Span, buffer: &Buffer) -> Result<usize> {

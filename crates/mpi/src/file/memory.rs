@@ -4,11 +4,9 @@ use std::ops::Range;
 use std::{io, slice};
 
 use rankwire_datatype::Buffer;
+use rankwire_tuning::fixed::file::COPY_BYTES;
 
 use crate::scratch::Scratch;
-
-/// The most bytes that an independent access copies at a time. They stay in the cache.
-const COPY_BYTES: usize = 256 << 10;
 
 /// Where that part of the buffer starts, if it is one run. The part is not empty.
 fn direct(buffer: &Buffer, part: &Range<usize>) -> Option<*mut u8> {

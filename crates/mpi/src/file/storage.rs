@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rankwire_sys::file as system;
+use rankwire_tuning::fixed::file::FILLED_AT_ONCE;
 
 use super::cache::{self, Cache};
 use super::{Direction, Mode};
@@ -16,9 +17,6 @@ use crate::{Class, Error, Result, ensure, error};
 
 /// Programs choose a driver by putting one of these before a name. One driver serves them all.
 const PREFIXES: [&str; 7] = ["ufs:", "nfs:", "xfs:", "lustre:", "gpfs:", "panfs:", "beegfs:"];
-
-/// The bytes that preallocation writes in one call.
-const FILLED_AT_ONCE: usize = 4 << 20;
 
 pub struct Storage {
     file: fs::File,

@@ -7,7 +7,7 @@ mod partitioned;
 pub use partitioned::{PartitionedReceive, PartitionedSend};
 use rankwire_datatype::Buffer;
 pub use rankwire_engine::{ANY_SOURCE, ANY_TAG, Claim, Operation};
-use rankwire_engine::{ANYONE, Envelope, Lane, Outgoing, Peer, RequestId};
+use rankwire_engine::{ANYONE, Envelope, Handler, Lane, Outgoing, Peer, RequestId};
 
 use crate::comm_core::Traffic;
 use crate::scratch::Scratch;
@@ -110,15 +110,6 @@ impl Comm {
         )
     }
 
-    /// The same for a call that would otherwise go on to [`Comm::send`].
-    #[inline(always)]
-    pub fn try_send_blocking(&self, buffer: &Buffer, to: Destination, tag: i32) -> bool {
-        to.is_none_or(
-            #[inline(always)]
-            |rank| self.lane.try_send_blocking(self.outgoing(rank, tag), buffer),
-        )
-    }
-
     #[inline(always)]
     pub fn short_path(&self) -> ShortPath {
         ShortPath {
@@ -162,11 +153,16 @@ impl Comm {
         }
     }
 
+    /// See [`Lane::handle`].
+    pub(crate) fn handle(&self, tag: i32) -> Handler {
+        self.lane.handle(self.short_path().envelope(ANY_SOURCE, tag), usize::MAX)
+    }
+
     /// The status says whether the message was cut short: see [`check`].
     #[inline(always)]
     pub fn receive(&self, buffer: &Buffer, source: Source, tag: i32) -> Status {
-        if let (Source::Rank(rank), Some(pattern)) = (source, self.pattern(source, tag))
-            && let Some(status) = self.lane.try_receive_blocking(self.peers().peer(rank), pattern, buffer)
+        if let Some(pattern) = self.pattern(source, tag)
+            && let Some(status) = self.lane.try_receive(self.peer_of(source), pattern, buffer)
         {
             return status;
         }

@@ -7,13 +7,15 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::task::{Context, Poll};
 
+use atomic_waker::AtomicWaker;
 use rankwire_datatype::Buffer;
-use rankwire_engine::{ANY_TAG, ANYONE, Envelope, Lane, Operation, Outgoing};
+use rankwire_engine::{ANY_TAG, ANYONE, Envelope, Operation, Outgoing};
 
 use super::{Destination, FROM_NOBODY, Status};
 use crate::comm_core::Traffic;
-use crate::request::{Completion, Promise, until};
+use crate::request::{Completion, Promise, when};
 use crate::scratch::Scratch;
 use crate::{Comm, Result, ensure};
 
@@ -35,6 +37,8 @@ pub struct PartitionedSend {
     partitions: Vec<Buffer>,
     /// `None` while it is inactive.
     round: Mutex<Option<SendRound>>,
+    /// Wakes the round's task when the last partition is ready.
+    all_ready: AtomicWaker,
 }
 
 struct SendRound {
@@ -57,7 +61,13 @@ impl PartitionedSend {
             lane.spawn(async move { _ = lane.send(to, &header.buffer(), false, 0).await });
             Outgoing { envelope: Envelope { context, ..to.envelope }, ..to }
         });
-        Arc::new(PartitionedSend { comm, to, partitions, round: Mutex::default() })
+        Arc::new(PartitionedSend {
+            comm,
+            to,
+            partitions,
+            round: Mutex::default(),
+            all_ready: AtomicWaker::new(),
+        })
     }
 
     pub fn start(self: Arc<Self>) -> Promise {
@@ -70,8 +80,10 @@ impl PartitionedSend {
         });
         Promise::spawn(self.comm.lane, async move {
             let mut ended = None;
-            until(|| {
-                ended = lock(&self.round).take_if(|round| self.is_over(round)).map(|round| round.status);
+            when(|context| {
+                self.all_ready.register(context.waker());
+                ended =
+                    lock(&self.round).take_if(|round| self.is_over(round, context)).map(|round| round.status);
                 ended.is_some()
             })
             .await;
@@ -79,11 +91,11 @@ impl PartitionedSend {
         })
     }
 
-    fn is_over(&self, round: &mut SendRound) -> bool {
+    fn is_over(&self, round: &mut SendRound, context: &Context) -> bool {
         // Revoking the communicator does not close the context of the partitions.
         let closure = self.comm.closure().map(|fault| Status::failed(ANYONE, fault));
         closure.inspect(|_| round.sends.iter().for_each(Operation::cancel));
-        while let Some(status) = round.sends.front_mut().and_then(Operation::check) {
+        while let Some(status) = round.sends.front_mut().and_then(|send| send.poll_outcome(context)) {
             round.status = closure.or(status.fault.map(|_| status)).unwrap_or(round.status);
             round.sends.pop_front();
         }
@@ -102,6 +114,7 @@ impl PartitionedSend {
             lane.send(Outgoing { envelope, ..to }, &self.partitions[partition], false, 0)
         }));
         if round.unready == 0 {
+            self.all_ready.wake();
             lane.engine().wake_threads();
         }
         Ok(())
@@ -114,7 +127,8 @@ pub struct PartitionedReceive {
     from: Option<Envelope>,
     buffer: Buffer,
     partitions: usize,
-    header: Arc<OnceLock<Header>>,
+    /// With the waker of a round that has started before it has come.
+    header: Arc<(OnceLock<Header>, AtomicWaker)>,
     /// The bytes that each of our partitions still lacks in this round.
     missing: Mutex<Vec<usize>>,
 }
@@ -130,15 +144,16 @@ impl PartitionedReceive {
     pub fn new(comm: Arc<Comm>, buffer: Buffer, partitions: usize, from: Destination, tag: i32) -> Arc<Self> {
         let (lane, context) = (comm.lane, comm.route.context(Traffic::Partitioned));
         let from = from.map(|source| Envelope { context, source: source as i32, tag });
-        let header = Arc::new(OnceLock::new());
+        let header = Arc::new((OnceLock::new(), AtomicWaker::new()));
         if let (Some(from), header) = (from, header.clone()) {
             let peer = comm.peers().peer(from.source as usize);
             // It outlives a request that is freed early, lest the next one take the wrong header.
             lane.spawn(async move {
                 let words = Scratch::<Header>::from(vec![[0; 3]]);
                 if lane.receive_from(peer, from, words.buffer(), 0).await.fault.is_none() {
-                    header.get_or_init(|| words.into_vec()[0]);
+                    header.0.get_or_init(|| words.into_vec()[0]);
                 }
+                header.1.wake();
             });
         }
         Arc::new(PartitionedReceive {
@@ -160,13 +175,18 @@ impl PartitionedReceive {
         lock(&self.missing).fill(self.from.map_or(0, |_| self.partition_len().max(1)));
         Promise::spawn(self.comm.lane, async move {
             let Some(from) = self.from else { return Completion::from(FROM_NOBODY) };
-            until(|| self.header.get().is_some() || self.fault().is_some()).await;
-            let &[context, count, each] = self.header.get().unwrap_or(&[0; 3]);
-            let is_whole = self
-                .receive_all(Envelope { context, tag: ANY_TAG, ..from }, count as usize, each as usize)
-                .await;
+            let (header, waker) = &*self.header;
+            when(|context| {
+                waker.register(context.waker());
+                header.get().is_some() || self.fault().is_some()
+            })
+            .await;
+            let &[context, count, each] = header.get().unwrap_or(&[0; 3]);
+            let pattern = Envelope { context, tag: ANY_TAG, ..from };
+            let is_whole =
+                header.get().is_some() && self.receive_all(pattern, count as usize, each as usize).await;
             lock(&self.missing).fill(0);
-            if let Some(fault) = self.fault().filter(|_| !is_whole || self.header.get().is_none()) {
+            if let Some(fault) = self.fault().filter(|_| !is_whole) {
                 return fault.into();
             }
             let len = (count * each) as usize;
@@ -183,11 +203,9 @@ impl PartitionedReceive {
     /// Messages keep their order, so the next `count` are those of this round. Returns whether all have come.
     async fn receive_all(&self, pattern: Envelope, mut count: usize, each: usize) -> bool {
         let mut is_whole = true;
-        let (lane, mut arrivals): (&'static Lane, _) = (self.comm.lane, Vec::new());
-        until(|| {
-            while count > 0
-                && let Some((claim, found)) = lane.claim(&pattern)
-            {
+        let (mut handler, mut arrivals) = (self.comm.lane.handle(pattern, count), Vec::new());
+        when(|context| {
+            while let Poll::Ready(Some((claim, found))) = handler.poll_claim(context) {
                 let [start, end] =
                     [0, 1].map(|next| ((found.tag as usize + next) * each).min(self.buffer.len()));
                 let direct = self.buffer.contiguous_part(start..end);
@@ -198,7 +216,7 @@ impl PartitionedReceive {
             }
             arrivals
                 .extract_if(.., |arrival| {
-                    arrival.receive.check().inspect(|it| is_whole &= it.len == each).is_some()
+                    arrival.receive.poll_outcome(context).inspect(|it| is_whole &= it.len == each).is_some()
                 })
                 .for_each(|done| self.store(done));
             arrivals.is_empty() && (count == 0 || self.fault().is_some())

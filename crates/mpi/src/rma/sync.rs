@@ -6,15 +6,13 @@ use std::sync::atomic::{Ordering, fence};
 
 use rankwire_datatype::Buffer;
 use rankwire_engine::Operation;
+use rankwire_tuning::fixed::window::SPINS_PER_PROGRESS;
 
 use super::remote::Tag;
 use super::{Lock, Path, Window};
 use crate::coll::Barrier;
 use crate::p2p::{Mode, Source};
 use crate::{Error, Group, Result, ensure, error};
-
-/// One in so many of the calls that programs spin on makes progress: every microsecond or two.
-const SPINS_PER_PROGRESS: u32 = 128;
 
 #[cold]
 fn not_exposed() -> Error {

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use rankwire_datatype::Buffer;
 use rankwire_settings::Settings;
 use rankwire_sys::host;
+use rankwire_tuning::fixed::fabric::{EVENTS_IN_A_POLL, NAP};
 
 use super::credits::Senders;
 use super::libfabric::{Arrival, Event, Offer, Shape};
@@ -20,12 +21,6 @@ use super::watch::TICKS_IN_TIMEOUT;
 use super::wire::{HEAD_BYTES, Head, LONGEST_MESSAGE, Tag};
 use crate::network::{ALWAYS_WHOLE, Haste, Landing, Network, Sink, Token, Words};
 use crate::{Header, Lookup, Peer, Secret};
-
-/// The sleep where an alarm would not do: some providers have none, and none rings for a retry.
-const NAP: Duration = Duration::from_millis(1);
-
-/// So that a flood does not keep the engine from its other work.
-const EVENTS_IN_A_POLL: usize = 64;
 
 /// The address table starts with room for this many, however large the job.
 const LIKELY_PEERS: usize = 256;

@@ -138,7 +138,7 @@ impl Link {
         }
     }
 
-    /// A receive has matched an offer of a peer that has ended since.
+    /// A receive has matched an RTS of a peer that has ended since.
     pub fn miss_bulk(&mut self) {
         self.state = State::Failing(LEFT_EARLY.into());
     }

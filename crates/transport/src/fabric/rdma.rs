@@ -7,6 +7,7 @@ use std::io;
 use std::ptr::slice_from_raw_parts_mut;
 
 use rankwire_datatype::Buffer;
+use rankwire_tuning::fixed::fabric::{LONGEST_CHUNK, MOST_CHUNKS_IN_FLIGHT};
 
 use super::libfabric::{Registration, Remote};
 use super::route::{Local, Route, Sent};
@@ -15,10 +16,6 @@ use crate::pipeline_chunk;
 
 /// The landing of data that must come through descriptors. libfabric gives no region this key.
 pub const NO_LANDING: Landing = [0, u64::MAX];
-
-/// These two bound how long a frame waits behind writes.
-const LONGEST_CHUNK: usize = 1 << 20;
-const MOST_CHUNKS_IN_FLIGHT: usize = 8;
 
 /// Opens the first `len` bytes of `into` to writes, if that is possible and worth a registration.
 /// The registration must be released before the buffer is given back to the engine.

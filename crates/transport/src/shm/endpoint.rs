@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rankwire_sys::doorbell::{Doorbell, Ringer};
 use rankwire_sys::memory::View;
 use rankwire_sys::remote::RemoteMemory;
+use rankwire_tuning::SharedMemory;
 
 use super::batons::{BATONS, Batons};
 use super::cells::Cells;
@@ -12,17 +13,6 @@ use super::extents::Extent;
 use super::ring::{LINE, Reader, SLOTS, Writer};
 use super::segment::Segment;
 use crate::{Flow, Header, Peer, pipeline_chunk};
-
-/// The frames after which a pair counts as busy: few if there are rings for everyone, and else
-/// enough that a program's set-up phase does not hand them all out.
-const BUSY_WITH_RINGS_TO_SPARE: u32 = 8;
-const BUSY: u32 = 256;
-
-/// A shorter frame gains nothing from a baton.
-const LEAST_IN_BATON: usize = 512;
-
-/// Bandwidth times latency between two cores, for the pipeline's chunk size.
-const BYTES_IN_FLIGHT: usize = 12_000;
 
 struct Outbound {
     writer: Writer,
@@ -60,32 +50,6 @@ impl Outlet {
         Outlet { ring: None, peer, frames_queued: 0 }
     }
 
-    /// Whether [`Endpoint::try_send`] will take that many frames, with that many bytes in all. It may deny it needlessly.
-    /// Each must be longer than 512 bytes.
-    pub fn is_sure_of_room(&self, frames: usize, len: usize) -> bool {
-        self.ring.as_ref().is_some_and(|ring| ring.writer.is_sure_of_room(frames, len))
-    }
-
-    /// We are about to wait for the peer, and have time to prepare for more frames. Returns whether
-    /// [`Outlet::resume`] should follow the wait.
-    #[inline(always)]
-    pub fn pause(&mut self) -> bool {
-        self.ring.as_mut().is_some_and(|ring| ring.writer.pause())
-    }
-
-    #[inline(always)]
-    pub fn resume(&mut self) {
-        if let Some(ring) = &mut self.ring {
-            ring.writer.resume();
-        }
-    }
-
-    /// [`Outlet::pause`], unless that has work to do. Returns whether it paused.
-    #[inline(always)]
-    pub fn try_pause(&mut self) -> bool {
-        self.ring.as_mut().is_none_or(|ring| ring.writer.try_pause())
-    }
-
     /// [`Endpoint::try_send`], but only into a ring, and with no baton.
     #[inline(always)]
     pub fn try_push(&mut self, header: Header, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
@@ -106,6 +70,7 @@ pub struct Endpoint {
     ringer: Ringer,
     cells: Cells,
     batons: Batons,
+    tuning: SharedMemory,
     lane: usize,
     segment: Arc<Segment>,
 }
@@ -123,6 +88,7 @@ impl Endpoint {
             ringer: segment.ringer,
             cells: Cells::new(segment, lane, &memory),
             batons: Batons::new(batons, layout.largest_frame, segment.me as usize),
+            tuning: segment.tuning.shm,
             lane,
             segment: segment.clone(),
         }
@@ -134,9 +100,7 @@ impl Endpoint {
 
     /// The pieces in which to send a message of that length.
     pub fn chunk_for(&self, len: usize) -> usize {
-        // Ranks that take turns on a core overlap nothing.
-        let largest = self.largest_frame();
-        if self.segment.is_oversubscribed() { largest } else { pipeline_chunk(len, BYTES_IN_FLIGHT, largest) }
+        pipeline_chunk(len, self.tuning.bytes_in_flight, self.largest_frame())
     }
 
     /// Sends a frame whose payload `fill` writes in place, knowing whether that is a baton. Returns false if there is
@@ -175,7 +139,7 @@ impl Endpoint {
     /// Whether a frame of that length would go in a baton, whose lines are likely to be in our cache.
     #[inline(always)]
     pub fn has_baton_for(&self, to: &Outlet, len: usize) -> bool {
-        len >= LEAST_IN_BATON && to.ring.is_some() && !self.batons.is_empty()
+        len >= self.tuning.least_in_baton && to.ring.is_some() && !self.batons.is_empty()
     }
 
     #[inline(never)]
@@ -190,7 +154,8 @@ impl Endpoint {
         if !self.cells.has_room(peer, len) {
             return false;
         }
-        let busy = if layout.ranks <= layout.rings_per_rank { BUSY_WITH_RINGS_TO_SPARE } else { BUSY };
+        let SharedMemory { busy, busy_with_rings_to_spare, .. } = self.tuning;
+        let busy = if layout.ranks <= layout.rings_per_rank { busy_with_rings_to_spare } else { busy };
         to.frames_queued = to.frames_queued.saturating_add(1);
         let ring = if to.frames_queued == busy { self.cells.claim_ring(peer) } else { None };
         // Where memory is short, the pair stays on the queue.
@@ -255,6 +220,25 @@ impl Endpoint {
                 }
             },
         );
+    }
+
+    /// A peer whose ring has a frame, or gets one within so many turns. Each call starts after the ring that the last
+    /// one chose. It gives up when the queue has a frame, which only [`Endpoint::poll`] can take.
+    #[inline(always)]
+    pub fn next_sender(&mut self, spins: u32) -> Option<Peer> {
+        let rings = self.inbound.len();
+        for _ in 0..=spins {
+            if self.cells.has_arrivals() {
+                break;
+            }
+            let is_ready = |&place: &usize| self.inbound[place].reader.is_ready();
+            if let Some(place) = (self.turn..rings).find(is_ready).or_else(|| (0..self.turn).find(is_ready)) {
+                self.turn = place + 1;
+                return Some(self.inbound[place].sender);
+            }
+            std::hint::spin_loop();
+        }
+        None
     }
 
     /// Watches the expected sender's ring for up to `spins` turns, and offers its next frame to `take`, which

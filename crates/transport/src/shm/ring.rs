@@ -2,14 +2,12 @@
 //!
 //! Each frame takes one slot, a cache line that holds its header and, if it fits, its payload.
 //! Longer payloads go to a second ring of plain bytes, or in a baton. The reader polls the next slot's stamp, and
-//! the writer looks at the reader's position only when it runs short of room, now or for another burst.
-
-mod bursts;
+//! the writer looks at the reader's position only when it runs short of room.
 
 use rankwire_sys::memory::{Shareable, View, prefetch, prefetch_for_writing};
 use rankwire_sys::sync::{AtomicU32, Ordering, Padded, UnsafeCell};
+use rankwire_tuning::fixed::ring::{GROUP, MOST_PREFETCHED, SHORT};
 
-use self::bursts::GROUP;
 use super::batons::Batons;
 use crate::Header;
 
@@ -17,12 +15,7 @@ pub const SLOTS: usize = if cfg!(loom) { 2 } else { 256 };
 /// The longest payload that shares the slot's line.
 pub const INLINE: usize = 32;
 pub const LINE: usize = 64;
-/// Both sides fetch the lines of a payload up to this long ahead of time. A reader would take those of a longer one
-/// away from under the writer.
-const MOST_PREFETCHED: usize = 256;
-/// Payloads up to this long gain nothing from a large data ring, and would pay for the first touch of all its pages.
-const SHORT: usize = 512;
-/// So they turn back here, where there has been room for one in every slot.
+/// [`SHORT`] payloads turn back here, where there has been room for one in every slot.
 const SHORT_LAP: u32 = (SLOTS * SHORT) as u32;
 
 #[derive(Default)]
@@ -105,6 +98,18 @@ impl Ring {
     fn slot_after(&self, frames: u32) -> &Slot {
         &self.slots[frames as usize % SLOTS]
     }
+
+    /// Starts to fetch the slots of a run as long as the last. After a short one it would mostly take empty slots
+    /// from the writer.
+    #[cfg(not(loom))]
+    #[inline(always)]
+    fn prefetch_run(&self, frames: u32, last_run: u32) {
+        if last_run >= GROUP / 2 {
+            for ahead in 1..last_run.min(rankwire_tuning::fixed::ring::LOOKAHEAD) {
+                prefetch(self.slot_after(frames.wrapping_add(ahead)));
+            }
+        }
+    }
 }
 
 /// One line of the data ring.
@@ -148,15 +153,13 @@ pub struct Writer {
     written: Position,
     /// One lap ahead of where the reader was when we last looked.
     limit: Position,
-    /// So many frames by the next [`Writer::pause`] make a burst.
-    calm_until: u32,
 }
 
 impl Writer {
     /// The size of `data` must be a power of two, and at least twice the longest payload.
     pub fn new(ring: View<Ring>, data: View<[Line]>) -> Writer {
         let limit = Position { frames: SLOTS as u32, bytes: size_of_val(&*data) as u32 };
-        Writer { ring, data, written: Position::default(), limit, calm_until: GROUP }
+        Writer { ring, data, written: Position::default(), limit }
     }
 
     /// Publishes a frame whose payload `fill` writes, unless the ring is full.
@@ -248,18 +251,21 @@ impl Writer {
         // Releases the frame to the reader's acquire.
         slot.stamp.store(stamp, Ordering::Release);
         if stamp.is_multiple_of(GROUP) {
-            self.take_back_group(1);
+            self.take_back_next_group();
         }
     }
 
-    /// Whether that many frames fit, with that many bytes in all, as far as it knows without a look at the reader.
-    /// None may be [`SHORT`].
-    #[cfg(not(loom))]
-    pub fn is_sure_of_room(&self, frames: usize, len: usize) -> bool {
-        // Each payload takes whole lines, and one may skip nearly its own length at the end of the ring.
-        let most = 2 * (len + frames * LINE);
-        self.free_slots() as usize >= frames
-            && self.limit.bytes.wrapping_sub(self.written.bytes) as usize >= most
+    /// A store to a line that the reader has seen holds up all later stores. So the writer takes the lines of free
+    /// slots back together, and not one by one. It writes to them, for a prefetch would skip a shared copy.
+    #[inline(always)]
+    fn take_back_next_group(&mut self) {
+        if self.limit.frames.wrapping_sub(self.written.frames) >= 2 * GROUP {
+            let (groups, _) = self.ring.slots.as_chunks::<{ GROUP as usize }>();
+            for slot in &groups[(self.written.frames / GROUP + 1) as usize % groups.len()] {
+                // SAFETY: the reader has released the slot, and does not read its body before a new stamp.
+                slot.body.with_mut(|body| unsafe { (&raw mut (*body).len).write_volatile(0) });
+            }
+        }
     }
 
     /// Takes room in the data ring, and returns its position.

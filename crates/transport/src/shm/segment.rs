@@ -26,7 +26,7 @@ pub struct Segment {
     /// The whole host's.
     pages: View<[Page]>,
     /// Each member's place in `pages`.
-    seats: Box<[u32]>,
+    slots: Box<[u32]>,
     pub(super) heap: Heap,
     /// That of the clique's fixed part in the file.
     offset: usize,
@@ -55,28 +55,28 @@ impl Segment {
         Segment::attach_among(control, &cliques, me, settings)
     }
 
-    /// `cliques` names the clique of each of the host's ranks, of which we have that `seat`. From here
+    /// `cliques` names the clique of each of the host's ranks, among which ours is number `slot`. From here
     /// on, peers are numbered within the clique. It waits for no other rank: they may write to us
     /// before we are here.
     pub fn attach_among(
         control: Control,
         cliques: &[u32],
-        seat: u32,
+        slot: u32,
         settings: &Settings,
     ) -> io::Result<Arc<Segment>> {
         assert_eq!(cliques.len(), control.pages().len());
         if cliques.len() > MOST_RANKS {
             return Err(io::Error::other(format!("at most {MOST_RANKS} ranks can share memory")));
         }
-        claim(&control, seat)?;
+        claim(&control, slot)?;
         let tuning = Tuning::new(control.machine(), cliques.len(), settings).map_err(io::Error::other)?;
-        let (ours, mut sizes) = (cliques[seat as usize], BTreeMap::new());
+        let (ours, mut sizes) = (cliques[slot as usize], BTreeMap::new());
         cliques.iter().for_each(|&clique| *sizes.entry(clique).or_insert(0) += 1);
         let len = |(_, &size): (&u32, &usize)| Layout::new(size, &tuning, settings).len();
         let (offset, host_len) = (sizes.range(..ours).map(len).sum::<usize>(), sizes.iter().map(len).sum());
-        let seats: Box<[u32]> =
-            (0..).zip(cliques).filter(|&(_, &clique)| clique == ours).map(|(seat, _)| seat).collect();
-        let layout = Layout::new(seats.len(), &tuning, settings);
+        let slots: Box<[u32]> =
+            (0..).zip(cliques).filter(|&(_, &clique)| clique == ours).map(|(slot, _)| slot).collect();
+        let layout = Layout::new(slots.len(), &tuning, settings);
         let (control_memory, pages) = (control.mapping().clone(), control.pages().clone());
         let agent = control.agent();
         let (start, heap) = control.into_heap(host_len)?;
@@ -90,8 +90,8 @@ impl Segment {
             heap,
             offset,
             layout,
-            me: seats.partition_point(|&other| other < seat) as Peer,
-            seats,
+            me: slots.partition_point(|&other| other < slot) as Peer,
+            slots,
             ringer: Ringer,
             direct: settings.shm_direct,
             tuning: Arc::new(tuning),
@@ -135,17 +135,17 @@ impl Segment {
 
     /// Where a member of the clique runs.
     pub fn place_of(&self, peer: Peer) -> Place {
-        let made_up = self.tuning.host.made_up_place(self.seats[peer as usize] as usize);
+        let made_up = self.tuning.host.made_up_place(self.slots[peer as usize] as usize);
         made_up.unwrap_or_else(|| self.page(peer).place())
     }
 
     #[inline]
     pub(super) fn page(&self, peer: Peer) -> &Page {
-        &self.pages[self.seats[peer as usize] as usize]
+        &self.pages[self.slots[peer as usize] as usize]
     }
 
     pub fn own_page(&self) -> View<Page> {
-        self.pages.map(|pages| &pages[self.seats[self.me as usize] as usize])
+        self.pages.map(|pages| &pages[self.slots[self.me as usize] as usize])
     }
 
     /// Returns the lane's memory. Two endpoints in one lane would both write to its cells.
@@ -157,7 +157,7 @@ impl Segment {
     }
 
     pub fn doorbell(&self, peer: Peer) -> View<Doorbell> {
-        self.pages.map(|pages| &*pages[self.seats[peer as usize] as usize].doorbell)
+        self.pages.map(|pages| &*pages[self.slots[peer as usize] as usize].doorbell)
     }
 
     /// The slots and the data of a receiver's ring of that number, in its extent.

@@ -6,14 +6,12 @@ use std::time::Duration;
 
 use rankwire_sys::host::die;
 use rankwire_sys::socket::{Watched, is_bad_address};
+use rankwire_tuning::fixed::socket::CALLS_PER_TURN;
 
 use super::inbox::Inbox;
 use super::outbox::Outbox;
 use crate::Peer;
 use crate::network::{Sink, Token};
-
-/// The calls to make on one connection before the others have their turn, and before two senders also receive.
-const CALLS_PER_TURN: usize = 8;
 
 /// With shared memory the program would have crashed.
 fn die_of_bad_buffer(error: &io::Error) {

@@ -4,15 +4,11 @@ use std::collections::HashMap;
 use std::io::{self, ErrorKind, IoSliceMut};
 
 use rankwire_datatype::Buffer;
+use rankwire_tuning::fixed::socket::{BLIND_READ, READ_PAST};
 
 use super::wire::{PREFIX, Prefix};
 use crate::Peer;
 use crate::network::{ALWAYS_WHOLE, Malformed, Sink, Token};
-
-/// How far to read when it is not known what comes. A long payload is copied twice up to there.
-const BLIND_READ: usize = 16 << 10;
-/// How far to read past a payload that goes straight to its place: the next is likely to be long too.
-const READ_PAST: usize = 256;
 
 struct Expected {
     into: Buffer,

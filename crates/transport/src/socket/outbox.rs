@@ -6,16 +6,11 @@ use std::ops::Range;
 
 use rankwire_datatype::Buffer;
 use rankwire_sys::memory::kernel_copies_slowly;
+use rankwire_tuning::fixed::socket::{BULK_PIECE, LEAST_GATHERED, MOST_GATHERED};
 
 use super::wire::{PREFIX, Prefix};
 use crate::Header;
 use crate::network::{Token, Words};
-
-/// Bulk data is cut into pieces, between which frames get their turn.
-const BULK_PIECE: usize = 1 << 20;
-/// A shorter payload costs less to copy than to gather.
-const LEAST_GATHERED: usize = 2048;
-const MOST_GATHERED: usize = 16;
 
 enum Payload {
     Words(Words),

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::task::Poll;
 
-use rankwire_engine::{ANYONE, Label, Peer, Pending, Round, yield_for};
+use rankwire_engine::{ANYONE, Label, Peer, Pending, Round};
 
 use super::super::Signature;
 use super::{Node, Outcome, Stop};
@@ -20,7 +20,7 @@ impl<'a, const BLOCKING: bool> Node<'a, BLOCKING> {
         let lane = self.comm.lane;
         let mut is_complete = || round.is_complete();
         let is_over = match lane.is_oversubscribed() {
-            true => is_complete() || yield_for(&mut is_complete),
+            true => is_complete() || lane.yield_for(&mut is_complete),
             false => (0..EAGER_LOOKS).any(|_| is_complete()) || lane.spin_for(&mut is_complete),
         };
         if is_over { Ok(round) } else { self.wait_long(round) }
@@ -48,7 +48,7 @@ impl<'a, const BLOCKING: bool> Node<'a, BLOCKING> {
         let (mut reviewed, mut polls, mut absentee, mut _shown) = (engine.reviews(), 0u16, None, None);
         // News of a fault may have come before the call.
         let mut is_due = self.comm.runtime.faults.has_any();
-        std::future::poll_fn(|_| {
+        std::future::poll_fn(|context| {
             polls = polls.wrapping_add(1);
             let is_review = std::mem::replace(&mut reviewed, engine.reviews()) != reviewed || polls == 0;
             let is_review = std::mem::take(&mut is_due) || is_review;
@@ -56,6 +56,10 @@ impl<'a, const BLOCKING: bool> Node<'a, BLOCKING> {
             if let Some(peer) = absentee.filter(|_| is_review) {
                 let label = Some(Label { envelope: self.seq.pattern(), signature: 0 });
                 _shown = Some(lane.show_wait(Pending { peer, is_send: false, label }));
+            }
+            if end.is_none() {
+                // Peers write to shared memory, and wake no task.
+                context.waker().wake_by_ref();
             }
             end.map_or(Poll::Pending, Poll::Ready)
         })

@@ -2,14 +2,13 @@
 
 use std::ops::Range;
 
+use rankwire_tuning::fixed::file::ALIGNMENT;
+
 use crate::coll::Team;
 use crate::file::Direction;
 use crate::file::hints::Hints;
 use crate::file::view::Span;
 use crate::{Result, ensure};
-
-/// Domains start at multiples of this, so that aggregators share no page and get no crumbs.
-const ALIGNMENT: usize = 64 << 10;
 
 // What a rank says about its part.
 const WRITES: u64 = 1 << 0;

@@ -2,12 +2,13 @@
 
 use std::io;
 
+use rankwire_tuning::fixed::file::SIEVED_HOLE;
+
 use super::coverage::Coverage;
 use super::pattern::Pattern;
 use crate::Result;
 use crate::coll::Team;
 use crate::file::Direction;
-use crate::file::independent::SIEVED_HOLE;
 use crate::file::storage::{Bytes, Storage};
 use crate::scratch::Scratch;
 

@@ -4,15 +4,13 @@ use std::collections::VecDeque;
 
 use rankwire_datatype::Buffer;
 use rankwire_engine::Operation;
+use rankwire_tuning::fixed::window::MOST_TRANSFERS;
 
 use crate::rma::Shape;
 use crate::rma::word::value_of;
 use crate::scratch::Scratch;
 use crate::status::failure;
 use crate::{Error, Result, error};
-
-/// The most sends and receives that are open with one target. A call that would start more waits.
-const MOST_TRANSFERS: usize = 64;
 
 /// What is left to do once a send or receive has ended.
 pub enum Sequel {

@@ -12,6 +12,7 @@ use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
+use atomic_waker::AtomicWaker;
 pub use exposed::{Attached, Exposed};
 use rankwire_datatype::Buffer;
 use rankwire_engine::Operation;
@@ -40,16 +41,26 @@ pub struct Remote {
     /// Whether the epoch is that of an `MPI_Win_lock_all`, which locks a target at its first access.
     locks_on_access: AtomicBool,
     is_closed: AtomicBool,
+    /// Wakes the server when that changes.
+    closing: AtomicWaker,
     server: OnceLock<Promise>,
 }
 
 impl Remote {
     /// Serves other origins from now until [`Remote::close`].
     pub fn start(comm: Arc<Comm>, exposed: Exposed, common_shape: Option<Shape>) -> Arc<Remote> {
-        let (locks_on_access, is_closed, server) = Default::default();
+        let (locks_on_access, is_closed, closing, server) = Default::default();
         let links = BiasedLock::new(BTreeMap::new());
-        let remote =
-            Arc::new(Remote { comm, exposed, common_shape, links, locks_on_access, is_closed, server });
+        let remote = Arc::new(Remote {
+            comm,
+            exposed,
+            common_shape,
+            links,
+            locks_on_access,
+            is_closed,
+            closing,
+            server,
+        });
         let serving = Server::new(remote.clone()).run();
         remote.server.get_or_init(|| {
             Promise::spawn(remote.comm.lane, async {
@@ -70,9 +81,6 @@ impl Remote {
 
     /// `None` if the message has gone already.
     fn send(&self, rank: usize, tag: Tag, data: &Buffer) -> Option<Operation> {
-        if self.comm.try_send(data, Some(rank), tag as i32) {
-            return None;
-        }
         let send = self.comm.start_send(data, Some(rank), tag as i32, Mode::Standard, 0);
         let mut send = send.expect("only a buffered send can fail");
         send.check().is_none().then_some(send)

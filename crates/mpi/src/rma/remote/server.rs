@@ -1,25 +1,23 @@
-//! The task that serves a window's requests at their target.
+//! The task that serves a window's requests at their target. They are active messages.
 //!
 //! It does one request at a time, in the order of arrival. That makes updates atomic and ordered.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::task::Context;
 
-use rankwire_datatype::Buffer;
-use rankwire_engine::{Operation, Outcome};
+use rankwire_engine::Operation;
+use rankwire_tuning::fixed::window::MOST_REPLIES;
 
 use super::Remote;
 use super::lock_queue::{LockQueue, Waiter};
 use super::wire::{Command, LONGEST_REQUEST, MOST_DATA, Request, Tag};
 use crate::p2p::Source;
-use crate::request::until;
+use crate::request::when;
 use crate::rma::span::{Span, gather, scatter};
 use crate::rma::update::Update;
 use crate::scratch::Scratch;
-
-/// No request is taken while this many replies are on their way, which bounds their memory.
-const MOST_REPLIES: usize = 64;
 
 pub struct Server {
     window: Arc<Remote>,
@@ -40,34 +38,33 @@ impl Server {
         Server { window, spans, values, replies, lock, refused }
     }
 
+    /// Ends once the window is closed, or a member has died.
     pub async fn run(mut self) {
-        let mut inbox = vec![0u8; LONGEST_REQUEST];
+        let window = self.window.clone();
+        let mut requests = window.comm.handle(Tag::Request as i32);
         loop {
-            let room = Scratch::from(inbox);
-            let Some(arrived) = self.next_request(room.buffer()).await else { break };
-            inbox = room.into_vec();
+            let is_closed = |context: &mut Context| {
+                // The end of a reply wakes this task too, which then frees its memory.
+                self.unfinished_replies(context);
+                window.closing.register(context.waker());
+                window.is_closed.load(Ordering::Acquire)
+            };
+            let Some((origin, bytes)) = requests.next(LONGEST_REQUEST, is_closed).await else { break };
             // No origin sends what cannot be decoded, and there is no telling what it would wait for.
-            if let Some(request) = Request::decode(&inbox[..arrived.received]) {
-                self.serve(arrived.source as usize, &request).await;
+            if let Some(request) = Request::decode(bytes) {
+                self.serve(origin as usize, &request).await;
             }
+            when(|context| {
+                self.replies.len() < MOST_REPLIES || self.unfinished_replies(context) < MOST_REPLIES
+            })
+            .await;
         }
-        until(|| self.unfinished_replies() == 0).await;
+        when(|context| self.unfinished_replies(context) == 0).await;
     }
 
-    fn unfinished_replies(&mut self) -> usize {
-        self.replies.retain_mut(|(send, _)| send.check().is_none());
+    fn unfinished_replies(&mut self, context: &Context) -> usize {
+        self.replies.retain_mut(|(send, _)| send.poll_outcome(context).is_none());
         self.replies.len()
-    }
-
-    /// `None` once the window is closed, or a member has died.
-    async fn next_request(&mut self, room: Buffer) -> Option<Outcome> {
-        let mut receive = self.window.comm.start_receive(room, Source::Any, Tag::Request as i32, 0);
-        until(|| {
-            self.unfinished_replies() < MOST_REPLIES
-                && (receive.check().is_some() || self.window.is_closed.load(Ordering::Acquire))
-        })
-        .await;
-        receive.check().filter(|arrived| arrived.fault.is_none())
     }
 
     async fn serve(&mut self, origin: usize, request: &Request<'_>) {

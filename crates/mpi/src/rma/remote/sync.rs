@@ -150,6 +150,7 @@ impl Remote {
         self.links.lock().values_mut().for_each(|link| link.needs_flush = true);
         let result = self.flush(None, false).and(self.comm.run(&Barrier));
         self.is_closed.store(true, Ordering::Release);
+        self.closing.wake();
         self.comm.lane.wait_for(|| self.server.get()?.get().map(drop));
         result
     }

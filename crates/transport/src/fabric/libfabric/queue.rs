@@ -5,11 +5,11 @@ use std::os::fd::{BorrowedFd, OwnedFd};
 use std::ptr::null_mut;
 use std::{io, mem};
 
+use rankwire_tuning::fixed::fabric::BATCH;
+
 use super::abi::*;
 use super::library::failure;
 use super::objects::{Domain, Object};
-
-const BATCH: usize = 32;
 
 pub struct Completion {
     pub context: Any,

@@ -22,7 +22,6 @@ fn pair(lines: usize) -> (Writer, Reader) {
 mod plain {
     use super::*;
     use crate::shm::batons::BATONS;
-    use crate::shm::ring::bursts::{LOOKAHEAD, MOST_GROUPS_IN_PAUSE};
 
     /// Both counters are about to wrap.
     fn pair_near_the_wrap() -> (Writer, Reader) {
@@ -75,13 +74,11 @@ mod plain {
     }
 
     #[test]
-    fn pauses_spoil_no_frame_at_the_wrap_of_the_count() {
-        for burst in [1, 15, 16, 40, 100, 200] {
+    fn taking_lines_back_spoils_no_frame_at_the_wrap_of_the_count() {
+        for burst in [1, 15, 16, 40, 100, 200, 256] {
             let (mut writer, mut reader) = pair_near_the_wrap();
             for _ in 0..600 / burst {
                 assert!((0..burst).all(|_| writer.push([0; 3], 8, |_| {})));
-                writer.pause();
-                writer.resume();
                 for _ in 0..burst {
                     assert_eq!(reader.pop(&mut no_batons(), |_, payload| Some(payload.len())), Some(8));
                 }
@@ -105,55 +102,6 @@ mod plain {
         assert_eq!(reader.pop_run(0, |_, header, _| (header[0] < 10).then_some(())), 7);
         assert_eq!([(); 2].map(|()| reader.pop_run(0, |_, _, _| Some(()))), [SLOTS - 10, 1]);
         assert!(!reader.is_ready());
-    }
-
-    #[test]
-    fn a_pause_takes_back_free_slots_after_a_burst_and_spoils_no_frame() {
-        let (mut writer, mut reader) = pair(8);
-        let (mut sent, mut received, mut most_taken) = (0u64, 0u64, [0; 2]);
-        // A slot that has been taken back holds no length.
-        let blank_slots = |ring: &Ring| {
-            // SAFETY: there is one thread.
-            ring.slots.iter().filter(|slot| slot.body.with(|body| unsafe { (*body).len } == 0)).count() as u32
-        };
-        for turn in 0..3000 {
-            let burst =
-                (0..turn * 37 % 300).take_while(|&before| writer.push([sent + before; 3], 8, |_| {})).count();
-            sent += burst as u64;
-            assert_eq!(writer.try_pause(), burst < GROUP as usize);
-            let before = blank_slots(&writer.ring);
-            assert_eq!(writer.pause(), burst >= GROUP as usize);
-            let between = blank_slots(&writer.ring);
-            writer.resume();
-            let taken = [between - before, blank_slots(&writer.ring) - between];
-            assert!(taken[0] <= burst as u32 && writer.try_pause());
-            most_taken = [0, 1].map(|step| most_taken[step].max(taken[step]));
-            while sent - received > turn * 101 % SLOTS as u64 {
-                let frame = reader.pop(&mut no_batons(), |header, payload| Some((header, payload.len())));
-                assert_eq!(frame, Some(([received; 3], 8)));
-                received += 1;
-            }
-        }
-        assert_eq!(most_taken, [MOST_GROUPS_IN_PAUSE * GROUP, LOOKAHEAD]);
-    }
-
-    #[test]
-    fn two_frames_fit_whenever_the_writer_is_sure_of_room() {
-        let (mut writer, mut reader) = pair(64);
-        let mut assurances = [0; 2];
-        for turn in 0..20_000 {
-            let lengths =
-                [turn * 37 % 700, turn * 101 % 900].map(|len| if turn / 2000 % 2 == 0 { len } else { 8 });
-            let is_sure = writer.is_sure_of_room(2, lengths[0] + lengths[1]);
-            let fit = lengths.map(|len| writer.push([0; 3], len, |_| {}));
-            assert!(!is_sure || fit == [true; 2]);
-            assurances[usize::from(is_sure)] += 1;
-            (0..turn % 4).for_each(|_| _ = reader.pop(&mut no_batons(), |_, _| Some(())));
-            if turn % 1000 == 0 {
-                while reader.pop(&mut no_batons(), |_, _| Some(())).is_some() {}
-            }
-        }
-        assert!(assurances.iter().all(|&count| count > 100), "{assurances:?}");
     }
 
     #[test]

@@ -5,16 +5,11 @@
 use std::io;
 
 use rankwire_sys::socket::Watched;
+use rankwire_tuning::fixed::socket::{POLLS_PER_LOOK, READS_TO_HIDE, STREAK};
 
 use super::Endpoint;
 use crate::Peer;
 use crate::network::Sink;
-
-/// So many reports in a row make a socket the favourite, and so many more reads hide it.
-const STREAK: u32 = 8;
-const READS_TO_HIDE: u32 = 64;
-/// While there is one, the watcher is asked only in every so many polls.
-const POLLS_PER_LOOK: u32 = 8;
 
 #[derive(Default)]
 pub struct Favourite {

@@ -14,6 +14,8 @@ use rankwire_datatype::Buffer;
 use rankwire_settings::Settings;
 use rankwire_sys::host;
 use rankwire_sys::socket::{Kind, Socket, Watcher};
+use rankwire_tuning::Networks;
+use rankwire_tuning::fixed::socket::{CALLERS_PER_TURN, STAGING};
 use rustc_hash::FxHashMap;
 
 use self::favourite::{Favourite, Visit};
@@ -28,11 +30,6 @@ use super::outbox::Outbox;
 use crate::network::{Ending, Haste, Landing, Network, Sink, Token, Words};
 use crate::{Contact, Header, Peer};
 
-const STAGING: usize = 128 << 10;
-/// Writing more at once saves next to nothing, and keeps the receiver idle.
-const LONGEST_HELD: usize = 768 << 10;
-/// A flood of calls must leave time for the connections.
-const CALLERS_PER_TURN: usize = 32;
 /// No event tells that a farewell has been acknowledged.
 const PARTING_TICK: Duration = Duration::from_millis(1);
 
@@ -45,7 +42,7 @@ struct Link {
     outbox: Outbox,
     dial: Option<Box<Dial>>,
     connection: Option<Connection>,
-    /// What is expected before there is a connection: an offer may be older than a checkpoint.
+    /// What is expected before there is a connection: an RTS may be older than a checkpoint.
     early: Inbox,
 }
 
@@ -65,6 +62,8 @@ pub struct Endpoint {
     gone: BTreeSet<Peer>,
     /// The peers whose outboxes wait for the next poll.
     held: Vec<Peer>,
+    /// An outbox with this many bytes does not wait.
+    longest_held: usize,
     /// For the next poll to report.
     finished: Vec<Token>,
     endings: Vec<(Peer, Ending)>,
@@ -75,7 +74,12 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    pub fn new(directory: Arc<Directory>, rank: u32, settings: &Settings) -> io::Result<Endpoint> {
+    pub fn new(
+        directory: Arc<Directory>,
+        rank: u32,
+        settings: &Settings,
+        tuning: &Networks,
+    ) -> io::Result<Endpoint> {
         let (me, timeout) = (Name { job: directory.own.id, rank }, settings.longest_silence());
         Ok(Endpoint {
             directory,
@@ -90,6 +94,7 @@ impl Endpoint {
             links: FxHashMap::default(),
             gone: BTreeSet::new(),
             held: Vec::new(),
+            longest_held: tuning.longest_held,
             finished: Vec::new(),
             endings: Vec::new(),
             next_tick: Instant::now(),
@@ -139,7 +144,7 @@ impl Endpoint {
         add(&mut link.outbox);
         match &mut link.connection {
             Some(connection) if connection.is_full() => {}
-            Some(connection) if haste == Haste::Now || link.outbox.waiting_bytes() >= LONGEST_HELD => {
+            Some(connection) if haste == Haste::Now || link.outbox.waiting_bytes() >= self.longest_held => {
                 connection.write(&mut link.outbox, &mut self.staging, &mut self.finished)
             }
             Some(_) => self.held.extend(was_empty.then_some(peer)),

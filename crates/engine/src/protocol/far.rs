@@ -1,0 +1,128 @@
+//! Sending to peers beyond the clique, and looking after the networks.
+
+use std::io;
+use std::time::{Duration, Instant};
+
+use rankwire_datatype::Buffer;
+use rankwire_sys::host::die;
+use rankwire_transport::network::Network;
+use rankwire_transport::{Peer, Via};
+
+use crate::frame::{Frame, Label};
+use crate::slab::Id;
+use crate::state::{LaneState, Op, Stage};
+
+/// The networks fail only for want of descriptors, memory or a launcher, and then messages would be lost.
+fn or_die<T>(me: Peer, result: io::Result<T>) -> T {
+    result.unwrap_or_else(|cause| {
+        die(format_args!("rank {me}: cannot keep up the connections to other ranks: {cause}"))
+    })
+}
+
+const OPENED: &str = "a communicator that reaches beyond the clique has opened the networks";
+
+impl LaneState {
+    /// The transport to a far peer. The first call chooses it, and with it the eager limit.
+    pub(super) fn via(&mut self, peer: Peer) -> Via {
+        let links = &mut self.matching.links;
+        links.far_link(peer).via.unwrap_or_else(|| {
+            let via = or_die(self.matching.me, self.channels.networks.as_ref().expect(OPENED).choose(peer));
+            let eager = links.far_eager[via as usize];
+            let far = links.far_link(peer);
+            (far.via, far.limits.eager) = (Some(via), eager);
+            via
+        })
+    }
+
+    pub(super) fn network_to(&mut self, peer: Peer) -> &mut dyn Network {
+        let via = self.via(peer);
+        self.channels.networks.as_mut().expect(OPENED).get(via)
+    }
+
+    /// Sends an eager message over a network. Returns `None` if it is complete already.
+    pub(super) fn send_far(&mut self, peer: Peer, label: Label, buffer: &Buffer, owner: u32) -> Option<Id> {
+        let send = self.matching.start(buffer.clone(), Stage::Sending, peer, owner);
+        if !self.hand_to_network(peer, label, send) {
+            return Some(send);
+        }
+        self.matching.ops.remove(send);
+        None
+    }
+
+    /// Sends an eager message. Returns whether all of it has gone, and else the network finishes the send.
+    pub(super) fn hand_to_network(&mut self, peer: Peer, label: Label, send: Id) -> bool {
+        let (via, tuning) = (self.via(peer), self.matching.links.tuning.net);
+        let (far, buffer) = (self.matching.links.far_link(peer), &self.matching.ops[send].buffer);
+        let (len, haste) = (buffer.len(), far.burst.haste_of_next(&tuning, self.polls, Instant::now));
+        far.frames_owed += 1;
+        let network = self.channels.networks.as_mut().expect(OPENED).get(via);
+        let has_gone = network.send(peer, Frame::Eager { label, len }.encode(), buffer, send.0, haste);
+        if len >= tuning.least_timed {
+            far.burst.end_send(Instant::now);
+        }
+        has_gone && !self.matching.hold_if_lost(send)
+    }
+
+    /// Returns whether anything moved.
+    #[inline(never)]
+    pub(super) fn attend_networks(&mut self) -> bool {
+        let networks = self.channels.networks.iter_mut().filter(|networks| networks.are_in_use());
+        let matching = &mut self.matching;
+        let moved = networks
+            .flat_map(|networks| networks.all())
+            .fold(false, |moved, network| or_die(matching.me, network.poll(matching)) | moved);
+        if !matching.losses.is_empty() {
+            matching.settle_losses();
+        }
+        if moved {
+            matching.network_moves += 1;
+            // See `Network::may_sleep`.
+            matching.page.doorbell.ring_under_lock();
+        }
+        moved
+    }
+
+    /// Cancels the sends to this job's other cliques that wait for a CTS, and returns them.
+    pub fn retract_far_rendezvous(&mut self) -> Vec<Id> {
+        let links = &self.matching.links;
+        let is_far = |peer| peer < links.directory.own.ranks && !links.is_near(peer);
+        let is_it = |op: &Op| matches!(op.stage, Stage::AwaitsCts { .. }) && is_far(op.peer);
+        let sends: Vec<_> = self.matching.ops.iter().filter_map(|(id, op)| is_it(op).then_some(id)).collect();
+        sends.iter().for_each(|&send| self.cancel(send));
+        sends
+    }
+
+    /// Whether all that was sent has left this process.
+    pub fn is_flushed(&mut self) -> bool {
+        let mut networks = self.channels.networks.iter_mut().flat_map(|networks| networks.all());
+        !self.matching.wants_room()
+            && self.matching.losses.is_empty()
+            && networks.all(|network| network.is_flushed())
+    }
+
+    /// Returns whether it is done. See [`Network::hang_up`].
+    pub fn hang_up(&mut self) -> bool {
+        // No barrier tells us that another job has made its receives.
+        let ranks = self.matching.links.directory.own.ranks;
+        let awaits_job = |op: &Op| matches!(op.stage, Stage::AwaitsCts { .. }) && op.peer >= ranks;
+        let is_busy = self.matching.backlogged.iter().any(|&peer| !self.matching.links.is_near(peer))
+            || self.matching.ops.iter().any(|(_, op)| awaits_job(op))
+            || !self.matching.losses.is_empty();
+        // Valgrind reports a hash table that is left at the exit as possibly lost.
+        self.matching.links.far.shrink_to_fit();
+        let networks = self.channels.networks.iter_mut().flat_map(|networks| networks.all());
+        !is_busy && networks.fold(true, |is_done, network| network.hang_up() & is_done)
+    }
+
+    /// How long a thread may sleep on the networks' alarms, or `None` if they need no watching.
+    pub fn longest_sleep(&mut self) -> Option<Duration> {
+        let networks = self.channels.networks.as_mut().filter(|networks| networks.are_in_use())?;
+        networks.all().map(|network| network.may_sleep()).chain(self.matching.time_to_settle()).min()
+    }
+
+    /// Whether there is work that neither a peer nor a network will wake us for.
+    pub fn must_stay_awake(&mut self) -> bool {
+        !(self.matching.pulls.is_empty() && self.matching.matched.is_empty())
+            || self.longest_sleep() == Some(Duration::ZERO)
+    }
+}

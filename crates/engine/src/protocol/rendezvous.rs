@@ -1,0 +1,269 @@
+//! Rendezvous: the sender's RTS, and the receiver's CTS or FIN once that has matched.
+//!
+//! After a CTS the sender streams the data through the channel, so that the two copies overlap. Where many ranks share
+//! each core, the receiver makes a direct copy (CMA, `process_vm_readv`) of a long message instead, and sends a FIN.
+//! It also does so when a stream stalls because the sender is busy outside MPI. A short message, such as a synchronous
+//! one, has its data in the RTS, so a receive that is posted already needs only the FIN.
+
+use std::sync::Arc;
+use std::sync::atomic::{Ordering, fence};
+use std::time::Instant;
+
+use rankwire_datatype::{Buffer, Caching, Digest, Fold};
+use rankwire_sys::memory::kernel_copies_slowly;
+use rankwire_transport::Peer;
+use rankwire_transport::network::Words;
+use rankwire_tuning::Messages;
+
+use crate::frame::{Frame, Label, Turn, read_words, write_words};
+use crate::matching::Envelope;
+use crate::outcome::Fault;
+use crate::slab::Id;
+use crate::state::{Body, LaneState, MatchState, Message, OVERHEAD, Pull, Stage, Stream};
+
+impl MatchState {
+    pub(super) fn start_rendezvous(&mut self, peer: Peer, label: Label, buffer: &Buffer, owner: u32) -> Id {
+        self.start(buffer.clone(), Stage::AwaitsCts { label, is_retracted: false }, peer, owner)
+    }
+
+    pub(super) fn hear_rts(&mut self, peer: Peer, label: Label, turn: Turn, payload: &[u8]) -> Option<()> {
+        let (words, data) = payload.split_at_checked(size_of::<Words>())?;
+        let [len, send, address] = read_words(words)?;
+        let (len, send) = (len as usize, Id(send));
+        if turn == Turn::Unpaid {
+            self.links.to(peer).loan.overdraw(OVERHEAD);
+        }
+        let receive = match turn {
+            Turn::Early => self.posted.take_by_tag(&label.envelope),
+            Turn::Paid | Turn::Unpaid => self.posted.take(&label.envelope),
+        };
+        if turn == Turn::Early {
+            self.queue_control(peer, Frame::Verdict { has_matched: receive.is_some() }, [0; 3]);
+        }
+        if let Some(receive) = receive {
+            self.match_rts(label, len, Pull { peer, send, receive, address }, data);
+        }
+        match (turn, receive) {
+            (Turn::Early, _) => {}
+            (_, Some(_)) => self.owe(peer, OVERHEAD),
+            // No credit has paid for the data, so it is not kept.
+            (_, None) => {
+                self.keep_message(Message { peer, label, len, body: Body::Rts { send, address } }, false)
+            }
+        }
+        Some(())
+    }
+
+    /// `data` is what has come with the RTS: all of the message, or nothing.
+    pub(super) fn match_rts(&mut self, label: Label, len: usize, mut pull: Pull, data: &[u8]) {
+        let op = &mut self.ops[pull.receive];
+        (op.stage, op.peer) = (Stage::Receiving, pull.peer);
+        op.outcome = label.outcome(len, op.buffer.room_for(len));
+        if let Some(sent) = Digest::from_word(pull.address) {
+            // A message that is too long has an error of its own.
+            let wanted = op.buffer.digest(len).filter(|&wanted| wanted != sent && len <= op.buffer.len());
+            op.outcome.fault =
+                wanted.map(|wanted| Fault::Mistyped { sent: sent.kind(), wanted: wanted.kind() });
+            pull.address = 0;
+        }
+        if !data.is_empty() && data.len() == len {
+            op.buffer.unpack(0, &data[..op.outcome.received]);
+            op.stage = Stage::Filling { arrived: op.outcome.received };
+        }
+        self.matched.push(pull);
+    }
+
+    /// If the RTS has matched meanwhile, its sender learns so from our answer to that.
+    pub(super) fn hear_retract(&mut self, peer: Peer, envelope: &Envelope, send: Id) {
+        let is_it = |message: &Message| message.peer == peer && message.rendezvous() == Some(send);
+        if let Some(message) = self.unexpected.find_where(envelope, is_it) {
+            self.drop_rts(message);
+            self.queue_control(peer, Frame::Retracted { send }, [0; 3]);
+        }
+    }
+
+    pub(super) fn hear_cts(&mut self, peer: Peer, send: Id, receive: Id, words: Words) -> Option<()> {
+        let [len, landing @ ..] = words;
+        let len = len as usize;
+        let op = self.ops.get(send).filter(|op| len <= op.buffer.len())?;
+        op.stage = Stage::Sending;
+        self.backlog(peer).streams.push_back(Stream { send, receive, landing, sent: 0, len });
+        Some(())
+    }
+
+    fn fold_of(&self, receive: Id) -> Option<Arc<Fold>> {
+        self.folds.iter().find(|(id, _)| *id == receive)?.1.upgrade()
+    }
+
+    pub(super) fn store_chunk(&mut self, receive: Id, offset: usize, chunk: &[u8], is_uncached: bool) {
+        self.stalled_since = None;
+        // After a rescue, the chunks that were on their way are of no use.
+        if self.is_unfinished(receive) {
+            let is_folded = self.fold_of(receive).is_some_and(|fold| fold.take(offset, chunk));
+            let (op, arrived) = (&mut self.ops[receive], offset + chunk.len());
+            let is_long = op.outcome.received >= self.links.tuning.copy.beyond_caches;
+            let caching = match () {
+                _ if is_long || op.bypasses_caches => Caching::Bypass,
+                _ if is_uncached => Caching::Cold,
+                _ => Caching::Warm,
+            };
+            if !is_folded {
+                op.buffer.unpack_with(caching, offset, chunk);
+            }
+            op.stage = Stage::Filling { arrived };
+            if arrived == op.outcome.received {
+                self.finish(receive);
+            }
+        }
+    }
+
+    pub(super) fn hear_fin(&mut self, peer: Peer, send: Id) {
+        // A rescued stream may have ended by itself meanwhile.
+        if self.is_unfinished(send) {
+            if let Some(backlog) = &mut self.links.to(peer).backlog
+                && let Some(place) = backlog.streams.iter().position(|stream| stream.send == send)
+            {
+                backlog.streams.remove(place);
+            }
+            self.finish(send);
+        }
+    }
+}
+
+impl LaneState {
+    pub(super) fn send_rts(&mut self, peer: Peer, label: Label, send: Id, turn: Turn) {
+        let buffer = &self.matching.ops[send].buffer;
+        let (len, start) =
+            (buffer.len(), buffer.host_address().filter(|_| self.matching.links.is_near(peer)));
+        // The receiver may read the data at that address itself.
+        let address = start.map_or(0, |start| start.expose_provenance() as u64);
+        let digest = Buffer::keeps_types().then(|| buffer.digest(len)).flatten();
+        let (frame, words) =
+            (Frame::Rts { label, turn }, [len as u64, send.0, digest.map_or(address, |it| it.0)]);
+        if !self.try_send_with_data(peer, frame, words, send) {
+            self.send_control(peer, frame, words);
+        }
+        self.matching.links.count(peer, false, len);
+    }
+
+    /// Sends an RTS and its data in one frame, if that is short and nothing is in its way.
+    fn try_send_with_data(&mut self, peer: Peer, frame: Frame, words: Words, send: Id) -> bool {
+        let (MatchState { links, ops, .. }, shm) = (&mut self.matching, &mut self.channels.shm);
+        let Some(place) = self.channels.clique.place_of(peer) else { return false };
+        let (near, buffer) = (&mut links.near[place as usize], &ops[send].buffer);
+        let len = size_of::<Words>() + buffer.len();
+        let fill = |payload: &mut [u8], _| {
+            let (head, data) = payload.split_at_mut(size_of::<Words>());
+            write_words(words, head);
+            buffer.pack(0, data);
+        };
+        buffer.len() < links.near_terms.inline_below
+            && len <= shm.largest_frame()
+            && near.link.backlog.is_none()
+            && shm.try_send(&mut near.outlet, frame.encode(), len, fill)
+    }
+
+    pub fn receive_folding(&mut self, peer: Peer, pattern: Envelope, buffer: Buffer, fold: &Arc<Fold>) -> Id {
+        self.receive_and(peer, pattern, buffer, |matching, receive| {
+            matching.folds.retain(|(_, fold)| fold.strong_count() > 0);
+            matching.folds.push((receive, Arc::downgrade(fold)));
+        })
+    }
+
+    /// Returns whether there were any.
+    pub(super) fn answer_matched(&mut self) -> bool {
+        if self.matching.matched.is_empty() {
+            return false;
+        }
+        let mut matched = std::mem::take(&mut self.matching.matched);
+        matched.drain(..).for_each(|pull| self.answer(pull));
+        self.matching.matched = matched;
+        true
+    }
+
+    fn answer(&mut self, pull @ Pull { peer, send, receive, address }: Pull) {
+        let op = &self.matching.ops[receive];
+        let (len, start) = (op.outcome.received, op.buffer.host_address().filter(|_| address != 0));
+        let has_all = len == 0 || matches!(op.stage, Stage::Filling { .. });
+        if peer == self.matching.me {
+            op.buffer.copy_from(&self.matching.ops[send].buffer, if has_all { 0 } else { len });
+            self.matching.finish(send);
+            self.matching.finish(receive);
+        } else if has_all || self.prefers_direct_copy(&pull) && self.read_directly(&pull) {
+            self.finish_pull(&pull);
+        } else if self.matching.links.is_near(peer) {
+            self.send_control(peer, Frame::Cts { send, receive }, [len as u64, 0, 0]);
+            if start.is_some() {
+                if self.matching.pulls.is_empty() {
+                    self.matching.stalled_since = None;
+                }
+                self.matching.pulls.push_back(pull);
+            }
+        } else {
+            let into = self.matching.ops[receive].buffer.clone();
+            let [address, key] = self.network_to(peer).expect_bulk(peer, &into, len, receive.0);
+            self.send_control(peer, Frame::Cts { send, receive }, [len as u64, address, key]);
+        }
+    }
+
+    /// Whether to read the data at once. The kernel's copy can neither bypass the caches nor reduce.
+    fn prefers_direct_copy(&self, pull: &Pull) -> bool {
+        let (op, tuning) = (&self.matching.ops[pull.receive], &self.matching.links.tuning.message);
+        let longest =
+            if op.bypasses_caches { tuning.longest_streamed_past_caches } else { tuning.longest_streamed };
+        op.outcome.received > longest
+            && pull.address != 0
+            && self.matching.links.is_near(pull.peer)
+            && op
+                .buffer
+                .host_address()
+                .is_some_and(|to| !kernel_copies_slowly(pull.address as usize, to.addr()))
+            && self.matching.fold_of(pull.receive).is_none()
+    }
+
+    /// Reads the part of the message that has not arrived.
+    fn read_directly(&mut self, pull: &Pull) -> bool {
+        let op = &self.matching.ops[pull.receive];
+        let (Some(memory), Some(start)) = (self.channels.remote_memory(pull.peer), op.buffer.host_address())
+        else {
+            return false;
+        };
+        let arrived = if let Stage::Filling { arrived } = op.stage { arrived } else { 0 };
+        let rest = op.outcome.received.saturating_sub(arrived);
+        // SAFETY: a contiguous buffer is valid for its length, which `received` does not exceed.
+        unsafe { memory.read(pull.address + arrived as u64, start.wrapping_add(arrived), rest) }
+    }
+
+    fn finish_pull(&mut self, pull: &Pull) {
+        self.send_control(pull.peer, Frame::Fin { send: pull.send }, [0; 3]);
+        self.matching.finish(pull.receive);
+    }
+
+    /// Reads the data of the oldest stream if no chunk has come for a while. Returns whether it tried.
+    pub(super) fn rescue_stalled_pulls(&mut self) -> bool {
+        let matching = &mut self.matching;
+        while let Some(receive) = matching.pulls.front().map(|pull| pull.receive)
+            && !matching.is_unfinished(receive)
+        {
+            matching.pulls.pop_front();
+        }
+        let Some(oldest) = matching.pulls.front() else { return false };
+        let (now, len) = (Instant::now(), matching.ops[oldest.receive].outcome.received);
+        let Messages { stall, stall_per_mib, .. } = matching.links.tuning.message;
+        let patience = stall + stall_per_mib / 1024 * u32::try_from(len >> 10).unwrap_or(u32::MAX);
+        if now - *matching.stalled_since.get_or_insert(now) < patience {
+            return false;
+        }
+        let pull = matching.pulls.pop_front().expect("it is not empty");
+        if self.read_directly(&pull) {
+            // The sender may have woken, streamed the rest and changed its buffer under our read.
+            // But then all that we read is in the channel, and handling it puts the right bytes back.
+            fence(Ordering::Acquire);
+            self.drain();
+            if self.matching.is_unfinished(pull.receive) {
+                self.finish_pull(&pull);
+            }
+        }
+        true
+    }
+}

@@ -1,0 +1,103 @@
+//! Handling what the networks report.
+
+use rankwire_datatype::Buffer;
+use rankwire_sys::host::die;
+use rankwire_transport::network::{Ending, Malformed, Sink, Token};
+use rankwire_transport::{Header, Peer};
+
+use crate::frame::Frame;
+use crate::outcome::{Fault, Outcome};
+use crate::slab::Id;
+use crate::state::{Assembly, MatchState, Stage};
+
+impl Sink for MatchState {
+    fn frame(&mut self, peer: Peer, header: Header, len: usize, start: &[u8]) -> Result<(), Malformed> {
+        self.events += 1;
+        self.links.far_link(peer).frames_owed -= 1;
+        let is_valid = match Frame::decode(header).ok_or(Malformed)? {
+            Frame::Eager { len: stated, .. } if stated == len => {
+                self.handle(peer, header, start);
+                return Ok(());
+            }
+            Frame::Eager { .. } | Frame::More | Frame::Data { .. } => false,
+            Frame::Cts { send, .. }
+            | Frame::Fin { send }
+            | Frame::Retracted { send }
+            | Frame::Refused { send, .. } => self.ops.get(send).is_some_and(|op| op.awaits_cts_from(peer)),
+            Frame::Rts { .. }
+            | Frame::Retract { .. }
+            | Frame::Credit { .. }
+            | Frame::Blocked { .. }
+            | Frame::Want { .. }
+            | Frame::Answered { .. }
+            | Frame::Verdict { .. }
+            | Frame::Notice { .. }
+            | Frame::Marker { .. } => true,
+        };
+        (is_valid && len == start.len())
+            .then(|| self.handle_other(peer, header, start))
+            .flatten()
+            .ok_or(Malformed)
+    }
+
+    fn more(&mut self, peer: Peer, bytes: &[u8]) -> Result<(), Malformed> {
+        self.assemble(peer, bytes).ok_or(Malformed)
+    }
+
+    fn place_for_more(&mut self, peer: Peer) -> Option<Buffer> {
+        let Assembly::Receive { receive, arrived } = self.links.to(peer).assembly? else { return None };
+        let op = &self.ops[receive];
+        (arrived < op.outcome.received).then(|| op.buffer.contiguous_part(arrived..op.outcome.received))?
+    }
+
+    fn placed(&mut self, peer: Peer, len: usize) {
+        if let Some(Assembly::Receive { receive, arrived }) = self.links.to(peer).assembly {
+            self.links.to(peer).assembly = self.rest_of(receive, arrived + len);
+        }
+    }
+
+    fn finished(&mut self, token: Token) {
+        self.events += 1;
+        if self.hold_if_lost(Id(token)) {
+            return;
+        }
+        let peer = self.ops[Id(token)].peer;
+        if self.is_dead(peer) {
+            self.ops[Id(token)].outcome = Outcome::failed(peer, Fault::Lost);
+        }
+        self.finish(Id(token));
+    }
+
+    fn ended(&mut self, peer: Peer, ending: Ending) {
+        let (me, directory) = (self.me, self.links.directory.clone());
+        let is_of_this_job = peer < directory.own.ranks;
+        if self.is_lost(peer) {
+            return;
+        }
+        if let Ending::Lost(how) = ending {
+            if is_of_this_job {
+                return self.note_loss(peer, how);
+            } else if let Some(job) = directory.job_of(peer).filter(|job| job.is_leased()) {
+                die(format_args!("rank {me}: rank {} of a connected job {how}", peer - job.first));
+            }
+        }
+        let unanswered = self.ops.iter().filter(|(_, op)| op.awaits_cts_from(peer));
+        for send in unanswered.map(|(id, _)| id).collect::<Vec<_>>() {
+            let op = &self.ops[send];
+            if op.is_detached() || matches!(op.stage, Stage::AwaitsCts { is_retracted: true, .. }) {
+                self.finish_cancelled(send);
+            } else if !is_of_this_job {
+                die(format_args!(
+                    "rank {me}: a process of another job has ended without receiving our message"
+                ));
+            }
+        }
+        // If it comes back in a new session, credit starts afresh on both sides.
+        if let Some(backlog) = self.links.far.remove(&peer).and_then(|far| far.link.backlog) {
+            self.backlogged.retain(|&other| other != peer);
+            backlog.streams.iter().for_each(|stream| self.finish(stream.send));
+        }
+        // Another thread may be waiting to hang up.
+        self.page.doorbell.ring_under_lock();
+    }
+}

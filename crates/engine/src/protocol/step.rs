@@ -1,0 +1,80 @@
+//! One step of progress: handling the frames that have arrived, and sending those that there is room for.
+
+use rankwire_transport::Flow;
+use rankwire_tuning::fixed::{LEAST_RUN, RUNS_IN_A_ROW};
+
+use crate::state::LaneState;
+
+impl LaneState {
+    /// Returns whether anything moved.
+    #[inline(always)]
+    pub fn progress(&mut self) -> bool {
+        self.polls = self.polls.wrapping_add(1);
+        self.matching.inline_turns = self.matching.links.tuning.message.inline_turns;
+        let arrived = self.channels.shm.has_arrivals();
+        if arrived {
+            self.poll();
+        }
+        let heard = self.channels.networks.is_some() && self.attend_networks();
+        let moved = (self.has_frames_due() || !self.matching.pulls.is_empty()) && self.do_chores();
+        arrived || heard || moved
+    }
+
+    #[inline(never)]
+    fn poll(&mut self) {
+        self.matching.events += 1;
+        // A run serves only one peer, so now and then the others must get their turn.
+        let may_run = self.matching.posted.len() >= LEAST_RUN && !self.polls.is_multiple_of(RUNS_IN_A_ROW);
+        if may_run
+            && self.finish_run()
+            && (self.matching.posted.is_empty() || !self.channels.shm.has_arrivals())
+        {
+            return;
+        }
+        let matching = &mut self.matching;
+        self.channels.poll(
+            #[inline(always)]
+            |peer, header, payload| matching.handle(peer, header, payload),
+        );
+    }
+
+    /// Handles every frame that was put in shared memory before now, and sends none.
+    pub fn drain(&mut self) {
+        let matching = &mut self.matching;
+        self.channels.poll(|peer, header, payload| {
+            matching.events += 1;
+            matching.handle(peer, header, payload);
+            Flow::Continue
+        });
+    }
+
+    /// The same on every transport.
+    pub fn take_in_all(&mut self) {
+        self.drain();
+        self.attend_networks();
+    }
+
+    #[inline(always)]
+    fn has_frames_due(&self) -> bool {
+        !(self.matching.matched.is_empty() && self.matching.backlogged.is_empty())
+    }
+
+    #[inline(never)]
+    fn do_chores(&mut self) -> bool {
+        let answered = self.answer_matched();
+        let rescued = self.rescue_stalled_pulls();
+        let moved = self.flush() || answered || rescued;
+        self.matching.events += u64::from(moved);
+        moved
+    }
+
+    /// Sends what the call that is ending has made necessary.
+    #[inline(always)]
+    pub fn settle(&mut self) {
+        if self.has_frames_due() {
+            self.do_chores();
+            // A thread that is asleep must take over what is left.
+            self.matching.page.doorbell.ring_under_lock();
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! What one lane holds: its operations, queues, links and channels. All of it is behind the lane's lock.
+//!
+//! This is only the data. What happens to it is in `protocol/` and `fastpath.rs`.
+
+mod burst;
+mod copy_policy;
+mod credit;
+mod faults;
+mod lane;
+mod limits;
+mod link;
+mod links;
+mod message;
+mod op;
+mod parked;
+mod spares;
+
+pub use credit::{Credit, Pool};
+pub use faults::{Faults, Loss};
+pub use lane::{Inbox, LaneState, MatchState, Pull, Watch};
+pub use limits::{Fare, Limits, OVERHEAD};
+pub use link::{Assembly, Backlog, Ordered, Starvation, Stream};
+pub use links::{Links, NearLink, Terms};
+pub use message::{Body, Message};
+pub use op::{Op, Stage, Watcher};
+pub use parked::{Parked, Send};

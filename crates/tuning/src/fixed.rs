@@ -1,0 +1,133 @@
+//! The values that are compiled in: they size an array, or sit in a loop where a load would show.
+//!
+//! No topology changes them.
+
+use std::time::Duration;
+
+use crate::knob::{KIB, MIB};
+
+// Matching and progress.
+
+/// The most posted receives that a message is compared with one by one, before they are hashed.
+pub const LONGEST_WALK: usize = 8;
+/// With this many receives posted, it pays to look for a run of messages from one peer.
+pub const LEAST_RUN: usize = 4;
+/// A run serves only one peer, so one poll in so many looks at all. It is prime, lest it fall in step with a program.
+pub const RUNS_IN_A_ROW: u32 = 61;
+/// Every so many polls of its own lane, a thread polls the other lanes that it can lock for free.
+pub const SWEEP: u32 = 16;
+/// Far less often it polls those of other threads, which may have left MPI.
+pub const FULL_SWEEP: u32 = 1 << 14;
+
+/// The rings between two ranks of a clique.
+pub mod ring {
+    /// Both sides fetch the lines of a payload up to this long ahead of time. A reader would take those of a longer
+    /// one away from under the writer.
+    pub const MOST_PREFETCHED: usize = 256;
+    /// Payloads up to this long use only the start of the data ring. They gain nothing from a large one, and would
+    /// pay for the first touch of all its pages.
+    pub const SHORT: usize = 512;
+    /// The slots whose lines the writer takes back at a time. It divides their number.
+    pub const GROUP: u32 = 16;
+    /// The slots of a run that the reader fetches at once: about the misses that a core can have in flight.
+    pub const LOOKAHEAD: u32 = 24;
+}
+
+/// Copying the data of a datatype.
+pub mod copy {
+    use super::*;
+
+    /// An array of small items is copied a field at a time, in batches that stay in the first-level cache.
+    pub const BATCH_BYTES: usize = 4 * KIB;
+    /// With fewer items than this in a batch, a loop per field costs more than it saves.
+    pub const SMALLEST_BATCH: usize = 8;
+    /// A plan of at most this many runs is dissolved into the sequence around it, where its runs can merge with their
+    /// neighbours.
+    pub const FEW_RUNS: usize = 8;
+    /// Runs of one length are copied without a branch on it. Merging gives that up, so it has to shrink the list by
+    /// this factor.
+    pub const WORTH_MERGING: usize = 4;
+    /// The C library copies what is shorter or longer. For the longer ones, its non-temporal stores win.
+    pub const OWN_LOOPS: std::ops::Range<usize> = KIB..16 * MIB;
+    /// How much of another core's memory to prefetch before a loop over small items.
+    pub const FETCHED_START: usize = 2 * KIB;
+}
+
+/// TCP and Unix sockets.
+pub mod socket {
+    use super::*;
+
+    /// The system calls to make on one connection before the others have their turn, and before two senders also receive.
+    pub const CALLS_PER_TURN: usize = 8;
+    /// The connections to accept in one turn. A flood of them must leave time for the established ones.
+    pub const CALLERS_PER_TURN: usize = 32;
+    /// A socket that epoll reports so many times in a row is read without asking epoll.
+    pub const STREAK: u32 = 8;
+    /// After so many more reads it leaves the epoll set, which spares its sender the wake-up.
+    pub const READS_TO_HIDE: u32 = 64;
+    /// While there is such a socket, epoll is asked only in every so many polls.
+    pub const POLLS_PER_LOOK: u32 = 8;
+    /// How far to read when it is not known what comes. A long payload is copied twice up to there.
+    pub const BLIND_READ: usize = 16 * KIB;
+    /// How far to read past a payload that goes straight to its place: the next is likely to be long too.
+    pub const READ_PAST: usize = 256;
+    /// Bulk data is cut into pieces of this length, between which frames get their turn.
+    pub const BULK_PIECE: usize = MIB;
+    /// A shorter run is cheaper to copy than to make a part of a gather write.
+    pub const LEAST_GATHERED: usize = 2 * KIB;
+    /// The most runs in one gather write.
+    pub const MOST_GATHERED: usize = 16;
+    /// The buffer that frames are read into.
+    pub const STAGING: usize = 128 * KIB;
+}
+
+/// libfabric.
+pub mod fabric {
+    use super::*;
+
+    /// The longest RDMA write. It and the next bound how long a frame waits behind writes.
+    pub const LONGEST_CHUNK: usize = MIB;
+    pub const MOST_CHUNKS_IN_FLIGHT: usize = 8;
+    /// The completions to handle in one poll, so that a flood does not keep the engine from its other work.
+    pub const EVENTS_IN_A_POLL: usize = 64;
+    /// The completions to read in one call.
+    pub const BATCH: usize = 32;
+    /// How long to sleep where no descriptor would wake us: some providers have none, and none signals a retry.
+    pub const NAP: Duration = Duration::from_millis(1);
+}
+
+/// Files. Hints choose the size and number of the collective buffers.
+pub mod file {
+    use super::*;
+
+    /// The default of `cb_buffer_size`. A larger one leaves the cache between the exchange and the system call.
+    pub const DEFAULT_WINDOW: usize = MIB;
+    /// The default of `cb_nodes`. A rank has data under way to each aggregator, so this bounds its memory too.
+    pub const DEFAULT_AGGREGATORS: usize = 32;
+    /// File domains start at multiples of this, so that aggregators share no page.
+    pub const ALIGNMENT: usize = 64 * KIB;
+    /// Reading a hole up to this long costs less than another system call.
+    pub const SIEVED_HOLE: usize = 4 * KIB;
+    /// The most bytes that are read in order to pick runs out of them.
+    pub const SIEVE_BYTES: u64 = 128 << 10;
+    /// The most runs that are picked out at a time.
+    pub const SIEVE_RUNS: usize = 16 << 10;
+    /// A run of this length is worth a call of its own, which saves copying it.
+    pub const LONG_RUN: usize = 16 * KIB;
+    /// The most bytes that an independent access copies at a time. They stay in the cache.
+    pub const COPY_BYTES: usize = 256 * KIB;
+    /// The bytes that are converted to another representation at a time, unless one item has more.
+    pub const PIECE_BYTES: usize = 4 * MIB;
+    /// The bytes that preallocation writes in one call.
+    pub const FILLED_AT_ONCE: usize = 4 * MIB;
+}
+
+/// Windows.
+pub mod window {
+    /// The most sends and receives that an origin has open with one target. A call that would start more waits.
+    pub const MOST_TRANSFERS: usize = 64;
+    /// A target takes no request while this many replies are on their way, which bounds their memory.
+    pub const MOST_REPLIES: usize = 64;
+    /// One in so many of the calls that programs spin on makes progress: every microsecond or two.
+    pub const SPINS_PER_PROGRESS: u32 = 128;
+}

@@ -1,0 +1,35 @@
+//! How a rank waits: it spins, then yields, then sleeps.
+
+use std::time::Duration;
+
+use rankwire_settings::Kind;
+
+use crate::knob::{Time, count, section};
+
+const MANY: Kind = count(0, 1 << 30);
+
+section! {
+    /// The only values that one rank too many changes.
+    wait: Waiting, for |host, _|
+
+    /// Whether ranks take turns on the cores, so that one that waits for shared memory yields at once.
+    takes_turns: bool = host.is_oversubscribed(), Kind::Switch;
+
+    /// For how many turns a call watches only the memory in which it expects an answer: a few microseconds.
+    watch_spins: u32 = if host.is_oversubscribed() { 0 } else { 100 }, MANY;
+
+    /// The same where ranks take turns, in yields.
+    watch_yields: u32 = 2, MANY;
+
+    /// The idle polls before a rank starts to yield: some tens of microseconds, unless it may share its core.
+    spins: u32 = if host.shares_any_core() { 0 } else { 600 }, MANY;
+
+    /// The least number of yields before it sleeps. Each lets the other ranks on its core run.
+    yields: u32 = if host.is_oversubscribed() { 32 } else { 0 }, MANY;
+
+    /// The least time for which it yields before it sleeps. Waking costs a few percent of this.
+    awake: Duration = Duration::from_millis(if host.is_oversubscribed() { 0 } else { 2 }), Time;
+
+    /// The longest pause between two looks at something that cannot wake it, such as a file lock.
+    longest_nap: Duration = Duration::from_millis(5), Time;
+}
