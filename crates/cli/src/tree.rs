@@ -58,5 +58,7 @@ pub fn this_binary() -> Result<PathBuf> {
 
 /// What is in it can be deleted whenever no job runs from it.
 pub fn cache() -> Result<PathBuf> {
-    Ok(dirs::cache_dir().context("there is no cache directory; set XDG_CACHE_HOME")?.join("rankwire"))
+    let chosen = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
+    let base = chosen.or_else(|| Some(env::home_dir()?.join(".cache")));
+    Ok(base.context("there is no cache directory; set XDG_CACHE_HOME")?.join("rankwire"))
 }
