@@ -27,6 +27,7 @@ install_idle() (
 
 # need COMMAND:PACKAGE...
 # Installs the Debian package of each command that is missing. NAME.pc stands for a library.
+# With may_install=false it only names those that are missing.
 need() {
     commands='' packages=''
     for pair; do
@@ -38,7 +39,7 @@ need() {
 
     sudo=''
     [ "$(id -u)" = 0 ] || sudo=sudo
-    if ! command -v apt-get >/dev/null || ! command -v "${sudo:-true}" >/dev/null; then
+    if ! ${may_install:-true} || ! command -v apt-get >/dev/null || ! command -v "${sudo:-true}" >/dev/null; then
         echo "$0: these commands are missing:$commands" >&2
         echo "$0: install them and run this again. Debian has them in:$packages" >&2
         exit 1
