@@ -15,7 +15,6 @@ Name = tuple[str, ...]
 
 # Modules whose children still form a circle.
 EXCEPTIONS = {
-    "libmpi::objects",
     "mpi::coll",
     "mpi::coll::node",
     "transport::shm",

@@ -12,8 +12,8 @@ pub mod op;
 pub mod plain_requests;
 pub mod recipe;
 pub mod request;
+pub mod section_copy;
 pub mod session;
-pub mod staged;
 pub mod window;
 
 use std::ffi::OsString;

@@ -7,12 +7,12 @@ use std::sync::{Arc, Mutex};
 
 use rankwire_engine::{Fault, Lane, Operation, RequestId, Requests, UnknownRequest};
 use rankwire_mpi::p2p::{FROM_NOBODY, PartitionedReceive, PartitionedSend, Status};
-use rankwire_mpi::request::{Completion, Request as Activity};
+use rankwire_mpi::request::{Completion, Request as Activity, until};
 use rankwire_mpi::{Error, Result, ensure, error};
 
 use super::REQUESTS;
 use super::generalized::Generalized;
-use super::staged::Staged;
+use super::section_copy::SectionCopy;
 use crate::abi::MPI_REQUEST_NULL;
 use crate::process;
 use crate::table::{Ref, lock};
@@ -338,5 +338,40 @@ impl Request {
         let result = request.release();
         REQUESTS.free(self.0);
         result
+    }
+}
+
+/// A request that works on a copy of one of Fortran's array sections.
+pub struct Staged {
+    /// The one that the call made.
+    pub request: Request,
+    pub copy: SectionCopy,
+}
+
+impl Staged {
+    fn look(&self, look: Look) -> Result<State> {
+        let state = self.request.look(look)?;
+        if let State::Complete { .. } = state {
+            self.copy.write_back();
+        }
+        Ok(state)
+    }
+
+    fn start(&self) -> Result {
+        if let State::Inactive = self.request.look(Look::Peek)? {
+            self.copy.refresh();
+        }
+        self.request.start()
+    }
+
+    /// The copy must last until the operation is over.
+    fn free(self: Arc<Self>) -> Result {
+        let State::Pending(lane) = self.look(Look::Peek)? else { return self.request.free() };
+        lane.spawn(async move {
+            until(|| !matches!(self.look(Look::Peek), Ok(State::Pending(_)))).await;
+            // Nobody is left to tell of an error.
+            let _ = self.request.free();
+        });
+        Ok(())
     }
 }
