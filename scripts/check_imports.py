@@ -17,7 +17,6 @@ Name = tuple[str, ...]
 EXCEPTIONS = {
     "mpi::coll",
     "mpi::coll::node",
-    "transport::shm",
 }
 
 NOT_CODE = re.compile(r"""//[^\n]*|'(?:\\.|[^\\'])'|r(#+)".*?"\1|"(?:\\.|[^\\"])*\"""", re.DOTALL)

@@ -5,7 +5,7 @@
 
 use rankwire_sys::memory::View;
 
-use super::ring::{Line, bytes_in};
+use super::lines::{Line, bytes_in};
 
 /// What each rank begins with, in each lane.
 pub const BATONS: usize = 8;

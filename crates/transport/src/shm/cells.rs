@@ -8,8 +8,8 @@ use rankwire_sys::sync::Ordering;
 
 use super::extents::{Extent, or_die};
 use super::layout::{Layout, Mailbox, SPARE_CELLS};
+use super::lines::{LINE, Line, bytes_in};
 use super::queue::{Cell, INLINE};
-use super::ring::{LINE, Line, bytes_in};
 use super::segment::Segment;
 use crate::{Header, Peer};
 

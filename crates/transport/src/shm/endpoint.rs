@@ -10,7 +10,8 @@ use rankwire_tuning::SharedMemory;
 use super::batons::{BATONS, Batons};
 use super::cells::Cells;
 use super::extents::Extent;
-use super::ring::{LINE, Reader, SLOTS, Writer};
+use super::lines::LINE;
+use super::ring::{Reader, SLOTS, Writer};
 use super::segment::Segment;
 use crate::{Flow, Header, Peer, pipeline_chunk};
 

@@ -12,6 +12,7 @@ mod endpoint;
 mod extents;
 #[cfg(not(loom))]
 mod layout;
+mod lines;
 mod node;
 mod queue;
 mod ring;
@@ -21,7 +22,8 @@ mod segment;
 #[cfg(not(loom))]
 pub use {
     endpoint::{Endpoint, Outlet},
-    node::{CollectiveBuffer, Flags, NODES, NodeId, NodeMemory, Posts, Round, Terms, Tree},
+    extents::NODES,
+    node::{CollectiveBuffer, Flags, NodeId, NodeMemory, Posts, Round, Terms, Tree},
     ring::INLINE,
     segment::Segment,
 };

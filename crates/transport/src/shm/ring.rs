@@ -9,12 +9,12 @@ use rankwire_sys::sync::{AtomicU32, Ordering, Padded, UnsafeCell};
 use rankwire_tuning::fixed::ring::{GROUP, MOST_PREFETCHED, SHORT};
 
 use super::batons::Batons;
+use super::lines::{LINE, Line, bytes_in};
 use crate::Header;
 
 pub const SLOTS: usize = if cfg!(loom) { 2 } else { 256 };
 /// The longest payload that shares the slot's line.
 pub const INLINE: usize = 32;
-pub const LINE: usize = 64;
 /// [`SHORT`] payloads turn back here, where there has been room for one in every slot.
 const SHORT_LAP: u32 = (SLOTS * SHORT) as u32;
 
@@ -112,26 +112,10 @@ impl Ring {
     }
 }
 
-/// One line of the data ring.
-#[repr(C, align(64))]
-pub struct Line(std::cell::UnsafeCell<[u8; LINE]>);
-
 // SAFETY: `stamp` and `released` pass each slot between the writer and the reader.
 unsafe impl Sync for Ring {}
 // SAFETY: integers in atomics and cells.
 unsafe impl Shareable for Ring {}
-// SAFETY: a line belongs to whoever holds the slot or cell that points at it.
-unsafe impl Sync for Line {}
-// SAFETY: bytes in a cell.
-unsafe impl Shareable for Line {}
-
-/// The address of `len` bytes at `offset`, which may have come from a peer.
-#[inline(always)]
-pub fn bytes_in(lines: &[Line], offset: usize, len: usize) -> *mut u8 {
-    assert!(offset.saturating_add(len) <= size_of_val(lines), "shared memory is corrupt");
-    lines.as_ptr().cast::<u8>().cast_mut().wrapping_add(offset)
-}
-
 /// The lines that a payload would take at that position of a data ring, if they are few enough to prefetch.
 #[inline(always)]
 fn few_lines(data: &[Line], position: u32, len: usize) -> impl Iterator<Item = *const Line> {

@@ -4,18 +4,19 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
-use rankwire_job::control::{Control, Heap, Page};
+use rankwire_job::control::{Control, Heap, Need, Page};
 use rankwire_settings::Settings;
 use rankwire_sys::doorbell::{Doorbell, Ringer};
 use rankwire_sys::memory::{Mapping, View};
 use rankwire_sys::remote::{self, Identity};
-use rankwire_sys::sync::{AtomicU32, Ordering};
+use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering};
 use rankwire_sys::topology::Place;
 use rankwire_tuning::Tuning;
 
-use super::extents::{Extents, RING_STAGGER, or_die};
+use super::extents::{Extent, Extents, RING_STAGGER, or_die};
 use super::layout::Layout;
-use super::ring::{LINE, Line, Ring};
+use super::lines::{LINE, Line};
+use super::ring::Ring;
 use crate::{LANES, Peer};
 
 /// A rank numbers its cells in 16 bits, and a clique numbers all of them in 32.
@@ -27,10 +28,10 @@ pub struct Segment {
     pages: View<[Page]>,
     /// Each member's place in `pages`.
     slots: Box<[u32]>,
-    pub(super) heap: Heap,
+    heap: Heap,
     /// That of the clique's fixed part in the file.
     offset: usize,
-    pub(super) extents: View<[Extents]>,
+    extents: View<[Extents]>,
     pub(super) layout: Layout,
     pub(super) me: Peer,
     pub(super) ringer: Ringer,
@@ -164,5 +165,41 @@ impl Segment {
     pub(super) fn ring_in(&self, extent: &Arc<Mapping>, number: usize) -> (View<Ring>, View<[Line]>) {
         let bytes = self.layout.ring_bytes;
         (extent.view(bytes + number * RING_STAGGER), extent.slice(0, bytes / LINE))
+    }
+
+    /// The place for the extent's offset, and its length.
+    fn entry(&self, owner: Peer, extent: Extent) -> (&AtomicU64, usize) {
+        let layout = &self.layout;
+        let len = match extent {
+            Extent::Blocks { .. } => layout.blocks_per_rank * layout.largest_frame,
+            Extent::Ring { number, .. } => layout.ring_bytes + number * RING_STAGGER + size_of::<Ring>(),
+            Extent::Node { len, .. } | Extent::Buffer { len, .. } => len,
+        };
+        (self.extents[owner as usize].offset_of(extent), len)
+    }
+
+    /// Makes the extent unless it exists, and maps it. Only one rank may do that for it, and tells the others by a frame.
+    pub(super) fn provide(&self, owner: Peer, extent: Extent) -> io::Result<Arc<Mapping>> {
+        let (entry, len) = self.entry(owner, extent);
+        let need = if matches!(extent, Extent::Blocks { .. }) { Need::Vital } else { Need::Optional };
+        let offset = match entry.load(Ordering::Relaxed) {
+            0 => self.heap.take(len, need)?,
+            offset => offset as usize,
+        };
+        let mapping = self.heap.map(offset, len)?;
+        entry.store(offset as u64, Ordering::Relaxed);
+        Ok(mapping)
+    }
+
+    /// Maps the extent if it has been provided.
+    pub(super) fn find(&self, owner: Peer, extent: Extent) -> Option<io::Result<Arc<Mapping>>> {
+        let (entry, len) = self.entry(owner, extent);
+        let offset = Some(entry.load(Ordering::Relaxed)).filter(|&offset| offset != 0)?;
+        Some(self.heap.map(offset as usize, len))
+    }
+
+    /// The same for one that a peer has told us of.
+    pub(super) fn open(&self, owner: Peer, extent: Extent) -> Arc<Mapping> {
+        or_die(self.find(owner, extent).expect("shared memory is corrupt"))
     }
 }

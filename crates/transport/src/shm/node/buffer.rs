@@ -6,10 +6,8 @@
 
 use rankwire_sys::memory::View;
 
-use super::super::ring::{LINE, Line, bytes_in};
+use super::super::lines::{LINE, Line, bytes_in};
 
-/// The most that one rank hands out.
-pub const BUFFERS: usize = 8;
 /// A member's two slots and its cells, a third each. More would leave the core's cache before it is used again.
 const LARGEST_SHARE: usize = 3 << 19;
 const LARGEST_BUFFER: usize = 32 << 20;

@@ -4,20 +4,22 @@ use rankwire_sys::doorbell::{Doorbell, Ringer};
 use rankwire_sys::memory::{Shareable, View};
 use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering};
 
-use super::super::extents::Extent;
-use super::super::ring::LINE;
+use super::super::extents::{BUFFERS, Extent, NODES};
+use super::super::lines::LINE;
 use super::super::segment::Segment;
-use super::buffer::{BUFFERS, CollectiveBuffer, buffer_bytes};
+use super::buffer::{CollectiveBuffer, buffer_bytes};
 use super::flags::{Flags, Post, Tree};
 use crate::Peer;
 
-/// The most that one rank owns.
-pub const NODES: usize = 64;
 /// The low bits of [`Head::users`] count the members that have joined and not left.
 const USER_BITS: u32 = 16;
 
-pub fn node_bytes(ranks: usize) -> usize {
-    size_of::<Head>() + Flags::posts_for(ranks) * size_of::<Post>()
+fn node_extent(segment: &Segment, number: usize) -> Extent {
+    Extent::Node { number, len: size_of::<Head>() + Flags::posts_for(segment.ranks()) * size_of::<Post>() }
+}
+
+fn buffer_extent(segment: &Segment, number: usize) -> Extent {
+    Extent::Buffer { number, len: buffer_bytes(segment.ranks()) }
 }
 
 #[repr(C, align(128))]
@@ -59,7 +61,7 @@ impl NodeMemory {
     /// Takes one of ours. We must be the first member. Modest ones leave half of all flags and buffers to the others.
     pub fn create(segment: &Segment, is_modest: bool, members: Vec<Peer>, tree: Tree) -> Option<NodeMemory> {
         for number in if is_modest { NODES / 2 } else { 0 }..NODES {
-            let extent = segment.provide(segment.me, Extent::Node { number }).ok()?;
+            let extent = segment.provide(segment.me, node_extent(segment, number)).ok()?;
             let head = extent.view::<Head>(0);
             if !head.is_in_use() {
                 let posts = extent.slice::<Post>(size_of::<Head>(), Flags::posts_for(members.len()));
@@ -83,7 +85,7 @@ impl NodeMemory {
         me: usize,
         tree: Tree,
     ) -> Option<NodeMemory> {
-        let head = segment.open(members[0], Extent::Node { number: id.0 as usize % NODES }).view::<Head>(0);
+        let head = segment.open(members[0], node_extent(segment, id.0 as usize % NODES)).view::<Head>(0);
         let is_ours =
             |users: &u32| users >> USER_BITS == id.0 >> USER_BITS && !users.is_multiple_of(1 << USER_BITS);
         let one_more = |users| Some(users).filter(is_ours).map(|users| users + 1);
@@ -92,7 +94,7 @@ impl NodeMemory {
     }
 
     fn open(segment: &Segment, id: NodeId, members: Vec<Peer>, me: usize, tree: Tree) -> NodeMemory {
-        let extent = segment.open(members[0], Extent::Node { number: id.0 as usize % NODES });
+        let extent = segment.open(members[0], node_extent(segment, id.0 as usize % NODES));
         let posts = extent.slice(size_of::<Head>(), Flags::posts_for(members.len()));
         NodeMemory {
             flags: Flags::new(posts, tree, members.len(), me),
@@ -110,13 +112,14 @@ impl NodeMemory {
         if self.me != 0 || self.head.buffer.load(Ordering::Relaxed) != 0 {
             return;
         }
-        let extents = (0..NODES).filter_map(|number| segment.find(segment.me, Extent::Node { number })?.ok());
+        let extents =
+            (0..NODES).filter_map(|number| segment.find(segment.me, node_extent(segment, number))?.ok());
         let heads = extents.map(|extent| extent.view::<Head>(0)).filter(|head| head.is_in_use());
         let taken = Vec::from_iter(heads.map(|head| head.buffer.load(Ordering::Relaxed) as usize));
         let first = if self.id.0 as usize % NODES < NODES / 2 { 0 } else { BUFFERS / 2 };
         let free = (first..BUFFERS).find(|number| !taken.contains(&(number + 1)));
         if let Some(number) =
-            free.filter(|&number| segment.provide(segment.me, Extent::Buffer { number }).is_ok())
+            free.filter(|&number| segment.provide(segment.me, buffer_extent(segment, number)).is_ok())
         {
             self.head.buffer.store(number as u32 + 1, Ordering::Relaxed);
         }
@@ -125,7 +128,7 @@ impl NodeMemory {
     /// `None` if it has none, or this process has no room to map it.
     pub fn open_buffer(&self, segment: &Segment) -> Option<CollectiveBuffer> {
         let number = self.head.buffer.load(Ordering::Relaxed).checked_sub(1)? as usize;
-        let extent = segment.find(self.members[0], Extent::Buffer { number })?.ok()?;
+        let extent = segment.find(self.members[0], buffer_extent(segment, number))?.ok()?;
         CollectiveBuffer::new(
             extent.slice(0, buffer_bytes(segment.ranks()) / LINE),
             self.members.len(),

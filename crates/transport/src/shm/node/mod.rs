@@ -11,10 +11,5 @@ mod memory;
 pub use {
     buffer::CollectiveBuffer,
     flags::{Flags, Posts, Round, Terms, Tree},
-    memory::{NODES, NodeId, NodeMemory},
-};
-#[cfg(not(loom))]
-pub(super) use {
-    buffer::{BUFFERS, buffer_bytes},
-    memory::node_bytes,
+    memory::{NodeId, NodeMemory},
 };
