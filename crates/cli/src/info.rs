@@ -43,5 +43,9 @@ fn print_tuning(out: &mut impl Write, tuning: &Tuning) -> io::Result<()> {
         writeln!(out, "\n{} = {}", knob.name, (knob.show)(tuning))?;
         writeln!(out, "    {}\n    Takes {}.", knob.help, (knob.takes)())?;
     }
-    Ok(())
+    writeln!(
+        out,
+        "\nCollectives, each by the first rule that applies and whose algorithm has what it needs"
+    )?;
+    writeln!(out, "{}", tuning.coll.table())
 }

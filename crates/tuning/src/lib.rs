@@ -4,6 +4,7 @@
 //! ranks of a host get the same. Each field is declared once, with its help and its range, and `RANKWIRE_TUNING`
 //! can set any. The few values that are compiled in are in [`fixed`].
 
+mod collectives;
 pub mod fixed;
 mod host;
 mod knob;
@@ -12,6 +13,7 @@ mod messages;
 mod tests;
 mod waiting;
 
+pub use collectives::{Algorithm, Case, Collectives, Fact, Facts, NodeCollectives, Operation};
 pub use host::Host;
 pub use knob::{Knob, NEVER};
 pub use messages::{Copying, Messages, Networks, SharedMemory};
@@ -45,6 +47,8 @@ sections! {
     shm: SharedMemory,
     copy: Copying,
     net: Networks,
+    coll: Collectives,
+    node: NodeCollectives,
 }
 
 /// A part of `RANKWIRE_TUNING` that is wrong.
