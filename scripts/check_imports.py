@@ -13,12 +13,6 @@ from pathlib import Path
 
 Name = tuple[str, ...]
 
-# Modules whose children still form a circle.
-EXCEPTIONS = {
-    "mpi::coll",
-    "mpi::coll::node",
-}
-
 NOT_CODE = re.compile(r"""//[^\n]*|'(?:\\.|[^\\'])'|r(#+)".*?"\1|"(?:\\.|[^\\"])*\"""", re.DOTALL)
 TESTS = re.compile(r"^#\[cfg\((all\()?test\b[^\n]*\n[^\n]*mod \w+ \{.*?^\}", re.DOTALL | re.MULTILINE)
 USE = re.compile(r"\buse ([^;]+);")
@@ -97,9 +91,9 @@ def main() -> int:
         for source in sorted(Path(__file__).resolve().parent.parent.glob("crates/*/src"))
         for parent, circle in Crate(source).circles()
     }
-    for parent in sorted(found.keys() - EXCEPTIONS):
+    for parent in sorted(found):
         print(f"{parent} has a circle of imports: {' -> '.join(found[parent])}", file=sys.stderr)
-    return 1 if found.keys() - EXCEPTIONS else 0
+    return 1 if found else 0
 
 
 if __name__ == "__main__":

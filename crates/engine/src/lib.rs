@@ -44,7 +44,7 @@ pub use outcome::{Fault, Outcome};
 pub use pause::Paused;
 pub use protocol::{Focus, Inventory, Logged, Pending};
 pub use rankwire_transport::shm::{
-    CollectiveBuffer, Flags, INLINE, NODES, NodeId, NodeMemory, Posts, Round, Terms, Tree,
+    CollectiveBuffer, Flags, INLINE, NODES, NodeId, NodeMemory, Posts, Round, Terms,
 };
 pub use rankwire_transport::socket::{Card, Lease, REPRESENTATION, VERSION};
 pub use rankwire_transport::{Contact, Fabric, LANES, Lookup, Networks, Partition, Peer, Secret, fabric};

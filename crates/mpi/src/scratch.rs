@@ -35,6 +35,12 @@ impl Scratch {
     }
 }
 
+impl Scratch<u8> {
+    pub fn zeroed(len: usize) -> Scratch<u8> {
+        vec![0; len].into()
+    }
+}
+
 impl<T: Plain> Scratch<T> {
     pub fn start(&self) -> *mut u8 {
         self.0.as_ptr().cast()

@@ -88,16 +88,18 @@ const CALL: u32 = 0x1f;
 const _: () = assert!(CALL_NAMES.len() <= CALL as usize + 1);
 /// The operator plus one, or zero if it is not known.
 const OPERATOR: u32 = 0x1e0;
-/// The sender reduces in any order, and so clique by clique.
-const ANY_ORDER: u32 = 1 << 9;
+/// The sender works clique by clique.
+const BY_CLIQUE: u32 = 1 << 9;
 /// The root plus one. A call without a root may have a digest here.
-const ROOT: u32 = 0x1fff_fc00;
+const ROOT: u32 = 0x0fff_fc00;
+/// The sender could have used the collective flags, and has chosen messages.
+const NO_FLAGS: u32 = 1 << 28;
 /// The sender has chosen the algorithm for long data.
 const LONG: u32 = 1 << 29;
 /// The sender has had an error, so what it passes on may be garbage...
 const TAINTED: u32 = 1 << 30;
 /// ...and that error was a rank's death.
-const BEREAVED: u32 = 1 << 31;
+const BY_DEATH: u32 = 1 << 31;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Signature(pub u32);
@@ -117,16 +119,20 @@ impl Signature {
         Signature(self.0 | operator.map_or(0, |operator| operator as u32 + 1) << OPERATOR.trailing_zeros())
     }
 
-    pub fn in_any_order(self) -> Signature {
-        Signature(self.0 | ANY_ORDER)
+    pub fn by_clique(self) -> Signature {
+        Signature(self.0 | BY_CLIQUE)
     }
 
     pub fn with_long_data(self) -> Signature {
         Signature(self.0 | LONG)
     }
 
-    pub fn is_long(self) -> bool {
-        self.0 & LONG != 0
+    pub fn without_flags(self) -> Signature {
+        Signature(self.0 | NO_FLAGS)
+    }
+
+    pub fn is_without_flags(self) -> bool {
+        self.0 & NO_FLAGS != 0
     }
 
     #[inline]
@@ -137,8 +143,11 @@ impl Signature {
     /// Adds a digest of numbers that all ranks must give alike, to a call without a root.
     pub fn with_digest(self, numbers: impl Iterator<Item = usize>) -> Signature {
         // The modulus is prime, so no number can change by less than that unnoticed, nor can two by as much each.
-        const PRIME: usize = (ROOT >> ROOT.trailing_zeros()) as usize;
-        self.with_number(1 + numbers.fold(1, |digest, number| (digest * 40_503 + number % PRIME) % PRIME))
+        const PRIME: usize = 262_139;
+        const { assert!(PRIME <= (ROOT >> ROOT.trailing_zeros()) as usize) };
+        let earlier = ((self.0 & ROOT) >> ROOT.trailing_zeros()) as usize;
+        let digest = numbers.fold(earlier + 1, |digest, number| (digest * 40_503 + number % PRIME) % PRIME);
+        Signature(self.0 & !ROOT).with_number(digest + 1)
     }
 
     pub fn has_digest(self) -> bool {
@@ -150,12 +159,15 @@ impl Signature {
     }
 
     pub fn tainted(self, by_death: bool) -> Signature {
-        Signature(self.0 | TAINTED | if by_death { BEREAVED } else { 0 })
+        Signature(self.0 | TAINTED | if by_death { BY_DEATH } else { 0 })
     }
 
-    /// If it is tainted, whether a death is the cause.
-    pub fn taint(self) -> Option<bool> {
-        (self.0 & TAINTED != 0).then_some(self.0 & BEREAVED != 0)
+    /// If it is tainted, the error of those who get data from the rank that has sent it.
+    pub fn failure_of(self, rank: usize) -> Option<Error> {
+        (self.0 & TAINTED != 0).then(|| match self.0 & BY_DEATH {
+            0 => error!(Other, "the call has failed on rank {rank}, whose data this rank needs"),
+            _ => error!(ProcFailed, "a member of the communicator has failed"),
+        })
     }
 
     /// Whether call, root and operator are alike.
@@ -166,7 +178,7 @@ impl Signature {
 
     /// Whether the other may belong to some step of our call.
     pub fn may_meet(self, other: Signature) -> bool {
-        self.is_call_of(other) && (self.0 ^ other.0) & ANY_ORDER == 0
+        self.is_call_of(other) && (self.0 ^ other.0) & BY_CLIQUE == 0
     }
 
     /// Whether the other may belong to this very step.

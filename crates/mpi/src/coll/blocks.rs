@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use rankwire_datatype::{Buffer, Datatype};
 
-use crate::scratch::Scratch;
+use crate::scratch::{Plain, Scratch};
 
 /// Items of one datatype, an extent apart.
 #[derive(Clone)]
@@ -112,6 +112,36 @@ impl Row {
 }
 
 impl Blocks {
+    /// Consecutive parts of scratch bytes, with those lengths.
+    pub(super) fn cut<T: Plain>(bytes: &Scratch<T>, lengths: impl IntoIterator<Item = usize>) -> Blocks {
+        let mut end = 0;
+        let next = |len| {
+            end += len;
+            bytes.part(end - len..end)
+        };
+        Blocks::Uneven(lengths.into_iter().map(next).collect())
+    }
+
+    /// The bytes of that rank's block.
+    #[inline]
+    pub(super) fn len_of(&self, rank: usize) -> usize {
+        match self {
+            Blocks::Even(items, each) => each * items.datatype.size(),
+            Blocks::Uneven(buffers) | Blocks::Typed(buffers) => buffers[rank].len(),
+            Blocks::Same(buffer) => buffer.len(),
+        }
+    }
+
+    #[inline]
+    pub(super) fn mean_len(&self) -> usize {
+        match self {
+            Blocks::Uneven(buffers) | Blocks::Typed(buffers) => {
+                buffers.iter().map(Buffer::len).sum::<usize>().div_ceil(buffers.len())
+            }
+            _ => self.len_of(0),
+        }
+    }
+
     #[inline(always)]
     pub(super) fn as_row(&self) -> Option<Row> {
         let Blocks::Even(items, each) = self else { return None };

@@ -1,27 +1,28 @@
 //! Collective operations.
 //!
-//! Each is a plan: a struct of checked arguments, whose algorithms are `async fn`s over the sends
-//! and receives of a [`Team`], or over the shared memory of a [`Node`]. A blocking call drives the future on its stack; nonblocking and
-//! persistent calls hand it to the lane.
+//! Each is a plan: a struct of checked arguments. `select` asks the table in `rankwire_tuning` for its algorithm. Those
+//! in `node` run in the shared memory of one clique. Those in `algorithms` send messages through a [`Team`], and across
+//! cliques use `node` for their node phases. All are `async fn`s: a blocking call drives the future on its stack, and
+//! nonblocking and persistent calls hand it to the lane.
 //!
 //! Ranks whose sizes differ must find out, and none may be left waiting. So every receive checks its exact length, and
-//! who talks to whom never depends on a size unless a difference shows first: see [`Team::long`] and [`Team::with_digest`].
+//! who talks to whom never depends on a size unless a difference shows first: see `Team::long` and `Team::with_digest`.
 
-mod allgather;
-mod alltoall;
-mod barrier;
-mod bcast;
+// Each group of modules imports only from those above it.
+
 mod blocks;
-mod gather;
-mod halving;
-mod hierarchy;
-mod neighbor;
-mod node;
 mod op;
-mod outcome;
-mod reduce;
-mod scan;
+mod order;
+
 mod team;
+
+mod select;
+
+mod node;
+
+mod algorithms;
+
+mod outcome;
 #[cfg(test)]
 mod tests;
 mod words;
@@ -32,26 +33,28 @@ use std::sync::Arc;
 use rankwire_datatype::Kernel;
 use rankwire_engine::{Focus, at_once};
 
-pub use allgather::Allgather;
-pub use alltoall::Alltoall;
-pub use barrier::Barrier;
-pub(crate) use barrier::LastBarrier;
-pub use bcast::Bcast;
+pub use algorithms::allgather::Allgather;
+pub use algorithms::allreduce::Allreduce;
+pub use algorithms::alltoall::Alltoall;
+pub use algorithms::barrier::Barrier;
+pub(crate) use algorithms::barrier::LastBarrier;
+pub use algorithms::bcast::Bcast;
+pub use algorithms::gather::{Gather, Rooted, Scatter};
+pub use algorithms::neighbor::NeighborExchange;
+pub use algorithms::reduce::Reduce;
+pub use algorithms::reduce_scatter::ReduceScatter;
+pub use algorithms::scan::Scan;
 pub use blocks::{Blocks, Items};
-pub use gather::{Gather, Rooted, Scatter};
-pub use neighbor::NeighborExchange;
 use node::{Node, Outcome, Stop, unless_declined};
 pub use op::{Op, Reduction, UserFunction};
 pub(crate) use outcome::{agree, agree_in, ensure_same};
-pub use reduce::{Allreduce, Reduce, ReduceScatter};
-pub use scan::Scan;
+use select::Work;
+use team::FlagsUse;
 pub use team::Team;
 
 pub use crate::comm::Form;
 use crate::comm::{CollSeq, LazyNode};
 use crate::request::Promise;
-use crate::scratch::Scratch;
-use crate::signature::Signature;
 pub use crate::signature::{Call, Root};
 use crate::{Comm, Result};
 
@@ -70,14 +73,15 @@ pub trait Collective: Send + Sync + 'static {
         None
     }
 
+    /// What decides its algorithm on an intra-communicator, if it has several.
+    fn work(&self) -> Option<Work> {
+        None
+    }
+
     /// Errors are left with the team, and the algorithm goes on: stopping would hang the others.
     fn run(&self, team: &Team) -> impl Future<Output = ()> + Send;
 
-    /// Whether it has an algorithm for shared memory. Ranks that differ in this for a mistake of theirs find out.
-    fn suits_node(&self, _: &Comm) -> bool {
-        false
-    }
-
+    /// The whole call in shared memory, if the table has chosen that.
     fn run_on_node<const BLOCKING: bool>(&self, _: Node<BLOCKING>) -> impl Future<Output = Outcome> + Send {
         std::future::ready(Err(Stop::Declined))
     }
@@ -89,27 +93,48 @@ impl Comm {
         seq.with_kernel(plan.kernel().filter(|_| !self.is_inter()))
     }
 
+    #[inline(always)]
+    fn uses_flags(&self, lazy: &LazyNode, plan: &impl Collective) -> bool {
+        lazy.is_set_up() && plan.work().is_some_and(|work| select::uses_flags(self, work))
+    }
+
+    #[inline(always)]
+    fn team_for<'a>(&'a self, mut seq: CollSeq, flags: FlagsUse<'a>, plan: &impl Collective) -> Team<'a> {
+        if matches!(flags, FlagsUse::Watched(lazy) if lazy.is_set_up()) {
+            seq.signature = seq.signature.without_flags();
+        }
+        let has_cliques = self.spans_cliques() && !self.is_inter();
+        if has_cliques && plan.work().is_some_and(|work| select::goes_by_clique(self, work)) {
+            seq.signature = seq.signature.by_clique();
+        }
+        Team::with_flags(self, seq, flags)
+    }
+
     #[inline]
     pub fn run(&self, plan: &impl Collective) -> Result {
         let (seq, lazy) =
             (self.seq_of(self.next_call(plan.call()), plan), &self.nodes[Form::Blocking as usize]);
-        if lazy.is_offered() && plan.suits_node(self) {
-            self.run_on_node(seq, lazy, plan).unwrap_or_else(|| self.run_with_messages(seq, None, plan))
+        let flags = if !self.uses_flags(lazy, plan) {
+            FlagsUse::Watched(lazy)
+        } else if self.spans_cliques() {
+            lazy.join(self, seq).map_or(FlagsUse::Declined, FlagsUse::Phases)
+        } else if let Some(result) = self.run_on_node(seq, lazy, plan) {
+            return result;
         } else {
-            self.run_with_messages(seq, Some(lazy), plan)
-        }
+            FlagsUse::Declined
+        };
+        self.run_with_messages(seq, flags, plan)
     }
 
     /// The two ways have a frame each, since a thread's stack may be small.
     #[inline(never)]
     fn run_on_node(&self, seq: CollSeq, lazy: &LazyNode, plan: &impl Collective) -> Option<Result> {
-        lazy.join(self, seq);
-        unless_declined(at_once(plan.run_on_node(Node::<true>::enter(self, lazy, seq)?)))
+        unless_declined(at_once(plan.run_on_node(Node::<true>::new(self, lazy.join(self, seq)?, seq))))
     }
 
     #[inline(never)]
-    fn run_with_messages(&self, seq: CollSeq, lazy: Option<&LazyNode>, plan: &impl Collective) -> Result {
-        let team = Team::for_plan(self, seq, lazy, plan);
+    fn run_with_messages(&self, seq: CollSeq, flags: FlagsUse, plan: &impl Collective) -> Result {
+        let team = self.team_for(seq, flags, plan);
         self.lane.block_on_focused(|| Focus::Collective(seq.pattern()), plan.run(&team));
         team.result()
     }
@@ -138,11 +163,20 @@ impl Comm {
 
     /// Its first poll must come in the call that starts it, which fixes its turn.
     async fn run_in_background(&self, seq: CollSeq, lazy: &LazyNode, plan: &impl Collective) -> Result {
-        let suits_node = lazy.is_offered() && plan.suits_node(self);
-        if suits_node && let Some(result) = unless_declined(node::run_in_turn(self, lazy, seq, plan).await) {
+        let uses_flags = self.uses_flags(lazy, plan);
+        let mut turn = if uses_flags { lazy.take_turn(self, seq).await } else { None };
+        if let Some(turn) = turn.take_if(|_| !self.spans_cliques())
+            && let Some(result) =
+                unless_declined(plan.run_on_node(Node::<false>::new(self, turn.joined, seq)).await)
+        {
             return result;
         }
-        let team = Team::for_plan(self, seq, (!suits_node).then_some(lazy), plan);
+        let flags = match &turn {
+            Some(turn) => FlagsUse::Phases(turn.joined),
+            None if uses_flags => FlagsUse::Declined,
+            None => FlagsUse::Watched(lazy),
+        };
+        let team = self.team_for(seq, flags, plan);
         plan.run(&team).await;
         team.result()
     }

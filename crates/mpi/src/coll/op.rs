@@ -85,9 +85,6 @@ impl Op {
 }
 
 /// What every reduction has: this rank's items, and how to combine them.
-///
-/// All algorithms follow one binary tree in rank order, split at the largest power of two below the
-/// number of ranks. So a floating-point result does not depend on the count, the root or timing.
 #[derive(Clone)]
 pub struct Reduction {
     pub input: Items,
@@ -95,10 +92,23 @@ pub struct Reduction {
 }
 
 impl Reduction {
+    #[inline(always)]
     pub(super) fn kernel(&self) -> Option<Kernel> {
         if let Op::Kernel(kernel) = self.op { Some(kernel) } else { None }
     }
 
+    /// Its kernel, if the items have no holes, and so can be reduced where they lie packed.
+    #[inline(always)]
+    pub(super) fn dense_kernel(&self) -> Option<Kernel> {
+        self.kernel().filter(|_| self.input.datatype().as_named().is_some_and(|named| named.is_dense()))
+    }
+
+    /// Whether the order of the operands changes no bit of the result.
+    pub(super) fn is_exact(&self) -> bool {
+        self.kernel().is_some_and(Kernel::is_exact)
+    }
+
+    #[inline(always)]
     pub(super) fn bytes(&self) -> usize {
         self.input.count() * self.input.datatype().size()
     }

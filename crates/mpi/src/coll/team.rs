@@ -7,22 +7,41 @@ use std::task::{Context, Poll};
 use rankwire_datatype::Buffer;
 use rankwire_engine::{Envelope, Operation, Outcome, Outgoing, Peer};
 
-use super::{CollSeq, Collective, Items, LazyNode, Op, Signature};
+use super::{Items, Op};
+use crate::comm::{CollSeq, Hierarchy, Joined, LazyNode};
 use crate::comm_core::{Route, Traffic};
 use crate::faults::Scope;
+use crate::signature::Signature;
 use crate::{Class, Comm, Error, Group, Result, error};
-
-/// The most peers that a rank has transfers open with. It bounds queues at any number of ranks.
-pub(super) const WINDOW: usize = 32;
-/// Shorter operands are eager by default, and stay in the cache anyway.
-const FOLD_ABOVE: usize = 64 << 10;
-/// Data that bypasses the caches streams, and fewer steps would not hide each other's handshakes.
-const STEPS_TO_BYPASS: usize = 5;
 
 impl Comm {
     /// For a call in which a rank receives that many bytes, in a step for each peer.
     pub(super) fn should_bypass_caches(&self, steps: usize, bytes: usize) -> bool {
-        steps >= STEPS_TO_BYPASS && self.runtime.engine.should_bypass_caches(bytes)
+        steps >= self.coll_tuning.bypass_steps && self.runtime.engine.should_bypass_caches(bytes)
+    }
+}
+
+/// What a call that sends messages has to do with its communicator's collective flags.
+#[derive(Clone, Copy)]
+pub(super) enum FlagsUse<'a> {
+    /// It does not want them. A rank that posts there for this call has made a mistake, or we have.
+    Watched(&'a LazyNode),
+    /// Its node phases run on them.
+    Phases(&'a Joined),
+    /// It wanted them, and no member can use them.
+    Declined,
+}
+
+/// Those whom a rank sends to in some algorithm, and those whom it receives from.
+#[derive(Default)]
+pub(super) struct Partners {
+    pub to: Vec<usize>,
+    pub from: Vec<usize>,
+}
+
+impl Partners {
+    pub fn reversed(self) -> Partners {
+        Partners { to: self.from, from: self.to }
     }
 }
 
@@ -30,15 +49,14 @@ impl Comm {
 pub struct Team<'a> {
     pub(crate) comm: &'a Comm,
     seq: CollSeq,
-    /// Those whom ranks name.
+    /// The group that destinations and sources are ranks of.
     peers: &'a Group,
     is_inter: bool,
     /// If it has only some of the peers: their ranks, and our place among them.
     subset: Option<(&'a [u32], usize)>,
     /// The team that this is a part of, which keeps the errors of both.
     whole: Option<&'a Team<'a>>,
-    /// The flags on which other ranks may be making this call, unless all have just turned from them to messages.
-    node: Option<&'a LazyNode>,
+    pub(super) flags: FlagsUse<'a>,
     error: OnceLock<Error>,
 }
 
@@ -86,35 +104,18 @@ pub(super) fn wrong_length((source, len): (usize, usize), (me, room): (usize, us
 }
 
 impl<'a> Team<'a> {
+    /// For the library's own calls, which do not use the flags.
     #[inline]
     pub(crate) fn new(comm: &'a Comm, seq: CollSeq) -> Team<'a> {
-        Team {
-            comm,
-            seq,
-            peers: comm.peers(),
-            is_inter: comm.is_inter(),
-            subset: None,
-            whole: None,
-            node: comm
-                .nodes
-                .get(seq.tag as usize & 1)
-                .filter(|_| Route::carries(seq.context, Traffic::Collective)),
-            error: OnceLock::new(),
-        }
+        let lazy =
+            Route::carries(seq.context, Traffic::Collective).then(|| &comm.nodes[seq.tag as usize & 1]);
+        Team::with_flags(comm, seq, lazy.map_or(FlagsUse::Declined, FlagsUse::Watched))
     }
 
     #[inline]
-    pub(super) fn for_plan(
-        comm: &'a Comm,
-        seq: CollSeq,
-        node: Option<&'a LazyNode>,
-        plan: &impl Collective,
-    ) -> Team<'a> {
-        let mut team = Team { node, ..Team::new(comm, seq) };
-        if plan.kernel().is_some_and(|kernel| team.hierarchy().is_some() && kernel.is_exact()) {
-            team.seq.signature = seq.signature.in_any_order();
-        }
-        team
+    pub(super) fn with_flags(comm: &'a Comm, seq: CollSeq, flags: FlagsUse<'a>) -> Team<'a> {
+        let (peers, is_inter) = (comm.peers(), comm.is_inter());
+        Team { comm, seq, peers, is_inter, subset: None, whole: None, flags, error: OnceLock::new() }
     }
 
     fn signed(&self, signature: Signature) -> Team<'_> {
@@ -124,7 +125,7 @@ impl<'a> Team<'a> {
 
     /// The team for an algorithm that the length of the data has chosen over one for short data. Where a message of
     /// one meets a receive of the other, the call ends on all ranks. That must be sure to happen if ranks have chosen
-    /// differently: either the two begin with the same pairs, or the long one is [`Team::heralded`].
+    /// differently: either the two begin with the same pairs, or the long one is [`Team::announced`].
     pub(super) fn long(&self) -> Team<'_> {
         self.signed(self.seq.signature.with_long_data())
     }
@@ -134,20 +135,19 @@ impl<'a> Team<'a> {
         self.signed(self.seq.signature.with_digest(numbers))
     }
 
-    /// Runs a long algorithm beside empty messages to and from those whom the short one would have us talk to.
-    pub(super) async fn heralded(
+    /// Runs a long algorithm beside empty messages to and from our partners in the short one.
+    pub(super) async fn announced(
         &self,
-        to: Vec<usize>,
-        from: Vec<usize>,
+        Partners { to, from }: Partners,
         algorithm: impl Future<Output = ()>,
     ) {
         let empties = |ranks: Vec<usize>| ranks.into_iter().zip(std::iter::repeat(Buffer::empty()));
-        let (mut heralds, mut algorithm) =
+        let (mut announcements, mut algorithm) =
             (pin!(self.all_at_once(empties(to), empties(from))), pin!(algorithm));
         let mut are_done = [false; 2];
-        // If either were awaited first, it might wait for ever while the other has the news.
+        // If either were awaited first, it might wait for ever while the other has met the mismatch.
         std::future::poll_fn(|context| {
-            are_done[0] = are_done[0] || heralds.as_mut().poll(context).is_ready();
+            are_done[0] = are_done[0] || announcements.as_mut().poll(context).is_ready();
             are_done[1] = are_done[1] || algorithm.as_mut().poll(context).is_ready();
             if are_done == [true; 2] { Poll::Ready(()) } else { Poll::Pending }
         })
@@ -165,7 +165,7 @@ impl<'a> Team<'a> {
             is_inter: false,
             subset: None,
             whole,
-            node: self.node,
+            flags: self.flags,
             error: OnceLock::new(),
         }
     }
@@ -176,9 +176,11 @@ impl<'a> Team<'a> {
         Some(Team { subset, whole: self.whole.or(Some(self)), error: OnceLock::new(), ..*self })
     }
 
-    /// Whether it is the communicator's own group, and all of that.
-    pub(super) fn is_whole_group(&self) -> bool {
-        !self.is_inter && self.subset.is_none()
+    /// `None` unless it is the communicator's whole group, in several cliques of which some have several ranks.
+    #[inline]
+    pub(super) fn hierarchy(&self) -> Option<&'a Hierarchy> {
+        let comm = self.comm;
+        if comm.spans_cliques() && !self.is_inter && self.subset.is_none() { comm.hierarchy() } else { None }
     }
 
     pub(crate) fn rank(&self) -> usize {
@@ -211,6 +213,10 @@ impl<'a> Team<'a> {
         let _ = self.whole.unwrap_or(self).error.set(error);
     }
 
+    pub(super) fn has_failed(&self) -> bool {
+        self.whole.unwrap_or(self).error.get().is_some()
+    }
+
     pub(crate) fn result(&self) -> Result {
         self.error.get().cloned().map_or(Ok(()), Err)
     }
@@ -219,8 +225,10 @@ impl<'a> Team<'a> {
     #[cold]
     fn look_for_mismatch(&self) {
         let (comm, ours) = (self.comm, self.seq.signature);
-        let stray = comm.find_stray(self.seq, |theirs| !ours.may_meet(theirs));
-        if let Some((rank, theirs)) = stray.or_else(|| self.node?.rival(comm, self.seq)) {
+        let stray = comm.find_stray(self.seq, |_, theirs| !ours.may_meet(theirs));
+        let rival =
+            || if let FlagsUse::Watched(lazy) = self.flags { lazy.rival(comm, self.seq) } else { None };
+        if let Some((rank, theirs)) = stray.or_else(rival) {
             self.fail(comm.disagree(self.seq, rank, theirs));
         }
     }
@@ -238,6 +246,11 @@ impl<'a> Team<'a> {
     fn signature(&self) -> Signature {
         let (signature, error) = (self.seq.signature, self.whole.unwrap_or(self).error.get());
         error.map_or(signature, |error| signature.tainted(error.class == Class::ProcFailed))
+    }
+
+    /// The call, as a node phase signs it.
+    pub(super) fn signed_seq(&self) -> CollSeq {
+        CollSeq { signature: self.signature(), ..self.seq }
     }
 
     #[inline]
@@ -312,12 +325,8 @@ impl<'a> Team<'a> {
         if !self.seq.signature.agrees_with(theirs) {
             self.fail(self.comm.disagree(self.seq, source, theirs));
         }
-        match theirs.taint() {
-            Some(true) => self.fail(error!(ProcFailed, "a member of the communicator has failed")),
-            Some(false) => {
-                self.fail(error!(Other, "the call has failed on rank {source}, whose data this rank needs"))
-            }
-            None => {}
+        if let Some(error) = theirs.failure_of(source) {
+            self.fail(error);
         }
     }
 
@@ -349,8 +358,9 @@ impl<'a> Team<'a> {
         // Landing where the result goes keeps a third array out of the caches.
         let theirs = if matches!(op, Op::Kernel(_)) && out.base() != ours.base() { out } else { theirs };
         let (into, theirs_first) = (theirs.buffer(), from < self.rank());
+        let is_long = into.len() > self.comm.coll_tuning.combine_in_chunks;
         // SAFETY: the receive is the only user, and ends or withdraws within this call.
-        let fold = (into.len() > FOLD_ABOVE).then(|| unsafe { op.fold(ours, theirs_first, out) }).flatten();
+        let fold = is_long.then(|| unsafe { op.fold(ours, theirs_first, out) }).flatten();
         let Some(fold) = fold else {
             self.receive(from, into).await;
             return op.combine(ours, theirs, theirs_first, out);
@@ -393,8 +403,9 @@ impl<'a> Team<'a> {
         send: impl Fn(usize) -> Option<(usize, Buffer)>,
         receive: impl Fn(usize) -> Option<(usize, Buffer)>,
     ) {
-        for first in (0..steps).step_by(WINDOW) {
-            let window = first..steps.min(first + WINDOW);
+        let width = self.comm.coll_tuning.window;
+        for first in (0..steps).step_by(width) {
+            let window = first..steps.min(first + width);
             self.all_at_once(window.clone().filter_map(&send), window.filter_map(&receive)).await;
         }
     }
@@ -417,8 +428,9 @@ impl<'a> Team<'a> {
                 self.start_receive(from, into)
             })
         };
-        for first in (0..steps).step_by(WINDOW) {
-            let window = first..steps.min(first + WINDOW);
+        let width = self.comm.coll_tuning.window;
+        for first in (0..steps).step_by(width) {
+            let window = first..steps.min(first + width);
             let receives: Vec<_> = window.clone().map(start).collect();
             // What we send does not depend on what we receive meanwhile.
             let (signature, mut sends) = (self.signature(), Vec::with_capacity(receives.len()));

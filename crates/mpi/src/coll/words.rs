@@ -2,8 +2,9 @@
 
 use rankwire_datatype::{Datatype, Named, Operator};
 
-use super::{Allgather, Allreduce, Alltoall, Blocks, Collective, Items, Op, Reduction, Scratch, Team, bcast};
-use crate::scratch::Plain;
+use super::algorithms::bcast;
+use super::{Allgather, Allreduce, Alltoall, Blocks, Collective, Items, Op, Reduction, Team};
+use crate::scratch::{Plain, Scratch};
 
 const WORD: Datatype = Datatype::named(Named::Uint64T);
 

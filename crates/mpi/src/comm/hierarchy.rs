@@ -1,44 +1,84 @@
 //! A communicator's ranks in two tiers, so that few of a collective's messages cross the network.
 
-use std::collections::HashMap;
+use std::ops::Range;
 
 use crate::comm_core::CommCore;
 
-/// Groups of ranks, each within one clique and led by its first.
+/// A division of the ranks into groups, each within one clique. Both are in ascending order.
 pub(crate) struct Tiers {
-    /// The ranks of our own group.
-    pub mates: Vec<u32>,
+    /// All ranks, group after group.
+    pub ranks: Vec<u32>,
+    /// The first rank of each group.
     pub leaders: Vec<u32>,
+    /// Where each group starts in `ranks`, and then the number of those.
+    starts: Vec<usize>,
+    /// The number of our own group.
+    own: usize,
+}
+
+impl Tiers {
+    /// Puts ranks with equal keys together.
+    fn new(comm: &CommCore, key: impl Fn(usize) -> usize) -> Tiers {
+        let mut keyed = Vec::from_iter((0..comm.size()).map(|rank| (key(rank), rank as u32)));
+        keyed.sort_unstable();
+        let mut groups = Vec::from_iter(keyed.chunk_by(|left, right| left.0 == right.0));
+        groups.sort_unstable_by_key(|group| group[0].1);
+        let mut tiers = Tiers { ranks: Vec::new(), leaders: Vec::new(), starts: vec![0], own: 0 };
+        for group in groups {
+            tiers.leaders.push(group[0].1);
+            tiers.ranks.extend(group.iter().map(|&(_, rank)| rank));
+            tiers.starts.push(tiers.ranks.len());
+        }
+        Tiers { own: tiers.group_of(comm.rank()), ..tiers }
+    }
+
+    fn group(&self, number: usize) -> &[u32] {
+        &self.ranks[self.starts[number]..self.starts[number + 1]]
+    }
+
+    pub fn groups(&self) -> impl Iterator<Item = &[u32]> {
+        (0..self.leaders.len()).map(|number| self.group(number))
+    }
+
+    /// The number of that rank's group.
+    pub fn group_of(&self, rank: usize) -> usize {
+        // Where groups are runs of neighbours, it is the first that we try.
+        let candidates = 0..self.leaders.partition_point(|&leader| leader as usize <= rank);
+        let has_rank = |&number: &usize| self.group(number).binary_search(&(rank as u32)).is_ok();
+        candidates.rev().find(has_rank).expect("every rank is in a group")
+    }
+
+    /// Where our own group is in `ranks`.
+    pub fn own_places(&self) -> Range<usize> {
+        self.starts[self.own]..self.starts[self.own + 1]
+    }
+
+    pub fn own_group(&self) -> &[u32] {
+        self.group(self.own)
+    }
 }
 
 pub(crate) struct Hierarchy {
     /// A group for each clique.
     pub cliques: Tiers,
-    /// The widest groups that are whole subtrees of the reductions' tree, if there are any.
+    pub are_cliques_equal: bool,
+    /// The widest aligned blocks of ranks that each lie within a clique, unless those are single ranks. They are
+    /// subtrees of the order of reductions.
     pub subtrees: Option<Tiers>,
 }
 
-pub fn clique_of(comm: &CommCore, rank: usize) -> u32 {
-    comm.lane.engine().world.cliques.part_of(comm.group().peer(rank))
-}
-
-/// Every member finds the same with no messages.
-pub fn find_hierarchy(comm: &CommCore) -> Option<Hierarchy> {
-    let (cliques, rank): (Vec<_>, _) =
-        ((0..comm.size()).map(|rank| clique_of(comm, rank)).collect(), comm.rank());
-    let (ranks, mut firsts) = (0..comm.size() as u32, HashMap::new());
-    let leads = |&other: &u32| *firsts.entry(cliques[other as usize]).or_insert(other) == other;
-    let leaders: Vec<_> = ranks.clone().filter(leads).collect();
-    if leaders.len() == 1 || leaders.len() == comm.size() {
-        return None;
+impl Hierarchy {
+    /// Every member finds the same with no messages. It is `None` for one clique, and for a clique of each rank.
+    pub fn find(comm: &CommCore) -> Option<Hierarchy> {
+        let clique_of = |rank| comm.lane.engine().world.cliques.part_of(comm.group().peer(rank)) as usize;
+        let cliques = Tiers::new(comm, clique_of);
+        if cliques.leaders.len() == 1 || cliques.leaders.len() == comm.size() {
+            return None;
+        }
+        let are_cliques_equal = cliques.groups().all(|group| group.len() == cliques.own_group().len());
+        let borders = (1..comm.size()).filter(|&rank| clique_of(rank) != clique_of(rank - 1));
+        let width = 1 << borders.fold(0, |bits, border| bits | border).trailing_zeros();
+        let subtrees = (width > 1).then(|| Tiers::new(comm, |rank| rank / width));
+        Some(Hierarchy { cliques, are_cliques_equal, subtrees })
     }
-    let mates = ranks.clone().filter(|&other| cliques[other as usize] == cliques[rank]).collect();
-    // A subtree ends wherever the clique changes.
-    let borders = (1..comm.size()).filter(|&other| cliques[other] != cliques[other - 1]);
-    let width = 1 << borders.fold(0, |bits, border| bits | border).trailing_zeros();
-    let subtrees = (width > 1).then(|| Tiers {
-        mates: ranks.clone().skip(rank / width * width).take(width).collect(),
-        leaders: ranks.step_by(width).collect(),
-    });
-    Some(Hierarchy { cliques: Tiers { mates, leaders }, subtrees })
 }

@@ -1,6 +1,6 @@
 //! Communicators, and what each keeps for its collectives.
 
-pub(crate) mod hierarchy;
+mod hierarchy;
 mod node;
 mod node_queue;
 mod sequence;
@@ -9,9 +9,10 @@ use std::ops::Deref;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use hierarchy::Hierarchy;
-pub(crate) use node::{Joined, LazyNode, WARM_UP};
+pub(crate) use hierarchy::{Hierarchy, Tiers};
+pub(crate) use node::{Joined, LazyNode};
 use rankwire_engine::{Envelope, Fault};
+use rankwire_tuning::{Collectives, Facts};
 pub(crate) use sequence::CollSeq;
 pub use sequence::Form;
 
@@ -26,7 +27,11 @@ use crate::{Error, Group, Result, Runtime, error};
 
 pub struct Comm {
     core: CommCore,
-    pub(crate) hierarchy: OnceLock<Option<Box<Hierarchy>>>,
+    /// It is alike on all members.
+    pub(crate) coll_tuning: &'static Collectives,
+    /// What holds for the members on this host.
+    pub(crate) host_facts: Facts,
+    hierarchy: OnceLock<Option<Box<Hierarchy>>>,
     /// The blocking, nonblocking and persistent collectives so far.
     sequences: [AtomicU32; 3],
     /// For the blocking ones and the nonblocking ones.
@@ -54,8 +59,14 @@ impl Comm {
         topology: Option<Arc<Topology>>,
     ) -> Arc<Comm> {
         let leases = remote.iter().chain([&group]).flat_map(|group| runtime.lease_jobs(group)).collect();
+        let (core, tuning) = (
+            CommCore::new(runtime.engine, runtime.me, route, (group, remote), leases),
+            &runtime.engine.tuning,
+        );
         let comm = Arc::new(Comm {
-            core: CommCore::new(runtime.engine, runtime.me, route, (group, remote), leases),
+            coll_tuning: if core.spans_jobs() { Collectives::standard() } else { &tuning.coll },
+            host_facts: tuning.coll.facts_of(&tuning.host),
+            core,
             hierarchy: OnceLock::new(),
             sequences: Default::default(),
             nodes: Default::default(),
@@ -94,6 +105,13 @@ impl Comm {
         }
     }
 
+    /// That of the local group. Another job's cliques are not known here.
+    pub(crate) fn hierarchy(&self) -> Option<&Hierarchy> {
+        let find =
+            || (self.spans_cliques() && !self.spans_jobs()).then(|| Hierarchy::find(self))?.map(Box::new);
+        self.hierarchy.get_or_init(find).as_deref()
+    }
+
     #[inline(always)]
     pub(crate) fn next_call(&self, call: Call) -> CollSeq {
         let seq = self.next_call_of(Form::Blocking, call);
@@ -107,7 +125,7 @@ impl Comm {
         let sequence = &self.sequences[form as usize];
         let number = sequence.load(Ordering::Relaxed);
         sequence.store(number.wrapping_add(1), Ordering::Relaxed);
-        if number == WARM_UP {
+        if number == self.coll_tuning.warm_up {
             self.nodes.get(form as usize).inspect(|node| node.set_up(self, form));
         }
         // Forms that share a context differ in the tag's lowest bit.
@@ -124,11 +142,11 @@ impl Comm {
     pub(crate) fn find_stray(
         &self,
         seq: CollSeq,
-        is_stray: impl Fn(Signature) -> bool,
+        is_stray: impl Fn(usize, Signature) -> bool,
     ) -> Option<(usize, Signature)> {
         let find = |context| {
             self.lane.find_label(&Envelope { context, ..seq.pattern() }, |label| {
-                is_stray(Signature(label.signature))
+                is_stray(label.envelope.source as usize, Signature(label.signature))
             })
         };
         Route::sides(seq.context)

@@ -1,13 +1,14 @@
-//! How a communicator comes by its flags.
+//! How the members that a communicator has in one clique come by their collective flags.
 //!
-//! At a fixed call, rank 0 takes flags of its own and offers them to the others in a message. Nobody waits for that
-//! until a call needs the flags, so a call that does not synchronise never does so on their account.
+//! At a fixed call, the first of them takes flags of its own, and sends the others their id. Nobody waits for that
+//! message until a call needs the flags, so a call that does not synchronise never does so on their account.
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use rankwire_datatype::Buffer;
-use rankwire_engine::{CollectiveBuffer, Envelope, NodeId, NodeMemory, Operation, Outgoing, Peer, Tree};
+use rankwire_engine::{CollectiveBuffer, Envelope, NodeId, NodeMemory, Operation, Outgoing, Peer};
+use rankwire_tuning::NodeCollectives;
 
 use super::node_queue::Queue;
 use super::sequence::{CollSeq, Form};
@@ -16,22 +17,42 @@ use crate::request::until;
 use crate::signature::Signature;
 use crate::status::focus_on;
 
-/// The calls of a form that a communicator makes first. A short-lived one never takes flags.
-pub const WARM_UP: u32 = 8;
-
-/// An offer's signature if rank 0 has no flags left.
-const NONE: u32 = u32::MAX;
-
-/// With a core each, watching a few posts beats a level of the tree.
-const WITH_A_CORE_EACH: Tree = Tree { fan_in: 8, top: 16 };
-/// Ranks that take turns on their cores need not each do the same work, so the last to come does it for all.
-const OVERSUBSCRIBED: Tree = Tree { fan_in: 256, top: 1 };
+/// The id that says that the first member has no flags left.
+const NO_ID: u32 = u32::MAX;
 
 pub struct Joined {
     pub memory: NodeMemory,
-    pub queue: Queue,
     /// `None` inside if not all members could get one.
     pub buffer: OnceLock<Option<CollectiveBuffer>>,
+    /// The members' ranks in ascending order, and our place among them.
+    pub ranks: Vec<u32>,
+    pub me: usize,
+    pub tuning: &'static NodeCollectives,
+    /// A blocking call makes progress after each round whose number has none of these bits.
+    pub progress_mask: u64,
+    queue: Queue,
+}
+
+impl Joined {
+    fn new(comm: &CommCore, ranks: Vec<u32>, memory: NodeMemory) -> Joined {
+        let (me, tuning) = (place_among(comm, &ranks), &comm.lane.engine().tuning.node);
+        let progress_mask = tuning.progress_rounds.next_power_of_two() as u64 - 1;
+        Joined { memory, buffer: OnceLock::new(), ranks, me, tuning, progress_mask, queue: Queue::default() }
+    }
+
+    pub fn rank_of(&self, member: usize) -> usize {
+        self.ranks[member] as usize
+    }
+
+    pub fn has_rank(&self, rank: usize) -> bool {
+        self.ranks.binary_search(&(rank as u32)).is_ok()
+    }
+
+    /// If not, calls go by messages. Those of a closed communicator do so in order to fail.
+    #[inline(always)]
+    pub fn is_usable(&self, comm: &CommCore) -> bool {
+        !self.memory.is_broken() && comm.closure().is_none()
+    }
 }
 
 /// A communicator has one for its blocking calls and one for its nonblocking calls, and a persistent request has its own.
@@ -39,139 +60,164 @@ pub struct Joined {
 pub struct LazyNode {
     /// `None` inside if there were no flags to be had.
     joined: OnceLock<Option<Joined>>,
-    is_offered: AtomicBool,
-    /// The receive of the offer, until we have joined.
-    offer: Mutex<Option<Operation>>,
+    is_set_up: AtomicBool,
+    /// The receive of the id, until we have joined.
+    awaited_id: Mutex<Option<Operation>>,
     /// Calls in the background use the flags one at a time, in the order of their starts.
     turns_given: AtomicU32,
     turns_over: AtomicU32,
 }
 
 impl LazyNode {
-    fn offer(&self) -> MutexGuard<'_, Option<Operation>> {
-        self.offer.lock().unwrap_or_else(PoisonError::into_inner)
+    fn awaited_id(&self) -> MutexGuard<'_, Option<Operation>> {
+        self.awaited_id.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// All members call it at the same call of that form. It waits for nobody.
     #[cold]
     pub fn set_up(&self, comm: &CommCore, form: Form) {
-        if !suits_nodes(comm) || self.is_offered.swap(true, Ordering::Relaxed) {
+        let ranks = members(comm);
+        if ranks.len() < 2 || self.is_set_up.swap(true, Ordering::Relaxed) {
             return;
         }
-        let envelope = Envelope { context: comm.route.context(Traffic::Flags), source: 0, tag: form as i32 };
-        if comm.rank() != 0 {
-            *self.offer() = Some(comm.lane.receive_from(comm.group().peer(0), envelope, Buffer::empty(), 0));
+        let (first, context) = (ranks[0] as usize, comm.route.context(Traffic::Flags));
+        let envelope = Envelope { context, source: first as i32, tag: form as i32 };
+        if comm.rank() != first {
+            let receive = comm.lane.receive_from(comm.group().peer(first), envelope, Buffer::empty(), 0);
+            *self.awaited_id() = Some(receive);
             return;
         }
         // Persistent requests can be many, and must not take all.
-        let is_modest = matches!(form, Form::Persistent);
-        let memory = comm
-            .lane
-            .engine()
-            .with_segment(|segment| NodeMemory::create(segment, is_modest, places(comm), tree(comm)));
-        let signature = memory.as_ref().map_or(NONE, |memory| memory.id.0);
-        self.keep(memory);
-        for peer in comm.others() {
+        let (is_modest, places) = (matches!(form, Form::Persistent), places_in_clique(comm, &ranks));
+        let memory =
+            comm.lane.engine().with_segment(|segment| NodeMemory::create(segment, is_modest, places));
+        let signature = memory.as_ref().map_or(NO_ID, |memory| memory.id.0);
+        self.joined.get_or_init(|| memory.map(|memory| Joined::new(comm, ranks.clone(), memory)));
+        for peer in ranks[1..].iter().map(|&rank| comm.group().peer(rank as usize)) {
             comm.lane.send(Outgoing { peer, envelope, signature }, &Buffer::empty(), false, 0).detach();
         }
     }
 
-    fn keep(&self, memory: Option<NodeMemory>) {
-        self.joined.get_or_init(|| {
-            memory.map(|memory| Joined { memory, queue: Queue::default(), buffer: OnceLock::new() })
-        });
+    /// Returns whether the id has come.
+    #[inline(always)]
+    fn try_join(&self, comm: &CommCore) -> bool {
+        self.joined.get().is_some() || self.look_for_id(comm)
     }
 
-    /// Returns whether the offer has come.
+    /// Waits for the id in that blocking call, and returns the flags if they are usable.
     #[inline(always)]
-    pub fn try_join(&self, comm: &CommCore) -> bool {
-        self.joined.get().is_some() || self.look_for_offer(comm)
-    }
-
-    /// Waits for the offer, in that blocking call.
-    #[inline(always)]
-    pub fn join(&self, comm: &CommCore, seq: CollSeq) {
+    pub fn join(&self, comm: &CommCore, seq: CollSeq) -> Option<&Joined> {
         #[cold]
         fn wait(lazy: &LazyNode, comm: &CommCore, seq: CollSeq) {
-            let focus = || focus_on(comm.group().peer(0), seq.pattern());
-            comm.lane.wait_on(focus, || lazy.try_join(comm).then_some(()))
+            let first = comm.group().peer(members(comm)[0] as usize);
+            comm.lane.wait_on(|| focus_on(first, seq.pattern()), || lazy.try_join(comm).then_some(()))
         }
         if self.joined.get().is_none() {
             wait(self, comm, seq)
         }
+        self.usable(comm)
     }
 
     #[cold]
-    fn look_for_offer(&self, comm: &CommCore) -> bool {
-        let mut offer = self.offer();
-        if let Some(outcome) = offer.as_mut().and_then(Operation::check) {
+    fn look_for_id(&self, comm: &CommCore) -> bool {
+        let mut receive = self.awaited_id();
+        if let Some(outcome) = receive.as_mut().and_then(Operation::check) {
             let id =
-                (outcome.fault.is_none() && outcome.signature != NONE).then_some(NodeId(outcome.signature));
+                (outcome.fault.is_none() && outcome.signature != NO_ID).then_some(NodeId(outcome.signature));
             let join = |id| {
-                comm.lane.engine().with_segment(|segment| {
-                    NodeMemory::join(segment, id, places(comm), comm.rank(), tree(comm))
-                })
+                let ranks = members(comm);
+                let (places, me) = (places_in_clique(comm, &ranks), place_among(comm, &ranks));
+                let memory =
+                    comm.lane.engine().with_segment(|segment| NodeMemory::join(segment, id, places, me))?;
+                Some(Joined::new(comm, ranks, memory))
             };
-            self.keep(id.and_then(join));
-            *offer = None;
+            self.joined.get_or_init(|| id.and_then(join));
+            *receive = None;
         }
         self.joined.get().is_some()
     }
 
-    /// Whether calls from now on may use it.
+    /// Whether calls from now on may use it. All members give the same answer.
     #[inline(always)]
-    pub fn is_offered(&self) -> bool {
-        self.is_offered.load(Ordering::Relaxed)
+    pub fn is_set_up(&self) -> bool {
+        self.is_set_up.load(Ordering::Relaxed)
     }
 
-    /// `None` if we have not joined, or calls go by messages. Those of a closed communicator do so in order to fail.
+    /// The flags, if we have joined and they are usable.
     #[inline(always)]
     pub fn usable(&self, comm: &CommCore) -> Option<&Joined> {
-        self.joined.get()?.as_ref().filter(|joined| !joined.memory.is_broken() && comm.closure().is_none())
+        self.joined.get()?.as_ref().filter(|joined| joined.is_usable(comm))
     }
 
-    /// Waits until that background call may use the flags. It takes the next turn at its first poll. Returns how
-    /// many calls then have or await one.
-    pub async fn take_turn(&self, comm: &CommCore) -> u32 {
+    /// Waits until that background call may use the flags. Its first poll fixes its place in the queue. If it returns
+    /// `None`, all members make the call with messages.
+    pub async fn take_turn<'a>(&'a self, comm: &'a CommCore, seq: CollSeq) -> Option<Turn<'a>> {
         let turn = self.turns_given.fetch_add(1, Ordering::Relaxed);
         // Acquires the release in `end_turn`, for another thread may have run the last call.
         until(|| self.turns_over.load(Ordering::Acquire) == turn && self.try_join(comm)).await;
-        self.turns_given.load(Ordering::Relaxed).wrapping_sub(turn)
+        let Some(joined) = self.usable(comm).filter(|joined| !joined.queue.lets_pass(seq)) else {
+            self.end_turn(comm);
+            return None;
+        };
+        let calls = self.turns_given.load(Ordering::Relaxed).wrapping_sub(turn);
+        let round = joined.queue.announce(&joined.memory, calls, joined.tuning.queue);
+        Some(Turn { joined, lazy: self, comm, seq, round })
     }
 
-    pub fn end_turn(&self, comm: &CommCore) {
+    fn end_turn(&self, comm: &CommCore) {
         self.turns_over.fetch_add(1, Ordering::Release);
         comm.lane.note_step();
     }
 
-    /// A rank that has posted for a call which we make with messages.
+    /// A rank that has posted for a call which we make with messages, and its signature.
     pub fn rival(&self, comm: &CommCore, seq: CollSeq) -> Option<(usize, Signature)> {
         self.try_join(comm);
-        let (rank, theirs) = self.usable(comm)?.memory.flags.rival(seq.number())?;
-        Some((rank, Signature(theirs)))
+        let joined = self.usable(comm)?;
+        let (member, theirs) = joined.memory.flags.rival(seq.number())?;
+        Some((joined.rank_of(member), Signature(theirs)))
     }
 }
 
 impl Drop for LazyNode {
-    /// An offer that is still on its way must not be left unreceived.
+    /// An id that is still on its way must not be left unreceived.
     fn drop(&mut self) {
-        if let Some(offer) = self.offer().take() {
-            offer.detach();
+        if let Some(receive) = self.awaited_id().take() {
+            receive.detach();
         }
     }
 }
 
-/// All members give the same answer. Only messages carry datatypes for `-strict`, and survive a checkpoint.
-fn suits_nodes(comm: &CommCore) -> bool {
+/// A background call's right to use the flags. The next call gets it when this is dropped.
+pub struct Turn<'a> {
+    pub joined: &'a Joined,
+    lazy: &'a LazyNode,
+    comm: &'a CommCore,
+    seq: CollSeq,
+    /// The last round before it.
+    round: u64,
+}
+
+impl Drop for Turn<'_> {
+    fn drop(&mut self) {
+        self.joined.queue.review(&self.joined.memory, self.round, self.seq);
+        self.lazy.end_turn(self.comm);
+    }
+}
+
+/// The ranks that could share flags with us. Only messages carry datatypes for `-strict`, and survive a checkpoint.
+fn members(comm: &CommCore) -> Vec<u32> {
     let engine = comm.lane.engine();
-    comm.size() > 1
-        && !(comm.is_inter() || comm.spans_cliques() || engine.may_move() || engine.settings().strict)
+    if comm.is_inter() || comm.spans_jobs() || engine.may_move() || engine.settings().strict {
+        return Vec::new();
+    }
+    let ranks = (0..).zip(comm.group().peers());
+    ranks.filter(|&(_, peer)| engine.is_of_our_clique(peer)).map(|(rank, _)| rank).collect()
 }
 
-fn places(comm: &CommCore) -> Vec<Peer> {
-    comm.lane.engine().places_in_clique(comm.group().peers())
+fn place_among(comm: &CommCore, ranks: &[u32]) -> usize {
+    ranks.partition_point(|&rank| (rank as usize) < comm.rank())
 }
 
-fn tree(comm: &CommCore) -> Tree {
-    if comm.lane.engine().is_oversubscribed() { OVERSUBSCRIBED } else { WITH_A_CORE_EACH }
+fn places_in_clique(comm: &CommCore, ranks: &[u32]) -> Vec<Peer> {
+    comm.lane.engine().places_in_clique(ranks.iter().map(|&rank| comm.group().peer(rank as usize)))
 }

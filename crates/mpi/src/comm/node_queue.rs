@@ -1,4 +1,4 @@
-//! Letting a long queue of nonblocking calls pass the flags by.
+//! Turning a long queue of nonblocking calls from the flags to messages.
 //!
 //! The flags serve one call at a time, and each needs every member's progress. With messages all are under way at once.
 //! Members differ in how many calls they have started, so they tell each other, and all go by the longest queue.
@@ -9,8 +9,6 @@ use rankwire_engine::NodeMemory;
 
 use super::sequence::CollSeq;
 
-/// The most calls that wait for their turns at the flags.
-const LONGEST: u32 = 8;
 /// A member's notice has the length of its queue in these low bits, and the round in the others.
 const LENGTH_BITS: u32 = 16;
 const MOST_TOLD: u32 = (1 << LENGTH_BITS) - 1;
@@ -31,10 +29,10 @@ impl Queue {
             < self.passing.load(Ordering::Relaxed)
     }
 
-    /// Tells the members how many calls we have, the one that begins now included. Returns the last round.
-    pub fn announce(&self, memory: &NodeMemory, calls: u32) -> u64 {
+    /// Tells the members if we have more than `longest` calls, the one that begins now included. Returns the last round.
+    pub fn announce(&self, memory: &NodeMemory, calls: u32, longest: u32) -> u64 {
         let round = memory.flags.round();
-        if calls > LONGEST {
+        if calls > longest {
             let notice = round << LENGTH_BITS | u64::from(calls.min(MOST_TOLD));
             // Our next post releases it.
             memory.longest_queue(self.served.load(Ordering::Relaxed)).fetch_max(notice, Ordering::Relaxed);

@@ -25,7 +25,7 @@ pub enum Traffic {
     Collective,
     /// Persistent collectives may start in any order, so they are numbered apart.
     Persistent,
-    /// Rank 0's offers of collective flags.
+    /// The messages that tell a clique's members which collective flags are theirs.
     Flags,
     /// The headers by which partitioned sends and receives match.
     Partitioned = 5,

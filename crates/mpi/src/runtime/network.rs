@@ -56,13 +56,15 @@ pub(super) fn open(&Runtime { engine, me, ref launcher, .. }: &Runtime) -> Resul
 }
 
 /// What the ranks of all hosts must agree on, each with its name.
-fn terms(engine: &Engine) -> [(String, &'static str); 6] {
+fn terms(engine: &Engine) -> [(String, &'static str); 7] {
     let (settings, cliques) = (engine.settings(), &engine.whereabouts().cliques);
-    let cliques = Secret([0; 2]).sign("cliques", format!("{cliques:?}").as_bytes());
+    let digest =
+        |text: String| u64::from_le_bytes(Secret([0; 2]).sign("terms", text.as_bytes()).as_chunks().0[0]);
     [
         (BUILD.to_string(), "its build of Rankwire"),
         (u32::from_le_bytes(REPRESENTATION).to_string(), "how it represents data"),
-        (u64::from_le_bytes(cliques.as_chunks().0[0]).to_string(), "its cliques"),
+        (digest(format!("{cliques:?}")).to_string(), "its cliques"),
+        (digest(format!("{:?}", engine.tuning.coll)).to_string(), "the `coll` values of RANKWIRE_TUNING"),
         (settings.credits.to_string(), "RANKWIRE_CREDITS"),
         (settings.strict.to_string(), "RANKWIRE_STRICT"),
         (settings.memory_cap.to_string(), "RANKWIRE_MEMORY_CAP"),

@@ -23,7 +23,7 @@ mod segment;
 pub use {
     endpoint::{Endpoint, Outlet},
     extents::NODES,
-    node::{CollectiveBuffer, Flags, NodeId, NodeMemory, Posts, Round, Terms, Tree},
+    node::{CollectiveBuffer, Flags, NodeId, NodeMemory, Posts, Round, Terms},
     ring::INLINE,
     segment::Segment,
 };

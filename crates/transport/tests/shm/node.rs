@@ -2,21 +2,28 @@ use std::sync::Arc;
 
 use rankwire_settings::Settings;
 use rankwire_transport::Peer;
-use rankwire_transport::shm::{Flags, NODES, NodeMemory, Posts, Round, Segment, Terms, Tree};
+use rankwire_transport::shm::{Flags, NODES, NodeMemory, Posts, Round, Segment, Terms};
 
 use crate::{clique, run};
 
-const FLAT: Tree = Tree { fan_in: 2, top: usize::MAX };
+const FLAT: &str = "node.top=1000";
+const DEEP: &str = "node.fan_in=2,node.top=1";
 const TERMS: Terms = Terms { signature: 7, size: 9 };
 
-fn create(segment: &Segment, members: usize, tree: Tree) -> Option<NodeMemory> {
-    NodeMemory::create(segment, false, (0..members as Peer).collect(), tree)
+/// A clique on a machine whose parts are not powers of two.
+fn tuned(members: usize, tuning: &str) -> Vec<Arc<Segment>> {
+    let variables = [("RANKWIRE_TUNING", tuning), ("RANKWIRE_TOPOLOGY", "socket:2 l3:3 core:6")];
+    clique(members, 1, &Settings::from_variables(variables).unwrap())
 }
 
-fn join_all(segments: &[Arc<Segment>], tree: Tree) -> Vec<NodeMemory> {
-    let first = create(&segments[0], segments.len(), tree).unwrap();
+fn create(segment: &Segment, members: usize) -> Option<NodeMemory> {
+    NodeMemory::create(segment, false, (0..members as Peer).collect())
+}
+
+fn join_all(segments: &[Arc<Segment>]) -> Vec<NodeMemory> {
+    let first = create(&segments[0], segments.len()).unwrap();
     let (id, members) = (first.id, Vec::from_iter(0..segments.len() as Peer));
-    let join = |me: usize| NodeMemory::join(&segments[me], id, members.clone(), me, tree).unwrap();
+    let join = |me: usize| NodeMemory::join(&segments[me], id, members.clone(), me).unwrap();
     [first].into_iter().chain((1..segments.len()).map(join)).collect()
 }
 
@@ -37,11 +44,10 @@ fn concatenate(posts: Posts<{ Flags::WORDS }>) -> [u64; Flags::WORDS] {
 /// Nobody spins, so a lost wake-up hangs it.
 #[test]
 fn every_member_gets_all_posts_of_every_round_in_order() {
-    let trees = [FLAT, Tree { fan_in: 2, top: 1 }, Tree { fan_in: 4, top: 2 }, Tree { fan_in: 256, top: 1 }];
-    for (members, cores, rounds) in [(2, 2, 1000), (5, 5, 100), (11, 1, 100), (300, 1, 3)] {
-        let segments = clique(members, cores, &Settings::default());
-        for tree in trees {
-            let nodes = join_all(&segments, tree);
+    for (members, rounds) in [(2, 1000), (5, 100), (11, 100), (36, 20), (300, 3)] {
+        for tuning in [FLAT, DEEP, "node.fan_in=4,node.top=2", ""] {
+            let segments = tuned(members, tuning);
+            let nodes = join_all(&segments);
             run(&segments, |me, segment| {
                 for number in 0..rounds {
                     let span =
@@ -61,9 +67,8 @@ fn every_member_gets_all_posts_of_every_round_in_order() {
 
 #[test]
 fn all_learn_of_a_member_with_other_terms() {
-    let segments = clique(5, 5, &Settings::default());
-    for tree in [FLAT, Tree { fan_in: 2, top: 1 }, Tree { fan_in: 2, top: 3 }] {
-        let nodes = join_all(&segments, tree);
+    for tuning in [FLAT, DEEP, "node.fan_in=2,node.top=3"] {
+        let nodes = join_all(&tuned(5, tuning));
         for (odd, other) in [(1, Terms { signature: 8, ..TERMS }), (4, Terms { size: 1 << 40, ..TERMS })] {
             let rounds =
                 Vec::from_iter((0..5).map(|me| post(&nodes[me], 1, if me == odd { other } else { TERMS })));
@@ -82,26 +87,26 @@ fn all_learn_of_a_member_with_other_terms() {
 
 #[test]
 fn flags_are_handed_out_again_blank_once_their_last_member_has_left() {
-    let segments = clique(2, 2, &Settings::default());
-    let mut nodes = join_all(&segments, FLAT);
+    let segments = tuned(2, FLAT);
+    let mut nodes = join_all(&segments);
     let id = nodes[0].id;
     nodes.iter().for_each(|node| _ = post(node, 1, TERMS));
     nodes[1].break_off();
     assert!(nodes[0].is_broken());
-    let others = Vec::from_iter(std::iter::from_fn(|| create(&segments[0], 2, FLAT)));
+    let others = Vec::from_iter(std::iter::from_fn(|| create(&segments[0], 2)));
     assert_eq!(others.len(), NODES - 1);
     nodes.remove(0);
-    assert!(create(&segments[0], 2, FLAT).is_none());
+    assert!(create(&segments[0], 2).is_none());
     nodes.clear();
-    let join_late = || NodeMemory::join(&segments[1], id, vec![0, 1], 1, FLAT);
+    let join_late = || NodeMemory::join(&segments[1], id, vec![0, 1], 1);
     assert!(join_late().is_none());
-    let again = create(&segments[0], 2, FLAT).unwrap();
+    let again = create(&segments[0], 2).unwrap();
     assert!(join_late().is_none() && !again.is_broken() && !post(&again, 1, TERMS).is_complete());
 }
 
 #[test]
 fn a_rival_is_a_post_for_a_call_that_we_have_made_none_for() {
-    let nodes = join_all(&clique(2, 2, &Settings::default()), FLAT);
+    let nodes = join_all(&tuned(2, FLAT));
     for call in [1, 2] {
         nodes.iter().for_each(|node| _ = post(node, call, TERMS));
     }

@@ -1,28 +1,29 @@
-//! Collectives through shared memory, for a communicator within one clique.
+//! Collectives in shared memory, among the ranks that a communicator has in one clique.
 //!
-//! All of them are made of one step, [`Node::meet`]: a round in which each member posts a few words, and all get
-//! what those combine to. Longer data goes through a buffer in pieces, and a round hands each piece over.
+//! All are made of one step, [`Node::gather_release`]: a round in which each member posts a few words, and all get what
+//! those combine to. Longer data goes through the collective buffer in pieces, and a round hands each piece over.
 
 // Only an async block can ask for its body to be inlined.
 #![expect(clippy::manual_async_fn)]
 
+mod buffer;
 mod moves;
-mod order;
+mod operands;
 mod reductions;
 mod shares;
 mod waiting;
 
-use rankwire_engine::{CollectiveBuffer, Posts, Terms};
+use rankwire_engine::{Posts, Terms};
 
-pub(super) use reductions::Operand;
 pub(super) use shares::Shares;
 
-use super::{Collective, Signature};
-use crate::comm::{CollSeq, Joined, LazyNode};
+use super::team::{FlagsUse, Team};
+use crate::comm::{CollSeq, Joined};
+use crate::signature::Signature;
 use crate::{Comm, Error, error};
 
-/// A rank that never has to wait would otherwise serve no message, however long it loops over collectives.
-const ROUNDS_PER_PROGRESS: u64 = 32;
+/// The words that share a cache line with a post's terms.
+const WORDS_IN_A_LINE: usize = 6;
 
 /// Why a call has not ended well in shared memory.
 pub enum Stop {
@@ -42,7 +43,9 @@ pub(super) fn unless_declined(outcome: Outcome) -> Option<crate::Result> {
     }
 }
 
-/// One call's use of a communicator's flags. A blocking call waits within its poll, so its futures compile to plain code.
+/// One call's use of a communicator's flags. If it is `BLOCKING` it waits within its poll, and compiles to plain code.
+///
+/// Its members are numbered in the order of their ranks. Within one clique, the numbers are the ranks.
 pub struct Node<'a, const BLOCKING: bool> {
     comm: &'a Comm,
     joined: &'a Joined,
@@ -50,27 +53,36 @@ pub struct Node<'a, const BLOCKING: bool> {
 }
 
 impl<'a, const BLOCKING: bool> Node<'a, BLOCKING> {
-    /// The caller must have joined, and have its turn if the call is not blocking.
+    /// A call that is not blocking must have its turn.
     #[inline(always)]
-    pub(super) fn enter(comm: &'a Comm, lazy: &'a LazyNode, seq: CollSeq) -> Option<Self> {
-        Some(Node { comm, joined: lazy.usable(comm)?, seq })
+    pub(super) fn new(comm: &'a Comm, joined: &'a Joined, seq: CollSeq) -> Self {
+        Node { comm, joined, seq }
     }
 
-    /// For a call that ranks with shorter data make with messages. See [`super::Team::long`].
-    pub(super) fn long(mut self) -> Self {
-        self.seq.signature = self.seq.signature.with_long_data();
-        self
+    /// For a node phase of that team's call, if it has usable flags.
+    pub(super) fn for_phase(team: &Team<'a>) -> Option<Self> {
+        let FlagsUse::Phases(joined) = team.flags else { return None };
+        joined.is_usable(team.comm).then(|| Node::new(team.comm, joined, team.signed_seq()))
     }
 
-    /// See [`super::Team::with_digest`].
-    pub(super) fn with_digest(mut self, numbers: impl Iterator<Item = usize>) -> Self {
-        self.seq.signature = self.seq.signature.with_digest(numbers);
+    #[inline(always)]
+    pub(super) fn me(&self) -> usize {
+        self.joined.me
+    }
+
+    #[inline(always)]
+    pub(super) fn size(&self) -> usize {
+        self.joined.ranks.len()
+    }
+
+    fn signed(mut self, sign: impl FnOnce(Signature) -> Signature) -> Self {
+        self.seq.signature = sign(self.seq.signature);
         self
     }
 
     /// Posts `own`, and returns what all members' words combine to. All must give the same `size`.
     #[inline(always)]
-    fn meet<const WORDS: usize>(
+    fn gather_release<const WORDS: usize>(
         &mut self,
         size: u64,
         own: [u64; WORDS],
@@ -86,9 +98,10 @@ impl<'a, const BLOCKING: bool> Node<'a, BLOCKING> {
             let round = if BLOCKING { self.wait(round)? } else { self.wait_in_background(round).await? };
             let result = match round.result(&own) {
                 Ok(top) => Ok(combine(top)),
-                Err((rank, theirs)) => Err(Stop::Failed(self.dispute(size, rank, theirs))),
+                Err((member, theirs)) => Err(Stop::Failed(self.mismatch(size, member, theirs))),
             };
-            if BLOCKING && self.round().is_multiple_of(ROUNDS_PER_PROGRESS) {
+            // A rank that never has to wait would otherwise serve no message, however long it loops over collectives.
+            if BLOCKING && self.round() & self.joined.progress_mask == 0 {
                 self.make_progress();
             }
             result
@@ -98,14 +111,14 @@ impl<'a, const BLOCKING: bool> Node<'a, BLOCKING> {
     /// A round without words.
     #[inline(always)]
     pub(super) fn barrier(&mut self, size: u64) -> impl Future<Output = Outcome<[u64; 0]>> {
-        self.meet(size, [], |_| [])
+        self.gather_release(size, [], |_| [])
     }
 
     /// A round that finds the greatest of the members' numbers.
     async fn greatest(&mut self, size: u64, own: usize) -> Outcome<usize> {
         let greatest =
             |posts: Posts<1>| [(0..posts.count()).fold(0, |most, place| posts.read(place)[0].max(most))];
-        Ok(self.meet(size, [own as u64], greatest).await?[0] as usize)
+        Ok(self.gather_release(size, [own as u64], greatest).await?[0] as usize)
     }
 
     #[cold]
@@ -119,91 +132,21 @@ impl<'a, const BLOCKING: bool> Node<'a, BLOCKING> {
         self.joined.memory.flags.round()
     }
 
-    /// Every member has seen terms that differ from its own, so none needs telling.
+    /// The error of a round in which that member has posted other terms. Every member has seen some that differ.
     #[cold]
-    fn dispute(&self, size: u64, rank: usize, theirs: Terms) -> Error {
-        let (me, call, their_call) = (self.comm.rank(), self.seq.signature, Signature(theirs.signature));
-        if call == their_call && !call.has_digest() {
+    fn mismatch(&self, size: u64, member: usize, theirs: Terms) -> Error {
+        let (me, rank) = (self.comm.rank(), self.joined.rank_of(member));
+        let (call, their_call) = (self.seq.signature, Signature(theirs.signature));
+        let failure = their_call.failure_of(rank).or_else(|| call.failure_of(me));
+        if let Some(error) = failure.filter(|_| call.agrees_with(their_call)) {
+            error
+        } else if self.comm.spans_cliques() {
+            // The other cliques have seen nothing.
+            self.comm.disagree(self.seq, rank, their_call)
+        } else if call == their_call && !call.has_digest() {
             error!(Truncate, "rank {rank} gives {call} {} bytes, but rank {me} {size}", theirs.size)
         } else {
             Signature::mismatch([(me as u32, call), (rank as u32, their_call)])
         }
     }
-
-    /// Brings in the buffer, which takes two rounds the first time. `size` is that of the call's next round.
-    async fn with_buffer(mut self, size: u64) -> Outcome<Exchange<'a, BLOCKING>> {
-        let (engine, Joined { memory, buffer, .. }) = (self.comm.runtime.engine, self.joined);
-        if buffer.get().is_none() {
-            engine.with_segment(|segment| memory.provide_buffer(segment));
-            self.barrier(size).await?;
-            let ours = engine.with_segment(|segment| memory.open_buffer(segment));
-            let lacks_any = self.greatest(size, ours.is_none().into()).await? != 0;
-            buffer.get_or_init(|| ours.filter(|_| !lacks_any));
-        }
-        Ok(Exchange { buffer: buffer.get().and_then(Option::as_ref).ok_or(Stop::Declined)?, node: self })
-    }
-}
-
-/// Runs a call in the background. It takes the next turn at its first poll.
-pub(super) async fn run_in_turn(
-    comm: &Comm,
-    lazy: &LazyNode,
-    seq: CollSeq,
-    plan: &impl Collective,
-) -> Outcome {
-    let (calls, mut outcome) = (lazy.take_turn(comm).await, Err(Stop::Declined));
-    if let Some(node) = Node::<false>::enter(comm, lazy, seq).filter(|node| !node.joined.queue.lets_pass(seq))
-    {
-        let Joined { memory, queue, .. } = node.joined;
-        let round = queue.announce(memory, calls);
-        outcome = plan.run_on_node(node).await;
-        queue.review(memory, round, seq);
-    }
-    lazy.end_turn(comm);
-    outcome
-}
-
-/// A node with its buffer. Each part is borrowed from it, so none is in use when the next round begins.
-struct Exchange<'a, const BLOCKING: bool> {
-    node: Node<'a, BLOCKING>,
-    buffer: &'a CollectiveBuffer,
-}
-
-impl<const BLOCKING: bool> Exchange<'_, BLOCKING> {
-    fn me(&self) -> usize {
-        self.node.comm.rank()
-    }
-
-    /// The other members, starting with the next so that not all turn to the same one.
-    fn peers(&self) -> impl Iterator<Item = usize> + use<BLOCKING> {
-        (self.me() + 1..self.node.comm.size()).chain(0..self.me())
-    }
-
-    /// All can read it after the next round.
-    fn own_slot(&mut self) -> &mut [u8] {
-        // SAFETY: the last round is complete, so all have finished reading what the one before has handed over.
-        unsafe { &mut *self.buffer.slot(self.me(), self.node.round() + 1) }
-    }
-
-    /// What that member has written before the last round.
-    fn slot(&self, member: usize) -> &[u8] {
-        // SAFETY: that round is complete, and the member writes here again only after our next post.
-        unsafe { &*self.buffer.slot(member, self.node.round()) }
-    }
-
-    /// It holds what the peer has sent us in the last round, and goes back in the next.
-    fn cell(&mut self, peer: usize) -> &mut [u8] {
-        // SAFETY: the last round is complete, and the peer gets the cell only by our next post.
-        unsafe { &mut *self.buffer.cell(peer, self.node.round()) }
-    }
-}
-
-/// The length of the equal pieces, of at most `most` bytes, into which that many bytes are cut.
-fn piece_len(len: usize, most: usize) -> usize {
-    len.div_ceil(len.div_ceil(most).max(1)).next_multiple_of(CollectiveBuffer::ALIGNMENT).clamp(1, most)
-}
-
-/// That piece of so many bytes. It is empty beyond their end.
-fn piece(number: usize, piece_len: usize, len: usize) -> std::ops::Range<usize> {
-    (number * piece_len).min(len)..((number + 1) * piece_len).min(len)
 }

@@ -1,18 +1,17 @@
-//! Broadcast, allgather and alltoall through the collective buffer.
+//! The collectives that only move data.
 
 use rankwire_datatype::{Buffer, Caching};
+use rankwire_engine::Posts;
 
-use super::super::Blocks;
-use super::super::team::wrong_length;
-use super::{Node, Outcome, Stop, piece, piece_len};
-use crate::{Comm, Error};
+use super::buffer::{piece, piece_len};
+use super::{Node, Outcome, Stop, WORDS_IN_A_LINE};
+use crate::Error;
+use crate::coll::Blocks;
+use crate::coll::team::wrong_length;
+use crate::comm::Joined;
 
 /// A slot or a cell starts with the length of the block that it has a piece of, since the receiver may expect another.
 const HEADER: usize = 16;
-/// With less room than this for a piece, messages beat a round for each.
-const LEAST_PIECE: usize = 1 << 10;
-/// About so many bytes can be copied in the time of a round.
-const ROUND_COST: usize = 4 << 10;
 
 /// Writes a header, and returns the room after it.
 fn with_header(room: &mut [u8], len: usize) -> &mut [u8] {
@@ -25,23 +24,28 @@ fn header_of(room: &[u8]) -> usize {
 }
 
 /// The first block that does not fit its place exactly is the call's error. The call goes on, for the others' sake.
-struct Misfit {
-    me: usize,
+struct LengthCheck<'a> {
+    joined: &'a Joined,
     error: Option<Error>,
 }
 
-impl Misfit {
-    /// How much of that rank's block there is room for.
+impl<'a> LengthCheck<'a> {
+    fn new(joined: &'a Joined) -> Self {
+        LengthCheck { joined, error: None }
+    }
+
+    /// How much of that member's block there is room for.
     #[inline]
-    fn kept(&mut self, rank: usize, sent: usize, into: &Buffer) -> usize {
+    fn kept(&mut self, member: usize, sent: usize, into: &Buffer) -> usize {
         if sent != into.len() && self.error.is_none() {
-            self.error = Some(wrong_length((rank, sent), (self.me, into.len())));
+            let [sender, me] = [member, self.joined.me].map(|member| self.joined.rank_of(member));
+            self.error = Some(wrong_length((sender, sent), (me, into.len())));
         }
         into.room_for(sent)
     }
 
     fn copy(&mut self, own: &Buffer, into: &Buffer) {
-        into.copy_from(own, self.kept(self.me, own.len(), into));
+        into.copy_from(own, self.kept(self.joined.me, own.len(), into));
     }
 
     fn outcome(self) -> Outcome {
@@ -49,20 +53,17 @@ impl Misfit {
     }
 }
 
-impl Comm {
-    /// Whether data that is only moved gains from the buffer. Between two ranks with a core each, a ring is as direct.
-    pub(in crate::coll) fn moves_through_node(&self) -> bool {
-        self.size() > 2 || self.runtime.engine.is_oversubscribed()
-    }
-}
-
 impl<const BLOCKING: bool> Node<'_, BLOCKING> {
     /// The root writes each piece while the others read the one before.
     pub(in crate::coll) async fn bcast(self, data: &Buffer, root: usize) -> Outcome {
-        let (len, is_oversubscribed) = (data.len(), self.comm.lane.is_oversubscribed());
+        let (len, tuning, is_oversubscribed) =
+            (data.len(), self.joined.tuning, self.comm.runtime.engine.is_oversubscribed());
+        if len <= WORDS_IN_A_LINE * 8 {
+            return self.bcast_in_posts(data, root).await;
+        }
         let mut exchange = self.with_buffer(len as u64).await?;
         // Nothing overlaps with the first piece and the last, and each costs a round. Ranks that take turns overlap nothing.
-        let best = if is_oversubscribed { len } else { len.saturating_mul(ROUND_COST).isqrt() };
+        let best = if is_oversubscribed { len } else { len.saturating_mul(tuning.round_cost).isqrt() };
         let each = piece_len(len, best.min(exchange.buffer.slot_bytes()));
         for part in (0..len.div_ceil(each)).map(|number| piece(number, each, len)) {
             if exchange.me() == root {
@@ -76,24 +77,43 @@ impl<const BLOCKING: bool> Node<'_, BLOCKING> {
         Ok(())
     }
 
-    /// `own` is `None` if our block is in place.
-    pub(in crate::coll) async fn allgather(self, own: Option<&Buffer>, all: &Blocks) -> Outcome {
-        let (comm, mut exchange) = (self.comm, self.with_buffer(0).await?);
-        let (me, each) = (comm.rank(), exchange.buffer.slot_bytes() - HEADER);
-        let (data, mut misfit) = (own.cloned().unwrap_or_else(|| all.get(me)), Misfit { me, error: None });
+    /// One round, in which all but the root post zeroes.
+    async fn bcast_in_posts(mut self, data: &Buffer, root: usize) -> Outcome {
+        let (len, mut bytes) = (data.len(), [[0; 8]; WORDS_IN_A_LINE]);
+        if self.me() == root {
+            data.pack(0, &mut bytes.as_flattened_mut()[..len]);
+        }
+        let merge = |posts: Posts<WORDS_IN_A_LINE>| {
+            let all = (0..posts.count()).map(|place| posts.read(place));
+            all.fold([0; WORDS_IN_A_LINE], |left, right| std::array::from_fn(|word| left[word] | right[word]))
+        };
+        let words = self.gather_release(len as u64, bytes.map(u64::from_ne_bytes), merge).await?;
+        if self.me() != root {
+            data.unpack(0, &words.map(u64::to_ne_bytes).as_flattened()[..len]);
+        }
+        Ok(())
+    }
+
+    /// Each member that has `all` gets every block: one in a gather, and all in an allgather. `own` is `None` if our
+    /// block is in place.
+    pub(in crate::coll) async fn gather(self, own: Option<&Buffer>, all: Option<&Blocks>) -> Outcome {
+        let (comm, me, members, mut check) =
+            (self.comm, self.me(), self.size(), LengthCheck::new(self.joined));
+        let mut exchange = self.with_buffer(0).await?;
+        let each = exchange.buffer.slot_bytes() - HEADER;
+        let data = own.cloned().or_else(|| all.map(|all| all.get(me))).unwrap_or_default();
         // It is the mean of what we send and what we receive.
-        let past_caches = comm.should_bypass_caches(comm.size(), (comm.size() + 1) * data.len() / 2);
+        let past_caches = comm.should_bypass_caches(members, (members + 1) * data.len() / 2);
         for number in 0.. {
             let part = piece(number, each, data.len());
-            data.pack_with(
-                Caching::Remote,
-                part.start,
-                &mut with_header(exchange.own_slot(), data.len())[..part.len()],
-            );
+            let room = &mut with_header(exchange.own_slot(), data.len())[..part.len()];
+            data.pack_with(Caching::Remote, part.start, room);
             let longest = exchange.node.greatest(0, data.len()).await?;
-            for peer in exchange.peers() {
-                let (into, slot) = (all.get(peer), exchange.slot(peer));
-                let part = piece(number, each, misfit.kept(peer, header_of(slot), &into));
+            for (peer, into) in
+                all.into_iter().flat_map(|all| exchange.peers().map(|peer| (peer, all.get(peer))))
+            {
+                let slot = exchange.slot(peer);
+                let part = piece(number, each, check.kept(peer, header_of(slot), &into));
                 match &slot[HEADER..][..part.len()] {
                     theirs if past_caches => into.unpack_with(Caching::Bypass, part.start, theirs),
                     theirs => into.unpack(part.start, theirs),
@@ -103,19 +123,51 @@ impl<const BLOCKING: bool> Node<'_, BLOCKING> {
                 break;
             }
         }
-        own.inspect(|own| misfit.copy(own, &all.get(me)));
-        misfit.outcome()
+        own.zip(all).inspect(|(own, all)| check.copy(own, &all.get(me)));
+        check.outcome()
+    }
+
+    /// Only the root has `all`, and its `own` is `None` if its block stays in place.
+    pub(in crate::coll) async fn scatter(
+        self,
+        all: Option<&Blocks>,
+        own: Option<&Buffer>,
+        root: usize,
+    ) -> Outcome {
+        let (me, mut check) = (self.me(), LengthCheck::new(self.joined));
+        let mut exchange = self.with_buffer(0).await?;
+        let each = exchange.buffer.cell_bytes() - HEADER;
+        let ours = all.and_then(|all| exchange.peers().map(|peer| all.len_of(peer)).max()).unwrap_or(0);
+        for number in 0.. {
+            if let Some(all) = all {
+                for (peer, block) in exchange.peers().map(|peer| (peer, all.get(peer))) {
+                    let part = piece(number, each, block.len());
+                    block.pack(part.start, &mut with_header(exchange.cell(peer), block.len())[..part.len()]);
+                }
+            }
+            let longest = exchange.node.greatest(0, ours).await?;
+            if let Some(own) = own.filter(|_| me != root) {
+                let cell = exchange.cell(root);
+                let part = piece(number, each, check.kept(root, header_of(cell), own));
+                own.unpack(part.start, &cell[HEADER..][..part.len()]);
+            }
+            if (number + 1) * each >= longest {
+                break;
+            }
+        }
+        all.zip(own).inspect(|(all, own)| check.copy(&all.get(me), own));
+        check.outcome()
     }
 
     /// `send` is `None` if the data is in `receive`. A piece has left by the time that another takes its place.
     pub(in crate::coll) async fn alltoall(self, send: Option<&Blocks>, receive: &Blocks) -> Outcome {
-        let (comm, mut exchange) = (self.comm, self.with_buffer(0).await?);
-        let (me, each, blocks) =
-            (comm.rank(), exchange.buffer.cell_bytes() - HEADER, send.unwrap_or(receive));
+        let (comm, me, members, joined) = (self.comm, self.me(), self.size(), self.joined);
+        let mut exchange = self.with_buffer(0).await?;
+        let (each, blocks) = (exchange.buffer.cell_bytes() - HEADER, send.unwrap_or(receive));
         let is_even = matches!(blocks, Blocks::Even(..));
         // A round for each piece of one long block among short ones would keep all waiting.
-        let most = if is_even && each >= LEAST_PIECE { usize::MAX } else { each };
-        let len_for = |peer| blocks.get(peer).len();
+        let most = if is_even && each >= joined.tuning.least_piece { usize::MAX } else { each };
+        let len_for = |peer| blocks.len_of(peer);
         let ours = if is_even { len_for(0) } else { exchange.peers().map(len_for).max().unwrap_or(0) };
         for peer in exchange.peers().filter(|_| ours <= most) {
             let block = blocks.get(peer);
@@ -125,13 +177,13 @@ impl<const BLOCKING: bool> Node<'_, BLOCKING> {
         if longest > most {
             return Err(Stop::Declined);
         }
-        let past_caches = comm.should_bypass_caches(comm.size(), comm.size() * longest);
-        let mut misfit = Misfit { me, error: None };
+        let past_caches = comm.should_bypass_caches(members, members * longest);
+        let mut check = LengthCheck::new(joined);
         for number in 0.. {
             let is_last = (number + 1) * each >= longest;
             for peer in exchange.peers() {
                 let (into, cell) = (receive.get(peer), exchange.cell(peer));
-                let arriving = piece(number, each, misfit.kept(peer, header_of(cell), &into));
+                let arriving = piece(number, each, check.kept(peer, header_of(cell), &into));
                 if is_last && !past_caches {
                     into.unpack(arriving.start, &cell[HEADER..][..arriving.len()]);
                 } else {
@@ -146,7 +198,7 @@ impl<const BLOCKING: bool> Node<'_, BLOCKING> {
             }
             exchange.node.barrier(0).await?;
         }
-        send.inspect(|send| misfit.copy(&send.get(me), &receive.get(me)));
-        misfit.outcome()
+        send.inspect(|send| check.copy(&send.get(me), &receive.get(me)));
+        check.outcome()
     }
 }

@@ -5,18 +5,17 @@ use std::ops::Range;
 use rankwire_datatype::Buffer;
 use rankwire_engine::CollectiveBuffer;
 
-use super::order::Reducer;
-use super::{Exchange, Operand, Outcome, piece, piece_len};
-
-/// Among so few, a copy of a result in each cell costs less than taking a slot's lines back from their readers.
-const MOST_WITH_RESULTS_IN_CELLS: usize = 4;
+use super::Outcome;
+use super::buffer::{Exchange, piece, piece_len};
+use super::operands::{Operand, Reducer};
 
 /// Who reduces which part of a vector, and who gets the result.
+#[derive(Clone, Copy)]
 pub enum Shares<'a> {
     /// Equal parts, and all get all.
     ToAll,
     ToRoot(usize),
-    /// Each keeps its own. These are the items at which they start, and the last ends.
+    /// Each keeps its own part. These are the items at which the parts start, and then the number of items.
     Scattered(&'a [usize]),
 }
 
@@ -39,15 +38,16 @@ impl<const BLOCKING: bool> Exchange<'_, BLOCKING> {
         shares: Shares<'_>,
         output: &Buffer,
     ) -> Outcome {
-        let (me, members, input, item) = (self.me(), self.node.comm.size(), &operand.data, operand.item());
-        let (len, reducer) = (input.len(), Reducer::new(operand.kernel, item, members));
+        let (me, members, input, item) = (self.me(), self.node.size(), &operand.data, operand.item());
+        let (len, reducer) = (input.len(), Reducer::new(operand, self.node.joined));
         let equal = len.div_ceil(members).next_multiple_of(CollectiveBuffer::ALIGNMENT);
         let share = |member: usize| match shares {
             Shares::Scattered(starts) => starts[member] * item..starts[member + 1] * item,
             _ => piece(member, equal, len),
         };
         let (is_scattered, gets_all) = (matches!(shares, Shares::Scattered(_)), shares.all_go_to(me));
-        let in_cells = !is_scattered && members <= MOST_WITH_RESULTS_IN_CELLS;
+        // Among a few, a copy of a result in each cell costs less than taking a slot's lines back from their readers.
+        let in_cells = !is_scattered && members <= self.node.joined.tuning.private_results;
         // A cell then has two halves. A result takes the place of its operand, and the next operand that of a result.
         let room = self.buffer.cell_bytes() / if in_cells { 2 } else { 1 };
         let longest = (0..members).map(|member| share(member).len()).max().unwrap_or(0);
@@ -111,7 +111,7 @@ impl<const BLOCKING: bool> Exchange<'_, BLOCKING> {
         let operand = |member| if member == me { own.as_ptr() } else { cell(member).cast_const() };
         // SAFETY: all have `len` bytes of items. The cells and the slot are ours until our next post.
         unsafe {
-            reducer.run(self.node.comm.size(), &operand, out, len);
+            reducer.run(self.node.size(), &operand, out, len);
             for copy in self.peers().filter(|&peer| takers(peer)).map(cell).filter(|&copy| copy != out) {
                 copy.copy_from_nonoverlapping(out, len);
             }

@@ -5,14 +5,11 @@ use std::task::Poll;
 
 use rankwire_engine::{ANYONE, Label, Peer, Pending, Round};
 
-use super::super::Signature;
 use super::{Node, Outcome, Stop};
 use crate::Error;
 use crate::faults::Cause;
+use crate::signature::Signature;
 use crate::status::focus_on;
-
-/// In a loop over collectives the others' posts are nearly there, and a pause would overshoot them.
-const EAGER_LOOKS: u32 = 100;
 
 impl<'a, const BLOCKING: bool> Node<'a, BLOCKING> {
     #[inline(always)]
@@ -21,7 +18,9 @@ impl<'a, const BLOCKING: bool> Node<'a, BLOCKING> {
         let mut is_complete = || round.is_complete();
         let is_over = match lane.is_oversubscribed() {
             true => is_complete() || lane.yield_for(&mut is_complete),
-            false => (0..EAGER_LOOKS).any(|_| is_complete()) || lane.spin_for(&mut is_complete),
+            false => {
+                (0..self.joined.tuning.eager_looks).any(|_| is_complete()) || lane.spin_for(&mut is_complete)
+            }
         };
         if is_over { Ok(round) } else { self.wait_long(round) }
     }
@@ -79,7 +78,8 @@ impl<'a, const BLOCKING: bool> Node<'a, BLOCKING> {
         } else if !is_review && !is_broken {
             return None;
         }
-        let first = round.absentees().next().map(|rank| self.comm.group().peer(rank));
+        let first =
+            round.absentees().next().map(|member| self.comm.group().peer(self.joined.rank_of(member)));
         if std::mem::replace(absentee, first) != first {
             // Some may be asleep in another call, and must get to see our post.
             memory.wake_members();
@@ -96,8 +96,10 @@ impl<'a, const BLOCKING: bool> Node<'a, BLOCKING> {
         } else if has_death {
             return Some(comm.runtime.faults.abandon(comm, seq.context, seq.tag, Cause::Death));
         }
-        // Any other rank that makes this same call with messages has seen the flags broken, or will find our post.
-        let is_stray = |theirs: Signature| !ours.is_call_of(theirs) || ours.is_long() && !theirs.is_long();
+        // A member that sends this call's messages without that mark has seen the flags broken, as we will.
+        let is_stray = |rank, theirs: Signature| {
+            !ours.may_meet(theirs) || theirs.is_without_flags() && self.joined.has_rank(rank)
+        };
         comm.find_stray(seq, is_stray).map(|(rank, theirs)| comm.disagree(seq, rank, theirs))
     }
 }

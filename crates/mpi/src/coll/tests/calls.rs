@@ -10,7 +10,7 @@ use crate::Class;
 
 /// Enough barriers to go from messages to flags. `arrivals` is zero before and after.
 pub fn check_barriers(comm: &Comm, ranks: usize, arrivals: &AtomicUsize) {
-    for _ in 0..WARM_UP {
+    for _ in 0..8 {
         arrivals.fetch_add(1, Ordering::Relaxed);
         comm.run(&Barrier).unwrap();
         assert_eq!(arrivals.load(Ordering::Relaxed), ranks);
@@ -23,7 +23,7 @@ pub fn check_barriers(comm: &Comm, ranks: usize, arrivals: &AtomicUsize) {
 #[test]
 fn nobody_leaves_a_barrier_before_all_have_come() {
     static ARRIVALS: AtomicUsize = AtomicUsize::new(0);
-    on_1_to_9_ranks(|comm| check_barriers(comm, comm.size(), &ARRIVALS));
+    with_each_algorithm(Operation::Barrier, |comm| check_barriers(comm, comm.size(), &ARRIVALS));
 }
 
 fn check_every_call(comm: &Comm, count: usize) {

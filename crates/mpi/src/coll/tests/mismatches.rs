@@ -138,11 +138,11 @@ fn tally(comm: &Comm, holds: bool) -> u64 {
     words.into_vec()[1]
 }
 
-/// A duplicate that has no flags for that form, is about to be offered some, or has them.
+/// A duplicate that has no flags for that form, is about to set some up, or has them.
 fn aged(comm: &Comm, form: Form, age: usize) -> Arc<Comm> {
-    let comm = dup(comm).unwrap();
+    let (comm, warm_up) = (dup(comm).unwrap(), comm.coll_tuning.warm_up);
     let form = if matches!(form, Form::Persistent) { Form::Blocking } else { form };
-    (0..[0, WARM_UP, WARM_UP + 1][age]).for_each(|_| run_as(&comm, form, Barrier).unwrap());
+    (0..[0, warm_up, warm_up + 1][age]).for_each(|_| run_as(&comm, form, Barrier).unwrap());
     comm
 }
 
@@ -201,7 +201,7 @@ fn unlike_sizes_fail_and_spoil_nothing_with_a_core_each() {
 }
 
 #[test]
-fn unlike_sizes_fail_and_spoil_nothing_in_a_crowd() {
+fn unlike_sizes_fail_and_spoil_nothing_when_oversubscribed() {
     job(6, 1, Settings::default(), |world| sweep(world, &KINDS, &COUNTS, None));
     job(5, 1, Settings { credits: 0, ..Settings::default() }, |world| {
         sweep(world, &KINDS, &[0, 1, 2100], None)
@@ -229,6 +229,43 @@ fn unlike_sizes_fail_and_spoil_nothing_across_cliques() {
 }
 
 #[test]
+fn unlike_sizes_fail_and_spoil_nothing_where_few_ranks_count_as_many() {
+    let kinds = [
+        Kind::Gather(true),
+        Kind::Scatter(true),
+        Kind::Allreduce(Named::Double),
+        Kind::Allreduce(Named::Int64T),
+        Kind::Allgather(true),
+    ];
+    for cliques in ["*", "(0..2)(3..5)", "(0,1)(2,3)(4,5)", "(0,2,4)(1,3)"] {
+        let settings =
+            Settings { cliques: Some(cliques.into()), ..tuned("coll.forward_ranks=3,wait.spins=0") };
+        job(6, 6, settings, move |world| sweep(world, &kinds, &[0, 1, 2100], None));
+    }
+}
+
+#[test]
+fn unlike_sizes_fail_and_spoil_nothing_with_each_algorithm_forced() {
+    for (operation, kind) in [
+        (Operation::Bcast, Kind::Bcast),
+        (Operation::Gather, Kind::Gather(true)),
+        (Operation::Scatter, Kind::Scatter(true)),
+        (Operation::Allgather, Kind::Allgather(false)),
+        (Operation::Alltoall, Kind::Alltoall(true)),
+        (Operation::Reduce, Kind::Reduce(Named::Int64T)),
+        (Operation::Allreduce, Kind::Allreduce(Named::Double)),
+        (Operation::ReduceScatter, Kind::ReduceScatter(true)),
+        (Operation::Scan, Kind::Scan(true)),
+    ] {
+        for &(algorithm, _) in operation.algorithms() {
+            let cliques = (algorithm != Algorithm::Node).then(|| "(0..3)(4..7)".into());
+            let settings = Settings { cliques, ..forcing(operation, algorithm) };
+            job(8, 1, settings, move |world| sweep(world, &[kind], &[0, 1, 2100], None));
+        }
+    }
+}
+
+#[test]
 fn unlike_sizes_fail_and_spoil_nothing_between_groups() {
     job(8, 1, Settings::default(), |world| sweep(world, &KINDS[..15], &[0, 1, 2100, 10_000], Some(3)));
 }
@@ -251,8 +288,8 @@ fn counts_that_differ_but_have_one_sum_fail() {
 
 #[test]
 fn calls_that_are_nearly_alike_do_not_match_and_spoil_nothing() {
-    for (ranks, cores) in [(2, 2), (5, 1)] {
-        job(ranks, cores, Settings::default(), |world| {
+    for (ranks, cores, cliques) in [(2, 2, "*"), (5, 1, "*"), (5, 1, "(0..2)(3,4)")] {
+        job(ranks, cores, Settings { cliques: Some(cliques.into()), ..Settings::default() }, |world| {
             let arrays = Arrays::new(world.size());
             let twins: [fn(bool) -> Kind; 7] = [
                 Kind::Gather,

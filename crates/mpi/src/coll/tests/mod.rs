@@ -1,6 +1,7 @@
 //! Every algorithm against a plain reference, with a thread for each rank.
 
 mod calls;
+mod cliques;
 mod inter;
 mod mismatches;
 mod moves;
@@ -17,9 +18,10 @@ use rankwire_job::control::Control;
 use rankwire_settings::Settings;
 use rankwire_sys::topology::Topology;
 
+use super::select::{Algorithm, Operation};
 use super::*;
-use crate::comm::WARM_UP;
 use crate::constructors::{create_inter, dup, split};
+use crate::scratch::Scratch;
 use crate::{Runtime, world};
 
 /// Only a test that hangs takes this long.
@@ -58,17 +60,52 @@ fn job(ranks: usize, cores: usize, settings: Settings, test: impl Fn(&Arc<Comm>)
     (0..ranks).for_each(|_| assert_eq!(told.recv_timeout(PATIENCE), Ok(true)));
 }
 
-/// Without credits every send waits for its receive, so an algorithm that counts on buffering hangs.
+fn tuned(tuning: &str) -> Settings {
+    Settings { tuning: Some(tuning.into()), ..Settings::default() }
+}
+
+/// The flags are there from the first call.
+fn forcing(operation: Operation, algorithm: Algorithm) -> Settings {
+    tuned(&format!("coll.warm_up=0,coll.{}={}", operation.name(), algorithm.name()))
+}
+
 fn on_1_to_9_ranks(test: impl Fn(&Arc<Comm>) + Copy + Send + 'static) {
+    within_a_clique(Settings::default(), test);
+    across_cliques(Settings::default(), test);
+}
+
+/// Without credits every send waits for its receive, so an algorithm that counts on buffering hangs.
+fn within_a_clique(settings: Settings, test: impl Fn(&Arc<Comm>) + Copy + Send + 'static) {
     for ranks in 1..=9 {
-        job(ranks, 1, Settings::default(), test);
-        job(ranks, 1, Settings { credits: 0, ..Settings::default() }, test);
+        job(ranks, 1, settings.clone(), test);
+        job(ranks, 1, Settings { credits: 0, ..settings.clone() }, test);
     }
-    // Whole subtrees, uneven cliques with loners, and cliques that are dealt out in turn.
-    for (ranks, cliques, credits) in
-        [(7, "(0..3)(4,5)", 0), (8, "(0..2)(4..6)", 99), (6, "(0,3)(1,4)(2,5)", 0)]
-    {
-        job(ranks, 1, Settings { credits, cliques: Some(cliques.into()), ..Settings::default() }, test);
+}
+
+/// Whole subtrees, several in a clique, uneven cliques with loners, equal cliques, and some that are dealt out in turn.
+fn across_cliques(settings: Settings, test: impl Fn(&Arc<Comm>) + Copy + Send + 'static) {
+    for (ranks, cliques, credits) in [
+        (7, "(0..3)(4,5)", 0),
+        (8, "(0..5)(6,7)", 99),
+        (8, "(0..2)(4..6)", 99),
+        (8, "(0..3)(4..7)", 0),
+        (6, "(0,3)(1,4)(2,5)", 0),
+    ] {
+        job(ranks, 1, Settings { credits, cliques: Some(cliques.into()), ..settings.clone() }, test);
+    }
+}
+
+/// Forces each algorithm in turn. Those with phases run with the flags and without.
+fn with_each_algorithm(operation: Operation, test: impl Fn(&Arc<Comm>) + Copy + Send + 'static) {
+    for &(algorithm, _) in operation.algorithms() {
+        if matches!(algorithm, Algorithm::Hierarchical | Algorithm::MultiLeader) {
+            let forced = format!("coll.{}={}", operation.name(), algorithm.name());
+            let always = "coll.warm_up=0,coll.node_ranks=2,coll.bcast_long=1,coll.reduction_long=1";
+            across_cliques(tuned(&format!("{forced},{always}")), test);
+            across_cliques(tuned(&format!("{forced},coll.warm_up=1000000")), test);
+        } else {
+            within_a_clique(forcing(operation, algorithm), test);
+        }
     }
 }
 
@@ -87,7 +124,7 @@ fn run_as(comm: &Arc<Comm>, form: Form, plan: impl Collective) -> Result {
     }
 }
 
-/// Runs one algorithm as a blocking call.
+/// Runs some steps as a blocking call.
 fn drive(comm: &Comm, algorithm: impl AsyncFnOnce(&Team)) {
     let team = Team::new(comm, comm.next_call(Call::Barrier));
     comm.lane.block_on(algorithm(&team));
@@ -113,6 +150,8 @@ enum Layout {
     Dense,
     /// Each word follows a hole.
     Sparse,
+    /// Dense, and not doubles.
+    Integers,
 }
 
 const LAYOUTS: [Layout; 2] = [Layout::Dense, Layout::Sparse];
@@ -130,6 +169,7 @@ impl Layout {
         let double = Named::Double.into();
         match self {
             Layout::Dense => double,
+            Layout::Integers => Named::Uint64T.into(),
             Layout::Sparse => {
                 Datatype::resized(&Datatype::hindexed_block(1, &[8], &double).unwrap(), 0, 16).unwrap()
             }
@@ -138,7 +178,7 @@ impl Layout {
 
     fn image(self, words: &[u64]) -> Vec<u64> {
         let mut image = match self {
-            Layout::Dense => words.to_vec(),
+            Layout::Dense | Layout::Integers => words.to_vec(),
             Layout::Sparse => words.iter().flat_map(|&word| [BLANK, word]).collect(),
         };
         image.extend([BLANK; 2]);
@@ -222,19 +262,27 @@ enum Arithmetic {
     Sum(Layout),
     /// A user's operation that neither commutes nor associates, so that any other order shows.
     Mix,
+    /// A sum of integers, which may be in any order.
+    Exact,
 }
 
-const ARITHMETIC: [Arithmetic; 3] =
-    [Arithmetic::Sum(Layout::Dense), Arithmetic::Sum(Layout::Sparse), Arithmetic::Mix];
+const ARITHMETIC: [Arithmetic; 4] =
+    [Arithmetic::Sum(Layout::Dense), Arithmetic::Sum(Layout::Sparse), Arithmetic::Mix, Arithmetic::Exact];
 
 impl Arithmetic {
     fn layout(self) -> Layout {
-        if let Arithmetic::Sum(layout) = self { layout } else { Layout::Sparse }
+        match self {
+            Arithmetic::Sum(layout) => layout,
+            Arithmetic::Mix => Layout::Sparse,
+            Arithmetic::Exact => Layout::Integers,
+        }
     }
 
     fn of(self, input: &Array) -> Reduction {
         let op = match self {
-            Arithmetic::Sum(_) => Op::predefined(Operator::Sum, input.items.datatype()).unwrap(),
+            Arithmetic::Sum(_) | Arithmetic::Exact => {
+                Op::predefined(Operator::Sum, input.items.datatype()).unwrap()
+            }
             Arithmetic::Mix => Op::User(Arc::new(|left, right, count| {
                 for index in 0..count {
                     let [left, right] =
@@ -251,6 +299,7 @@ impl Arithmetic {
         match self {
             Arithmetic::Sum(_) => (f64::from_bits(left) + f64::from_bits(right)).to_bits(),
             Arithmetic::Mix => mix(left, right),
+            Arithmetic::Exact => left.wrapping_add(right),
         }
     }
 

@@ -1,7 +1,6 @@
 //! The algorithms that only move data.
 
 use super::*;
-use crate::coll::bcast::Tree;
 
 pub fn check_bcast(comm: &Comm, root: usize, count: usize, run: impl FnOnce(Buffer)) {
     // Ranks may describe the same data with different types.
@@ -13,16 +12,10 @@ pub fn check_bcast(comm: &Comm, root: usize, count: usize, run: impl FnOnce(Buff
 
 #[test]
 fn broadcasts() {
-    on_1_to_9_ranks(|comm| {
+    with_each_algorithm(Operation::Bcast, |comm| {
         for (root, count) in (0..comm.size()).flat_map(|root| COUNTS.map(|count| (root, count))) {
             check_bcast(comm, root, count, |buffer| {
-                drive(comm, async |team| bcast::binomial(team, &buffer, root).await)
-            });
-            check_bcast(comm, root, count, |buffer| {
-                drive(comm, async |team| bcast::directly(team, &buffer, root).await)
-            });
-            check_bcast(comm, root, count, |buffer| {
-                drive(comm, async |team| bcast::scatter_and_ring(team, &buffer, root).await)
+                comm.run(&Bcast { buffer, root: Root::Rank(root) }).unwrap()
             });
         }
     });
@@ -70,24 +63,22 @@ pub fn blocks_for(comm: &Comm, lengths: Lengths, to: usize) -> Vec<Vec<u64>> {
 }
 
 #[test]
-fn gathers_and_scatters() {
-    on_1_to_9_ranks(|comm| {
+fn gathers() {
+    with_each_algorithm(Operation::Gather, |comm| {
         for root in 0..comm.size() {
             for case in cases(&LENGTHS, &[LAYOUTS[root % 2]]) {
-                check_gather(comm, root, case, |ends| {
-                    drive(comm, async |team| ends.gather_directly(team).await)
-                });
-                check_scatter(comm, root, case, |ends| {
-                    drive(comm, async |team| ends.scatter_directly(team).await)
-                });
-                if case.0.is_even() {
-                    check_gather(comm, root, case, |ends| {
-                        drive(comm, async |team| ends.gather_by_tree(team, Tree::new(team, root)).await)
-                    });
-                    check_scatter(comm, root, case, |ends| {
-                        drive(comm, async |team| ends.scatter_by_tree(team, Tree::new(team, root)).await)
-                    });
-                }
+                check_gather(comm, root, case, |ends| comm.run(&Gather(ends)).unwrap());
+            }
+        }
+    });
+}
+
+#[test]
+fn scatters() {
+    with_each_algorithm(Operation::Scatter, |comm| {
+        for root in 0..comm.size() {
+            for case in cases(&LENGTHS, &[LAYOUTS[root % 2]]) {
+                check_scatter(comm, root, case, |ends| comm.run(&Scatter(ends)).unwrap());
             }
         }
     });
@@ -103,17 +94,9 @@ pub fn check_allgather(comm: &Comm, (lengths, layout, in_place): Case, run: impl
 
 #[test]
 fn allgathers() {
-    on_1_to_9_ranks(|comm| {
-        for case @ (_, _, in_place) in cases(&LENGTHS, &LAYOUTS) {
+    with_each_algorithm(Operation::Allgather, |comm| {
+        for case in cases(&LENGTHS, &LAYOUTS) {
             check_allgather(comm, case, |plan| comm.run(&plan).unwrap());
-            if in_place {
-                check_allgather(comm, case, |plan| {
-                    drive(comm, async |team| allgather::bruck(team, &plan.all).await)
-                });
-                check_allgather(comm, case, |plan| {
-                    drive(comm, async |team| allgather::ring(team, &plan.all, None).await)
-                });
-            }
         }
     });
 }
@@ -131,22 +114,9 @@ pub fn check_alltoall(comm: &Comm, (lengths, layout, in_place): Case, run: impl 
 
 #[test]
 fn alltoalls() {
-    on_1_to_9_ranks(|comm| {
+    with_each_algorithm(Operation::Alltoall, |comm| {
         for case in cases(&LENGTHS, &LAYOUTS) {
-            check_alltoall(comm, case, |Alltoall { send, receive }| match send {
-                None => drive(comm, async |team| alltoall::swap_in_pairs(team, &receive).await),
-                Some(send) => drive(comm, async |team| {
-                    team.copy(&send.get(comm.rank()), &receive.get(comm.rank()));
-                    alltoall::with_others(team, &send, &receive).await
-                }),
-            });
-            if case.0.is_even() {
-                check_alltoall(comm, case, |Alltoall { send, receive }| {
-                    drive(comm, async |team| {
-                        alltoall::bruck(team, send.as_ref().unwrap_or(&receive), &receive).await
-                    })
-                });
-            }
+            check_alltoall(comm, case, |plan| comm.run(&plan).unwrap());
         }
     });
 }

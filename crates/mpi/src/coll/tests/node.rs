@@ -2,8 +2,8 @@
 
 use rankwire_engine::{CollectiveBuffer, NODES};
 
-use super::moves::{check_allgather, check_alltoall, check_bcast};
-use super::reductions::{check_allreduce, check_reduce, check_reduce_scatter};
+use super::moves::{check_allgather, check_alltoall, check_bcast, check_gather, check_scatter};
+use super::reductions::{check_allreduce, check_reduce, check_reduce_scatter, check_scan};
 use super::*;
 use crate::Class;
 
@@ -12,20 +12,20 @@ const SUM: Arithmetic = Arithmetic::Sum(Layout::Dense);
 /// Makes calls of both forms until the communicator has asked for flags. Returns whether it got them for both.
 pub fn warm_up(comm: &Arc<Comm>) -> bool {
     for form in [Form::Blocking, Form::Nonblocking] {
-        (0..=WARM_UP).for_each(|_| run_as(comm, form, Barrier).unwrap());
+        (0..=comm.coll_tuning.warm_up).for_each(|_| run_as(comm, form, Barrier).unwrap());
     }
     comm.nodes.iter().all(|node| node.usable(comm).is_some())
 }
 
-/// Returns the call's result, and whether this rank has sent any message for it.
-fn run_counting(comm: &Arc<Comm>, form: Form, plan: impl Collective) -> (Result, bool) {
+/// Returns the call's result, and whether this rank has sent any message to its clique for it.
+pub fn run_counting(comm: &Arc<Comm>, form: Form, plan: impl Collective) -> (Result, bool) {
     let sent = || comm.runtime.engine.counters().shm.messages;
     let before = sent();
     (run_as(comm, form, plan), sent() != before)
 }
 
 #[track_caller]
-fn without_messages(comm: &Arc<Comm>, form: Form, plan: impl Collective) {
+pub fn without_messages(comm: &Arc<Comm>, form: Form, plan: impl Collective) {
     let (result, has_sent) = run_counting(comm, form, plan);
     result.unwrap();
     assert!(!has_sent);
@@ -177,8 +177,14 @@ fn a_call_that_was_abandoned_before_its_start_fails_at_once() {
 
 #[test]
 fn a_sum_has_the_same_bits_on_every_tree_in_whatever_order_the_ranks_come() {
-    for (ranks, cores, rounds) in [(7, 1, 200), (19, 19, 20)] {
-        job(ranks, cores, Settings::default(), move |comm| {
+    let deep = "node.fan_in=2,node.top=1";
+    for (ranks, topology, tuning, rounds) in [
+        (7, "core:1", "", 200),
+        (19, "core:19", "", 20),
+        (13, "l3:3 core:2", deep, 20),
+        (36, "socket:2 l3:3 core:6", "", 12),
+    ] {
+        job(ranks, 1, Settings { topology: Some(topology.into()), ..tuned(tuning) }, move |comm| {
             assert!(warm_up(comm));
             for round in 0..rounds {
                 std::thread::sleep(Duration::from_micros(mix(round, comm.rank() as u64) >> 57));
@@ -190,23 +196,51 @@ fn a_sum_has_the_same_bits_on_every_tree_in_whatever_order_the_ranks_come() {
 }
 
 #[test]
-fn other_operations_and_types_take_messages() {
-    job(3, 1, Settings::default(), |comm| {
+fn other_operations_and_scans_take_the_flags_while_they_are_short() {
+    job(5, 1, Settings::default(), |comm| {
         assert!(warm_up(comm));
-        for case in cases(&ARITHMETIC[1..], &[3]) {
-            check_allreduce(comm, case, |plan| {
-                assert!(matches!(run_counting(comm, Form::Blocking, plan), (Ok(()), true)))
+        for case @ (_, count, in_place) in cases(&ARITHMETIC[1..3], &[3, 129]) {
+            let form = if in_place { Form::Blocking } else { Form::Nonblocking };
+            let check =
+                |(result, has_sent): (Result, bool)| assert!(result.is_ok() && has_sent == (count > 128));
+            check_allreduce(comm, case, |plan| check(run_counting(comm, form, plan)));
+            check_scan(comm, case, true, |plan| check(run_counting(comm, form, plan)));
+        }
+    });
+}
+
+#[test]
+fn forced_onto_the_flags_long_blocks_go_in_pieces_and_long_folds_take_messages() {
+    let tuning = "node.buffer_share=64k,coll.gather=node,coll.scatter=node,coll.scan=node";
+    job(4, 1, tuned(tuning), |comm| {
+        assert!(warm_up(comm));
+        let [slot, cell] = rooms(comm);
+        for case in cases(
+            &[around(slot), around(cell)]
+                .as_flattened()
+                .iter()
+                .map(|&it| Lengths::Even(it))
+                .collect::<Vec<_>>(),
+            &LAYOUTS,
+        ) {
+            check_gather(comm, 1, case, |ends| without_messages(comm, Form::Blocking, Gather(ends)));
+            check_scatter(comm, 3, case, |ends| without_messages(comm, Form::Nonblocking, Scatter(ends)));
+        }
+        for count in [slot, slot + 1] {
+            check_scan(comm, (Arithmetic::Mix, count, true), false, |plan| {
+                let (result, has_sent) = run_counting(comm, Form::Blocking, plan);
+                assert!(result.is_ok() && has_sent == (count > slot));
             });
         }
     });
 }
 
 #[test]
-fn a_short_broadcast_waits_for_nobody_when_the_flags_are_offered() {
+fn a_short_broadcast_waits_for_nobody_when_the_flags_are_set_up() {
     job(3, 1, Settings::default(), |comm| {
         let (array, mode) = (Layout::Dense.blank(1), crate::p2p::Mode::Standard);
         let bcasts = || {
-            (0..2 * WARM_UP)
+            (0..2 * comm.coll_tuning.warm_up)
                 .for_each(|_| comm.run(&Bcast { buffer: array.buffer(), root: Root::Rank(1) }).unwrap())
         };
         if comm.rank() == 1 {

@@ -1,13 +1,13 @@
 //! Reductions. All are compared bit for bit with one tree, and so with each other.
 
 use super::*;
-use crate::coll::reduce::{reduce_by_halving, reduce_by_tree};
 
 pub type Case = (Arithmetic, usize, bool);
 
 #[test]
 fn the_test_data_shows_a_wrong_association() {
-    for (arithmetic, ranks) in ARITHMETIC.into_iter().flat_map(|each| (4..=9).map(move |ranks| (each, ranks)))
+    for (arithmetic, ranks) in
+        ARITHMETIC[..3].iter().flat_map(|&each| (4..=9).map(move |ranks| (each, ranks)))
     {
         let add =
             |sum: Vec<u64>, next: Vec<u64>| (0..37).map(|at| arithmetic.combine(sum[at], next[at])).collect();
@@ -45,15 +45,10 @@ pub fn check_reduce(comm: &Comm, root: usize, (arithmetic, count, in_place): Cas
 
 #[test]
 fn reduces() {
-    on_1_to_9_ranks(|comm| {
+    with_each_algorithm(Operation::Reduce, |comm| {
         for root in 0..comm.size() {
             for case in cases(&ARITHMETIC, &COUNTS) {
-                check_reduce(comm, root, case, |Reduce { reduction, output, .. }| {
-                    drive(comm, async |team| reduce_by_tree(team, &reduction, root, output.as_ref()).await)
-                });
-                check_reduce(comm, root, case, |Reduce { reduction, output, .. }| {
-                    drive(comm, async |team| reduce_by_halving(team, &reduction, root, output.as_ref()).await)
-                });
+                check_reduce(comm, root, case, |plan| comm.run(&plan).unwrap());
             }
         }
     });
@@ -66,31 +61,35 @@ pub fn check_allreduce(comm: &Comm, case @ (arithmetic, count, _): Case, run: im
 
 #[test]
 fn allreduces() {
-    on_1_to_9_ranks(|comm| {
+    with_each_algorithm(Operation::Allreduce, |comm| {
         for case in cases(&ARITHMETIC, &COUNTS) {
-            check_allreduce(comm, case, |plan| drive(comm, async |team| plan.by_tree(team).await));
-            check_allreduce(comm, case, |plan| drive(comm, async |team| plan.by_halving(team).await));
-            if comm.size().is_power_of_two() {
-                check_allreduce(comm, case, |plan| drive(comm, async |team| plan.by_doubling(team).await));
-            }
+            check_allreduce(comm, case, |plan| comm.run(&plan).unwrap());
         }
+    });
+}
+
+pub fn check_scan(
+    comm: &Comm,
+    case @ (arithmetic, count, in_place): Case,
+    is_inclusive: bool,
+    run: impl FnOnce(Scan),
+) {
+    let output =
+        reduce_with(comm, case, count, |reduction, output| run(Scan { reduction, output, is_inclusive }));
+    output.assert_is(&match comm.rank() + usize::from(is_inclusive) {
+        0 if in_place => words(0, count),
+        0 => vec![BLANK; count],
+        ranks => arithmetic.expected(0..ranks, count),
     });
 }
 
 #[test]
 fn scans() {
-    on_1_to_9_ranks(|comm| {
-        for case @ (arithmetic, count, in_place) in cases(&ARITHMETIC, &COUNTS) {
-            for is_inclusive in [false, true] {
-                let output = reduce_with(comm, case, count, |reduction, output| {
-                    comm.run(&Scan { reduction, output, is_inclusive }).unwrap()
-                });
-                output.assert_is(&match comm.rank() + usize::from(is_inclusive) {
-                    0 if in_place => words(0, count),
-                    0 => vec![BLANK; count],
-                    ranks => arithmetic.expected(0..ranks, count),
-                });
-            }
+    with_each_algorithm(Operation::Scan, |comm| {
+        for (case, is_inclusive) in
+            cases(&ARITHMETIC, &COUNTS).into_iter().flat_map(|it| [(it, false), (it, true)])
+        {
+            check_scan(comm, case, is_inclusive, |plan| comm.run(&plan).unwrap());
         }
     });
 }
@@ -112,11 +111,11 @@ pub fn check_reduce_scatter(
 
 #[test]
 fn reduce_scatters() {
-    on_1_to_9_ranks(|comm| {
+    with_each_algorithm(Operation::ReduceScatter, |comm| {
         let divisions: [fn(usize) -> usize; 5] =
             [|_| 0, |_| 1, |_| 5, |rank| rank * 3 % 5, |rank| if rank == 2 { 3 } else { 0 }];
         for case in cases(&ARITHMETIC, &divisions) {
-            check_reduce_scatter(comm, case, |plan| drive(comm, async |team| plan.run(team).await));
+            check_reduce_scatter(comm, case, |plan| comm.run(&plan).unwrap());
         }
     });
 }

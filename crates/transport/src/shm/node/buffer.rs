@@ -5,15 +5,12 @@
 //!   emptied a cell fills it again while its lines are in that core's cache.
 
 use rankwire_sys::memory::View;
+use rankwire_tuning::NodeCollectives;
 
 use super::super::lines::{LINE, Line, bytes_in};
 
-/// A member's two slots and its cells, a third each. More would leave the core's cache before it is used again.
-const LARGEST_SHARE: usize = 3 << 19;
-const LARGEST_BUFFER: usize = 32 << 20;
-
-pub fn buffer_bytes(ranks: usize) -> usize {
-    (ranks * LARGEST_SHARE).min(LARGEST_BUFFER)
+pub fn buffer_bytes(ranks: usize, tuning: &NodeCollectives) -> usize {
+    (ranks * tuning.buffer_share).min(tuning.buffer_size)
 }
 
 pub struct CollectiveBuffer {
@@ -29,8 +26,14 @@ impl CollectiveBuffer {
     pub const ALIGNMENT: usize = LINE;
 
     /// `None` if there are too many members for a cell to hold a line.
-    pub(super) fn new(lines: View<[Line]>, members: usize, me: usize) -> Option<CollectiveBuffer> {
-        let share = (lines.len() / members).min(LARGEST_SHARE / LINE);
+    pub(super) fn new(
+        lines: View<[Line]>,
+        members: usize,
+        me: usize,
+        tuning: &NodeCollectives,
+    ) -> Option<CollectiveBuffer> {
+        // A member's two slots and its cells take a third of its share each.
+        let share = (lines.len() / members).min(tuning.buffer_share / LINE);
         // An odd number of lines spreads the cells' starts over a cache's sets.
         let (slot, cell) = (share / 3, (share / 3 / members).checked_sub(1)? | 1);
         Some(CollectiveBuffer { lines, members, me, slot_bytes: slot * LINE, cell_bytes: cell * LINE })

@@ -1,6 +1,6 @@
 //! Collective flags: rounds in which every member posts a few words, and all learn what those combine to.
 //!
-//! The posts are the leaves of a tree. *Gather:* whoever finds a group of posts complete combines them into one post of
+//! The posts are the leaves of a [`Tree`]. *Gather:* whoever finds a group of posts complete combines them into one post of
 //! the next level, so a member has nothing to do between its own post and the round's end. *Release:* every member
 //! watches the posts of the top level, and combines those itself. Among a few members the leaves are that level.
 //!
@@ -13,13 +13,7 @@ use std::sync::atomic::AtomicU64 as PrivateU64;
 use rankwire_sys::memory::{Shareable, View, prefetch_for_writing};
 use rankwire_sys::sync::{AtomicU64, Ordering, fence};
 
-#[derive(Clone, Copy)]
-pub struct Tree {
-    /// The posts in a group. A power of two keeps each group a subtree of the reductions' order.
-    pub fan_in: usize,
-    /// The most posts in the top level.
-    pub top: usize,
-}
+use super::tree::{Group, Tree};
 
 /// What all members of a round must say alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,7 +22,7 @@ pub struct Terms {
     pub size: u64,
 }
 
-/// Those of a group whose members disagree. No member has them.
+/// The terms of a group whose members disagree. No member has them.
 const DISPUTED: Terms = Terms { signature: u32::MAX, size: 0 };
 
 #[cfg_attr(loom, derive(Default))]
@@ -77,13 +71,13 @@ impl Post {
 pub struct Flags {
     /// All levels of the even rounds, and then those of the odd.
     posts: View<[Post]>,
-    /// Where the levels below the top are, from the leaves up.
-    lower: Box<[Range<usize>]>,
+    /// The groups between our post and the top, from the leaves up.
+    path: Box<[Group]>,
     top: Range<usize>,
-    fan_in: usize,
+    levels: usize,
     members: usize,
     me: usize,
-    /// The last that we have posted for. It starts at 1, so that no early mark is that of a blank post.
+    /// The last round that we have posted for. It starts at 1, so that no early mark is that of a blank post.
     round: PrivateU64,
 }
 
@@ -93,24 +87,18 @@ impl Flags {
 
     /// Enough for any tree.
     pub(super) fn posts_for(members: usize) -> usize {
-        2 * 2 * members.next_power_of_two()
+        2 * 2 * members
     }
 
     /// The posts must be blank when the first member uses them.
-    pub(super) fn new(posts: View<[Post]>, tree: Tree, members: usize, me: usize) -> Flags {
-        assert!(tree.fan_in >= 2 && tree.fan_in.is_power_of_two() && tree.top >= 1);
-        let (mut lower, mut top) = (Vec::new(), 0..members);
-        while top.len() > tree.top {
-            let above = top.end..top.end + top.len().div_ceil(tree.fan_in);
-            lower.push(std::mem::replace(&mut top, above));
-        }
+    pub(super) fn new(posts: View<[Post]>, Tree { members, me, path, top, levels }: Tree) -> Flags {
         let posts = posts.map(|posts| &posts[..2 * top.end]);
-        Flags { posts, lower: lower.into(), top, fan_in: tree.fan_in, members, me, round: PrivateU64::new(1) }
+        Flags { posts, path: path.into(), top, levels, members, me, round: PrivateU64::new(1) }
     }
 
-    /// The most times that a member combines posts in a round, the top level included.
+    /// The most times that any member combines posts in a round, the top level included.
     pub fn levels(&self) -> usize {
-        self.lower.len() + 1
+        self.levels
     }
 
     /// The number of the last round that we have posted for.
@@ -138,7 +126,7 @@ impl Flags {
         self.round.store(number, Ordering::Relaxed);
         let (posts, mark) = (self.posts_of(number), mark(call, number));
         posts[self.me].write(mark, terms, words);
-        let has_reached_top = self.lower.is_empty() || self.gather(posts, mark, terms, combine);
+        let has_reached_top = self.path.is_empty() || self.gather(posts, mark, terms, combine);
         Round { flags: self, posts, mark, terms, unseen: self.top.start, is_disputed: false, has_reached_top }
     }
 
@@ -151,13 +139,10 @@ impl Flags {
         mut terms: Terms,
         combine: impl Fn(Posts<WORDS>) -> [u64; WORDS],
     ) -> bool {
-        let mut place = self.me;
-        for level in &self.lower {
-            // Of the fences of a group's writers, the last comes after all of its posts.
+        for group in &self.path {
+            // Whichever of a group's writers passes this fence last sees all of its posts.
             fence(Ordering::SeqCst);
-            place >>= self.fan_in.trailing_zeros();
-            let first = level.start + place * self.fan_in;
-            let group = &posts[first..level.end.min(first + self.fan_in)];
+            let (parent, group) = (&posts[group.parent], &posts[group.posts.clone()]);
             for post in group {
                 match post.terms(mark) {
                     None => return false,
@@ -167,7 +152,7 @@ impl Flags {
             }
             let words =
                 if terms == DISPUTED { [0; WORDS] } else { combine(Posts { posts: group, own: None }) };
-            posts[level.end + place].write(mark, terms, &words);
+            parent.write(mark, terms, &words);
         }
         true
     }
@@ -232,7 +217,7 @@ impl<'a> Round<'a> {
         }
         Ok(Posts {
             posts: &self.posts[flags.top.start..],
-            own: flags.lower.is_empty().then_some((flags.me, own)),
+            own: flags.path.is_empty().then_some((flags.me, own)),
         })
     }
 
@@ -269,6 +254,7 @@ impl<const WORDS: usize> Posts<'_, WORDS> {
 #[cfg(all(test, loom))]
 mod loom_tests {
     use loom::thread;
+    use rankwire_sys::topology::Place;
 
     use super::*;
 
@@ -284,10 +270,14 @@ mod loom_tests {
         checker.check(run)
     }
 
-    fn check(tree: Tree, members: usize, member: fn(Flags)) {
+    fn tree(members: usize, me: usize, top: usize) -> Tree {
+        Tree::new(&vec![Place::default(); members], me, 2, top)
+    }
+
+    fn check(top: usize, members: usize, member: fn(Flags)) {
         model(move || {
             let posts = View::from(Box::from_iter((0..Flags::posts_for(members)).map(|_| Post::default())));
-            let flags = |me| Flags::new(posts.clone(), tree, members, me);
+            let flags = |me| Flags::new(posts.clone(), tree(members, me, top));
             let others =
                 Vec::from_iter((1..members).map(flags).map(|flags| thread::spawn(move || member(flags))));
             member(flags(0));
@@ -307,7 +297,7 @@ mod loom_tests {
     #[test]
     fn no_post_is_overwritten_while_it_is_read() {
         for top in [1, 2] {
-            check(Tree { fan_in: 2, top }, 2, |flags| {
+            check(top, 2, |flags| {
                 (1..4).for_each(|round| assert_eq!(add(&flags, round << flags.me), 3 * round))
             });
         }
@@ -318,7 +308,7 @@ mod loom_tests {
     fn some_member_carries_the_posts_to_the_top() {
         model(|| {
             let posts = View::from(Box::from_iter((0..Flags::posts_for(3)).map(|_| Post::default())));
-            let flags = |me| Flags::new(posts.clone(), Tree { fan_in: 2, top: 1 }, 3, me);
+            let flags = |me| Flags::new(posts.clone(), tree(3, me, 1));
             let post = |flags: Flags| thread::spawn(move || _ = flags.post(0, TERMS, &[1 << flags.me], sum));
             let (others, ours) = ([1, 2].map(flags).map(post), flags(0));
             let mut round = ours.post(0, TERMS, &[1], sum);

@@ -8,7 +8,8 @@ use super::super::extents::{BUFFERS, Extent, NODES};
 use super::super::lines::LINE;
 use super::super::segment::Segment;
 use super::buffer::{CollectiveBuffer, buffer_bytes};
-use super::flags::{Flags, Post, Tree};
+use super::flags::{Flags, Post};
+use super::tree::Tree;
 use crate::Peer;
 
 /// The low bits of [`Head::users`] count the members that have joined and not left.
@@ -19,7 +20,7 @@ fn node_extent(segment: &Segment, number: usize) -> Extent {
 }
 
 fn buffer_extent(segment: &Segment, number: usize) -> Extent {
-    Extent::Buffer { number, len: buffer_bytes(segment.ranks()) }
+    Extent::Buffer { number, len: buffer_bytes(segment.ranks(), &segment.tuning.node) }
 }
 
 #[repr(C, align(128))]
@@ -58,8 +59,8 @@ pub struct NodeMemory {
 
 /// A rank's threads must take turns at the functions that have a segment.
 impl NodeMemory {
-    /// Takes one of ours. We must be the first member. Modest ones leave half of all flags and buffers to the others.
-    pub fn create(segment: &Segment, is_modest: bool, members: Vec<Peer>, tree: Tree) -> Option<NodeMemory> {
+    /// Takes a set of our flags. We must be the first member. If `is_modest`, it leaves half of all flags and buffers to others.
+    pub fn create(segment: &Segment, is_modest: bool, members: Vec<Peer>) -> Option<NodeMemory> {
         for number in if is_modest { NODES / 2 } else { 0 }..NODES {
             let extent = segment.provide(segment.me, node_extent(segment, number)).ok()?;
             let head = extent.view::<Head>(0);
@@ -71,33 +72,29 @@ impl NodeMemory {
                 head.buffer.store(0, Ordering::Relaxed);
                 head.longest_queues.iter().for_each(|word| word.store(0, Ordering::Relaxed));
                 head.users.store(users + 1, Ordering::Relaxed);
-                return Some(NodeMemory::open(segment, NodeId(users | number as u32), members, 0, tree));
+                return Some(NodeMemory::open(segment, NodeId(users | number as u32), members, 0));
             }
         }
         None
     }
 
     /// Joins as `members[me]`. It is too late once all who had joined have left.
-    pub fn join(
-        segment: &Segment,
-        id: NodeId,
-        members: Vec<Peer>,
-        me: usize,
-        tree: Tree,
-    ) -> Option<NodeMemory> {
+    pub fn join(segment: &Segment, id: NodeId, members: Vec<Peer>, me: usize) -> Option<NodeMemory> {
         let head = segment.open(members[0], node_extent(segment, id.0 as usize % NODES)).view::<Head>(0);
         let is_ours =
             |users: &u32| users >> USER_BITS == id.0 >> USER_BITS && !users.is_multiple_of(1 << USER_BITS);
         let one_more = |users| Some(users).filter(is_ours).map(|users| users + 1);
         head.users.fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_more).ok()?;
-        Some(NodeMemory::open(segment, id, members, me, tree))
+        Some(NodeMemory::open(segment, id, members, me))
     }
 
-    fn open(segment: &Segment, id: NodeId, members: Vec<Peer>, me: usize, tree: Tree) -> NodeMemory {
+    fn open(segment: &Segment, id: NodeId, members: Vec<Peer>, me: usize) -> NodeMemory {
         let extent = segment.open(members[0], node_extent(segment, id.0 as usize % NODES));
         let posts = extent.slice(size_of::<Head>(), Flags::posts_for(members.len()));
+        let (places, tuning) =
+            (Vec::from_iter(members.iter().map(|&peer| segment.place_of(peer))), segment.tuning.node);
         NodeMemory {
-            flags: Flags::new(posts, tree, members.len(), me),
+            flags: Flags::new(posts, Tree::new(&places, me, tuning.fan_in, tuning.top)),
             id,
             head: extent.view(0),
             doorbells: members.iter().map(|&peer| segment.doorbell(peer)).collect(),
@@ -129,11 +126,9 @@ impl NodeMemory {
     pub fn open_buffer(&self, segment: &Segment) -> Option<CollectiveBuffer> {
         let number = self.head.buffer.load(Ordering::Relaxed).checked_sub(1)? as usize;
         let extent = segment.find(self.members[0], buffer_extent(segment, number))?.ok()?;
-        CollectiveBuffer::new(
-            extent.slice(0, buffer_bytes(segment.ranks()) / LINE),
-            self.members.len(),
-            self.me,
-        )
+        let tuning = &segment.tuning.node;
+        let lines = extent.slice(0, buffer_bytes(segment.ranks(), tuning) / LINE);
+        CollectiveBuffer::new(lines, self.members.len(), self.me, tuning)
     }
 
     /// A word that members write before a call's first round, and read after its last. Calls take two in turn.

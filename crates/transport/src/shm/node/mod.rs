@@ -6,10 +6,11 @@ mod buffer;
 mod flags;
 #[cfg(not(loom))]
 mod memory;
+mod tree;
 
 #[cfg(not(loom))]
 pub use {
     buffer::CollectiveBuffer,
-    flags::{Flags, Posts, Round, Terms, Tree},
+    flags::{Flags, Posts, Round, Terms},
     memory::{NodeId, NodeMemory},
 };

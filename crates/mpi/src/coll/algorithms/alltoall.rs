@@ -2,17 +2,15 @@
 
 use std::iter::{empty, once};
 
-use super::barrier::doublings;
-use super::blocks::Row;
-use super::team::WINDOW;
-use super::{Blocks, Call, Collective, Node, Outcome, Scratch, Team, boxed};
-use crate::Comm;
+use rankwire_tuning::Fact;
 
-/// Beyond this many ranks, blocks of up to this many bytes are worth forwarding log(ranks) times.
-const BRUCK_RANKS: usize = 32;
-const BRUCK_BYTES: usize = 256;
-/// From this length, a block costs more than a turn on a crowded core.
-const PACED_BYTES: usize = 32 << 10;
+use crate::coll::blocks::Row;
+use crate::coll::node::{Node, Outcome};
+use crate::coll::order::doublings;
+use crate::coll::select::{self, Algorithm, Choice, Operation, Work};
+use crate::coll::team::Partners;
+use crate::coll::{Blocks, Call, Collective, Team, boxed};
+use crate::scratch::Scratch;
 
 pub struct Alltoall {
     /// `None` if the data to send is in `receive`.
@@ -29,36 +27,31 @@ impl Collective for Alltoall {
         }
     }
 
-    async fn run(&self, team: &Team<'_>) {
-        let Alltoall { send, receive } = self;
-        if let Some((send, receive)) = self.short_rows(team) {
-            return swap_short_blocks(team, &send, &receive).await;
-        }
-        let (rank, size) = (team.rank(), team.size());
-        let is_many = matches!(receive, Blocks::Even(..)) && !team.is_inter() && size > BRUCK_RANKS;
-        if is_many && receive.get(0).len() <= BRUCK_BYTES {
-            return bruck(team, send.as_ref().unwrap_or(receive), receive).await;
-        }
-        let long = is_many.then(|| team.long());
-        let team = long.as_ref().unwrap_or(team);
-        if let Some(send) = send {
-            let copy_own = || {
-                if !team.is_inter() {
-                    team.copy(&send.get(rank), &receive.get(rank));
-                }
-            };
-            // Like Bruck's, it begins with a message to the next rank.
-            with_others_and(team, send, receive, copy_own).await
-        } else if is_many {
-            let (next, previous) = (vec![(rank + 1) % size], vec![(rank + size - 1) % size]);
-            boxed(|| team.heralded(next, previous, swap_in_pairs(team, receive))).await
-        } else {
-            swap_in_pairs(team, receive).await
-        }
+    #[inline(always)]
+    fn work(&self) -> Option<Work> {
+        Some(self.describe())
     }
 
-    fn suits_node(&self, comm: &Comm) -> bool {
-        comm.moves_through_node()
+    async fn run(&self, team: &Team<'_>) {
+        let Alltoall { send, receive } = self;
+        let Choice { algorithm, shorter } = match team.is_inter() {
+            true => Choice { algorithm: Algorithm::Linear, shorter: None },
+            false => select::choose(team, self.describe()),
+        };
+        let long = shorter.map(|_| team.long());
+        let (team, rank, size) = (long.as_ref().unwrap_or(team), team.rank(), team.size());
+        match (algorithm, send) {
+            (Algorithm::Bruck, _) => boxed(|| bruck(team, send.as_ref().unwrap_or(receive), receive)).await,
+            // Like Bruck's, it begins with a message to the next rank.
+            (Algorithm::Linear, Some(send)) => match self.short_rows(team) {
+                Some((send, receive)) => linear_short(team, &send, &receive).await,
+                None => linear(team, send, receive, || self.copy_own(team)).await,
+            },
+            _ => {
+                let ring = |_| Partners { to: vec![(rank + 1) % size], from: vec![(rank + size - 1) % size] };
+                boxed(|| team.announced(shorter.map(ring).unwrap_or_default(), self.pairwise(team))).await
+            }
+        }
     }
 
     async fn run_on_node<const BLOCKING: bool>(&self, node: Node<'_, BLOCKING>) -> Outcome {
@@ -67,18 +60,45 @@ impl Collective for Alltoall {
 }
 
 impl Alltoall {
-    /// Both arrays, if [`swap_short_blocks`] can take them.
+    #[inline(always)]
+    fn describe(&self) -> Work {
+        let is_even = matches!(self.receive, Blocks::Even(..));
+        Work::new(Operation::Alltoall, if is_even { self.receive.len_of(0) } else { 0 })
+            .with(Fact::EvenBlocks, is_even)
+            .with(Fact::SeparateBuffers, self.send.is_some())
+    }
+
+    fn copy_own(&self, team: &Team) {
+        if let Some(send) = self.send.as_ref().filter(|_| !team.is_inter()) {
+            team.copy(&send.get(team.rank()), &self.receive.get(team.rank()));
+        }
+    }
+
+    /// In place, it needs room for one more block.
+    async fn pairwise(&self, team: &Team<'_>) {
+        let (rank, size) = (team.rank(), team.size());
+        self.copy_own(team);
+        for partner in (0..size).map(|round| (round + size - rank) % size).filter(|&partner| partner != rank)
+        {
+            let block = self.receive.get(partner);
+            let copy = Scratch::from(if self.send.is_none() { block.to_vec() } else { Vec::new() });
+            let data = self.send.as_ref().map_or_else(|| copy.buffer(), |send| send.get(partner));
+            team.exchange(partner, &data, partner, block).await;
+        }
+    }
+
+    /// Both arrays, if [`linear_short`] can take them.
     #[inline(always)]
     fn short_rows(&self, team: &Team) -> Option<(Row, Row)> {
         let (send, receive) = (self.send.as_ref()?.as_row()?, self.receive.as_row()?);
-        let is_short = team.size() <= WINDOW.min(BRUCK_RANKS)
+        let is_short = team.size() <= team.comm.coll_tuning.window
             && send.each <= team.comm.runtime.engine.tuning.message.longest_uncut;
         (is_short && !team.is_inter()).then_some((send, receive))
     }
 }
 
-/// The messages of [`with_others`] at less cost, which for a few short ones is a good part of their time.
-async fn swap_short_blocks(team: &Team<'_>, send: &Row, receive: &Row) {
+/// The messages of [`linear`] at less cost, which for a few short ones is a good part of their time.
+async fn linear_short(team: &Team<'_>, send: &Row, receive: &Row) {
     let (rank, size) = (team.rank(), team.size());
     let wrap = |peer: usize| peer.checked_sub(size).unwrap_or(peer);
     let mut sends = Vec::new();
@@ -97,13 +117,9 @@ async fn swap_short_blocks(team: &Team<'_>, send: &Row, receive: &Row) {
     }
 }
 
-/// Sends each other rank its block directly. Each starts with another peer, to spread the load.
-pub(super) async fn with_others(team: &Team<'_>, send: &Blocks, receive: &Blocks) {
-    with_others_and(team, send, receive, || {}).await
-}
-
-/// If it can, it does the `chore` while the blocks are on their way.
-async fn with_others_and(team: &Team<'_>, send: &Blocks, receive: &Blocks, chore: impl FnOnce()) {
+/// Sends each other rank its block directly. Each starts with another peer, to spread the load. If it can, it does the
+/// `chore` while the blocks are on their way.
+pub(super) async fn linear(team: &Team<'_>, send: &Blocks, receive: &Blocks, chore: impl FnOnce()) {
     let (rank, steps) = (team.rank(), team.size().max(team.comm.size()));
     let block = |blocks: &Blocks, peer: usize| {
         (peer < team.size() && (team.is_inter() || peer != rank)).then(|| (peer, blocks.get(peer)))
@@ -113,11 +129,11 @@ async fn with_others_and(team: &Team<'_>, send: &Blocks, receive: &Blocks, chore
     let (to, from) = (|step| wrap(rank + step), |step| wrap(rank + steps - step));
     let (sends, receives) = (|step| block(send, to(step)), |step| block(receive, from(step)));
     // Ranks that took turns to write all their blocks would push each other's out of the cache.
-    let longest = |blocks: &Blocks| (0..team.size()).map(|peer| blocks.get(peer).len()).max();
-    if team.is_oversubscribed() && longest(send) >= Some(PACED_BYTES) {
+    let longest = |blocks: &Blocks| (0..team.size()).map(|peer| blocks.len_of(peer)).max();
+    if team.is_oversubscribed() && longest(send) >= Some(team.comm.coll_tuning.paced_block) {
         chore();
         team.in_paced_steps(steps, sends, receives).await
-    } else if steps > WINDOW {
+    } else if steps > team.comm.coll_tuning.window {
         chore();
         team.in_steps(steps, sends, receives).await
     } else {
@@ -127,18 +143,8 @@ async fn with_others_and(team: &Team<'_>, send: &Blocks, receive: &Blocks, chore
     }
 }
 
-/// Works in place with room for one more block.
-pub(super) async fn swap_in_pairs(team: &Team<'_>, blocks: &Blocks) {
-    let (rank, size) = (team.rank(), team.size());
-    for partner in (0..size).map(|round| (round + size - rank) % size).filter(|&partner| partner != rank) {
-        let block = blocks.get(partner);
-        let copy = Scratch::from(block.to_vec());
-        team.exchange(partner, &copy.buffer(), partner, block).await;
-    }
-}
-
 /// A block that has `distance` ranks to travel makes one hop for each bit of that number.
-pub(super) async fn bruck(team: &Team<'_>, send: &Blocks, receive: &Blocks) {
+async fn bruck(team: &Team<'_>, send: &Blocks, receive: &Blocks) {
     let (rank, size, len) = (team.rank(), team.size(), receive.get(0).len());
     let [travelling, outgoing, incoming] =
         [size, size / 2, size / 2].map(|blocks| Scratch::new(blocks * len));

@@ -1,6 +1,6 @@
 //! Neighbourhood collectives.
 
-use super::{Blocks, Call, Collective, Team};
+use crate::coll::{Blocks, Call, Collective, Team};
 use crate::topology::Neighbors;
 
 /// Any of them: an allgather sends the same block to all.

@@ -1,0 +1,16 @@
+//! The plan of each collective, and its algorithms over messages.
+
+pub(super) mod allgather;
+pub(super) mod allreduce;
+pub(super) mod alltoall;
+pub(super) mod barrier;
+pub(super) mod bcast;
+mod binomial;
+pub(super) mod gather;
+mod halving;
+pub(super) mod neighbor;
+mod phases;
+pub(super) mod reduce;
+pub(super) mod reduce_scatter;
+mod ring;
+pub(super) mod scan;

@@ -1,0 +1,177 @@
+//! Reduce.
+
+use rankwire_datatype::Kernel;
+
+use super::halving;
+use super::phases::{self, Leaders};
+use crate::coll::node::{Node, Outcome, Shares, Stop};
+use crate::coll::order::forks;
+use crate::coll::select::{self, Algorithm, Choice, Operation, Work};
+use crate::coll::team::Partners;
+use crate::coll::{Call, Collective, Items, Reduction, Root, Team, boxed};
+use crate::scratch::Scratch;
+
+pub struct Reduce {
+    /// Its input is ignored in the root's group of an inter-communicator.
+    pub reduction: Reduction,
+    /// At the root. It may be the input.
+    pub output: Option<Items>,
+    pub root: Root,
+}
+
+impl Collective for Reduce {
+    fn call(&self) -> Call {
+        Call::Reduce(self.root)
+    }
+
+    fn kernel(&self) -> Option<Kernel> {
+        self.reduction.kernel()
+    }
+
+    #[inline(always)]
+    fn work(&self) -> Option<Work> {
+        Some(Work::reducing(Operation::Reduce, &self.reduction))
+    }
+
+    async fn run(&self, team: &Team<'_>) {
+        match (self.root, &self.output) {
+            (Root::Rank(root), _) if team.is_inter() => {
+                let (_room, result) = within_side(team, &self.reduction).await;
+                if team.rank() == 0 {
+                    team.deliver(root, &result.buffer()).await;
+                }
+            }
+            (Root::Rank(root), output) => reduce(team, &self.reduction, root, output.as_ref()).await,
+            (Root::Here, Some(output)) => team.receive(0, output.buffer()).await,
+            _ => {}
+        }
+    }
+
+    async fn run_on_node<const BLOCKING: bool>(&self, node: Node<'_, BLOCKING>) -> Outcome {
+        let Root::Rank(root) = self.root else { return Err(Stop::Declined) };
+        node.reduce(&self.reduction, Shares::ToRoot(root), self.output.as_ref()).await
+    }
+}
+
+fn choose(team: &Team, reduction: &Reduction) -> Choice {
+    select::choose(team, Work::reducing(Operation::Reduce, reduction))
+}
+
+async fn reduce(team: &Team<'_>, reduction: &Reduction, root: usize, output: Option<&Items>) {
+    match choose(team, reduction).algorithm {
+        Algorithm::Hierarchical => boxed(|| hierarchical(team, reduction, root, output)).await,
+        // These join neighbours first, and so keep within cliques as long as the order allows.
+        _ => flat(team, reduction, root, output).await,
+    }
+}
+
+async fn hierarchical(team: &Team<'_>, reduction: &Reduction, root: usize, output: Option<&Items>) {
+    let leaders = Leaders::of_cliques(team, root);
+    let (group, network) = leaders.teams(team);
+    let room = network.is_some().then(|| reduction.input.scratch_like(reduction.input.count()));
+    let partial = room.as_ref().map(|(_, items)| items);
+    if !phases::on_node(&group, |node| on_node(node, &group, reduction, leaders.ours, partial)).await {
+        flat(&group, reduction, leaders.ours, partial).await;
+    }
+    if let Some((network, partial)) = network.zip(partial) {
+        if team.has_failed() {
+            // Scratch starts uninitialised, and must not reach the program so.
+            partial.assign(&reduction.input);
+        }
+        let reduction = Reduction { input: partial.clone(), op: reduction.op.clone() };
+        flat(&network, &reduction, leaders.root, output).await;
+    }
+}
+
+/// A first node phase, which leaves each group's result with its leader. A group is the clique, or a subtree in it.
+pub(super) async fn on_node(
+    node: Node<'_, false>,
+    group: &Team<'_>,
+    reduction: &Reduction,
+    leader: usize,
+    output: Option<&Items>,
+) -> Outcome {
+    if group.size() == node.size() {
+        return node.reduce(reduction, Shares::ToRoot(leader), output).await;
+    }
+    let first = node.me() - group.rank();
+    node.fold(reduction, first..first + group.size(), output).await
+}
+
+async fn flat(team: &Team<'_>, reduction: &Reduction, root: usize, output: Option<&Items>) {
+    let Choice { algorithm: Algorithm::Halving, shorter } = choose(team, reduction) else {
+        return binomial(team, reduction, root, output).await;
+    };
+    // Halving has the pairs of the tree that ends at rank 0, and of no other.
+    let partners = if shorter.is_some() && root != 0 { partners(team, root) } else { Partners::default() };
+    let team = &team.long();
+    boxed(|| team.announced(partners, by_halving(team, reduction, root, output))).await
+}
+
+/// Reduces over our side of an inter-communicator. Only rank 0 gets any items.
+pub(super) async fn within_side(team: &Team<'_>, reduction: &Reduction) -> (Scratch, Items) {
+    let (room, result) =
+        reduction.input.scratch_like(if team.rank() == 0 { reduction.input.count() } else { 0 });
+    reduce(&team.local(), reduction, 0, Some(&result).filter(|_| team.rank() == 0)).await;
+    (room, result)
+}
+
+enum Step {
+    From(usize),
+    To(usize),
+}
+
+/// Our part in the tree. Each subtree's result gathers at the root if that is in it, and else at its first rank.
+fn tree_steps(team: &Team, root: usize) -> impl Iterator<Item = Step> + Send + use<> {
+    let (rank, mut has_sent) = (team.rank(), false);
+    forks(rank, team.size()).map_while(move |fork| {
+        let partner = if fork.sibling.contains(&root) { root } else { fork.sibling.start };
+        let sends = partner == root || rank != root && fork.sibling_is_left;
+        let is_over = std::mem::replace(&mut has_sent, sends);
+        (!is_over).then_some(if sends { Step::To(partner) } else { Step::From(partner) })
+    })
+}
+
+fn partners(team: &Team, root: usize) -> Partners {
+    let mut partners = Partners::default();
+    tree_steps(team, root).for_each(|step| match step {
+        Step::To(rank) => partners.to.push(rank),
+        Step::From(rank) => partners.from.push(rank),
+    });
+    partners
+}
+
+/// Ranks other than the root may lend an `output` to work in.
+pub(super) async fn binomial(
+    team: &Team<'_>,
+    Reduction { input, op }: &Reduction,
+    root: usize,
+    output: Option<&Items>,
+) {
+    let count = input.count();
+    let (mut spare, mut own_work, mut has_combined) = (None, None, false);
+    for step in tree_steps(team, root) {
+        if let (Step::To(parent), false) = (&step, has_combined) {
+            return team.deliver(*parent, &input.buffer()).await;
+        }
+        let work = output.unwrap_or_else(|| &own_work.get_or_insert_with(|| input.scratch_like(count)).1);
+        let partner = match step {
+            Step::To(parent) => return team.deliver(parent, &work.buffer()).await,
+            Step::From(child) => child,
+        };
+        let (_, theirs) = spare.get_or_insert_with(|| input.scratch_like(count));
+        team.receive_and_combine(partner, op, (if has_combined { work } else { input }, theirs), work).await;
+        has_combined = true;
+    }
+    if let Some(output) = output.filter(|_| !has_combined) {
+        output.assign(input);
+    }
+}
+
+async fn by_halving(team: &Team<'_>, reduction: &Reduction, root: usize, output: Option<&Items>) {
+    let count = reduction.input.count();
+    let (_room, scratch) = reduction.input.scratch_like(if output.is_some() { 0 } else { count });
+    let work = output.unwrap_or(&scratch);
+    halving::reduce(team, reduction, work).await;
+    halving::gather(team, work, root).await;
+}
