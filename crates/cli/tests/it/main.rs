@@ -4,6 +4,7 @@
 mod ssh_hosts;
 mod support;
 
+mod algorithms;
 mod binding;
 mod build_systems;
 mod calls;

@@ -99,6 +99,12 @@ fn hosts_that_differ_in_a_shared_setting_say_so() {
     let outcome = run(r#"mpiexec -host n1 "$1" burst : -host n2 -env RANKWIRE_CREDITS 5 "$1" burst"#);
     let message = "rank 1 on n2 differs from rank 0 in RANKWIRE_CREDITS";
     assert!(outcome.status != 0 && outcome.stderr.contains(message), "{outcome}");
+    let outcome =
+        run(r#"mpiexec -host n1 "$1" burst : -host n2 -env RANKWIRE_TUNING coll.bcast=linear "$1" burst"#);
+    assert!(
+        outcome.status != 0 && outcome.stderr.contains("in the `coll` values of RANKWIRE_TUNING"),
+        "{outcome}"
+    );
 }
 
 #[test]
