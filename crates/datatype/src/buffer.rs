@@ -240,7 +240,7 @@ impl Buffer {
     }
 
     /// [`Buffer::unpack`], in the way that suits where the bytes are.
-    #[inline]
+    #[inline(always)]
     pub fn unpack_with(&self, caching: Caching, offset: usize, data: &[u8]) {
         let move_run = match (caching, self.host_address()) {
             (Caching::Cold, Some(_)) => move_uncached,

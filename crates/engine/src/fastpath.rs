@@ -11,7 +11,7 @@ use rankwire_transport::{Channels, Peer};
 use crate::counters::Protocol;
 use crate::engine::Lane;
 use crate::frame::{ANYONE, Frame, Outgoing};
-use crate::matching::Envelope;
+use crate::matching::{ANY_SOURCE, Envelope};
 use crate::operation::RequestId;
 use crate::outcome::Outcome;
 use crate::protocol::deliver;
@@ -47,7 +47,7 @@ impl Lane {
         send::<false>(&mut self.state.lock(), to, buffer)
     }
 
-    /// Receives a short message if it is the next thing to come from `peer`, and comes soon. `peer` may be [`ANYONE`].
+    /// Receives a short message if it is the next thing to come from `peer`, and comes soon. `peer` is the pattern's source.
     #[inline(always)]
     pub fn try_receive(&self, peer: Peer, pattern: Envelope, buffer: &Buffer) -> Option<Outcome> {
         receive::<false>(&mut self.state.lock(), peer, pattern, buffer)
@@ -141,13 +141,13 @@ fn receive<const TINY: bool>(
     {
         return None;
     }
-    let is_wild = !TINY && peer == ANYONE;
+    let is_wild = pattern.source == ANY_SOURCE;
     if is_wild && faults.is_some() {
         return None;
     }
     take_next::<TINY>(
         (&mut state.channels, links),
-        (peer, pattern, buffer),
+        ((!is_wild).then_some(peer), pattern, buffer),
         #[inline(always)]
         |message| {
             posted.len() | inboxes.len() == 0 && !is_wild
@@ -172,11 +172,11 @@ fn place_of<const TINY: bool>(channels: &Channels, terms: &Terms, peer: Peer) ->
     channels.clique.place_of(peer).filter(|_| terms.inline_below > 0).map_or(usize::MAX, |it| it as usize)
 }
 
-/// Takes the peer's next frame if it is a whole message that the pattern admits, and that `is_ours`.
+/// Takes the next frame of that peer, or of any, if it is a whole message that the pattern admits, and that `is_ours`.
 #[inline(always)]
 fn take_next<const TINY: bool>(
     (channels, links): (&mut Channels, &mut Links),
-    (peer, pattern, buffer): (Peer, Envelope, &Buffer),
+    (peer, pattern, buffer): (Option<Peer>, Envelope, &Buffer),
     is_ours: impl FnOnce(&Envelope) -> bool,
 ) -> Option<Outcome> {
     let Links { near, near_terms: terms, tuning, .. } = links;
@@ -184,11 +184,10 @@ fn take_next<const TINY: bool>(
     let spins =
         || if !TINY && buffer.len() > tuning.message.longest_uncut { 0 } else { tuning.wait.watch_spins };
     let place = match peer {
+        Some(peer) => place_of::<TINY>(channels, terms, peer),
+        None if terms.inline_below == 0 => return None,
         // It may also come over a network, which must not be kept waiting.
-        ANYONE if !TINY && terms.inline_below > 0 => {
-            channels.shm.next_sender(if channels.networks.is_some() { 0 } else { spins() })? as usize
-        }
-        _ => place_of::<TINY>(channels, terms, peer),
+        None => channels.shm.next_sender(if channels.networks.is_some() { 0 } else { spins() })? as usize,
     };
     let link = &mut near.get_mut(place)?.link;
     channels.shm.poll_peer(
@@ -243,7 +242,7 @@ impl RequestId {
                 }
                 let outcome = take_next::<TINY>(
                     (&mut state.channels, links),
-                    (ops[id].peer, pattern, &ops[id].buffer),
+                    (Some(ops[id].peer).filter(|&peer| TINY || peer != ANYONE), pattern, &ops[id].buffer),
                     #[inline(always)]
                     |message| {
                         TINY && posted.passed_by() | inboxes.len() == 0

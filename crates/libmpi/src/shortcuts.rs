@@ -12,11 +12,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use rankwire_datatype::{Buffer, Kernel, Named, Operator};
-use rankwire_engine::{INLINE, Peer};
+use rankwire_engine::{ANY_SOURCE, ANYONE, INLINE, Peer};
 use rankwire_mpi::p2p::ShortPath;
 use rankwire_mpi::{Comm, Result};
 
-use crate::abi::{MPI_ANY_TAG, MPI_COMM_WORLD, MPI_IN_PLACE, MPI_STATUS_IGNORE, RawHandle, RawStatus};
+use crate::abi::{
+    MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, MPI_IN_PLACE, MPI_STATUS_IGNORE, RawHandle, RawStatus,
+};
 use crate::objects::op::Op;
 use crate::objects::request::Request;
 use crate::objects::window::WINDOWS;
@@ -66,11 +68,12 @@ fn path_to(comm: &Comm, rank: i32) -> Option<(ShortPath, Peer)> {
     Some((comm.short_path(), comm.peers().get(rank as u32 as usize)?))
 }
 
+/// Keeps the code that follows it out of the way of the commoner case.
+#[cold]
+fn aside() {}
+
 #[inline(always)]
 fn path_in_other(comm: RawHandle, rank: i32) -> Option<(ShortPath, Peer)> {
-    /// Keeps this code out of the way of the world's.
-    #[cold]
-    fn aside() {}
     aside();
     COMMS.peek(
         comm as u32,
@@ -136,12 +139,19 @@ pub unsafe fn MPI_Recv(
     status: *mut u8,
 ) -> Option<Result> {
     // SAFETY: the contract.
-    let (room, (path, peer)) = (unsafe { plain(buf, count, datatype, INLINE) }?, tiny_path(comm, source)?);
+    let (room, tag) = (unsafe { plain(buf, count, datatype, INLINE) }?, receive_tag(tag)?);
     let is_ignored = status.addr() == MPI_STATUS_IGNORE as usize;
     if status.is_null() && !is_ignored {
         return None;
     }
-    let outcome = path.try_receive_tiny(&room, (source, peer), receive_tag(tag)?)?;
+    let outcome = if source >= 0 {
+        let (path, peer) = tiny_path(comm, source)?;
+        path.try_receive_tiny(&room, (source, peer), tag)?
+    } else {
+        aside();
+        let (path, _) = tiny_path(comm, 0).filter(|_| source == MPI_ANY_SOURCE)?;
+        path.try_receive_tiny(&room, (ANY_SOURCE, ANYONE), tag)?
+    };
     if !is_ignored {
         // SAFETY: the contract.
         unsafe { (*status.cast::<RawStatus>()).assign(&outcome) }
