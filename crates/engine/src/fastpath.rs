@@ -11,7 +11,7 @@ use rankwire_transport::{Channels, Peer};
 use crate::counters::Protocol;
 use crate::engine::Lane;
 use crate::frame::{ANYONE, Frame, Outgoing};
-use crate::matching::{ANY_SOURCE, Envelope};
+use crate::matching::Envelope;
 use crate::operation::RequestId;
 use crate::outcome::Outcome;
 use crate::protocol::deliver;
@@ -47,14 +47,20 @@ impl Lane {
         send::<false>(&mut self.state.lock(), to, buffer)
     }
 
-    /// Receives a short message if it is the next thing to come from `peer`, and comes soon. `peer` is the pattern's source.
+    /// Receives a short message if it is the next thing to come from `peer`, and comes soon. `peer` may be [`ANYONE`].
     #[inline(always)]
     pub fn try_receive(&self, peer: Peer, pattern: Envelope, buffer: &Buffer) -> Option<Outcome> {
-        receive::<false>(&mut self.state.lock(), peer, pattern, buffer)
+        receive::<false>(&mut self.state.lock(), Some(peer).filter(|&peer| peer != ANYONE), pattern, buffer)
     }
 
+    /// The same for a tiny buffer. `None` stands for anyone, so that the compiler can tell the cases apart.
     #[inline(always)]
-    pub fn try_receive_tiny(&self, peer: Peer, pattern: Envelope, buffer: &Buffer) -> Option<Outcome> {
+    pub fn try_receive_tiny(
+        &self,
+        peer: Option<Peer>,
+        pattern: Envelope,
+        buffer: &Buffer,
+    ) -> Option<Outcome> {
         if !is_tiny(buffer) {
             return None;
         }
@@ -130,7 +136,7 @@ fn send<const TINY: bool>(state: &mut LaneState, to: Outgoing, buffer: &Buffer) 
 #[inline(always)]
 fn receive<const TINY: bool>(
     state: &mut LaneState,
-    peer: Peer,
+    peer: Option<Peer>,
     pattern: Envelope,
     buffer: &Buffer,
 ) -> Option<Outcome> {
@@ -141,13 +147,13 @@ fn receive<const TINY: bool>(
     {
         return None;
     }
-    let is_wild = pattern.source == ANY_SOURCE;
+    let is_wild = peer.is_none();
     if is_wild && faults.is_some() {
         return None;
     }
     take_next::<TINY>(
         (&mut state.channels, links),
-        ((!is_wild).then_some(peer), pattern, buffer),
+        (peer, pattern, buffer),
         #[inline(always)]
         |message| {
             posted.len() | inboxes.len() == 0 && !is_wild

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use rankwire_datatype::{Buffer, Kernel, Named, Operator};
-use rankwire_engine::{ANY_SOURCE, ANYONE, INLINE, Peer};
+use rankwire_engine::{INLINE, Peer};
 use rankwire_mpi::p2p::ShortPath;
 use rankwire_mpi::{Comm, Result};
 
@@ -144,13 +144,13 @@ pub unsafe fn MPI_Recv(
     if status.is_null() && !is_ignored {
         return None;
     }
-    let outcome = if source >= 0 {
-        let (path, peer) = tiny_path(comm, source)?;
-        path.try_receive_tiny(&room, (source, peer), tag)?
+    let is_named = source >= 0 || comm as u32 != MPI_COMM_WORLD;
+    let outcome = if let Some((path, peer)) = tiny_path(comm, source).filter(|_| is_named) {
+        path.try_receive_tiny(&room, Some((source, peer)), tag)?
     } else {
         aside();
         let (path, _) = tiny_path(comm, 0).filter(|_| source == MPI_ANY_SOURCE)?;
-        path.try_receive_tiny(&room, (ANY_SOURCE, ANYONE), tag)?
+        path.try_receive_tiny(&room, None, tag)?
     };
     if !is_ignored {
         // SAFETY: the contract.

@@ -217,7 +217,7 @@ impl Communicator {
         if let rankwire_mpi::p2p::Source::Rank(rank) = from
             && let Some(outcome) = core.short_path().try_receive_tiny(
                 &inbox.buffer(),
-                (rank as i32, core.peers().peer(rank)),
+                Some((rank as i32, core.peers().peer(rank))),
                 tag,
             )
         {

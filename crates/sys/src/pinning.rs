@@ -160,7 +160,12 @@ impl<T: Send + Sync> Entry<T> {
     /// It finds only what this thread has a count of its own for. If that is nothing, call [`Entry::get_shared`] next.
     #[inline(always)]
     pub fn get_own(&'static self, handle: u32) -> Option<Ref<T>> {
-        let count = &self.own[own_place()?];
+        self.get_with(&self.own[own_place()?], handle)
+    }
+
+    /// `count` is this thread's own.
+    #[inline(always)]
+    fn get_with(&'static self, count: &'static Count, handle: u32) -> Option<Ref<T>> {
         count.add_own(1);
         if count.admits(handle) {
             return Some(self.pinned(handle, count));
@@ -172,8 +177,22 @@ impl<T: Send + Sync> Entry<T> {
     /// [`Entry::get_own`] for the length of `look`. It leaves an orphan to the call that follows a `None`.
     #[inline(always)]
     pub fn peek<R>(&'static self, handle: u32, look: impl FnOnce(&T) -> Option<R>) -> Option<R> {
-        let found = ManuallyDrop::new(self.get_own(handle)?);
-        let (seen, count) = (look(&found), found.count?);
+        // Most programs have one thread, which gets code of its own.
+        match own_place()? {
+            0 => self.peek_with(&self.own[0], handle, look),
+            place => self.peek_with(&self.own[place], handle, look),
+        }
+    }
+
+    #[inline(always)]
+    fn peek_with<R>(
+        &'static self,
+        count: &'static Count,
+        handle: u32,
+        look: impl FnOnce(&T) -> Option<R>,
+    ) -> Option<R> {
+        let found = ManuallyDrop::new(self.get_with(count, handle)?);
+        let seen = look(&found);
         count.add_own(-1);
         seen.filter(|_| count.admits(handle))
     }

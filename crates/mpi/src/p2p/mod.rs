@@ -59,10 +59,11 @@ impl ShortPath {
             .try_send_tiny(Outgoing { peer, envelope: self.envelope(self.rank, tag), signature: 0 }, buffer)
     }
 
-    /// See [`Lane::try_receive_tiny`].
+    /// See [`Lane::try_receive_tiny`]. `from` is a rank and its peer, or `None` for any source.
     #[inline(always)]
-    pub fn try_receive_tiny(self, buffer: &Buffer, (rank, peer): (i32, Peer), tag: i32) -> Option<Status> {
-        self.lane.try_receive_tiny(peer, self.envelope(rank, tag), buffer)
+    pub fn try_receive_tiny(self, buffer: &Buffer, from: Option<(i32, Peer)>, tag: i32) -> Option<Status> {
+        let (rank, peer) = from.unzip();
+        self.lane.try_receive_tiny(peer, self.envelope(rank.unwrap_or(ANY_SOURCE), tag), buffer)
     }
 
     /// See [`Lane::try_post`].
