@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use rankwire_sys::cpu;
+use rankwire_sys::topology::Topology;
 
 use crate::support::{Run, shell};
 
@@ -27,7 +28,7 @@ fn allowed() -> BTreeSet<usize> {
 }
 
 fn cores() -> Vec<BTreeSet<usize>> {
-    let cpus = cpu::locate(&cpu::allowed().unwrap());
+    let cpus = Topology::allowed().unwrap().cpus().to_vec();
     cpus.chunk_by(|a, b| a.core == b.core).map(|core| core.iter().map(|cpu| cpu.number).collect()).collect()
 }
 
@@ -41,7 +42,7 @@ fn by_default_the_ranks_divide_all_the_cpus() {
 }
 
 #[test]
-fn ranks_are_free_when_crowded_or_threaded_or_asked() {
+fn ranks_are_free_when_oversubscribed_or_threaded_or_asked() {
     let (cores, cpus) = (cores().len(), allowed().len());
     for (ranks, options) in
         [(cores + 1, ""), (cores, &*format!("-genv OMP_NUM_THREADS {cpus}")), (cores, "-bind-to none")]
