@@ -5,9 +5,8 @@
 
 use std::collections::VecDeque;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Context, Poll, RawWaker, RawWakerVTable, Waker};
 
 use rankwire_sys::lock::BiasedLock;
 
@@ -42,13 +41,15 @@ type BoxedFuture = Pin<Box<dyn Future<Output = ()> + Send>>;
 #[derive(Default)]
 struct Entry {
     /// `None` while a thread polls it.
-    task: Option<(BoxedFuture, Waker)>,
+    future: Option<BoxedFuture>,
     is_woken: bool,
 }
 
 #[derive(Default)]
 struct Queue {
     entries: Slab<Entry>,
+    /// By the entries' indices. A late wake-up may reach the next task in that place, which does no harm.
+    wakers: Vec<&'static TaskWaker>,
     unfinished: usize,
     /// Those that have been woken, and that no thread is polling.
     woken: VecDeque<Id>,
@@ -58,20 +59,32 @@ struct Queue {
 }
 
 impl Queue {
-    fn wake(&mut self, id: Id) {
-        if let Some(entry) = self.entries.get(id)
+    fn wake(&mut self, index: u32) {
+        if let Some((id, entry)) = self.entries.at(index)
             && !std::mem::replace(&mut entry.is_woken, true)
-            && entry.task.is_some()
+            && entry.future.is_some()
         {
             self.woken.push_back(id);
         }
     }
 
-    fn take_woken(&mut self) -> Option<(Id, (BoxedFuture, Waker))> {
-        let id = self.woken.pop_front()?;
+    fn begin_poll(&mut self, id: Id, future: BoxedFuture) -> Turn {
         self.being_polled += 1;
-        Some((id, std::mem::take(&mut self.entries[id]).task.expect("no thread is polling it")))
+        Turn { id, future, waker: self.wakers[id.index() as usize] }
     }
+
+    fn take_woken(&mut self) -> Option<Turn> {
+        let id = self.woken.pop_front()?;
+        let future = std::mem::take(&mut self.entries[id]).future.expect("no thread is polling it");
+        Some(self.begin_poll(id, future))
+    }
+}
+
+/// A task that a thread has taken out to poll.
+struct Turn {
+    id: Id,
+    future: BoxedFuture,
+    waker: &'static TaskWaker,
 }
 
 pub struct Tasks {
@@ -84,15 +97,27 @@ pub struct Tasks {
     steps: AtomicU64,
 }
 
-struct TaskWaker(&'static Tasks, Id);
+/// It is never freed, so that its wakers need no count of references.
+struct TaskWaker {
+    tasks: &'static Tasks,
+    index: u32,
+}
 
-impl Wake for TaskWaker {
-    fn wake(self: Arc<Self>) {
-        self.wake_by_ref();
+impl TaskWaker {
+    const TABLE: &RawWakerVTable =
+        &RawWakerVTable::new(|data| RawWaker::new(data, Self::TABLE), Self::wake, Self::wake, |_| {});
+
+    /// # Safety
+    /// `data` is from [`TaskWaker::waker`].
+    unsafe fn wake(data: *const ()) {
+        // SAFETY: it was a static reference.
+        let TaskWaker { tasks, index } = unsafe { &*data.cast() };
+        tasks.change(|queue| queue.wake(*index));
     }
 
-    fn wake_by_ref(self: &Arc<Self>) {
-        self.0.change(|queue| queue.wake(self.1));
+    fn waker(&'static self) -> Waker {
+        // SAFETY: the table's functions only read `self`, which lives for ever and may be shared between threads.
+        unsafe { Waker::new(std::ptr::from_ref(self).cast(), Self::TABLE) }
     }
 }
 
@@ -132,25 +157,27 @@ impl Tasks {
 
     /// Polls the future for the first time. Returns whether it has finished.
     pub fn spawn(&'static self, future: BoxedFuture) -> bool {
-        let id = self.change(|queue| {
+        self.run(self.change(|queue| {
             queue.unfinished += 1;
-            queue.being_polled += 1;
-            queue.entries.insert(Entry::default())
-        });
-        self.run(id, (future, Arc::new(TaskWaker(self, id)).into()))
+            let id = queue.entries.insert(Entry::default());
+            for index in queue.wakers.len() as u32..=id.index() {
+                queue.wakers.push(Box::leak(Box::new(TaskWaker { tasks: self, index })));
+            }
+            queue.begin_poll(id, future)
+        }))
     }
 
     /// Polls with no lock held, for a task may run a callback that calls MPI. Returns whether it has finished.
-    fn run(&self, id: Id, (mut future, waker): (BoxedFuture, Waker)) -> bool {
-        let has_finished = future.as_mut().poll(&mut Context::from_waker(&waker)).is_ready();
-        let task = (!has_finished).then_some((future, waker));
+    fn run(&self, Turn { id, mut future, waker }: Turn) -> bool {
+        let has_finished = future.as_mut().poll(&mut Context::from_waker(&waker.waker())).is_ready();
+        let future = (!has_finished).then_some(future);
         self.change(|queue| {
             queue.being_polled -= 1;
             if has_finished {
                 queue.unfinished -= 1;
                 queue.entries.remove(id);
             } else {
-                queue.entries[id].task = task;
+                queue.entries[id].future = future;
                 queue.woken.extend(queue.entries[id].is_woken.then_some(id));
             }
         });
@@ -165,7 +192,7 @@ impl Tasks {
         for _ in 0..count {
             let (next, is_shared) = self.change(|queue| (queue.take_woken(), queue.being_polled > 1));
             polled.missed_some |= is_shared || next.is_none();
-            polled.has_moved |= next.is_some_and(|(id, task)| self.run(id, task));
+            polled.has_moved |= next.is_some_and(|turn| self.run(turn));
         }
         polled.has_moved |= self.steps() != steps;
         polled
@@ -173,10 +200,7 @@ impl Tasks {
 
     pub fn wake_all(&self) {
         if self.are_any() {
-            self.change(|queue| {
-                let all: Vec<Id> = queue.entries.iter().map(|(id, _)| id).collect();
-                all.into_iter().for_each(|id| queue.wake(id));
-            });
+            self.change(|queue| (0..queue.wakers.len() as u32).for_each(|index| queue.wake(index)));
         }
     }
 
