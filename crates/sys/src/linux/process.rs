@@ -8,6 +8,7 @@ mod maps;
 mod open_files;
 mod signals;
 mod spawn;
+mod stack;
 mod state;
 mod streams;
 mod threads;
@@ -28,6 +29,7 @@ pub use signals::{
     without_signals,
 };
 pub use spawn::{Group, Program, Spawner};
+pub use stack::return_addresses;
 pub use state::{awaits_alarm, is_stopped, is_traced, private_bytes, this_thread};
 pub use streams::{pseudo_terminal, terminal_size, unread_bytes, write_all};
 pub use threads::{Occupation, expects_signals, threads_besides};
