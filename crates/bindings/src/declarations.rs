@@ -25,6 +25,8 @@ pub struct Function {
     pub body: String,
     pub parameters: Vec<Parameter>,
     pub ending: Ending,
+    /// Whether a few instructions matter. Its declaration says so with `#[inline]`, for the plain form only.
+    pub is_hot: bool,
 }
 
 impl Function {
@@ -82,7 +84,7 @@ fn forms(module: &str, declaration: &ItemFn) -> Result<Vec<Function>, String> {
     let (ordinary, large) = (function(module, declaration, false)?, function(module, declaration, true)?);
     let alias = |name: String| {
         let form = if name.ends_with("_x") { &large } else { &ordinary };
-        Function { name, ..form.clone() }
+        Function { name, is_hot: false, ..form.clone() }
     };
     let mut forms = with_collective_forms(ordinary.clone());
     // A large-count form whose parameters differ in number is declared by hand, beside the other.
@@ -103,6 +105,7 @@ fn with_collective_forms(blocking: Function) -> Vec<Function> {
         body: blocking.body.clone(),
         parameters: [&blocking.parameters, more].concat(),
         ending: Ending::Plan(runner, more.len()),
+        is_hot: false,
     };
     let stem = blocking.name.trim_start_matches("MPI_").to_lowercase();
     let nonblocking = form(format!("MPI_I{stem}"), "nonblocking", std::slice::from_ref(&request));
@@ -127,6 +130,7 @@ fn function(module: &str, declaration: &ItemFn, large: bool) -> Result<Function,
         name,
         parameters: declaration.sig.inputs.iter().map(parameter).collect::<Result<_, _>>()?,
         ending: ending(&declaration.sig.output).ok_or("its return type has no meaning in C")?,
+        is_hot: !large && declaration.attrs.iter().any(|attribute| attribute.path().is_ident("inline")),
     })
 }
 

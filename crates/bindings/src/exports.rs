@@ -24,7 +24,7 @@ fn both_names(name: &str, parameters: &str, returned: &str, body: &str) -> Strin
 }
 
 fn entry_point(function: &Function) -> String {
-    let Function { name, body, parameters, ending } = function;
+    let Function { name, body, parameters, ending, is_hot } = function;
     let join = |words: Vec<String>| words.join(", ");
     let declared = join(function.c_parameters().map(|c| format!("c_{}: {}", c.name, c.rust_type)).collect());
     let passed = join(function.c_parameters().map(|c| format!("c_{}", c.name)).collect());
@@ -55,27 +55,31 @@ fn entry_point(function: &Function) -> String {
         false => format!("raise(error, \"{name}\", {culprit})"),
     };
     let success = if let Ending::Value(_) = ending { "Ok(value) => value as _" } else { "Ok(()) => 0" };
+    let has_shortcut = SHORTCUTS.contains(&name.as_str());
+    // Inlining it compiles it three times: under both names, and for recording.
+    let is_inlined = (*is_hot || matches!(ending, Ending::Value(_))) && !has_shortcut;
     let shared = format!(
-        "#[inline(always)]\nunsafe fn call_{name}({declared}) -> {returned} {{\n\
+        "#[inline({})]\nunsafe extern \"C\" fn call_{name}({declared}) -> {returned} {{\n\
          match attempt(#[inline(always)] || unsafe {{\n{checks}{call}\n}}) {{\n\
-         {success},\nErr(error) => {failure} as _,\n}}\n}}\n"
+         {success},\nErr(error) => {failure} as _,\n}}\n}}\n",
+        if is_inlined { "always" } else { "never" }
     );
     let (recorded, turn) = recording::copy(function, &declared, &passed);
-    if !SHORTCUTS.contains(&name.as_str()) {
-        let body = format!("{turn}unsafe {{ call_{name}({passed}) }}");
-        return shared + &recorded + &both_names(name, &declared, returned, &body);
+    let general = format!("unsafe {{ call_{name}({passed}) }}");
+    if !has_shortcut {
+        let general = if is_inlined { general } else { format!("recorder::keep_frame({general})") };
+        return shared + &recorded + &both_names(name, &declared, returned, &(turn + &general));
     }
     // The cold step between them gives the shortcut the registers, and leaves the general path optimised.
-    let general = format!(
-        "#[inline(never)]\nunsafe extern \"C\" fn general_{name}({declared}) -> i32 {{ {turn}unsafe {{ call_{name}({passed}) }} }}\n\
-         #[cold]\n#[inline(never)]\nunsafe extern \"C\" fn declined_{name}({declared}) -> i32 {{ unsafe {{ general_{name}({passed}) }} }}\n"
+    let declined = format!(
+        "#[cold]\n#[inline(never)]\nunsafe extern \"C\" fn declined_{name}({declared}) -> i32 {{ {turn}{general} }}\n"
     );
     let body = format!(
         "match unsafe {{ shortcuts::{name}({passed}) }} {{\n\
          Some(Ok(())) => 0,\nSome(Err(error)) => {failure},\n\
          None => recorder::keep_frame(unsafe {{ declined_{name}({passed}) }}),\n}}"
     );
-    shared + &recorded + &general + &both_names(name, &declared, returned, &body)
+    shared + &recorded + &declined + &both_names(name, &declared, returned, &body)
 }
 
 /// A handle has the same number in Fortran.

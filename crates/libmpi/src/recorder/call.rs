@@ -42,11 +42,13 @@ impl Function {
 }
 
 /// The length of a buffer. The call itself refuses bad arguments.
+#[inline(never)]
 pub fn bytes(count: i64, datatype: u32) -> u64 {
     let size = datatype::find(datatype).map_or(0, |found| found.datatype.size());
     (count.max(0) as u64).saturating_mul(size as u64)
 }
 
+/// Hundreds of entry points use its methods, so none of them is inlined.
 pub struct Call {
     function: &'static Function,
     entry: Option<Entry>,
@@ -60,6 +62,7 @@ pub struct Call {
 }
 
 impl Call {
+    #[inline(never)]
     pub fn begin(function: &'static Function, comm: Option<u32>) -> Call {
         let comm = comm.and_then(comm::find);
         let channel = comm.as_ref().map(|comm| (comm.context(), comm.peers().clone()));
@@ -84,17 +87,20 @@ impl Call {
     }
 
     /// A message to a rank of the call's communicator. A partitioned one gives no tag, and gets no arrow.
+    #[inline(never)]
     pub fn message(&self, dest: i32, tag: Option<i32>, bytes: u64) -> Option<Outgoing> {
         let (context, peers) = self.channel.as_ref()?;
         Some(Outgoing { peer: member(peers, dest)?, bytes, envelope: tag.map(|tag| (*context, tag)) })
     }
 
     /// A one-sided access, whichever way its data goes.
+    #[inline(never)]
     pub fn access(&self, window: u32, target: i32, bytes: u64) -> Option<Outgoing> {
         Some(Outgoing { peer: member(WINDOWS.get(window)?.comm().group(), target)?, bytes, envelope: None })
     }
 
     /// Only a trace needs to know of receives.
+    #[inline(never)]
     pub fn receive(&self, source: i32, tag: i32) -> Option<Receive> {
         let (context, peers) =
             self.channel.clone().filter(|_| self.is_tracing && source != abi::MPI_PROC_NULL)?;
@@ -102,12 +108,14 @@ impl Call {
     }
 
     /// Stops the clock, and says whether the call has done its work and set its outputs.
+    #[inline(never)]
     pub fn returned(&mut self, code: i32) -> bool {
         self.end = now();
         code == abi::MPI_SUCCESS
             || matches!(codes::class_of(code), Ok(abi::MPI_ERR_TRUNCATE | abi::MPI_ERR_IN_STATUS))
     }
 
+    #[inline(never)]
     pub fn sent(&mut self, message: Option<Outgoing>) {
         _ = message.and_then(|message| with(|recorder| self.note_send(recorder, message)));
     }
@@ -125,6 +133,7 @@ impl Call {
     }
 
     /// The end of a blocking receive.
+    #[inline(never)]
     pub fn received(&mut self, receive: Option<Receive>, status: Option<RawStatus>) {
         if let Some((receive, status)) = receive.zip(status) {
             with(|recorder| self.note_receipt(recorder, &receive, self.turn, status));
@@ -151,21 +160,25 @@ impl Call {
     }
 
     /// The start of a nonblocking receive.
+    #[inline(never)]
     pub fn posted(&self, request: Option<u32>, receive: Option<Receive>) {
         if let Some((request, receive)) = request.zip(receive) {
             change(|recorder| recorder.requests.post(request, receive));
         }
     }
 
+    #[inline(never)]
     pub fn planned_send(&self, request: Option<u32>, message: Option<Outgoing>) {
         plan(request, message.map(Plan::Send));
     }
 
+    #[inline(never)]
     pub fn planned_receive(&self, request: Option<u32>, receive: Option<Receive>) {
         plan(request, receive.map(Plan::Receive));
     }
 
     /// The start of a persistent request.
+    #[inline(never)]
     pub fn started(&mut self, request: Option<u32>) {
         with(|recorder| {
             let message = recorder.requests.start(request?)?;
@@ -173,19 +186,23 @@ impl Call {
         });
     }
 
+    #[inline(never)]
     pub fn cancelled(&self, request: Option<u32>) {
         request.into_iter().for_each(|request| change(|recorder| recorder.requests.leave_line(request)));
     }
 
     /// It comes before the call, after which another thread may be given the same handle.
+    #[inline(never)]
     pub fn frees(&self, request: Option<u32>) {
         request.into_iter().for_each(|request| change(|recorder| recorder.requests.forget(request)));
     }
 
+    #[inline(never)]
     pub fn finalized(&self) {
         change(|recorder| recorder.book.mark_finalized());
     }
 
+    #[inline(never)]
     pub fn end(self) {
         let Some(entry) = self.entry else { return };
         change(|recorder| {

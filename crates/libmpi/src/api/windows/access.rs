@@ -78,6 +78,7 @@ fn one(address: Address, datatype: RawType) -> Part {
     Part { address, count: Arg { value: 1, name: "count" }, datatype }
 }
 
+#[inline(always)]
 pub fn MPI_Put(
     origin_addr: SendPart,
     target_rank: Target,
@@ -104,6 +105,7 @@ pub fn MPI_Rput(
     follow(win, target_rank, request)
 }
 
+#[inline(always)]
 pub fn MPI_Get(
     origin_addr: RecvPart,
     target_rank: Target,
@@ -130,6 +132,7 @@ pub fn MPI_Rget(
     follow(win, target_rank, request)
 }
 
+#[inline(always)]
 pub fn MPI_Accumulate(
     origin_addr: SendPart,
     target_rank: Target,
@@ -160,6 +163,7 @@ pub fn MPI_Raccumulate(
     follow(win, target_rank, request)
 }
 
+#[inline(always)]
 pub fn MPI_Get_accumulate(
     origin_addr: SendPart,
     result_addr: RecvBuffer,
@@ -216,6 +220,7 @@ pub fn MPI_Fetch_and_op(
     win.fetch_and_op((&origin, &result), element, (rank, target_disp), operator)
 }
 
+#[inline(always)]
 pub fn MPI_Compare_and_swap(
     origin_addr: ConstAddress,
     compare_addr: ConstAddress,
