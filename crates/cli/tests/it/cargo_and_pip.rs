@@ -6,12 +6,13 @@ use crate::support::{Run, outside};
 /// the builds share their dependencies, and do not optimise. Cargo would take our own crates of an earlier
 /// revision for fresh, so their fingerprints go.
 const PREPARE: &str = r#"export CARGO_TARGET_DIR="$BUILDS/packages" CARGO_PROFILE_RELEASE_OPT_LEVEL=0
-    export CARGO_PROFILE_LIBRARY_OPT_LEVEL=0 CARGO_PROFILE_LIBRARY_LTO=off CARGO_PROFILE_LIBRARY_CODEGEN_UNITS=16
+    export CARGO_PROFILE_LIBRARY_OPT_LEVEL=0 CARGO_PROFILE_LIBRARY_LTO=off CARGO_PROFILE_RELEASE_CODEGEN_UNITS=16
     mkdir -p "$CARGO_TARGET_DIR"; find "$CARGO_TARGET_DIR" -path '*/.fingerprint/rankwire*' -prune -exec rm -r {} +
     unset $(git rev-parse --local-env-vars); REPOSITORY=$BUILDS/repository; rm -rf "$REPOSITORY"
     git init -q "$REPOSITORY"; git -C "$REPOSITORY" --work-tree "$C/../../../.." add -A
-    git -C "$REPOSITORY" -c user.name=test -c user.email=test@localhost commit -qnm Sources --no-gpg-sign
-    git -C "$REPOSITORY" checkout -q .; cp "$REPOSITORY"/examples/pi.* .; PATH=${PATH#*:}"#;
+    git -C "$REPOSITORY" checkout -q .; sed -i '/opt-level = "z"/d' "$REPOSITORY/Cargo.toml"
+    git -C "$REPOSITORY" -c user.name=test -c user.email=test@localhost commit -qanm Sources --no-gpg-sign
+    cp "$REPOSITORY"/examples/pi.* .; PATH=${PATH#*:}"#;
 
 const BY_CARGO: &str = r#"cargo install --quiet --locked --git "file://$REPOSITORY" --root cargo
     cargo/bin/rankwire install --prefix tree; tree/bin/mpicc pi.c; tree/bin/mpiexec -n 4 ./a.out"#;
