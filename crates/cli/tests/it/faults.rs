@@ -38,6 +38,13 @@ fn survivors_get_errors_and_recover_on_every_transport() {
 }
 
 #[test]
+fn a_death_ends_the_node_phases_of_every_clique() {
+    for cliques in ["(0,1)(2..4)", "(0..3)"] {
+        survives(surviving(5, "faults.c").arg("collectives").env("RANKWIRE_CLIQUES", cliques), 137);
+    }
+}
+
+#[test]
 fn what_lies_in_a_dead_ranks_socket_is_still_received() {
     // Whether a poll passes the socket by depends on how many went before.
     for _ in 0..8 {
