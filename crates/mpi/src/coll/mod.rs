@@ -117,13 +117,18 @@ impl Comm {
         let flags = if !self.uses_flags(lazy, plan) {
             FlagsUse::Watched(lazy)
         } else if self.spans_cliques() {
-            lazy.join(self, seq).map_or(FlagsUse::Declined, FlagsUse::Phases)
+            self.join_for_phases(seq, lazy)
         } else if let Some(result) = self.run_on_node(seq, lazy, plan) {
             return result;
         } else {
             FlagsUse::Declined
         };
         self.run_with_messages(seq, flags, plan)
+    }
+
+    #[inline(never)]
+    fn join_for_phases<'a>(&self, seq: CollSeq, lazy: &'a LazyNode) -> FlagsUse<'a> {
+        lazy.join(self, seq).map_or(FlagsUse::Declined, FlagsUse::Phases)
     }
 
     /// The two ways have a frame each, since a thread's stack may be small.

@@ -91,7 +91,7 @@ pub(super) fn uses_flags(comm: &Comm, work: Work) -> bool {
 }
 
 #[inline(always)]
-pub(super) fn suits_node(comm: &Comm, work: Work, ranks: usize) -> bool {
+fn suits_node(comm: &Comm, work: Work, ranks: usize) -> bool {
     let case = work.among(ranks, comm.host_facts.with(Fact::Flags, true));
     comm.coll_tuning.choose(work.operation, case) == Algorithm::Node
 }

@@ -7,8 +7,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use rankwire_datatype::Buffer;
-use rankwire_engine::{CollectiveBuffer, Envelope, NodeId, NodeMemory, Operation, Outgoing, Peer};
-use rankwire_tuning::NodeCollectives;
+use rankwire_engine::{CollectiveBuffer, Envelope, Flags, NodeId, NodeMemory, Operation, Outgoing, Peer};
+use rankwire_tuning::{self as tuning, Algorithm, Case, Fact, NodeCollectives, Tuning};
 
 use super::node_queue::Queue;
 use super::sequence::{CollSeq, Form};
@@ -30,14 +30,30 @@ pub struct Joined {
     pub tuning: &'static NodeCollectives,
     /// A blocking call makes progress after each round whose number has none of these bits.
     pub progress_mask: u64,
+    /// Whether the table gives these flags every predefined allreduce that fits a post, which then need not ask it.
+    pub takes_tiny_allreduces: bool,
     queue: Queue,
 }
 
 impl Joined {
     fn new(comm: &CommCore, ranks: Vec<u32>, memory: NodeMemory) -> Joined {
-        let (me, tuning) = (place_among(comm, &ranks), &comm.lane.engine().tuning.node);
-        let progress_mask = tuning.progress_rounds.next_power_of_two() as u64 - 1;
-        Joined { memory, buffer: OnceLock::new(), ranks, me, tuning, progress_mask, queue: Queue::default() }
+        let Tuning { host, coll, node, .. } = &*comm.lane.engine().tuning;
+        let facts = coll
+            .facts_of(host)
+            .with(Fact::Flags, !comm.spans_cliques())
+            .with(Fact::Predefined, true)
+            .with(Fact::PowerOfTwo, ranks.len().is_power_of_two());
+        let tiny = Case { ranks: ranks.len(), bytes: Flags::WORDS * 8, facts };
+        Joined {
+            memory,
+            buffer: OnceLock::new(),
+            me: place_among(comm, &ranks),
+            ranks,
+            tuning: node,
+            progress_mask: node.progress_rounds.next_power_of_two() as u64 - 1,
+            takes_tiny_allreduces: coll.choose(tuning::Operation::Allreduce, tiny) == Algorithm::Node,
+            queue: Queue::default(),
+        }
     }
 
     pub fn rank_of(&self, member: usize) -> usize {

@@ -5,13 +5,11 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rankwire_datatype::{Buffer, Kernel};
 use rankwire_engine::{Flags, Posts, at_once};
-use rankwire_tuning::Fact;
 
 use super::buffer::Exchange;
 use super::operands::{Operand, Reducer};
 use super::shares::Shares;
 use super::{Node, Outcome, Stop, WORDS_IN_A_LINE, unless_declined};
-use crate::coll::select::{self, Operation, Work};
 use crate::coll::{Call, Form, Items, Reduction, boxed, order};
 use crate::signature::Signature;
 use crate::{Comm, Result};
@@ -30,11 +28,8 @@ impl Comm {
         output: &Buffer,
     ) -> Option<Result> {
         let operand = Some(Operand { kernel, count, data: input.clone() }).filter(Operand::fits_a_post)?;
-        let joined = self.nodes[Form::Blocking as usize].usable(self)?;
-        let work = Work::new(Operation::Allreduce, input.len()).with(Fact::Predefined, true);
-        if self.spans_cliques() || !select::suits_node(self, work, joined.ranks.len()) {
-            return None;
-        }
+        let joined =
+            self.nodes[Form::Blocking as usize].usable(self).filter(|it| it.takes_tiny_allreduces)?;
         let node = Node::<true>::new(self, joined, self.next_call(Call::Allreduce).with_kernel(Some(kernel)));
         let outcome = match input.len() {
             ..=8 => at_once(node.in_posts::<1>(&operand, output)),

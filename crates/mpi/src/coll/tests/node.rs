@@ -353,6 +353,24 @@ fn flags_and_buffers_are_handed_out_again_and_later_communicators_do_without() {
 }
 
 #[test]
+fn the_shortcut_for_a_tiny_allreduce_goes_by_the_table() {
+    for (cliques, tuning, is_taken) in
+        [("*", "", true), ("*", "coll.allreduce=doubling", false), ("(0,1)(2,3)", "", false)]
+    {
+        job(4, 1, Settings { cliques: Some(cliques.into()), ..tuned(tuning) }, move |comm| {
+            assert!(warm_up(comm));
+            check_allreduce(comm, (SUM, 30, false), |plan| {
+                let (kernel, input) = (plan.kernel().unwrap(), plan.reduction.input.buffer());
+                // SAFETY: the input is that many doubles, for which the kernel was found.
+                let tried = unsafe { comm.try_allreduce(kernel, 30, &input, &plan.output.buffer()) };
+                assert_eq!(tried.is_some(), is_taken);
+                tried.unwrap_or_else(|| comm.run(&plan)).unwrap();
+            });
+        });
+    }
+}
+
+#[test]
 fn no_item_is_split_between_pieces() {
     let mut dense = Named::ALL.iter().filter(|it| it.is_dense() && it.size() > 0);
     assert!(dense.all(|it| CollectiveBuffer::ALIGNMENT.is_multiple_of(it.size())));
