@@ -94,6 +94,21 @@ static void with_queues(void) {
     if (rank == 1) MPI_Cancel(&request), MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
+/* Rank 1 has no receive for the one send, and rank 0 never starts the other. */
+static void partitions(void) {
+    static char data[1 << 20];
+    MPI_Request request, unused;
+    if (rank == 0) {
+        MPI_Psend_init(data, 1, sizeof data, MPI_CHAR, 1, 8, WORLD, MPI_INFO_NULL, &request);
+        MPI_Psend_init(data, 1, sizeof data, MPI_CHAR, 1, 9, WORLD, MPI_INFO_NULL, &unused);
+    } else {
+        MPI_Precv_init(data, 1, sizeof data, MPI_CHAR, 0, 9, WORLD, MPI_INFO_NULL, &request);
+    }
+    MPI_Start(&request);
+    if (rank == 0) MPI_Pready(0, request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
 MAIN(MPI_THREAD_MULTIPLE, CASE(ring), CASE(head_to_head), CASE(each_in_its_own_way), CASE(peer_finalises),
      CASE(each_takes_the_other_for_root), CASE(all_threads), CASE(computing), CASE(stopped),
-     CASE(open_port), CASE(alarmed), CASE(with_queues))
+     CASE(open_port), CASE(alarmed), CASE(with_queues), CASE(partitions))

@@ -195,3 +195,12 @@ fn a_timeout_shows_the_same() {
     assert_eq!((outcome.status, &*lines[0]), (124, "mpiexec: the job timed out after 5 s"));
     assert_eq!(lines[1..], wanted_status());
 }
+
+#[test]
+fn partitioned_transfers_name_their_peers() {
+    let wanted = [
+        "rank 0: MPI_Wait waits for a receive by rank 1 of partition 0",
+        "rank 1: MPI_Wait waits for a partitioned send from rank 0 with tag 9 on MPI_COMM_WORLD",
+    ];
+    assert_eq!(general(&report(2, "partitions", &[])), wanted);
+}

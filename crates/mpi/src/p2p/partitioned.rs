@@ -11,7 +11,7 @@ use std::task::{Context, Poll};
 
 use atomic_waker::AtomicWaker;
 use rankwire_datatype::Buffer;
-use rankwire_engine::{ANY_TAG, ANYONE, Envelope, Operation, Outgoing};
+use rankwire_engine::{ANY_TAG, ANYONE, Envelope, Label, Operation, Outgoing, Pending};
 
 use super::{Destination, FROM_NOBODY, Status};
 use crate::comm_core::Traffic;
@@ -183,6 +183,9 @@ impl PartitionedReceive {
             .await;
             let &[context, count, each] = header.get().unwrap_or(&[0; 3]);
             let pattern = Envelope { context, tag: ANY_TAG, ..from };
+            let (peer, label) =
+                (self.comm.peers().peer(from.source as usize), Label { envelope: from, signature: 0 });
+            let _shown = self.comm.lane.show_wait(Pending { peer, is_send: false, label: Some(label) });
             let is_whole =
                 header.get().is_some() && self.receive_all(pattern, count as usize, each as usize).await;
             lock(&self.missing).fill(0);

@@ -39,9 +39,16 @@ impl Attendant for Runtime {
                 format!("in {} on {name}", call.as_deref().unwrap_or("a nonblocking collective")),
             );
         }
+        if Route::carries(context, Traffic::Partitioned) {
+            // The partitions themselves have a context of their own, and their numbers for tags.
+            return match (comm, is_send) {
+                (None, _) => need("a receive by", format!("of partition {tag}")),
+                (_, true) => need("a partitioned receive by", format!("with tag {tag} on {name}")),
+                (_, false) => need("a partitioned send from", format!("with tag {tag} on {name}")),
+            };
+        }
         if comm.is_some_and(|comm| comm.is_fragile()) {
-            // A window's server always has a receive from any source.
-            return need("", format!("on {name}")).filter(|_| peer != ANYONE);
+            return need("", format!("on {name}"));
         }
         let tag = if tag == ANY_TAG { "any tag".into() } else { format!("tag {tag}") };
         need(if is_send { "a receive by" } else { "a message from" }, format!("with {tag} on {name}"))
