@@ -8,6 +8,7 @@ pub mod memory;
 pub mod pinning;
 pub mod range_lock;
 pub mod sync;
+pub mod ticket_lock;
 pub mod topology;
 mod view;
 

@@ -21,6 +21,7 @@ pub use access::Target;
 pub use counter::Counter;
 use rankwire_datatype::Buffer;
 use rankwire_sys::lock::BiasedLock;
+pub use rankwire_sys::ticket_lock::Lock;
 
 use self::epoch::Epochs;
 use self::remote::Remote;
@@ -34,12 +35,6 @@ pub enum Flavor {
     Allocate,
     Shared,
     Dynamic,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Lock {
-    Shared,
-    Exclusive,
 }
 
 /// The measures of one rank's part of a window.

@@ -2,7 +2,6 @@
 //!
 //! The region starts with a [`Slot`] for each rank, and the ranks' parts follow.
 
-mod ticket_lock;
 mod updates;
 
 use std::sync::Arc;
@@ -11,8 +10,8 @@ use rankwire_sys::memory::Shareable;
 use rankwire_sys::range_lock::RangeLock;
 use rankwire_sys::region::Region;
 use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering, Padded};
+use rankwire_sys::ticket_lock::TicketLock;
 
-use self::ticket_lock::TicketLock;
 use super::span::Span;
 use super::{Lock, Shape};
 use crate::Comm;
