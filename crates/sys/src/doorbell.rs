@@ -63,23 +63,19 @@ impl Armed {
     }
 }
 
-/// Rings doorbells, with a fence only where the owner needs one.
-#[derive(Clone, Copy)]
-pub struct Ringer;
-
-impl Ringer {
-    /// Call after publishing work for the doorbell's owner.
+impl Doorbell {
+    /// [`Doorbell::ring`] with a fence only if the owner needs one, for a peer that has published work for it.
     #[inline(always)]
-    pub fn ring(&self, doorbell: &Doorbell) {
+    pub fn ring_lightly(&self) {
         light_fence();
-        if doorbell.futex.word.load(Ordering::Relaxed) & (ARMED | WAIVES_FENCES) != WAIVES_FENCES {
-            doorbell.ring();
+        if self.futex.word.load(Ordering::Relaxed) & (ARMED | WAIVES_FENCES) != WAIVES_FENCES {
+            self.ring();
         }
     }
 
-    /// Like [`Ringer::ring`] for each, with one fence at most.
+    /// Like [`Doorbell::ring_lightly`] for each, with one fence at most.
     #[inline(always)]
-    pub fn ring_all<'a>(self, doorbells: impl Iterator<Item = &'a Doorbell> + Clone) {
+    pub fn ring_all<'a>(doorbells: impl Iterator<Item = &'a Doorbell> + Clone) {
         light_fence();
         let is_quiet = |bell: &Doorbell| {
             bell.futex.word.load(Ordering::Relaxed) & (ARMED | WAIVES_FENCES) == WAIVES_FENCES
@@ -96,18 +92,16 @@ impl Ringer {
 
     /// Call after freeing room that the doorbell's owner sends into.
     #[inline(always)]
-    pub fn ring_for_room(&self, doorbell: &Doorbell) {
+    pub fn ring_for_room(&self) {
         light_fence();
-        if doorbell.futex.word.load(Ordering::Relaxed) & (WANTS_ROOM | WAIVES_FENCES) != WAIVES_FENCES {
+        if self.futex.word.load(Ordering::Relaxed) & (WANTS_ROOM | WAIVES_FENCES) != WAIVES_FENCES {
             fence(Ordering::SeqCst);
-            if doorbell.futex.word.load(Ordering::Relaxed) & WANTS_ROOM != 0 {
-                doorbell.wake();
+            if self.futex.word.load(Ordering::Relaxed) & WANTS_ROOM != 0 {
+                self.wake();
             }
         }
     }
-}
 
-impl Doorbell {
     /// Lets senders skip their fence, at the price of a timer in each sleep. Call it before the bell is first armed.
     pub fn waive_fences(&self) {
         self.futex.word.fetch_or(WAIVES_FENCES, Ordering::Relaxed);
@@ -224,7 +218,7 @@ mod tests {
         let bell = Doorbell::default();
         for (wants_room, left) in [(false, ARMED), (true, 0)] {
             bell.arm(wants_room);
-            Ringer.ring_for_room(&bell);
+            bell.ring_for_room();
             assert_eq!(flags(&bell), left);
         }
     }
@@ -255,7 +249,7 @@ mod tests {
                 for turn in (0..LAPS).map(|lap| lap * THREADS + me) {
                     bell.sleep_until(false, || token.load(Ordering::Acquire) == turn);
                     token.store(turn + 1, Ordering::Release);
-                    Ringer.ring(bell);
+                    bell.ring_lightly();
                 }
             };
             std::thread::scope(|scope| (0..THREADS).for_each(|me| _ = scope.spawn(move || run(me))));
@@ -278,11 +272,11 @@ mod loom_tests {
         sleepers: usize,
         waives: bool,
         wants_room: bool,
-        ring: fn(&Ringer, &Doorbell),
+        ring: fn(&Doorbell),
     }
 
     const PLAIN: Model =
-        Model { senders: 1, sleepers: 1, waives: false, wants_room: false, ring: Ringer::ring };
+        Model { senders: 1, sleepers: 1, waives: false, wants_room: false, ring: Doorbell::ring_lightly };
 
     impl Model {
         /// A lost wake-up shows as a deadlock.
@@ -302,7 +296,7 @@ mod loom_tests {
                 let (bell, work) = (bell.clone(), work.clone());
                 thread::spawn(move || {
                     work[sender].store(1, Ordering::Relaxed);
-                    (self.ring)(&Ringer, &bell);
+                    (self.ring)(&bell);
                 })
             };
             let sleeper = || {
@@ -333,12 +327,12 @@ mod loom_tests {
 
     #[test]
     fn room_wakes_a_sleeper() {
-        Model { wants_room: true, ring: Ringer::ring_for_room, ..PLAIN }.check_both_ways();
+        Model { wants_room: true, ring: Doorbell::ring_for_room, ..PLAIN }.check_both_ways();
     }
 
     #[test]
     fn ringing_all_wakes_a_sleeper() {
-        Model { ring: |ringer, bell| ringer.ring_all([bell].into_iter()), ..PLAIN }.check_both_ways();
+        Model { ring: |bell| Doorbell::ring_all([bell].into_iter()), ..PLAIN }.check_both_ways();
     }
 
     #[test]

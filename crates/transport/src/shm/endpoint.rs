@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rankwire_sys::doorbell::{Doorbell, Ringer};
+use rankwire_sys::doorbell::Doorbell;
 use rankwire_sys::memory::View;
 use rankwire_sys::remote::RemoteMemory;
 use rankwire_tuning::SharedMemory;
@@ -18,7 +18,6 @@ use crate::{Flow, Header, Peer, pipeline_chunk};
 struct Outbound {
     writer: Writer,
     doorbell: View<Doorbell>,
-    ringer: Ringer,
 }
 
 impl Outbound {
@@ -26,7 +25,7 @@ impl Outbound {
     #[inline(always)]
     fn announce(&self, sent: bool) -> bool {
         if sent {
-            self.ringer.ring(&self.doorbell);
+            self.doorbell.ring_lightly();
         }
         sent
     }
@@ -68,7 +67,6 @@ pub struct Endpoint {
     remote: Vec<Option<Option<RemoteMemory>>>,
     /// The ring to poll first. It moves on, so that no sender is starved.
     turn: usize,
-    ringer: Ringer,
     cells: Cells,
     batons: Batons,
     tuning: SharedMemory,
@@ -86,7 +84,6 @@ impl Endpoint {
             places: vec![u8::MAX; segment.ranks()],
             remote: vec![None; segment.ranks()],
             turn: 0,
-            ringer: segment.ringer,
             cells: Cells::new(segment, lane, &memory),
             batons: Batons::new(batons, layout.largest_frame, segment.me as usize),
             tuning: segment.tuning.shm,
@@ -163,11 +160,11 @@ impl Endpoint {
         let provide = |number| self.segment.provide(peer, Extent::Ring { lane: self.lane, number }).ok();
         let ring = ring.and_then(|number| Some((number, provide(number)?)));
         self.cells.send(peer, header, len, ring.as_ref().map(|&(number, _)| number), fill);
-        self.ringer.ring(&self.segment.page(peer).doorbell);
+        self.segment.page(peer).doorbell.ring_lightly();
         to.ring = ring.map(|(number, extent)| {
             let (ring, data) = self.segment.ring_in(&extent, number);
             let (writer, doorbell) = (Writer::new(ring, data), self.segment.doorbell(peer));
-            Outbound { writer, doorbell, ringer: self.ringer }
+            Outbound { writer, doorbell }
         });
         true
     }
@@ -196,7 +193,7 @@ impl Endpoint {
                 ) else {
                     break;
                 };
-                self.ringer.ring_for_room(doorbell);
+                doorbell.ring_for_room();
                 if flow == Flow::Enough {
                     self.turn = place + 1;
                     return;
@@ -211,7 +208,7 @@ impl Endpoint {
         self.cells.receive(
             |sender, header, payload| _ = take(sender, header, payload),
             |sender, ring| {
-                self.ringer.ring_for_room(&segment.page(sender).doorbell);
+                segment.page(sender).doorbell.ring_for_room();
                 if let Some(number) = ring {
                     let extent = segment.open(segment.me, Extent::Ring { lane: self.lane, number });
                     let (ring, data) = segment.ring_in(&extent, number);
@@ -254,7 +251,7 @@ impl Endpoint {
     ) -> Option<R> {
         let inbound = self.inbound.get_mut(usize::from(*self.places.get(peer)?))?;
         let taken = inbound.reader.pop_within(&mut self.batons, longest, spins, take)?;
-        self.ringer.ring_for_room(&inbound.doorbell);
+        inbound.doorbell.ring_for_room();
         Some(taken)
     }
 
@@ -269,7 +266,7 @@ impl Endpoint {
     ) -> usize {
         let Some(inbound) = self.inbound.get_mut(usize::from(self.places[peer as usize])) else { return 0 };
         let taken = inbound.reader.pop_run(spins, take);
-        self.ringer.ring_for_room(&inbound.doorbell);
+        inbound.doorbell.ring_for_room();
         taken
     }
 

@@ -81,7 +81,7 @@ impl Queue {
 mod loom_tests {
     use loom::sync::Arc;
     use loom::thread;
-    use rankwire_sys::doorbell::{Doorbell, Ringer};
+    use rankwire_sys::doorbell::Doorbell;
 
     use super::*;
 
@@ -159,7 +159,7 @@ mod loom_tests {
             let owner = thread::spawn(move || {
                 for value in [10, 11] {
                     theirs.send(0, value);
-                    Ringer.ring(&theirs.bells[1]);
+                    theirs.bells[1].ring_lightly();
                     theirs.bells[0].sleep_until(true, || !theirs.returned.is_empty());
                     assert_eq!(theirs.drain(&theirs.returned), [(0, value)]);
                 }
@@ -168,7 +168,7 @@ mod loom_tests {
                 shared.bells[1].sleep_until(false, || !shared.inbox.is_empty());
                 assert_eq!(shared.drain(&shared.inbox), [(0, value)]);
                 shared.returned.push(&shared.cells, 0);
-                Ringer.ring_for_room(&shared.bells[0]);
+                shared.bells[0].ring_for_room();
             }
             owner.join().unwrap();
         });

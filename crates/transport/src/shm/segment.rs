@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use rankwire_job::control::{Control, Heap, Need, Page};
 use rankwire_settings::Settings;
-use rankwire_sys::doorbell::{Doorbell, Ringer};
+use rankwire_sys::doorbell::Doorbell;
 use rankwire_sys::memory::{Mapping, View};
 use rankwire_sys::remote::{self, Identity};
 use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering};
@@ -34,7 +34,6 @@ pub struct Segment {
     extents: View<[Extents]>,
     pub(super) layout: Layout,
     pub(super) me: Peer,
-    pub(super) ringer: Ringer,
     pub(super) direct: bool,
     pub tuning: Arc<Tuning>,
     /// A bit for each lane that has had an endpoint.
@@ -93,7 +92,6 @@ impl Segment {
             layout,
             me: slots.partition_point(|&other| other < slot) as Peer,
             slots,
-            ringer: Ringer,
             direct: settings.shm_direct,
             tuning: Arc::new(tuning),
             opened: AtomicU32::new(0),

@@ -1,6 +1,6 @@
 //! Handing out collective flags and buffers. The first member of a node owns them, and tells the others a [`NodeId`].
 
-use rankwire_sys::doorbell::{Doorbell, Ringer};
+use rankwire_sys::doorbell::Doorbell;
 use rankwire_sys::memory::{Shareable, View};
 use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering};
 
@@ -54,7 +54,6 @@ pub struct NodeMemory {
     members: Vec<Peer>,
     me: usize,
     doorbells: Vec<View<Doorbell>>,
-    ringer: Ringer,
 }
 
 /// A rank's threads must take turns at the functions that have a segment.
@@ -100,7 +99,6 @@ impl NodeMemory {
             doorbells: members.iter().map(|&peer| segment.doorbell(peer)).collect(),
             members,
             me,
-            ringer: segment.ringer,
         }
     }
 
@@ -138,7 +136,7 @@ impl NodeMemory {
 
     #[inline(always)]
     pub fn wake_members(&self) {
-        self.ringer.ring_all(self.doorbells.iter().map(|doorbell| &**doorbell));
+        Doorbell::ring_all(self.doorbells.iter().map(|doorbell| &**doorbell));
     }
 
     /// For a member that leaves a round before its end. It never posts again, so no later round is ever complete.

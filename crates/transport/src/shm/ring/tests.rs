@@ -146,7 +146,7 @@ mod plain {
 #[cfg(loom)]
 mod loom_tests {
     use loom::sync::Arc;
-    use rankwire_sys::doorbell::{Doorbell, Ringer};
+    use rankwire_sys::doorbell::Doorbell;
     use rankwire_sys::sync::{check_model, check_model_within};
 
     use super::*;
@@ -197,12 +197,12 @@ mod loom_tests {
             let thread = loom::thread::spawn(move || {
                 for number in 0..=SLOTS {
                     theirs[0].sleep_until(true, || push(&mut writer, number));
-                    Ringer.ring(&theirs[1]);
+                    theirs[1].ring_lightly();
                 }
             });
             for number in 0..=SLOTS {
                 bells[1].sleep_until(false, || pop(&mut reader, number));
-                Ringer.ring_for_room(&bells[0]);
+                bells[0].ring_for_room();
             }
             thread.join().unwrap();
         });
