@@ -140,7 +140,7 @@ fn receive<const TINY: bool>(
     pattern: Envelope,
     buffer: &Buffer,
 ) -> Option<Outcome> {
-    let MatchState { posted, unexpected, inboxes, links, backlogged, inline_turns, faults, .. } =
+    let MatchState { posted, unexpected, has_tasks, links, backlogged, inline_turns, faults, .. } =
         &mut state.matching;
     if unexpected.len() | backlogged.len() != 0
         && (TINY || !backlogged.is_empty() || unexpected.find(&pattern).is_some())
@@ -156,14 +156,14 @@ fn receive<const TINY: bool>(
         (peer, pattern, buffer),
         #[inline(always)]
         |message| {
-            posted.len() | inboxes.len() == 0 && !is_wild
+            posted.len() | usize::from(*has_tasks) == 0 && !is_wild
                 || take_turn(inline_turns)
                     && !(posted.may_admit(message) && (TINY || posted.admits(*message)))
         },
     )
 }
 
-/// Counts a message that passes other work by. Once the turns are used up, the general path sees to that work.
+/// Counts a message that passes other work by: posted receives, tasks, or other senders. Once the turns are used up, the general path sees to that work.
 #[inline(always)]
 fn take_turn(turns: &mut u32) -> bool {
     turns.checked_sub(1).map(|left| *turns = left).is_some()
@@ -240,7 +240,7 @@ impl RequestId {
             |state| {
                 let (id, pattern) =
                     first_receive::<TINY>(&state.matching, |id| RequestId::new(lane.number, id) == self)?;
-                let MatchState { posted, ops, inboxes, links, inline_turns, faults, .. } =
+                let MatchState { posted, ops, has_tasks, links, inline_turns, faults, .. } =
                     &mut state.matching;
                 // The receive may be held up.
                 if !TINY && faults.is_some() {
@@ -251,7 +251,7 @@ impl RequestId {
                     (Some(ops[id].peer).filter(|&peer| TINY || peer != ANYONE), pattern, &ops[id].buffer),
                     #[inline(always)]
                     |message| {
-                        TINY && posted.passed_by() | inboxes.len() == 0
+                        TINY && posted.passed_by() | usize::from(*has_tasks) == 0
                             || take_turn(inline_turns) && !posted.passed_by_may_admit(message)
                     },
                 )?;

@@ -144,8 +144,8 @@ pub unsafe fn MPI_Recv(
     if status.is_null() && !is_ignored {
         return None;
     }
-    let is_named = source >= 0 || comm as u32 != MPI_COMM_WORLD;
-    let outcome = if let Some((path, peer)) = tiny_path(comm, source).filter(|_| is_named) {
+    let outcome = if source >= 0 {
+        let (path, peer) = tiny_path(comm, source)?;
         path.try_receive_tiny(&room, Some((source, peer)), tag)?
     } else {
         aside();

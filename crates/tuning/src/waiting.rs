@@ -7,6 +7,8 @@ use rankwire_settings::Kind;
 use crate::knob::{Time, count, section};
 
 const MANY: Kind = count(0, 1 << 30);
+/// For waits that make no progress meanwhile.
+const FEW: Kind = count(0, 10_000);
 
 section! {
     /// The only values that one rank too many changes.
@@ -16,10 +18,10 @@ section! {
     takes_turns: bool = host.is_oversubscribed(), Kind::Switch;
 
     /// For how many turns a call watches only the memory in which it expects an answer: a few microseconds.
-    watch_spins: u32 = if host.is_oversubscribed() { 0 } else { 100 }, MANY;
+    watch_spins: u32 = if host.is_oversubscribed() { 0 } else { 100 }, FEW;
 
     /// The same where ranks take turns, in yields.
-    watch_yields: u32 = 2, MANY;
+    watch_yields: u32 = 2, FEW;
 
     /// The idle polls before a rank starts to yield: some tens of microseconds, unless it may share its core.
     spins: u32 = if host.shares_any_core() { 0 } else { 600 }, MANY;

@@ -37,6 +37,7 @@ impl Lane {
     pub fn progress(&self) -> bool {
         let (mut moved, polls) = {
             let mut state = self.state.lock();
+            state.matching.has_tasks = self.tasks.are_any();
             (state.progress(), state.polls)
         };
         if self.tasks.are_due() {

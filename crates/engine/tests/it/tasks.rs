@@ -4,6 +4,7 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
+use std::task::Poll;
 
 use rankwire_datatype::Buffer;
 use rankwire_engine::{ANY_SOURCE, ANY_TAG, Fault};
@@ -98,4 +99,20 @@ fn a_handler_hears_a_sender_whose_credit_is_tied_up_in_other_messages() {
         settle([a, b]);
         receive.assert_got(number, SHORT);
     }
+}
+
+#[test]
+fn a_stream_of_inline_receives_does_not_starve_a_task() {
+    let [a, b] = start(Cores::Plenty, &Settings::default());
+    make_busy(a, b);
+    let watching = poll_fn(|context| {
+        context.waker().wake_by_ref();
+        Poll::Pending
+    });
+    let polls = spawn_counted(a, watching);
+    for _ in 0..4 * a.lane.engine().tuning.message.inline_turns {
+        b.send(a, 0, 1, Shape::Dense(8));
+        a.wait(&mut a.receive(1, 0, Shape::Dense(8)));
+    }
+    assert!(polls.load(Ordering::Relaxed) >= 4);
 }
