@@ -140,7 +140,7 @@ fn receive<const TINY: bool>(
     pattern: Envelope,
     buffer: &Buffer,
 ) -> Option<Outcome> {
-    let MatchState { posted, unexpected, has_tasks, links, backlogged, inline_turns, faults, .. } =
+    let MatchState { posted, unexpected, tasks, links, backlogged, inline_turns, faults, .. } =
         &mut state.matching;
     if unexpected.len() | backlogged.len() != 0
         && (TINY || !backlogged.is_empty() || unexpected.find(&pattern).is_some())
@@ -154,9 +154,10 @@ fn receive<const TINY: bool>(
     take_next::<TINY>(
         (&mut state.channels, links),
         (peer, pattern, buffer),
+        TINY,
         #[inline(always)]
         |message| {
-            posted.len() | usize::from(*has_tasks) == 0 && !is_wild
+            posted.len() | *tasks == 0 && !is_wild
                 || take_turn(inline_turns)
                     && !(posted.may_admit(message) && (TINY || posted.admits(*message)))
         },
@@ -179,10 +180,12 @@ fn place_of<const TINY: bool>(channels: &Channels, terms: &Terms, peer: Peer) ->
 }
 
 /// Takes the next frame of that peer, or of any, if it is a whole message that the pattern admits, and that `is_ours`.
+/// `is_tried_again` says that the caller would follow a `None` with a try without `TINY`.
 #[inline(always)]
 fn take_next<const TINY: bool>(
     (channels, links): (&mut Channels, &mut Links),
     (peer, pattern, buffer): (Option<Peer>, Envelope, &Buffer),
+    is_tried_again: bool,
     is_ours: impl FnOnce(&Envelope) -> bool,
 ) -> Option<Outcome> {
     let Links { near, near_terms: terms, tuning, .. } = links;
@@ -195,11 +198,17 @@ fn take_next<const TINY: bool>(
         // It may also come over a network, which must not be kept waiting.
         None => channels.shm.next_sender(if channels.networks.is_some() { 0 } else { spins() })? as usize,
     };
-    let link = &mut near.get_mut(place)?.link;
+    let NearLink { link, outlet, .. } = near.get_mut(place)?;
     channels.shm.poll_peer(
         place,
         buffer.len(),
-        spins,
+        #[inline(always)]
+        |ring| match spins() {
+            0 => false,
+            // Preparing for another burst would take a call, so it is left to the try without `TINY`.
+            spins if TINY => !(is_tried_again && outlet.has_had_burst()) && ring.watch(buffer.len(), spins),
+            spins => outlet.during(|| ring.watch(buffer.len(), spins)),
+        },
         #[inline(always)]
         |header, payload| {
             let (len, label) = (payload.len(), Frame::label_of_whole(header, payload.len())?);
@@ -240,8 +249,7 @@ impl RequestId {
             |state| {
                 let (id, pattern) =
                     first_receive::<TINY>(&state.matching, |id| RequestId::new(lane.number, id) == self)?;
-                let MatchState { posted, ops, has_tasks, links, inline_turns, faults, .. } =
-                    &mut state.matching;
+                let MatchState { posted, ops, tasks, links, inline_turns, faults, .. } = &mut state.matching;
                 // The receive may be held up.
                 if !TINY && faults.is_some() {
                     return None;
@@ -249,9 +257,10 @@ impl RequestId {
                 let outcome = take_next::<TINY>(
                     (&mut state.channels, links),
                     (Some(ops[id].peer).filter(|&peer| TINY || peer != ANYONE), pattern, &ops[id].buffer),
+                    false,
                     #[inline(always)]
                     |message| {
-                        TINY && posted.passed_by() | usize::from(*has_tasks) == 0
+                        TINY && posted.passed_by() | *tasks == 0
                             || take_turn(inline_turns) && !posted.passed_by_may_admit(message)
                     },
                 )?;

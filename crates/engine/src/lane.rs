@@ -134,7 +134,7 @@ impl Lane {
     /// Runs a future as far as it goes now, and goes on with it in this lane's progress whenever it has been woken.
     pub fn spawn(&'static self, future: impl Future<Output = ()> + Send + 'static) {
         if !self.tasks.spawn(Box::pin(future)) {
-            self.state.lock().matching.has_tasks = true;
+            self.state.lock().matching.tasks = 1;
             // A thread that is asleep must take over, if the task has been woken already.
             self.engine.wake_threads();
         }

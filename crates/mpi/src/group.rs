@@ -101,6 +101,10 @@ impl Group {
         if rank < self.regular_len as usize {
             return Some(self.first.wrapping_add(self.step.wrapping_mul(rank as u32)));
         }
+        /// Keeps what follows out of the way of regular groups.
+        #[cold]
+        fn aside() {}
+        aside();
         self.irregular.as_ref()?.get(rank).copied()
     }
 

@@ -29,6 +29,8 @@ pub mod ring {
     pub const SHORT: usize = 512;
     /// The slots whose lines the writer takes back at a time. It divides their number.
     pub const GROUP: u32 = 16;
+    /// The groups that it takes back while it waits. More would overfill a core's store queue, and hold up the answer.
+    pub const MOST_GROUPS_IN_WAIT: u32 = 4;
     /// The slots of a run that the reader fetches at once: about the misses that a core can have in flight.
     pub const LOOKAHEAD: u32 = 24;
 }

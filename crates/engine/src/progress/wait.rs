@@ -37,7 +37,7 @@ impl Lane {
     pub fn progress(&self) -> bool {
         let (mut moved, polls) = {
             let mut state = self.state.lock();
-            state.matching.has_tasks = self.tasks.are_any();
+            state.matching.tasks = self.tasks.are_any().into();
             (state.progress(), state.polls)
         };
         if self.tasks.are_due() {

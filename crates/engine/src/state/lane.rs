@@ -78,8 +78,8 @@ pub struct MatchState {
     pub stalled_since: Option<Instant>,
     /// How often the inline path may still pass other work by, before it must leave a receive to the progress loop.
     pub inline_turns: u32,
-    /// Whether the lane had tasks at its last progress, or has got one since.
-    pub has_tasks: bool,
+    /// Zero unless the lane had tasks at its last progress, or has got one since. A word is quicker to test than a byte.
+    pub tasks: usize,
     pub credit_waits: u64,
     /// Counts what has happened, apart from the sending of messages.
     pub events: u64,
@@ -127,7 +127,7 @@ impl LaneState {
             pulls: VecDeque::new(),
             folds: Vec::new(),
             stalled_since: None,
-            has_tasks: false,
+            tasks: 0,
             credit_waits: 0,
             events: 0,
             network_moves: 0,

@@ -50,6 +50,21 @@ impl Outlet {
         Outlet { ring: None, peer, frames_queued: 0 }
     }
 
+    /// See [`Writer::has_had_burst`].
+    #[inline(always)]
+    pub fn has_had_burst(&mut self) -> bool {
+        self.ring.as_mut().is_some_and(|ring| ring.writer.has_had_burst())
+    }
+
+    /// See [`Writer::during`].
+    #[inline(always)]
+    pub fn during(&mut self, wait: impl FnOnce() -> bool) -> bool {
+        match &mut self.ring {
+            Some(ring) => ring.writer.during(wait),
+            None => wait(),
+        }
+    }
+
     /// [`Endpoint::try_send`], but only into a ring, and with no baton.
     #[inline(always)]
     pub fn try_push(&mut self, header: Header, len: usize, fill: impl FnOnce(&mut [u8])) -> bool {
@@ -239,18 +254,18 @@ impl Endpoint {
         None
     }
 
-    /// Watches the expected sender's ring for up to `spins` turns, and offers its next frame to `take`, which
-    /// declines it by returning `None`. A payload of more than `longest` bytes is not offered.
+    /// Shows `take` the next frame in that peer's ring, unless its payload has more than `longest` bytes. `take` declines
+    /// it by returning `None`. If there is none yet, `wait` may watch the ring, and returns whether one has come.
     #[inline(always)]
     pub fn poll_peer<R>(
         &mut self,
         peer: usize,
         longest: usize,
-        spins: impl FnOnce() -> u32,
+        wait: impl FnOnce(&Reader) -> bool,
         take: impl FnOnce(Header, &[u8]) -> Option<R>,
     ) -> Option<R> {
         let inbound = self.inbound.get_mut(usize::from(*self.places.get(peer)?))?;
-        let taken = inbound.reader.pop_within(&mut self.batons, longest, spins, take)?;
+        let taken = inbound.reader.pop_within(&mut self.batons, longest, wait, take)?;
         inbound.doorbell.ring_for_room();
         Some(taken)
     }

@@ -4,6 +4,8 @@
 //! Longer payloads go to a second ring of plain bytes, or in a baton. The reader polls the next slot's stamp, and
 //! the writer looks at the reader's position only when it runs short of room.
 
+mod bursts;
+
 use rankwire_sys::memory::{Shareable, View, prefetch, prefetch_for_writing};
 use rankwire_sys::sync::{AtomicU32, Ordering, Padded, UnsafeCell};
 use rankwire_tuning::fixed::ring::{GROUP, MOST_PREFETCHED, SHORT};
@@ -62,16 +64,10 @@ struct Slot {
 }
 
 impl Slot {
-    /// Whether that frame is in it, or comes within so many turns.
     #[inline(always)]
-    fn arrives(&self, frame: u32, spins: impl FnOnce() -> u32) -> bool {
+    fn holds(&self, frame: u32) -> bool {
         // Acquires the release in `Writer::publish`.
-        let is_ready = || self.stamp.load(Ordering::Acquire) == frame;
-        is_ready()
-            || (0..spins()).any(|_| {
-                std::hint::spin_loop();
-                is_ready()
-            })
+        self.stamp.load(Ordering::Acquire) == frame
     }
 }
 
@@ -97,18 +93,6 @@ impl Ring {
     #[inline(always)]
     fn slot_after(&self, frames: u32) -> &Slot {
         &self.slots[frames as usize % SLOTS]
-    }
-
-    /// Starts to fetch the slots of a run as long as the last. After a short one it would mostly take empty slots
-    /// from the writer.
-    #[cfg(not(loom))]
-    #[inline(always)]
-    fn prefetch_run(&self, frames: u32, last_run: u32) {
-        if last_run >= GROUP / 2 {
-            for ahead in 1..last_run.min(rankwire_tuning::fixed::ring::LOOKAHEAD) {
-                prefetch(self.slot_after(frames.wrapping_add(ahead)));
-            }
-        }
     }
 }
 
@@ -137,13 +121,14 @@ pub struct Writer {
     written: Position,
     /// One lap ahead of where the reader was when we last looked.
     limit: Position,
+    frames_at_last_wait: u32,
 }
 
 impl Writer {
     /// The size of `data` must be a power of two, and at least twice the longest payload.
     pub fn new(ring: View<Ring>, data: View<[Line]>) -> Writer {
         let limit = Position { frames: SLOTS as u32, bytes: size_of_val(&*data) as u32 };
-        Writer { ring, data, written: Position::default(), limit }
+        Writer { ring, data, written: Position::default(), limit, frames_at_last_wait: 0 }
     }
 
     /// Publishes a frame whose payload `fill` writes, unless the ring is full.
@@ -235,20 +220,7 @@ impl Writer {
         // Releases the frame to the reader's acquire.
         slot.stamp.store(stamp, Ordering::Release);
         if stamp.is_multiple_of(GROUP) {
-            self.take_back_next_group();
-        }
-    }
-
-    /// A store to a line that the reader has seen holds up all later stores. So the writer takes the lines of free
-    /// slots back together, and not one by one. It writes to them, for a prefetch would skip a shared copy.
-    #[inline(always)]
-    fn take_back_next_group(&mut self) {
-        if self.limit.frames.wrapping_sub(self.written.frames) >= 2 * GROUP {
-            let (groups, _) = self.ring.slots.as_chunks::<{ GROUP as usize }>();
-            for slot in &groups[(self.written.frames / GROUP + 1) as usize % groups.len()] {
-                // SAFETY: the reader has released the slot, and does not read its body before a new stamp.
-                slot.body.with_mut(|body| unsafe { (&raw mut (*body).len).write_volatile(0) });
-            }
+            self.take_back_group(1);
         }
     }
 
@@ -291,15 +263,18 @@ impl Reader {
         Reader { ring, data, read: 0, last_len: 0, last_run: 0 }
     }
 
-    /// Watches the slot for so many turns, and also the place of another payload like the last. That then crosses
-    /// beside its slot, and not after it.
+    /// Whether the next frame comes within so many turns. If its payload may be too long for the slot, this also
+    /// watches the place of another like the last. That then crosses beside its slot, and not after it.
     #[inline(always)]
-    fn watch_with_data(&self, slot: &Slot, frame: u32, spins: u32) -> bool {
+    pub fn watch(&self, longest: usize, spins: u32) -> bool {
+        let (slot, frame) = (self.ring.slot_after(self.read), self.read.wrapping_add(1));
         (0..spins).any(|_| {
             std::hint::spin_loop();
-            let has_arrived = slot.arrives(frame, || 0);
-            let next = self.ring.released.bytes.load(Ordering::Relaxed);
-            few_lines(&self.data, next, self.last_len as usize).for_each(prefetch);
+            let has_arrived = slot.holds(frame);
+            if longest > INLINE {
+                let next = self.ring.released.bytes.load(Ordering::Relaxed);
+                few_lines(&self.data, next, self.last_len as usize).for_each(prefetch);
+            }
             has_arrived
         })
     }
@@ -317,26 +292,22 @@ impl Reader {
         batons: &mut Batons,
         take: impl FnOnce(Header, &[u8]) -> Option<R>,
     ) -> Option<R> {
-        self.pop_within(batons, usize::MAX, || 0, take)
+        self.pop_within(batons, usize::MAX, |_| false, take)
     }
 
-    /// The same for a payload of at most `longest` bytes. It watches the slot for that many turns if there is
-    /// no frame yet.
+    /// The same for a payload of at most `longest` bytes. If there is no frame yet, it calls `wait`, which returns
+    /// the result of [`Reader::watch`] or false.
     #[inline(always)]
-    pub fn pop_within<R>(
+    pub(super) fn pop_within<R>(
         &mut self,
         batons: &mut Batons,
         longest: usize,
-        spins: impl FnOnce() -> u32,
+        wait: impl FnOnce(&Reader) -> bool,
         take: impl FnOnce(Header, &[u8]) -> Option<R>,
     ) -> Option<R> {
         let ring = &*self.ring;
         let (slot, stamp) = (ring.slot_after(self.read), self.read.wrapping_add(1));
-        let has_arrived = match longest {
-            ..=INLINE => slot.arrives(stamp, spins),
-            _ => slot.arrives(stamp, || 0) || self.watch_with_data(slot, stamp, spins()),
-        };
-        if !has_arrived {
+        if !(slot.holds(stamp) || wait(self)) {
             return None;
         }
         let taken = slot.body.with(
@@ -380,14 +351,14 @@ impl Reader {
     #[inline(always)]
     pub fn pop_run(&mut self, spins: u32, mut take: impl FnMut(usize, Header, &[u8]) -> Option<()>) -> usize {
         let (ring, first) = (&*self.ring, self.read);
-        if !ring.slot_after(first).arrives(first.wrapping_add(1), || spins) {
+        if !(self.is_ready() || self.watch(INLINE, spins)) {
             return 0;
         }
         ring.prefetch_run(first, self.last_run);
         let mut taken = 0;
         // It ends with the lap, so that finding the next slot is one addition.
         for slot in &ring.slots[first as usize % SLOTS..] {
-            let is_taken = slot.arrives(first.wrapping_add(taken as u32 + 1), || 0)
+            let is_taken = slot.holds(first.wrapping_add(taken as u32 + 1))
                 && slot
                     .body
                     .with(

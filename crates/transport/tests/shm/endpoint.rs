@@ -80,7 +80,7 @@ impl Rank {
             check(from, self.me, received, header, payload);
             Some(())
         };
-        self.endpoint.poll_peer(from as usize, usize::MAX, || 0, take).is_some()
+        self.endpoint.poll_peer(from as usize, usize::MAX, |_| false, take).is_some()
     }
 }
 
@@ -178,8 +178,8 @@ fn a_declined_frame_stays_first() {
     let mut ranks = Rank::all(&clique(2, 2, &Settings::default()), 0);
     make_busy(&mut ranks, 0, 1);
     assert!(ranks[0].send(1, 100) && ranks[0].send(1, 0));
-    assert_eq!(ranks[1].endpoint.poll_peer(0, 100, || 0, |_, _| None::<()>), None);
-    assert_eq!(ranks[1].endpoint.poll_peer(0, 99, || 0, |_, _| Some(())), None);
+    assert_eq!(ranks[1].endpoint.poll_peer(0, 100, |_| false, |_, _| None::<()>), None);
+    assert_eq!(ranks[1].endpoint.poll_peer(0, 99, |_| false, |_, _| Some(())), None);
     assert_eq!(ranks[1].drain(), 2);
 }
 

@@ -79,6 +79,7 @@ mod plain {
             let (mut writer, mut reader) = pair_near_the_wrap();
             for _ in 0..600 / burst {
                 assert!((0..burst).all(|_| writer.push([0; 3], 8, |_| {})));
+                assert!(writer.during(|| reader.watch(INLINE, 1)));
                 for _ in 0..burst {
                     assert_eq!(reader.pop(&mut no_batons(), |_, payload| Some(payload.len())), Some(8));
                 }
@@ -102,6 +103,31 @@ mod plain {
         assert_eq!(reader.pop_run(0, |_, header, _| (header[0] < 10).then_some(())), 7);
         assert_eq!([(); 2].map(|()| reader.pop_run(0, |_, _, _| Some(()))), [SLOTS - 10, 1]);
         assert!(!reader.is_ready());
+    }
+
+    #[test]
+    fn a_wait_takes_back_free_slots_only_after_a_burst() {
+        // A slot that has been taken back holds no length.
+        let blank_slots = |ring: &Ring| {
+            // SAFETY: there is one thread.
+            ring.slots.iter().filter(|slot| slot.body.with(|body| unsafe { (*body).len } == 0)).count()
+        };
+        let taken_after = |burst: usize| {
+            let (mut writer, mut reader) = pair(8);
+            for frames in [SLOTS, burst] {
+                writer.frames_at_last_wait = writer.written.frames;
+                assert!((0..frames).all(|_| writer.push([0; 3], 8, |_| {})));
+                while reader.pop(&mut no_batons(), |_, _| Some(())).is_some() {}
+            }
+            let before = blank_slots(&writer.ring);
+            writer.during(|| false);
+            blank_slots(&writer.ring) - before
+        };
+        let [one, few, burst, long_burst] = [1, GROUP as usize - 1, GROUP as usize, 100].map(taken_after);
+        assert!(
+            [one, few] == [0; 2] && burst >= GROUP as usize && long_burst > burst,
+            "{burst}, {long_burst}"
+        );
     }
 
     #[test]
