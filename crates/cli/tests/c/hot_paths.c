@@ -351,7 +351,7 @@ static void uneven_alltoall(void) {
     free(out);
 }
 
-/* In a crowd, these blocks are stored past the caches. The first are eager, and none starts on a cache line. */
+/* On an oversubscribed host, these blocks are stored past the caches. The first are eager, and none starts on a cache line. */
 static void overflowing_alltoall(void) {
     for (int bytes = 65001; bytes < 200000; bytes += 70002) {
         unsigned char *out = malloc(size * bytes), *in = calloc(size * bytes + 2, 1);
