@@ -172,11 +172,6 @@ impl Engine {
         self.tuning.host.is_oversubscribed()
     }
 
-    /// At the start, and rounded up.
-    pub fn ranks_per_core(&self) -> usize {
-        self.tuning.host.ranks_per_core()
-    }
-
     /// Whether to receive past a core's caches, being too small for each of its ranks to send and to receive that much.
     pub fn should_bypass_caches(&self, bytes: usize) -> bool {
         bytes >= self.tuning.copy.bypass_in_collectives

@@ -35,5 +35,10 @@ pub fn failure(Status { source, tag, signature, len, received, fault, .. }: Stat
 }
 
 pub(crate) fn focus_on(peer: Peer, envelope: Envelope) -> Focus {
-    Focus::Other(Pending { peer, is_send: false, label: Some(Label { envelope, signature: 0 }) })
+    Focus::Other(pending_receive(peer, envelope))
+}
+
+/// How a diagnosis sees a wait for that message.
+pub(crate) fn pending_receive(peer: Peer, envelope: Envelope) -> Pending {
+    Pending { peer, is_send: false, label: Some(Label { envelope, signature: 0 }) }
 }

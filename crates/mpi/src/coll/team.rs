@@ -67,8 +67,6 @@ pub(crate) struct Transfer<'t, 'a> {
     operation: Operation,
     /// The engine's count of reviews, when we last looked.
     reviewed: u32,
-    /// It wraps around. A program that only tests its request never sleeps, and so calls for no review.
-    polls: u16,
 }
 
 impl Future for Transfer<'_, '_> {
@@ -76,11 +74,10 @@ impl Future for Transfer<'_, '_> {
 
     #[inline]
     fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<Outcome> {
-        let Transfer { team, operation, reviewed, polls } = self.get_mut();
+        let Transfer { team, operation, reviewed } = self.get_mut();
         let Some(outcome) = operation.poll_outcome(context) else {
             let reviews = team.comm.runtime.engine.reviews();
-            *polls = polls.wrapping_add(1);
-            if std::mem::replace(reviewed, reviews) != reviews || *polls == 0 {
+            if std::mem::replace(reviewed, reviews) != reviews {
                 team.look_for_mismatch();
             }
             return Poll::Pending;
@@ -234,7 +231,7 @@ impl<'a> Team<'a> {
     }
 
     fn watch(&self, operation: Operation) -> Transfer<'_, 'a> {
-        Transfer { team: self, operation, reviewed: self.comm.runtime.engine.reviews(), polls: 0 }
+        Transfer { team: self, operation, reviewed: self.comm.runtime.engine.reviews() }
     }
 
     /// Starts a send, to be awaited.
@@ -285,12 +282,7 @@ impl<'a> Team<'a> {
     }
 
     fn send_signed(&self, signature: Signature, to: usize, data: &Buffer) -> Transfer<'_, 'a> {
-        let (lane, to) = (self.comm.lane, self.outgoing(signature, to));
-        self.watch(if lane.try_send(to, data) {
-            Operation::complete(lane, Outcome::EMPTY)
-        } else {
-            lane.send(to, data, false, 0)
-        })
+        self.watch(self.comm.lane.send(self.outgoing(signature, to), data, false, 0))
     }
 
     pub(crate) async fn deliver(&self, to: usize, data: &Buffer) {

@@ -11,12 +11,13 @@ use std::task::{Context, Poll};
 
 use atomic_waker::AtomicWaker;
 use rankwire_datatype::Buffer;
-use rankwire_engine::{ANY_TAG, ANYONE, Envelope, Label, Operation, Outgoing, Pending};
+use rankwire_engine::{ANY_TAG, ANYONE, Envelope, Operation, Outgoing};
 
 use super::{Destination, FROM_NOBODY, Status};
 use crate::comm_core::Traffic;
 use crate::request::{Completion, Promise, when};
 use crate::scratch::Scratch;
+use crate::status::pending_receive;
 use crate::{Comm, Result, ensure};
 
 /// The context, the number of partitions, and the bytes in each.
@@ -183,9 +184,8 @@ impl PartitionedReceive {
             .await;
             let &[context, count, each] = header.get().unwrap_or(&[0; 3]);
             let pattern = Envelope { context, tag: ANY_TAG, ..from };
-            let (peer, label) =
-                (self.comm.peers().peer(from.source as usize), Label { envelope: from, signature: 0 });
-            let _shown = self.comm.lane.show_wait(Pending { peer, is_send: false, label: Some(label) });
+            let peer = self.comm.peers().peer(from.source as usize);
+            let _shown = self.comm.lane.show_wait(pending_receive(peer, from));
             let is_whole =
                 header.get().is_some() && self.receive_all(pattern, count as usize, each as usize).await;
             lock(&self.missing).fill(0);

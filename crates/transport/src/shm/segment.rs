@@ -127,11 +127,6 @@ impl Segment {
         self.tuning.host.is_oversubscribed()
     }
 
-    /// On the whole host, and rounded up.
-    pub fn ranks_per_core(&self) -> usize {
-        self.tuning.host.ranks_per_core()
-    }
-
     /// Where a member of the clique runs.
     pub fn place_of(&self, peer: Peer) -> Place {
         let made_up = self.tuning.host.made_up_place(self.slots[peer as usize] as usize);

@@ -3,13 +3,13 @@
 use std::cell::Cell;
 use std::task::Poll;
 
-use rankwire_engine::{ANYONE, Label, Peer, Pending, Round};
+use rankwire_engine::{ANYONE, Peer, Round};
 
 use super::{Node, Outcome, Stop};
 use crate::Error;
 use crate::faults::Cause;
 use crate::signature::Signature;
-use crate::status::focus_on;
+use crate::status::{focus_on, pending_receive};
 
 impl<'a, const BLOCKING: bool> Node<'a, BLOCKING> {
     #[inline(always)]
@@ -43,18 +43,15 @@ impl<'a, const BLOCKING: bool> Node<'a, BLOCKING> {
 
     pub(super) async fn wait_in_background(&self, mut round: Round<'a>) -> Outcome<Round<'a>> {
         let (engine, lane) = (self.comm.runtime.engine, self.comm.lane);
-        // The count of polls wraps around. A program that only tests its request never sleeps, and so calls for no review.
-        let (mut reviewed, mut polls, mut absentee, mut _shown) = (engine.reviews(), 0u16, None, None);
+        let (mut reviewed, mut absentee, mut _shown) = (engine.reviews(), None, None);
         // News of a fault may have come before the call.
         let mut is_due = self.comm.runtime.faults.has_any();
         std::future::poll_fn(|context| {
-            polls = polls.wrapping_add(1);
-            let is_review = std::mem::replace(&mut reviewed, engine.reviews()) != reviewed || polls == 0;
+            let is_review = std::mem::replace(&mut reviewed, engine.reviews()) != reviewed;
             let is_review = std::mem::take(&mut is_due) || is_review;
             let end = self.look(&mut round, is_review, &mut absentee);
             if let Some(peer) = absentee.filter(|_| is_review) {
-                let label = Some(Label { envelope: self.seq.pattern(), signature: 0 });
-                _shown = Some(lane.show_wait(Pending { peer, is_send: false, label }));
+                _shown = Some(lane.show_wait(pending_receive(peer, self.seq.pattern())));
             }
             if end.is_none() {
                 // Peers write to shared memory, and wake no task.
