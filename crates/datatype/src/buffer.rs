@@ -12,7 +12,7 @@ use crate::plan::{
     move_uncached, writes_whole_lines,
 };
 use crate::staging::{STAGING_BYTES, Staging};
-use crate::{Datatype, Digest};
+use crate::{Datatype, Digest, Strip};
 
 static KEEPS_TYPES: AtomicBool = AtomicBool::new(false);
 
@@ -158,6 +158,29 @@ impl Buffer {
     pub fn host_address(&self) -> Option<*mut u8> {
         match self.kind {
             MemoryKind::Host => self.is_contiguous().then_some(self.base),
+        }
+    }
+
+    /// The address from which the offsets of its strips count, if it is in host memory. It may be null.
+    #[inline]
+    pub fn host_origin(&self) -> Option<*mut u8> {
+        match self.kind {
+            MemoryKind::Host => Some(self.base),
+        }
+    }
+
+    /// Visits the memory that holds those bytes of the stream, in the stream's order. Offsets are from
+    /// [`Buffer::host_origin`]. No strip is empty, and runs that touch may not be joined.
+    ///
+    /// # Panics
+    /// If they pass the end of the stream.
+    #[inline]
+    pub fn for_each_strip(&self, bytes: Range<usize>, mut visit: impl FnMut(Strip)) {
+        self.check(bytes.start, bytes.len());
+        match &self.layout {
+            Some(layout) => layout.for_each_strip(bytes, visit),
+            None if bytes.is_empty() => {}
+            None => visit(Strip::run(bytes.start as isize, bytes.len())),
         }
     }
 

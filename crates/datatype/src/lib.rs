@@ -35,5 +35,5 @@ pub use digest::Digest;
 pub use error::TypeError;
 pub use external32::External32Error;
 pub use named::Named;
-pub use plan::tune;
+pub use plan::{Strip, tune};
 pub use reduce::{Fold, Kernel, Operator};

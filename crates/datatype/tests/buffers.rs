@@ -125,6 +125,9 @@ fn deep_nesting_needs_little_stack() {
         let expected = expected.concat();
         let buffer = over(&mut memory, 1, &datatype);
         assert_eq!(buffer.to_vec(), expected);
+        let mut listed = 0;
+        datatype.for_each_strip(0..expected.len(), |strip| listed += strip.len * strip.count);
+        assert_eq!(listed, expected.len());
         assert_eq!(datatype.elements_in(3), Some(2));
         assert_eq!(datatype.pack_external32(&buffer, &mut vec![0; expected.len()]), Ok(expected.len()));
     };

@@ -53,6 +53,8 @@ pub mod copy {
     pub const OWN_LOOPS: std::ops::Range<usize> = KIB..16 * MIB;
     /// How much of another core's memory to prefetch before a loop over small items.
     pub const FETCHED_START: usize = 2 * KIB;
+    /// An iterator over runs lists this many strips for each descent into the plan.
+    pub const LISTED_STRIPS: usize = 32;
 }
 
 /// TCP and Unix sockets.

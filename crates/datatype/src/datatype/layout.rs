@@ -1,10 +1,11 @@
 //! What is kept of a type map, and the three ways to combine maps that all constructors reduce to.
 
+use std::ops::{ControlFlow, Range};
 use std::sync::{Arc, OnceLock};
 
 use super::bounds::{Bounds, Extents};
 use crate::error::{TypeError, narrow};
-use crate::plan::Plan;
+use crate::plan::{Plan, Strip, walk};
 use crate::signature::Signature;
 use crate::{Digest, Named};
 
@@ -104,6 +105,13 @@ impl Layout {
     pub fn as_one_run(&self) -> Arc<Layout> {
         let (tile, tile_stride) = (Plan::run(self.size()), self.size() as isize);
         Arc::new(Layout { map: self.map.clone(), extents: self.extents, tile, tile_stride, is_one_run: true })
+    }
+
+    pub fn for_each_strip(&self, bytes: Range<usize>, mut visit: impl FnMut(Strip)) {
+        walk(&self.tile, self.tile_stride, bytes, |strip| {
+            visit(strip);
+            ControlFlow::Continue(())
+        })
     }
 
     pub fn digest(&self, bytes: usize) -> Option<Digest> {

@@ -4,6 +4,7 @@ mod arrays;
 mod blocks;
 mod bounds;
 mod layout;
+mod runs;
 
 use std::fmt;
 use std::ops::Range;
@@ -13,8 +14,9 @@ pub use arrays::{Distribution, Order};
 pub(crate) use layout::Layout;
 
 use crate::signature::Signature;
-use crate::{Named, TypeError};
+use crate::{Named, Strip, TypeError};
 use layout::TypeMap;
+use runs::Runs;
 
 /// A predefined or derived datatype. It is immutable, and cheap to clone.
 #[derive(Clone)]
@@ -126,26 +128,13 @@ impl Datatype {
     /// The offset and length of each run of memory that holds these bytes of an endless array's packed
     /// stream, in the stream's order. Runs that touch are joined. A type without data has none.
     pub fn runs(&self, bytes: Range<usize>) -> impl Iterator<Item = (isize, usize)> + Send + use<> {
-        let layout = self.layout().clone();
-        let Range { start: mut position, end } = bytes;
-        let piece_at = move |position: usize| {
-            let (tile, stride) = (&layout.tile, layout.tile_stride);
-            let item = position.checked_div(tile.size()).filter(|_| position < end)?;
-            let (offset, len) = tile.locate(position % tile.size());
-            let is_endless = tile.run_offset().is_some() && stride == tile.size() as isize;
-            let len = if is_endless { end - position } else { len.min(end - position) };
-            Some((offset.wrapping_add(stride.wrapping_mul(item as isize)), len))
-        };
-        let mut next = piece_at(position);
-        std::iter::from_fn(move || {
-            let (start, mut len) = (next?.0, 0);
-            while let Some((_, more)) = next.filter(|&(offset, _)| offset == start.wrapping_add_unsigned(len))
-            {
-                (len, position) = (len + more, position + more);
-                next = piece_at(position);
-            }
-            Some((start, len))
-        })
+        Runs::new(self.layout().clone(), bytes)
+    }
+
+    /// Visits the memory that holds these bytes of an endless array's packed stream, in the stream's order.
+    /// Offsets are from the array's origin. No strip is empty, and runs that touch may not be joined.
+    pub fn for_each_strip(&self, bytes: Range<usize>, visit: impl FnMut(Strip)) {
+        self.layout().for_each_strip(bytes, visit)
     }
 
     /// The lowest offset and the length of the memory that `count` items touch. Both saturate.

@@ -10,7 +10,7 @@
 use rankwire_tuning::fixed::copy::{BATCH_BYTES, SMALLEST_BATCH};
 
 use super::moves::{move_bytes, move_runs, move_strided};
-use super::{Node, Plan};
+use super::{Cut, Node, Plan, part_at};
 
 /// Which way the bytes go.
 pub(crate) trait Direction {
@@ -192,25 +192,22 @@ unsafe fn copy_whole<D: Direction>(plan: &Plan, at: Cursor) {
 unsafe fn copy_placed<D: Direction>(
     item: &Plan,
     placement: impl Placement,
-    mut at: Cursor,
+    at: Cursor,
     skip: usize,
-    mut len: usize,
+    len: usize,
 ) {
-    let (mut index, within) = if skip == 0 { (0, 0) } else { (skip / item.size, skip % item.size) };
-    if within > 0 {
-        let head = len.min(item.size - within);
+    let Cut { within, head, whole, tail } = item.cut(skip, len);
+    if head > 0 {
         // SAFETY: the module's contract, for the part of the range in this item.
-        unsafe { copy::<D>(item, at.step(placement.offset(index), 0), within, head) };
-        (at, index, len) = (at.step(0, head), index + 1, len - head);
+        unsafe { copy::<D>(item, at.step(placement.offset(whole.start - 1), 0), within, head) };
     }
-    let (whole, tail) = (len / item.size, len % item.size);
-    if whole > 0 {
+    if !whole.is_empty() {
         // SAFETY: the module's contract; these items lie wholly in the range.
-        unsafe { placement.copy_items::<D>(item, at, index, whole) };
+        unsafe { placement.copy_items::<D>(item, at.step(0, head), whole.start, whole.len()) };
     }
     if tail > 0 {
         // SAFETY: the module's contract, for the part of the range in this item.
-        unsafe { copy::<D>(item, at.step(placement.offset(index + whole), len - tail), 0, tail) };
+        unsafe { copy::<D>(item, at.step(placement.offset(whole.end), len - tail), 0, tail) };
     }
 }
 
@@ -240,8 +237,7 @@ unsafe fn copy<D: Direction>(plan: &Plan, at: Cursor, skip: usize, len: usize) {
                 Some(Node::Strided { item, stride, .. }) => copy_array::<D>(item, *stride, at, skip, len),
                 Some(Node::Indexed { item, offsets }) => copy_placed::<D>(item, &offsets[..], at, skip, len),
                 Some(Node::Sequence { parts, starts }) => {
-                    let first =
-                        if skip == 0 { 0 } else { starts.partition_point(|&start| start <= skip) - 1 };
+                    let first = part_at(starts, skip);
                     next = copy_parts::<D>(&parts[first..], plan.size, at, skip - starts[first], len);
                 }
             }

@@ -5,8 +5,10 @@
 mod copy;
 mod long_move;
 mod moves;
+mod strips;
 
 use std::mem;
+use std::ops::Range;
 use std::sync::Arc;
 
 use rankwire_tuning::fixed::copy::{FEW_RUNS, WORTH_MERGING};
@@ -15,6 +17,8 @@ pub(crate) use copy::{Cursor, Direction, Pack, Unpack, copy_array};
 pub use long_move::tune;
 pub(crate) use long_move::{fetch_start, move_past_caches, move_through, move_uncached, writes_whole_lines};
 pub(crate) use moves::move_bytes;
+pub use strips::Strip;
+pub(crate) use strips::walk;
 
 /// `size` bytes, placed relative to `offset`.
 #[derive(Clone)]
@@ -33,6 +37,16 @@ enum Node {
     Indexed { item: Plan, offsets: Vec<isize> },
     /// Unlike parts, and where each starts in the packed stream.
     Sequence { parts: Vec<Plan>, starts: Vec<usize> },
+}
+
+/// A range of an array's packed stream.
+struct Cut {
+    /// It starts with `head` bytes, from `within` bytes into the item before the whole ones.
+    within: usize,
+    head: usize,
+    whole: Range<usize>,
+    /// The bytes that it has of the item after them.
+    tail: usize,
 }
 
 impl Plan {
@@ -55,28 +69,13 @@ impl Plan {
         self.node.is_none().then_some(self.offset)
     }
 
-    /// Where byte `position` of the data lies, and how many bytes of its run there are from there on.
-    pub fn locate(&self, mut position: usize) -> (isize, usize) {
-        let (mut plan, mut offset) = (self, 0isize);
-        loop {
-            offset = offset.wrapping_add(plan.offset);
-            let (child, placed, start) = match plan.node.as_deref() {
-                None => return (offset.wrapping_add_unsigned(position), plan.size - position),
-                Some(Node::Strided { item, stride, .. }) => {
-                    let index = position / item.size;
-                    (item, stride.wrapping_mul(index as isize), index * item.size)
-                }
-                Some(Node::Indexed { item, offsets }) => {
-                    let index = position / item.size;
-                    (item, offsets[index], index * item.size)
-                }
-                Some(Node::Sequence { parts, starts }) => {
-                    let index = starts.partition_point(|&start| start <= position) - 1;
-                    (&parts[index], 0, starts[index])
-                }
-            };
-            (plan, offset, position) = (child, offset.wrapping_add(placed), position - start);
-        }
+    /// Divides `len` bytes, from `skip` bytes into an array of this plan, among its items.
+    #[inline(always)]
+    fn cut(&self, skip: usize, len: usize) -> Cut {
+        let (index, within) = if skip == 0 { (0, 0) } else { (skip / self.size, skip % self.size) };
+        let (first, head) = if within == 0 { (index, 0) } else { (index + 1, len.min(self.size - within)) };
+        let (whole, tail) = ((len - head) / self.size, (len - head) % self.size);
+        Cut { within, head, whole: first..first + whole, tail }
     }
 
     /// `count` copies, `stride` apart. The caller has checked that their size fits.
@@ -187,6 +186,12 @@ impl Plan {
             Some(Node::Sequence { parts, .. }) => parts.iter().for_each(|part| visit(part.offset, part.size)),
         }
     }
+}
+
+/// The part of a sequence that holds that byte.
+#[inline]
+fn part_at(starts: &[usize], position: usize) -> usize {
+    if position == 0 { 0 } else { starts.partition_point(|&start| start <= position) - 1 }
 }
 
 /// Whether the parts differ only in their offsets.

@@ -10,7 +10,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
-use rankwire_datatype::{Buffer, Datatype, Named};
+use rankwire_datatype::{Buffer, Datatype, Named, Strip};
 
 /// Memory for `count` items, with a margin on both sides.
 struct Memory {
@@ -49,6 +49,12 @@ impl Memory {
 
 fn pattern(len: usize, seed: u32) -> Vec<u8> {
     (0..len as u32).map(|i| ((i + seed).wrapping_mul(0x9e37_79b9) >> 24) as u8).collect()
+}
+
+/// The offset of each byte.
+fn bytes_of(strip: Strip) -> impl Iterator<Item = isize> {
+    assert!(strip.len > 0 && strip.count > 0);
+    (0..strip.count).flat_map(move |run| (strip.offset_of(run)..).take(strip.len))
 }
 
 /// Types whose arrays are small enough to allocate.
@@ -110,6 +116,28 @@ proptest! {
             let (stream, expected) = memory.stream_and_result(range.clone());
             memory.buffer(count, &datatype).unpack(range.start, &stream);
             prop_assert!(memory.bytes == expected);
+        }
+    }
+
+    #[test]
+    fn strips_and_runs_list_any_range(
+        (datatype, model) in compact_types(),
+        count in 0..20usize,
+        (a, b) in any::<(Index, Index)>(),
+    ) {
+        let mut memory = Memory::new(&model, count);
+        let places: Vec<_> = memory.places.iter().map(|&at| at as isize - memory.origin).collect();
+        let (a, b) = (a.index(places.len() + 1), b.index(places.len() + 1));
+        let origin = memory.bytes.as_ptr() as isize + memory.origin;
+        let buffer = memory.buffer(count, &datatype);
+        let shift = buffer.host_origin().unwrap() as isize - origin;
+        for range in [a.min(b)..a.max(b), 0..places.len()] {
+            let (mut of_type, mut of_buffer) = (Vec::new(), Vec::new());
+            datatype.for_each_strip(range.clone(), |strip| of_type.extend(bytes_of(strip)));
+            buffer.for_each_strip(range.clone(), |strip| of_buffer.extend(bytes_of(strip).map(|at| at + shift)));
+            prop_assert!(of_type == places[range.clone()] && of_buffer == of_type);
+            let runs = of_type.chunk_by(|a, b| a + 1 == *b).map(|run| (run[0], run.len()));
+            prop_assert!(datatype.runs(range).eq(runs));
         }
     }
 
