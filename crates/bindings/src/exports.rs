@@ -5,8 +5,17 @@ use crate::recording;
 use crate::roles::{HANDLES, rust_type};
 
 /// The calls that have a function in the library's `shortcuts`.
-const SHORTCUTS: [&str; 6] =
-    ["MPI_Send", "MPI_Isend", "MPI_Recv", "MPI_Irecv", "MPI_Allreduce", "MPI_Fetch_and_op"];
+const SHORTCUTS: [&str; 9] = [
+    "MPI_Send",
+    "MPI_Isend",
+    "MPI_Recv",
+    "MPI_Irecv",
+    "MPI_Allreduce",
+    "MPI_Put",
+    "MPI_Get",
+    "MPI_Accumulate",
+    "MPI_Fetch_and_op",
+];
 
 pub fn write(functions: &[Function]) -> String {
     functions.iter().map(entry_point).chain(conversions()).collect()

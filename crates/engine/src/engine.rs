@@ -17,6 +17,7 @@ use rankwire_transport::{LANES, Members, Peer};
 use rankwire_tuning::Tuning;
 
 use crate::frame::Notice;
+use crate::helper::Helper;
 use crate::protocol::Pending;
 use crate::site::{Site, World};
 use crate::state::LaneState;
@@ -29,6 +30,8 @@ use crate::threads::KnownThreads;
 pub struct Lane {
     pub(crate) state: BiasedLock<LaneState>,
     pub(crate) tasks: Tasks,
+    /// How many it has, for threads that have not locked it.
+    pub(crate) services: AtomicU32,
     pub(crate) engine: &'static Engine,
     pub(crate) number: usize,
 }
@@ -67,6 +70,7 @@ pub struct Engine {
     pub(crate) ends_seen: Mutex<usize>,
     pub(crate) reviews: AtomicU32,
     pub threads: KnownThreads,
+    pub(crate) helper: Helper,
     pub(crate) has_own_requests: AtomicBool,
 }
 
@@ -82,6 +86,10 @@ impl Engine {
             Buffer::keep_types();
         }
         let (site, segment) = Site::join(control, world.clone(), me, settings)?;
+        let helper = Helper::default();
+        if world.card.ranks > 1 {
+            helper.expect_peers();
+        }
         Ok(Box::leak(Box::new(Engine {
             lanes: Default::default(),
             site: Latest::new(site),
@@ -98,6 +106,7 @@ impl Engine {
             ends_seen: Mutex::default(),
             reviews: AtomicU32::default(),
             threads: KnownThreads::default(),
+            helper,
             has_own_requests: AtomicBool::default(),
         })))
     }
@@ -116,9 +125,10 @@ impl Engine {
     fn open_lane(&'static self, number: usize) -> &'static Lane {
         let lane = self.lanes[number].get_or_init(|| {
             let (site, segment) = (self.site(), lock(&self.segment));
-            let (channels, links) = site.open_lane(&segment, number, &self.directory);
-            let state = LaneState::new(channels, links, self.me, site.page.clone(), site.bulletin.clone());
-            Box::new(Lane { state: BiasedLock::new(state), tasks: Tasks::new(), engine: self, number })
+            let ways = site.open_lane(&segment, number, &self.directory);
+            let state = LaneState::new(ways, (self.me, number), site.home(), &self.helper);
+            let (state, services) = (BiasedLock::new(state), AtomicU32::default());
+            Box::new(Lane { state, tasks: Tasks::new(), services, engine: self, number })
         });
         for end in self.site().bulletin.ends().filter(|end| end.has_failed) {
             lane.state.lock().mark_failed(end.rank);
@@ -156,15 +166,12 @@ impl Engine {
 
     /// Whether it is still on our host, too.
     pub fn can_share_memory_with(&self, peer: Peer) -> bool {
-        self.is_of_our_clique(peer) && self.site().neighbours.place_of(peer).is_some()
+        self.is_of_our_clique(peer) && self.site().pages.ranks.place_of(peer).is_some()
     }
 
     /// Wakes a process that shares memory with this one, after a change there that it may wait for.
     pub fn wake_peer(&self, peer: Peer) {
-        let site = self.site();
-        site.pages[site.neighbours.place_of(peer).expect("the peer is on this host") as usize]
-            .doorbell
-            .ring();
+        self.site().pages.of(peer).doorbell.ring();
     }
 
     /// Whether there were more ranks than cores to run them, at the start.

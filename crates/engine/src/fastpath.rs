@@ -76,10 +76,11 @@ impl Lane {
         let receive = self.state.with_favoured(
             #[inline(always)]
             |state| {
-                let MatchState { ops, posted, unexpected, faults, starved, .. } = &mut state.matching;
+                let MatchState { ops, posted, unexpected, faults, starved, is_unhelped, .. } =
+                    &mut state.matching;
                 let vacancy = ops.vacancy()?;
                 let index = vacancy.id.index();
-                let is_calm = unexpected.len() | starved.len() == 0 && faults.is_none();
+                let is_calm = unexpected.len() | starved.len() | *is_unhelped == 0 && faults.is_none();
                 if !(index < RequestId::INDICES && posted.has_place_for(index) && is_calm) {
                     return None;
                 }
@@ -286,6 +287,30 @@ impl Requests<'_> {
             #[inline(always)]
             |state| Some(act(Requests { state, lane: lane.number })),
         )
+    }
+
+    /// The same, whatever the lock costs.
+    #[inline(always)]
+    pub fn at_any_cost<R>(lane: &Lane, act: impl FnOnce(Requests) -> R) -> R {
+        act(Requests { state: &mut lane.state.lock(), lane: lane.number })
+    }
+
+    /// Whether it is an operation of this lane that has no outcome yet.
+    #[inline(always)]
+    pub fn is_pending(&mut self, request: RequestId) -> bool {
+        self.state.matching.ops.at(request.0 % RequestId::INDICES).is_some_and(|(id, op)| {
+            RequestId::new(self.lane, id) == request && op.outcome().is_none() && !op.is_detached()
+        })
+    }
+
+    /// A list of the caller's, which is emptied whenever an operation of this lane gets an outcome.
+    #[inline(always)]
+    pub fn memo(&mut self) -> &mut Vec<u32> {
+        let LaneState { matching, memo: (endings, memo), .. } = &mut *self.state;
+        if std::mem::replace(endings, matching.endings) != matching.endings {
+            memo.clear();
+        }
+        memo
     }
 
     /// [`RequestId::check`] in its commonest case: it retires an operation that has ended without an error.

@@ -12,7 +12,7 @@ use crate::operation::Operation;
 use crate::outcome::{Fault, Outcome};
 use crate::protocol::Pending;
 use crate::slab::Id;
-use crate::tasks::ShownWait;
+use crate::tasks::{Pollers, ShownWait};
 
 /// A message that a matched probe has reserved.
 pub struct Claim {
@@ -83,9 +83,12 @@ impl Lane {
         Operation::pending(self, receive)
     }
 
-    /// Describes the message that a receive would get, if one is waiting. It makes no progress.
-    pub fn probe(&self, pattern: &Envelope) -> Option<Outcome> {
-        Some(self.state.lock().probe(pattern, false)?.1)
+    /// Describes the message that a receive would get, if one is waiting, or how it would fail. It makes no progress.
+    #[inline]
+    pub fn probe(&self, peer: Peer, pattern: &Envelope) -> Option<Outcome> {
+        let mut state = self.state.lock();
+        let found = state.probe(pattern, false).map(|(_, outcome)| outcome);
+        found.or_else(|| state.matching.failure_of(peer, pattern))
     }
 
     /// Like [`Lane::probe`], but no other receive can get the message afterwards.
@@ -131,12 +134,22 @@ impl Lane {
         self.tasks.show_wait(wait)
     }
 
+    /// The program is about to leave MPI with an operation under way, so peers may need the helper.
+    #[inline]
+    pub fn expect_absence(&self) {
+        self.state.lock().matching.want_helper();
+    }
+
     /// Runs a future as far as it goes now, and goes on with it in this lane's progress whenever it has been woken.
-    pub fn spawn(&'static self, future: impl Future<Output = ()> + Send + 'static) {
-        if !self.tasks.spawn(Box::pin(future)) {
-            self.state.lock().matching.tasks = 1;
-            // A thread that is asleep must take over, if the task has been woken already.
-            self.engine.wake_threads();
+    pub fn spawn(&'static self, pollers: Pollers, future: impl Future<Output = ()> + Send + 'static) {
+        if self.tasks.spawn(pollers, Box::pin(future)) {
+            return;
         }
+        let matching = &mut self.state.lock().matching;
+        matching.want_helper();
+        (matching.tasks, matching.has_shared_tasks) = (1, self.tasks.are_shared());
+        matching.show_work();
+        // A thread that is asleep must take over, if the task has been woken already.
+        matching.page.doorbell.ring_under_lock();
     }
 }

@@ -7,9 +7,11 @@
 
 mod counters;
 mod frame;
+mod helper;
 mod markers;
 mod matching;
 mod outcome;
+mod service;
 mod slab;
 mod sync;
 
@@ -21,8 +23,8 @@ mod site;
 mod tasks;
 mod threads;
 
+mod active;
 mod fastpath;
-mod handler;
 mod lane;
 mod operation;
 mod progress;
@@ -32,11 +34,11 @@ mod endings;
 mod networks;
 mod pause;
 
+pub use active::Way;
 pub use counters::{Counters, Protocol, Sent};
 pub use engine::{Attendant, Engine, Lane};
 pub use fastpath::Requests;
 pub use frame::{ANYONE, Label, Notice, Outgoing};
-pub use handler::Handler;
 pub use lane::Claim;
 pub use matching::{ANY_SOURCE, ANY_TAG, Envelope};
 pub use operation::{Operation, RequestId, UnknownRequest};
@@ -48,6 +50,7 @@ pub use rankwire_transport::shm::{
 };
 pub use rankwire_transport::socket::{Card, Lease, REPRESENTATION, VERSION};
 pub use rankwire_transport::{Contact, Fabric, LANES, Lookup, Networks, Partition, Peer, Secret, fabric};
+pub use service::{ACTIVE, Placement, REPLY, Replies, Reply, Service};
 pub use site::World;
 pub use state::OVERHEAD;
-pub use tasks::{ShownWait, at_once};
+pub use tasks::{Pollers, ShownWait, at_once};

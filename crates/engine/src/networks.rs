@@ -29,6 +29,10 @@ impl Engine {
         state.channels.networks = Some(Box::new(networks));
         self.has_networks.store(true, Ordering::Relaxed);
         self.wake_threads();
+        // A far peer may dial or ask at any time, and cannot call the helper.
+        self.helper.expect_peers();
+        state.matching.want_helper();
+        self.site().page.presence.bell.ring();
         Ok(())
     }
 

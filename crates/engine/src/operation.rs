@@ -36,6 +36,10 @@ impl Operation {
         Operation { lane, phase: Phase::Complete(outcome) }
     }
 
+    pub fn lane(&self) -> &'static Lane {
+        self.lane
+    }
+
     /// The outcome, if there is one yet. It makes no progress.
     #[inline]
     pub fn check(&mut self) -> Option<Outcome> {

@@ -4,9 +4,11 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use rankwire_job::answer::Threads;
 use rankwire_job::control::Control;
 use rankwire_settings::Settings;
-use rankwire_sys::lock::Loan;
+use rankwire_sys::lock::Guard;
+use rankwire_sys::process;
 use rankwire_transport::socket::Card;
 use rankwire_transport::{LANES, Networks};
 
@@ -14,6 +16,7 @@ use crate::engine::Engine;
 use crate::site::{Site, World};
 use crate::state::LaneState;
 use crate::sync::lock;
+use crate::tasks::Tasks;
 
 /// While this exists the engine starts nothing, and threads that call it wait.
 ///
@@ -21,20 +24,35 @@ use crate::sync::lock;
 /// the engine then holds is of no transport: receives, sends that wait for a CTS, and messages that have arrived whole.
 pub struct Paused {
     engine: &'static Engine,
-    lanes: Vec<Loan<'static, LaneState>>,
+    lanes: Vec<Guard<'static, LaneState>>,
 }
 
 impl Engine {
+    /// The caller should be a guest at the locks, or they lose their bias.
     pub fn pause(&'static self) -> Paused {
         // A peer may have written to a lane that we have not opened yet.
         let lanes: [_; LANES] = std::array::from_fn(|number| self.lane(number));
-        let mut lanes = Vec::from(lanes.map(|lane| lane.state.borrow()));
+        let mut lanes = Vec::from(lanes.map(|lane| lane.state.lock()));
         for lane in &mut lanes {
             lane.matching.is_paused = true;
             lane.begin_cut();
         }
         self.wake_threads();
+        self.site().page.presence.bell.ring();
         Paused { engine: self, lanes }
+    }
+}
+
+impl Engine {
+    /// Runs `act` unless something else might write to this process's memory meanwhile: another thread, a signal handler,
+    /// a task, or a peer or an adapter with data for a receive.
+    pub fn while_nothing_moves<R>(&self, act: impl FnOnce() -> R) -> Option<R> {
+        let lanes: Vec<_> = self.open_lanes().map(|lane| (lane.state.lock(), &lane.tasks)).collect();
+        let is_still = |(state, tasks): &(Guard<LaneState>, &Tasks)| {
+            !tasks.are_any() && !state.matching.ops.iter().any(|(_, op)| op.has_data_moving())
+        };
+        let is_alone = || matches!(self.threads.besides(&[process::this_thread()]), Threads::Asleep(_));
+        process::without_signals(|| (lanes.iter().all(is_still) && is_alone()).then(act))
     }
 }
 
@@ -73,7 +91,7 @@ impl Paused {
         let site = engine.site();
         for (number, lane) in self.lanes.iter_mut().enumerate() {
             let (channels, links) = site.open_lane(&segment, number, &engine.directory);
-            lane.move_to(channels, links, site.page.clone(), site.bulletin.clone());
+            lane.move_to(channels, links, site.home());
         }
         *lock(&engine.segment) = segment;
         // Notices may have come while we drained.

@@ -14,7 +14,7 @@ use rankwire_transport::socket::{Card, Directory};
 use rankwire_transport::{Channels, Members, Partition, Peer, Secret};
 use rankwire_tuning::Tuning;
 
-use crate::state::{Limits, Links, Pool};
+use crate::state::{Home, Limits, Links, Pages, Pool};
 
 /// A job's ranks, and how they are placed.
 #[derive(Clone)]
@@ -57,9 +57,8 @@ pub(crate) struct Site {
     pub world: World,
     pub settings: Settings,
     pub tuning: Tuning,
-    /// The host's ranks, their pages, and our place among them.
-    pub neighbours: Members,
-    pub pages: View<[Page]>,
+    pub pages: Pages,
+    /// Our place among the host's ranks.
     pub slot: usize,
     pub bulletin: Bulletin,
     pub roll_call: Mutex<RollCall>,
@@ -104,13 +103,16 @@ impl Site {
             pool: Pool::new(settings.memory_cap / 2),
             world,
             settings,
-            neighbours,
-            pages,
+            pages: Pages { ranks: neighbours, all: pages },
             slot: slot as usize,
             bulletin,
             roll_call: Mutex::default(),
         };
         Ok((site, segment))
+    }
+
+    pub fn home(&self) -> Home {
+        Home { page: self.page.clone(), pages: self.pages.clone(), bulletin: self.bulletin.clone() }
     }
 
     /// What a lane needs to reach its peers from here.

@@ -1,6 +1,6 @@
-//! Futures that run in the background of a lane, such as nonblocking collectives and the handlers of active messages.
+//! Futures that run in the background of a lane, such as nonblocking collectives.
 //!
-//! A task is polled only after it has been woken: by an operation that ends, a message for its handler, or a review.
+//! A task is polled only after it has been woken: by an operation that ends, a service, or a review.
 //! One that watches memory wakes itself.
 
 use std::collections::VecDeque;
@@ -8,7 +8,7 @@ use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::task::{Context, Poll, RawWaker, RawWakerVTable, Waker};
 
-use rankwire_sys::lock::BiasedLock;
+use rankwire_sys::lock::{BiasedLock, is_guest};
 
 use crate::protocol::Pending;
 use crate::slab::{Id, Slab};
@@ -38,8 +38,17 @@ pub fn at_once<F: Future>(future: F) -> F::Output {
 
 type BoxedFuture = Pin<Box<dyn Future<Output = ()> + Send>>;
 
-#[derive(Default)]
+/// The threads that may poll a task.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pollers {
+    /// The helper too.
+    Any,
+    /// Only those that the program has sent into MPI, since the task may call the program.
+    Callers,
+}
+
 struct Entry {
+    pollers: Pollers,
     /// `None` while a thread polls it.
     future: Option<BoxedFuture>,
     is_woken: bool,
@@ -51,6 +60,8 @@ struct Queue {
     /// By the entries' indices. A late wake-up may reach the next task in that place, which does no harm.
     wakers: Vec<&'static TaskWaker>,
     unfinished: usize,
+    /// Those of them that any thread may poll.
+    shared: usize,
     /// Those that have been woken, and that no thread is polling.
     woken: VecDeque<Id>,
     being_polled: usize,
@@ -75,7 +86,13 @@ impl Queue {
 
     fn take_woken(&mut self) -> Option<Turn> {
         let id = self.woken.pop_front()?;
-        let future = std::mem::take(&mut self.entries[id]).future.expect("no thread is polling it");
+        let entry = &mut self.entries[id];
+        if entry.pollers == Pollers::Callers && is_guest() {
+            self.woken.push_back(id);
+            return None;
+        }
+        entry.is_woken = false;
+        let future = entry.future.take().expect("no thread is polling it");
         Some(self.begin_poll(id, future))
     }
 }
@@ -90,8 +107,9 @@ struct Turn {
 pub struct Tasks {
     /// It is taken under a lane's lock, so no task is polled or dropped under it.
     queue: BiasedLock<Queue>,
-    /// These two show the queue to a thread that has not locked it.
+    /// These three show the queue to a thread that has not locked it.
     are_any: AtomicBool,
+    are_shared: AtomicBool,
     are_due: AtomicBool,
     /// How often tasks have got further without a message.
     steps: AtomicU64,
@@ -132,14 +150,15 @@ impl Drop for ShownWait {
 
 impl Tasks {
     pub fn new() -> Tasks {
-        let (are_any, are_due, steps) = Default::default();
-        Tasks { queue: BiasedLock::new(Queue::default()), are_any, are_due, steps }
+        let (are_any, are_shared, are_due, steps) = Default::default();
+        Tasks { queue: BiasedLock::new(Queue::default()), are_any, are_shared, are_due, steps }
     }
 
     fn change<R>(&self, change: impl FnOnce(&mut Queue) -> R) -> R {
         let mut queue = self.queue.lock();
         let result = change(&mut queue);
         self.are_any.store(queue.unfinished > 0, Ordering::Relaxed);
+        self.are_shared.store(queue.shared > 0, Ordering::Relaxed);
         self.are_due.store(queue.woken.len() + queue.being_polled > 0, Ordering::Relaxed);
         result
     }
@@ -149,6 +168,11 @@ impl Tasks {
         self.are_any.load(Ordering::Relaxed)
     }
 
+    /// Whether there are any that the helper may poll.
+    pub fn are_shared(&self) -> bool {
+        self.are_shared.load(Ordering::Relaxed)
+    }
+
     /// Whether any has been woken, or is being polled.
     #[inline(always)]
     pub fn are_due(&self) -> bool {
@@ -156,10 +180,11 @@ impl Tasks {
     }
 
     /// Polls the future for the first time. Returns whether it has finished.
-    pub fn spawn(&'static self, future: BoxedFuture) -> bool {
+    pub fn spawn(&'static self, pollers: Pollers, future: BoxedFuture) -> bool {
         self.run(self.change(|queue| {
             queue.unfinished += 1;
-            let id = queue.entries.insert(Entry::default());
+            queue.shared += usize::from(pollers == Pollers::Any);
+            let id = queue.entries.insert(Entry { pollers, future: None, is_woken: false });
             for index in queue.wakers.len() as u32..=id.index() {
                 queue.wakers.push(Box::leak(Box::new(TaskWaker { tasks: self, index })));
             }
@@ -175,7 +200,7 @@ impl Tasks {
             queue.being_polled -= 1;
             if has_finished {
                 queue.unfinished -= 1;
-                queue.entries.remove(id);
+                queue.shared -= usize::from(queue.entries.remove(id).pollers == Pollers::Any);
             } else {
                 queue.entries[id].future = future;
                 queue.woken.extend(queue.entries[id].is_woken.then_some(id));
@@ -191,7 +216,7 @@ impl Tasks {
         let mut polled = Polled { has_moved: false, missed_some };
         for _ in 0..count {
             let (next, is_shared) = self.change(|queue| (queue.take_woken(), queue.being_polled > 1));
-            polled.missed_some |= is_shared || next.is_none();
+            polled.missed_some |= is_shared || next.is_none() && !is_guest();
             polled.has_moved |= next.is_some_and(|turn| self.run(turn));
         }
         polled.has_moved |= self.steps() != steps;

@@ -19,6 +19,7 @@ const HAS_WARNED: u32 = 4;
 struct Notices {
     flags: AtomicU32,
     question: AtomicU32,
+    sleepers: AtomicU32,
     ends_told: AtomicU32,
     /// Each is a rank, above a bit that says whether it failed.
     ends: [AtomicU32; MOST_ENDS],
@@ -60,6 +61,14 @@ impl Question {
     }
 }
 
+pub struct Sleeper<'a>(&'a AtomicU32);
+
+impl Drop for Sleeper<'_> {
+    fn drop(&mut self) {
+        self.0.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
 #[derive(Clone)]
 pub struct Bulletin {
     notices: View<Notices>,
@@ -75,6 +84,16 @@ impl Bulletin {
     pub(crate) fn at(mapping: &Arc<Mapping>, offset: usize, pages: View<[Page]>) -> Bulletin {
         let answers = mapping.slice(offset + size_of::<Notices>(), pages.len());
         Bulletin { notices: mapping.view(offset), answers, pages }
+    }
+
+    /// Counts a thread of this host that sleeps until it is rung, and so cannot notice that a peer has left MPI.
+    pub fn sleeper(&self) -> Sleeper<'_> {
+        self.notices.sleepers.fetch_add(1, Ordering::SeqCst);
+        Sleeper(&self.notices.sleepers)
+    }
+
+    pub fn has_sleepers(&self) -> bool {
+        self.notices.sleepers.load(Ordering::SeqCst) != 0
     }
 
     /// The agent calls it before it starts the ranks.

@@ -3,5 +3,7 @@
 pub mod answer;
 pub mod bulletin;
 pub mod control;
+pub mod fates;
 pub mod logbook;
 mod page;
+pub mod presence;

@@ -8,10 +8,16 @@ use rankwire_sys::remote::{Identity, RemoteMemory};
 use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering, Padded};
 use rankwire_sys::topology::Place;
 
+use crate::fates::Fates;
+use crate::presence::{LANES, Presence};
+
 #[cfg_attr(loom, derive(Default))]
 #[repr(C)]
 pub struct Page {
     pub doorbell: Padded<Doorbell>,
+    pub presence: Presence,
+    /// Those of this rank's sends, by lane.
+    pub fates: [Fates; LANES],
     identity: [AtomicU64; 3],
     /// Its [`Place`].
     place: [AtomicU32; 3],

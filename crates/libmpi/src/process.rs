@@ -3,11 +3,19 @@
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver};
 use std::sync::{Mutex, OnceLock};
+use std::thread;
+use std::time::Duration;
 
 use rankwire_datatype::Buffer;
-use rankwire_mpi::{Result, Runtime, error};
+use rankwire_engine::Peer;
+use rankwire_mpi::runtime::Newcomer;
+use rankwire_mpi::{Error, Result, Runtime, error};
+use rankwire_settings::Progress;
 use rankwire_sys::host;
+use rankwire_sys::lock::become_guest;
+use rankwire_sys::process::without_signals;
 
 use crate::table::{self, lock};
 
@@ -29,18 +37,84 @@ static WATCHED: OnceLock<u32> = OnceLock::new();
 /// The process is exiting, and our handler has found MPI still in use.
 static CAME_TOO_EARLY: AtomicBool = AtomicBool::new(false);
 
-/// Joins the job, unless that has been done.
-pub fn start() -> Result<&'static Runtime> {
-    static STARTING: Mutex<()> = Mutex::new(());
-    let _turn = lock(&STARTING);
-    if let Some(runtime) = RUNTIME.get() {
-        return Ok(runtime);
-    }
-    let runtime = Runtime::start()?;
+/// How far this process has come with joining its job.
+enum Joining {
+    NotBegun,
+    /// A thread is waiting for the other ranks. The steps are those of the sessions that have started meanwhile.
+    Waiting {
+        place: (Peer, usize),
+        outcome: Receiver<Result<&'static Runtime>>,
+        steps: Vec<Step>,
+    },
+    Failed(Error),
+}
+
+type Step = Box<dyn FnOnce(&'static Runtime) -> Result + Send>;
+
+static JOINING: Mutex<Joining> = Mutex::new(Joining::NotBegun);
+/// How long `MPI_Session_init` waits for the other ranks. Mostly they come, and the thread is gone before the program goes on.
+const WAIT_FOR_OTHERS: Duration = Duration::from_millis(100);
+
+fn adopt(runtime: &'static Runtime) -> &'static Runtime {
     if Buffer::keeps_types() {
         table::keep_all_unfamiliar();
     }
-    Ok(RUNTIME.get_or_init(|| runtime))
+    RUNTIME.get_or_init(|| runtime)
+}
+
+impl Joining {
+    /// Waits for the thread for that long at most. `None` if there is none, or it has not ended.
+    fn finish(&mut self, longest: Duration) -> Option<Result<&'static Runtime>> {
+        let (outcome, steps) = match self {
+            Joining::NotBegun => return RUNTIME.get().copied().map(Ok),
+            Joining::Failed(error) => return Some(Err(error.clone())),
+            Joining::Waiting { outcome, steps, .. } => {
+                (outcome.recv_timeout(longest).ok()?, std::mem::take(steps))
+            }
+        };
+        let start = |runtime| steps.into_iter().try_for_each(|step| step(runtime)).map(|()| adopt(runtime));
+        let joined = outcome.and_then(start);
+        *self = joined.as_ref().map_or_else(|error| Joining::Failed(error.clone()), |_| Joining::NotBegun);
+        Some(joined)
+    }
+}
+
+/// Joins the job, unless that has been done.
+pub fn start() -> Result<&'static Runtime> {
+    let mut joining = lock(&JOINING);
+    joining.finish(Duration::MAX).unwrap_or_else(|| Runtime::start().map(adopt))
+}
+
+/// The same for a call that must not wait for the other ranks. It takes the step now, or else before the runtime is
+/// first used. Returns this process's rank, and the size of its job.
+pub fn start_locally(
+    step: impl FnOnce(&'static Runtime) -> Result + Send + 'static,
+) -> Result<(Peer, usize)> {
+    let mut joining = lock(&JOINING);
+    if RUNTIME.get().is_none() && matches!(*joining, Joining::NotBegun) {
+        let newcomer = Newcomer::new()?;
+        if newcomer.waits_for_others() && newcomer.settings.progress != Progress::Polling {
+            let (place, (report, outcome)) = (newcomer.place(), mpsc::channel());
+            let join = move || {
+                become_guest();
+                let _ = report.send(newcomer.join());
+            };
+            without_signals(|| thread::Builder::new().name("rankwire-start".into()).spawn(join))
+                .map_err(|cause| error!(Other, "cannot start a thread: {cause}"))?;
+            *joining = Joining::Waiting { place, outcome, steps: Vec::new() };
+        } else {
+            adopt(newcomer.join()?);
+        }
+    }
+    match (joining.finish(WAIT_FOR_OTHERS).transpose()?, &mut *joining) {
+        (None, Joining::Waiting { place, steps, .. }) => {
+            steps.push(Box::new(step));
+            Ok(*place)
+        }
+        (runtime, _) => {
+            runtime.ok_or_else(not_running).and_then(|runtime| step(runtime).map(|()| runtime.place()))
+        }
+    }
 }
 
 /// Leaves the last steps to the process's exit. Until then a new session may start, and spawned jobs run on.
@@ -80,11 +154,22 @@ extern "C" fn at_exit(status: c_int, _: *mut c_void) {
 
 #[inline(always)]
 pub fn runtime() -> Result<&'static Runtime> {
-    RUNTIME.get().copied().ok_or_else(not_running)
+    #[cold]
+    fn await_joining() -> Result<&'static Runtime> {
+        lock(&JOINING).finish(Duration::MAX).unwrap_or_else(|| Err(not_running()))
+    }
+    running().map_or_else(await_joining, Ok)
+}
+
+/// The runtime, if a call has needed it already.
+#[inline(always)]
+pub fn running() -> Option<&'static Runtime> {
+    RUNTIME.get().copied()
 }
 
 pub fn ensure_in_use() -> Result {
-    if runtime()?.is_in_use() { Ok(()) } else { Err(not_running()) }
+    let is_joining = || matches!(*lock(&JOINING), Joining::Waiting { .. });
+    if running().is_none() && is_joining() || runtime()?.is_in_use() { Ok(()) } else { Err(not_running()) }
 }
 
 pub fn world_rank() -> Option<usize> {

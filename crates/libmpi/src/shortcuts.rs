@@ -21,9 +21,10 @@ use crate::abi::{
 };
 use crate::objects::op::Op;
 use crate::objects::request::Request;
-use crate::objects::window::WINDOWS;
+use crate::objects::window::{WINDOWS, WindowObject};
 use crate::objects::{COMMS, comm, datatype};
 use crate::recorder;
+use crate::table::Ref;
 
 const DONE: Option<Result> = Some(Ok(()));
 const LONGEST: usize = i32::MAX as usize;
@@ -204,6 +205,81 @@ pub unsafe fn MPI_Allreduce(
             other => COMMS.get_if_familiar(other)?.try_allreduce(kernel, count as usize, &input, &output),
         }
     }
+}
+
+/// The window, the origin's data and the target's place, if both sides have the same plain items.
+#[inline(always)]
+unsafe fn access(
+    (origin, count, datatype): (*mut u8, i32, RawHandle),
+    (rank, disp, target_count, target_datatype): (i32, i64, i32, RawHandle),
+    win: RawHandle,
+) -> Option<(Ref<WindowObject>, Buffer, (usize, isize))> {
+    // SAFETY: the contract.
+    let data = unsafe { plain(origin, count, datatype, LONGEST) }?;
+    let (win, rank) = (WINDOWS.get_if_familiar(win as u32)?, rank as u32 as usize);
+    ((count, datatype) == (target_count, target_datatype) && rank < win.ranks()).then_some((
+        win,
+        data,
+        (rank, disp as isize),
+    ))
+}
+
+#[inline(always)]
+#[allow(clippy::too_many_arguments)]
+pub unsafe fn MPI_Put(
+    origin_addr: *mut u8,
+    origin_count: i32,
+    origin_datatype: RawHandle,
+    target_rank: i32,
+    target_disp: i64,
+    target_count: i32,
+    target_datatype: RawHandle,
+    win: RawHandle,
+) -> Option<Result> {
+    let target = (target_rank, target_disp, target_count, target_datatype);
+    // SAFETY: the contract.
+    let (win, data, place) = unsafe { access((origin_addr, origin_count, origin_datatype), target, win) }?;
+    win.try_put(&data, place)
+}
+
+#[inline(always)]
+#[allow(clippy::too_many_arguments)]
+pub unsafe fn MPI_Get(
+    origin_addr: *mut u8,
+    origin_count: i32,
+    origin_datatype: RawHandle,
+    target_rank: i32,
+    target_disp: i64,
+    target_count: i32,
+    target_datatype: RawHandle,
+    win: RawHandle,
+) -> Option<Result> {
+    let target = (target_rank, target_disp, target_count, target_datatype);
+    // SAFETY: the contract.
+    let (win, room, place) = unsafe { access((origin_addr, origin_count, origin_datatype), target, win) }?;
+    room.copy_from(&win.try_reach(place, room.len())?, room.len());
+    DONE
+}
+
+#[inline(always)]
+#[allow(clippy::too_many_arguments)]
+pub unsafe fn MPI_Accumulate(
+    origin_addr: *mut u8,
+    origin_count: i32,
+    origin_datatype: RawHandle,
+    target_rank: i32,
+    target_disp: i64,
+    target_count: i32,
+    target_datatype: RawHandle,
+    op: RawHandle,
+    win: RawHandle,
+) -> Option<Result> {
+    let target = (target_rank, target_disp, target_count, target_datatype);
+    // SAFETY: the contract.
+    let (win, data, place) = unsafe { access((origin_addr, origin_count, origin_datatype), target, win) }?;
+    let operator = Op::predefined(op as u32).filter(|&operator| operator != Operator::NoOp)?;
+    let find = if data.len() <= INLINE { Kernel::find_narrow } else { Kernel::find };
+    win.try_accumulate(&data, find(operator, datatype::dense(origin_datatype as u32)?.named)?, place)
 }
 
 #[inline(always)]

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll};
 
-use rankwire_engine::{Lane, Operation};
+use rankwire_engine::{Lane, Operation, Pollers};
 
 use crate::Result;
 use crate::status::{Status, check};
@@ -65,23 +65,28 @@ impl Drop for Uncollected {
 }
 
 impl Promise {
-    /// Runs a future in the background of a lane.
+    /// Runs a future in the background of a lane. It must not call the program.
     pub fn spawn(
         lane: &'static Lane,
         work: impl Future<Output: Into<Completion>> + Send + 'static,
     ) -> Promise {
-        let promise = Promise::default();
-        let kept = promise.clone();
-        lane.spawn(async move { _ = kept.end.set(work.await.into()) });
-        promise
+        Promise::spawn_for(Pollers::Any, lane, work)
     }
 
-    /// The same, for work that takes messages on the program's behalf.
-    pub fn receiving(
+    pub fn spawn_for(
+        pollers: Pollers,
         lane: &'static Lane,
         work: impl Future<Output: Into<Completion>> + Send + 'static,
     ) -> Promise {
-        Promise { _counted: Some(Uncollected::new()), ..Promise::spawn(lane, work) }
+        let promise = Promise::default();
+        let kept = promise.end.clone();
+        lane.spawn(pollers, async move { _ = kept.set(work.await.into()) });
+        promise
+    }
+
+    /// Marks the work as taking messages on the program's behalf.
+    pub fn receiving(self) -> Promise {
+        Promise { _counted: Some(Uncollected::new()), ..self }
     }
 
     pub fn get(&self) -> Option<&Completion> {

@@ -62,6 +62,13 @@ impl<T: Plain> Scratch<T> {
     }
 }
 
+/// A buffer of memory that the caller keeps, and leaves alone, for as long as it would a scratch.
+#[inline]
+pub(crate) fn lend(bytes: &mut [u8]) -> Buffer {
+    // SAFETY: it outlives its use by the rule above.
+    unsafe { Buffer::bytes(bytes.as_mut_ptr(), bytes.len()) }
+}
+
 impl<T: Plain> Drop for Scratch<T> {
     fn drop(&mut self) {
         // SAFETY: the pointer came from a box.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::coll::LastBarrier;
 use crate::comm_core::Route;
+use crate::rma::heap;
 use crate::{Class, Comm, Group, Result, Runtime, processes, recovery};
 
 /// Call it once: a second world would share the first one's messages.
@@ -51,5 +52,6 @@ pub fn finalize(world: &Comm) -> Result {
     }
     let leftovers = runtime.check_leftovers();
     runtime.leave(false);
+    heap::free_spares();
     leftovers
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
+use rankwire_engine::Pollers;
 use rankwire_mpi::request::until;
 
 use rankwire_mpi::coll::Form;
@@ -123,7 +124,7 @@ impl<T: Send + 'static> Drop for Request<T> {
         if transfer.is_receive {
             transfer.cancel();
         }
-        self.transfer.lane.spawn(async move {
+        self.transfer.lane.spawn(Pollers::Callers, async move {
             until(|| transfer.result().is_some()).await;
             drop(buffers);
         });

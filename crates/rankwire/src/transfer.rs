@@ -73,6 +73,7 @@ impl Transfer {
 /// Where every nonblocking call starts.
 impl Communicator {
     fn transfer(&self, is_receive: bool, request: Request, finish: Finish) -> Arc<Transfer> {
+        self.core.lane().expect_absence();
         Arc::new(Transfer {
             lane: self.core.lane(),
             is_receive,

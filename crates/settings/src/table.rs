@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use crate::topology;
-use crate::value::{Field, GIB, KIB, Kind, MIB, Value};
+use crate::value::{Field, GIB, KIB, Kind, MIB, Progress, Value};
 
 /// The description of one field of [`Settings`].
 #[derive(Debug)]
@@ -138,7 +138,7 @@ settings! {
     fabric_descriptors: usize = 256, Kind::Count { min: 8, max: 1 << 16 }, RANKWIRE_FABRIC_DESCRIPTORS;
 
     /// Whether a rank that waits for libfabric keeps polling, or sleeps after a while.
-    fabric_blocks: bool = true, Kind::Either("polled", "blocking"), RANKWIRE_FABRIC_COMPLETION;
+    fabric_blocks: bool = true, Kind::OneOf(&["polled", "blocking"]), RANKWIRE_FABRIC_COMPLETION;
 
     /// The most unreceived eager messages that a process holds from one peer, per lane.
     credits: usize = 65536, Kind::Count { min: 0, max: 1 << 30 }, RANKWIRE_CREDITS | MPI_BUF_THRESH;
@@ -152,8 +152,8 @@ settings! {
     /// A made-up machine to tune for, in place of the real one. Each count is within one of the part before. It binds no rank.
     topology: Option<OsString> = None, Kind::Topology, RANKWIRE_TOPOLOGY;
 
-    /// Whether a thread makes progress while the program computes. `MPICH_SHM_SINGLETHREAD=0` turns it on.
-    progress_thread: bool = false, Kind::Either("polling", "thread"),
+    /// Who makes progress while the program computes: nobody, a thread that stays in MPI, or a helper thread when a peer waits. `MPICH_SHM_SINGLETHREAD=0` means `thread`.
+    progress: Progress = Progress::OnDemand, Kind::OneOf(&["polling", "thread", "on-demand"]),
         RANKWIRE_PROGRESS | MPIR_CVAR_ASYNC_PROGRESS | MPICH_SHM_SINGLETHREAD;
 
     /// A private directory that several hosts share, for the names of `MPI_Publish_name`. If unset, a name holds on its machine only.
@@ -222,7 +222,7 @@ mod tests {
             let value = match setting.kind {
                 Kind::Size { min, .. } | Kind::Count { min, .. } => Value::Number(min),
                 Kind::Seconds => Value::Number(1),
-                Kind::Switch | Kind::Either(..) => Value::Switch(false),
+                Kind::Switch | Kind::OneOf(_) => Value::Switch(false),
                 Kind::Text => Value::Text("x".into()),
                 Kind::Transports => Value::Text("tcp".into()),
                 Kind::Topology => Value::Text("core:2".into()),

@@ -19,8 +19,8 @@ pub enum Kind {
     Seconds,
     /// On or off.
     Switch,
-    /// One of two words, of which the second means on. A switch's words do too.
-    Either(&'static str, &'static str),
+    /// One of these words. The first two mean off and on, for which a switch's words do too.
+    OneOf(&'static [&'static str]),
     /// Names of transports, with commas between.
     Transports,
     /// Groups of ranks, none of which is in two.
@@ -36,6 +36,8 @@ pub enum Kind {
 pub enum Value {
     Number(usize),
     Switch(bool),
+    /// The index of a word that means neither off nor on.
+    Word(usize),
     Text(OsString),
 }
 
@@ -48,8 +50,11 @@ impl Kind {
             Kind::Size { min, max } => within(min, max, quantity(&text, bytes_in)?),
             Kind::Count { min, max } => within(min, max, text.parse().ok()?),
             Kind::Seconds => within(0, u32::MAX as usize, quantity(&text, seconds_in)?),
-            Kind::Either(off, on) if text == off || text == on => Some(Value::Switch(text == on)),
-            Kind::Switch | Kind::Either(..) => match text.as_str() {
+            Kind::OneOf(words) if words.contains(&text.as_str()) => {
+                let index = words.iter().position(|&word| word == text)?;
+                Some(if index < 2 { Value::Switch(index == 1) } else { Value::Word(index) })
+            }
+            Kind::Switch | Kind::OneOf(_) => match text.as_str() {
                 "on" | "yes" | "true" | "1" => Some(Value::Switch(true)),
                 "off" | "no" | "false" | "0" => Some(Value::Switch(false)),
                 _ => None,
@@ -65,8 +70,9 @@ impl Kind {
     pub fn show(self, value: &Value) -> String {
         match (self, value) {
             (Kind::Size { .. }, Value::Number(bytes)) => show_size(*bytes),
-            (_, Value::Number(number)) => number.to_string(),
-            (Kind::Either(off, on), Value::Switch(is_on)) => if *is_on { on } else { off }.to_owned(),
+            (Kind::OneOf(words), Value::Switch(is_on)) => words[usize::from(*is_on)].to_owned(),
+            (Kind::OneOf(words), Value::Word(index)) => words[*index].to_owned(),
+            (_, Value::Number(number) | Value::Word(number)) => number.to_string(),
             (_, Value::Switch(on)) => if *on { "on" } else { "off" }.to_owned(),
             (_, Value::Text(text)) => text.to_string_lossy().into_owned(),
         }
@@ -84,7 +90,7 @@ impl fmt::Display for Kind {
             Kind::Count { min, max } => write!(f, "a number from {min} to {max}"),
             Kind::Seconds => write!(f, "a time in seconds"),
             Kind::Switch => write!(f, "on or off"),
-            Kind::Either(off, on) => write!(f, "{off} or {on}"),
+            Kind::OneOf(words) => write!(f, "{}", words.join(" or ")),
             Kind::Transports => write!(f, "a list from shm, tcp and fabric"),
             Kind::Cliques => write!(f, "a list of separate groups, such as (0..3)(4,5)"),
             Kind::Topology => write!(f, "counts such as socket:2 numa:4 l3:2 core:8, for up to 65536 cores"),
@@ -162,6 +168,35 @@ macro_rules! field {
 field!(usize, Number);
 field!(bool, Switch);
 field!(OsString, Text);
+
+/// Who makes progress while the program is outside MPI.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Progress {
+    /// A helper thread, when a peer waits for it.
+    OnDemand,
+    /// Nobody.
+    Polling,
+    /// A thread that stays in MPI.
+    Thread,
+}
+
+impl Field for Progress {
+    fn from_value(value: Value) -> Self {
+        match value {
+            Value::Switch(false) => Progress::Polling,
+            Value::Switch(true) => Progress::Thread,
+            _ => Progress::OnDemand,
+        }
+    }
+
+    fn to_value(&self) -> Option<Value> {
+        Some(match self {
+            Progress::Polling => Value::Switch(false),
+            Progress::Thread => Value::Switch(true),
+            Progress::OnDemand => Value::Word(2),
+        })
+    }
+}
 
 impl<T: Field> Field for Option<T> {
     fn from_value(value: Value) -> Self {

@@ -126,10 +126,18 @@ impl Doorbell {
 
     /// Returns at the first ring since `armed`, or earlier. To sleep on, arm the bell and look for work again.
     pub fn sleep(&self, armed: Armed) {
-        if !armed.needs_grace() {
-            self.futex.wait(armed.0);
-        } else if self.futex.times_out(armed.0, GRACE) {
-            self.settle(armed);
+        self.sleep_within(armed, None)
+    }
+
+    pub fn sleep_within(&self, armed: Armed, longest: Option<Duration>) {
+        match longest {
+            _ if armed.needs_grace() => {
+                if self.futex.times_out(armed.0, GRACE) {
+                    self.settle(armed)
+                }
+            }
+            Some(longest) => _ = self.futex.times_out(armed.0, longest),
+            None => self.futex.wait(armed.0),
         }
     }
 

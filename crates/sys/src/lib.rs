@@ -13,5 +13,6 @@ pub mod topology;
 mod view;
 
 pub use linux::{
-    adapters, barrier, cpu, file, file_system, handover, host, lifeline, process, region, remote, socket,
+    adapters, barrier, cpu, file, file_system, handover, host, lifeline, pages, process, region, remote,
+    socket,
 };

@@ -1,6 +1,9 @@
 //! A lock that costs its first thread no atomic read-modify-write until a second thread wants it.
+//!
+//! A *guest* is a thread of the library's own that seldom comes. It only borrows the bias, and the favoured thread
+//! takes that back at its next visit.
 
-use std::cell::UnsafeCell;
+use std::cell::{Cell, UnsafeCell};
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::sync::PoisonError;
@@ -10,10 +13,25 @@ use crate::sync::{AtomicUsize, Mutex, MutexGuard, Ordering, light_fence, yield_n
 
 const UNCLAIMED: usize = 0;
 const SHARED: usize = 1;
+const LENT: usize = 2;
 const INSIDE: usize = 1;
 
+#[cfg(not(loom))]
+thread_local!(static IS_GUEST: Cell<bool> = const { Cell::new(false) });
+#[cfg(loom)]
+loom::thread_local!(static IS_GUEST: Cell<bool> = Cell::new(false));
+
+/// Makes this thread a guest at every such lock.
+pub fn become_guest() {
+    IS_GUEST.with(|is_guest| is_guest.set(true));
+}
+
+pub fn is_guest() -> bool {
+    IS_GUEST.with(Cell::get)
+}
+
 pub struct BiasedLock<T> {
-    /// The favoured thread, or `UNCLAIMED` or `SHARED`. It changes only under `mutex`.
+    /// The favoured thread, or `UNCLAIMED`, `LENT` or `SHARED`. It changes only under `mutex`.
     owner: AtomicUsize,
     /// The thread that was given the bias, `INSIDE` while that is inside, or `UNCLAIMED`. Only that thread writes it.
     key: AtomicUsize,
@@ -83,16 +101,20 @@ impl<T> BiasedLock<T> {
             return None;
         }
         self.key.store(INSIDE, Ordering::Relaxed);
-        // Pairs with the heavy barrier in `revoke`: we see `SHARED`, or it sees `INSIDE`.
+        // Pairs with the heavy barrier in `revoke`: we see that the bias is gone, or it sees `INSIDE`.
         light_fence();
         let inside = Inside(&self.key);
         if self.owner.load(Ordering::Acquire) == me { Some(inside) } else { None }
     }
 
+    /// Whether this thread has the bias, or has lent it to a guest.
+    pub fn favours_us(&self) -> bool {
+        self.key.load(Ordering::Relaxed) == this_thread() && self.owner.load(Ordering::Relaxed) != SHARED
+    }
+
     /// Whether locking would take the bias away from another thread.
     pub fn favours_another(&self) -> bool {
-        let owner = self.owner.load(Ordering::Relaxed);
-        owner > SHARED && owner != this_thread()
+        self.owner.load(Ordering::Relaxed) > SHARED && !self.favours_us()
     }
 
     #[inline(never)]
@@ -105,75 +127,38 @@ impl<T> BiasedLock<T> {
             // Our bias is gone for good, so `enter` need not write to the lock again.
             SHARED if key == me => self.key.store(UNCLAIMED, Ordering::Relaxed),
             SHARED => {}
-            UNCLAIMED => {
-                let owner = Barrier::register().map_or(SHARED, |_| me);
-                self.owner.store(owner, Ordering::Relaxed);
-                // The bias is in force from now on, so a nested `lock` must find us inside.
-                self.key.store(if owner == me { INSIDE } else { UNCLAIMED }, Ordering::Relaxed);
-            }
-            // A loan has ended while we waited, and has given us back the bias.
-            owner if owner == me => self.key.store(INSIDE, Ordering::Relaxed),
-            _ => self.revoke(),
+            // The bias can go back only to the same thread, since only that writes the key.
+            LENT if key == me => self.favour(me),
+            UNCLAIMED | LENT if is_guest() => {}
+            UNCLAIMED if Barrier::register().is_some() => self.favour(me),
+            UNCLAIMED | LENT => self.owner.store(SHARED, Ordering::Relaxed),
+            _ => self.revoke(if is_guest() { LENT } else { SHARED }),
         }
         guard
     }
 
     /// Call it under the mutex.
-    fn revoke(&self) {
-        self.owner.store(SHARED, Ordering::Relaxed);
+    fn favour(&self, me: usize) {
+        self.owner.store(me, Ordering::Relaxed);
+        // The bias is in force from now on, so a nested `lock` must find us inside.
+        self.key.store(INSIDE, Ordering::Relaxed);
+    }
+
+    /// Call it under the mutex.
+    fn revoke(&self, successor: usize) {
+        self.owner.store(successor, Ordering::Relaxed);
         Barrier::register().expect("a bias is only given where it can be revoked").heavy();
         // Acquires the release in `Guard::drop` or `Inside::drop`.
         while self.key.load(Ordering::Acquire) == INSIDE {
             yield_now();
         }
     }
-
-    /// Takes the lock, and leaves the bias as it was afterwards. It is for a thread that seldom comes.
-    pub fn borrow(&self) -> Loan<'_, T> {
-        let mutex = self.mutex.lock().unwrap_or_else(PoisonError::into_inner);
-        let owner = self.owner.load(Ordering::Relaxed);
-        if owner > SHARED {
-            self.revoke();
-        }
-        Loan { lock: self, owner, _mutex: mutex, lends: PhantomData }
-    }
-}
-
-pub struct Loan<'a, T> {
-    lock: &'a BiasedLock<T>,
-    /// The bias can go back only to the same thread, which may be halfway through `enter`.
-    owner: usize,
-    _mutex: MutexGuard<'a, ()>,
-    lends: PhantomData<&'a mut T>,
-}
-
-impl<T> Drop for Loan<'_, T> {
-    fn drop(&mut self) {
-        // Releases our writes to the acquire in `enter`.
-        self.lock.owner.store(self.owner, Ordering::Release);
-    }
-}
-
-impl<T> Deref for Loan<'_, T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        // SAFETY: the loan holds the mutex, and no thread is favoured.
-        unsafe { &*self.lock.value.get() }
-    }
-}
-
-impl<T> DerefMut for Loan<'_, T> {
-    fn deref_mut(&mut self) -> &mut T {
-        // SAFETY: as above, and it is borrowed exclusively.
-        unsafe { &mut *self.lock.value.get() }
-    }
 }
 
 impl<T> Drop for Guard<'_, T> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.mutex.is_none() || self.lock.owner.load(Ordering::Relaxed) != SHARED {
+        if self.mutex.is_none() || self.lock.owner.load(Ordering::Relaxed) == this_thread() {
             self.lock.key.store(this_thread(), Ordering::Release);
         }
     }
@@ -243,16 +228,21 @@ mod tests {
     }
 
     #[test]
-    fn loans_lose_no_update_and_keep_the_bias() {
+    fn guests_lose_no_update_and_leave_the_bias() {
         Barrier::register().expect("this test needs membarrier");
         let (lock, mut own) = (BiasedLock::new(0u64), 0);
         std::thread::scope(|scope| {
-            let borrower = scope.spawn(|| (0..500).for_each(|_| *lock.borrow() += 1));
+            let borrower = scope.spawn(|| {
+                become_guest();
+                (0..500).for_each(|_| *lock.lock() += 1)
+            });
             while own == 0 || !borrower.is_finished() {
                 *std::hint::black_box(&mut *lock.lock()) += 1;
                 own += 1;
             }
         });
+        assert!(lock.favours_us() && !lock.favours_another());
+        drop(lock.lock());
         assert_eq!(lock.lock_if_favoured().as_deref(), Some(&(own + 500)));
     }
 
@@ -293,8 +283,9 @@ mod loom_tests {
         }
     }
 
-    fn by_loan(lock: &Lock) {
-        increment(&lock.borrow());
+    fn as_guest(lock: &Lock) {
+        become_guest();
+        by_guard(lock);
     }
 
     /// The first thread takes the lock twice, while another does so once. Then `after` gets the lock.
@@ -330,9 +321,9 @@ mod loom_tests {
     }
 
     #[test]
-    fn a_loan_gives_the_bias_back() {
+    fn the_bias_comes_back_from_a_guest() {
         for (is_biased, first) in [(false, by_guard as fn(&Lock)), (true, by_guard), (true, by_closure)] {
-            race(is_biased, first, by_loan, |lock| assert!(lock.lock_if_favoured().is_some()));
+            race(is_biased, first, as_guest, |lock| assert!(lock.lock_if_favoured().is_some()));
         }
     }
 }

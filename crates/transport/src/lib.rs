@@ -25,7 +25,7 @@ pub type Peer = u32;
 pub type Header = [u64; 3];
 
 /// How many independent sets of channels join each pair of processes.
-pub const LANES: usize = 4;
+pub const LANES: usize = rankwire_job::presence::LANES;
 
 /// What a receiver says after taking a frame.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -19,6 +19,15 @@ pub const SWEEP: u32 = 16;
 /// Far less often it polls those of other threads, which may have left MPI.
 pub const FULL_SWEEP: u32 = 1 << 14;
 
+/// A waiting thread spends one part in so many of its time, at most, on looking for peers that have left MPI.
+pub const LOOKOUT_SHARE: u32 = 128;
+/// After a poll of the networks that has found nothing, tests and probes leave them alone for so many times as long.
+pub const NETWORK_REST: u32 = 4;
+/// A lane serves no active message while this many replies are on their way, which bounds their memory.
+pub const MOST_REPLIES: usize = 64;
+/// Ready partitions wait for their neighbours until they have this many bytes together.
+pub const PARTITIONS_HELD: usize = 16 * KIB;
+
 /// The rings between two ranks of a clique.
 pub mod ring {
     /// Both sides fetch the lines of a payload up to this long ahead of time. A reader would take those of a longer
@@ -128,10 +137,23 @@ pub mod file {
 
 /// Windows.
 pub mod window {
+    use super::*;
+
     /// The most sends and receives that an origin has open with one target. A call that would start more waits.
     pub const MOST_TRANSFERS: usize = 64;
-    /// A target takes no request while this many replies are on their way, which bounds their memory.
-    pub const MOST_REPLIES: usize = 64;
+    /// The bytes of commands, or of their results, at which a batch leaves. One of this length is served where it lies
+    /// in a ring.
+    pub const BATCH: usize = 16 * KIB;
+    /// The batches and replies whose memory a window keeps for later ones.
+    pub const SPARE_BATCHES: usize = 4;
+    /// A contiguous transfer of this length is not copied into a batch, but goes in messages of its own.
+    pub const LEAST_APART: usize = 4 * KIB;
+    /// An accumulate combines runs of this length where they lie, and packs shorter ones first.
+    pub const LEAST_IN_PLACE: usize = 128;
+    /// The freed blocks of `MPI_Alloc_mem` that are kept for reuse: the shortest, their number, and their bytes in all.
+    pub const LEAST_SPARE: usize = 128 * KIB;
+    pub const SPARE_BLOCKS: usize = 8;
+    pub const SPARE_BYTES: usize = 64 * MIB;
     /// One in so many of the calls that programs spin on makes progress: every microsecond or two.
     pub const SPINS_PER_PROGRESS: u32 = 128;
 }

@@ -37,12 +37,15 @@ section! {
     longest_streamed_past_caches: usize =
         settings.shm_direct_threshold.filter(|_| settings.shm_direct).map_or(NEVER, |it| it.min(NEVER)), ANY_SIZE;
 
-    /// A receiver copies directly once a stream has stalled for this long: longer than a sender takes to wake up, and
-    /// short beside a phase of computation.
-    stall: Duration = Duration::from_micros(100 * host.ranks_per_core() as u64).min(Duration::from_secs(60)), Time;
+    /// A receiver starts to copy directly once a stream has stalled for this long: longer than a sender that is in MPI
+    /// takes to answer.
+    stall: Duration = match host.shares_any_core() {
+        true => Duration::from_micros(100 * host.ranks_per_core() as u64).min(Duration::from_secs(60)),
+        false => Duration::from_micros(30),
+    }, Time;
 
-    /// What each MiB of the message adds to that: the time by which a direct copy is slower than a stream.
-    stall_per_mib: Duration = Duration::from_micros(128), Time;
+    /// It copies this much at a time from the end backwards, and takes up the stream again if the sender comes back.
+    rescued_at_once: usize = 256 * KIB, size(KIB, NEVER);
 
     /// The most credit that one request for it gets, unless a single message needs more.
     loan_step: usize = MIB, size(KIB, NEVER);
@@ -73,6 +76,9 @@ section! {
 
     /// The time that a send of this length spends writing does not count as a gap.
     least_timed: usize = KIB, ANY_SIZE;
+
+    /// After a poll that has found nothing, tests and probes leave the networks alone for up to this long.
+    longest_rest: Duration = Duration::from_micros(2), Time;
 
     /// The most bytes that wait to share a write. More saves next to nothing, and keeps the receiver idle.
     longest_held: usize = 768 * KIB, ANY_SIZE;

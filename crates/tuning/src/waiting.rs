@@ -32,6 +32,19 @@ section! {
     /// The least time for which it yields before it sleeps. Waking costs a few percent of this.
     awake: Duration = Duration::from_millis(if host.is_oversubscribed() { 0 } else { 2 }), Time;
 
+    /// How long a peer that we wait for must have been outside MPI before we wake its helper thread.
+    patience: Duration = match host.shares_any_core() {
+        true => Duration::from_millis(host.ranks_per_core().min(1000) as u64),
+        false => Duration::from_micros(50),
+    }, Time;
+
+    /// A helper that is woken in vain doubles that, up to this. One that has to find out by itself whether its rank has
+    /// left MPI looks this often.
+    longest_patience: Duration = Duration::from_millis(host.ranks_per_core().min(1000) as u64), Time;
+
+    /// The idle polls that a helper makes after it has found work, since a peer's next request often follows at once.
+    helper_spins: u32 = if host.shares_any_core() { 0 } else { 100 }, FEW;
+
     /// The longest pause between two looks at something that cannot wake it, such as a file lock.
     longest_nap: Duration = Duration::from_millis(5), Time;
 }

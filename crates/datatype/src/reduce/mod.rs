@@ -107,6 +107,11 @@ impl Kernel {
         self.operator
     }
 
+    #[inline]
+    pub fn named(self) -> Named {
+        self.named
+    }
+
     /// Sets `out[i] = left[i] op right[i]` for `count` items that lie an extent apart. The padding of
     /// pairs is neither read nor written.
     ///

@@ -21,11 +21,14 @@ impl Engine {
         &self.site().bulletin
     }
 
+    /// Returns whether there was any news.
     #[inline(always)]
-    pub fn attend(&'static self) {
-        if self.site().page.take_news() {
+    pub fn attend(&'static self) -> bool {
+        let has_news = self.site().page.take_news();
+        if has_news {
             self.catch_up();
         }
+        has_news
     }
 
     /// Returns once all news so far has been attended to, by this thread or another.

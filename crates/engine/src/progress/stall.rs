@@ -24,7 +24,7 @@ pub(crate) struct Stall {
     engine: &'static Engine,
     /// The one whose page counts it.
     pub site: &'static Site,
-    since: Instant,
+    pub since: Instant,
     has_seen: Question,
 }
 
@@ -103,7 +103,7 @@ impl Engine {
         self.open_lanes().for_each(|lane| lane.state.lock().add_activity(&mut activity));
         activity.events += self.open_lanes().map(|lane| lane.tasks.steps()).sum::<u64>();
         // A second thread would have taken the locks' bias away.
-        let alone = self.open_lanes().all(|lane| lane.state.lock_if_favoured().is_some());
+        let alone = self.open_lanes().all(|lane| lane.state.favours_us());
         let answer = Answer {
             is_stalled,
             activity: activity.events + u64::from(self.site().page.stalls().1),

@@ -2,7 +2,7 @@
 
 use std::pin::pin;
 use std::sync::atomic::Ordering;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rankwire_job::bulletin::Question;
 use rankwire_sys::cpu::yield_core;
@@ -14,6 +14,7 @@ use super::stall::Stall;
 use crate::engine::{Engine, Lane};
 use crate::protocol::Focus;
 use crate::site::Site;
+use crate::state::LaneState;
 use crate::tasks::{Polled, poll_once};
 
 /// A doorbell that we have armed, and its site.
@@ -35,10 +36,17 @@ impl Lane {
     /// One round of progress, mostly on this lane. Returns whether anything moved.
     #[inline(always)]
     pub fn progress(&self) -> bool {
+        self.step(false)
+    }
+
+    #[inline(always)]
+    fn step(&self, may_rest: bool) -> bool {
         let (mut moved, polls) = {
             let mut state = self.state.lock();
-            state.matching.tasks = self.tasks.are_any().into();
-            (state.progress(), state.polls)
+            let LaneState { matching, polls, .. } = &mut *state;
+            matching.tasks = usize::from(self.tasks.are_any()) | matching.inboxes.by_context.len();
+            matching.page.presence.beat(self.number, *polls);
+            (state.step(may_rest), state.polls)
         };
         if self.tasks.are_due() {
             moved |= self.poll_tasks().has_moved;
@@ -55,6 +63,7 @@ impl Lane {
             // A program that only tests its requests never sleeps, and would otherwise get no review.
             self.engine.call_for_review();
         }
+        self.state.lock().look_out();
         self.sweep(is_thorough || self.is_oversubscribed())
     }
 
@@ -63,21 +72,27 @@ impl Lane {
         self.progress() | self.sweep(true)
     }
 
-    /// Progress for a call that does not wait, but that programs put in a loop.
-    pub fn progress_politely(&self) {
-        if !self.progress() {
-            self.engine.attend();
-            if self.waiting().spins == 0 {
-                yield_core();
-            }
+    /// Progress for a call that does not wait, but that programs put in a loop. Returns whether anything moved.
+    #[inline]
+    pub fn progress_politely(&self) -> bool {
+        if self.step(true) {
+            return true;
         }
+        let has_news = self.engine.attend();
+        if self.waiting().spins == 0 {
+            yield_core();
+        }
+        has_news
     }
 
     #[inline(never)]
-    fn poll_tasks(&self) -> Polled {
+    pub(super) fn poll_tasks(&self) -> Polled {
         let polled = self.tasks.poll();
         if polled.has_moved {
-            self.engine.wake_threads();
+            let matching = &mut self.state.lock().matching;
+            matching.has_shared_tasks = self.tasks.are_shared();
+            matching.show_work();
+            matching.page.doorbell.ring_under_lock();
         } else if polled.missed_some {
             yield_core();
         }
@@ -89,20 +104,39 @@ impl Lane {
         self.engine.attend();
         let mut moved = false;
         for lane in self.engine.open_lanes().filter(|lane| lane.number != self.number) {
-            // Peers may be waiting for a task, such as a window's, in a lane that no thread is in.
-            let is_urgent = at_any_cost || lane.tasks.are_any() && !lane.state.favours_another();
-            let state = if is_urgent { Some(lane.state.lock()) } else { lane.state.lock_if_favoured() };
-            if let Some(arrived) = state.map(|mut state| state.progress()) {
-                moved |= arrived | (lane.tasks.are_due() && lane.poll_tasks().has_moved);
+            // Peers may be waiting for a task or a service in a lane that no thread is in.
+            if at_any_cost || !lane.state.favours_another() && (lane.state.favours_us() || lane.has_duties())
+            {
+                moved |= {
+                    let mut state = lane.state.lock();
+                    state.matching.page.presence.beat(lane.number, state.polls);
+                    state.look_out();
+                    state.progress()
+                };
+                moved |= lane.tasks.are_due() && lane.poll_tasks().has_moved;
             }
         }
         moved
+    }
+
+    fn has_duties(&self) -> bool {
+        self.tasks.are_any() || self.services.load(Ordering::Relaxed) > 0
     }
 
     /// Makes progress until `check` has a result. Whatever brings that about must ring our doorbell.
     #[inline(always)]
     pub fn wait_for<R>(&self, check: impl FnMut() -> Option<R>) -> R {
         self.wait_on(|| Focus::All, check)
+    }
+
+    /// The same for a caller that has just checked.
+    #[inline(always)]
+    pub fn progress_until<R>(&self, mut check: impl FnMut() -> Option<R>) -> R {
+        let mut is_first = true;
+        self.wait_for(
+            #[inline(always)]
+            || if std::mem::take(&mut is_first) { None } else { check() },
+        )
     }
 
     /// [`Lane::wait_for`], with the means to tell the user what for.
@@ -131,8 +165,15 @@ impl Lane {
     #[inline(never)]
     fn stall(&self, armed: Armed, question: Question, stall: &mut Option<Stall>, focus: &dyn Fn() -> Focus) {
         stall.take_if(|stall| !std::ptr::eq(stall.site, armed.1));
-        stall.get_or_insert_with(|| Stall::begin(self.engine)).report(question, self, focus);
-        self.engine.sleep(armed);
+        let stall = stall.get_or_insert_with(|| Stall::begin(self.engine));
+        stall.report(question, self, focus);
+        // Most sleeps of a rank that shares its core end soon, and are not worth a helper's turn.
+        let patience = Some(self.waiting().patience).filter(|&patience| stall.since.elapsed() < patience);
+        let _sleeper = patience.is_none().then(|| armed.1.bulletin.sleeper());
+        if patience.is_none() {
+            self.engine.summon_all();
+        }
+        self.engine.sleep(armed.0, armed.1, patience);
     }
 
     /// The tuning does not count another job's ranks, which may well need this core.
@@ -194,18 +235,14 @@ impl Lane {
     /// Returns `None` if it finds work instead, and else the question that stood before it looked.
     fn arm(&self) -> Option<(Armed, Question)> {
         let engine = self.engine;
-        let wants_room = engine.open_lanes().any(|lane| lane.state.lock().matching.wants_room());
+        let wants_room = engine.wants_room();
         let site = engine.site();
         let armed = site.page.doorbell.arm(wants_room);
         let question = site.bulletin.question();
         engine.attend();
         engine.call_for_review();
         let moved = self.progress_everywhere();
-        let is_quiet = |lane: &Lane| {
-            let mut state = lane.state.lock();
-            !state.must_stay_awake() && (wants_room || !state.matching.wants_room())
-        };
-        let may_sleep = !moved && engine.open_lanes().all(is_quiet);
+        let may_sleep = !moved && engine.may_sleep(wants_room);
         // A pause from now on rings the bell. After an earlier one nobody would, for us or for a late sleeper.
         if !std::ptr::eq(site, engine.site()) {
             site.page.doorbell.ring();
@@ -223,7 +260,9 @@ impl Lane {
                 && self.engine.has_seen_all_tasks()
                 && !is_done()
             {
-                self.engine.sleep(armed);
+                let _sleeper = armed.1.bulletin.sleeper();
+                self.engine.summon_all();
+                self.engine.sleep(armed.0, armed.1, None);
             }
         }
     }
@@ -260,17 +299,34 @@ impl Engine {
         self.open_lanes().all(|lane| !lane.tasks.are_due() || lane.poll_tasks().is_idle())
     }
 
+    pub(super) fn wants_room(&self) -> bool {
+        self.open_lanes().any(|lane| lane.state.lock().matching.wants_room())
+    }
+
+    /// Whether a doorbell that is armed with `wants_room`, or a network, will wake us for all that is left.
+    pub(super) fn may_sleep(&self, wants_room: bool) -> bool {
+        self.open_lanes().all(|lane| {
+            let mut state = lane.state.lock();
+            !state.must_stay_awake() && (wants_room || !state.matching.wants_room())
+        })
+    }
+
+    pub(super) fn summon_all(&self) {
+        self.open_lanes().for_each(|lane| lane.state.lock().summon_all());
+    }
+
     #[inline(never)]
-    fn sleep(&'static self, Armed(armed, site): Armed) {
+    pub(super) fn sleep(&'static self, armed: doorbell::Armed, site: &Site, limit: Option<Duration>) {
         let watch = || {
             let mut state = self.lane(0).state.lock();
             state.longest_sleep().zip(state.watch.clone())
         };
         match self.has_networks.load(Ordering::Relaxed).then(watch).flatten() {
             Some((longest, watch)) => {
+                let longest = limit.map_or(longest, |limit| limit.min(longest));
                 site.page.doorbell.sleep_watching(armed, &watch.knocker, &watch.alarms, longest)
             }
-            None => site.page.doorbell.sleep(armed),
+            None => site.page.doorbell.sleep_within(armed, limit),
         }
     }
 }

@@ -1,84 +1,199 @@
-//! Active messages: those that go to a handler, and need no receive.
+//! Active messages: those that go to a [`Service`], and need no receive.
 //!
-//! They are sent like any other, so they cost credit and keep their order. The receiver does not match them. It puts
-//! each in the inbox of its context, and wakes the task that handles them. An idle handler costs nothing.
+//! They are sent like any other, so they cost credit and keep their order. One that comes in a single frame is served
+//! where it lies. Others, and those that must wait their turn, go through the inbox of their context. An idle service
+//! costs nothing.
 
 use std::collections::VecDeque;
-use std::task::{Poll, Waker};
 
-use crate::frame::{ANYONE, Want};
-use crate::matching::Envelope;
+use rankwire_datatype::Buffer;
+use rankwire_transport::Peer;
+use rankwire_tuning::fixed::MOST_REPLIES;
+
+use crate::frame::{ANYONE, Label, Want};
+use crate::matching::{ANY_SOURCE, Envelope};
 use crate::outcome::Fault;
+use crate::service::{ACTIVE, Placement, Reply, Service};
 use crate::slab::Id;
-use crate::state::{Inbox, LaneState, MatchState, Message};
+use crate::state::{Arrival, Departure, Inbox, Inboxes, LaneState, MatchState, Op, Stage};
 
-impl Inbox {
-    pub(super) fn admits(&self, message: &Envelope) -> bool {
-        self.room > 0 && self.pattern.admits(message)
-    }
+fn pattern_of(context: u64) -> Envelope {
+    Envelope { context, source: ANY_SOURCE, tag: ACTIVE }
+}
 
-    pub(super) fn add(&mut self, message: Id) -> Id {
-        self.room -= 1;
-        self.messages.push_back(message);
-        self.waker.wake_by_ref();
-        message
+/// Asks the service where a message goes. The buffer is valid for as long as the second part is kept.
+fn find_room(
+    service: &mut dyn Service,
+    (peer, label, len): (Peer, Label, usize),
+) -> (Buffer, Option<(Peer, Label, Vec<u8>)>) {
+    match service.place(label, len) {
+        Placement::At(room) => (room, None),
+        Placement::Staged(room) => {
+            let mut bytes = vec![0; len.min(room)];
+            // SAFETY: the vector is left alone in the inbox until the receive has ended.
+            (unsafe { Buffer::bytes(bytes.as_mut_ptr(), bytes.len()) }, Some((peer, label, bytes)))
+        }
     }
 }
 
 impl MatchState {
-    /// The next `room` messages that the pattern admits go there, beginning with those that have come already.
-    pub fn open_inbox(&mut self, pattern: Envelope, room: usize) {
-        let mut inbox = Inbox { pattern, room, messages: VecDeque::new(), waker: Waker::noop().clone() };
-        while inbox.room > 0
-            && let Some(message) = self.unexpected.find(&pattern)
-        {
-            self.unexpected.claim(inbox.add(message));
+    /// It begins with the messages that have come already.
+    pub fn open_inbox(&mut self, context: u64, service: Box<dyn Service>) {
+        let mut inbox = Inbox { service, waiting: VecDeque::new(), arrival: None, is_due: false };
+        while let Some(message) = self.find_message(&pattern_of(context), true) {
+            self.unexpected.claim(message);
+            inbox.waiting.push_back(message);
         }
-        assert!(self.inboxes.insert(pattern.context, inbox).is_none(), "a context has only one handler");
+        assert!(self.inboxes.by_context.insert(context, inbox).is_none(), "a context has only one service");
+        self.inboxes.make_due(context);
+        self.tasks = 1;
     }
 
-    /// Has each handler look whether it should ask a starved peer for a message, or give up.
-    pub(super) fn wake_handlers(&self) {
-        self.inboxes.values().for_each(|inbox| inbox.waker.wake_by_ref());
+    /// Has each inbox look whether it should ask a starved peer for a message.
+    pub(super) fn review_inboxes(&mut self) {
+        let contexts: Vec<u64> = self.inboxes.by_context.keys().copied().collect();
+        contexts.into_iter().for_each(|context| self.inboxes.make_due(context));
+    }
+
+    fn may_serve(&self) -> bool {
+        !self.is_paused && self.inboxes.replies.queue.len() + self.inboxes.departures.len() < MOST_REPLIES
+    }
+
+    /// Takes the start of an eager message, unless that has to wait.
+    #[inline(never)]
+    pub(super) fn try_serve(&mut self, peer: Peer, label: Label, len: usize, start: &[u8]) -> bool {
+        let (context, may_serve) = (label.envelope.context, self.may_serve());
+        let Inboxes { by_context, replies, have_work, .. } = &mut self.inboxes;
+        let is_idle = |inbox: &&mut Inbox| inbox.waiting.is_empty() && inbox.arrival.is_none();
+        let Some(inbox) = by_context.get_mut(&context).filter(is_idle) else { return false };
+        if !(may_serve && inbox.service.is_open()) {
+            return false;
+        }
+        if start.len() == len {
+            inbox.service.serve(peer, label, start, replies);
+            *have_work |= !replies.queue.is_empty();
+            let cost = self.links.get(peer).1.cost(len);
+            self.owe(peer, cost);
+        } else {
+            let (room, staged) = find_room(&mut *inbox.service, (peer, label, len));
+            let receive = self.ops.insert(Op::new(room, Stage::Receiving, peer, 0));
+            inbox.arrival = Some(Arrival { receive, staged });
+            self.inboxes.make_due(context);
+            self.deliver_to(receive, peer, label, len, start);
+        }
+        true
+    }
+
+    /// Serves what has come, in order. Returns whether it got anywhere.
+    fn attend_inbox(&mut self, inbox: &mut Inbox) -> bool {
+        let mut moved = false;
+        loop {
+            if let Some(receive) = inbox.arrival.as_ref().map(|arrival| arrival.receive) {
+                let Some(outcome) = self.ops[receive].outcome() else { return moved };
+                self.ops.remove(receive);
+                match inbox.arrival.take().and_then(|arrival| arrival.staged) {
+                    Some((peer, label, bytes)) if outcome.fault.is_none() => {
+                        inbox.service.serve(peer, label, &bytes, &mut self.inboxes.replies)
+                    }
+                    _ => inbox.service.placed(outcome),
+                }
+            } else if self.may_serve()
+                && inbox.service.is_open()
+                && let Some(message) = inbox.waiting.pop_front()
+            {
+                self.take_waiting(inbox, message);
+            } else {
+                return moved;
+            }
+            moved = true;
+        }
+    }
+
+    fn take_waiting(&mut self, inbox: &mut Inbox, message: Id) {
+        let waiting = self.unexpected.get(message);
+        let (peer, label, len) = (waiting.peer, waiting.label, waiting.len);
+        if waiting.rendezvous().is_some() || waiting.data().len() < len {
+            let (room, staged) = find_room(&mut *inbox.service, (peer, label, len));
+            inbox.arrival = Some(Arrival { receive: self.take_message(message, room, 0), staged });
+        } else {
+            let message = self.remove_message(message);
+            inbox.service.serve(peer, label, message.data(), &mut self.inboxes.replies);
+            let cost = self.links.get(peer).1.cost(len);
+            self.owe(peer, cost);
+            self.recycle(message);
+        }
+    }
+
+    fn attend_inboxes(&mut self) -> bool {
+        let mut moved = false;
+        for place in (0..self.inboxes.due.len()).rev() {
+            let context = self.inboxes.due[place];
+            let mut inbox = self.inboxes.by_context.remove(&context).expect("only open inboxes are due");
+            moved |= self.attend_inbox(&mut inbox);
+            if inbox.waiting.is_empty() && inbox.arrival.is_none() {
+                inbox.is_due = false;
+                self.inboxes.due.swap_remove(place);
+                if !self.starved.is_empty() {
+                    self.ask_starved(ANYONE, Want { pattern: pattern_of(context), is_probe: true });
+                }
+            }
+            self.inboxes.by_context.insert(context, inbox);
+        }
+        moved
     }
 }
 
 impl LaneState {
-    /// The next message of the inbox, as an entry of the unexpected ones. `None` if no more will come.
-    pub fn poll_inbox(&mut self, context: u64, waker: &Waker) -> Poll<Option<Id>> {
-        let Some(inbox) = self.matching.inboxes.get_mut(&context) else { return Poll::Ready(None) };
-        let (message, pattern) = (inbox.messages.pop_front(), inbox.pattern);
-        if message.is_some() || inbox.room == 0 {
-            return Poll::Ready(message);
+    /// Returns whether anything moved.
+    pub(super) fn attend_services(&mut self) -> bool {
+        // A checkpoint is emptying the channels.
+        if self.matching.is_paused {
+            return false;
         }
-        inbox.waker.clone_from(waker);
-        if self.matching.fault_of(ANYONE, &pattern).is_some() {
-            return Poll::Ready(None);
+        let MatchState { inboxes, ops, .. } = &mut self.matching;
+        let departing = inboxes.departures.len();
+        inboxes
+            .departures
+            .retain(|&Departure { send, .. }| ops[send].outcome().map(|_| ops.remove(send)).is_none());
+        let mut moved = (inboxes.departures.len() < departing) | self.matching.attend_inboxes();
+        while let Some((to, reply)) = self.matching.inboxes.replies.queue.pop_front() {
+            let (data, mut bytes) = match reply {
+                Reply::Memory(data) => (Some(data), Vec::new()),
+                Reply::Bytes(bytes) => (None, bytes),
+            };
+            // SAFETY: the vector is left alone among the departures until the send has ended.
+            let data = data.unwrap_or_else(|| unsafe { Buffer::bytes(bytes.as_mut_ptr(), bytes.len()) });
+            let send = self.start_send(to.peer, to.label(), &data, false, 0);
+            let inboxes = &mut self.matching.inboxes;
+            match send {
+                Some(send) => {
+                    inboxes.departures.push(Departure { send, context: to.envelope.context, _bytes: bytes })
+                }
+                None => inboxes.replies.spare = bytes,
+            }
+            moved = true;
         }
-        self.ask_for_parked(ANYONE, Want { pattern, is_probe: true });
-        Poll::Pending
+        let inboxes = &mut self.matching.inboxes;
+        inboxes.have_work = !(inboxes.due.is_empty() && inboxes.departures.is_empty());
+        moved
     }
 
-    /// Takes a message out of the unexpected ones if all its data is here, which saves a copy.
-    pub fn take_if_whole(&mut self, message: Id) -> Option<Message> {
-        let waiting = self.matching.unexpected.get(message);
-        if waiting.rendezvous().is_some() || waiting.data().len() < waiting.len {
+    /// Drops the messages that wait. Returns the service, unless the engine still uses memory that it has named.
+    pub fn try_close_inbox(&mut self, context: u64) -> Option<Box<dyn Service>> {
+        let inboxes = &mut self.matching.inboxes;
+        let is_replying = inboxes.departures.iter().any(|departure| departure.context == context)
+            || inboxes.replies.queue.iter().any(|(to, _)| to.envelope.context == context);
+        if is_replying || inboxes.by_context[&context].arrival.is_some() {
             return None;
         }
-        let message = self.matching.remove_message(message);
-        let cost = self.matching.links.get(message.peer).1.cost(message.len);
-        self.matching.owe(message.peer, cost);
-        self.settle();
-        Some(message)
-    }
-
-    pub fn close_inbox(&mut self, context: u64) {
-        let left = self.matching.inboxes.remove(&context).map(|inbox| inbox.messages).unwrap_or_default();
-        left.into_iter().for_each(|message| self.matching.drop_message(message, Fault::Revoked));
+        let inbox = inboxes.by_context.remove(&context)?;
+        inboxes.due.retain(|&other| other != context);
         // Valgrind reports a hash table that is left at the exit as possibly lost.
-        if self.matching.inboxes.is_empty() {
-            self.matching.inboxes.shrink_to_fit();
+        if inboxes.by_context.is_empty() {
+            inboxes.by_context.shrink_to_fit();
         }
+        inbox.waiting.into_iter().for_each(|message| self.matching.drop_message(message, Fault::Revoked));
         self.settle();
+        Some(inbox.service)
     }
 }

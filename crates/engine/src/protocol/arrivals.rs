@@ -4,6 +4,7 @@ use rankwire_transport::shm::INLINE;
 use rankwire_transport::{Flow, Header, Peer};
 
 use crate::frame::{Frame, Label, Notice, read_words};
+use crate::service::ACTIVE;
 use crate::slab::Id;
 use crate::state::{Assembly, Body, MatchState, Message};
 
@@ -26,6 +27,12 @@ impl MatchState {
     /// Takes the start of an eager message. Returns whether a receive was posted for it.
     #[inline(always)]
     pub fn hear_eager(&mut self, peer: Peer, label: Label, len: usize, start: &[u8]) -> bool {
+        if label.envelope.tag == ACTIVE {
+            if !self.try_serve(peer, label, len, start) {
+                self.keep(peer, label, len, start);
+            }
+            return false;
+        }
         let receive = self.posted.take(&label.envelope);
         match receive {
             Some(receive) => self.deliver_to(receive, peer, label, len, start),
@@ -50,13 +57,18 @@ impl MatchState {
 
     pub(super) fn keep_message(&mut self, message: Message, has_more: bool) {
         let (peer, envelope) = (message.peer, message.label.envelope);
-        let inbox = self.inboxes.get_mut(&envelope.context).filter(|inbox| inbox.admits(&envelope));
+        let inbox = self.inboxes.by_context.get_mut(&envelope.context).filter(|_| envelope.tag == ACTIVE);
         let is_active = inbox.is_some();
         let message = match inbox {
-            Some(inbox) => inbox.add(self.unexpected.push_claimed(envelope, message)),
+            Some(inbox) => {
+                let message = self.unexpected.push_claimed(envelope, message);
+                inbox.waiting.push_back(message);
+                self.inboxes.make_due(envelope.context);
+                message
+            }
             None => self.unexpected.push(envelope, message),
         };
-        // Another thread may be asleep in a probe, or have to run the handler.
+        // Another thread may be asleep in a probe.
         self.page.doorbell.ring_under_lock();
         let link = self.links.to(peer);
         link.held += 1;
@@ -83,6 +95,7 @@ impl MatchState {
             }
             Frame::Fin { send } => self.hear_fin(peer, send),
             Frame::Retract { label } => self.hear_retract(peer, &label.envelope, Id(read_words(payload)?[0])),
+            Frame::Retracted { send } | Frame::Refused { send, .. } if !self.awaits_dropping(peer, send) => {}
             Frame::Retracted { send } => self.finish_cancelled(send),
             Frame::Refused { send, fault } => self.fail(send, fault),
             Frame::Notice { label } => {

@@ -73,6 +73,10 @@ impl LaneState {
             if backlog.ordered.is_empty() && backlog.streams.is_empty() {
                 self.matching.backlogged.swap_remove(place);
             } else {
+                // No call waits for a control frame, so it may be left here when the program goes on.
+                if self.matching.is_unhelped != 0 && backlog.has_only_control_frames() {
+                    self.matching.want_helper();
+                }
                 self.matching.links.to(peer).backlog = Some(backlog);
             }
         }
@@ -115,6 +119,12 @@ impl LaneState {
             *moved = true;
             return true;
         }
+        let address = std::mem::take(&mut stream.landing[0]);
+        if address != 0 && self.write_directly(peer, stream, address) {
+            // An empty chunk at the end tells the receiver.
+            (stream.sent, *moved) = (stream.len, true);
+        }
+        let buffer = &self.matching.ops[stream.send].buffer;
         let tuning = &self.matching.links.tuning;
         let (least_chunk, chunks) = (tuning.copy.least_chunk, tuning.message.chunks_per_turn);
         let (outlet, policy) = self.matching.links.outlet_and_policy(peer);

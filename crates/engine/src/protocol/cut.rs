@@ -2,14 +2,11 @@
 
 use std::collections::HashSet;
 
-use rankwire_job::bulletin::Bulletin;
-use rankwire_job::control::Page;
-use rankwire_sys::memory::View;
 use rankwire_transport::{Channels, Peer};
 
 use crate::frame::{Frame, Label};
 use crate::matching::{ANY_SOURCE, Envelope};
-use crate::state::{LaneState, Links, Message, Stage};
+use crate::state::{Home, LaneState, Links, Message, Stage};
 
 /// A message that has been sent and not received.
 pub struct Logged {
@@ -54,16 +51,18 @@ impl LaneState {
     }
 
     /// Goes on with new channels. The old ones must have been drained.
-    pub fn move_to(&mut self, channels: Channels, links: Links, page: View<Page>, bulletin: Bulletin) {
+    pub fn move_to(&mut self, channels: Channels, links: Links, home: Home) {
         let matching = &mut self.matching;
         let old = std::mem::replace(&mut matching.links, links);
         matching.links.succeed(old);
         // What a rank that was done early has yet to send is markers, which nobody waits for.
         matching.backlogged.clear();
         matching.starved.clear();
-        matching.is_paused = false;
+        (matching.is_paused, matching.has_moved, matching.shows_work) = (false, true, false);
         matching.links.with_parked().into_iter().for_each(|peer| matching.review_parked(peer));
-        (self.channels, matching.page, matching.bulletin) = (channels, page, bulletin);
+        (matching.page, matching.pages, matching.bulletin) = (home.page, home.pages, home.bulletin);
+        matching.show_work();
+        (self.channels, self.lookout) = (channels, Default::default());
     }
 
     /// Adds what there is in the contexts that are `wanted`.

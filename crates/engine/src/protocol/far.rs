@@ -7,6 +7,7 @@ use rankwire_datatype::Buffer;
 use rankwire_sys::host::die;
 use rankwire_transport::network::Network;
 use rankwire_transport::{Peer, Via};
+use rankwire_tuning::fixed::NETWORK_REST;
 
 use crate::frame::{Frame, Label};
 use crate::slab::Id;
@@ -55,6 +56,7 @@ impl LaneState {
         let (far, buffer) = (self.matching.links.far_link(peer), &self.matching.ops[send].buffer);
         let (len, haste) = (buffer.len(), far.burst.haste_of_next(&tuning, self.polls, Instant::now));
         far.frames_owed += 1;
+        self.rest = None;
         let network = self.channels.networks.as_mut().expect(OPENED).get(via);
         let has_gone = network.send(peer, Frame::Eager { label, len }.encode(), buffer, send.0, haste);
         if len >= tuning.least_timed {
@@ -79,6 +81,21 @@ impl LaneState {
             // See `Network::may_sleep`.
             matching.page.doorbell.ring_under_lock();
         }
+        moved
+    }
+
+    /// A poll of a network may take a system call, which costs many times as much as the rest of a failing test.
+    #[inline(never)]
+    pub(super) fn attend_networks_after_rest(&mut self) -> bool {
+        let start = Instant::now();
+        if self.rest.is_some_and(|end| start < end) {
+            return false;
+        }
+        let moved = self.attend_networks();
+        self.rest = (!moved).then(|| {
+            let now = Instant::now();
+            now + ((now - start) * NETWORK_REST).min(self.matching.links.tuning.net.longest_rest)
+        });
         moved
     }
 

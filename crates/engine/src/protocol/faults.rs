@@ -25,6 +25,12 @@ impl MatchState {
             .or_else(|| is_held().then_some(Fault::Held))
     }
 
+    /// How a receive would end, if no message were waiting for it.
+    #[inline(always)]
+    pub fn failure_of(&self, peer: Peer, pattern: &Envelope) -> Option<Outcome> {
+        self.fault_of(peer, pattern).map(|fault| Outcome::failed(peer, fault))
+    }
+
     pub(super) fn fail(&mut self, id: Id, fault: Fault) {
         let op = &mut self.ops[id];
         op.outcome =
@@ -41,6 +47,7 @@ impl MatchState {
             None => op.stage = Stage::Posted,
             Some(Fault::Held) => {
                 (op.stage, op.outcome) = (Stage::Held, Outcome::failed(op.peer, Fault::Held));
+                self.endings += 1;
                 self.wake_watcher(receive);
                 self.page.doorbell.ring_under_lock();
             }
@@ -58,7 +65,6 @@ impl MatchState {
     fn change(&mut self, change: impl FnOnce(&mut Faults)) {
         change(self.faults.get_or_insert_default());
         self.operations(Op::is_posted).into_iter().for_each(|receive| self.reconsider(receive));
-        self.wake_handlers();
     }
 
     /// Drops an unexpected message if no receive can take it any more. Its sender learns so if it waits.
@@ -87,6 +93,7 @@ impl MatchState {
         };
         self.operations(is_ours).into_iter().for_each(|id| self.fail(id, Fault::Lost));
         self.links.far.remove(&peer);
+        self.show_work();
     }
 }
 

@@ -5,6 +5,7 @@
 mod active;
 mod arrivals;
 mod backlog;
+mod cancel;
 mod credit;
 mod cut;
 mod deliver;
@@ -20,6 +21,7 @@ mod send;
 mod sink;
 mod starved;
 mod step;
+mod summons;
 
 pub use cut::{Inventory, Logged};
 pub use deliver::deliver;

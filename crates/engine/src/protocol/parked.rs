@@ -16,6 +16,7 @@ impl MatchState {
     pub(super) fn park(&mut self, peer: Peer, label: Label, buffer: &Buffer, fare: Fare, owner: u32) -> Id {
         let id = self.start_rendezvous(peer, label, buffer, owner);
         let link = self.links.to(peer);
+        self.with_parked.extend(link.parked.is_none().then_some(peer));
         let credit = std::mem::take(&mut link.credit);
         let parked = link.parked.get_or_insert_with(|| Box::new(Parked { credit, ..Parked::default() }));
         let entry = parked.sends.push(label.envelope, Send { id, label, fare });

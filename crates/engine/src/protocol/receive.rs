@@ -12,7 +12,7 @@ use crate::state::{Body, LaneState, MatchState, Message, OVERHEAD, Pull, Stage};
 impl LaneState {
     #[inline(always)]
     pub fn receive(&mut self, peer: Peer, pattern: Envelope, buffer: Buffer, owner: u32) -> Id {
-        match self.matching.unexpected.find(&pattern) {
+        match self.matching.find_message(&pattern, true) {
             Some(message) => self.receive_message(message, buffer, owner),
             None => {
                 let receive = self.matching.start(buffer, Stage::Posted, peer, owner);
@@ -43,7 +43,7 @@ impl LaneState {
         buffer: Buffer,
         prepare: impl FnOnce(&mut MatchState, Id),
     ) -> Id {
-        let receive = match self.matching.unexpected.find(&pattern) {
+        let receive = match self.matching.find_message(&pattern, true) {
             Some(message) => self.matching.take_message(message, buffer, 0),
             None => self.receive(peer, pattern, buffer, 0),
         };
@@ -74,11 +74,11 @@ impl LaneState {
 
     /// Describes the oldest waiting message that the pattern admits. `claim` also reserves it.
     pub fn probe(&mut self, pattern: &Envelope, claim: bool) -> Option<(Id, Outcome)> {
-        let unexpected = &mut self.matching.unexpected;
-        let Some(id) = unexpected.find(pattern) else {
+        let Some(id) = self.matching.find_message(pattern, claim) else {
             self.ask_for_parked(ANYONE, Want { pattern: *pattern, is_probe: true });
             return None;
         };
+        let unexpected = &mut self.matching.unexpected;
         if claim {
             unexpected.claim(id);
         }
@@ -96,7 +96,7 @@ impl MatchState {
         let receive = self.start(buffer, Stage::Receiving, peer, owner);
         match message.body {
             Body::Rts { send, address } if !self.is_dead(peer) => {
-                self.match_rts(label, len, Pull { peer, send, receive, address }, &[]);
+                self.match_rts(label, len, Pull { peer, send, receive, address, unread: len }, &[]);
                 self.owe(peer, OVERHEAD);
             }
             Body::Tiny(_) | Body::Stored(_) if data.len() == len || !self.is_dead(peer) => {
@@ -110,7 +110,7 @@ impl MatchState {
 
     /// Keeps the memory of a message that has been received for another.
     #[inline(always)]
-    pub fn recycle(&mut self, message: Message) {
+    pub(super) fn recycle(&mut self, message: Message) {
         if let Body::Stored(bytes) = message.body {
             self.spares.keep(&self.links.tuning.message, bytes);
         }
@@ -125,7 +125,7 @@ impl MatchState {
         message
     }
 
-    pub(super) fn drop_rts(&mut self, message: Id) {
+    fn drop_rts(&mut self, message: Id) {
         let peer = self.remove_message(message).peer;
         self.owe(peer, OVERHEAD);
     }

@@ -2,9 +2,11 @@
 //!
 //! After a CTS the sender streams the data through the channel, so that the two copies overlap. Where many ranks share
 //! each core, the receiver makes a direct copy (CMA, `process_vm_readv`) of a long message instead, and sends a FIN.
-//! It also does so when a stream stalls because the sender is busy outside MPI. A short message, such as a synchronous
+//! It also does so while a stream stalls because the sender is busy outside MPI. If it is the receiver that is busy, the
+//! CTS of its helper has an address, and the sender makes the direct copy. A short message, such as a synchronous
 //! one, has its data in the RTS, so a receive that is posted already needs only the FIN.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{Ordering, fence};
 use std::time::Instant;
@@ -18,6 +20,7 @@ use rankwire_tuning::Messages;
 use crate::frame::{Frame, Label, Turn, read_words, write_words};
 use crate::matching::Envelope;
 use crate::outcome::Fault;
+use crate::service::ACTIVE;
 use crate::slab::Id;
 use crate::state::{Body, LaneState, MatchState, Message, OVERHEAD, Pull, Stage, Stream};
 
@@ -33,6 +36,15 @@ impl MatchState {
         if turn == Turn::Unpaid {
             self.links.to(peer).loan.overdraw(OVERHEAD);
         }
+        // An early RTS is not cancelled before its verdict.
+        let is_wanted = match label.envelope.tag {
+            ACTIVE => self.inboxes.by_context.contains_key(&label.envelope.context),
+            _ => turn != Turn::Early && self.posted.admits(label.envelope),
+        };
+        if is_wanted && !self.stands(peer, send, true) {
+            self.confirm_retraction(peer, send);
+            return Some(());
+        }
         let receive = match turn {
             Turn::Early => self.posted.take_by_tag(&label.envelope),
             Turn::Paid | Turn::Unpaid => self.posted.take(&label.envelope),
@@ -41,7 +53,10 @@ impl MatchState {
             self.queue_control(peer, Frame::Verdict { has_matched: receive.is_some() }, [0; 3]);
         }
         if let Some(receive) = receive {
-            self.match_rts(label, len, Pull { peer, send, receive, address }, data);
+            if turn == Turn::Early {
+                self.stands(peer, send, true);
+            }
+            self.match_rts(label, len, Pull { peer, send, receive, address, unread: len }, data);
         }
         match (turn, receive) {
             (Turn::Early, _) => {}
@@ -59,6 +74,7 @@ impl MatchState {
         let op = &mut self.ops[pull.receive];
         (op.stage, op.peer) = (Stage::Receiving, pull.peer);
         op.outcome = label.outcome(len, op.buffer.room_for(len));
+        pull.unread = op.outcome.received;
         if let Some(sent) = Digest::from_word(pull.address) {
             // A message that is too long has an error of its own.
             let wanted = op.buffer.digest(len).filter(|&wanted| wanted != sent && len <= op.buffer.len());
@@ -71,15 +87,6 @@ impl MatchState {
             op.stage = Stage::Filling { arrived: op.outcome.received };
         }
         self.matched.push(pull);
-    }
-
-    /// If the RTS has matched meanwhile, its sender learns so from our answer to that.
-    pub(super) fn hear_retract(&mut self, peer: Peer, envelope: &Envelope, send: Id) {
-        let is_it = |message: &Message| message.peer == peer && message.rendezvous() == Some(send);
-        if let Some(message) = self.unexpected.find_where(envelope, is_it) {
-            self.drop_rts(message);
-            self.queue_control(peer, Frame::Retracted { send }, [0; 3]);
-        }
     }
 
     pub(super) fn hear_cts(&mut self, peer: Peer, send: Id, receive: Id, words: Words) -> Option<()> {
@@ -181,7 +188,7 @@ impl LaneState {
         true
     }
 
-    fn answer(&mut self, pull @ Pull { peer, send, receive, address }: Pull) {
+    fn answer(&mut self, pull @ Pull { peer, send, receive, address, .. }: Pull) {
         let op = &self.matching.ops[receive];
         let (len, start) = (op.outcome.received, op.buffer.host_address().filter(|_| address != 0));
         let has_all = len == 0 || matches!(op.stage, Stage::Filling { .. });
@@ -189,8 +196,16 @@ impl LaneState {
             op.buffer.copy_from(&self.matching.ops[send].buffer, if has_all { 0 } else { len });
             self.matching.finish(send);
             self.matching.finish(receive);
-        } else if has_all || self.prefers_direct_copy(&pull) && self.read_directly(&pull) {
+        } else if has_all || self.prefers_direct_copy(&pull) && self.read_directly(&pull, 0..len) {
             self.finish_pull(&pull);
+        } else if let Some(start) = start.filter(|_| self.matching.is_helped && self.suits_the_kernel(&pull))
+        {
+            // Our core is the program's, and the sender's has nothing else to do.
+            self.send_control(
+                peer,
+                Frame::Cts { send, receive },
+                [len as u64, start.expose_provenance() as u64, 0],
+            );
         } else if self.matching.links.is_near(peer) {
             self.send_control(peer, Frame::Cts { send, receive }, [len as u64, 0, 0]);
             if start.is_some() {
@@ -211,8 +226,12 @@ impl LaneState {
         let (op, tuning) = (&self.matching.ops[pull.receive], &self.matching.links.tuning.message);
         let longest =
             if op.bypasses_caches { tuning.longest_streamed_past_caches } else { tuning.longest_streamed };
-        op.outcome.received > longest
-            && pull.address != 0
+        op.outcome.received > longest && self.suits_the_kernel(pull)
+    }
+
+    fn suits_the_kernel(&self, pull: &Pull) -> bool {
+        let op = &self.matching.ops[pull.receive];
+        pull.address != 0
             && self.matching.links.is_near(pull.peer)
             && op
                 .buffer
@@ -221,17 +240,25 @@ impl LaneState {
             && self.matching.fold_of(pull.receive).is_none()
     }
 
-    /// Reads the part of the message that has not arrived.
-    fn read_directly(&mut self, pull: &Pull) -> bool {
-        let op = &self.matching.ops[pull.receive];
-        let (Some(memory), Some(start)) = (self.channels.remote_memory(pull.peer), op.buffer.host_address())
+    fn read_directly(&mut self, pull: &Pull, bytes: Range<usize>) -> bool {
+        let room = self.matching.ops[pull.receive].buffer.contiguous_part(bytes.clone());
+        let (Some(memory), Some(start)) =
+            (self.channels.remote_memory(pull.peer), room.as_ref().and_then(Buffer::host_address))
         else {
             return false;
         };
-        let arrived = if let Stage::Filling { arrived } = op.stage { arrived } else { 0 };
-        let rest = op.outcome.received.saturating_sub(arrived);
-        // SAFETY: a contiguous buffer is valid for its length, which `received` does not exceed.
-        unsafe { memory.read(pull.address + arrived as u64, start.wrapping_add(arrived), rest) }
+        // SAFETY: a contiguous buffer is valid for its length.
+        unsafe { memory.read(pull.address + bytes.start as u64, start, bytes.len()) }
+    }
+
+    /// Writes a stream's data to the address in its CTS. Returns whether it could.
+    pub(super) fn write_directly(&mut self, peer: Peer, stream: &Stream, address: u64) -> bool {
+        let start = self.matching.ops[stream.send].buffer.host_address();
+        // SAFETY: `hear_cts` has checked the length against the buffer, and the receiver has named the place.
+        self.channels
+            .remote_memory(peer)
+            .zip(start)
+            .is_some_and(|(memory, start)| unsafe { memory.write(address, start, stream.len) })
     }
 
     fn finish_pull(&mut self, pull: &Pull) {
@@ -239,7 +266,8 @@ impl LaneState {
         self.matching.finish(pull.receive);
     }
 
-    /// Reads the data of the oldest stream if no chunk has come for a while. Returns whether it tried.
+    /// Reads a piece of the oldest stream if no chunk has come for a while. It goes from the end backwards, so a sender
+    /// that comes back streams only what is left. Returns whether it got anywhere.
     pub(super) fn rescue_stalled_pulls(&mut self) -> bool {
         let matching = &mut self.matching;
         while let Some(receive) = matching.pulls.front().map(|pull| pull.receive)
@@ -247,22 +275,28 @@ impl LaneState {
         {
             matching.pulls.pop_front();
         }
-        let Some(oldest) = matching.pulls.front() else { return false };
-        let (now, len) = (Instant::now(), matching.ops[oldest.receive].outcome.received);
-        let Messages { stall, stall_per_mib, .. } = matching.links.tuning.message;
-        let patience = stall + stall_per_mib / 1024 * u32::try_from(len >> 10).unwrap_or(u32::MAX);
-        if now - *matching.stalled_since.get_or_insert(now) < patience {
-            return false;
-        }
-        let pull = matching.pulls.pop_front().expect("it is not empty");
-        if self.read_directly(&pull) {
+        let Some(mut pull) = matching.pulls.front().copied() else { return false };
+        let Messages { stall, rescued_at_once, .. } = matching.links.tuning.message;
+        let arrived =
+            if let Stage::Filling { arrived } = matching.ops[pull.receive].stage { arrived } else { 0 };
+        if arrived < pull.unread {
+            let now = Instant::now();
+            if now - *matching.stalled_since.get_or_insert(now) < stall {
+                return false;
+            }
+            let piece = pull.unread.saturating_sub(rescued_at_once).max(arrived)..pull.unread;
+            if !self.read_directly(&pull, piece.clone()) {
+                return self.matching.pulls.pop_front().is_some();
+            }
             // The sender may have woken, streamed the rest and changed its buffer under our read.
             // But then all that we read is in the channel, and handling it puts the right bytes back.
             fence(Ordering::Acquire);
             self.drain();
-            if self.matching.is_unfinished(pull.receive) {
-                self.finish_pull(&pull);
-            }
+            pull.unread = piece.start;
+            self.matching.pulls[0] = pull;
+        }
+        if arrived >= pull.unread && self.matching.is_unfinished(pull.receive) {
+            self.finish_pull(&pull);
         }
         true
     }

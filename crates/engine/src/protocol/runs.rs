@@ -18,6 +18,7 @@ impl LaneState {
             #[inline(always)]
             |(), mut op, outcome| (op.stage, op.outcome) = (Stage::Done, outcome),
         );
+        self.matching.endings += taken as u64;
         // Another thread may be asleep on one of them.
         self.matching.page.doorbell.ring_under_lock();
         taken > 0

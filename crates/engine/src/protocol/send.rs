@@ -1,15 +1,28 @@
-//! Starting and cancelling sends.
+//! Starting sends.
 
 use rankwire_datatype::Buffer;
 use rankwire_transport::{Channels, Peer};
 
 use crate::frame::{Frame, Label, Turn};
 use crate::slab::Id;
-use crate::state::{Fare, LaneState, Links, Op, Ordered, Stage};
+use crate::state::{Fare, LaneState, Links, Ordered, Stage};
 
 impl LaneState {
     /// Starts any send. Returns `None` if it is complete already.
     pub fn send(
+        &mut self,
+        peer: Peer,
+        label: Label,
+        buffer: &Buffer,
+        synchronous: bool,
+        owner: u32,
+    ) -> Option<Id> {
+        let send = self.start_send(peer, label, buffer, synchronous, owner);
+        self.settle();
+        send
+    }
+
+    pub(super) fn start_send(
         &mut self,
         peer: Peer,
         label: Label,
@@ -38,7 +51,6 @@ impl LaneState {
             self.send_rts(peer, label, send, Turn::Paid);
             Some(send)
         };
-        self.settle();
         if !is_near {
             // A thread that is asleep must take over what the network has left, of this send or of those before.
             self.matching.page.doorbell.ring_under_lock();
@@ -81,36 +93,6 @@ impl LaneState {
         let send = self.matching.start(buffer.clone(), Stage::Sending, peer, owner);
         self.matching.backlog(peer).ordered.push_back(Ordered::Eager { send, label, sent });
         Some(send)
-    }
-
-    /// Withdraws an operation that has not matched. An RTS stands until its receiver answers.
-    pub fn cancel(&mut self, id: Id) {
-        let Op { stage, peer, .. } = self.matching.ops[id];
-        match stage {
-            Stage::Posted | Stage::Held => {
-                self.matching.posted.remove(id);
-                self.matching.ops[id].outcome.fault = None;
-                self.matching.finish_cancelled(id);
-            }
-            Stage::AwaitsCts { label, is_retracted: false } => {
-                self.matching.ops[id].stage = Stage::AwaitsCts { label, is_retracted: true };
-                if !self.matching.withdraw_parked(peer, id) {
-                    self.send_control(peer, Frame::Retract { label }, [id.0, 0, 0]);
-                }
-                // Where we are the receiver too, programs count on having the answer at once.
-                let is_open = |op: &mut Op| matches!(op.stage, Stage::AwaitsCts { .. });
-                while peer == self.matching.me
-                    && self.matching.ops.get(id).is_some_and(is_open)
-                    && self.progress()
-                {}
-            }
-            Stage::AwaitsCts { .. }
-            | Stage::Sending
-            | Stage::Receiving
-            | Stage::Filling { .. }
-            | Stage::Done => {}
-        }
-        self.settle();
     }
 }
 

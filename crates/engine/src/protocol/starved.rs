@@ -31,7 +31,7 @@ impl MatchState {
                 self.ask(peer, Want { pattern, is_probe: false });
             }
         }
-        self.wake_handlers();
+        self.review_inboxes();
         // Another thread may be asleep in a probe.
         self.page.doorbell.ring_under_lock();
     }
@@ -58,8 +58,8 @@ impl MatchState {
     pub(super) fn hear_answer(&mut self, peer: Peer, want: Want) {
         if self.starvation_of(peer).is_some_and(|starvation| starvation.asked.remove(&want)) {
             if want.is_probe {
-                // A handler, or a thread that is still in that probe, must ask again.
-                self.inboxes.get(&want.pattern.context).inspect(|inbox| inbox.waker.wake_by_ref());
+                // An inbox, or a thread that is still in that probe, must ask again.
+                self.inboxes.make_due(want.pattern.context);
                 self.page.doorbell.ring_under_lock();
             } else if self.posted.has(&want.pattern) {
                 self.ask(peer, want);

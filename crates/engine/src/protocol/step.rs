@@ -9,13 +9,20 @@ impl LaneState {
     /// Returns whether anything moved.
     #[inline(always)]
     pub fn progress(&mut self) -> bool {
+        self.step(false)
+    }
+
+    /// `may_rest` lets it pass by the networks, if they had nothing a moment ago.
+    #[inline(always)]
+    pub fn step(&mut self, may_rest: bool) -> bool {
         self.polls = self.polls.wrapping_add(1);
         self.matching.inline_turns = self.matching.links.tuning.message.inline_turns;
         let arrived = self.channels.shm.has_arrivals();
         if arrived {
             self.poll();
         }
-        let heard = self.channels.networks.is_some() && self.attend_networks();
+        let heard = self.channels.networks.is_some()
+            && if may_rest { self.attend_networks_after_rest() } else { self.attend_networks() };
         let moved = (self.has_frames_due() || !self.matching.pulls.is_empty()) && self.do_chores();
         arrived || heard || moved
     }
@@ -57,14 +64,24 @@ impl LaneState {
     #[inline(always)]
     fn has_frames_due(&self) -> bool {
         !(self.matching.matched.is_empty() && self.matching.backlogged.is_empty())
+            || self.matching.inboxes.have_work
     }
 
     #[inline(never)]
     fn do_chores(&mut self) -> bool {
-        let answered = self.answer_matched();
-        let rescued = self.rescue_stalled_pulls();
-        let moved = self.flush() || answered || rescued;
+        let mut moved = false;
+        loop {
+            let served = self.matching.inboxes.have_work && self.attend_services();
+            let ended = self.matching.endings;
+            moved |= served | self.answer_matched() | self.rescue_stalled_pulls() | self.flush();
+            // A service may have been waiting for one of those operations.
+            if !self.matching.inboxes.have_work || self.matching.endings == ended {
+                break;
+            }
+        }
+        self.matching.show_work();
         self.matching.events += u64::from(moved);
+        self.matching.chores += u64::from(moved);
         moved
     }
 

@@ -12,17 +12,19 @@ use rankwire_job::control::Page;
 use rankwire_sys::doorbell::Knocker;
 use rankwire_sys::memory::View;
 use rankwire_transport::{Channels, Peer, Via};
-use rustc_hash::FxHashMap;
 
 use super::faults::{Faults, Loss};
+use super::inboxes::Inboxes;
 use super::links::Links;
+use super::lookout::{Lookout, Pages};
 use super::message::Message;
 use super::op::{Op, Stage, Watcher};
 use super::spares::Spares;
 use crate::counters::Counters;
 use crate::frame::Notice;
+use crate::helper::Helper;
 use crate::markers::Markers;
-use crate::matching::{Envelope, Posted, Unexpected};
+use crate::matching::{Posted, Unexpected};
 use crate::slab::{Id, Slab};
 
 /// An RTS that has matched. If the address is not zero, we could also read the data from there ourselves.
@@ -32,16 +34,15 @@ pub struct Pull {
     pub send: Id,
     pub receive: Id,
     pub address: u64,
+    /// The bytes before those that we have read ourselves.
+    pub unread: usize,
 }
 
-/// The active messages that have come for one handler. See `protocol/active.rs`.
-pub struct Inbox {
-    pub pattern: Envelope,
-    /// How many more it takes.
-    pub room: usize,
-    /// Claimed entries of the unexpected messages, the oldest first.
-    pub messages: VecDeque<Id>,
-    pub waker: Waker,
+/// What a lane shares with the other processes of its host.
+pub struct Home {
+    pub page: View<Page>,
+    pub pages: Pages,
+    pub bulletin: Bulletin,
 }
 
 /// What a thread sleeps on once the networks are open.
@@ -57,16 +58,19 @@ pub struct MatchState {
     wakers: Vec<Waker>,
     pub posted: Posted,
     pub unexpected: Unexpected<Message>,
-    /// By context.
-    pub inboxes: FxHashMap<u64, Inbox>,
+    pub inboxes: Inboxes,
     pub spares: Spares,
     pub links: Links,
     /// The peers that have a backlog.
     pub backlogged: Vec<Peer>,
+    /// Those that we have parked sends for. Some may have gone since.
+    pub with_parked: Vec<Peer>,
     /// The peers that lack credit which we cannot give. Some may have got it since.
     pub starved: Vec<Peer>,
     /// A checkpoint is emptying the channels, so parked sends stay where they are.
     pub is_paused: bool,
+    /// It has been through a checkpoint.
+    pub has_moved: bool,
     /// Those that wait for our CTS or FIN.
     pub matched: Vec<Pull>,
     /// Those that have had our CTS, and that we will read ourselves if their streams stall.
@@ -78,19 +82,34 @@ pub struct MatchState {
     pub stalled_since: Option<Instant>,
     /// How often the inline path may still pass other work by, before it must leave a receive to the progress loop.
     pub inline_turns: u32,
-    /// Zero unless the lane had tasks at its last progress, or has got one since. A word is quicker to test than a byte.
+    /// Zero unless the lane had tasks or services at its last progress, or has got one since. A word is quicker to test than a byte.
     pub tasks: usize,
+    /// Not zero until the lane has asked for a helper.
+    pub is_unhelped: usize,
+    pub helper: &'static Helper,
+    /// It is the helper that is making progress.
+    pub is_helped: bool,
+    /// Whether there are tasks that the helper may poll.
+    pub has_shared_tasks: bool,
+    /// What our page says of this lane's work.
+    pub shows_work: bool,
     pub credit_waits: u64,
     /// Counts what has happened, apart from the sending of messages.
     pub events: u64,
+    /// Counts the steps that have sent or served something.
+    pub chores: u64,
     pub network_moves: u64,
+    /// It changes whenever an operation gets an outcome.
+    pub endings: u64,
     pub faults: Option<Box<Faults>>,
     pub losses: Vec<Loss>,
     /// With their senders.
     pub notices: Vec<(Peer, Notice)>,
     pub markers: Markers,
     pub me: Peer,
+    pub lane: usize,
     pub page: View<Page>,
+    pub pages: Pages,
     pub bulletin: Bulletin,
 }
 
@@ -99,47 +118,70 @@ pub struct LaneState {
     pub channels: Channels,
     /// Counts calls of `progress`, to schedule looks at other lanes.
     pub polls: u32,
+    pub lookout: Lookout,
+    /// See [`crate::Requests::memo`]. It goes with that count of endings.
+    pub memo: (u64, Vec<u32>),
+    /// Until when tests and probes leave the networks alone.
+    pub rest: Option<Instant>,
     /// It comes and goes with the networks.
     pub watch: Option<Arc<Watch>>,
 }
 
 impl LaneState {
     pub fn new(
-        channels: Channels,
-        links: Links,
-        me: Peer,
-        page: View<Page>,
-        bulletin: Bulletin,
+        (channels, links): (Channels, Links),
+        (me, lane): (Peer, usize),
+        Home { page, pages, bulletin }: Home,
+        helper: &'static Helper,
     ) -> LaneState {
         let matching = MatchState {
             ops: Slab::default(),
             wakers: Vec::new(),
             posted: Posted::default(),
             unexpected: Unexpected::default(),
-            inboxes: FxHashMap::default(),
+            inboxes: Inboxes::default(),
             spares: Spares::default(),
             inline_turns: links.tuning.message.inline_turns,
             links,
             backlogged: Vec::new(),
+            with_parked: Vec::new(),
             starved: Vec::new(),
             is_paused: false,
+            has_moved: false,
             matched: Vec::new(),
             pulls: VecDeque::new(),
             folds: Vec::new(),
             stalled_since: None,
             tasks: 0,
+            is_unhelped: 1,
+            helper,
+            is_helped: false,
+            has_shared_tasks: false,
+            shows_work: false,
             credit_waits: 0,
             events: 0,
+            chores: 0,
             network_moves: 0,
+            endings: 0,
             faults: None,
             losses: Vec::new(),
             notices: Vec::new(),
             markers: Markers::default(),
             me,
+            lane,
             page,
+            pages,
             bulletin,
         };
-        LaneState { matching, channels, polls: 0, watch: None }
+        LaneState {
+            matching,
+            channels,
+            polls: 0,
+            lookout: Lookout::default(),
+            memo: Default::default(),
+            rest: None,
+            watch: None,
+        }
     }
 }
 
@@ -182,6 +224,7 @@ impl MatchState {
     pub fn finish(&mut self, id: Id) {
         let op = &mut self.ops[id];
         op.stage = Stage::Done;
+        self.endings += 1;
         match op.watcher {
             Watcher::Nobody => self.detach(id),
             _ => self.wake_watcher(id),

@@ -99,3 +99,9 @@ pub struct Backlog {
     /// These give way, so that a long transfer holds up no envelope and no answer.
     pub streams: VecDeque<Stream>,
 }
+
+impl Backlog {
+    pub fn has_only_control_frames(&self) -> bool {
+        self.streams.is_empty() && self.ordered.iter().all(|frame| matches!(frame, Ordered::Control(..)))
+    }
+}

@@ -29,15 +29,13 @@ fn seek<T>(patience: Patience, mut look: impl FnMut() -> Result<Found<T>>) -> Re
     };
     match patience {
         Patience::Wait => lane
-            .wait_for(
+            .progress_until(
                 #[inline(always)]
                 || look().map(Found::ok).transpose(),
             )
             .map(Some),
-        Patience::Test => {
-            lane.progress_politely();
-            look().map(Found::ok)
-        }
+        Patience::Test if lane.progress_politely() => look().map(Found::ok),
+        Patience::Test => Ok(None),
     }
 }
 
@@ -66,17 +64,21 @@ fn report(end: Option<Completion>, status: OutStatus) -> Result {
     completion.result
 }
 
-/// Out of line, so that it does not weigh on the path of tiny messages.
+/// Ends a request by the inline path, and says whether its handle stays. It is out of line, so that it does not weigh on
+/// the path of plain and tiny messages.
 #[inline(never)]
-fn try_finish_longer(request: Request) -> Option<Status> {
-    request.try_finish::<false>()
+fn try_finish_other(request: Request) -> Option<(Status, bool)> {
+    match request.as_id() {
+        Some(_) => request.try_finish::<false>().map(|status| (status, false)),
+        None => request.try_finish_persistent().map(|status| (status, true)),
+    }
 }
 
 #[inline(always)]
 pub(super) fn wait(request: Request, forget: impl Fn() -> Result, status: OutStatus) -> Result {
-    if let Some(outcome) = try_finish_longer(request) {
+    if let Some((outcome, stays)) = try_finish_other(request) {
         status.set(&outcome);
-        return forget();
+        return if stays { Ok(()) } else { forget() };
     }
     let end = seek(
         Patience::Wait,
@@ -210,9 +212,11 @@ impl List {
     #[inline(never)]
     fn wait_for_next(&self, reports: &mut Reports) -> Result {
         if self.look == Look::Retire
-            && let Some(status) = try_finish_longer(request(self.requests.raw(reports.len)?)?)
+            && let Some((status, stays)) = try_finish_other(request(self.requests.raw(reports.len)?)?)
         {
-            self.requests.place(reports.len)?.give(Request::NULL.0)?;
+            if !stays {
+                self.requests.place(reports.len)?.give(Request::NULL.0)?;
+            }
             return reports.push(Some(status.into()));
         }
         let end = seek(
@@ -240,8 +244,14 @@ impl List {
 
     /// Gives each complete request to `take`, up to `most` of them. It finds `false` if none is active.
     fn some(&self, most: usize, mut take: impl FnMut(usize, Completion) -> Result) -> Result<Found<bool>> {
-        let (mut taken, mut pending) = (0, None);
-        for index in 0..self.len {
+        let (mut taken, mut pending, mut next) = (0, None, 0);
+        let handles = if self.len > 0 { self.requests.handles(self.len)? } else { &[] };
+        while taken < most {
+            let (index, lane) = plain_requests::skip_pending(handles, next);
+            (pending, next) = (pending.or(lane), index + 1);
+            if index == self.len {
+                break;
+            }
             match self.end_of(index, self.look)? {
                 Ok(Some(completion)) => {
                     take(index, completion)?;
@@ -249,9 +259,6 @@ impl List {
                 }
                 Ok(None) => {}
                 Err(lane) => pending = pending.or(Some(lane)),
-            }
-            if taken == most {
-                break;
             }
         }
         Ok(pending.filter(|_| taken == 0).map_or(Ok(taken > 0), Err))

@@ -1,6 +1,8 @@
 //! Partitioned communication.
 
-use rankwire_datatype::Buffer;
+use std::ops::Range;
+
+use rankwire_mpi::coll::Items;
 use rankwire_mpi::p2p::{PartitionedReceive, PartitionedSend};
 use rankwire_mpi::{Result, ensure, error};
 
@@ -8,9 +10,9 @@ use crate::objects::comm::HasSite;
 use crate::objects::request::Body;
 use crate::roles::*;
 
-fn whole(buf: Address, partitions: Size, count: BigCount, datatype: &Type) -> Result<Buffer> {
+fn whole(buf: Address, partitions: Size, count: BigCount, datatype: &Type) -> Result<Items> {
     ensure!(partitions > 0 || count == 0, Arg, "partitions is 0, but count is {count}");
-    Ok(buf.items(count.saturating_mul(partitions), datatype)?.buffer())
+    buf.items(count.saturating_mul(partitions), datatype)
 }
 
 /// The standard ABI has a second name for this call and the next.
@@ -26,17 +28,8 @@ pub fn MPI_Psend_init(
     _info: Hints,
     request: Out<Request>,
 ) -> Result {
-    whole(buf, partitions, count, &datatype)?;
-    let partition = |index: usize| {
-        let offset = datatype.datatype.extent().wrapping_mul(index.wrapping_mul(count) as isize);
-        Ok(buf.offset(offset).items(count, &datatype)?.buffer())
-    };
-    let send = PartitionedSend::new(
-        comm.core.clone(),
-        (0..partitions).map(partition).collect::<Result<_>>()?,
-        dest,
-        tag,
-    );
+    let items = whole(buf, partitions, count, &datatype)?;
+    let send = PartitionedSend::new(comm.core.clone(), items, partitions, dest, tag);
     request.give(Request::new(comm.site(), Body::PartitionedSend(send), None)?.0)
 }
 
@@ -52,12 +45,12 @@ pub fn MPI_Precv_init(
     _info: Hints,
     request: Out<Request>,
 ) -> Result {
-    let buffer = whole(buf, partitions, count, &datatype)?;
+    let buffer = whole(buf, partitions, count, &datatype)?.buffer();
     let receive = PartitionedReceive::new(comm.core.clone(), buffer, partitions, source, tag);
     request.give(Request::new(comm.site(), Body::PartitionedReceive(receive), None)?.0)
 }
 
-fn mark_ready(request: Request, mut partitions: impl Iterator<Item = Result<usize>>) -> Result {
+fn mark_ready(request: Request, mut partitions: impl Iterator<Item = Result<Range<usize>>>) -> Result {
     let object = request.object()?;
     let marked = match &object.body {
         Body::PartitionedSend(send) => partitions.try_for_each(|partition| send.mark_ready(partition?)),
@@ -67,7 +60,7 @@ fn mark_ready(request: Request, mut partitions: impl Iterator<Item = Result<usiz
 }
 
 pub fn MPI_Pready(partition: Size, request: Request) -> Result {
-    mark_ready(request, [Ok(partition)].into_iter())
+    mark_ready(request, [Ok(partition..partition + 1)].into_iter())
 }
 
 pub fn MPI_Pready_range(partition_low: Size, partition_high: Size, request: Request) -> Result {
@@ -76,11 +69,11 @@ pub fn MPI_Pready_range(partition_low: Size, partition_high: Size, request: Requ
         Arg,
         "partition_low is {partition_low}, which is above partition_high"
     );
-    mark_ready(request, (partition_low..=partition_high).map(Ok))
+    mark_ready(request, [Ok(partition_low..partition_high + 1)].into_iter())
 }
 
 pub fn MPI_Pready_list(length: Length, array_of_partitions: Array<Size>, request: Request) -> Result {
-    mark_ready(request, (0..length).map(|index| array_of_partitions.get(index)))
+    mark_ready(request, (0..length).map(|index| array_of_partitions.get(index).map(|first| first..first + 1)))
 }
 
 pub fn MPI_Parrived(request: Request, partition: Size, flag: Out<Flag>) -> Result {

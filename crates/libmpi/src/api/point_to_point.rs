@@ -3,7 +3,7 @@
 use rankwire_mpi::Result;
 use rankwire_mpi::p2p::{Mode, check};
 use rankwire_mpi::request::Promise;
-use rankwire_mpi::request::Request::{Task, Transfer};
+use rankwire_mpi::request::Request::Task;
 
 use crate::objects::comm::HasSite;
 use crate::roles::*;
@@ -62,9 +62,12 @@ pub fn MPI_Irecv(buf: RecvBuffer, source: Source, tag: RecvTag, comm: Comm, requ
 }
 
 fn persist(mode: Mode, buf: SendBuffer, dest: Dest, tag: Tag, comm: &Comm, request: Out<Request>) -> Result {
-    let core = comm.core.clone();
-    let start = move || core.start_send(&buf, dest, tag, mode, 0).map(Transfer);
-    request.give(Request::persistent(comm.site(), start)?.0)
+    let (core, site) = (comm.core.clone(), comm.site());
+    let start = move || match mode == Mode::Standard && core.try_send(&buf, dest, tag) {
+        true => Ok(Request::SENT),
+        false => Request::transfer(site, core.start_send(&buf, dest, tag, mode, site.owner)?),
+    };
+    request.give(Request::persistent_transfer(site, start)?.0)
 }
 
 pub fn MPI_Send_init(buf: SendBuffer, dest: Dest, tag: Tag, comm: Comm, request: Out<Request>) -> Result {
@@ -90,9 +93,9 @@ pub fn MPI_Recv_init(
     comm: Comm,
     request: Out<Request>,
 ) -> Result {
-    let core = comm.core.clone();
-    let start = move || Ok(Transfer(core.start_receive(buf.clone(), source, tag, 0)));
-    request.give(Request::persistent(comm.site(), start)?.0)
+    let (core, site) = (comm.core.clone(), comm.site());
+    let start = move || Request::transfer(site, core.start_receive(buf.clone(), source, tag, site.owner));
+    request.give(Request::persistent_transfer(site, start)?.0)
 }
 
 pub fn MPI_Sendrecv(
@@ -139,7 +142,7 @@ pub fn MPI_Isendrecv(
     request: Out<Request>,
 ) -> Result {
     let exchange = comm.exchange((Some(&sendbuf), dest, sendtag), (recvbuf, source, recvtag));
-    request.give(Request::started(comm.site(), Task(Promise::receiving(comm.lane(), exchange)))?.0)
+    request.give(Request::started(comm.site(), Task(Promise::spawn(comm.lane(), exchange).receiving()))?.0)
 }
 
 pub fn MPI_Isendrecv_replace(
@@ -152,5 +155,5 @@ pub fn MPI_Isendrecv_replace(
     request: Out<Request>,
 ) -> Result {
     let exchange = comm.exchange((None, dest, sendtag), (buf, source, recvtag));
-    request.give(Request::started(comm.site(), Task(Promise::receiving(comm.lane(), exchange)))?.0)
+    request.give(Request::started(comm.site(), Task(Promise::spawn(comm.lane(), exchange).receiving()))?.0)
 }

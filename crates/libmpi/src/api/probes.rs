@@ -19,10 +19,7 @@ pub fn MPI_Probe(source: Source, tag: RecvTag, comm: Comm, status: OutStatus) ->
 }
 
 fn look_twice<T>(comm: &Comm, look: impl Fn() -> Option<T>) -> Option<T> {
-    look().or_else(|| {
-        comm.lane().progress_politely();
-        look()
-    })
+    look().or_else(|| comm.lane().progress_politely().then(look)?)
 }
 
 pub fn MPI_Iprobe(source: Source, tag: RecvTag, comm: Comm, flag: Out<Flag>, status: OutStatus) -> Result {

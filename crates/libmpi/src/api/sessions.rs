@@ -21,17 +21,20 @@ pub fn MPI_Session_init(info: Hints, errhandler: FirstErrhandler, session: Out<S
     let asked = info.get("thread_level").unwrap_or("MPI_THREAD_MULTIPLE".as_ref());
     let &(level, level_name) = (THREAD_LEVELS.iter().find(|(_, name)| asked.eq_ignore_ascii_case(name)))
         .ok_or_else(|| error!(InfoValue, "thread_level is {asked:?}, which is not a thread level"))?;
-    let core = rankwire_mpi::Session::start(process::start()?)?;
+    let place = process::start_locally(move |runtime| {
+        if level == abi::MPI_THREAD_MULTIPLE {
+            runtime.expect_threads();
+        }
+        rankwire_mpi::Session::start(runtime)
+    })?;
     process::watch_exit();
-    if level == abi::MPI_THREAD_MULTIPLE {
-        core.runtime.expect_threads();
-    }
+    let core = rankwire_mpi::Session::new(place);
     let hints = [("thread_level", level_name), MEMORY_KINDS].into_iter().collect();
     session.give(SESSIONS.insert(SessionObject { core, extras: Extras::new(Some(handler), hints) })?)
 }
 
 pub fn MPI_Session_finalize(session: InOut<Session>) -> Result {
-    session.value.core.finish();
+    session.value.core.finish(process::runtime()?);
     process::watch_exit_again();
     SESSIONS.free(session.value.handle);
     session.give(abi::MPI_SESSION_NULL)
@@ -132,8 +135,8 @@ pub fn MPI_Session_call_errhandler(session: Session, errorcode: Int) -> Result {
     call_handler(session.handle, errorcode, "MPI_Session_call_errhandler")
 }
 
-fn site(session: &Session) -> Site {
-    Site { lane: session.core.runtime.engine.lane(0), owner: session.handle }
+fn site(session: &Session) -> Result<Site> {
+    Ok(Site { owner: session.handle, ..Site::of_process()? })
 }
 
 pub fn MPI_Session_attach_buffer(session: Session, buffer: Address, size: RawCount) -> Result {
@@ -141,13 +144,13 @@ pub fn MPI_Session_attach_buffer(session: Session, buffer: Address, size: RawCou
 }
 
 pub fn MPI_Session_detach_buffer(session: Session, buffer_addr: OutAddress, size: Out<Count>) -> Result {
-    detach(&session.core.send_buffer, site(&session), buffer_addr, size)
+    detach(&session.core.send_buffer, site(&session)?, buffer_addr, size)
 }
 
 pub fn MPI_Session_flush_buffer(session: Session) -> Result {
-    flush(&session.core.send_buffer, site(&session))
+    flush(&session.core.send_buffer, site(&session)?)
 }
 
 pub fn MPI_Session_iflush_buffer(session: Session, request: Out<Request>) -> Result {
-    start_flush(&session.core.send_buffer, site(&session), request)
+    start_flush(&session.core.send_buffer, site(&session)?, request)
 }

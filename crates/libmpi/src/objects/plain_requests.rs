@@ -1,8 +1,8 @@
-//! The inline path of `MPI_Waitall`: runs of requests that have no object, and end without an error.
+//! The inline paths of the calls on many requests, for runs of those that have no object.
 
 use std::cell::Cell;
 
-use rankwire_engine::Requests;
+use rankwire_engine::{Lane, Requests};
 use rankwire_mpi::p2p::Status;
 
 use super::request::Request;
@@ -63,4 +63,46 @@ fn retire_ended(
         report(index, &status);
     }
     handles.len()
+}
+
+/// So many handles are compared at once.
+const VECTOR: usize = 16;
+
+/// The index of the first from `first` on that is not null.
+#[inline(always)]
+fn skip_nulls(handles: &Handles, first: usize) -> usize {
+    let difference = |handle: &Cell<RawHandle>| handle.get() as u32 ^ Request::NULL.0;
+    let is_null =
+        |vector: &&[_; VECTOR]| vector.iter().fold(0, |bits, handle| bits | difference(handle)) == 0;
+    let next = first + VECTOR * handles[first..].as_chunks().0.iter().take_while(is_null).count();
+    next + handles[next..].iter().take_while(|handle| difference(handle) == 0).count()
+}
+
+/// Passes by the requests from `first` on that are null, or plain and pending. Returns the index of the next, and the lane
+/// of those that are pending.
+#[inline]
+pub fn skip_pending(handles: &Handles, first: usize) -> (usize, Option<&'static Lane>) {
+    let start = skip_nulls(handles, first);
+    let request = |handle: &Cell<RawHandle>| Request(handle.get() as u32);
+    let Some(lane) = handles.get(start).and_then(|handle| request(handle).lane()) else {
+        return (start, None);
+    };
+    let skipped = Requests::at_any_cost(lane, |mut requests| {
+        let (rest, memo) = (&handles[start..], requests.memo());
+        // Programs ask about the same list again and again. The memo is the last in which all were pending.
+        let differences =
+            || memo.iter().zip(rest).fold(0, |bits, (known, handle)| bits | known ^ request(handle).0);
+        if memo.len() == rest.len() && differences() == 0 {
+            return rest.len();
+        }
+        let is_idle =
+            |request: Request| request.as_id().map_or(request == Request::NULL, |id| requests.is_pending(id));
+        let skipped = rest.iter().map(request).map(is_idle).take_while(|&is_idle| is_idle).count();
+        if skipped == rest.len() {
+            requests.memo().clear();
+            requests.memo().extend(rest.iter().map(|handle| request(handle).0));
+        }
+        skipped
+    });
+    (start + skipped, (skipped > 0).then_some(lane))
 }

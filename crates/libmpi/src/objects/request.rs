@@ -3,9 +3,10 @@
 //! The common ones have no object: the handle of a send that completed on the spot is a constant,
 //! and that of any other plain send or receive is the engine's `RequestId`.
 
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 
-use rankwire_engine::{Fault, Lane, Operation, RequestId, Requests, UnknownRequest};
+use rankwire_engine::{Fault, Lane, Operation, Pollers, RequestId, Requests, UnknownRequest};
 use rankwire_mpi::p2p::{FROM_NOBODY, PartitionedReceive, PartitionedSend, Status};
 use rankwire_mpi::request::{Completion, Request as Activity, until};
 use rankwire_mpi::{Error, Result, ensure, error};
@@ -35,8 +36,41 @@ impl Site {
 
 type Starter = Box<dyn Fn() -> Result<Activity> + Send + Sync>;
 
+/// Each start makes a request as the nonblocking call would.
+pub struct Transfer {
+    start: Box<dyn Fn() -> Result<Request> + Send + Sync>,
+    /// That request, or the null one. The program lets one thread at a time use it.
+    active: AtomicU32,
+}
+
+impl Transfer {
+    #[inline(always)]
+    fn active(&self) -> Request {
+        Request(self.active.load(Ordering::Relaxed))
+    }
+
+    #[inline(always)]
+    fn set_active(&self, request: Request) {
+        self.active.store(request.0, Ordering::Relaxed);
+    }
+
+    fn look(&self, look: Look) -> Result<State> {
+        let mut state = self.active().look(look)?;
+        if let State::Complete { is_persistent, .. } = &mut state
+            && !std::mem::replace(is_persistent, true)
+            && look == Look::Retire
+        {
+            self.set_active(Request::NULL);
+        }
+        Ok(state)
+    }
+}
+
 pub enum Body {
     Once,
+    /// A persistent send or receive.
+    Transfer(Transfer),
+    /// A persistent collective.
     Persistent(Starter),
     PartitionedSend(Arc<PartitionedSend>),
     PartitionedReceive(Arc<PartitionedReceive>),
@@ -99,7 +133,10 @@ impl Request {
     #[inline(always)]
     pub fn transfer(site: Site, operation: Operation) -> Result<Request> {
         match operation.into_request_id() {
-            Ok(id) => Ok(Request::of_id(id)),
+            Ok(id) => {
+                site.lane.expect_absence();
+                Ok(Request::of_id(id))
+            }
             Err(operation) => Request::without_id(site, operation),
         }
     }
@@ -125,6 +162,14 @@ impl Request {
         Request::new(site, Body::Once, Some(activity))
     }
 
+    pub fn persistent_transfer(
+        site: Site,
+        start: impl Fn() -> Result<Request> + Send + Sync + 'static,
+    ) -> Result<Request> {
+        let transfer = Transfer { start: Box::new(start), active: Request::NULL.0.into() };
+        Request::new(site, Body::Transfer(transfer), None)
+    }
+
     pub fn persistent(
         site: Site,
         start: impl Fn() -> Result<Activity> + Send + Sync + 'static,
@@ -144,14 +189,14 @@ impl Request {
     }
 
     #[inline(always)]
-    fn as_id(self) -> Option<RequestId> {
+    pub fn as_id(self) -> Option<RequestId> {
         self.0.checked_sub(PLAIN).map(RequestId)
     }
 
     #[inline(always)]
     fn id_and_lane(self) -> Option<(RequestId, &'static Lane)> {
         let id = self.as_id()?;
-        Some((id, id.lane(process::runtime().ok()?.engine)))
+        Some((id, id.lane(process::running()?.engine)))
     }
 
     pub fn object(self) -> Result<Ref<RequestObject>> {
@@ -163,6 +208,20 @@ impl Request {
     pub fn try_finish<const TINY: bool>(self) -> Option<Status> {
         let (id, lane) = self.id_and_lane()?;
         id.try_finish::<TINY>(lane)
+    }
+
+    /// The same for a persistent send or receive, which also takes one that has ended well.
+    #[inline(always)]
+    pub fn try_finish_persistent(self) -> Option<Status> {
+        let object = REQUESTS.get_if_familiar(self.0)?;
+        let Body::Transfer(transfer) = &object.body else { return None };
+        let active = transfer.active();
+        let retire = || Requests::of(active.lane()?, |mut requests| active.try_retire(Some(&mut requests)))?;
+        let status = (active.try_retire(None).or_else(retire))
+            .or_else(|| active.try_finish::<true>())
+            .or_else(|| active.try_finish::<false>())?;
+        transfer.set_active(Request::NULL);
+        Some(status)
     }
 
     /// The lane of a plain send or receive.
@@ -206,6 +265,9 @@ impl Request {
             }
             _ => self.object()?,
         };
+        if let Body::Transfer(transfer) = &object.body {
+            return transfer.look(look);
+        }
         if let Body::Staged(staged) = &object.body {
             let state = staged.look(look)?;
             if look == Look::Retire && matches!(state, State::Complete { is_persistent: false, .. }) {
@@ -251,13 +313,16 @@ impl Request {
         let not_persistent = || error!(Request, "request is {:#x}, which is not persistent", self.0);
         let object = if self.is_plain() { Err(not_persistent()) } else { self.object() }?;
         let start = || {
-            ensure!(
-                matches!(object.body, Body::Once) || lock(&object.activity).is_none(),
-                Request,
-                "request is {:#x}, which is still active",
-                self.0
-            );
+            let is_active = match &object.body {
+                Body::Transfer(transfer) => transfer.active() != Request::NULL,
+                Body::Once => false,
+                _ => lock(&object.activity).is_some(),
+            };
+            ensure!(!is_active, Request, "request is {:#x}, which is still active", self.0);
             let activity = match &object.body {
+                Body::Transfer(transfer) => {
+                    return (transfer.start)().map(|active| transfer.set_active(active));
+                }
                 Body::Persistent(start) => start()?,
                 Body::PartitionedSend(send) => Activity::Task(send.clone().start()),
                 Body::PartitionedReceive(receive) => Activity::Task(receive.clone().start()),
@@ -286,6 +351,9 @@ impl Request {
         match &object.body {
             Body::Generalized(request) => return request.cancel(),
             Body::Staged(staged) => return staged.request.cancel(),
+            Body::Transfer(transfer) if transfer.active() != Request::NULL => {
+                return transfer.active().cancel();
+            }
             _ => {}
         }
         let refusal = match &*lock(&object.activity) {
@@ -316,6 +384,7 @@ impl Request {
             Body::Generalized(request) if !request.mark_freed() => return Ok(()),
             Body::Generalized(request) => request.release(),
             Body::Staged(staged) => staged.clone().free(),
+            Body::Transfer(transfer) if transfer.active() != Request::NULL => transfer.active().free(),
             _ => Ok(()),
         };
         if let Some(activity) = lock(&object.activity).take() {
@@ -367,7 +436,7 @@ impl Staged {
     /// The copy must last until the operation is over.
     fn free(self: Arc<Self>) -> Result {
         let State::Pending(lane) = self.look(Look::Peek)? else { return self.request.free() };
-        lane.spawn(async move {
+        lane.spawn(Pollers::Callers, async move {
             until(|| !matches!(self.look(Look::Peek), Ok(State::Pending(_)))).await;
             // Nobody is left to tell of an error.
             let _ = self.request.free();

@@ -1,14 +1,12 @@
 //! Sessions.
 
-use std::sync::Arc;
-
 use rankwire_mpi::Session;
 
 use super::extras::Extras;
 use crate::table::Table;
 
 pub struct SessionObject {
-    pub core: Arc<Session>,
+    pub core: Session,
     pub extras: Extras,
 }
 

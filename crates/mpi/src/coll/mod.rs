@@ -30,8 +30,7 @@ mod words;
 use std::pin::Pin;
 use std::sync::Arc;
 
-use rankwire_datatype::Kernel;
-use rankwire_engine::{Focus, at_once};
+use rankwire_engine::{Focus, Pollers, at_once};
 
 pub use algorithms::allgather::Allgather;
 pub use algorithms::allreduce::Allreduce;
@@ -69,7 +68,7 @@ pub trait Collective: Send + Sync + 'static {
     fn call(&self) -> Call;
 
     /// They must agree on the operation too, where it is a predefined one.
-    fn kernel(&self) -> Option<Kernel> {
+    fn op(&self) -> Option<&Op> {
         None
     }
 
@@ -87,10 +86,14 @@ pub trait Collective: Send + Sync + 'static {
     }
 }
 
+fn pollers_of(plan: &impl Collective) -> Pollers {
+    if let Some(Op::User(_)) = plan.op() { Pollers::Callers } else { Pollers::Any }
+}
+
 impl Comm {
     #[inline(always)]
     fn seq_of(&self, seq: CollSeq, plan: &impl Collective) -> CollSeq {
-        seq.with_kernel(plan.kernel().filter(|_| !self.is_inter()))
+        seq.with_kernel(plan.op().and_then(Op::kernel).filter(|_| !self.is_inter()))
     }
 
     #[inline(always)]
@@ -146,9 +149,10 @@ impl Comm {
 
     pub fn start(self: Arc<Self>, plan: impl Collective) -> Promise {
         let seq = self.seq_of(self.next_call_of(Form::Nonblocking, plan.call()), &plan);
-        Promise::receiving(self.lane, async move {
+        Promise::spawn_for(pollers_of(&plan), self.lane, async move {
             self.run_in_background(seq, &self.nodes[Form::Nonblocking as usize], &plan).await
         })
+        .receiving()
     }
 
     /// Each call of the result starts the collective again; the last run must be complete by then.
@@ -159,10 +163,11 @@ impl Comm {
         let request = Arc::new((lazy, plan, self));
         move || {
             let request = request.clone();
-            Promise::receiving(request.2.lane, async move {
+            Promise::spawn_for(pollers_of(&request.1), request.2.lane, async move {
                 let (lazy, plan, comm) = &*request;
                 comm.run_in_background(seq, lazy, plan).await
             })
+            .receiving()
         }
     }
 

@@ -47,6 +47,11 @@ impl Op {
         })))
     }
 
+    #[inline(always)]
+    pub(super) fn kernel(&self) -> Option<Kernel> {
+        if let Op::Kernel(kernel) = *self { Some(kernel) } else { None }
+    }
+
     /// Sets `right` to `left op right`.
     pub fn apply(&self, left: &Items, right: &Items) {
         self.combine(right, left, true, right);
@@ -94,7 +99,7 @@ pub struct Reduction {
 impl Reduction {
     #[inline(always)]
     pub(super) fn kernel(&self) -> Option<Kernel> {
-        if let Op::Kernel(kernel) = self.op { Some(kernel) } else { None }
+        self.op.kernel()
     }
 
     /// Its kernel, if the items have no holes, and so can be reduced where they lie packed.

@@ -7,7 +7,7 @@ mod partitioned;
 pub use partitioned::{PartitionedReceive, PartitionedSend};
 use rankwire_datatype::Buffer;
 pub use rankwire_engine::{ANY_SOURCE, ANY_TAG, Claim, Operation};
-use rankwire_engine::{ANYONE, Envelope, Handler, Lane, Outgoing, Peer, RequestId};
+use rankwire_engine::{ANYONE, Envelope, Lane, Outgoing, Peer, RequestId};
 
 use crate::comm_core::Traffic;
 use crate::scratch::Scratch;
@@ -154,9 +154,10 @@ impl Comm {
         }
     }
 
-    /// See [`Lane::handle`].
-    pub(crate) fn handle(&self, tag: i32) -> Handler {
-        self.lane.handle(self.short_path().envelope(ANY_SOURCE, tag), usize::MAX)
+    /// The way of an active message, or of a reply to one.
+    #[inline]
+    pub(crate) fn outgoing_marked(&self, rank: usize, tag: i32, marks: u32) -> Outgoing {
+        Outgoing { signature: marks, ..self.outgoing(rank, tag) }
     }
 
     /// The status says whether the message was cut short: see [`check`].
@@ -202,9 +203,10 @@ impl Comm {
 
     /// Describes the message that a receive would get, if one is waiting, or how it would fail. It makes
     /// no progress.
+    #[inline]
     pub fn probe(&self, source: Source, tag: i32) -> Option<Status> {
         let Some(pattern) = self.pattern(source, tag) else { return Some(FROM_NOBODY) };
-        self.lane.probe(&pattern).or_else(|| self.fault_of(self.peer_of(source), pattern))
+        self.lane.probe(self.peer_of(source), &pattern)
     }
 
     /// Like [`Comm::probe`], but reserves the message. There is nothing to reserve from nobody.

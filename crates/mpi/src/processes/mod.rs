@@ -16,6 +16,7 @@ use std::time::Duration;
 
 use conversation::{Conversation, Meeting};
 pub use port::Port;
+use rankwire_engine::Pollers;
 use rankwire_sys::socket::Socket;
 pub use spawn::Program;
 
@@ -78,7 +79,7 @@ pub fn disconnect(comm: &Comm, owner: u32) -> Result {
 pub fn linger(comm: &Arc<Comm>, owner: u32) {
     if comm.spans_jobs() {
         let comm = comm.clone();
-        comm.lane.spawn(until(move || !comm.lane.is_busy_for(owner)));
+        comm.lane.spawn(Pollers::Callers, until(move || !comm.lane.is_busy_for(owner)));
     }
 }
 

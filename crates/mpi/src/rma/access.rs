@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
-use rankwire_datatype::{Buffer, Datatype, Named, Operator};
+use rankwire_datatype::{Buffer, Datatype, Kernel, Named, Operator};
 
+use super::remote::Action;
 use super::span::Span;
 use super::update::Update;
 use super::{Path, Shape, Window};
 use crate::request::Promise;
-use crate::scratch::Scratch;
+use crate::scratch::lend;
 use crate::{Error, Result, ensure, error};
 
 /// The largest operand of one element: a compare-and-swap of 16 bytes, or a complex number of 32.
@@ -37,6 +38,17 @@ impl Place<'_> {
         let (lowest, len) = self.target.datatype.span(self.target.count);
         let start = self.offset.wrapping_add(lowest) as usize;
         start..start.saturating_add(len)
+    }
+
+    /// The offset of the data, if that is one run.
+    #[inline]
+    pub fn run(&self) -> Option<isize> {
+        let Target { count, datatype, .. } = self.target;
+        if datatype.as_named().is_some_and(Named::is_dense) {
+            return Some(self.offset);
+        }
+        let len = count * datatype.size();
+        self.runs(0..len).next().filter(|&(_, first)| first == len).map(|(offset, _)| offset as isize)
     }
 
     /// The offset and length of each run of memory that holds these bytes of the packed items.
@@ -102,16 +114,14 @@ fn is_usual_counter(element: Named) -> bool {
 }
 
 impl Window {
+    #[inline]
     fn locate<'a>(&self, target: Target<'a>) -> Result<Place<'a>> {
         let shape = match &self.path {
             Path::Shared(shared) => {
                 let (span, unit) = shared.part(target.rank);
                 Some(Shape { size: span.len(), unit })
             }
-            Path::Remote(remote) => {
-                let shape = remote.reach(target.rank);
-                self.comm.ensure_open().map(|()| shape)?
-            }
+            Path::Remote(remote) => remote.shape_of(target.rank)?,
         };
         let offset = match shape {
             Some(shape) => target.offset_in(shape).ok_or_else(|| target.outside(shape))?,
@@ -136,7 +146,9 @@ impl Window {
             _ if self.is_own_part(target.rank) => {
                 target.items_in((self.memory, self.unit))?.copy_from(origin, len)
             }
-            Path::Remote(remote) => remote.put(origin, self.locate(target)?),
+            Path::Remote(remote) => {
+                remote.start_action(Action::Put, [origin; 2], self.locate(target)?, 0..len)
+            }
         }
         Ok(())
     }
@@ -151,7 +163,9 @@ impl Window {
             _ if self.is_own_part(target.rank) => {
                 origin.copy_from(&target.items_in((self.memory, self.unit))?, len)
             }
-            Path::Remote(remote) => remote.get(origin, self.locate(target)?, len),
+            Path::Remote(remote) => {
+                remote.start_action(Action::Get, [origin; 2], self.locate(target)?, 0..len)
+            }
         }
         Ok(())
     }
@@ -200,9 +214,54 @@ impl Window {
         match &self.path {
             _ if bytes.is_empty() => {}
             Path::Shared(shared) => shared.update(update, origin, result, place, bytes)?,
-            Path::Remote(remote) => remote.update(update, origin, result, place, bytes),
+            Path::Remote(remote) => {
+                let action = Action::Update { update, fetches: result.is_some() };
+                remote.start_action(action, [origin, result.unwrap_or(origin)], place, bytes)
+            }
         }
         Ok(())
+    }
+
+    /// Those bytes of a part that we have mapped, if they are in range and the epoch allows the access.
+    #[inline(always)]
+    pub fn try_reach(&self, (rank, disp): (usize, isize), len: usize) -> Option<Buffer> {
+        let Path::Shared(shared) = &self.path else { return None };
+        let (span, unit) = shared.part(rank);
+        let span = span.part((disp as usize).checked_mul(unit)?, len)?;
+        self.epochs.check_access(rank).ok().map(|()| span.buffer())
+    }
+
+    /// The short path of [`Window::put`], for a run of bytes on both sides. Returns `None`, having done nothing, if
+    /// anything is wrong or unusual.
+    #[inline(always)]
+    pub fn try_put(&self, origin: &Buffer, (rank, disp): (usize, isize)) -> Option<Result> {
+        let len = Some(origin.len()).filter(|&len| len > 0)?;
+        match &self.path {
+            Path::Shared(_) => {
+                self.try_reach((rank, disp), len).map(|target| target.copy_from(origin, len)).map(Ok)
+            }
+            _ if rank == self.comm.rank() || self.epochs.check_access(rank).is_err() => None,
+            Path::Remote(remote) => remote.try_add(Action::Put, origin, (rank, disp)),
+        }
+    }
+
+    /// The short path of [`Window::accumulate`], for dense elements of one type on both sides. Returns `None`, having done
+    /// nothing, if anything is wrong.
+    #[inline(always)]
+    pub fn try_accumulate(
+        &self,
+        origin: &Buffer,
+        kernel: Kernel,
+        (rank, disp): (usize, isize),
+    ) -> Option<Result> {
+        let (update, len) = (Update::of(kernel), origin.len());
+        self.epochs.check_access(rank).ok().filter(|()| len > 0)?;
+        match &self.path {
+            Path::Shared(shared) => shared.try_update(update, origin.as_slice(0..len)?, (rank, disp)),
+            Path::Remote(remote) => {
+                remote.try_add(Action::Update { update, fetches: false }, origin, (rank, disp))
+            }
+        }
     }
 
     /// The short path of [`Window::fetch_and_op`]: a load or a store, on an element of `SIZE` bytes in shared
@@ -303,10 +362,11 @@ impl Window {
         rank: usize,
         disp: isize,
     ) -> Result {
-        let (datatype, operand) = (update.element.into(), Scratch::from(operand.to_vec()));
+        let (datatype, mut copy) = (update.element.into(), [0; LARGEST_OPERAND]);
+        copy[..operand.len()].copy_from_slice(operand);
         let place = self.locate(Target { rank, disp, count: 1, datatype: &datatype })?;
         // Both paths have copied the operand when they return.
-        self.update(update, &operand.buffer(), Some(result), place, 0..datatype.size())
+        self.update(update, &lend(&mut copy[..operand.len()]), Some(result), place, 0..datatype.size())
     }
 
     /// Resolves once the operations so far on that rank are complete here. `None` if they are already.

@@ -49,8 +49,7 @@ impl Counter {
 
     /// The caller must hold the mutex.
     pub fn unlock(&self) -> Result {
-        self.0.release(HOME, Lock::Exclusive);
-        Ok(())
+        self.0.release(HOME, Lock::Exclusive)
     }
 
     /// Collective.

@@ -8,9 +8,11 @@ use rankwire_datatype::Buffer;
 use rankwire_sys::handover::{self, Giver};
 use rankwire_sys::lock::BiasedLock;
 use rankwire_sys::memory::anonymous_file;
+use rankwire_sys::pages::page_size;
 use rankwire_sys::region::{Region, Shelf, has_spare_descriptors};
 
 use super::epoch::Epochs;
+use super::heap::{self, Pages};
 use super::remote::{Exposed, Remote};
 use super::shared::Shared;
 use super::span::Span;
@@ -29,24 +31,28 @@ const APART: usize = 128;
 struct Wish {
     shape: Shape,
     alignment: usize,
+    /// How far the part starts behind an aligned address.
+    lead: usize,
     may_stand_apart: bool,
     can_share: bool,
 }
 
 impl Wish {
     fn of(shape: Shape) -> Wish {
-        Wish { shape, alignment: 1, may_stand_apart: true, can_share: false }
+        Wish { shape, alignment: 1, lead: 0, may_stand_apart: true, can_share: false }
     }
 
     /// Every rank's wish. The list is not kept, so that a window's memory does not grow with the ranks.
     fn gather(self, comm: &Comm) -> Result<Vec<Wish>> {
-        let Wish { shape: Shape { size, unit }, alignment, may_stand_apart, can_share } = self;
-        let entry = [size, unit, alignment, may_stand_apart.into(), can_share.into()].map(|word| word as u64);
+        let Wish { shape: Shape { size, unit }, alignment, lead, may_stand_apart, can_share } = self;
+        let entry =
+            [size, unit, alignment, lead, may_stand_apart.into(), can_share.into()].map(|word| word as u64);
         let team = Team::new(comm, comm.next_call(Call::Create));
         let entries = comm.lane.block_on(team.allgather_words(entry));
-        let decode = |[size, unit, alignment, may_stand_apart, can_share]: [u64; 5]| Wish {
+        let decode = |[size, unit, alignment, lead, may_stand_apart, can_share]: [u64; 6]| Wish {
             shape: Shape { size: size as usize, unit: unit as usize },
             alignment: 1 << alignment.max(1).ilog2(),
+            lead: lead as usize,
             may_stand_apart: may_stand_apart != 0,
             can_share: can_share != 0,
         };
@@ -98,17 +104,21 @@ fn agree_while_giving(comm: &Arc<Comm>, outcome: Result, gift: Option<(&OwnedFd,
 fn lay_out(wishes: &[Wish], rank: usize, alignment: usize, is_contiguous: bool) -> Option<(usize, usize)> {
     let (mut own, mut end) = (0, Shared::header_len(wishes.len()).checked_next_multiple_of(alignment)?);
     for (index, wish) in wishes.iter().enumerate() {
-        let start =
-            if is_contiguous { end } else { end.checked_next_multiple_of(wish.alignment.max(APART))? };
+        let start = if is_contiguous {
+            end
+        } else {
+            end.checked_next_multiple_of(wish.alignment.max(APART))?.checked_add(wish.lead)?
+        };
         if index == rank {
             own = start;
         }
         end = start.checked_add(wish.shape.size)?;
     }
-    Some((own, end))
+    Some((own, end.checked_next_multiple_of(page_size())?))
 }
 
-fn share(comm: &Arc<Comm>, wishes: &[Wish], tie: Option<Tie>) -> Result<Shared> {
+/// `pages` are those around this rank's part, if that is to stay where it is.
+fn share(comm: &Arc<Comm>, wishes: &[Wish], tie: Option<Tie>, pages: Option<Pages>) -> Result<Shared> {
     let _hindrance = checkpoint_gate::hinder("is making a window");
     let alignment = wishes.iter().map(|wish| wish.alignment).fold(APART, usize::max);
     let is_contiguous = !wishes.iter().all(|wish| wish.may_stand_apart);
@@ -126,7 +136,14 @@ fn share(comm: &Arc<Comm>, wishes: &[Wish], tie: Option<Tie>) -> Result<Shared> 
             Some(file) => Region::shared(file.as_fd(), len, alignment),
             None => Region::private(len, alignment),
         };
-        region.map_err(|cause| cannot_map(len, cause))
+        let region = region.map_err(|cause| cannot_map(len, cause))?;
+        if let (Some(pages), Some(file), Some(offset)) = (pages, file, offset) {
+            let start = offset - wishes[comm.rank()].lead;
+            let alias =
+                Span::of_region(&region).part(start, pages.len()).expect("the region has whole pages");
+            pages.share(comm.runtime.engine, (file.as_fd(), start), alias)?;
+        }
+        Ok(region)
     });
     let shared = region.map(|region| Shared::new(region, comm.clone(), offset, shape, tie));
     let (outcome, file) = (shared.as_ref().map(drop).map_err(Error::clone), file.ok().flatten());
@@ -155,7 +172,18 @@ impl Window {
     /// The memory must stay until the window is closed.
     pub fn create(comm: &Comm, memory: &Buffer, unit: usize) -> Result<Window> {
         let (span, comm) = (Span::of_buffer(memory)?, fragile_dup(comm)?);
-        let wishes = Wish::of(Shape { size: span.len(), unit }).gather(&comm)?;
+        let (pages, engine) = (heap::expose(span), comm.runtime.engine);
+        // A checkpoint knows nothing of a part that is mapped twice.
+        let may_share = engine.settings().shm_windows && comm.size() > 1 && !engine.may_move();
+        let can_share = may_share && (pages.is_some() || span.len() == 0) && can_share_memory(&comm);
+        let (shape, lead) = (Shape { size: span.len(), unit }, span.address() % page_size());
+        let wishes = Wish { alignment: page_size(), lead, can_share, ..Wish::of(shape) }.gather(&comm)?;
+        if wishes.iter().all(|wish| wish.can_share)
+            && wishes.iter().any(|wish| wish.shape.size > 0)
+            && let Ok(shared) = share(&comm, &wishes, None, pages)
+        {
+            return Ok(Window::new(comm, Flavor::Create, (span, unit), Path::Shared(shared)));
+        }
         Ok(Window::over_messages(comm, Flavor::Create, Exposed::Fixed { span, unit, _owner: None }, &wishes))
     }
 
@@ -185,7 +213,7 @@ impl Window {
         let wishes = Wish { alignment, can_share, ..Wish::of(shape) }.gather(&comm)?;
         // Where a limit of the system or a sandbox rules shared memory out, messages still work.
         if wishes.iter().all(|wish| wish.can_share)
-            && let Ok(shared) = share(&comm, &wishes, tie)
+            && let Ok(shared) = share(&comm, &wishes, tie, None)
         {
             let own_part = shared.part(comm.rank());
             return Ok(Window::new(comm, Flavor::Allocate, own_part, Path::Shared(shared)));
@@ -205,8 +233,12 @@ impl Window {
         let comm = fragile_dup(comm)?;
         let may_stand_apart = hints.get("alloc_shared_noncontig").is_some_and(|value| value == "true");
         let tie = tie(&comm);
-        let wish =
-            Wish { shape, alignment: hints.alignment(), may_stand_apart, can_share: can_share_memory(&comm) };
+        let wish = Wish {
+            alignment: hints.alignment(),
+            may_stand_apart,
+            can_share: can_share_memory(&comm),
+            ..Wish::of(shape)
+        };
         let wishes = wish.gather(&comm)?;
         let unable = wishes.iter().position(|wish| !wish.can_share);
         ensure!(
@@ -215,7 +247,7 @@ impl Window {
             "rank {} of comm shares no memory with some of the others, or has too many open files",
             unable.unwrap_or_default()
         );
-        let shared = share(&comm, &wishes, tie)?;
+        let shared = share(&comm, &wishes, tie, None)?;
         let own_part = shared.part(comm.rank());
         Ok(Window::new(comm, Flavor::Shared, own_part, Path::Shared(shared)))
     }

@@ -1,9 +1,9 @@
 //! Which access epoch a rank is in, and what that allows. Nothing here communicates.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rankwire_sys::lock::BiasedLock;
+use rustc_hash::FxHashMap;
 
 use super::Lock;
 use crate::{Error, Result, ensure, error};
@@ -18,7 +18,7 @@ enum Access {
     Fenced,
     /// The targets, in order.
     Started(Vec<usize>),
-    Locked(BTreeMap<usize, Option<Lock>>),
+    Locked,
     LockedAll(Option<Lock>),
     Freed,
 }
@@ -30,7 +30,7 @@ impl Access {
             Access::Closed | Access::AfterFence => "win is in no access epoch",
             Access::Fenced => "win has operations that wait for MPI_Win_fence",
             Access::Started(_) => "win is in an epoch of MPI_Win_start",
-            Access::Locked(_) => "win is in an epoch of MPI_Win_lock",
+            Access::Locked => "win is in an epoch of MPI_Win_lock",
             Access::LockedAll(_) => "win is in an epoch of MPI_Win_lock_all",
             Access::Freed => "win is being freed",
         };
@@ -47,15 +47,22 @@ fn not_locked(name: &str, rank: usize) -> Error {
     error!(RmaSync, "{name} is {rank}, which this rank has not locked")
 }
 
+#[derive(Default)]
+struct State {
+    access: Access,
+    /// By rank. The table outlives its epoch, and so keeps its memory.
+    locks: FxHashMap<usize, Option<Lock>>,
+}
+
 pub struct Epochs {
-    access: BiasedLock<Access>,
+    state: BiasedLock<State>,
     /// Repeats what `access` says, so that the commonest epoch is checked without a lock.
     has_locked_all: AtomicBool,
 }
 
 impl Epochs {
     pub fn new() -> Epochs {
-        Epochs { access: BiasedLock::new(Access::Closed), has_locked_all: AtomicBool::new(false) }
+        Epochs { state: BiasedLock::new(State::default()), has_locked_all: AtomicBool::new(false) }
     }
 
     #[inline(always)]
@@ -64,7 +71,7 @@ impl Epochs {
     }
 
     fn check_other_access(&self, rank: usize) -> Result {
-        let access = &mut *self.access.lock();
+        let State { access, locks } = &mut *self.state.lock();
         match access {
             Access::Closed | Access::Freed => return Err(access.forbids("access a target")),
             Access::AfterFence => *access = Access::Fenced,
@@ -76,10 +83,10 @@ impl Epochs {
                     "target_rank is {rank}, which is not in the group of MPI_Win_start"
                 );
             }
-            Access::Locked(locks) if !locks.contains_key(&rank) => {
+            Access::Locked if !locks.contains_key(&rank) => {
                 return Err(not_locked("target_rank", rank));
             }
-            Access::Fenced | Access::Locked(_) | Access::LockedAll(_) => {}
+            Access::Fenced | Access::Locked | Access::LockedAll(_) => {}
         }
         Ok(())
     }
@@ -91,11 +98,10 @@ impl Epochs {
     }
 
     fn check_other_flush(&self, rank: Option<usize>) -> Result {
-        match (&*self.access.lock(), rank) {
-            (Access::Locked(locks), Some(rank)) if !locks.contains_key(&rank) => {
-                Err(not_locked("rank", rank))
-            }
-            (Access::Locked(_) | Access::LockedAll(_), _) => Ok(()),
+        let State { access, locks } = &*self.state.lock();
+        match (access, rank) {
+            (Access::Locked, Some(rank)) if !locks.contains_key(&rank) => Err(not_locked("rank", rank)),
+            (Access::Locked | Access::LockedAll(_), _) => Ok(()),
             (other, _) => Err(other.forbids("flush without a lock")),
         }
     }
@@ -106,7 +112,7 @@ impl Epochs {
 
     /// Returns false if it has been done before.
     pub fn free(&self) -> Result<bool> {
-        if matches!(*self.access.lock(), Access::Freed) {
+        if matches!(self.state.lock().access, Access::Freed) {
             return Ok(false);
         }
         self.end_fence(Access::Freed, "free it").map(|()| true)
@@ -114,7 +120,7 @@ impl Epochs {
 
     /// Ends a fence's epoch, if there is one. `what` is the caller's purpose.
     fn end_fence(&self, next: Access, what: &str) -> Result {
-        let access = &mut *self.access.lock();
+        let access = &mut self.state.lock().access;
         if !(access.is_between_epochs() || matches!(access, Access::Fenced)) {
             return Err(access.forbids(what));
         }
@@ -123,7 +129,7 @@ impl Epochs {
     }
 
     fn open(&self, epoch: Access) -> Result {
-        let access = &mut *self.access.lock();
+        let access = &mut self.state.lock().access;
         if !access.is_between_epochs() {
             return Err(access.forbids("open another epoch"));
         }
@@ -138,7 +144,7 @@ impl Epochs {
 
     /// Returns the targets.
     pub fn complete(&self) -> Result<Vec<usize>> {
-        let access = &mut *self.access.lock();
+        let access = &mut self.state.lock().access;
         let Access::Started(targets) = access else { return Err(access.forbids("end one of MPI_Win_start")) };
         let targets = std::mem::take(targets);
         *access = Access::Closed;
@@ -146,11 +152,11 @@ impl Epochs {
     }
 
     pub fn lock(&self, rank: usize, lock: Option<Lock>) -> Result {
-        let access = &mut *self.access.lock();
-        if access.is_between_epochs() {
-            *access = Access::Locked(BTreeMap::new());
+        let State { access, locks } = &mut *self.state.lock();
+        if !(access.is_between_epochs() || matches!(access, Access::Locked)) {
+            return Err(access.forbids("take a lock"));
         }
-        let Access::Locked(locks) = access else { return Err(access.forbids("take a lock")) };
+        *access = Access::Locked;
         ensure!(!locks.contains_key(&rank), RmaSync, "rank is {rank}, which this rank has locked already");
         locks.insert(rank, lock);
         Ok(())
@@ -158,8 +164,8 @@ impl Epochs {
 
     /// Returns the lock to release.
     pub fn unlock(&self, rank: usize) -> Result<Option<Lock>> {
-        let access = &mut *self.access.lock();
-        let Access::Locked(locks) = access else { return Err(access.forbids("end one of MPI_Win_lock")) };
+        let State { access, locks } = &mut *self.state.lock();
+        let Access::Locked = access else { return Err(access.forbids("end one of MPI_Win_lock")) };
         let lock = locks.remove(&rank).ok_or_else(|| not_locked("rank", rank))?;
         if locks.is_empty() {
             *access = Access::Closed;
@@ -175,7 +181,7 @@ impl Epochs {
 
     /// Returns the lock to release.
     pub fn unlock_all(&self) -> Result<Option<Lock>> {
-        let access = &mut *self.access.lock();
+        let access = &mut self.state.lock().access;
         let Access::LockedAll(lock) = *access else {
             return Err(access.forbids("end one of MPI_Win_lock_all"));
         };

@@ -1,12 +1,13 @@
 //! One-sided communication.
 //!
 //! A window checks arguments and epochs, and leaves the work to one of two paths: `shared`, where
-//! every rank has mapped all of the window, or `remote`, where a task at the target serves messages.
+//! every rank has mapped all of the window, or `remote`, where a service at the target takes active messages.
 
 mod access;
 mod counter;
 mod create;
 mod epoch;
+pub mod heap;
 mod remote;
 mod shared;
 mod span;
@@ -92,6 +93,8 @@ impl Window {
     pub fn shared_part(&self, rank: Option<usize>) -> Result<(usize, Shape)> {
         ensure!(self.flavor != Flavor::Dynamic, RmaFlavor, "win is a dynamic window");
         Ok(match &self.path {
+            // A created window has its own part at two addresses.
+            _ if self.flavor == Flavor::Create && rank == Some(self.comm.rank()) => self.own_part(),
             Path::Shared(shared) => {
                 let first = || (0..self.comm.size()).find(|&rank| shared.part(rank).0.len() > 0);
                 let (span, unit) = shared.part(rank.or_else(first).unwrap_or(0));
@@ -111,7 +114,9 @@ impl Window {
     }
 
     pub fn attach(&self, memory: &Buffer) -> Result {
-        self.dynamic()?.attach(Span::of_buffer(memory)?)
+        let span = Span::of_buffer(memory)?;
+        heap::expose(span);
+        self.dynamic()?.attach(span)
     }
 
     pub fn detach(&self, address: usize) -> Result {

@@ -8,7 +8,7 @@ use rankwire_datatype::Buffer;
 use rankwire_engine::Operation;
 use rankwire_tuning::fixed::window::SPINS_PER_PROGRESS;
 
-use super::remote::Tag;
+use super::remote::{Tag, settle_deferred_lock};
 use super::{Lock, Path, Window};
 use crate::coll::Barrier;
 use crate::p2p::{Mode, Source};
@@ -61,7 +61,10 @@ impl Window {
     pub fn sync(&self) -> Result {
         match &self.path {
             Path::Shared(_) => self.note_spin(),
-            Path::Remote(_) => self.make_way(),
+            Path::Remote(remote) => {
+                remote.push_batches();
+                self.make_way()
+            }
         }
         fence(Ordering::SeqCst);
         self.comm.ensure_open()
@@ -94,22 +97,32 @@ impl Window {
         group.peers().enumerate().map(rank).collect()
     }
 
-    fn notify(&self, ranks: &[usize], tag: Tag) -> Result<Vec<Operation>> {
-        let send = |&rank| self.comm.start_send(&Buffer::empty(), Some(rank), tag as i32, Mode::Standard, 0);
-        ranks.iter().map(send).collect()
-    }
-
-    fn expect_notices(&self, ranks: &[usize], tag: Tag) -> Vec<Operation> {
-        let receive = |&rank| self.comm.start_receive(Buffer::empty(), Source::Rank(rank), tag as i32, 0);
-        ranks.iter().map(receive).collect()
+    /// Adds the sends that have not ended at once.
+    fn notify(&self, ranks: &[usize], tag: Tag, pending: &mut Vec<Operation>) -> Result {
+        for &rank in
+            ranks.iter().filter(|&&rank| !self.comm.try_send(&Buffer::empty(), Some(rank), tag as i32))
+        {
+            pending.push(self.comm.start_send(
+                &Buffer::empty(),
+                Some(rank),
+                tag as i32,
+                Mode::Standard,
+                0,
+            )?);
+        }
+        Ok(())
     }
 
     pub fn post(&self, group: &Group, is_checked: bool) -> Result {
         let origins = self.ranks_of(group)?;
         let exposure = &mut *self.exposure.lock();
         ensure!(exposure.is_none(), RmaSync, "win is in an epoch of MPI_Win_post already");
-        let mut pending = if is_checked { self.notify(&origins, Tag::Posted)? } else { Vec::new() };
-        pending.extend(self.expect_notices(&origins, Tag::Completed));
+        let mut pending = Vec::with_capacity(origins.len());
+        self.notify(if is_checked { &origins } else { &[] }, Tag::Posted, &mut pending)?;
+        let receive =
+            |&rank| self.comm.start_receive(Buffer::empty(), Source::Rank(rank), Tag::Completed as i32, 0);
+        pending.extend(origins.iter().map(receive));
+        self.comm.lane.expect_absence();
         *exposure = Some(pending);
         Ok(())
     }
@@ -118,8 +131,8 @@ impl Window {
     pub fn start(&self, group: &Group, is_checked: bool) -> Result {
         let targets = self.ranks_of(group)?;
         self.epochs.start(targets.clone())?;
-        if is_checked {
-            self.expect_notices(&targets, Tag::Posted).into_iter().for_each(|notice| _ = notice.wait());
+        for &rank in targets.iter().filter(|_| is_checked) {
+            self.comm.receive(&Buffer::empty(), Source::Rank(rank), Tag::Posted as i32);
         }
         self.comm.ensure_open()
     }
@@ -127,7 +140,9 @@ impl Window {
     pub fn complete(&self) -> Result {
         let targets = self.epochs.complete()?;
         let finished = self.finish(None, false);
-        self.notify(&targets, Tag::Completed)?.into_iter().for_each(|notice| _ = notice.wait());
+        let mut pending = Vec::new();
+        self.notify(&targets, Tag::Completed, &mut pending)?;
+        pending.into_iter().for_each(|notice| _ = notice.wait());
         finished
     }
 
@@ -163,34 +178,47 @@ impl Window {
         }
     }
 
-    pub(super) fn release(&self, rank: usize, lock: Lock) {
+    /// Over messages it also completes the operations on that rank.
+    pub(super) fn release(&self, rank: usize, lock: Lock) -> Result {
         match &self.path {
-            Path::Shared(shared) => shared.release(rank, lock),
-            Path::Remote(remote) => remote.release(rank),
+            Path::Shared(shared) => {
+                settle_deferred_lock();
+                // Its atomic operation is also the fence that a flush needs.
+                shared.release(rank, lock);
+                self.comm.ensure_open()
+            }
+            Path::Remote(remote) => {
+                let released = remote.release(rank);
+                self.comm.ensure_open().and(released)
+            }
         }
     }
 
     pub fn lock(&self, rank: usize, lock: Lock, is_checked: bool) -> Result {
         self.epochs.lock(rank, is_checked.then_some(lock))?;
-        if is_checked {
-            self.acquire(rank, lock);
+        settle_deferred_lock();
+        match &self.path {
+            _ if !is_checked => {}
+            // A rank's own lock also guards its loads and stores.
+            Path::Remote(remote) if rank != self.comm.rank() => remote.acquire_later(rank, lock),
+            _ => self.acquire(rank, lock),
         }
         // A lock that has failed begins no epoch.
         self.comm.ensure_open().inspect_err(|_| _ = self.epochs.unlock(rank))
     }
 
     pub fn unlock(&self, rank: usize) -> Result {
-        let lock = self.epochs.unlock(rank)?;
-        let finished = self.finish(Some(rank), false);
-        if let Some(lock) = lock {
-            self.release(rank, lock);
-        }
+        let finished = match self.epochs.unlock(rank)? {
+            Some(lock) => self.release(rank, lock),
+            None => self.finish(Some(rank), false),
+        };
         self.note_spin();
         finished
     }
 
     pub fn lock_all(&self, is_checked: bool) -> Result {
         self.epochs.lock_all(is_checked.then_some(Lock::Shared))?;
+        settle_deferred_lock();
         match &self.path {
             _ if !is_checked => {}
             // Going in rank order, two such calls cannot wait for each other.
@@ -202,13 +230,17 @@ impl Window {
 
     pub fn unlock_all(&self) -> Result {
         let lock = self.epochs.unlock_all()?;
+        settle_deferred_lock();
         let finished = self.finish(None, false);
-        match (&self.path, lock) {
-            (_, None) => {}
-            (Path::Shared(_), Some(lock)) => (0..self.comm.size()).for_each(|rank| self.release(rank, lock)),
+        let released = match (&self.path, lock) {
+            (_, None) => Ok(()),
+            (Path::Shared(shared), Some(lock)) => {
+                (0..self.comm.size()).for_each(|rank| shared.release(rank, lock));
+                Ok(())
+            }
             (Path::Remote(remote), Some(_)) => remote.release_all(),
-        }
+        };
         self.note_spin();
-        finished
+        finished.and(released)
     }
 }

@@ -27,6 +27,11 @@ impl Update {
     }
 
     #[inline(always)]
+    pub fn of(kernel: Kernel) -> Update {
+        Update { element: kernel.named(), combiner: Some((kernel.operator(), kernel)) }
+    }
+
+    #[inline(always)]
     pub fn compare_and_swap(element: Named) -> Result<Update> {
         let has = |operator| Kernel::find(operator, element).is_some();
         let is_comparable = has(Operator::Bxor) || has(Operator::Lxor) && !has(Operator::Sum);
@@ -57,13 +62,6 @@ impl Update {
             Some(Operator::NoOp) => 0,
             Some(_) => len,
             None => 2 * len,
-        }
-    }
-
-    /// Packs the operand for the target's bytes from `position` on.
-    pub fn pack_operand(self, origin: &Buffer, position: usize, operand: &mut [u8]) {
-        if !self.only_reads() {
-            origin.pack(position, operand);
         }
     }
 
@@ -104,31 +102,54 @@ impl Update {
         }
     }
 
-    /// Combines those bytes of two buffers without a copy. Returns false if they do not allow that.
-    pub fn apply_in_place(self, target: &Buffer, origin: &Buffer, bytes: Range<usize>) -> bool {
-        let is_plain = self.element.is_dense() && !self.only_reads();
-        let (true, Some((_, kernel)), Some(values), Some(operand)) =
-            (is_plain, self.combiner, target.host_address(), origin.host_address())
-        else {
-            return false;
-        };
-        assert!(bytes.end <= target.len().min(origin.len()));
-        let [values, operand] = [values, operand].map(|start| start.wrapping_add(bytes.start));
-        // SAFETY: the elements lie in both buffers, which the program keeps apart.
-        unsafe { kernel.apply(values, operand, values, bytes.len() / self.element.size()) };
+    /// The kernel, if it can work on the target's elements where they lie.
+    #[inline]
+    fn kernel_in_place(self) -> Option<Kernel> {
+        self.combiner.filter(|_| self.element.is_dense() && !self.only_reads()).map(|(_, kernel)| kernel)
+    }
+
+    /// Combines the operand into those bytes of the target's stream, without a copy. Returns false, having done nothing,
+    /// if the elements do not allow that.
+    #[inline]
+    pub fn apply_in_place(self, target: &Buffer, bytes: Range<usize>, mut operand: &[u8]) -> bool {
+        let Some((kernel, origin)) = self.kernel_in_place().zip(target.host_origin()) else { return false };
+        target.for_each_strip(bytes, |strip| {
+            let count = strip.len / self.element.size();
+            for run in 0..strip.count {
+                let (values, (piece, rest)) =
+                    (origin.wrapping_offset(strip.offset_of(run)), operand.split_at(strip.len));
+                // SAFETY: the elements lie in the target and in the operand, which the program keeps apart.
+                unsafe { kernel.apply(values, piece.as_ptr(), values, count) };
+                operand = rest;
+            }
+        });
         true
     }
 
-    /// Updates memory that nobody else is updating. `values` is room for as many bytes as the spans have.
-    pub fn apply_alone(self, spans: &[Span], operand: &[u8], values: &mut [u8], old: Option<&mut [u8]>) {
-        gather(spans, values);
-        if let Some(old) = old {
-            old.copy_from_slice(values);
+    /// Updates memory that nobody else is updating.
+    #[inline]
+    pub fn apply_alone(self, spans: &[Span], mut operand: &[u8]) {
+        if self.kernel_in_place().is_some() {
+            for span in spans {
+                let (piece, rest) = operand.split_at(span.len());
+                self.apply_in_place(&span.buffer(), 0..span.len(), piece);
+                operand = rest;
+            }
+        } else if let [span] = spans
+            && let Some(word) =
+                span.word().filter(|_| span.len() == self.element.size() && !self.only_reads())
+        {
+            self.compute_word(word.load(), operand).inspect(|&new| word.store(new));
+        } else if !self.only_reads() {
+            self.apply_to_copy(spans, operand);
         }
-        if !self.only_reads() {
-            self.compute(values, operand);
-            scatter(spans, values);
-        }
+    }
+
+    fn apply_to_copy(self, spans: &[Span], operand: &[u8]) {
+        let mut values = vec![0; spans.iter().map(|span| span.len()).sum()];
+        gather(spans, &mut values);
+        self.compute(&mut values, operand);
+        scatter(spans, &values);
     }
 
     /// The new value of an element that is a word, unless it stays as it is.

@@ -13,6 +13,7 @@ use rankwire_pmi::Client;
 use rankwire_pmi::checkpoint::{Cue, Line, Reply};
 use rankwire_settings::Settings;
 use rankwire_sys::barrier::Barrier;
+use rankwire_sys::lock::become_guest;
 use rankwire_sys::region::Shelf;
 use rankwire_sys::{host, process};
 
@@ -30,6 +31,7 @@ struct Keeper {
 
 pub(super) fn start(runtime: &'static Runtime, line: Line) -> std::io::Result<()> {
     let keep = move || {
+        become_guest();
         if let Err(cause) = runtime.engine.threads.as_own(|| Keeper { runtime, line }.serve()) {
             host::die(format_args!("rank {} cannot go on after a checkpoint: {cause}", runtime.me));
         }

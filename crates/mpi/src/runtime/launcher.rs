@@ -18,9 +18,9 @@ pub(super) type Result<T> = std::result::Result<T, Box<dyn Error + Send + Sync>>
 /// Every launcher's store takes a value this long.
 const LONGEST_VALUE: usize = 768;
 
-/// There is a line if the job has checkpoints.
-pub fn connect(settings: &Settings) -> crate::Result<(Option<Client>, Option<Line>, Control, World)> {
-    let mut launcher = Client::from_env().map_err(|cause| error!(Other, "{cause}"))?;
+/// It waits for no other rank. There is a line if the job has checkpoints, and a control file if the launcher is ours.
+pub fn connect() -> crate::Result<(Option<Client>, Option<Line>, Option<Control>)> {
+    let launcher = Client::from_env().map_err(|cause| error!(Other, "{cause}"))?;
     let mut line = launcher.as_ref().and_then(|_| Line::inherited());
     let inherited = match &mut line {
         Some(line) => {
@@ -40,9 +40,7 @@ pub fn connect(settings: &Settings) -> crate::Result<(Option<Client>, Option<Lin
             "warning: mpiexec is of another build of Rankwire, so it cannot find deadlocks, give a status or profile"
         ));
     }
-    let (control, world) = join(launcher.as_mut(), inherited, settings)
-        .map_err(|cause| error!(Other, "cannot find the other ranks: {cause}"))?;
-    Ok((launcher, line, control, world))
+    Ok((launcher, line, inherited))
 }
 
 fn first_control(line: &mut Line) -> Result<Control> {

@@ -22,7 +22,8 @@ pub use progress::ProgressThread;
 use rankwire_engine::{Engine, Peer, World};
 use rankwire_job::control::{self, Control, Terms};
 use rankwire_pmi::Client;
-use rankwire_settings::Settings;
+use rankwire_pmi::checkpoint::Line;
+use rankwire_settings::{Progress, Settings};
 use rankwire_sys::host;
 
 use crate::comm_core::{Proposal, Registry, Route};
@@ -65,11 +66,39 @@ struct Users {
     progress_thread: Option<ProgressThread>,
 }
 
-impl Runtime {
-    /// Joins the job that a launcher has started, or else makes a world of one.
-    pub fn start() -> Result<&'static Runtime> {
+/// A process that has found its launcher, and has yet to meet the other ranks.
+pub struct Newcomer {
+    pub settings: Settings,
+    launcher: Option<Client>,
+    line: Option<Line>,
+    control: Option<Control>,
+}
+
+impl Newcomer {
+    pub fn new() -> Result<Newcomer> {
         let settings = Settings::from_env().map_err(|cause| error!(Arg, "{cause}"))?;
-        let (launcher, line, control, world) = launcher::connect(&settings)?;
+        let (launcher, line, control) = launcher::connect()?;
+        Ok(Newcomer { settings, launcher, line, control })
+    }
+
+    /// Its rank, and the size of its job.
+    pub fn place(&self) -> (Peer, usize) {
+        self.launcher.as_ref().map_or((0, 1), |launcher| (launcher.rank(), launcher.size() as usize))
+    }
+
+    /// Whether [`Newcomer::join`] waits for the other ranks. Those of one clique under our own launcher never do.
+    pub fn waits_for_others(&self) -> bool {
+        let is_all = |control: &Control| {
+            control.pages().len() == self.place().1
+                && World::on_one_host(control, &self.settings).cliques.is_whole()
+        };
+        self.place().1 > 1 && !self.control.as_ref().is_some_and(is_all)
+    }
+
+    pub fn join(self) -> Result<&'static Runtime> {
+        let Newcomer { settings, mut launcher, line, control } = self;
+        let (control, world) = launcher::join(launcher.as_mut(), control, &settings)
+            .map_err(|cause| error!(Other, "cannot find the other ranks: {cause}"))?;
         // A program that a spawned rank has started inherits the variable, but no launcher.
         let parent = launcher.as_ref().and_then(|_| Parent::from_env());
         let runtime =
@@ -83,6 +112,13 @@ impl Runtime {
             keeper::start(runtime, line).map_err(|cause| error!(Other, "cannot start a thread: {cause}"))?;
         }
         Ok(runtime)
+    }
+}
+
+impl Runtime {
+    /// Joins the job that a launcher has started, or else makes a world of one.
+    pub fn start() -> Result<&'static Runtime> {
+        Newcomer::new()?.join()
     }
 
     /// Joins the ranks that share `control`, with no launcher.
@@ -154,8 +190,12 @@ impl Runtime {
         }
         let mut users = self.users();
         users.has_had_sessions |= is_session;
-        if users.count == 0 && self.engine.settings().progress_thread {
-            users.progress_thread = Some(ProgressThread::start(self.engine)?);
+        match self.engine.settings().progress {
+            Progress::OnDemand if users.count == 0 => self.engine.allow_helper(),
+            Progress::Thread if users.count == 0 => {
+                users.progress_thread = Some(ProgressThread::start(self.engine)?)
+            }
+            _ => {}
         }
         users.count += 1;
         self.is_in_use.store(true, Ordering::Relaxed);
@@ -176,6 +216,7 @@ impl Runtime {
         if users.count == 0 {
             self.is_in_use.store(false, Ordering::Relaxed);
             users.progress_thread = None;
+            self.engine.dismiss_helper();
             // Other cliques may send to a later session of ours.
             let _hindrance = checkpoint_gate::hinder("is finalising");
             match self.engine.whereabouts().cliques.is_whole() {
@@ -209,6 +250,11 @@ impl Runtime {
             self.next_route.fetch_add(1, Ordering::Relaxed),
             self.threaded.load(Ordering::Relaxed),
         )
+    }
+
+    /// This process's rank, and the size of its job.
+    pub fn place(&self) -> (Peer, usize) {
+        (self.me, self.size)
     }
 
     pub fn world_group(&self) -> Group {

@@ -33,7 +33,9 @@ impl Knocker {
 impl Doorbell {
     /// Like [`Doorbell::sleep`], but it also returns once a source is readable, or after `longest`.
     pub fn sleep_watching(&self, armed: Armed, knocker: &Knocker, sources: &[OwnedFd], longest: Duration) {
-        let Ok(socket) = knocker.socket.try_lock() else { return self.sleep(armed) };
+        let Ok(socket) = knocker.socket.try_lock() else {
+            return self.sleep_within(armed, Some(longest.min(LONGEST_SLEEP)));
+        };
         self.knocker.store(knocker.number, Ordering::Relaxed);
         // Pairs with the fence in `knock`: either we see the ring, or the sender sees the number.
         fence(Ordering::SeqCst);

@@ -21,6 +21,19 @@ pub fn yield_core() {
     rustix::thread::sched_yield();
 }
 
+/// Asks for the shortest time slices for this thread. From Linux 6.12 on, it then gets a busy core as soon as it wakes.
+pub fn take_short_turns() {
+    let size = size_of::<libc::sched_attr>();
+    // SAFETY: all zeroes is a `sched_attr`, and both calls keep within its size.
+    unsafe {
+        let mut attributes: libc::sched_attr = std::mem::zeroed();
+        if libc::syscall(libc::SYS_sched_getattr, 0, &raw mut attributes, size, 0) == 0 {
+            attributes.sched_runtime = 100_000;
+            libc::syscall(libc::SYS_sched_setattr, 0, &raw const attributes, 0);
+        }
+    }
+}
+
 /// The numbers of the CPUs in this thread's affinity mask.
 pub fn allowed() -> io::Result<Vec<usize>> {
     Ok(Mask::of_thread(0)?.cpus())

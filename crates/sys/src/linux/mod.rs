@@ -10,6 +10,7 @@ pub mod handover;
 pub mod host;
 pub mod lifeline;
 pub mod mapping;
+pub mod pages;
 pub mod process;
 pub mod region;
 pub mod remote;

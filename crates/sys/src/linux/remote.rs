@@ -1,5 +1,6 @@
-//! Reading another process's memory with one copy.
+//! Reading and writing another process's memory with one copy.
 
+use std::ffi::c_ulong;
 use std::sync::OnceLock;
 
 use rustix::process::{PTracer, Pid, set_ptracer};
@@ -29,6 +30,15 @@ pub fn allow_readers_below(ancestor: u32) {
     }
 }
 
+type SystemCall = unsafe extern "C" fn(
+    libc::pid_t,
+    *const libc::iovec,
+    c_ulong,
+    *const libc::iovec,
+    c_ulong,
+    c_ulong,
+) -> isize;
+
 #[derive(Clone, Copy)]
 pub struct RemoteMemory {
     pid: libc::pid_t,
@@ -53,14 +63,27 @@ impl RemoteMemory {
     /// # Safety
     /// `into` must be valid for writing `len` bytes.
     pub unsafe fn read(self, address: u64, into: *mut u8, len: usize) -> bool {
+        // SAFETY: passed on from the caller.
+        unsafe { self.copy(libc::process_vm_readv, address, into, len) }
+    }
+
+    /// Returns whether all of it was copied.
+    ///
+    /// # Safety
+    /// `from` must be valid for reading `len` bytes, and the other process must have offered that range.
+    pub unsafe fn write(self, address: u64, from: *const u8, len: usize) -> bool {
+        // SAFETY: passed on from the caller. This call only reads the local range.
+        unsafe { self.copy(libc::process_vm_writev, address, from.cast_mut(), len) }
+    }
+
+    unsafe fn copy(self, call: SystemCall, address: u64, local: *mut u8, len: usize) -> bool {
         let mut done = 0;
         // One call moves at most 2 GiB.
         while done < len {
             let piece =
                 |base: *mut u8| libc::iovec { iov_base: base.wrapping_add(done).cast(), iov_len: len - done };
-            let (local, remote) = (piece(into), piece(address as *mut u8));
             // SAFETY: the caller vouches for the local range, and the kernel checks the remote one.
-            match unsafe { libc::process_vm_readv(self.pid, &local, 1, &remote, 1, 0) } {
+            match unsafe { call(self.pid, &piece(local), 1, &piece(address as *mut u8), 1, 0) } {
                 ..=0 => return false,
                 copied => done += copied as usize,
             }

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use rankwire_engine::Lane;
+use rankwire_engine::{Lane, Pollers};
 use rankwire_mpi::request::until;
 use rankwire_mpi::runtime::ProgressThread;
 use rankwire_mpi::{Result, error};
@@ -92,7 +92,7 @@ pub fn MPIX_Async_start(poll_fn: AsyncPollFn, extra_state: Address, _stream: Nul
     let (engine, mut has_returned) = (process::runtime()?.engine, false);
     engine.expect_own_requests();
     UNFINISHED_TASKS.fetch_add(1, Ordering::Relaxed);
-    engine.lane(0).spawn(async move {
+    engine.lane(0).spawn(Pollers::Callers, async move {
         until(|| {
             // Nothing rings for what the function waits for, so nobody may fall asleep.
             engine.wake_threads();

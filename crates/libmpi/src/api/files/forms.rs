@@ -60,12 +60,19 @@ impl Access {
 
     pub fn start_together(self, request: Out<Request>) -> Result {
         let site = self.file.site();
-        request.give(Request::started(site, Task(Promise::spawn(site.lane, self.collective()?)))?.0)
+        request.give(
+            Request::started(
+                site,
+                Task(Promise::spawn_for(rankwire_engine::Pollers::Callers, site.lane, self.collective()?)),
+            )?
+            .0,
+        )
     }
 
     pub fn begin(self) -> Result {
         let (file, split) = (self.file.clone(), split(self.direction, self.position));
-        let promise = Promise::spawn(file.site().lane, self.collective()?);
+        let promise =
+            Promise::spawn_for(rankwire_engine::Pollers::Callers, file.site().lane, self.collective()?);
         *lock(&file.split) = Some((split, promise));
         Ok(())
     }

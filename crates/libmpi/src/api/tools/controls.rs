@@ -17,10 +17,10 @@ fn setting_of(handle: usize) -> Result<&'static Setting> {
 }
 
 /// A switch has an enumeration of its own, under the same handle.
-fn words_of(setting: &Setting) -> Option<[&'static str; 2]> {
+fn words_of(setting: &Setting) -> Option<&'static [&'static str]> {
     match setting.kind {
-        Kind::Switch => Some(["off", "on"]),
-        Kind::Either(off, on) => Some([off, on]),
+        Kind::Switch => Some(&["off", "on"]),
+        Kind::OneOf(words) => Some(words),
         _ => None,
     }
 }
@@ -34,6 +34,7 @@ fn bytes_of(setting: &Setting) -> Result<Vec<u8>> {
     Ok(match setting.value(&settings) {
         Some(Value::Number(number)) => i64::try_from(number).unwrap_or(i64::MAX).to_ne_bytes().into(),
         Some(Value::Switch(is_on)) => i32::from(is_on).to_ne_bytes().into(),
+        Some(Value::Word(index)) => (index as i32).to_ne_bytes().into(),
         Some(Value::Text(text)) => [text.as_bytes(), b"\0"].concat(),
         None => UNSET.to_ne_bytes().into(),
     })
@@ -61,7 +62,7 @@ pub fn MPI_T_cvar_get_info(
     let setting = entry(TABLE, cvar_index)?;
     let handle = match setting.kind {
         Kind::Size { .. } | Kind::Count { .. } | Kind::Seconds => abi::MPI_COUNT,
-        Kind::Switch | Kind::Either(..) => abi::MPI_INT,
+        Kind::Switch | Kind::OneOf(_) => abi::MPI_INT,
         Kind::Text | Kind::Transports | Kind::Cliques | Kind::Topology => abi::MPI_CHAR,
     };
     datatype.0.map_or(Ok(()), |datatype| datatype.give(handle))?;
@@ -81,7 +82,7 @@ pub fn MPI_T_cvar_handle_alloc(
     count: Out<Size>,
 ) -> Result {
     let setting = entry(TABLE, cvar_index)?;
-    count.set(if matches!(setting.kind, Kind::Text | Kind::Transports | Kind::Cliques) {
+    count.set(if matches!(setting.kind, Kind::Text | Kind::Transports | Kind::Cliques | Kind::Topology) {
         bytes_of(setting)?.len()
     } else {
         1
@@ -117,6 +118,6 @@ pub fn MPI_T_enum_get_item(
     value: Maybe<Int>,
     name: OutName,
 ) -> Result {
-    name.set(entry(&words_of(setting_of(enumtype)?).ok_or_else(bad_handle)?, indx)?)?;
+    name.set(entry(words_of(setting_of(enumtype)?).ok_or_else(bad_handle)?, indx)?)?;
     value.set(indx)
 }

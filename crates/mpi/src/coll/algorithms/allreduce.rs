@@ -1,6 +1,6 @@
 //! Allreduce.
 
-use rankwire_datatype::Kernel;
+use crate::coll::op::Op;
 
 use super::phases::{self, Leaders};
 use super::reduce_scatter::ReduceScatter;
@@ -21,8 +21,8 @@ impl Collective for Allreduce {
         Call::Allreduce
     }
 
-    fn kernel(&self) -> Option<Kernel> {
-        self.reduction.kernel()
+    fn op(&self) -> Option<&Op> {
+        Some(&self.reduction.op)
     }
 
     #[inline(always)]

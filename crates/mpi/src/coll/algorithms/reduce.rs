@@ -1,6 +1,6 @@
 //! Reduce.
 
-use rankwire_datatype::Kernel;
+use crate::coll::op::Op;
 
 use super::halving;
 use super::phases::{self, Leaders};
@@ -24,8 +24,8 @@ impl Collective for Reduce {
         Call::Reduce(self.root)
     }
 
-    fn kernel(&self) -> Option<Kernel> {
-        self.reduction.kernel()
+    fn op(&self) -> Option<&Op> {
+        Some(&self.reduction.op)
     }
 
     #[inline(always)]

@@ -1,6 +1,6 @@
 //! Reduce-scatter.
 
-use rankwire_datatype::Kernel;
+use crate::coll::op::Op;
 
 use super::gather::Rooted;
 use super::{halving, reduce};
@@ -23,8 +23,8 @@ impl Collective for ReduceScatter {
         if self.is_even { Call::ReduceScatterBlock } else { Call::ReduceScatter }
     }
 
-    fn kernel(&self) -> Option<Kernel> {
-        self.reduction.kernel()
+    fn op(&self) -> Option<&Op> {
+        Some(&self.reduction.op)
     }
 
     #[inline(always)]

@@ -1,6 +1,6 @@
 //! Inclusive and exclusive scans.
 
-use rankwire_datatype::Kernel;
+use crate::coll::op::Op;
 
 use crate::coll::node::{Node, Outcome};
 use crate::coll::order::{Fork, forks};
@@ -19,8 +19,8 @@ impl Collective for Scan {
         if self.is_inclusive { Call::Scan } else { Call::Exscan }
     }
 
-    fn kernel(&self) -> Option<Kernel> {
-        self.reduction.kernel()
+    fn op(&self) -> Option<&Op> {
+        Some(&self.reduction.op)
     }
 
     #[inline(always)]

@@ -1,8 +1,9 @@
 //! The memory that a target lets others reach.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use rankwire_datatype::Strip;
+use rankwire_sys::lock::BiasedLock;
 use rankwire_sys::region::Region;
 
 use crate::rma::span::Span;
@@ -22,17 +23,43 @@ impl Exposed {
         }
     }
 
-    /// In a dynamic window the offset is an address.
-    pub fn find(&self, offset: usize, len: usize) -> Option<Span> {
+    /// Memory of the window that has those bytes, and its offset. In a dynamic window an offset is an address.
+    #[inline]
+    fn around(&self, offset: isize, len: usize) -> Option<(isize, Span)> {
         match self {
-            Exposed::Fixed { span, .. } => span.part(offset, len),
-            Exposed::Dynamic(attached) => attached.find(offset, len),
+            Exposed::Fixed { span, .. } => Some((0, *span)),
+            Exposed::Dynamic(attached) => attached.around(offset as usize, len),
         }
+    }
+
+    pub fn find(&self, offset: isize, len: usize) -> Option<Span> {
+        self.around(offset, len).and_then(|(start, span)| span.part(offset.wrapping_sub(start) as usize, len))
+    }
+
+    /// Adds the runs of a strip that is not empty, if they all lie in the window.
+    #[inline]
+    pub fn find_runs(&self, strip: Strip, spans: &mut Vec<Span>) -> Option<()> {
+        // In a dynamic window they may lie in different attachments.
+        let mut around = (0isize, Span::EMPTY);
+        for offset in (0..strip.count).map(|run| strip.offset_of(run)) {
+            let within =
+                |(start, span): (isize, Span)| span.part(offset.wrapping_sub(start) as usize, strip.len);
+            spans.push(within(around).or_else(|| {
+                around = self.around(offset, strip.len)?;
+                within(around)
+            })?);
+        }
+        Some(())
     }
 }
 
-#[derive(Default)]
-pub struct Attached(Mutex<Attachments>);
+pub struct Attached(BiasedLock<Attachments>);
+
+impl Default for Attached {
+    fn default() -> Attached {
+        Attached(BiasedLock::new(Attachments::default()))
+    }
+}
 
 #[derive(Default)]
 struct Attachments {
@@ -43,12 +70,8 @@ struct Attachments {
 }
 
 impl Attached {
-    fn lock(&self) -> MutexGuard<'_, Attachments> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn attach(&self, span: Span) -> Result {
-        let (mut attached, base, size) = (self.lock(), span.address(), span.len());
+        let (mut attached, base, size) = (self.0.lock(), span.address(), span.len());
         if size == 0 {
             attached.empty.push(base);
             return Ok(());
@@ -61,7 +84,7 @@ impl Attached {
     }
 
     pub fn detach(&self, base: usize) -> Result {
-        let mut attached = self.lock();
+        let mut attached = self.0.lock();
         if let Some(index) = attached.empty.iter().position(|&address| address == base) {
             attached.empty.swap_remove(index);
             return Ok(());
@@ -70,15 +93,14 @@ impl Attached {
         removed.ok_or_else(|| error!(Base, "base is {base:#x}, where no attached memory starts"))
     }
 
-    fn find(&self, address: usize, len: usize) -> Option<Span> {
-        let spans = &self.lock().spans;
+    /// The attached memory that has those bytes, and where it starts.
+    fn around(&self, address: usize, len: usize) -> Option<(isize, Span)> {
+        let spans = &self.0.lock().spans;
         let (&start, &(mut span)) = spans.range(..=address).next_back()?;
-        loop {
-            if let Some(part) = span.part(address - start, len) {
-                return Some(part);
-            }
+        while span.part(address - start, len).is_none() {
             // An access may run on into a neighbour.
             span = span.joined(*spans.get(&(start + span.len()))?)?;
         }
+        Some((start as isize, span))
     }
 }

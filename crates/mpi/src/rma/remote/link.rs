@@ -1,53 +1,98 @@
-//! What an origin has under way with one target.
+//! What an origin has gathered for one target, and has under way with it.
 
 use std::collections::VecDeque;
 
 use rankwire_datatype::Buffer;
-use rankwire_engine::Operation;
-use rankwire_tuning::fixed::window::MOST_TRANSFERS;
+use rankwire_engine::{Operation, Outcome};
+use rankwire_tuning::fixed::window::{MOST_TRANSFERS, SPARE_BATCHES};
 
+use super::wire::{DESCRIPTION_LEN, mark};
 use crate::rma::Shape;
 use crate::rma::word::value_of;
-use crate::scratch::Scratch;
 use crate::status::failure;
 use crate::{Error, Result, error};
 
-/// What is left to do once a send or receive has ended.
-pub enum Sequel {
-    /// Nothing, but to free the memory that was sent.
-    Sent {
-        _from: Option<Scratch<u8>>,
-    },
-    /// Data for that displacement has arrived: in place, or in scratch memory on its way to a position
-    /// in a buffer.
-    Fetched {
+/// What a command expects in the reply.
+pub enum Fetch {
+    /// Those bytes of a buffer, from that displacement.
+    Data {
+        into: Buffer,
+        position: usize,
+        len: usize,
         disp: isize,
-        staged: Option<(Scratch<u8>, Buffer, usize)>,
     },
-    Flushed {
-        refusal: Scratch<u8>,
-    },
+    Description,
 }
 
-/// This target's share of an `MPI_Win_lock_all`.
+impl Fetch {
+    pub fn len(&self) -> usize {
+        if let Fetch::Data { len, .. } = *self { len } else { DESCRIPTION_LEN }
+    }
+}
+
+/// What is left to do once a send or receive has ended.
+pub enum Sequel {
+    /// Nothing, but to free the batch that was sent, if it was one.
+    Sent(Vec<u8>),
+    /// The data from that displacement has come straight to its place.
+    Landed { disp: isize },
+    /// The reply has the results of that many fetches.
+    Replied { reply: Vec<u8>, fetches: usize },
+}
+
+/// How far this rank has come with the target's lock.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Share {
+pub enum Hold {
     #[default]
     Unlocked,
+    /// The next batch asks for it, with these marks.
+    Deferred(u32),
+    /// No more may be sent until the reply to that batch has come.
     Asked,
     Held,
 }
 
+/// Vectors that are used over and over, by all links of a window.
+#[derive(Default)]
+pub struct Spares(Vec<Vec<u8>>);
+
+impl Spares {
+    #[inline]
+    pub fn take(&mut self) -> Vec<u8> {
+        self.0.pop().unwrap_or_default()
+    }
+
+    #[inline]
+    pub fn keep(&mut self, mut bytes: Vec<u8>) {
+        if bytes.capacity() > 0 && self.0.len() < SPARE_BATCHES {
+            bytes.clear();
+            self.0.push(bytes);
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Link {
+    pub batch: Vec<u8>,
+    /// Those that have been sent, and then those of the batch.
+    pub fetches: VecDeque<Fetch>,
+    /// How many are the batch's, and the bytes that they add to its reply.
+    pub unsent_fetches: usize,
+    pub reply_len: usize,
     /// In the order in which they started.
     transfers: VecDeque<(Operation, Sequel)>,
     /// How many have ended before those.
     ended: u64,
-    /// Whether the target may have requests to serve that no reply will vouch for.
+    /// Whether the target may have commands to carry out that no reply will vouch for.
     pub needs_flush: bool,
-    pub shape: Option<Shape>,
-    pub share: Share,
+    /// The mark after the last get that reads the window for as long as it takes.
+    pub reads_until: u64,
+    /// The target's part and its address, once it has described them.
+    pub part: Option<(Shape, u64)>,
+    pub has_asked_for_part: bool,
+    pub hold: Hold,
+    /// The mark after the reply that grants the lock.
+    pub granted_at: u64,
     /// Whether that lock went ahead of a waiting writer.
     pub has_overtaken: bool,
     /// The first failure that the program has yet to hear of.
@@ -60,53 +105,94 @@ impl Link {
     }
 
     /// The number of transfers so far, for [`Link::has_passed`].
+    #[inline]
     pub fn mark(&self) -> u64 {
         self.ended + self.transfers.len() as u64
     }
 
-    pub fn has_passed(&mut self, mark: u64) -> bool {
-        self.retire();
+    #[inline]
+    pub fn has_passed(&mut self, mark: u64, spares: &mut Spares) -> bool {
+        self.retire(spares);
         self.ended >= mark
     }
 
-    pub fn has_room(&mut self) -> bool {
-        if self.transfers.len() >= MOST_TRANSFERS {
-            self.retire();
+    #[inline]
+    pub fn may_send(&mut self, spares: &mut Spares) -> bool {
+        let may_send = |link: &Link| link.transfers.len() < MOST_TRANSFERS && link.hold != Hold::Asked;
+        if !may_send(self) {
+            self.retire(spares);
         }
-        self.transfers.len() < MOST_TRANSFERS
+        may_send(self)
+    }
+
+    /// Whether a flush would have nothing to do or to report.
+    pub fn is_idle(&self) -> bool {
+        self.batch.is_empty()
+            && self.transfers.is_empty()
+            && !(self.needs_flush || self.error.is_some() || matches!(self.hold, Hold::Deferred(_)))
     }
 
     pub fn take_error(&mut self) -> Result {
         self.error.take().map_or(Ok(()), Err)
     }
 
-    fn retire(&mut self) {
-        while let Some(outcome) = self.transfers.front_mut().and_then(|(operation, _)| operation.check()) {
-            let refused = match self.transfers.pop_front().map(|(_, sequel)| sequel) {
-                _ if outcome.fault.is_some() => {
-                    self.error.get_or_insert_with(|| failure(outcome));
-                    None
-                }
-                Some(Sequel::Fetched { disp, .. }) if outcome.received == 0 => Some(disp as u64),
-                Some(Sequel::Fetched { staged: Some((scratch, buffer, position)), .. }) => {
-                    buffer.unpack(position, &scratch.into_vec());
-                    None
-                }
-                Some(Sequel::Flushed { refusal }) if outcome.received > 0 => {
-                    Some(value_of(&refusal.into_vec()))
-                }
-                _ => None,
-            };
-            if let Some(address) = refused {
-                let rank = outcome.source;
-                self.error.get_or_insert_with(|| {
-                    error!(
-                        RmaRange,
-                        "an access at target_disp {address:#x} is not within what rank {rank} has attached"
-                    )
-                });
-            }
+    #[inline]
+    fn retire(&mut self, spares: &mut Spares) {
+        while let Some(outcome) = self.transfers.front_mut().and_then(|(operation, _)| operation.check())
+            && let Some((_, sequel)) = self.transfers.pop_front()
+        {
             self.ended += 1;
+            self.follow_up(outcome, sequel, spares);
         }
+    }
+
+    fn follow_up(&mut self, outcome: Outcome, sequel: Sequel, spares: &mut Spares) {
+        if outcome.fault.is_some() {
+            self.error.get_or_insert_with(|| failure(outcome));
+        }
+        if self.hold == Hold::Asked && self.ended == self.granted_at {
+            self.hold = Hold::Held;
+        }
+        match sequel {
+            Sequel::Sent(batch) => spares.keep(batch),
+            Sequel::Landed { disp } if outcome.received == 0 => self.note_refusal(outcome, disp),
+            Sequel::Landed { .. } => {}
+            Sequel::Replied { reply, fetches } => {
+                self.has_overtaken |= outcome.fault.is_none() && outcome.signature & mark::HAS_OVERTAKEN != 0;
+                let mut rest = &reply[..outcome.received];
+                for _ in 0..fetches {
+                    rest = self.store_result(outcome, rest).unwrap_or_default();
+                }
+                if !rest.is_empty() {
+                    self.note_refusal(outcome, value_of(rest) as isize);
+                }
+                spares.keep(reply);
+            }
+        }
+    }
+
+    /// Takes the oldest fetch's result from the start of a reply, and returns the rest.
+    #[inline]
+    fn store_result<'a>(&mut self, outcome: Outcome, reply: &'a [u8]) -> Option<&'a [u8]> {
+        let fetch = self.fetches.pop_front()?;
+        let (&is_valid, rest) = reply.split_first()?;
+        let (result, rest) = rest.split_at_checked(if is_valid != 0 { fetch.len() } else { 0 })?;
+        match fetch {
+            Fetch::Data { disp, .. } if is_valid == 0 => self.note_refusal(outcome, disp),
+            Fetch::Data { into, position, .. } => into.unpack(position, result),
+            Fetch::Description => {
+                let [size, unit, address] =
+                    <[_; 3]>::try_from(result.as_chunks().0).ok()?.map(u64::from_le_bytes);
+                self.part = Some((Shape { size: size as usize, unit: unit as usize }, address));
+            }
+        }
+        Some(rest)
+    }
+
+    #[cold]
+    fn note_refusal(&mut self, Outcome { source: rank, .. }: Outcome, disp: isize) {
+        self.error.get_or_insert_with(|| {
+            error!(RmaRange, "an access at target_disp {disp:#x} is not within what rank {rank} has attached")
+        });
     }
 }

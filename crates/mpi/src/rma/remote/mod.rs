@@ -1,4 +1,4 @@
-//! Windows over messages alone. This is the origin's side, and [`server`] is the target's.
+//! Windows over active messages. This is the origin's side, and [`server`] is the target's.
 
 mod exposed;
 mod link;
@@ -9,174 +9,314 @@ mod wire;
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
-use atomic_waker::AtomicWaker;
 pub use exposed::{Attached, Exposed};
 use rankwire_datatype::Buffer;
-use rankwire_engine::Operation;
+use rankwire_engine::{ACTIVE, REPLY, Way};
 use rankwire_sys::lock::BiasedLock;
-pub use wire::Tag;
+use rankwire_tuning::fixed::window::{BATCH, LEAST_APART};
+pub use sync::settle_deferred_lock;
+pub use wire::{Action, Tag};
 
-use self::link::{Link, Sequel};
+use self::link::{Fetch, Hold, Link, Sequel, Spares};
 use self::server::Server;
-use self::wire::{Command, MOST_DATA, Strip, encode, pieces};
+use self::wire::{DESCRIPTION_LEN, HEADER_LEN, mark};
 use super::Shape;
 use super::access::Place;
-use super::update::Update;
-use crate::Comm;
-use crate::p2p::{Mode, Source};
-use crate::request::Promise;
-use crate::scratch::Scratch;
+use crate::comm_core::Traffic;
+use crate::p2p::Source;
+use crate::scratch::lend;
+use crate::{Comm, Result};
+
+/// The most bytes of the window that one command covers. With its header and a strip it fits a batch.
+const PIECE: usize = BATCH - 64;
 
 pub struct Remote {
     comm: Arc<Comm>,
-    exposed: Exposed,
+    exposed: Arc<Exposed>,
     /// The shape of every rank's part, if they are all alike.
     common_shape: Option<Shape>,
-    /// Only for the ranks that have been targets. Replies are matched in order, so a request and the
+    /// Only for the ranks that have been targets. Replies are matched in order, so a batch and the
     /// receive of its reply start under this lock. Nothing waits under it.
-    links: BiasedLock<BTreeMap<usize, Link>>,
+    links: BiasedLock<(BTreeMap<usize, Link>, Spares)>,
     /// Whether the epoch is that of an `MPI_Win_lock_all`, which locks a target at its first access.
     locks_on_access: AtomicBool,
-    is_closed: AtomicBool,
-    /// Wakes the server when that changes.
-    closing: AtomicWaker,
-    server: OnceLock<Promise>,
+}
+
+/// A link while it is locked.
+struct Open<'a> {
+    comm: &'a Comm,
+    rank: usize,
+    link: &'a mut Link,
+    spares: &'a mut Spares,
+}
+
+impl Open<'_> {
+    fn send(&mut self, marks: u32, data: &Buffer, batch: Vec<u8>) {
+        let mut send =
+            self.comm.lane.send(self.comm.outgoing_marked(self.rank, ACTIVE, marks), data, false, 0);
+        match send.check() {
+            Some(outcome) if outcome.fault.is_none() => self.spares.keep(batch),
+            _ => self.link.push(send, Sequel::Sent(batch)),
+        }
+    }
+
+    fn expect(&mut self, room: Buffer, sequel: Sequel) {
+        self.link.push(self.comm.start_receive(room, Source::Rank(self.rank), REPLY, 0), sequel);
+    }
+
+    /// The link must be ready to send.
+    fn send_batch(&mut self, mut marks: u32) {
+        let (fetches, reply_len) =
+            (std::mem::take(&mut self.link.unsent_fetches), std::mem::take(&mut self.link.reply_len));
+        let lock = if let Hold::Deferred(lock) = self.link.hold { lock } else { 0 };
+        marks |= lock | if lock != 0 || fetches > 0 { mark::REPLY } else { 0 };
+        let mut batch = std::mem::take(&mut self.link.batch);
+        self.send(marks, &lend(&mut batch), batch);
+        self.link.needs_flush = marks & mark::REPLY == 0;
+        if marks & mark::REPLY != 0 {
+            let mut reply = self.spares.take();
+            reply.resize(reply_len + size_of::<isize>(), 0);
+            self.expect(lend(&mut reply), Sequel::Replied { reply, fetches });
+        }
+        if lock != 0 {
+            (self.link.hold, self.link.granted_at) = (Hold::Asked, self.link.mark());
+        }
+    }
+
+    /// Sees to it that the batch takes a command with that much data and result. `None` if that has to wait.
+    #[inline]
+    fn make_room(&mut self, data_len: usize, result_len: usize) -> Option<&mut Vec<u8>> {
+        if self.link.batch.len() + HEADER_LEN + data_len > BATCH || self.link.reply_len + result_len > BATCH {
+            self.link.may_send(self.spares).then(|| self.send_batch(0))?;
+        }
+        if self.link.batch.capacity() == 0 {
+            self.link.batch = self.spares.take();
+        }
+        Some(&mut self.link.batch)
+    }
+
+    #[inline]
+    fn add_fetch(&mut self, fetch: Fetch) {
+        self.link.unsent_fetches += 1;
+        self.link.reply_len += 1 + fetch.len();
+        self.link.fetches.push_back(fetch);
+    }
+
+    fn ask_for_part(&mut self) -> Option<()> {
+        if !self.link.has_asked_for_part {
+            wire::add_run(self.make_room(0, DESCRIPTION_LEN)?, Action::Describe, 0, 0);
+            self.add_fetch(Fetch::Description);
+            self.link.has_asked_for_part = true;
+        }
+        Some(())
+    }
 }
 
 impl Remote {
     /// Serves other origins from now until [`Remote::close`].
     pub fn start(comm: Arc<Comm>, exposed: Exposed, common_shape: Option<Shape>) -> Arc<Remote> {
-        let (locks_on_access, is_closed, closing, server) = Default::default();
-        let links = BiasedLock::new(BTreeMap::new());
-        let remote = Arc::new(Remote {
-            comm,
-            exposed,
-            common_shape,
-            links,
-            locks_on_access,
-            is_closed,
-            closing,
-            server,
-        });
-        let serving = Server::new(remote.clone()).run();
-        remote.server.get_or_init(|| {
-            Promise::spawn(remote.comm.lane, async {
-                serving.await;
-                crate::Result::Ok(())
-            })
-        });
-        remote
+        let (exposed, links) = (Arc::new(exposed), BiasedLock::new(Default::default()));
+        comm.lane.open_service(
+            comm.route.context(Traffic::PointToPoint),
+            Server::new(exposed.clone(), comm.rank()),
+        );
+        Arc::new(Remote { comm, exposed, common_shape, links, locks_on_access: AtomicBool::new(false) })
     }
 
     pub fn attached(&self) -> Option<&Attached> {
-        if let Exposed::Dynamic(attached) = &self.exposed { Some(attached) } else { None }
+        if let Exposed::Dynamic(attached) = &*self.exposed { Some(attached) } else { None }
     }
 
-    fn with_link<R>(&self, rank: usize, act: impl FnOnce(&mut Link) -> R) -> R {
-        act(self.links.lock().entry(rank).or_default())
+    #[inline]
+    fn with_link<R>(&self, rank: usize, act: impl FnOnce(&mut Open) -> R) -> R {
+        let (links, spares) = &mut *self.links.lock();
+        act(&mut Open { comm: &self.comm, rank, link: links.entry(rank).or_default(), spares })
     }
 
-    /// `None` if the message has gone already.
-    fn send(&self, rank: usize, tag: Tag, data: &Buffer) -> Option<Operation> {
-        let send = self.comm.start_send(data, Some(rank), tag as i32, Mode::Standard, 0);
-        let mut send = send.expect("only a buffered send can fail");
-        send.check().is_none().then_some(send)
+    /// Makes progress until `attempt` has a result.
+    #[inline]
+    fn persevere<R>(&self, rank: usize, mut attempt: impl FnMut(&mut Open) -> Option<R>) -> R {
+        self.comm.lane.wait_for(|| self.with_link(rank, &mut attempt))
     }
 
-    fn receive(&self, rank: usize, tag: Tag, room: Buffer) -> Operation {
-        self.comm.start_receive(room, Source::Rank(rank), tag as i32, 0)
-    }
-
-    fn send_request(&self, rank: usize, link: &mut Link, request: Vec<u8>) {
-        let request = Scratch::from(request);
-        if let Some(send) = self.send(rank, Tag::Request, &request.buffer()) {
-            link.push(send, Sequel::Sent { _from: Some(request) });
+    #[inline]
+    fn lock_if_first(&self, open: &mut Open) {
+        if open.link.hold == Hold::Unlocked && self.locks_on_access.load(Ordering::Relaxed) {
+            open.link.hold = Hold::Deferred(mark::LOCK_SHARED | mark::MAY_OVERTAKE);
         }
     }
 
-    /// Waits until the link has room, and then starts transfers on it.
-    fn issue(&self, rank: usize, start: impl FnOnce(&mut Link)) {
-        let mut start = Some(start);
-        self.comm.lane.wait_for(|| {
-            self.with_link(rank, |link| start.take_if(|_| link.has_room()).map(|start| start(link)))
-        });
+    /// [`Remote::persevere`] for an access, which may be the one that takes the lock.
+    #[inline]
+    fn access<R>(&self, rank: usize, mut attempt: impl FnMut(&mut Open) -> Option<R>) -> R {
+        self.persevere(rank, |open| {
+            self.lock_if_first(open);
+            attempt(open)
+        })
     }
 
-    /// Sends a request that has no reply.
-    fn write(&self, rank: usize, request: Vec<u8>) {
-        self.issue(rank, |link| {
-            link.needs_flush = true;
-            self.send_request(rank, link, request);
-        });
-    }
-
-    /// Sends a request whose reply is those bytes of a buffer. A receive can fill only its start.
-    fn fetch(&self, place: Place, request: Vec<u8>, into: &Buffer, bytes: Range<usize>) {
-        let (rank, disp) = (place.target.rank, place.target.disp);
-        let staged =
-            (bytes.start > 0).then(|| (Scratch::from(vec![0; bytes.len()]), into.clone(), bytes.start));
-        let room = staged.as_ref().map_or_else(|| into.clone(), |(scratch, ..)| scratch.buffer());
-        self.issue(rank, |link| {
-            link.push(self.receive(rank, Tag::Reply, room), Sequel::Fetched { disp, staged });
-            self.send_request(rank, link, request);
-        });
-    }
-
-    pub fn put(&self, origin: &Buffer, place: Place) {
-        let rank = place.target.rank;
-        if origin.len() > MOST_DATA
-            && let Some(run) = single_run(place, origin.len())
-        {
-            return self.issue(rank, |link| {
-                link.needs_flush = true;
-                self.send_request(rank, link, encode(Command::LongPut, &[run], 0, |_| ()));
-                if let Some(send) = self.send(rank, Tag::Data, origin) {
-                    link.push(send, Sequel::Sent { _from: None });
-                }
-            });
+    /// The shape of a rank's part, unless the window is dynamic.
+    #[inline]
+    pub fn shape_of(&self, rank: usize) -> Result<Option<Shape>> {
+        if self.common_shape.is_some() || self.attached().is_some() {
+            return self.comm.ensure_open().map(|()| self.common_shape);
         }
-        for (bytes, strips) in pieces(place, 0..origin.len(), 1) {
-            self.write(
-                rank,
-                encode(Command::Put, &strips, bytes.len(), |data| origin.pack(bytes.start, data)),
-            );
+        let known = |open: &mut Open| open.link.part.map(|(shape, _)| shape);
+        if self.with_link(rank, known).is_none() {
+            self.access(rank, |open| open.ask_for_part());
+            self.flush(Some(rank), true).or_else(|error| self.comm.ensure_open().and(Err(error)))?;
         }
+        self.comm.ensure_open().map(|()| self.with_link(rank, known))
     }
 
-    pub fn get(&self, origin: &Buffer, place: Place, len: usize) {
-        let get = |bytes, strips: &[Strip]| {
-            self.fetch(place, encode(Command::Get, strips, 0, |_| ()), origin, bytes)
+    /// The short path of [`Remote::start_action`], for a short write to one run. Returns `None`, having done nothing, if
+    /// that needs more thought.
+    #[inline]
+    pub fn try_add(&self, action: Action, origin: &Buffer, (rank, disp): (usize, isize)) -> Option<Result> {
+        let data = origin.as_slice(0..origin.len()).filter(|data| data.len() < LEAST_APART)?;
+        let offset = match self.common_shape {
+            Some(Shape { size, unit }) => (disp as usize)
+                .checked_mul(unit)
+                .filter(|&offset| size.checked_sub(offset) >= Some(data.len()))?
+                as isize,
+            None => self.attached().map(|_| disp)?,
         };
-        match single_run(place, len) {
-            Some(run) => get(0..len, &[run]),
-            None => pieces(place, 0..len, 1).for_each(|(bytes, strips)| get(bytes, &strips)),
-        }
+        self.comm.closure().is_none().then_some(())?;
+        self.with_link(rank, |open| {
+            self.lock_if_first(open);
+            let batch = open.make_room(data.len(), 0)?;
+            wire::add_run(batch, action, offset, data.len());
+            batch.extend_from_slice(data);
+            Some(Ok(()))
+        })
     }
 
-    pub fn update(
+    /// Starts an action on those bytes of a place. `origin` has its data, and `result` takes what it fetches.
+    #[inline]
+    pub fn start_action(
         &self,
-        update: Update,
-        origin: &Buffer,
-        result: Option<&Buffer>,
+        action: Action,
+        [origin, result]: [&Buffer; 2],
         place: Place,
         bytes: Range<usize>,
     ) {
-        let command = Command::Update { update, fetches: result.is_some() };
-        for (bytes, strips) in pieces(place, bytes, update.element.size()) {
-            let pack = |operand: &mut [u8]| update.pack_operand(origin, bytes.start, operand);
-            let request = encode(command, &strips, update.operand_len(bytes.len()), pack);
-            match result {
-                Some(result) => self.fetch(place, request, result, bytes),
-                None => self.write(place.target.rank, request),
-            }
+        let (rank, run) = (place.target.rank, place.run());
+        if let Some(offset) = run.filter(|_| bytes.start == 0 && bytes.end >= LEAST_APART)
+            && self.try_apart(action, [origin, result], place, offset, bytes.end)
+        {
+            return;
+        }
+        let mut start = bytes.start;
+        while start < bytes.end {
+            let len = match action {
+                _ if bytes.end - start <= PIECE => bytes.end - start,
+                Action::Update { update, .. } => PIECE - PIECE % update.element.size(),
+                _ => PIECE,
+            };
+            let data_len = action.data_len(len);
+            self.access(rank, |open| {
+                let batch = open.make_room(data_len, if action.fetches() { len } else { 0 })?;
+                match run {
+                    Some(offset) => wire::add_run(batch, action, offset.wrapping_add_unsigned(start), len),
+                    None => wire::add_strips(batch, action, place, start..start + len),
+                }
+                if data_len > 0 {
+                    let end = batch.len();
+                    batch.resize(end + data_len, 0);
+                    origin.pack(start, &mut batch[end..]);
+                }
+                if action.fetches() {
+                    open.add_fetch(Fetch::Data {
+                        into: result.clone(),
+                        position: start,
+                        len,
+                        disp: place.target.disp,
+                    });
+                }
+                Some(())
+            });
+            start += len;
         }
     }
-}
 
-/// The first `len` bytes of a place, if they are one run.
-fn single_run(place: Place, len: usize) -> Option<Strip> {
-    place.runs(0..len).next().filter(|&(_, first)| first == len).map(|(offset, len)| Strip::run(offset, len))
+    /// Moves the data of one long run without copying it into batches. Returns false if the action does not allow that.
+    #[inline(never)]
+    fn try_apart(
+        &self,
+        action: Action,
+        [origin, result]: [&Buffer; 2],
+        place: Place,
+        offset: isize,
+        len: usize,
+    ) -> bool {
+        let piece = match action {
+            Action::Put | Action::Get => len,
+            // Each is combined with the window where it lies in the ring.
+            Action::Update { update, fetches: false } if origin.is_contiguous() => {
+                BATCH - BATCH % update.element.size()
+            }
+            _ => return false,
+        };
+        let rank = place.target.rank;
+        let address = self.access(rank, |open| {
+            if self.attached().is_none()
+                && self.comm.runtime.engine.is_of_our_clique(self.comm.group().peer(rank))
+            {
+                open.ask_for_part()?;
+            }
+            // Data must not follow a batch that may have to wait for the lock.
+            if matches!(open.link.hold, Hold::Deferred(_)) {
+                open.link.may_send(open.spares).then(|| open.send_batch(0))?;
+            }
+            open.link.may_send(open.spares).then_some(open.link.part.map(|(_, address)| address))
+        });
+        if address.is_some_and(|address| {
+            self.try_directly(action, [origin, result], rank, address + offset as u64, len)
+        }) {
+            return true;
+        }
+        self.persevere(rank, |open| {
+            open.make_room(BATCH - PIECE, 0)?;
+            open.link.may_send(open.spares).then_some(())?;
+            wire::add_apart(&mut open.link.batch, action, offset, len);
+            if let Action::Get = action {
+                open.expect(result.clone(), Sequel::Landed { disp: place.target.disp });
+                open.link.reads_until = open.link.mark();
+                open.send_batch(0);
+                // The data vouches for all that came before it, but does not tell of refusals.
+                open.link.needs_flush &= self.attached().is_some();
+                return Some(true);
+            }
+            open.send_batch(0);
+            for start in (0..len).step_by(piece) {
+                let part = origin.contiguous_part(start..len.min(start + piece));
+                open.send(mark::DATA, part.as_ref().unwrap_or(origin), Vec::new());
+            }
+            open.link.needs_flush = true;
+            Some(true)
+        })
+    }
+
+    /// A target that is in MPI copies faster through the ring, and does half of the work.
+    fn try_directly(
+        &self,
+        action: Action,
+        [origin, result]: [&Buffer; 2],
+        rank: usize,
+        address: u64,
+        len: usize,
+    ) -> bool {
+        let (way, buffer) = match action {
+            Action::Put => (Way::ToPeer, origin),
+            Action::Get => (Way::FromPeer, result),
+            _ => return false,
+        };
+        let (lane, peer) = (self.comm.lane, self.comm.group().peer(rank));
+        let buffer = buffer.contiguous_part(0..len).filter(|_| lane.is_away_and_in_reach(peer));
+        // SAFETY: the place lies in the part that the target has described, which stays until the window is closed.
+        buffer.is_some_and(|buffer| unsafe { lane.copy_directly(way, &buffer, peer, address) })
+    }
 }

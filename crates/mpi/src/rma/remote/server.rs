@@ -1,172 +1,177 @@
-//! The task that serves a window's requests at their target. They are active messages.
+//! The service that carries out a window's commands at their target.
 //!
-//! It does one request at a time, in the order of arrival. That makes updates atomic and ordered.
+//! It does one at a time, in the order of arrival. That makes updates atomic and ordered.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
-use std::task::Context;
 
-use rankwire_engine::Operation;
-use rankwire_tuning::fixed::window::MOST_REPLIES;
+use rankwire_datatype::Strip;
+use rankwire_engine::{Envelope, Label, Outcome, Outgoing, Peer, Placement, REPLY, Replies, Reply, Service};
+use rankwire_tuning::fixed::window::BATCH;
 
-use super::Remote;
+use super::exposed::Exposed;
 use super::lock_queue::{LockQueue, Waiter};
-use super::wire::{Command, LONGEST_REQUEST, MOST_DATA, Request, Tag};
-use crate::p2p::Source;
-use crate::request::when;
+use super::wire::{Action, Command, longest_batch, mark};
+use crate::rma::Lock;
 use crate::rma::span::{Span, gather, scatter};
-use crate::rma::update::Update;
-use crate::scratch::Scratch;
 
 pub struct Server {
-    window: Arc<Remote>,
-    /// Where the present request applies.
+    exposed: Arc<Exposed>,
+    rank: i32,
+    /// Where the present command applies.
     spans: Vec<Span>,
-    /// Room for the values that an update works on.
-    values: Vec<u8>,
-    /// Replies that are on their way, with the memory that they are sent from.
-    replies: Vec<(Operation, Option<Scratch<u8>>)>,
-    lock: LockQueue,
-    /// For each origin, the offset of the first write that was refused since its last flush.
-    refused: HashMap<usize, usize>,
+    /// Each waiter has the batch that came with its request.
+    lock: LockQueue<(Peer, Label, Vec<u8>)>,
+    /// By origin: what is left of a command whose data comes apart.
+    unfinished: BTreeMap<i32, (Action, Span)>,
+    /// By origin: the offset of the first write that was refused since its last reply.
+    refused: BTreeMap<i32, isize>,
 }
 
 impl Server {
-    pub fn new(window: Arc<Remote>) -> Server {
-        let (spans, values, replies, lock, refused) = Default::default();
-        Server { window, spans, values, replies, lock, refused }
+    pub fn new(exposed: Arc<Exposed>, rank: usize) -> Server {
+        let (spans, lock, unfinished, refused) = Default::default();
+        Server { exposed, rank: rank as i32, spans, lock, unfinished, refused }
     }
 
-    /// Ends once the window is closed, or a member has died.
-    pub async fn run(mut self) {
-        let window = self.window.clone();
-        let mut requests = window.comm.handle(Tag::Request as i32);
-        loop {
-            let is_closed = |context: &mut Context| {
-                // The end of a reply wakes this task too, which then frees its memory.
-                self.unfinished_replies(context);
-                window.closing.register(context.waker());
-                window.is_closed.load(Ordering::Acquire)
-            };
-            let Some((origin, bytes)) = requests.next(LONGEST_REQUEST, is_closed).await else { break };
-            // No origin sends what cannot be decoded, and there is no telling what it would wait for.
-            if let Some(request) = Request::decode(bytes) {
-                self.serve(origin as usize, &request).await;
+    fn run(
+        &mut self,
+        (peer, label): (Peer, Label),
+        mut batch: &[u8],
+        has_overtaken: bool,
+        replies: &mut Replies,
+    ) {
+        let (origin, mut results) = (label.envelope.source, replies.bytes());
+        let to = Outgoing {
+            peer,
+            envelope: Envelope { source: self.rank, tag: REPLY, ..label.envelope },
+            signature: 0,
+        };
+        while let Some(command) = Command::take(&mut batch) {
+            if command.is_apart {
+                self.begin_apart(origin, &command).into_iter().for_each(|data| replies.push(to, data));
+            } else if let Action::Describe = command.action {
+                let (span, unit) = self.exposed.fixed_part();
+                results.push(1);
+                results.extend([span.len(), unit, span.address()].map(usize::to_le_bytes).as_flattened());
+            } else {
+                self.carry_out(origin, &command, &mut results);
             }
-            when(|context| {
-                self.replies.len() < MOST_REPLIES || self.unfinished_replies(context) < MOST_REPLIES
-            })
-            .await;
         }
-        when(|context| self.unfinished_replies(context) == 0).await;
-    }
-
-    fn unfinished_replies(&mut self, context: &Context) -> usize {
-        self.replies.retain_mut(|(send, _)| send.poll_outcome(context).is_none());
-        self.replies.len()
-    }
-
-    async fn serve(&mut self, origin: usize, request: &Request<'_>) {
-        match request.command {
-            Command::Put => match self.locate(request) {
-                Some(len) if len == request.data.len() => scatter(&self.spans, request.data),
-                _ => self.refuse_write(origin, request),
-            },
-            Command::LongPut => {
-                let room = self.locate_run(request).map(Span::buffer);
-                if room.is_none() {
-                    self.refuse_write(origin, request);
-                }
-                let room = room.unwrap_or_default();
-                self.window.comm.start_receive(room, Source::Rank(origin), Tag::Data as i32, 0).await;
-            }
-            Command::Get => self.get(origin, request),
-            Command::Update { update, fetches } => match self.update(update, fetches, request) {
-                old if fetches => self.reply(origin, Tag::Reply, old.unwrap_or_default()),
-                Some(_) => {}
-                None => self.refuse_write(origin, request),
-            },
-            Command::Flush => {
-                let refused = self.refused.remove(&origin).map(|offset| offset.to_le_bytes().to_vec());
-                self.reply(origin, Tag::Reply, refused.unwrap_or_default());
-            }
-            Command::Lock { lock, may_overtake } => {
-                self.lock.ask(Waiter { origin, lock, may_overtake });
-                self.grant_locks();
-            }
-            Command::Unlock => {
-                self.lock.release();
-                self.grant_locks();
-            }
-            Command::AskShape => {
-                let (span, unit) = self.window.exposed.fixed_part();
-                self.reply(origin, Tag::Shape, [span.len(), unit].map(usize::to_le_bytes).concat());
-            }
+        if label.signature & mark::UNLOCK != 0 {
+            self.lock.release();
+        }
+        if label.signature & mark::REPLY != 0 {
+            results.extend(self.refused.remove(&origin).into_iter().flat_map(isize::to_le_bytes));
+            let signature = u32::from(has_overtaken) * mark::HAS_OVERTAKEN;
+            replies.push(Outgoing { signature, ..to }, Reply::Bytes(results));
         }
     }
 
-    /// The request's memory, if it is one run and is in the window.
-    fn locate_run(&self, request: &Request) -> Option<Span> {
-        let mut strips = request.strips();
-        let only = strips.next().filter(|strip| strip.count == 1 && strips.next().is_none())?;
-        self.window.exposed.find(only.offset, only.len)
+    #[inline]
+    fn carry_out(&mut self, origin: i32, command: &Command, results: &mut Vec<u8>) {
+        let is_valid = self.locate(command).is_some();
+        if command.action.fetches() {
+            results.push(is_valid.into());
+            if is_valid {
+                let start = results.len();
+                results.resize(start + command.len, 0);
+                gather(&self.spans, &mut results[start..]);
+            }
+        } else if !is_valid {
+            self.refuse(origin, command);
+        }
+        if is_valid {
+            self.write(command.action, command.data);
+        }
     }
 
-    /// Finds the request's spans and returns their length, if they are in the window and within bounds.
-    fn locate(&mut self, request: &Request) -> Option<usize> {
+    #[inline]
+    fn write(&self, action: Action, data: &[u8]) {
+        match action {
+            Action::Put => scatter(&self.spans, data),
+            Action::Update { update, .. } => update.apply_alone(&self.spans, data),
+            Action::Get | Action::Describe => {}
+        }
+    }
+
+    /// Finds the command's spans, if they are in the window and have the length that it claims.
+    #[inline]
+    fn locate(&mut self, command: &Command) -> Option<()> {
+        let unit = if let Action::Update { update, .. } = command.action { update.element.size() } else { 1 };
+        let mut left =
+            Some(command.len).filter(|&len| len <= BATCH && (len == unit || len.is_multiple_of(unit)))?;
         self.spans.clear();
-        let mut total = 0usize;
-        for strip in request.strips() {
-            let len = strip.len.checked_mul(strip.count).filter(|&len| len > 0)?;
-            total = total.checked_add(len).filter(|&total| total <= MOST_DATA)?;
-            for run in 0..strip.count {
-                self.spans.push(self.window.exposed.find(strip.offset_of(run), strip.len)?);
+        for strip in command.strips() {
+            left = left.checked_sub(strip.len.checked_mul(strip.count).filter(|&len| len > 0)?)?;
+            self.exposed.find_runs(strip, &mut self.spans)?;
+        }
+        (left == 0).then_some(())
+    }
+
+    /// Returns the reply to a get. An empty one refuses it.
+    fn begin_apart(&mut self, origin: i32, command: &Command) -> Option<Reply> {
+        let span =
+            command.strips().next().and_then(|Strip { offset, len, .. }| self.exposed.find(offset, len));
+        match (command.action, span) {
+            (Action::Get, span) => return Some(Reply::Memory(span.map(Span::buffer).unwrap_or_default())),
+            (action, Some(span)) => _ = self.unfinished.insert(origin, (action, span)),
+            (_, None) => self.refuse(origin, command),
+        }
+        None
+    }
+
+    /// Where the origin's next data applies. There is no such place if its command was refused.
+    fn take_unfinished(&mut self, origin: i32, len: usize) -> Option<(Action, Span)> {
+        let (action, span) = self.unfinished.remove(&origin)?;
+        if let Some(rest) = span.len().checked_sub(len).filter(|&rest| rest > 0) {
+            self.unfinished.insert(origin, (action, span.part(len, rest)?));
+        }
+        Some((action, span.part(0, len)?)).filter(|_| action.data_len(len) == len)
+    }
+
+    #[cold]
+    fn refuse(&mut self, origin: i32, command: &Command) {
+        self.refused.entry(origin).or_insert(command.strips().next().map_or(0, |strip| strip.offset));
+    }
+}
+
+impl Service for Server {
+    fn serve(&mut self, from: Peer, label: Label, data: &[u8], replies: &mut Replies) {
+        let marks = label.signature;
+        if marks & mark::DATA != 0 {
+            if let Some((action, span)) = self.take_unfinished(label.envelope.source, data.len()) {
+                self.spans.clear();
+                self.spans.push(span);
+                self.write(action, data);
+            }
+            return;
+        }
+        let lock = [(mark::LOCK_SHARED, Lock::Shared), (mark::LOCK_EXCLUSIVE, Lock::Exclusive)]
+            .into_iter()
+            .find_map(|(mark, lock)| (marks & mark != 0).then_some(lock));
+        match lock.filter(|&lock| !self.lock.try_take(lock)) {
+            None => self.run((from, label), data, false, replies),
+            Some(lock) => {
+                let may_overtake = marks & mark::MAY_OVERTAKE != 0;
+                self.lock.ask(Waiter { request: (from, label, data.to_vec()), lock, may_overtake });
             }
         }
-        Some(total)
-    }
-
-    fn get(&mut self, origin: usize, request: &Request) {
-        if let Some(span) = self.locate_run(request) {
-            let send = self.window.send(origin, Tag::Reply, &span.buffer());
-            return self.replies.extend(send.map(|send| (send, None)));
-        }
-        let data = self.locate(request).map(|len| {
-            let mut data = vec![0; len];
-            gather(&self.spans, &mut data);
-            data
-        });
-        self.reply(origin, Tag::Reply, data.unwrap_or_default());
-    }
-
-    /// Returns the old values if they are wanted, or `None` if the update is refused.
-    fn update(&mut self, update: Update, fetches: bool, request: &Request) -> Option<Vec<u8>> {
-        let is_whole = |&len: &usize| len.is_multiple_of(update.element.size());
-        let len = self
-            .locate(request)
-            .filter(is_whole)
-            .filter(|&len| update.operand_len(len) == request.data.len())?;
-        let mut old = vec![0; if fetches { len } else { 0 }];
-        self.values.resize(len, 0);
-        update.apply_alone(&self.spans, request.data, &mut self.values, fetches.then_some(&mut old));
-        Some(old)
-    }
-
-    fn refuse_write(&mut self, origin: usize, request: &Request) {
-        self.refused.entry(origin).or_insert(request.strips().next().map_or(0, |strip| strip.offset));
-    }
-
-    fn grant_locks(&mut self) {
-        while let Some((origin, has_overtaken)) = self.lock.grant() {
-            self.reply(origin, Tag::Granted, vec![has_overtaken.into()]);
+        while let Some(((from, label, batch), has_overtaken)) = self.lock.grant() {
+            self.run((from, label), &batch, has_overtaken, replies);
         }
     }
 
-    fn reply(&mut self, origin: usize, tag: Tag, data: Vec<u8>) {
-        let data = Scratch::from(data);
-        if let Some(send) = self.window.send(origin, tag, &data.buffer()) {
-            self.replies.push((send, Some(data)));
+    fn place(&mut self, label: Label, len: usize) -> Placement {
+        let origin = label.envelope.source;
+        match self.unfinished.get(&origin) {
+            Some((Action::Update { .. }, _)) => Placement::Staged(BATCH),
+            _ if label.signature & mark::DATA == 0 => Placement::Staged(longest_batch(BATCH)),
+            _ => Placement::At(
+                self.take_unfinished(origin, len).map(|(_, span)| span.buffer()).unwrap_or_default(),
+            ),
         }
     }
+
+    fn placed(&mut self, _: Outcome) {}
 }

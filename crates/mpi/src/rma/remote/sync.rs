@@ -1,157 +1,164 @@
 //! An origin's flushes and locks.
 
-use std::sync::Arc;
+use std::cell::Cell;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Weak};
 
-use rankwire_datatype::Buffer;
-
-use super::Remote;
-use super::link::{Link, Sequel, Share};
-use super::wire::{Command, Tag, bare};
+use super::link::Hold;
+use super::wire::mark;
+use super::{Open, Remote};
 use crate::Result;
 use crate::coll::Barrier;
+use crate::comm_core::Traffic;
 use crate::request::{Promise, until};
-use crate::rma::{Lock, Shape};
-use crate::scratch::Scratch;
+use crate::rma::Lock;
+
+thread_local! {
+    /// The window and the rank of this thread's last lock, which it may not have asked for yet.
+    static DEFERRED: Cell<Option<(Weak<Remote>, usize)>> = const { Cell::new(None) };
+}
+
+/// Call it before taking or releasing a lock of any window. A thread then gets its locks in the order of its calls, and
+/// holds each before it lets go of another.
+#[inline]
+pub fn settle_deferred_lock() {
+    if let Some((remote, rank)) = DEFERRED.take()
+        && let Some(remote) = remote.upgrade()
+    {
+        remote.await_lock(rank);
+    }
+}
+
+impl Open<'_> {
+    /// Returns the mark at which the flush is done, or `None` if it cannot start yet.
+    #[inline]
+    fn start_flush(&mut self, is_local: bool, marks: u32) -> Option<u64> {
+        let is_due = marks != 0 || !self.link.batch.is_empty() || matches!(self.link.hold, Hold::Deferred(_));
+        let wants_reply = !is_local && (self.link.needs_flush || !self.link.batch.is_empty());
+        if is_due || wants_reply {
+            self.link
+                .may_send(self.spares)
+                .then(|| self.send_batch(marks | (u32::from(wants_reply) * mark::REPLY)))?;
+        }
+        Some(self.link.mark())
+    }
+}
 
 impl Remote {
-    /// Sends a command, and waits for its answer.
-    fn ask(&self, rank: usize, command: Command, tag: Tag, room: Buffer) {
-        let answer = self.receive(rank, tag, room);
-        self.issue(rank, |link| self.send_request(rank, link, bare(command)));
-        answer.wait();
+    fn defer(&self, rank: usize, lock: Lock) {
+        let marks = if lock == Lock::Exclusive { mark::LOCK_EXCLUSIVE } else { mark::LOCK_SHARED };
+        self.with_link(rank, |open| open.link.hold = Hold::Deferred(marks));
     }
 
-    /// Prepares an access to a rank, and returns the shape of its part unless the window is dynamic.
-    pub fn reach(&self, rank: usize) -> Option<Shape> {
-        if self.locks_on_access.load(Ordering::Relaxed) {
-            self.acquire_share(rank);
-        }
-        if self.common_shape.is_some() || self.attached().is_some() {
-            return self.common_shape;
-        }
-        self.with_link(rank, |link| link.shape).or_else(|| {
-            let words = Scratch::from(vec![[0u64; 2]]);
-            self.ask(rank, Command::AskShape, Tag::Shape, words.buffer());
-            let [size, unit] = words.into_vec()[0].map(|word| word as usize);
-            self.with_link(rank, |link| Some(*link.shape.insert(Shape { size, unit })))
+    fn await_lock(&self, rank: usize) {
+        self.persevere(rank, |open| {
+            if let Hold::Deferred(_) = open.link.hold {
+                open.start_flush(true, 0)?;
+            }
+            (open.link.hold != Hold::Asked || open.link.has_passed(open.link.granted_at, open.spares))
+                .then_some(())
         })
     }
 
-    /// Returns whether it has overtaken a writer.
-    fn ask_for_lock(&self, rank: usize, lock: Lock, may_overtake: bool) -> bool {
-        let answer = Scratch::from(vec![0u8]);
-        self.ask(rank, Command::Lock { lock, may_overtake }, Tag::Granted, answer.buffer());
-        answer.into_vec()[0] != 0
-    }
-
     pub fn acquire(&self, rank: usize, lock: Lock) {
-        self.ask_for_lock(rank, lock, false);
+        self.defer(rank, lock);
+        self.await_lock(rank);
     }
 
-    /// The epoch's operations must have been flushed.
-    pub fn release(&self, rank: usize) {
-        self.issue(rank, |link| self.send_request(rank, link, bare(Command::Unlock)));
-        // Left in a backlog, it would keep others waiting until this rank next calls MPI.
-        let mark = self.with_link(rank, |link| link.mark());
-        self.wait_until_passed(rank, mark);
+    /// The request for the lock goes with the epoch's first batch.
+    pub fn acquire_later(self: &Arc<Self>, rank: usize, lock: Lock) {
+        self.defer(rank, lock);
+        DEFERRED.set(Some((Arc::downgrade(self), rank)));
+    }
+
+    /// Completes the operations on a rank, and releases its lock.
+    pub fn release(&self, rank: usize) -> Result {
+        let last = DEFERRED.take();
+        DEFERRED
+            .set(last.filter(|(remote, locked)| !(std::ptr::eq(remote.as_ptr(), self) && *locked == rank)));
+        settle_deferred_lock();
+        self.release_alone(rank)
+    }
+
+    fn release_alone(&self, rank: usize) -> Result {
+        // Left in a backlog, even a release with no reply would keep others waiting.
+        let mark = self.persevere(rank, |open| {
+            open.link.has_passed(open.link.reads_until, open.spares).then_some(())?;
+            open.start_flush(false, mark::UNLOCK)
+        });
+        self.persevere(rank, |open| {
+            open.link.has_passed(mark, open.spares).then(|| {
+                open.link.hold = Hold::Unlocked;
+                open.link.take_error()
+            })
+        })
+    }
+
+    /// The ranks whose links pass a test, which may change them.
+    fn ranks_where(&self, test: impl Fn(&mut super::Link) -> bool) -> Vec<usize> {
+        self.links.lock().0.iter_mut().filter_map(|(&rank, link)| test(link).then_some(rank)).collect()
     }
 
     /// The rank's own lock also guards its loads and stores, so it cannot wait for an access.
     pub fn acquire_all(&self) {
         // While we hold nothing, we wait for the writers that the last epoch has overtaken. Otherwise the
         // epochs of ranks that poll could overlap for ever.
-        let overtaken =
-            |(&rank, link): (&usize, &mut Link)| std::mem::take(&mut link.has_overtaken).then_some(rank);
-        let ranks: Vec<usize> = self.links.lock().iter_mut().filter_map(overtaken).collect();
-        for rank in ranks {
-            self.acquire(rank, Lock::Shared);
-            self.release(rank);
+        for rank in self.ranks_where(|link| std::mem::take(&mut link.has_overtaken)) {
+            self.defer(rank, Lock::Shared);
+            // A failure closes the window, which the caller sees.
+            let _ = self.release_alone(rank);
         }
         self.locks_on_access.store(true, Ordering::Relaxed);
-        self.acquire_share(self.comm.rank());
+        self.access(self.comm.rank(), |_| Some(()));
+        self.await_lock(self.comm.rank());
     }
 
-    fn acquire_share(&self, rank: usize) {
-        let before = self.with_link(rank, |link| match link.share {
-            Share::Unlocked => std::mem::replace(&mut link.share, Share::Asked),
-            other => other,
-        });
-        match before {
-            Share::Held => {}
-            // Another thread is at it.
-            Share::Asked => self
-                .comm
-                .lane
-                .wait_for(|| self.with_link(rank, |link| (link.share == Share::Held).then_some(()))),
-            Share::Unlocked => {
-                let has_overtaken = self.ask_for_lock(rank, Lock::Shared, true);
-                self.with_link(rank, |link| (link.share, link.has_overtaken) = (Share::Held, has_overtaken));
-                self.comm.runtime.engine.wake_threads();
-            }
-        }
-    }
-
-    pub fn release_all(&self) {
+    /// The epoch's operations must have been flushed.
+    pub fn release_all(&self) -> Result {
         self.locks_on_access.store(false, Ordering::Relaxed);
-        let held = |(&rank, link): (&usize, &mut Link)| {
-            (std::mem::take(&mut link.share) == Share::Held).then_some(rank)
-        };
-        let ranks: Vec<usize> = self.links.lock().iter_mut().filter_map(held).collect();
-        ranks.into_iter().for_each(|rank| self.release(rank));
+        let ranks = self.ranks_where(|link| link.hold != Hold::Unlocked);
+        ranks.into_iter().map(|rank| self.release_alone(rank)).fold(Ok(()), Result::and)
     }
 
-    /// Returns the mark at which the flush is done.
-    fn start_flush(&self, rank: usize, link: &mut Link, is_local: bool) -> u64 {
-        if !is_local && std::mem::take(&mut link.needs_flush) {
-            let refusal = Scratch::from(vec![0; size_of::<usize>()]);
-            link.push(self.receive(rank, Tag::Reply, refusal.buffer()), Sequel::Flushed { refusal });
-            self.send_request(rank, link, bare(Command::Flush));
-        }
-        link.mark()
-    }
-
-    fn wait_until_passed(&self, rank: usize, mark: u64) {
-        self.comm.lane.wait_for(|| self.with_link(rank, |link| link.has_passed(mark).then_some(())));
-    }
-
+    #[inline]
     fn end_flush(&self, rank: usize, mark: u64) -> Result {
-        self.wait_until_passed(rank, mark);
-        self.with_link(rank, Link::take_error)
+        self.persevere(rank, |open| open.link.has_passed(mark, open.spares).then(|| open.link.take_error()))
     }
 
     /// Completes the operations on one rank or on all, at the target too unless `is_local`.
     pub fn flush(&self, rank: Option<usize>, is_local: bool) -> Result {
+        let start = |rank| self.persevere(rank, |open| open.start_flush(is_local, 0));
         if let Some(rank) = rank {
-            return self.end_flush(rank, self.with_link(rank, |link| self.start_flush(rank, link, is_local)));
+            return self.end_flush(rank, start(rank));
         }
-        let start = |(&rank, link): (&usize, &mut Link)| (rank, self.start_flush(rank, link, is_local));
-        let marks: Vec<_> = self.links.lock().iter_mut().map(start).collect();
-        let mut result = Ok(());
-        for (rank, mark) in marks {
-            result = result.and(self.end_flush(rank, mark));
+        let marks: Vec<_> =
+            self.ranks_where(|link| !link.is_idle()).into_iter().map(|rank| (rank, start(rank))).collect();
+        marks.into_iter().map(|(rank, mark)| self.end_flush(rank, mark)).fold(Ok(()), Result::and)
+    }
+
+    /// Sends the batches that need not wait, for a program that may be waiting for their effects.
+    pub fn push_batches(&self) {
+        for rank in self.ranks_where(|link| !link.batch.is_empty()) {
+            self.with_link(rank, |open| open.start_flush(true, 0));
         }
-        result
     }
 
     /// A local flush in the background. `None` if there is nothing to wait for.
     pub fn completion(self: &Arc<Self>, rank: usize) -> Option<Promise> {
-        let mark = self.with_link(rank, |link| Some(link.mark()).filter(|&mark| !link.has_passed(mark)))?;
-        let remote = self.clone();
+        let mark = self.persevere(rank, |open| open.start_flush(true, 0));
+        let has_passed = move |open: &mut Open| open.link.has_passed(mark, open.spares);
+        let remote = (!self.with_link(rank, has_passed)).then(|| self.clone())?;
         Some(Promise::spawn(self.comm.lane, async move {
-            until(|| remote.with_link(rank, |link| link.has_passed(mark))).await;
-            remote.with_link(rank, Link::take_error)
+            until(|| remote.with_link(rank, has_passed)).await;
+            remote.with_link(rank, |open| open.link.take_error())
         }))
     }
 
     /// Collective.
     pub fn close(&self) -> Result {
-        // An unlock has no reply, and must not arrive after the server has gone.
-        self.links.lock().values_mut().for_each(|link| link.needs_flush = true);
         let result = self.flush(None, false).and(self.comm.run(&Barrier));
-        self.is_closed.store(true, Ordering::Release);
-        self.closing.wake();
-        self.comm.lane.wait_for(|| self.server.get()?.get().map(drop));
+        let (lane, context) = (self.comm.lane, self.comm.route.context(Traffic::PointToPoint));
+        lane.wait_for(|| lane.try_close_service(context).then_some(()));
         result
     }
 }

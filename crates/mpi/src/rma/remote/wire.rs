@@ -1,199 +1,177 @@
-//! The messages from an origin to a target.
+//! The messages between an origin and a target.
 //!
-//! A request is a header, some [`Strip`]s that say where in the window it applies, and its data. A
-//! long operation is cut into requests that each stand alone, so a target needs room for only one.
+//! An origin gathers its commands into a *batch*, which is one active message. Its [`mark`]s can take the target's lock
+//! first, release it afterwards, and ask for a reply. The reply has the result of each command that fetches, behind
+//! a byte that says whether it was refused, and then the offset of any write that was refused since the last reply.
+//!
+//! A command is a header, perhaps some [`Strip`]s that say where in the window it applies, and its data.
 
 use std::ops::Range;
 
-use rankwire_datatype::{Named, Operator};
+use rankwire_datatype::{Named, Operator, Strip};
 
-use crate::rma::Lock;
 use crate::rma::access::Place;
 use crate::rma::update::Update;
 
-/// The most bytes of the window that a request carries or gathers.
-pub const MOST_DATA: usize = 32 << 10;
-/// A request ends with the element at which it has this many strips. An element has at most two runs.
-const ENOUGH_STRIPS: usize = 256;
-const HEADER_LEN: usize = 8;
-const STRIP_LEN: usize = 32;
-pub const LONGEST_REQUEST: usize = HEADER_LEN + (ENOUGH_STRIPS + 2) * STRIP_LEN + MOST_DATA;
+/// The bits of a message's signature.
+pub mod mark {
+    pub const LOCK_SHARED: u32 = 1;
+    pub const LOCK_EXCLUSIVE: u32 = 2;
+    pub const MAY_OVERTAKE: u32 = 4;
+    pub const UNLOCK: u32 = 8;
+    pub const REPLY: u32 = 16;
+    /// It is no batch, but data for the origin's last command.
+    pub const DATA: u32 = 32;
+    /// In a reply: the lock went ahead of a waiting writer.
+    pub const HAS_OVERTAKEN: u32 = 1;
+}
 
-/// The kinds of message on a window's communicator.
+/// The tags of the ordinary messages on a window's communicator.
 #[derive(Clone, Copy)]
 pub enum Tag {
-    Request,
-    /// The data that follows a [`Command::LongPut`].
-    Data,
-    /// Replies come in the order of their requests. An empty one refuses to fetch.
-    Reply,
-    Granted,
-    Shape,
     Posted,
     Completed,
 }
 
 #[derive(Clone, Copy)]
-pub enum Command {
+pub enum Action {
     Put,
-    /// One run of any length, whose data goes straight into the window.
-    LongPut,
-    /// If it is one run, that may have any length.
     Get,
     Update {
         update: Update,
         fetches: bool,
     },
-    /// The reply is empty, or else holds the offset of an earlier write that was refused.
-    Flush,
-    Lock {
-        lock: Lock,
-        may_overtake: bool,
-    },
-    Unlock,
-    AskShape,
+    /// Fetches the size, the unit and the address of the target's part.
+    Describe,
 }
 
-const NO_OPERATOR: u8 = u8::MAX;
-
-impl Command {
-    fn encode(self) -> [u8; 4] {
+impl Action {
+    /// The bytes that the origin gives for `len` bytes of the window.
+    #[inline]
+    pub fn data_len(self, len: usize) -> usize {
         match self {
-            Command::Put => [0; 4],
-            Command::LongPut => [1, 0, 0, 0],
-            Command::Get => [2, 0, 0, 0],
-            Command::Update { update, fetches } => {
-                let operator = update.operator().map_or(NO_OPERATOR, |operator| operator as u8);
-                [3, operator, update.element as u8, fetches.into()]
-            }
-            Command::Flush => [4, 0, 0, 0],
-            Command::Lock { lock, may_overtake } => {
-                [5, (lock == Lock::Exclusive).into(), may_overtake.into(), 0]
-            }
-            Command::Unlock => [6, 0, 0, 0],
-            Command::AskShape => [7, 0, 0, 0],
+            Action::Put => len,
+            Action::Update { update, .. } => update.operand_len(len),
+            Action::Get | Action::Describe => 0,
         }
     }
 
-    fn decode(bytes: [u8; 4]) -> Option<Command> {
-        Some(match bytes {
-            [0, ..] => Command::Put,
-            [1, ..] => Command::LongPut,
-            [2, ..] => Command::Get,
-            [3, operator, element, fetches] => {
+    #[inline]
+    pub fn fetches(self) -> bool {
+        !matches!(self, Action::Put | Action::Update { fetches: false, .. })
+    }
+}
+
+pub const DESCRIPTION_LEN: usize = 24;
+pub const HEADER_LEN: usize = 16;
+const STRIP_LEN: usize = 32;
+
+const NO_OPERATOR: u8 = u8::MAX;
+// The header's flags.
+const FETCHES: u8 = 1;
+/// Its word is the number of strips that follow. Otherwise it is the offset of the only run.
+const HAS_STRIPS: u8 = 2;
+/// It has one run of any length, whose data goes in messages of its own, and it ends its batch.
+const IS_APART: u8 = 4;
+
+#[inline(always)]
+fn header(action: Action, flags: u8, len: usize, word: u64) -> [u8; HEADER_LEN] {
+    let (kind, operator, element, fetches) = match action {
+        Action::Put => (0, 0, 0, false),
+        Action::Get => (1, 0, 0, false),
+        Action::Update { update, fetches } => (
+            2,
+            update.operator().map_or(NO_OPERATOR, |operator| operator as u8),
+            update.element as u8,
+            fetches,
+        ),
+        Action::Describe => (3, 0, 0, false),
+    };
+    let first = u32::from_le_bytes([kind, operator, element, flags | (u8::from(fetches) * FETCHES)]);
+    (u128::from(first) | u128::from(len as u32) << 32 | u128::from(word) << 64).to_le_bytes()
+}
+
+fn add_strip(batch: &mut Vec<u8>, Strip { offset, len, count, stride }: Strip) {
+    batch.extend_from_slice(
+        [offset as usize, len, count, stride as usize].map(usize::to_le_bytes).as_flattened(),
+    );
+}
+
+/// Adds a command on one run, less its data.
+#[inline(always)]
+pub fn add_run(batch: &mut Vec<u8>, action: Action, offset: isize, len: usize) {
+    batch.extend_from_slice(&header(action, 0, len, offset as u64));
+}
+
+/// The same for these bytes of any place.
+pub fn add_strips(batch: &mut Vec<u8>, action: Action, place: Place, bytes: Range<usize>) {
+    let (start, len) = (batch.len(), bytes.len());
+    batch.resize(start + HEADER_LEN, 0);
+    place.target.datatype.for_each_strip(bytes, |strip| {
+        add_strip(batch, Strip { offset: strip.offset.wrapping_add(place.offset), ..strip })
+    });
+    let strips = (batch.len() - start - HEADER_LEN) / STRIP_LEN;
+    batch[start..][..HEADER_LEN].copy_from_slice(&header(action, HAS_STRIPS, len, strips as u64));
+}
+
+pub fn add_apart(batch: &mut Vec<u8>, action: Action, offset: isize, len: usize) {
+    batch.extend_from_slice(&header(action, HAS_STRIPS | IS_APART, 0, 1));
+    add_strip(batch, Strip::run(offset, len));
+}
+
+/// The longest batch whose last command has that many bytes of the window, each in a strip of its own.
+pub const fn longest_batch(len: usize) -> usize {
+    len + HEADER_LEN + len * (STRIP_LEN + 2)
+}
+
+/// A command as it came. Its strips have not been checked.
+pub struct Command<'a> {
+    pub action: Action,
+    pub is_apart: bool,
+    /// The bytes of the window that it claims to cover, unless it is apart.
+    pub len: usize,
+    /// The only run, unless there are strips.
+    run: Option<Strip>,
+    strips: &'a [u8],
+    pub data: &'a [u8],
+}
+
+impl<'a> Command<'a> {
+    /// Takes the first command of a batch. `None` at its end, or if it is malformed.
+    #[inline]
+    pub fn take(batch: &mut &'a [u8]) -> Option<Command<'a>> {
+        let (&header, rest) = batch.split_first_chunk::<HEADER_LEN>()?;
+        let ([kind, operator, element, flags, ..], whole) = (header, u128::from_le_bytes(header));
+        let (len, word) = ((whole >> 32) as u32 as usize, (whole >> 64) as usize);
+        let action = match kind {
+            0 => Action::Put,
+            1 => Action::Get,
+            2 => {
                 let element = *Named::ALL.get(usize::from(element))?;
                 let update = match operator {
                     NO_OPERATOR => Update::compare_and_swap(element),
                     _ => Update::combine(*Operator::ALL.get(usize::from(operator))?, element),
                 };
-                Command::Update { update: update.ok()?, fetches: fetches != 0 }
+                Action::Update { update: update.ok()?, fetches: flags & FETCHES != 0 }
             }
-            [4, ..] => Command::Flush,
-            [5, is_exclusive, may_overtake, _] => {
-                let lock = if is_exclusive != 0 { Lock::Exclusive } else { Lock::Shared };
-                Command::Lock { lock, may_overtake: may_overtake != 0 }
-            }
-            [6, ..] => Command::Unlock,
-            [7, ..] => Command::AskShape,
+            3 => Action::Describe,
             _ => return None,
-        })
-    }
-}
-
-/// Runs of one length at even distances. Offsets wrap, for the distance may be negative.
-#[derive(Clone, Copy)]
-pub struct Strip {
-    pub offset: usize,
-    pub len: usize,
-    pub count: usize,
-    pub stride: usize,
-}
-
-impl Strip {
-    pub fn run(offset: usize, len: usize) -> Strip {
-        Strip { offset, len, count: 1, stride: 0 }
+        };
+        let run = (flags & HAS_STRIPS == 0).then_some(Strip::run(word as isize, len));
+        let (strips, rest) =
+            rest.split_at_checked(if run.is_some() { 0 } else { word.checked_mul(STRIP_LEN)? })?;
+        let (data, rest) = rest.split_at_checked(action.data_len(len))?;
+        *batch = rest;
+        Some(Command { action, is_apart: flags & IS_APART != 0, len, run, strips, data })
     }
 
-    pub fn offset_of(&self, run: usize) -> usize {
-        self.offset.wrapping_add(self.stride.wrapping_mul(run))
-    }
-
-    /// Takes in a run if it goes on with the pattern.
-    fn extend(&mut self, offset: usize, len: usize) -> bool {
-        if self.count == 1 {
-            self.stride = offset.wrapping_sub(self.offset);
-        }
-        let fits = len == self.len && offset == self.offset_of(self.count);
-        self.count += usize::from(fits);
-        fits
-    }
-}
-
-/// Cuts bytes of a place into what fits in one request each, between elements of that size.
-pub fn pieces(
-    place: Place,
-    mut bytes: Range<usize>,
-    element_size: usize,
-) -> impl Iterator<Item = (Range<usize>, Vec<Strip>)> {
-    std::iter::from_fn(move || {
-        let (start, mut strips) = (bytes.start, Vec::<Strip>::new());
-        let mut end = bytes.end.min(start + MOST_DATA - MOST_DATA % element_size);
-        for (offset, len) in place.runs(start..end) {
-            let len = len.min(end - bytes.start);
-            bytes.start += len;
-            if !strips.last_mut().is_some_and(|last| last.extend(offset, len)) {
-                strips.push(Strip::run(offset, len));
-            }
-            if strips.len() >= ENOUGH_STRIPS {
-                end = bytes.start.next_multiple_of(element_size);
-            }
-            if bytes.start == end {
-                break;
-            }
-        }
-        (start < bytes.start).then_some((start..bytes.start, strips))
-    })
-}
-
-/// A request whose `data_len` bytes of data `fill` writes.
-pub fn encode(command: Command, strips: &[Strip], data_len: usize, fill: impl FnOnce(&mut [u8])) -> Vec<u8> {
-    let data_start = HEADER_LEN + strips.len() * STRIP_LEN;
-    let mut request = Vec::with_capacity(data_start + data_len);
-    request.extend(command.encode());
-    request.extend((strips.len() as u32).to_le_bytes());
-    for &Strip { offset, len, count, stride } in strips {
-        request.extend_from_slice([offset, len, count, stride].map(usize::to_le_bytes).as_flattened());
-    }
-    request.resize(data_start + data_len, 0);
-    fill(&mut request[data_start..]);
-    request
-}
-
-/// A request that is only its command.
-pub fn bare(command: Command) -> Vec<u8> {
-    encode(command, &[], 0, |_| ())
-}
-
-/// A request as it came. Its strips have not been checked.
-pub struct Request<'a> {
-    pub command: Command,
-    strips: &'a [u8],
-    pub data: &'a [u8],
-}
-
-impl Request<'_> {
-    pub fn decode(bytes: &[u8]) -> Option<Request<'_>> {
-        let (command, rest) = bytes.split_first_chunk()?;
-        let (strips, rest) = rest.split_first_chunk()?;
-        let (strips, data) = rest.split_at_checked(u32::from_le_bytes(*strips) as usize * STRIP_LEN)?;
-        Some(Request { command: Command::decode(*command)?, strips, data })
-    }
-
+    #[inline]
     pub fn strips(&self) -> impl Iterator<Item = Strip> {
-        self.strips.as_chunks::<8>().0.as_chunks::<4>().0.iter().map(|words| {
+        let listed = self.strips.as_chunks::<8>().0.as_chunks::<4>().0.iter().map(|words| {
             let [offset, len, count, stride] = words.map(usize::from_le_bytes);
-            Strip { offset, len, count, stride }
-        })
+            Strip { offset: offset as isize, len, count, stride: stride as isize }
+        });
+        self.run.into_iter().chain(listed)
     }
 }
 
@@ -205,36 +183,44 @@ mod tests {
     use crate::rma::Target;
 
     #[test]
-    fn pieces_fit_a_request_and_end_between_elements() {
-        let scattered: Vec<i64> = (0..5000).map(|index| index * index).collect();
+    fn strips_cover_the_bytes_of_their_place_within_the_bound() {
+        let scattered: Vec<i64> = (0..500).map(|index| 3 * index * index).collect();
         for element in [Named::Byte, Named::Double, Named::ShortInt, Named::LongDoubleInt] {
-            let sparse = Datatype::indexed_block(
-                3,
-                &scattered.iter().map(|at| 3 * at).collect::<Vec<_>>(),
-                &element.into(),
-            );
-            for (count, datatype) in [(2, sparse.unwrap()), (100_000, element.into())] {
+            let sparse = Datatype::indexed_block(1, &scattered, &element.into());
+            for (count, datatype) in [(2, sparse.unwrap()), (1000, element.into())] {
                 let place =
-                    Place { target: Target { rank: 0, disp: 0, count, datatype: &datatype }, offset: 0 };
-                let (len, mut covered) = (count * datatype.size(), Vec::new());
-                for (bytes, strips) in pieces(place, 0..len, element.size()) {
-                    let request = encode(Command::Put, &strips, bytes.len(), |_| ());
-                    assert!(request.len() <= LONGEST_REQUEST && bytes.end.is_multiple_of(element.size()));
-                    for strip in Request::decode(&request).unwrap().strips() {
-                        let starts = (0..strip.count).map(|run| strip.offset_of(run));
-                        covered.extend(starts.flat_map(|start| start..start + strip.len));
-                    }
-                }
-                assert!(place.runs(0..len).flat_map(|(start, len)| start..start + len).eq(covered));
+                    Place { target: Target { rank: 0, disp: 0, count, datatype: &datatype }, offset: 8 };
+                let (bytes, mut batch) = (element.size()..count * datatype.size(), Vec::new());
+                add_strips(&mut batch, Action::Get, place, bytes.clone());
+                assert!(batch.len() <= longest_batch(bytes.len()));
+                let command = Command::take(&mut &batch[..]).unwrap();
+                let runs =
+                    |strip: Strip| (0..strip.count).map(move |run| (strip.offset_of(run) - 8, strip.len));
+                let each_byte = |(start, len): (isize, usize)| start..start + len as isize;
+                assert!(
+                    command
+                        .strips()
+                        .flat_map(runs)
+                        .flat_map(each_byte)
+                        .eq(datatype.runs(bytes).flat_map(each_byte))
+                );
             }
         }
     }
 
     #[test]
-    fn a_request_that_is_cut_short_or_unknown_is_not_decoded() {
-        let request = encode(Command::Get, &[Strip::run(0, 8)], 0, |_| ());
-        assert!((0..request.len()).all(|len| Request::decode(&request[..len]).is_none()));
-        assert!(Request::decode(&[99, 0, 0, 0, 0, 0, 0, 0]).is_none());
-        assert!(Request::decode(&[3, 2, 250, 0, 0, 0, 0, 0]).is_none());
+    fn a_command_that_is_cut_short_or_unknown_is_not_taken() {
+        let (mut run, mut apart) = (Vec::new(), Vec::new());
+        add_run(&mut run, Action::Put, 0, 8);
+        run.extend([0; 8]);
+        add_apart(&mut apart, Action::Get, 0, 8);
+        for batch in [run, apart] {
+            assert!(
+                (0..=batch.len())
+                    .all(|len| Command::take(&mut &batch[..len]).is_some() == (len == batch.len()))
+            );
+        }
+        assert!(Command::take(&mut &[99; HEADER_LEN][..]).is_none());
+        assert!(Command::take(&mut &[2, 2, 250, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0][..]).is_none());
     }
 }

@@ -8,6 +8,7 @@ use std::ops::Range;
 
 use rankwire_datatype::Buffer;
 use rankwire_sys::range_lock::{BLOCK, Stripe};
+use rankwire_tuning::fixed::window::LEAST_IN_PLACE;
 
 use super::Shared;
 use crate::rma::access::Place;
@@ -60,6 +61,17 @@ impl Shared {
         Some(Element { word, stripe: self.slot(rank).element_lock.stripe(offset, size)?, shared: self })
     }
 
+    /// [`Shared::update`] for dense elements. `None` unless they are in range and have one stripe of the lock.
+    #[inline(always)]
+    pub fn try_update(&self, update: Update, operand: &[u8], (rank, disp): (usize, isize)) -> Option<Result> {
+        let (span, unit) = self.find_part(rank);
+        let offset = (disp as usize).checked_mul(unit)?;
+        let (span, stripe) =
+            (span?.part(offset, operand.len())?, self.slot(rank).element_lock.stripe(offset, operand.len())?);
+        let done = stripe.hold(|| self.comm.has_closed(), || update.apply_alone(&[span], operand));
+        Some(done.ok_or_else(|| abandoned(&self.comm)))
+    }
+
     /// It goes a block at a time, so that its copies stay in the first cache and nobody waits long.
     pub fn update(
         &self,
@@ -72,23 +84,36 @@ impl Shared {
         let (target, lock) = (place.target, &self.slot(place.target.rank).element_lock);
         let items = self.part(target.rank).0.items(place.offset, target.count, target.datatype);
         let (items, whole) = (items.expect("the place is in range"), place.reach());
-        let (is_one_run, mut start, mut room) = (items.is_contiguous(), bytes.start, Vec::new());
+        let (is_one_run, mut start) = (items.is_contiguous(), bytes.start);
+        let has_long_runs =
+            is_one_run || place.runs(bytes.clone()).next().is_some_and(|(_, len)| len >= LEAST_IN_PLACE);
+        let (mut packed, mut values) = (Vec::new(), Vec::new());
         while start < bytes.end {
-            let most = if is_one_run { BLOCK - (whole.start + start) % BLOCK } else { BLOCK };
+            // Scattered items take all stripes of the lock, which is worth more work at a time.
+            let most = if is_one_run { BLOCK - (whole.start + start) % BLOCK } else { 4 * BLOCK };
             let left = bytes.end - start;
             let len = if left <= most { left } else { most.next_multiple_of(update.element.size()) };
             let reach =
                 if is_one_run { whole.start + start..whole.start + start + len } else { whole.clone() };
+            let given = start..start + update.operand_len(len);
+            let operand = match (!given.is_empty()).then(|| origin.as_slice(given.clone())) {
+                Some(None) => {
+                    packed.resize(given.len(), 0);
+                    origin.pack(start, &mut packed);
+                    &packed
+                }
+                slice => slice.flatten().unwrap_or_default(),
+            };
             let work = || {
-                if result.is_some() || !update.apply_in_place(&items, origin, start..start + len) {
-                    room.resize(update.operand_len(len) + len, 0);
-                    let (operand, values) = room.split_at_mut(update.operand_len(len));
-                    update.pack_operand(origin, start, operand);
-                    items.pack(start, values);
-                    result.inspect(|result| result.unpack(start, values));
+                if result.is_some()
+                    || !(has_long_runs && update.apply_in_place(&items, start..start + len, operand))
+                {
+                    values.resize(len, 0);
+                    items.pack(start, &mut values);
+                    result.inspect(|result| result.unpack(start, &values));
                     if !update.only_reads() {
-                        update.compute(values, operand);
-                        items.unpack(start, values);
+                        update.compute(&mut values, operand);
+                        items.unpack(start, &values);
                     }
                 }
             };

@@ -1,0 +1,93 @@
+//! The life of the helper thread, which makes progress for a rank that is outside MPI. Its work is in `progress/assist.rs`.
+//!
+//! It starts only once the rank has left MPI with something that a peer may wait for, because a second thread makes
+//! the C library lock in `malloc` and `stdio`.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, JoinHandle};
+
+use rankwire_sys::host::warn;
+use rankwire_sys::process::without_signals;
+
+use crate::sync::lock;
+
+#[derive(Default)]
+pub struct Helper {
+    post: Mutex<Post>,
+    is_dismissed: AtomicBool,
+    /// A lane has had work under way since the helper last looked.
+    has_had_work: AtomicBool,
+}
+
+#[derive(Default)]
+struct Post {
+    /// `None` while there may be no helper, and once it has started.
+    work: Option<Box<dyn FnOnce() + Send>>,
+    is_wanted: bool,
+    has_peers: bool,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Helper {
+    fn change(&self, change: impl FnOnce(&mut Post)) {
+        let post = &mut *lock(&self.post);
+        change(post);
+        if post.is_wanted
+            && post.has_peers
+            && let Some(work) = post.work.take()
+        {
+            let start = || thread::Builder::new().name("rankwire-helper".into()).spawn(work);
+            match without_signals(start) {
+                Ok(thread) => post.thread = Some(thread),
+                Err(cause) => warn(format_args!(
+                    "warning: cannot start a helper thread, so peers may wait while this rank computes: {cause}"
+                )),
+            }
+        }
+    }
+
+    /// It holds until [`Helper::dismiss`].
+    pub fn allow(&self, work: impl FnOnce() + Send + 'static) {
+        self.is_dismissed.store(false, Ordering::Relaxed);
+        self.change(|post| post.work = Some(Box::new(work)));
+    }
+
+    #[cold]
+    pub fn want(&self) {
+        self.change(|post| post.is_wanted = true);
+    }
+
+    /// A process that is alone has nobody to help.
+    pub fn expect_peers(&self) {
+        self.change(|post| post.has_peers = true);
+    }
+
+    /// Returns once the thread has ended. `wake` must end its sleep on any bell.
+    pub fn dismiss(&self, wake: impl FnOnce()) {
+        let thread = {
+            let mut post = lock(&self.post);
+            post.work = None;
+            post.thread.take()
+        };
+        if let Some(thread) = thread {
+            self.is_dismissed.store(true, Ordering::Relaxed);
+            wake();
+            thread.thread().unpark();
+            // A panic there has ended the process already.
+            let _ = thread.join();
+        }
+    }
+
+    pub fn is_dismissed(&self) -> bool {
+        self.is_dismissed.load(Ordering::Relaxed)
+    }
+
+    pub fn note_work(&self) {
+        self.has_had_work.store(true, Ordering::Relaxed);
+    }
+
+    pub fn take_note_of_work(&self) -> bool {
+        self.has_had_work.swap(false, Ordering::Relaxed)
+    }
+}
