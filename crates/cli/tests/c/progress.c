@@ -2,6 +2,8 @@
 #include <dirent.h>
 #include <time.h>
 #include <pthread.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "check.h"
@@ -40,6 +42,157 @@ static void transfer(void) {
     }
 }
 
+/* The sender or the helper copies these directly. */
+static void contiguous(void) {
+    MPI_Request request;
+    for (int sender = 0; sender < 2; sender++) {
+        for (int i = 0; i < COUNT / 8; i++)
+            data[i] = rank == sender ? i + sender : -1;
+        if (rank == sender)
+            MPI_Isend(data, COUNT / 8, MPI_INT, 1 - rank, 0, WORLD, &request);
+        else
+            MPI_Irecv(data, COUNT / 8, MPI_INT, 1 - rank, 0, WORLD, &request);
+        if (rank == 0)
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+        rank_0_is_done();
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        for (int i = 0; i < COUNT / 8; i++)
+            CHECK(data[i] == i + sender);
+    }
+}
+
+/* More than a channel and the credit hold. Rank 0 only tests. */
+static void queued_sends(void) {
+    enum { MANY = 20000, EACH = 256 };
+    static MPI_Request requests[MANY];
+    for (int i = 0; i < MANY; i++)
+        if (rank == 1) {
+            data[i * EACH] = i;
+            MPI_Isend(data + i * EACH, EACH, MPI_INT, 0, 0, WORLD, &requests[i]);
+        } else {
+            MPI_Irecv(data, EACH, MPI_INT, 1, 0, WORLD, &requests[i]);
+            for (int is_done = 0; !is_done;)
+                MPI_Test(&requests[i], &is_done, MPI_STATUS_IGNORE);
+            CHECK(data[0] == i);
+        }
+    rank_0_is_done();
+    MPI_Waitall(MANY, requests, MPI_STATUSES_IGNORE);
+}
+
+/* The first of a pair, which may also have to connect. */
+static void synchronous(void) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (rank == 0)
+        MPI_Ssend(&size, 1, MPI_INT, 1, 0, WORLD);
+    else
+        MPI_Irecv(data, 1, MPI_INT, 0, 0, WORLD, &request);
+    rank_0_is_done();
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK(rank == 0 || data[0] == size);
+}
+
+static void cancelled(void) {
+    MPI_Request request;
+    MPI_Status status;
+    int flag;
+    if (rank == 0) {
+        MPI_Issend(data, 1, MPI_INT, 1, 0, WORLD, &request);
+        MPI_Cancel(&request);
+        MPI_Wait(&request, &status);
+        MPI_Test_cancelled(&status, &flag);
+        CHECK(flag);
+    }
+    rank_0_is_done();
+    MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &flag, MPI_STATUS_IGNORE);
+    CHECK(!flag);
+}
+
+static void ready_partition(void) {
+    MPI_Request request;
+    data[1] = 5 * rank;
+    if (rank == 0)
+        MPI_Precv_init(data, 2, 1, MPI_INT, 1, 0, WORLD, MPI_INFO_NULL, &request);
+    else
+        MPI_Psend_init(data, 2, 1, MPI_INT, 0, 0, WORLD, MPI_INFO_NULL, &request);
+    MPI_Start(&request);
+    if (rank == 1)
+        MPI_Pready(1, request);
+    for (int has_arrived = rank; !has_arrived;)
+        MPI_Parrived(request, 1, &has_arrived);
+    CHECK(data[1] == 5);
+    rank_0_is_done();
+    if (rank == 1)
+        MPI_Pready(0, request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    MPI_Request_free(&request);
+}
+
+/* Rank 0 is long asleep when the data reaches rank 2, which must pass it on, and has left. */
+static void relayed(void) {
+    MPI_Request request;
+    data[0] = rank == 1 ? 9 : 0;
+    usleep(rank == 1 ? 60000 : rank ? 30000 : 0);
+    MPI_Ibcast(data, 1, MPI_INT, 1, WORLD, &request);
+    if (rank == 0)
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    rank_0_is_done();
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK(data[0] == 9);
+}
+
+static pthread_t first_thread;
+
+static void add(void *addends, void *sums, int *count, MPI_Datatype *type) {
+    CHECK(pthread_equal(pthread_self(), first_thread));
+    *(int *)sums += *(int *)addends;
+}
+
+static void callbacks_stay_with_the_program(void) {
+    MPI_Request request;
+    MPI_Op op;
+    first_thread = pthread_self();
+    MPI_Op_create(add, 1, &op);
+    usleep(rank ? 0 : 10000);
+    MPI_Iallreduce(&size, data, 1, MPI_INT, op, WORLD, &request);
+    usleep(rank ? 50000 : 0);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK(data[0] == size * size);
+}
+
+static long switches(void) {
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    return usage.ru_nvcsw;
+}
+
+/* One rank waits in MPI and one outside, both with work under way. A helper that kept looking would do so 300 times. */
+static void idle(void) {
+    MPI_Request request, late;
+    if (rank == 0)
+        MPI_Ibarrier(WORLD, &request);
+    else
+        MPI_Isendrecv(NULL, 0, MPI_INT, 0, 1, NULL, 0, MPI_INT, 0, 1, WORLD, &request);
+    long before = switches();
+    if (rank == 1) {
+        usleep(300000);
+        MPI_Ibarrier(WORLD, &late);
+    }
+    MPI_Wait(rank ? &late : &request, MPI_STATUS_IGNORE);
+    CHECK(switches() - before < 60);
+    if (rank == 0)
+        MPI_Sendrecv(NULL, 0, MPI_INT, 1, 1, NULL, 0, MPI_INT, 1, 1, WORLD, MPI_STATUS_IGNORE);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+static void after_a_fork(void) {
+    int status;
+    synchronous();
+    if (fork() == 0)
+        exit(7);
+    CHECK(wait(&status) > 0 && WEXITSTATUS(status) == 7);
+    synchronous();
+}
+
 static void allreduce(void) {
     MPI_Request request;
     MPI_Comm copy;
@@ -67,6 +220,27 @@ static void passive_target(void) {
     rank_0_is_done();
     MPI_Win_free(&window);
     CHECK(data[0] == (rank == 1 ? 15 : 10));
+}
+
+/* Once the target is known to be away, these are direct copies. */
+static void long_accesses(void) {
+    enum { EACH = 100000 };
+    MPI_Win window;
+    MPI_Win_create(data, 4 * EACH * sizeof *data, sizeof *data, MPI_INFO_NULL, WORLD, &window);
+    for (int turn = 0; turn < 4 && rank == 0; turn++) {
+        for (int i = 0; i < EACH; i++)
+            data[i] = turn + i;
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, window);
+        MPI_Put(data, EACH, MPI_INT, 1, turn * EACH, EACH, MPI_INT, window);
+        MPI_Win_flush(1, window);
+        MPI_Get(data + EACH, EACH, MPI_INT, 1, turn * EACH, EACH, MPI_INT, window);
+        MPI_Win_unlock(1, window);
+        CHECK(!memcmp(data, data + EACH, EACH * sizeof *data));
+    }
+    rank_0_is_done();
+    MPI_Win_free(&window);
+    for (int i = 0; i < 4 * EACH && rank == 1; i++)
+        CHECK(data[i] == i / EACH + i % EACH);
 }
 
 static void on_request(void) {
@@ -127,9 +301,21 @@ static void waiters_fall_asleep(void) {
     MPI_Wait(&barrier, MPI_STATUS_IGNORE);
 }
 
+/* Blocking calls leave nothing that a peer could wait for. */
 static void no_thread(void) {
+    MPI_Sendrecv(data, COUNT / 8, MPI_INT, 1 - rank, 0, data + COUNT, COUNT / 8, MPI_INT, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Allreduce(MPI_IN_PLACE, data, 1000, MPI_INT, MPI_SUM, WORLD);
     CHECK(other_threads(0) == 0);
 }
 
-MAIN(MPI_THREAD_MULTIPLE, CASE(transfer), CASE(allreduce), CASE(passive_target), CASE(on_request),
+static void no_thread_even_with_requests(void) {
+    MPI_Request request;
+    MPI_Ibarrier(WORLD, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    no_thread();
+}
+
+MAIN(MPI_THREAD_MULTIPLE, CASE(transfer), CASE(contiguous), CASE(queued_sends), CASE(synchronous), CASE(cancelled),
+     CASE(ready_partition), CASE(relayed), CASE(callbacks_stay_with_the_program), CASE(idle), CASE(after_a_fork),
+     CASE(allreduce), CASE(passive_target), CASE(long_accesses), CASE(on_request), CASE(no_thread_even_with_requests),
      CASE(falls_asleep), CASE(waiters_fall_asleep), CASE(no_thread))

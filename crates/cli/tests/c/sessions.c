@@ -135,8 +135,26 @@ static void sends_left_behind(void) {
     finalize();
 }
 
+/* Rank 1 starts its session only once rank 0 has one, and has asked about it. */
+static void local(void) {
+    MPI_Session early;
+    MPI_Group group;
+    int members;
+    while (atoi(getenv("PMI_RANK")) == 1 && access("started", F_OK))
+        usleep(1000);
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &early);
+    MPI_Group_from_session_pset(early, "mpi://WORLD", &group);
+    MPI_Group_size(group, &members);
+    MPI_Group_free(&group);
+    fclose(fopen("started", "w"));
+    begin();
+    CHECK(members == size);
+    MPI_Session_finalize(&early);
+    end();
+}
+
 int main(int argc, char **argv) {
     run_case(argv, (struct test_case[]){CASE(again), CASE(halves), CASE(buffers), CASE(errors), CASE(unfinished),
-                                        CASE(finalize_at_exit), CASE(sends_left_behind), {0}});
+                                        CASE(local), CASE(finalize_at_exit), CASE(sends_left_behind), {0}});
     return rank == 0 && puts("ok") < 0;
 }

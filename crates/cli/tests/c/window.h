@@ -22,6 +22,9 @@ static inline void *open_window(MPI_Aint bytes) {
         MPI_Win_allocate_shared(bytes, 1, MPI_INFO_NULL, WORLD, &memory, &win);
     } else if (flavor_is("create")) {
         MPI_Win_create(memory = malloc(bytes), bytes, 1, MPI_INFO_NULL, WORLD, &win);
+    } else if (flavor_is("alloc_mem")) {
+        MPI_Alloc_mem(bytes + 8192, MPI_INFO_NULL, &memory);
+        MPI_Win_create(memory, bytes, 1, MPI_INFO_NULL, WORLD, &win);
     } else {
         MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &win);
         MPI_Win_attach(win, memory = malloc(bytes), bytes);
@@ -36,6 +39,7 @@ static inline void *open_window(MPI_Aint bytes) {
 static inline void close_window(void) {
     CHECK(MPI_Win_free(&win) == MPI_SUCCESS && win == MPI_WIN_NULL);
     if (flavor_is("create") || flavor_is("dynamic")) free(memory);
+    if (flavor_is("alloc_mem")) MPI_Free_mem(memory);
     free(starts);
 }
 

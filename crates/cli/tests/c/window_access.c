@@ -323,6 +323,31 @@ static void target_computes(void) {
     watch(0);
 }
 
-MAIN(MPI_THREAD_MULTIPLE, CASE(epochs), CASE(datatypes), CASE(padded_pairs), CASE(requests), CASE(atomics),
+/* Money moves between two accounts, whose locks all take in one order, but use and release in the other. */
+static void ordered_locks(void) {
+    open_window(sizeof(long));
+    for (int turn = 0; turn < 300; turn++) {
+        long balances[2];
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
+        MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 1, 0, win);
+        for (int i = 0; i < 2; i++) {
+            int account = (i + rank) % 2;
+            MPI_Get(&balances[account], 1, MPI_LONG, account, starts[account], 1, MPI_LONG, win);
+            MPI_Win_flush(account, win);
+        }
+        CHECK(balances[0] + balances[1] == 0);
+        balances[0]++, balances[1]--;
+        for (int i = 0; i < 2; i++) {
+            int account = (i + turn) % 2;
+            MPI_Put(&balances[account], 1, MPI_LONG, account, starts[account], 1, MPI_LONG, win);
+            MPI_Win_unlock(account, win);
+        }
+    }
+    MPI_Barrier(WORLD);
+    CHECK(rank != 0 || *(long *)memory == 300 * size);
+    close_window();
+}
+
+MAIN(MPI_THREAD_MULTIPLE, CASE(ordered_locks), CASE(epochs), CASE(datatypes), CASE(padded_pairs), CASE(requests), CASE(atomics),
      CASE(mixed_updates), CASE(every_mix), CASE(overlapping_pollers), CASE(locks), CASE(target_polls),
      CASE(target_computes))

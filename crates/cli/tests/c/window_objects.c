@@ -210,5 +210,28 @@ static void churn(void) {
     CHECK(dup(0) == lowest_free);
 }
 
-MAIN(MPI_THREAD_SINGLE, CASE(layout), CASE(far_displacements), CASE(extras), CASE(wrong_epochs),
+/* The part starts and ends within pages, whose other bytes must stay as they are. Rank 1 has none. */
+static void shared_heap(void) {
+    enum { WORDS = 3000, LEAD = 700, PART = 1000 };
+    for (int block = 0; block < 2; block++) {
+        int *all, *theirs, unit;
+        MPI_Aint bytes;
+        MPI_Alloc_mem(WORDS * sizeof *all, MPI_INFO_NULL, &all);
+        for (int i = 0; i < WORDS; i++) all[i] = rank + i;
+        for (int turn = 0; turn < 2; turn++) {
+            MPI_Win_create(all + LEAD, rank == 1 ? 0 : PART * sizeof *all, sizeof *all, MPI_INFO_NULL, WORLD, &win);
+            MPI_Win_shared_query(win, 2, &bytes, &unit, &theirs);
+            CHECK(bytes == (turn == 0 || rank == 2 ? PART * sizeof *all : 0));
+            CHECK(!bytes || (theirs[1] == 2 + LEAD + 1 && (rank != 2 || theirs == all + LEAD)));
+            MPI_Win_fence(0, win);
+            if (rank == 1) MPI_Accumulate(&size, 1, MPI_INT, 2, PART - 1, 1, MPI_INT, MPI_SUM, win);
+            MPI_Win_fence(0, win);
+            MPI_Win_free(&win);
+        }
+        for (int i = 0; i < WORDS; i++) CHECK(all[i] == rank + i + (rank == 2 && i == LEAD + PART - 1 ? 2 * size : 0));
+        MPI_Free_mem(all);
+    }
+}
+
+MAIN(MPI_THREAD_SINGLE, CASE(shared_heap), CASE(layout), CASE(far_displacements), CASE(extras), CASE(wrong_epochs),
      CASE(wrong_accesses), CASE(shortages), CASE(sandboxed), CASE(churn))

@@ -65,6 +65,9 @@ fn collectives_windows_and_partitions_work() {
 fn threads_share_the_endpoint() {
     passes_on_fabric(2, "objects.c", "threads", &[]);
     passes_on_fabric(2, "progress.c", "transfer", &[("RANKWIRE_PROGRESS", "thread")]);
+    for case in ["transfer", "queued_sends", "synchronous", "cancelled", "long_accesses"] {
+        passes_on_fabric(2, "progress.c", case, &[]);
+    }
 }
 
 #[test]

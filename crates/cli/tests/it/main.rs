@@ -36,6 +36,7 @@ mod own_checkpoints;
 mod pool;
 mod processes;
 mod profile;
+mod progress;
 mod redirect;
 mod routes;
 mod run;

@@ -1,6 +1,6 @@
 //! Sessions, partitioned communication, tools, the newest functions and MPICH's extensions.
 
-use crate::support::{Run, compile, compile_with, mpiexec, passes, shell};
+use crate::support::{NETWORKS, Run, compile, compile_with, mpiexec, passes, shell};
 
 #[test]
 fn sessions_start_again_and_make_communicators() {
@@ -8,6 +8,13 @@ fn sessions_start_again_and_make_communicators() {
         passes(ranks, "sessions.c", case, &[]);
     }
     passes(2, "sessions.c", "again", &[("RANKWIRE_PROGRESS", "thread")]);
+}
+
+#[test]
+fn starting_a_session_waits_for_no_other_rank() {
+    for variables in &NETWORKS[..2] {
+        passes(2, "sessions.c", "local", variables);
+    }
 }
 
 #[test]
@@ -27,26 +34,6 @@ fn partitions_arrive_however_each_side_divides_the_data() {
         passes(2, "partitioned.c", case, &[]);
         passes(2, "partitioned.c", case, &[("RANKWIRE_CREDITS", "0")]);
     }
-}
-
-#[test]
-fn with_a_progress_thread_operations_finish_while_the_peer_computes() {
-    for (ranks, case) in [(2, "transfer"), (4, "allreduce"), (2, "passive_target")] {
-        passes(ranks, "progress.c", case, &[("RANKWIRE_PROGRESS", "thread")]);
-    }
-    passes(2, "progress.c", "on_request", &[]);
-}
-
-#[test]
-fn the_progress_thread_exists_only_if_asked_for_and_sleeps() {
-    for variable in
-        [("RANKWIRE_PROGRESS", "Thread"), ("MPIR_CVAR_ASYNC_PROGRESS", "1"), ("MPICH_SHM_SINGLETHREAD", "0")]
-    {
-        passes(2, "progress.c", "falls_asleep", &[variable]);
-    }
-    passes(2, "progress.c", "waiters_fall_asleep", &[]);
-    passes(2, "progress.c", "no_thread", &[]);
-    passes(2, "progress.c", "no_thread", &[("MPICH_SHM_SINGLETHREAD", "1")]);
 }
 
 #[test]

@@ -29,7 +29,7 @@ const SETTINGS: &[(&str, &[&str])] = &[
     ("RANKWIRE_SHM_DIRECT_THRESHOLD", &["1k"]),
     ("RANKWIRE_SHM_WINDOWS", &["on", "off"]),
     ("RANKWIRE_FABRIC_DESCRIPTORS", &["8", "8", "16"]),
-    ("RANKWIRE_PROGRESS", &["polling", "polling", "thread"]),
+    ("RANKWIRE_PROGRESS", &["on-demand", "on-demand", "on-demand", "polling", "thread"]),
     (
         "RANKWIRE_TOPOLOGY",
         &["socket:2 numa:4 l3:2 core:8", "socket:2 l3:2 core:2", "l3:3 core:1", "core:4", "core:1"],
@@ -38,7 +38,7 @@ const SETTINGS: &[(&str, &[&str])] = &[
         "RANKWIRE_TUNING",
         &[
             "message.inline_turns=0,shm.busy=1,shm.busy_with_rings_to_spare=1",
-            "shm.least_in_baton=64,message.chunks_per_turn=1,message.stall=0ns,message.loan_step=1k",
+            "shm.least_in_baton=64,message.chunks_per_turn=1,message.stall=0ns,message.rescued_at_once=1k,wait.patience=0ns,wait.longest_patience=20us,message.loan_step=1k",
             "shm.least_in_baton=never,copy.least_chunk=1k,copy.least_message=1k,copy.settling=1,copy.gain_to_start=0",
             "wait.spins=0,wait.watch_spins=0,wait.yields=0,wait.awake=0ns,net.sends_before_burst=0",
         ],

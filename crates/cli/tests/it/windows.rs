@@ -5,7 +5,7 @@ use crate::support::{Run, compile, mpiexec, passes, scratch};
 const OVER_MESSAGES: (&str, &str) = ("RANKWIRE_SHM_WINDOWS", "0");
 
 fn on_every_flavor(ranks: usize, file: &str, case: &str) {
-    for flavor in ["create", "allocate", "shared", "dynamic"] {
+    for flavor in ["create", "alloc_mem", "allocate", "shared", "dynamic"] {
         passes(ranks, file, case, &[("FLAVOR", flavor)]);
     }
     passes(ranks, file, case, &[("FLAVOR", "allocate"), OVER_MESSAGES]);
@@ -61,20 +61,37 @@ fn a_target_that_polls_with_sync_serves_others() {
 #[test]
 fn shared_memory_needs_nothing_of_the_target() {
     for flavor in ["allocate", "shared"] {
-        passes(3, "window_access.c", "target_computes", &[("FLAVOR", flavor)]);
-    }
-}
-
-#[test]
-fn a_progress_thread_serves_while_the_target_computes() {
-    for flavor in ["create", "dynamic"] {
         passes(
             3,
             "window_access.c",
             "target_computes",
-            &[("FLAVOR", flavor), ("RANKWIRE_PROGRESS", "thread")],
+            &[("FLAVOR", flavor), ("RANKWIRE_PROGRESS", "polling")],
         );
     }
+}
+
+#[test]
+fn a_thread_serves_while_the_target_computes() {
+    for flavor in ["create", "dynamic"] {
+        for progress in ["on-demand", "thread"] {
+            passes(
+                3,
+                "window_access.c",
+                "target_computes",
+                &[("FLAVOR", flavor), ("RANKWIRE_PROGRESS", progress)],
+            );
+        }
+    }
+}
+
+#[test]
+fn the_first_window_over_memory_from_alloc_mem_shares_it() {
+    passes(3, "window_objects.c", "shared_heap", &[]);
+}
+
+#[test]
+fn locks_are_taken_in_the_order_of_their_calls() {
+    passes(4, "window_access.c", "ordered_locks", &[("FLAVOR", "create")]);
 }
 
 #[test]

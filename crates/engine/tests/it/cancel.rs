@@ -52,7 +52,7 @@ fn cancelling_a_rendezvous_removes_that_one_only() {
             settle([a, b]);
             receive.assert_got(number, LONG);
         }
-        assert_eq!(to.lane.probe(&envelope(ANY_SOURCE, ANY_TAG)), None);
+        assert_eq!(to.lane.probe(rankwire_engine::ANYONE, &envelope(ANY_SOURCE, ANY_TAG)), None);
     }
 }
 
@@ -68,4 +68,27 @@ fn a_claimed_rendezvous_is_not_cancelled() {
     settle([a, b]);
     assert!(!was_cancelled(&mut send));
     receive.assert_got(1, LONG);
+}
+
+#[test]
+fn a_send_is_cancelled_while_its_receiver_is_away() {
+    for has_arrived in [false, true] {
+        let [a, b] = start(Cores::Plenty, &small());
+        for _ in 0..3 {
+            let mut cancelled = a.send(b, 0, 1, Dense(LONG));
+            if has_arrived {
+                settle([b]);
+            }
+            cancelled.cancel();
+            assert!(was_cancelled(&mut cancelled));
+            // This one has the same entry in the sender's table, and matches before the sender hears of the other's end.
+            let (mut send, mut receive) = (a.send(b, 0, 2, Dense(LONG)), b.receive(0, 0, Dense(LONG)));
+            b.lane.progress();
+            a.lane.progress();
+            send.cancel();
+            settle([a, b]);
+            assert!(!was_cancelled(&mut send));
+            receive.assert_got(2, LONG);
+        }
+    }
 }

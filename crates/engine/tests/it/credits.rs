@@ -86,7 +86,7 @@ fn a_probe_finds_a_parked_send_and_keeps_the_order() {
     let _sends: Vec<_> = (0..50).map(|tag| a.send(b, tag, tag as u32, Dense(8))).collect();
     until(|| {
         settle([a, b]);
-        b.lane.probe(&envelope(0, 40)).is_some()
+        b.lane.probe(rankwire_engine::ANYONE, &envelope(0, 40)).is_some()
     });
     for number in 0..50 {
         let mut receive = b.receive(0, ANY_TAG, Dense(8));

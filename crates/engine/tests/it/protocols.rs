@@ -126,12 +126,12 @@ fn order_holds_across_protocols_and_the_switch_to_a_ring() {
 fn a_claimed_message_goes_to_no_other_receive() {
     let [a, b] = start(Cores::Plenty, &small());
     for len in [0, SHORT, EAGER, LONG] {
-        assert_eq!(b.lane.probe(&envelope(ANY_SOURCE, ANY_TAG)), None);
+        assert_eq!(b.lane.probe(rankwire_engine::ANYONE, &envelope(ANY_SOURCE, ANY_TAG)), None);
         let _sends = [1, 2].map(|number| a.send(b, 4, number, Dense(len)));
         settle([a, b]);
-        assert_eq!(b.lane.probe(&envelope(0, 5)), None);
-        assert_eq!(b.lane.probe(&Envelope { context: 16, ..envelope(0, 4) }), None);
-        let probed = b.lane.probe(&envelope(0, ANY_TAG)).unwrap();
+        assert_eq!(b.lane.probe(rankwire_engine::ANYONE, &envelope(0, 5)), None);
+        assert_eq!(b.lane.probe(rankwire_engine::ANYONE, &Envelope { context: 16, ..envelope(0, 4) }), None);
+        let probed = b.lane.probe(rankwire_engine::ANYONE, &envelope(0, ANY_TAG)).unwrap();
         assert_eq!((probed.source, probed.tag, probed.signature, probed.len), (0, 4, 1, len));
         let (claim, claimed) = b.lane.claim(&envelope(ANY_SOURCE, 4)).unwrap();
         assert_eq!(claimed, probed);
@@ -148,7 +148,7 @@ fn a_receive_takes_over_an_eager_message_that_has_partly_arrived() {
     let [a, b] = start(Cores::Plenty, &small());
     let _send = a.send(b, 0, 1, Dense(EAGER));
     settle([b]);
-    assert_eq!(b.lane.probe(&envelope(0, 0)).unwrap().len, EAGER);
+    assert_eq!(b.lane.probe(rankwire_engine::ANYONE, &envelope(0, 0)).unwrap().len, EAGER);
     let mut receive = b.receive(0, 0, Dense(EAGER));
     assert_eq!(receive.check(), None);
     settle([a, b]);

@@ -77,6 +77,22 @@ fn a_receiver_fetches_what_a_busy_sender_does_not_stream() {
     }
 }
 
+#[test]
+fn a_fetch_and_a_stream_meet_in_the_middle() {
+    let tuning = Some("message.stall=0ns,message.rescued_at_once=1k".into());
+    let [a, b] = start(Cores::Plenty, &Settings { tuning, ..small() });
+    let (mut send, mut receive) = stream([a, b], 0);
+    until(|| {
+        a.lane.progress();
+        b.lane.progress();
+        receive.check().is_some()
+    });
+    receive.assert_got(1, LONG);
+    receive.memory().reuse(LONG);
+    settle([a, b]);
+    assert!(send.check().is_some() && receive.memory().holds(&[0; LONG]));
+}
+
 /// A sender may wake during the fetch, stream the rest and reuse its buffer. The stream then
 /// repairs what the fetch has read, but not the chunks that had come before.
 #[test]

@@ -1,4 +1,4 @@
-//! Tasks, which are polled only when woken, and the handlers of active messages.
+//! Tasks, which are polled only when woken, and the services that take active messages.
 
 use std::future::poll_fn;
 use std::pin::pin;
@@ -7,7 +7,9 @@ use std::sync::{Arc, Mutex};
 use std::task::Poll;
 
 use rankwire_datatype::Buffer;
-use rankwire_engine::{ANY_SOURCE, ANY_TAG, Fault};
+use rankwire_engine::{
+    ACTIVE, Label, Outcome, Outgoing, Peer, Placement, Pollers, REPLY, Replies, Reply, Service,
+};
 use rankwire_settings::Settings;
 
 use crate::support::*;
@@ -16,7 +18,7 @@ use crate::support::*;
 fn spawn_counted(rank: Rank, future: impl Future<Output = ()> + Send + 'static) -> Arc<AtomicUsize> {
     let polls = Arc::new(AtomicUsize::new(0));
     let counted = polls.clone();
-    rank.lane.spawn(async move {
+    rank.lane.spawn(Pollers::Any, async move {
         let mut future = pin!(future);
         poll_fn(|context| {
             counted.fetch_add(1, Ordering::Relaxed);
@@ -27,18 +29,37 @@ fn spawn_counted(rank: Rank, future: impl Future<Output = ()> + Send + 'static) 
     polls
 }
 
-type Handled = Arc<Mutex<Vec<(i32, Vec<u8>)>>>;
+type Served = Arc<Mutex<Vec<Vec<u8>>>>;
 
-/// Handles that many messages with tag 1.
-fn serve(rank: Rank, count: usize) -> (Handled, Arc<AtomicUsize>) {
-    let (handled, mut handler) = (Handled::default(), rank.lane.handle(envelope(ANY_SOURCE, 1), count));
-    let list = handled.clone();
-    let polls = spawn_counted(rank, async move {
-        while let Some((source, data)) = handler.next(LONG, |_| false).await {
-            list.lock().unwrap().push((source, data.to_vec()));
-        }
-    });
-    (handled, polls)
+/// It takes that many messages, and sends each back.
+struct Echo(Served, usize);
+
+impl Service for Echo {
+    fn is_open(&self) -> bool {
+        self.0.lock().unwrap().len() < self.1
+    }
+
+    fn serve(&mut self, peer: Peer, label: Label, data: &[u8], replies: &mut Replies) {
+        self.0.lock().unwrap().push(data.to_vec());
+        replies.push(
+            Outgoing { peer, envelope: envelope(0, REPLY), signature: label.signature },
+            Reply::Bytes(data.to_vec()),
+        );
+    }
+
+    fn place(&mut self, _: Label, len: usize) -> Placement {
+        Placement::Staged(len)
+    }
+
+    fn placed(&mut self, outcome: Outcome) {
+        panic!("{outcome:?}");
+    }
+}
+
+fn serve(rank: Rank, count: usize) -> Served {
+    let served = Served::default();
+    rank.lane.open_service(envelope(0, 0).context, Echo(served.clone(), count));
+    served
 }
 
 #[test]
@@ -54,46 +75,38 @@ fn a_task_is_polled_once_more_when_its_operation_ends() {
 }
 
 #[test]
-fn an_idle_handler_is_not_polled_and_ends_when_its_context_closes() {
-    let [a, b] = start(Cores::Plenty, &small());
-    let (handled, polls) = serve(a, usize::MAX);
-    make_busy(a, b);
-    assert_eq!(polls.load(Ordering::Relaxed), 1);
-    a.lane.close(envelope(0, 0).context, ANY_TAG, Fault::Revoked);
-    settle([a]);
-    assert_eq!((Arc::strong_count(&polls), handled.lock().unwrap().len()), (1, 0));
-}
-
-#[test]
-fn a_handler_takes_its_count_of_messages_in_order_whatever_their_protocol() {
+fn a_service_takes_its_messages_in_order_and_replies_whatever_their_protocol() {
     let lengths = [0, 8, LONG, SHORT, EAGER, 1, LONG, EAGER + 1, 8];
     for (cores, settings) in variants(small()) {
         let [a, b] = start(cores, &settings);
-        let send = |number: usize| b.send(a, 1, number as u32, Shape::Dense(lengths[number]));
+        let send = |number: usize| b.send(a, ACTIVE, number as u32, Shape::Dense(lengths[number]));
         let mut sends: Vec<_> = (0..3).map(send).collect();
         settle([a, b]);
-        let (handled, _) = serve(a, lengths.len() - 1);
+        let served = serve(a, lengths.len() - 1);
         sends.extend((3..lengths.len()).map(send));
         settle([a, b]);
         let expected: Vec<_> =
-            (0..).zip(lengths).map(|(number, len)| (1, content(number, len).to_vec())).collect();
-        assert!(*handled.lock().unwrap() == expected[..lengths.len() - 1]);
-        a.receive(1, 1, Shape::Dense(8)).assert_got(8, 8);
+            (0..).zip(lengths).map(|(number, len)| content(number, len).to_vec()).collect();
+        assert!(*served.lock().unwrap() == expected[..lengths.len() - 1]);
+        assert!(!a.lane.try_close_service(envelope(0, 0).context), "long replies are still under way");
+        for (number, &len) in (0..).zip(&lengths[..lengths.len() - 1]) {
+            let mut reply = b.receive(0, REPLY, Shape::Dense(len));
+            settle([a, b]);
+            reply.assert_got(number, len);
+        }
+        assert!(a.lane.try_close_service(envelope(0, 0).context));
     }
 }
 
 #[test]
-fn a_handler_hears_a_sender_whose_credit_is_tied_up_in_other_messages() {
+fn a_service_hears_a_sender_whose_credit_is_tied_up_in_other_messages() {
     let [a, b] = start(Cores::Plenty, &Settings { memory_cap: 64 << 10, ..small() });
-    let (handled, _) = serve(a, usize::MAX);
+    let served = serve(a, usize::MAX);
     let unwanted: Vec<_> = (0..500).map(|number| b.send(a, 2, number, Shape::Dense(SHORT))).collect();
     settle([a, b]);
-    let _sends: Vec<_> = (0..5).map(|number| b.send(a, 1, number, Shape::Dense(8))).collect();
+    let _sends: Vec<_> = (0..5).map(|number| b.send(a, ACTIVE, number, Shape::Dense(8))).collect();
     settle([a, b]);
-    assert_eq!(
-        *handled.lock().unwrap(),
-        (0..5).map(|number| (1, content(number, 8).to_vec())).collect::<Vec<_>>()
-    );
+    assert_eq!(*served.lock().unwrap(), (0..5).map(|number| content(number, 8).to_vec()).collect::<Vec<_>>());
     for number in 0..unwanted.len() as u32 {
         let mut receive = a.receive(1, 2, Shape::Dense(SHORT));
         settle([a, b]);

@@ -89,7 +89,7 @@ fn a_sleeper_serves_the_tasks_of_other_lanes() {
         let is_done = Arc::new(AtomicBool::new(false));
         let seen = is_done.clone();
         let waiter = sleeper(move || b.lane.wait_for(|| seen.load(Ordering::Acquire).then_some(())));
-        b.in_lane(1).lane.spawn(async move {
+        b.in_lane(1).lane.spawn(rankwire_engine::Pollers::Any, async move {
             let (receive, room) = b.in_lane(1).receive(0, 0, Sparse(LONG)).into_parts();
             receive.await;
             is_done.store(room.holds(content(1, LONG)), Ordering::Release);

@@ -125,7 +125,7 @@ impl Traffic {
             let ranks = self.ranks;
             let is_waiting = || {
                 settle(ranks);
-                ranks[at].lane.probe(&any).is_some()
+                ranks[at].lane.probe(rankwire_engine::ANYONE, &any).is_some()
             };
             while is_waiting() || is_waiting() {
                 self.receive(at, any);

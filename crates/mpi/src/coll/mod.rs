@@ -72,6 +72,11 @@ pub trait Collective: Send + Sync + 'static {
         None
     }
 
+    /// Whether it has no data on any rank, if it has none on this one.
+    fn is_empty(&self) -> bool {
+        false
+    }
+
     /// What decides its algorithm on an intra-communicator, if it has several.
     fn work(&self) -> Option<Work> {
         None
@@ -96,6 +101,13 @@ impl Comm {
         seq.with_kernel(plan.op().and_then(Op::kernel).filter(|_| !self.is_inter()))
     }
 
+    /// Only `-strict` checks that all ranks have made such a call.
+    #[inline(always)]
+    fn may_skip(&self, plan: &impl Collective) -> bool {
+        plan.is_empty()
+            && !(self.is_inter() || self.runtime.engine.settings().strict || self.closure().is_some())
+    }
+
     #[inline(always)]
     fn uses_flags(&self, lazy: &LazyNode, plan: &impl Collective) -> bool {
         lazy.is_set_up() && plan.work().is_some_and(|work| select::uses_flags(self, work))
@@ -117,7 +129,9 @@ impl Comm {
     pub fn run(&self, plan: &impl Collective) -> Result {
         let (seq, lazy) =
             (self.seq_of(self.next_call(plan.call()), plan), &self.nodes[Form::Blocking as usize]);
-        let flags = if !self.uses_flags(lazy, plan) {
+        let flags = if self.may_skip(plan) {
+            return Ok(());
+        } else if !self.uses_flags(lazy, plan) {
             FlagsUse::Watched(lazy)
         } else if self.spans_cliques() {
             self.join_for_phases(seq, lazy)
@@ -173,6 +187,9 @@ impl Comm {
 
     /// Its first poll must come in the call that starts it, which fixes its turn.
     async fn run_in_background(&self, seq: CollSeq, lazy: &LazyNode, plan: &impl Collective) -> Result {
+        if self.may_skip(plan) {
+            return Ok(());
+        }
         let uses_flags = self.uses_flags(lazy, plan);
         let mut turn = if uses_flags { lazy.take_turn(self, seq).await } else { None };
         if let Some(turn) = turn.take_if(|_| !self.spans_cliques())

@@ -69,6 +69,13 @@ pub(crate) struct Transfer<'t, 'a> {
     reviewed: u32,
 }
 
+impl Transfer<'_, '_> {
+    /// It must still be awaited.
+    pub(super) fn has_ended(&mut self) -> bool {
+        self.operation.check().is_some()
+    }
+}
+
 impl Future for Transfer<'_, '_> {
     type Output = Outcome;
 

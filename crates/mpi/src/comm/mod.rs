@@ -37,6 +37,7 @@ pub struct Comm {
     /// For the blocking ones and the nonblocking ones.
     pub(crate) nodes: [LazyNode; 2],
     pub topology: Option<Arc<Topology>>,
+    neighbors: OnceLock<Arc<Neighbors>>,
     pub send_buffer: SendBuffer,
     pub runtime: &'static Runtime,
 }
@@ -71,6 +72,7 @@ impl Comm {
             sequences: Default::default(),
             nodes: Default::default(),
             topology,
+            neighbors: OnceLock::new(),
             send_buffer: SendBuffer::default(),
             runtime,
         });
@@ -79,9 +81,9 @@ impl Comm {
         comm
     }
 
-    pub fn neighbors(&self) -> Result<Neighbors> {
+    pub fn neighbors(&self) -> Result<Arc<Neighbors>> {
         let topology = self.topology.as_deref().ok_or_else(|| error!(Topology, "comm has no topology"))?;
-        Ok(topology.neighbors(self.rank()))
+        Ok(self.neighbors.get_or_init(|| Arc::new(topology.neighbors(self.rank()))).clone())
     }
 
     pub fn cartesian(&self) -> Result<&Cartesian> {

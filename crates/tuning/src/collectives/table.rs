@@ -205,8 +205,9 @@ table! { |it|
     use Doubling if [Without(Cliques), Without(HeavilyOversubscribed)]
     else Binomial;
 
-    ReduceScatter reduce_scatter { Node needs [Flags, Predefined] Halving needs [] }
+    ReduceScatter reduce_scatter { Node needs [Flags, Predefined] Pairwise needs [PowerOfTwo] Halving needs [] }
     use Node if []
+    use Pairwise if [BytesPerRankFrom(it.reduction_long)]
     else Halving;
 
     Scan scan { Node needs [Flags] Doubling needs [] }

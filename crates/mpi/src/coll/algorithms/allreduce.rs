@@ -1,14 +1,12 @@
 //! Allreduce.
 
-use crate::coll::op::Op;
-
 use super::phases::{self, Leaders};
 use super::reduce_scatter::ReduceScatter;
 use super::{allgather, bcast, halving, reduce};
 use crate::coll::node::{Node, Outcome, Shares};
 use crate::coll::order::{Fork, forks};
 use crate::coll::select::{self, Algorithm, Choice, Operation, Work};
-use crate::coll::{Blocks, Call, Collective, Items, Reduction, Team, boxed};
+use crate::coll::{Blocks, Call, Collective, Items, Op, Reduction, Team, boxed};
 
 pub struct Allreduce {
     pub reduction: Reduction,
@@ -19,6 +17,10 @@ pub struct Allreduce {
 impl Collective for Allreduce {
     fn call(&self) -> Call {
         Call::Allreduce
+    }
+
+    fn is_empty(&self) -> bool {
+        self.reduction.bytes() == 0
     }
 
     fn op(&self) -> Option<&Op> {

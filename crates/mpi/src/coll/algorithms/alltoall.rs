@@ -74,16 +74,27 @@ impl Alltoall {
         }
     }
 
-    /// In place, it needs room for one more block.
     async fn pairwise(&self, team: &Team<'_>) {
         let (rank, size) = (team.rank(), team.size());
         self.copy_own(team);
         for partner in (0..size).map(|round| (round + size - rank) % size).filter(|&partner| partner != rank)
         {
             let block = self.receive.get(partner);
-            let copy = Scratch::from(if self.send.is_none() { block.to_vec() } else { Vec::new() });
-            let data = self.send.as_ref().map_or_else(|| copy.buffer(), |send| send.get(partner));
-            team.exchange(partner, &data, partner, block).await;
+            if let Some(send) = &self.send {
+                team.exchange(partner, &send.get(partner), partner, block).await;
+                continue;
+            }
+            let mut send = team.send(partner, &block);
+            if send.has_ended() {
+                // The transport has taken the data, so its place is free.
+                team.receive(partner, block).await;
+                send.await;
+            } else {
+                let room = Scratch::new(block.len());
+                team.receive(partner, room.buffer()).await;
+                send.await;
+                block.copy_from(&room.buffer(), block.len());
+            }
         }
     }
 

@@ -21,6 +21,10 @@ impl Collective for Bcast {
         Call::Bcast(self.root)
     }
 
+    fn is_empty(&self) -> bool {
+        self.buffer.is_empty()
+    }
+
     #[inline(always)]
     fn work(&self) -> Option<Work> {
         Some(work(&self.buffer))

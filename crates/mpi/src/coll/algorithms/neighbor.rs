@@ -1,11 +1,13 @@
 //! Neighbourhood collectives.
 
+use std::sync::Arc;
+
 use crate::coll::{Blocks, Call, Collective, Team};
 use crate::topology::Neighbors;
 
 /// Any of them: an allgather sends the same block to all.
 pub struct NeighborExchange {
-    pub neighbors: Neighbors,
+    pub neighbors: Arc<Neighbors>,
     pub send: Blocks,
     pub receive: Blocks,
 }
@@ -22,7 +24,7 @@ impl Collective for NeighborExchange {
     }
 
     async fn run(&self, team: &Team<'_>) {
-        let Neighbors { sources, destinations, is_cartesian } = &self.neighbors;
+        let Neighbors { sources, destinations, is_cartesian } = &*self.neighbors;
         // In a periodic dimension of one or two, both neighbours are the same rank. Messages match
         // in order, and what it sends upwards must land in our block for "from below".
         let order = (0..destinations.len()).map(|index| if *is_cartesian { index ^ 1 } else { index });

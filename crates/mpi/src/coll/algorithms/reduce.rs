@@ -1,14 +1,12 @@
 //! Reduce.
 
-use crate::coll::op::Op;
-
 use super::halving;
 use super::phases::{self, Leaders};
 use crate::coll::node::{Node, Outcome, Shares, Stop};
 use crate::coll::order::forks;
 use crate::coll::select::{self, Algorithm, Choice, Operation, Work};
 use crate::coll::team::Partners;
-use crate::coll::{Call, Collective, Items, Reduction, Root, Team, boxed};
+use crate::coll::{Call, Collective, Items, Op, Reduction, Root, Team, boxed};
 use crate::scratch::Scratch;
 
 pub struct Reduce {
@@ -22,6 +20,10 @@ pub struct Reduce {
 impl Collective for Reduce {
     fn call(&self) -> Call {
         Call::Reduce(self.root)
+    }
+
+    fn is_empty(&self) -> bool {
+        self.reduction.bytes() == 0
     }
 
     fn op(&self) -> Option<&Op> {

@@ -1,11 +1,9 @@
 //! Inclusive and exclusive scans.
 
-use crate::coll::op::Op;
-
 use crate::coll::node::{Node, Outcome};
 use crate::coll::order::{Fork, forks};
 use crate::coll::select::{Operation, Work};
-use crate::coll::{Call, Collective, Items, Reduction, Team};
+use crate::coll::{Call, Collective, Items, Op, Reduction, Team};
 
 pub struct Scan {
     pub reduction: Reduction,
@@ -17,6 +15,10 @@ pub struct Scan {
 impl Collective for Scan {
     fn call(&self) -> Call {
         if self.is_inclusive { Call::Scan } else { Call::Exscan }
+    }
+
+    fn is_empty(&self) -> bool {
+        self.reduction.bytes() == 0
     }
 
     fn op(&self) -> Option<&Op> {
@@ -36,23 +38,39 @@ impl Collective for Scan {
     /// By recursive doubling.
     async fn run(&self, team: &Team<'_>) {
         let Scan { reduction: Reduction { input, op }, output, is_inclusive } = self;
-        // `subtree` is the reduction over our side of the next fork.
-        let [(_room, subtree), (_more_room, theirs)] = [(); 2].map(|()| input.scratch_like(input.count()));
-        subtree.assign(input);
-        let mut has_output = *is_inclusive;
-        if has_output {
-            output.assign(input);
-        }
-        let has_partner = |fork: &Fork| fork.partner < team.size();
-        for Fork { partner, sibling_is_left, .. } in forks(team.rank(), team.size()).filter(has_partner) {
-            team.exchange(partner, &subtree.buffer(), partner, theirs.buffer()).await;
-            if sibling_is_left && has_output {
-                op.apply(&theirs, output);
-            } else if sibling_is_left {
-                output.assign(&theirs);
-                has_output = true;
+        let (rank, size) = (team.rank(), team.size());
+        // Memory that no step touches costs next to nothing.
+        let [(_room, combined), (_more_room, theirs)] = [(); 2].map(|()| input.scratch_like(input.count()));
+        // The reductions over our side of the next fork, and over the ranks of that side that count for our result.
+        let (mut subtree, mut prefix) = (input, is_inclusive.then_some(input));
+        for Fork { partner, width, sibling_is_left, .. } in
+            forks(rank, size).filter(|fork| fork.partner < size)
+        {
+            // After the last fork nobody needs a subtree, so the data goes only one way.
+            match (2 * width < size, sibling_is_left, prefix) {
+                (true, ..) => {
+                    team.exchange(partner, &subtree.buffer(), partner, theirs.buffer()).await;
+                    op.combine(subtree, &theirs, sibling_is_left, &combined);
+                    subtree = &combined;
+                    match prefix {
+                        _ if !sibling_is_left => continue,
+                        Some(prefix) => op.combine(prefix, &theirs, true, output),
+                        None => output.assign(&theirs),
+                    }
+                }
+                (false, true, Some(prefix)) => {
+                    team.receive_and_combine(partner, op, (prefix, &theirs), output).await
+                }
+                (false, true, None) => team.receive(partner, output.buffer()).await,
+                (false, false, _) => {
+                    let send = team.send(partner, &subtree.buffer());
+                    prefix.inspect(|prefix| output.assign(prefix));
+                    send.await;
+                    return;
+                }
             }
-            op.combine(&subtree, &theirs, sibling_is_left, &subtree);
+            prefix = Some(output);
         }
+        prefix.inspect(|prefix| output.assign(prefix));
     }
 }

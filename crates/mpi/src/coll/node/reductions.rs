@@ -28,8 +28,9 @@ impl Comm {
         output: &Buffer,
     ) -> Option<Result> {
         let operand = Some(Operand { kernel, count, data: input.clone() }).filter(Operand::fits_a_post)?;
-        let joined =
-            self.nodes[Form::Blocking as usize].usable(self).filter(|it| it.takes_tiny_allreduces)?;
+        let joined = self.nodes[Form::Blocking as usize]
+            .usable(self)
+            .filter(|it| it.takes_tiny_allreduces && count > 0)?;
         let node = Node::<true>::new(self, joined, self.next_call(Call::Allreduce).with_kernel(Some(kernel)));
         let outcome = match input.len() {
             ..=8 => at_once(node.in_posts::<1>(&operand, output)),

@@ -119,7 +119,7 @@ impl Arrays {
             Kind::Neighbor(is_even) => {
                 let [sources, destinations] = [size - 1, 1].map(|step| vec![Some((rank + step) % size)]);
                 let (neighbors, [send, receive]) = (
-                    Neighbors { sources, destinations, is_cartesian: false },
+                    Arc::new(Neighbors { sources, destinations, is_cartesian: false }),
                     self.blocks(1, count, is_even),
                 );
                 run_as(comm, form, NeighborExchange { neighbors, send, receive })
@@ -168,7 +168,15 @@ fn sweep(world: &Arc<Comm>, kinds: &[Kind], counts: &[usize], border: Option<usi
     let pairs: Vec<_> =
         counts.iter().flat_map(|&usual| counts.iter().map(move |&odd| (usual, odd))).collect();
     for &kind in kinds.repeat(rounds).iter() {
-        for &(usual, odd) in pairs.iter().filter(|(usual, odd)| usual != odd) {
+        // An empty broadcast or reduction returns at once, and checks nothing.
+        let checks_empty = border.is_some()
+            || !matches!(
+                kind,
+                Kind::Bcast | Kind::Reduce(_) | Kind::Allreduce(_) | Kind::ReduceScatter(_) | Kind::Scan(_)
+            );
+        for &(usual, odd) in
+            pairs.iter().filter(|&&(usual, odd)| usual != odd && (checks_empty || usual.min(odd) > 0))
+        {
             let (root, form, age) = (draw(size), draw(4) % 3, draw(3));
             let is_with_root = |rank: usize| border.is_some_and(|border| (rank < border) == (root < border));
             // The root is the wrong one more often, and those beside it have no part.
@@ -312,4 +320,28 @@ fn calls_that_are_nearly_alike_do_not_match_and_spoil_nothing() {
             }
         });
     }
+}
+
+#[test]
+fn an_empty_broadcast_or_reduction_waits_for_nobody() {
+    job(2, 2, Settings::default(), |world| {
+        let arrays = Arrays::new(2);
+        let call_all = || {
+            for kind in
+                [Kind::Bcast, Kind::Reduce(Named::Double), Kind::Allreduce(Named::Double), Kind::Scan(true)]
+            {
+                FORMS
+                    .into_iter()
+                    .for_each(|form| arrays.call(world, (kind, form, Root::Rank(1)), 0).unwrap());
+            }
+        };
+        if world.rank() == 0 {
+            call_all();
+            world.send(&Buffer::empty(), Some(1), 0, crate::p2p::Mode::Standard).unwrap();
+        } else {
+            world.receive(&Buffer::empty(), crate::p2p::Source::Rank(0), 0);
+            call_all();
+        }
+        assert_eq!(tally(world, true), 2);
+    });
 }
