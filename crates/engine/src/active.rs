@@ -36,7 +36,7 @@ impl Lane {
         service.inspect(|_| _ = self.services.fetch_sub(1, Ordering::Relaxed)).is_some()
     }
 
-    /// Whether that peer has kept us waiting and has not been in MPI since, and we may reach into its memory.
+    /// Whether that peer has kept us waiting and has hardly been in MPI since, and we may reach into its memory.
     pub fn is_away_and_in_reach(&self, peer: Peer) -> bool {
         let mut state = self.state.lock();
         state.is_away(peer) && state.channels.remote_memory(peer).is_some()

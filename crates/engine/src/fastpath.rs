@@ -6,13 +6,13 @@
 
 use rankwire_datatype::{Buffer, Caching};
 use rankwire_transport::shm::INLINE;
-use rankwire_transport::{Channels, Peer};
+use rankwire_transport::{Channels, Members, Peer};
 
 use crate::counters::Protocol;
 use crate::engine::Lane;
 use crate::frame::{ANYONE, Frame, Outgoing};
 use crate::matching::Envelope;
-use crate::operation::RequestId;
+use crate::operation::{Operation, RequestId};
 use crate::outcome::Outcome;
 use crate::protocol::deliver;
 use crate::slab::Id;
@@ -37,14 +37,14 @@ impl Lane {
                 .state
                 .with_favoured(
                     #[inline(always)]
-                    |state| send::<true>(state, to, buffer).then_some(()),
+                    |state| state.matching.links.try_send_tiny(to, buffer).then_some(()),
                 )
                 .is_some()
     }
 
     #[inline(never)]
     fn try_send_short(&self, to: Outgoing, buffer: &Buffer) -> bool {
-        send::<false>(&mut self.state.lock(), to, buffer)
+        send_short(&mut self.state.lock(), to, buffer)
     }
 
     /// Receives a short message if it is the next thing to come from `peer`, and comes soon. `peer` may be [`ANYONE`].
@@ -70,6 +70,31 @@ impl Lane {
         )
     }
 
+    /// [`Lane::try_receive`] for the reply to an active message. Meanwhile it serves those of other ranks, which may well
+    /// be waiting for us in the same way.
+    #[inline]
+    pub fn try_receive_reply(&self, peer: Peer, pattern: Envelope, buffer: &Buffer) -> Option<Outcome> {
+        let state = &mut *self.state.lock();
+        let place = state.channels.clique.place_of(peer)?;
+        let tuning = &state.matching.links.tuning;
+        let (spins, turns) = (tuning.wait.watch_spins, tuning.message.inline_turns);
+        for _ in 0..turns {
+            let sender = state.channels.shm.next_sender(spins)?;
+            // With a frame there, the receive does not watch the ring.
+            if sender == place
+                && let Some(outcome) = receive::<false>(state, Some(peer), pattern, buffer)
+            {
+                return Some(outcome);
+            }
+            let waiting = state.matching.unexpected.len();
+            state.progress();
+            if state.matching.unexpected.len() != waiting {
+                return None;
+            }
+        }
+        None
+    }
+
     /// Posts a receive, if no message is waiting and the tables have room for it. It calls nothing.
     #[inline(always)]
     pub fn try_post(&self, peer: Peer, pattern: Envelope, buffer: &Buffer, owner: u32) -> Option<RequestId> {
@@ -93,44 +118,30 @@ impl Lane {
 }
 
 #[inline(always)]
-fn send<const TINY: bool>(state: &mut LaneState, to: Outgoing, buffer: &Buffer) -> bool {
-    let Links { near, near_terms: terms, tuning, .. } = &mut state.matching.links;
-    let (len, place) = (buffer.len(), place_of::<TINY>(&state.channels, terms, to.peer));
-    let Some(NearLink { link, outlet, policy }) = near.get_mut(place) else { return false };
-    if !TINY && len >= terms.inline_below || link.backlog.is_some() || !link.credit.debit(terms.cost(len)) {
-        return false;
-    }
-    let header = Frame::Eager { label: to.label(), len }.encode();
-    let has_gone = if TINY {
-        outlet.try_push(
-            header,
-            len,
+fn send_short(state: &mut LaneState, to: Outgoing, buffer: &Buffer) -> bool {
+    let (links, shm) = (&mut state.matching.links, &mut state.channels.shm);
+    let place = place_of::<false>(&state.channels.clique, &links.near_terms, to.peer);
+    buffer.len() < links.near_terms.inline_below
+        && links.try_send_whole(
+            (place, to, buffer.len()),
             #[inline(always)]
-            |payload| {
-                terms.sent.count(Protocol::Short, len);
-                buffer.pack(0, payload)
+            |NearLink { outlet, policy, .. }, header, sent, tuning| {
+                shm.try_send(
+                    outlet,
+                    header,
+                    buffer.len(),
+                    #[inline(always)]
+                    |payload, is_warm| {
+                        sent.count(Protocol::Short, buffer.len());
+                        if is_warm {
+                            buffer.pack(0, payload)
+                        } else {
+                            policy.pack_short(&tuning.copy, buffer, payload)
+                        }
+                    },
+                )
             },
         )
-    } else {
-        state.channels.shm.try_send(
-            outlet,
-            header,
-            len,
-            #[inline(always)]
-            |payload, is_warm| {
-                terms.sent.count(Protocol::Short, len);
-                if is_warm {
-                    buffer.pack(0, payload)
-                } else {
-                    policy.pack_short(&tuning.copy, buffer, payload)
-                }
-            },
-        )
-    };
-    if !has_gone {
-        link.credit.refund(terms.cost(len));
-    }
-    has_gone
 }
 
 /// For a receive that has not been posted. Earlier messages and earlier receives have the first right.
@@ -143,10 +154,12 @@ fn receive<const TINY: bool>(
 ) -> Option<Outcome> {
     let MatchState { posted, unexpected, tasks, links, backlogged, inline_turns, faults, .. } =
         &mut state.matching;
-    if unexpected.len() | backlogged.len() != 0
-        && (TINY || !backlogged.is_empty() || unexpected.find(&pattern).is_some())
-    {
-        return None;
+    if unexpected.len() | backlogged.len() != 0 {
+        if TINY || !backlogged.is_empty() {
+            return None;
+        } else if let Some(message) = unexpected.find(&pattern) {
+            return take_turn(inline_turns).then(|| state.try_receive_message(message, buffer))?;
+        }
     }
     let is_wild = peer.is_none();
     if is_wild && faults.is_some() {
@@ -173,11 +186,11 @@ fn take_turn(turns: &mut u32) -> bool {
 
 /// The peer's place in the clique. It is too great if the inline path does not lead there.
 #[inline(always)]
-fn place_of<const TINY: bool>(channels: &Channels, terms: &Terms, peer: Peer) -> usize {
+fn place_of<const TINY: bool>(clique: &Members, terms: &Terms, peer: Peer) -> usize {
     if TINY {
         return terms.tiny_place_of(peer);
     }
-    channels.clique.place_of(peer).filter(|_| terms.inline_below > 0).map_or(usize::MAX, |it| it as usize)
+    clique.place_of(peer).filter(|_| terms.inline_below > 0).map_or(usize::MAX, |it| it as usize)
 }
 
 /// Takes the next frame of that peer, or of any, if it is a whole message that the pattern admits, and that `is_ours`.
@@ -194,7 +207,7 @@ fn take_next<const TINY: bool>(
     let spins =
         || if !TINY && buffer.len() > tuning.message.longest_uncut { 0 } else { tuning.wait.watch_spins };
     let place = match peer {
-        Some(peer) => place_of::<TINY>(channels, terms, peer),
+        Some(peer) => place_of::<TINY>(&channels.clique, terms, peer),
         None if terms.inline_below == 0 => return None,
         // It may also come over a network, which must not be kept waiting.
         None => channels.shm.next_sender(if channels.networks.is_some() { 0 } else { spins() })? as usize,
@@ -238,6 +251,19 @@ fn first_receive<const TINY: bool>(
     let is_for_tiny = is_tiny(&op.buffer) && (TINY || op.peer != ANYONE);
     let suits = if TINY { is_for_tiny } else { !is_for_tiny && op.buffer.len() <= longest };
     (suits && !op.is_detached() && matching.backlogged.is_empty()).then_some((id, pattern))
+}
+
+impl Operation {
+    /// [`Operation::check`] that first tries [`RequestId::try_finish`].
+    #[inline]
+    pub fn watch(&mut self) -> Option<Outcome> {
+        if let Some(id) = self.request_id()
+            && let Some(outcome) = id.try_finish::<true>(self.lane())
+        {
+            std::mem::forget(std::mem::replace(self, Operation::complete(self.lane(), outcome)));
+        }
+        self.check()
+    }
 }
 
 impl RequestId {

@@ -187,6 +187,11 @@ impl Frame {
         }
     }
 
+    #[inline(always)]
+    pub fn is_fin(header: Header) -> bool {
+        matches!(Frame::decode(header), Some(Frame::Fin { .. }))
+    }
+
     /// The label, if the header is that of a message whose payload of that length is all of it.
     #[inline(always)]
     pub fn label_of_whole(header: Header, len: usize) -> Option<Label> {

@@ -96,14 +96,15 @@ impl Operation {
     /// or if the lane has more operations than such numbers can name.
     #[inline(always)]
     pub fn into_request_id(self) -> Result<RequestId, Operation> {
-        match self.phase {
-            Phase::Pending(id) if id.index() < RequestId::INDICES => {
-                let request = RequestId::new(self.lane.number, id);
-                std::mem::forget(self);
-                Ok(request)
-            }
-            _ => Err(self),
-        }
+        let Some(request) = self.request_id() else { return Err(self) };
+        std::mem::forget(self);
+        Ok(request)
+    }
+
+    #[inline(always)]
+    pub(crate) fn request_id(&self) -> Option<RequestId> {
+        let Phase::Pending(id) = self.phase else { return None };
+        (id.index() < RequestId::INDICES).then(|| RequestId::new(self.lane.number, id))
     }
 
     #[cold]

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use rankwire_datatype::{Buffer, Kernel, Named, Operator};
-use rankwire_engine::{INLINE, Peer};
+use rankwire_engine::{INLINE, Peer, Way};
 use rankwire_mpi::p2p::ShortPath;
 use rankwire_mpi::{Comm, Result};
 
@@ -239,7 +239,7 @@ pub unsafe fn MPI_Put(
     let target = (target_rank, target_disp, target_count, target_datatype);
     // SAFETY: the contract.
     let (win, data, place) = unsafe { access((origin_addr, origin_count, origin_datatype), target, win) }?;
-    win.try_put(&data, place)
+    win.try_copy(Way::ToPeer, &data, place)
 }
 
 #[inline(always)]
@@ -257,8 +257,7 @@ pub unsafe fn MPI_Get(
     let target = (target_rank, target_disp, target_count, target_datatype);
     // SAFETY: the contract.
     let (win, room, place) = unsafe { access((origin_addr, origin_count, origin_datatype), target, win) }?;
-    room.copy_from(&win.try_reach(place, room.len())?, room.len());
-    DONE
+    win.try_copy(Way::FromPeer, &room, place)
 }
 
 #[inline(always)]

@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use crate::coll::LastBarrier;
 use crate::comm_core::Route;
-use crate::rma::heap;
-use crate::{Class, Comm, Group, Result, Runtime, processes, recovery};
+use crate::{Class, Comm, Group, Result, Runtime, processes, recovery, rma};
 
 /// Call it once: a second world would share the first one's messages.
 pub fn make_world(runtime: &'static Runtime) -> Arc<Comm> {
@@ -52,6 +51,6 @@ pub fn finalize(world: &Comm) -> Result {
     }
     let leftovers = runtime.check_leftovers();
     runtime.leave(false);
-    heap::free_spares();
+    rma::free_spares();
     leftovers
 }

@@ -21,6 +21,8 @@ pub const FULL_SWEEP: u32 = 1 << 14;
 
 /// A waiting thread spends one part in so many of its time, at most, on looking for peers that have left MPI.
 pub const LOOKOUT_SHARE: u32 = 128;
+/// A peer that has kept us waiting counts as away until it has made this many polls. One that waits in MPI soon has.
+pub const FEW_POLLS: u32 = 64;
 /// After a poll of the networks that has found nothing, tests and probes leave them alone for so many times as long.
 pub const NETWORK_REST: u32 = 4;
 /// A lane serves no active message while this many replies are on their way, which bounds their memory.
@@ -148,6 +150,10 @@ pub mod window {
     pub const SPARE_BATCHES: usize = 4;
     /// A contiguous transfer of this length is not copied into a batch, but goes in messages of its own.
     pub const LEAST_APART: usize = 4 * KIB;
+    /// So many shorter ones between two flushes are direct copies if their target is away. More are cheaper in a batch.
+    pub const SHORT_DIRECT_COPIES: usize = 32;
+    /// The longest part of an allocated window whose memory is kept for the next one.
+    pub const LONGEST_KEPT: usize = 4 * MIB;
     /// An accumulate combines runs of this length where they lie, and packs shorter ones first.
     pub const LEAST_IN_PLACE: usize = 128;
     /// The freed blocks of `MPI_Alloc_mem` that are kept for reuse: the shortest, their number, and their bytes in all.

@@ -13,8 +13,8 @@ use rankwire_tuning::fixed::MOST_REPLIES;
 use crate::frame::{ANYONE, Label, Want};
 use crate::matching::{ANY_SOURCE, Envelope};
 use crate::outcome::Fault;
-use crate::service::{ACTIVE, Placement, Reply, Service};
-use crate::slab::Id;
+use crate::service::{ACTIVE, Placement, Replies, Reply, Service};
+use crate::slab::{Id, Slab};
 use crate::state::{Arrival, Departure, Inbox, Inboxes, LaneState, MatchState, Op, Stage};
 
 fn pattern_of(context: u64) -> Envelope {
@@ -34,6 +34,19 @@ fn find_room(
             (unsafe { Buffer::bytes(bytes.as_mut_ptr(), bytes.len()) }, Some((peer, label, bytes)))
         }
     }
+}
+
+/// Hands the service the message whose data was on its way, if that has come. Returns whether it has.
+#[inline]
+fn end_arrival(inbox: &mut Inbox, ops: &mut Slab<Op>, replies: &mut Replies) -> bool {
+    let has_come = |arrival: &mut Arrival| ops[arrival.receive].outcome().is_some();
+    let Some(Arrival { receive, staged }) = inbox.arrival.take_if(has_come) else { return false };
+    let outcome = ops.remove(receive).outcome;
+    match staged.filter(|_| outcome.fault.is_none()) {
+        Some((peer, label, bytes)) => inbox.service.serve(peer, label, &bytes, replies),
+        None => inbox.service.placed(outcome),
+    }
+    true
 }
 
 impl MatchState {
@@ -63,15 +76,26 @@ impl MatchState {
     #[inline(never)]
     pub(super) fn try_serve(&mut self, peer: Peer, label: Label, len: usize, start: &[u8]) -> bool {
         let (context, may_serve) = (label.envelope.context, self.may_serve());
-        let Inboxes { by_context, replies, have_work, .. } = &mut self.inboxes;
-        let is_idle = |inbox: &&mut Inbox| inbox.waiting.is_empty() && inbox.arrival.is_none();
-        let Some(inbox) = by_context.get_mut(&context).filter(is_idle) else { return false };
-        if !(may_serve && inbox.service.is_open()) {
+        let Inboxes { by_context, replies, .. } = &mut self.inboxes;
+        let Some(inbox) = by_context.get_mut(&context) else { return false };
+        if may_serve {
+            end_arrival(inbox, &mut self.ops, replies);
+        }
+        if !(may_serve && inbox.waiting.is_empty() && inbox.arrival.is_none() && inbox.service.is_open()) {
             return false;
         }
         if start.len() == len {
             inbox.service.serve(peer, label, start, replies);
-            *have_work |= !replies.queue.is_empty();
+            // Tiny replies leave at once, and the others once the channels are free.
+            while let Some((to, Reply::Bytes(bytes))) = replies.queue.front_mut()
+                // SAFETY: the buffer is used only for this call.
+                && self.links.try_send_tiny(*to, &unsafe { Buffer::bytes(bytes.as_mut_ptr(), bytes.len()) })
+            {
+                replies.spare = std::mem::take(bytes);
+                replies.queue.pop_front();
+                self.chores += 1;
+            }
+            self.inboxes.have_work |= !replies.queue.is_empty();
             let cost = self.links.get(peer).1.cost(len);
             self.owe(peer, cost);
         } else {
@@ -88,23 +112,10 @@ impl MatchState {
     fn attend_inbox(&mut self, inbox: &mut Inbox) -> bool {
         let mut moved = false;
         loop {
-            if let Some(receive) = inbox.arrival.as_ref().map(|arrival| arrival.receive) {
-                let Some(outcome) = self.ops[receive].outcome() else { return moved };
-                self.ops.remove(receive);
-                match inbox.arrival.take().and_then(|arrival| arrival.staged) {
-                    Some((peer, label, bytes)) if outcome.fault.is_none() => {
-                        inbox.service.serve(peer, label, &bytes, &mut self.inboxes.replies)
-                    }
-                    _ => inbox.service.placed(outcome),
-                }
-            } else if self.may_serve()
-                && inbox.service.is_open()
-                && let Some(message) = inbox.waiting.pop_front()
-            {
-                self.take_waiting(inbox, message);
-            } else {
-                return moved;
-            }
+            moved |= end_arrival(inbox, &mut self.ops, &mut self.inboxes.replies);
+            let is_ready = inbox.arrival.is_none() && self.may_serve() && inbox.service.is_open();
+            let Some(message) = inbox.waiting.pop_front_if(|_| is_ready) else { return moved };
+            self.take_waiting(inbox, message);
             moved = true;
         }
     }
@@ -112,7 +123,7 @@ impl MatchState {
     fn take_waiting(&mut self, inbox: &mut Inbox, message: Id) {
         let waiting = self.unexpected.get(message);
         let (peer, label, len) = (waiting.peer, waiting.label, waiting.len);
-        if waiting.rendezvous().is_some() || waiting.data().len() < len {
+        if !waiting.is_whole() {
             let (room, staged) = find_room(&mut *inbox.service, (peer, label, len));
             inbox.arrival = Some(Arrival { receive: self.take_message(message, room, 0), staged });
         } else {
@@ -166,9 +177,12 @@ impl LaneState {
             let send = self.start_send(to.peer, to.label(), &data, false, 0);
             let inboxes = &mut self.matching.inboxes;
             match send {
-                Some(send) => {
-                    inboxes.departures.push(Departure { send, context: to.envelope.context, _bytes: bytes })
-                }
+                Some(send) => inboxes.add_departure(Departure {
+                    send,
+                    context: Some(to.envelope.context),
+                    _bytes: bytes,
+                }),
+
                 None => inboxes.replies.spare = bytes,
             }
             moved = true;
@@ -181,7 +195,7 @@ impl LaneState {
     /// Drops the messages that wait. Returns the service, unless the engine still uses memory that it has named.
     pub fn try_close_inbox(&mut self, context: u64) -> Option<Box<dyn Service>> {
         let inboxes = &mut self.matching.inboxes;
-        let is_replying = inboxes.departures.iter().any(|departure| departure.context == context)
+        let is_replying = inboxes.departures.iter().any(|departure| departure.context == Some(context))
             || inboxes.replies.queue.iter().any(|(to, _)| to.envelope.context == context);
         if is_replying || inboxes.by_context[&context].arrival.is_some() {
             return None;

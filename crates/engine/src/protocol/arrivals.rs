@@ -13,25 +13,27 @@ impl MatchState {
     pub(super) fn handle(&mut self, peer: Peer, header: Header, payload: &[u8]) -> Flow {
         let Some(Frame::Eager { label, len }) = Frame::decode(header) else {
             self.handle_other(peer, header, payload).expect("a peer sent a malformed frame");
-            return Flow::Continue;
+            return self.flow_after(Frame::is_fin(header));
         };
-        let has_matched = self.hear_eager(peer, label, len, payload);
-        // What follows is better left in the ring than copied twice.
-        if has_matched && self.posted.is_empty() && len == payload.len() {
-            Flow::Enough
-        } else {
-            Flow::Continue
-        }
+        let is_taken = self.hear_eager(peer, label, len, payload);
+        self.flow_after(is_taken && len == payload.len())
     }
 
-    /// Takes the start of an eager message. Returns whether a receive was posted for it.
+    /// After a frame that may have ended a wait, what follows is better left in the ring than copied twice.
+    #[inline(always)]
+    fn flow_after(&self, may_end_wait: bool) -> Flow {
+        if may_end_wait && self.posted.is_empty() { Flow::Enough } else { Flow::Continue }
+    }
+
+    /// Takes the start of an eager message. Returns whether a receive or a service has taken it.
     #[inline(always)]
     pub fn hear_eager(&mut self, peer: Peer, label: Label, len: usize, start: &[u8]) -> bool {
         if label.envelope.tag == ACTIVE {
-            if !self.try_serve(peer, label, len, start) {
+            let is_served = self.try_serve(peer, label, len, start);
+            if !is_served {
                 self.keep(peer, label, len, start);
             }
-            return false;
+            return is_served;
         }
         let receive = self.posted.take(&label.envelope);
         match receive {

@@ -9,7 +9,7 @@ use rankwire_transport::Peer;
 use crate::frame::Frame;
 use crate::matching::Envelope;
 use crate::slab::Id;
-use crate::state::{LaneState, MatchState, Message, OVERHEAD, Op, Stage};
+use crate::state::{LaneState, MatchState, Message, Op, Stage};
 
 impl MatchState {
     /// Of a send between us and that peer.
@@ -26,8 +26,8 @@ impl MatchState {
     }
 
     /// Answers an RTS that is dropped since its send is cancelled.
-    pub(super) fn confirm_retraction(&mut self, peer: Peer, send: Id) {
-        self.owe(peer, OVERHEAD);
+    pub(super) fn confirm_retraction(&mut self, peer: Peer, send: Id, cost: usize) {
+        self.owe(peer, cost);
         self.queue_control(peer, Frame::Retracted { send }, [0; 3]);
     }
 
@@ -41,8 +41,8 @@ impl MatchState {
             if self.stands(peer, send, takes) {
                 return Some(id);
             }
-            self.remove_message(id);
-            self.confirm_retraction(peer, send);
+            let cost = self.remove_message(id).cost_of_rts();
+            self.confirm_retraction(peer, send, cost);
         }
     }
 
@@ -50,8 +50,8 @@ impl MatchState {
     pub(super) fn hear_retract(&mut self, peer: Peer, envelope: &Envelope, send: Id) {
         let is_it = |message: &Message| message.peer == peer && message.rendezvous() == Some(send);
         if let Some(message) = self.unexpected.find_where(envelope, is_it) {
-            self.remove_message(message);
-            self.confirm_retraction(peer, send);
+            let cost = self.remove_message(message).cost_of_rts();
+            self.confirm_retraction(peer, send, cost);
         }
     }
 

@@ -64,6 +64,9 @@ impl MatchState {
                 }
                 self.rest_of(receive, arrived + piece.len())
             }
+            Assembly::Waste(left) => {
+                Some(left.checked_sub(piece.len())?).filter(|&left| left > 0).map(Assembly::Waste)
+            }
             Assembly::Message(id) => {
                 let Message { len, body: Body::Stored(bytes), .. } = self.unexpected.get(id) else {
                     return None;

@@ -5,13 +5,13 @@ use std::time::{Duration, Instant};
 
 use rankwire_datatype::Buffer;
 use rankwire_sys::host::die;
-use rankwire_transport::network::Network;
+use rankwire_transport::network::{Haste, Network};
 use rankwire_transport::{Peer, Via};
 use rankwire_tuning::fixed::NETWORK_REST;
 
 use crate::frame::{Frame, Label};
 use crate::slab::Id;
-use crate::state::{LaneState, Op, Stage};
+use crate::state::{Departure, LaneState, Op, Stage};
 
 /// The networks fail only for want of descriptors, memory or a launcher, and then messages would be lost.
 fn or_die<T>(me: Peer, result: io::Result<T>) -> T {
@@ -63,6 +63,20 @@ impl LaneState {
             far.burst.end_send(Instant::now);
         }
         has_gone && !self.matching.hold_if_lost(send)
+    }
+
+    /// Sends a control frame that has more than three words.
+    pub(super) fn tell_at_length(&mut self, peer: Peer, frame: Frame, mut payload: Vec<u8>) {
+        // SAFETY: the vector is left alone among the departures until the network has let go of it.
+        let data = unsafe { Buffer::bytes(payload.as_mut_ptr(), payload.len()) };
+        let send = self.matching.start(data.clone(), Stage::Sending, peer, 0);
+        self.matching.links.far_link(peer).frames_owed += 1;
+        self.matching.events += 1;
+        if self.network_to(peer).send(peer, frame.encode(), &data, send.0, Haste::Now) {
+            self.matching.ops.remove(send);
+        } else {
+            self.matching.inboxes.add_departure(Departure { send, context: None, _bytes: payload });
+        }
     }
 
     /// Returns whether anything moved.

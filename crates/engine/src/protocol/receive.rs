@@ -1,13 +1,14 @@
 //! Starting receives and probes.
 
-use rankwire_datatype::Buffer;
+use rankwire_datatype::{Buffer, Caching};
 use rankwire_transport::Peer;
 
+use super::deliver::deliver;
 use crate::frame::{ANYONE, Frame, Label, Want};
 use crate::matching::Envelope;
 use crate::outcome::{Fault, Outcome};
 use crate::slab::Id;
-use crate::state::{Body, LaneState, MatchState, Message, OVERHEAD, Pull, Stage};
+use crate::state::{Body, LaneState, MatchState, Message, Pull, Stage};
 
 impl LaneState {
     #[inline(always)]
@@ -65,6 +66,24 @@ impl LaneState {
         receive
     }
 
+    /// Receives an unexpected message with no operation, if it is all here.
+    #[inline(never)]
+    pub fn try_receive_message(&mut self, message: Id, buffer: &Buffer) -> Option<Outcome> {
+        let matching = &mut self.matching;
+        let message =
+            matching.unexpected.get(message).is_whole().then(|| matching.remove_message(message))?;
+        let (data, mut cost) = ((message.label, message.len, message.data()), 0);
+        let outcome = deliver(
+            data,
+            (buffer, Caching::Warm),
+            (&mut cost, matching.links.get(message.peer).1.cost(message.len)),
+        );
+        matching.owe(message.peer, cost);
+        matching.recycle(message);
+        self.settle();
+        Some(outcome)
+    }
+
     /// The label of a waiting message that the pattern admits, and that is `wanted`.
     pub fn find_label(&mut self, pattern: &Envelope, wanted: impl Fn(&Label) -> bool) -> Option<Label> {
         let unexpected = Some(&mut self.matching.unexpected).filter(|unexpected| !unexpected.is_empty())?;
@@ -95,9 +114,9 @@ impl MatchState {
         let (&Message { peer, label, len, .. }, data) = (&message, message.data());
         let receive = self.start(buffer, Stage::Receiving, peer, owner);
         match message.body {
-            Body::Rts { send, address } if !self.is_dead(peer) => {
-                self.match_rts(label, len, Pull { peer, send, receive, address, unread: len }, &[]);
-                self.owe(peer, OVERHEAD);
+            Body::Rts { send, address, ref data } if !self.is_dead(peer) => {
+                self.match_rts(label, len, Pull { peer, send, receive, address, unread: len }, data);
+                self.owe(peer, message.cost_of_rts());
             }
             Body::Tiny(_) | Body::Stored(_) if data.len() == len || !self.is_dead(peer) => {
                 self.deliver_to(receive, peer, label, len, data)
@@ -125,16 +144,12 @@ impl MatchState {
         message
     }
 
-    fn drop_rts(&mut self, message: Id) {
-        let peer = self.remove_message(message).peer;
-        self.owe(peer, OVERHEAD);
-    }
-
     /// Drops a message that no receive will take. Its sender learns so if it waits.
     pub(super) fn drop_message(&mut self, message: Id, fault: Fault) {
         let dropped = self.unexpected.get(message);
         if let (peer, Some(send)) = (dropped.peer, dropped.rendezvous()) {
-            self.drop_rts(message);
+            let cost = self.remove_message(message).cost_of_rts();
+            self.owe(peer, cost);
             self.queue_control(peer, Frame::Refused { send, fault }, [0; 3]);
         } else {
             let receive = self.take_message(message, Buffer::empty(), 0);

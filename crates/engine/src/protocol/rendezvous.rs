@@ -4,7 +4,7 @@
 //! each core, the receiver makes a direct copy (CMA, `process_vm_readv`) of a long message instead, and sends a FIN.
 //! It also does so while a stream stalls because the sender is busy outside MPI. If it is the receiver that is busy, the
 //! CTS of its helper has an address, and the sender makes the direct copy. A short message, such as a synchronous
-//! one, has its data in the RTS, so a receive that is posted already needs only the FIN.
+//! one, has its data in the RTS, and then needs only the FIN.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -33,6 +33,7 @@ impl MatchState {
         let (words, data) = payload.split_at_checked(size_of::<Words>())?;
         let [len, send, address] = read_words(words)?;
         let (len, send) = (len as usize, Id(send));
+        let cost = OVERHEAD + data.len();
         if turn == Turn::Unpaid {
             self.links.to(peer).loan.overdraw(OVERHEAD);
         }
@@ -42,7 +43,7 @@ impl MatchState {
             _ => turn != Turn::Early && self.posted.admits(label.envelope),
         };
         if is_wanted && !self.stands(peer, send, true) {
-            self.confirm_retraction(peer, send);
+            self.confirm_retraction(peer, send, cost);
             return Some(());
         }
         let receive = match turn {
@@ -60,11 +61,11 @@ impl MatchState {
         }
         match (turn, receive) {
             (Turn::Early, _) => {}
-            (_, Some(_)) => self.owe(peer, OVERHEAD),
-            // No credit has paid for the data, so it is not kept.
-            (_, None) => {
-                self.keep_message(Message { peer, label, len, body: Body::Rts { send, address } }, false)
-            }
+            (_, Some(_)) => self.owe(peer, cost),
+            (_, None) => self.keep_message(
+                Message { peer, label, len, body: Body::Rts { send, address, data: data.into() } },
+                false,
+            ),
         }
         Some(())
     }
@@ -153,21 +154,33 @@ impl LaneState {
         self.matching.links.count(peer, false, len);
     }
 
-    /// Sends an RTS and its data in one frame, if that is short and nothing is in its way.
+    /// Sends an RTS and its data in one frame, if that is short, there is credit for it, and nothing is in its way.
     fn try_send_with_data(&mut self, peer: Peer, frame: Frame, words: Words, send: Id) -> bool {
         let (MatchState { links, ops, .. }, shm) = (&mut self.matching, &mut self.channels.shm);
-        let Some(place) = self.channels.clique.place_of(peer) else { return false };
-        let (near, buffer) = (&mut links.near[place as usize], &ops[send].buffer);
-        let len = size_of::<Words>() + buffer.len();
+        let (buffer, (link, limits)) = (&ops[send].buffer, links.get(peer));
+        let (data_len, len) = (buffer.len(), size_of::<Words>() + buffer.len());
+        if !((1..=limits.short).contains(&data_len) && link.backlog.is_none() && link.credit.debit(data_len))
+        {
+            return false;
+        }
         let fill = |payload: &mut [u8], _| {
             let (head, data) = payload.split_at_mut(size_of::<Words>());
             write_words(words, head);
             buffer.pack(0, data);
         };
-        buffer.len() < links.near_terms.inline_below
-            && len <= shm.largest_frame()
-            && near.link.backlog.is_none()
-            && shm.try_send(&mut near.outlet, frame.encode(), len, fill)
+        let Some(place) = self.channels.clique.place_of(peer) else {
+            let mut payload = vec![0; len];
+            fill(&mut payload, false);
+            self.tell_at_length(peer, frame, payload);
+            return true;
+        };
+        let near = &mut links.near[place as usize];
+        let has_gone =
+            len <= shm.largest_frame() && shm.try_send(&mut near.outlet, frame.encode(), len, fill);
+        if !has_gone {
+            near.link.credit.refund(data_len);
+        }
+        has_gone
     }
 
     pub fn receive_folding(&mut self, peer: Peer, pattern: Envelope, buffer: Buffer, fold: &Arc<Fold>) -> Id {

@@ -2,7 +2,7 @@
 
 use rankwire_datatype::Buffer;
 use rankwire_sys::host::die;
-use rankwire_transport::network::{Ending, Malformed, Sink, Token};
+use rankwire_transport::network::{Ending, Malformed, Sink, Token, Words};
 use rankwire_transport::{Header, Peer};
 
 use crate::frame::Frame;
@@ -17,6 +17,14 @@ impl Sink for MatchState {
         let is_valid = match Frame::decode(header).ok_or(Malformed)? {
             Frame::Eager { len: stated, .. } if stated == len => {
                 self.handle(peer, header, start);
+                return Ok(());
+            }
+            // The data that follows an RTS only saves a round trip, so it is not worth putting together.
+            Frame::Rts { .. } if start.len() < len => {
+                let words = start.get(..size_of::<Words>()).ok_or(Malformed)?;
+                self.handle_other(peer, header, words).ok_or(Malformed)?;
+                self.links.to(peer).assembly = Some(Assembly::Waste(len - start.len()));
+                self.owe(peer, len - words.len());
                 return Ok(());
             }
             Frame::Eager { .. } | Frame::More | Frame::Data { .. } => false,

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use rankwire_transport::Peer;
-use rankwire_tuning::fixed::LOOKOUT_SHARE;
+use rankwire_tuning::fixed::{FEW_POLLS, LOOKOUT_SHARE};
 
 use crate::service::REPLY;
 use crate::state::{LaneState, MatchState, Sighting, Stage};
@@ -71,8 +71,9 @@ impl LaneState {
             sightings.resize(clique.len(), None);
             match &mut sightings[place] {
                 Some(seen) if seen.pulse == pulse => {
+                    seen.is_away |= now - seen.since >= least;
                     if now - seen.since >= presence.patience().max(least) {
-                        *seen = Sighting { pulse, since: now, is_away: true };
+                        seen.since = now;
                         presence.bell.ring();
                     }
                 }
@@ -91,12 +92,14 @@ impl LaneState {
         }
     }
 
-    /// Whether that peer has kept us waiting, and has not been in MPI since.
+    /// Whether that peer has kept us waiting, and has hardly been in MPI since.
     pub fn is_away(&mut self, peer: Peer) -> bool {
         let place = self.channels.clique.place_of(peer);
         let seen = place.and_then(|place| self.lookout.sightings.get_mut(place as usize)?.as_mut());
         seen.filter(|seen| seen.is_away).is_some_and(|seen| {
-            seen.is_away = self.matching.pages.of(peer).presence.pulse(self.matching.lane) == seen.pulse;
+            seen.is_away =
+                self.matching.pages.of(peer).presence.pulse(self.matching.lane).wrapping_sub(seen.pulse)
+                    < FEW_POLLS;
             seen.is_away
         })
     }

@@ -25,10 +25,11 @@ pub struct Arrival {
     pub staged: Option<(Peer, Label, Vec<u8>)>,
 }
 
-/// A reply that is on its way.
+/// A send of the engine's own that is on its way.
 pub struct Departure {
     pub send: Id,
-    pub context: u64,
+    /// That of the service, if it is a reply.
+    pub context: Option<u64>,
     pub _bytes: Vec<u8>,
 }
 
@@ -44,6 +45,11 @@ pub struct Inboxes {
 }
 
 impl Inboxes {
+    pub fn add_departure(&mut self, departure: Departure) {
+        self.departures.push(departure);
+        self.have_work = true;
+    }
+
     pub fn make_due(&mut self, context: u64) {
         if let Some(inbox) = self.by_context.get_mut(&context)
             && !std::mem::replace(&mut inbox.is_due, true)

@@ -60,8 +60,13 @@ impl Link {
 /// Where the remaining frames of the peer's eager message go.
 #[derive(Clone, Copy)]
 pub enum Assembly {
-    Receive { receive: Id, arrived: usize },
+    Receive {
+        receive: Id,
+        arrived: usize,
+    },
     Message(Id),
+    /// So many bytes are of no use.
+    Waste(usize),
 }
 
 /// The peer lacks credit, and we have none to lend.

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
+use rankwire_datatype::Buffer;
 use rankwire_settings::Settings;
 use rankwire_transport::shm::{INLINE, Outlet};
 use rankwire_transport::socket::Directory;
-use rankwire_transport::{Members, Peer, Via};
+use rankwire_transport::{Header, Members, Peer, Via};
 use rankwire_tuning::Tuning;
 use rustc_hash::FxHashMap;
 
@@ -15,7 +16,7 @@ use super::credit::Pool;
 use super::limits::Limits;
 use super::link::Link;
 use crate::counters::{Protocol, Sent};
-use crate::frame::LONGEST_EAGER;
+use crate::frame::{Frame, LONGEST_EAGER, Outgoing};
 
 /// An origin from which every peer is too far.
 const NOWHERE: usize = usize::MAX / 2 + 1;
@@ -162,6 +163,48 @@ impl Links {
         let near = self.clique.all().iter().zip(&self.near).map(|(peer, near)| (peer, &near.link));
         let all = near.chain(self.far.iter().map(|(peer, far)| (peer, &far.link)));
         all.filter(|(_, link)| link.parked.is_some()).map(|(&peer, _)| peer).collect()
+    }
+
+    /// The inline path's send: `push` writes the frame, unless the link has a backlog or lacks credit. A `place` that is
+    /// too great has no link.
+    #[inline(always)]
+    pub fn try_send_whole(
+        &mut self,
+        (place, to, len): (usize, Outgoing, usize),
+        push: impl FnOnce(&mut NearLink, Header, &mut Sent, &Tuning) -> bool,
+    ) -> bool {
+        let Some(near) = self.near.get_mut(place) else { return false };
+        if near.link.backlog.is_some() || !near.link.credit.debit(self.near_terms.cost(len)) {
+            return false;
+        }
+        let header = Frame::Eager { label: to.label(), len }.encode();
+        let has_gone = push(near, header, &mut self.near_terms.sent, &self.tuning);
+        if !has_gone {
+            near.link.credit.refund(self.near_terms.cost(len));
+        }
+        has_gone
+    }
+
+    /// The same for a message that shares a cache line with its envelope, which needs nothing but a ring.
+    #[inline(always)]
+    pub fn try_send_tiny(&mut self, to: Outgoing, buffer: &Buffer) -> bool {
+        let len = buffer.len();
+        len <= INLINE
+            && self.try_send_whole(
+                (self.near_terms.tiny_place_of(to.peer), to, len),
+                #[inline(always)]
+                |near, header, sent, _| {
+                    near.outlet.try_push(
+                        header,
+                        len,
+                        #[inline(always)]
+                        |payload| {
+                            sent.count(Protocol::Short, len);
+                            buffer.pack(0, payload)
+                        },
+                    )
+                },
+            )
     }
 
     /// Counts a message that we send.

@@ -23,7 +23,7 @@ impl Pages {
 pub struct Sighting {
     pub pulse: u32,
     pub since: Instant,
-    /// We have waited for the peer since then, for long enough to call its helper.
+    /// We have waited for the peer for long while that was its pulse.
     pub is_away: bool,
 }
 

@@ -3,6 +3,7 @@
 use rankwire_transport::Peer;
 use rankwire_transport::shm::INLINE;
 
+use super::limits::OVERHEAD;
 use crate::frame::Label;
 use crate::slab::Id;
 
@@ -21,6 +22,8 @@ pub enum Body {
     Rts {
         send: Id,
         address: u64,
+        /// A copy of all of it, if that has come along.
+        data: Box<[u8]>,
     },
 }
 
@@ -30,7 +33,19 @@ impl Message {
         if let Body::Rts { send, .. } = self.body { Some(send) } else { None }
     }
 
-    /// As much of the data as is here.
+    /// The credit that it has cost, if it is an RTS.
+    pub fn cost_of_rts(&self) -> usize {
+        OVERHEAD + if let Body::Rts { data, .. } = &self.body { data.len() } else { 0 }
+    }
+
+    /// Whether it is an eager message whose data is all here.
+    #[inline]
+    pub fn is_whole(&self) -> bool {
+        self.rendezvous().is_none() && self.data().len() == self.len
+    }
+
+    /// As much of an eager message's data as is here.
+    #[inline]
     pub fn data(&self) -> &[u8] {
         match &self.body {
             Body::Tiny(bytes) => &bytes[..self.len],

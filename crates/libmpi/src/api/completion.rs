@@ -54,6 +54,15 @@ fn end_of(request: Request, look: Look, forget: &impl Fn() -> Result) -> Result<
     })
 }
 
+#[inline(never)]
+fn end_of_seldom(
+    request: Request,
+    look: Look,
+    forget: &dyn Fn() -> Result,
+) -> Result<Found<Option<Completion>>> {
+    end_of(request, look, &forget)
+}
+
 #[inline(always)]
 fn report(end: Option<Completion>, status: OutStatus) -> Result {
     let Some(completion) = end else {
@@ -101,7 +110,11 @@ fn test(
     flag: Out<Flag>,
     status: OutStatus,
 ) -> Result {
-    let end = seek(Patience::Test, || end_of(request, look, &forget))?;
+    let end = match request.lane_if_pending() {
+        Some(lane) if !lane.progress_politely() => return flag.set(false),
+        Some(_) => end_of_seldom(request, look, &forget)?.ok(),
+        None => seek(Patience::Test, || end_of_seldom(request, look, &forget))?,
+    };
     flag.set(end.as_ref().is_some_and(|end| end.as_ref().is_none_or(|end| !is_held(end))))?;
     end.map_or(Ok(()), |end| report(end, status))
 }

@@ -230,6 +230,13 @@ impl Request {
         self.id_and_lane().map(|(_, lane)| lane)
     }
 
+    /// The same, if it has not ended.
+    #[inline(always)]
+    pub fn lane_if_pending(self) -> Option<&'static Lane> {
+        let (id, lane) = self.id_and_lane()?;
+        Requests::of(lane, |mut requests| requests.is_pending(id))?.then_some(lane)
+    }
+
     /// Retires a plain request that has ended without an error.
     #[inline(always)]
     pub fn try_retire(self, requests: Option<&mut Requests>) -> Option<Status> {

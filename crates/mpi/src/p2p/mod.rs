@@ -7,7 +7,7 @@ mod partitioned;
 pub use partitioned::{PartitionedReceive, PartitionedSend};
 use rankwire_datatype::Buffer;
 pub use rankwire_engine::{ANY_SOURCE, ANY_TAG, Claim, Operation};
-use rankwire_engine::{ANYONE, Envelope, Lane, Outgoing, Peer, RequestId};
+use rankwire_engine::{ANYONE, Envelope, Lane, Outgoing, Peer, REPLY, RequestId};
 
 use crate::comm_core::Traffic;
 use crate::scratch::Scratch;
@@ -158,6 +158,16 @@ impl Comm {
     #[inline]
     pub(crate) fn outgoing_marked(&self, rank: usize, tag: i32, marks: u32) -> Outgoing {
         Outgoing { signature: marks, ..self.outgoing(rank, tag) }
+    }
+
+    /// See [`Lane::try_receive_reply`].
+    #[inline]
+    pub(crate) fn try_receive_reply(&self, rank: usize, buffer: &Buffer) -> Option<Status> {
+        self.lane.try_receive_reply(
+            self.peers().peer(rank),
+            self.short_path().envelope(rank as i32, REPLY),
+            buffer,
+        )
     }
 
     /// The status says whether the message was cut short: see [`check`].

@@ -4,6 +4,8 @@ use std::ops::Range;
 
 use rankwire_datatype::{Buffer, Datatype, Kernel, Named, Operator};
 
+use rankwire_engine::Way;
+
 use super::remote::Action;
 use super::span::Span;
 use super::update::Update;
@@ -222,26 +224,28 @@ impl Window {
         Ok(())
     }
 
-    /// Those bytes of a part that we have mapped, if they are in range and the epoch allows the access.
+    /// The short path of [`Window::put`] and [`Window::get`], for a run of bytes on both sides. Returns `None`, having done
+    /// nothing, if anything is wrong or unusual.
     #[inline(always)]
-    pub fn try_reach(&self, (rank, disp): (usize, isize), len: usize) -> Option<Buffer> {
-        let Path::Shared(shared) = &self.path else { return None };
-        let (span, unit) = shared.part(rank);
-        let span = span.part((disp as usize).checked_mul(unit)?, len)?;
-        self.epochs.check_access(rank).ok().map(|()| span.buffer())
-    }
-
-    /// The short path of [`Window::put`], for a run of bytes on both sides. Returns `None`, having done nothing, if
-    /// anything is wrong or unusual.
-    #[inline(always)]
-    pub fn try_put(&self, origin: &Buffer, (rank, disp): (usize, isize)) -> Option<Result> {
-        let len = Some(origin.len()).filter(|&len| len > 0)?;
+    pub fn try_copy(&self, way: Way, origin: &Buffer, (rank, disp): (usize, isize)) -> Option<Result> {
+        let len = Some(origin.len()).filter(|&len| len > 0 && self.epochs.check_access(rank).is_ok())?;
         match &self.path {
-            Path::Shared(_) => {
-                self.try_reach((rank, disp), len).map(|target| target.copy_from(origin, len)).map(Ok)
+            Path::Shared(shared) => {
+                let (span, unit) = shared.part(rank);
+                let target = span.part((disp as usize).checked_mul(unit)?, len)?.buffer();
+                if way == Way::ToPeer {
+                    target.copy_from(origin, len)
+                } else {
+                    origin.copy_from(&target, len)
+                }
+                Some(Ok(()))
             }
-            _ if rank == self.comm.rank() || self.epochs.check_access(rank).is_err() => None,
-            Path::Remote(remote) => remote.try_add(Action::Put, origin, (rank, disp)),
+            _ if rank == self.comm.rank() => None,
+            Path::Remote(remote) => remote.try_add(
+                if way == Way::ToPeer { Action::Put } else { Action::Get },
+                origin,
+                (rank, disp),
+            ),
         }
     }
 

@@ -1,5 +1,6 @@
 //! Making windows. All of it is collective, and fails on every rank or on none.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
@@ -11,14 +12,16 @@ use rankwire_sys::memory::anonymous_file;
 use rankwire_sys::pages::page_size;
 use rankwire_sys::region::{Region, Shelf, has_spare_descriptors};
 
+use rankwire_tuning::fixed::window::LONGEST_KEPT;
+
 use super::epoch::Epochs;
 use super::heap::{self, Pages};
 use super::remote::{Exposed, Remote};
-use super::shared::Shared;
+use super::shared::{Purpose, Shared, Spare};
 use super::span::Span;
 use super::{Flavor, Path, Shape, Window};
 use crate::checkpoint_gate::{self, Tie};
-use crate::coll::{Call, Team, agree, agree_in};
+use crate::coll::{Barrier, Call, Team, agree, agree_in};
 use crate::constructors::fragile_dup;
 use crate::request::Promise;
 use crate::{Comm, Error, Info, Result, ensure, error};
@@ -35,26 +38,33 @@ struct Wish {
     lead: usize,
     may_stand_apart: bool,
     can_share: bool,
+    /// The name of the rank's spare region, or 0.
+    spare: u64,
 }
 
 impl Wish {
     fn of(shape: Shape) -> Wish {
-        Wish { shape, alignment: 1, lead: 0, may_stand_apart: true, can_share: false }
+        Wish { shape, alignment: 1, lead: 0, may_stand_apart: true, can_share: false, spare: 0 }
+    }
+
+    fn offering(self, spare: &Option<Spare>) -> Wish {
+        Wish { spare: spare.as_ref().map_or(0, |spare| spare.name), ..self }
     }
 
     /// Every rank's wish. The list is not kept, so that a window's memory does not grow with the ranks.
     fn gather(self, comm: &Comm) -> Result<Vec<Wish>> {
-        let Wish { shape: Shape { size, unit }, alignment, lead, may_stand_apart, can_share } = self;
-        let entry =
-            [size, unit, alignment, lead, may_stand_apart.into(), can_share.into()].map(|word| word as u64);
+        let Wish { shape: Shape { size, unit }, alignment, lead, may_stand_apart, can_share, spare } = self;
+        let entry = [size, unit, alignment, lead, may_stand_apart.into(), can_share.into(), spare as usize]
+            .map(|word| word as u64);
         let team = Team::new(comm, comm.next_call(Call::Create));
         let entries = comm.lane.block_on(team.allgather_words(entry));
-        let decode = |[size, unit, alignment, lead, may_stand_apart, can_share]: [u64; 6]| Wish {
+        let decode = |[size, unit, alignment, lead, may_stand_apart, can_share, spare]: [u64; 7]| Wish {
             shape: Shape { size: size as usize, unit: unit as usize },
             alignment: 1 << alignment.max(1).ilog2(),
             lead: lead as usize,
             may_stand_apart: may_stand_apart != 0,
             can_share: can_share != 0,
+            spare,
         };
         team.result().map(|()| entries.into_iter().map(decode).collect())
     }
@@ -117,8 +127,15 @@ fn lay_out(wishes: &[Wish], rank: usize, alignment: usize, is_contiguous: bool) 
     Some((own, end.checked_next_multiple_of(page_size())?))
 }
 
-/// `pages` are those around this rank's part, if that is to stay where it is.
-fn share(comm: &Arc<Comm>, wishes: &[Wish], tie: Option<Tie>, pages: Option<Pages>) -> Result<Shared> {
+/// What lies behind the parts of a shared window.
+enum Source {
+    /// New memory, or the spare region if all ranks have the same and it suits.
+    Allocated(Option<Spare>),
+    /// The pages around this rank's part, which stays where it is.
+    Created(Option<Pages>),
+}
+
+fn share(comm: &Arc<Comm>, wishes: &[Wish], tie: Option<Tie>, source: Source) -> Result<Shared> {
     let _hindrance = checkpoint_gate::hinder("is making a window");
     let alignment = wishes.iter().map(|wish| wish.alignment).fold(APART, usize::max);
     let is_contiguous = !wishes.iter().all(|wish| wish.may_stand_apart);
@@ -127,6 +144,21 @@ fn share(comm: &Arc<Comm>, wishes: &[Wish], tie: Option<Tie>, pages: Option<Page
     // Programs expect a null pointer for an empty part, unless it marks a place between two others.
     let shape = wishes[comm.rank()].shape;
     let offset = (is_contiguous || shape.size > 0).then_some(offset);
+    let mut hasher = DefaultHasher::new();
+    wishes.iter().for_each(|wish| (wish.shape.size, wish.alignment, is_contiguous).hash(&mut hasher));
+    let purpose = Purpose { group: comm.group().clone(), layout: hasher.finish() };
+    let is_common =
+        |spare: &Spare| spare.purpose == purpose && wishes.iter().all(|wish| wish.spare == spare.name);
+    let (pages, is_worth_keeping) = match source {
+        Source::Allocated(Some(spare)) if is_common(&spare) => {
+            let mut shared = Shared::new(spare.region, comm.clone(), offset, shape, tie);
+            shared.part(comm.rank()).0.buffer().fill_with(|bytes| bytes.fill(0));
+            shared.reuse = Some((spare.name, purpose));
+            return comm.run(&Barrier).map(|()| shared);
+        }
+        Source::Allocated(_) => (None, shape.size <= LONGEST_KEPT && !comm.runtime.engine.may_move()),
+        Source::Created(pages) => (pages, false),
+    };
     let (file, giver) = match (comm.size() > 1).then(|| share_file(comm, len)).transpose() {
         Ok(Some((file, giver))) => (Ok(Some(file)), giver),
         other => (other.map(|_| None), None),
@@ -148,7 +180,8 @@ fn share(comm: &Arc<Comm>, wishes: &[Wish], tie: Option<Tie>, pages: Option<Page
     let shared = region.map(|region| Shared::new(region, comm.clone(), offset, shape, tie));
     let (outcome, file) = (shared.as_ref().map(drop).map_err(Error::clone), file.ok().flatten());
     // This is also the barrier after which every rank's part is described.
-    let shared = agree_while_giving(comm, outcome, file.as_ref().zip(giver)).and(shared)?;
+    let mut shared = agree_while_giving(comm, outcome, file.as_ref().zip(giver)).and(shared)?;
+    shared.reuse = is_worth_keeping.then_some((comm.route.0 | 1, purpose));
     if let Some(file) = file.filter(|_| comm.runtime.engine.may_move()) {
         Shelf::lock().put(shared.region(), file);
     }
@@ -180,7 +213,7 @@ impl Window {
         let wishes = Wish { alignment: page_size(), lead, can_share, ..Wish::of(shape) }.gather(&comm)?;
         if wishes.iter().all(|wish| wish.can_share)
             && wishes.iter().any(|wish| wish.shape.size > 0)
-            && let Ok(shared) = share(&comm, &wishes, None, pages)
+            && let Ok(shared) = share(&comm, &wishes, None, Source::Created(pages))
         {
             return Ok(Window::new(comm, Flavor::Create, (span, unit), Path::Shared(shared)));
         }
@@ -210,10 +243,11 @@ impl Window {
         let comm = fragile_dup(comm)?;
         let tie = tie(&comm);
         let can_share = may_share && comm.runtime.engine.settings().shm_windows && can_share_memory(&comm);
-        let wishes = Wish { alignment, can_share, ..Wish::of(shape) }.gather(&comm)?;
+        let spare = Spare::take();
+        let wishes = Wish { alignment, can_share, ..Wish::of(shape) }.offering(&spare).gather(&comm)?;
         // Where a limit of the system or a sandbox rules shared memory out, messages still work.
         if wishes.iter().all(|wish| wish.can_share)
-            && let Ok(shared) = share(&comm, &wishes, tie, None)
+            && let Ok(shared) = share(&comm, &wishes, tie, Source::Allocated(spare))
         {
             let own_part = shared.part(comm.rank());
             return Ok(Window::new(comm, Flavor::Allocate, own_part, Path::Shared(shared)));
@@ -239,7 +273,8 @@ impl Window {
             can_share: can_share_memory(&comm),
             ..Wish::of(shape)
         };
-        let wishes = wish.gather(&comm)?;
+        let spare = Spare::take();
+        let wishes = wish.offering(&spare).gather(&comm)?;
         let unable = wishes.iter().position(|wish| !wish.can_share);
         ensure!(
             unable.is_none(),
@@ -247,7 +282,7 @@ impl Window {
             "rank {} of comm shares no memory with some of the others, or has too many open files",
             unable.unwrap_or_default()
         );
-        let shared = share(&comm, &wishes, tie, None)?;
+        let shared = share(&comm, &wishes, tie, Source::Allocated(spare))?;
         let own_part = shared.part(comm.rank());
         Ok(Window::new(comm, Flavor::Shared, own_part, Path::Shared(shared)))
     }

@@ -98,8 +98,7 @@ pub fn free(address: usize) -> Result {
     Ok(())
 }
 
-/// For the end of MPI.
-pub fn free_spares() {
+pub(super) fn free_spares() {
     heap().keep_spares_within(0);
 }
 

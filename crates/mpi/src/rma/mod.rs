@@ -68,6 +68,12 @@ pub struct Window {
     spins: AtomicU32,
 }
 
+/// For the end of MPI.
+pub(crate) fn free_spares() {
+    heap::free_spares();
+    shared::Spare::take();
+}
+
 impl Window {
     #[inline(always)]
     pub fn comm(&self) -> &Comm {

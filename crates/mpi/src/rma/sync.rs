@@ -11,7 +11,7 @@ use rankwire_tuning::fixed::window::SPINS_PER_PROGRESS;
 use super::remote::{Tag, settle_deferred_lock};
 use super::{Lock, Path, Window};
 use crate::coll::Barrier;
-use crate::p2p::{Mode, Source};
+use crate::p2p::{Mode, Source, Status};
 use crate::{Error, Group, Result, ensure, error};
 
 #[cold]
@@ -49,6 +49,11 @@ impl Window {
         self.comm.ensure_open()
     }
 
+    /// The same before a barrier or a notice, which orders our stores by itself.
+    fn finish_epoch(&self) -> Result {
+        self.finish(None, matches!(self.path, Path::Shared(_)))
+    }
+
     /// With no rank, it flushes all.
     #[inline(always)]
     pub fn flush(&self, rank: Option<usize>, is_local: bool) -> Result {
@@ -74,7 +79,7 @@ impl Window {
         ensure!(self.exposure.lock().is_none(), RmaSync, "win is in an epoch of MPI_Win_post");
         self.epochs.fence(opens_another)?;
         // An error must not keep this rank from the barrier.
-        self.finish(None, false).and(self.comm.run(&Barrier))
+        self.finish_epoch().and(self.comm.run(&Barrier))
     }
 
     /// Collective. Afterwards no rank touches this one's memory, and calling it again does nothing.
@@ -84,7 +89,7 @@ impl Window {
             return Ok(());
         }
         match &self.path {
-            Path::Shared(_) => self.comm.run(&Barrier),
+            Path::Shared(shared) => self.comm.run(&Barrier).map(|()| shared.note_close()),
             Path::Remote(remote) => remote.close(),
         }
     }
@@ -139,7 +144,7 @@ impl Window {
 
     pub fn complete(&self) -> Result {
         let targets = self.epochs.complete()?;
-        let finished = self.finish(None, false);
+        let finished = self.finish_epoch();
         let mut pending = Vec::new();
         self.notify(&targets, Tag::Completed, &mut pending)?;
         pending.into_iter().for_each(|notice| _ = notice.wait());
@@ -147,27 +152,33 @@ impl Window {
     }
 
     /// Ends the exposure epoch if all its origins have completed. It makes no progress.
-    fn try_end_exposure(&self) -> Result<bool> {
+    fn try_end_exposure(&self, check: impl Fn(&mut Operation) -> Option<Status>) -> Result<bool> {
         let exposure = &mut *self.exposure.lock();
         let pending = exposure.as_mut().ok_or_else(not_exposed)?;
-        while pending.pop_if(|notice| notice.check().is_some()).is_some() {}
+        let ended = pending.iter_mut().map_while(check).count();
+        pending.drain(..ended);
         let has_ended = exposure.take_if(|pending| pending.is_empty()).is_some();
         if has_ended { self.comm.ensure_open().map(|()| true) } else { Ok(false) }
     }
 
     pub fn test(&self) -> Result<bool> {
         // One round of progress may stop at the first receive that it completes.
-        while !self.try_end_exposure()? {
+        while !self.try_end_exposure(Operation::check)? {
             if !self.comm.lane.progress() {
                 self.make_way();
-                return self.try_end_exposure();
+                return self.try_end_exposure(Operation::check);
             }
         }
         Ok(true)
     }
 
     pub fn wait(&self) -> Result {
-        self.comm.lane.wait_for(|| self.try_end_exposure().map(|ended| ended.then_some(())).transpose())
+        if self.try_end_exposure(Operation::watch)? {
+            return Ok(());
+        }
+        self.comm.lane.progress_until(|| {
+            self.try_end_exposure(Operation::check).map(|ended| ended.then_some(())).transpose()
+        })
     }
 
     /// Waits for a rank's lock, whatever the epoch.

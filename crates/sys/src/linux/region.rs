@@ -82,8 +82,18 @@ impl Region {
     }
 }
 
+/// One of no bytes.
+impl Default for Region {
+    fn default() -> Region {
+        Region { reserved: ptr::slice_from_raw_parts_mut(ptr::null_mut(), 0), start: ptr::null_mut(), len: 0 }
+    }
+}
+
 impl Drop for Region {
     fn drop(&mut self) {
+        if self.len == 0 {
+            return;
+        }
         Shelf::lock().remove(self);
         // SAFETY: the addresses are ours, and no entry is borrowed any more.
         let _ = unsafe { munmap(self.reserved.cast(), self.reserved.len()) };

@@ -90,6 +90,10 @@ pub struct Link {
     /// The target's part and its address, once it has described them.
     pub part: Option<(Shape, u64)>,
     pub has_asked_for_part: bool,
+    /// The target may be away, for a reply has taken long.
+    pub was_late: bool,
+    /// The short accesses since the last flush that could have been direct copies.
+    pub short_copies: usize,
     pub hold: Hold,
     /// The mark after the reply that grants the lock.
     pub granted_at: u64,
@@ -125,6 +129,11 @@ impl Link {
         may_send(self)
     }
 
+    #[inline]
+    pub fn has_no_transfers(&self) -> bool {
+        self.transfers.is_empty()
+    }
+
     /// Whether a flush would have nothing to do or to report.
     pub fn is_idle(&self) -> bool {
         self.batch.is_empty()
@@ -157,18 +166,21 @@ impl Link {
             Sequel::Sent(batch) => spares.keep(batch),
             Sequel::Landed { disp } if outcome.received == 0 => self.note_refusal(outcome, disp),
             Sequel::Landed { .. } => {}
-            Sequel::Replied { reply, fetches } => {
-                self.has_overtaken |= outcome.fault.is_none() && outcome.signature & mark::HAS_OVERTAKEN != 0;
-                let mut rest = &reply[..outcome.received];
-                for _ in 0..fetches {
-                    rest = self.store_result(outcome, rest).unwrap_or_default();
-                }
-                if !rest.is_empty() {
-                    self.note_refusal(outcome, value_of(rest) as isize);
-                }
-                spares.keep(reply);
-            }
+            Sequel::Replied { reply, fetches } => self.take_reply(outcome, reply, fetches, spares),
         }
+    }
+
+    #[inline(always)]
+    pub fn take_reply(&mut self, outcome: Outcome, reply: Vec<u8>, fetches: usize, spares: &mut Spares) {
+        self.has_overtaken |= outcome.fault.is_none() && outcome.signature & mark::HAS_OVERTAKEN != 0;
+        let mut rest = &reply[..outcome.received];
+        for _ in 0..fetches {
+            rest = self.store_result(outcome, rest).unwrap_or_default();
+        }
+        if !rest.is_empty() {
+            self.note_refusal(outcome, value_of(rest) as isize);
+        }
+        spares.keep(reply);
     }
 
     /// Takes the oldest fetch's result from the start of a reply, and returns the rest.

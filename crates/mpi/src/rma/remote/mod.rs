@@ -7,7 +7,6 @@ mod server;
 mod sync;
 mod wire;
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -16,7 +15,8 @@ pub use exposed::{Attached, Exposed};
 use rankwire_datatype::Buffer;
 use rankwire_engine::{ACTIVE, REPLY, Way};
 use rankwire_sys::lock::BiasedLock;
-use rankwire_tuning::fixed::window::{BATCH, LEAST_APART};
+use rankwire_tuning::fixed::window::{BATCH, LEAST_APART, SHORT_DIRECT_COPIES};
+use rustc_hash::FxHashMap;
 pub use sync::settle_deferred_lock;
 pub use wire::{Action, Tag};
 
@@ -39,8 +39,8 @@ pub struct Remote {
     /// The shape of every rank's part, if they are all alike.
     common_shape: Option<Shape>,
     /// Only for the ranks that have been targets. Replies are matched in order, so a batch and the
-    /// receive of its reply start under this lock. Nothing waits under it.
-    links: BiasedLock<(BTreeMap<usize, Link>, Spares)>,
+    /// receive of its reply start under this lock. Nothing waits long under it.
+    links: BiasedLock<(FxHashMap<usize, Link>, Spares)>,
     /// Whether the epoch is that of an `MPI_Win_lock_all`, which locks a target at its first access.
     locks_on_access: AtomicBool,
 }
@@ -54,13 +54,13 @@ struct Open<'a> {
 }
 
 impl Open<'_> {
+    #[inline]
     fn send(&mut self, marks: u32, data: &Buffer, batch: Vec<u8>) {
-        let mut send =
-            self.comm.lane.send(self.comm.outgoing_marked(self.rank, ACTIVE, marks), data, false, 0);
-        match send.check() {
-            Some(outcome) if outcome.fault.is_none() => self.spares.keep(batch),
-            _ => self.link.push(send, Sequel::Sent(batch)),
+        let (lane, to) = (self.comm.lane, self.comm.outgoing_marked(self.rank, ACTIVE, marks));
+        if lane.try_send(to, data) {
+            return self.spares.keep(batch);
         }
+        self.link.push(lane.send(to, data, false, 0), Sequel::Sent(batch));
     }
 
     fn expect(&mut self, room: Buffer, sequel: Sequel) {
@@ -68,7 +68,14 @@ impl Open<'_> {
     }
 
     /// The link must be ready to send.
-    fn send_batch(&mut self, mut marks: u32) {
+    #[inline(never)]
+    fn send_batch(&mut self, marks: u32) {
+        self.send_batch_and_watch(marks, false)
+    }
+
+    /// If the caller `will_wait` for the reply, this takes one that comes soon.
+    #[inline(always)]
+    fn send_batch_and_watch(&mut self, mut marks: u32, will_wait: bool) {
         let (fetches, reply_len) =
             (std::mem::take(&mut self.link.unsent_fetches), std::mem::take(&mut self.link.reply_len));
         let lock = if let Hold::Deferred(lock) = self.link.hold { lock } else { 0 };
@@ -79,7 +86,16 @@ impl Open<'_> {
         if marks & mark::REPLY != 0 {
             let mut reply = self.spares.take();
             reply.resize(reply_len + size_of::<isize>(), 0);
-            self.expect(lend(&mut reply), Sequel::Replied { reply, fetches });
+            let room = lend(&mut reply);
+            if will_wait
+                && self.link.has_no_transfers()
+                && let Some(outcome) = self.comm.try_receive_reply(self.rank, &room)
+            {
+                self.link.hold = if lock != 0 { Hold::Held } else { self.link.hold };
+                return self.link.take_reply(outcome, reply, fetches, self.spares);
+            }
+            self.link.was_late |= will_wait;
+            self.expect(room, Sequel::Replied { reply, fetches });
         }
         if lock != 0 {
             (self.link.hold, self.link.granted_at) = (Hold::Asked, self.link.mark());
@@ -103,6 +119,30 @@ impl Open<'_> {
         self.link.unsent_fetches += 1;
         self.link.reply_len += 1 + fetch.len();
         self.link.fetches.push_back(fetch);
+    }
+
+    /// Makes a put or a get of a contiguous buffer a direct copy, if the target is away and the window `is_fixed`. One that
+    /// is in MPI copies faster through the ring, and does half of the work.
+    #[inline(never)]
+    fn try_directly(&mut self, action: Action, buffer: &Buffer, offset: isize, is_fixed: bool) -> bool {
+        let (lane, peer) = (self.comm.lane, self.comm.group().peer(self.rank));
+        let way = match action {
+            Action::Put => Way::ToPeer,
+            Action::Get => Way::FromPeer,
+            _ => return false,
+        };
+        self.link.was_late = is_fixed && lane.is_away_and_in_reach(peer);
+        self.link.short_copies += usize::from(self.link.was_late && buffer.len() < LEAST_APART);
+        let may_access = matches!(self.link.hold, Hold::Unlocked | Hold::Held);
+        if !(self.link.was_late && may_access && self.link.short_copies <= SHORT_DIRECT_COPIES) {
+            return false;
+        }
+        let Some((_, address)) = self.link.part else {
+            self.ask_for_part();
+            return false;
+        };
+        // SAFETY: the place lies in the part that the target has described, which stays until the window is closed.
+        unsafe { lane.copy_directly(way, buffer, peer, address + offset as u64) }
     }
 
     fn ask_for_part(&mut self) -> Option<()> {
@@ -133,13 +173,26 @@ impl Remote {
     #[inline]
     fn with_link<R>(&self, rank: usize, act: impl FnOnce(&mut Open) -> R) -> R {
         let (links, spares) = &mut *self.links.lock();
-        act(&mut Open { comm: &self.comm, rank, link: links.entry(rank).or_default(), spares })
+        #[cold]
+        fn add(links: &mut FxHashMap<usize, Link>, rank: usize) -> &mut Link {
+            links.entry(rank).or_default()
+        }
+        let link = match links.get_mut(&rank) {
+            Some(link) => link,
+            None => add(links, rank),
+        };
+        act(&mut Open { comm: &self.comm, rank, link, spares })
     }
 
     /// Makes progress until `attempt` has a result.
     #[inline]
     fn persevere<R>(&self, rank: usize, mut attempt: impl FnMut(&mut Open) -> Option<R>) -> R {
-        self.comm.lane.wait_for(|| self.with_link(rank, &mut attempt))
+        self.with_link(rank, &mut attempt).unwrap_or_else(|| self.persevere_long(rank, attempt))
+    }
+
+    #[inline(never)]
+    fn persevere_long<R>(&self, rank: usize, mut attempt: impl FnMut(&mut Open) -> Option<R>) -> R {
+        self.comm.lane.progress_until(|| self.with_link(rank, &mut attempt))
     }
 
     #[inline]
@@ -172,26 +225,37 @@ impl Remote {
         self.comm.ensure_open().map(|()| self.with_link(rank, known))
     }
 
-    /// The short path of [`Remote::start_action`], for a short write to one run. Returns `None`, having done nothing, if
-    /// that needs more thought.
-    #[inline]
-    pub fn try_add(&self, action: Action, origin: &Buffer, (rank, disp): (usize, isize)) -> Option<Result> {
-        let data = origin.as_slice(0..origin.len()).filter(|data| data.len() < LEAST_APART)?;
+    /// The short path of [`Remote::start_action`], for a short run of bytes on both sides. `buffer` is the origin or the
+    /// result. Returns `None`, having done nothing, if that needs more thought.
+    #[inline(always)]
+    pub fn try_add(&self, action: Action, buffer: &Buffer, (rank, disp): (usize, isize)) -> Option<Result> {
+        let len = Some(buffer.len()).filter(|&len| len < LEAST_APART && self.comm.closure().is_none())?;
+        let data = buffer.as_slice(0..action.data_len(len))?;
         let offset = match self.common_shape {
-            Some(Shape { size, unit }) => (disp as usize)
-                .checked_mul(unit)
-                .filter(|&offset| size.checked_sub(offset) >= Some(data.len()))?
-                as isize,
+            Some(Shape { size, unit }) => {
+                (disp as usize).checked_mul(unit).filter(|&offset| size.checked_sub(offset) >= Some(len))?
+                    as isize
+            }
             None => self.attached().map(|_| disp)?,
         };
-        self.comm.closure().is_none().then_some(())?;
-        self.with_link(rank, |open| {
-            self.lock_if_first(open);
-            let batch = open.make_room(data.len(), 0)?;
-            wire::add_run(batch, action, offset, data.len());
-            batch.extend_from_slice(data);
-            Some(Ok(()))
-        })
+        self.with_link(
+            rank,
+            #[inline(always)]
+            |open| {
+                self.lock_if_first(open);
+                if open.link.was_late && open.try_directly(action, buffer, offset, self.attached().is_none())
+                {
+                    return Some(Ok(()));
+                }
+                let batch = open.make_room(data.len(), if action.fetches() { len } else { 0 })?;
+                wire::add_run(batch, action, offset, len);
+                batch.extend_from_slice(data);
+                if action.fetches() {
+                    open.add_fetch(Fetch::Data { into: buffer.clone(), position: 0, len, disp });
+                }
+                Some(Ok(()))
+            },
+        )
     }
 
     /// Starts an action on those bytes of a place. `origin` has its data, and `result` takes what it fetches.
@@ -261,21 +325,19 @@ impl Remote {
             _ => return false,
         };
         let rank = place.target.rank;
-        let address = self.access(rank, |open| {
-            if self.attached().is_none()
-                && self.comm.runtime.engine.is_of_our_clique(self.comm.group().peer(rank))
-            {
-                open.ask_for_part()?;
-            }
-            // Data must not follow a batch that may have to wait for the lock.
-            if matches!(open.link.hold, Hold::Deferred(_)) {
-                open.link.may_send(open.spares).then(|| open.send_batch(0))?;
-            }
-            open.link.may_send(open.spares).then_some(open.link.part.map(|(_, address)| address))
-        });
-        if address.is_some_and(|address| {
-            self.try_directly(action, [origin, result], rank, address + offset as u64, len)
-        }) {
+        let is_copied =
+            self.access(rank, |open| {
+                // Data must not follow a batch that may have to wait for the lock.
+                if matches!(open.link.hold, Hold::Deferred(_)) {
+                    open.link.may_send(open.spares).then(|| open.send_batch(0))?;
+                }
+                open.link.may_send(open.spares).then_some(())?;
+                let buffer = (if action.fetches() { result } else { origin }).contiguous_part(0..len);
+                Some(buffer.is_some_and(|buffer| {
+                    open.try_directly(action, &buffer, offset, self.attached().is_none())
+                }))
+            });
+        if is_copied {
             return true;
         }
         self.persevere(rank, |open| {
@@ -298,25 +360,5 @@ impl Remote {
             open.link.needs_flush = true;
             Some(true)
         })
-    }
-
-    /// A target that is in MPI copies faster through the ring, and does half of the work.
-    fn try_directly(
-        &self,
-        action: Action,
-        [origin, result]: [&Buffer; 2],
-        rank: usize,
-        address: u64,
-        len: usize,
-    ) -> bool {
-        let (way, buffer) = match action {
-            Action::Put => (Way::ToPeer, origin),
-            Action::Get => (Way::FromPeer, result),
-            _ => return false,
-        };
-        let (lane, peer) = (self.comm.lane, self.comm.group().peer(rank));
-        let buffer = buffer.contiguous_part(0..len).filter(|_| lane.is_away_and_in_reach(peer));
-        // SAFETY: the place lies in the part that the target has described, which stays until the window is closed.
-        buffer.is_some_and(|buffer| unsafe { lane.copy_directly(way, &buffer, peer, address) })
     }
 }

@@ -31,16 +31,30 @@ pub fn settle_deferred_lock() {
 
 impl Open<'_> {
     /// Returns the mark at which the flush is done, or `None` if it cannot start yet.
-    #[inline]
-    fn start_flush(&mut self, is_local: bool, marks: u32) -> Option<u64> {
+    #[inline(always)]
+    fn start_flush(&mut self, is_local: bool, marks: u32, will_wait: bool) -> Option<u64> {
         let is_due = marks != 0 || !self.link.batch.is_empty() || matches!(self.link.hold, Hold::Deferred(_));
         let wants_reply = !is_local && (self.link.needs_flush || !self.link.batch.is_empty());
         if is_due || wants_reply {
-            self.link
-                .may_send(self.spares)
-                .then(|| self.send_batch(marks | (u32::from(wants_reply) * mark::REPLY)))?;
+            self.link.may_send(self.spares).then_some(())?;
+            self.send_batch_and_watch(marks | (u32::from(wants_reply) * mark::REPLY), will_wait);
         }
+        self.link.short_copies = 0;
         Some(self.link.mark())
+    }
+
+    /// Returns the mark at which all that has been started is complete here, or `None` if the batch cannot leave yet.
+    fn push_batch(&mut self) -> Option<u64> {
+        self.start_flush(true, 0, false)
+    }
+
+    /// A whole flush, with these marks on its batch. `mark` keeps its place between attempts.
+    #[inline(always)]
+    fn flush(&mut self, is_local: bool, marks: u32, mark: &mut Option<u64>) -> Option<Result> {
+        if mark.is_none() {
+            *mark = self.start_flush(is_local, marks, true);
+        }
+        self.link.has_passed((*mark)?, self.spares).then(|| self.link.take_error())
     }
 }
 
@@ -53,7 +67,7 @@ impl Remote {
     fn await_lock(&self, rank: usize) {
         self.persevere(rank, |open| {
             if let Hold::Deferred(_) = open.link.hold {
-                open.start_flush(true, 0)?;
+                open.push_batch()?;
             }
             (open.link.hold != Hold::Asked || open.link.has_passed(open.link.granted_at, open.spares))
                 .then_some(())
@@ -82,15 +96,10 @@ impl Remote {
 
     fn release_alone(&self, rank: usize) -> Result {
         // Left in a backlog, even a release with no reply would keep others waiting.
-        let mark = self.persevere(rank, |open| {
-            open.link.has_passed(open.link.reads_until, open.spares).then_some(())?;
-            open.start_flush(false, mark::UNLOCK)
-        });
+        let mut mark = None;
         self.persevere(rank, |open| {
-            open.link.has_passed(mark, open.spares).then(|| {
-                open.link.hold = Hold::Unlocked;
-                open.link.take_error()
-            })
+            open.link.has_passed(open.link.reads_until, open.spares).then_some(())?;
+            open.flush(false, mark::UNLOCK, &mut mark).inspect(|_| open.link.hold = Hold::Unlocked)
         })
     }
 
@@ -120,32 +129,27 @@ impl Remote {
         ranks.into_iter().map(|rank| self.release_alone(rank)).fold(Ok(()), Result::and)
     }
 
-    #[inline]
-    fn end_flush(&self, rank: usize, mark: u64) -> Result {
-        self.persevere(rank, |open| open.link.has_passed(mark, open.spares).then(|| open.link.take_error()))
-    }
-
     /// Completes the operations on one rank or on all, at the target too unless `is_local`.
     pub fn flush(&self, rank: Option<usize>, is_local: bool) -> Result {
-        let start = |rank| self.persevere(rank, |open| open.start_flush(is_local, 0));
+        let end = |rank, mut mark| self.persevere(rank, |open| open.flush(is_local, 0, &mut mark));
         if let Some(rank) = rank {
-            return self.end_flush(rank, start(rank));
+            return end(rank, None);
         }
-        let marks: Vec<_> =
-            self.ranks_where(|link| !link.is_idle()).into_iter().map(|rank| (rank, start(rank))).collect();
-        marks.into_iter().map(|(rank, mark)| self.end_flush(rank, mark)).fold(Ok(()), Result::and)
+        let start = |rank| (rank, self.persevere(rank, |open| open.start_flush(is_local, 0, false)));
+        let marks: Vec<_> = self.ranks_where(|link| !link.is_idle()).into_iter().map(start).collect();
+        marks.into_iter().map(|(rank, mark)| end(rank, Some(mark))).fold(Ok(()), Result::and)
     }
 
     /// Sends the batches that need not wait, for a program that may be waiting for their effects.
     pub fn push_batches(&self) {
         for rank in self.ranks_where(|link| !link.batch.is_empty()) {
-            self.with_link(rank, |open| open.start_flush(true, 0));
+            self.with_link(rank, |open| open.push_batch());
         }
     }
 
     /// A local flush in the background. `None` if there is nothing to wait for.
     pub fn completion(self: &Arc<Self>, rank: usize) -> Option<Promise> {
-        let mark = self.persevere(rank, |open| open.start_flush(true, 0));
+        let mark = self.persevere(rank, |open| open.push_batch());
         let has_passed = move |open: &mut Open| open.link.has_passed(mark, open.spares);
         let remote = (!self.with_link(rank, has_passed)).then(|| self.clone())?;
         Some(Promise::spawn(self.comm.lane, async move {

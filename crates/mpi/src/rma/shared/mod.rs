@@ -2,15 +2,19 @@
 //!
 //! The region starts with a [`Slot`] for each rank, and the ranks' parts follow.
 
+mod spare;
 mod updates;
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use rankwire_sys::memory::Shareable;
 use rankwire_sys::range_lock::RangeLock;
 use rankwire_sys::region::Region;
 use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering, Padded};
 use rankwire_sys::ticket_lock::TicketLock;
+
+pub use spare::{Purpose, Spare};
 
 use super::span::Span;
 use super::{Lock, Shape};
@@ -45,6 +49,18 @@ pub struct Shared {
     region: Region,
     comm: Arc<Comm>,
     _tie: Option<Tie>,
+    /// The region's name and purpose, if it is worth keeping.
+    pub reuse: Option<(u64, Purpose)>,
+    /// All ranks have closed the window, and so have left its locks free.
+    is_closed: AtomicBool,
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        if let Some((name, purpose)) = self.reuse.take().filter(|_| *self.is_closed.get_mut()) {
+            Spare { region: std::mem::take(&mut self.region), name, purpose }.keep();
+        }
+    }
 }
 
 impl Shared {
@@ -64,7 +80,11 @@ impl Shared {
         part.offset.store(offset.map_or(u64::MAX, |offset| offset as u64), Ordering::Relaxed);
         part.size.store(shape.size as u64, Ordering::Relaxed);
         part.unit.store(shape.unit as u64, Ordering::Relaxed);
-        Shared { region, comm, _tie: tie }
+        Shared { region, comm, _tie: tie, reuse: None, is_closed: false.into() }
+    }
+
+    pub fn note_close(&self) {
+        self.is_closed.store(true, Ordering::Relaxed);
     }
 
     pub fn region(&self) -> &Region {
