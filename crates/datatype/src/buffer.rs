@@ -6,12 +6,14 @@ use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use rankwire_tuning::fixed::copy::{MOST_STAGED, STAGED};
+
 use crate::datatype::Layout;
 use crate::plan::{
-    Cursor, Direction, Pack, Unpack, copy_array, fetch_start, move_bytes, move_past_caches, move_through,
-    move_uncached, writes_whole_lines,
+    Cursor, Direction, Pack, Unpack, copy_array, fetch_start, is_tiled, move_bytes, move_past_caches,
+    move_through, move_uncached, writes_whole_lines,
 };
-use crate::staging::{STAGING_BYTES, Staging};
+use crate::staging::Staging;
 use crate::{Datatype, Digest, Strip};
 
 static KEEPS_TYPES: AtomicBool = AtomicBool::new(false);
@@ -250,10 +252,16 @@ impl Buffer {
         }
     }
 
+    /// How much to copy through the staging area at a time. A tile needs several items at once.
+    fn staged_bytes(&self) -> usize {
+        let is_tiled = self.layout.as_ref().is_some_and(|layout| is_tiled(&layout.tile, layout.tile_stride));
+        if is_tiled { MOST_STAGED } else { STAGED }
+    }
+
     /// `move_on` is a `memcpy`.
     fn pack_staged(&self, offset: usize, out: &mut [u8], move_on: unsafe fn(*const u8, *mut u8, usize)) {
-        let mut staging = Staging::take();
-        for (done, piece) in (0..).step_by(STAGING_BYTES).zip(out.chunks_mut(STAGING_BYTES)) {
+        let (mut staging, most) = (Staging::take(), self.staged_bytes());
+        for (done, piece) in (0..).step_by(most).zip(out.chunks_mut(most)) {
             // SAFETY: the piece fits the staging area, and is written before it is read.
             unsafe {
                 self.pack_raw(offset + done, staging.start(), piece.len());
@@ -355,9 +363,9 @@ impl Buffer {
             // SAFETY: this buffer is one run of at least `len` bytes.
             return unsafe { source.pack_raw(0, out, len) };
         }
-        let mut staging = Staging::take();
-        for offset in (0..len).step_by(STAGING_BYTES) {
-            let piece = STAGING_BYTES.min(len - offset);
+        let (mut staging, most) = (Staging::take(), self.staged_bytes().max(source.staged_bytes()));
+        for offset in (0..len).step_by(most) {
+            let piece = most.min(len - offset);
             // SAFETY: the piece fits the staging area, and is written before it is read.
             unsafe {
                 source.pack_raw(offset, staging.start(), piece);

@@ -29,11 +29,13 @@ impl TypeError {
     }
 }
 
+#[inline]
 pub(crate) fn check(argument: &'static str, len: usize, expected: usize) -> Result<(), TypeError> {
     if len == expected { Ok(()) } else { Err(TypeError::Length { argument, len, expected }) }
 }
 
 /// Narrows a size or an offset. They are worked out in 128 bits, where no product of two can overflow.
+#[inline(always)]
 pub(crate) fn narrow(value: i128) -> Result<isize, TypeError> {
     isize::try_from(value).map_err(|_| TypeError::Overflow)
 }

@@ -3,9 +3,9 @@
 use std::cell::Cell;
 use std::mem::MaybeUninit;
 
-pub const STAGING_BYTES: usize = 8192;
+use rankwire_tuning::fixed::copy::MOST_STAGED;
 
-type Room = Box<MaybeUninit<[u8; STAGING_BYTES]>>;
+type Room = Box<MaybeUninit<[u8; MOST_STAGED]>>;
 
 thread_local! {
     static SPARE: Cell<Option<Room>> = const { Cell::new(None) };

@@ -64,6 +64,15 @@ pub mod copy {
     pub const OWN_LOOPS: std::ops::Range<usize> = KIB..16 * MIB;
     /// How much of another core's memory to prefetch before a loop over small items.
     pub const FETCHED_START: usize = 2 * KIB;
+    /// The columns of a matrix that are copied together, row by row. At a stride of a power of two, their packed
+    /// lines compete for one set of the first-level cache, which has about this many ways.
+    pub const TILE_COLUMNS: usize = 8;
+    /// Down a column whose runs are nearer than this, the processor fetches ahead as well as it does along a row.
+    pub const LEAST_TILED_STRIDE: usize = 128;
+    /// Data with holes passes through a staging area in pieces of this length, which stay in the first-level cache.
+    pub const STAGED: usize = 8 * KIB;
+    /// The same for the columns of a matrix.
+    pub const MOST_STAGED: usize = 64 * KIB;
     /// An iterator over runs lists this many strips for each descent into the plan.
     pub const LISTED_STRIPS: usize = 32;
 }

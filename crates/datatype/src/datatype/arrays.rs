@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::Datatype;
+use super::blocks::scaled;
 use super::layout::{Concatenation, TypeMap};
 use crate::error::{TypeError, check};
 
@@ -27,6 +28,7 @@ pub enum Distribution {
 }
 
 /// The indices chosen from `0..size`: blocks of `length`, `period` apart from `start`, cut off at the end.
+#[derive(Clone, Copy)]
 struct Selection {
     size: i64,
     start: i64,
@@ -45,13 +47,14 @@ impl Datatype {
     ) -> Result<Datatype, TypeError> {
         check("array_of_subsizes", subsizes.len(), sizes.len())?;
         check("array_of_starts", starts.len(), sizes.len())?;
-        let selections = (0..sizes.len()).map(|i| {
+        for i in 0..sizes.len() {
             let size = entry("array_of_sizes", i, sizes[i], 1..=i64::MAX)?;
             let length = entry("array_of_subsizes", i, subsizes[i], 0..=size)?;
-            let start = entry("array_of_starts", i, starts[i], 0..=size - length)?;
-            Ok(Selection { size, start, length, period: size })
-        });
-        select(selections.collect::<Result<_, _>>()?, order, old)
+            entry("array_of_starts", i, starts[i], 0..=size - length)?;
+        }
+        let selection =
+            |i| Selection { size: sizes[i], start: starts[i], length: subsizes[i], period: sizes[i] };
+        select(sizes.len(), selection, order, old)
     }
 
     /// `MPI_Type_create_darray`: the part of a distributed array that `rank` of `size` processes holds.
@@ -91,7 +94,8 @@ impl Datatype {
             let (start, period) = (coordinate.saturating_mul(length), psizes[i].saturating_mul(length));
             Ok(Selection { size, start, length, period })
         });
-        select(selections.collect::<Result<_, _>>()?, order, old)
+        let selections: Vec<_> = selections.collect::<Result<_, _>>()?;
+        select(selections.len(), |i| selections[i], order, old)
     }
 }
 
@@ -108,46 +112,68 @@ impl Distribution {
 }
 
 impl Selection {
-    /// The chosen items of an array of `item`, with the bounds of the whole array.
-    fn of(&self, item: &Datatype) -> Result<Datatype, TypeError> {
-        let extent = item.extents_to_bytes(self.size)?;
-        let mut parts = Concatenation::with_capacity(2);
-        if self.start < self.size && self.length > 0 {
-            let earlier = (self.size - self.start - 1) / self.period;
-            let last_start = self.start + earlier * self.period;
-            let last_length = self.length.min(self.size - last_start);
-            let whole = earlier + i64::from(last_length == self.length);
-            if whole > 0 {
-                let blocks = Datatype::vector(whole, self.length, self.period, item)?;
-                parts.push(&blocks.layout().map, item.extents_to_bytes(self.start)?)?;
-            }
-            if last_length < self.length {
-                let rest = Datatype::contiguous(last_length, item)?;
-                parts.push(&rest.layout().map, item.extents_to_bytes(last_start)?)?;
-            }
+    /// The chosen items of an array of `item`, which has that extent. The whole array's extent must fit.
+    #[inline(always)]
+    fn of(self, item: TypeMap, extent: isize) -> Result<TypeMap, TypeError> {
+        let Selection { size, start, length, period } = self;
+        if start >= size || length == 0 {
+            Ok(TypeMap::empty())
+        } else if period >= size - start {
+            item.repeated(start as isize * extent, length.min(size - start) as usize, extent)
+        } else {
+            self.blocks_of(item, extent)
         }
-        let map = parts.finish();
-        Datatype::derived(TypeMap { bounds: map.bounds.with_markers(0, extent), ..map })
+    }
+
+    /// The same where there are several blocks.
+    fn blocks_of(self, item: TypeMap, extent: isize) -> Result<TypeMap, TypeError> {
+        let Selection { size, start, length, period } = self;
+        let earlier = (size - start - 1) / period;
+        let last_start = start + earlier * period;
+        let last_length = length.min(size - last_start);
+        let whole = earlier + i64::from(last_length == length);
+        let block = item.clone().repeated(0, length as usize, extent)?;
+        let blocks = block.repeated(start as isize * extent, whole as usize, period as isize * extent)?;
+        if last_length == length {
+            return Ok(blocks);
+        }
+        let mut parts = Concatenation::with_capacity(2);
+        parts.push_blocks((&blocks, 0), [Ok((1, 0))])?;
+        parts.push_blocks((&item, extent), [Ok((last_length as usize, last_start as isize * extent))])?;
+        Ok(parts.finish())
     }
 }
 
-fn select(mut selections: Vec<Selection>, order: Order, old: &Datatype) -> Result<Datatype, TypeError> {
-    if selections.is_empty() {
+/// Applies the selection of each dimension, the fastest first.
+fn select(
+    dimensions: usize,
+    selection_of: impl Fn(usize) -> Selection,
+    order: Order,
+    old: &Datatype,
+) -> Result<Datatype, TypeError> {
+    if dimensions == 0 {
         return Err(TypeError::argument("ndims", 0, "at least 1"));
     }
-    if order == Order::C {
-        selections.reverse();
+    let (mut map, mut extent) = (old.layout().map.clone(), old.extent());
+    for turn in 0..dimensions {
+        let selection = selection_of(if order == Order::C { dimensions - 1 - turn } else { turn });
+        let whole_extent = scaled(selection.size, extent)?;
+        map = selection.of(map, extent)?;
+        (map.bounds, extent) = (map.bounds.with_markers(0, whole_extent), whole_extent);
     }
-    selections.iter().try_fold(old.clone(), |item, selection| selection.of(&item))
+    Datatype::derived(map)
 }
 
+#[inline(always)]
 fn entry(array: &str, index: usize, value: i64, range: RangeInclusive<i64>) -> Result<i64, TypeError> {
-    if range.contains(&value) {
-        return Ok(value);
-    }
+    if range.contains(&value) { Ok(value) } else { Err(outside(array, index, value, range)) }
+}
+
+#[cold]
+fn outside(array: &str, index: usize, value: i64, range: RangeInclusive<i64>) -> TypeError {
     let expected = match range.into_inner() {
         (least, i64::MAX) => format!("at least {least}"),
         (least, most) => format!("from {least} to {most}"),
     };
-    Err(TypeError::argument(format_args!("{array}[{index}]"), value, expected))
+    TypeError::argument(format_args!("{array}[{index}]"), value, expected)
 }

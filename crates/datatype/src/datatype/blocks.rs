@@ -17,7 +17,7 @@ impl Datatype {
 
     /// `MPI_Type_vector`: the stride is in extents of `old`.
     pub fn vector(count: i64, blocklength: i64, stride: i64, old: &Datatype) -> Result<Datatype, TypeError> {
-        let stride = if count > 1 && blocklength > 0 { old.extents_to_bytes(stride)? } else { 0 };
+        let stride = if count > 1 && blocklength > 0 { scaled(stride, old.extent())? } else { 0 };
         Datatype::hvector(count, blocklength, stride, old)
     }
 
@@ -29,8 +29,8 @@ impl Datatype {
         old: &Datatype,
     ) -> Result<Datatype, TypeError> {
         let count = check_count(count)?;
-        let block = old.block(check_blocklength("blocklength", blocklength)?)?;
-        Datatype::derived(block.repeated(count, stride)?)
+        let block = old.block(check_blocklength(|| "blocklength", blocklength)?)?;
+        Datatype::derived(block.repeated(0, count, stride)?)
     }
 
     /// `MPI_Type_indexed`: displacements are in extents of `old`.
@@ -40,8 +40,9 @@ impl Datatype {
         old: &Datatype,
     ) -> Result<Datatype, TypeError> {
         check("array_of_displacements", displacements.len(), blocklengths.len())?;
-        place(blocklengths.len(), |i| {
-            Ok((blocklength_at(blocklengths, i)?, old.extents_to_bytes(displacements[i])?, old))
+        let extent = old.extent();
+        old.place(blocklengths.len(), |i| {
+            Ok((blocklength_at(blocklengths, i)?, scaled(displacements[i], extent)?))
         })
     }
 
@@ -52,7 +53,7 @@ impl Datatype {
         old: &Datatype,
     ) -> Result<Datatype, TypeError> {
         check("array_of_displacements", displacements.len(), blocklengths.len())?;
-        place(blocklengths.len(), |i| Ok((blocklength_at(blocklengths, i)?, displacements[i], old)))
+        old.place(blocklengths.len(), |i| Ok((blocklength_at(blocklengths, i)?, displacements[i])))
     }
 
     /// `MPI_Type_create_indexed_block`: displacements are in extents of `old`.
@@ -61,8 +62,9 @@ impl Datatype {
         displacements: &[i64],
         old: &Datatype,
     ) -> Result<Datatype, TypeError> {
-        let length = check_blocklength("blocklength", blocklength)?;
-        place(displacements.len(), |i| Ok((length, old.extents_to_bytes(displacements[i])?, old)))
+        let length = check_blocklength(|| "blocklength", blocklength)?;
+        let extent = old.extent();
+        old.place(displacements.len(), |i| Ok((length, scaled(displacements[i], extent)?)))
     }
 
     /// `MPI_Type_create_hindexed_block`: displacements are in bytes.
@@ -71,8 +73,8 @@ impl Datatype {
         displacements: &[isize],
         old: &Datatype,
     ) -> Result<Datatype, TypeError> {
-        let length = check_blocklength("blocklength", blocklength)?;
-        place(displacements.len(), |i| Ok((length, displacements[i], old)))
+        let length = check_blocklength(|| "blocklength", blocklength)?;
+        old.place(displacements.len(), |i| Ok((length, displacements[i])))
     }
 
     /// `MPI_Type_create_struct`.
@@ -83,7 +85,14 @@ impl Datatype {
     ) -> Result<Datatype, TypeError> {
         check("array_of_displacements", displacements.len(), blocklengths.len())?;
         check("array_of_types", types.len(), blocklengths.len())?;
-        place(types.len(), |i| Ok((blocklength_at(blocklengths, i)?, displacements[i], &types[i])))
+        let (mut all, mut start) = (Concatenation::with_capacity(types.len()), 0);
+        for alike in types.chunk_by(|a, b| Arc::ptr_eq(a.layout(), b.layout())) {
+            let blocks = (start..start + alike.len())
+                .map(|i| Ok((blocklength_at(blocklengths, i)?, displacements[i])));
+            all.push_blocks((&alike[0].layout().map, alike[0].extent()), blocks)?;
+            start += alike.len();
+        }
+        Datatype::derived(all.finish())
     }
 
     /// `MPI_Type_create_resized`. The new bounds carry over into every type built from the result.
@@ -94,46 +103,37 @@ impl Datatype {
     }
 
     fn block(&self, length: usize) -> Result<TypeMap, TypeError> {
-        self.layout().map.repeated(length, self.extent())
+        self.layout().map.clone().repeated(0, length, self.extent())
     }
 
-    pub(super) fn extents_to_bytes(&self, extents: i64) -> Result<isize, TypeError> {
-        narrow(extents as i128 * self.extent() as i128)
+    /// Builds a type from `count` blocks of this one, each given as its length and its displacement in bytes.
+    fn place(
+        &self,
+        count: usize,
+        block_at: impl Fn(usize) -> Result<(usize, isize), TypeError>,
+    ) -> Result<Datatype, TypeError> {
+        let mut all = Concatenation::with_capacity(count);
+        all.push_blocks((&self.layout().map, self.extent()), (0..count).map(block_at))?;
+        Datatype::derived(all.finish())
     }
 }
 
-/// Builds a type from `count` blocks, each given as its length, its displacement in bytes and its type.
-fn place<'a>(
-    count: usize,
-    block_at: impl Fn(usize) -> Result<(usize, isize, &'a Datatype), TypeError>,
-) -> Result<Datatype, TypeError> {
-    let mut blocks = Concatenation::with_capacity(count);
-    // Like blocks in a row share one plan, which is how their regularity is seen later.
-    let mut previous = None;
-    for i in 0..count {
-        let (length, displacement, datatype) = block_at(i)?;
-        if length == 0 {
-            continue;
-        }
-        let key = (length, Arc::as_ptr(datatype.layout()));
-        let block = match previous {
-            Some((previous_key, block)) if previous_key == key => block,
-            _ => datatype.block(length)?,
-        };
-        blocks.push(&block, displacement)?;
-        previous = Some((key, block));
-    }
-    Datatype::derived(blocks.finish())
+/// So many extents, in bytes.
+#[inline(always)]
+pub(super) fn scaled(extents: i64, extent: isize) -> Result<isize, TypeError> {
+    narrow(extents as i128 * extent as i128)
 }
 
 fn check_count(count: i64) -> Result<usize, TypeError> {
     usize::try_from(count).map_err(|_| TypeError::Count(count))
 }
 
-fn check_blocklength(argument: impl Display, length: i64) -> Result<usize, TypeError> {
-    usize::try_from(length).map_err(|_| TypeError::argument(argument, length, "at least 0"))
+#[inline(always)]
+fn check_blocklength<D: Display>(argument: impl FnOnce() -> D, length: i64) -> Result<usize, TypeError> {
+    usize::try_from(length).map_err(|_| TypeError::argument(argument(), length, "at least 0"))
 }
 
+#[inline(always)]
 fn blocklength_at(blocklengths: &[i64], i: usize) -> Result<usize, TypeError> {
-    check_blocklength(format_args!("array_of_blocklengths[{i}]"), blocklengths[i])
+    check_blocklength(move || format!("array_of_blocklengths[{i}]"), blocklengths[i])
 }

@@ -10,6 +10,7 @@ pub(super) struct Bounds {
     data_end: Option<isize>,
     lb_marker: Option<isize>,
     ub_marker: Option<isize>,
+    /// A power of two.
     alignment: usize,
 }
 
@@ -35,23 +36,20 @@ impl Bounds {
         Bounds { lb_marker: Some(lb), ub_marker: Some(ub), ..self }
     }
 
-    /// The bounds of `count` copies, `stride` apart, with the first at `offset`.
-    pub fn repeated(self, offset: isize, count: usize, stride: isize) -> Result<Bounds, TypeError> {
-        if count == 0 {
-            return Ok(Bounds::EMPTY);
-        }
-        let first = offset as i128;
-        let last = first + (count - 1) as i128 * stride as i128;
+    /// The bounds of copies whose lowest and highest origins are these.
+    #[inline(always)]
+    pub fn spread(self, lowest: i128, highest: i128) -> Result<Bounds, TypeError> {
         let shift = |bound: Option<isize>, by: i128| bound.map(|at| narrow(at as i128 + by)).transpose();
         Ok(Bounds {
-            data_start: shift(self.data_start, first.min(last))?,
-            data_end: shift(self.data_end, first.max(last))?,
-            lb_marker: shift(self.lb_marker, first.min(last))?,
-            ub_marker: shift(self.ub_marker, first.max(last))?,
+            data_start: shift(self.data_start, lowest)?,
+            data_end: shift(self.data_end, highest)?,
+            lb_marker: shift(self.lb_marker, lowest)?,
+            ub_marker: shift(self.ub_marker, highest)?,
             alignment: self.alignment,
         })
     }
 
+    #[inline]
     pub fn union(self, other: Bounds) -> Bounds {
         let lowest = |a: Option<isize>, b: Option<isize>| a.into_iter().chain(b).min();
         Bounds {
@@ -64,13 +62,14 @@ impl Bounds {
     }
 
     /// Markers outrank data. Without an upper marker the extent is padded to the strictest alignment.
+    #[inline]
     pub fn extents(self) -> Result<Extents, TypeError> {
         let true_lb = self.data_start.unwrap_or(0);
         let true_ub = self.data_end.unwrap_or(0) as i128;
         let lb = self.lb_marker.unwrap_or(true_lb);
         let ub = match self.ub_marker {
             Some(marker) => marker,
-            None => narrow(true_ub + (lb as i128 - true_ub).rem_euclid(self.alignment as i128))?,
+            None => narrow(true_ub + ((lb as i128 - true_ub) & (self.alignment as i128 - 1)))?,
         };
         Ok(Extents {
             lb,

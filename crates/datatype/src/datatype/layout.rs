@@ -31,14 +31,31 @@ impl TypeMap {
         TypeMap { plan, signature: Signature::of(named), bounds: Bounds::named(named, end) }
     }
 
-    pub fn repeated(&self, count: usize, stride: isize) -> Result<TypeMap, TypeError> {
+    pub fn empty() -> TypeMap {
+        TypeMap { plan: Plan::run(0), signature: Signature::Empty, bounds: Bounds::EMPTY }
+    }
+
+    /// `count` copies, `stride` apart, with the first at `offset`.
+    #[inline(always)]
+    pub fn repeated(self, offset: isize, count: usize, stride: isize) -> Result<TypeMap, TypeError> {
+        if count == 0 {
+            return Ok(TypeMap::empty());
+        }
         narrow(count as i128 * self.plan.size() as i128)?;
+        let (lowest, highest) = origins(offset, count, stride);
         Ok(TypeMap {
-            bounds: self.bounds.repeated(0, count, stride)?,
-            plan: self.plan.repeated(count, stride),
-            signature: if count == 0 { Signature::Empty } else { self.signature.clone() },
+            bounds: self.bounds.spread(lowest, highest)?,
+            plan: self.plan.shifted(offset).repeated(count, stride),
+            signature: self.signature,
         })
     }
+}
+
+/// The lowest and the highest of `count` places, at least one, that are `stride` apart from `offset` on.
+#[inline(always)]
+fn origins(offset: isize, count: usize, stride: isize) -> (i128, i128) {
+    let (first, reach) = (offset as i128, (count - 1) as i64 as i128 * stride as i128);
+    if stride < 0 { (first + reach, first) } else { (first, first + reach) }
 }
 
 /// Puts type maps one after another.
@@ -55,17 +72,47 @@ impl Concatenation {
         Concatenation { plans, signatures: Vec::new(), bounds: Bounds::EMPTY, size: 0 }
     }
 
-    pub fn push(&mut self, map: &TypeMap, displacement: isize) -> Result<(), TypeError> {
-        self.bounds = self.bounds.union(map.bounds.repeated(displacement, 1, 0)?);
-        let size = map.plan.size();
-        if size == 0 {
-            return Ok(());
+    /// Adds blocks of an item of that extent, each given as its length and its displacement in bytes. Only the plan
+    /// needs them one by one: the bounds follow from the outermost items, and the signature from their number.
+    #[inline(always)]
+    pub fn push_blocks(
+        &mut self,
+        (item, extent): (&TypeMap, isize),
+        blocks: impl IntoIterator<Item = Result<(usize, isize), TypeError>>,
+    ) -> Result<(), TypeError> {
+        let (size, size_before) = (item.plan.size(), self.size);
+        let run_offset = item.plan.run_offset().filter(|_| extent == size as isize);
+        let (mut lowest, mut highest) = (i128::MAX, i128::MIN);
+        // Like blocks in a row share one plan, which is how their regularity is seen later.
+        let mut shared = Plan::run(0);
+        for block in blocks {
+            let (length, displacement) = block?;
+            if length == 0 {
+                continue;
+            }
+            let (low, high) = origins(displacement, length, extent);
+            (lowest, highest) = (lowest.min(low), highest.max(high));
+            let bytes = narrow(length as i128 * size as i128)? as usize;
+            self.size = narrow(self.size as i128 + bytes as i128)? as usize;
+            let plan = match run_offset {
+                _ if bytes == 0 => continue,
+                Some(offset) => Plan::run(bytes).shifted(offset),
+                None => {
+                    if shared.size() != bytes {
+                        shared = item.plan.clone().repeated(length, extent);
+                    }
+                    shared.clone()
+                }
+            };
+            self.plans.push(plan.shifted(displacement));
         }
-        self.size = narrow(self.size as i128 + size as i128)? as usize;
-        self.plans.push(map.plan.clone().shifted(displacement));
-        match self.signatures.last_mut() {
-            Some((last, bytes)) if last.is(&map.signature) => *bytes += size,
-            _ => self.signatures.push((map.signature.clone(), size)),
+        if lowest <= highest {
+            self.bounds = self.bounds.union(item.bounds.spread(lowest, highest)?);
+        }
+        match (self.size - size_before, self.signatures.last_mut()) {
+            (0, _) => {}
+            (added, Some((last, bytes))) if last.is(&item.signature) => *bytes += added,
+            (added, _) => self.signatures.push((item.signature.clone(), added)),
         }
         Ok(())
     }
@@ -96,6 +143,7 @@ impl Layout {
         (0..=bytes).rfind(|&bytes| self.map.signature.elements_in(bytes).is_some()).unwrap_or(0)
     }
 
+    #[inline]
     pub(super) fn new(map: TypeMap) -> Result<Arc<Layout>, TypeError> {
         let extents = map.bounds.extents()?;
         let (tile, tile_stride) = map.plan.tile(extents.extent);
@@ -118,6 +166,7 @@ impl Layout {
         Digest::of(&self.map.signature, bytes)
     }
 
+    #[inline]
     pub(super) fn named(named: Named) -> &'static Arc<Layout> {
         static LAYOUTS: [OnceLock<Arc<Layout>>; Named::ALL.len()] =
             [const { OnceLock::new() }; Named::ALL.len()];

@@ -9,54 +9,10 @@
 
 use rankwire_tuning::fixed::copy::{BATCH_BYTES, SMALLEST_BATCH};
 
-use super::moves::{move_bytes, move_runs, move_strided};
+use super::cursor::{Cursor, Direction};
+use super::moves::{move_bytes, move_grid, move_runs, move_strided};
+use super::tiles::Matrix;
 use super::{Cut, Node, Plan, part_at};
-
-/// Which way the bytes go.
-pub(crate) trait Direction {
-    /// Orders the two sides as source and destination.
-    fn order<T>(memory: T, packed: T) -> (T, T);
-}
-
-/// From the user's memory to the packed stream.
-pub(crate) struct Pack;
-
-/// From the packed stream to the user's memory.
-pub(crate) struct Unpack;
-
-impl Direction for Pack {
-    #[inline(always)]
-    fn order<T>(memory: T, packed: T) -> (T, T) {
-        (memory, packed)
-    }
-}
-
-impl Direction for Unpack {
-    #[inline(always)]
-    fn order<T>(memory: T, packed: T) -> (T, T) {
-        (packed, memory)
-    }
-}
-
-/// A position on each side of a copy.
-#[derive(Clone, Copy)]
-pub(crate) struct Cursor {
-    pub memory: *mut u8,
-    pub packed: *mut u8,
-}
-
-impl Cursor {
-    #[inline(always)]
-    fn step(self, memory: isize, packed: usize) -> Cursor {
-        Cursor { memory: self.memory.wrapping_offset(memory), packed: self.packed.wrapping_add(packed) }
-    }
-
-    #[inline(always)]
-    fn ends<D: Direction>(self) -> (*const u8, *mut u8) {
-        let (from, to) = D::order(self.memory, self.packed);
-        (from, to)
-    }
-}
 
 /// Where the copies of an item lie.
 trait Placement: Copy {
@@ -77,13 +33,11 @@ impl Placement for Stride {
 
     unsafe fn copy_items<D: Direction>(self, item: &Plan, at: Cursor, first: usize, count: usize) {
         let at = at.step(self.offset(first), 0);
-        let copy_strided = |at: Cursor, stride: isize, packed_stride: usize, len: usize, runs: usize| {
-            let ((from, from_stride), to) =
-                D::order((at.memory, stride), (at.packed, packed_stride as isize));
+        let copy_field = |at: Cursor, len: usize, items: usize| {
+            let ((from, from_stride), to) = D::order((at.memory, self.0), (at.packed, item.size as isize));
             // SAFETY: the module's contract; every use below names runs of the `count` items.
-            unsafe { move_strided((from, from_stride), to, len, runs) }
+            unsafe { move_strided((from, from_stride), to, len, items) }
         };
-        let copy_field = |at, len, items| copy_strided(at, self.0, item.size, len, items);
         if item.node.is_none() {
             return copy_field(at.step(item.offset, 0), item.size, count);
         }
@@ -108,10 +62,12 @@ impl Placement for Stride {
         match item.strided_runs() {
             // The rows of a subarray are often too short to pay for a visit to `copy` each.
             Some((len, runs, stride)) => {
-                for i in 0..count {
-                    let row = at.step(self.offset(i).wrapping_add(item.offset), i * item.size);
-                    copy_strided(row, stride, len, len, runs);
-                }
+                let (from, to) = D::order(
+                    (at.step(item.offset, 0).memory, [self.0, stride]),
+                    (at.packed, [item.size as isize, len as isize]),
+                );
+                // SAFETY: the module's contract; these are the runs of the `count` items.
+                unsafe { move_grid(from, to, len, [count, runs]) }
             }
             None => {
                 for i in 0..count {
@@ -133,7 +89,7 @@ impl Placement for &[isize] {
         let (offsets, size) = (&self[first..][..count], item.size);
         if item.node.is_none() {
             // SAFETY: the module's contract; each item is one run.
-            unsafe { move_runs(size, count, |i| at.step(offsets[i], i * size).ends::<D>()) }
+            unsafe { move_runs(size, [1, count], |_, i| at.step(offsets[i], i * size).ends::<D>()) }
         } else {
             for (i, &offset) in offsets.iter().enumerate() {
                 // SAFETY: the module's contract, for one item.
@@ -160,6 +116,8 @@ pub(crate) unsafe fn copy_array<D: Direction>(
         // Programs mostly send one item of a derived type, and that needs no divisions.
         if (skip, len) == (0, item.size) {
             copy_whole::<D>(item, at)
+        } else if let Some(matrix) = Matrix::of(item, stride) {
+            copy_matrix::<D>(matrix, item, stride, at, skip, len)
         } else {
             copy_placed::<D>(item, Stride(stride), at, skip, len)
         }
@@ -177,14 +135,44 @@ unsafe fn copy_whole<D: Direction>(plan: &Plan, at: Cursor) {
                     D::order((inside.memory, *stride), (inside.packed, item.size as isize));
                 move_strided((from, from_stride), to, item.size, *count)
             }
-            Some(Node::Strided { item, count, stride }) => {
-                Stride(*stride).copy_items::<D>(item, inside, 0, *count)
-            }
+            Some(Node::Strided { item, count, stride }) => copy_all::<D>(item, *stride, inside, *count),
             Some(Node::Indexed { item, offsets }) => {
                 (&offsets[..]).copy_items::<D>(item, inside, 0, offsets.len())
             }
             _ => copy::<D>(plan, at, 0, plan.size),
         }
+    }
+}
+
+/// Copies `count` items from the start of an array, with no division unless they are tiled.
+#[inline(always)]
+unsafe fn copy_all<D: Direction>(item: &Plan, stride: isize, at: Cursor, count: usize) {
+    // SAFETY: the module's contract.
+    unsafe {
+        match Matrix::of(item, stride) {
+            Some(matrix) => matrix.copy::<D>(at, 0..count * item.size / matrix.run_len),
+            None => Stride(stride).copy_items::<D>(item, at, 0, count),
+        }
+    }
+}
+
+/// Splits the range into the end of a run, whole runs, and the start of a run.
+#[inline(never)]
+unsafe fn copy_matrix<D: Direction>(
+    matrix: Matrix,
+    item: &Plan,
+    stride: isize,
+    at: Cursor,
+    skip: usize,
+    len: usize,
+) {
+    let Cut { head, whole, tail, .. } = Cut::new(matrix.run_len, skip, len);
+    // SAFETY: the module's contract, for each of the three parts of the range.
+    unsafe {
+        for (done, len) in [(0, head), (len - tail, tail)].into_iter().filter(|&(_, len)| len > 0) {
+            copy_placed::<D>(item, Stride(stride), at.step(0, done), skip + done, len)
+        }
+        matrix.copy::<D>(at.step(0, head), whole)
     }
 }
 
@@ -196,7 +184,7 @@ unsafe fn copy_placed<D: Direction>(
     skip: usize,
     len: usize,
 ) {
-    let Cut { within, head, whole, tail } = item.cut(skip, len);
+    let Cut { within, head, whole, tail } = Cut::new(item.size, skip, len);
     if head > 0 {
         // SAFETY: the module's contract, for the part of the range in this item.
         unsafe { copy::<D>(item, at.step(placement.offset(whole.start - 1), 0), within, head) };
@@ -232,7 +220,7 @@ unsafe fn copy<D: Direction>(plan: &Plan, at: Cursor, skip: usize, len: usize) {
                     move_bytes(from, to, len)
                 }
                 Some(Node::Strided { item, count, stride }) if len == plan.size => {
-                    Stride(*stride).copy_items::<D>(item, at, 0, *count)
+                    copy_all::<D>(item, *stride, at, *count)
                 }
                 Some(Node::Strided { item, stride, .. }) => copy_array::<D>(item, *stride, at, skip, len),
                 Some(Node::Indexed { item, offsets }) => copy_placed::<D>(item, &offsets[..], at, skip, len),

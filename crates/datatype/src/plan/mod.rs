@@ -3,22 +3,25 @@
 //! A plan is simplified as it is built. Offsets wrap, because they may be absolute addresses.
 
 mod copy;
+mod cursor;
 mod long_move;
 mod moves;
 mod strips;
+mod tiles;
 
-use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
 
 use rankwire_tuning::fixed::copy::{FEW_RUNS, WORTH_MERGING};
 
-pub(crate) use copy::{Cursor, Direction, Pack, Unpack, copy_array};
+pub(crate) use copy::copy_array;
+pub(crate) use cursor::{Cursor, Direction, Pack, Unpack};
 pub use long_move::tune;
 pub(crate) use long_move::{fetch_start, move_past_caches, move_through, move_uncached, writes_whole_lines};
 pub(crate) use moves::move_bytes;
 pub use strips::Strip;
 pub(crate) use strips::walk;
+pub(crate) use tiles::is_tiled;
 
 /// `size` bytes, placed relative to `offset`.
 #[derive(Clone)]
@@ -49,11 +52,24 @@ struct Cut {
     tail: usize,
 }
 
+impl Cut {
+    /// Divides `len` bytes, from `skip` bytes into an array, among its items of that size.
+    #[inline(always)]
+    fn new(size: usize, skip: usize, len: usize) -> Cut {
+        let (index, within) = if skip == 0 { (0, 0) } else { (skip / size, skip % size) };
+        let (first, head) = if within == 0 { (index, 0) } else { (index + 1, len.min(size - within)) };
+        let (whole, tail) = ((len - head) / size, (len - head) % size);
+        Cut { within, head, whole: first..first + whole, tail }
+    }
+}
+
 impl Plan {
+    #[inline]
     pub fn run(size: usize) -> Plan {
         Plan { offset: 0, size, node: None }
     }
 
+    #[inline]
     pub fn shifted(self, by: isize) -> Plan {
         Plan { offset: self.offset.wrapping_add(by), ..self }
     }
@@ -69,38 +85,41 @@ impl Plan {
         self.node.is_none().then_some(self.offset)
     }
 
-    /// Divides `len` bytes, from `skip` bytes into an array of this plan, among its items.
-    #[inline(always)]
-    fn cut(&self, skip: usize, len: usize) -> Cut {
-        let (index, within) = if skip == 0 { (0, 0) } else { (skip / self.size, skip % self.size) };
-        let (first, head) = if within == 0 { (index, 0) } else { (index + 1, len.min(self.size - within)) };
-        let (whole, tail) = ((len - head) / self.size, (len - head) % self.size);
-        Cut { within, head, whole: first..first + whole, tail }
-    }
-
     /// `count` copies, `stride` apart. The caller has checked that their size fits.
-    pub fn repeated(&self, count: usize, stride: isize) -> Plan {
+    #[inline]
+    pub fn repeated(self, count: usize, stride: isize) -> Plan {
         let size = self.size * count;
         if size == 0 {
             return Plan::run(0);
         }
         if count == 1 || (self.node.is_none() && stride == self.size as isize) {
-            return Plan { size, ..self.clone() };
+            return Plan { size, ..self };
         }
-        let (item, stride) = self.tile(stride);
-        let node = Node::Strided { count: size / item.size, item: Plan { offset: 0, ..item }, stride };
-        Plan { offset: self.offset, size, node: Some(Arc::new(node)) }
+        let offset = self.offset;
+        let node = match self.continued_at(stride) {
+            Some((item, each, stride)) => Node::Strided { item: item.clone(), count: count * each, stride },
+            None => Node::Strided { item: Plan { offset: 0, ..self }, count, stride },
+        };
+        Plan { offset, size, node: Some(Arc::new(node)) }
+    }
+
+    /// The item, count and stride of a strided plan whose pattern a copy of it at that distance goes on with.
+    fn continued_at(&self, distance: isize) -> Option<(&Plan, usize, isize)> {
+        match self.node.as_deref()? {
+            Node::Strided { item, count, stride }
+                if stride.checked_mul(*count as isize) == Some(distance) =>
+            {
+                Some((item, *count, *stride))
+            }
+            _ => None,
+        }
     }
 
     /// The smallest item, and its stride, that repeats to the same as this plan does at `stride`.
     pub fn tile(&self, stride: isize) -> (Plan, isize) {
-        match self.node.as_deref() {
-            Some(Node::Strided { item, count, stride: inner })
-                if inner.checked_mul(*count as isize) == Some(stride) =>
-            {
-                (item.clone().shifted(self.offset), *inner)
-            }
-            _ => (self.clone(), stride),
+        match self.continued_at(stride) {
+            Some((item, _, inner)) => (item.clone().shifted(self.offset), inner),
+            None => (self.clone(), stride),
         }
     }
 
@@ -108,6 +127,9 @@ impl Plan {
     pub fn sequence(parts: Vec<Plan>) -> Plan {
         if let Some(regular) = Plan::regular(&parts) {
             return regular;
+        }
+        if !can_merge(&parts) {
+            return if all_alike(&parts) { Plan::indexed(&parts) } else { Plan::unlike(parts) };
         }
         let merged = merge_runs(&parts);
         if let Some(regular) = Plan::regular(&merged) {
@@ -129,7 +151,7 @@ impl Plan {
             [] => Some(Plan::run(0)),
             [only] => Some(only.clone()),
             [first, ..] => (all_alike(parts) && parts.windows(2).all(|pair| gap(pair) == gap(parts)))
-                .then(|| first.repeated(parts.len(), gap(parts))),
+                .then(|| first.clone().repeated(parts.len(), gap(parts))),
         }
     }
 
@@ -142,12 +164,12 @@ impl Plan {
 
     fn unlike(mut parts: Vec<Plan>) -> Plan {
         parts.shrink_to_fit();
-        let mut starts = Vec::with_capacity(parts.len());
         let mut size = 0;
-        for part in &parts {
-            starts.push(size);
+        let start_of = |part: &Plan| {
             size += part.size;
-        }
+            size - part.size
+        };
+        let starts = parts.iter().map(start_of).collect();
         Plan { offset: 0, size, node: Some(Arc::new(Node::Sequence { parts, starts })) }
     }
 
@@ -200,6 +222,18 @@ fn all_alike(parts: &[Plan]) -> bool {
     parts.windows(2).all(|pair| shape(&pair[0]) == shape(&pair[1]))
 }
 
+/// Whether [`merge_runs`] would change anything.
+fn can_merge(parts: &[Plan]) -> bool {
+    let mut end = None;
+    parts.iter().any(|part| match part.node {
+        None => end.replace(part.offset.wrapping_add_unsigned(part.size)) == Some(part.offset),
+        Some(_) => {
+            end = None;
+            part.has_few_runs()
+        }
+    })
+}
+
 fn merge_runs(parts: &[Plan]) -> Vec<Plan> {
     let mut merged: Vec<Plan> = Vec::with_capacity(parts.len());
     for part in parts {
@@ -217,25 +251,14 @@ fn merge_runs(parts: &[Plan]) -> Vec<Plan> {
     merged
 }
 
-impl Node {
-    fn release_children(&mut self, into: &mut Vec<Arc<Node>>) {
-        match self {
-            Node::Strided { item, .. } | Node::Indexed { item, .. } => into.extend(item.node.take()),
-            Node::Sequence { parts, .. } => {
-                into.extend(mem::take(parts).into_iter().filter_map(|part| part.node))
-            }
-        }
-    }
-}
-
-/// Frees nested nodes with a loop, since they can be deeper than the stack.
+/// Frees nested sequences with a loop, since they can be deeper than the stack. Other nodes are at least twice the
+/// size of their item, so fewer than 64 of them are ever nested.
 impl Drop for Node {
     fn drop(&mut self) {
-        let mut pending = Vec::new();
-        self.release_children(&mut pending);
-        while let Some(child) = pending.pop() {
-            if let Some(mut node) = Arc::into_inner(child) {
-                node.release_children(&mut pending);
+        let Node::Sequence { parts, .. } = self else { return };
+        while let Some(part) = parts.pop() {
+            if let Some(Node::Sequence { parts: inner, .. }) = &mut part.node.and_then(Arc::into_inner) {
+                parts.append(inner);
             }
         }
     }

@@ -50,19 +50,25 @@ pub(crate) unsafe fn move_bytes(from: *const u8, to: *mut u8, len: usize) {
     }
 }
 
-/// Moves `count` runs of `len` bytes, where `ends(i)` gives the source and destination of run `i`.
-/// The choice by length is made once, outside the loop.
+/// Moves `lines` times `count` runs of `len` bytes, where `ends(line, i)` gives the source and destination of one.
+/// The choice by length is made once, outside the loops.
 ///
 /// # Safety
 /// Each source is readable and each destination is writable for `len` bytes, and `len` is not 0.
 #[inline(always)]
-pub(super) unsafe fn move_runs(len: usize, count: usize, ends: impl Fn(usize) -> (*const u8, *mut u8)) {
+pub(super) unsafe fn move_runs(
+    len: usize,
+    [lines, count]: [usize; 2],
+    ends: impl Fn(usize, usize) -> (*const u8, *mut u8),
+) {
     macro_rules! each {
         ($mover:expr) => {
-            for i in 0..count {
-                let (from, to) = ends(i);
-                // SAFETY: the caller vouches for the run, and the mover was chosen to suit its length.
-                unsafe { $mover(from, to, len) }
+            for line in 0..lines {
+                for i in 0..count {
+                    let (from, to) = ends(line, i);
+                    // SAFETY: the caller vouches for the run, and the mover was chosen to suit its length.
+                    unsafe { $mover(from, to, len) }
+                }
             }
         };
     }
@@ -101,10 +107,30 @@ pub(super) unsafe fn move_strided(
     len: usize,
     count: usize,
 ) {
-    let ends = |i: usize| {
+    let ends = |_, i: usize| {
         let i = i as isize;
         (from.wrapping_offset(from_stride.wrapping_mul(i)), to.wrapping_offset(to_stride.wrapping_mul(i)))
     };
     // SAFETY: passed on from the caller.
-    unsafe { move_runs(len, count, ends) }
+    unsafe { move_runs(len, [1, count], ends) }
+}
+
+/// The same between two arrays of two dimensions. The second index varies fastest.
+///
+/// # Safety
+/// As for [`move_runs`].
+#[inline(never)]
+pub(super) unsafe fn move_grid(
+    from: (*mut u8, [isize; 2]),
+    to: (*mut u8, [isize; 2]),
+    len: usize,
+    counts: [usize; 2],
+) {
+    let place = |(start, [outer, inner]): (*mut u8, [isize; 2]), line: usize, i: usize| {
+        start
+            .wrapping_offset(outer.wrapping_mul(line as isize))
+            .wrapping_offset(inner.wrapping_mul(i as isize))
+    };
+    // SAFETY: passed on from the caller.
+    unsafe { move_runs(len, counts, |line, i| (place(from, line, i).cast_const(), place(to, line, i))) }
 }

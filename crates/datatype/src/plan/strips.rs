@@ -6,7 +6,7 @@
 use std::ops::{ControlFlow, Range};
 use std::slice;
 
-use super::{Node, Plan};
+use super::{Cut, Node, Plan, part_at};
 
 /// `count` runs of `len` bytes, `stride` apart from `offset` on. Offsets wrap, because they may be addresses.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -81,7 +81,7 @@ fn walk_items<V: FnMut(Strip) -> ControlFlow<()>>(
     visit: &mut V,
     walk_whole: impl FnOnce(Range<usize>, &mut V) -> ControlFlow<()>,
 ) -> ControlFlow<()> {
-    let cut = item.cut(skip, len);
+    let cut = Cut::new(item.size, skip, len);
     if cut.head > 0 {
         walk_plan(item, place(cut.whole.start - 1), cut.within, cut.head, visit)?;
     }
@@ -124,7 +124,7 @@ fn walk_plan<V: FnMut(Strip) -> ControlFlow<()>>(
                 }
                 Some(Node::Sequence { parts, starts }) => {
                     later.extend((left > 0).then_some((rest, origin, 0, left)));
-                    let first = super::part_at(starts, skip);
+                    let first = part_at(starts, skip);
                     next = Some((&parts[first..], at, skip - starts[first], len));
                     break;
                 }

@@ -9,7 +9,7 @@ use model::Model;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::Index;
-use proptest::test_runner::RngSeed;
+use proptest::test_runner::{RngSeed, TestCaseResult};
 use rankwire_datatype::{Buffer, Datatype, Named, Strip};
 
 /// Memory for `count` items, with a margin on both sides.
@@ -62,6 +62,22 @@ fn compact_types() -> impl Strategy<Value = random::Twin> {
     random::types().prop_filter("compact", |(t, _)| t.extent().abs() < 8000 && t.true_extent() < 100_000)
 }
 
+/// Packs and unpacks the whole stream, and the ranges between those cuts.
+fn check_copies(datatype: &Datatype, model: &Model, count: usize, cuts: &[(Index, Index)]) -> TestCaseResult {
+    let mut memory = Memory::new(model, count);
+    let len = memory.places.len();
+    let ranges = cuts.iter().map(|(a, b)| (a.index(len + 1), b.index(len + 1))).chain([(0, len)]);
+    for range in ranges.map(|(a, b)| a.min(b)..a.max(b)) {
+        let mut out = vec![0; range.len()];
+        memory.buffer(count, datatype).pack(range.start, &mut out);
+        prop_assert!(out == memory.packed()[range.clone()]);
+        let (stream, expected) = memory.stream_and_result(range.clone());
+        memory.buffer(count, datatype).unpack(range.start, &stream);
+        prop_assert!(memory.bytes == expected);
+    }
+    Ok(())
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 1000,
@@ -106,17 +122,15 @@ proptest! {
         count in prop_oneof![1..3usize, 0..20usize],
         cuts in vec(any::<(Index, Index)>(), 3),
     ) {
-        let mut memory = Memory::new(&model, count);
-        let len = memory.places.len();
-        let ranges = cuts.iter().map(|(a, b)| (a.index(len + 1), b.index(len + 1))).chain([(0, len)]);
-        for range in ranges.map(|(a, b)| a.min(b)..a.max(b)) {
-            let mut out = vec![0; range.len()];
-            memory.buffer(count, &datatype).pack(range.start, &mut out);
-            prop_assert!(out == memory.packed()[range.clone()]);
-            let (stream, expected) = memory.stream_and_result(range.clone());
-            memory.buffer(count, &datatype).unpack(range.start, &stream);
-            prop_assert!(memory.bytes == expected);
-        }
+        check_copies(&datatype, &model, count, &cuts)?;
+    }
+
+    #[test]
+    fn any_range_of_interleaved_columns_packs_and_unpacks(
+        ((datatype, model), count) in random::columns(),
+        cuts in vec(any::<(Index, Index)>(), 3),
+    ) {
+        check_copies(&datatype, &model, count, &cuts)?;
     }
 
     #[test]

@@ -30,6 +30,26 @@ pub fn types() -> impl Strategy<Value = Twin> {
     })
 }
 
+/// A type and a count that go down the columns of a matrix. The type is one column, or all of them.
+pub fn columns() -> impl Strategy<Value = (Twin, usize)> {
+    let signed = |sizes: std::ops::Range<isize>| prop_oneof![sizes.clone(), sizes.prop_map(|size| -size)];
+    (1..12i64, 6..14i64, signed(100..400), 1..28usize, signed(0..14), -5..5isize, 0..3usize).prop_map(
+        |(len, rows, row_stride, columns, stride, offset, matrices)| {
+            let run = Datatype::hindexed_block(len, &[offset], &Byte.into()).unwrap();
+            let column = Datatype::hvector(rows, 1, row_stride, &run).unwrap();
+            let column = Datatype::resized(&column, 0, stride).unwrap();
+            let runs = (0..rows as isize).map(|row| (len, offset + row * row_stride));
+            let model = blocks(&Model::named(Byte), runs).resized(0, stride);
+            if matrices == 0 {
+                return ((column, model), columns);
+            }
+            let matrix = Datatype::contiguous(columns as i64, &column).unwrap();
+            let matrix = Datatype::resized(&matrix, 0, 6001).unwrap();
+            ((matrix, blocks(&model, [(columns as i64, 0)]).resized(0, 6001)), matrices)
+        },
+    )
+}
+
 fn blocks(old: &Model, blocks: impl IntoIterator<Item = (i64, isize)>) -> Model {
     blocks.into_iter().fold(Model::default(), |all, (length, at)| all.with_block(length, at, old))
 }
