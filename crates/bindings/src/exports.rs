@@ -17,6 +17,10 @@ const SHORTCUTS: [&str; 9] = [
     "MPI_Fetch_and_op",
 ];
 
+/// The same for `shortcuts::local`.
+const LOCAL_SHORTCUTS: [&str; 6] =
+    ["MPI_Comm_rank", "MPI_Comm_size", "MPI_Comm_get_attr", "MPI_Type_size", "MPI_Pack", "MPI_Unpack"];
+
 pub fn write(functions: &[Function]) -> String {
     functions.iter().map(entry_point).chain(conversions()).collect()
 }
@@ -64,7 +68,7 @@ fn entry_point(function: &Function) -> String {
         false => format!("raise(error, \"{name}\", {culprit})"),
     };
     let success = if let Ending::Value(_) = ending { "Ok(value) => value as _" } else { "Ok(()) => 0" };
-    let has_shortcut = SHORTCUTS.contains(&name.as_str());
+    let has_shortcut = SHORTCUTS.contains(&name.as_str()) || LOCAL_SHORTCUTS.contains(&name.as_str());
     // Inlining it compiles it three times: under both names, and for recording.
     let is_inlined = (*is_hot || matches!(ending, Ending::Value(_))) && !has_shortcut;
     let shared = format!(

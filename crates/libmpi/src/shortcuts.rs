@@ -7,6 +7,8 @@
 //! # Safety
 //! The contract of [`crate::roles`].
 
+mod local;
+
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, Ordering};
@@ -16,6 +18,7 @@ use rankwire_engine::{INLINE, Peer, Way};
 use rankwire_mpi::p2p::ShortPath;
 use rankwire_mpi::{Comm, Result};
 
+pub use self::local::*;
 use crate::abi::{
     MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, MPI_IN_PLACE, MPI_STATUS_IGNORE, RawHandle, RawStatus,
 };

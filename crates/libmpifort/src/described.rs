@@ -1,64 +1,97 @@
-//! Array sections as datatypes, for the calls whose access some later call ends.
+//! Array sections as datatypes, so that the library reads and writes them where they lie.
 
-use crate::entry_points::c;
-use crate::place;
+use crate::abi::MPI_DATATYPE_NULL;
 use crate::section::{Runs, Section};
+use crate::staging::Stage;
+
+unsafe extern "C" {
+    fn rankwire_fortran_describe(
+        item: i32,
+        count: i64,
+        run_bytes: usize,
+        steps: *const [isize; 2],
+        dimensions: usize,
+        repeats: bool,
+        is_temporary: &mut bool,
+    ) -> i32;
+    safe fn rankwire_fortran_free_type(datatype: i32);
+}
 
 /// A buffer, count and datatype for C.
 pub struct Described {
     pub address: *mut u8,
     pub count: i64,
     pub datatype: i32,
-    is_ours: bool,
+    is_temporary: bool,
 }
 
 impl Described {
-    /// `None` if an item would straddle a gap, or the section has too few.
     #[inline(always)]
-    pub fn new(section: Section, count: i64, datatype: i32) -> Option<Described> {
+    fn unchanged(address: *mut u8, count: i64, datatype: i32) -> Described {
+        Described { address, count, datatype, is_temporary: false }
+    }
+
+    /// `None` if an item would straddle a gap, or the section has too few. If it `repeats`, the call takes `count`
+    /// items for each rank, and those must all have one shape.
+    #[inline(always)]
+    pub fn new(section: Section, count: i64, datatype: i32, repeats: bool) -> Option<Described> {
         match section.runs() {
-            Some(runs) if count > 0 => Described::with_gaps(&runs, count, datatype),
-            _ => Some(Described { address: section.first(), count, datatype, is_ours: false }),
+            Some(runs) if count > 0 => Described::with_gaps(&runs, count, datatype, repeats),
+            _ => Some(Described::unchanged(section.first(), count, datatype)),
         }
     }
 
-    fn with_gaps(runs: &Runs, count: i64, item: i32) -> Option<Described> {
-        let (mut lower, mut extent, mut data_start, mut data_bytes) = (0i64, 0i64, 0i64, 0i64);
-        // SAFETY: each result has its place. An error leaves an extent of 0.
-        unsafe {
-            c::PMPI_Type_get_extent(item, place(&mut lower), place(&mut extent));
-            c::PMPI_Type_get_true_extent(item, place(&mut data_start), place(&mut data_bytes));
+    /// The same, but a section that no datatype can describe is copied.
+    #[inline(always)]
+    pub unsafe fn or_staged(
+        section: Section,
+        count: i64,
+        datatype: i32,
+        repeats: bool,
+        is_written: bool,
+    ) -> (Described, Stage) {
+        match Described::new(section, count, datatype, repeats) {
+            Some(described) => (described, Stage::NONE),
+            None => {
+                // SAFETY: the contract.
+                let mut stage = unsafe { Stage::new(section, is_written) };
+                (Described::unchanged(stage.c(), count, datatype), stage)
+            }
         }
-        let run_bytes = runs.run_bytes as i64;
-        if extent <= 0 || run_bytes % extent != 0 || data_start < 0 || data_start + data_bytes > extent {
-            return None;
+    }
+
+    fn with_gaps(runs: &Runs, count: i64, item: i32, repeats: bool) -> Option<Described> {
+        let (Runs { first, run_bytes, steps }, mut is_temporary) = (runs, false);
+        // SAFETY: there are that many steps.
+        let datatype = unsafe {
+            rankwire_fortran_describe(
+                item,
+                count,
+                *run_bytes,
+                steps.as_ptr(),
+                steps.len(),
+                repeats,
+                &mut is_temporary,
+            )
+        };
+        if datatype == item {
+            return Some(Described::unchanged(*first, count, item));
         }
-        let per_run = run_bytes / extent;
-        let mut lengths: Vec<i64> = (0..count)
-            .step_by(per_run as usize)
-            .take(runs.count())
-            .map(|done| per_run.min(count - done))
-            .collect();
-        if lengths.iter().sum::<i64>() < count {
-            return None;
-        }
-        let mut offsets: Vec<isize> = runs.offsets().take(lengths.len()).collect();
-        let (blocks, mut datatype) = (lengths.len() as i64, 0);
-        // SAFETY: both arrays have that many entries.
-        unsafe {
-            let (lengths, offsets) = (place(&mut lengths[..]), place(&mut offsets[..]));
-            c::PMPI_Type_create_hindexed_c(blocks, lengths, offsets, item, place(&mut datatype));
-            c::PMPI_Type_commit(place(&mut datatype));
-        }
-        Some(Described { address: runs.first, count: 1, datatype, is_ours: true })
+        (datatype != MPI_DATATYPE_NULL as i32).then(|| Described {
+            address: *first,
+            count: 1,
+            datatype,
+            is_temporary,
+        })
     }
 }
 
 impl Drop for Described {
+    /// The operation keeps what it needs of the type.
+    #[inline(always)]
     fn drop(&mut self) {
-        if self.is_ours {
-            // SAFETY: it is a handle. The operation keeps what it needs of the type.
-            unsafe { c::PMPI_Type_free(place(&mut self.datatype)) };
+        if self.is_temporary {
+            rankwire_fortran_free_type(self.datatype);
         }
     }
 }

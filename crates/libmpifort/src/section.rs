@@ -5,6 +5,12 @@ use std::slice;
 
 use crate::sentinels;
 
+// The codes of the elements' types.
+const INTEGER: u8 = 1;
+const LOGICAL: u8 = 2;
+const REAL: u8 = 3;
+const COMPLEX: u8 = 4;
+
 #[repr(C)]
 struct Descriptor {
     first: *mut u8,
@@ -51,6 +57,7 @@ impl Section<'_> {
         sentinels::buffer(self.descriptor.first)
     }
 
+    #[inline(always)]
     pub fn element_bytes(self) -> usize {
         self.descriptor.element_bytes
     }
@@ -61,23 +68,46 @@ impl Section<'_> {
         self.runs().is_none().then(|| self.first())
     }
 
+    /// The size of the numbers that its elements consist of, or 1 if they are of another type.
+    pub fn number_bytes(self) -> usize {
+        match self.descriptor.element_type {
+            INTEGER | LOGICAL | REAL => self.element_bytes(),
+            COMPLEX => self.element_bytes() / 2,
+            _ => 1,
+        }
+    }
+
     /// `None` if it has no gaps.
     #[inline(always)]
     pub fn runs(self) -> Option<Runs> {
-        let step = |dimension: &Dimension| dimension.stride.wrapping_mul(self.descriptor.span);
-        // The last dimension of an array of assumed size has a negative extent.
-        let extent = |dimension: &Dimension| (dimension.upper - dimension.lower + 1).max(0) as usize;
         let mut run_bytes = self.element_bytes();
         for (index, dimension) in self.dimensions.iter().enumerate() {
-            if extent(dimension) > 1 && step(dimension) != run_bytes as isize && run_bytes > 0 {
-                let steps: Vec<_> =
-                    self.dimensions[index..].iter().map(|each| (extent(each), step(each))).collect();
-                let runs = Runs { first: self.descriptor.first, run_bytes, steps };
-                return Some(runs).filter(|runs| runs.count() > 0);
+            let [extent, step] = self.step(dimension);
+            if extent > 1 && step != run_bytes as isize && run_bytes > 0 {
+                return self.runs_from(index, run_bytes);
             }
-            run_bytes *= extent(dimension);
+            run_bytes *= extent as usize;
         }
         None
+    }
+
+    /// `first` is the first dimension that is not within a run.
+    fn runs_from(self, first: usize, run_bytes: usize) -> Option<Runs> {
+        let mut steps = Vec::with_capacity(self.dimensions.len());
+        for dimension in &self.dimensions[first..] {
+            match self.step(dimension) {
+                [0, _] => return None,
+                [1, _] => {}
+                step => steps.push(step),
+            }
+        }
+        Some(Runs { first: self.descriptor.first, run_bytes, steps })
+    }
+
+    #[inline(always)]
+    fn step(self, dimension: &Dimension) -> [isize; 2] {
+        // The last dimension of an array of assumed size has a negative extent.
+        [(dimension.upper - dimension.lower + 1).max(0), dimension.stride.wrapping_mul(self.descriptor.span)]
     }
 }
 
@@ -85,26 +115,42 @@ impl Section<'_> {
 pub struct Runs {
     pub first: *mut u8,
     pub run_bytes: usize,
-    /// For each dimension that is not within a run, how many steps it has, and of how many bytes.
-    steps: Vec<(usize, isize)>,
+    /// For each dimension that is not within a run, how many steps it has, at least two, and of how many bytes.
+    pub steps: Vec<[isize; 2]>,
 }
 
 impl Runs {
-    pub fn count(&self) -> usize {
-        self.steps.iter().map(|(extent, _)| extent).product()
+    pub fn bytes(&self) -> usize {
+        self.steps.iter().map(|[extent, _]| extent).product::<isize>() as usize * self.run_bytes
     }
 
-    /// Where each begins, from the first, in the order of the array's elements.
-    pub fn offsets(&self) -> impl Iterator<Item = isize> {
-        let (extent, step) = self.steps[0];
-        (0..self.count() / extent).flat_map(move |line| {
-            let (mut rest, mut start) = (line, 0);
-            for &(extent, step) in &self.steps[1..] {
-                start += (rest % extent) as isize * step;
-                rest /= extent;
+    /// Visits each `T` in the order of the array's elements, with its number. A run consists of whole ones.
+    #[inline(always)]
+    pub fn for_each<T>(&self, mut visit: impl FnMut(usize, *mut T)) {
+        let ([runs, step], per_run) = (self.steps[0], self.run_bytes / size_of::<T>());
+        let (mut line, mut number, all) = (0, 0, self.bytes() / size_of::<T>());
+        // This crate is optimised for size, which leaves the calls of iterators in place.
+        while number < all {
+            let (mut run, line_end) = (self.line_start(line), number + runs as usize * per_run);
+            while number < line_end {
+                let (mut place, run_end) = (run.cast::<T>(), number + per_run);
+                while number < run_end {
+                    visit(number, place);
+                    (place, number) = (place.wrapping_add(1), number + 1);
+                }
+                run = run.wrapping_offset(step);
             }
-            (0..extent as isize).map(move |index| start + index * step)
-        })
+            line += 1;
+        }
+    }
+
+    /// Where that line of runs along the first dimension begins.
+    fn line_start(&self, mut line: isize) -> *mut u8 {
+        let mut start = self.first;
+        for &[extent, step] in &self.steps[1..] {
+            (start, line) = (start.wrapping_offset(line % extent * step), line / extent);
+        }
+        start
     }
 }
 

@@ -1,7 +1,7 @@
-//! Contiguous copies of array sections. Counts, datatypes and displacements then mean what the standard
-//! says, whatever the call.
+//! Contiguous copies of array sections, where no datatype will do. Counts, datatypes and displacements then mean
+//! what the standard says, whatever the call.
 
-use std::slice;
+use std::ptr;
 
 use crate::abi::MPI_SUCCESS;
 use crate::section::{Runs, Section};
@@ -9,10 +9,11 @@ use crate::section::{Runs, Section};
 /// Whoever makes one vouches that the section lasts as long as it does.
 struct Copy {
     runs: Runs,
+    number_bytes: usize,
     /// Aligned for any type that a reduction may meet. The library writes it through a pointer.
     memory: Vec<u128>,
     /// What the section held when it was read. `None` if the call only reads.
-    original: Option<Vec<u8>>,
+    original: Option<Vec<u128>>,
 }
 
 impl Copy {
@@ -21,33 +22,42 @@ impl Copy {
     }
 
     fn read_section(&mut self) {
-        let (copy, run) = (self.bytes(), self.runs.run_bytes);
-        for (index, offset) in self.runs.offsets().enumerate() {
-            // SAFETY: see the type. The copy has room for all runs.
-            unsafe { copy.add(index * run).copy_from_nonoverlapping(self.runs.first.offset(offset), run) };
+        match self.runs.run_bytes.trailing_zeros() {
+            0 | 1 => self.read_as::<u8>(),
+            2 => self.read_as::<u32>(),
+            _ => self.read_as::<u64>(),
         }
         if let Some(original) = &mut self.original {
-            original.clear();
-            // SAFETY: no operation is using the copy yet.
-            original.extend_from_slice(unsafe { slice::from_raw_parts(copy, self.runs.count() * run) });
+            original.clone_from(&self.memory);
         }
     }
 
-    /// Only the bytes that changed: the others may be the program's, or another operation's, to write.
+    fn read_as<T>(&mut self) {
+        let copy = self.bytes().cast::<T>();
+        // SAFETY: see the type. The copy has room for all runs, and no operation is using it yet.
+        self.runs.for_each::<T>(|number, place| unsafe { copy.add(number).write(place.read_unaligned()) });
+    }
+
+    /// Only the numbers that changed: the others may be the program's, or another operation's, to write.
     fn write_section(&mut self) {
-        let (copy, run) = (self.bytes(), self.runs.run_bytes);
-        let Some(original) = &mut self.original else { return };
-        // SAFETY: the operation is over.
-        let copy = unsafe { slice::from_raw_parts(copy, original.len()) };
-        for ((new, old), offset) in copy.chunks(run).zip(original.chunks_mut(run)).zip(self.runs.offsets()) {
-            for (index, (&new, old)) in
-                new.iter().zip(old).enumerate().filter(|(_, (new, old))| **new != **old)
-            {
-                // SAFETY: see the type.
-                unsafe { self.runs.first.offset(offset).add(index).write(new) };
-                *old = new;
-            }
+        match self.number_bytes.trailing_zeros() {
+            0 | 1 => self.write_as::<u8>(),
+            2 => self.write_as::<u32>(),
+            _ => self.write_as::<u64>(),
         }
+    }
+
+    fn write_as<T: PartialEq + std::marker::Copy>(&mut self) {
+        let copy = self.bytes().cast::<T>();
+        let Some(original) = &mut self.original else { return };
+        let original = original.as_mut_ptr().cast::<T>();
+        // SAFETY: see the type. Both copies have room for all runs, and the operation is over.
+        self.runs.for_each::<T>(|number, place| unsafe {
+            let new = copy.add(number).read();
+            if original.add(number).replace(new) != new {
+                place.write_unaligned(new);
+            }
+        });
     }
 }
 
@@ -58,17 +68,20 @@ pub struct Stage {
 }
 
 impl Stage {
+    /// For a buffer that needs no copy, and has its address from elsewhere.
+    pub const NONE: Stage = Stage { address: ptr::null_mut(), copy: None };
+
     #[inline(always)]
     pub unsafe fn new(section: Section, is_written: bool) -> Stage {
         match section.runs() {
             None => Stage { address: section.first(), copy: None },
-            Some(runs) => Stage::copied(runs, is_written),
+            Some(runs) => Stage::copied(runs, section.number_bytes(), is_written),
         }
     }
 
-    fn copied(runs: Runs, is_written: bool) -> Stage {
-        let memory = vec![0; (runs.count() * runs.run_bytes).div_ceil(size_of::<u128>())];
-        let mut copy = Box::new(Copy { runs, memory, original: is_written.then(Vec::new) });
+    fn copied(runs: Runs, number_bytes: usize, is_written: bool) -> Stage {
+        let memory = vec![0; runs.bytes().div_ceil(size_of::<u128>())];
+        let mut copy = Box::new(Copy { runs, number_bytes, memory, original: is_written.then(Vec::new) });
         copy.read_section();
         Stage { address: copy.bytes(), copy: Some(copy) }
     }
@@ -108,19 +121,14 @@ extern "C" fn release(copy: *mut Copy) {
     drop(unsafe { Box::from_raw(copy) });
 }
 
-/// Writes the copies back, or leaves that to the request if the call has made one. Returns the call's code.
+/// Writes the copy back, or leaves that to the request if the call has made one. Returns the code of any new error.
 #[inline(always)]
-pub unsafe fn unstage<const N: usize>(stages: [Stage; N], request_or_null: *mut u8, mut code: i32) -> i32 {
-    let has_request = !request_or_null.is_null() && code == MPI_SUCCESS;
-    for mut copy in stages.into_iter().filter_map(|stage| stage.copy) {
-        if has_request {
-            // SAFETY: the call has stored a request there.
-            code = code.max(unsafe {
-                rankwire_fortran_stage(request_or_null, Box::into_raw(copy), start, finish, release)
-            });
-        } else {
-            copy.write_section();
-        }
+pub unsafe fn unstage(stage: Stage, request_or_null: *mut u8, code: i32) -> i32 {
+    let Some(mut copy) = stage.copy else { return MPI_SUCCESS };
+    if request_or_null.is_null() || code != MPI_SUCCESS {
+        copy.write_section();
+        return MPI_SUCCESS;
     }
-    code
+    // SAFETY: the call has stored a request there.
+    unsafe { rankwire_fortran_stage(request_or_null, Box::into_raw(copy), start, finish, release) }
 }

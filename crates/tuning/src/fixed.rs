@@ -77,6 +77,22 @@ pub mod copy {
     pub const LISTED_STRIPS: usize = 32;
 }
 
+/// The attributes of an object.
+pub mod attributes {
+    /// The answers that an object remembers at first. It is a power of two.
+    pub const FIRST_CACHED: usize = 16;
+    /// Once it has more attributes, it remembers this many times as many. That too is a power of two.
+    pub const CACHE_GROWTH: usize = 8;
+}
+
+/// The array sections of `mpi_f08`.
+pub mod sections {
+    /// The most shapes whose datatypes are kept for later calls. Any other shape gets one for each call.
+    pub const KEPT_TYPES: usize = 256;
+    /// The places in that table where a shape may be.
+    pub const PLACES_TRIED: usize = 4;
+}
+
 /// TCP and Unix sockets.
 pub mod socket {
     use super::*;

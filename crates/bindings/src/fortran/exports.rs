@@ -88,7 +88,7 @@ fn exports(procedure: &Procedure) -> String {
 fn body(procedure: &Procedure) -> String {
     let owner = procedure.function.parameters.iter().find(|parameter| parameter.is_owner);
     let owner = owner.map_or("0".to_string(), |owner| format!("value(f_{})", owner.name));
-    let (mut text, mut staged) = (String::new(), String::new());
+    let (mut text, mut staged) = (String::new(), Vec::new());
     for argument in &procedure.arguments {
         let name = &argument.c.name;
         let refusal = format!(
@@ -96,20 +96,31 @@ fn body(procedure: &Procedure) -> String {
             procedure.function.name
         );
         let section = format!("Section::at(f_{name})");
+        let is_written = !argument.is_input();
+        let described = || {
+            let [_, count, datatype] = &argument.parameter.c[..] else {
+                unreachable!("a buffer's three parts")
+            };
+            let repeats = passing::is_for_each_rank(procedure, argument);
+            format!(
+                "{section}, value::<{}>(f_{}).into(), value(f_{}), {repeats}",
+                count.rust_type, count.name, datatype.name
+            )
+        };
         text += &match passing::section(procedure, argument) {
             Some(Section::Staged) => {
-                staged += &format!("f_{name}, ");
-                format!("let mut f_{name} = Stage::new({section}, {});\n", !argument.is_input())
+                staged.push(format!("f_{name}"));
+                format!("let mut f_{name} = Stage::new({section}, {is_written});\n")
+            }
+            Some(Section::DescribedOrStaged) => {
+                staged.push(format!("stage_{name}"));
+                format!(
+                    "let (f_{name}, stage_{name}) = Described::or_staged({}, {is_written});\n",
+                    described()
+                )
             }
             Some(Section::Described) => {
-                let [_, count, datatype] = &argument.parameter.c[..] else {
-                    unreachable!("a buffer's three parts")
-                };
-                format!(
-                    "let Some(f_{name}) = Described::new({section}, value::<{}>(f_{}).into(), value(f_{})) \
-                     else {{ {refusal} }};\n",
-                    count.rust_type, count.name, datatype.name
-                )
+                format!("let Some(f_{name}) = Described::new({}) else {{ {refusal} }};\n", described())
             }
             Some(Section::Refused) => {
                 format!("let Some(f_{name}) = {section}.contiguous() else {{ {refusal} }};\n")
@@ -122,7 +133,8 @@ fn body(procedure: &Procedure) -> String {
     text += &format!("let result = call({});\n", arguments.join(", "));
     if !staged.is_empty() {
         let request = if procedure.has_request() { "f_request" } else { "null_mut()" };
-        text += &format!("let result = unstage([{staged}], {request}, result);\n");
+        let failures = staged.iter().map(|stage| format!(".max(unstage({stage}, {request}, result))"));
+        text += &format!("let result = result{};\n", failures.collect::<String>());
     }
     text + if procedure.has_ierror() { "report(ierror, result)\n" } else { "result\n" }
 }

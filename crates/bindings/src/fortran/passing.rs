@@ -9,6 +9,8 @@ use super::procedure::{Argument, Binding, Procedure, Type};
 pub enum Section {
     /// It works on a contiguous copy, until it returns or its request completes.
     Staged,
+    /// A datatype describes it if one can, and otherwise it is staged.
+    DescribedOrStaged,
     /// A later call ends the access, so a datatype describes the section.
     Described,
     /// It keeps the memory itself.
@@ -32,9 +34,21 @@ pub fn section(procedure: &Procedure, argument: &Argument) -> Option<Section> {
         Section::Refused
     } else if has("win") || name.ends_with("_end") || matches!(name, "MPI_Get_address" | "MPI_Free_mem") {
         Section::First
+    } else if matches!(
+        argument.parameter.role.as_str(),
+        "SendBuffer" | "RecvBuffer" | "SendPart" | "RecvPart"
+    ) {
+        // The others share their datatype with another buffer or an operation, or have displacements.
+        Section::DescribedOrStaged
     } else {
         Section::Staged
     })
+}
+
+/// Whether the buffer holds its count of items for each rank or neighbour.
+pub fn is_for_each_rank(procedure: &Procedure, buffer: &Argument) -> bool {
+    let name = procedure.function.name.to_lowercase();
+    name.contains("alltoall") || name.contains(if buffer.is_input() { "scatter" } else { "gather" })
 }
 
 /// The dummy argument `x` is `f_x`, and the length of a string is `len_x`.
@@ -101,7 +115,10 @@ fn special(procedure: &Procedure, argument: &Argument) -> Option<String> {
 
 fn ordinary(procedure: &Procedure, argument: &Argument) -> String {
     let buffer = procedure.arguments.iter().find(|first| std::ptr::eq(first.parameter, argument.parameter));
-    if let Some(buffer) = buffer.filter(|buffer| section(procedure, buffer) == Some(Section::Described)) {
+    let is_described = |buffer: &&Argument| {
+        matches!(section(procedure, buffer), Some(Section::Described | Section::DescribedOrStaged))
+    };
+    if let Some(buffer) = buffer.filter(is_described) {
         let field = match argument.dummy {
             Some(Type::Choice) => "address",
             Some(Type::Handle(_)) => "datatype",

@@ -94,6 +94,13 @@ fn communicators_attributes_and_datatypes_work() {
 }
 
 #[test]
+fn the_shortcuts_of_local_calls_answer_and_refuse_as_the_calls_do() {
+    for case in ["queries", "packing", "attributes"] {
+        passes(2, "local_calls.c", case, &[]);
+    }
+}
+
+#[test]
 fn ranks_may_interleave_blocking_and_nonblocking_collectives_differently() {
     passes(3, "objects.c", "interleaved", &[]);
 }

@@ -16,12 +16,10 @@ use crate::objects::extras::Extras;
 use crate::roles::{self, *};
 use crate::table::lock;
 
-#[inline(always)]
 pub fn MPI_Comm_rank(comm: Comm, rank: Out<Size>) -> Result {
     rank.set(comm.rank())
 }
 
-#[inline(always)]
 pub fn MPI_Comm_size(comm: Comm, size: Out<Size>) -> Result {
     size.set(comm.size())
 }

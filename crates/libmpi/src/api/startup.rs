@@ -81,10 +81,12 @@ pub fn MPI_Finalize() -> Result {
     Ok(())
 }
 
+#[inline(always)]
 pub fn MPI_Initialized(flag: Out<Flag>) -> Result {
     flag.set(INITIALIZED.get().is_some())
 }
 
+#[inline(always)]
 pub fn MPI_Finalized(flag: Out<Flag>) -> Result {
     flag.set(FINALIZED.load(Ordering::Relaxed))
 }

@@ -56,7 +56,7 @@ pub fn MPI_Type_indexed(
     oldtype: Type,
     newtype: Out<Type>,
 ) -> Result {
-    let (lengths, offsets) = (array_of_blocklengths.read(count)?, array_of_displacements.read(count)?);
+    let (lengths, offsets) = (array_of_blocklengths.numbers(count)?, array_of_displacements.numbers(count)?);
     let recipe = Recipe::new(abi::MPI_COMBINER_INDEXED, is_large)
         .counts(&[count as i64])
         .counts(&lengths)
@@ -77,7 +77,7 @@ pub fn MPI_Type_create_hindexed(
     oldtype: Type,
     newtype: Out<Type>,
 ) -> Result {
-    let (lengths, offsets) = (array_of_blocklengths.read(count)?, array_of_displacements.read(count)?);
+    let (lengths, offsets) = (array_of_blocklengths.numbers(count)?, array_of_displacements.numbers(count)?);
     let recipe = Recipe::new(abi::MPI_COMBINER_HINDEXED, is_large)
         .counts(&[count as i64])
         .counts(&lengths)
@@ -97,7 +97,7 @@ pub fn MPI_Type_create_indexed_block(
     oldtype: Type,
     newtype: Out<Type>,
 ) -> Result {
-    let offsets = array_of_displacements.read(count)?;
+    let offsets = array_of_displacements.numbers(count)?;
     let recipe = Recipe::new(abi::MPI_COMBINER_INDEXED_BLOCK, is_large)
         .counts(&[count as i64, blocklength])
         .counts(&offsets);
@@ -116,7 +116,7 @@ pub fn MPI_Type_create_hindexed_block(
     oldtype: Type,
     newtype: Out<Type>,
 ) -> Result {
-    let offsets = array_of_displacements.read(count)?;
+    let offsets = array_of_displacements.numbers(count)?;
     let recipe = Recipe::new(abi::MPI_COMBINER_HINDEXED_BLOCK, is_large)
         .counts(&[count as i64, blocklength])
         .extents(&offsets);
@@ -136,7 +136,7 @@ pub fn MPI_Type_create_struct(
     array_of_types: Array<Type>,
     newtype: Out<Type>,
 ) -> Result {
-    let (lengths, offsets) = (array_of_blocklengths.read(count)?, array_of_displacements.read(count)?);
+    let (lengths, offsets) = (array_of_blocklengths.numbers(count)?, array_of_displacements.numbers(count)?);
     let types = array_of_types.read(count)?;
     let members: Vec<Datatype> = types.iter().map(|member| member.datatype.clone()).collect();
     let recipe = Recipe::new(abi::MPI_COMBINER_STRUCT, is_large)
@@ -175,8 +175,8 @@ pub fn MPI_Type_create_subarray(
     oldtype: Type,
     newtype: Out<Type>,
 ) -> Result {
-    let (sizes, subsizes) = (array_of_sizes.read(ndims)?, array_of_subsizes.read(ndims)?);
-    let starts = array_of_starts.read(ndims)?;
+    let (sizes, subsizes) = (array_of_sizes.numbers(ndims)?, array_of_subsizes.numbers(ndims)?);
+    let starts = array_of_starts.numbers(ndims)?;
     let datatype = Datatype::subarray(&sizes, &subsizes, &starts, array_order(order)?, &oldtype.datatype)?;
     let recipe = Recipe::new(abi::MPI_COMBINER_SUBARRAY, is_large).integers(&[ndims as i32]);
     let recipe = recipe.counts(&sizes).counts(&subsizes).counts(&starts).integers(&[order]);
@@ -206,7 +206,7 @@ pub fn MPI_Type_create_darray(
     oldtype: Type,
     newtype: Out<Type>,
 ) -> Result {
-    let (sizes, kinds) = (array_of_gsizes.read(ndims)?, array_of_distribs.read(ndims)?);
+    let (sizes, kinds) = (array_of_gsizes.numbers(ndims)?, array_of_distribs.read(ndims)?);
     let (arguments, grid) = (array_of_dargs.read(ndims)?, array_of_psizes.read(ndims)?);
     let datatype = Datatype::darray(
         size.into(),

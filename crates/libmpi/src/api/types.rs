@@ -29,11 +29,14 @@ pub fn MPI_Type_dup(oldtype: Type, newtype: Out<Type>) -> Result {
 }
 
 pub fn MPI_Type_free(datatype: InOut<Type>) -> Result {
-    let (old, handle) = (&datatype.value, datatype.value.handle);
+    let (old, place) = datatype.into_parts();
+    let handle = old.handle;
     ensure!(!old.is_predefined(), Type, "datatype is {:?}, which is predefined", old.datatype);
     old.extras.attributes.clear(handle)?;
+    // An object that is in use takes longer to free.
+    drop(old);
     ensure!(TYPES.free(handle), Type, "datatype is {handle:#x}, which has been freed before");
-    datatype.give(abi::MPI_DATATYPE_NULL)
+    place.give(abi::MPI_DATATYPE_NULL)
 }
 
 #[doc(alias = "MPI_Type_size_x")]

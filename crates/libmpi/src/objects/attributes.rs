@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use rankwire_mpi::{Result, error};
 
+use super::attribute_cache::AttributeCache;
 use super::{KEYS, Kind};
 use crate::abi::{DUP_FN, RawHandle};
 use crate::codes;
@@ -95,40 +96,71 @@ impl Attribute {
     }
 }
 
-/// In the order in which they were set. Each `owner` is the handle of the object that has them.
+/// Each `owner` is the handle of the object that has them.
 #[derive(Default)]
-pub struct Attributes(Mutex<Vec<Attribute>>);
+pub struct Attributes {
+    /// In the order in which they were set.
+    list: Mutex<Vec<Attribute>>,
+    /// It changes only under the lock of the list.
+    cache: AttributeCache,
+}
 
 impl Attributes {
     pub fn get(&self, key: Ref<Key>) -> Option<usize> {
-        self.with(key.handle, |value| value.in_c())
+        self.cache.get(key.handle).unwrap_or_else(|| {
+            let list = lock(&self.list);
+            let value =
+                list.iter().find(|each| each.key.handle() == key.handle).map(|found| found.value.in_c());
+            self.cache.remember(key.handle, value, list.len());
+            value
+        })
+    }
+
+    /// It finds only an attribute that has been read before. If it does not, call [`Attributes::get`] next.
+    #[inline(always)]
+    pub fn get_if_cached(&self, key: u32) -> Option<usize> {
+        self.cache.get(key)?
     }
 
     pub fn with<T>(&self, key: u32, action: impl FnOnce(&mut Value) -> T) -> Option<T> {
-        lock(&self.0).iter_mut().find(|each| each.key.handle() == key).map(|found| action(&mut found.value))
+        let mut list = lock(&self.list);
+        let value = &mut list.iter_mut().find(|each| each.key.handle() == key)?.value;
+        let (before, result) = (value.in_c(), action(value));
+        if value.in_c() != before {
+            self.cache.forget(key);
+        }
+        Some(result)
     }
 
     pub fn set(&self, owner: u32, key: Ref<Key>, value: usize) -> Result {
         let held = KEYS.hold(key.handle).ok_or_else(|| error!(Keyval, "the key has been freed"))?;
         let attribute = Attribute { key: held, value: Value::Address(value) };
         self.delete(owner, key.handle)?;
-        lock(&self.0).push(attribute);
+        self.push(attribute);
         Ok(())
+    }
+
+    fn push(&self, attribute: Attribute) {
+        let mut list = lock(&self.list);
+        self.cache.forget(attribute.key.handle());
+        list.push(attribute);
     }
 
     /// The attribute stays if its callback fails.
     pub fn delete(&self, owner: u32, key: u32) -> Result {
-        let found = lock(&self.0).iter().find(|attribute| attribute.key.handle() == key).cloned();
+        let found = lock(&self.list).iter().find(|attribute| attribute.key.handle() == key).cloned();
         if let Some(attribute) = found {
             attribute.delete(owner)?;
-            lock(&self.0).retain(|attribute| attribute.key.handle() != key);
+            let mut list = lock(&self.list);
+            self.cache.forget(key);
+            list.retain(|attribute| attribute.key.handle() != key);
         }
         Ok(())
     }
 
     /// Deletes the newest first.
     pub fn clear(&self, owner: u32) -> Result {
-        let newest = || lock(&self.0).last().map(|attribute| attribute.key.handle());
+        let newest = || lock(&self.list).last().map(|attribute| attribute.key.handle());
         while let Some(key) = newest() {
             self.delete(owner, key)?;
         }
@@ -137,10 +169,11 @@ impl Attributes {
 
     /// Gives a duplicate what the copy callbacks want it to have.
     pub fn copy_to(&self, owner: u32, duplicate: &Attributes) -> Result {
-        let attributes = lock(&self.0).clone();
+        let attributes = lock(&self.list).clone();
         for attribute in attributes {
-            let copy = attribute.copy(owner)?;
-            lock(&duplicate.0).extend(copy);
+            if let Some(copy) = attribute.copy(owner)? {
+                duplicate.push(copy);
+            }
         }
         Ok(())
     }

@@ -51,6 +51,7 @@ impl Ingredient {
 }
 
 impl Recipe {
+    #[inline(always)]
     pub fn types<'a>(mut self, types: impl IntoIterator<Item = &'a Ref<TypeObject>>) -> Recipe {
         self.types.extend(types.into_iter().map(Ingredient::of));
         self

@@ -1,5 +1,6 @@
 //! What handles stand for. The tables' ranges of tags keep clear of the predefined handles.
 
+mod attribute_cache;
 pub mod attributes;
 pub mod comm;
 pub mod datarep;
@@ -13,6 +14,7 @@ pub mod plain_requests;
 pub mod recipe;
 pub mod request;
 pub mod section_copy;
+pub mod section_type;
 pub mod session;
 pub mod window;
 

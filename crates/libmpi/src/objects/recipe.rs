@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use rankwire_datatype::Datatype;
+use smallvec::SmallVec;
 
 use crate::abi;
 
 /// A type that another was made from. It outlives its own handle.
+#[derive(Clone)]
 pub enum Ingredient {
     Predefined(u32),
     Derived(Datatype, Arc<Recipe>),
@@ -18,24 +20,28 @@ pub struct Recipe {
     pub combiner: i32,
     /// Whether the call was a large-count form.
     is_large: bool,
-    pub integers: Vec<i32>,
+    /// Those of a subarray of three dimensions need no allocation.
+    pub integers: SmallVec<[i32; 12]>,
     pub addresses: Vec<i64>,
     pub large_counts: Vec<i64>,
-    pub types: Vec<Ingredient>,
+    pub types: SmallVec<[Ingredient; 1]>,
 }
 
 impl Recipe {
+    #[inline(always)]
     pub fn new(combiner: i32, is_large: bool) -> Recipe {
         Recipe { combiner, is_large, ..Recipe::default() }
     }
 
     /// Arguments that are `int` in both forms.
+    #[inline(always)]
     pub fn integers(mut self, values: &[i32]) -> Recipe {
-        self.integers.extend(values);
+        self.integers.extend(values.iter().copied());
         self
     }
 
     /// Arguments that are `int` or `MPI_Count`.
+    #[inline(always)]
     pub fn counts(mut self, values: &[i64]) -> Recipe {
         match self.is_large {
             true => self.large_counts.extend(values),
@@ -45,6 +51,7 @@ impl Recipe {
     }
 
     /// Arguments that are `MPI_Aint` or `MPI_Count`.
+    #[inline(always)]
     pub fn extents(mut self, values: &[isize]) -> Recipe {
         let list = if self.is_large { &mut self.large_counts } else { &mut self.addresses };
         list.extend(values.iter().map(|&value| value as i64));

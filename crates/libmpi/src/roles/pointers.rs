@@ -5,6 +5,7 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 
 use rankwire_mpi::{Error, Result, error};
+use smallvec::SmallVec;
 
 use super::Arg;
 use crate::abi::{MPI_UNDEFINED, RawHandle};
@@ -132,6 +133,12 @@ pub unsafe fn in_out<T, P>(pointer: Arg<*mut P>, decode: impl FnOnce(Arg) -> Res
     Ok(InOut { value: decode(Arg { value: slot.read(), name: pointer.name })?, out: Out(slot, PhantomData) })
 }
 
+impl<T> InOut<T> {
+    pub fn into_parts(self) -> (T, Out<T>) {
+        (self.value, self.out)
+    }
+}
+
 impl<T> Deref for InOut<T> {
     type Target = Out<T>;
 
@@ -194,6 +201,34 @@ impl<T> Array<T> {
 
     pub fn read(&self, len: usize) -> Result<Vec<T>> {
         (0..len).map(|index| self.get(index)).collect()
+    }
+}
+
+/// The roles of which any value will do.
+pub trait Unchecked {
+    fn from_raw(value: i64) -> Self;
+}
+
+impl Unchecked for super::RawCount {
+    fn from_raw(value: i64) -> Self {
+        value
+    }
+}
+
+impl Unchecked for super::Extent {
+    fn from_raw(value: i64) -> Self {
+        value as isize
+    }
+}
+
+impl<T: Unchecked> Array<T> {
+    /// [`Array::read`] in one loop, and with no allocation for a few.
+    #[inline(always)]
+    pub fn numbers(&self, len: usize) -> Result<SmallVec<[T; 4]>> {
+        if len > 0 {
+            self.place(0)?;
+        }
+        Ok((0..len).map(|index| T::from_raw(self.first.at(index).read())).collect())
     }
 }
 

@@ -120,14 +120,18 @@ impl<T: Send + Sync> Table<T> {
     }
 
     pub fn insert(&self, object: T) -> Result<u32> {
-        let handle = self.reserve()?;
-        self.fill(handle, object);
+        let mut allocations = lock(&self.allocations);
+        let handle = self.allocate(&mut allocations)?;
+        self.entry(handle).expect("a new handle has an entry").fill(handle, object);
         Ok(handle)
     }
 
     /// A handle that finds nothing until it is filled.
     pub fn reserve(&self) -> Result<u32> {
-        let mut allocations = lock(&self.allocations);
+        self.allocate(&mut lock(&self.allocations))
+    }
+
+    fn allocate(&self, allocations: &mut Allocations) -> Result<u32> {
         let rested = (allocations.free.len() > QUARANTINE).then(|| allocations.free.pop_front()).flatten();
         let index = rested.unwrap_or(allocations.counts.len());
         ensure!(index < 1 << INDEX_BITS, NoMem, "{index} objects of this kind exist already");

@@ -1,0 +1,121 @@
+//! The shortcuts of calls that involve no other process.
+
+use rankwire_datatype::Buffer;
+use rankwire_mpi::{Comm, Result};
+
+use super::{DONE, LONGEST, aside, is_special, plain, world};
+use crate::abi::{MPI_COMM_SELF, MPI_COMM_WORLD, RawHandle};
+use crate::objects::comm::{self, CommObject};
+use crate::objects::{COMMS, TYPES, datatype};
+use crate::recorder;
+
+#[inline(always)]
+fn peek_comm<T>(comm: u32, look: impl FnOnce(&CommObject) -> Option<T>) -> Option<T> {
+    match comm {
+        MPI_COMM_WORLD | MPI_COMM_SELF => look(world().and(comm::predefined(comm))?),
+        _ => COMMS.peek(comm, look),
+    }
+}
+
+#[inline(always)]
+fn ask_comm<T>(comm: RawHandle, question: impl FnOnce(&Comm) -> T) -> Option<T> {
+    if comm as u32 == MPI_COMM_WORLD {
+        return world().map(question);
+    }
+    aside();
+    peek_comm(comm as u32, |comm| Some(question(comm)))
+}
+
+#[inline(always)]
+unsafe fn answer<T>(place: *mut T, value: T) -> Option<Result> {
+    // SAFETY: the contract.
+    *unsafe { place.as_mut() }? = value;
+    DONE
+}
+
+#[inline(always)]
+pub unsafe fn MPI_Comm_rank(comm: RawHandle, rank: *mut i32) -> Option<Result> {
+    // SAFETY: the contract.
+    unsafe { answer(rank, ask_comm(comm, |comm| comm.rank() as i32)?) }
+}
+
+#[inline(always)]
+pub unsafe fn MPI_Comm_size(comm: RawHandle, size: *mut i32) -> Option<Result> {
+    // SAFETY: the contract.
+    unsafe { answer(size, ask_comm(comm, |comm| comm.size() as i32)?) }
+}
+
+#[inline(always)]
+pub unsafe fn MPI_Type_size(datatype: RawHandle, size: *mut i32) -> Option<Result> {
+    let bytes = match datatype::dense(datatype as u32) {
+        Some(dense) if !recorder::is_on() => dense.size as i32,
+        _ => {
+            aside();
+            let handle = Some(datatype as u32).filter(|&handle| TYPES.has_kind_of(handle))?;
+            TYPES.peek(handle, |derived| derived.datatype.size().try_into().ok())?
+        }
+    };
+    // SAFETY: the contract.
+    unsafe { answer(size, bytes) }
+}
+
+/// An attribute that is set keeps its key alive, and that was checked when it was set.
+#[inline(always)]
+pub unsafe fn MPI_Comm_get_attr(comm: RawHandle, key: i32, value: *mut u8, flag: *mut i32) -> Option<Result> {
+    let found = peek_comm(comm as u32, |comm| comm.extras.attributes.get_if_cached(key as u32))?;
+    // SAFETY: the contract.
+    let (value, flag) = unsafe { (value.cast::<usize>().as_mut()?, flag.as_mut()?) };
+    (*value, *flag) = (found, 1);
+    DONE
+}
+
+/// The next `len` bytes of a packed buffer of that size. It moves the position past them.
+#[inline(always)]
+unsafe fn take(packed: *mut u8, size: i32, position: *mut i32, len: usize) -> Option<Buffer> {
+    // SAFETY: the contract.
+    let position = unsafe { position.as_mut() }?;
+    // A negative position is beyond any size.
+    let start = *position as u32 as usize;
+    if is_special(packed) || (start + len) as i64 > size.into() {
+        return None;
+    }
+    *position = (start + len) as i32;
+    // SAFETY: the contract, and the bytes lie within the size.
+    Some(unsafe { Buffer::bytes(packed.add(start), len) })
+}
+
+#[inline(always)]
+pub unsafe fn MPI_Pack(
+    inbuf: *mut u8,
+    incount: i32,
+    datatype: RawHandle,
+    outbuf: *mut u8,
+    outsize: i32,
+    position: *mut i32,
+    comm: RawHandle,
+) -> Option<Result> {
+    ask_comm(comm, |_| ())?;
+    // SAFETY: the contract.
+    let data = unsafe { plain(inbuf, incount, datatype, LONGEST) }?;
+    // SAFETY: the contract.
+    unsafe { take(outbuf, outsize, position, data.len()) }?.copy_from(&data, data.len());
+    DONE
+}
+
+#[inline(always)]
+pub unsafe fn MPI_Unpack(
+    inbuf: *mut u8,
+    insize: i32,
+    position: *mut i32,
+    outbuf: *mut u8,
+    outcount: i32,
+    datatype: RawHandle,
+    comm: RawHandle,
+) -> Option<Result> {
+    ask_comm(comm, |_| ())?;
+    // SAFETY: the contract.
+    let room = unsafe { plain(outbuf, outcount, datatype, LONGEST) }?;
+    // SAFETY: the contract.
+    room.copy_from(&unsafe { take(inbuf, insize, position, room.len()) }?, room.len());
+    DONE
+}
