@@ -112,35 +112,36 @@ impl Distribution {
 }
 
 impl Selection {
-    /// The chosen items of an array of `item`, which has that extent. The whole array's extent must fit.
+    /// Turns the map of an item of that extent into that of the chosen items. The whole array's extent must fit.
     #[inline(always)]
-    fn of(self, item: TypeMap, extent: isize) -> Result<TypeMap, TypeError> {
+    fn apply(self, map: &mut TypeMap, extent: isize) -> Result<(), TypeError> {
         let Selection { size, start, length, period } = self;
         if start >= size || length == 0 {
-            Ok(TypeMap::empty())
+            map.repeat(0, 0, extent)
         } else if period >= size - start {
-            item.repeated(start as isize * extent, length.min(size - start) as usize, extent)
+            map.repeat(start as isize * extent, length.min(size - start) as usize, extent)
         } else {
-            self.blocks_of(item, extent)
+            self.apply_in_blocks(map, extent)
         }
     }
 
     /// The same where there are several blocks.
-    fn blocks_of(self, item: TypeMap, extent: isize) -> Result<TypeMap, TypeError> {
+    fn apply_in_blocks(self, map: &mut TypeMap, extent: isize) -> Result<(), TypeError> {
         let Selection { size, start, length, period } = self;
         let earlier = (size - start - 1) / period;
         let last_start = start + earlier * period;
         let last_length = length.min(size - last_start);
         let whole = earlier + i64::from(last_length == length);
-        let block = item.clone().repeated(0, length as usize, extent)?;
-        let blocks = block.repeated(start as isize * extent, whole as usize, period as isize * extent)?;
-        if last_length == length {
-            return Ok(blocks);
+        let item = map.clone();
+        map.repeat(0, length as usize, extent)?;
+        map.repeat(start as isize * extent, whole as usize, period as isize * extent)?;
+        if last_length < length {
+            let mut parts = Concatenation::with_capacity(2);
+            parts.push_blocks((map, 0), [Ok((1, 0))])?;
+            parts.push_blocks((&item, extent), [Ok((last_length as usize, last_start as isize * extent))])?;
+            *map = parts.finish();
         }
-        let mut parts = Concatenation::with_capacity(2);
-        parts.push_blocks((&blocks, 0), [Ok((1, 0))])?;
-        parts.push_blocks((&item, extent), [Ok((last_length as usize, last_start as isize * extent))])?;
-        Ok(parts.finish())
+        Ok(())
     }
 }
 
@@ -158,8 +159,9 @@ fn select(
     for turn in 0..dimensions {
         let selection = selection_of(if order == Order::C { dimensions - 1 - turn } else { turn });
         let whole_extent = scaled(selection.size, extent)?;
-        map = selection.of(map, extent)?;
-        (map.bounds, extent) = (map.bounds.with_markers(0, whole_extent), whole_extent);
+        selection.apply(&mut map, extent)?;
+        map.bounds.set_markers(0, whole_extent);
+        extent = whole_extent;
     }
     Datatype::derived(map)
 }

@@ -6,13 +6,13 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use super::Datatype;
-use super::layout::{Concatenation, TypeMap};
+use super::layout::Concatenation;
 use crate::error::{TypeError, check, narrow};
 
 impl Datatype {
     /// `MPI_Type_contiguous`.
     pub fn contiguous(count: i64, old: &Datatype) -> Result<Datatype, TypeError> {
-        Datatype::derived(old.block(check_count(count)?)?)
+        Datatype::hvector(count, 1, old.extent(), old)
     }
 
     /// `MPI_Type_vector`: the stride is in extents of `old`.
@@ -29,8 +29,11 @@ impl Datatype {
         old: &Datatype,
     ) -> Result<Datatype, TypeError> {
         let count = check_count(count)?;
-        let block = old.block(check_blocklength(|| "blocklength", blocklength)?)?;
-        Datatype::derived(block.repeated(0, count, stride)?)
+        let length = check_blocklength(|| "blocklength", blocklength)?;
+        let mut map = old.layout().map.clone();
+        map.repeat(0, length, old.extent())?;
+        map.repeat(0, count, stride)?;
+        Datatype::derived(map)
     }
 
     /// `MPI_Type_indexed`: displacements are in extents of `old`.
@@ -98,12 +101,9 @@ impl Datatype {
     /// `MPI_Type_create_resized`. The new bounds carry over into every type built from the result.
     pub fn resized(old: &Datatype, lb: isize, extent: isize) -> Result<Datatype, TypeError> {
         let ub = lb.checked_add(extent).ok_or(TypeError::Overflow)?;
-        let map = old.layout().map.clone();
-        Datatype::derived(TypeMap { bounds: map.bounds.with_markers(lb, ub), ..map })
-    }
-
-    fn block(&self, length: usize) -> Result<TypeMap, TypeError> {
-        self.layout().map.clone().repeated(0, length, self.extent())
+        let mut map = old.layout().map.clone();
+        map.bounds.set_markers(lb, ub);
+        Datatype::derived(map)
     }
 
     /// Builds a type from `count` blocks of this one, each given as its length and its displacement in bytes.

@@ -32,21 +32,22 @@ impl Bounds {
         }
     }
 
-    pub fn with_markers(self, lb: isize, ub: isize) -> Bounds {
-        Bounds { lb_marker: Some(lb), ub_marker: Some(ub), ..self }
+    #[inline]
+    pub fn set_markers(&mut self, lb: isize, ub: isize) {
+        (self.lb_marker, self.ub_marker) = (Some(lb), Some(ub));
     }
 
-    /// The bounds of copies whose lowest and highest origins are these.
+    /// Makes them the bounds of copies whose lowest and highest origins are these.
     #[inline(always)]
-    pub fn spread(self, lowest: i128, highest: i128) -> Result<Bounds, TypeError> {
-        let shift = |bound: Option<isize>, by: i128| bound.map(|at| narrow(at as i128 + by)).transpose();
-        Ok(Bounds {
-            data_start: shift(self.data_start, lowest)?,
-            data_end: shift(self.data_end, highest)?,
-            lb_marker: shift(self.lb_marker, lowest)?,
-            ub_marker: shift(self.ub_marker, highest)?,
-            alignment: self.alignment,
-        })
+    pub fn spread(&mut self, lowest: i128, highest: i128) -> Result<(), TypeError> {
+        let shift = |bound: &mut Option<isize>, by: i128| match bound {
+            Some(at) => narrow(*at as i128 + by).map(|shifted| *at = shifted),
+            None => Ok(()),
+        };
+        shift(&mut self.data_start, lowest)?;
+        shift(&mut self.data_end, highest)?;
+        shift(&mut self.lb_marker, lowest)?;
+        shift(&mut self.ub_marker, highest)
     }
 
     #[inline]
@@ -62,8 +63,8 @@ impl Bounds {
     }
 
     /// Markers outrank data. Without an upper marker the extent is padded to the strictest alignment.
-    #[inline]
-    pub fn extents(self) -> Result<Extents, TypeError> {
+    #[inline(always)]
+    pub fn extents(&self) -> Result<Extents, TypeError> {
         let true_lb = self.data_start.unwrap_or(0);
         let true_ub = self.data_end.unwrap_or(0) as i128;
         let lb = self.lb_marker.unwrap_or(true_lb);

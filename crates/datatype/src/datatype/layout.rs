@@ -1,5 +1,6 @@
 //! What is kept of a type map, and the three ways to combine maps that all constructors reduce to.
 
+use std::mem;
 use std::ops::{ControlFlow, Range};
 use std::sync::{Arc, OnceLock};
 
@@ -31,23 +32,21 @@ impl TypeMap {
         TypeMap { plan, signature: Signature::of(named), bounds: Bounds::named(named, end) }
     }
 
-    pub fn empty() -> TypeMap {
+    fn empty() -> TypeMap {
         TypeMap { plan: Plan::run(0), signature: Signature::Empty, bounds: Bounds::EMPTY }
     }
 
-    /// `count` copies, `stride` apart, with the first at `offset`.
+    /// Makes it `count` copies, `stride` apart, with the first at `offset`. A map is too large to move cheaply.
     #[inline(always)]
-    pub fn repeated(self, offset: isize, count: usize, stride: isize) -> Result<TypeMap, TypeError> {
+    pub fn repeat(&mut self, offset: isize, count: usize, stride: isize) -> Result<(), TypeError> {
         if count == 0 {
-            return Ok(TypeMap::empty());
+            *self = TypeMap::empty();
+            return Ok(());
         }
         narrow(count as i128 * self.plan.size() as i128)?;
         let (lowest, highest) = origins(offset, count, stride);
-        Ok(TypeMap {
-            bounds: self.bounds.spread(lowest, highest)?,
-            plan: self.plan.shifted(offset).repeated(count, stride),
-            signature: self.signature,
-        })
+        self.plan = mem::replace(&mut self.plan, Plan::run(0)).shifted(offset).repeated(count, stride);
+        self.bounds.spread(lowest, highest)
     }
 }
 
@@ -107,7 +106,9 @@ impl Concatenation {
             self.plans.push(plan.shifted(displacement));
         }
         if lowest <= highest {
-            self.bounds = self.bounds.union(item.bounds.spread(lowest, highest)?);
+            let mut bounds = item.bounds;
+            bounds.spread(lowest, highest)?;
+            self.bounds = self.bounds.union(bounds);
         }
         match (self.size - size_before, self.signatures.last_mut()) {
             (0, _) => {}
@@ -143,7 +144,6 @@ impl Layout {
         (0..=bytes).rfind(|&bytes| self.map.signature.elements_in(bytes).is_some()).unwrap_or(0)
     }
 
-    #[inline]
     pub(super) fn new(map: TypeMap) -> Result<Arc<Layout>, TypeError> {
         let extents = map.bounds.extents()?;
         let (tile, tile_stride) = map.plan.tile(extents.extent);

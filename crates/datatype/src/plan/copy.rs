@@ -10,7 +10,7 @@
 use rankwire_tuning::fixed::copy::{BATCH_BYTES, SMALLEST_BATCH};
 
 use super::cursor::{Cursor, Direction};
-use super::moves::{move_bytes, move_grid, move_runs, move_strided};
+use super::moves::{move_bytes, move_grid, move_runs, move_strided, move_varied};
 use super::tiles::Matrix;
 use super::{Cut, Node, Plan, part_at};
 
@@ -249,7 +249,7 @@ unsafe fn copy_parts<D: Direction>(
         if plan.node.is_none() {
             let (from, to) = at.step(plan.offset.wrapping_add_unsigned(skip), 0).ends::<D>();
             // SAFETY: the module's contract, for the part of the range in this run.
-            unsafe { move_bytes(from, to, len) }
+            unsafe { move_varied(from, to, len) }
         } else if plan.size > total / 2 {
             largest = Some(Task { plan, at, skip, len });
         } else {

@@ -86,7 +86,7 @@ impl Plan {
     }
 
     /// `count` copies, `stride` apart. The caller has checked that their size fits.
-    #[inline]
+    #[inline(always)]
     pub fn repeated(self, count: usize, stride: isize) -> Plan {
         let size = self.size * count;
         if size == 0 {
@@ -116,6 +116,7 @@ impl Plan {
     }
 
     /// The smallest item, and its stride, that repeats to the same as this plan does at `stride`.
+    #[inline(always)]
     pub fn tile(&self, stride: isize) -> (Plan, isize) {
         match self.continued_at(stride) {
             Some((item, _, inner)) => (item.clone().shifted(self.offset), inner),
@@ -256,6 +257,7 @@ fn merge_runs(parts: &[Plan]) -> Vec<Plan> {
 impl Drop for Node {
     fn drop(&mut self) {
         let Node::Sequence { parts, .. } = self else { return };
+        parts.retain(|part| part.node.is_some());
         while let Some(part) = parts.pop() {
             if let Some(Node::Sequence { parts: inner, .. }) = &mut part.node.and_then(Arc::into_inner) {
                 parts.append(inner);

@@ -5,6 +5,8 @@ use std::ptr;
 
 use super::long_move::move_long;
 
+type Word = MaybeUninit<u64>;
+
 /// Moves `N` bytes.
 #[inline(always)]
 unsafe fn move_exactly<const N: usize>(from: *const u8, to: *mut u8, _len: usize) {
@@ -47,6 +49,24 @@ pub(crate) unsafe fn move_bytes(from: *const u8, to: *mut u8, len: usize) {
         } else if len == 1 {
             move_exactly::<1>(from, to, len)
         }
+    }
+}
+
+/// [`move_bytes`] for runs whose lengths vary at random. From one word to four, it does not branch on the length.
+///
+/// # Safety
+/// As for [`move_bytes`].
+#[inline(always)]
+pub(super) unsafe fn move_varied(from: *const u8, to: *mut u8, len: usize) {
+    // SAFETY: each word starts at least its own length before the end.
+    unsafe {
+        if !(8..=32).contains(&len) {
+            return move_bytes(from, to, len);
+        }
+        let last = len - 8;
+        let words =
+            [0, last.min(8), last.min(16), last].map(|at| (at, from.add(at).cast::<Word>().read_unaligned()));
+        words.into_iter().for_each(|(at, word)| to.add(at).cast::<Word>().write_unaligned(word));
     }
 }
 

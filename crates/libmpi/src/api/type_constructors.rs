@@ -8,8 +8,9 @@ use crate::objects::recipe::Recipe;
 use crate::roles::*;
 
 pub fn MPI_Type_contiguous(is_large: Form, count: RawCount, oldtype: Type, newtype: Out<Type>) -> Result {
-    let recipe = Recipe::new(abi::MPI_COMBINER_CONTIGUOUS, is_large).counts(&[count]).types([&oldtype]);
-    newtype.give(recipe.finish(Datatype::contiguous(count, &oldtype.datatype)?)?)
+    let datatype = Datatype::contiguous(count, &oldtype.datatype)?;
+    let mut recipe = Recipe::new(abi::MPI_COMBINER_CONTIGUOUS, is_large);
+    newtype.give(recipe.counts(&[count]).types([&oldtype]).finish(datatype)?)
 }
 
 pub fn MPI_Type_vector(
@@ -20,13 +21,9 @@ pub fn MPI_Type_vector(
     oldtype: Type,
     newtype: Out<Type>,
 ) -> Result {
-    let recipe = Recipe::new(abi::MPI_COMBINER_VECTOR, is_large).counts(&[count, blocklength, stride]);
-    newtype.give(recipe.types([&oldtype]).finish(Datatype::vector(
-        count,
-        blocklength,
-        stride,
-        &oldtype.datatype,
-    )?)?)
+    let datatype = Datatype::vector(count, blocklength, stride, &oldtype.datatype)?;
+    let mut recipe = Recipe::new(abi::MPI_COMBINER_VECTOR, is_large);
+    newtype.give(recipe.counts(&[count, blocklength, stride]).types([&oldtype]).finish(datatype)?)
 }
 
 #[doc(alias = "MPI_Type_hvector")]
@@ -38,14 +35,10 @@ pub fn MPI_Type_create_hvector(
     oldtype: Type,
     newtype: Out<Type>,
 ) -> Result {
-    let recipe =
-        Recipe::new(abi::MPI_COMBINER_HVECTOR, is_large).counts(&[count, blocklength]).extents(&[stride]);
-    newtype.give(recipe.types([&oldtype]).finish(Datatype::hvector(
-        count,
-        blocklength,
-        stride,
-        &oldtype.datatype,
-    )?)?)
+    let datatype = Datatype::hvector(count, blocklength, stride, &oldtype.datatype)?;
+    let mut recipe = Recipe::new(abi::MPI_COMBINER_HVECTOR, is_large);
+    recipe.counts(&[count, blocklength]).extents(&[stride]);
+    newtype.give(recipe.types([&oldtype]).finish(datatype)?)
 }
 
 pub fn MPI_Type_indexed(
@@ -57,15 +50,10 @@ pub fn MPI_Type_indexed(
     newtype: Out<Type>,
 ) -> Result {
     let (lengths, offsets) = (array_of_blocklengths.numbers(count)?, array_of_displacements.numbers(count)?);
-    let recipe = Recipe::new(abi::MPI_COMBINER_INDEXED, is_large)
-        .counts(&[count as i64])
-        .counts(&lengths)
-        .counts(&offsets);
-    newtype.give(recipe.types([&oldtype]).finish(Datatype::indexed(
-        &lengths,
-        &offsets,
-        &oldtype.datatype,
-    )?)?)
+    let datatype = Datatype::indexed(&lengths, &offsets, &oldtype.datatype)?;
+    let mut recipe = Recipe::new(abi::MPI_COMBINER_INDEXED, is_large);
+    recipe.with_room(1 + 2 * count).counts(&[count as i64]).counts(&lengths).counts(&offsets);
+    newtype.give(recipe.types([&oldtype]).finish(datatype)?)
 }
 
 #[doc(alias = "MPI_Type_hindexed")]
@@ -78,15 +66,10 @@ pub fn MPI_Type_create_hindexed(
     newtype: Out<Type>,
 ) -> Result {
     let (lengths, offsets) = (array_of_blocklengths.numbers(count)?, array_of_displacements.numbers(count)?);
-    let recipe = Recipe::new(abi::MPI_COMBINER_HINDEXED, is_large)
-        .counts(&[count as i64])
-        .counts(&lengths)
-        .extents(&offsets);
-    newtype.give(recipe.types([&oldtype]).finish(Datatype::hindexed(
-        &lengths,
-        &offsets,
-        &oldtype.datatype,
-    )?)?)
+    let datatype = Datatype::hindexed(&lengths, &offsets, &oldtype.datatype)?;
+    let mut recipe = Recipe::new(abi::MPI_COMBINER_HINDEXED, is_large);
+    recipe.with_room(1 + count).counts(&[count as i64]).counts(&lengths).extents(&offsets);
+    newtype.give(recipe.types([&oldtype]).finish(datatype)?)
 }
 
 pub fn MPI_Type_create_indexed_block(
@@ -98,14 +81,10 @@ pub fn MPI_Type_create_indexed_block(
     newtype: Out<Type>,
 ) -> Result {
     let offsets = array_of_displacements.numbers(count)?;
-    let recipe = Recipe::new(abi::MPI_COMBINER_INDEXED_BLOCK, is_large)
-        .counts(&[count as i64, blocklength])
-        .counts(&offsets);
-    newtype.give(recipe.types([&oldtype]).finish(Datatype::indexed_block(
-        blocklength,
-        &offsets,
-        &oldtype.datatype,
-    )?)?)
+    let datatype = Datatype::indexed_block(blocklength, &offsets, &oldtype.datatype)?;
+    let mut recipe = Recipe::new(abi::MPI_COMBINER_INDEXED_BLOCK, is_large);
+    recipe.with_room(2 + count).counts(&[count as i64, blocklength]).counts(&offsets);
+    newtype.give(recipe.types([&oldtype]).finish(datatype)?)
 }
 
 pub fn MPI_Type_create_hindexed_block(
@@ -117,14 +96,10 @@ pub fn MPI_Type_create_hindexed_block(
     newtype: Out<Type>,
 ) -> Result {
     let offsets = array_of_displacements.numbers(count)?;
-    let recipe = Recipe::new(abi::MPI_COMBINER_HINDEXED_BLOCK, is_large)
-        .counts(&[count as i64, blocklength])
-        .extents(&offsets);
-    newtype.give(recipe.types([&oldtype]).finish(Datatype::hindexed_block(
-        blocklength,
-        &offsets,
-        &oldtype.datatype,
-    )?)?)
+    let datatype = Datatype::hindexed_block(blocklength, &offsets, &oldtype.datatype)?;
+    let mut recipe = Recipe::new(abi::MPI_COMBINER_HINDEXED_BLOCK, is_large);
+    recipe.counts(&[count as i64, blocklength]).extents(&offsets);
+    newtype.give(recipe.types([&oldtype]).finish(datatype)?)
 }
 
 #[doc(alias = "MPI_Type_struct")]
@@ -139,11 +114,10 @@ pub fn MPI_Type_create_struct(
     let (lengths, offsets) = (array_of_blocklengths.numbers(count)?, array_of_displacements.numbers(count)?);
     let types = array_of_types.read(count)?;
     let members: Vec<Datatype> = types.iter().map(|member| member.datatype.clone()).collect();
-    let recipe = Recipe::new(abi::MPI_COMBINER_STRUCT, is_large)
-        .counts(&[count as i64])
-        .counts(&lengths)
-        .extents(&offsets);
-    newtype.give(recipe.types(&types).finish(Datatype::structure(&lengths, &offsets, &members)?)?)
+    let datatype = Datatype::structure(&lengths, &offsets, &members)?;
+    let mut recipe = Recipe::new(abi::MPI_COMBINER_STRUCT, is_large);
+    recipe.with_room(1 + count).counts(&[count as i64]).counts(&lengths).extents(&offsets);
+    newtype.give(recipe.types(&types).finish(datatype)?)
 }
 
 pub fn MPI_Type_create_resized(
@@ -153,8 +127,9 @@ pub fn MPI_Type_create_resized(
     extent: Extent,
     newtype: Out<Type>,
 ) -> Result {
-    let recipe = Recipe::new(abi::MPI_COMBINER_RESIZED, is_large).extents(&[lb, extent]).types([&oldtype]);
-    newtype.give(recipe.finish(Datatype::resized(&oldtype.datatype, lb, extent)?)?)
+    let datatype = Datatype::resized(&oldtype.datatype, lb, extent)?;
+    let mut recipe = Recipe::new(abi::MPI_COMBINER_RESIZED, is_large);
+    newtype.give(recipe.extents(&[lb, extent]).types([&oldtype]).finish(datatype)?)
 }
 
 pub(super) fn array_order(order: Int) -> Result<Order> {
@@ -178,8 +153,9 @@ pub fn MPI_Type_create_subarray(
     let (sizes, subsizes) = (array_of_sizes.numbers(ndims)?, array_of_subsizes.numbers(ndims)?);
     let starts = array_of_starts.numbers(ndims)?;
     let datatype = Datatype::subarray(&sizes, &subsizes, &starts, array_order(order)?, &oldtype.datatype)?;
-    let recipe = Recipe::new(abi::MPI_COMBINER_SUBARRAY, is_large).integers(&[ndims as i32]);
-    let recipe = recipe.counts(&sizes).counts(&subsizes).counts(&starts).integers(&[order]);
+    let mut recipe = Recipe::new(abi::MPI_COMBINER_SUBARRAY, is_large);
+    recipe.with_room(2 + 3 * ndims).integers(&[ndims as i32]);
+    recipe.counts(&sizes).counts(&subsizes).counts(&starts).integers(&[order]);
     newtype.give(recipe.types([&oldtype]).finish(datatype)?)
 }
 
@@ -217,8 +193,8 @@ pub fn MPI_Type_create_darray(
         array_order(order)?,
         &oldtype.datatype,
     )?;
-    let recipe =
-        Recipe::new(abi::MPI_COMBINER_DARRAY, is_large).integers(&[size, rank, ndims as i32]).counts(&sizes);
-    let recipe = recipe.integers(&kinds).integers(&arguments).integers(&grid).integers(&[order]);
+    let mut recipe = Recipe::new(abi::MPI_COMBINER_DARRAY, is_large);
+    recipe.with_room(4 + 4 * ndims).integers(&[size, rank, ndims as i32]).counts(&sizes);
+    recipe.integers(&kinds).integers(&arguments).integers(&grid).integers(&[order]);
     newtype.give(recipe.types([&oldtype]).finish(datatype)?)
 }

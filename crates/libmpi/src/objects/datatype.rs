@@ -52,15 +52,15 @@ impl Ingredient {
 
 impl Recipe {
     #[inline(always)]
-    pub fn types<'a>(mut self, types: impl IntoIterator<Item = &'a Ref<TypeObject>>) -> Recipe {
-        self.types.extend(types.into_iter().map(Ingredient::of));
+    pub fn types<'a>(&mut self, types: impl IntoIterator<Item = &'a Ref<TypeObject>>) -> &mut Recipe {
+        self.types = types.into_iter().map(Ingredient::of).collect();
         self
     }
 
     /// Returns the handle of the type that this call has made.
-    pub fn finish(self, datatype: Datatype) -> Result<u32> {
+    pub fn finish(&mut self, datatype: Datatype) -> Result<u32> {
         let is_committed = self.is_fortran_kind();
-        TYPES.insert(TypeObject::new(datatype, Some(Arc::new(self)), is_committed))
+        TYPES.insert(TypeObject::new(datatype, Some(Arc::new(std::mem::take(self))), is_committed))
     }
 }
 
@@ -130,9 +130,13 @@ pub fn named_in_use() -> impl Iterator<Item = Ref<TypeObject>> {
 
 #[inline(always)]
 pub fn find(handle: u32) -> Option<Ref<TypeObject>> {
-    dense(handle).map_or_else(|| find_other(handle), |entry| Some(named(entry.named)))
+    match dense(handle) {
+        Some(entry) => Some(named(entry.named)),
+        None => find_other(handle),
+    }
 }
 
+#[inline(never)]
 fn find_other(handle: u32) -> Option<Ref<TypeObject>> {
     if TYPES.has_kind_of(handle) {
         return TYPES.get(handle);

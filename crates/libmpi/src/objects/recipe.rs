@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use rankwire_datatype::Datatype;
-use smallvec::SmallVec;
 
 use crate::abi;
 
@@ -20,11 +19,10 @@ pub struct Recipe {
     pub combiner: i32,
     /// Whether the call was a large-count form.
     is_large: bool,
-    /// Those of a subarray of three dimensions need no allocation.
-    pub integers: SmallVec<[i32; 12]>,
+    pub integers: Vec<i32>,
     pub addresses: Vec<i64>,
     pub large_counts: Vec<i64>,
-    pub types: SmallVec<[Ingredient; 1]>,
+    pub types: Vec<Ingredient>,
 }
 
 impl Recipe {
@@ -33,16 +31,23 @@ impl Recipe {
         Recipe { combiner, is_large, ..Recipe::default() }
     }
 
+    /// Makes room for so many `int`s, where they come in several lists.
+    #[inline(always)]
+    pub fn with_room(&mut self, integers: usize) -> &mut Recipe {
+        self.integers = Vec::with_capacity(if self.is_large { 0 } else { integers });
+        self
+    }
+
     /// Arguments that are `int` in both forms.
     #[inline(always)]
-    pub fn integers(mut self, values: &[i32]) -> Recipe {
-        self.integers.extend(values.iter().copied());
+    pub fn integers(&mut self, values: &[i32]) -> &mut Recipe {
+        self.integers.extend(values);
         self
     }
 
     /// Arguments that are `int` or `MPI_Count`.
     #[inline(always)]
-    pub fn counts(mut self, values: &[i64]) -> Recipe {
+    pub fn counts(&mut self, values: &[i64]) -> &mut Recipe {
         match self.is_large {
             true => self.large_counts.extend(values),
             false => self.integers.extend(values.iter().map(|&value| value as i32)),
@@ -52,7 +57,7 @@ impl Recipe {
 
     /// Arguments that are `MPI_Aint` or `MPI_Count`.
     #[inline(always)]
-    pub fn extents(mut self, values: &[isize]) -> Recipe {
+    pub fn extents(&mut self, values: &[isize]) -> &mut Recipe {
         let list = if self.is_large { &mut self.large_counts } else { &mut self.addresses };
         list.extend(values.iter().map(|&value| value as i64));
         self

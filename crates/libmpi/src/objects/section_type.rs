@@ -75,7 +75,8 @@ impl Portion {
             return Some(start);
         }
         let extent = (self.count / section.items_in(inner) * last_step) as isize;
-        let recipe = Recipe::new(MPI_COMBINER_RESIZED, false).extents(&[0, extent]);
+        let recipe = &mut Recipe::new(MPI_COMBINER_RESIZED, false);
+        recipe.extents(&[0, extent]);
         Some(Part::new(Datatype::resized(&start.datatype, 0, extent).ok()?, recipe, [start.into()]))
     }
 }
@@ -87,9 +88,9 @@ struct Part {
 }
 
 impl Part {
-    fn new<const N: usize>(datatype: Datatype, mut recipe: Recipe, ingredients: [Ingredient; N]) -> Part {
+    fn new<const N: usize>(datatype: Datatype, recipe: &mut Recipe, ingredients: [Ingredient; N]) -> Part {
         recipe.types.extend(ingredients);
-        Part { datatype, recipe: Arc::new(recipe) }
+        Part { datatype, recipe: Arc::new(std::mem::take(recipe)) }
     }
 
     fn hvector(
@@ -99,9 +100,10 @@ impl Part {
         (old, ingredient): (&Datatype, &Ingredient),
     ) -> Option<Part> {
         let is_large = count.max(length) > i32::MAX.into();
-        let recipe = Recipe::new(MPI_COMBINER_HVECTOR, is_large).counts(&[count, length]);
+        let recipe = &mut Recipe::new(MPI_COMBINER_HVECTOR, is_large);
+        recipe.counts(&[count, length]).extents(&[stride as isize]);
         let datatype = Datatype::hvector(count, length, stride as isize, old).ok()?;
-        Some(Part::new(datatype, recipe.extents(&[stride as isize]), [ingredient.clone()]))
+        Some(Part::new(datatype, recipe, [ingredient.clone()]))
     }
 }
 
@@ -141,7 +143,8 @@ impl Section<'_> {
         }
         let (rest, offsets) = (self.start(rest, inner)?, [0, (whole * step) as isize]);
         let both = Datatype::structure(&[1, 1], &offsets, &[slices.datatype.clone(), rest.datatype.clone()]);
-        let recipe = Recipe::new(MPI_COMBINER_STRUCT, false).counts(&[2, 1, 1]).extents(&offsets);
+        let recipe = &mut Recipe::new(MPI_COMBINER_STRUCT, false);
+        recipe.counts(&[2, 1, 1]).extents(&offsets);
         Some(Part::new(both.ok()?, recipe, [slices.into(), rest.into()]))
     }
 }

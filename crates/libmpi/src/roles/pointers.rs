@@ -5,7 +5,6 @@ use std::marker::PhantomData;
 use std::ops::Deref;
 
 use rankwire_mpi::{Error, Result, error};
-use smallvec::SmallVec;
 
 use super::Arg;
 use crate::abi::{MPI_UNDEFINED, RawHandle};
@@ -222,9 +221,9 @@ impl Unchecked for super::Extent {
 }
 
 impl<T: Unchecked> Array<T> {
-    /// [`Array::read`] in one loop, and with no allocation for a few.
+    /// [`Array::read`] in one loop, with no call for each entry.
     #[inline(always)]
-    pub fn numbers(&self, len: usize) -> Result<SmallVec<[T; 4]>> {
+    pub fn numbers(&self, len: usize) -> Result<Vec<T>> {
         if len > 0 {
             self.place(0)?;
         }

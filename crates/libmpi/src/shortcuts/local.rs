@@ -1,6 +1,5 @@
 //! The shortcuts of calls that involve no other process.
 
-use rankwire_datatype::Buffer;
 use rankwire_mpi::{Comm, Result};
 
 use super::{DONE, LONGEST, aside, is_special, plain, world};
@@ -48,8 +47,9 @@ pub unsafe fn MPI_Comm_size(comm: RawHandle, size: *mut i32) -> Option<Result> {
 #[inline(always)]
 pub unsafe fn MPI_Type_size(datatype: RawHandle, size: *mut i32) -> Option<Result> {
     let bytes = match datatype::dense(datatype as u32) {
-        Some(dense) if !recorder::is_on() => dense.size as i32,
-        _ => {
+        Some(_) if recorder::is_on() => return None,
+        Some(dense) => dense.size as i32,
+        None => {
             aside();
             let handle = Some(datatype as u32).filter(|&handle| TYPES.has_kind_of(handle))?;
             TYPES.peek(handle, |derived| derived.datatype.size().try_into().ok())?
@@ -69,9 +69,9 @@ pub unsafe fn MPI_Comm_get_attr(comm: RawHandle, key: i32, value: *mut u8, flag:
     DONE
 }
 
-/// The next `len` bytes of a packed buffer of that size. It moves the position past them.
+/// The address of the next `len` bytes of a packed buffer of that size. It moves the position past them.
 #[inline(always)]
-unsafe fn take(packed: *mut u8, size: i32, position: *mut i32, len: usize) -> Option<Buffer> {
+unsafe fn take(packed: *mut u8, size: i32, position: *mut i32, len: usize) -> Option<*mut u8> {
     // SAFETY: the contract.
     let position = unsafe { position.as_mut() }?;
     // A negative position is beyond any size.
@@ -80,8 +80,7 @@ unsafe fn take(packed: *mut u8, size: i32, position: *mut i32, len: usize) -> Op
         return None;
     }
     *position = (start + len) as i32;
-    // SAFETY: the contract, and the bytes lie within the size.
-    Some(unsafe { Buffer::bytes(packed.add(start), len) })
+    Some(packed.wrapping_add(start))
 }
 
 #[inline(always)]
@@ -96,9 +95,10 @@ pub unsafe fn MPI_Pack(
 ) -> Option<Result> {
     ask_comm(comm, |_| ())?;
     // SAFETY: the contract.
-    let data = unsafe { plain(inbuf, incount, datatype, LONGEST) }?;
-    // SAFETY: the contract.
-    unsafe { take(outbuf, outsize, position, data.len()) }?.copy_from(&data, data.len());
+    unsafe {
+        let data = plain(inbuf, incount, datatype, LONGEST)?;
+        data.pack_raw(0, take(outbuf, outsize, position, data.len())?, data.len());
+    }
     DONE
 }
 
@@ -114,8 +114,9 @@ pub unsafe fn MPI_Unpack(
 ) -> Option<Result> {
     ask_comm(comm, |_| ())?;
     // SAFETY: the contract.
-    let room = unsafe { plain(outbuf, outcount, datatype, LONGEST) }?;
-    // SAFETY: the contract.
-    room.copy_from(&unsafe { take(inbuf, insize, position, room.len()) }?, room.len());
+    unsafe {
+        let room = plain(outbuf, outcount, datatype, LONGEST)?;
+        room.unpack_raw(0, take(inbuf, insize, position, room.len())?, room.len());
+    }
     DONE
 }

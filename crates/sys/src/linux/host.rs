@@ -72,7 +72,9 @@ static LEAD: AtomicU64 = AtomicU64::new(0);
 
 /// Seconds on a clock that goes on from a checkpoint, whatever machine resumes it.
 pub fn program_clock() -> f64 {
-    clock() + f64::from_bits(LEAD.load(Relaxed))
+    let time = rustix::time::clock_gettime(ClockId::Monotonic);
+    // The next reading of the clock waits for this sum, so the lead is added while the nanoseconds are scaled.
+    (time.tv_sec as f64 + f64::from_bits(LEAD.load(Relaxed))) + time.tv_nsec as f64 * 1e-9
 }
 
 /// No other thread runs meanwhile.
