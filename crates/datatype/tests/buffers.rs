@@ -153,3 +153,18 @@ fn runs_list_the_bytes_that_packing_reads() {
         }
     }
 }
+
+#[test]
+fn columns_pass_through_the_staging_area_in_several_pieces() {
+    let (rows, columns) = (301, 499);
+    let column = Datatype::vector(rows as i64, 1, columns as i64, &Named::Byte.into()).unwrap();
+    let column = Datatype::resized(&column, 0, 1).unwrap();
+    let mut matrix: Vec<u8> = (0..rows * columns).map(|index| (index * 7 + index / 251) as u8).collect();
+    let transposed: Vec<u8> =
+        (0..matrix.len()).map(|index| matrix[index % rows * columns + index / rows]).collect();
+    let (mut packed, mut copy) = (vec![0; matrix.len() - 5], vec![0; matrix.len()]);
+    let source = over(&mut matrix, columns, &column);
+    source.pack_with(Caching::Bypass, 5, &mut packed);
+    over(&mut copy, columns, &column).copy_from(&source, source.len());
+    assert!(packed == transposed[5..] && copy == matrix);
+}

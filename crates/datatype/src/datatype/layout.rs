@@ -43,6 +43,9 @@ impl TypeMap {
             *self = TypeMap::empty();
             return Ok(());
         }
+        if (offset, count) == (0, 1) {
+            return Ok(());
+        }
         narrow(count as i128 * self.plan.size() as i128)?;
         let (lowest, highest) = origins(offset, count, stride);
         self.plan = mem::replace(&mut self.plan, Plan::run(0)).shifted(offset).repeated(count, stride);

@@ -49,10 +49,11 @@ pub fn MPI_Type_indexed(
     oldtype: Type,
     newtype: Out<Type>,
 ) -> Result {
-    let (lengths, offsets) = (array_of_blocklengths.numbers(count)?, array_of_displacements.numbers(count)?);
-    let datatype = Datatype::indexed(&lengths, &offsets, &oldtype.datatype)?;
+    let numbers = Array::joined(&[array_of_blocklengths, array_of_displacements], count)?;
+    let (lengths, offsets) = numbers.split_at(count);
+    let datatype = Datatype::indexed(lengths, offsets, &oldtype.datatype)?;
     let mut recipe = Recipe::new(abi::MPI_COMBINER_INDEXED, is_large);
-    recipe.with_room(1 + 2 * count).counts(&[count as i64]).counts(&lengths).counts(&offsets);
+    recipe.counts(&[count as i64]).counts(&numbers);
     newtype.give(recipe.types([&oldtype]).finish(datatype)?)
 }
 
@@ -68,7 +69,7 @@ pub fn MPI_Type_create_hindexed(
     let (lengths, offsets) = (array_of_blocklengths.numbers(count)?, array_of_displacements.numbers(count)?);
     let datatype = Datatype::hindexed(&lengths, &offsets, &oldtype.datatype)?;
     let mut recipe = Recipe::new(abi::MPI_COMBINER_HINDEXED, is_large);
-    recipe.with_room(1 + count).counts(&[count as i64]).counts(&lengths).extents(&offsets);
+    recipe.counts(&[count as i64]).counts(&lengths).extents(&offsets);
     newtype.give(recipe.types([&oldtype]).finish(datatype)?)
 }
 
@@ -83,7 +84,7 @@ pub fn MPI_Type_create_indexed_block(
     let offsets = array_of_displacements.numbers(count)?;
     let datatype = Datatype::indexed_block(blocklength, &offsets, &oldtype.datatype)?;
     let mut recipe = Recipe::new(abi::MPI_COMBINER_INDEXED_BLOCK, is_large);
-    recipe.with_room(2 + count).counts(&[count as i64, blocklength]).counts(&offsets);
+    recipe.counts(&[count as i64, blocklength]).counts(&offsets);
     newtype.give(recipe.types([&oldtype]).finish(datatype)?)
 }
 
@@ -116,7 +117,7 @@ pub fn MPI_Type_create_struct(
     let members: Vec<Datatype> = types.iter().map(|member| member.datatype.clone()).collect();
     let datatype = Datatype::structure(&lengths, &offsets, &members)?;
     let mut recipe = Recipe::new(abi::MPI_COMBINER_STRUCT, is_large);
-    recipe.with_room(1 + count).counts(&[count as i64]).counts(&lengths).extents(&offsets);
+    recipe.counts(&[count as i64]).counts(&lengths).extents(&offsets);
     newtype.give(recipe.types(&types).finish(datatype)?)
 }
 
@@ -150,12 +151,11 @@ pub fn MPI_Type_create_subarray(
     oldtype: Type,
     newtype: Out<Type>,
 ) -> Result {
-    let (sizes, subsizes) = (array_of_sizes.numbers(ndims)?, array_of_subsizes.numbers(ndims)?);
-    let starts = array_of_starts.numbers(ndims)?;
-    let datatype = Datatype::subarray(&sizes, &subsizes, &starts, array_order(order)?, &oldtype.datatype)?;
+    let numbers = Array::joined(&[array_of_sizes, array_of_subsizes, array_of_starts], ndims)?;
+    let list = |index: usize| &numbers[index * ndims..][..ndims];
+    let datatype = Datatype::subarray(list(0), list(1), list(2), array_order(order)?, &oldtype.datatype)?;
     let mut recipe = Recipe::new(abi::MPI_COMBINER_SUBARRAY, is_large);
-    recipe.with_room(2 + 3 * ndims).integers(&[ndims as i32]);
-    recipe.counts(&sizes).counts(&subsizes).counts(&starts).integers(&[order]);
+    recipe.integers(&[ndims as i32]).counts(&numbers).integers(&[order]);
     newtype.give(recipe.types([&oldtype]).finish(datatype)?)
 }
 
@@ -194,7 +194,7 @@ pub fn MPI_Type_create_darray(
         &oldtype.datatype,
     )?;
     let mut recipe = Recipe::new(abi::MPI_COMBINER_DARRAY, is_large);
-    recipe.with_room(4 + 4 * ndims).integers(&[size, rank, ndims as i32]).counts(&sizes);
+    recipe.integers(&[size, rank, ndims as i32]).counts(&sizes);
     recipe.integers(&kinds).integers(&arguments).integers(&grid).integers(&[order]);
     newtype.give(recipe.types([&oldtype]).finish(datatype)?)
 }

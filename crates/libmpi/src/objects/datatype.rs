@@ -32,6 +32,7 @@ impl TypeObject {
 }
 
 impl Ingredient {
+    #[inline(always)]
     pub fn of(datatype: &Ref<TypeObject>) -> Ingredient {
         match datatype.recipe.clone().filter(|_| !datatype.is_predefined()) {
             Some(recipe) => Ingredient::Derived(datatype.datatype.clone(), recipe),
@@ -53,11 +54,12 @@ impl Ingredient {
 impl Recipe {
     #[inline(always)]
     pub fn types<'a>(&mut self, types: impl IntoIterator<Item = &'a Ref<TypeObject>>) -> &mut Recipe {
-        self.types = types.into_iter().map(Ingredient::of).collect();
+        types.into_iter().for_each(|each| self.types.push(Ingredient::of(each)));
         self
     }
 
     /// Returns the handle of the type that this call has made.
+    #[inline(always)]
     pub fn finish(&mut self, datatype: Datatype) -> Result<u32> {
         let is_committed = self.is_fortran_kind();
         TYPES.insert(TypeObject::new(datatype, Some(Arc::new(std::mem::take(self))), is_committed))

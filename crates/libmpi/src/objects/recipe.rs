@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use rankwire_datatype::Datatype;
+use smallvec::SmallVec;
 
 use crate::abi;
 
@@ -19,10 +20,11 @@ pub struct Recipe {
     pub combiner: i32,
     /// Whether the call was a large-count form.
     is_large: bool,
-    pub integers: Vec<i32>,
+    /// Those of a subarray of three dimensions need no allocation.
+    pub integers: SmallVec<[i32; 12]>,
     pub addresses: Vec<i64>,
     pub large_counts: Vec<i64>,
-    pub types: Vec<Ingredient>,
+    pub types: SmallVec<[Ingredient; 1]>,
 }
 
 impl Recipe {
@@ -31,17 +33,10 @@ impl Recipe {
         Recipe { combiner, is_large, ..Recipe::default() }
     }
 
-    /// Makes room for so many `int`s, where they come in several lists.
-    #[inline(always)]
-    pub fn with_room(&mut self, integers: usize) -> &mut Recipe {
-        self.integers = Vec::with_capacity(if self.is_large { 0 } else { integers });
-        self
-    }
-
     /// Arguments that are `int` in both forms.
     #[inline(always)]
     pub fn integers(&mut self, values: &[i32]) -> &mut Recipe {
-        self.integers.extend(values);
+        values.iter().for_each(|&value| self.integers.push(value));
         self
     }
 

@@ -35,8 +35,14 @@ pub enum Description {
     BadItem,
 }
 
+struct Kept {
+    portion: Portion,
+    steps: Box<[Step]>,
+    handle: u32,
+}
+
 /// Programs pass sections of the same few shapes in every step. Reading these takes no lock, so none is ever replaced.
-static KEPT: [OnceLock<(Portion, Box<[Step]>, u32)>; KEPT_TYPES] = [const { OnceLock::new() }; KEPT_TYPES];
+static KEPT: [OnceLock<Kept>; KEPT_TYPES] = [const { OnceLock::new() }; KEPT_TYPES];
 
 impl Portion {
     /// `None` if an item would straddle a gap, the section has too few, or the portions would differ in shape.
@@ -44,8 +50,8 @@ impl Portion {
         let first = FxBuildHasher.hash_one((self, steps)) as usize % KEPT_TYPES;
         let places = || (first..first + PLACES_TRIED).map(|place| &KEPT[place % KEPT_TYPES]);
         let mut kept = places().map_while(OnceLock::get);
-        if let Some((.., handle)) = kept.find(|(portion, known, _)| *portion == self && **known == *steps) {
-            return Some(Description::Kept(*handle));
+        if let Some(found) = kept.find(|each| each.portion == self && *each.steps == *steps) {
+            return Some(Description::Kept(found.handle));
         }
         let Some(item) = datatype::find(self.item).filter(|item| item.is_committed.load(Ordering::Relaxed))
         else {
@@ -53,9 +59,11 @@ impl Portion {
         };
         let Part { datatype, recipe } = self.make(&item.datatype, &Ingredient::of(&item), steps)?;
         let handle = TYPES.insert(TypeObject::new(datatype, Some(recipe), true)).ok()?;
+        let keep = |place: &OnceLock<Kept>| {
+            place.get().is_none() && place.set(Kept { portion: self, steps: steps.into(), handle }).is_ok()
+        };
         // The handle of a derived item may stand for another type later.
-        let is_kept = item.is_predefined()
-            && places().any(|place| place.get().is_none() && place.set((self, steps.into(), handle)).is_ok());
+        let is_kept = item.is_predefined() && places().any(keep);
         Some(if is_kept { Description::Kept(handle) } else { Description::Temporary(handle) })
     }
 

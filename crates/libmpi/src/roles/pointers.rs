@@ -222,12 +222,21 @@ impl Unchecked for super::Extent {
 
 impl<T: Unchecked> Array<T> {
     /// [`Array::read`] in one loop, with no call for each entry.
-    #[inline(always)]
     pub fn numbers(&self, len: usize) -> Result<Vec<T>> {
+        Array::joined(std::array::from_ref(self), len)
+    }
+
+    /// The same for several arrays of that length, one after another.
+    #[inline(always)]
+    pub fn joined<const N: usize>(arrays: &[Array<T>; N], len: usize) -> Result<Vec<T>> {
         if len > 0 {
-            self.place(0)?;
+            arrays.iter().try_for_each(|array| array.place(0).map(drop))?;
         }
-        Ok((0..len).map(|index| T::from_raw(self.first.at(index).read())).collect())
+        let mut numbers = Vec::with_capacity(N.saturating_mul(len));
+        for &Array { first, .. } in arrays {
+            numbers.extend((0..len).map(move |index| T::from_raw(first.at(index).read())));
+        }
+        Ok(numbers)
     }
 }
 
