@@ -160,9 +160,10 @@ fn select(
         let selection = selection_of(if order == Order::C { dimensions - 1 - turn } else { turn });
         let whole_extent = scaled(selection.size, extent)?;
         selection.apply(&mut map, extent)?;
-        map.bounds.set_markers(0, whole_extent);
+        map.bounds.remove_markers();
         extent = whole_extent;
     }
+    map.bounds.set_markers(0, extent);
     Datatype::derived(map)
 }
 

@@ -37,6 +37,11 @@ impl Bounds {
         (self.lb_marker, self.ub_marker) = (Some(lb), Some(ub));
     }
 
+    #[inline]
+    pub fn remove_markers(&mut self) {
+        (self.lb_marker, self.ub_marker) = (None, None);
+    }
+
     /// Makes them the bounds of copies whose lowest and highest origins are these.
     #[inline(always)]
     pub fn spread(&mut self, lowest: i128, highest: i128) -> Result<(), TypeError> {

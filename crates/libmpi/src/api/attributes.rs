@@ -100,7 +100,7 @@ pub fn MPI_Type_free_keyval(type_keyval: InOut<Keyval>) -> Result {
 }
 
 pub fn MPI_Type_set_attr(datatype: Type, type_keyval: Keyval, attribute_val: Address) -> Result {
-    datatype.extras.attributes.set(datatype.handle, type_keyval.key(Kind::Type)?, attribute_val.value())
+    datatype.extras().attributes.set(datatype.handle, type_keyval.key(Kind::Type)?, attribute_val.value())
 }
 
 pub fn MPI_Type_get_attr(
@@ -109,9 +109,9 @@ pub fn MPI_Type_get_attr(
     attribute_val: OutAddress,
     flag: Out<Flag>,
 ) -> Result {
-    answer(datatype.extras.attributes.get(type_keyval.key(Kind::Type)?), attribute_val, flag)
+    answer(datatype.extras().attributes.get(type_keyval.key(Kind::Type)?), attribute_val, flag)
 }
 
 pub fn MPI_Type_delete_attr(datatype: Type, type_keyval: Keyval) -> Result {
-    datatype.extras.attributes.delete(datatype.handle, type_keyval.key(Kind::Type)?.handle)
+    datatype.extras().attributes.delete(datatype.handle, type_keyval.key(Kind::Type)?.handle)
 }

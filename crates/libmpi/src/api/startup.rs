@@ -66,7 +66,7 @@ pub fn MPI_Finalize() -> Result {
     for comm in [&own, &world] {
         comm.extras.attributes.clear(comm.handle).map_err(|error| error.with_owner(comm.handle))?;
     }
-    datatype::named_in_use().try_for_each(|named| named.extras.attributes.clear(named.handle))?;
+    datatype::named_in_use().try_for_each(|named| named.clear_attributes(named.handle))?;
     for room in [&own.send_buffer, &world.send_buffer, &world.runtime.send_buffer] {
         room.detach(world.lane());
     }

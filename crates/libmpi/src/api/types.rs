@@ -20,9 +20,9 @@ pub fn MPI_Type_dup(oldtype: Type, newtype: Out<Type>) -> Result {
         Recipe::new(abi::MPI_COMBINER_DUP, false).types([&oldtype]).finish(oldtype.datatype.clone())?;
     let copy = roles::r#type(Arg { value: handle.into(), name: "newtype" })?;
     copy.is_committed.store(oldtype.is_committed.load(Ordering::Relaxed), Ordering::Relaxed);
-    oldtype.extras.attributes.copy_to(oldtype.handle, &copy.extras.attributes).inspect_err(|_| {
+    oldtype.extras().attributes.copy_to(oldtype.handle, &copy.extras().attributes).inspect_err(|_| {
         // The first error is the one to report.
-        let _ = copy.extras.attributes.clear(handle);
+        let _ = copy.clear_attributes(handle);
         TYPES.free(handle);
     })?;
     newtype.give(handle)
@@ -32,7 +32,7 @@ pub fn MPI_Type_free(datatype: InOut<Type>) -> Result {
     let (old, place) = datatype.into_parts();
     let handle = old.handle;
     ensure!(!old.is_predefined(), Type, "datatype is {:?}, which is predefined", old.datatype);
-    old.extras.attributes.clear(handle)?;
+    old.clear_attributes(handle)?;
     // An object that is in use takes longer to free.
     drop(old);
     ensure!(TYPES.free(handle), Type, "datatype is {handle:#x}, which has been freed before");
@@ -69,12 +69,12 @@ pub fn MPI_Type_ub(datatype: Type, displacement: Out<Aint>) -> Result {
 }
 
 pub fn MPI_Type_set_name(datatype: Type, type_name: Text) -> Result {
-    datatype.extras.set_name(type_name);
+    datatype.extras().set_name(type_name);
     Ok(())
 }
 
 pub fn MPI_Type_get_name(datatype: TypeOrNull, type_name: OutText, resultlen: Out<Size>) -> Result {
-    let name = datatype.map_or("MPI_DATATYPE_NULL".into(), |datatype| datatype.extras.name());
+    let name = datatype.map_or("MPI_DATATYPE_NULL".into(), |datatype| datatype.extras().name());
     resultlen.set(type_name.set(name, abi::MPI_MAX_OBJECT_NAME as usize)?)
 }
 

@@ -3,7 +3,6 @@
 //! No lock is held while a callback runs, for it may set or delete attributes itself.
 
 use std::mem::transmute;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use rankwire_mpi::{Result, error};
@@ -104,8 +103,6 @@ pub struct Attributes {
     list: Mutex<Vec<Attribute>>,
     /// It changes only under the lock of the list.
     cache: AttributeCache,
-    /// Most objects never have one, and are freed without the lock.
-    has_had_any: AtomicBool,
 }
 
 impl Attributes {
@@ -146,7 +143,6 @@ impl Attributes {
     fn push(&self, attribute: Attribute) {
         let mut list = lock(&self.list);
         self.cache.forget(attribute.key.handle());
-        self.has_had_any.store(true, Ordering::Relaxed);
         list.push(attribute);
     }
 
@@ -164,9 +160,6 @@ impl Attributes {
 
     /// Deletes the newest first.
     pub fn clear(&self, owner: u32) -> Result {
-        if !self.has_had_any.load(Ordering::Relaxed) {
-            return Ok(());
-        }
         let newest = || lock(&self.list).last().map(|attribute| attribute.key.handle());
         while let Some(key) = newest() {
             self.delete(owner, key)?;

@@ -17,12 +17,22 @@ pub struct TypeObject {
     /// `None` for a named type.
     pub recipe: Option<Arc<Recipe>>,
     pub is_committed: AtomicBool,
-    pub extras: Extras,
+    /// Few types ever get a name or an attribute.
+    extras: OnceLock<Box<Extras>>,
 }
 
 impl TypeObject {
     pub fn new(datatype: Datatype, recipe: Option<Arc<Recipe>>, is_committed: bool) -> TypeObject {
-        TypeObject { datatype, recipe, is_committed: is_committed.into(), extras: Extras::default() }
+        TypeObject { datatype, recipe, is_committed: is_committed.into(), extras: OnceLock::new() }
+    }
+
+    pub fn extras(&self) -> &Extras {
+        self.extras.get_or_init(Box::default)
+    }
+
+    /// Deletes its attributes. `handle` is its own.
+    pub fn clear_attributes(&self, handle: u32) -> Result {
+        self.extras.get().map_or(Ok(()), |extras| extras.attributes.clear(handle))
     }
 
     /// Named types, and those that `MPI_Type_create_f90_real` and its like return.
@@ -54,7 +64,9 @@ impl Ingredient {
 impl Recipe {
     #[inline(always)]
     pub fn types<'a>(&mut self, types: impl IntoIterator<Item = &'a Ref<TypeObject>>) -> &mut Recipe {
-        types.into_iter().for_each(|each| self.types.push(Ingredient::of(each)));
+        for each in types {
+            self.types.push(Ingredient::of(each));
+        }
         self
     }
 
@@ -119,7 +131,7 @@ static NAMED: [OnceLock<Box<TypeObject>>; Named::ALL.len()] = [const { OnceLock:
 pub fn named(named: Named) -> Ref<TypeObject> {
     let object = NAMED[named as usize].get_or_init(|| {
         let object = TypeObject::new(named.into(), None, true);
-        object.extras.set_name(named.name().as_ref());
+        object.extras().set_name(named.name().as_ref());
         Box::new(object)
     });
     Ref::predefined(HANDLES[named as usize], object)
