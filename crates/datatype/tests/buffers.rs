@@ -156,7 +156,7 @@ fn runs_list_the_bytes_that_packing_reads() {
 
 #[test]
 fn columns_pass_through_the_staging_area_in_several_pieces() {
-    let (rows, columns) = (301, 499);
+    let (rows, columns) = (301, 512);
     let column = Datatype::vector(rows as i64, 1, columns as i64, &Named::Byte.into()).unwrap();
     let column = Datatype::resized(&column, 0, 1).unwrap();
     let mut matrix: Vec<u8> = (0..rows * columns).map(|index| (index * 7 + index / 251) as u8).collect();

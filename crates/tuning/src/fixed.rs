@@ -67,6 +67,11 @@ pub mod copy {
     /// The columns of a matrix that are copied together, row by row. At a stride of a power of two, their packed
     /// lines compete for one set of the first-level cache, which has about this many ways.
     pub const TILE_COLUMNS: usize = 8;
+    /// A column that takes up no more of the cache than this is still there for its neighbour, and needs no tiles.
+    pub const CACHED_COLUMN: usize = 64 * KIB;
+    /// A run takes up as much as the power of two that divides its stride, for it has only that share of the cache's
+    /// sets. That is at least a line, and at most a page.
+    pub const RUN_FOOTPRINT: std::ops::RangeInclusive<usize> = 64..=4 * KIB;
     /// Down a column whose runs are nearer than this, the processor fetches ahead as well as it does along a row.
     pub const LEAST_TILED_STRIDE: usize = 128;
     /// Data with holes passes through a staging area in pieces of this length, which stay in the first-level cache.

@@ -1,14 +1,14 @@
 //! Copies arrays whose items interleave in memory, as the columns of a matrix do.
 //!
-//! One column after another would fetch each cache line once for each column that it has a part of. So the columns
-//! are copied in tiles of a few, row by row.
+//! A cache line holds parts of several columns. If it has left the cache by the end of one, the next must fetch it
+//! again. Such columns are copied in tiles of a few, row by row.
 
 use std::ops::Range;
 
-use rankwire_tuning::fixed::copy::{FEW_RUNS, LEAST_TILED_STRIDE, TILE_COLUMNS};
+use rankwire_tuning::fixed::copy::{CACHED_COLUMN, LEAST_TILED_STRIDE, RUN_FOOTPRINT, TILE_COLUMNS};
 
 use super::cursor::{Cursor, Direction};
-use super::moves::move_grid;
+use super::moves::{move_grid, move_strided};
 use super::{Node, Plan};
 
 /// An array in which each item is a column of runs.
@@ -22,13 +22,18 @@ pub(super) struct Matrix {
 }
 
 impl Matrix {
-    /// `None` unless the items of the array lie nearer to each other than the runs of one item do.
+    /// `None` unless the items of the array lie nearer to each other than the runs of one item do, and tiles pay.
     #[inline(always)]
     pub fn of(item: &Plan, stride: isize) -> Option<Matrix> {
         let (run_len, rows, row_stride) = item.strided_runs()?;
         let apart = row_stride.unsigned_abs();
+        if apart <= stride.unsigned_abs() || apart < LEAST_TILED_STRIDE {
+            return None;
+        }
+        let footprint =
+            (1usize << apart.trailing_zeros()).clamp(*RUN_FOOTPRINT.start(), *RUN_FOOTPRINT.end());
         let matrix = Matrix { offset: item.offset, run_len, rows, row_stride, column_stride: stride };
-        (apart > stride.unsigned_abs() && apart >= LEAST_TILED_STRIDE && rows > FEW_RUNS).then_some(matrix)
+        (rows.saturating_mul(footprint) > CACHED_COLUMN).then_some(matrix)
     }
 
     /// Copies the runs with these numbers, which count down each column in turn.
@@ -54,7 +59,12 @@ impl Matrix {
                 (corner.packed, [run_len as isize, (rows * run_len) as isize]),
             );
             // SAFETY: passed on from the caller; every block below lies within the runs.
-            unsafe { move_grid(from, to, run_len, [block_rows.len(), columns.len()]) }
+            unsafe {
+                match columns.len() {
+                    1 => move_strided((from.0, from.1[0]), (to.0, to.1[0]), run_len, block_rows.len()),
+                    width => move_grid(from, to, run_len, [block_rows.len(), width]),
+                }
+            }
         };
         // A tile goes from row `top` of its first column to just before row `end` of the column `next`. So the parts
         // of columns at both ends of the range share their lines with the whole ones.

@@ -33,8 +33,17 @@ pub fn types() -> impl Strategy<Value = Twin> {
 /// A type and a count that go down the columns of a matrix. The type is one column, or all of them.
 pub fn columns() -> impl Strategy<Value = (Twin, usize)> {
     let signed = |sizes: std::ops::Range<isize>| prop_oneof![sizes.clone(), sizes.prop_map(|size| -size)];
-    (1..12i64, 6..14i64, signed(100..400), 1..28usize, signed(0..14), -5..5isize, 0..3usize).prop_map(
-        |(len, rows, row_stride, columns, stride, offset, matrices)| {
+    // Only a long stride of a power of two makes so few rows worth tiles.
+    (
+        1..12i64,
+        15..22i64,
+        select(vec![4096isize, -4096, 4096, 200]),
+        1..28usize,
+        signed(0..14),
+        -5..5isize,
+        0..3usize,
+    )
+        .prop_map(|(len, rows, row_stride, columns, stride, offset, matrices)| {
             let run = Datatype::hindexed_block(len, &[offset], &Byte.into()).unwrap();
             let column = Datatype::hvector(rows, 1, row_stride, &run).unwrap();
             let column = Datatype::resized(&column, 0, stride).unwrap();
@@ -46,8 +55,7 @@ pub fn columns() -> impl Strategy<Value = (Twin, usize)> {
             let matrix = Datatype::contiguous(columns as i64, &column).unwrap();
             let matrix = Datatype::resized(&matrix, 0, 6001).unwrap();
             ((matrix, blocks(&model, [(columns as i64, 0)]).resized(0, 6001)), matrices)
-        },
-    )
+        })
 }
 
 fn blocks(old: &Model, blocks: impl IntoIterator<Item = (i64, isize)>) -> Model {
