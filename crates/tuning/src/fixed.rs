@@ -153,10 +153,23 @@ pub mod file {
     pub const ALIGNMENT: usize = 64 * KIB;
     /// Reading a hole up to this long costs less than another system call.
     pub const SIEVED_HOLE: usize = 4 * KIB;
+    /// Reading a hole up to this long costs less than picking another run out of a mapping.
+    pub const SIEVED_HOLE_IF_MAPPED: usize = 256;
     /// The most bytes that are read in order to pick runs out of them.
     pub const SIEVE_BYTES: u64 = 128 << 10;
-    /// The most runs that are picked out at a time.
-    pub const SIEVE_RUNS: usize = 16 << 10;
+    /// The address space that an open file may take. Its pages count as the process's own while they are mapped.
+    pub const MAPPED_BYTES: usize = 64 * MIB;
+    /// Runs that are further apart do not go through a mapping, whose faults bring in the pages around them too.
+    pub const MAPPED_HOLE: usize = 16 * KIB;
+    /// Fewer runs cost less with a system call each.
+    pub const FEWEST_MAPPED_RUNS: usize = 8;
+    /// The kernel's cost for each run of a mapping is that of passing about half as many bytes to an aggregator.
+    pub const SHORTEST_LONE_RUN: usize = 128;
+    /// A collective call uses aggregators if holes are more than so many times as long as runs, since each rank
+    /// would touch too many pages.
+    pub const SPARSEST_LONE_VIEW: usize = 16;
+    /// A nonblocking transfer of fewer bytes is done in the call, in little more time than it takes to wake a thread.
+    pub const BACKGROUND_BYTES: usize = 128 * KIB;
     /// A run of this length is worth a call of its own, which saves copying it.
     pub const LONG_RUN: usize = 16 * KIB;
     /// The most bytes that an independent access copies at a time. They stay in the cache.

@@ -5,22 +5,12 @@
 
 #define TEMPORARY (NEW_FILE | MPI_MODE_DELETE_ON_CLOSE)
 
-/* The calls that this process has made to read or to write. */
-static long system_calls(const char *kind) {
-    char text[512] = "";
-    int fd = open("/proc/self/io", O_RDONLY);
-    if (fd < 0) return 0;
-    CHECK(read(fd, text, sizeof text - 1) > 0);
-    close(fd);
-    return atol(strstr(text, kind) + strlen(kind));
-}
-
 static void few_calls(void) {
     enum { COUNT = 300000 };
     static int ints[2 * COUNT];
     MPI_File file = open_file(NAME, TEMPORARY);
     MPI_Datatype every_other = spaced(MPI_INT, 8);
-    long before = system_calls("syscr:") + system_calls("syscw:");
+    long before = io_count("self", "syscr:") + io_count("self", "syscw:");
     for (int i = 0; i < 2 * COUNT; i++) ints[i] = i;
     OK(MPI_File_write_at(file, rank * 4 * COUNT, ints, COUNT, every_other, MPI_STATUS_IGNORE));
     interleave(file);
@@ -28,7 +18,7 @@ static void few_calls(void) {
     OK(MPI_File_read_at(file, 0, ints, COUNT, MPI_INT, MPI_STATUS_IGNORE));
     OK(MPI_File_read_at_all(file, 0, ints + COUNT, COUNT, MPI_INT, MPI_STATUS_IGNORE));
     for (int i = 0; i < 2 * COUNT; i++) CHECK(ints[i] == i % COUNT * 2);
-    CHECK(system_calls("syscr:") + system_calls("syscw:") - before < 200);
+    CHECK(io_count("self", "syscr:") + io_count("self", "syscw:") - before < 200);
     OK(MPI_File_close(&file));
 }
 

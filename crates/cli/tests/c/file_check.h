@@ -67,6 +67,17 @@ static inline MPI_Offset size_of(MPI_File file) {
     return bytes;
 }
 
+/* A count of the reads or writes of "self" or "thread-self". It is 0 if the kernel keeps none. */
+static inline long io_count(const char *whose, const char *kind) {
+    char path[64], text[512] = "";
+    sprintf(path, "/proc/%s/io", whose);
+    int fd = open(path, O_RDONLY);
+    if (fd < 0) return 0;
+    CHECK(read(fd, text, sizeof text - 1) > 0);
+    close(fd);
+    return atol(strstr(text, kind) + strlen(kind));
+}
+
 /* Reads the file without MPI, between barriers, and returns its length. */
 static inline long contents(void *into, size_t room) {
     MPI_Barrier(WORLD);

@@ -66,6 +66,23 @@ static void nothing_left_behind(void) {
     CHECK(entries_in("/proc/self/fd") == descriptors);
 }
 
+/* They are more than the clique's memory has shared pointers for, and each round reuses those of the last. */
+static void many_at_once(void) {
+    enum { FILES = 40 };
+    MPI_File files[FILES];
+    MPI_Offset position;
+    for (int round = 0; round < 2; round++) {
+        for (int i = 0; i < FILES; i++) files[i] = open_file(NAME, NEW_FILE);
+        for (int i = 0; i < FILES; i++) OK(MPI_File_read_shared(files[i], (char[FILES]){0}, i, MPI_CHAR, MPI_STATUS_IGNORE));
+        MPI_Barrier(WORLD);
+        for (int i = 0; i < FILES; i++) {
+            OK(MPI_File_get_position_shared(files[i], &position));
+            CHECK(position == i * size);
+            OK(MPI_File_close(&files[i]));
+        }
+    }
+}
+
 static void modes(void) {
     char text[16] = "";
     MPI_Offset position;
@@ -228,5 +245,5 @@ static void size_limit(void) {
     OK(MPI_File_close(&file));
 }
 
-MAIN(MPI_THREAD_SINGLE, CASE(opening), CASE(nothing_left_behind), CASE(modes), CASE(hints), CASE(misuse),
-     CASE(handlers), CASE(full_disk), CASE(size_limit))
+MAIN(MPI_THREAD_SINGLE, CASE(opening), CASE(nothing_left_behind), CASE(many_at_once), CASE(modes), CASE(hints),
+     CASE(misuse), CASE(handlers), CASE(full_disk), CASE(size_limit))

@@ -3,12 +3,15 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
+use rankwire_tuning::fixed::file::BACKGROUND_BYTES;
+
 use super::transfer::Transfer;
 use super::view::View;
-use super::{Data, Direction, File};
+use super::worker::Worker;
+use super::{Data, Direction, File, lock};
 use crate::coll::{Barrier, Call, Collective, Team};
 use crate::p2p::Status;
-use crate::request::Completion;
+use crate::request::{Completion, Promise, Request};
 use crate::{Result, ensure};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,9 +40,42 @@ fn etypes_of(data: &Data, view: &View, direction: Direction) -> Result<u64> {
 
 impl File {
     pub fn access(&self, direction: Direction, position: Position, data: Data) -> Result<Completion> {
-        let mut access = self.place(direction, position, data, |etypes| self.shared.advance(etypes))?;
-        access.0.run_alone(self);
-        Ok(self.complete(access))
+        let access = self.place(direction, position, data, |etypes| self.shared.advance(etypes))?;
+        Ok(self.run_alone(access, self.takes_turns(direction)))
+    }
+
+    /// The pointer moves now. The data moves in the worker thread, unless it is short or needs this one.
+    pub fn start_access(
+        self: Arc<Self>,
+        direction: Direction,
+        position: Position,
+        data: Data,
+    ) -> Result<Request> {
+        // Taking a turn is a call of the engine's.
+        let takes_turns = self.takes_turns(direction);
+        let suits_worker = data.len() >= BACKGROUND_BYTES && !data.calls_program() && !takes_turns;
+        let access = self.place(direction, position, data, |etypes| self.shared.advance(etypes))?;
+        let Some(worker) = suits_worker.then(|| self.worker()).flatten() else {
+            return Ok(Request::Done(self.run_alone(access, takes_turns)));
+        };
+        let (lane, file) = (self.comm.lane, self.clone());
+        let end = worker.run(lane, move || file.run_alone(access, false));
+        Ok(Request::Task(Promise::receiving(lane, async move {
+            // The worker must not be the last to hold the file, which would have it wait for its own end.
+            let _file = self;
+            end.await
+        })))
+    }
+
+    fn worker(&self) -> Option<Arc<Worker>> {
+        let mut worker = lock(&self.worker);
+        *worker = worker.take().or_else(|| Worker::get(self.comm.runtime.engine));
+        worker.clone()
+    }
+
+    fn run_alone(&self, mut access: Access, takes_turns: bool) -> Completion {
+        access.0.run_alone(self, takes_turns);
+        self.complete(access)
     }
 
     /// The call takes its place in the file and among its collectives now, however late it is polled.
@@ -51,9 +87,10 @@ impl File {
     ) -> Result<impl Future<Output = Completion> + Send> {
         let mut access = self.place(direction, position, data, |etypes| self.advance_in_order(etypes))?;
         // Ordered accesses never interleave. Those that take turns wait for a lock, which a task must not do.
-        let is_alone = position == Position::Shared || self.takes_turns(direction);
+        let takes_turns = self.takes_turns(direction);
+        let is_alone = position == Position::Shared || takes_turns;
         if is_alone {
-            access.0.run_alone(&self);
+            access.0.run_alone(&self, takes_turns);
         }
         let seq = self.comm.next_call(if is_alone { Call::Barrier } else { Call::Alltoall });
         Ok(async move {

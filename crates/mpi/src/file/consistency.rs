@@ -9,8 +9,7 @@ use rankwire_sys::file::Caching;
 
 use super::Mode;
 use super::cache::{Cache, Policy};
-use crate::coll::{Call, Team};
-use crate::{Comm, Result};
+use crate::Comm;
 
 pub struct Consistency {
     /// Whether writers must exclude each other, since some rank's client may write whole pages.
@@ -21,9 +20,18 @@ pub struct Consistency {
     checked_at: Option<AtomicUsize>,
 }
 
-impl Consistency {
-    /// Sets the policy of each rank's cache. It is collective. `hint` overrides what the system says.
-    pub fn settle(comm: &Comm, cache: Cache, mode: Mode, hint: Option<Caching>) -> Result<Consistency> {
+/// What one rank finds out about its cache of a file that it has just opened.
+pub struct Survey {
+    caching: Caching,
+    is_hinted: bool,
+    /// That of the cache, if it matters whether all ranks have the same.
+    identity: Option<u64>,
+    knows_outsiders: bool,
+}
+
+impl Survey {
+    /// `hint` overrides what the system says.
+    pub fn new(comm: &Comm, cache: Cache, hint: Option<Caching>) -> Survey {
         let engine = comm.runtime.engine;
         let caching = match hint.unwrap_or_else(|| cache.caching()) {
             // This client is going to write whole pages, which the other ranks must know.
@@ -36,11 +44,17 @@ impl Consistency {
         // A process outside the communicator may open the file too, through another client.
         let knows_outsiders =
             comm.size() < engine.world.card.ranks as usize || engine.directory().knows_others();
-        let team = Team::new(comm, comm.next_call(Call::Allgather));
-        let entry = [identity.unwrap_or(0), knows_outsiders.into(), (caching == Caching::Unknown).into()];
-        let all = comm.lane.block_on(team.allgather_words(entry));
-        team.result()?;
+        Survey { caching, is_hinted: hint.is_some(), identity, knows_outsiders }
+    }
 
+    /// What the other ranks must know of it.
+    pub fn entry(&self) -> [u64; 3] {
+        [self.identity.unwrap_or(0), self.knows_outsiders.into(), (self.caching == Caching::Unknown).into()]
+    }
+
+    /// Sets the policy of our cache, given the entries of all ranks.
+    pub fn settle(self, comm: &Comm, cache: Cache, mode: Mode, all: &[[u64; 3]]) -> Consistency {
+        let Survey { caching, is_hinted, identity, .. } = self;
         let has_one_cache = identity.is_some() && all.iter().all(|&[theirs, ..]| Some(theirs) == identity);
         let is_everybody = all.iter().all(|&[_, knows_outsiders, _]| knows_outsiders == 0);
         let is_unique = mode.has(Mode::UNIQUE_OPEN);
@@ -54,15 +68,17 @@ impl Consistency {
             _ => Policy::among_clients(caching),
         };
         cache.adopt(policy);
-        Ok(Consistency {
+        Consistency {
             writers_take_turns: policy != Policy::Unshared
                 && all.iter().any(|&[.., is_unknown]| is_unknown != 0),
             rests_on_solitude: policy == Policy::Unshared && !is_unique,
-            checked_at: (policy == Policy::Coherent && hint.is_none() && engine.may_move())
+            checked_at: (policy == Policy::Coherent && !is_hinted && comm.runtime.engine.may_move())
                 .then(|| whereabouts(comm).into()),
-        })
+        }
     }
+}
 
+impl Consistency {
     /// Call it before each access. Another job may have joined ours, or a restart may have moved this rank
     /// from the file's server to a client.
     pub fn review(&self, comm: &Comm, cache: Cache) {

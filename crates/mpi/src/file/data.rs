@@ -15,6 +15,11 @@ pub trait Representation: Send + Sync {
     /// The bytes that a basic element takes in the file. It is not 0.
     fn extent(&self, element: Named) -> Result<usize>;
 
+    /// Whether it may call the program's functions, which only the program's threads may do.
+    fn calls_program(&self) -> bool {
+        true
+    }
+
     /// Converts these of the items, which fill `out`.
     fn encode(&self, items: &Items, chosen: Range<usize>, out: &mut [u8]) -> Result;
 
@@ -27,6 +32,10 @@ pub struct External32;
 impl Representation for External32 {
     fn extent(&self, element: Named) -> Result<usize> {
         Ok(element.external32_size())
+    }
+
+    fn calls_program(&self) -> bool {
+        false
     }
 
     fn encode(&self, items: &Items, chosen: Range<usize>, out: &mut [u8]) -> Result {
@@ -97,6 +106,10 @@ impl Data {
     /// The bytes that it takes in the file.
     pub(super) fn len(&self) -> usize {
         self.items.count() * self.item_bytes
+    }
+
+    pub(super) fn calls_program(&self) -> bool {
+        self.representation.as_ref().is_some_and(|representation| representation.calls_program())
     }
 
     /// The piece that starts at that byte, where the last has ended. The data is not empty.

@@ -1,13 +1,14 @@
 //! Reads and writes that a rank does by itself.
 
 use std::io;
-use std::ops::Range;
 
 use rankwire_datatype::Buffer;
-use rankwire_tuning::fixed::file::{LONG_RUN, SIEVE_BYTES, SIEVE_RUNS, SIEVED_HOLE};
+use rankwire_tuning::fixed::file::{
+    LONG_RUN, SHORTEST_LONE_RUN, SIEVE_BYTES, SIEVED_HOLE, SIEVED_HOLE_IF_MAPPED, SPARSEST_LONE_VIEW,
+};
 
 use super::storage::{Bytes, Storage};
-use super::view::Span;
+use super::view::{Grain, Span};
 use super::{Direction, memory};
 use crate::Result;
 
@@ -19,6 +20,13 @@ pub fn transfer(storage: &Storage, direction: Direction, span: &Span, buffer: &B
     storage.access(direction, |file| transfer_chunks(file, direction, span, buffer))
 }
 
+/// Whether a span with holes moves faster this way than through aggregators.
+pub fn beats_exchange(storage: &Storage, direction: Direction, Grain { run, hole }: Grain) -> bool {
+    let is_dense = hole / SPARSEST_LONE_VIEW <= run;
+    let is_cheap = run >= LONG_RUN || is_dense && (direction == Direction::Read || run >= SHORTEST_LONE_RUN);
+    is_cheap && storage.can_map()
+}
+
 fn transfer_chunks(file: Bytes, direction: Direction, span: &Span, buffer: &Buffer) -> io::Result<usize> {
     let mut copy = Vec::new();
     for chunk in memory::chunks(buffer, span.stream.len()) {
@@ -26,7 +34,7 @@ fn transfer_chunks(file: Bytes, direction: Direction, span: &Span, buffer: &Buff
         match direction {
             Direction::Write => write(file, &part, memory::look_at(buffer, chunk, &mut copy))?,
             Direction::Read => {
-                let len = memory::fill(buffer, chunk.clone(), &mut copy, |into| read(file, &part, into))?;
+                let len = memory::fill(buffer, chunk.clone(), &mut copy, |into| read(file, part, into))?;
                 if len < chunk.len() {
                     return Ok(chunk.start + len);
                 }
@@ -36,63 +44,44 @@ fn transfer_chunks(file: Bytes, direction: Direction, span: &Span, buffer: &Buff
     Ok(span.stream.len())
 }
 
-/// Each run takes a call, for writing a hole back could undo another rank's write to it.
-fn write(file: Bytes, span: &Span, mut data: &[u8]) -> io::Result<()> {
-    for (offset, len) in span.runs() {
-        file.write(offset, &data[..len])?;
-        data = &data[len..];
+/// There is no sieve, for writing a hole back could undo another rank's write to it.
+fn write(file: Bytes, span: &Span, data: &[u8]) -> io::Result<()> {
+    match span.view.grain {
+        None => file.write(span.view.offset_of(span.stream.start), data),
+        Some(_) => file.write_runs(span.runs(), data),
     }
-    Ok(())
 }
 
-/// Short runs that lie close together are read in one call.
-fn read(file: Bytes, span: &Span, into: &mut [u8]) -> io::Result<usize> {
-    let (mut runs, mut done) = (span.runs().peekable(), 0);
-    let (mut batch, mut sieve) = (Vec::new(), Vec::new());
-    while let Some((start, len)) = runs.next() {
-        let (mut hull, mut wanted) = (start..start + len as u64, len);
-        batch.clear();
-        batch.push((start, len));
-        while len < LONG_RUN
-            && batch.len() < SIEVE_RUNS
-            && let Some((offset, len)) = runs.next_if(|&run| is_close(&hull, run))
-        {
-            batch.push((offset, len));
-            (hull.end, wanted) = (hull.end.max(offset + len as u64), wanted + len);
+fn read(file: Bytes, span: Span, into: &mut [u8]) -> io::Result<usize> {
+    let Some(Grain { run, hole }) = span.view.grain else {
+        return file.read(span.view.offset_of(span.stream.start), into);
+    };
+    let longest_hole = if file.can_map() { SIEVED_HOLE_IF_MAPPED } else { SIEVED_HOLE };
+    if run < LONG_RUN && hole <= longest_hole && span.is_ascending() {
+        file.with_room(|room| sieve(file, span, into, room))
+    } else {
+        file.read_runs(span.runs(), into)
+    }
+}
+
+/// Reads the holes too, and picks the runs out.
+fn sieve(file: Bytes, mut span: Span, into: &mut [u8], room: &mut Vec<u8>) -> io::Result<usize> {
+    let mut done = 0;
+    while let Some(rest) = span.hull() {
+        let mut part = span.take_before(rest.start + SIEVE_BYTES);
+        let wanted = part.hull().map_or(0, |hull| (hull.end - hull.start) as usize);
+        room.resize(room.len().max(wanted), 0);
+        let present = file.read(rest.start, &mut room[..wanted])?;
+        if present < wanted {
+            part = part.take_before(rest.start + present as u64);
         }
-        let into = &mut into[done..done + wanted];
-        let found = if batch.len() == 1 {
-            file.read(start, into)?
-        } else {
-            sieve.resize((hull.end - start) as usize, 0);
-            let present = file.read(start, &mut sieve)?;
-            pick(&sieve[..present], start, &batch, into)
-        };
-        done += found;
-        if found < wanted {
+        part.for_each_run(|offset, len| {
+            into[done..done + len].copy_from_slice(&room[(offset - rest.start) as usize..][..len]);
+            done += len;
+        });
+        if present < wanted {
             break;
         }
     }
     Ok(done)
-}
-
-fn is_close(hull: &Range<u64>, (offset, len): (u64, usize)) -> bool {
-    len < LONG_RUN
-        && (hull.start..=hull.end + SIEVED_HOLE as u64).contains(&offset)
-        && offset - hull.start < SIEVE_BYTES
-}
-
-/// Copies runs out of the bytes read at `start`, up to the first byte that is not among them.
-fn pick(sieve: &[u8], start: u64, runs: &[(u64, usize)], into: &mut [u8]) -> usize {
-    let mut done = 0;
-    for &(offset, len) in runs {
-        let rest = sieve.get((offset - start) as usize..).unwrap_or_default();
-        let present = len.min(rest.len());
-        into[done..done + present].copy_from_slice(&rest[..present]);
-        done += present;
-        if present < len {
-            break;
-        }
-    }
-    done
 }

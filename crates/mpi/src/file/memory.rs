@@ -6,6 +6,7 @@ use std::{io, slice};
 use rankwire_datatype::Buffer;
 use rankwire_tuning::fixed::file::COPY_BYTES;
 
+use super::Direction;
 use crate::scratch::Scratch;
 
 /// Where that part of the buffer starts, if it is one run. The part is not empty.
@@ -53,21 +54,19 @@ pub struct Parcel {
 }
 
 impl Parcel {
-    pub fn to_send(buffer: &Buffer, part: Range<usize>) -> Parcel {
-        Parcel::new(buffer, part.clone(), |copy| buffer.pack(part.start, copy))
-    }
-
-    pub fn to_receive(buffer: &Buffer, part: Range<usize>) -> Parcel {
-        Parcel::new(buffer, part, |_| {})
-    }
-
-    fn new(buffer: &Buffer, part: Range<usize>, prepare: impl FnOnce(&mut [u8])) -> Parcel {
+    /// It is to be sent for a write, and received for a read.
+    pub fn new(buffer: &Buffer, part: Range<usize>, direction: Direction) -> Parcel {
+        if part.is_empty() {
+            return Parcel { message: Buffer::empty(), part, copy: None };
+        }
         if let Some(start) = direct(buffer, &part) {
             // SAFETY: the part is in the buffer, for which its maker vouches.
             return Parcel { message: unsafe { Buffer::bytes(start, part.len()) }, part, copy: None };
         }
         let mut copy = vec![0; part.len()];
-        prepare(&mut copy);
+        if direction == Direction::Write {
+            buffer.pack(part.start, &mut copy);
+        }
         let copy = Scratch::from(copy);
         Parcel { message: copy.buffer(), part, copy: Some(copy) }
     }

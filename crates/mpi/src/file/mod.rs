@@ -3,7 +3,7 @@
 //! A [`View`] shows some bytes of a file as one stream. Each read or write moves a stretch of that
 //! stream: [`independent`]ly, or in [`two_phase`]s with the other ranks. No byte is written that
 //! the program did not give, so ranks whose writes are disjoint need no locks, as long as their hosts' caches
-//! keep to that: see [`consistency`].
+//! keep to that: see [`consistency`]. On a local file system, short runs are [`mapped`].
 
 mod access;
 mod cache;
@@ -11,16 +11,19 @@ mod consistency;
 mod data;
 mod hints;
 mod independent;
+mod mapped;
 mod memory;
 mod mode;
+mod open;
 mod pointers;
 mod shared;
 mod storage;
 mod transfer;
 mod two_phase;
 mod view;
+mod words;
+mod worker;
 
-use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -35,9 +38,9 @@ use shared::Shared;
 use storage::Storage;
 pub use storage::delete;
 use view::View;
+use worker::Worker;
 
 use crate::coll::{Barrier, agree, ensure_same};
-use crate::constructors::fragile_dup;
 use crate::{Comm, Info, Result, ensure};
 
 pub struct File {
@@ -51,6 +54,8 @@ pub struct File {
     /// The individual pointer, in etypes.
     pointer: AtomicU64,
     shared: Shared,
+    /// It is here from the first nonblocking access that needs it.
+    worker: Mutex<Option<Arc<Worker>>>,
     is_atomic: AtomicBool,
     must_delete: AtomicBool,
 }
@@ -61,42 +66,10 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl File {
-    /// It succeeds on all ranks or on none: a rank whose mode is an error takes part all the same.
-    pub fn open(comm: &Comm, name: &OsStr, mode: Result<Mode>, info: &Info) -> Result<Arc<File>> {
-        let comm = fragile_dup(comm)?;
-        let mode = agree(&comm, mode.and_then(Mode::checked))?;
-        ensure_same(&comm, "amode", mode)?;
-        let mut hints = Hints::new(comm.size());
-        hints.update(info);
-
-        // One rank creates the file, or else all but one would fail to be the first.
-        let permissions = hints::permissions(info);
-        let first =
-            agree(&comm, (comm.rank() == 0).then(|| Storage::open(name, mode, permissions)).transpose())?;
-        let storage = agree(&comm, first.map_or_else(|| Storage::join(name, mode, permissions), Ok))?;
-        let consistency = Consistency::settle(&comm, storage.cache(), mode, hints::caching(info))?;
-        let start = if mode.has(Mode::APPEND) { agree(&comm, storage.size())? } else { 0 };
-
-        let file = File {
-            shared: Shared::new(&comm)?,
-            comm,
-            storage,
-            consistency,
-            mode,
-            hints: Mutex::new(hints),
-            view: Mutex::default(),
-            pointer: start.into(),
-            is_atomic: false.into(),
-            must_delete: mode.has(Mode::DELETE_ON_CLOSE).into(),
-        };
-        if mode.has(Mode::APPEND) {
-            file.on_first_rank(|| file.shared.set(start))?;
-        }
-        Ok(Arc::new(file))
-    }
-
     /// If syncing or deleting fails, the file stays open on all ranks, and the next call closes it.
     pub fn close(&self) -> Result {
+        self.await_worker();
+        *lock(&self.worker) = None;
         if self.must_delete.swap(false, Ordering::Relaxed) {
             self.barrier()?;
             self.on_first_rank(|| self.storage.remove())?;
@@ -104,6 +77,12 @@ impl File {
             agree(&self.comm, self.storage.sync())?;
         }
         self.shared.free()
+    }
+
+    /// Waits for the nonblocking accesses, whose requests the program may have freed.
+    fn await_worker(&self) {
+        let (worker, lane) = (lock(&self.worker).clone(), self.comm.lane);
+        worker.inspect(|worker| lane.block_on(worker.run(lane, || ())));
     }
 
     fn barrier(&self) -> Result {
@@ -143,6 +122,7 @@ impl File {
     fn resize(&self, size: i64, change: fn(&Storage, u64) -> Result) -> Result {
         self.mode.ensure_allows(Direction::Write, self.path())?;
         self.mode.ensure_seekable(self.path())?;
+        self.await_worker();
         // This also waits for the writes that other ranks have made before the call.
         ensure_same(&self.comm, "size", size)?;
         ensure!(size >= 0, Arg, "size is {size}, but must not be negative");
@@ -151,6 +131,7 @@ impl File {
 
     /// A rank's data may have been written by another, so all get the error of any.
     pub fn sync(&self) -> Result {
+        self.await_worker();
         let storage = self.storage();
         agree(&self.comm, storage.sync()).map(|()| storage.cache().catch_up())
     }

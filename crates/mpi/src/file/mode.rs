@@ -25,6 +25,10 @@ impl Mode {
         self.0 & flags.0 != 0
     }
 
+    pub(super) fn bits(self) -> u64 {
+        self.0.into()
+    }
+
     pub(super) fn without_creation(self) -> Mode {
         Mode(self.0 & !(Mode::CREATE | Mode::EXCLUSIVE).0)
     }

@@ -6,23 +6,37 @@ use std::io::{self, ErrorKind, Seek, SeekFrom};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rankwire_sys::file as system;
+use rankwire_sys::file::{self as system, Run};
 use rankwire_tuning::fixed::file::FILLED_AT_ONCE;
 
-use super::cache::{self, Cache};
-use super::{Direction, Mode};
+use super::cache::{self, Cache, Policy};
+use super::mapped::{Batch, Mapper};
+use super::{Direction, Mode, lock};
 use crate::{Class, Error, Result, ensure, error};
 
 /// Programs choose a driver by putting one of these before a name. One driver serves them all.
 const PREFIXES: [&str; 7] = ["ufs:", "nfs:", "xfs:", "lustre:", "gpfs:", "panfs:", "beegfs:"];
+
+/// How to open a file.
+#[derive(Clone, Copy)]
+pub struct Opening {
+    pub mode: Mode,
+    /// Those of a new file.
+    pub permissions: Option<u32>,
+    pub may_map: bool,
+}
 
 pub struct Storage {
     file: fs::File,
     path: PathBuf,
     is_readable: bool,
     cache: cache::State,
+    mapper: Mapper,
+    /// Memory that is kept between reads, since fresh pages would cost more than the reading.
+    room: Mutex<Vec<u8>>,
     /// Whether this rank has changed the file since it last synced.
     is_dirty: AtomicBool,
 }
@@ -56,37 +70,51 @@ pub fn delete(name: &OsStr) -> Result {
 }
 
 impl Storage {
-    pub fn open(name: &OsStr, mode: Mode, permissions: Option<u32>) -> Result<Storage> {
+    pub fn open(name: &OsStr, opening: Opening) -> Result<Storage> {
         let path = path_of(name)?;
-        system::revalidate_path(&path);
-        Storage::open_path(path, mode, permissions)
+        let is_remote = system::revalidate_path(&path);
+        Storage::open_path(path, is_remote, opening)
     }
 
-    /// Opens a file that another rank has just opened in that mode.
-    pub fn join(name: &OsStr, mode: Mode, permissions: Option<u32>) -> Result<Storage> {
+    /// Opens a file that exists, or that another rank has just created.
+    pub fn join(name: &OsStr, opening: Opening) -> Result<Storage> {
         let path = path_of(name)?;
+        let is_remote = system::revalidate_path(&path);
         // A client tells by a directory's coarse time whether a name is still missing, but asks the server before
         // it creates one. On a local file system a missing name is an error: each host would get its own file.
-        let may_create = system::revalidate_path(&path) && mode.has(Mode::CREATE);
-        let existing = mode.without_creation();
-        Storage::open_path(path.clone(), existing, None).or_else(|error| match error.class {
-            Class::NoSuchFile if may_create => Storage::open_path(path, existing | Mode::CREATE, permissions),
+        let may_create = is_remote && opening.mode.has(Mode::CREATE);
+        let existing = opening.mode.without_creation();
+        let open_as = |mode| Storage::open_path(path.clone(), is_remote, Opening { mode, ..opening });
+        open_as(existing).or_else(|error| match error.class {
+            Class::NoSuchFile if may_create => open_as(existing | Mode::CREATE),
             _ => Err(error),
         })
     }
 
-    fn open_path(path: PathBuf, mode: Mode, permissions: Option<u32>) -> Result<Storage> {
-        let is_readable = !mode.has(Mode::WRITE_ONLY);
-        let file = fs::File::options()
-            .read(is_readable)
-            .write(!mode.has(Mode::READ_ONLY))
-            .create(mode.has(Mode::CREATE))
-            .create_new(mode.has(Mode::CREATE) && mode.has(Mode::EXCLUSIVE))
-            .mode(permissions.unwrap_or(0o666))
-            .open(&path)
-            .map_err(|cause| failure("open", &path, cause))?;
+    fn open_path(path: PathBuf, is_remote: bool, opening: Opening) -> Result<Storage> {
+        let Opening { mode, permissions, may_map } = opening;
+        let (must_read, is_writable) = (!mode.has(Mode::WRITE_ONLY), !mode.has(Mode::READ_ONLY));
+        let open = |is_readable| {
+            let file = fs::File::options()
+                .read(is_readable)
+                .write(is_writable)
+                .create(mode.has(Mode::CREATE))
+                .create_new(mode.has(Mode::CREATE) && mode.has(Mode::EXCLUSIVE))
+                .mode(permissions.unwrap_or(0o666))
+                .open(&path);
+            file.map(|file| (file, is_readable))
+        };
+        // Even a mapping that is only written needs a descriptor that can read.
+        let tries_reading = !must_read && may_map && !is_remote;
+        let opened = match open(must_read || tries_reading) {
+            Err(cause) if tries_reading && cause.kind() == ErrorKind::PermissionDenied => open(false),
+            opened => opened,
+        };
+        let (file, is_readable) = opened.map_err(|cause| failure("open", &path, cause))?;
         ensure!(!file.metadata().is_ok_and(|found| found.is_dir()), BadFile, "{path:?} is a directory");
-        Ok(Storage { file, path, is_readable, cache: cache::State::default(), is_dirty: false.into() })
+        let mapper = Mapper::new(may_map && is_readable, is_writable);
+        let (cache, room, is_dirty) = Default::default();
+        Ok(Storage { file, path, is_readable, cache, mapper, room, is_dirty })
     }
 
     pub fn path(&self) -> &Path {
@@ -95,6 +123,11 @@ impl Storage {
 
     pub fn cache(&self) -> Cache<'_> {
         Cache { file: &self.file, state: &self.cache }
+    }
+
+    /// Whether short runs can go through a mapping.
+    pub fn can_map(&self) -> bool {
+        self.cache().policy() == Policy::Coherent && self.mapper.works_on(&self.file)
     }
 
     /// Seeking also measures a block device. Nothing else uses the descriptor's own position.
@@ -185,5 +218,52 @@ impl Bytes<'_> {
 
     pub fn write(self, offset: u64, data: &[u8]) -> io::Result<()> {
         self.0.file.write_all_at(data, offset)
+    }
+
+    pub fn can_map(self) -> bool {
+        self.0.can_map()
+    }
+
+    /// Reads the runs into one after another. Returns the bytes read, up to the first that the file lacks.
+    pub fn read_runs(self, runs: impl Iterator<Item = Run>, into: &mut [u8]) -> io::Result<usize> {
+        let (mut runs, mut batch, mut done, can_map) = (runs.peekable(), Batch::default(), 0, self.can_map());
+        while batch.refill(&mut runs) {
+            if can_map && self.0.mapper.read(&self.0.file, &batch, &mut into[done..][..batch.len]) {
+                done += batch.len;
+                continue;
+            }
+            for &(offset, len) in &batch.runs {
+                let found = self.read(offset, &mut into[done..][..len])?;
+                done += found;
+                if found < len {
+                    return Ok(done);
+                }
+            }
+        }
+        Ok(done)
+    }
+
+    /// Deals the data out to the runs.
+    pub fn write_runs(self, runs: impl Iterator<Item = Run>, data: &[u8]) -> io::Result<()> {
+        let (mut runs, mut batch, mut done, can_map) = (runs.peekable(), Batch::default(), 0, self.can_map());
+        while batch.refill(&mut runs) {
+            if can_map && self.0.mapper.write(&self.0.file, &batch, &data[done..][..batch.len]) {
+                done += batch.len;
+                continue;
+            }
+            for &(offset, len) in &batch.runs {
+                self.write(offset, &data[done..][..len])?;
+                done += len;
+            }
+        }
+        Ok(())
+    }
+
+    /// Lends memory of any length and contents. A second thread meanwhile gets its own.
+    pub fn with_room<R>(self, work: impl FnOnce(&mut Vec<u8>) -> R) -> R {
+        let mut room = std::mem::take(&mut *lock(&self.0.room));
+        let result = work(&mut room);
+        *lock(&self.0.room) = room;
+        result
     }
 }

@@ -60,8 +60,8 @@ impl Transfer {
         }
     }
 
-    pub fn run_alone(&mut self, file: &File) {
-        let takes_turns = self.left > 0 && file.takes_turns(self.direction);
+    pub fn run_alone(&mut self, file: &File, takes_turns: bool) {
+        let takes_turns = takes_turns && self.left > 0;
         let mut run = || {
             while self.left > 0 {
                 let piece = self.next_piece();
@@ -83,10 +83,11 @@ impl Transfer {
         loop {
             let piece = self.next_piece();
             let (direction, span, buffer) = (self.direction, self.span(&piece), &piece.buffer);
-            let plan = match two_phase::plan(team, direction, &span, self.left > 0, hints).await {
-                Ok(plan) => plan,
-                Err(error) => return self.finish(piece, Err(error)),
-            };
+            let plan =
+                match two_phase::plan(team, file.storage(), direction, &span, self.left > 0, hints).await {
+                    Ok(plan) => plan,
+                    Err(error) => return self.finish(piece, Err(error)),
+                };
             let moved = match &plan.domains {
                 Some(domains) => {
                     two_phase::transfer(team, file.storage(), domains, direction, span, buffer).await

@@ -14,11 +14,41 @@ pub struct View {
     filetype: Datatype,
     /// Whether no byte shows twice in one copy of the filetype.
     is_disjoint: bool,
+    /// `None` if the stream is one run of the file.
+    pub grain: Option<Grain>,
+}
+
+/// How finely a view cuts the file up.
+#[derive(Clone, Copy)]
+pub struct Grain {
+    /// The mean length of its runs.
+    pub run: usize,
+    /// The geometric mean of its holes, to a power of two below. A few vast ones hardly count.
+    pub hole: usize,
+}
+
+impl Grain {
+    fn of(filetype: &Datatype) -> Option<Grain> {
+        let (size, extent) = (filetype.size(), filetype.extent());
+        let (mut runs, mut holes, mut logarithms) = (0, 0, 0);
+        // The first hole is the one between two copies.
+        let mut end = (filetype.true_lb() + filetype.true_extent()).saturating_sub(extent);
+        for (start, len) in filetype.runs(0..size) {
+            if start > end {
+                (holes, logarithms) = (holes + 1, logarithms + u64::from(start.abs_diff(end).ilog2()));
+            }
+            (runs, end) = (runs + 1, start + len as isize);
+        }
+        (runs > 1 || runs == 1 && extent != size as isize).then(|| Grain {
+            run: size / runs,
+            hole: logarithms.checked_div(holes).map_or(0, |mean| 1 << mean),
+        })
+    }
 }
 
 impl Default for View {
     fn default() -> View {
-        View { displacement: 0, unit: 1, filetype: Named::Byte.into(), is_disjoint: true }
+        View { displacement: 0, unit: 1, filetype: Named::Byte.into(), is_disjoint: true, grain: None }
     }
 }
 
@@ -64,7 +94,8 @@ impl View {
         ensure!(extent >= 0 || size == 0, Type, "filetype has the negative extent {extent}");
         check_order("etype", etype, is_writable)?;
         let is_disjoint = check_order("filetype", &filetype, is_writable)?;
-        Ok(View { displacement: displacement as u64, unit: unit.max(1), filetype, is_disjoint })
+        let grain = Grain::of(&filetype);
+        Ok(View { displacement: displacement as u64, unit: unit.max(1), filetype, is_disjoint, grain })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -87,8 +118,9 @@ impl View {
 
     /// Where in the file that byte of the stream is.
     pub fn offset_of(&self, position: usize) -> u64 {
-        let run = self.filetype.runs(position..position.saturating_add(1)).next();
-        self.displacement.wrapping_add(run.map_or(0, |(offset, _)| offset as u64))
+        let mut offset = 0;
+        self.filetype.for_each_strip(position..position.saturating_add(1), |strip| offset = strip.offset);
+        self.displacement.wrapping_add(offset as u64)
     }
 
     /// The number of etypes that start in a file of that size.
@@ -118,6 +150,14 @@ impl<'a> Span<'a> {
             .filetype
             .runs(self.stream.clone())
             .map(move |(offset, len)| (displacement + offset as u64, len))
+    }
+
+    /// Visits the same bytes at less cost, but may not join runs that touch.
+    pub fn for_each_run(&self, mut visit: impl FnMut(u64, usize)) {
+        self.view.filetype.for_each_strip(self.stream.clone(), |strip| {
+            (0..strip.count)
+                .for_each(|run| visit(self.view.displacement + strip.offset_of(run) as u64, strip.len))
+        })
     }
 
     /// Whether each byte lies after the last in the file. The methods below need that.

@@ -1,11 +1,14 @@
 //! What files can do beyond `std`, above all about the cache that a network file system has on each client.
 
+mod mapping;
+
 use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io;
 use std::os::fd::AsFd;
 use std::path::Path;
 
+pub use mapping::{FileMapping, Run};
 use rustix::fs::{self, Advice, AtFlags, FallocateFlags, FlockOperation, OFlags, StatFs, StatxFlags};
 use rustix::io::{Errno, retry_on_intr};
 
@@ -42,6 +45,18 @@ impl Caching {
             _ => Caching::Unknown,
         }
     }
+}
+
+/// Whether a shared mapping of the file is the one cache that every read and write of it goes through.
+pub fn maps_its_cache(file: &File, is_writable: bool) -> bool {
+    let suits = |found: StatFs| match found.f_type as u32 {
+        // ZFS copies between a mapping and a cache of its own.
+        0x2fc1_2fc1 => false,
+        // On overlayfs, a reader's mapping stays with the lower layer when a writer copies the file up.
+        0x794c_7630 => is_writable,
+        kind => crate::file_system::is_local(kind),
+    };
+    file.metadata().is_ok_and(|found| found.is_file()) && retry_on_intr(|| fs::fstatfs(file)).is_ok_and(suits)
 }
 
 /// Has a client compare its attributes with the server's, and drop what has changed. An error will

@@ -1,7 +1,7 @@
 //! The ways to run a read or a write.
 
 use rankwire_mpi::file::{Data, Direction, Position};
-use rankwire_mpi::request::Request::{Done, Task};
+use rankwire_mpi::request::Request::Task;
 use rankwire_mpi::request::{Completion, Promise};
 use rankwire_mpi::{Result, error};
 
@@ -41,11 +41,10 @@ impl Access {
         report(self.file.access(self.direction, self.position, self.data)?, status)
     }
 
-    /// It is complete on return, for the library has no thread that could do it later.
     pub fn start_alone(self, request: Out<Request>) -> Result {
         let site = self.file.site();
-        let completion = self.file.access(self.direction, self.position, self.data)?;
-        request.give(Request::started(site, Done(completion))?.0)
+        let started = self.file.core.clone().start_access(self.direction, self.position, self.data)?;
+        request.give(Request::started(site, started)?.0)
     }
 
     fn collective(self) -> Result<impl Future<Output = Completion> + Send> {

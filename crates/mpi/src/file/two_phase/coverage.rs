@@ -12,10 +12,6 @@ impl Coverage {
         Coverage(vec![0; len.div_ceil(BITS)])
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.find(0, true).is_none()
-    }
-
     /// The run is not empty.
     pub fn add(&mut self, run: Range<usize>) {
         let (first, last) = (run.start / BITS, (run.end - 1) / BITS);

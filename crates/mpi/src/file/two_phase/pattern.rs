@@ -1,4 +1,4 @@
-//! Which bytes of a window are one rank's, in few words if they are regular.
+//! Which bytes of a window are one rank's or one clique's, in few words if they are regular.
 
 use std::ops::Range;
 
@@ -53,6 +53,15 @@ impl Pattern {
         Pattern(strides.into_iter().flat_map(Stride::to_words).collect())
     }
 
+    /// That of their data, one after another.
+    pub fn join<'a>(patterns: impl Iterator<Item = &'a Pattern>) -> Pattern {
+        Pattern(patterns.flat_map(Pattern::words).copied().collect())
+    }
+
+    pub fn words(&self) -> &[u64] {
+        &self.0
+    }
+
     fn strides(&self) -> impl Iterator<Item = Stride> {
         self.0.as_chunks().0.iter().map(Stride::from_words)
     }
@@ -76,11 +85,5 @@ impl Pattern {
 impl From<Vec<u64>> for Pattern {
     fn from(words: Vec<u64>) -> Pattern {
         Pattern(words)
-    }
-}
-
-impl From<Pattern> for Vec<u64> {
-    fn from(pattern: Pattern) -> Vec<u64> {
-        pattern.0
     }
 }

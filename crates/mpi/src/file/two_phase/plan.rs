@@ -5,15 +5,16 @@ use std::ops::Range;
 use rankwire_tuning::fixed::file::ALIGNMENT;
 
 use crate::coll::Team;
-use crate::file::Direction;
 use crate::file::hints::Hints;
+use crate::file::storage::Storage;
 use crate::file::view::Span;
+use crate::file::{Direction, independent};
 use crate::{Result, ensure};
 
 // What a rank says about its part.
 const WRITES: u64 = 1 << 0;
 const HAS_MORE: u64 = 1 << 1;
-const HAS_HOLES: u64 = 1 << 2;
+const WANTS_EXCHANGE: u64 = 1 << 2;
 const STAYS_ALONE: u64 = 1 << 3;
 
 pub struct Plan {
@@ -50,15 +51,16 @@ impl Domains {
         index * self.ranks / self.count
     }
 
-    /// The start of the domain that this rank aggregates, if it has one.
-    pub fn start_for(&self, rank: usize) -> u64 {
-        self.start((rank * self.count).div_ceil(self.ranks))
+    /// The domain that this rank aggregates.
+    pub fn of(&self, rank: usize) -> Option<usize> {
+        Some((rank * self.count).div_ceil(self.ranks)).filter(|&index| self.aggregator(index) == rank)
     }
 }
 
 /// All ranks come to the same plan, from the first rank's sizes.
 pub async fn plan(
     team: &Team<'_>,
+    storage: &Storage,
     direction: Direction,
     span: &Span<'_>,
     has_more: bool,
@@ -66,24 +68,32 @@ pub async fn plan(
 ) -> Result<Plan> {
     let Range { start, end } = span.hull().unwrap_or_default();
     let flag = |flag: u64, is_set: bool| if is_set { flag } else { 0 };
+    let has_holes = end.saturating_sub(start) > span.stream.len() as u64;
+    let is_slow_alone = |grain| !independent::beats_exchange(storage, direction, grain);
     let flags = flag(WRITES, direction == Direction::Write)
         | flag(HAS_MORE, has_more)
-        | flag(HAS_HOLES, end.saturating_sub(start) > span.stream.len() as u64)
+        | flag(WANTS_EXCHANGE, has_holes && span.view.grain.is_some_and(is_slow_alone))
         | flag(STAYS_ALONE, !hints.may_exchange || !span.is_ascending());
-    let all = team.allgather_words([flags, start, end, hints.aggregators as u64, hints.window as u64]).await;
+    // Four words make a tiny message.
+    let sizes = (hints.aggregators as u64) << 32 | hints.window as u64;
+    let all = team.allgather_words([flags, start, end, sizes]).await;
     team.result()?;
 
     let any = |flag: u64| all.iter().any(|entry| entry[0] & flag != 0);
     let is_unanimous = all.iter().all(|entry| (entry[0] ^ flags) & WRITES == 0);
     ensure!(is_unanimous, NotSame, "some ranks are in a collective read, and others in a collective write");
-    let mut hulls: Vec<Range<u64>> =
-        all.iter().map(|entry| entry[1]..entry[2]).filter(|hull| !hull.is_empty()).collect();
-    hulls.sort_by_key(|hull| hull.start);
-    let interleave = hulls.windows(2).any(|pair| pair[1].start < pair[0].end);
-    let domains = (interleave && any(HAS_HOLES) && !any(STAYS_ALONE)).then(|| {
-        let end = hulls.iter().map(|hull| hull.end).fold(0, u64::max);
-        let [.., aggregators, window] = all[0];
-        Domains::new(hulls[0].start..end, aggregators, window, team.size())
+    let domains = (any(WANTS_EXCHANGE) && !any(STAYS_ALONE)).then(|| {
+        let hull = interleaved(all.iter().map(|entry| entry[1]..entry[2]))?;
+        let [.., sizes] = all[0];
+        Some(Domains::new(hull, sizes >> 32, sizes & u64::from(u32::MAX), team.size()))
     });
-    Ok(Plan { domains, is_last: !any(HAS_MORE) })
+    Ok(Plan { domains: domains.flatten(), is_last: !any(HAS_MORE) })
+}
+
+/// The hull of all these, if some overlap.
+fn interleaved(hulls: impl Iterator<Item = Range<u64>>) -> Option<Range<u64>> {
+    let mut hulls = Vec::from_iter(hulls.filter(|hull| !hull.is_empty()));
+    hulls.sort_by_key(|hull| hull.start);
+    let overlap = hulls.windows(2).any(|pair| pair[1].start < pair[0].end);
+    overlap.then(|| hulls[0].start..hulls.iter().map(|hull| hull.end).fold(0, u64::max))
 }

@@ -1,4 +1,4 @@
-//! An aggregator's part in a round. It deals with one rank at a time, so it needs room for two windows.
+//! An aggregator's part in a round. It deals with one client at a time, so it needs room for a window and a message.
 
 use std::io;
 
@@ -9,11 +9,13 @@ use super::pattern::Pattern;
 use crate::Result;
 use crate::coll::Team;
 use crate::file::Direction;
-use crate::file::storage::{Bytes, Storage};
+use crate::file::storage::Storage;
 use crate::scratch::Scratch;
 
 pub struct Window<'a> {
     storage: &'a Storage,
+    /// Where it lies in the file in this round.
+    pub origin: u64,
     len: usize,
     /// Both are allocated on first use, which only aggregators come to.
     bytes: Vec<u8>,
@@ -22,24 +24,26 @@ pub struct Window<'a> {
 
 impl<'a> Window<'a> {
     pub fn new(storage: &'a Storage, len: usize) -> Window<'a> {
-        Window { storage, len, bytes: Vec::new(), message: Vec::new() }
+        Window { storage, origin: 0, len, bytes: Vec::new(), message: Vec::new() }
     }
 
-    fn prepare(&mut self, asked: &[(usize, Pattern)]) -> Coverage {
-        if asked.is_empty() {
-            return Coverage::new(0);
-        }
-        if self.bytes.is_empty() {
-            (self.bytes, self.message) = (vec![0; self.len], vec![0; self.len]);
+    /// `None` if nobody has asked for anything.
+    fn prepare(&mut self, asked: &[(usize, Pattern)]) -> Option<Coverage> {
+        // A relay's message is longer than the window if its members' shares overlap.
+        let longest = asked.iter().map(|(_, pattern)| pattern.bytes()).max()?;
+        for (room, len) in [(&mut self.bytes, self.len), (&mut self.message, longest)] {
+            if room.len() < len {
+                *room = vec![0; len];
+            }
         }
         let mut coverage = Coverage::new(self.len);
         asked.iter().flat_map(|(_, pattern)| pattern.runs()).for_each(|run| coverage.add(run));
-        coverage
+        Some(coverage)
     }
 
-    /// Receives what these ranks write to the window at `origin`, and writes just those bytes.
-    pub async fn collect(&mut self, team: &Team<'_>, origin: u64, asked: &[(usize, Pattern)]) -> Result {
-        let coverage = self.prepare(asked);
+    /// Receives what these ranks write to the window, and writes just those bytes.
+    pub async fn collect(&mut self, team: &Team<'_>, asked: &[(usize, Pattern)]) -> Result {
+        let Some(coverage) = self.prepare(asked) else { return Ok(()) };
         for (rank, pattern) in asked {
             let message = Scratch::from(std::mem::take(&mut self.message));
             team.receive(*rank, message.part(0..pattern.bytes())).await;
@@ -51,34 +55,27 @@ impl<'a> Window<'a> {
             });
         }
         team.result()?;
-        self.each_stretch(Direction::Write, coverage, origin, |file, offset, data| file.write(offset, data))
+        // The later stretches move up to the first, which is most often the only one.
+        let mut stretches = coverage.stretches(0);
+        let packed = stretches.next().unwrap_or_default();
+        let packed = stretches.fold(packed, |packed, stretch| {
+            self.bytes.copy_within(stretch.clone(), packed.end);
+            packed.start..packed.end + stretch.len()
+        });
+        let runs =
+            || coverage.stretches(0).map(|stretch| (self.origin + stretch.start as u64, stretch.len()));
+        self.storage.access(Direction::Write, |file| file.write_runs(runs(), &self.bytes[packed.clone()]))
     }
 
-    /// Reads or writes the covered bytes of the window at `origin`.
-    fn each_stretch(
-        &mut self,
-        direction: Direction,
-        coverage: Coverage,
-        origin: u64,
-        transfer: impl Fn(Bytes, u64, &mut [u8]) -> io::Result<()>,
-    ) -> Result {
-        if coverage.is_empty() {
-            return Ok(());
-        }
-        let longest_hole = if direction == Direction::Read { SIEVED_HOLE } else { 0 };
-        self.storage.access(direction, |file| {
-            coverage
-                .stretches(longest_hole)
-                .try_for_each(|run| transfer(file, origin + run.start as u64, &mut self.bytes[run]))
-        })
-    }
-
-    /// Reads what these ranks want of the window at `origin`. They get their messages even if that fails.
-    pub async fn serve(&mut self, team: &Team<'_>, origin: u64, asked: &[(usize, Pattern)]) -> Result {
-        let coverage = self.prepare(asked);
-        let result = self.each_stretch(Direction::Read, coverage, origin, |file, offset, room| {
-            let is_whole = file.read(offset, room)? == room.len();
-            if is_whole { Ok(()) } else { Err(io::Error::other("it has shrunk meanwhile")) }
+    /// Reads what these ranks want of the window. They get their messages even if that fails.
+    pub async fn serve(&mut self, team: &Team<'_>, asked: &[(usize, Pattern)]) -> Result {
+        let Some(coverage) = self.prepare(asked) else { return Ok(()) };
+        let result = self.storage.access(Direction::Read, |file| {
+            coverage.stretches(SIEVED_HOLE).try_for_each(|stretch| {
+                let (offset, len) = (self.origin + stretch.start as u64, stretch.len());
+                let is_whole = file.read(offset, &mut self.bytes[stretch])? == len;
+                if is_whole { Ok(()) } else { Err(io::Error::other("it has shrunk meanwhile")) }
+            })
         });
         for (rank, pattern) in asked {
             let len = pattern.runs().fold(0, |start, run| {

@@ -1,5 +1,7 @@
 //! Handing out collective flags and buffers. The first member of a node owns them, and tells the others a [`NodeId`].
 
+mod words;
+
 use rankwire_sys::doorbell::Doorbell;
 use rankwire_sys::memory::{Shareable, View};
 use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering};
