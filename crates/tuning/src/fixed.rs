@@ -163,8 +163,8 @@ pub mod file {
     pub const MAPPED_HOLE: usize = 16 * KIB;
     /// Fewer runs cost less with a system call each.
     pub const FEWEST_MAPPED_RUNS: usize = 8;
-    /// The kernel's cost for each run of a mapping is that of passing about half as many bytes to an aggregator.
-    pub const SHORTEST_LONE_RUN: usize = 128;
+    /// Shorter runs cost less in an exchange with aggregators than in the kernel's copy to a mapping.
+    pub const SHORTEST_LONE_RUN: usize = 192;
     /// A collective call uses aggregators if holes are more than so many times as long as runs, since each rank
     /// would touch too many pages.
     pub const SPARSEST_LONE_VIEW: usize = 16;

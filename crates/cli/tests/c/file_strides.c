@@ -108,6 +108,19 @@ static void cut_meanwhile(void) {
     OK(MPI_File_close(&file));
 }
 
+/* Only a repeated write passes the aggregators by. */
+static void rewriting(void) {
+    MPI_File file = open_file(NAME, NEW_FILE);
+    deal(file, 100, size);
+    for (int round = 0; round < 3; round++) {
+        long before = io_count("self", "wchar:");
+        OK(MPI_File_write_at_all(file, 0, round < 2 ? found : ints, COUNT, MPI_INT, MPI_STATUS_IGNORE));
+        CHECK(round == 0 || io_count("self", "wchar:") - before < 100);
+    }
+    check_contents(100, size);
+    OK(MPI_File_close(&file));
+}
+
 /* The directory holds 256 KiB. The file's last page exists, so only the mapping meets the limit at first. */
 static void no_room(void) {
     MPI_Request request;
@@ -177,5 +190,5 @@ static void relayed(void) {
     OK(MPI_File_close(&file));
 }
 
-MAIN(MPI_THREAD_SINGLE, CASE(growing), CASE(one_mapping), CASE(cut_short), CASE(cut_meanwhile), CASE(no_room),
-     CASE(copy_denied), CASE(relayed))
+MAIN(MPI_THREAD_SINGLE, CASE(growing), CASE(one_mapping), CASE(cut_short), CASE(cut_meanwhile), CASE(rewriting),
+     CASE(no_room), CASE(copy_denied), CASE(relayed))

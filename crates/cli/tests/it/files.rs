@@ -21,7 +21,9 @@ fn the_shared_pointer_agrees_with_a_model_of_the_file() {
 
 #[test]
 fn files_need_neither_mappings_nor_shared_words() {
-    for (file, case) in [("file_model.c", "views"), ("file_model.c", "shared_pointer"), ("file_access.c", "atomic")] {
+    for (file, case) in
+        [("file_model.c", "views"), ("file_model.c", "shared_pointer"), ("file_access.c", "atomic")]
+    {
         passes(3, file, case, &LEAST_SHARING);
     }
 }
@@ -50,6 +52,11 @@ fn short_runs_go_through_one_mapping_at_a_time() {
 }
 
 #[test]
+fn a_repeated_collective_write_needs_no_exchange() {
+    passes(3, "file_strides.c", "rewriting", &[]);
+}
+
+#[test]
 fn a_mapped_file_may_be_cut_short() {
     passes(1, "file_strides.c", "cut_short", &[]);
     passes(2, "file_strides.c", "cut_meanwhile", &[]);
@@ -57,7 +64,8 @@ fn a_mapped_file_may_be_cut_short() {
 
 #[test]
 fn a_full_disk_under_a_mapping_is_an_error_and_not_a_signal() {
-    let (directory, script) = (scratch(), r#"mkdir small; mount -t tmpfs -o size=256k tmpfs small; cd small; exec "$@""#);
+    let (directory, script) =
+        (scratch(), r#"mkdir small; mount -t tmpfs -o size=256k tmpfs small; cd small; exec "$@""#);
     let mut command = shell(r#"unshare --map-root-user --mount sh -ec "$1" sh mpiexec -n 3 "$2" no_room"#);
     command.arg(script).arg(compile("file_strides.c")).current_dir(&directory);
     assert_eq!(command.succeeds().stdout, "ok\n");

@@ -1,6 +1,7 @@
 //! Reads and writes that a rank does by itself.
 
 use std::io;
+use std::ops::Range;
 
 use rankwire_datatype::Buffer;
 use rankwire_tuning::fixed::file::{
@@ -20,11 +21,15 @@ pub fn transfer(storage: &Storage, direction: Direction, span: &Span, buffer: &B
     storage.access(direction, |file| transfer_chunks(file, direction, span, buffer))
 }
 
-/// Whether a span with holes moves faster this way than through aggregators.
-pub fn beats_exchange(storage: &Storage, direction: Direction, Grain { run, hole }: Grain) -> bool {
-    let is_dense = hole / SPARSEST_LONE_VIEW <= run;
-    let is_cheap = run >= LONG_RUN || is_dense && (direction == Direction::Read || run >= SHORTEST_LONE_RUN);
-    is_cheap && storage.can_map()
+/// Whether a collective call's span, which has holes and that hull, moves faster this way than through aggregators.
+pub fn beats_exchange(storage: &Storage, direction: Direction, grain: Grain, hull: Range<u64>) -> bool {
+    let Grain { run, hole } = grain;
+    // A page's first write through a mapping costs each rank a fault, which is more than the exchange.
+    let suits_mapping = || match direction {
+        Direction::Read => true,
+        Direction::Write => run >= SHORTEST_LONE_RUN && storage.note_write(hull),
+    };
+    storage.can_map() && (run >= LONG_RUN || hole / SPARSEST_LONE_VIEW <= run && suits_mapping())
 }
 
 fn transfer_chunks(file: Bytes, direction: Direction, span: &Span, buffer: &Buffer) -> io::Result<usize> {
@@ -75,10 +80,8 @@ fn sieve(file: Bytes, mut span: Span, into: &mut [u8], room: &mut Vec<u8>) -> io
         if present < wanted {
             part = part.take_before(rest.start + present as u64);
         }
-        part.for_each_run(|offset, len| {
-            into[done..done + len].copy_from_slice(&room[(offset - rest.start) as usize..][..len]);
-            done += len;
-        });
+        part.pick(room, rest.start, &mut into[done..][..part.stream.len()]);
+        done += part.stream.len();
         if present < wanted {
             break;
         }

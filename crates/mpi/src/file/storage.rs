@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::fs;
 use std::io::{self, ErrorKind, Seek, SeekFrom};
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -10,7 +11,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rankwire_sys::file::{self as system, Run};
-use rankwire_tuning::fixed::file::FILLED_AT_ONCE;
+use rankwire_tuning::fixed::file::{FILLED_AT_ONCE, MAPPED_BYTES};
 
 use super::cache::{self, Cache, Policy};
 use super::mapped::{Batch, Mapper};
@@ -35,6 +36,8 @@ pub struct Storage {
     is_readable: bool,
     cache: cache::State,
     mapper: Mapper,
+    /// See [`Storage::note_write`].
+    last_write: Mutex<Range<u64>>,
     /// Memory that is kept between reads, since fresh pages would cost more than the reading.
     room: Mutex<Vec<u8>>,
     /// Whether this rank has changed the file since it last synced.
@@ -113,8 +116,8 @@ impl Storage {
         let (file, is_readable) = opened.map_err(|cause| failure("open", &path, cause))?;
         ensure!(!file.metadata().is_ok_and(|found| found.is_dir()), BadFile, "{path:?} is a directory");
         let mapper = Mapper::new(may_map && is_readable, is_writable);
-        let (cache, room, is_dirty) = Default::default();
-        Ok(Storage { file, path, is_readable, cache, mapper, room, is_dirty })
+        let (cache, last_write, room, is_dirty) = Default::default();
+        Ok(Storage { file, path, is_readable, cache, mapper, last_write, room, is_dirty })
     }
 
     pub fn path(&self) -> &Path {
@@ -128,6 +131,13 @@ impl Storage {
     /// Whether short runs can go through a mapping.
     pub fn can_map(&self) -> bool {
         self.cache().policy() == Policy::Coherent && self.mapper.works_on(&self.file)
+    }
+
+    /// Returns whether a write with that hull goes over the last one that was noted, and can stay mapped like it.
+    /// Syncing and resizing end that, for they take the pages away.
+    pub fn note_write(&self, hull: Range<u64>) -> bool {
+        let last = std::mem::replace(&mut *lock(&self.last_write), hull.clone());
+        last.start <= hull.start && hull.end <= last.end && hull.end - hull.start <= MAPPED_BYTES as u64
     }
 
     /// Seeking also measures a block device. Nothing else uses the descriptor's own position.
@@ -146,6 +156,7 @@ impl Storage {
     }
 
     pub fn set_size(&self, size: u64) -> Result {
+        *lock(&self.last_write) = 0..0;
         // A client does nothing if it believes that the file has that size already.
         self.cache().refresh_size();
         self.changed("resize", self.file.set_len(size))
@@ -180,6 +191,7 @@ impl Storage {
 
     /// A file system that writes late reports a full disk only here.
     pub fn sync(&self) -> Result {
+        *lock(&self.last_write) = 0..0;
         if !self.is_dirty.swap(false, Ordering::Acquire) {
             return Ok(());
         }

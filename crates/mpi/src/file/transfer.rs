@@ -90,7 +90,9 @@ impl Transfer {
                 };
             let moved = match &plan.domains {
                 Some(domains) => {
-                    two_phase::transfer(team, file.storage(), domains, direction, span, buffer).await
+                    // Its state is large, and every collective call would pay for moving that.
+                    Box::pin(two_phase::transfer(team, file.storage(), domains, direction, span, buffer))
+                        .await
                 }
                 None => independent::transfer(file.storage(), direction, &span, buffer),
             };

@@ -152,11 +152,14 @@ impl<'a> Span<'a> {
             .map(move |(offset, len)| (displacement + offset as u64, len))
     }
 
-    /// Visits the same bytes at less cost, but may not join runs that touch.
-    pub fn for_each_run(&self, mut visit: impl FnMut(u64, usize)) {
+    /// Copies its bytes out of `found`, which holds the file from `origin` on. They fill `into`.
+    pub fn pick(&self, found: &[u8], origin: u64, mut into: &mut [u8]) {
+        let shift = self.view.displacement.wrapping_sub(origin) as usize;
         self.view.filetype.for_each_strip(self.stream.clone(), |strip| {
-            (0..strip.count)
-                .for_each(|run| visit(self.view.displacement + strip.offset_of(run) as u64, strip.len))
+            let runs = into.split_off_mut(..strip.len * strip.count).expect("there is room for the span");
+            for (index, run) in runs.chunks_exact_mut(strip.len).enumerate() {
+                run.copy_from_slice(&found[shift.wrapping_add_signed(strip.offset_of(index))..][..strip.len]);
+            }
         })
     }
 

@@ -69,7 +69,7 @@ pub async fn plan(
     let Range { start, end } = span.hull().unwrap_or_default();
     let flag = |flag: u64, is_set: bool| if is_set { flag } else { 0 };
     let has_holes = end.saturating_sub(start) > span.stream.len() as u64;
-    let is_slow_alone = |grain| !independent::beats_exchange(storage, direction, grain);
+    let is_slow_alone = |grain| !independent::beats_exchange(storage, direction, grain, start..end);
     let flags = flag(WRITES, direction == Direction::Write)
         | flag(HAS_MORE, has_more)
         | flag(WANTS_EXCHANGE, has_holes && span.view.grain.is_some_and(is_slow_alone))
