@@ -1,7 +1,6 @@
 #!/usr/bin/env python3
 """Times what should cost little or nothing on an installed Rankwire: derived types, threads and busy neighbours."""
 
-import argparse
 import math
 import os
 import statistics
@@ -13,13 +12,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from mpis import CORES, PEERS, Mpi, build_all, in_turn, lower_quartile
+sys.path.append(str(Path(__file__).resolve().parents[1]))
+
+from builds import Build, build_all
+from driver.jobs import JobError
+from driver.mpis import CORES, argument_parser
+from driver.rounds import in_turn, lower_quartile
 
 LIMIT_S = 60
 CROWDED_CASES = ["barrier", "allreduce-8", "halo-32k", "alltoall-64k"]
 
 
-def contrast(ours: Mpi, ranks: int, kind: str, rounds: int) -> None:
+def contrast(ours: Build, ranks: int, kind: str, rounds: int) -> None:
     """Each run times both ways, so it is their ratio that takes the median."""
     ratios: dict[str, list[float]] = defaultdict(list)
     for _ in range(rounds):
@@ -41,14 +45,16 @@ def busy_cores() -> Iterator[None]:
             loop.wait()
 
 
-def time_crowd(mpi: Mpi, case: str) -> float:
+def time_crowd(mpi: Build, case: str) -> float:
     try:
         return float(mpi.run("crowd", 8 * CORES, [case], LIMIT_S).split()[-1])
-    except subprocess.TimeoutExpired:
+    except JobError as error:
+        if not error.is_late:
+            raise
         return math.inf
 
 
-def neighbours(mpis: list[Mpi], rounds: int) -> None:
+def neighbours(mpis: list[Build], rounds: int) -> None:
     print(f"{'µs, busy (and times idle)':26}" + "".join(f"{mpi.name:>18}" for mpi in mpis))
     for case in CROWDED_CASES:
         idle: dict[str, list[float]] = defaultdict(list)
@@ -64,13 +70,10 @@ def neighbours(mpis: list[Mpi], rounds: int) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("prefix", type=Path, help="where Rankwire is installed")
-    parser.add_argument("--peers", default=PEERS)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser = argument_parser(__doc__, rounds=5)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        [ours] = build_all(args.prefix, "", "contrasts.c", Path(folder))
+        [ours] = build_all(args.prefix, [], "contrasts.c", Path(folder))
         print("The lead of a derived type over packing by hand, by shape and items")
         contrast(ours, 2, "types", args.rounds)
         print("The lead of two threads over one, by ranks")

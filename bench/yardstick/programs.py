@@ -1,20 +1,19 @@
 #!/usr/bin/env python3
-"""Times programs that others have built for MPICH's ABI, on an installed Rankwire and on the peers that share it.
+"""Times IMB-MPI1, which comes with Intel MPI, on an installed Rankwire and on the peers that share its ABI."""
 
-They are IMB-MPI1, which comes with Intel MPI, and LAMMPS if it is given.
-"""
-
-import argparse
-import re
 import statistics
-import subprocess
+import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from mpis import CORES, HERE, Mpi, build_all, in_turn, lower_quartile
+sys.path.append(str(Path(__file__).resolve().parents[1]))
+
+from driver.jobs import JobError
+from driver.mpis import CORES, OURS, Mpi, argument_parser, find_all, peer_prefix
+from driver.rounds import in_turn, lower_quartile
 
 LIMIT_S = 600
 BENCHMARKS = (
@@ -25,19 +24,12 @@ BENCHMARKS = (
 Figures = dict[tuple[str, str], float]
 
 
-def launch(mpi: Mpi, ranks: int, command: list[str]) -> str:
-    # The programs' own search paths lead to other libraries, and only our mpiexec mends that.
-    preload = [] if mpi.name == "ours" else ["env", f"LD_PRELOAD={mpi.prefix}/lib/libmpi.so.12"]
-    return mpi.launch("crowd" if ranks > CORES else "", ranks, preload + command, LIMIT_S)
-
-
 def imb(program: Path, ranks: int, mpi: Mpi) -> Figures:
     # The first two take two ranks, however many there are.
     names = BENCHMARKS.split()[2 if ranks > 2 else 0 :]
     sizes = ["-msglog", "2:20", "-iter", "1000,4"] if ranks <= CORES else ["-msglog", "2:16", "-iter", "20"]
     figures: Figures = {}
-    output = launch(
-        mpi,
+    output = mpi.launch_prebuilt(
         ranks,
         [
             str(program),
@@ -48,6 +40,7 @@ def imb(program: Path, ranks: int, mpi: Mpi) -> Figures:
             *sizes,
             *names,
         ],
+        LIMIT_S,
     )
     for table in output.split("# Benchmarking ")[1:]:
         lines = [line.split() for line in table.splitlines()]
@@ -59,11 +52,6 @@ def imb(program: Path, ranks: int, mpi: Mpi) -> Figures:
     return figures
 
 
-def lammps(program: Path, ranks: int, mpi: Mpi) -> Figures:
-    output = launch(mpi, ranks, [str(program), "-log", "none", "-in", str(HERE.parent / "checkpoint.lammps")])
-    return {("LAMMPS", ""): float(re.findall(r"^Loop time of (\S+)", output, re.MULTILINE)[-1])}
-
-
 def compare(mpis: list[Mpi], ranks: int, measure: Callable[[Mpi], Figures], rounds: int) -> None:
     """Prints our lead over each peer, as the geometric mean over a benchmark's sizes."""
     runs: dict[str, list[Figures]] = defaultdict(list)
@@ -71,8 +59,8 @@ def compare(mpis: list[Mpi], ranks: int, measure: Callable[[Mpi], Figures], roun
         for mpi in in_turn(mpis, turn):
             try:
                 runs[mpi.name].append(measure(mpi))
-            except subprocess.SubprocessError as error:
-                if mpi.name == "ours":
+            except JobError as error:
+                if mpi.name == OURS:
                     raise
                 print(f"left out: {error}")
     times = {
@@ -80,7 +68,7 @@ def compare(mpis: list[Mpi], ranks: int, measure: Callable[[Mpi], Figures], roun
         for name, found in runs.items()
         if found
     }
-    ours = times.pop("ours")
+    ours = times.pop(OURS)
     for benchmark in dict.fromkeys(name for name, _ in ours):
         keys = [key for key in ours if key[0] == benchmark]
         leads = {
@@ -92,17 +80,11 @@ def compare(mpis: list[Mpi], ranks: int, measure: Callable[[Mpi], Figures], roun
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("prefix", type=Path, help="where Rankwire is installed")
-    parser.add_argument("lmp", type=Path, nargs="?", help="LAMMPS's program")
-    parser.add_argument("--rounds", type=int, default=5)
-    args = parser.parse_args()
+    args = argument_parser(__doc__, rounds=5, peers=["mpich", "intel"]).parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        mpis = build_all(args.prefix, "mpich,intel", "cases.c", Path(folder))
+        mpis = find_all(args.prefix, args.peers, Path(folder))
         for ranks in 2, 8 * CORES:
-            compare(mpis, ranks, partial(imb, mpis[-1].prefix / "bin/IMB-MPI1", ranks), args.rounds)
-            if args.lmp:
-                compare(mpis, ranks, partial(lammps, args.lmp, ranks), 3 * args.rounds)
+            compare(mpis, ranks, partial(imb, peer_prefix("intel") / "bin/IMB-MPI1", ranks), args.rounds)
 
 
 if __name__ == "__main__":

@@ -6,10 +6,7 @@ point-to-point cases all pairs of ranks are at work at once. `threads-N` has two
 do what the ranks of `pingpong-8` do.
 """
 
-import argparse
 import math
-import statistics
-import subprocess
 import sys
 import tempfile
 import time
@@ -17,7 +14,13 @@ from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from mpis import CORES, PEERS, Mpi, build_all, in_turn
+sys.path.append(str(Path(__file__).resolve().parents[1]))
+
+from builds import Build, build_all
+from driver.jobs import JobError
+from driver.mpis import CORES, OURS, argument_parser
+from driver.rounds import in_turn
+from driver.table import Row, lead_in, print_row, summary_of
 
 CASES = [
     "pingpong-8",
@@ -61,17 +64,13 @@ def jobs_on(cores: int) -> list[Job]:
     ]
 
 
-def add_run(figures: Figures, mpi: Mpi, job: Job, seconds_left: float) -> bool:
+def add_run(figures: Figures, mpi: Build, job: Job, seconds_left: float) -> bool:
     """Returns whether the job has ended well, or has been cut off only because time is up."""
     try:
         output = mpi.run(job.group, job.ranks, job.cases, min(job.limit, seconds_left))
-    except subprocess.TimeoutExpired:
-        print(
-            f"{mpi.name} has run out of time in {' '.join(job.cases)} on {job.cores} cores", file=sys.stderr
-        )
-        return seconds_left < job.limit
-    except subprocess.CalledProcessError:
-        return False
+    except JobError as error:
+        print(error, file=sys.stderr)
+        return error.is_late and seconds_left < job.limit
     for case, took in map(str.split, output.splitlines()):
         row = figures[job.cores, case]
         row[mpi.name] = min(float(took), row.get(mpi.name, math.inf))
@@ -79,30 +78,20 @@ def add_run(figures: Figures, mpi: Mpi, job: Job, seconds_left: float) -> bool:
 
 
 def report(figures: Figures, jobs: list[Job], names: list[str]) -> None:
-    print(f"{'cores':>5} {'microseconds':20}{''.join(f'{name:>11}' for name in names)}{'lead':>8}")
+    print_row(f"{'cores':>5} {'microseconds':20}", names, ["lead"])
     leads: dict[int, list[float]] = defaultdict(list)
     for cores, case in ((job.cores, case) for job in jobs for case in job.cases):
-        row = figures[cores, case]
-        peers = [took for name, took in row.items() if name != "ours"]
-        lead = min(peers) / row["ours"] if peers and "ours" in row else None
+        row: Row = {name: figures[cores, case].get(name, "-") for name in names}
+        lead = lead_in(row) or None
         leads[cores] += [lead] if lead else []
-        cells = (
-            f"{row[name]:11.{3 if row[name] < 100 else 0}f}" if name in row else f"{'-':>11}"
-            for name in names
-        )
-        print(f"{cores:5} {case:20}{''.join(cells)}{f'{lead:.2f}' if lead else '-':>8}")
+        print_row(f"{cores:5} {case:20}", row.values(), [lead])
     for cores, found in leads.items():
         if found:
-            print(
-                f"lead on {cores} cores: geometric mean {statistics.geometric_mean(found):.2f}, least {min(found):.2f}"
-            )
+            print(f"lead on {cores} cores: {summary_of(found)}")
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("prefix", type=Path, help="where Rankwire is installed")
-    parser.add_argument("--peers", default=PEERS)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser = argument_parser(__doc__, rounds=3)
     parser.add_argument("--minutes", type=float, default=7.5, help="after which it prints what it has")
     args = parser.parse_args()
     deadline = time.monotonic() + 60 * args.minutes
@@ -123,7 +112,7 @@ def main() -> int:
     if time.monotonic() > deadline:
         print("Time ran out before the last round had ended.")
     report(figures, jobs, [mpi.name for mpi in mpis])
-    return int(any(name == "ours" for name, _ in failed))
+    return int(any(name == OURS for name, _ in failed))
 
 
 if __name__ == "__main__":

@@ -5,15 +5,19 @@ For each pattern and number of ranks it prints the geometric mean of the lead ov
 where that is below 0.9.
 """
 
-import argparse
 import statistics
-import subprocess
+import sys
 import tempfile
 from collections import defaultdict
 from pathlib import Path
 from typing import NamedTuple
 
-from mpis import CORES, PEERS, Mpi, build_all, in_turn, lower_quartile
+sys.path.append(str(Path(__file__).resolve().parents[1]))
+
+from builds import Build, build_all
+from driver.jobs import JobError
+from driver.mpis import CORES, OURS, TITLES, argument_parser
+from driver.rounds import in_turn, lower_quartile
 
 LIMIT_S = 120
 LEAST_LEAD = 0.9
@@ -36,11 +40,11 @@ def are_alike(first: float, second: float) -> bool:
     return max(first, second) < SAME_PLACEMENT * min(first, second)
 
 
-def add_run(samples: Samples, mpi: Mpi, ranks: int, arguments: list[str]) -> None:
+def add_run(samples: Samples, mpi: Build, ranks: int, arguments: list[str]) -> None:
     try:
         output = mpi.run("crowd" if ranks > CORES else "", ranks, arguments, LIMIT_S)
-    except subprocess.SubprocessError as error:
-        if mpi.name == "ours":
+    except JobError as error:
+        if mpi.name == OURS:
             raise
         print(f"left out: {error}")
         return
@@ -62,11 +66,11 @@ def at_one_placement(by_mpi: dict[str, list[Sample]]) -> dict[str, float]:
     def least_count(times: dict[str, list[float]]) -> int:
         return min(map(len, times.values()), default=0)
 
-    best = max((near(it.crossing) for it in by_mpi["ours"]), key=least_count, default={})
+    best = max((near(it.crossing) for it in by_mpi[OURS]), key=least_count, default={})
     return {name: lower_quartile(times) for name, times in best.items()} if least_count(best) else {}
 
 
-def sweep(mpis: list[Mpi], pattern: str, ranks: int, most: int, rounds: int) -> Curves:
+def sweep(mpis: list[Build], pattern: str, ranks: int, most: int, rounds: int) -> Curves:
     """It adds rounds, up to as many again, until each size can be compared."""
     samples: Samples = defaultdict(lambda: defaultdict(list))
     for turn in range(2 * rounds):
@@ -85,8 +89,8 @@ def sweep(mpis: list[Mpi], pattern: str, ranks: int, most: int, rounds: int) -> 
 
 
 def report(title: str, curves: Curves) -> None:
-    peers = [curve for name, curve in curves.items() if name != "ours"]
-    leads = {size: min(curve[size] for curve in peers) / took for size, took in curves["ours"].items()}
+    peers = [curve for name, curve in curves.items() if name != OURS]
+    leads = {size: min(curve[size] for curve in peers) / took for size, took in curves[OURS].items()}
     losses = [f"{size}:{lead:.2f}" for size, lead in leads.items() if lead < LEAST_LEAD]
     mean = statistics.geometric_mean(leads.values())
     print(
@@ -97,17 +101,16 @@ def report(title: str, curves: Curves) -> None:
 
 
 def plot(curves: Curves, path: Path) -> None:
-    from matplotlib import pyplot
+    from matplotlib import pyplot  # type: ignore[import-not-found, unused-ignore]
 
     pyplot.rcParams["svg.fonttype"] = "none"
     figure, (latency, bandwidth) = pyplot.subplots(1, 2, figsize=(11, 4), layout="constrained")
-    names = {"ours": "Rankwire", "mpich": "MPICH", "openmpi": "Open MPI", "intel": "Intel MPI"}
     for name, curve in curves.items():
         short, long = (
             [size for size in curve if 0 < size <= 16 << 10],
             [size for size in curve if size >= 1 << 10],
         )
-        latency.loglog(short, [curve[size] for size in short], label=names[name])
+        latency.loglog(short, [curve[size] for size in short], label=TITLES[name])
         bandwidth.semilogx(long, [size / curve[size] / 1000 for size in long])
     latency.set(xlabel="bytes", ylabel="µs, one way", title="Latency")
     bandwidth.set(xlabel="bytes", ylabel="GB/s", title="Bandwidth")
@@ -116,15 +119,12 @@ def plot(curves: Curves, path: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("prefix", type=Path, help="where Rankwire is installed")
+    parser = argument_parser(__doc__, rounds=5)
     parser.add_argument("--patterns", default="pingpong,exchange,allreduce,alltoall")
     parser.add_argument("--ranks", default="2,3,5,16,17")
     parser.add_argument(
         "--most", type=int, default=64 << 20, help="the longest message on two ranks; more share it"
     )
-    parser.add_argument("--peers", default=PEERS)
-    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--plot", type=Path, help="draws the ping-pong into this SVG file, with matplotlib")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
