@@ -17,7 +17,7 @@ pub type Token = u64;
 /// The payload of a control frame.
 pub type Words = [u64; 3];
 
-/// What a sender must know of the place that bulk data goes to, such as its address and access key.
+/// What a peer must know of exposed memory or of the place that bulk data goes to, such as its address and access key.
 pub type Landing = [u64; 2];
 
 /// A payload up to this long reaches [`Sink::frame`] in one piece.
@@ -59,10 +59,10 @@ pub trait Sink {
     /// That many bytes have been written there.
     fn placed(&mut self, peer: Peer, len: usize);
 
-    /// A send has gone, or bulk data has landed. The transport has let go of the buffer.
+    /// A send has gone, bulk data has landed, or an access is over. The transport has let go of the buffer.
     fn finished(&mut self, token: Token);
 
-    /// Sends to a peer that has ended finish without effect, and never before this call.
+    /// Sends and accesses to a peer that has ended finish without effect, and never before this call.
     fn ended(&mut self, peer: Peer, ending: Ending);
 }
 
@@ -100,4 +100,84 @@ pub trait Network: Send {
 
     /// Tells the peers that this process is leaving. Poll, and call it again, until it returns true.
     fn hang_up(&mut self) -> bool;
+
+    /// Its own put, get and atomics, if it has any.
+    fn one_sided(&mut self) -> Option<&mut dyn OneSided> {
+        None
+    }
+}
+
+/// Access to a peer's memory, of which that peer's engine hears nothing. Its network may have to be polled.
+///
+/// Accesses have no order, among themselves or with frames. Wait for one to finish before what must follow it.
+pub trait OneSided {
+    /// Opens `memory` to whoever is told the landing. Returns `None` if it is empty, is not one run, or cannot
+    /// be registered.
+    fn expose(&mut self, memory: &Buffer) -> Option<Landing>;
+
+    /// Undoes one `expose`, and lets go of its buffer. All accesses to it must have finished.
+    fn conceal(&mut self, landing: Landing);
+
+    /// Such an operation is atomic only with respect to others of this network, on the same type.
+    fn has_atomic(&self, op: AtomicOp, scalar: Scalar) -> bool;
+
+    /// Starts an access to as many bytes as `local` has, from `offset` on in what the peer has exposed. A poll
+    /// reports `token` when a put is visible there, or `local` has what was fetched. An access that the peer
+    /// or the provider refuses ends the peer as lost.
+    fn access(
+        &mut self,
+        peer: Peer,
+        at: Landing,
+        offset: usize,
+        access: Access,
+        local: &Buffer,
+        token: Token,
+    );
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    Put,
+    Get,
+    /// It fetches the old value, so the local buffer has the scalar's size. The target is aligned to that.
+    Atomic(Atomic),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Atomic {
+    pub op: AtomicOp,
+    pub scalar: Scalar,
+    /// It begins with the scalar, as that lies in memory.
+    pub operand: [u8; 8],
+    /// The same for the value that [`AtomicOp::CompareSwap`] expects.
+    pub compare: [u8; 8],
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AtomicOp {
+    Read,
+    Replace,
+    Sum,
+    Min,
+    Max,
+    And,
+    Or,
+    Xor,
+    CompareSwap,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scalar {
+    I32,
+    U32,
+    I64,
+    U64,
+    F32,
+    F64,
+}
+
+impl Scalar {
+    pub fn size(self) -> usize {
+        if matches!(self, Scalar::I32 | Scalar::U32 | Scalar::F32) { 4 } else { 8 }
+    }
 }

@@ -130,13 +130,27 @@ pub mod socket {
 pub mod fabric {
     use super::*;
 
-    /// The longest RDMA write. It and the next bound how long a frame waits behind writes.
+    /// The longest message, with its head. `ofi_rxm` sends this much without a protocol of its own.
+    pub const SHORT_MESSAGE: usize = 16 * KIB;
+    /// The same on a provider that is a TCP stream. Two still fit the cache until they are unpacked.
+    pub const LONG_MESSAGE: usize = 132 * KIB;
+    /// The most receive descriptors for those.
+    pub const MOST_LONG_RECEIVES: usize = 32;
+    /// The other receive descriptors that such a provider gets at first.
+    pub const FIRST_RECEIVES: usize = 4;
+    /// A shorter run is cheaper to copy than to send from where it lies.
+    pub const LEAST_TAIL: usize = 4 * KIB;
+    /// The most frames that wait to share a message. More save next to nothing, and keep the receiver idle.
+    pub const MOST_HELD: usize = 128;
+    /// The longest RDMA read or write. It and the next bound how long a frame waits behind those.
     pub const LONGEST_CHUNK: usize = MIB;
-    pub const MOST_CHUNKS_IN_FLIGHT: usize = 8;
+    pub const MOST_BYTES_IN_FLIGHT: usize = 4 * MIB;
     /// The completions to handle in one poll, so that a flood does not keep the engine from its other work.
     pub const EVENTS_IN_A_POLL: usize = 64;
     /// The completions to read in one call.
     pub const BATCH: usize = 32;
+    /// The polls between two looks at the clock, which costs a tenth of an idle poll.
+    pub const BLIND_POLLS: u32 = 7;
     /// How long to sleep where no descriptor would wake us: some providers have none, and none signals a retry.
     pub const NAP: Duration = Duration::from_millis(1);
 }

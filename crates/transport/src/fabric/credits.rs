@@ -9,29 +9,31 @@ pub const LEAST_WINDOW: u64 = 4;
 /// The peers that have been sending lately. They get equal windows.
 pub struct Senders {
     descriptors: u64,
-    /// All the messages that have been taken. A round is a few times as many as there are descriptors.
-    messages: u64,
+    /// A round is a few times as many messages as there are descriptors.
+    round: u64,
+    left_in_round: u64,
     in_this_round: u64,
-    in_last_round: u64,
+    window: u64,
 }
 
 impl Senders {
     pub fn new(descriptors: usize) -> Senders {
-        Senders { descriptors: descriptors as u64, messages: 0, in_this_round: 0, in_last_round: 0 }
+        Senders { descriptors: descriptors as u64, round: 0, left_in_round: 0, in_this_round: 0, window: 0 }
     }
 
-    fn count(&mut self, last_round: &mut Option<u64>) {
-        let round_length = 4 * self.descriptors;
-        if self.messages.is_multiple_of(round_length) {
-            self.in_last_round = std::mem::take(&mut self.in_this_round);
+    /// Counts a message, and returns its sender's window.
+    fn count(&mut self, last_round: &mut u64) -> u64 {
+        let window_among = |senders: u64| (self.descriptors / senders.max(2)).max(LEAST_WINDOW);
+        if self.left_in_round == 0 {
+            self.window = window_among(std::mem::take(&mut self.in_this_round));
+            (self.round, self.left_in_round) = (self.round + 1, 4 * self.descriptors);
         }
-        let round = Some(self.messages / round_length);
-        self.in_this_round += u64::from(std::mem::replace(last_round, round) != round);
-        self.messages += 1;
-    }
-
-    fn window(&self) -> u64 {
-        (self.descriptors / self.in_this_round.max(self.in_last_round).max(2)).max(LEAST_WINDOW)
+        if std::mem::replace(last_round, self.round) != self.round {
+            self.in_this_round += 1;
+            self.window = self.window.min(window_among(self.in_this_round));
+        }
+        self.left_in_round -= 1;
+        self.window
     }
 }
 
@@ -42,17 +44,16 @@ pub struct Grant {
     /// The highest limit that it has been told.
     pub told: u64,
     window: u64,
-    last_round: Option<u64>,
+    last_round: u64,
 }
 
 impl Grant {
     pub fn new() -> Grant {
-        Grant { taken: 0, told: LEAST_WINDOW, window: LEAST_WINDOW, last_round: None }
+        Grant { taken: 0, told: LEAST_WINDOW, window: LEAST_WINDOW, last_round: 0 }
     }
 
     pub fn take_one(&mut self, senders: &mut Senders) {
-        senders.count(&mut self.last_round);
-        self.window = senders.window();
+        self.window = senders.count(&mut self.last_round);
         self.taken += 1;
     }
 

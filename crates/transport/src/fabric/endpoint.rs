@@ -1,7 +1,7 @@
 //! One rank's endpoint: its port, its links, and the turns that they take.
 
 use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::io;
 use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
@@ -9,17 +9,21 @@ use std::time::{Duration, Instant};
 use rankwire_datatype::Buffer;
 use rankwire_settings::Settings;
 use rankwire_sys::host;
-use rankwire_tuning::fixed::fabric::{EVENTS_IN_A_POLL, NAP};
+use rankwire_tuning::fixed::fabric::{
+    BATCH, BLIND_POLLS, EVENTS_IN_A_POLL, LONG_MESSAGE, NAP, SHORT_MESSAGE,
+};
 
 use super::credits::Senders;
-use super::libfabric::{Arrival, Event, Offer, Shape};
+use super::libfabric::{Arrival, Event, Offer, Registration, Shape};
 use super::link::Link;
 use super::provider::{Traits, candidates, most_peers};
-use super::rdma::{NO_LANDING, open_landing, target_of};
-use super::route::{Local, Port};
+use super::rdma::{NO_LANDING, Transfer, landing_of, open_landing};
+use super::route::{Local, Port, Sent};
 use super::watch::TICKS_IN_TIMEOUT;
-use super::wire::{HEAD_BYTES, Head, LONGEST_MESSAGE, Tag};
-use crate::network::{ALWAYS_WHOLE, Haste, Landing, Network, Sink, Token, Words};
+use super::wire::{HEAD_BYTES, Head, PREFIX_BYTES, Tag};
+use crate::network::{
+    ALWAYS_WHOLE, Access, AtomicOp, Haste, Landing, Network, OneSided, Scalar, Sink, Token, Words,
+};
 use crate::{Header, Lookup, Peer, Secret};
 
 /// The address table starts with room for this many, however large the job.
@@ -34,11 +38,19 @@ pub struct Endpoint {
     senders: Senders,
     /// The links that may have something to send, in turn.
     queue: VecDeque<Peer>,
+    /// One of them holds frames for the next poll.
+    holds_frames: bool,
+    /// One of them is failing, and waits until all events have been taken.
+    has_failure: bool,
+    /// A provider's cache may give two registrations the same landing.
+    exposed: HashMap<Landing, Vec<Registration>>,
     blocks: bool,
     /// Without one, peers are watched only while we leave.
     has_timeout: bool,
     tick: Duration,
     last_tick: Instant,
+    /// The polls that are to pass before the clock is read again.
+    blind_polls: u32,
     is_leaving: bool,
 }
 
@@ -72,10 +84,14 @@ impl Endpoint {
             ranks,
             links: BTreeMap::new(),
             queue: VecDeque::new(),
+            holds_frames: false,
+            has_failure: false,
+            exposed: HashMap::new(),
             blocks: settings.fabric_blocks,
             has_timeout: settings.network_timeout > 0,
             tick: Duration::from_secs(timeout as u64) / TICKS_IN_TIMEOUT,
             last_tick: Instant::now(),
+            blind_polls: 0,
             is_leaving: false,
         })
     }
@@ -105,24 +121,52 @@ impl Endpoint {
         true
     }
 
-    /// Returns how many there were.
-    fn take_events(&mut self, sink: &mut dyn Sink) -> io::Result<usize> {
-        for count in 0..EVENTS_IN_A_POLL {
-            match self.local.port.next_event()? {
-                None => return Ok(count),
-                Some(Event::Arrived(arrival)) => {
-                    self.receive(&arrival, sink);
-                    self.local.port.give_back(arrival);
-                }
-                Some(Event::Done((peer, sent), outcome)) => {
-                    if let Some(link) = self.links.get_mut(&peer) {
-                        link.sent(&mut self.local, sent, outcome);
+    /// The same for a frame of that length that may wait for the next poll, to share a message with others.
+    fn hold(&mut self, peer: Peer, len: usize, add: impl FnOnce(&mut Link)) -> bool {
+        let link = self.links.entry(peer).or_insert_with(|| Link::new(&self.local, peer));
+        if !link.takes_frames() {
+            return false;
+        }
+        if !link.is_stalled && !link.outbox.may_hold(&self.local, len) {
+            link.push(&mut self.local, self.is_leaving);
+        }
+        add(link);
+        enqueue(&mut self.queue, peer, link);
+        self.holds_frames = true;
+        true
+    }
+
+    /// Returns whether there were any, and whether there are surely no more.
+    fn take_events(&mut self, sink: &mut dyn Sink) -> io::Result<(bool, bool)> {
+        let mut taken = 0;
+        loop {
+            let count = self.local.port.poll()?;
+            while let Some(event) = self.local.port.next_event() {
+                self.handle(event, sink);
+            }
+            taken += count;
+            // Asking again may be a system call, which would delay the answer to what has come.
+            if count == 0 || taken >= EVENTS_IN_A_POLL || count < BATCH && !self.has_failure {
+                return Ok((taken > 0, count == 0));
+            }
+        }
+    }
+
+    fn handle(&mut self, event: Event<(Peer, Sent)>, sink: &mut dyn Sink) {
+        match event {
+            Event::Arrived(arrival) => {
+                self.receive(&arrival, sink);
+                self.local.port.give_back(arrival);
+            }
+            Event::Done((peer, sent), outcome) => {
+                if let Some(link) = self.links.get_mut(&peer) {
+                    link.sent(&mut self.local, sent, outcome);
+                    if link.has_work(self.is_leaving) || link.is_failing() {
                         enqueue(&mut self.queue, peer, link);
                     }
                 }
             }
         }
-        Ok(EVENTS_IN_A_POLL)
     }
 
     /// A message without the right tag leaves no trace.
@@ -138,7 +182,9 @@ impl Endpoint {
         };
         let received = link.receive(message, &mut self.senders, sink);
         link.settle(&mut self.local, received, sink);
-        enqueue(&mut self.queue, peer, link);
+        if link.has_work(self.is_leaving) {
+            enqueue(&mut self.queue, peer, link);
+        }
     }
 
     fn is_watching(&self) -> bool {
@@ -146,7 +192,8 @@ impl Endpoint {
     }
 
     fn keep_watch(&mut self) {
-        if !self.is_watching() || self.last_tick.elapsed() < self.tick {
+        self.blind_polls = self.blind_polls.checked_sub(1).unwrap_or(BLIND_POLLS);
+        if self.blind_polls < BLIND_POLLS || !self.is_watching() || self.last_tick.elapsed() < self.tick {
             return;
         }
         self.last_tick = Instant::now();
@@ -167,6 +214,8 @@ impl Endpoint {
     /// Gives each link in the queue a turn, while there are descriptors. Returns whether one has ended.
     fn push_links(&mut self, has_taken_all: bool, sink: &mut dyn Sink) -> bool {
         let mut has_ended_one = false;
+        self.holds_frames = false;
+        self.has_failure &= !has_taken_all;
         for _ in 0..self.queue.len() {
             let Some(peer) = self.queue.pop_front() else { break };
             let Some(link) = self.links.get_mut(&peer) else { continue };
@@ -177,6 +226,7 @@ impl Endpoint {
             }
             let had_descriptor = self.local.has_descriptor_for_data();
             link.push(&mut self.local, self.is_leaving);
+            self.has_failure |= link.is_failing();
             if link.is_stalled || link.is_failing() {
                 enqueue(&mut self.queue, peer, link);
             }
@@ -199,15 +249,23 @@ fn enqueue(queue: &mut VecDeque<Peer>, peer: Peer, link: &mut Link) {
 fn open_first(offers: Vec<Offer>, settings: &Settings, ranks: u32) -> io::Result<(String, Port)> {
     let mut first_error = None;
     for offer in offers {
+        let traits = Traits::of(&offer.provider);
+        let offer = match () {
+            _ if traits.is_stream => offer.with_tags(),
+            _ if traits.has_sound_atomics => offer.with_atomics(),
+            _ => offer,
+        };
         let shape = Shape {
             descriptors: settings.fabric_descriptors,
-            longest_message: LONGEST_MESSAGE,
+            short_message: SHORT_MESSAGE,
+            long_message: LONG_MESSAGE,
+            waits_for_receives: traits.is_stream,
             likely_peers: LIKELY_PEERS.min(ranks as usize),
             wants_alarm: settings.fabric_blocks,
-            completes_early: Traits::of(&offer.provider).is_over_tcp,
+            completes_early: traits.is_over_tcp,
         };
         let is_big_enough = |port: &Port| {
-            port.longest_message() >= HEAD_BYTES + ALWAYS_WHOLE
+            port.longest_message() >= HEAD_BYTES + PREFIX_BYTES + ALWAYS_WHOLE
                 && port.send_descriptors().min(port.receive_descriptors()) >= 2
         };
         let cause = match Port::open(&offer, &shape) {
@@ -228,8 +286,9 @@ impl Network for Endpoint {
         self.offer(peer, |link| link.outbox.add_words(header, words));
     }
 
-    fn send(&mut self, peer: Peer, header: Header, data: &Buffer, token: Token, _: Haste) -> bool {
-        !self.offer(peer, |link| link.outbox.add_frame(header, data, token))
+    fn send(&mut self, peer: Peer, header: Header, data: &Buffer, token: Token, haste: Haste) -> bool {
+        let add = |link: &mut Link| link.outbox.add_frame(header, data, token);
+        !if haste == Haste::Soon { self.hold(peer, data.len(), add) } else { self.offer(peer, add) }
     }
 
     fn expect_bulk(&mut self, peer: Peer, into: &Buffer, len: usize, token: Token) -> Landing {
@@ -245,18 +304,18 @@ impl Network for Endpoint {
     }
 
     fn send_bulk(&mut self, peer: Peer, theirs: Token, to: Landing, data: &Buffer, len: usize, token: Token) {
-        if !self.offer(peer, |link| link.outbox.add_bulk(theirs, target_of(to), data, len, token)) {
+        if !self.offer(peer, |link| link.outbox.add_bulk(theirs, to, data, len, token)) {
             self.local.finished.push(token);
         }
     }
 
     fn poll(&mut self, sink: &mut dyn Sink) -> io::Result<bool> {
-        let events = self.take_events(sink)?;
         self.keep_watch();
+        let (has_taken_any, has_taken_all) = self.take_events(sink)?;
         let free_before = self.local.port.free_descriptors();
-        let has_ended_one = self.push_links(events < EVENTS_IN_A_POLL, sink);
+        let has_ended_one = self.push_links(has_taken_all, sink);
         let has_sent = self.local.port.free_descriptors() < free_before;
-        let has_moved = events > 0 || has_sent || has_ended_one || !self.local.finished.is_empty();
+        let has_moved = has_taken_any || has_sent || has_ended_one || !self.local.finished.is_empty();
         self.local.finished.drain(..).for_each(|token| sink.finished(token));
         Ok(has_moved)
     }
@@ -275,9 +334,10 @@ impl Network for Endpoint {
     }
 
     fn may_sleep(&mut self) -> Duration {
-        if !self.blocks || !self.local.finished.is_empty() {
+        if !self.blocks || self.holds_frames || !self.local.finished.is_empty() {
             return Duration::ZERO;
         }
+        self.blind_polls = 0;
         let port = &mut self.local.port;
         let is_idle = self.queue.is_empty() && port.free_descriptors() == port.send_descriptors();
         match port.arm() {
@@ -296,5 +356,45 @@ impl Network for Endpoint {
             }
         }
         self.links.values().all(Link::is_over)
+    }
+
+    fn one_sided(&mut self) -> Option<&mut dyn OneSided> {
+        // Such a provider would fail an access to a rank that computes, and it stalls on gets among puts.
+        (!self.local.traits.is_impatient).then_some(self)
+    }
+}
+
+impl OneSided for Endpoint {
+    fn expose(&mut self, memory: &Buffer) -> Option<Landing> {
+        let (registration, remote) = self.local.port.register_target(memory, true)?;
+        self.exposed.entry(landing_of(remote)).or_default().push(registration);
+        Some(landing_of(remote))
+    }
+
+    fn conceal(&mut self, landing: Landing) {
+        let Some(registrations) = self.exposed.get_mut(&landing) else { return };
+        registrations.pop().into_iter().for_each(|registration| self.local.port.release(registration));
+        if registrations.is_empty() {
+            self.exposed.remove(&landing);
+        }
+    }
+
+    fn has_atomic(&self, op: AtomicOp, scalar: Scalar) -> bool {
+        self.local.port.has_atomic(op, scalar)
+    }
+
+    fn access(
+        &mut self,
+        peer: Peer,
+        at: Landing,
+        offset: usize,
+        access: Access,
+        local: &Buffer,
+        token: Token,
+    ) {
+        let transfer = Transfer::access(at, offset, access, local, token);
+        if local.is_empty() || !self.offer(peer, |link| link.add_transfer(transfer)) {
+            self.local.finished.push(token);
+        }
     }
 }

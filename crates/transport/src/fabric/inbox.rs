@@ -6,7 +6,7 @@ use rankwire_datatype::Buffer;
 
 use super::credits::{Grant, Senders};
 use super::libfabric::Registration;
-use super::wire::{Body, Head};
+use super::wire::{Head, Kind, Part};
 use crate::Peer;
 use crate::network::{Malformed, Sink, Token};
 
@@ -21,7 +21,7 @@ pub struct Inbox {
     pub grant: Grant,
     /// Messages that have overtaken another. They are copied, so that they hold no descriptor that the
     /// other may need, and the grant bounds their number.
-    early: BTreeMap<u64, (Body, Vec<u8>)>,
+    early: BTreeMap<u64, (Kind, Vec<u8>)>,
     /// What is still to come of the current frame's payload.
     missing: usize,
     expected: HashMap<Token, Expected>,
@@ -58,20 +58,20 @@ impl Inbox {
         senders: &mut Senders,
         sink: &mut dyn Sink,
     ) -> Result<(), Malformed> {
-        let limit = self.grant.told + u64::from(head.body == Body::Goodbye);
+        let limit = self.grant.told + u64::from(head.kind == Kind::Goodbye);
         if !(self.grant.taken..limit).contains(&head.number) {
             return Err(Malformed);
         }
         if head.number > self.grant.taken {
             return self
                 .early
-                .insert(head.number, (head.body, bytes.to_vec()))
+                .insert(head.number, (head.kind, bytes.to_vec()))
                 .map_or(Ok(()), |_| Err(Malformed));
         }
-        self.deliver(head.from, head.body, bytes, sink)?;
+        self.deliver(head.from, head.kind, bytes, sink)?;
         self.grant.take_one(senders);
-        while let Some((body, bytes)) = self.early.remove(&self.grant.taken) {
-            self.deliver(head.from, body, &bytes, sink)?;
+        while let Some((kind, bytes)) = self.early.remove(&self.grant.taken) {
+            self.deliver(head.from, kind, &bytes, sink)?;
             self.grant.take_one(senders);
         }
         Ok(())
@@ -80,22 +80,42 @@ impl Inbox {
     fn deliver(
         &mut self,
         peer: Peer,
-        body: Body,
+        kind: Kind,
+        mut rest: &[u8],
+        sink: &mut dyn Sink,
+    ) -> Result<(), Malformed> {
+        match kind {
+            _ if self.has_heard_goodbye => return Err(Malformed),
+            Kind::Parts => {
+                while !rest.is_empty() {
+                    let (part, bytes) = Part::take(&mut rest)?;
+                    self.deliver_part(peer, part, bytes, sink)?;
+                }
+            }
+            Kind::Goodbye if self.missing == 0 => self.has_heard_goodbye = true,
+            Kind::Goodbye | Kind::Signal(_) => return Err(Malformed),
+        }
+        Ok(())
+    }
+
+    fn deliver_part(
+        &mut self,
+        peer: Peer,
+        part: Part,
         bytes: &[u8],
         sink: &mut dyn Sink,
     ) -> Result<(), Malformed> {
-        match body {
-            _ if self.has_heard_goodbye => Err(Malformed),
-            Body::More => {
+        match part {
+            Part::More => {
                 self.missing = self.missing.checked_sub(bytes.len()).ok_or(Malformed)?;
                 sink.more(peer, bytes)
             }
             _ if self.missing > 0 => Err(Malformed),
-            Body::Frame { header, len } => {
+            Part::Frame { header, len } => {
                 self.missing = len - bytes.len();
                 sink.frame(peer, header, len, bytes)
             }
-            Body::Bulk(token) => {
+            Part::Bulk(token) => {
                 let expected = self.expected.get_mut(&token);
                 let expected = expected.filter(|it| bytes.len() <= it.len - it.arrived).ok_or(Malformed)?;
                 expected.into.unpack(expected.arrived, bytes);
@@ -105,16 +125,11 @@ impl Inbox {
                 }
                 Ok(())
             }
-            Body::Landed(token) => {
+            Part::Landed(token) => {
                 self.expected.get(&token).filter(|it| it.landing.is_some()).ok_or(Malformed)?;
                 self.complete(token);
                 Ok(())
             }
-            Body::Goodbye => {
-                self.has_heard_goodbye = true;
-                Ok(())
-            }
-            Body::Signal(_) => Err(Malformed),
         }
     }
 
@@ -131,9 +146,9 @@ impl Inbox {
 
 #[cfg(test)]
 mod tests {
-    use super::super::wire::Tag;
+    use super::super::wire::{PREFIX_BYTES, Tag};
     use super::*;
-    use crate::network::Ending;
+    use crate::network::{ALWAYS_WHOLE, Ending};
     use crate::{Header, Secret};
 
     impl Sink for Vec<u8> {
@@ -155,47 +170,61 @@ mod tests {
         fn ended(&mut self, _: Peer, _: Ending) {}
     }
 
-    type Message = (u64, Body, &'static [u8]);
+    /// One without a part is a goodbye.
+    type Message = (u64, Option<Part>, &'static [u8]);
 
-    const fn frame(len: usize) -> Body {
-        Body::Frame { header: [0; 3], len }
+    /// A letter stands for a block, which is as long as the shortest start of a frame.
+    fn blocks(letters: &[u8]) -> Vec<u8> {
+        letters.iter().flat_map(|&letter| [letter; ALWAYS_WHOLE]).collect()
     }
 
-    /// The payloads that reach the sink, unless a message is refused. Two bytes are expected under token 9.
+    const fn frame(len: usize) -> Option<Part> {
+        Some(Part::Frame { header: [0; 3], len: len * ALWAYS_WHOLE })
+    }
+
+    /// The payloads that reach the sink, unless a message is refused. Two blocks are expected under token 9.
     fn outcome(messages: &[Message]) -> Option<Vec<u8>> {
         let (mut inbox, mut senders, mut sink, mut bulk) =
-            (Inbox::new(), Senders::new(8), Vec::new(), [0; 2]);
+            (Inbox::new(), Senders::new(8), Vec::new(), [0; 2 * ALWAYS_WHOLE]);
         // SAFETY: the array outlives the inbox's use of it.
-        inbox.expect(9, &unsafe { Buffer::bytes(bulk.as_mut_ptr(), 2) }, 2, None);
-        for &(number, body, bytes) in messages {
-            let head = Head { tag: Tag::new(Secret([0; 2]), 0, 1), from: 0, number, limit: 0, body };
-            inbox.take(head, bytes, &mut senders, &mut sink).ok()?;
+        inbox.expect(9, &unsafe { Buffer::bytes(bulk.as_mut_ptr(), bulk.len()) }, bulk.len(), None);
+        for &(number, part, bytes) in messages {
+            let mut bytes = [vec![0; PREFIX_BYTES], blocks(bytes)].concat();
+            part.inspect(|part| part.write(bytes.len() - PREFIX_BYTES, &mut bytes));
+            let kind = part.map_or(Kind::Goodbye, |_| Kind::Parts);
+            let head = Head { tag: Tag::new(Secret([0; 2]), 0, 1), from: 0, number, limit: 0, kind };
+            inbox.take(head, &bytes, &mut senders, &mut sink).ok()?;
         }
         Some(sink)
     }
 
     #[test]
     fn messages_are_delivered_by_number_in_whatever_order_they_come() {
-        let messages: [Message; 4] =
-            [(0, frame(3), b"a"), (1, Body::More, b"b"), (2, Body::More, b"c"), (3, frame(1), b"d")];
+        let messages: [Message; 4] = [
+            (0, frame(3), b"a"),
+            (1, Some(Part::More), b"b"),
+            (2, Some(Part::More), b"c"),
+            (3, frame(1), b"d"),
+        ];
         let orders = (0..256).map(|digits| [0, 2, 4, 6].map(|shift| digits >> shift & 3));
         for order in orders.filter(|order| (0..4).all(|place| order.contains(&place))) {
-            assert_eq!(outcome(&order.map(|place| messages[place])).unwrap(), b"abcd");
+            assert_eq!(outcome(&order.map(|place| messages[place])).unwrap(), blocks(b"abcd"));
         }
     }
 
     #[test]
     fn a_message_that_breaks_the_protocol_is_refused() {
-        let cases: [&[Message]; 9] = [
+        let cases: [&[Message]; 10] = [
             &[(4, frame(0), b"")],
             &[(0, frame(0), b""), (0, frame(0), b"")],
             &[(2, frame(0), b""), (2, frame(0), b"")],
-            &[(0, frame(2), b"a"), (1, Body::More, b"bc")],
+            &[(0, frame(2), b"a"), (1, Some(Part::More), b"bc")],
             &[(0, frame(2), b"a"), (1, frame(0), b"")],
-            &[(0, Body::Bulk(8), b"a")],
-            &[(0, Body::Bulk(9), b"a"), (1, Body::Bulk(9), b"bc")],
-            &[(0, Body::Landed(9), b"")],
-            &[(1, frame(0), b""), (0, Body::Goodbye, b"")],
+            &[(0, frame(2), b"a"), (1, None, b"")],
+            &[(0, Some(Part::Bulk(8)), b"a")],
+            &[(0, Some(Part::Bulk(9)), b"a"), (1, Some(Part::Bulk(9)), b"bc")],
+            &[(0, Some(Part::Landed(9)), b"")],
+            &[(1, frame(0), b""), (0, None, b"")],
         ];
         for messages in cases {
             assert!(outcome(&messages[..messages.len() - 1]).is_some(), "{messages:?}");

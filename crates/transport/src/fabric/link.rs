@@ -6,11 +6,12 @@ use std::time::Duration;
 use super::credits::Senders;
 use super::inbox::Inbox;
 use super::outbox::Outbox;
+use super::rdma::Transfer;
 use super::route::{Local, Route, Sent};
 use super::watch::Watch;
-use super::wire::{Body, Head, Signal, Tag};
+use super::wire::{Head, Kind, Signal, Tag};
 use crate::Peer;
-use crate::network::{Ending, Malformed, Sink};
+use crate::network::{Ending, Malformed, Sink, Token};
 
 const LEFT_EARLY: &str = "it has finalised without waiting for its send";
 
@@ -37,6 +38,8 @@ pub struct Link {
     pub outbox: Outbox,
     watch: Watch,
     state: State,
+    /// What has come to an end while the link was failing. The engine must first hear of the loss.
+    withheld: Vec<Token>,
     signal_owed: Option<Signal>,
     signals_in_flight: u32,
     /// The last push left something that only another push will send.
@@ -56,6 +59,7 @@ impl Link {
             outbox: Outbox::default(),
             watch: Watch::default(),
             state: State::Open,
+            withheld: Vec::new(),
             signal_owed: None,
             signals_in_flight: 0,
             is_stalled: false,
@@ -86,6 +90,14 @@ impl Link {
         self.signal_owed = self.signal_owed.max(Some(signal));
     }
 
+    pub fn add_transfer(&mut self, transfer: Transfer) {
+        // The peer would not notice an access, and might leave without a goodbye.
+        if self.route.is_none() {
+            self.owe(Signal::Credit);
+        }
+        self.outbox.add_transfer(transfer);
+    }
+
     /// Takes a message that has the right tag. Call `settle` next.
     pub fn receive(
         &mut self,
@@ -99,10 +111,10 @@ impl Link {
         let (head, bytes) = Head::parse(message)?;
         self.watch = Watch::default();
         self.outbox.raise_limit(head.limit);
-        match head.body {
-            Body::Signal(Signal::Credit) => {}
-            Body::Signal(Signal::Ping) => self.owe(Signal::Credit),
-            Body::Signal(Signal::Farewell) if self.outbox.has_said_goodbye() => self.state = State::Parted,
+        match head.kind {
+            Kind::Signal(Signal::Credit) => {}
+            Kind::Signal(Signal::Ping) => self.owe(Signal::Credit),
+            Kind::Signal(Signal::Farewell) if self.outbox.has_said_goodbye() => self.state = State::Parted,
             _ => self.inbox.take(head, bytes, senders, sink)?,
         }
         Ok(())
@@ -129,12 +141,14 @@ impl Link {
         if let Err(error) = outcome {
             self.fail(error);
         }
+        let earlier = local.finished.len();
         match sent {
             Sent::Signal => self.signals_in_flight -= 1,
-            // What has failed is finished only after the engine has heard of the loss.
-            Sent::Message(_) if self.is_failing() => {}
             Sent::Message(number) => self.outbox.message_done(local, number),
-            Sent::Write(token) => self.outbox.write_done(local, token),
+            Sent::Chunk(token, len) => self.outbox.chunk_done(local, token, len),
+        }
+        if self.is_failing() {
+            self.withheld.extend(local.finished.drain(earlier..));
         }
     }
 
@@ -174,18 +188,29 @@ impl Link {
     fn end(&mut self, local: &mut Local, ending: Ending, sink: &mut dyn Sink) {
         (self.state, self.signal_owed, self.watch) = (State::Ended, None, Watch::default());
         self.inbox.abandon().for_each(|landing| local.port.release(landing));
+        local.finished.append(&mut self.withheld);
         self.outbox.abandon(local);
         sink.ended(self.peer, ending);
     }
 
+    fn may_send(&self) -> bool {
+        self.state == State::Open && !self.outbox.has_said_goodbye()
+    }
+
+    /// Whether it has something to send.
+    pub fn has_work(&self, is_leaving: bool) -> bool {
+        self.signal_owed.is_some()
+            || self.may_send() && (is_leaving || self.outbox.has_backlog() || self.inbox.grant.is_due())
+    }
+
     /// Sends what it can.
     pub fn push(&mut self, local: &mut Local, is_leaving: bool) {
-        let may_send = self.state == State::Open && !self.outbox.has_said_goodbye();
+        let may_send = self.may_send();
         if may_send && self.inbox.grant.is_due() {
             self.owe(Signal::Credit);
         }
-        let has_work = self.signal_owed.is_some() || may_send && (is_leaving || self.outbox.has_backlog());
-        let outcome = if has_work { self.try_push(local, may_send, is_leaving) } else { Ok(true) };
+        let outcome =
+            if self.has_work(is_leaving) { self.try_push(local, may_send, is_leaving) } else { Ok(true) };
         self.is_stalled = matches!(outcome, Ok(false));
         if let Err(error) = outcome {
             self.fail(error);
@@ -217,7 +242,7 @@ impl Link {
             self.signal_owed.take_if(|signal| *signal == Signal::Credit);
         }
         if let Some(signal) = self.signal_owed.filter(|_| self.signals_in_flight == 0) {
-            if !route.send(local, Body::Signal(signal), [0, grant.limit()], 0, |_| {})? {
+            if !route.send(local, Kind::Signal(signal), [0, grant.limit()], 0, |_| {}, None)? {
                 return Ok(false);
             }
             (grant.told, self.signal_owed, self.signals_in_flight) = (grant.limit(), None, 1);

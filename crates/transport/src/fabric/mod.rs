@@ -6,6 +6,7 @@ mod inbox;
 pub mod libfabric;
 mod link;
 mod outbox;
+mod parcels;
 mod provider;
 mod rdma;
 mod route;
@@ -13,6 +14,11 @@ mod watch;
 mod wire;
 
 pub use endpoint::Endpoint;
+
+/// Whether that provider is little more than a TCP connection to each peer, whose limits then suit it too.
+pub fn is_stream(provider: &str) -> bool {
+    provider::Traits::of(provider).is_stream
+}
 
 /// Whether this machine has an RDMA adapter that is up. It does not load libfabric.
 pub fn has_hardware() -> bool {

@@ -4,63 +4,35 @@ use std::collections::VecDeque;
 use std::io;
 
 use rankwire_datatype::Buffer;
+use rankwire_tuning::fixed::fabric::MOST_HELD;
 
 use super::credits::{Grant, LEAST_WINDOW};
-use super::libfabric::Remote;
-use super::rdma::{Writes, Written};
+use super::parcels::Parcels;
+use super::rdma::{NO_LANDING, Transfer, Transfers};
 use super::route::{Local, Route};
-use super::wire::Body;
+use super::wire::{Kind, PREFIX_BYTES};
 use crate::Header;
-use crate::network::{Token, Words};
-
-enum Payload {
-    Nothing,
-    Words(Words),
-    Data(Buffer),
-}
-
-/// What goes out in one or more messages.
-struct Parcel {
-    body: Body,
-    payload: Payload,
-    len: usize,
-    sent: usize,
-    token: Option<Token>,
-}
-
-impl Parcel {
-    fn new(body: Body, payload: Payload, len: usize, token: Option<Token>) -> Parcel {
-        Parcel { body, payload, len, sent: 0, token }
-    }
-
-    fn next_body(&self) -> Body {
-        if self.sent > 0 && matches!(self.body, Body::Frame { .. }) { Body::More } else { self.body }
-    }
-
-    fn pack(&self, out: &mut [u8]) {
-        match &self.payload {
-            Payload::Nothing => {}
-            Payload::Words(words) => out.copy_from_slice(words.map(u64::to_ne_bytes).as_flattened()),
-            Payload::Data(data) => data.pack(self.sent, out),
-        }
-    }
-}
+use crate::network::{Landing, Token, Words};
 
 /// A message that the provider has taken.
 struct Posted {
     is_done: bool,
-    /// Finished once this message and all before it are done, for the receiver takes them in order.
-    token: Option<Token>,
+    /// The provider reads some of it from the program's memory.
+    has_tail: bool,
+    /// So many tokens finish once this message and all before it are done, for the receiver takes them in order.
+    tokens: usize,
 }
 
 #[derive(Default)]
 pub struct Outbox {
-    frames: VecDeque<Parcel>,
-    /// Bulk data that goes through descriptors.
-    streams: VecDeque<Parcel>,
-    writes: Writes,
+    frames: Parcels,
+    /// Bulk data that goes in messages.
+    streams: Parcels,
+    transfers: Transfers,
     /// The last of these has the number before `next`.
     posted: VecDeque<Posted>,
+    /// Theirs, in order.
+    tokens: VecDeque<Token>,
     next: u64,
     limit: u64,
     has_said_goodbye: bool,
@@ -68,31 +40,27 @@ pub struct Outbox {
 
 impl Outbox {
     pub fn add_words(&mut self, header: Header, words: Words) {
-        let len = size_of_val(&words);
-        self.frames.push_back(Parcel::new(Body::Frame { header, len }, Payload::Words(words), len, None));
+        self.frames.add_words(header, words);
     }
 
     pub fn add_frame(&mut self, header: Header, data: &Buffer, token: Token) {
-        let (payload, len) = (Payload::Data(data.clone()), data.len());
-        self.frames.push_back(Parcel::new(Body::Frame { header, len }, payload, len, Some(token)));
+        self.frames.add_frame(header, data, token);
     }
 
-    pub fn add_bulk(
-        &mut self,
-        theirs: Token,
-        target: Option<Remote>,
-        data: &Buffer,
-        len: usize,
-        token: Token,
-    ) {
-        match target.zip(data.contiguous_part(0..len)) {
-            Some((target, data)) => self.writes.add(theirs, target, data, token),
-            None => self.add_stream(theirs, data.clone(), len, token),
+    pub fn add_bulk(&mut self, theirs: Token, to: Landing, data: &Buffer, len: usize, token: Token) {
+        match to {
+            NO_LANDING => self.streams.add_bulk(theirs, data, len, token),
+            _ => self.transfers.add(Transfer::bulk(theirs, to, data, len, token)),
         }
     }
 
-    fn add_stream(&mut self, theirs: Token, data: Buffer, len: usize, token: Token) {
-        self.streams.push_back(Parcel::new(Body::Bulk(theirs), Payload::Data(data), len, Some(token)));
+    pub fn add_transfer(&mut self, transfer: Transfer) {
+        self.transfers.add(transfer);
+    }
+
+    /// Whether the frames that wait should wait on, for one more of that length.
+    pub fn may_hold(&self, local: &Local, len: usize) -> bool {
+        self.frames.count() < MOST_HELD && self.frames.bytes() + PREFIX_BYTES + len <= local.room()
     }
 
     pub fn raise_limit(&mut self, limit: u64) {
@@ -101,11 +69,11 @@ impl Outbox {
 
     /// Whether something has yet to be handed to the provider.
     pub fn has_backlog(&self) -> bool {
-        !(self.frames.is_empty() && self.streams.is_empty() && self.writes.is_empty())
+        !(self.frames.is_empty() && self.streams.is_empty() && self.transfers.is_empty())
     }
 
     pub fn is_in_flight(&self) -> bool {
-        !(self.posted.is_empty() && self.writes.is_empty())
+        !(self.posted.is_empty() && self.transfers.is_empty())
     }
 
     pub fn is_flushed(&self) -> bool {
@@ -123,33 +91,27 @@ impl Outbox {
     /// Sends what credits and descriptors allow. Returns false if it stopped for want of a descriptor
     /// or because the provider was not ready, for then no event for this peer may follow.
     pub fn push(&mut self, local: &mut Local, route: &Route, grant: &mut Grant) -> io::Result<bool> {
-        while let Some((theirs, data, token)) = self.writes.take_unregistrable(local) {
-            let len = data.len();
-            self.add_stream(theirs, data, len, token);
-        }
         while self.next < self.limit.max(LEAST_WINDOW) && self.posted.len() < local.share() {
-            let queue = if self.frames.is_empty() { &mut self.streams } else { &mut self.frames };
-            let Some(parcel) = queue.front_mut() else { break };
-            let len = local.message_chunk(parcel.len).min(parcel.len - parcel.sent);
-            let numbers = [self.next, grant.limit()];
+            let parcels = if self.frames.is_empty() { &mut self.streams } else { &mut self.frames };
+            let Some(load) = parcels.next_load(local) else { break };
+            let (numbers, fill) = ([self.next, grant.limit()], |out: &mut [u8]| parcels.pack(&load, out));
             if !local.has_descriptor_for_data()
-                || !route.send(local, parcel.next_body(), numbers, len, |out| parcel.pack(out))?
+                || !route.send(local, Kind::Parts, numbers, load.packed, fill, load.tail.as_ref())?
             {
                 return Ok(false);
             }
-            parcel.sent += len;
-            let token =
-                if parcel.sent == parcel.len { queue.pop_front().and_then(|all| all.token) } else { None };
+            let (earlier, has_tail) = (self.tokens.len(), load.tail.is_some());
+            parcels.remove(&load, &mut self.tokens);
+            self.posted.push_back(Posted { is_done: false, has_tail, tokens: self.tokens.len() - earlier });
             grant.told = grant.limit();
-            self.posted.push_back(Posted { is_done: false, token });
             self.next += 1;
         }
-        self.writes.push(local, route)
+        self.transfers.push(local, route)
     }
 
     /// Returns false if the provider was not ready. There must be no backlog.
     pub fn say_goodbye(&mut self, local: &mut Local, route: &Route) -> io::Result<bool> {
-        self.has_said_goodbye = route.send(local, Body::Goodbye, [self.next, 0], 0, |_| {})?;
+        self.has_said_goodbye = route.send(local, Kind::Goodbye, [self.next, 0], 0, |_| {}, None)?;
         Ok(self.has_said_goodbye)
     }
 
@@ -159,29 +121,35 @@ impl Outbox {
         if let Some(posted) = place.and_then(|place| self.posted.get_mut(place as usize)) {
             posted.is_done = true;
         }
-        while self.posted.front().is_some_and(|posted| posted.is_done) {
-            local.finished.extend(self.posted.pop_front().and_then(|posted| posted.token));
+        self.finish_messages(local);
+    }
+
+    fn finish_messages(&mut self, local: &mut Local) {
+        while let Some(&Posted { is_done: true, tokens, .. }) = self.posted.front() {
+            local.finished.extend(self.tokens.drain(..tokens));
+            self.posted.pop_front();
         }
     }
 
-    /// The notice follows only when every write has reached the peer's memory, so no order between
-    /// writes and messages is needed.
-    pub fn write_done(&mut self, local: &mut Local, token: Token) {
-        match self.writes.done(local, token) {
-            Written::Partly => {}
-            Written::Abandoned => local.finished.push(token),
-            Written::Wholly { theirs } => {
-                self.frames.push_back(Parcel::new(Body::Landed(theirs), Payload::Nothing, 0, Some(token)));
-            }
+    pub fn chunk_done(&mut self, local: &mut Local, token: Token, len: usize) {
+        if let Some(theirs) = self.transfers.done(local, token, len) {
+            self.frames.add_notice(theirs, token);
         }
     }
 
-    /// Finishes everything without effect, but for writes that the provider still has.
+    /// Finishes everything without effect: at once, or when the provider has let go of the program's memory.
     pub fn abandon(&mut self, local: &mut Local) {
-        local.finished.extend(self.posted.drain(..).filter_map(|posted| posted.token));
-        local
-            .finished
-            .extend(self.frames.drain(..).chain(self.streams.drain(..)).filter_map(|parcel| parcel.token));
-        self.writes.abandon(local);
+        let unsent = self.frames.abandon().chain(self.streams.abandon());
+        // The first of these may have the tail of a message that is in flight.
+        match self.posted.back_mut() {
+            Some(last) => unsent.for_each(|token| {
+                self.tokens.push_back(token);
+                last.tokens += 1;
+            }),
+            None => local.finished.extend(unsent),
+        }
+        self.posted.iter_mut().for_each(|posted| posted.is_done |= !posted.has_tail);
+        self.finish_messages(local);
+        self.transfers.abandon(local);
     }
 }

@@ -1,145 +1,173 @@
-//! Bulk data that is written from the program's memory straight into a peer's.
+//! Reads, writes and atomic operations on a peer's memory: bulk data, and one-sided accesses.
 //!
-//! Memory is registered for one transfer only: we cannot know when the program unmaps it.
+//! We keep a registration for one transfer only. Where that is costly, the provider has a cache of them.
 
 use std::collections::VecDeque;
 use std::io;
-use std::ptr::slice_from_raw_parts_mut;
 
 use rankwire_datatype::Buffer;
-use rankwire_tuning::fixed::fabric::{LONGEST_CHUNK, MOST_CHUNKS_IN_FLIGHT};
+use rankwire_tuning::fixed::fabric::{LONGEST_CHUNK, MOST_BYTES_IN_FLIGHT};
 
-use super::libfabric::{Registration, Remote};
+use super::libfabric::{Chunk, Registration, Remote};
 use super::route::{Local, Route, Sent};
-use crate::network::{Landing, Token};
-use crate::pipeline_chunk;
+use crate::network::{Access, Landing, Token};
 
-/// The landing of data that must come through descriptors. libfabric gives no region this key.
+/// The landing of data that must come in messages. libfabric gives no region this key.
 pub const NO_LANDING: Landing = [0, u64::MAX];
+
+pub fn landing_of(remote: Remote) -> Landing {
+    [remote.address, remote.key]
+}
 
 /// Opens the first `len` bytes of `into` to writes, if that is possible and worth a registration.
 /// The registration must be released before the buffer is given back to the engine.
 pub fn open_landing(local: &mut Local, into: &Buffer, len: usize) -> Option<(Registration, Landing)> {
-    let start = into.contiguous_part(0..len)?.host_address().filter(|_| len > local.room())?;
-    // SAFETY: the buffer's maker vouches for these bytes until we let go of it.
-    let (registration, remote) =
-        unsafe { local.port.register_target(slice_from_raw_parts_mut(start, len)) }.ok()?;
-    Some((registration, [remote.address, remote.key]))
+    let target = into.contiguous_part(0..len).filter(|_| len > local.room())?;
+    let (registration, remote) = local.port.register_target(&target, false)?;
+    Some((registration, landing_of(remote)))
 }
 
-pub fn target_of(landing @ [address, key]: Landing) -> Option<Remote> {
-    (landing != NO_LANDING).then_some(Remote { address, key })
-}
-
-fn register_source(local: &mut Local, data: &Buffer) -> Option<Registration> {
-    // SAFETY: the buffer's maker vouches for it, and its token is not reported while a write is in flight.
-    unsafe { local.port.register_source(slice_from_raw_parts_mut(data.host_address()?, data.len())) }.ok()
-}
-
-struct Transfer {
-    theirs: Token,
-    target: Remote,
+pub struct Transfer {
+    access: Access,
+    remote: Remote,
     data: Buffer,
+    len: usize,
     token: Token,
+    /// The receiver's token, if it is bulk data.
+    theirs: Option<Token>,
+}
+
+impl Transfer {
+    pub fn bulk(theirs: Token, [address, key]: Landing, data: &Buffer, len: usize, token: Token) -> Transfer {
+        let data = data.contiguous_part(0..len).unwrap_or_else(|| data.clone());
+        Transfer {
+            access: Access::Put,
+            remote: Remote { address, key },
+            data,
+            len,
+            token,
+            theirs: Some(theirs),
+        }
+    }
+
+    pub fn access(
+        [start, key]: Landing,
+        offset: usize,
+        access: Access,
+        data: &Buffer,
+        token: Token,
+    ) -> Transfer {
+        if let Access::Atomic(atomic) = access {
+            assert_eq!(data.len(), atomic.scalar.size());
+        }
+        let remote = Remote { address: start.wrapping_add(offset as u64), key };
+        Transfer { access, remote, data: data.clone(), len: data.len(), token, theirs: None }
+    }
 }
 
 struct Started {
     transfer: Transfer,
-    source: Registration,
+    /// Without one, the data passes through descriptors.
+    registration: Option<Registration>,
     posted: usize,
-    chunks_in_flight: usize,
+    done: usize,
 }
 
 impl Started {
-    fn is_posted(&self) -> bool {
-        self.posted == self.transfer.data.len()
+    fn next_chunk(&self, local: &Local) -> Chunk<'_> {
+        let Transfer { remote, ref data, len, theirs, .. } = self.transfer;
+        let longest = match self.registration {
+            Some(_) => local.port.longest_access().min(LONGEST_CHUNK),
+            None => local.port.longest_message(),
+        };
+        Chunk {
+            data,
+            bytes: self.posted..len.min(self.posted + local.chunk(len, longest)),
+            registration: self.registration.as_ref(),
+            remote,
+            // On a stream, the notice that follows bulk data cannot overtake it.
+            awaits_delivery: !(theirs.is_some() && local.traits.is_stream),
+        }
+    }
+
+    fn end(self, local: &mut Local) -> Transfer {
+        self.registration.into_iter().for_each(|registration| local.port.release(registration));
+        self.transfer
     }
 }
 
-pub enum Written {
-    Partly,
-    Wholly {
-        theirs: Token,
-    },
-    /// The provider has let go of a transfer that was given up.
-    Abandoned,
-}
-
-/// The transfers to one peer. They start in turn, so that few are registered at a time.
+/// The transfers with one peer. They start in turn, so that few are registered at a time.
 #[derive(Default)]
-pub struct Writes {
+pub struct Transfers {
     waiting: VecDeque<Transfer>,
     /// All but the last are wholly posted.
-    started: Vec<Started>,
+    started: VecDeque<Started>,
+    chunks_in_flight: usize,
+    bytes_in_flight: usize,
     is_abandoned: bool,
 }
 
-impl Writes {
-    pub fn add(&mut self, theirs: Token, target: Remote, data: Buffer, token: Token) {
-        self.waiting.push_back(Transfer { theirs, target, data, token });
+impl Transfers {
+    pub fn add(&mut self, transfer: Transfer) {
+        self.waiting.push_back(transfer);
     }
 
     pub fn is_empty(&self) -> bool {
         self.waiting.is_empty() && self.started.is_empty()
     }
 
-    /// Starts the next transfer if its turn has come. Gives it back if its memory cannot be registered.
-    pub fn take_unregistrable(&mut self, local: &mut Local) -> Option<(Token, Buffer, Token)> {
-        if !self.started.last().is_none_or(Started::is_posted) {
-            return None;
-        }
-        let transfer = self.waiting.pop_front()?;
-        let Some(source) = register_source(local, &transfer.data) else {
-            return Some((transfer.theirs, transfer.data, transfer.token));
-        };
-        self.started.push(Started { transfer, source, posted: 0, chunks_in_flight: 0 });
-        None
-    }
-
     /// Returns false if it stopped for want of a descriptor, or because the provider was not ready.
     pub fn push(&mut self, local: &mut Local, route: &Route) -> io::Result<bool> {
-        let in_flight = self.started.iter().map(|started| started.chunks_in_flight).sum();
-        let Some(started) = self.started.last_mut() else { return Ok(true) };
-        let Transfer { target, token, ref data, .. } = started.transfer;
-        let longest = local.port.longest_write().min(LONGEST_CHUNK);
-        let chunk = pipeline_chunk(data.len(), local.traits.in_flight(), longest);
-        for _ in in_flight..local.share().min(MOST_CHUNKS_IN_FLIGHT) {
-            let bytes = started.posted..data.len().min(started.posted + chunk);
-            if bytes.is_empty() {
-                break;
-            }
-            let note = (route.peer, Sent::Write(token));
+        while self.chunks_in_flight < local.share() && self.bytes_in_flight < MOST_BYTES_IN_FLIGHT {
+            let Some(started) = self.started.back_mut().filter(|it| it.posted < it.transfer.len) else {
+                let Some(transfer) = self.waiting.pop_front() else { break };
+                let registration = local.port.register_origin(&transfer.data, transfer.access);
+                self.started.push_back(Started { transfer, registration, posted: 0, done: 0 });
+                continue;
+            };
+            let (chunk, Transfer { access, token, .. }) = (started.next_chunk(local), &started.transfer);
+            let len = chunk.bytes.len();
             if !local.has_descriptor_for_data()
-                || !local.port.write(route.address, &started.source, bytes.clone(), target, note)?
+                || !local.port.access(
+                    route.address,
+                    *access,
+                    chunk,
+                    (route.peer, Sent::Chunk(*token, len)),
+                )?
             {
                 return Ok(false);
             }
-            started.posted = bytes.end;
-            started.chunks_in_flight += 1;
+            started.posted += len;
+            self.chunks_in_flight += 1;
+            self.bytes_in_flight += len;
         }
         Ok(true)
     }
 
-    /// One chunk of that transfer is done.
-    pub fn done(&mut self, local: &mut Local, token: Token) -> Written {
-        let place = self.started.iter().position(|started| started.transfer.token == token);
-        let Some(place) = place else { return Written::Partly };
+    /// A chunk of that length is done. If it was the last of some bulk data, returns the receiver's token, and
+    /// ours finishes only with the notice.
+    pub fn done(&mut self, local: &mut Local, token: Token, len: usize) -> Option<Token> {
+        self.chunks_in_flight -= 1;
+        self.bytes_in_flight -= len;
+        let place = self.started.iter().position(|started| started.transfer.token == token)?;
         let started = &mut self.started[place];
-        started.chunks_in_flight -= 1;
-        if started.chunks_in_flight > 0 || !(started.is_posted() || self.is_abandoned) {
-            return Written::Partly;
+        started.done += len;
+        if started.done < if self.is_abandoned { started.posted } else { started.transfer.len } {
+            return None;
         }
-        let Started { transfer, source, .. } = self.started.remove(place);
-        local.port.release(source);
-        if self.is_abandoned { Written::Abandoned } else { Written::Wholly { theirs: transfer.theirs } }
+        let theirs = self.started.remove(place)?.end(local).theirs.filter(|_| !self.is_abandoned);
+        local.finished.extend(theirs.is_none().then_some(token));
+        theirs
     }
 
+    /// Finishes those of which the provider has no chunk.
     pub fn abandon(&mut self, local: &mut Local) {
         self.is_abandoned = true;
         local.finished.extend(self.waiting.drain(..).map(|transfer| transfer.token));
-        for started in self.started.extract_if(.., |started| started.chunks_in_flight == 0) {
-            local.port.release(started.source);
-            local.finished.push(started.transfer.token);
+        // Any other would have ended with its last chunk.
+        if self.started.back().is_some_and(|last| last.done == last.posted) {
+            let token = self.started.pop_back().map(|last| last.end(local).token);
+            local.finished.extend(token);
         }
     }
 }

@@ -3,9 +3,11 @@
 use std::io;
 use std::net::SocketAddr;
 
+use rankwire_datatype::Buffer;
+
 use super::libfabric::{self, Address, socket_address};
 use super::provider::Traits;
-use super::wire::{Body, HEAD_BYTES, Head, Tag};
+use super::wire::{HEAD_BYTES, Head, Kind, Tag};
 use crate::network::Token;
 use crate::{Contact, Lookup, Peer, Secret, pipeline_chunk};
 
@@ -14,7 +16,8 @@ pub type Port = libfabric::Port<(Peer, Sent)>;
 /// What a send descriptor is being used for.
 pub enum Sent {
     Message(u64),
-    Write(Token),
+    /// A chunk of the transfer with that token, of that length.
+    Chunk(Token, usize),
     /// A signal or a goodbye, which the engine does not wait for.
     Signal,
 }
@@ -37,9 +40,14 @@ impl Local {
         self.port.longest_message() - HEAD_BYTES
     }
 
-    /// How much of a payload of that length goes in each message.
-    pub fn message_chunk(&self, len: usize) -> usize {
-        pipeline_chunk(len, self.traits.in_flight(), self.room())
+    /// How much of a payload of that length goes in each operation.
+    pub fn chunk(&self, len: usize, longest: usize) -> usize {
+        match self.traits.is_stream {
+            // The kernel makes its own pipeline, and each operation costs a system call.
+            true if len <= longest => len,
+            true => len.div_ceil(len.div_ceil(longest)),
+            false => pipeline_chunk(len, self.traits.in_flight(), longest),
+        }
     }
 
     /// The descriptors that one peer may hold, so that one that is computing does not hold up the rest.
@@ -78,25 +86,22 @@ impl Route {
         })
     }
 
-    /// Sends a head and the `len` bytes that `fill` writes. Returns false if the provider is not ready.
+    /// Sends a head, the `len` bytes that `fill` writes, and a tail. Returns false if the provider is not ready.
     pub fn send(
         &self,
         local: &mut Local,
-        body: Body,
+        kind: Kind,
         [number, limit]: [u64; 2],
         len: usize,
         fill: impl FnOnce(&mut [u8]),
+        tail: Option<&Buffer>,
     ) -> io::Result<bool> {
-        let head = Head { tag: self.tag, from: local.me, number, limit, body };
-        let sent = if matches!(body, Body::Signal(_) | Body::Goodbye) {
-            Sent::Signal
-        } else {
-            Sent::Message(number)
-        };
+        let head = Head { tag: self.tag, from: local.me, number, limit, kind };
+        let sent = if kind == Kind::Parts { Sent::Message(number) } else { Sent::Signal };
         let fill = |message: &mut [u8]| {
-            message[..HEAD_BYTES].copy_from_slice(&head.to_bytes());
+            head.write(message);
             fill(&mut message[HEAD_BYTES..]);
         };
-        local.port.send(self.address, HEAD_BYTES + len, fill, (self.peer, sent))
+        local.port.send(self.address, HEAD_BYTES + len, fill, tail, (self.peer, sent))
     }
 }

@@ -1,12 +1,10 @@
-//! The head that every message begins with.
+//! The layout of a message: a head, and then parts that each have a prefix.
 
 use crate::network::{ALWAYS_WHOLE, Malformed, Token};
 use crate::{Header, Peer, Secret};
 
-pub const HEAD_BYTES: usize = 64;
-
-/// The longest message, with its head. `ofi_rxm` sends this much without a protocol of its own.
-pub const LONGEST_MESSAGE: usize = 16 << 10;
+pub const HEAD_BYTES: usize = 40;
+pub const PREFIX_BYTES: usize = 32;
 
 /// Shows that a message from one rank to another was made by a holder of the job's secret.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,24 +12,15 @@ pub struct Tag(u128);
 
 impl Tag {
     pub fn new(secret: Secret, from: Peer, to: Peer) -> Tag {
-        let signature = secret.sign("fabric 1", [from, to].map(Peer::to_le_bytes).as_flattened());
+        let signature = secret.sign("fabric 2", [from, to].map(Peer::to_le_bytes).as_flattened());
         Tag(u128::from_le_bytes(std::array::from_fn(|byte| signature[byte])))
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Body {
-    /// The start of a frame whose whole payload is `len` bytes.
-    Frame {
-        header: Header,
-        len: usize,
-    },
-    /// The next bytes of that payload.
-    More,
-    /// The next bytes of the bulk data that the receiver expects under this token.
-    Bulk(Token),
-    /// All of that bulk data has been written to its landing.
-    Landed(Token),
+pub enum Kind {
+    /// One or more parts follow the head.
+    Parts,
     /// The sender's last numbered message. It needs no credit.
     Goodbye,
     Signal(Signal),
@@ -56,58 +45,97 @@ pub struct Head {
     pub number: u64,
     /// The receiver may send the messages that are numbered below this.
     pub limit: u64,
-    pub body: Body,
+    pub kind: Kind,
 }
 
 impl Head {
-    pub fn to_bytes(self) -> [u8; HEAD_BYTES] {
-        let (kind, len, [first, second, third]) = match self.body {
-            Body::Frame { header, len } => (1, len, header),
-            Body::More => (2, 0, [0; 3]),
-            Body::Bulk(token) => (3, 0, [token, 0, 0]),
-            Body::Landed(token) => (4, 0, [token, 0, 0]),
-            Body::Goodbye => (5, 0, [0; 3]),
-            Body::Signal(Signal::Credit) => (6, 0, [0; 3]),
-            Body::Signal(Signal::Ping) => (7, 0, [0; 3]),
-            Body::Signal(Signal::Farewell) => (8, 0, [0; 3]),
+    pub fn write(self, out: &mut [u8]) {
+        let kind = match self.kind {
+            Kind::Parts => 1,
+            Kind::Goodbye => 2,
+            Kind::Signal(Signal::Credit) => 3,
+            Kind::Signal(Signal::Ping) => 4,
+            Kind::Signal(Signal::Farewell) => 5,
         };
-        let mixed = u64::from(self.from) | kind << 32 | (len as u64) << 40;
         let tag = self.tag.0;
-        let words = [tag as u64, (tag >> 64) as u64, mixed, self.number, self.limit, first, second, third];
-        let words = words.map(u64::to_le_bytes);
-        std::array::from_fn(|byte| words.as_flattened()[byte])
+        write(
+            [tag as u64, (tag >> 64) as u64, u64::from(self.from) | kind << 32, self.number, self.limit],
+            out,
+        );
     }
 
     /// Who a message claims to be from, and its proof.
     pub fn claim(message: &[u8]) -> Option<(Peer, Tag)> {
-        let ([low, high, mixed, ..], _) = split(message)?;
+        let ([low, high, mixed], _) = split(message).ok()?;
         Some((mixed as Peer, Tag(u128::from(high) << 64 | u128::from(low))))
     }
 
     /// A message's head and the bytes after it.
     pub fn parse(message: &[u8]) -> Result<(Head, &[u8]), Malformed> {
         let (from, tag) = Head::claim(message).ok_or(Malformed)?;
-        let ([_, _, mixed, number, limit, header @ ..], bytes) = split(message).ok_or(Malformed)?;
-        let len = (mixed >> 40) as usize;
-        let body = match ((mixed >> 32) as u8, bytes.len()) {
-            (1, start) if (len.min(ALWAYS_WHOLE)..=len).contains(&start) => Body::Frame { header, len },
-            (2, 1..) => Body::More,
-            (3, 1..) => Body::Bulk(header[0]),
-            (4, 0) => Body::Landed(header[0]),
-            (5, 0) => Body::Goodbye,
-            (6, 0) => Body::Signal(Signal::Credit),
-            (7, 0) => Body::Signal(Signal::Ping),
-            (8, 0) => Body::Signal(Signal::Farewell),
+        let ([_, _, mixed, number, limit], bytes) = split(message)?;
+        let kind = match (mixed >> 32, bytes.len()) {
+            (1, 1..) => Kind::Parts,
+            (2, 0) => Kind::Goodbye,
+            (3, 0) => Kind::Signal(Signal::Credit),
+            (4, 0) => Kind::Signal(Signal::Ping),
+            (5, 0) => Kind::Signal(Signal::Farewell),
             _ => return Err(Malformed),
         };
-        Ok((Head { tag, from, number, limit, body }, bytes))
+        Ok((Head { tag, from, number, limit, kind }, bytes))
     }
 }
 
-fn split(message: &[u8]) -> Option<([u64; 8], &[u8])> {
-    let (head, bytes) = message.split_first_chunk::<HEAD_BYTES>()?;
-    let (words, _) = head.as_chunks();
-    Some((std::array::from_fn(|word| u64::from_le_bytes(words[word])), bytes))
+/// What the bytes of a part are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    /// The start of a frame whose whole payload is `len` bytes.
+    Frame { header: Header, len: usize },
+    /// The next bytes of that payload.
+    More,
+    /// The next bytes of the bulk data that the receiver expects under this token.
+    Bulk(Token),
+    /// All of that bulk data has been written to its landing.
+    Landed(Token),
+}
+
+impl Part {
+    /// Writes the prefix of a part with that many bytes.
+    pub fn write(self, bytes: usize, out: &mut [u8]) {
+        let (kind, len, [first, second, third]) = match self {
+            Part::Frame { header, len } => (1, len, header),
+            Part::More => (2, 0, [0; 3]),
+            Part::Bulk(token) => (3, 0, [token, 0, 0]),
+            Part::Landed(token) => (4, 0, [token, 0, 0]),
+        };
+        write([bytes as u64 | kind << 32 | (len as u64) << 40, first, second, third], out);
+    }
+
+    /// Takes the first part and its bytes off `rest`.
+    pub fn take<'a>(rest: &mut &'a [u8]) -> Result<(Part, &'a [u8]), Malformed> {
+        let ([mixed, first, second, third], mut after) = split(rest)?;
+        let (bytes, len) =
+            (after.split_off(..mixed as u32 as usize).ok_or(Malformed)?, (mixed >> 40) as usize);
+        let header = [first, second, third];
+        let part = match ((mixed >> 32) as u8, bytes.len()) {
+            (1, start) if (len.min(ALWAYS_WHOLE)..=len).contains(&start) => Part::Frame { header, len },
+            (2, 1..) => Part::More,
+            (3, 1..) => Part::Bulk(first),
+            (4, 0) => Part::Landed(first),
+            _ => return Err(Malformed),
+        };
+        *rest = after;
+        Ok((part, bytes))
+    }
+}
+
+fn write<const N: usize>(words: [u64; N], out: &mut [u8]) {
+    out[..8 * N].copy_from_slice(words.map(u64::to_le_bytes).as_flattened());
+}
+
+fn split<const N: usize>(bytes: &[u8]) -> Result<([u64; N], &[u8]), Malformed> {
+    let (words, _) = bytes.as_chunks();
+    Ok((words.first_chunk().ok_or(Malformed)?.map(u64::from_le_bytes), &bytes[8 * N..]))
 }
 
 #[cfg(test)]
@@ -119,20 +147,22 @@ mod tests {
     use super::*;
     use crate::network::LONGEST_PAYLOAD;
 
-    /// A body, and a number of bytes that may follow it.
-    fn bodies() -> impl Strategy<Value = (Body, usize)> {
+    /// A part, and a number of bytes that it may have.
+    fn parts() -> impl Strategy<Value = (Part, usize)> {
         let frame =
-            |(header, len, start): (Header, usize, usize)| (Body::Frame { header, len }, start.min(len));
-        let signals = prop_oneof![Just(Signal::Credit), Just(Signal::Ping), Just(Signal::Farewell)];
+            |(header, len, start): (Header, usize, usize)| (Part::Frame { header, len }, start.min(len));
         prop_oneof![
             (any::<Header>(), prop_oneof![0..200usize, 0..=LONGEST_PAYLOAD], ALWAYS_WHOLE..200)
                 .prop_map(frame),
-            (Just(Body::More), 1..200usize),
-            (any::<Token>().prop_map(Body::Bulk), 1..200usize),
-            (any::<Token>().prop_map(Body::Landed), Just(0)),
-            Just((Body::Goodbye, 0)),
-            (signals.prop_map(Body::Signal), Just(0)),
+            (Just(Part::More), 1..200usize),
+            (any::<Token>().prop_map(Part::Bulk), 1..200usize),
+            (any::<Token>().prop_map(Part::Landed), Just(0)),
         ]
+    }
+
+    fn kinds() -> impl Strategy<Value = Kind> {
+        let signals = prop_oneof![Just(Signal::Credit), Just(Signal::Ping), Just(Signal::Farewell)];
+        prop_oneof![Just(Kind::Parts), Just(Kind::Goodbye), signals.prop_map(Kind::Signal)]
     }
 
     proptest! {
@@ -144,30 +174,48 @@ mod tests {
         })]
 
         #[test]
-        fn a_head_is_read_as_it_was_written(tag: u128, from: Peer, number: u64, limit: u64, (body, len) in bodies()) {
-            let head = Head { tag: Tag(tag), from, number, limit, body };
-            let bytes = vec![7; len];
-            let message = [&head.to_bytes()[..], &bytes].concat();
+        fn a_head_is_read_as_it_was_written(tag: u128, from: Peer, number: u64, limit: u64, kind in kinds()) {
+            let head = Head { tag: Tag(tag), from, number, limit, kind };
+            let mut message = vec![7; HEAD_BYTES + usize::from(kind == Kind::Parts)];
+            head.write(&mut message);
             prop_assert_eq!(Head::claim(&message), Some((from, Tag(tag))));
-            prop_assert_eq!(Head::parse(&message).ok(), Some((head, &bytes[..])));
+            prop_assert_eq!(Head::parse(&message).ok(), Some((head, &message[HEAD_BYTES..])));
+            prop_assert!(Head::parse(&message[..message.len() - 1]).is_err());
+        }
+
+        #[test]
+        fn parts_are_read_as_they_were_written(parts in vec(parts(), 1..5)) {
+            let mut message = Vec::new();
+            for &(part, len) in &parts {
+                let start = message.len();
+                message.resize(start + PREFIX_BYTES + len, 7);
+                part.write(len, &mut message[start..]);
+            }
+            let mut rest = &message[..];
+            for (part, len) in parts {
+                prop_assert_eq!(Part::take(&mut rest).ok(), Some((part, &vec![7; len][..])));
+            }
+            prop_assert!(rest.is_empty());
         }
 
         #[test]
         fn whatever_is_accepted_keeps_the_promises_to_the_sink(
             mut message in vec(any::<u8>(), 0..200),
-            kind in 0..10u8,
+            stated in 0..150u8,
+            kind in 0..6u8,
             len in 0..150u8,
         ) {
-            if let Some(field) = message.get_mut(20..24) {
-                field.copy_from_slice(&[kind, len, 0, 0]);
+            if let Some(field) = message.get_mut(..8) {
+                field.copy_from_slice(&[stated, 0, 0, 0, kind, len, 0, 0]);
             }
-            if let Ok((head, bytes)) = Head::parse(&message) {
-                prop_assert_eq!(HEAD_BYTES + bytes.len(), message.len());
-                match head.body {
-                    Body::Frame { len, .. } if len <= ALWAYS_WHOLE => prop_assert_eq!(bytes.len(), len),
-                    Body::Frame { len, .. } => prop_assert!(bytes.len() <= len),
-                    Body::More | Body::Bulk(_) => prop_assert!(!bytes.is_empty()),
-                    _ => prop_assert!(bytes.is_empty()),
+            let mut rest = &message[..];
+            if let Ok((part, bytes)) = Part::take(&mut rest) {
+                prop_assert_eq!(PREFIX_BYTES + bytes.len() + rest.len(), message.len());
+                match part {
+                    Part::Frame { len, .. } if len <= ALWAYS_WHOLE => prop_assert_eq!(bytes.len(), len),
+                    Part::Frame { len, .. } => prop_assert!(bytes.len() <= len),
+                    Part::More | Part::Bulk(_) => prop_assert!(!bytes.is_empty()),
+                    Part::Landed(_) => prop_assert!(bytes.is_empty()),
                 }
             }
         }

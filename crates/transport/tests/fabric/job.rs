@@ -149,8 +149,19 @@ impl Job {
     }
 
     pub fn send(&mut self, from: usize, to: usize, header: Header, data: &Buffer) -> Token {
+        self.send_with(Haste::Now, from, to, header, data)
+    }
+
+    pub fn send_with(
+        &mut self,
+        haste: Haste,
+        from: usize,
+        to: usize,
+        header: Header,
+        data: &Buffer,
+    ) -> Token {
         let token = self.token();
-        if self.rank(from).send(to as Peer, header, data, token, Haste::Now) {
+        if self.rank(from).send(to as Peer, header, data, token, haste) {
             self.records[from].finished(token);
         }
         token

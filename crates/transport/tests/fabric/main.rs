@@ -6,6 +6,7 @@
 
 mod endings;
 mod job;
+mod one_sided;
 mod opening;
 mod traffic;
 

@@ -8,9 +8,11 @@ use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use rankwire_datatype::Buffer;
 use rankwire_settings::Settings;
+use rankwire_sys::region::Region;
 use rankwire_sys::socket::await_any;
-use rankwire_transport::network::{LONGEST_PAYLOAD, Network};
+use rankwire_transport::network::{Haste, LONGEST_PAYLOAD, Network};
 use rankwire_transport::{Peer, Secret};
+use rankwire_tuning::fixed::fabric::{LONG_MESSAGE, SHORT_MESSAGE};
 
 use crate::job::{Job, buffer, pattern, settings};
 use crate::{ALL, OVER_TCP, on_providers};
@@ -18,7 +20,8 @@ use crate::{ALL, OVER_TCP, on_providers};
 /// Lengths of every magnitude, and those around the room in a descriptor.
 fn length(random: &mut TestRng, bits: u32) -> usize {
     match random.random_range(0..=bits) {
-        0 => random.random_range(16_318..16_323),
+        0 => SHORT_MESSAGE - random.random_range(70..75),
+        1 => LONG_MESSAGE - random.random_range(70..75),
         bits => random.random_range(0..1 << bits),
     }
 }
@@ -39,7 +42,8 @@ fn random_traffic(descriptors: usize, seed: u8) {
             }
             2..6 => {
                 let data = pattern(length(&mut random, 17), has_holes, step);
-                tokens.push((from, job.send(from, to, header, &data)));
+                let haste = if random.random() { Haste::Now } else { Haste::Soon };
+                tokens.push((from, job.send_with(haste, from, to, header, &data)));
                 frames.entry((from, to)).or_default().push((header, data.to_vec()));
             }
             _ => {
@@ -88,6 +92,56 @@ fn more_senders_than_descriptors_all_get_through() {
         assert!(
             job.records[0].frames.values().all(|frames| frames.iter().map(|(header, _)| header[0]).eq(0..20))
         );
+    });
+}
+
+#[test]
+fn frames_that_may_wait_share_a_message_at_the_next_poll() {
+    on_providers(ALL, || {
+        let (mut job, data) = (Job::new(2, &settings(8)), pattern(64, false, 0));
+        job.greet();
+        let tokens =
+            Vec::from_iter((0..100).map(|number| job.send_with(Haste::Soon, 0, 1, [number; 3], &data)));
+        assert!(job.rank(0).may_sleep().is_zero() && !job.rank(0).is_flushed());
+        job.run_for(&[1], Duration::from_millis(20));
+        assert_eq!(job.records[1].count_from(0), 0);
+        job.until(&[0, 1], |job| job.records[1].count_from(0) > 0);
+        assert!(
+            job.records[1].frames[&0] == Vec::from_iter((0..100).map(|number| ([number; 3], data.to_vec())))
+        );
+        job.until(&[0, 1], |job| tokens.iter().all(|token| job.records[0].finished.contains(token)));
+    });
+}
+
+#[test]
+fn more_senders_of_long_frames_than_long_descriptors_all_get_through() {
+    on_providers(OVER_TCP, || {
+        let (mut job, ranks) = (Job::new(12, &settings(8)), Vec::from_iter(0..12));
+        let frames =
+            [0, 1, 2, 3, 4, 5].map(|seed| pattern(if seed % 2 == 0 { 200_000 } else { 20_000 }, false, seed));
+        for (sender, data) in (1..12).flat_map(|sender| frames.iter().map(move |data| (sender, data))) {
+            job.send(sender, 0, [0; 3], data);
+        }
+        job.until(&ranks, |job| (1..12).all(|sender| job.records[0].count_from(sender) == frames.len()));
+        let wanted = frames.map(|data| ([0; 3], data.to_vec()));
+        assert!(job.records[0].frames.values().all(|frames| *frames == wanted));
+    });
+}
+
+/// A provider's cache of registrations must not keep the old pages.
+#[test]
+fn bulk_data_is_right_in_memory_that_was_unmapped_and_mapped_again() {
+    on_providers(ALL, || {
+        let (mut job, len) = (Job::new(2, &settings(8)), 1 << 20);
+        for wanted in [1, 2, 3, 4].map(|seed| pattern(len, false, seed).to_vec()) {
+            let regions = [0; 2].map(|_| Region::private(len, 1).unwrap());
+            // SAFETY: the regions outlive the transfer, and are reached through these buffers alone.
+            let [data, into] = regions.each_ref().map(|it| unsafe { Buffer::bytes(it.bytes().cast(), len) });
+            data.unpack(0, &wanted);
+            let tokens = job.bulk(0, 1, &data, &into, len);
+            job.until(&[0, 1], |job| (0..2).all(|rank| job.records[rank].finished.contains(&tokens[rank])));
+            assert!(into.as_slice(0..len) == Some(&wanted));
+        }
     });
 }
 
@@ -141,12 +195,14 @@ fn a_receiver_that_computes_stops_its_sender_but_not_traffic_to_others() {
     on_providers(ALL, || {
         let mut job = Job::new(3, &settings(8));
         job.greet();
-        let tokens = Vec::from_iter((0..100).map(|_| job.send(0, 1, [0; 3], &Buffer::empty())));
+        // No two of them share a message.
+        let data = buffer(LONG_MESSAGE / 2, false);
+        let tokens = Vec::from_iter((0..20).map(|_| job.send(0, 1, [0; 3], &data)));
         (0..100).for_each(|_| job.rank(0).tell(2, [0; 3], [0; 3]));
         job.until(&[0, 2], |job| job.records[2].count_from(0) == 100);
         assert!(tokens.iter().filter(|token| job.records[0].finished.contains(token)).count() <= 4);
         assert!(!job.rank(0).is_flushed());
-        job.until(&[0, 1], |job| job.records[1].count_from(0) == 100);
+        job.until(&[0, 1], |job| job.records[1].count_from(0) == 20);
     });
 }
 

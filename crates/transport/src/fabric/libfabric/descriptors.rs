@@ -1,20 +1,36 @@
 //! The buffers that messages pass through, and what the provider must be able to reach while it has one.
 
 use std::io;
-use std::ptr::{null_mut, slice_from_raw_parts_mut};
+use std::iter::repeat_n;
+use std::ptr::slice_from_raw_parts_mut;
 
 use libc::iovec;
 
 use super::abi::*;
 use rankwire_sys::region::Region;
 
+/// An atomic operation has the most: the old value, the operand, and the value to compare with.
+const MOST_RUNS: usize = 3;
+
+const LINE: usize = 64;
+
 /// The arguments of one operation. A provider may use them until the operation completes.
 #[repr(C)]
-pub struct Operation {
+struct Operation {
+    /// The provider's scratch space.
     context: fi_context2,
-    pub vector: iovec,
-    pub local: Any,
-    pub target: fi_rma_iov,
+    runs: [iovec; MOST_RUNS],
+    locals: [Any; MOST_RUNS],
+    target: fi_rma_iov,
+}
+
+/// Where the fields of a descriptor's operation are.
+pub struct Arguments {
+    /// What its completion will carry.
+    pub context: Any,
+    pub runs: *mut iovec,
+    pub locals: *mut Any,
+    pub target: *mut fi_rma_iov,
 }
 
 /// A message in a receive descriptor, which takes no other until this is given back.
@@ -28,19 +44,25 @@ pub struct Arrival {
 pub struct Descriptors {
     operations: Region,
     buffers: Region,
-    count: usize,
-    stride: usize,
+    /// Where each buffer starts, and where the last one ends.
+    bounds: Vec<usize>,
 }
 
 impl Descriptors {
-    pub fn new(count: usize, size: usize) -> io::Result<Descriptors> {
-        let stride = size.next_multiple_of(64);
-        let operations = Region::private(count * size_of::<Operation>(), 1)?;
-        Ok(Descriptors { operations, buffers: Region::private(count * stride, 1)?, count, stride })
+    /// Each kind is a number of descriptors and their size. Only the pages that are touched cost memory.
+    pub fn new(kinds: &[(usize, usize)]) -> io::Result<Descriptors> {
+        let (mut bounds, mut end) = (vec![0], 0);
+        for size in kinds.iter().flat_map(|&(count, size)| repeat_n(size, count)) {
+            // An odd number of lines spreads the buffers' starts over the sets of a cache.
+            end += (size.div_ceil(LINE) | 1) * LINE;
+            bounds.push(end);
+        }
+        let operations = Region::private((bounds.len() - 1) * size_of::<Operation>(), 1)?;
+        Ok(Descriptors { operations, buffers: Region::private(end, 1)?, bounds })
     }
 
-    pub fn count(&self) -> usize {
-        self.count
+    fn count(&self) -> usize {
+        self.bounds.len() - 1
     }
 
     pub fn all_buffers(&self) -> *mut [u8] {
@@ -48,36 +70,42 @@ impl Descriptors {
     }
 
     pub fn part_of_buffer(&self, descriptor: usize, start: usize, len: usize) -> *mut [u8] {
-        assert!(descriptor < self.count && start + len <= self.stride);
+        let start = self.bounds[descriptor] + start;
+        assert!(start + len <= self.bounds[descriptor + 1]);
         let buffers = self.all_buffers().cast::<u8>();
-        slice_from_raw_parts_mut(buffers.wrapping_add(descriptor * self.stride + start), len)
+        slice_from_raw_parts_mut(buffers.wrapping_add(start), len)
     }
 
     pub fn has_buffer(&self, arrival: &Arrival) -> bool {
         arrival.bytes.addr().wrapping_sub(self.all_buffers().addr()) < self.all_buffers().len()
     }
 
-    /// Fills in a descriptor's operation. Its address is the context that its completion will carry.
+    /// Fills in a descriptor's operation, on runs of the region that the provider calls `local`.
     ///
     /// # Safety
     /// The provider does not have the descriptor.
-    pub unsafe fn prepare(&self, descriptor: usize, bytes: *mut [u8], local: Any) -> *mut Operation {
-        assert!(descriptor < self.count);
+    pub unsafe fn prepare(&self, descriptor: usize, runs: &[*mut [u8]], local: Any) -> Arguments {
+        assert!(descriptor < self.count());
         let operation = self.operations.bytes().cast::<Operation>().wrapping_add(descriptor);
-        let fresh = Operation {
-            context: fi_context2 { internal: [null_mut(); 8] },
-            vector: iovec { iov_base: bytes.cast(), iov_len: bytes.len() },
-            local,
-            target: fi_rma_iov { addr: 0, len: 0, key: 0 },
-        };
-        // SAFETY: it lies in the region, which begins on a page, and nobody else is using it.
-        unsafe { operation.write(fresh) };
-        operation
+        // SAFETY: it lies in the region, which begins on a page and as zeroes, and nobody else is using it.
+        unsafe {
+            let fields = &mut *operation;
+            for (place, run) in runs.iter().enumerate() {
+                fields.runs[place] = iovec { iov_base: run.cast(), iov_len: run.len() };
+                fields.locals[place] = local;
+            }
+            Arguments {
+                context: operation.cast(),
+                runs: (&raw mut (*operation).runs).cast(),
+                locals: (&raw mut (*operation).locals).cast(),
+                target: &raw mut (*operation).target,
+            }
+        }
     }
 
     /// The descriptor that a completion is for. Some errors are for none.
     pub fn of_context(&self, context: Any) -> Option<usize> {
         let descriptor = context.addr().checked_sub(self.operations.bytes().addr())? / size_of::<Operation>();
-        (descriptor < self.count).then_some(descriptor)
+        (descriptor < self.count()).then_some(descriptor)
     }
 }

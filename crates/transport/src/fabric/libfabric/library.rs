@@ -13,6 +13,8 @@ pub struct Library {
     pub dupinfo: unsafe extern "C" fn(*const fi_info) -> *mut fi_info,
     pub freeinfo: unsafe extern "C" fn(*mut fi_info),
     pub fabric: unsafe extern "C" fn(*mut fi_fabric_attr, *mut *mut fid_fabric, Any) -> c_int,
+    /// From release 1.13 on.
+    pub open: Option<unsafe extern "C" fn(u32, *const c_char, Any, usize, u64, *mut *mut fid, Any) -> c_int>,
     strerror: unsafe extern "C" fn(c_int) -> *const c_char,
 }
 
@@ -40,6 +42,7 @@ impl Library {
                 dupinfo: function(handle, c"fi_dupinfo", c"FABRIC_1.3")?,
                 freeinfo: function(handle, c"fi_freeinfo", c"FABRIC_1.3")?,
                 fabric: function(handle, c"fi_fabric", c"FABRIC_1.1")?,
+                open: function(handle, c"fi_open", c"FABRIC_1.5").ok(),
                 strerror: function(handle, c"fi_strerror", c"FABRIC_1.0")?,
             })
         }

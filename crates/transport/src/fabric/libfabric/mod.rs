@@ -2,13 +2,15 @@
 
 mod abi;
 mod descriptors;
+mod domain;
 mod library;
-mod objects;
+mod monitor;
+mod object;
 mod offer;
 mod port;
 mod queue;
 
 pub use descriptors::Arrival;
-pub use objects::Remote;
+pub use domain::Remote;
 pub use offer::{Offer, socket_address};
-pub use port::{Address, Event, Port, Registration, Shape};
+pub use port::{Address, Chunk, Event, Port, Registration, Shape};

@@ -61,6 +61,8 @@ impl Drop for Info {
 /// What a provider asks of us, and its limits.
 #[derive(Clone, Copy)]
 pub(super) struct Terms {
+    /// Those of `FI_TAGGED` and `FI_ATOMIC` that we have asked for.
+    pub capabilities: u64,
     pub memory_modes: c_int,
     pub key_size: usize,
     pub send_prefix: usize,
@@ -86,8 +88,31 @@ pub struct Offer {
 impl Offer {
     /// All that `FI_PROVIDER` allows, in libfabric's order of preference.
     pub fn all() -> io::Result<Vec<Offer>> {
+        Offer::all_with(0)
+    }
+
+    /// The same with tagged messages, if the provider has them.
+    pub fn with_tags(self) -> Offer {
+        self.with(FI_TAGGED)
+    }
+
+    /// The same with atomic operations, if the provider has them.
+    pub fn with_atomics(self) -> Offer {
+        self.with(FI_ATOMIC)
+    }
+
+    /// Asking all providers for a capability that we can do without would rule some out.
+    fn with(self, capability: u64) -> Offer {
+        let is_same = |other: &Offer| {
+            (&other.provider, &other.domain, other.address) == (&self.provider, &self.domain, self.address)
+        };
+        let offers = Offer::all_with(self.terms.capabilities | capability).unwrap_or_default();
+        offers.into_iter().find(is_same).unwrap_or(self)
+    }
+
+    fn all_with(capabilities: u64) -> io::Result<Vec<Offer>> {
         let library = Library::get()?;
-        let (hints, mut first) = (hints(library)?, null_mut());
+        let (hints, mut first) = (hints(library, capabilities)?, null_mut());
         // SAFETY: the hints are whole, and a node and a service are optional.
         let result = keeping_signals(|| unsafe {
             let version = (library.version)().min(NEWEST_VERSION);
@@ -101,14 +126,14 @@ impl Offer {
         while !next.is_null() {
             // SAFETY: it is an entry of the list, which is still there.
             unsafe {
-                offers.push(Offer::new(Info::copy(library, next)?));
+                offers.push(Offer::new(Info::copy(library, next)?, capabilities));
                 next = (*next).next;
             }
         }
         Ok(offers)
     }
 
-    fn new(info: Info) -> Offer {
+    fn new(info: Info, capabilities: u64) -> Offer {
         // SAFETY: a description has all its attributes, its names are C strings, and its address has
         // the length that it gives.
         unsafe {
@@ -127,6 +152,7 @@ impl Offer {
                 domain: text(domain.name),
                 address: source.and_then(socket_address).map(|address| address.ip()),
                 terms: Terms {
+                    capabilities,
                     memory_modes: domain.mr_mode,
                     key_size: domain.mr_key_size,
                     send_prefix: prefix((*all.tx_attr).mode),
@@ -143,12 +169,14 @@ impl Offer {
     }
 }
 
-fn hints(library: &'static Library) -> io::Result<Info> {
+fn hints(library: &'static Library, capabilities: u64) -> io::Result<Info> {
     // SAFETY: a blank description has all its attributes, and is ours alone.
     unsafe {
         let hints = Info::copy(library, null())?;
         let all = &mut *hints.as_ptr();
-        all.caps = FI_MSG | FI_SEND | FI_RECV | FI_RMA | FI_WRITE | FI_REMOTE_WRITE;
+        all.caps =
+            FI_MSG | FI_SEND | FI_RECV | FI_RMA | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;
+        all.caps |= capabilities;
         all.mode = MODES;
         (*all.ep_attr).r#type = FI_EP_RDM;
         (*all.tx_attr).op_flags = FI_DELIVERY_COMPLETE;

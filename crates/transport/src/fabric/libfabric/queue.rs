@@ -8,8 +8,9 @@ use std::{io, mem};
 use rankwire_tuning::fixed::fabric::BATCH;
 
 use super::abi::*;
+use super::domain::Domain;
 use super::library::failure;
-use super::objects::{Domain, Object};
+use super::object::Object;
 
 pub struct Completion {
     pub context: Any,
@@ -24,6 +25,7 @@ pub struct Queue {
     pub alarm: Option<OwnedFd>,
     /// Read and not yet handed out, the oldest last.
     batch: Vec<fi_cq_msg_entry>,
+    error: Option<Completion>,
 }
 
 impl Queue {
@@ -41,7 +43,7 @@ impl Queue {
                     ((*(*domain).ops).cq_open)(domain, attributes.as_mut_ptr(), new, null_mut())
                 })
             };
-            object.map(|object| Queue { object, alarm: None, batch: Vec::with_capacity(BATCH) })
+            object.map(|object| Queue { object, alarm: None, batch: Vec::with_capacity(BATCH), error: None })
         };
         if wants_alarm && let Ok(queue) = open(FI_WAIT_FD) {
             return Ok(Queue { alarm: queue.wait_object(), ..queue });
@@ -58,26 +60,25 @@ impl Queue {
         }
     }
 
-    /// This is also what drives a provider that has no thread.
-    pub fn next(&mut self) -> io::Result<Option<Completion>> {
-        if self.batch.is_empty() {
-            let queue = self.object.as_ptr();
-            // SAFETY: the queue is open, and the batch has room for that many entries of its format.
-            match unsafe { ((*(*queue).ops).read)(queue, self.batch.as_mut_ptr(), BATCH) } as c_int {
-                // SAFETY: it has written them.
-                count @ 0.. => unsafe { self.batch.set_len(count as usize) },
-                result if result == -FI_EAGAIN || result == -libc::EINTR => {}
-                result if result == -FI_EAVAIL => return Ok(self.next_error()),
-                result => return Err(failure("fi_cq_read", -result)),
-            }
-            self.batch.reverse();
+    /// Reads a batch or an error, and returns how many completions that is. `next` must have handed out all
+    /// earlier ones. This is also what drives a provider that has no thread.
+    pub fn read(&mut self) -> io::Result<usize> {
+        let queue = self.object.as_ptr();
+        // SAFETY: the queue is open, and the batch has room for that many entries of its format.
+        match unsafe { ((*(*queue).ops).read)(queue, self.batch.as_mut_ptr(), BATCH) } as c_int {
+            // SAFETY: it has written them.
+            count @ 0.. => unsafe { self.batch.set_len(count as usize) },
+            result if result == -FI_EAGAIN || result == -libc::EINTR => {}
+            result if result == -FI_EAVAIL => self.error = self.next_error(),
+            result => return Err(failure("fi_cq_read", -result)),
         }
-        let entry = self.batch.pop();
-        Ok(entry.map(|entry| Completion {
-            context: entry.op_context,
-            flags: entry.flags,
-            outcome: Ok(entry.len),
-        }))
+        self.batch.reverse();
+        Ok(self.batch.len() + usize::from(self.error.is_some()))
+    }
+
+    pub fn next(&mut self) -> Option<Completion> {
+        let Some(entry) = self.batch.pop() else { return self.error.take() };
+        Some(Completion { context: entry.op_context, flags: entry.flags, outcome: Ok(entry.len) })
     }
 
     fn next_error(&mut self) -> Option<Completion> {
@@ -94,9 +95,6 @@ impl Queue {
 
     /// Whether the alarm will ring for the next completion, or `None` if it cannot be relied on.
     pub fn arm(&mut self, domain: &Domain) -> Option<bool> {
-        if !self.batch.is_empty() {
-            return Some(false);
-        }
         self.alarm.as_ref()?;
         let fabric = domain.fabric.as_ptr();
         // SAFETY: both are open, and the queue has a wait object.

@@ -1,56 +1,20 @@
-//! libfabric's objects: a domain, and an endpoint and memory regions in it.
+//! A domain, and an endpoint and memory regions in it.
 
 use std::ffi::c_int;
 use std::io;
-use std::ptr::{NonNull, null, null_mut};
+use std::ptr::{null, null_mut};
 
 use super::abi::*;
 use super::library::{check, failure};
+use super::monitor::{Monitor, refuse_hooks};
+use super::object::Object;
 use super::offer::{Offer, Terms};
 use rankwire_sys::host;
 
 /// More than any provider's endpoint name takes.
 const NAME_ROOM: usize = 512;
 
-/// An open object, which begins with a [`fid`]. Its owner drops it before those that it was made from.
-pub struct Object<T>(NonNull<T>);
-
-impl<T> Object<T> {
-    /// # Safety
-    /// If `open` succeeds, it has stored a pointer to a new object.
-    pub unsafe fn open(call: &str, open: impl FnOnce(*mut *mut T) -> c_int) -> io::Result<Object<T>> {
-        let mut object = null_mut();
-        check(call, open(&mut object))?;
-        NonNull::new(object).map(Object).ok_or_else(|| failure(call, libc::EINVAL))
-    }
-
-    pub fn as_ptr(&self) -> *mut T {
-        self.0.as_ptr()
-    }
-
-    pub fn fid(&self) -> *mut fid {
-        self.as_ptr().cast()
-    }
-
-    fn bind<U>(&self, other: &Object<U>, flags: u64) -> io::Result<()> {
-        // SAFETY: both are open.
-        check("fi_bind", unsafe { ((*(*self.fid()).ops).bind)(self.fid(), other.fid(), flags) })
-    }
-
-    fn enable(&self) -> io::Result<()> {
-        // SAFETY: it is open, and the command takes no argument.
-        check("fi_enable", unsafe { ((*(*self.fid()).ops).control)(self.fid(), FI_ENABLE, null_mut()) })
-    }
-}
-
-impl<T> Drop for Object<T> {
-    fn drop(&mut self) {
-        // SAFETY: it is open, and is not used again.
-        unsafe { ((*(*self.fid()).ops).close)(self.fid()) };
-    }
-}
-
-/// How a peer's write names the first byte of a region.
+/// How a peer names the first byte of a region.
 #[derive(Clone, Copy)]
 pub struct Remote {
     pub address: u64,
@@ -67,13 +31,14 @@ pub struct Domain {
     table: Object<fid_av>,
     pub object: Object<fid_domain>,
     pub fabric: Object<fid_fabric>,
+    _monitor: Option<Monitor>,
     pub terms: Terms,
 }
 
 impl Domain {
     /// The table of addresses grows if there are more `peers`.
     pub fn open(offer: &Offer, peers: usize) -> io::Result<Domain> {
-        let info = offer.info.as_ptr();
+        let (info, monitor) = (offer.info.as_ptr(), refuse_hooks(offer.info.1));
         let mut attributes = fi_av_attr {
             r#type: offer.terms.table_kind,
             rx_ctx_bits: 0,
@@ -94,7 +59,7 @@ impl Domain {
             let table = Object::open("fi_av_open", |new| {
                 ((*(*parent).ops).av_open)(parent, &mut attributes, new, null_mut())
             })?;
-            Ok(Domain { table, object, fabric, terms: offer.terms })
+            Ok(Domain { table, object, fabric, _monitor: monitor, terms: offer.terms })
         }
     }
 
