@@ -69,6 +69,7 @@ impl Plan {
                     preload::arrange(library_dir, &mut environment)?;
                 }
                 make_room_for_peers(job.size, &mut environment);
+                cache_registrations(&mut environment);
                 let base = assignment.directory.as_deref().map(Path::new);
                 plan.apps.insert(index, App::new(section, environment, base, library_dir)?);
             }
@@ -127,6 +128,13 @@ fn environment(own: &Environment, job: &Variables, section: &Variables) -> Envir
         environment.remove(OsStr::new(name));
     }
     environment
+}
+
+/// libfabric's cache of registrations needs a monitor that does not hook the allocator, which only a variable can choose.
+fn cache_registrations(environment: &mut Environment) {
+    if rankwire_sys::adapters::has_adapter() {
+        environment.entry("FI_MR_CACHE_MONITOR".into()).or_insert_with(|| "userfaultfd".into());
+    }
 }
 
 /// libfabric's `verbs;ofi_rxm` sizes its completion queue by a variable, and takes no more connections than that.
