@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 
 use rankwire_sys::doorbell::Knocker;
 use rankwire_transport::socket::{Directory, Endpoint};
-use rankwire_transport::{Contact, Fabric, Lookup, Networks};
+use rankwire_transport::{Contact, Fabric, Lookup, Networks, Via, fabric};
 
 use crate::engine::Engine;
 use crate::state::{LaneState, Watch};
@@ -26,6 +26,11 @@ impl Engine {
         let alarms =
             networks.all().filter_map(|network| network.alarm().transpose()).collect::<io::Result<_>>()?;
         state.watch = Some(Arc::new(Watch { knocker: Knocker::new()?, alarms }));
+        let is_stream = networks.fabric.as_ref().is_some_and(|it| fabric::is_stream(&it.provider));
+        if is_stream && self.settings().fabric_eager_limit.is_none() {
+            let limits = &mut state.matching.links.far_eager;
+            limits[Via::Fabric as usize] = limits[Via::Tcp as usize];
+        }
         state.channels.networks = Some(Box::new(networks));
         self.has_networks.store(true, Ordering::Relaxed);
         self.wake_threads();

@@ -131,7 +131,7 @@ settings! {
     /// The time after which a host that does not answer counts as lost, or 0 for never.
     network_timeout: usize = 20, Kind::Seconds, RANKWIRE_NETWORK_TIMEOUT;
 
-    /// Overrides the eager limit on libfabric.
+    /// The eager limit on libfabric. If unset, it is TCP's on the providers `tcp` and `net`, and else the general one.
     fabric_eager_limit: Option<usize> = None, MESSAGE_LIMIT, RANKWIRE_FABRIC_EAGER_LIMIT;
 
     /// The registered descriptors that a rank has for sending over libfabric, and as many for receiving.
