@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use rankwire_sys::remote::RemoteMemory;
+use rankwire_tuning::fixed::socket::POLLS_PER_LOOK;
 
 use crate::network::Network;
 use crate::socket::Directory;
@@ -76,6 +77,14 @@ impl Networks {
     pub fn all(&mut self) -> impl Iterator<Item = &mut dyn Network> {
         let fabric = self.fabric.as_mut().map(|fabric| &mut *fabric.endpoint as &mut dyn Network);
         [&mut self.sockets as &mut dyn Network].into_iter().chain(fabric)
+    }
+
+    /// Those that are due in the poll with that number. Beside a fabric, sockets that only listen are not worth a
+    /// system call in each.
+    pub fn due(&mut self, poll: u32) -> impl Iterator<Item = &mut dyn Network> {
+        let skips_sockets =
+            self.fabric.is_some() && self.sockets.only_listens() && !poll.is_multiple_of(POLLS_PER_LOOK);
+        self.all().skip(skips_sockets.into())
     }
 
     /// Whether there is anyone to hear from. If not, polling and watching would be a waste.

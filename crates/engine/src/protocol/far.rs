@@ -83,9 +83,9 @@ impl LaneState {
     #[inline(never)]
     pub(super) fn attend_networks(&mut self) -> bool {
         let networks = self.channels.networks.iter_mut().filter(|networks| networks.are_in_use());
-        let matching = &mut self.matching;
+        let (matching, polls) = (&mut self.matching, self.polls);
         let moved = networks
-            .flat_map(|networks| networks.all())
+            .flat_map(|networks| networks.due(polls))
             .fold(false, |moved, network| or_die(matching.me, network.poll(matching)) | moved);
         if !matching.losses.is_empty() {
             matching.settle_losses();

@@ -124,11 +124,14 @@ impl Endpoint {
         contact.offer_tcp(self.port.unwrap_or_default(), self.interface.as_deref())
     }
 
+    /// Whether a poll could find nothing but a caller.
+    pub fn only_listens(&self) -> bool {
+        self.links.is_empty() && self.finished.is_empty() && self.endings.is_empty()
+    }
+
     /// Whether there is anyone to hear from.
     pub fn is_in_use(&self) -> bool {
-        !(self.links.is_empty() && self.finished.is_empty() && self.endings.is_empty())
-            || self.directory.has_network_ranks()
-            || self.directory.knows_others()
+        !self.only_listens() || self.directory.has_network_ranks() || self.directory.knows_others()
     }
 
     /// Whether a Unix socket is the way to that rank of another job.
