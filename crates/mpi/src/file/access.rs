@@ -60,11 +60,12 @@ impl File {
         };
         let (lane, file) = (self.comm.lane, self.clone());
         let end = worker.run(lane, move || file.run_alone(access, false));
-        Ok(Request::Task(Promise::receiving(lane, async move {
+        let task = async move {
             // The worker must not be the last to hold the file, which would have it wait for its own end.
             let _file = self;
             end.await
-        })))
+        };
+        Ok(Request::Task(Promise::spawn(lane, task).receiving()))
     }
 
     fn worker(&self) -> Option<Arc<Worker>> {

@@ -108,7 +108,7 @@ impl Data {
         self.items.count() * self.item_bytes
     }
 
-    pub(super) fn calls_program(&self) -> bool {
+    pub fn calls_program(&self) -> bool {
         self.representation.as_ref().is_some_and(|representation| representation.calls_program())
     }
 

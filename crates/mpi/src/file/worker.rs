@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::thread::{self, JoinHandle};
 
 use rankwire_engine::{Engine, Lane};
+use rankwire_settings::Progress;
 use rankwire_sys::process::without_signals;
 
 use super::lock;
@@ -19,10 +20,6 @@ pub struct Worker {
     thread: Option<(Sender<Job>, JoinHandle<()>)>,
 }
 
-fn may_start_threads(_engine: &Engine) -> bool {
-    true
-}
-
 impl Worker {
     /// Starts it if need be. `None` if the settings or the system allow no thread.
     pub fn get(engine: &'static Engine) -> Option<Arc<Worker>> {
@@ -34,7 +31,7 @@ impl Worker {
     }
 
     fn start(engine: &'static Engine) -> Option<Worker> {
-        if !may_start_threads(engine) {
+        if engine.settings().progress == Progress::Polling {
             return None;
         }
         let (jobs, queue) = mpsc::channel::<Job>();

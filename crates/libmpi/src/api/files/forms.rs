@@ -1,5 +1,6 @@
 //! The ways to run a read or a write.
 
+use rankwire_engine::Pollers;
 use rankwire_mpi::file::{Data, Direction, Position};
 use rankwire_mpi::request::Request::Task;
 use rankwire_mpi::request::{Completion, Promise};
@@ -59,19 +60,17 @@ impl Access {
 
     pub fn start_together(self, request: Out<Request>) -> Result {
         let site = self.file.site();
-        request.give(
-            Request::started(
-                site,
-                Task(Promise::spawn_for(rankwire_engine::Pollers::Callers, site.lane, self.collective()?)),
-            )?
-            .0,
-        )
+        request.give(Request::started(site, Task(self.spawn()?))?.0)
+    }
+
+    fn spawn(self) -> Result<Promise> {
+        let pollers = if self.data.calls_program() { Pollers::Callers } else { Pollers::Any };
+        Ok(Promise::spawn_for(pollers, self.file.site().lane, self.collective()?))
     }
 
     pub fn begin(self) -> Result {
         let (file, split) = (self.file.clone(), split(self.direction, self.position));
-        let promise =
-            Promise::spawn_for(rankwire_engine::Pollers::Callers, file.site().lane, self.collective()?);
+        let promise = self.spawn()?;
         *lock(&file.split) = Some((split, promise));
         Ok(())
     }

@@ -133,7 +133,7 @@ fn neighbours_in_a_ring_get_the_blocks_that_face_them() {
         let (array, receive) = lengths.lay_out(Layout::Sparse, &blanked(&outgoing, None));
         let neighbors =
             crate::topology::Neighbors { sources: peers.clone(), destinations: peers, is_cartesian: true };
-        comm.run(&NeighborExchange { neighbors, send, receive }).unwrap();
+        comm.run(&NeighborExchange { neighbors: neighbors.into(), send, receive }).unwrap();
         array.assert_is(&[lengths.block(below, 1), lengths.block(above, 0), vec![BLANK; 6]].concat());
     });
 }

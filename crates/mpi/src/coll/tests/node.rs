@@ -360,7 +360,7 @@ fn the_shortcut_for_a_tiny_allreduce_goes_by_the_table() {
         job(4, 1, Settings { cliques: Some(cliques.into()), ..tuned(tuning) }, move |comm| {
             assert!(warm_up(comm));
             check_allreduce(comm, (SUM, 30, false), |plan| {
-                let (kernel, input) = (plan.kernel().unwrap(), plan.reduction.input.buffer());
+                let (kernel, input) = (plan.reduction.kernel().unwrap(), plan.reduction.input.buffer());
                 // SAFETY: the input is that many doubles, for which the kernel was found.
                 let tried = unsafe { comm.try_allreduce(kernel, 30, &input, &plan.output.buffer()) };
                 assert_eq!(tried.is_some(), is_taken);
