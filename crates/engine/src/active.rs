@@ -1,14 +1,17 @@
-//! One-sided access as a lane's users see it: services for active messages, and direct copies.
+//! One-sided access as a lane's users see it: services for active messages, direct copies, and a network's own put and get.
 
 use std::sync::atomic::Ordering;
 
 use rankwire_datatype::Buffer;
 use rankwire_transport::Peer;
+use rankwire_transport::network::{Access, Landing};
 
 use crate::engine::Lane;
+use crate::operation::Operation;
 use crate::service::Service;
+use crate::state::Stage;
 
-/// The way that a direct copy takes.
+/// The way that data takes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Way {
     ToPeer,
@@ -58,5 +61,35 @@ impl Lane {
                 Way::FromPeer => memory.read(address, start, buffer.len()),
             }
         })
+    }
+
+    /// Opens memory to [`Lane::start_access`] until [`Lane::conceal`], if a network can do that.
+    pub fn expose(&self, memory: &Buffer) -> Option<Landing> {
+        self.state.lock().one_sided()?.expose(memory)
+    }
+
+    pub fn conceal(&self, landing: Landing) {
+        self.state.lock().one_sided().into_iter().for_each(|network| network.conceal(landing));
+    }
+
+    /// Has the network copy between a buffer and what a far peer has exposed, from that offset on. The operation ends when
+    /// the data has arrived. Returns `None` if the network to that peer cannot do that.
+    pub fn start_access(
+        &'static self,
+        way: Way,
+        buffer: &Buffer,
+        peer: Peer,
+        (landing, offset): (Landing, usize),
+    ) -> Option<Operation> {
+        let mut state = self.state.lock();
+        if state.matching.links.is_near(peer) || state.matching.is_dead(peer) {
+            return None;
+        }
+        state.network_to(peer).one_sided()?;
+        let access = if way == Way::ToPeer { Access::Put } else { Access::Get };
+        let id = state.matching.start(buffer.clone(), Stage::Sending, peer, 0);
+        state.network_to(peer).one_sided()?.access(peer, landing, offset, access, buffer, id.0);
+        state.rest = None;
+        Some(Operation::pending(self, id))
     }
 }

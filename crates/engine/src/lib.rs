@@ -45,6 +45,7 @@ pub use operation::{Operation, RequestId, UnknownRequest};
 pub use outcome::{Fault, Outcome};
 pub use pause::Paused;
 pub use protocol::{Focus, Inventory, Logged, Pending};
+pub use rankwire_transport::network::Landing;
 pub use rankwire_transport::shm::{
     CollectiveBuffer, Flags, INLINE, NODES, NodeId, NodeMemory, Posts, Round, Terms,
 };

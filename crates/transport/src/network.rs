@@ -101,7 +101,7 @@ pub trait Network: Send {
     /// Tells the peers that this process is leaving. Poll, and call it again, until it returns true.
     fn hang_up(&mut self) -> bool;
 
-    /// Its own put, get and atomics, if it has any.
+    /// Its own put and get, if it has them.
     fn one_sided(&mut self) -> Option<&mut dyn OneSided> {
         None
     }
@@ -117,9 +117,6 @@ pub trait OneSided {
 
     /// Undoes one `expose`, and lets go of its buffer. All accesses to it must have finished.
     fn conceal(&mut self, landing: Landing);
-
-    /// Such an operation is atomic only with respect to others of this network, on the same type.
-    fn has_atomic(&self, op: AtomicOp, scalar: Scalar) -> bool;
 
     /// Starts an access to as many bytes as `local` has, from `offset` on in what the peer has exposed. A poll
     /// reports `token` when a put is visible there, or `local` has what was fetched. An access that the peer
@@ -139,45 +136,4 @@ pub trait OneSided {
 pub enum Access {
     Put,
     Get,
-    /// It fetches the old value, so the local buffer has the scalar's size. The target is aligned to that.
-    Atomic(Atomic),
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Atomic {
-    pub op: AtomicOp,
-    pub scalar: Scalar,
-    /// It begins with the scalar, as that lies in memory.
-    pub operand: [u8; 8],
-    /// The same for the value that [`AtomicOp::CompareSwap`] expects.
-    pub compare: [u8; 8],
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum AtomicOp {
-    Read,
-    Replace,
-    Sum,
-    Min,
-    Max,
-    And,
-    Or,
-    Xor,
-    CompareSwap,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scalar {
-    I32,
-    U32,
-    I64,
-    U64,
-    F32,
-    F64,
-}
-
-impl Scalar {
-    pub fn size(self) -> usize {
-        if matches!(self, Scalar::I32 | Scalar::U32 | Scalar::F32) { 4 } else { 8 }
-    }
 }

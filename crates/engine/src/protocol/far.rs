@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use rankwire_datatype::Buffer;
 use rankwire_sys::host::die;
-use rankwire_transport::network::{Haste, Network};
+use rankwire_transport::network::{Haste, Network, OneSided};
 use rankwire_transport::{Peer, Via};
 use rankwire_tuning::fixed::NETWORK_REST;
 
@@ -35,7 +35,11 @@ impl LaneState {
         })
     }
 
-    pub(super) fn network_to(&mut self, peer: Peer) -> &mut dyn Network {
+    pub fn one_sided(&mut self) -> Option<&mut dyn OneSided> {
+        self.channels.networks.as_mut()?.all().find_map(|network| network.one_sided())
+    }
+
+    pub fn network_to(&mut self, peer: Peer) -> &mut dyn Network {
         let via = self.via(peer);
         self.channels.networks.as_mut().expect(OPENED).get(via)
     }

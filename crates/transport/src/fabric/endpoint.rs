@@ -21,9 +21,7 @@ use super::rdma::{NO_LANDING, Transfer, landing_of, open_landing};
 use super::route::{Local, Port, Sent};
 use super::watch::TICKS_IN_TIMEOUT;
 use super::wire::{HEAD_BYTES, Head, PREFIX_BYTES, Tag};
-use crate::network::{
-    ALWAYS_WHOLE, Access, AtomicOp, Haste, Landing, Network, OneSided, Scalar, Sink, Token, Words,
-};
+use crate::network::{ALWAYS_WHOLE, Access, Haste, Landing, Network, OneSided, Sink, Token, Words};
 use crate::{Header, Lookup, Peer, Secret};
 
 /// The address table starts with room for this many, however large the job.
@@ -250,11 +248,7 @@ fn open_first(offers: Vec<Offer>, settings: &Settings, ranks: u32) -> io::Result
     let mut first_error = None;
     for offer in offers {
         let traits = Traits::of(&offer.provider);
-        let offer = match () {
-            _ if traits.is_stream => offer.with_tags(),
-            _ if traits.has_sound_atomics => offer.with_atomics(),
-            _ => offer,
-        };
+        let offer = if traits.is_stream { offer.with_tags() } else { offer };
         let shape = Shape {
             descriptors: settings.fabric_descriptors,
             short_message: SHORT_MESSAGE,
@@ -377,10 +371,6 @@ impl OneSided for Endpoint {
         if registrations.is_empty() {
             self.exposed.remove(&landing);
         }
-    }
-
-    fn has_atomic(&self, op: AtomicOp, scalar: Scalar) -> bool {
-        self.local.port.has_atomic(op, scalar)
     }
 
     fn access(

@@ -15,9 +15,6 @@ pub struct Traits {
     pub is_over_tcp: bool,
     /// It is that with no layer on top: each operation is one system call, of any length, on one stream.
     pub is_stream: bool,
-    /// `ofi_rxm` finds the target of an atomic by its key. An adapter's cache gives one key to many registrations,
-    /// and the end of any of them would make it forget the rest. Those of `ofi_rxd` can stall.
-    pub has_sound_atomics: bool,
     /// It reports a send as failed if the receiver stays out of libfabric for long.
     pub is_impatient: bool,
 }
@@ -30,7 +27,6 @@ impl Traits {
             is_software,
             is_over_tcp: has_layer(&["tcp", "net"]),
             is_stream: matches!(provider, "tcp" | "net"),
-            has_sound_atomics: !has_layer(&["ofi_rxd"]) && (is_software || !has_layer(&["ofi_rxm"])),
             is_impatient: has_layer(&["ofi_rxd"]),
         }
     }

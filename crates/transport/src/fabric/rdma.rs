@@ -1,4 +1,4 @@
-//! Reads, writes and atomic operations on a peer's memory: bulk data, and one-sided accesses.
+//! Reads and writes on a peer's memory: bulk data, and one-sided accesses.
 //!
 //! We keep a registration for one transfer only. Where that is costly, the provider has a cache of them.
 
@@ -57,9 +57,6 @@ impl Transfer {
         data: &Buffer,
         token: Token,
     ) -> Transfer {
-        if let Access::Atomic(atomic) = access {
-            assert_eq!(data.len(), atomic.scalar.size());
-        }
         let remote = Remote { address: start.wrapping_add(offset as u64), key };
         Transfer { access, remote, data: data.clone(), len: data.len(), token, theirs: None }
     }

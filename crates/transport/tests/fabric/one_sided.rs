@@ -1,6 +1,5 @@
-//! Puts, gets and atomic operations on exposed memory.
+//! Puts and gets on exposed memory.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use proptest::prelude::RngExt;
@@ -8,7 +7,7 @@ use proptest::test_runner::{RngAlgorithm, TestRng};
 use rankwire_datatype::Buffer;
 use rankwire_settings::Settings;
 use rankwire_transport::Peer;
-use rankwire_transport::network::{Access, Atomic, AtomicOp, Landing, Network, OneSided, Scalar, Token};
+use rankwire_transport::network::{Access, Landing, Network, OneSided, Token};
 
 use crate::job::{Job, buffer, pattern, settings};
 use crate::{OVER_TCP, on_providers};
@@ -30,10 +29,6 @@ fn start(job: &mut Job, origin: usize, at: Landing, offset: usize, access: Acces
 fn run(job: &mut Job, at: Landing, offset: usize, access: Access, local: &Buffer) {
     let token = start(job, 0, at, offset, access, local);
     job.until(&[TARGET, 0], |job| job.records[0].finished.contains(&token));
-}
-
-fn bytes<const N: usize>(value: [u8; N]) -> [u8; 8] {
-    std::array::from_fn(|place| value.get(place).copied().unwrap_or(0xee))
 }
 
 #[test]
@@ -124,64 +119,6 @@ fn an_access_beyond_what_is_exposed_changes_nothing_and_ends_the_link() {
             run(&mut job, [address, key ^ key_change], offset, Access::Put, &pattern(8, false, 1));
             assert!(job.records[0].endings[&1].is_some() && memory.to_vec() == [0; 128]);
         }
-    });
-}
-
-#[test]
-fn atomics_give_the_old_value_and_leave_the_new_one() {
-    on_providers(ONE_SIDED, || {
-        let (mut job, window) = (Job::new(2, &settings(8)), buffer(24, false));
-        let at = one_sided(&mut job, TARGET).expose(&window).unwrap();
-        let mut tried = 0;
-        let mut check = |op, scalar: Scalar, [before, operand, compare, after]: [[u8; 8]; 4]| {
-            if one_sided(&mut job, 0).has_atomic(op, scalar) {
-                let (size, old) = (scalar.size(), buffer(scalar.size(), false));
-                let around = |value: [u8; 8]| [&[9; 8], &value[..size], &[9; 16][size..]].concat();
-                window.unpack(0, &around(before));
-                run(&mut job, at, 8, Access::Atomic(Atomic { op, scalar, operand, compare }), &old);
-                assert!(
-                    old.to_vec() == before[..size] && window.to_vec() == around(after),
-                    "{op:?} {scalar:?}"
-                );
-                tried += 1;
-            }
-        };
-        use AtomicOp::*;
-        let cases =
-            [(Read, 12), (Replace, 10), (Sum, 22), (Min, 10), (Max, 12), (And, 8), (Or, 14), (Xor, 6)];
-        let cases = cases.map(|(op, after)| (op, [12, 10, 0, after]));
-        for (op, values) in
-            [&cases[..], &[(CompareSwap, [12, 10, 12, 10]), (CompareSwap, [12, 10, 11, 12])]].concat()
-        {
-            check(op, Scalar::U32, values.map(|value: u32| bytes(value.to_ne_bytes())));
-            check(op, Scalar::U64, values.map(|value| (u64::from(value) << 30).to_ne_bytes()));
-        }
-        check(Min, Scalar::I32, [1, -1, 0, -1].map(|value: i32| bytes(value.to_ne_bytes())));
-        check(Max, Scalar::I64, [-1, 1, 0, 1].map(i64::to_ne_bytes));
-        check(Sum, Scalar::F32, [0.5, 2.0, 0.0, 2.5].map(|value: f32| bytes(value.to_ne_bytes())));
-        check(Sum, Scalar::F64, [0.5, 2.0, 0.0, 2.5].map(f64::to_ne_bytes));
-        let has_none = ["tcp", "net", "verbs;ofi_rxm"].contains(&job.rank(0).provider());
-        assert_eq!(tried, if has_none { 0 } else { 24 });
-        assert!(!one_sided(&mut job, 0).has_atomic(Xor, Scalar::F64));
-    });
-}
-
-#[test]
-fn sums_from_two_ranks_take_turns() {
-    on_providers(&["tcp;ofi_rxm", "sockets"], || {
-        let (mut job, counter) = (Job::new(3, &settings(8)), buffer(8, false));
-        let at = one_sided(&mut job, TARGET).expose(&counter).unwrap();
-        let add =
-            Atomic { op: AtomicOp::Sum, scalar: Scalar::U64, operand: 1u64.to_ne_bytes(), compare: [0; 8] };
-        let olds = Vec::from_iter((0..100).map(|turn| {
-            let old = buffer(8, false);
-            start(&mut job, turn % 2 * 2, at, 0, Access::Atomic(add), &old);
-            old
-        }));
-        job.until(&[0, 1, 2], |job| job.records.iter().map(|record| record.finished.len()).eq([50, 0, 50]));
-        let wanted = BTreeSet::from_iter((0..100u64).map(|old| old.to_ne_bytes().to_vec()));
-        assert!(BTreeSet::from_iter(olds.iter().map(Buffer::to_vec)) == wanted);
-        assert_eq!(counter.to_vec(), 100u64.to_ne_bytes());
     });
 }
 

@@ -6,8 +6,7 @@ use rankwire_datatype::Buffer;
 use rankwire_engine::{Operation, Outcome};
 use rankwire_tuning::fixed::window::{MOST_TRANSFERS, SPARE_BATCHES};
 
-use super::wire::{DESCRIPTION_LEN, mark};
-use crate::rma::Shape;
+use super::wire::{Part, mark};
 use crate::rma::word::value_of;
 use crate::status::failure;
 use crate::{Error, Result, error};
@@ -26,7 +25,7 @@ pub enum Fetch {
 
 impl Fetch {
     pub fn len(&self) -> usize {
-        if let Fetch::Data { len, .. } = *self { len } else { DESCRIPTION_LEN }
+        if let Fetch::Data { len, .. } = *self { len } else { Part::LEN }
     }
 }
 
@@ -85,10 +84,10 @@ pub struct Link {
     ended: u64,
     /// Whether the target may have commands to carry out that no reply will vouch for.
     pub needs_flush: bool,
-    /// The mark after the last get that reads the window for as long as it takes.
-    pub reads_until: u64,
-    /// The target's part and its address, once it has described them.
-    pub part: Option<(Shape, u64)>,
+    /// The mark after the last access that a later batch could overtake.
+    pub unordered_until: u64,
+    /// It is known once the target has described it.
+    pub part: Option<Part>,
     pub has_asked_for_part: bool,
     /// The target may be away, for a reply has taken long.
     pub was_late: bool,
@@ -192,11 +191,7 @@ impl Link {
         match fetch {
             Fetch::Data { disp, .. } if is_valid == 0 => self.note_refusal(outcome, disp),
             Fetch::Data { into, position, .. } => into.unpack(position, result),
-            Fetch::Description => {
-                let [size, unit, address] =
-                    <[_; 3]>::try_from(result.as_chunks().0).ok()?.map(u64::from_le_bytes);
-                self.part = Some((Shape { size: size as usize, unit: unit as usize }, address));
-            }
+            Fetch::Description => self.part = Part::decode(result),
         }
         Some(rest)
     }

@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use exposed::{Attached, Exposed};
 use rankwire_datatype::Buffer;
-use rankwire_engine::{ACTIVE, REPLY, Way};
+use rankwire_engine::{ACTIVE, Landing, REPLY, Way};
 use rankwire_sys::lock::BiasedLock;
 use rankwire_tuning::fixed::window::{BATCH, LEAST_APART, SHORT_DIRECT_COPIES};
 use rustc_hash::FxHashMap;
@@ -22,7 +22,7 @@ pub use wire::{Action, Tag};
 
 use self::link::{Fetch, Hold, Link, Sequel, Spares};
 use self::server::Server;
-use self::wire::{DESCRIPTION_LEN, HEADER_LEN, mark};
+use self::wire::{HEADER_LEN, Part, mark};
 use super::Shape;
 use super::access::Place;
 use crate::comm_core::Traffic;
@@ -36,6 +36,8 @@ const PIECE: usize = BATCH - 64;
 pub struct Remote {
     comm: Arc<Comm>,
     exposed: Arc<Exposed>,
+    /// Where a network's own accesses find this rank's part.
+    landing: Option<Landing>,
     /// The shape of every rank's part, if they are all alike.
     common_shape: Option<Shape>,
     /// Only for the ranks that have been targets. Replies are matched in order, so a batch and the
@@ -126,18 +128,14 @@ impl Open<'_> {
     #[inline(never)]
     fn try_directly(&mut self, action: Action, buffer: &Buffer, offset: isize, is_fixed: bool) -> bool {
         let (lane, peer) = (self.comm.lane, self.comm.group().peer(self.rank));
-        let way = match action {
-            Action::Put => Way::ToPeer,
-            Action::Get => Way::FromPeer,
-            _ => return false,
-        };
+        let Some(way) = action.way() else { return false };
         self.link.was_late = is_fixed && lane.is_away_and_in_reach(peer);
         self.link.short_copies += usize::from(self.link.was_late && buffer.len() < LEAST_APART);
         let may_access = matches!(self.link.hold, Hold::Unlocked | Hold::Held);
         if !(self.link.was_late && may_access && self.link.short_copies <= SHORT_DIRECT_COPIES) {
             return false;
         }
-        let Some((_, address)) = self.link.part else {
+        let Some(Part { address, .. }) = self.link.part else {
             self.ask_for_part();
             return false;
         };
@@ -145,9 +143,19 @@ impl Open<'_> {
         unsafe { lane.copy_directly(way, buffer, peer, address + offset as u64) }
     }
 
+    /// Leaves a put or a get to the network, if the target has exposed its part. The link must be ready to send.
+    fn try_by_network(&mut self, action: Action, buffer: &Buffer, offset: isize) -> Option<()> {
+        let way = action.way().filter(|_| matches!(self.link.hold, Hold::Unlocked | Hold::Held))?;
+        self.ask_for_part();
+        let (peer, place) = (self.comm.group().peer(self.rank), (self.link.part?.landing?, offset as usize));
+        self.link.push(self.comm.lane.start_access(way, buffer, peer, place)?, Sequel::Sent(Vec::new()));
+        self.link.unordered_until = self.link.mark();
+        Some(())
+    }
+
     fn ask_for_part(&mut self) -> Option<()> {
         if !self.link.has_asked_for_part {
-            wire::add_run(self.make_room(0, DESCRIPTION_LEN)?, Action::Describe, 0, 0);
+            wire::add_run(self.make_room(0, Part::LEN)?, Action::Describe, 0, 0);
             self.add_fetch(Fetch::Description);
             self.link.has_asked_for_part = true;
         }
@@ -159,11 +167,15 @@ impl Remote {
     /// Serves other origins from now until [`Remote::close`].
     pub fn start(comm: Arc<Comm>, exposed: Exposed, common_shape: Option<Shape>) -> Arc<Remote> {
         let (exposed, links) = (Arc::new(exposed), BiasedLock::new(Default::default()));
-        comm.lane.open_service(
-            comm.route.context(Traffic::PointToPoint),
-            Server::new(exposed.clone(), comm.rank()),
-        );
-        Arc::new(Remote { comm, exposed, common_shape, links, locks_on_access: AtomicBool::new(false) })
+        // A checkpoint replaces the networks, and with them all registrations.
+        let engine = comm.runtime.engine;
+        let may_expose =
+            !(engine.may_move() || comm.group().peers().all(|peer| engine.can_share_memory_with(peer)));
+        let landing = may_expose.then(|| comm.lane.expose(&exposed.fixed_part().0.buffer())).flatten();
+        let server = Server::new(exposed.clone(), comm.rank(), landing);
+        comm.lane.open_service(comm.route.context(Traffic::PointToPoint), server);
+        let locks_on_access = AtomicBool::new(false);
+        Arc::new(Remote { comm, exposed, landing, common_shape, links, locks_on_access })
     }
 
     pub fn attached(&self) -> Option<&Attached> {
@@ -217,7 +229,7 @@ impl Remote {
         if self.common_shape.is_some() || self.attached().is_some() {
             return self.comm.ensure_open().map(|()| self.common_shape);
         }
-        let known = |open: &mut Open| open.link.part.map(|(shape, _)| shape);
+        let known = |open: &mut Open| open.link.part.map(|part| part.shape);
         if self.with_link(rank, known).is_none() {
             self.access(rank, |open| open.ask_for_part());
             self.flush(Some(rank), true).or_else(|error| self.comm.ensure_open().and(Err(error)))?;
@@ -325,19 +337,19 @@ impl Remote {
             _ => return false,
         };
         let rank = place.target.rank;
-        let is_copied =
-            self.access(rank, |open| {
-                // Data must not follow a batch that may have to wait for the lock.
-                if matches!(open.link.hold, Hold::Deferred(_)) {
-                    open.link.may_send(open.spares).then(|| open.send_batch(0))?;
-                }
-                open.link.may_send(open.spares).then_some(())?;
-                let buffer = (if action.fetches() { result } else { origin }).contiguous_part(0..len);
-                Some(buffer.is_some_and(|buffer| {
-                    open.try_directly(action, &buffer, offset, self.attached().is_none())
-                }))
-            });
-        if is_copied {
+        let is_started = self.access(rank, |open| {
+            // Data must not follow a batch that may have to wait for the lock.
+            if matches!(open.link.hold, Hold::Deferred(_)) {
+                open.link.may_send(open.spares).then(|| open.send_batch(0))?;
+            }
+            open.link.may_send(open.spares).then_some(())?;
+            let buffer = (if action.fetches() { result } else { origin }).contiguous_part(0..len);
+            Some(buffer.is_some_and(|buffer| {
+                open.try_directly(action, &buffer, offset, self.attached().is_none())
+                    || self.landing.and_then(|_| open.try_by_network(action, &buffer, offset)).is_some()
+            }))
+        });
+        if is_started {
             return true;
         }
         self.persevere(rank, |open| {
@@ -346,7 +358,7 @@ impl Remote {
             wire::add_apart(&mut open.link.batch, action, offset, len);
             if let Action::Get = action {
                 open.expect(result.clone(), Sequel::Landed { disp: place.target.disp });
-                open.link.reads_until = open.link.mark();
+                open.link.unordered_until = open.link.mark();
                 open.send_batch(0);
                 // The data vouches for all that came before it, but does not tell of refusals.
                 open.link.needs_flush &= self.attached().is_some();

@@ -6,18 +6,21 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rankwire_datatype::Strip;
-use rankwire_engine::{Envelope, Label, Outcome, Outgoing, Peer, Placement, REPLY, Replies, Reply, Service};
+use rankwire_engine::{
+    Envelope, Label, Landing, Outcome, Outgoing, Peer, Placement, REPLY, Replies, Reply, Service,
+};
 use rankwire_tuning::fixed::window::BATCH;
 
 use super::exposed::Exposed;
 use super::lock_queue::{LockQueue, Waiter};
-use super::wire::{Action, Command, longest_batch, mark};
-use crate::rma::Lock;
+use super::wire::{Action, Command, Part, longest_batch, mark};
 use crate::rma::span::{Span, gather, scatter};
+use crate::rma::{Lock, Shape};
 
 pub struct Server {
     exposed: Arc<Exposed>,
     rank: i32,
+    part: Part,
     /// Where the present command applies.
     spans: Vec<Span>,
     /// Each waiter has the batch that came with its request.
@@ -29,9 +32,11 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn new(exposed: Arc<Exposed>, rank: usize) -> Server {
+    pub fn new(exposed: Arc<Exposed>, rank: usize, landing: Option<Landing>) -> Server {
+        let (span, unit) = exposed.fixed_part();
+        let part = Part { shape: Shape { size: span.len(), unit }, address: span.address() as u64, landing };
         let (spans, lock, unfinished, refused) = Default::default();
-        Server { exposed, rank: rank as i32, spans, lock, unfinished, refused }
+        Server { exposed, rank: rank as i32, part, spans, lock, unfinished, refused }
     }
 
     fn run(
@@ -51,9 +56,8 @@ impl Server {
             if command.is_apart {
                 self.begin_apart(origin, &command).into_iter().for_each(|data| replies.push(to, data));
             } else if let Action::Describe = command.action {
-                let (span, unit) = self.exposed.fixed_part();
                 results.push(1);
-                results.extend([span.len(), unit, span.address()].map(usize::to_le_bytes).as_flattened());
+                self.part.encode(&mut results);
             } else {
                 self.carry_out(origin, &command, &mut results);
             }

@@ -98,7 +98,7 @@ impl Remote {
         // Left in a backlog, even a release with no reply would keep others waiting.
         let mut mark = None;
         self.persevere(rank, |open| {
-            open.link.has_passed(open.link.reads_until, open.spares).then_some(())?;
+            open.link.has_passed(open.link.unordered_until, open.spares).then_some(())?;
             open.flush(false, mark::UNLOCK, &mut mark).inspect(|_| open.link.hold = Hold::Unlocked)
         })
     }
@@ -163,6 +163,7 @@ impl Remote {
         let result = self.flush(None, false).and(self.comm.run(&Barrier));
         let (lane, context) = (self.comm.lane, self.comm.route.context(Traffic::PointToPoint));
         lane.wait_for(|| lane.try_close_service(context).then_some(()));
+        self.landing.into_iter().for_each(|landing| lane.conceal(landing));
         result
     }
 }

@@ -9,7 +9,9 @@
 use std::ops::Range;
 
 use rankwire_datatype::{Named, Operator, Strip};
+use rankwire_engine::{Landing, Way};
 
+use crate::rma::Shape;
 use crate::rma::access::Place;
 use crate::rma::update::Update;
 
@@ -41,7 +43,7 @@ pub enum Action {
         update: Update,
         fetches: bool,
     },
-    /// Fetches the size, the unit and the address of the target's part.
+    /// Fetches the [`Part`] of the target.
     Describe,
 }
 
@@ -56,13 +58,46 @@ impl Action {
         }
     }
 
+    /// `None` unless it is a plain copy.
+    pub fn way(self) -> Option<Way> {
+        match self {
+            Action::Put => Some(Way::ToPeer),
+            Action::Get => Some(Way::FromPeer),
+            Action::Update { .. } | Action::Describe => None,
+        }
+    }
+
     #[inline]
     pub fn fetches(self) -> bool {
         !matches!(self, Action::Put | Action::Update { fetches: false, .. })
     }
 }
 
-pub const DESCRIPTION_LEN: usize = 24;
+/// A target's part of a window, and how to reach it without that rank's help.
+#[derive(Clone, Copy)]
+pub struct Part {
+    pub shape: Shape,
+    pub address: u64,
+    pub landing: Option<Landing>,
+}
+
+impl Part {
+    pub const LEN: usize = 48;
+
+    pub fn encode(self, bytes: &mut Vec<u8>) {
+        let (Shape { size, unit }, [first, second]) = (self.shape, self.landing.unwrap_or_default());
+        let words = [size as u64, unit as u64, self.address, self.landing.is_some().into(), first, second];
+        bytes.extend(words.map(u64::to_le_bytes).as_flattened());
+    }
+
+    pub fn decode(bytes: &[u8]) -> Option<Part> {
+        let [size, unit, address, has_landing, first, second] =
+            <[_; 6]>::try_from(bytes.as_chunks().0).ok()?.map(u64::from_le_bytes);
+        let shape = Shape { size: size as usize, unit: unit as usize };
+        Some(Part { shape, address, landing: (has_landing != 0).then_some([first, second]) })
+    }
+}
+
 pub const HEADER_LEN: usize = 16;
 const STRIP_LEN: usize = 32;
 

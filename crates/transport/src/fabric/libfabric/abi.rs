@@ -44,7 +44,6 @@ constants! {
         FI_MSG = 1 << 1,
         FI_RMA = 1 << 2,
         FI_TAGGED = 1 << 3,
-        FI_ATOMIC = 1 << 4,
         FI_READ = 1 << 8,
         FI_WRITE = 1 << 9,
         FI_RECV = 1 << 10,
@@ -84,21 +83,6 @@ constants! {
         FI_WAIT_NONE = 0,
         FI_WAIT_FD = 3,
         FI_CLASS_MEM_MONITOR = 23,
-        FI_INT32 = 4,
-        FI_UINT32 = 5,
-        FI_INT64 = 6,
-        FI_UINT64 = 7,
-        FI_FLOAT = 8,
-        FI_DOUBLE = 9,
-        FI_MIN = 0,
-        FI_MAX = 1,
-        FI_SUM = 2,
-        FI_BOR = 6,
-        FI_BAND = 7,
-        FI_BXOR = 9,
-        FI_ATOMIC_READ = 10,
-        FI_ATOMIC_WRITE = 11,
-        FI_CSWAP = 12,
         FI_EAGAIN = libc::EAGAIN,
         FI_ENODATA = libc::ENODATA,
         FI_EAVAIL = 259,
@@ -165,12 +149,6 @@ structures! {
         msg_iov: *const iovec, desc: *mut Any, iov_count: usize, addr: u64, rma_iov: *const fi_rma_iov,
         rma_iov_count: usize, context: Any, data: u64,
     }
-    fi_ioc == { addr: Any, count: usize }
-    fi_rma_ioc == { addr: u64, count: usize, key: u64 }
-    fi_msg_atomic == {
-        msg_iov: *const fi_ioc, desc: *mut Any, iov_count: usize, addr: u64, rma_iov: *const fi_rma_ioc,
-        rma_iov_count: usize, datatype: c_int, op: c_int, context: Any, data: u64,
-    }
 
     fid == { fclass: usize, context: Any, ops: *const fi_ops }
     fid_fabric >= { fid: fid, ops: *const fi_ops_fabric }
@@ -180,7 +158,7 @@ structures! {
     fid_mr >= { fid: fid, mem_desc: Any, key: u64 }
     fid_ep >= {
         fid: fid, ops: Unused, cm: *const fi_ops_cm, msg: *const fi_ops_msg, rma: *const fi_ops_rma,
-        tagged: *const fi_ops_tagged, atomic: *const fi_ops_atomic,
+        tagged: *const fi_ops_tagged,
     }
     fid_mem_monitor == { fid: fid, export_ops: *const fi_ops_mem_monitor, import_ops: Any }
 
@@ -238,19 +216,6 @@ structures! {
         send: Unused, sendv: Unused,
         sendmsg: unsafe extern "C" fn(*mut fid_ep, *const fi_msg_tagged, u64) -> isize,
     }
-    fi_ops_atomic >= {
-        size: usize, write: Unused, writev: Unused, writemsg: Unused, inject: Unused, readwrite: Unused,
-        readwritev: Unused,
-        readwritemsg:
-            unsafe extern "C" fn(*mut fid_ep, *const fi_msg_atomic, *mut fi_ioc, *mut Any, usize, u64) -> isize,
-        compwrite: Unused, compwritev: Unused,
-        compwritemsg: unsafe extern "C" fn(
-            *mut fid_ep, *const fi_msg_atomic, *const fi_ioc, *mut Any, usize, *mut fi_ioc, *mut Any, usize, u64,
-        ) -> isize,
-        writevalid: Unused,
-        readwritevalid: unsafe extern "C" fn(*mut fid_ep, c_int, c_int, *mut usize) -> c_int,
-        compwritevalid: unsafe extern "C" fn(*mut fid_ep, c_int, c_int, *mut usize) -> c_int,
-    }
     fi_ops_mem_monitor == {
         size: usize,
         start: extern "C" fn(Any) -> c_int,
@@ -270,17 +235,8 @@ mod tests {
 
     #[test]
     fn the_declarations_agree_with_the_headers() {
-        let headers = [
-            "fabric",
-            "fi_atomic",
-            "fi_cm",
-            "fi_domain",
-            "fi_endpoint",
-            "fi_errno",
-            "fi_ext",
-            "fi_rma",
-            "fi_tagged",
-        ];
+        let headers =
+            ["fabric", "fi_cm", "fi_domain", "fi_endpoint", "fi_errno", "fi_ext", "fi_rma", "fi_tagged"];
         let mut probe = headers.map(|name| format!("#include <rdma/{name}.h>\n")).concat();
         for claim in [claims_about_constants(), claims_about_structures()].concat() {
             let is_retired =

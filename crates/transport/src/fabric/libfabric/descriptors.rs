@@ -9,8 +9,8 @@ use libc::iovec;
 use super::abi::*;
 use rankwire_sys::region::Region;
 
-/// An atomic operation has the most: the old value, the operand, and the value to compare with.
-const MOST_RUNS: usize = 3;
+/// A message may have a tail, which is sent from the program's memory.
+const MOST_RUNS: usize = 2;
 
 const LINE: usize = 64;
 

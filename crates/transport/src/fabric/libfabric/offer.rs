@@ -61,7 +61,7 @@ impl Drop for Info {
 /// What a provider asks of us, and its limits.
 #[derive(Clone, Copy)]
 pub(super) struct Terms {
-    /// Those of `FI_TAGGED` and `FI_ATOMIC` that we have asked for.
+    /// `FI_TAGGED`, if we have asked for it.
     pub capabilities: u64,
     pub memory_modes: c_int,
     pub key_size: usize,
@@ -91,22 +91,12 @@ impl Offer {
         Offer::all_with(0)
     }
 
-    /// The same with tagged messages, if the provider has them.
+    /// The same with tagged messages, if the provider has them. Asking all providers for those would rule some out.
     pub fn with_tags(self) -> Offer {
-        self.with(FI_TAGGED)
-    }
-
-    /// The same with atomic operations, if the provider has them.
-    pub fn with_atomics(self) -> Offer {
-        self.with(FI_ATOMIC)
-    }
-
-    /// Asking all providers for a capability that we can do without would rule some out.
-    fn with(self, capability: u64) -> Offer {
         let is_same = |other: &Offer| {
             (&other.provider, &other.domain, other.address) == (&self.provider, &self.domain, self.address)
         };
-        let offers = Offer::all_with(self.terms.capabilities | capability).unwrap_or_default();
+        let offers = Offer::all_with(FI_TAGGED).unwrap_or_default();
         offers.into_iter().find(is_same).unwrap_or(self)
     }
 

@@ -1,6 +1,5 @@
-//! Registering memory, and reads, writes and atomic operations on a peer's.
+//! Registering memory, and reads and writes of a peer's.
 
-use std::ffi::c_int;
 use std::io;
 use std::ops::Range;
 use std::ptr::null_mut;
@@ -10,7 +9,7 @@ use rankwire_datatype::Buffer;
 use super::super::abi::*;
 use super::super::domain::Remote;
 use super::{Address, Port, Task, memory_of};
-use crate::network::{Access, Atomic, AtomicOp, Scalar};
+use crate::network::Access;
 
 /// A buffer that is lent to a port until this is released. It has no region if the provider needs none.
 #[must_use]
@@ -47,7 +46,6 @@ impl<Note> Port<Note> {
         let uses = match access {
             Access::Put => FI_WRITE,
             Access::Get => FI_READ,
-            Access::Atomic(_) => return None,
         };
         let memory = memory_of(data)?;
         if !self.domain.asks_for(FI_MR_LOCAL) {
@@ -82,18 +80,6 @@ impl<Note> Port<Note> {
         }
     }
 
-    pub fn has_atomic(&self, op: AtomicOp, scalar: Scalar) -> bool {
-        let (endpoint, mut count) = (self.endpoint.as_ptr(), 0);
-        // SAFETY: the endpoint is open, and has that table if it has the capability.
-        self.domain.terms.capabilities & FI_ATOMIC != 0
-            && unsafe {
-                let table = &*(*endpoint).atomic;
-                let check =
-                    if op == AtomicOp::CompareSwap { table.compwritevalid } else { table.readwritevalid };
-                check(endpoint, datatype_of(scalar), code_of(op), &mut count) == 0 && count > 0
-            }
-    }
-
     /// The chunk's bytes are in use until it is done. Returns false if it must be tried again after a poll.
     pub fn access(&mut self, to: Address, access: Access, chunk: Chunk, note: Note) -> io::Result<bool> {
         let Some(&descriptor) = self.free.last() else { return Ok(false) };
@@ -122,12 +108,9 @@ impl<Note> Port<Note> {
                     ("fi_writemsg", (table.writemsg)(endpoint, &message(target), FI_COMPLETION | level))
                 }
                 Access::Get => ("fi_readmsg", (table.readmsg)(endpoint, &message(target), FI_COMPLETION)),
-                Access::Atomic(atomic) => {
-                    ("fi_fetch_atomicmsg", self.post_atomic(descriptor, atomic, to, target))
-                }
             }
         };
-        let fetched = (in_place.is_none() && access != Access::Put).then(|| (data.clone(), bytes));
+        let fetched = (in_place.is_none() && access == Access::Get).then(|| (data.clone(), bytes));
         self.note_posting(call, result, Task { note, fetched })
     }
 
@@ -157,77 +140,5 @@ impl<Note> Port<Note> {
             context: arguments.context,
             data: 0,
         }
-    }
-
-    /// The old value arrives at the start of the descriptor's buffer.
-    ///
-    /// # Safety
-    /// The provider does not have the descriptor.
-    unsafe fn post_atomic(
-        &self,
-        descriptor: usize,
-        atomic: Atomic,
-        to: Address,
-        target: fi_rma_iov,
-    ) -> isize {
-        if !self.has_atomic(atomic.op, atomic.scalar) {
-            return -libc::EOPNOTSUPP as isize;
-        }
-        let values = [[0; 8], atomic.operand, atomic.compare];
-        // The vectors of an atomic operation count items, where others count bytes.
-        let items = [0, 8, 16].map(|start| self.descriptors.part_of_buffer(descriptor, start, 1));
-        let endpoint = self.endpoint.as_ptr();
-        // SAFETY: passed on from the caller. The endpoint has atomics, and the arguments have three runs.
-        unsafe {
-            (*self.descriptors.part_of_buffer(descriptor, 0, size_of_val(&values)))
-                .copy_from_slice(values.as_flattened());
-            let arguments = self.descriptors.prepare(descriptor, &items, self.buffers_local);
-            arguments.target.write(fi_rma_iov { len: 1, ..target });
-            let [(old, old_local), (operand, operand_local), (compare, compare_local)] =
-                [0, 1, 2].map(|run| (arguments.runs.add(run).cast::<fi_ioc>(), arguments.locals.add(run)));
-            let message = fi_msg_atomic {
-                msg_iov: operand,
-                desc: operand_local,
-                iov_count: 1,
-                addr: to.0,
-                rma_iov: arguments.target.cast(),
-                rma_iov_count: 1,
-                datatype: datatype_of(atomic.scalar),
-                op: code_of(atomic.op),
-                context: arguments.context,
-                data: 0,
-            };
-            let (table, flags) = (&*(*endpoint).atomic, FI_COMPLETION | FI_DELIVERY_COMPLETE);
-            if atomic.op == AtomicOp::CompareSwap {
-                (table.compwritemsg)(endpoint, &message, compare, compare_local, 1, old, old_local, 1, flags)
-            } else {
-                (table.readwritemsg)(endpoint, &message, old, old_local, 1, flags)
-            }
-        }
-    }
-}
-
-fn datatype_of(scalar: Scalar) -> c_int {
-    match scalar {
-        Scalar::I32 => FI_INT32,
-        Scalar::U32 => FI_UINT32,
-        Scalar::I64 => FI_INT64,
-        Scalar::U64 => FI_UINT64,
-        Scalar::F32 => FI_FLOAT,
-        Scalar::F64 => FI_DOUBLE,
-    }
-}
-
-fn code_of(op: AtomicOp) -> c_int {
-    match op {
-        AtomicOp::Read => FI_ATOMIC_READ,
-        AtomicOp::Replace => FI_ATOMIC_WRITE,
-        AtomicOp::Sum => FI_SUM,
-        AtomicOp::Min => FI_MIN,
-        AtomicOp::Max => FI_MAX,
-        AtomicOp::And => FI_BAND,
-        AtomicOp::Or => FI_BOR,
-        AtomicOp::Xor => FI_BXOR,
-        AtomicOp::CompareSwap => FI_CSWAP,
     }
 }
