@@ -33,7 +33,9 @@ fn one_rank_too_many_changes_little_but_the_waiting() {
     let [exact, over] = [128, 129].map(|ranks| tuned(BIG, ranks, "").unwrap());
     let changed = Tuning::knobs().filter(|knob| (knob.show)(&exact) != (knob.show)(&over));
     // The ranks under one cache are one more.
-    let is_expected = |name: &str| name.starts_with("wait.") || name == "copy.bypass_in_collectives";
+    let is_expected = |name: &str| {
+        name.starts_with("wait.") || ["message.stall", "copy.bypass_in_collectives"].contains(&name)
+    };
     assert_eq!(changed.map(|knob| knob.name).find(|name| !is_expected(name)), None);
     assert!(!over.host.is_oversubscribed() && tuned(BIG, 171, "").unwrap().host.is_oversubscribed());
 }

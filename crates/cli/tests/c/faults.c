@@ -88,10 +88,11 @@ static void window_whose_lock_is_lost(void) {
     void *base;
     MPI_Win_allocate(8, 1, MPI_INFO_NULL, WORLD, &base, &win);
     MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
-    if (rank == size - 1) MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
+    if (rank == size - 1) MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win), MPI_Win_flush(0, win);
     MPI_Barrier(WORLD);
     last_dies();
-    FAILED(MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win));
+    int locked = MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, win);
+    FAILED(locked == MPI_SUCCESS ? MPI_Win_unlock(0, win) : locked);
     FAILED(MPI_Win_fence(0, win));
 }
 

@@ -70,7 +70,8 @@ static void near_twins(void) {
     MPI_Datatype ints[] = {MPI_INT, MPI_INT};
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     warm_up(12);
-    REFUSED(MPI_ERR_NOT_SAME, (rank ? MPI_Exscan : MPI_Scan)(in, out, 1, MPI_INT, MPI_SUM, WORLD));
+    /* The first rank of a scan only sends. */
+    REFUSED(rank ? MPI_ERR_NOT_SAME : MPI_SUCCESS, (rank ? MPI_Exscan : MPI_Scan)(in, out, 1, MPI_INT, MPI_SUM, WORLD));
     REFUSED(MPI_ERR_NOT_SAME, rank ? MPI_Alltoallv(in, ones, starts, MPI_INT, out, ones, starts, MPI_INT, WORLD)
                                    : MPI_Alltoallw(in, ones, offsets, ints, out, ones, offsets, ints, WORLD));
     REFUSED(MPI_ERR_NOT_SAME, rank ? MPI_Reduce_scatter(in, out, ones, MPI_INT, MPI_SUM, WORLD)

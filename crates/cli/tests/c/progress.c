@@ -287,7 +287,7 @@ static void waiters_fall_asleep(void) {
         MPI_Ibarrier(WORLD, &barrier);
         for (int i = 0; i < WAITERS; i++)
             pthread_create(&threads[i], NULL, await_message, NULL);
-        for (int asleep = 0; asleep < 20; asleep = other_threads('S') == WAITERS ? asleep + 1 : 0)
+        for (int asleep = 0; asleep < 20; asleep = other_threads('S') == other_threads(0) ? asleep + 1 : 0)
             usleep(1000);
         for (int i = 0; i < WAITERS; i++)
             MPI_Send(NULL, 0, MPI_INT, 0, 0, WORLD);

@@ -78,7 +78,7 @@ fn a_rank_that_is_cut_off_is_named_whether_or_not_data_is_under_way() {
 #[test]
 fn a_link_that_breaks_during_the_handshake_is_noticed() {
     let outcome = on_second_network(
-        r#"mpiexec -hosts n1,n2 -iface fast "$1" cut_while_dialling 'ip link set fast down'"#,
+        r#"RANKWIRE_PROGRESS=polling mpiexec -hosts n1,n2 -iface fast "$1" cut_while_dialling 'ip link set fast down'"#,
     );
     assert!(
         outcome.status != 0 && outcome.stderr.contains("rank 1 on n2 cannot be reached at 10.8.0.2:"),
@@ -90,7 +90,7 @@ fn a_link_that_breaks_during_the_handshake_is_noticed() {
 fn callers_wait_for_a_rank_whose_queue_is_full() {
     let outcome = run(r#"
         echo 2 >/proc/sys/net/core/somaxconn
-        RANKWIRE_NETWORK_TIMEOUT=2 mpiexec -hosts n1,n2:8 "$1" busy_root"#);
+        RANKWIRE_PROGRESS=polling RANKWIRE_NETWORK_TIMEOUT=2 mpiexec -hosts n1,n2:8 "$1" busy_root"#);
     assert!(outcome.stdout == "ok\n" && outcome.stderr.contains("waiting for rank 0 on n1"), "{outcome}");
 }
 

@@ -94,6 +94,9 @@ impl LaneState {
         if !matching.losses.is_empty() {
             matching.settle_losses();
         }
+        if matching.has_new_leavers && !matching.is_helped {
+            matching.review_leavers();
+        }
         if moved {
             matching.network_moves += 1;
             // See `Network::may_sleep`.

@@ -10,10 +10,36 @@ use crate::outcome::{Fault, Outcome};
 use crate::slab::Id;
 use crate::state::{Assembly, MatchState, Stage};
 
+impl MatchState {
+    fn end_unanswered_sends(&mut self, peer: Peer) {
+        let unanswered = self.ops.iter().filter(|(_, op)| op.awaits_cts_from(peer));
+        for send in unanswered.map(|(id, _)| id).collect::<Vec<_>>() {
+            let (op, me) = (&self.ops[send], self.me);
+            if op.is_detached() || matches!(op.stage, Stage::AwaitsCts { is_retracted: true, .. }) {
+                self.finish_cancelled(send);
+            } else if self.is_helped {
+                // The program's next call may cancel it.
+                self.has_new_leavers = true;
+            } else if self.leavers.contains(&peer) {
+                die(format_args!(
+                    "rank {me}: a process of another job has ended without receiving our message"
+                ));
+            }
+        }
+    }
+
+    #[cold]
+    pub(super) fn review_leavers(&mut self) {
+        self.has_new_leavers = false;
+        self.leavers.clone().into_iter().for_each(|peer| self.end_unanswered_sends(peer));
+    }
+}
+
 impl Sink for MatchState {
     fn frame(&mut self, peer: Peer, header: Header, len: usize, start: &[u8]) -> Result<(), Malformed> {
         self.events += 1;
         self.links.far_link(peer).frames_owed -= 1;
+        self.leavers.remove(&peer);
         let is_valid = match Frame::decode(header).ok_or(Malformed)? {
             Frame::Eager { len: stated, .. } if stated == len => {
                 self.handle(peer, header, start);
@@ -85,21 +111,16 @@ impl Sink for MatchState {
         if let Ending::Lost(how) = ending {
             if is_of_this_job {
                 return self.note_loss(peer, how);
-            } else if let Some(job) = directory.job_of(peer).filter(|job| job.is_leased()) {
+            } else if let Some(job) = directory.job_of(peer).filter(|job| job.is_leased())
+                && !self.leavers.contains(&peer)
+            {
                 die(format_args!("rank {me}: rank {} of a connected job {how}", peer - job.first));
             }
         }
-        let unanswered = self.ops.iter().filter(|(_, op)| op.awaits_cts_from(peer));
-        for send in unanswered.map(|(id, _)| id).collect::<Vec<_>>() {
-            let op = &self.ops[send];
-            if op.is_detached() || matches!(op.stage, Stage::AwaitsCts { is_retracted: true, .. }) {
-                self.finish_cancelled(send);
-            } else if !is_of_this_job {
-                die(format_args!(
-                    "rank {me}: a process of another job has ended without receiving our message"
-                ));
-            }
+        if !is_of_this_job {
+            self.leavers.insert(peer);
         }
+        self.end_unanswered_sends(peer);
         // If it comes back in a new session, credit starts afresh on both sides.
         if let Some(backlog) = self.links.far.remove(&peer).and_then(|far| far.link.backlog) {
             self.backlogged.retain(|&other| other != peer);

@@ -1,6 +1,6 @@
 //! The whole of a lane's state, and the start and end of an operation in it.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Weak};
 use std::task::Waker;
@@ -103,6 +103,10 @@ pub struct MatchState {
     pub endings: u64,
     pub faults: Option<Box<Faults>>,
     pub losses: Vec<Loss>,
+    /// The peers of other jobs that have said farewell and not spoken since.
+    pub leavers: BTreeSet<Peer>,
+    /// Whether the helper has left it to the program to look for sends that they will never receive.
+    pub has_new_leavers: bool,
     /// With their senders.
     pub notices: Vec<(Peer, Notice)>,
     pub markers: Markers,
@@ -165,6 +169,8 @@ impl LaneState {
             endings: 0,
             faults: None,
             losses: Vec::new(),
+            leavers: BTreeSet::new(),
+            has_new_leavers: false,
             notices: Vec::new(),
             markers: Markers::default(),
             me,

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use rankwire_engine::{ANY_TAG, ANYONE, Attendant, Envelope, Lane, Notice, Peer, Pending};
+use rankwire_engine::{ANY_TAG, ANYONE, Attendant, Envelope, Label, Lane, Notice, Peer, Pending};
 use rankwire_job::answer::{Frames, Need, Party};
 use rankwire_job::bulletin::End;
 
@@ -27,7 +27,7 @@ impl Attendant for Runtime {
             _ => Party::OtherJob,
         };
         let need = |what: &str, detail| Some(Need { what: what.into(), peer: party, detail });
-        let Some(Envelope { context, tag, .. }) = label.map(|label| label.envelope) else {
+        let Some(Label { envelope: Envelope { context, tag, .. }, signature }) = label else {
             return need("", String::new());
         };
         let (comm, name) = (self.comms.find(Route::of(context)), self.name_of(context));
@@ -40,9 +40,9 @@ impl Attendant for Runtime {
             );
         }
         if Route::carries(context, Traffic::Partitioned) {
-            // The partitions themselves have a context of their own, and their numbers for tags.
+            // The partitions themselves have a context of their own, and their numbers for signatures.
             return match (comm, is_send) {
-                (None, _) => need("a receive by", format!("of partition {tag}")),
+                (None, _) => need("a receive by", format!("of partition {signature}")),
                 (_, true) => need("a partitioned receive by", format!("with tag {tag} on {name}")),
                 (_, false) => need("a partitioned send from", format!("with tag {tag} on {name}")),
             };

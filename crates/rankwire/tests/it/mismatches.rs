@@ -106,7 +106,7 @@ fn a_short_share_of_a_long_result_is_filled_with_zeroes(world: &Communicator) {
 
 #[rankwire::test(ranks = 2)]
 fn ranks_in_different_collectives_are_told(world: &Communicator) {
-    let result = if world.rank() == 0 { world.barrier() } else { world.all_reduce::<u8>(&mut [], Sum) };
+    let result = if world.rank() == 0 { world.barrier() } else { world.all_reduce(&mut [1u8], Sum) };
     assert_fails(result, Mismatch, "in a barrier");
 }
 
@@ -114,7 +114,10 @@ fn ranks_in_different_collectives_are_told(world: &Communicator) {
 fn an_exclusive_scan_is_no_scan(world: &Communicator) {
     let result =
         if world.rank() == 0 { world.scan(&mut [1], Sum) } else { world.exclusive_scan(&mut [1], Sum) };
-    assert_fails(result, Mismatch, "in an exclusive scan");
+    // The first rank only sends.
+    if world.rank() == 1 {
+        assert_fails(result, Mismatch, "in an exclusive scan");
+    }
 }
 
 /// One rank's own block has another length. Its array of all blocks suits that length, or the others'.
@@ -145,7 +148,9 @@ fn unlike_lengths_fail_and_leave_the_communicator_usable(world: &Communicator) -
         for (trial, (usual, odd)) in
             [(3, 2), (2, 3), (1, 0), (0, 1), (5000, 7), (7, 5000)].into_iter().enumerate()
         {
-            for suits_own in [false, true] {
+            // An empty broadcast or reduction returns at once.
+            let may_be_skipped = usual * odd == 0 && !(6..=13).contains(&number);
+            for suits_own in [false, true].into_iter().filter(|_| !may_be_skipped) {
                 let comm = world.duplicate()?;
                 (0..trial % 3 * 8).try_for_each(|_| comm.barrier())?;
                 let count = if world.rank() == (number + trial) % world.size() { odd } else { usual };

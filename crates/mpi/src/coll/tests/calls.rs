@@ -122,7 +122,7 @@ fn ranks_that_disagree_are_told_and_go_on() {
         for has_flags in [false, true] {
             let comm = &dup(comm).unwrap();
             assert!(!has_flags || warm_up(comm));
-            let error = if comm.rank() == 0 { comm.run(&Barrier) } else { allreduce(comm, 0) }.unwrap_err();
+            let error = if comm.rank() == 0 { comm.run(&Barrier) } else { allreduce(comm, 1) }.unwrap_err();
             let sides = ["rank 0 is in a barrier", "rank 1 is in an allreduce"];
             assert!(
                 error.class == Class::NotSame && sides.iter().all(|it| error.message.contains(it)),

@@ -202,9 +202,11 @@ fn other_operations_and_scans_take_the_flags_while_they_are_short() {
         for case @ (_, count, in_place) in cases(&ARITHMETIC[1..3], &[3, 129]) {
             let form = if in_place { Form::Blocking } else { Form::Nonblocking };
             let check =
-                |(result, has_sent): (Result, bool)| assert!(result.is_ok() && has_sent == (count > 128));
-            check_allreduce(comm, case, |plan| check(run_counting(comm, form, plan)));
-            check_scan(comm, case, true, |plan| check(run_counting(comm, form, plan)));
+                |(result, has_sent): (Result, bool), sends| assert!(result.is_ok() && has_sent == sends);
+            check_allreduce(comm, case, |plan| check(run_counting(comm, form, plan), count > 128));
+            // Nobody needs the last rank's operand.
+            let sends = count > 128 && comm.rank() < 4;
+            check_scan(comm, case, true, |plan| check(run_counting(comm, form, plan), sends));
         }
     });
 }
