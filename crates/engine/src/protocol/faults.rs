@@ -10,7 +10,7 @@ use crate::state::{Credit, Faults, LaneState, MatchState, Op, Stage};
 
 impl MatchState {
     #[inline(always)]
-    pub(super) fn is_dead(&self, peer: Peer) -> bool {
+    pub fn is_dead(&self, peer: Peer) -> bool {
         self.faults.as_ref().is_some_and(|faults| faults.dead.contains(&peer))
     }
 

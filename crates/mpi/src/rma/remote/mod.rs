@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use exposed::{Attached, Exposed};
 use rankwire_datatype::Buffer;
-use rankwire_engine::{ACTIVE, Landing, REPLY, Way};
+use rankwire_engine::{ACTIVE, Landing, REPLY};
 use rankwire_sys::lock::BiasedLock;
 use rankwire_tuning::fixed::window::{BATCH, LEAST_APART, SHORT_DIRECT_COPIES};
 use rustc_hash::FxHashMap;
