@@ -3,12 +3,14 @@
 //! It starts only once the rank has left MPI with something that a peer may wait for, because a second thread makes
 //! the C library lock in `malloc` and `stdio`.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use rankwire_sys::host::warn;
 use rankwire_sys::process::without_signals;
+use rankwire_sys::timer::Timer;
 
 use crate::sync::lock;
 
@@ -18,6 +20,7 @@ pub struct Helper {
     is_dismissed: AtomicBool,
     /// A lane has had work under way since the helper last looked.
     has_had_work: AtomicBool,
+    nap: Mutex<Nap>,
 }
 
 #[derive(Default)]
@@ -29,7 +32,45 @@ struct Post {
     thread: Option<JoinHandle<()>>,
 }
 
+/// A watching helper's sleep. Putting its end off costs the program a tenth as much as being interrupted by it.
+#[derive(Default)]
+struct Nap {
+    timer: Option<Arc<Timer>>,
+    /// `None` while the helper is not in it.
+    end: Option<Instant>,
+    was_prolonged: bool,
+}
+
 impl Helper {
+    /// Sleeps for a period, or until the program has not called [`Helper::prolong_nap`] for half of one. Returns whether it
+    /// was the latter.
+    pub fn nap(&self, period: Duration) -> bool {
+        let timer = {
+            let nap = &mut *lock(&self.nap);
+            nap.timer = nap.timer.take().or_else(|| Timer::new().ok().map(Arc::new));
+            (nap.end, nap.was_prolonged) = (Some(Instant::now() + period), false);
+            nap.timer.clone().inspect(|timer| timer.set(period))
+        };
+        if !(self.is_dismissed() || timer.is_some_and(|timer| timer.wait())) {
+            thread::park_timeout(period);
+        }
+        let nap = &mut *lock(&self.nap);
+        nap.end = None;
+        nap.was_prolonged
+    }
+
+    /// The program is making progress itself.
+    pub fn prolong_nap(&self, period: Duration) {
+        let (now, nap) = (Instant::now(), &mut *lock(&self.nap));
+        if let Some((timer, end)) = nap.timer.as_ref().zip(nap.end.as_mut())
+            && *end < now + period / 2
+            && !self.is_dismissed()
+        {
+            timer.set(period + period / 2);
+            (*end, nap.was_prolonged) = (now + period + period / 2, true);
+        }
+    }
+
     fn change(&self, change: impl FnOnce(&mut Post)) {
         let post = &mut *lock(&self.post);
         change(post);
@@ -74,8 +115,10 @@ impl Helper {
             self.is_dismissed.store(true, Ordering::Relaxed);
             wake();
             thread.thread().unpark();
+            lock(&self.nap).timer.iter().for_each(|timer| timer.set(Duration::ZERO));
             // A panic there has ended the process already.
             let _ = thread.join();
+            lock(&self.nap).timer = None;
         }
     }
 

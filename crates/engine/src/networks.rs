@@ -84,4 +84,30 @@ impl Engine {
         let lane = self.lane(0);
         lane.wait_for(|| lane.state.lock().hang_up().then_some(()));
     }
+
+    /// Starts that many operations in turn, so that their sends to one far peer share a write.
+    #[inline(always)]
+    pub fn start_together<E>(
+        &'static self,
+        count: usize,
+        mut start: impl FnMut(usize) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let gathers = count > 1 && self.has_networks.load(Ordering::Relaxed);
+        let set = |gathered| {
+            if gathers { std::mem::replace(&mut self.lane(0).state.lock().gathered, gathered) } else { None }
+        };
+        set(Some(0));
+        let mut held = None;
+        let result = (0..count).try_for_each(|index| {
+            // The last takes those for its peer along.
+            if index + 1 == count {
+                held = set(None);
+            }
+            start(index)
+        });
+        if held.or_else(|| set(None)).is_some_and(|sends| sends > 0) {
+            self.lane(0).progress();
+        }
+        result
+    }
 }

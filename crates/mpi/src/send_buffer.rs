@@ -46,7 +46,9 @@ struct State {
 impl State {
     /// Frees the oldest copies, as far as they have left. Mostly that is all that have.
     fn reclaim(&mut self) {
-        while let Some(Pending { copy, .. }) = self.pending.pop_front_if(|it| it.send.check().is_some()) {
+        while self.pending.front_mut().is_some_and(|it| it.send.check().is_some())
+            && let Some(Pending { copy, .. }) = self.pending.pop_front()
+        {
             self.used -= copy.len();
             self.spare = copy;
         }

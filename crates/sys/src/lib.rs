@@ -14,5 +14,5 @@ mod view;
 
 pub use linux::{
     adapters, barrier, cpu, file, file_system, handover, host, lifeline, pages, process, region, remote,
-    socket,
+    socket, timer,
 };

@@ -3,13 +3,12 @@
 //! | State | It sleeps on | Until |
 //! |---|---|---|
 //! | Off duty | Its own bell | A near peer that waits for this rank rings. It then does what is due. |
-//! | Watching | A timer | The program has made no progress for a whole period. This is for peers that cannot ring: far ones, and sleepers. |
+//! | Watching | A timer, which the program puts off | The program has made no progress for a while. This is for peers that cannot ring: far ones, and sleepers. |
 //! | Standing in | The rank's doorbell and the networks | The program is back |
 //!
 //! It is a guest at the lanes' locks, and leaves alone the tasks that may call the program.
 
 use std::sync::atomic::Ordering;
-use std::thread;
 use std::time::Duration;
 
 use rankwire_sys::cpu::take_short_turns;
@@ -99,8 +98,9 @@ impl Engine {
     }
 
     fn watch(&'static self, site: &'static Site) {
-        let pulses = site.page.presence.pulses();
-        thread::park_timeout(site.tuning.wait.longest_patience);
+        let before = site.page.presence.pulses();
+        let has_left = self.helper.nap(site.tuning.wait.longest_patience);
+        let pulses = if has_left { site.page.presence.pulses() } else { before };
         let mut has_slept = false;
         while site.page.presence.pulses() == pulses && self.is_at(site) {
             let wants_room = self.wants_room();

@@ -64,6 +64,9 @@ impl Lane {
             self.engine.call_for_review();
         }
         self.state.lock().look_out();
+        if self.engine.has_networks.load(Ordering::Relaxed) {
+            self.engine.helper.prolong_nap(self.waiting().longest_patience);
+        }
         self.sweep(is_thorough || self.is_oversubscribed())
     }
 

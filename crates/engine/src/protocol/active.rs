@@ -114,7 +114,7 @@ impl MatchState {
         loop {
             moved |= end_arrival(inbox, &mut self.ops, &mut self.inboxes.replies);
             let is_ready = inbox.arrival.is_none() && self.may_serve() && inbox.service.is_open();
-            let Some(message) = inbox.waiting.pop_front_if(|_| is_ready) else { return moved };
+            let Some(message) = is_ready.then(|| inbox.waiting.pop_front()).flatten() else { return moved };
             self.take_waiting(inbox, message);
             moved = true;
         }

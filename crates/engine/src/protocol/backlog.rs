@@ -119,10 +119,12 @@ impl LaneState {
             *moved = true;
             return true;
         }
-        let address = std::mem::take(&mut stream.landing[0]);
-        if address != 0 && self.write_directly(peer, stream, address) {
+        if stream.landing[0] != 0 && self.write_directly(peer, stream) {
+            *moved = true;
             // An empty chunk at the end tells the receiver.
-            (stream.sent, *moved) = (stream.len, true);
+            if stream.sent < stream.len {
+                return false;
+            }
         }
         let buffer = &self.matching.ops[stream.send].buffer;
         let tuning = &self.matching.links.tuning;

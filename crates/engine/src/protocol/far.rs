@@ -59,6 +59,10 @@ impl LaneState {
         let (via, tuning) = (self.via(peer), self.matching.links.tuning.net);
         let (far, buffer) = (self.matching.links.far_link(peer), &self.matching.ops[send].buffer);
         let (len, haste) = (buffer.len(), far.burst.haste_of_next(&tuning, self.polls, Instant::now));
+        let haste = self.gathered.as_mut().map_or(haste, |sends| {
+            *sends += 1;
+            Haste::Soon
+        });
         far.frames_owed += 1;
         self.rest = None;
         let network = self.channels.networks.as_mut().expect(OPENED).get(via);

@@ -3,7 +3,7 @@
 //! After a CTS the sender streams the data through the channel, so that the two copies overlap. Where many ranks share
 //! each core, the receiver makes a direct copy (CMA, `process_vm_readv`) of a long message instead, and sends a FIN.
 //! It also does so while a stream stalls because the sender is busy outside MPI. If it is the receiver that is busy, the
-//! CTS of its helper has an address, and the sender makes the direct copy. A short message, such as a synchronous
+//! CTS of its helper has an address, and the sender makes direct copies until the receiver is back. A short message, such as a synchronous
 //! one, has its data in the RTS, and then needs only the FIN.
 
 use std::ops::Range;
@@ -214,10 +214,11 @@ impl LaneState {
         } else if let Some(start) = start.filter(|_| self.matching.is_helped && self.suits_the_kernel(&pull))
         {
             // Our core is the program's, and the sender's has nothing else to do.
+            let pulse = self.matching.page.presence.pulse(self.matching.lane);
             self.send_control(
                 peer,
                 Frame::Cts { send, receive },
-                [len as u64, start.expose_provenance() as u64, 0],
+                [len as u64, start.expose_provenance() as u64, pulse.into()],
             );
         } else if self.matching.links.is_near(peer) {
             self.send_control(peer, Frame::Cts { send, receive }, [len as u64, 0, 0]);
@@ -264,14 +265,24 @@ impl LaneState {
         unsafe { memory.read(pull.address + bytes.start as u64, start, bytes.len()) }
     }
 
-    /// Writes a stream's data to the address in its CTS. Returns whether it could.
-    pub(super) fn write_directly(&mut self, peer: Peer, stream: &Stream, address: u64) -> bool {
-        let start = self.matching.ops[stream.send].buffer.host_address();
-        // SAFETY: `hear_cts` has checked the length against the buffer, and the receiver has named the place.
-        self.channels
-            .remote_memory(peer)
-            .zip(start)
-            .is_some_and(|(memory, start)| unsafe { memory.write(address, start, stream.len) })
+    /// Writes a stream's next piece to the address in its CTS, for as long as the receiver's pulse is the one there.
+    /// Returns whether it has.
+    pub(super) fn write_directly(&mut self, peer: Peer, stream: &mut Stream) -> bool {
+        let (matching, [address, pulse]) = (&self.matching, stream.landing);
+        let is_away = u64::from(matching.pages.of(peer).presence.pulse(matching.lane)) == pulse;
+        let end = stream.len.min(stream.sent.saturating_add(matching.links.tuning.message.rescued_at_once));
+        let piece = matching.ops[stream.send].buffer.contiguous_part(stream.sent..end).filter(|_| is_away);
+        let start = piece.as_ref().and_then(Buffer::host_address);
+        // SAFETY: the piece is of our buffer, and the receiver has named the place.
+        let is_written = self.channels.remote_memory(peer).zip(start).is_some_and(|(memory, start)| unsafe {
+            memory.write(address + stream.sent as u64, start, end - stream.sent)
+        });
+        if is_written {
+            stream.sent = end;
+        } else {
+            stream.landing = [0; 2];
+        }
+        is_written
     }
 
     fn finish_pull(&mut self, pull: &Pull) {

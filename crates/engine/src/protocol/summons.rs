@@ -48,7 +48,12 @@ impl LaneState {
         let (matching, clique) = (&self.matching, &self.channels.clique);
         let debtors = matching.ops.iter().filter_map(|(id, op)| {
             let is_reply = matches!(op.stage, Stage::Posted) && matching.posted.pattern_of(id).tag == REPLY;
-            (is_reply || op.is_under_way()).then_some(op.peer)
+            // What we can read ourselves is not worth the sender's core.
+            let is_rescued = || {
+                matches!(op.stage, Stage::Receiving | Stage::Filling { .. })
+                    && matching.pulls.front().is_some_and(|pull| pull.peer == op.peer)
+            };
+            (is_reply || op.is_under_way() && !is_rescued()).then_some(op.peer)
         });
         let workers =
             clique.all().iter().filter(|&&peer| matching.pages.of(peer).presence.has_work(matching.lane));

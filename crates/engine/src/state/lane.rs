@@ -127,6 +127,8 @@ pub struct LaneState {
     pub memo: (u64, Vec<u32>),
     /// Until when tests and probes leave the networks alone.
     pub rest: Option<Instant>,
+    /// The far sends of a [`crate::Engine::start_together`] that is under way.
+    pub gathered: Option<usize>,
     /// It comes and goes with the networks.
     pub watch: Option<Arc<Watch>>,
 }
@@ -186,6 +188,7 @@ impl LaneState {
             lookout: Lookout::default(),
             memo: Default::default(),
             rest: None,
+            gathered: None,
             watch: None,
         }
     }

@@ -50,6 +50,7 @@ pub fn MPI_Precv_init(
     request.give(Request::new(comm.site(), Body::PartitionedReceive(receive), None)?.0)
 }
 
+#[inline(always)]
 fn mark_ready(request: Request, mut partitions: impl Iterator<Item = Result<Range<usize>>>) -> Result {
     let object = request.object()?;
     let marked = match &object.body {
@@ -59,6 +60,7 @@ fn mark_ready(request: Request, mut partitions: impl Iterator<Item = Result<Rang
     marked.map_err(|error| error.with_owner(object.site.owner))
 }
 
+#[inline]
 pub fn MPI_Pready(partition: Size, request: Request) -> Result {
     mark_ready(request, [Ok(partition..partition + 1)].into_iter())
 }

@@ -4,6 +4,7 @@ use rankwire_mpi::{Result, ensure};
 
 use crate::objects::generalized::{Callbacks, Generalized};
 use crate::objects::request::{Body, Site};
+use crate::process;
 use crate::roles::*;
 
 pub fn MPI_Start(request: InOut<Request>) -> Result {
@@ -11,7 +12,7 @@ pub fn MPI_Start(request: InOut<Request>) -> Result {
 }
 
 pub fn MPI_Startall(count: Length, array_of_requests: OutArray<Request>) -> Result {
-    (0..count).try_for_each(|index| array_of_requests.get(index)?.start())
+    process::runtime()?.engine.start_together(count, |index| array_of_requests.get(index)?.start())
 }
 
 pub fn MPI_Cancel(request: InOut<Request>) -> Result {

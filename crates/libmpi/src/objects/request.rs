@@ -199,6 +199,7 @@ impl Request {
         Some((id, id.lane(process::running()?.engine)))
     }
 
+    #[inline]
     pub fn object(self) -> Result<Ref<RequestObject>> {
         REQUESTS.get(self.0).ok_or_else(|| self.invalid())
     }

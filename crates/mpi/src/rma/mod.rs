@@ -8,6 +8,7 @@ mod counter;
 mod create;
 mod epoch;
 pub mod heap;
+mod place;
 mod remote;
 mod shared;
 mod span;
@@ -18,8 +19,8 @@ mod word;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU32;
 
-pub use access::Target;
 pub use counter::Counter;
+pub use place::Target;
 use rankwire_datatype::Buffer;
 use rankwire_sys::lock::BiasedLock;
 pub use rankwire_sys::ticket_lock::Lock;

@@ -16,3 +16,4 @@ pub mod region;
 pub mod remote;
 pub mod socket;
 mod sysfs;
+pub mod timer;

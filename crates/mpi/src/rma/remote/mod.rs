@@ -24,7 +24,7 @@ use self::link::{Fetch, Hold, Link, Sequel, Spares};
 use self::server::Server;
 use self::wire::{HEADER_LEN, Part, mark};
 use super::Shape;
-use super::access::Place;
+use super::place::Place;
 use crate::comm_core::Traffic;
 use crate::p2p::Source;
 use crate::scratch::lend;

@@ -12,7 +12,7 @@ use rankwire_datatype::{Named, Operator, Strip};
 use rankwire_engine::{Landing, Way};
 
 use crate::rma::Shape;
-use crate::rma::access::Place;
+use crate::rma::place::Place;
 use crate::rma::update::Update;
 
 /// The bits of a message's signature.

@@ -11,7 +11,7 @@ use rankwire_sys::range_lock::{BLOCK, Stripe};
 use rankwire_tuning::fixed::window::LEAST_IN_PLACE;
 
 use super::Shared;
-use crate::rma::access::Place;
+use crate::rma::place::Place;
 use crate::rma::update::Update;
 use crate::rma::word::Word;
 use crate::{Comm, Error, Result, error};
