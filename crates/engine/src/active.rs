@@ -23,6 +23,7 @@ impl Lane {
     pub fn open_service(&self, context: u64, service: impl Service + 'static) {
         let mut state = self.state.lock();
         self.services.fetch_add(1, Ordering::Relaxed);
+        self.engine.helper.note_float_mode();
         state.matching.want_helper();
         state.matching.open_inbox(context, Box::new(service));
         state.settle();

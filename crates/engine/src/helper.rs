@@ -3,12 +3,14 @@
 //! It starts only once the rank has left MPI with something that a peer may wait for, because a second thread makes
 //! the C library lock in `malloc` and `stdio`.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
+use rankwire_sys::float;
 use rankwire_sys::host::warn;
+use rankwire_sys::lock::is_guest;
 use rankwire_sys::process::without_signals;
 use rankwire_sys::timer::Timer;
 
@@ -21,6 +23,8 @@ pub struct Helper {
     /// A lane has had work under way since the helper last looked.
     has_had_work: AtomicBool,
     nap: Mutex<Nap>,
+    /// The program's, when it last started something that may reduce.
+    float_mode: AtomicU64,
 }
 
 #[derive(Default)]
@@ -72,6 +76,7 @@ impl Helper {
     }
 
     fn change(&self, change: impl FnOnce(&mut Post)) {
+        self.note_float_mode();
         let post = &mut *lock(&self.post);
         change(post);
         if post.is_wanted
@@ -124,6 +129,18 @@ impl Helper {
 
     pub fn is_dismissed(&self) -> bool {
         self.is_dismissed.load(Ordering::Relaxed)
+    }
+
+    pub fn note_float_mode(&self) {
+        if !is_guest() || self.float_mode.load(Ordering::Relaxed) == 0 {
+            self.float_mode.store(float::mode(), Ordering::Relaxed);
+        }
+    }
+
+    /// For the helper, whose sums must have the same bits as the program's.
+    pub fn adopt_float_mode(&self) {
+        // SAFETY: it is a mode in which the program has called the library.
+        unsafe { float::adopt(self.float_mode.load(Ordering::Relaxed)) }
     }
 
     pub fn note_work(&self) {

@@ -142,6 +142,7 @@ impl Lane {
 
     /// Runs a future as far as it goes now, and goes on with it in this lane's progress whenever it has been woken.
     pub fn spawn(&'static self, pollers: Pollers, future: impl Future<Output = ()> + Send + 'static) {
+        self.engine.helper.note_float_mode();
         if self.tasks.spawn(pollers, Box::pin(future)) {
             return;
         }

@@ -1,6 +1,8 @@
 //! Where a sender that cancels and a receiver that matches settle who came first, with no message.
 //!
 //! Each word belongs to one entry of the sender's table of operations, and names a send by that entry's generation.
+//! Until its first cancellation the sender leaves the word alone, which keeps it in the receiver's cache. From then on
+//! it is *strict*: a send stands only if the word names it, so any number of cancelled ones may be on their way.
 
 use rankwire_sys::sync::{AtomicU64, Ordering};
 
@@ -9,6 +11,7 @@ const WORDS: usize = if cfg!(loom) { 1 } else { 64 };
 
 const MATCHED: u64 = 1;
 const CANCELLED: u64 = 2;
+const STRICT: u64 = 4;
 
 #[cfg_attr(loom, derive(Default))]
 #[repr(C, align(128))]
@@ -22,35 +25,53 @@ pub struct Fate<'a> {
 
 impl Fates {
     pub fn of(&self, index: u32, generation: u32) -> Option<Fate<'_>> {
-        Some(Fate { word: self.0.get(index as usize)?, name: u64::from(generation) << 2 })
+        Some(Fate { word: self.0.get(index as usize)?, name: u64::from(generation) << 3 })
     }
 }
 
 impl Fate<'_> {
-    /// Sets the word, unless an earlier cancellation still needs it or `is_late`. Returns what it held then.
-    fn settle(&self, fate: u64, is_late: impl Fn(u64) -> bool) -> Result<u64, u64> {
-        let change = |word| (word & CANCELLED == 0 && !is_late(word)).then_some(self.name | fate);
-        self.word.fetch_update(Ordering::Relaxed, Ordering::Relaxed, change)
+    fn stands_in(&self, word: u64) -> bool {
+        word & STRICT == 0 || word & !MATCHED == self.name | STRICT
+    }
+
+    fn settle(&self, change: impl Fn(u64) -> Option<u64>) -> bool {
+        self.word.fetch_update(Ordering::Relaxed, Ordering::Relaxed, change).is_ok()
+    }
+
+    /// For a sender that has ever cancelled, before it announces a send.
+    pub fn open(&self) {
+        self.word.store(self.name | STRICT, Ordering::Relaxed);
     }
 
     /// For the receiver. Returns false if the send has been cancelled.
     pub fn try_match(&self) -> bool {
-        self.settle(MATCHED, |_| false) != Err(self.name | CANCELLED)
+        self.settle(|word| self.stands_in(word).then_some(self.name | MATCHED | word & STRICT))
     }
 
-    /// For the sender. Returns false if the send may have matched.
+    /// For the sender. Returns false if the send has matched.
     pub fn try_cancel(&self) -> bool {
-        self.settle(CANCELLED, |word| word == self.name | MATCHED).is_ok()
+        self.settle(|word| (word & !STRICT != self.name | MATCHED).then_some(self.name | CANCELLED | STRICT))
     }
 
     pub fn is_cancelled(&self) -> bool {
-        self.word.load(Ordering::Relaxed) == self.name | CANCELLED
+        !self.stands_in(self.word.load(Ordering::Relaxed))
     }
+}
 
-    /// Frees the word once the receiver has dropped the cancelled send. `heir` is the generation of the operation that
-    /// has the entry now, which may have matched meanwhile and left no mark.
-    pub fn bequeath(&self, heir: Option<u32>) {
-        self.word.store(heir.map_or(0, |heir| u64::from(heir) << 2 | MATCHED), Ordering::Relaxed);
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cancelled_sends_stay_so_while_their_entry_is_used_again() {
+        let fates = Fates([const { AtomicU64::new(0) }; WORDS]);
+        let [first, second, third] = [0, 1, 2].map(|generation| fates.of(3, generation).unwrap());
+        assert!(first.try_cancel());
+        second.open();
+        assert!(second.try_cancel());
+        third.open();
+        assert_eq!([&first, &second, &third].map(Fate::try_match), [false, false, true]);
+        assert!(!third.try_cancel() && first.is_cancelled() && !third.is_cancelled());
     }
 }
 

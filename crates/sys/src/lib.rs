@@ -1,6 +1,7 @@
 //! The operating system and the CPU behind safe types. No other library crate makes a raw system call.
 
 pub mod doorbell;
+pub mod float;
 pub mod latest;
 mod linux;
 pub mod lock;

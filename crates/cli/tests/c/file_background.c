@@ -53,9 +53,16 @@ static void overlap(void) {
     /* A read that meets the end takes the pointer back. */
     OK(MPI_File_seek(file, BYTES + 40, MPI_SEEK_SET));
     OK(MPI_File_iread(file, found, COUNT, MPI_INT, requests));
+    CHECK(position_of(file) == 2 * BYTES);
     OK(MPI_Wait(requests, statuses));
     CHECK(count_of(statuses[0], MPI_INT) == COUNT - 10 && !memcmp(found, ints + 10, BYTES - 40));
-    CHECK(position_of(file) == 2 * BYTES);
+    /* It does not undo a seek to where it would have ended. */
+    OK(MPI_File_seek(file, BYTES + 40, MPI_SEEK_SET));
+    OK(MPI_File_iread_all(file, found, COUNT, MPI_INT, requests));
+    OK(MPI_File_seek(file, 2 * BYTES + 40, MPI_SEEK_SET));
+    OK(MPI_Wait(requests, statuses));
+    CHECK(position_of(file) == 2 * BYTES + 40);
+    OK(MPI_File_seek(file, 2 * BYTES, MPI_SEEK_SET));
 
     OK(MPI_File_iwrite(file, ints, COUNT, MPI_INT, requests));
     OK(MPI_Request_free(requests));

@@ -1,5 +1,6 @@
 /* Rank 1 stays outside MPI until rank 0 has finished, and says so by a file. */
 #include <dirent.h>
+#include <fenv.h>
 #include <time.h>
 #include <pthread.h>
 #include <sys/resource.h>
@@ -95,7 +96,7 @@ static void cancelled(void) {
     MPI_Request request;
     MPI_Status status;
     int flag;
-    if (rank == 0) {
+    for (int i = 0; rank == 0 && i < 100; i++) {
         MPI_Issend(data, 1, MPI_INT, 1, 0, WORLD, &request);
         MPI_Cancel(&request);
         MPI_Wait(&request, &status);
@@ -204,6 +205,22 @@ static void allreduce(void) {
     rank_0_is_done();
     MPI_Wait(&request, MPI_STATUS_IGNORE);
     CHECK(data[999999] == size * (size + 1) / 2);
+}
+
+/* The helper has started in the default mode. */
+static void rounding(void) {
+    enum { SUMS = 1 << 18 };
+    static double sums[SUMS];
+    MPI_Request request;
+    allreduce();
+    for (int i = 0; i < SUMS; i++) sums[i] = rank ? 1e-30 : 1;
+    fesetround(FE_UPWARD);
+    MPI_Iallreduce(MPI_IN_PLACE, sums, SUMS, MPI_DOUBLE, MPI_SUM, WORLD, &request);
+    if (rank == 0)
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    rank_0_is_done();
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    for (int i = 0; i < SUMS; i++) CHECK(sums[i] > 1);
 }
 
 static void passive_target(void) {
@@ -318,4 +335,4 @@ static void no_thread_even_with_requests(void) {
 MAIN(MPI_THREAD_MULTIPLE, CASE(transfer), CASE(contiguous), CASE(queued_sends), CASE(synchronous), CASE(cancelled),
      CASE(ready_partition), CASE(relayed), CASE(callbacks_stay_with_the_program), CASE(idle), CASE(after_a_fork),
      CASE(allreduce), CASE(passive_target), CASE(long_accesses), CASE(on_request), CASE(no_thread_even_with_requests),
-     CASE(falls_asleep), CASE(waiters_fall_asleep), CASE(no_thread))
+     CASE(rounding), CASE(falls_asleep), CASE(waiters_fall_asleep), CASE(no_thread))

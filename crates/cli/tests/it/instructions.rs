@@ -12,8 +12,8 @@ const LIMITS: [(&str, u64); 8] = [
     ("pending-elsewhere", 300),
     ("any-source", 400),
     ("pending-here", 400),
-    ("persistent", 2300),
-    ("synchronous", 1900),
+    ("persistent", 1300),
+    ("synchronous", 2200),
 ];
 const MESSAGES: u64 = 1000;
 

@@ -16,6 +16,7 @@ fn nobody_waits_for_a_rank_that_computes() {
         "passive_target",
         "long_accesses",
         "after_a_fork",
+        "rounding",
     ];
     for variables in &NETWORKS[..2] {
         for (ranks, case) in pairs.map(|case| (2, case)).into_iter().chain([(4, "allreduce"), (4, "relayed")])

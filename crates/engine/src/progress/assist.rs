@@ -32,6 +32,7 @@ impl Lane {
     fn step_for_program(&self) -> Done {
         let (moved, has_done_chores) = {
             let mut state = self.state.lock();
+            self.engine.helper.adopt_float_mode();
             let chores = state.matching.chores;
             state.matching.is_helped = true;
             let moved = state.progress();

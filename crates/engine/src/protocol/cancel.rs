@@ -14,8 +14,8 @@ use crate::state::{LaneState, MatchState, Message, Op, Stage};
 impl MatchState {
     /// Of a send between us and that peer.
     fn fate_of(&self, peer: Peer, sender: Peer, send: Id) -> Option<Fate<'_>> {
-        // A checkpoint has replaced the pages, and with them the marks of earlier matches.
-        let is_kept = self.links.is_near(peer) && !self.has_moved;
+        // A checkpoint has replaced the pages, so a sender cannot tell what has matched before it.
+        let is_kept = self.links.is_near(peer) && !(self.has_moved && sender == self.me);
         is_kept.then(|| self.pages.of(sender).fates[self.lane].of(send.index(), send.generation()))?
     }
 
@@ -57,9 +57,15 @@ impl MatchState {
 
     /// The receiver has dropped our RTS. Returns whether its send still waits to hear that.
     pub(super) fn awaits_dropping(&mut self, peer: Peer, send: Id) -> bool {
-        let heir = self.ops.at(send.index()).map(|(id, _)| id.generation());
-        let fate = self.fate_of(peer, self.me, send).filter(Fate::is_cancelled);
-        fate.map(|fate| fate.bequeath(heir)).is_none()
+        self.ops.get(send).is_some_and(|op| op.awaits_cts_from(peer))
+    }
+
+    /// Call it before a send's RTS leaves.
+    #[inline]
+    pub(super) fn open_fate(&self, peer: Peer, send: Id) {
+        if self.has_cancelled {
+            self.fate_of(peer, self.me, send).iter().for_each(Fate::open);
+        }
     }
 }
 
@@ -75,6 +81,7 @@ impl LaneState {
             Stage::AwaitsCts { label, is_retracted: false } => {
                 self.matching.ops[id].stage = Stage::AwaitsCts { label, is_retracted: true };
                 if !self.matching.withdraw_parked(peer, id) {
+                    self.matching.has_cancelled = true;
                     if self.matching.fate_of(peer, self.matching.me, id).is_some_and(|fate| fate.try_cancel())
                     {
                         self.matching.finish_cancelled(id);

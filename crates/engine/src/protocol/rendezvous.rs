@@ -140,6 +140,7 @@ impl MatchState {
 
 impl LaneState {
     pub(super) fn send_rts(&mut self, peer: Peer, label: Label, send: Id, turn: Turn) {
+        self.matching.open_fate(peer, send);
         let buffer = &self.matching.ops[send].buffer;
         let (len, start) =
             (buffer.len(), buffer.host_address().filter(|_| self.matching.links.is_near(peer)));

@@ -118,6 +118,7 @@ impl Sink for MatchState {
             }
         }
         if !is_of_this_job {
+            self.leavers.retain(|&earlier| directory.job_of(earlier).is_some());
             self.leavers.insert(peer);
         }
         self.end_unanswered_sends(peer);

@@ -71,6 +71,8 @@ pub struct MatchState {
     pub is_paused: bool,
     /// It has been through a checkpoint.
     pub has_moved: bool,
+    /// Whether a send has ever been retracted. See [`rankwire_job::fates`].
+    pub has_cancelled: bool,
     /// Those that wait for our CTS or FIN.
     pub matched: Vec<Pull>,
     /// Those that have had our CTS, and that we will read ourselves if their streams stall.
@@ -154,6 +156,7 @@ impl LaneState {
             starved: Vec::new(),
             is_paused: false,
             has_moved: false,
+            has_cancelled: false,
             matched: Vec::new(),
             pulls: VecDeque::new(),
             folds: Vec::new(),

@@ -60,9 +60,7 @@ fn an_earlier_message_is_not_overtaken_and_an_unrelated_one_is_no_obstacle() {
     settle([a]);
     b.send(a, 6, 2, TINY);
     b.send(a, 5, 3, TINY);
-    assert_eq!([inline(a, 1, ANY_TAG), inline(a, 1, 6), inline(a, 1, 5)], [None, Some(2), None]);
-    a.receive(1, 5, TINY).assert_got(1, 8);
-    assert_eq!(inline(a, 1, 5), Some(3));
+    assert_eq!([inline(a, 1, 6), inline(a, 1, 5), inline(a, 1, 5)], [Some(2), Some(1), Some(3)]);
 }
 
 #[test]

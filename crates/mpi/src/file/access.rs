@@ -24,8 +24,16 @@ pub enum Position {
     Shared,
 }
 
-/// A transfer, and the values of the individual pointer before and after it if it has moved that.
-struct Access(Transfer, Option<(u64, u64)>);
+/// A transfer, and what it has done to the individual pointer.
+struct Access(Transfer, Option<Advance>);
+
+#[derive(Clone, Copy)]
+struct Advance {
+    from: u64,
+    to: u64,
+    /// The file's count of seeks then.
+    seeks: u64,
+}
 
 fn etypes_of(data: &Data, view: &View, direction: Direction) -> Result<u64> {
     let (len, unit) = (data.len(), view.unit);
@@ -55,6 +63,11 @@ impl File {
         let takes_turns = self.takes_turns(direction);
         let suits_worker = data.len() >= BACKGROUND_BYTES && !data.calls_program() && !takes_turns;
         let access = self.place(direction, position, data, |etypes| self.shared.advance(etypes))?;
+        // A read that meets the end must take the pointer back before the next call looks at it.
+        let meets_end = |Advance { to, .. }| {
+            direction == Direction::Read && self.size().is_ok_and(|size| access.0.view.etypes_in(size) < to)
+        };
+        let suits_worker = suits_worker && !access.1.is_some_and(meets_end);
         let Some(worker) = suits_worker.then(|| self.worker()).flatten() else {
             return Ok(Request::Done(self.run_alone(access, takes_turns)));
         };
@@ -127,16 +140,22 @@ impl File {
             Position::Shared => advance_shared(step),
         };
         let from = offset.as_ref().ok().filter(|_| position == Position::Individual);
-        let pointer = from.map(|&from| (from, from.wrapping_add(step)));
+        let pointer =
+            from.map(|&from| Advance { from, to: from.wrapping_add(step), seeks: *lock(&self.seeks) });
         let start = etypes.and(offset).and_then(|offset| Ok(view.locate(offset, data.len())?.start));
         Ok(Access(Transfer::new(direction, view, start, data), pointer))
     }
 
     fn complete(&self, Access(transfer, pointer): Access) -> Completion {
-        if let Some((from, to)) = pointer {
-            // A transfer that fell short takes the pointer back, unless a later call has moved it on.
+        if let Some(Advance { from, to, seeks }) = pointer {
+            // A transfer that fell short takes the pointer back, unless a later call has moved it.
             let reached = from + transfer.file_bytes.div_ceil(transfer.view.unit) as u64;
-            let _ = self.pointer.compare_exchange(to, reached, Ordering::Relaxed, Ordering::Relaxed);
+            if reached != to
+                && let now = lock(&self.seeks)
+                && *now == seeks
+            {
+                let _ = self.pointer.compare_exchange(to, reached, Ordering::Relaxed, Ordering::Relaxed);
+            }
         }
         match transfer.outcome {
             Ok(len) => Status { len, received: len, ..Status::EMPTY }.into(),

@@ -53,6 +53,8 @@ pub struct File {
     view: Mutex<Arc<View>>,
     /// The individual pointer, in etypes.
     pointer: AtomicU64,
+    /// How often the program has set that. Only whoever holds this moves it backwards.
+    seeks: Mutex<u64>,
     shared: Shared,
     /// It is here from the first nonblocking access that needs it.
     worker: Mutex<Option<Arc<Worker>>>,

@@ -64,6 +64,7 @@ impl File {
             hints: Mutex::new(hints),
             view: Mutex::default(),
             pointer: start.into(),
+            seeks: 0.into(),
             worker: Mutex::default(),
             is_atomic: false.into(),
             must_delete: mode.has(Mode::DELETE_ON_CLOSE).into(),

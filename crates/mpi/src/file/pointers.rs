@@ -43,7 +43,7 @@ impl File {
             View::new(displacement, &etype, filetype, !self.mode.has(Mode::READ_ONLY))
         });
         *lock(&self.view) = Arc::new(agree(&self.comm, view)?);
-        self.pointer.store(0, Ordering::Relaxed);
+        self.set_pointer(0);
         self.on_first_rank(|| self.shared.set(0))
     }
 
@@ -68,8 +68,14 @@ impl File {
     }
 
     pub fn seek(&self, offset: i64, whence: Whence) -> Result {
-        self.pointer.store(self.target(offset, whence, self.position()?)?, Ordering::Relaxed);
+        self.set_pointer(self.target(offset, whence, self.position()?)?);
         Ok(())
+    }
+
+    fn set_pointer(&self, etypes: u64) {
+        let mut seeks = lock(&self.seeks);
+        *seeks += 1;
+        self.pointer.store(etypes, Ordering::Relaxed);
     }
 
     pub fn seek_shared(&self, offset: i64, whence: Whence) -> Result {

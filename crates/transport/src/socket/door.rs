@@ -76,6 +76,13 @@ impl Door {
         Ok(Some(self.last_token))
     }
 
+    /// Frees their descriptors for a call of our own. Returns whether there were any.
+    pub fn dismiss_strangers(&mut self) -> bool {
+        let callers = self.callers.len();
+        self.keep_strangers(0);
+        self.callers.len() < callers
+    }
+
     /// The newest come first.
     fn strangers(&self) -> impl Iterator<Item = u64> {
         let callers = self.callers.iter().rev();

@@ -43,6 +43,7 @@ impl Endpoint {
         let new_dial = || Ok(Box::new(Dial::new(self.me, name, secret, self.addresses_of(peer)?)));
         let mut dial = match dial.map_or_else(new_dial, io::Result::Ok) {
             Ok(dial) => dial,
+            Err(_) if self.door.dismiss_strangers() => return self.reconsider(peer),
             Err(cause) => return self.lose(peer, format_args!("cannot be reached: {cause}")),
         };
         let was_engaged = dial.engagements > 0;
@@ -66,6 +67,7 @@ impl Endpoint {
             Progress::Failed if dial.found_nobody() && self.may_have_left(peer, name) => {
                 self.end(peer, Ending::Left)
             }
+            Progress::Failed if self.door.dismiss_strangers() => self.reconsider(peer),
             Progress::Failed => self.lose(peer, format_args!("cannot be reached at {}", dial.report())),
         }
     }
