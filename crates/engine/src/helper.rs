@@ -39,6 +39,7 @@ struct Post {
 /// A watching helper's sleep. Putting its end off costs the program a tenth as much as being interrupted by it.
 #[derive(Default)]
 struct Nap {
+    /// Without one, it cannot be put off.
     timer: Option<Arc<Timer>>,
     /// `None` while the helper is not in it.
     end: Option<Instant>,
@@ -46,12 +47,18 @@ struct Nap {
 }
 
 impl Helper {
+    /// Makes the timer, or drops it. The helper must not, for the program may count on which descriptor comes next.
+    pub fn set_has_networks(&self, has_networks: bool) {
+        let timer = &mut lock(&self.nap).timer;
+        timer.iter().for_each(|timer| timer.set(Duration::ZERO));
+        *timer = has_networks.then(Timer::new).and_then(Result::ok).map(Arc::new);
+    }
+
     /// Sleeps for a period, or until the program has not called [`Helper::prolong_nap`] for half of one. Returns whether it
     /// was the latter.
     pub fn nap(&self, period: Duration) -> bool {
         let timer = {
             let nap = &mut *lock(&self.nap);
-            nap.timer = nap.timer.take().or_else(|| Timer::new().ok().map(Arc::new));
             (nap.end, nap.was_prolonged) = (Some(Instant::now() + period), false);
             nap.timer.clone().inspect(|timer| timer.set(period))
         };
@@ -123,7 +130,6 @@ impl Helper {
             lock(&self.nap).timer.iter().for_each(|timer| timer.set(Duration::ZERO));
             // A panic there has ended the process already.
             let _ = thread.join();
-            lock(&self.nap).timer = None;
         }
     }
 

@@ -33,6 +33,7 @@ impl Engine {
         }
         state.channels.networks = Some(Box::new(networks));
         self.has_networks.store(true, Ordering::Relaxed);
+        self.helper.set_has_networks(true);
         self.wake_threads();
         // A far peer may dial or ask at any time, and cannot call the helper.
         self.helper.expect_peers();

@@ -70,6 +70,7 @@ impl Paused {
     /// Lets go of all kernel objects.
     pub fn close(&mut self) -> io::Result<()> {
         self.engine.has_networks.store(false, Ordering::Relaxed);
+        self.engine.helper.set_has_networks(false);
         let watch = self.lanes[0].watch.take();
         // The threads that sleep on it have been woken.
         while watch.as_ref().is_some_and(|watch| Arc::strong_count(watch) > 1) {

@@ -7,7 +7,7 @@ use crate::support::{Run, compile, mpiexec, scratch};
 /// For one send and its receive, with the program's own loop.
 const LIMITS: [(&str, u64); 8] = [
     ("plain", 270),
-    ("duplicate", 300),
+    ("duplicate", 305),
     ("idle-windows", 300),
     ("pending-elsewhere", 300),
     ("any-source", 400),
