@@ -11,13 +11,6 @@ use crate::operation::Operation;
 use crate::service::Service;
 use crate::state::Stage;
 
-/// The way that data takes.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Way {
-    ToPeer,
-    FromPeer,
-}
-
 impl Lane {
     /// Has the service take the context's messages with the tag [`crate::ACTIVE`], also those that have come already.
     pub fn open_service(&self, context: u64, service: impl Service + 'static) {
@@ -51,17 +44,10 @@ impl Lane {
     ///
     /// # Safety
     /// The peer has offered as many bytes at that address as the buffer has.
-    pub unsafe fn copy_directly(&self, way: Way, buffer: &Buffer, peer: Peer, address: u64) -> bool {
+    pub unsafe fn copy_directly(&self, access: Access, buffer: &Buffer, peer: Peer, address: u64) -> bool {
         // A checkpoint waits for the lock, and so for the copy.
-        let mut state = self.state.lock();
-        let memory = state.matching.links.is_near(peer).then(|| state.channels.remote_memory(peer)).flatten();
-        // SAFETY: a contiguous buffer is valid for its length, and the caller vouches for the other side.
-        memory.zip(buffer.host_address()).is_some_and(|(memory, start)| unsafe {
-            match way {
-                Way::ToPeer => memory.write(address, start, buffer.len()),
-                Way::FromPeer => memory.read(address, start, buffer.len()),
-            }
-        })
+        // SAFETY: passed on from the caller.
+        unsafe { self.state.lock().copy_directly(access, buffer, peer, address) }
     }
 
     /// Opens memory to [`Lane::start_access`] until [`Lane::conceal`], if a network can do that.
@@ -77,7 +63,7 @@ impl Lane {
     /// the data has arrived. Returns `None` if the network to that peer cannot do that.
     pub fn start_access(
         &'static self,
-        way: Way,
+        access: Access,
         buffer: &Buffer,
         peer: Peer,
         (landing, offset): (Landing, usize),
@@ -87,7 +73,6 @@ impl Lane {
             return None;
         }
         state.network_to(peer).one_sided()?;
-        let access = if way == Way::ToPeer { Access::Put } else { Access::Get };
         let id = state.matching.start(buffer.clone(), Stage::Sending, peer, 0);
         state.network_to(peer).one_sided()?.access(peer, landing, offset, access, buffer, id.0);
         state.rest = None;

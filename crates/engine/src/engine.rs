@@ -11,6 +11,7 @@ use rankwire_job::control::Control;
 use rankwire_settings::Settings;
 use rankwire_sys::latest::Latest;
 use rankwire_sys::lock::BiasedLock;
+use rankwire_sys::mutex::lock;
 use rankwire_transport::shm::Segment;
 use rankwire_transport::socket::Directory;
 use rankwire_transport::{LANES, Members, Peer};
@@ -21,7 +22,6 @@ use crate::helper::Helper;
 use crate::protocol::Pending;
 use crate::site::{Site, World};
 use crate::state::LaneState;
-use crate::sync::lock;
 use crate::tasks::Tasks;
 use crate::threads::KnownThreads;
 

@@ -158,7 +158,7 @@ fn receive<const TINY: bool>(
         if TINY || !backlogged.is_empty() {
             return None;
         } else if let Some(message) = unexpected.find(&pattern) {
-            return take_turn(inline_turns).then(|| state.try_receive_message(message, buffer))?;
+            return state.try_receive_message(message, buffer);
         }
     }
     let is_wild = peer.is_none();

@@ -11,10 +11,9 @@ use std::time::{Duration, Instant};
 use rankwire_sys::float;
 use rankwire_sys::host::warn;
 use rankwire_sys::lock::is_guest;
-use rankwire_sys::process::without_signals;
+use rankwire_sys::mutex::lock;
+use rankwire_sys::process::start_thread;
 use rankwire_sys::timer::Timer;
-
-use crate::sync::lock;
 
 #[derive(Default)]
 pub struct Helper {
@@ -36,7 +35,7 @@ struct Post {
     thread: Option<JoinHandle<()>>,
 }
 
-/// A watching helper's sleep. Putting its end off costs the program a tenth as much as being interrupted by it.
+/// A watching helper's sleep. Putting its end off costs the program less than being interrupted by it.
 #[derive(Default)]
 struct Nap {
     /// Without one, it cannot be put off.
@@ -90,8 +89,7 @@ impl Helper {
             && post.has_peers
             && let Some(work) = post.work.take()
         {
-            let start = || thread::Builder::new().name("rankwire-helper".into()).spawn(work);
-            match without_signals(start) {
+            match start_thread("rankwire-helper", work) {
                 Ok(thread) => post.thread = Some(thread),
                 Err(cause) => warn(format_args!(
                     "warning: cannot start a helper thread, so peers may wait while this rank computes: {cause}"

@@ -13,7 +13,6 @@ mod matching;
 mod outcome;
 mod service;
 mod slab;
-mod sync;
 
 mod protocol;
 mod state;
@@ -34,7 +33,6 @@ mod endings;
 mod networks;
 mod pause;
 
-pub use active::Way;
 pub use counters::{Counters, Protocol, Sent};
 pub use engine::{Attendant, Engine, Lane};
 pub use fastpath::Requests;
@@ -45,7 +43,7 @@ pub use operation::{Operation, RequestId, UnknownRequest};
 pub use outcome::{Fault, Outcome};
 pub use pause::Paused;
 pub use protocol::{Focus, Inventory, Logged, Pending};
-pub use rankwire_transport::network::Landing;
+pub use rankwire_transport::network::{Access, Landing};
 pub use rankwire_transport::shm::{
     CollectiveBuffer, Flags, INLINE, NODES, NodeId, NodeMemory, Posts, Round, Terms,
 };

@@ -93,21 +93,18 @@ impl Engine {
         count: usize,
         mut start: impl FnMut(usize) -> Result<(), E>,
     ) -> Result<(), E> {
-        let gathers = count > 1 && self.has_networks.load(Ordering::Relaxed);
-        let set = |gathered| {
-            if gathers { std::mem::replace(&mut self.lane(0).state.lock().gathered, gathered) } else { None }
-        };
-        set(Some(0));
-        let mut held = None;
-        let result = (0..count).try_for_each(|index| {
-            // The last takes those for its peer along.
-            if index + 1 == count {
-                held = set(None);
-            }
-            start(index)
-        });
-        if held.or_else(|| set(None)).is_some_and(|sends| sends > 0) {
-            self.lane(0).progress();
+        if count < 2 || !self.has_networks.load(Ordering::Relaxed) {
+            return (0..count).try_for_each(start);
+        }
+        let lane = self.lane(0);
+        lane.state.lock().gatherers += 1;
+        let result = (0..count - 1).try_for_each(&mut start);
+        lane.state.lock().gatherers -= 1;
+        // The last takes those for its peer along.
+        let result = result.and_then(|()| start(count - 1));
+        let has_gathered = std::mem::take(&mut lane.state.lock().has_gathered);
+        if has_gathered {
+            lane.progress();
         }
         result
     }

@@ -8,6 +8,7 @@ use rankwire_job::answer::Threads;
 use rankwire_job::control::Control;
 use rankwire_settings::Settings;
 use rankwire_sys::lock::Guard;
+use rankwire_sys::mutex::lock;
 use rankwire_sys::process;
 use rankwire_transport::socket::Card;
 use rankwire_transport::{LANES, Networks};
@@ -15,7 +16,6 @@ use rankwire_transport::{LANES, Networks};
 use crate::engine::Engine;
 use crate::site::{Site, World};
 use crate::state::LaneState;
-use crate::sync::lock;
 use crate::tasks::Tasks;
 
 /// While this exists the engine starts nothing, and threads that call it wait.

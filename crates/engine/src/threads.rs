@@ -5,9 +5,8 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 
 use rankwire_job::answer::{Callers, Threads};
+use rankwire_sys::mutex::lock;
 use rankwire_sys::process::{self, Occupation};
-
-use crate::sync::lock;
 
 #[derive(Default)]
 pub struct KnownThreads {

@@ -72,7 +72,7 @@ pub fn run(duties: Duties, agent: impl FnOnce(Front) -> Result<u8, Error>) -> Re
     };
     drop((reader, input));
     if let Some(pipe) = input_writer {
-        process::without_signals(|| thread::Builder::new().spawn(|| pass_input(pipe)))?;
+        process::start_thread("input", || pass_input(pipe))?;
     }
     let status = wait(pid, signals, writer, duties.checkpoint_signal);
     // An agent that succeeds has dealt with its descendants, and may have let some go on.

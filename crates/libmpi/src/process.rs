@@ -5,7 +5,6 @@ use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver};
 use std::sync::{Mutex, OnceLock};
-use std::thread;
 use std::time::Duration;
 
 use rankwire_datatype::Buffer;
@@ -15,7 +14,7 @@ use rankwire_mpi::{Error, Result, Runtime, error};
 use rankwire_settings::Progress;
 use rankwire_sys::host;
 use rankwire_sys::lock::become_guest;
-use rankwire_sys::process::without_signals;
+use rankwire_sys::process::start_thread;
 
 use crate::table::{self, lock};
 
@@ -99,7 +98,7 @@ pub fn start_locally(
                 become_guest();
                 let _ = report.send(newcomer.join());
             };
-            without_signals(|| thread::Builder::new().name("rankwire-start".into()).spawn(join))
+            start_thread("rankwire-start", join)
                 .map_err(|cause| error!(Other, "cannot start a thread: {cause}"))?;
             *joining = Joining::Waiting { place, outcome, steps: Vec::new() };
         } else {

@@ -14,7 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
 use rankwire_datatype::{Buffer, Kernel, Named, Operator};
-use rankwire_engine::{INLINE, Peer, Way};
+use rankwire_engine::{Access, INLINE, Peer};
 use rankwire_mpi::p2p::ShortPath;
 use rankwire_mpi::{Comm, Result};
 
@@ -242,7 +242,7 @@ pub unsafe fn MPI_Put(
     let target = (target_rank, target_disp, target_count, target_datatype);
     // SAFETY: the contract.
     let (win, data, place) = unsafe { access((origin_addr, origin_count, origin_datatype), target, win) }?;
-    win.try_copy(Way::ToPeer, &data, place)
+    win.try_copy(Access::Put, &data, place)
 }
 
 #[inline(always)]
@@ -260,7 +260,7 @@ pub unsafe fn MPI_Get(
     let target = (target_rank, target_disp, target_count, target_datatype);
     // SAFETY: the contract.
     let (win, room, place) = unsafe { access((origin_addr, origin_count, origin_datatype), target, win) }?;
-    win.try_copy(Way::FromPeer, &room, place)
+    win.try_copy(Access::Get, &room, place)
 }
 
 #[inline(always)]

@@ -4,6 +4,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use rankwire_sys::mutex::lock;
+
 /// Most hindrances pass within this time.
 const PATIENCE: Duration = Duration::from_millis(50);
 
@@ -17,7 +19,7 @@ static CHANGED: Condvar = Condvar::new();
 static TIES: AtomicUsize = AtomicUsize::new(0);
 
 fn gate() -> MutexGuard<'static, Gate> {
-    GATE.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&GATE)
 }
 
 /// No wave begins while this exists.

@@ -3,7 +3,7 @@
 use std::future::poll_fn;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
-use std::task::{Context, Poll};
+use std::task::Poll;
 
 use rankwire_engine::{Lane, Operation, Pollers};
 
@@ -122,16 +122,11 @@ impl Request {
 /// Resolves once `is_ready` says so. It asks in every round of progress, so it is only for work that is under way.
 /// Whatever brings the end about must ring the doorbell.
 pub fn until(mut is_ready: impl FnMut() -> bool) -> impl Future<Output = ()> {
-    when(move |context| {
-        let is_over = is_ready();
-        if !is_over {
-            context.waker().wake_by_ref();
+    poll_fn(move |context| {
+        if is_ready() {
+            return Poll::Ready(());
         }
-        is_over
+        context.waker().wake_by_ref();
+        Poll::Pending
     })
-}
-
-/// Resolves once `is_ready` says so. It asks again only when the task is woken, which `is_ready` must arrange.
-pub fn when(mut is_ready: impl FnMut(&mut Context) -> bool) -> impl Future<Output = ()> {
-    poll_fn(move |context| if is_ready(context) { Poll::Ready(()) } else { Poll::Pending })
 }

@@ -5,10 +5,11 @@
 
 use std::collections::VecDeque;
 use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use rankwire_datatype::Buffer;
 use rankwire_engine::{Lane, Operation, Outgoing, Pollers};
+use rankwire_sys::mutex::lock;
 
 use crate::request::until;
 use crate::scratch::lend;
@@ -82,10 +83,6 @@ impl Drop for State {
 
 #[derive(Default)]
 pub struct SendBuffer(OnceLock<Arc<Mutex<State>>>);
-
-fn lock(state: &Mutex<State>) -> MutexGuard<'_, State> {
-    state.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 impl fmt::Debug for SendBuffer {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {

@@ -1,11 +1,12 @@
 //! A nonblocking call under way. Requests, scopes and the thread that wakes futures share it.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use rankwire_engine::Lane;
 use rankwire_mpi::coll::Collective;
 use rankwire_mpi::p2p::Mode;
 use rankwire_mpi::request::{Completion, Request};
+use rankwire_sys::mutex::lock;
 
 use crate::memory::{Inbox, buffer_of};
 use crate::plans::Plan;
@@ -31,7 +32,7 @@ enum Stage {
 
 impl Transfer {
     fn stage(&self) -> MutexGuard<'_, Stage> {
-        self.stage.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.stage)
     }
 
     /// The result, if there is one yet. It makes no progress.

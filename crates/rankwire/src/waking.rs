@@ -2,27 +2,29 @@
 //!
 //! The core wakes nobody: it moves only while some thread polls it.
 
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::task::Waker;
 use std::thread::{self, Thread};
 
 use rankwire_engine::Lane;
-use rankwire_sys::process::without_signals;
+use rankwire_sys::mutex::lock;
+use rankwire_sys::process::start_thread;
 
 use crate::transfer::Transfer;
 
 static SLEEPERS: Mutex<Vec<(Arc<Transfer>, Waker)>> = Mutex::new(Vec::new());
 
 fn sleepers() -> MutexGuard<'static, Vec<(Arc<Transfer>, Waker)>> {
-    SLEEPERS.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&SLEEPERS)
 }
 
 /// Wakes the task once the transfer has ended, in place of any task that has asked before.
 pub fn wake_at_end(transfer: &Arc<Transfer>, waker: &Waker) {
     static THREAD: OnceLock<Option<Thread>> = OnceLock::new();
     let lane = transfer.lane;
-    let start = || thread::Builder::new().name("rankwire-waker".into()).spawn(move || serve(lane));
-    let Some(thread) = THREAD.get_or_init(|| Some(without_signals(start).ok()?.thread().clone())) else {
+    let Some(thread) = THREAD
+        .get_or_init(|| Some(start_thread("rankwire-waker", move || serve(lane)).ok()?.thread().clone()))
+    else {
         // Without a thread, the task has to go on polling.
         return waker.wake_by_ref();
     };

@@ -6,6 +6,7 @@ pub mod latest;
 mod linux;
 pub mod lock;
 pub mod memory;
+pub mod mutex;
 pub mod pinning;
 pub mod range_lock;
 pub mod sync;

@@ -11,8 +11,8 @@ use std::time::Duration;
 use crate::memory::Shareable;
 use crate::sync::{AtomicU32, AtomicU64, Ordering, Padded, fence};
 
-/// The bytes of a block.
-pub const BLOCK: usize = 4096;
+/// The bytes of a block. Work on so many takes about a microsecond, beside which taking a stripe costs little.
+pub const BLOCK: usize = 16 << 10;
 const STRIPES: usize = if cfg!(loom) { 2 } else { 8 };
 
 /// A waiter's first pauses spin, each for twice as long, so that many waiters seldom disturb the holder.

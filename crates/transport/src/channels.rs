@@ -4,7 +4,7 @@ use std::io;
 use std::sync::Arc;
 
 use rankwire_sys::remote::RemoteMemory;
-use rankwire_tuning::fixed::socket::POLLS_PER_LOOK;
+use rankwire_tuning::fixed::socket::POLLS_PER_CALLER;
 
 use crate::network::Network;
 use crate::socket::Directory;
@@ -83,7 +83,7 @@ impl Networks {
     /// system call in each.
     pub fn due(&mut self, poll: u32) -> impl Iterator<Item = &mut dyn Network> {
         let skips_sockets =
-            self.fabric.is_some() && self.sockets.only_listens() && !poll.is_multiple_of(POLLS_PER_LOOK);
+            self.fabric.is_some() && self.sockets.only_listens() && !poll.is_multiple_of(POLLS_PER_CALLER);
         self.all().skip(skips_sockets.into())
     }
 

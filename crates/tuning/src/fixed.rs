@@ -112,6 +112,8 @@ pub mod socket {
     pub const READS_TO_HIDE: u32 = 64;
     /// While there is such a socket, epoll is asked only in every so many polls.
     pub const POLLS_PER_LOOK: u32 = 8;
+    /// Beside a fabric, sockets that only listen are asked in every so many polls. A poll of an adapter is no system call.
+    pub const POLLS_PER_CALLER: u32 = 128;
     /// How far to read when it is not known what comes. A long payload is copied twice up to there.
     pub const BLIND_READ: usize = 16 * KIB;
     /// How far to read past a payload that goes straight to its place: the next is likely to be long too.

@@ -37,6 +37,10 @@ section! {
     longest_streamed_past_caches: usize =
         settings.shm_direct_threshold.filter(|_| settings.shm_direct).map_or(NEVER, |it| it.min(NEVER)), ANY_SIZE;
 
+    /// The same for the data of a get. Its target has mostly gets of its own to copy, so two copies would not overlap, and
+    /// beyond this length the second no longer finds the first in the core's cache.
+    longest_streamed_get: usize = host.machine.l2_bytes.max(256 * KIB) / 2, ANY_SIZE;
+
     /// A receiver starts to copy directly once a stream has stalled for this long: longer than a sender that is in MPI
     /// takes to answer.
     stall: Duration = match host.shares_any_core() {

@@ -46,9 +46,16 @@ pub(super) const fn vectorised<T: Copy, O: Operation<T>>() -> Forms {
 }
 
 #[inline(always)]
-unsafe fn combine<T, O: Operation<T>>(left: *const u8, right: *const u8, i: usize) -> T {
+unsafe fn operands<T>(left: *const u8, right: *const u8, i: usize) -> (T, T) {
     // SAFETY: the caller vouches for item `i` of both arrays.
-    unsafe { O::apply(left.cast::<T>().add(i).read_unaligned(), right.cast::<T>().add(i).read_unaligned()) }
+    unsafe { (left.cast::<T>().add(i).read_unaligned(), right.cast::<T>().add(i).read_unaligned()) }
+}
+
+#[inline(always)]
+unsafe fn combine<T, O: Operation<T>>(left: *const u8, right: *const u8, i: usize) -> T {
+    // SAFETY: passed on from the caller.
+    let (left, right) = unsafe { operands(left, right, i) };
+    O::apply(left, right)
 }
 
 /// For types without padding.
@@ -79,15 +86,22 @@ unsafe fn by_blocks<T: Copy, O: Operation<T>>(left: *const u8, right: *const u8,
     for block in 0..blocks {
         // Without this the compiler vectorises across blocks, with gathers that take several times as long.
         std::hint::black_box(());
-        let mut results = MaybeUninit::<Block>::uninit();
+        let (mut results, mut are_sure) = (MaybeUninit::<Block>::uninit(), true);
+        let places = results.as_mut_ptr().cast::<T>();
         // SAFETY: the lanes fill the block exactly, and are below the count.
         unsafe {
             for lane in 0..lanes {
-                results.as_mut_ptr().cast::<T>().add(lane).write(combine::<T, O>(
-                    left,
-                    right,
-                    block * lanes + lane,
-                ));
+                let (left, right) = operands(left, right, block * lanes + lane);
+                let (result, is_sure) = O::guess(left, right);
+                places.add(lane).write(result);
+                are_sure &= is_sure;
+            }
+            if !are_sure {
+                // It keeps this a branch.
+                std::hint::black_box(());
+                for lane in 0..lanes {
+                    places.add(lane).write(combine::<T, O>(left, right, block * lanes + lane));
+                }
             }
             out.cast::<Block>().add(block).write_unaligned(results.assume_init());
         }

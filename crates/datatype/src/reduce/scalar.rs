@@ -12,6 +12,12 @@ use super::wide::{Binary128, Extended};
 /// An operator on values of type `T`.
 pub(super) trait Operation<T> {
     fn apply(left: T, right: T) -> T;
+
+    /// A cheaper way to the result, and whether that is sure to have the same bits.
+    #[inline(always)]
+    fn guess(left: T, right: T) -> (T, bool) {
+        (Self::apply(left, right), true)
+    }
 }
 
 /// An integer or a real number.
@@ -24,6 +30,12 @@ pub(super) trait Number: Copy + PartialOrd {
     fn times(self, other: Self) -> Self;
     fn greater(self, other: Self) -> Self;
     fn lesser(self, other: Self) -> Self;
+
+    /// [`Number::plus`], and whether it is. Of two NaNs, it may give either.
+    #[inline(always)]
+    fn guess_sum(self, other: Self) -> (Self, bool) {
+        (self.plus(other), true)
+    }
 
     #[inline(always)]
     fn is_nan(self) -> bool {
@@ -79,6 +91,12 @@ macro_rules! real {
             #[inline(always)]
             fn plus(self, other: Self) -> Self {
                 if Number::is_nan(self) { self } else { self + other }
+            }
+
+            #[inline(always)]
+            fn guess_sum(self, other: Self) -> (Self, bool) {
+                let sum = self + other;
+                (sum, !Number::is_nan(sum))
             }
 
             #[inline(always)]
@@ -152,12 +170,17 @@ fn truth<T: Number>(condition: bool) -> T {
 }
 
 macro_rules! operations {
-    ($($name:ident [$($generics:tt)*] $type:ty, |$a:ident, $b:ident| $result:expr;)*) => {$(
+    ($($name:ident [$($generics:tt)*] $type:ty, |$a:ident, $b:ident| $result:expr $(, guess $guess:expr)?;)*) => {$(
         impl<$($generics)*> Operation<$type> for $name {
             #[inline(always)]
             fn apply($a: $type, $b: $type) -> $type {
                 $result
             }
+
+            $(#[inline(always)]
+            fn guess($a: $type, $b: $type) -> ($type, bool) {
+                $guess
+            })?
         }
     )*};
 }
@@ -180,7 +203,7 @@ pub(super) struct NoOp;
 operations! {
     Max [T: Number] T, |a, b| a.greater(b);
     Min [T: Number] T, |a, b| a.lesser(b);
-    Sum [T: Number] T, |a, b| a.plus(b);
+    Sum [T: Number] T, |a, b| a.plus(b), guess a.guess_sum(b);
     Prod [T: Number] T, |a, b| a.times(b);
     Land [T: Number] T, |a, b| truth((a != T::ZERO) & (b != T::ZERO));
     Lor [T: Number] T, |a, b| truth((a != T::ZERO) | (b != T::ZERO));
@@ -188,7 +211,10 @@ operations! {
     Band [T: BitAnd<Output = T>] T, |a, b| a & b;
     Bor [T: BitOr<Output = T>] T, |a, b| a | b;
     Bxor [T: BitXor<Output = T>] T, |a, b| a ^ b;
-    Sum [T: Number] Complex<T>, |a, b| Complex { re: a.re.plus(b.re), im: a.im.plus(b.im) };
+    Sum [T: Number] Complex<T>, |a, b| Complex { re: a.re.plus(b.re), im: a.im.plus(b.im) }, guess {
+        let ((re, is_re_sure), (im, is_im_sure)) = (a.re.guess_sum(b.re), a.im.guess_sum(b.im));
+        (Complex { re, im }, is_re_sure & is_im_sure)
+    };
     Prod [T: Number] Complex<T>, |a, b| Complex {
         re: a.re.times(b.re).minus(a.im.times(b.im)),
         im: a.re.times(b.im).plus(a.im.times(b.re)),

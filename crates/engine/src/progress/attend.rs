@@ -3,12 +3,12 @@
 use std::sync::atomic::Ordering;
 
 use rankwire_job::bulletin::Bulletin;
+use rankwire_sys::mutex::lock;
 use rankwire_transport::Peer;
 
 use crate::counters::Counters;
 use crate::engine::{Attendant, Engine};
 use crate::frame::Label;
-use crate::sync::lock;
 
 impl Engine {
     /// News waits until there is one.

@@ -10,12 +10,12 @@ use std::time::{Duration, Instant};
 
 use rankwire_job::answer::{Answer, Doubt, Scene, Threads};
 use rankwire_job::bulletin::Question;
+use rankwire_sys::mutex::lock;
 use rankwire_sys::process;
 
 use crate::engine::{Engine, Lane};
 use crate::protocol::{Activity, Focus};
 use crate::site::{RollCall, Site};
-use crate::sync::lock;
 
 /// The needs that a scene lists.
 const NEEDS: usize = 3;

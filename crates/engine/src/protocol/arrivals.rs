@@ -97,7 +97,7 @@ impl MatchState {
             }
             Frame::Fin { send } => self.hear_fin(peer, send),
             Frame::Retract { label } => self.hear_retract(peer, &label.envelope, Id(read_words(payload)?[0])),
-            Frame::Retracted { send } | Frame::Refused { send, .. } if !self.awaits_dropping(peer, send) => {}
+            Frame::Retracted { send } | Frame::Refused { send, .. } if !self.awaits_answer(peer, send) => {}
             Frame::Retracted { send } => self.finish_cancelled(send),
             Frame::Refused { send, fault } => self.fail(send, fault),
             Frame::Notice { label } => {

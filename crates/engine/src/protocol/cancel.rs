@@ -55,8 +55,8 @@ impl MatchState {
         }
     }
 
-    /// The receiver has dropped our RTS. Returns whether its send still waits to hear that.
-    pub(super) fn awaits_dropping(&mut self, peer: Peer, send: Id) -> bool {
+    /// Whether that send still waits for the peer's answer to its RTS.
+    pub(super) fn awaits_answer(&mut self, peer: Peer, send: Id) -> bool {
         self.ops.get(send).is_some_and(|op| op.awaits_cts_from(peer))
     }
 

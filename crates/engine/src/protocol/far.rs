@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 use rankwire_datatype::Buffer;
 use rankwire_sys::host::die;
 use rankwire_transport::network::{Haste, Network, OneSided};
-use rankwire_transport::{Peer, Via};
+use rankwire_transport::{Channels, Peer, Via};
 use rankwire_tuning::fixed::NETWORK_REST;
 
 use crate::frame::{Frame, Label};
 use crate::slab::Id;
-use crate::state::{Departure, LaneState, Op, Stage};
+use crate::state::{Departure, FarLink, LaneState, MatchState, Op, Stage};
 
 /// The networks fail only for want of descriptors, memory or a launcher, and then messages would be lost.
 fn or_die<T>(me: Peer, result: io::Result<T>) -> T {
@@ -22,17 +22,16 @@ fn or_die<T>(me: Peer, result: io::Result<T>) -> T {
 
 const OPENED: &str = "a communicator that reaches beyond the clique has opened the networks";
 
+#[cold]
+fn choose(channels: &Channels, me: Peer, peer: Peer) -> Via {
+    or_die(me, channels.networks.as_ref().expect(OPENED).choose(peer))
+}
+
 impl LaneState {
-    /// The transport to a far peer. The first call chooses it, and with it the eager limit.
-    pub(super) fn via(&mut self, peer: Peer) -> Via {
-        let links = &mut self.matching.links;
-        links.far_link(peer).via.unwrap_or_else(|| {
-            let via = or_die(self.matching.me, self.channels.networks.as_ref().expect(OPENED).choose(peer));
-            let eager = links.far_eager[via as usize];
-            let far = links.far_link(peer);
-            (far.via, far.limits.eager) = (Some(via), eager);
-            via
-        })
+    /// The link to a far peer, and its transport.
+    #[inline(always)]
+    pub(super) fn route_to(&mut self, peer: Peer) -> (&mut FarLink, Via) {
+        self.matching.links.far_route(peer, || choose(&self.channels, self.matching.me, peer))
     }
 
     pub fn one_sided(&mut self) -> Option<&mut dyn OneSided> {
@@ -40,11 +39,12 @@ impl LaneState {
     }
 
     pub fn network_to(&mut self, peer: Peer) -> &mut dyn Network {
-        let via = self.via(peer);
+        let (_, via) = self.route_to(peer);
         self.channels.networks.as_mut().expect(OPENED).get(via)
     }
 
     /// Sends an eager message over a network. Returns `None` if it is complete already.
+    #[inline]
     pub(super) fn send_far(&mut self, peer: Peer, label: Label, buffer: &Buffer, owner: u32) -> Option<Id> {
         let send = self.matching.start(buffer.clone(), Stage::Sending, peer, owner);
         if !self.hand_to_network(peer, label, send) {
@@ -56,20 +56,21 @@ impl LaneState {
 
     /// Sends an eager message. Returns whether all of it has gone, and else the network finishes the send.
     pub(super) fn hand_to_network(&mut self, peer: Peer, label: Label, send: Id) -> bool {
-        let (via, tuning) = (self.via(peer), self.matching.links.tuning.net);
-        let (far, buffer) = (self.matching.links.far_link(peer), &self.matching.ops[send].buffer);
+        let (MatchState { links, ops, me, .. }, channels) = (&mut self.matching, &mut self.channels);
+        let (tuning, buffer) = (links.tuning.net, &ops[send].buffer);
+        let (far, via) = links.far_route(peer, || choose(channels, *me, peer));
         let (len, haste) = (buffer.len(), far.burst.haste_of_next(&tuning, self.polls, Instant::now));
-        let haste = self.gathered.as_mut().map_or(haste, |sends| {
-            *sends += 1;
-            Haste::Soon
-        });
-        far.frames_owed += 1;
-        self.rest = None;
-        let network = self.channels.networks.as_mut().expect(OPENED).get(via);
+        let haste = if self.gatherers > 0 { Haste::Soon } else { haste };
+        let network = channels.networks.as_mut().expect(OPENED).get(via);
         let has_gone = network.send(peer, Frame::Eager { label, len }.encode(), buffer, send.0, haste);
+        // The message is on its way while we keep the books.
         if len >= tuning.least_timed {
             far.burst.end_send(Instant::now);
         }
+        far.frames_owed += 1;
+        links.count(peer, true, len);
+        self.has_gathered |= self.gatherers > 0;
+        self.rest = None;
         has_gone && !self.matching.hold_if_lost(send)
     }
 

@@ -105,8 +105,8 @@ impl LaneState {
         let op = &mut self.matching.ops[id];
         op.stage = Stage::Sending;
         let len = op.buffer.len();
-        self.matching.links.count(peer, true, len);
         if self.matching.links.is_near(peer) {
+            self.matching.links.count(peer, true, len);
             self.matching.backlog(peer).ordered.push_back(Ordered::Eager { send: id, label, sent: None });
         } else if self.hand_to_network(peer, label, id) {
             self.matching.finish(id);

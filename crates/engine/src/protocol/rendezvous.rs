@@ -14,13 +14,13 @@ use std::time::Instant;
 use rankwire_datatype::{Buffer, Caching, Digest, Fold};
 use rankwire_sys::memory::kernel_copies_slowly;
 use rankwire_transport::Peer;
-use rankwire_transport::network::Words;
+use rankwire_transport::network::{Access, Words};
 use rankwire_tuning::Messages;
 
 use crate::frame::{Frame, Label, Turn, read_words, write_words};
 use crate::matching::Envelope;
 use crate::outcome::Fault;
-use crate::service::ACTIVE;
+use crate::service::{ACTIVE, REPLY};
 use crate::slab::Id;
 use crate::state::{Body, LaneState, MatchState, Message, OVERHEAD, Pull, Stage, Stream};
 
@@ -241,7 +241,8 @@ impl LaneState {
         let (op, tuning) = (&self.matching.ops[pull.receive], &self.matching.links.tuning.message);
         let longest =
             if op.bypasses_caches { tuning.longest_streamed_past_caches } else { tuning.longest_streamed };
-        op.outcome.received > longest && self.suits_the_kernel(pull)
+        let of_get = if op.outcome.tag == REPLY { tuning.longest_streamed_get } else { longest };
+        op.outcome.received > longest.min(of_get) && self.suits_the_kernel(pull)
     }
 
     fn suits_the_kernel(&self, pull: &Pull) -> bool {
@@ -255,15 +256,32 @@ impl LaneState {
             && self.matching.fold_of(pull.receive).is_none()
     }
 
+    /// See [`crate::Lane::copy_directly`].
+    ///
+    /// # Safety
+    /// As there.
+    pub unsafe fn copy_directly(
+        &mut self,
+        access: Access,
+        buffer: &Buffer,
+        peer: Peer,
+        address: u64,
+    ) -> bool {
+        let memory = self.matching.links.is_near(peer).then(|| self.channels.remote_memory(peer)).flatten();
+        // SAFETY: a contiguous buffer is valid for its length, and the caller vouches for the other side.
+        memory.zip(buffer.host_address()).is_some_and(|(memory, start)| unsafe {
+            match access {
+                Access::Put => memory.write(address, start, buffer.len()),
+                Access::Get => memory.read(address, start, buffer.len()),
+            }
+        })
+    }
+
     fn read_directly(&mut self, pull: &Pull, bytes: Range<usize>) -> bool {
-        let room = self.matching.ops[pull.receive].buffer.contiguous_part(bytes.clone());
-        let (Some(memory), Some(start)) =
-            (self.channels.remote_memory(pull.peer), room.as_ref().and_then(Buffer::host_address))
-        else {
-            return false;
-        };
-        // SAFETY: a contiguous buffer is valid for its length.
-        unsafe { memory.read(pull.address + bytes.start as u64, start, bytes.len()) }
+        let address = pull.address + bytes.start as u64;
+        let room = self.matching.ops[pull.receive].buffer.contiguous_part(bytes);
+        // SAFETY: the sender has offered its message at that address.
+        room.is_some_and(|room| unsafe { self.copy_directly(Access::Get, &room, pull.peer, address) })
     }
 
     /// Writes a stream's next piece to the address in its CTS, for as long as the receiver's pulse is the one there.
@@ -273,11 +291,10 @@ impl LaneState {
         let is_away = u64::from(matching.pages.of(peer).presence.pulse(matching.lane)) == pulse;
         let end = stream.len.min(stream.sent.saturating_add(matching.links.tuning.message.rescued_at_once));
         let piece = matching.ops[stream.send].buffer.contiguous_part(stream.sent..end).filter(|_| is_away);
-        let start = piece.as_ref().and_then(Buffer::host_address);
-        // SAFETY: the piece is of our buffer, and the receiver has named the place.
-        let is_written = self.channels.remote_memory(peer).zip(start).is_some_and(|(memory, start)| unsafe {
-            memory.write(address + stream.sent as u64, start, end - stream.sent)
-        });
+        let address = address + stream.sent as u64;
+        // SAFETY: the receiver has named the place.
+        let is_written =
+            piece.is_some_and(|piece| unsafe { self.copy_directly(Access::Put, &piece, peer, address) });
         if is_written {
             stream.sent = end;
         } else {

@@ -40,8 +40,8 @@ impl LaneState {
         let send = if !is_paid {
             Some(self.matching.park(peer, label, buffer, fare, owner))
         } else if fare.is_eager {
-            self.matching.links.count(peer, true, buffer.len());
             if is_near {
+                self.matching.links.count(peer, true, buffer.len());
                 self.send_near(peer, label, buffer, owner)
             } else {
                 self.send_far(peer, label, buffer, owner)
@@ -60,16 +60,7 @@ impl LaneState {
 
     /// Chooses the protocol, and debits its cost. Returns whether the credit has covered that.
     fn pay(&mut self, peer: Peer, is_near: bool, len: usize, synchronous: bool) -> (Fare, bool) {
-        let try_to_pay = |state: &mut LaneState| {
-            if !is_near {
-                state.via(peer);
-            }
-            let (link, limits) = state.matching.links.get(peer);
-            // Only an RTS has room for the digest of a type. Within the job, strict mode leaves no credit anyway.
-            let fare = limits.fare(len, synchronous || !is_near && Buffer::keeps_types());
-            (fare, link.credit.debit(fare.cost))
-        };
-        if let paid @ (_, true) = try_to_pay(self) {
+        if let paid @ (_, true) = self.try_to_pay(peer, is_near, len, synchronous) {
             return paid;
         }
         // A rank that only sends would otherwise never see its credit come back.
@@ -78,7 +69,20 @@ impl LaneState {
         } else {
             _ = self.attend_networks()
         }
-        try_to_pay(self)
+        self.try_to_pay(peer, is_near, len, synchronous)
+    }
+
+    #[inline(always)]
+    fn try_to_pay(&mut self, peer: Peer, is_near: bool, len: usize, synchronous: bool) -> (Fare, bool) {
+        let (link, limits) = if is_near {
+            self.matching.links.get(peer)
+        } else {
+            let (far, _) = self.route_to(peer);
+            (&mut far.link, &far.limits)
+        };
+        // Only an RTS has room for the digest of a type. Within the job, strict mode leaves no credit anyway.
+        let fare = limits.fare(len, synchronous || !is_near && Buffer::keeps_types());
+        (fare, link.credit.debit(fare.cost))
     }
 
     /// Sends an eager message through shared memory. What finds no room waits in the backlog.

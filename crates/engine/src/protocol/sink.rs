@@ -33,18 +33,16 @@ impl MatchState {
         self.has_new_leavers = false;
         self.leavers.clone().into_iter().for_each(|peer| self.end_unanswered_sends(peer));
     }
-}
 
-impl Sink for MatchState {
-    fn frame(&mut self, peer: Peer, header: Header, len: usize, start: &[u8]) -> Result<(), Malformed> {
-        self.events += 1;
-        self.links.far_link(peer).frames_owed -= 1;
-        self.leavers.remove(&peer);
+    #[inline(never)]
+    fn take_other_frame(
+        &mut self,
+        peer: Peer,
+        header: Header,
+        len: usize,
+        start: &[u8],
+    ) -> Result<(), Malformed> {
         let is_valid = match Frame::decode(header).ok_or(Malformed)? {
-            Frame::Eager { len: stated, .. } if stated == len => {
-                self.handle(peer, header, start);
-                return Ok(());
-            }
             // The data that follows an RTS only saves a round trip, so it is not worth putting together.
             Frame::Rts { .. } if start.len() < len => {
                 let words = start.get(..size_of::<Words>()).ok_or(Malformed)?;
@@ -57,7 +55,7 @@ impl Sink for MatchState {
             Frame::Cts { send, .. }
             | Frame::Fin { send }
             | Frame::Retracted { send }
-            | Frame::Refused { send, .. } => self.ops.get(send).is_some_and(|op| op.awaits_cts_from(peer)),
+            | Frame::Refused { send, .. } => self.awaits_answer(peer, send),
             Frame::Rts { .. }
             | Frame::Retract { .. }
             | Frame::Credit { .. }
@@ -72,6 +70,21 @@ impl Sink for MatchState {
             .then(|| self.handle_other(peer, header, start))
             .flatten()
             .ok_or(Malformed)
+    }
+}
+
+impl Sink for MatchState {
+    fn frame(&mut self, peer: Peer, header: Header, len: usize, start: &[u8]) -> Result<(), Malformed> {
+        self.events += 1;
+        self.links.far_link(peer).frames_owed -= 1;
+        if !self.leavers.is_empty() {
+            self.leavers.remove(&peer);
+        }
+        let Some(label) = Frame::label_of_whole(header, len) else {
+            return self.take_other_frame(peer, header, len, start);
+        };
+        self.hear_eager(peer, label, len, start);
+        Ok(())
     }
 
     fn more(&mut self, peer: Peer, bytes: &[u8]) -> Result<(), Malformed> {

@@ -129,8 +129,9 @@ pub struct LaneState {
     pub memo: (u64, Vec<u32>),
     /// Until when tests and probes leave the networks alone.
     pub rest: Option<Instant>,
-    /// The far sends of a [`crate::Engine::start_together`] that is under way.
-    pub gathered: Option<usize>,
+    /// The calls of [`crate::Engine::start_together`] that have far sends held back, and whether one has been.
+    pub gatherers: u32,
+    pub has_gathered: bool,
     /// It comes and goes with the networks.
     pub watch: Option<Arc<Watch>>,
 }
@@ -191,7 +192,8 @@ impl LaneState {
             lookout: Lookout::default(),
             memo: Default::default(),
             rest: None,
-            gathered: None,
+            gatherers: 0,
+            has_gathered: false,
             watch: None,
         }
     }

@@ -247,6 +247,18 @@ impl Links {
         })
     }
 
+    /// The same with its transport. The first call has that chosen, and with it the eager limit.
+    #[inline(always)]
+    pub fn far_route(&mut self, peer: Peer, choose: impl FnOnce() -> Via) -> (&mut FarLink, Via) {
+        let (eager, far) = (self.far_eager, self.far_link(peer));
+        let via = *far.via.get_or_insert_with(|| {
+            let via = choose();
+            far.limits.eager = eager[via as usize];
+            via
+        });
+        (far, via)
+    }
+
     #[inline(always)]
     pub fn get(&mut self, peer: Peer) -> (&mut Link, &Limits) {
         match self.clique.place_of(peer) {

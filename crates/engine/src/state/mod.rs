@@ -23,7 +23,7 @@ pub use inboxes::{Arrival, Departure, Inbox, Inboxes};
 pub use lane::{Home, LaneState, MatchState, Pull, Watch};
 pub use limits::{Fare, Limits, OVERHEAD};
 pub use link::{Assembly, Backlog, Ordered, Starvation, Stream};
-pub use links::{Links, NearLink, Terms};
+pub use links::{FarLink, Links, NearLink, Terms};
 pub use lookout::{Pages, Sighting};
 pub use message::{Body, Message};
 pub use op::{Op, Stage, Watcher};

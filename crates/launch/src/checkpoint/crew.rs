@@ -7,7 +7,7 @@ use std::io::{self, Seek};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError, mpsc};
+use std::sync::{Mutex, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -15,6 +15,7 @@ use rankwire_pmi::checkpoint::{Cue, Line};
 use rankwire_store::{self as store, Entry, Store, failed_to};
 use rankwire_sys::cpu;
 use rankwire_sys::memory::anonymous_file;
+use rankwire_sys::mutex::lock;
 use rankwire_sys::process::{self, Pid};
 
 use super::criu::Criu;
@@ -382,7 +383,7 @@ fn in_parallel<T: Send>(
     let mut results: Vec<_> = members.iter().map(|_| Err("cannot start a thread".into())).collect();
     let threads = members.len().min(cpu::usable_cores().clamp(2, MOST_AT_ONCE));
     let queue = Mutex::new(members.iter_mut().zip(&mut results));
-    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let next = || lock(&queue).next();
     let work = || std::iter::from_fn(next).for_each(|(member, result)| *result = act(member));
     thread::scope(|scope| (0..threads).for_each(|_| _ = thread::Builder::new().spawn_scoped(scope, work)));
     results

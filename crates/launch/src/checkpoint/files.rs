@@ -21,9 +21,10 @@ mod writers;
 
 use std::io;
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use rankwire_store::Store;
+use rankwire_sys::mutex::lock;
 use rankwire_sys::process::OpenFile;
 
 pub use self::desk::Desk;
@@ -69,7 +70,7 @@ impl Files {
     }
 
     fn lock(&self) -> MutexGuard<'_, Inner> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     fn unless_over(&self) -> io::Result<MutexGuard<'_, Inner>> {

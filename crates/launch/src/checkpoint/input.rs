@@ -3,12 +3,13 @@
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
 
 use mio::unix::pipe::Sender;
 use mio::{Events, Interest, Poll, Token};
 use rankwire_store::{checksum, extend_checksum};
+use rankwire_sys::mutex::lock;
 use rankwire_sys::process;
 use serde::{Deserialize, Serialize};
 
@@ -95,7 +96,7 @@ impl Input {
     }
 
     fn feed(&self) -> MutexGuard<'_, Feed> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     pub fn place(&self) -> io::Result<Place> {

@@ -7,7 +7,9 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex};
 
 use rankwire_engine::{Fault, Lane, Operation, Pollers, RequestId, Requests, UnknownRequest};
-use rankwire_mpi::p2p::{FROM_NOBODY, PartitionedReceive, PartitionedSend, Status};
+use rankwire_mpi::p2p::{
+    FROM_NOBODY, Partitioned, PartitionedReceive, PartitionedSend, Stage, Status, finish_unobserved,
+};
 use rankwire_mpi::request::{Completion, Request as Activity, until};
 use rankwire_mpi::{Error, Result, ensure, error};
 
@@ -76,6 +78,17 @@ pub enum Body {
     PartitionedReceive(Arc<PartitionedReceive>),
     Generalized(Generalized),
     Staged(Arc<Staged>),
+}
+
+impl Body {
+    #[inline(always)]
+    fn as_partitioned(&self) -> Option<&dyn Partitioned> {
+        match self {
+            Body::PartitionedSend(send) => Some(&**send),
+            Body::PartitionedReceive(receive) => Some(&**receive),
+            _ => None,
+        }
+    }
 }
 
 pub struct RequestObject {
@@ -284,6 +297,13 @@ impl Request {
             return Ok(state);
         }
         let Site { lane, owner } = object.site;
+        if let Some(request) = object.body.as_partitioned() {
+            return Ok(match request.check(look == Look::Retire) {
+                Stage::Inactive => State::Inactive,
+                Stage::Pending => State::Pending(lane),
+                Stage::Over(status) => State::complete(status.into(), owner, true),
+            });
+        }
         if let Body::Generalized(request) = &object.body {
             lane.engine().expect_own_requests();
             if request.poll()? {
@@ -321,23 +341,25 @@ impl Request {
         let not_persistent = || error!(Request, "request is {:#x}, which is not persistent", self.0);
         let object = if self.is_plain() { Err(not_persistent()) } else { self.object() }?;
         let start = || {
-            let is_active = match &object.body {
-                Body::Transfer(transfer) => transfer.active() != Request::NULL,
-                Body::Once => false,
-                _ => lock(&object.activity).is_some(),
+            let ensure_inactive = |is_inactive: bool| {
+                ensure!(is_inactive, Request, "request is {:#x}, which is still active", self.0);
+                Ok(())
             };
-            ensure!(!is_active, Request, "request is {:#x}, which is still active", self.0);
-            let activity = match &object.body {
+            match &object.body {
                 Body::Transfer(transfer) => {
-                    return (transfer.start)().map(|active| transfer.set_active(active));
+                    ensure_inactive(transfer.active() == Request::NULL)?;
+                    transfer.set_active((transfer.start)()?);
                 }
-                Body::Persistent(start) => start()?,
-                Body::PartitionedSend(send) => Activity::Task(send.clone().start()),
-                Body::PartitionedReceive(receive) => Activity::Task(receive.clone().start()),
-                Body::Staged(staged) => return staged.start(),
+                Body::Persistent(start) => {
+                    ensure_inactive(lock(&object.activity).is_none())?;
+                    let activity = start()?;
+                    *lock(&object.activity) = Some(activity);
+                }
+                Body::PartitionedSend(send) => ensure_inactive(send.start())?,
+                Body::PartitionedReceive(receive) => ensure_inactive(receive.start())?,
+                Body::Staged(staged) => staged.start()?,
                 Body::Once | Body::Generalized(_) => return Err(not_persistent()),
-            };
-            *lock(&object.activity) = Some(activity);
+            }
             Ok(())
         };
         start().map_err(|error| error.with_owner(object.site.owner))
@@ -364,6 +386,8 @@ impl Request {
             }
             _ => {}
         }
+        let is_in_round =
+            object.body.as_partitioned().is_some_and(|it| !matches!(it.check(false), Stage::Inactive));
         let refusal = match &*lock(&object.activity) {
             Some(Activity::Transfer(operation)) => {
                 operation.cancel();
@@ -371,9 +395,9 @@ impl Request {
             }
             // A failed attempt is no error: the status will say that it was not cancelled.
             Some(Activity::Done(_)) => return Ok(()),
+            None if !is_in_round => "is not active",
             // A success would promise that a wait returns, whatever the other ranks do.
-            Some(Activity::Task(_)) => "cannot be cancelled: only a plain send or receive can",
-            None => "is not active",
+            Some(Activity::Task(_)) | None => "cannot be cancelled: only a plain send or receive can",
         };
         Err(error!(Request, "request {refusal}").with_owner(object.site.owner))
     }
@@ -395,6 +419,11 @@ impl Request {
             Body::Transfer(transfer) if transfer.active() != Request::NULL => transfer.active().free(),
             _ => Ok(()),
         };
+        match &object.body {
+            Body::PartitionedSend(send) => finish_unobserved(object.site.lane, send.clone()),
+            Body::PartitionedReceive(receive) => finish_unobserved(object.site.lane, receive.clone()),
+            _ => {}
+        }
         if let Some(activity) = lock(&object.activity).take() {
             activity.detach();
         }

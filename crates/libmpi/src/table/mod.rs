@@ -8,9 +8,10 @@ mod tests;
 
 use std::collections::VecDeque;
 use std::ops::{Deref, Range};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
 use rankwire_mpi::{Result, ensure};
+pub use rankwire_sys::mutex::lock;
 use rankwire_sys::pinning::{Entry, Shared};
 pub use rankwire_sys::pinning::{Ref, keep_all_unfamiliar};
 
@@ -20,11 +21,6 @@ const FIRST_ENTRIES: usize = 64;
 const CHUNKS: usize = (INDEX_BITS - FIRST_ENTRIES.ilog2()) as usize;
 /// An index rests until this many others are free, so that a stale handle stays stale for long.
 const QUARANTINE: usize = 60;
-
-/// A panic ends the process, so no lock is ever found poisoned.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 #[derive(Default)]
 struct Counts {

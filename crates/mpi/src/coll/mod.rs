@@ -67,14 +67,14 @@ pub trait Collective: Send + Sync + 'static {
     /// What the ranks must agree on.
     fn call(&self) -> Call;
 
-    /// They must agree on the operation too, where it is a predefined one.
-    fn op(&self) -> Option<&Op> {
+    /// They must agree on its operation too, where it is a predefined one.
+    fn reduction(&self) -> Option<&Reduction> {
         None
     }
 
     /// Whether it has no data on any rank, if it has none on this one.
     fn is_empty(&self) -> bool {
-        false
+        self.reduction().is_some_and(|reduction| reduction.bytes() == 0)
     }
 
     /// What decides its algorithm on an intra-communicator, if it has several.
@@ -92,13 +92,17 @@ pub trait Collective: Send + Sync + 'static {
 }
 
 fn pollers_of(plan: &impl Collective) -> Pollers {
-    if let Some(Op::User(_)) = plan.op() { Pollers::Callers } else { Pollers::Any }
+    if let Some(Reduction { op: Op::User(_), .. }) = plan.reduction() {
+        Pollers::Callers
+    } else {
+        Pollers::Any
+    }
 }
 
 impl Comm {
     #[inline(always)]
     fn seq_of(&self, seq: CollSeq, plan: &impl Collective) -> CollSeq {
-        seq.with_kernel(plan.op().and_then(Op::kernel).filter(|_| !self.is_inter()))
+        seq.with_kernel(plan.reduction().and_then(Reduction::kernel).filter(|_| !self.is_inter()))
     }
 
     /// Only `-strict` checks that all ranks have made such a call.

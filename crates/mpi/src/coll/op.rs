@@ -68,6 +68,28 @@ impl Op {
         unsafe { Fold::new(kernel, ours.base(), out.base(), out.count(), theirs_first) }.map(Arc::new)
     }
 
+    /// Where the other operand of [`Op::combine`] had best arrive. In `out` it saves a copy, or keeps a third array out of
+    /// the caches.
+    pub(super) fn landing<'a>(
+        &self,
+        ours: &Items,
+        room: &'a Items,
+        theirs_first: bool,
+        out: &'a Items,
+    ) -> &'a Items {
+        let is_taken = out.base() == ours.base() || theirs_first && matches!(self, Op::User(_));
+        if is_taken { room } else { out }
+    }
+
+    /// Does the part of [`Op::combine`] that need not wait for the other operand, and returns where ours is then.
+    pub(super) fn prepare<'a>(&self, ours: &'a Items, theirs_first: bool, out: &'a Items) -> &'a Items {
+        if theirs_first && matches!(self, Op::User(_)) {
+            out.assign(ours);
+            return out;
+        }
+        ours
+    }
+
     /// Sets `out`, which may be `ours`, to both operands combined. If they come second, `theirs` may be overwritten.
     pub(super) fn combine(&self, ours: &Items, theirs: &Items, theirs_first: bool, out: &Items) {
         let count = out.count();

@@ -279,9 +279,7 @@ impl<'a> Team<'a> {
     /// Completes a receive without posting it, if its short message is the next thing to come, and comes soon.
     pub(super) fn try_receive(&self, from: usize, into: &Buffer) -> bool {
         // A call that runs in the background must not watch a ring.
-        if into.len() > self.comm.runtime.engine.tuning.message.longest_uncut
-            || !self.comm.is_blocking(self.seq.context, self.seq.tag)
-        {
+        if self.is_cut(into) || !self.comm.is_blocking(self.seq.context, self.seq.tag) {
             return false;
         }
         let (peer, pattern) = self.incoming(from);
@@ -351,34 +349,65 @@ impl<'a> Team<'a> {
         &self,
         from: usize,
         op: &Op,
+        operands: (&Items, &Items),
+        out: &Items,
+    ) {
+        self.exchange_and_combine(from, None, op, operands, out).await
+    }
+
+    /// The same, while `data` goes to that rank. It must lie apart from `out`.
+    pub(super) async fn exchange_and_combine(
+        &self,
+        partner: usize,
+        data: Option<Buffer>,
+        op: &Op,
         (ours, theirs): (&Items, &Items),
         out: &Items,
     ) {
-        // Landing where the result goes keeps a third array out of the caches.
-        let theirs = if matches!(op, Op::Kernel(_)) && out.base() != ours.base() { out } else { theirs };
-        let (into, theirs_first) = (theirs.buffer(), from < self.rank());
+        let theirs_first = partner < self.rank();
+        let theirs = op.landing(ours, theirs, theirs_first, out);
+        let into = theirs.buffer();
         let is_long = into.len() > self.comm.coll_tuning.combine_in_chunks;
         // SAFETY: the receive is the only user, and ends or withdraws within this call.
         let fold = is_long.then(|| unsafe { op.fold(ours, theirs_first, out) }).flatten();
-        let Some(fold) = fold else {
-            self.receive(from, into).await;
-            return op.combine(ours, theirs, theirs_first, out);
+        let posted = match &fold {
+            Some(fold) => {
+                let (peer, pattern) = self.incoming(partner);
+                let receive = self.comm.lane.receive_folding(peer, pattern, into.clone(), fold);
+                Some(Receive(self.watch(receive), into.clone()))
+            }
+            None => self.is_cut(&into).then(|| self.start_receive(partner, into.clone())),
         };
-        let (peer, pattern) = self.incoming(from);
-        let receive = self.watch(self.comm.lane.receive_folding(peer, pattern, into.clone(), &fold));
-        self.finish(Receive(receive, into)).await;
-        let rest = |items: &Items| items.slice(fold.items_done()..out.count());
-        op.combine(&rest(ours), &rest(theirs), theirs_first, &rest(out));
+        let send = data.map(|data| self.send(partner, &data));
+        let ours = op.prepare(ours, theirs_first, out);
+        match posted {
+            Some(receive) => self.finish(receive).await,
+            None => self.receive(partner, into).await,
+        }
+        match fold {
+            Some(fold) => {
+                let rest = |items: &Items| items.slice(fold.items_done()..out.count());
+                op.combine(&rest(ours), &rest(theirs), theirs_first, &rest(out));
+            }
+            None => op.combine(ours, theirs, theirs_first, out),
+        }
+        if let Some(send) = send {
+            send.await;
+        }
+    }
+
+    /// The engine cuts such a message differently when it knows that another is on its way here, so a receive comes first.
+    fn is_cut(&self, data: &Buffer) -> bool {
+        data.len() > self.comm.runtime.engine.tuning.message.longest_uncut
     }
 
     pub(crate) async fn exchange(&self, to: usize, data: &Buffer, from: usize, into: Buffer) {
-        if data.len() <= self.comm.runtime.engine.tuning.message.longest_uncut {
+        if !self.is_cut(data) {
             let send = self.send(to, data);
             self.receive(from, into).await;
             send.await;
             return;
         }
-        // The engine cuts a long message differently when it knows that another is on its way here.
         let receive = self.start_receive(from, into);
         let send = self.send(to, data);
         self.finish(receive).await;

@@ -4,10 +4,11 @@
 //! message until a call needs the flags, so a call that does not synchronise never does so on their account.
 
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
 use rankwire_datatype::Buffer;
 use rankwire_engine::{CollectiveBuffer, Envelope, Flags, NodeId, NodeMemory, Operation, Outgoing, Peer};
+use rankwire_sys::mutex::lock;
 use rankwire_tuning::{self as tuning, Algorithm, Case, Fact, NodeCollectives, Tuning};
 
 use super::node_queue::Queue;
@@ -86,7 +87,7 @@ pub struct LazyNode {
 
 impl LazyNode {
     fn awaited_id(&self) -> MutexGuard<'_, Option<Operation>> {
-        self.awaited_id.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.awaited_id)
     }
 
     /// All members call it at the same call of that form. It waits for nobody.

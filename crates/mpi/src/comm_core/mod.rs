@@ -5,9 +5,10 @@ mod route;
 
 use std::ffi::{OsStr, OsString};
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use rankwire_engine::{ANYONE, Engine, Envelope, Fault, Lane, Lease, Peer};
+use rankwire_sys::mutex::lock;
 pub(crate) use registry::Proposal;
 pub(crate) use route::{Route, Traffic};
 
@@ -82,11 +83,11 @@ impl CommCore {
 
     /// What diagnoses call it.
     pub fn name(&self) -> OsString {
-        self.name.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        lock(&self.name).clone()
     }
 
     pub fn set_name(&self, name: &OsStr) {
-        name.clone_into(&mut self.name.lock().unwrap_or_else(PoisonError::into_inner));
+        name.clone_into(&mut lock(&self.name));
     }
 
     /// The members of both groups but this process.

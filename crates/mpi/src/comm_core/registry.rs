@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
+
+use rankwire_sys::mutex::lock;
 
 use super::route::Route;
 
@@ -30,7 +32,7 @@ impl<C: ?Sized> Registry<C> {
     }
 
     fn entries(&self) -> MutexGuard<'_, BTreeMap<Route, Weak<C>>> {
-        self.entries.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.entries)
     }
 
     pub fn add(&self, route: Route, comm: Weak<C>) {

@@ -9,13 +9,14 @@ mod news;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use agreement::Agreement;
 use news::News;
 pub(crate) use news::{Ballot, Cause, Scope, Vote};
 use rankwire_engine::{ANY_TAG, Engine, Fault, Lane, Notice, Peer};
 use rankwire_job::bulletin::End;
+use rankwire_sys::mutex::lock;
 
 use crate::comm_core::{CommCore, Registry, Route, Traffic};
 use crate::{Error, Group};
@@ -53,7 +54,7 @@ impl Faults {
     }
 
     fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.ledger)
     }
 
     fn ledger_for_trouble(&self) -> MutexGuard<'_, Ledger> {

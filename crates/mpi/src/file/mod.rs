@@ -26,7 +26,7 @@ mod worker;
 
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 pub use access::Position;
 use consistency::Consistency;
@@ -39,6 +39,8 @@ use storage::Storage;
 pub use storage::delete;
 use view::View;
 use worker::Worker;
+
+use rankwire_sys::mutex::lock;
 
 use crate::coll::{Barrier, agree, ensure_same};
 use crate::{Comm, Info, Result, ensure};
@@ -60,11 +62,6 @@ pub struct File {
     worker: Mutex<Option<Arc<Worker>>>,
     is_atomic: AtomicBool,
     must_delete: AtomicBool,
-}
-
-/// A panic ends the process, so no lock is ever found poisoned.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl File {

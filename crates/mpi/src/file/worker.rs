@@ -2,11 +2,11 @@
 
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex, Weak};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 
 use rankwire_engine::{Engine, Lane};
 use rankwire_settings::Progress;
-use rankwire_sys::process::without_signals;
+use rankwire_sys::process::start_thread;
 
 use super::lock;
 use crate::checkpoint_gate;
@@ -36,7 +36,7 @@ impl Worker {
         }
         let (jobs, queue) = mpsc::channel::<Job>();
         let serve = move || engine.threads.as_own(|| queue.into_iter().for_each(|job| job()));
-        let thread = without_signals(|| thread::Builder::new().name("rankwire-files".into()).spawn(serve));
+        let thread = start_thread("rankwire-files", serve);
         Some(Worker { thread: Some((jobs, thread.ok()?)) })
     }
 

@@ -4,7 +4,7 @@
 
 mod partitioned;
 
-pub use partitioned::{PartitionedReceive, PartitionedSend};
+pub use partitioned::{Partitioned, PartitionedReceive, PartitionedSend, Stage, finish_unobserved};
 use rankwire_datatype::Buffer;
 pub use rankwire_engine::{ANY_SOURCE, ANY_TAG, Claim, Operation};
 use rankwire_engine::{ANYONE, Envelope, Lane, Outgoing, Peer, REPLY, RequestId};

@@ -5,12 +5,13 @@
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use rankwire_engine::{Contact, Lane, Secret};
 use rankwire_settings::Settings;
 use rankwire_sys::host;
+use rankwire_sys::mutex::lock;
 use rankwire_sys::socket::{Kind, Socket};
 
 use super::conversation::{Conversation, Meeting};
@@ -61,7 +62,7 @@ impl Port {
 
     /// A caller that has knocked properly, and its challenge. It waits for nobody.
     fn next_client(&self) -> io::Result<Option<(Socket, u64)>> {
-        let mut strangers = self.strangers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut strangers = lock(&self.strangers);
         for listener in &self.listeners {
             strangers.extend(listener.accept()?);
         }

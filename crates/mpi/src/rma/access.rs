@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use rankwire_datatype::{Buffer, Kernel, Named, Operator};
-use rankwire_engine::Way;
+use rankwire_engine::Access;
 
 use super::place::{Place, Target};
 use super::remote::Action;
@@ -142,13 +142,13 @@ impl Window {
     /// The short path of [`Window::put`] and [`Window::get`], for a run of bytes on both sides. Returns `None`, having done
     /// nothing, if anything is wrong or unusual.
     #[inline(always)]
-    pub fn try_copy(&self, way: Way, origin: &Buffer, (rank, disp): (usize, isize)) -> Option<Result> {
+    pub fn try_copy(&self, access: Access, origin: &Buffer, (rank, disp): (usize, isize)) -> Option<Result> {
         let len = Some(origin.len()).filter(|&len| len > 0 && self.epochs.check_access(rank).is_ok())?;
         match &self.path {
             Path::Shared(shared) => {
                 let (span, unit) = shared.part(rank);
                 let target = span.part((disp as usize).checked_mul(unit)?, len)?.buffer();
-                if way == Way::ToPeer {
+                if access == Access::Put {
                     target.copy_from(origin, len)
                 } else {
                     origin.copy_from(&target, len)
@@ -157,7 +157,7 @@ impl Window {
             }
             _ if rank == self.comm.rank() => None,
             Path::Remote(remote) => remote.try_add(
-                if way == Way::ToPeer { Action::Put } else { Action::Get },
+                if access == Access::Put { Action::Put } else { Action::Get },
                 origin,
                 (rank, disp),
             ),

@@ -8,9 +8,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::ptr;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use rankwire_engine::Engine;
+use rankwire_sys::mutex::lock;
 use rankwire_sys::pages::{move_into_file, page_size, take_out_of_file};
 use rankwire_tuning::fixed::window::{LEAST_SPARE, SPARE_BLOCKS, SPARE_BYTES};
 
@@ -35,7 +36,7 @@ struct Heap {
 static HEAP: Mutex<Heap> = Mutex::new(Heap { blocks: BTreeMap::new(), spares: VecDeque::new() });
 
 fn heap() -> MutexGuard<'static, Heap> {
-    HEAP.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&HEAP)
 }
 
 fn pages_at(addresses: &Range<usize>) -> *mut [u8] {

@@ -3,9 +3,10 @@
 use std::env;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, ExitStatus};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use rankwire_pmi::PARENT_VARIABLE;
+use rankwire_sys::mutex::lock;
 
 /// What a spawned job is told.
 pub struct Parent {
@@ -39,7 +40,7 @@ pub fn failure(status: ExitStatus) -> Option<i32> {
 
 impl Children {
     fn launchers(&self) -> MutexGuard<'_, Launchers> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 
     /// Also collects those that have ended. If waiting fails, the program has collected one itself.

@@ -36,8 +36,7 @@ pub(super) fn start(runtime: &'static Runtime, line: Line) -> std::io::Result<()
             host::die(format_args!("rank {} cannot go on after a checkpoint: {cause}", runtime.me));
         }
     };
-    process::without_signals(|| std::thread::Builder::new().name("rankwire-keeper".into()).spawn(keep))
-        .map(drop)
+    process::start_thread("rankwire-keeper", keep).map(drop)
 }
 
 impl Keeper {

@@ -13,7 +13,7 @@ mod stack;
 
 use std::ffi::OsString;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use family::{Children, Parent};
 pub(crate) use jobs::Key;
@@ -25,6 +25,7 @@ use rankwire_pmi::Client;
 use rankwire_pmi::checkpoint::Line;
 use rankwire_settings::{Progress, Settings};
 use rankwire_sys::host;
+use rankwire_sys::mutex::lock;
 
 use crate::comm_core::{Proposal, Registry, Route};
 use crate::faults::Faults;
@@ -169,11 +170,11 @@ impl Runtime {
     }
 
     fn launcher(&self) -> MutexGuard<'_, Option<Client>> {
-        self.launcher.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.launcher)
     }
 
     fn users(&self) -> MutexGuard<'_, Users> {
-        self.users.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.users)
     }
 
     /// Counts the world model or a session as a user.

@@ -11,9 +11,10 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use rankwire_sys::host;
+use rankwire_sys::mutex::lock;
 
 use crate::{Error, Result, error};
 
@@ -63,7 +64,7 @@ impl Names {
     }
 
     fn published(&self) -> MutexGuard<'_, HashMap<PathBuf, File>> {
-        self.published.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.published)
     }
 
     fn own_path(&self, service: &OsStr) -> Result<PathBuf> {

@@ -1,10 +1,11 @@
 //! Opening the ways to this job's other cliques. A job of one clique opens none.
 
 use std::io;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use rankwire_engine::{Contact, Engine, Fabric, Lookup, Networks, Peer, REPRESENTATION, Secret, fabric};
 use rankwire_pmi::Client;
+use rankwire_sys::mutex::lock;
 
 use super::launcher::{Result, fetch, publish};
 use super::{BUILD, Runtime};
@@ -12,7 +13,7 @@ use super::{BUILD, Runtime};
 pub(super) type SharedLauncher = Arc<Mutex<Option<Client>>>;
 
 fn with_launcher<R>(launcher: &SharedLauncher, act: impl FnOnce(&mut Client) -> Result<R>) -> Result<R> {
-    act(launcher.lock().unwrap_or_else(PoisonError::into_inner).as_mut().ok_or("the launcher is gone")?)
+    act(lock(&launcher).as_mut().ok_or("the launcher is gone")?)
 }
 
 /// Every rank publishes its contact. Others fetch it only when they first need it.

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::{self, JoinHandle};
+use std::thread::JoinHandle;
 
 use rankwire_engine::Engine;
-use rankwire_sys::process::without_signals;
+use rankwire_sys::process::start_thread;
 
 use crate::{Result, error};
 
@@ -22,7 +22,7 @@ impl ProgressThread {
         let seen = is_done.clone();
         let serve =
             move || engine.threads.as_own(|| engine.lane(0).serve_until(|| seen.load(Ordering::Relaxed)));
-        let thread = without_signals(|| thread::Builder::new().name("rankwire".into()).spawn(serve))
+        let thread = start_thread("rankwire", serve)
             .map_err(|cause| error!(Other, "cannot start the progress thread: {cause}"))?;
         Ok(ProgressThread { engine, is_done, thread: Some(thread) })
     }

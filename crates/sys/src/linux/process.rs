@@ -25,8 +25,8 @@ pub use maps::{Mapped, Maps};
 pub use open_files::{Descriptor, OpenFile, OpenFlags, mapped_data, open_files, open_pipes};
 pub use rustix::process::{Pid, Signal};
 pub use signals::{
-    Delivery, Signals, die_by, ignore, ignore_broken_pipes, keeping_signals, signal_name, suspend,
-    without_signals,
+    Delivery, Signals, die_by, ignore, ignore_broken_pipes, keeping_signals, signal_name, start_thread,
+    suspend, without_signals,
 };
 pub use spawn::{Group, Program, Spawner};
 pub use stack::return_addresses;

@@ -1,6 +1,5 @@
 //! One rank's endpoint: its port, its links, and the turns that they take.
 
-use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::io;
 use std::os::fd::OwnedFd;
@@ -78,6 +77,7 @@ impl Endpoint {
                 secret,
                 lookup,
                 finished: Vec::new(),
+                announced: HashMap::new(),
             },
             ranks,
             links: BTreeMap::new(),
@@ -104,6 +104,7 @@ impl Endpoint {
 
     /// Lets `add` put something in the peer's outbox, and sends it if nothing is ahead of it. Returns
     /// false if the peer takes no more.
+    #[inline(never)]
     fn offer(&mut self, peer: Peer, add: impl FnOnce(&mut Link)) -> bool {
         let link = self.links.entry(peer).or_insert_with(|| Link::new(&self.local, peer));
         if !link.takes_frames() {
@@ -120,6 +121,7 @@ impl Endpoint {
     }
 
     /// The same for a frame of that length that may wait for the next poll, to share a message with others.
+    #[inline(never)]
     fn hold(&mut self, peer: Peer, len: usize, add: impl FnOnce(&mut Link)) -> bool {
         let link = self.links.entry(peer).or_insert_with(|| Link::new(&self.local, peer));
         if !link.takes_frames() {
@@ -156,28 +158,52 @@ impl Endpoint {
                 self.receive(&arrival, sink);
                 self.local.port.give_back(arrival);
             }
-            Event::Done((peer, sent), outcome) => {
-                if let Some(link) = self.links.get_mut(&peer) {
-                    link.sent(&mut self.local, sent, outcome);
-                    if link.has_work(self.is_leaving) || link.is_failing() {
-                        enqueue(&mut self.queue, peer, link);
-                    }
-                }
+            Event::Done((peer, sent), outcome) => self.note_sent(peer, sent, outcome),
+            Event::Written(key) => self.land(key, sink),
+        }
+    }
+
+    #[inline(never)]
+    fn note_sent(&mut self, peer: Peer, sent: Sent, outcome: io::Result<()>) {
+        if let Some(link) = self.links.get_mut(&peer) {
+            link.sent(&mut self.local, sent, outcome);
+            if link.has_work(self.is_leaving) || link.is_failing() {
+                enqueue(&mut self.queue, peer, link);
             }
+        }
+    }
+
+    /// A key is random, and only the writer has been told it.
+    #[inline(never)]
+    fn land(&mut self, key: u64, sink: &mut dyn Sink) {
+        if let Some((peer, token)) = self.local.announced.remove(&key)
+            && let Some(link) = self.links.get_mut(&peer)
+        {
+            let landed = link.land(token);
+            link.settle(&mut self.local, landed, sink);
+            enqueue(&mut self.queue, peer, link);
         }
     }
 
     /// A message without the right tag leaves no trace.
     fn receive(&mut self, arrival: &Arrival, sink: &mut dyn Sink) {
+        #[cold]
+        fn meet<'a>(
+            links: &'a mut BTreeMap<Peer, Link>,
+            local: &Local,
+            peer: Peer,
+            tag: Tag,
+        ) -> Option<&'a mut Link> {
+            (Tag::new(local.secret, peer, local.me) == tag)
+                .then(|| links.entry(peer).or_insert(Link::new(local, peer)))
+        }
         let (local, message) = (&self.local, self.local.port.read(arrival));
         let Some((peer, tag)) = Head::claim(message).filter(|&(peer, _)| peer < self.ranks) else { return };
-        let link = match self.links.entry(peer) {
-            Entry::Occupied(known) if known.get().tag == tag => known.into_mut(),
-            Entry::Vacant(new) if Tag::new(local.secret, peer, local.me) == tag => {
-                new.insert(Link::new(local, peer))
-            }
-            _ => return,
+        let link = match self.links.get_mut(&peer) {
+            Some(known) => (known.tag == tag).then_some(known),
+            None => meet(&mut self.links, local, peer, tag),
         };
+        let Some(link) = link else { return };
         let received = link.receive(message, &mut self.senders, sink);
         link.settle(&mut self.local, received, sink);
         if link.has_work(self.is_leaving) {
@@ -189,9 +215,10 @@ impl Endpoint {
         !self.links.is_empty() && (self.has_timeout || self.is_leaving)
     }
 
+    #[inline(never)]
     fn keep_watch(&mut self) {
-        self.blind_polls = self.blind_polls.checked_sub(1).unwrap_or(BLIND_POLLS);
-        if self.blind_polls < BLIND_POLLS || !self.is_watching() || self.last_tick.elapsed() < self.tick {
+        self.blind_polls = BLIND_POLLS;
+        if !self.is_watching() || self.last_tick.elapsed() < self.tick {
             return;
         }
         self.last_tick = Instant::now();
@@ -209,9 +236,10 @@ impl Endpoint {
         }
     }
 
-    /// Gives each link in the queue a turn, while there are descriptors. Returns whether one has ended.
+    /// Gives each link in the queue a turn, while there are descriptors. Returns whether one has sent or ended.
+    #[inline(never)]
     fn push_links(&mut self, has_taken_all: bool, sink: &mut dyn Sink) -> bool {
-        let mut has_ended_one = false;
+        let (free_before, mut has_ended_one) = (self.local.port.free_descriptors(), false);
         self.holds_frames = false;
         self.has_failure &= !has_taken_all;
         for _ in 0..self.queue.len() {
@@ -233,7 +261,7 @@ impl Endpoint {
                 break;
             }
         }
-        has_ended_one
+        has_ended_one || self.local.port.free_descriptors() < free_before
     }
 }
 
@@ -281,6 +309,10 @@ impl Network for Endpoint {
     }
 
     fn send(&mut self, peer: Peer, header: Header, data: &Buffer, token: Token, haste: Haste) -> bool {
+        let try_send = |link: &mut Link| link.try_send(&mut self.local, (header, data, token));
+        if haste == Haste::Now && self.links.get_mut(&peer).is_some_and(try_send) {
+            return false;
+        }
         let add = |link: &mut Link| link.outbox.add_frame(header, data, token);
         !if haste == Haste::Soon { self.hold(peer, data.len(), add) } else { self.offer(peer, add) }
     }
@@ -294,6 +326,8 @@ impl Network for Endpoint {
         }
         let (registration, landing) = open_landing(&mut self.local, into, len).unzip();
         link.inbox.expect(token, into, len, registration);
+        let announced = landing.filter(|_| self.local.traits.is_stream);
+        self.local.announced.extend(announced.map(|[_, key]| (key, (peer, token))));
         landing.unwrap_or(NO_LANDING)
     }
 
@@ -304,14 +338,17 @@ impl Network for Endpoint {
     }
 
     fn poll(&mut self, sink: &mut dyn Sink) -> io::Result<bool> {
-        self.keep_watch();
+        match self.blind_polls.checked_sub(1) {
+            Some(left) => self.blind_polls = left,
+            None => self.keep_watch(),
+        }
         let (has_taken_any, has_taken_all) = self.take_events(sink)?;
-        let free_before = self.local.port.free_descriptors();
-        let has_ended_one = self.push_links(has_taken_all, sink);
-        let has_sent = self.local.port.free_descriptors() < free_before;
-        let has_moved = has_taken_any || has_sent || has_ended_one || !self.local.finished.is_empty();
-        self.local.finished.drain(..).for_each(|token| sink.finished(token));
-        Ok(has_moved)
+        let has_pushed = (self.has_failure || !self.queue.is_empty()) && self.push_links(has_taken_all, sink);
+        let has_finished = !self.local.finished.is_empty();
+        if has_finished {
+            self.local.finished.drain(..).for_each(|token| sink.finished(token));
+        }
+        Ok(has_taken_any || has_pushed || has_finished)
     }
 
     fn abandon(&mut self, peer: Peer, sink: &mut dyn Sink) {

@@ -63,20 +63,33 @@ impl Inbox {
             return Err(Malformed);
         }
         if head.number > self.grant.taken {
-            return self
-                .early
-                .insert(head.number, (head.kind, bytes.to_vec()))
-                .map_or(Ok(()), |_| Err(Malformed));
+            return self.keep_early(head, bytes);
         }
         self.deliver(head.from, head.kind, bytes, sink)?;
         self.grant.take_one(senders);
+        if self.early.is_empty() { Ok(()) } else { self.take_early(head.from, senders, sink) }
+    }
+
+    #[cold]
+    fn keep_early(&mut self, head: Head, bytes: &[u8]) -> Result<(), Malformed> {
+        self.early.insert(head.number, (head.kind, bytes.to_vec())).map_or(Ok(()), |_| Err(Malformed))
+    }
+
+    #[cold]
+    fn take_early(
+        &mut self,
+        peer: Peer,
+        senders: &mut Senders,
+        sink: &mut dyn Sink,
+    ) -> Result<(), Malformed> {
         while let Some((kind, bytes)) = self.early.remove(&self.grant.taken) {
-            self.deliver(head.from, kind, &bytes, sink)?;
+            self.deliver(peer, kind, &bytes, sink)?;
             self.grant.take_one(senders);
         }
         Ok(())
     }
 
+    #[inline]
     fn deliver(
         &mut self,
         peer: Peer,
@@ -125,12 +138,15 @@ impl Inbox {
                 }
                 Ok(())
             }
-            Part::Landed(token) => {
-                self.expected.get(&token).filter(|it| it.landing.is_some()).ok_or(Malformed)?;
-                self.complete(token);
-                Ok(())
-            }
+            Part::Landed(token) => self.land(token),
         }
+    }
+
+    /// All of that bulk data has been written to its landing.
+    pub fn land(&mut self, token: Token) -> Result<(), Malformed> {
+        self.expected.get(&token).filter(|it| it.landing.is_some()).ok_or(Malformed)?;
+        self.complete(token);
+        Ok(())
     }
 
     fn complete(&mut self, token: Token) {

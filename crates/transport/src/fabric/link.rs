@@ -3,6 +3,8 @@
 use std::io;
 use std::time::Duration;
 
+use rankwire_datatype::Buffer;
+
 use super::credits::Senders;
 use super::inbox::Inbox;
 use super::outbox::Outbox;
@@ -10,8 +12,8 @@ use super::rdma::Transfer;
 use super::route::{Local, Route, Sent};
 use super::watch::Watch;
 use super::wire::{Head, Kind, Signal, Tag};
-use crate::Peer;
 use crate::network::{Ending, Malformed, Sink, Token};
+use crate::{Header, Peer};
 
 const LEFT_EARLY: &str = "it has finalised without waiting for its send";
 
@@ -120,8 +122,22 @@ impl Link {
         Ok(())
     }
 
+    /// Takes the news that the last write to a landing has come. Call `settle` next.
+    pub fn land(&mut self, token: Token) -> Result<(), Malformed> {
+        self.watch = Watch::default();
+        self.inbox.land(token)
+    }
+
     /// Reports what the last message has brought to an end.
+    #[inline]
     pub fn settle(&mut self, local: &mut Local, received: Result<(), Malformed>, sink: &mut dyn Sink) {
+        if received.is_err() || self.inbox.has_heard_goodbye || !self.inbox.landed.is_empty() {
+            self.report_endings(local, received, sink);
+        }
+    }
+
+    #[inline(never)]
+    fn report_endings(&mut self, local: &mut Local, received: Result<(), Malformed>, sink: &mut dyn Sink) {
         for (token, landing) in self.inbox.landed.drain(..) {
             landing.into_iter().for_each(|landing| local.port.release(landing));
             sink.finished(token);
@@ -188,6 +204,7 @@ impl Link {
     fn end(&mut self, local: &mut Local, ending: Ending, sink: &mut dyn Sink) {
         (self.state, self.signal_owed, self.watch) = (State::Ended, None, Watch::default());
         self.inbox.abandon().for_each(|landing| local.port.release(landing));
+        local.announced.retain(|_, &mut (peer, _)| peer != self.peer);
         local.finished.append(&mut self.withheld);
         self.outbox.abandon(local);
         sink.ended(self.peer, ending);
@@ -201,6 +218,14 @@ impl Link {
     pub fn has_work(&self, is_leaving: bool) -> bool {
         self.signal_owed.is_some()
             || self.may_send() && (is_leaving || self.outbox.has_backlog() || self.inbox.grant.is_due())
+    }
+
+    /// See [`Outbox::try_send`].
+    #[inline]
+    pub fn try_send(&mut self, local: &mut Local, frame: (Header, &Buffer, Token)) -> bool {
+        let is_clear = self.may_send() && !self.is_stalled && self.signal_owed.is_none();
+        let Some(route) = self.route.as_ref().filter(|_| is_clear) else { return false };
+        self.outbox.try_send((local, route, &mut self.inbox.grant), frame)
     }
 
     /// Sends what it can.

@@ -4,13 +4,13 @@ use std::collections::VecDeque;
 use std::io;
 
 use rankwire_datatype::Buffer;
-use rankwire_tuning::fixed::fabric::MOST_HELD;
+use rankwire_tuning::fixed::fabric::{LEAST_TAIL, MOST_HELD};
 
 use super::credits::{Grant, LEAST_WINDOW};
 use super::parcels::Parcels;
 use super::rdma::{NO_LANDING, Transfer, Transfers};
 use super::route::{Local, Route};
-use super::wire::{Kind, PREFIX_BYTES};
+use super::wire::{Kind, PREFIX_BYTES, Part};
 use crate::Header;
 use crate::network::{Landing, Token, Words};
 
@@ -91,7 +91,7 @@ impl Outbox {
     /// Sends what credits and descriptors allow. Returns false if it stopped for want of a descriptor
     /// or because the provider was not ready, for then no event for this peer may follow.
     pub fn push(&mut self, local: &mut Local, route: &Route, grant: &mut Grant) -> io::Result<bool> {
-        while self.next < self.limit.max(LEAST_WINDOW) && self.posted.len() < local.share() {
+        while self.may_post(local) {
             let parcels = if self.frames.is_empty() { &mut self.streams } else { &mut self.frames };
             let Some(load) = parcels.next_load(local) else { break };
             let (numbers, fill) = ([self.next, grant.limit()], |out: &mut [u8]| parcels.pack(&load, out));
@@ -102,11 +102,46 @@ impl Outbox {
             }
             let (earlier, has_tail) = (self.tokens.len(), load.tail.is_some());
             parcels.remove(&load, &mut self.tokens);
-            self.posted.push_back(Posted { is_done: false, has_tail, tokens: self.tokens.len() - earlier });
-            grant.told = grant.limit();
-            self.next += 1;
+            self.note_posted(grant, has_tail, self.tokens.len() - earlier);
         }
         self.transfers.push(local, route)
+    }
+
+    /// Sends a short frame in a message of its own, if no other waits. Returns false, having done nothing, if it cannot.
+    #[inline]
+    pub fn try_send(
+        &mut self,
+        (local, route, grant): (&mut Local, &Route, &mut Grant),
+        (header, data, token): (Header, &Buffer, Token),
+    ) -> bool {
+        let len = data.len();
+        let fill = |out: &mut [u8]| {
+            Part::Frame { header, len }.write(len, out);
+            data.pack(0, &mut out[PREFIX_BYTES..]);
+        };
+        let is_posted = PREFIX_BYTES + len <= local.room().min(LEAST_TAIL)
+            && self.frames.is_empty()
+            && self.may_post(local)
+            && local.has_descriptor_for_data()
+            // A failure comes again in `push`, which reports it.
+            && route
+                .send(local, Kind::Parts, [self.next, grant.limit()], PREFIX_BYTES + len, fill, None)
+                .unwrap_or(false);
+        if is_posted {
+            self.tokens.push_back(token);
+            self.note_posted(grant, false, 1);
+        }
+        is_posted
+    }
+
+    fn may_post(&self, local: &Local) -> bool {
+        self.next < self.limit.max(LEAST_WINDOW) && self.posted.len() < local.share()
+    }
+
+    fn note_posted(&mut self, grant: &mut Grant, has_tail: bool, tokens: usize) {
+        self.posted.push_back(Posted { is_done: false, has_tail, tokens });
+        grant.told = grant.limit();
+        self.next += 1;
     }
 
     /// Returns false if the provider was not ready. There must be no backlog.

@@ -77,13 +77,16 @@ impl Started {
             Some(_) => local.port.longest_access().min(LONGEST_CHUNK),
             None => local.port.longest_message(),
         };
+        let end = len.min(self.posted + local.chunk(len, longest));
+        // On a stream no write overtakes another, so the last one can tell the receiver of all.
+        let is_ordered_bulk = theirs.is_some() && local.traits.is_stream;
         Chunk {
             data,
-            bytes: self.posted..len.min(self.posted + local.chunk(len, longest)),
+            bytes: self.posted..end,
             registration: self.registration.as_ref(),
             remote,
-            // On a stream, the notice that follows bulk data cannot overtake it.
-            awaits_delivery: !(theirs.is_some() && local.traits.is_stream),
+            awaits_delivery: !is_ordered_bulk,
+            announces_itself: is_ordered_bulk && end == len,
         }
     }
 
@@ -141,8 +144,8 @@ impl Transfers {
         Ok(true)
     }
 
-    /// A chunk of that length is done. If it was the last of some bulk data, returns the receiver's token, and
-    /// ours finishes only with the notice.
+    /// A chunk of that length is done. If it was the last of some bulk data that needs a notice, returns the receiver's
+    /// token, and ours finishes only with that.
     pub fn done(&mut self, local: &mut Local, token: Token, len: usize) -> Option<Token> {
         self.chunks_in_flight -= 1;
         self.bytes_in_flight -= len;
@@ -152,7 +155,8 @@ impl Transfers {
         if started.done < if self.is_abandoned { started.posted } else { started.transfer.len } {
             return None;
         }
-        let theirs = self.started.remove(place)?.end(local).theirs.filter(|_| !self.is_abandoned);
+        let needs_notice = !(self.is_abandoned || local.traits.is_stream);
+        let theirs = self.started.remove(place)?.end(local).theirs.filter(|_| needs_notice);
         local.finished.extend(theirs.is_none().then_some(token));
         theirs
     }

@@ -1,5 +1,6 @@
 //! What it takes to put a message on its way to one peer.
 
+use std::collections::HashMap;
 use std::io;
 use std::net::SocketAddr;
 
@@ -32,6 +33,8 @@ pub struct Local {
     pub lookup: Lookup,
     /// What the next poll reports.
     pub finished: Vec<Token>,
+    /// By their keys, the landings whose last write announces itself: who writes, and our token.
+    pub announced: HashMap<u64, (Peer, Token)>,
 }
 
 impl Local {

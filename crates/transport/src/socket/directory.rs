@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::io;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, Weak};
+
+use rankwire_sys::mutex::lock;
 
 use super::greeting::Name;
 use crate::{Contact, Lookup, Peer, Secret};
@@ -26,12 +28,12 @@ pub struct Own {
 
 impl Own {
     pub fn secret(&self) -> Secret {
-        *self.secret.lock().unwrap_or_else(PoisonError::into_inner)
+        *lock(&self.secret)
     }
 
     /// All ranks do this together, while the job has no connections.
     pub fn change_secret(&self, secret: Secret) {
-        *self.secret.lock().unwrap_or_else(PoisonError::into_inner) = secret;
+        *lock(&self.secret) = secret;
     }
 }
 
@@ -77,7 +79,7 @@ impl Directory {
     }
 
     fn known(&self) -> MutexGuard<'_, Known> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.known)
     }
 
     /// Finds the job, or numbers its ranks. Returns `None` if the numbers have run out.
@@ -144,7 +146,7 @@ impl Directory {
     /// Keeps the contact of a rank of another job.
     pub fn note_contact(&self, peer: Peer, contact: Contact) {
         if let Some(job) = self.job_of(peer) {
-            job.contacts.lock().unwrap_or_else(PoisonError::into_inner).insert(peer - job.first, contact);
+            lock(&job.contacts).insert(peer - job.first, contact);
         }
     }
 
@@ -153,9 +155,7 @@ impl Directory {
         if peer < self.own.ranks {
             return self.lookup.get().map(|lookup| lookup(peer)).transpose();
         }
-        let of = |job: Arc<Job>| {
-            job.contacts.lock().unwrap_or_else(PoisonError::into_inner).get(&(peer - job.first)).cloned()
-        };
+        let of = |job: Arc<Job>| lock(&job.contacts).get(&(peer - job.first)).cloned();
         Ok(self.job_of(peer).and_then(of))
     }
 }

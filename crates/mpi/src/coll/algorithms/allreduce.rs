@@ -6,7 +6,7 @@ use super::{allgather, bcast, halving, reduce};
 use crate::coll::node::{Node, Outcome, Shares};
 use crate::coll::order::{Fork, forks};
 use crate::coll::select::{self, Algorithm, Choice, Operation, Work};
-use crate::coll::{Blocks, Call, Collective, Items, Op, Reduction, Team, boxed};
+use crate::coll::{Blocks, Call, Collective, Items, Reduction, Team, boxed};
 
 pub struct Allreduce {
     pub reduction: Reduction,
@@ -19,12 +19,8 @@ impl Collective for Allreduce {
         Call::Allreduce
     }
 
-    fn is_empty(&self) -> bool {
-        self.reduction.bytes() == 0
-    }
-
-    fn op(&self) -> Option<&Op> {
-        Some(&self.reduction.op)
+    fn reduction(&self) -> Option<&Reduction> {
+        Some(&self.reduction)
     }
 
     #[inline(always)]
@@ -82,11 +78,12 @@ impl Allreduce {
 
     async fn doubling(&self, team: &Team<'_>) {
         let Allreduce { reduction: Reduction { input, op }, output } = self;
-        let (_room, theirs) = input.scratch_like(input.count());
+        let (_scratch, room) = input.scratch_like(input.count());
         let mut ours = input;
         for Fork { partner, sibling_is_left, .. } in forks(team.rank(), team.size()) {
+            let theirs = op.landing(ours, &room, sibling_is_left, output);
             team.exchange(partner, &ours.buffer(), partner, theirs.buffer()).await;
-            op.combine(ours, &theirs, sibling_is_left, output);
+            op.combine(ours, theirs, sibling_is_left, output);
             ours = output;
         }
         output.assign(ours);

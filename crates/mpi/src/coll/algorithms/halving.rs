@@ -67,9 +67,8 @@ pub(super) async fn reduce(team: &Team<'_>, Reduction { input, op }: &Reduction,
     for Fork { width, partner, .. } in order::forks(member, block.size) {
         let (kept, given) = (share(member, 2 * width, count), share(partner, 2 * width, count));
         let (partner, theirs) = (block.first + partner, spare.slice(0..kept.len()));
-        let send = team.send(partner, &ours.part(given));
-        team.receive_and_combine(partner, op, (&ours.slice(kept.clone()), &theirs), &work.slice(kept)).await;
-        send.await;
+        let operands = (&ours.slice(kept.clone()), &theirs);
+        team.exchange_and_combine(partner, Some(ours.part(given)), op, operands, &work.slice(kept)).await;
         ours = work;
     }
     if let Some(next) = block.next(ranks) {

@@ -6,7 +6,7 @@ use crate::coll::node::{Node, Outcome, Shares, Stop};
 use crate::coll::order::forks;
 use crate::coll::select::{self, Algorithm, Choice, Operation, Work};
 use crate::coll::team::Partners;
-use crate::coll::{Call, Collective, Items, Op, Reduction, Root, Team, boxed};
+use crate::coll::{Call, Collective, Items, Reduction, Root, Team, boxed};
 use crate::scratch::Scratch;
 
 pub struct Reduce {
@@ -22,12 +22,8 @@ impl Collective for Reduce {
         Call::Reduce(self.root)
     }
 
-    fn is_empty(&self) -> bool {
-        self.reduction.bytes() == 0
-    }
-
-    fn op(&self) -> Option<&Op> {
-        Some(&self.reduction.op)
+    fn reduction(&self) -> Option<&Reduction> {
+        Some(&self.reduction)
     }
 
     #[inline(always)]

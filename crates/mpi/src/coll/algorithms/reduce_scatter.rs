@@ -5,7 +5,7 @@ use super::{halving, reduce};
 use crate::coll::node::{Node, Outcome};
 use crate::coll::order::{Fork, forks};
 use crate::coll::select::{self, Algorithm, Choice, Operation, Work};
-use crate::coll::{Blocks, Call, Collective, Items, Op, Reduction, Root, Team, boxed};
+use crate::coll::{Blocks, Call, Collective, Items, Reduction, Root, Team, boxed};
 
 pub struct ReduceScatter {
     pub reduction: Reduction,
@@ -22,12 +22,8 @@ impl Collective for ReduceScatter {
         if self.is_even { Call::ReduceScatterBlock } else { Call::ReduceScatter }
     }
 
-    fn is_empty(&self) -> bool {
-        self.reduction.bytes() == 0
-    }
-
-    fn op(&self) -> Option<&Op> {
-        Some(&self.reduction.op)
+    fn reduction(&self) -> Option<&Reduction> {
+        Some(&self.reduction)
     }
 
     #[inline(always)]

@@ -3,7 +3,7 @@
 use crate::coll::node::{Node, Outcome};
 use crate::coll::order::{Fork, forks};
 use crate::coll::select::{Operation, Work};
-use crate::coll::{Call, Collective, Items, Op, Reduction, Team};
+use crate::coll::{Call, Collective, Items, Reduction, Team};
 
 pub struct Scan {
     pub reduction: Reduction,
@@ -17,12 +17,8 @@ impl Collective for Scan {
         if self.is_inclusive { Call::Scan } else { Call::Exscan }
     }
 
-    fn is_empty(&self) -> bool {
-        self.reduction.bytes() == 0
-    }
-
-    fn op(&self) -> Option<&Op> {
-        Some(&self.reduction.op)
+    fn reduction(&self) -> Option<&Reduction> {
+        Some(&self.reduction)
     }
 
     #[inline(always)]

@@ -2,16 +2,15 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::task::Waker;
 
 use rankwire_datatype::Buffer;
-use rankwire_engine::{Envelope, Label, Lane, Peer, Placement, Pollers, Replies, Service};
+use rankwire_engine::{Envelope, Label, Lane, Peer, Placement, Pollers, Replies, Service, ShownWait};
 use rankwire_sys::lock::BiasedLock;
 
-use super::{Header, ensure_partition};
+use super::{Header, Partitioned, Stage, ensure_partition};
 use crate::comm_core::Traffic;
 use crate::p2p::{Destination, FROM_NOBODY, Status};
-use crate::request::{Completion, Promise, until, when};
+use crate::request::until;
 use crate::scratch::Scratch;
 use crate::status::pending_receive;
 use crate::{Comm, Result};
@@ -35,6 +34,7 @@ struct Landing {
 #[derive(Default)]
 struct Round {
     header: Option<Header>,
+    has_service: bool,
     is_freed: bool,
     /// The sender's partitions that have come. `None` between rounds.
     arrived: Option<usize>,
@@ -44,14 +44,10 @@ struct Round {
     arriving: Option<Range<usize>>,
     /// That of a message that has failed.
     failure: Option<Status>,
-    waker: Option<Waker>,
+    shown: Option<ShownWait>,
 }
 
 impl Round {
-    fn wake(&mut self) {
-        self.waker.take().into_iter().for_each(Waker::wake);
-    }
-
     fn is_complete(&self) -> bool {
         self.header.zip(self.arrived).is_some_and(|([_, count, _], arrived)| arrived as u64 >= count)
     }
@@ -80,9 +76,6 @@ impl Unpacker {
             round.missing[index] = round.missing[index].saturating_sub(filled);
         }
         round.arrived = round.arrived.map(|arrived| arrived + len.checked_div(self.each).unwrap_or(1));
-        if round.is_complete() {
-            round.wake();
-        }
     }
 }
 
@@ -97,7 +90,7 @@ impl Service for Unpacker {
         let (bytes, round) = (self.bytes_of(label, data.len()), &mut *self.landing.round.lock());
         let len = self.staged.take().unwrap_or(data.len());
         // A round that has failed may have ended while this was staged.
-        if round.arrived.is_some() {
+        if round.arrived.is_some() && round.failure.is_none() {
             self.landing.buffer.unpack(bytes.start, &data[..bytes.len()]);
             self.count(round, len, bytes);
         }
@@ -120,7 +113,6 @@ impl Service for Unpacker {
             Some(bytes) => self.count(round, outcome.len, bytes),
             None => round.failure = Some(outcome),
         }
-        round.wake();
     }
 }
 
@@ -144,17 +136,17 @@ impl PartitionedReceive {
             lane.spawn(Pollers::Any, async move {
                 let words = Scratch::<Header>::from(vec![[0; 3]]);
                 if lane.receive_from(peer, from, words.buffer(), 0).await.fault.is_some() {
-                    return landing.round.lock().wake();
+                    return;
                 }
                 let header @ [context, _, each] = words.into_vec()[0];
+                landing.round.lock().header = Some(header);
                 lane.open_service(
                     context,
                     Unpacker { landing: landing.clone(), each: each as usize, staged: None },
                 );
                 let is_freed = {
                     let round = &mut *landing.round.lock();
-                    round.header = Some(header);
-                    round.wake();
+                    round.has_service = true;
                     round.is_freed
                 };
                 if is_freed {
@@ -165,49 +157,61 @@ impl PartitionedReceive {
         Arc::new(PartitionedReceive { comm, from, landing })
     }
 
-    pub fn start(self: Arc<Self>) -> Promise {
-        Promise::spawn(self.comm.lane, async move {
-            let Some(from) = self.from else { return Completion::from(FROM_NOBODY) };
-            let (lane, landing) = (self.comm.lane, &*self.landing);
-            let peer = self.comm.peers().peer(from.source as usize);
-            when(|context| {
-                let fault = self.comm.fault_of(peer, from);
-                let round = &mut *landing.round.lock();
-                if round.arrived.is_none() {
-                    // Empty partitions arrive with the end of the round.
-                    round.missing.fill(landing.partition_len.max(1));
-                }
-                round.waker = Some(context.waker().clone());
-                round.arrived = round.header.map(|_| 0);
-                round.failure = fault.filter(|_| round.header.is_none());
-                round.header.is_some() || fault.is_some()
-            })
-            .await;
-            lane.resume_service();
-            let _shown = lane.show_wait(pending_receive(peer, from));
-            when(|context| {
-                let fault = self.comm.fault_of(peer, from);
-                let round = &mut *landing.round.lock();
-                round.waker = Some(context.waker().clone());
-                round.failure = round.failure.or(fault.filter(|_| !round.is_complete()));
-                round.arriving.is_none() && (round.is_complete() || round.failure.is_some())
-            })
-            .await;
-            let round = &mut *landing.round.lock();
-            round.missing.fill(0);
-            round.arrived = None;
-            let len = round.header.map_or(0, |[_, count, each]| (count * each) as usize);
-            let received = len.min(landing.buffer.len());
-            let status = Status { source: from.source, tag: from.tag, len, received, ..Status::EMPTY };
-            round.failure.take().unwrap_or(status).into()
-        })
+    fn peer_of(&self, from: Envelope) -> Peer {
+        self.comm.peers().peer(from.source as usize)
     }
 
-    /// It makes no progress.
+    /// It makes no progress. Once a round is over, even by a failure, all count as arrived.
     pub fn has_arrived(&self, partition: usize) -> Result<bool> {
+        let is_pending = matches!(self.check(false), Stage::Pending);
         let round = self.landing.round.lock();
         ensure_partition(partition, round.missing.len())?;
-        Ok(round.missing[partition] == 0)
+        Ok(!is_pending || round.missing[partition] == 0)
+    }
+}
+
+impl Partitioned for PartitionedReceive {
+    fn start(&self) -> bool {
+        let lane = self.comm.lane;
+        {
+            let round = &mut *self.landing.round.lock();
+            if round.arrived.is_some() {
+                return false;
+            }
+            round.arrived = Some(0);
+            if let Some(from) = self.from {
+                // Empty partitions arrive with the end of the round.
+                round.missing.fill(self.landing.partition_len.max(1));
+                round.shown = Some(lane.show_wait(pending_receive(self.peer_of(from), from)));
+            }
+        }
+        lane.resume_service();
+        true
+    }
+
+    fn check(&self, retire: bool) -> Stage {
+        let fault = self.from.and_then(|from| self.comm.fault_of(self.peer_of(from), from));
+        let round = &mut *self.landing.round.lock();
+        if round.arrived.is_none() {
+            return Stage::Inactive;
+        }
+        round.failure = round.failure.or(fault.filter(|_| !round.is_complete()));
+        let status = match self.from {
+            None => FROM_NOBODY,
+            Some(_) if round.arriving.is_some() || !round.is_complete() && round.failure.is_none() => {
+                return Stage::Pending;
+            }
+            Some(Envelope { source, tag, .. }) => {
+                let len = round.header.map_or(0, |[_, count, each]| (count * each) as usize);
+                let received = len.min(self.landing.buffer.len());
+                round.failure.unwrap_or(Status { source, tag, len, received, ..Status::EMPTY })
+            }
+        };
+        round.shown = None;
+        if retire {
+            (round.arrived, round.failure) = (None, None);
+        }
+        Stage::Over(status)
     }
 }
 
@@ -216,7 +220,7 @@ impl Drop for PartitionedReceive {
         let header = {
             let round = &mut *self.landing.round.lock();
             round.is_freed = true;
-            round.header
+            round.header.filter(|_| round.has_service)
         };
         header.inspect(|&[context, ..]| end_service(self.comm.lane, context));
     }

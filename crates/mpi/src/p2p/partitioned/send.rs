@@ -3,18 +3,17 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
-use std::task::{Context, Waker};
 
 use rankwire_engine::{ACTIVE, ANYONE, Envelope, Operation, Outgoing, Pollers};
 use rankwire_settings::Progress;
 use rankwire_sys::lock::BiasedLock;
 use rankwire_tuning::fixed::PARTITIONS_HELD;
 
-use super::{Header, ensure_partition};
+use super::{Header, Partitioned, Stage, ensure_partition};
 use crate::coll::Items;
 use crate::comm_core::Traffic;
 use crate::p2p::{Destination, Status};
-use crate::request::{Promise, when};
+use crate::request::until;
 use crate::scratch::Scratch;
 use crate::{Comm, Result, ensure};
 
@@ -31,6 +30,7 @@ pub struct PartitionedSend {
 }
 
 struct Round {
+    is_active: bool,
     is_ready: Vec<bool>,
     /// It is 0 between rounds.
     unready: usize,
@@ -40,8 +40,8 @@ struct Round {
     sends: VecDeque<Operation>,
     /// That of a send that has failed.
     status: Status,
-    /// That of the round's task, unless it has been woken.
-    waker: Option<Waker>,
+    /// Whether there is a task that sends what is held at the next progress.
+    has_task: bool,
 }
 
 impl PartitionedSend {
@@ -59,13 +59,14 @@ impl PartitionedSend {
         // Without a thread, nobody would send them while the program computes.
         let may_hold = comm.runtime.engine.settings().progress != Progress::Polling;
         let round = Round {
+            is_active: false,
             is_ready: vec![true; partitions],
             unready: 0,
             held: Vec::new(),
             held_count: 0,
             sends: VecDeque::new(),
             status: Status::EMPTY,
-            waker: None,
+            has_task: false,
         };
         let most_held = if may_hold { PARTITIONS_HELD / size.max(1) } else { 0 };
         Arc::new(PartitionedSend {
@@ -79,33 +80,17 @@ impl PartitionedSend {
         })
     }
 
-    pub fn start(self: Arc<Self>) -> Promise {
-        {
+    #[inline(never)]
+    fn send_at_next_progress(self: Arc<Self>) {
+        self.comm.lane.spawn(Pollers::Any, async move {
+            let mut is_later = false;
+            until(|| std::mem::replace(&mut is_later, true)).await;
             let round = &mut *self.round.lock();
-            round.is_ready.fill(false);
-            (round.unready, round.status) = (self.partitions, Status::EMPTY);
-        }
-        Promise::spawn(self.comm.lane, async move {
-            when(|context| self.advance(&mut self.round.lock(), context)).await;
-            self.round.lock().status
-        })
-    }
-
-    /// Returns whether the round is over.
-    fn advance(&self, round: &mut Round, context: &Context) -> bool {
-        if !round.held.is_empty() {
-            self.send_held(round);
-            self.comm.lane.note_step();
-        }
-        round.waker = Some(context.waker().clone());
-        // Revoking the communicator does not close the context of the partitions.
-        let closure = self.comm.closure().map(|fault| Status::failed(ANYONE, fault));
-        closure.inspect(|_| round.sends.iter().for_each(Operation::cancel));
-        while let Some(status) = round.sends.front_mut().and_then(|send| send.poll_outcome(context)) {
-            round.status = closure.or(status.fault.map(|_| status)).unwrap_or(round.status);
-            round.sends.pop_front();
-        }
-        round.unready == 0 && round.sends.is_empty()
+            round.has_task = false;
+            if round.held_count > 0 {
+                self.send_held(round);
+            }
+        });
     }
 
     fn send_held(&self, round: &mut Round) {
@@ -128,12 +113,17 @@ impl PartitionedSend {
             }
         }
         round.held_count = 0;
+        // Another thread may be asleep on the round.
+        if round.unready == 0 {
+            self.comm.runtime.engine.wake_threads();
+        }
     }
 
     /// It marks none if it cannot mark them all.
-    pub fn mark_ready(&self, partitions: Range<usize>) -> Result {
+    pub fn mark_ready(self: &Arc<Self>, partitions: Range<usize>) -> Result {
         ensure_partition(partitions.end.saturating_sub(1), self.partitions)?;
-        let round = &mut *self.round.lock();
+        let mut guard = self.round.lock();
+        let round = &mut *guard;
         ensure!(round.unready > 0, Request, "request has no partition left to send");
         let repeated = partitions.clone().find(|&partition| round.is_ready[partition]);
         ensure!(repeated.is_none(), Arg, "partition is {}, which is ready already", repeated.unwrap_or(0));
@@ -146,11 +136,42 @@ impl PartitionedSend {
         }
         if round.unready == 0 || round.held_count * self.count >= self.most_held {
             self.send_held(round);
-        }
-        if let Some(waker) = round.waker.take_if(|_| round.unready == 0 || round.held_count > 0) {
-            waker.wake();
-            self.comm.runtime.engine.wake_threads();
+        } else if !std::mem::replace(&mut round.has_task, true) {
+            drop(guard);
+            self.clone().send_at_next_progress();
         }
         Ok(())
+    }
+}
+
+impl Partitioned for PartitionedSend {
+    fn start(&self) -> bool {
+        let round = &mut *self.round.lock();
+        if std::mem::replace(&mut round.is_active, true) {
+            return false;
+        }
+        round.is_ready.fill(false);
+        (round.unready, round.status) = (self.partitions, Status::EMPTY);
+        self.comm.lane.expect_absence();
+        true
+    }
+
+    fn check(&self, retire: bool) -> Stage {
+        let round = &mut *self.round.lock();
+        if !round.is_active {
+            return Stage::Inactive;
+        }
+        // Revoking the communicator does not close the context of the partitions.
+        let closure = self.comm.closure().map(|fault| Status::failed(ANYONE, fault));
+        closure.inspect(|_| round.sends.iter().for_each(Operation::cancel));
+        while let Some(status) = round.sends.front_mut().and_then(Operation::check) {
+            round.status = closure.or(status.fault.map(|_| status)).unwrap_or(round.status);
+            round.sends.pop_front();
+        }
+        if round.unready > 0 || !round.sends.is_empty() {
+            return Stage::Pending;
+        }
+        round.is_active = !retire;
+        Stage::Over(round.status)
     }
 }

@@ -128,7 +128,7 @@ impl Open<'_> {
     #[inline(never)]
     fn try_directly(&mut self, action: Action, buffer: &Buffer, offset: isize, is_fixed: bool) -> bool {
         let (lane, peer) = (self.comm.lane, self.comm.group().peer(self.rank));
-        let Some(way) = action.way() else { return false };
+        let Some(access) = action.access() else { return false };
         self.link.was_late = is_fixed && lane.is_away_and_in_reach(peer);
         self.link.short_copies += usize::from(self.link.was_late && buffer.len() < LEAST_APART);
         let may_access = matches!(self.link.hold, Hold::Unlocked | Hold::Held);
@@ -140,15 +140,15 @@ impl Open<'_> {
             return false;
         };
         // SAFETY: the place lies in the part that the target has described, which stays until the window is closed.
-        unsafe { lane.copy_directly(way, buffer, peer, address + offset as u64) }
+        unsafe { lane.copy_directly(access, buffer, peer, address + offset as u64) }
     }
 
     /// Leaves a put or a get to the network, if the target has exposed its part. The link must be ready to send.
     fn try_by_network(&mut self, action: Action, buffer: &Buffer, offset: isize) -> Option<()> {
-        let way = action.way().filter(|_| matches!(self.link.hold, Hold::Unlocked | Hold::Held))?;
+        let access = action.access().filter(|_| matches!(self.link.hold, Hold::Unlocked | Hold::Held))?;
         self.ask_for_part();
         let (peer, place) = (self.comm.group().peer(self.rank), (self.link.part?.landing?, offset as usize));
-        self.link.push(self.comm.lane.start_access(way, buffer, peer, place)?, Sequel::Sent(Vec::new()));
+        self.link.push(self.comm.lane.start_access(access, buffer, peer, place)?, Sequel::Sent(Vec::new()));
         self.link.unordered_until = self.link.mark();
         Some(())
     }

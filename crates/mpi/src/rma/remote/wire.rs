@@ -9,7 +9,7 @@
 use std::ops::Range;
 
 use rankwire_datatype::{Named, Operator, Strip};
-use rankwire_engine::{Landing, Way};
+use rankwire_engine::{Access, Landing};
 
 use crate::rma::Shape;
 use crate::rma::place::Place;
@@ -59,10 +59,10 @@ impl Action {
     }
 
     /// `None` unless it is a plain copy.
-    pub fn way(self) -> Option<Way> {
+    pub fn access(self) -> Option<Access> {
         match self {
-            Action::Put => Some(Way::ToPeer),
-            Action::Get => Some(Way::FromPeer),
+            Action::Put => Some(Access::Put),
+            Action::Get => Some(Access::Get),
             Action::Update { .. } | Action::Describe => None,
         }
     }

@@ -1,8 +1,9 @@
 //! The memory of the last allocated window that was freed. Programs that make a window for each exchange ask for the
 //! same again, and a new one costs a file, a socket, and a fault for each page.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
+use rankwire_sys::mutex::lock;
 use rankwire_sys::region::Region;
 
 use crate::Group;
@@ -25,7 +26,7 @@ pub struct Spare {
 static SPARE: Mutex<Option<Spare>> = Mutex::new(None);
 
 fn spare() -> MutexGuard<'static, Option<Spare>> {
-    SPARE.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&SPARE)
 }
 
 impl Spare {

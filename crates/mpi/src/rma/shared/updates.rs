@@ -72,7 +72,7 @@ impl Shared {
         Some(done.ok_or_else(|| abandoned(&self.comm)))
     }
 
-    /// It goes a block at a time, so that its copies stay in the first cache and nobody waits long.
+    /// It goes a block at a time, so that its copies stay in the cache and nobody waits long.
     pub fn update(
         &self,
         update: Update,
@@ -89,8 +89,12 @@ impl Shared {
             is_one_run || place.runs(bytes.clone()).next().is_some_and(|(_, len)| len >= LEAST_IN_PLACE);
         let (mut packed, mut values) = (Vec::new(), Vec::new());
         while start < bytes.end {
-            // Scattered items take all stripes of the lock, which is worth more work at a time.
-            let most = if is_one_run { BLOCK - (whole.start + start) % BLOCK } else { 4 * BLOCK };
+            let most = match () {
+                _ if is_one_run => BLOCK - (whole.start + start) % BLOCK,
+                // They take all stripes of the lock, which is worth more work at a time.
+                _ if has_long_runs => 4 * BLOCK,
+                _ => BLOCK,
+            };
             let left = bytes.end - start;
             let len = if left <= most { left } else { most.next_multiple_of(update.element.size()) };
             let reach =

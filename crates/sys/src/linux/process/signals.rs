@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::mem::{self, offset_of};
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::ptr;
+use std::thread::{self, JoinHandle};
 
 use rustix::process::{Signal, getpid, kill_process};
 
@@ -69,6 +70,14 @@ pub fn without_signals<R>(act: impl FnOnce() -> R) -> R {
     // SAFETY: the set is initialised, and the old mask is not asked for.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &before, ptr::null_mut()) };
     result
+}
+
+/// Starts a thread that takes none of the program's signals.
+pub fn start_thread<R: Send + 'static>(
+    name: &str,
+    work: impl FnOnce() -> R + Send + 'static,
+) -> io::Result<JoinHandle<R>> {
+    without_signals(|| thread::Builder::new().name(name.into()).spawn(work))
 }
 
 /// Ends this process by `signal`, which is how a shell learns that it should stop too.

@@ -79,7 +79,7 @@ constants! {
         FI_RM_ENABLED = 2,
         FI_GETWAIT = 5,
         FI_ENABLE = 6,
-        FI_CQ_FORMAT_MSG = 2,
+        FI_CQ_FORMAT_DATA = 3,
         FI_WAIT_NONE = 0,
         FI_WAIT_FD = 3,
         FI_CLASS_MEM_MONITOR = 23,
@@ -131,7 +131,7 @@ structures! {
         size: usize, flags: u64, format: c_int, wait_obj: c_int, signaling_vector: c_int, wait_cond: c_int,
         wait_set: Any,
     }
-    fi_cq_msg_entry == { op_context: Any, flags: u64, len: usize }
+    fi_cq_data_entry == { op_context: Any, flags: u64, len: usize, buf: Any, data: u64 }
     fi_cq_err_entry >= {
         op_context: Any, flags: u64, len: usize, buf: Any, data: u64, tag: u64, olen: usize, err: c_int,
         prov_errno: c_int, err_data: Any, err_data_size: usize,
@@ -190,7 +190,7 @@ structures! {
     }
     fi_ops_cq >= {
         size: usize,
-        read: unsafe extern "C" fn(*mut fid_cq, *mut fi_cq_msg_entry, usize) -> isize,
+        read: unsafe extern "C" fn(*mut fid_cq, *mut fi_cq_data_entry, usize) -> isize,
         readfrom: Unused,
         readerr: unsafe extern "C" fn(*mut fid_cq, *mut fi_cq_err_entry, u64) -> isize,
     }

@@ -12,8 +12,8 @@ use rankwire_sys::process::keeping_signals;
 /// The newest interface whose structures [`super::abi`] describes.
 const NEWEST_VERSION: u32 = 1 << 16 | 18;
 
-/// Each operation has a context of the larger kind and vectors that outlive it. We send no remote
-/// completion data, read no flag of a local completion, and have one endpoint.
+/// Each operation has a context of the larger kind and vectors that outlive it. Remote completion data may
+/// use up a receive. We read no flag of a local completion, and have one endpoint.
 const MODES: u64 = FI_CONTEXT
     | FI_CONTEXT2
     | FI_MSG_PREFIX
@@ -61,8 +61,8 @@ impl Drop for Info {
 /// What a provider asks of us, and its limits.
 #[derive(Clone, Copy)]
 pub(super) struct Terms {
-    /// `FI_TAGGED`, if we have asked for it.
-    pub capabilities: u64,
+    /// Whether we have asked for `FI_TAGGED`.
+    pub has_tags: bool,
     pub memory_modes: c_int,
     pub key_size: usize,
     pub send_prefix: usize,
@@ -88,7 +88,7 @@ pub struct Offer {
 impl Offer {
     /// All that `FI_PROVIDER` allows, in libfabric's order of preference.
     pub fn all() -> io::Result<Vec<Offer>> {
-        Offer::all_with(0)
+        Offer::all_with(false)
     }
 
     /// The same with tagged messages, if the provider has them. Asking all providers for those would rule some out.
@@ -96,13 +96,13 @@ impl Offer {
         let is_same = |other: &Offer| {
             (&other.provider, &other.domain, other.address) == (&self.provider, &self.domain, self.address)
         };
-        let offers = Offer::all_with(FI_TAGGED).unwrap_or_default();
+        let offers = Offer::all_with(true).unwrap_or_default();
         offers.into_iter().find(is_same).unwrap_or(self)
     }
 
-    fn all_with(capabilities: u64) -> io::Result<Vec<Offer>> {
+    fn all_with(has_tags: bool) -> io::Result<Vec<Offer>> {
         let library = Library::get()?;
-        let (hints, mut first) = (hints(library, capabilities)?, null_mut());
+        let (hints, mut first) = (hints(library, has_tags)?, null_mut());
         // SAFETY: the hints are whole, and a node and a service are optional.
         let result = keeping_signals(|| unsafe {
             let version = (library.version)().min(NEWEST_VERSION);
@@ -116,14 +116,14 @@ impl Offer {
         while !next.is_null() {
             // SAFETY: it is an entry of the list, which is still there.
             unsafe {
-                offers.push(Offer::new(Info::copy(library, next)?, capabilities));
+                offers.push(Offer::new(Info::copy(library, next)?, has_tags));
                 next = (*next).next;
             }
         }
         Ok(offers)
     }
 
-    fn new(info: Info, capabilities: u64) -> Offer {
+    fn new(info: Info, has_tags: bool) -> Offer {
         // SAFETY: a description has all its attributes, its names are C strings, and its address has
         // the length that it gives.
         unsafe {
@@ -142,7 +142,7 @@ impl Offer {
                 domain: text(domain.name),
                 address: source.and_then(socket_address).map(|address| address.ip()),
                 terms: Terms {
-                    capabilities,
+                    has_tags,
                     memory_modes: domain.mr_mode,
                     key_size: domain.mr_key_size,
                     send_prefix: prefix((*all.tx_attr).mode),
@@ -159,14 +159,14 @@ impl Offer {
     }
 }
 
-fn hints(library: &'static Library, capabilities: u64) -> io::Result<Info> {
+fn hints(library: &'static Library, has_tags: bool) -> io::Result<Info> {
     // SAFETY: a blank description has all its attributes, and is ours alone.
     unsafe {
         let hints = Info::copy(library, null())?;
         let all = &mut *hints.as_ptr();
         all.caps =
             FI_MSG | FI_SEND | FI_RECV | FI_RMA | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE;
-        all.caps |= capabilities;
+        all.caps |= if has_tags { FI_TAGGED } else { 0 };
         all.mode = MODES;
         (*all.ep_attr).r#type = FI_EP_RDM;
         (*all.tx_attr).op_flags = FI_DELIVERY_COMPLETE;

@@ -15,6 +15,8 @@ use super::object::Object;
 pub struct Completion {
     pub context: Any,
     pub flags: u64,
+    /// The sender's, if the flags say that there is any.
+    pub data: u64,
     /// The length of a received message, or the code of an error.
     pub outcome: Result<usize, c_int>,
 }
@@ -23,8 +25,9 @@ pub struct Queue {
     pub object: Object<fid_cq>,
     /// Our own copy of the queue's wait object.
     pub alarm: Option<OwnedFd>,
-    /// Read and not yet handed out, the oldest last.
-    batch: Vec<fi_cq_msg_entry>,
+    batch: Vec<fi_cq_data_entry>,
+    /// So many of those have been handed out.
+    taken: usize,
     error: Option<Completion>,
 }
 
@@ -35,7 +38,7 @@ impl Queue {
             // SAFETY: all zeroes is the default. The second is room for fields that later releases add.
             let mut attributes: [fi_cq_attr; 2] = unsafe { mem::zeroed() };
             let [first, _] = &mut attributes;
-            (first.size, first.format, first.wait_obj) = (size, FI_CQ_FORMAT_MSG, wait_obj);
+            (first.size, first.format, first.wait_obj) = (size, FI_CQ_FORMAT_DATA, wait_obj);
             let domain = domain.object.as_ptr();
             // SAFETY: the domain is open.
             let object = unsafe {
@@ -43,7 +46,13 @@ impl Queue {
                     ((*(*domain).ops).cq_open)(domain, attributes.as_mut_ptr(), new, null_mut())
                 })
             };
-            object.map(|object| Queue { object, alarm: None, batch: Vec::with_capacity(BATCH), error: None })
+            object.map(|object| Queue {
+                object,
+                alarm: None,
+                batch: Vec::with_capacity(BATCH),
+                taken: 0,
+                error: None,
+            })
         };
         if wants_alarm && let Ok(queue) = open(FI_WAIT_FD) {
             return Ok(Queue { alarm: queue.wait_object(), ..queue });
@@ -62,7 +71,10 @@ impl Queue {
 
     /// Reads a batch or an error, and returns how many completions that is. `next` must have handed out all
     /// earlier ones. This is also what drives a provider that has no thread.
+    #[inline]
     pub fn read(&mut self) -> io::Result<usize> {
+        self.batch.clear();
+        self.taken = 0;
         let queue = self.object.as_ptr();
         // SAFETY: the queue is open, and the batch has room for that many entries of its format.
         match unsafe { ((*(*queue).ops).read)(queue, self.batch.as_mut_ptr(), BATCH) } as c_int {
@@ -72,15 +84,21 @@ impl Queue {
             result if result == -FI_EAVAIL => self.error = self.next_error(),
             result => return Err(failure("fi_cq_read", -result)),
         }
-        self.batch.reverse();
         Ok(self.batch.len() + usize::from(self.error.is_some()))
     }
 
     pub fn next(&mut self) -> Option<Completion> {
-        let Some(entry) = self.batch.pop() else { return self.error.take() };
-        Some(Completion { context: entry.op_context, flags: entry.flags, outcome: Ok(entry.len) })
+        let Some(entry) = self.batch.get(self.taken) else { return self.error.take() };
+        self.taken += 1;
+        Some(Completion {
+            context: entry.op_context,
+            flags: entry.flags,
+            data: entry.data,
+            outcome: Ok(entry.len),
+        })
     }
 
+    #[cold]
     fn next_error(&mut self) -> Option<Completion> {
         let queue = self.object.as_ptr();
         // SAFETY: the queue is open, and all zeroes is an entry that asks for no details. The second
@@ -90,7 +108,7 @@ impl Queue {
             (((*(*queue).ops).readerr)(queue, entries.as_mut_ptr(), 0), entries)
         };
         let outcome = Err(entry.err.saturating_abs());
-        (result > 0).then_some(Completion { context: entry.op_context, flags: entry.flags, outcome })
+        (result > 0).then_some(Completion { context: entry.op_context, flags: entry.flags, data: 0, outcome })
     }
 
     /// Whether the alarm will ring for the next completion, or `None` if it cannot be relied on.

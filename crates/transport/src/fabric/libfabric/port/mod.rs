@@ -44,6 +44,8 @@ pub enum Event<Note> {
     Arrived(Arrival),
     /// A send or an access to a peer's memory is over, and its descriptor is free.
     Done(Note, io::Result<()>),
+    /// Somebody who knows that key says that it has written to the key's region.
+    Written(u64),
 }
 
 /// What a send descriptor is busy with.
@@ -90,9 +92,9 @@ impl<Note> Port<Note> {
         let terms = offer.terms;
         let [sends, receives] =
             [terms.most_sends, terms.most_receives].map(|most| shape.descriptors.min(most));
-        let (longs, longest) = match terms.capabilities & FI_TAGGED {
-            0 => (0, shape.short_message),
-            _ => (MOST_LONG_RECEIVES.min(receives), shape.long_message),
+        let (longs, longest) = match terms.has_tags {
+            false => (0, shape.short_message),
+            true => (MOST_LONG_RECEIVES.min(receives), shape.long_message),
         };
         let [short_message, longest_message] =
             [shape.short_message, longest].map(|len| len.min(terms.longest_message));
@@ -244,18 +246,25 @@ impl<Note> Port<Note> {
 
     /// Drives the provider, and returns the number of completions that `next_event` has to go through.
     pub fn poll(&mut self) -> io::Result<usize> {
-        // They have run out, so they are doubled.
-        if self.short_posted == 0 {
-            self.unposted.extend(self.spare_short.by_ref().take(self.unposted.len()));
+        if !self.unposted.is_empty() {
+            // They have run out, so they are doubled.
+            if self.short_posted == 0 {
+                self.unposted.extend(self.spare_short.by_ref().take(self.unposted.len()));
+            }
+            self.post_receives()?;
         }
-        self.post_receives()?;
         self.queue.read()
     }
 
     pub fn next_event(&mut self) -> Option<Event<Note>> {
         loop {
             let completion = self.queue.next()?;
-            let Some(descriptor) = self.descriptors.of_context(completion.context) else { continue };
+            let Some(descriptor) = self.descriptors.of_context(completion.context) else {
+                if completion.outcome.is_ok() && completion.flags & FI_REMOTE_CQ_DATA != 0 {
+                    return Some(Event::Written(completion.data));
+                }
+                continue;
+            };
             if let Some(task) = self.tasks.get_mut(descriptor) {
                 let Some(Task { note, fetched }) = task.take() else { continue };
                 if let Some((into, bytes)) = fetched.filter(|_| completion.outcome.is_ok()) {

@@ -24,6 +24,8 @@ pub struct Chunk<'a> {
     pub remote: Remote,
     /// Whether a write is done only once the peer's memory has it.
     pub awaits_delivery: bool,
+    /// Whether a write is an [`Event::Written`](super::Event::Written) for the peer.
+    pub announces_itself: bool,
 }
 
 impl<Note> Port<Note> {
@@ -83,7 +85,7 @@ impl<Note> Port<Note> {
     /// The chunk's bytes are in use until it is done. Returns false if it must be tried again after a poll.
     pub fn access(&mut self, to: Address, access: Access, chunk: Chunk, note: Note) -> io::Result<bool> {
         let Some(&descriptor) = self.free.last() else { return Ok(false) };
-        let Chunk { data, bytes, registration, remote, awaits_delivery } = chunk;
+        let Chunk { data, bytes, registration, remote, awaits_delivery, announces_itself } = chunk;
         let in_place = registration.and_then(|Registration(number)| {
             let local = number.map_or(null_mut(), |number| self.regions[&number].local);
             Some((memory_of(&data.contiguous_part(bytes.clone())?)?, local))
@@ -99,14 +101,13 @@ impl<Note> Port<Note> {
         let (endpoint, target) =
             (self.endpoint.as_ptr(), fi_rma_iov { addr, len: bytes.len(), key: remote.key });
         let level = if awaits_delivery { FI_DELIVERY_COMPLETE } else { FI_INJECT_COMPLETE };
+        let flags = FI_COMPLETION | level | if announces_itself { FI_REMOTE_CQ_DATA } else { 0 };
         // SAFETY: the descriptor is free, and the buffer's maker vouches for it until the access is done.
         let (call, result) = unsafe {
             let message = |target| self.rma_message(descriptor, run, local, to, target);
             let table = &*(*endpoint).rma;
             match access {
-                Access::Put => {
-                    ("fi_writemsg", (table.writemsg)(endpoint, &message(target), FI_COMPLETION | level))
-                }
+                Access::Put => ("fi_writemsg", (table.writemsg)(endpoint, &message(target), flags)),
                 Access::Get => ("fi_readmsg", (table.readmsg)(endpoint, &message(target), FI_COMPLETION)),
             }
         };
@@ -124,6 +125,7 @@ impl<Note> Port<Note> {
         to: Address,
         target: fi_rma_iov,
     ) -> fi_msg_rma {
+        let key = target.key;
         // SAFETY: passed on from the caller. The target belongs to the descriptor.
         let arguments = unsafe {
             let arguments = self.descriptors.prepare(descriptor, &[run], local);
@@ -138,7 +140,7 @@ impl<Note> Port<Note> {
             rma_iov: arguments.target,
             rma_iov_count: 1,
             context: arguments.context,
-            data: 0,
+            data: key,
         }
     }
 }
