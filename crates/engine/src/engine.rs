@@ -189,6 +189,12 @@ impl Engine {
         self.site().page.doorbell.ring();
     }
 
+    /// The same without a fence, under a lock that those threads take to look at what they wait for.
+    #[inline]
+    pub fn wake_threads_under_lock(&self) {
+        self.site().page.doorbell.ring_under_lock();
+    }
+
     /// Runs `act` on the clique's shared memory, while no other thread does.
     pub fn with_segment<R>(&self, act: impl FnOnce(&Segment) -> R) -> R {
         act(&lock(&self.segment))

@@ -1,5 +1,5 @@
-//! The inline path: a message of one frame, written straight into its receiver's ring or taken straight from its
-//! sender's. It makes no operation, and declines whatever it cannot do, leaving every message as it was.
+//! The inline path: a message of one frame, written straight into its receiver's ring, handed to a fabric, or taken
+//! straight from its sender's ring. It makes no operation, and declines whatever it cannot do, leaving every message as it was.
 //!
 //! Each function is compiled twice. With `TINY` it serves only a payload that shares a cache line with its envelope, on
 //! the lane's own thread, and calls nothing. That saves its callers most of their registers.
@@ -120,28 +120,30 @@ impl Lane {
 #[inline(always)]
 fn send_short(state: &mut LaneState, to: Outgoing, buffer: &Buffer) -> bool {
     let (links, shm) = (&mut state.matching.links, &mut state.channels.shm);
-    let place = place_of::<false>(&state.channels.clique, &links.near_terms, to.peer);
-    buffer.len() < links.near_terms.inline_below
-        && links.try_send_whole(
-            (place, to, buffer.len()),
-            #[inline(always)]
-            |NearLink { outlet, policy, .. }, header, sent, tuning| {
-                shm.try_send(
-                    outlet,
-                    header,
-                    buffer.len(),
-                    #[inline(always)]
-                    |payload, is_warm| {
-                        sent.count(Protocol::Short, buffer.len());
-                        if is_warm {
-                            buffer.pack(0, payload)
-                        } else {
-                            policy.pack_short(&tuning.copy, buffer, payload)
-                        }
-                    },
-                )
-            },
-        )
+    if buffer.len() >= links.near_terms.inline_below {
+        return false;
+    }
+    let Some(place) = state.channels.clique.place_of(to.peer) else { return state.try_send_far(to, buffer) };
+    links.try_send_whole(
+        (place as usize, to, buffer.len()),
+        #[inline(always)]
+        |NearLink { outlet, policy, .. }, header, sent, tuning| {
+            shm.try_send(
+                outlet,
+                header,
+                buffer.len(),
+                #[inline(always)]
+                |payload, is_warm| {
+                    sent.count(Protocol::Short, buffer.len());
+                    if is_warm {
+                        buffer.pack(0, payload)
+                    } else {
+                        policy.pack_short(&tuning.copy, buffer, payload)
+                    }
+                },
+            )
+        },
+    )
 }
 
 /// For a receive that has not been posted. Earlier messages and earlier receives have the first right.

@@ -42,6 +42,18 @@ impl Lane {
         if !synchronous && self.try_send(to, buffer) {
             return Operation::complete(self, Outcome::EMPTY);
         }
+        self.send_in_general(to, buffer, synchronous, owner)
+    }
+
+    /// The same for a caller that has tried the inline path.
+    #[inline]
+    pub fn send_in_general(
+        &'static self,
+        to: Outgoing,
+        buffer: &Buffer,
+        synchronous: bool,
+        owner: u32,
+    ) -> Operation {
         let send = self.state.lock().send(to.peer, to.label(), buffer, synchronous, owner);
         send.map_or(Operation::complete(self, Outcome::EMPTY), |send| Operation::pending(self, send))
     }

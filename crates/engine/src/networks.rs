@@ -19,7 +19,7 @@ impl Engine {
     fn new_networks(&self, fabric: Option<Fabric>) -> io::Result<Networks> {
         let sockets =
             Endpoint::new(self.directory.clone(), self.me, self.settings(), &self.site().tuning.net)?;
-        Ok(Networks { sockets, fabric, directory: self.directory.clone() })
+        Ok(Networks::new(sockets, fabric, self.directory.clone()))
     }
 
     pub(crate) fn install(&self, state: &mut LaneState, mut networks: Networks) -> io::Result<()> {

@@ -84,8 +84,12 @@ impl Communicator {
 
     pub(crate) fn begin_send<T: Data>(&self, data: &[T], to: usize, tag: u32) -> Result<Arc<Transfer>> {
         let (to, tag) = self.address(to, tag)?;
-        let send = self.core()?.start_send(&buffer_of(data), to, tag, Mode::Standard, 0)?;
-        Ok(self.transfer(false, Request::Transfer(send), Box::new(|_| Ok(Status::default()))))
+        let (core, data) = (self.core()?, buffer_of(data));
+        let send = match core.try_send(&data, to, tag) {
+            true => Request::Done(Ok(()).into()),
+            false => Request::Transfer(core.start_send(&data, to, tag, Mode::Standard, 0)?),
+        };
+        Ok(self.transfer(false, send, Box::new(|_| Ok(Status::default()))))
     }
 
     pub(crate) fn begin_receive<T: Data>(

@@ -2,11 +2,12 @@
 
 use std::io;
 use std::sync::Arc;
+use std::time::Duration;
 
 use rankwire_sys::remote::RemoteMemory;
 use rankwire_tuning::fixed::socket::POLLS_PER_CALLER;
 
-use crate::network::Network;
+use crate::network::{Network, Sink};
 use crate::socket::Directory;
 use crate::{Flow, Header, Members, Peer, shm, socket};
 
@@ -53,10 +54,15 @@ pub struct Fabric {
 pub struct Networks {
     pub sockets: socket::Endpoint,
     pub fabric: Option<Fabric>,
-    pub directory: Arc<Directory>,
+    directory: Arc<Directory>,
+    polls_to_skip: u32,
 }
 
 impl Networks {
+    pub fn new(sockets: socket::Endpoint, fabric: Option<Fabric>, directory: Arc<Directory>) -> Networks {
+        Networks { sockets, fabric, directory, polls_to_skip: 0 }
+    }
+
     /// Two ranks of a job choose alike.
     pub fn choose(&self, peer: Peer) -> io::Result<Via> {
         if peer >= self.directory.own.ranks {
@@ -79,12 +85,22 @@ impl Networks {
         [&mut self.sockets as &mut dyn Network].into_iter().chain(fabric)
     }
 
-    /// Those that are due in the poll with that number. Beside a fabric, sockets that only listen are not worth a
-    /// system call in each.
-    pub fn due(&mut self, poll: u32) -> impl Iterator<Item = &mut dyn Network> {
-        let skips_sockets =
-            self.fabric.is_some() && self.sockets.only_listens() && !poll.is_multiple_of(POLLS_PER_CALLER);
-        self.all().skip(skips_sockets.into())
+    /// See [`Network::poll`]. Beside a fabric, sockets that only listen are not worth a system call each time.
+    #[inline]
+    pub fn poll(&mut self, sink: &mut dyn Sink) -> io::Result<bool> {
+        let Some(fabric) = &mut self.fabric else {
+            return Ok(self.sockets.is_in_use() && self.sockets.poll(sink)?);
+        };
+        self.polls_to_skip = self.polls_to_skip.checked_sub(1).unwrap_or(POLLS_PER_CALLER);
+        let is_due = self.polls_to_skip == POLLS_PER_CALLER || !self.sockets.only_listens();
+        Ok((is_due && self.sockets.poll(sink)?) | fabric.endpoint.poll(sink)?)
+    }
+
+    /// See [`Network::may_sleep`].
+    pub fn may_sleep(&mut self) -> Duration {
+        // It may be a caller that ends the sleep.
+        self.polls_to_skip = 0;
+        self.all().map(Network::may_sleep).fold(Duration::MAX, Duration::min)
     }
 
     /// Whether there is anyone to hear from. If not, polling and watching would be a waste.

@@ -1,7 +1,7 @@
 //! What the engine asks of a transport to peers that share no memory with it.
 //!
 //! Such a transport queues whatever it cannot send at once. No call waits. It reports an operation as
-//! finished only when the data will arrive without another call of ours, for the program may now compute.
+//! finished only when the data will arrive without another call of the program's, which may now compute.
 
 use std::io;
 use std::os::fd::OwnedFd;
@@ -74,6 +74,11 @@ pub trait Network: Send {
     /// Sends a frame whose payload is all of `data`. Returns true if that has finished already; if
     /// not, a poll will report `token`.
     fn send(&mut self, peer: Peer, header: Header, data: &Buffer, token: Token, haste: Haste) -> bool;
+
+    /// The same with no token, for a short frame that finishes at once. Returns false, having done nothing, if it would not.
+    fn try_send(&mut self, _: Peer, _: Header, _: &Buffer) -> bool {
+        false
+    }
 
     /// Gets ready for `len` bytes from the peer, at least one. A poll reports `token` when they are in `into`.
     fn expect_bulk(&mut self, peer: Peer, into: &Buffer, len: usize, token: Token) -> Landing;

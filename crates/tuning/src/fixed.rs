@@ -142,6 +142,9 @@ pub mod fabric {
     pub const FIRST_RECEIVES: usize = 4;
     /// A shorter run is cheaper to copy than to send from where it lies.
     pub const LEAST_TAIL: usize = 4 * KIB;
+    /// Frames share a message only up to this length, which TCP sends as one packet. Beyond it, their copy costs more than
+    /// the call that it saves.
+    pub const LONGEST_SHARED: usize = 63 * KIB;
     /// The most frames that wait to share a message. More save next to nothing, and keep the receiver idle.
     pub const MOST_HELD: usize = 128;
     /// The longest RDMA read or write. It and the next bound how long a frame waits behind those.

@@ -85,4 +85,32 @@ static void empty(void) {
     MPI_Waitall(2, both, MPI_STATUSES_IGNORE);
 }
 
-MAIN(MPI_THREAD_MULTIPLE, CASE(empty), CASE(shapes), CASE(early))
+/* A round ends only when a call completes it, and a request that is freed sees its round through. */
+static void rounds(void) {
+    int flag = 0;
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    if (rank == 0)
+        MPI_Psend_init(data, 2, TOTAL, MPI_INT, 1, 0, WORLD, MPI_INFO_NULL, &request);
+    else
+        MPI_Precv_init(data, 2, TOTAL, MPI_INT, 0, 0, WORLD, MPI_INFO_NULL, &request);
+    for (int round = 1; round <= 2; round++) {
+        data[2 * TOTAL - 1] = rank == 0 ? round : 0;
+        CHECK(MPI_Start(&request) == MPI_SUCCESS);
+        REFUSED(MPI_ERR_REQUEST, MPI_Cancel(&request));
+        if (rank == 0)
+            MPI_Pready_range(0, 1, request);
+        if (round == 1) {
+            while (!flag)
+                MPI_Request_get_status(request, &flag, MPI_STATUS_IGNORE);
+            CHECK(data[2 * TOTAL - 1] == round);
+            REFUSED(MPI_ERR_REQUEST, MPI_Start(&request));
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+        }
+    }
+    MPI_Request_free(&request);
+    while (*(volatile int *)&data[2 * TOTAL - 1] != 2)
+        MPI_Iprobe(MPI_ANY_SOURCE, 0, WORLD, &flag, MPI_STATUS_IGNORE);
+    MPI_Barrier(WORLD);
+}
+
+MAIN(MPI_THREAD_MULTIPLE, CASE(rounds), CASE(empty), CASE(shapes), CASE(early))

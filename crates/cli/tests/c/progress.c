@@ -62,6 +62,23 @@ static void contiguous(void) {
     }
 }
 
+/* A rendezvous whose receive is posted already needs no helper, if the send lingers for long enough. */
+static void lingering(void) {
+    enum { LENGTH = 16000 };
+    MPI_Request request;
+    data[LENGTH - 1] = rank;
+    if (rank == 0)
+        MPI_Irecv(data, LENGTH, MPI_INT, 1, 0, WORLD, &request);
+    MPI_Barrier(WORLD);
+    if (rank == 0)
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    else
+        MPI_Isend(data, LENGTH, MPI_INT, 0, 0, WORLD, &request);
+    rank_0_is_done();
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    CHECK(data[LENGTH - 1] == 1);
+}
+
 /* More than a channel and the credit hold. Rank 0 only tests. */
 static void queued_sends(void) {
     enum { MANY = 20000, EACH = 256 };
@@ -332,7 +349,7 @@ static void no_thread_even_with_requests(void) {
     no_thread();
 }
 
-MAIN(MPI_THREAD_MULTIPLE, CASE(transfer), CASE(contiguous), CASE(queued_sends), CASE(synchronous), CASE(cancelled),
+MAIN(MPI_THREAD_MULTIPLE, CASE(transfer), CASE(contiguous), CASE(lingering), CASE(queued_sends), CASE(synchronous), CASE(cancelled),
      CASE(ready_partition), CASE(relayed), CASE(callbacks_stay_with_the_program), CASE(idle), CASE(after_a_fork),
      CASE(allreduce), CASE(passive_target), CASE(long_accesses), CASE(on_request), CASE(no_thread_even_with_requests),
      CASE(rounding), CASE(falls_asleep), CASE(waiters_fall_asleep), CASE(no_thread))

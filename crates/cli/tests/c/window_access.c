@@ -37,6 +37,24 @@ static void end(enum mode mode) {
     }
 }
 
+/* The groups of one epoch are not those of the last. */
+static void changing_groups(void) {
+    int *own = open_window(sizeof(int));
+    for (int round = 0; round < 6; round++) {
+        int to = round / 2 % 2 ? PREVIOUS : NEXT, from = NEXT + PREVIOUS - to, value = 10 * round + rank;
+        MPI_Group origins = group_of(from), targets = group_of(to);
+        MPI_Win_post(origins, 0, win);
+        MPI_Win_start(targets, 0, win);
+        MPI_Put(&value, 1, MPI_INT, to, starts[to], 1, MPI_INT, win);
+        MPI_Win_complete(win);
+        MPI_Win_wait(win);
+        CHECK(*own == 10 * round + from);
+        MPI_Group_free(&origins);
+        MPI_Group_free(&targets);
+    }
+    close_window();
+}
+
 static void epochs(void) {
     enum { MOST = 40000 };
     static int data[MOST], got[MOST];
@@ -180,7 +198,7 @@ static void atomics(void) {
 
 /* Single updates reach ever further into an array while others add to all of it. */
 static void mixed_updates(void) {
-    enum { COUNT = 3000, WINDOWS = 20, STEPS = 100 };
+    enum { COUNT = 6000, WINDOWS = 20, STEPS = 100 };
     static long ones[COUNT], old;
     for (int i = 0; i < COUNT; i++) ones[i] = 1;
     for (int round = 0; round < WINDOWS; round++) {
@@ -197,18 +215,19 @@ static void mixed_updates(void) {
     }
 }
 
-/* Each rank adds ones to elements of a type in its own way, from an odd address on and across several pages. */
+/* Each rank adds ones to elements of a type in its own way, from an odd address on and across two blocks of the lock. */
 static void update_in_every_way(MPI_Datatype type, const void *one, int unit, MPI_Aint first) {
-    enum { COUNT = 1200, STEPS = 1500, WAYS = 5 };
+    enum { COUNT = 1200, STEPS = 1500, WAYS = 5, BLOCK = 16384 };
     static char ones[COUNT * 16], old[COUNT * 16], sums[COUNT * 16];
     static int added[COUNT];
     MPI_Datatype alternate;
     MPI_Type_vector(COUNT / 2, 1, 2, type, &alternate);
     MPI_Type_commit(&alternate);
     for (int i = 0; i < COUNT; i++) memcpy(ones + i * unit, one, unit), added[i] = 0;
+    first += BLOCK - 4096;
     char *own = open_window(first + COUNT * unit);
-    /* It lies across the first page's end, unless the elements are aligned. */
-    int hot = (4095 - first) / unit;
+    /* It lies across the first block's end, unless the elements are aligned. */
+    int hot = (BLOCK - 1 - first) / unit;
     begin(ALL);
     for (int step = 0; step < STEPS; step++) {
         int way = (rank + step / 100) % WAYS, start = way < 2 ? (rank + step) % 3 : way == 2 ? step % 2 : hot;
@@ -348,6 +367,7 @@ static void ordered_locks(void) {
     close_window();
 }
 
-MAIN(MPI_THREAD_MULTIPLE, CASE(ordered_locks), CASE(epochs), CASE(datatypes), CASE(padded_pairs), CASE(requests), CASE(atomics),
+MAIN(MPI_THREAD_MULTIPLE, CASE(ordered_locks), CASE(epochs), CASE(changing_groups), CASE(datatypes),
+     CASE(padded_pairs), CASE(requests), CASE(atomics),
      CASE(mixed_updates), CASE(every_mix), CASE(overlapping_pollers), CASE(locks), CASE(target_polls),
      CASE(target_computes))

@@ -30,7 +30,7 @@ fn leaving_with_a_session_open_ends_the_job() {
 
 #[test]
 fn partitions_arrive_however_each_side_divides_the_data() {
-    for case in ["shapes", "early", "empty"] {
+    for case in ["shapes", "early", "empty", "rounds"] {
         passes(2, "partitioned.c", case, &[]);
         passes(2, "partitioned.c", case, &[("RANKWIRE_CREDITS", "0")]);
     }

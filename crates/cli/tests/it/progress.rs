@@ -18,12 +18,23 @@ fn nobody_waits_for_a_rank_that_computes() {
         "after_a_fork",
         "rounding",
     ];
-    for variables in &NETWORKS[..2] {
+    for variables in NETWORKS {
         for (ranks, case) in pairs.map(|case| (2, case)).into_iter().chain([(4, "allreduce"), (4, "relayed")])
         {
             passes(ranks, FILE, case, variables);
         }
     }
+}
+
+#[test]
+fn a_long_send_starts_its_data_in_its_own_call() {
+    let settings = [
+        ("RANKWIRE_PROGRESS", "polling"),
+        ("RANKWIRE_EAGER_LIMIT", "256"),
+        ("RANKWIRE_SHORT_LIMIT", "256"),
+        ("RANKWIRE_TUNING", "net.linger_per_mib=60s,net.longest_linger=60s"),
+    ];
+    passes(2, FILE, "lingering", &[NETWORKS[1], &settings].concat());
 }
 
 #[test]

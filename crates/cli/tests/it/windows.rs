@@ -20,6 +20,7 @@ fn on_both_paths(case: &str) {
 fn every_kind_of_epoch_moves_data() {
     on_every_flavor(1, "window_access.c", "epochs");
     on_every_flavor(3, "window_access.c", "epochs");
+    on_every_flavor(3, "window_access.c", "changing_groups");
 }
 
 #[test]

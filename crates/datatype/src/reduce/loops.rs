@@ -78,6 +78,7 @@ pub(super) unsafe fn by_items<T, O: Operation<T>>(
 unsafe fn by_blocks<T: Copy, O: Operation<T>>(left: *const u8, right: *const u8, out: *mut u8, count: usize) {
     type Block = [u128; 4];
     let lanes = size_of::<Block>() / size_of::<T>();
+    const { assert!(size_of::<Block>().is_multiple_of(2 * size_of::<T>())) };
     if count == 1 {
         // SAFETY: passed on from the caller. It is the commonest count, and needs none of the set-up below.
         return unsafe { by_items::<T, O>(left, right, out, 1) };
@@ -86,17 +87,16 @@ unsafe fn by_blocks<T: Copy, O: Operation<T>>(left: *const u8, right: *const u8,
     for block in 0..blocks {
         // Without this the compiler vectorises across blocks, with gathers that take several times as long.
         std::hint::black_box(());
-        let (mut results, mut are_sure) = (MaybeUninit::<Block>::uninit(), true);
+        let mut results = MaybeUninit::<Block>::uninit();
         let places = results.as_mut_ptr().cast::<T>();
         // SAFETY: the lanes fill the block exactly, and are below the count.
         unsafe {
             for lane in 0..lanes {
                 let (left, right) = operands(left, right, block * lanes + lane);
-                let (result, is_sure) = O::guess(left, right);
-                places.add(lane).write(result);
-                are_sure &= is_sure;
+                places.add(lane).write(O::guess(left, right));
             }
-            if !are_sure {
+            let doubts = |lane| O::doubts(places.add(lane).read(), places.add(lane + lanes / 2).read());
+            if (0..lanes / 2).fold(false, |any, lane| any | doubts(lane)) {
                 // It keeps this a branch.
                 std::hint::black_box(());
                 for lane in 0..lanes {

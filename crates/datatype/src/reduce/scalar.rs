@@ -13,10 +13,16 @@ use super::wide::{Binary128, Extended};
 pub(super) trait Operation<T> {
     fn apply(left: T, right: T) -> T;
 
-    /// A cheaper way to the result, and whether that is sure to have the same bits.
+    /// A cheaper way to the result, which may be wrong where [`Operation::doubts`] says so.
     #[inline(always)]
-    fn guess(left: T, right: T) -> (T, bool) {
-        (Self::apply(left, right), true)
+    fn guess(left: T, right: T) -> T {
+        Self::apply(left, right)
+    }
+
+    /// It takes two guesses, for one instruction can look at two vectors.
+    #[inline(always)]
+    fn doubts(_: T, _: T) -> bool {
+        false
     }
 }
 
@@ -31,15 +37,20 @@ pub(super) trait Number: Copy + PartialOrd {
     fn greater(self, other: Self) -> Self;
     fn lesser(self, other: Self) -> Self;
 
-    /// [`Number::plus`], and whether it is. Of two NaNs, it may give either.
+    /// [`Number::plus`], but of two NaNs it may give either.
     #[inline(always)]
-    fn guess_sum(self, other: Self) -> (Self, bool) {
-        (self.plus(other), true)
+    fn plus_roughly(self, other: Self) -> Self {
+        self.plus(other)
+    }
+
+    #[inline(always)]
+    fn is_either_nan(self, other: Self) -> bool {
+        self.partial_cmp(&other).is_none()
     }
 
     #[inline(always)]
     fn is_nan(self) -> bool {
-        self.partial_cmp(&self).is_none()
+        self.is_either_nan(self)
     }
 }
 
@@ -94,9 +105,8 @@ macro_rules! real {
             }
 
             #[inline(always)]
-            fn guess_sum(self, other: Self) -> (Self, bool) {
-                let sum = self + other;
-                (sum, !Number::is_nan(sum))
+            fn plus_roughly(self, other: Self) -> Self {
+                self + other
             }
 
             #[inline(always)]
@@ -170,7 +180,7 @@ fn truth<T: Number>(condition: bool) -> T {
 }
 
 macro_rules! operations {
-    ($($name:ident [$($generics:tt)*] $type:ty, |$a:ident, $b:ident| $result:expr $(, guess $guess:expr)?;)*) => {$(
+    ($($name:ident [$($generics:tt)*] $type:ty, |$a:ident, $b:ident| $result:expr $(, guess $guess:expr, doubts $doubts:expr)?;)*) => {$(
         impl<$($generics)*> Operation<$type> for $name {
             #[inline(always)]
             fn apply($a: $type, $b: $type) -> $type {
@@ -178,8 +188,13 @@ macro_rules! operations {
             }
 
             $(#[inline(always)]
-            fn guess($a: $type, $b: $type) -> ($type, bool) {
+            fn guess($a: $type, $b: $type) -> $type {
                 $guess
+            }
+
+            #[inline(always)]
+            fn doubts($a: $type, $b: $type) -> bool {
+                $doubts
             })?
         }
     )*};
@@ -203,7 +218,7 @@ pub(super) struct NoOp;
 operations! {
     Max [T: Number] T, |a, b| a.greater(b);
     Min [T: Number] T, |a, b| a.lesser(b);
-    Sum [T: Number] T, |a, b| a.plus(b), guess a.guess_sum(b);
+    Sum [T: Number] T, |a, b| a.plus(b), guess a.plus_roughly(b), doubts a.is_either_nan(b);
     Prod [T: Number] T, |a, b| a.times(b);
     Land [T: Number] T, |a, b| truth((a != T::ZERO) & (b != T::ZERO));
     Lor [T: Number] T, |a, b| truth((a != T::ZERO) | (b != T::ZERO));
@@ -211,10 +226,9 @@ operations! {
     Band [T: BitAnd<Output = T>] T, |a, b| a & b;
     Bor [T: BitOr<Output = T>] T, |a, b| a | b;
     Bxor [T: BitXor<Output = T>] T, |a, b| a ^ b;
-    Sum [T: Number] Complex<T>, |a, b| Complex { re: a.re.plus(b.re), im: a.im.plus(b.im) }, guess {
-        let ((re, is_re_sure), (im, is_im_sure)) = (a.re.guess_sum(b.re), a.im.guess_sum(b.im));
-        (Complex { re, im }, is_re_sure & is_im_sure)
-    };
+    Sum [T: Number] Complex<T>, |a, b| Complex { re: a.re.plus(b.re), im: a.im.plus(b.im) },
+        guess Complex { re: a.re.plus_roughly(b.re), im: a.im.plus_roughly(b.im) },
+        doubts a.re.is_either_nan(b.re) | a.im.is_either_nan(b.im);
     Prod [T: Number] Complex<T>, |a, b| Complex {
         re: a.re.times(b.re).minus(a.im.times(b.im)),
         im: a.re.times(b.im).plus(a.im.times(b.re)),

@@ -7,13 +7,15 @@ use rankwire_datatype::Buffer;
 use rankwire_sys::host::die;
 use rankwire_transport::network::{Haste, Network, OneSided};
 use rankwire_transport::{Channels, Peer, Via};
+use rankwire_tuning::Networks;
 use rankwire_tuning::fixed::NETWORK_REST;
 
-use crate::frame::{Frame, Label};
+use crate::frame::{Frame, Label, Outgoing};
 use crate::slab::Id;
 use crate::state::{Departure, FarLink, LaneState, MatchState, Op, Stage};
 
 /// The networks fail only for want of descriptors, memory or a launcher, and then messages would be lost.
+#[inline]
 fn or_die<T>(me: Peer, result: io::Result<T>) -> T {
     result.unwrap_or_else(|cause| {
         die(format_args!("rank {me}: cannot keep up the connections to other ranks: {cause}"))
@@ -41,6 +43,37 @@ impl LaneState {
     pub fn network_to(&mut self, peer: Peer) -> &mut dyn Network {
         let (_, via) = self.route_to(peer);
         self.channels.networks.as_mut().expect(OPENED).get(via)
+    }
+
+    /// The inline path's send over a fabric, which is short and makes no operation. Returns false, having sent nothing, if
+    /// anything is in its way.
+    #[inline(never)]
+    pub fn try_send_far(&mut self, to: Outgoing, buffer: &Buffer) -> bool {
+        let (MatchState { links, faults, .. }, len) = (&mut self.matching, buffer.len());
+        let Some(fabric) = self.channels.networks.as_mut().and_then(|networks| networks.fabric.as_mut())
+        else {
+            return false;
+        };
+        let Some(far) = links.far.get_mut(&to.peer).filter(|far| far.via == Some(Via::Fabric)) else {
+            return false;
+        };
+        let fare = far.limits.fare(len, Buffer::keeps_types());
+        let is_calm = faults.is_none() && self.gatherers == 0;
+        if !(is_calm && fare.is_eager && far.link.credit.debit(fare.cost)) {
+            return false;
+        }
+        let mut burst = far.burst;
+        let has_gone = burst.haste_of_next(&links.tuning.net, self.polls, Instant::now) == Haste::Now
+            && fabric.endpoint.try_send(to.peer, Frame::Eager { label: to.label(), len }.encode(), buffer);
+        if !has_gone {
+            far.link.credit.refund(fare.cost);
+            return false;
+        }
+        (far.burst, far.frames_owed, self.rest) = (burst, far.frames_owed + 1, None);
+        links.far_sent[Via::Fabric as usize].count(far.limits.eager_protocol(len), len);
+        // A thread that is asleep must take over what the network has left.
+        self.matching.page.doorbell.ring_under_lock();
+        true
     }
 
     /// Sends an eager message over a network. Returns `None` if it is complete already.
@@ -74,6 +107,24 @@ impl LaneState {
         has_gone && !self.matching.hold_if_lost(send)
     }
 
+    /// Makes progress for a moment if that send waits for its CTS. Otherwise a nonblocking one would leave all of its data
+    /// to the program's next call, or to the helper.
+    #[inline(never)]
+    pub(super) fn linger(&mut self, send: Id) {
+        let awaits_cts =
+            |state: &LaneState| matches!(state.matching.ops[send].stage, Stage::AwaitsCts { .. });
+        if !awaits_cts(self) {
+            return;
+        }
+        let Networks { linger_per_mib, longest_linger, .. } = self.matching.links.tuning.net;
+        let mebibytes = self.matching.ops[send].buffer.len() as f64 / f64::from(1 << 20);
+        let seconds = (linger_per_mib.as_secs_f64() * mebibytes).min(longest_linger.as_secs_f64());
+        let end = Instant::now() + Duration::from_secs_f64(seconds);
+        while awaits_cts(self) && Instant::now() < end {
+            self.progress();
+        }
+    }
+
     /// Sends a control frame that has more than three words.
     pub(super) fn tell_at_length(&mut self, peer: Peer, frame: Frame, mut payload: Vec<u8>) {
         // SAFETY: the vector is left alone among the departures until the network has let go of it.
@@ -91,11 +142,8 @@ impl LaneState {
     /// Returns whether anything moved.
     #[inline(never)]
     pub(super) fn attend_networks(&mut self) -> bool {
-        let networks = self.channels.networks.iter_mut().filter(|networks| networks.are_in_use());
-        let (matching, polls) = (&mut self.matching, self.polls);
-        let moved = networks
-            .flat_map(|networks| networks.due(polls))
-            .fold(false, |moved, network| or_die(matching.me, network.poll(matching)) | moved);
+        let (networks, matching) = (self.channels.networks.as_mut(), &mut self.matching);
+        let moved = networks.is_some_and(|networks| or_die(matching.me, networks.poll(matching)));
         if !matching.losses.is_empty() {
             matching.settle_losses();
         }
@@ -160,7 +208,7 @@ impl LaneState {
     /// How long a thread may sleep on the networks' alarms, or `None` if they need no watching.
     pub fn longest_sleep(&mut self) -> Option<Duration> {
         let networks = self.channels.networks.as_mut().filter(|networks| networks.are_in_use())?;
-        networks.all().map(|network| network.may_sleep()).chain(self.matching.time_to_settle()).min()
+        Some(networks.may_sleep().min(self.matching.time_to_settle().unwrap_or(Duration::MAX)))
     }
 
     /// Whether there is work that neither a peer nor a network will wake us for.

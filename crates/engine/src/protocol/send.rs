@@ -19,6 +19,12 @@ impl LaneState {
     ) -> Option<Id> {
         let send = self.start_send(peer, label, buffer, synchronous, owner);
         self.settle();
+        if let Some(send) = send
+            && buffer.len() > self.matching.links.near_terms.limits.short
+            && !self.matching.links.is_near(peer)
+        {
+            self.linger(send);
+        }
         send
     }
 

@@ -6,7 +6,7 @@ use rankwire_transport::network::Haste;
 use rankwire_tuning::Networks;
 
 /// The sends to one peer that have followed closely on each other, with no progress between.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Burst {
     sends: u32,
     /// The lane's count of polls at the last.

@@ -4,6 +4,7 @@ use rankwire_settings::Settings;
 use rankwire_transport::LANES;
 use rankwire_tuning::Tuning;
 
+use crate::counters::Protocol;
 use crate::frame::LONGEST_EAGER;
 
 /// The memory that an unexpected message takes besides its payload: its record, and an entry in each index.
@@ -79,6 +80,12 @@ impl Limits {
     #[inline(always)]
     pub fn cost(&self, len: usize) -> usize {
         len.wrapping_add(OVERHEAD).max(self.least_cost)
+    }
+
+    /// What an eager message of that length is counted as.
+    #[inline(always)]
+    pub fn eager_protocol(&self, len: usize) -> Protocol {
+        if len <= self.short { Protocol::Short } else { Protocol::Eager }
     }
 
     #[inline(always)]

@@ -1,5 +1,6 @@
 //! A lane's links to all peers: the near ones, which share memory with us, and the far ones.
 
+use std::collections::hash_map::{Entry, VacantEntry};
 use std::sync::Arc;
 
 use rankwire_datatype::Buffer;
@@ -210,13 +211,12 @@ impl Links {
     /// Counts a message that we send.
     #[inline(always)]
     pub fn count(&mut self, peer: Peer, is_eager: bool, len: usize) {
-        let (short, sent) = if self.is_near(peer) {
-            (self.near_terms.limits.short, &mut self.near_terms.sent)
+        let (eager, sent) = if self.is_near(peer) {
+            (self.near_terms.limits.eager_protocol(len), &mut self.near_terms.sent)
         } else {
             let FarLink { limits, via, .. } = *self.far_link(peer);
-            (limits.short, &mut self.far_sent[via.unwrap_or(Via::Tcp) as usize])
+            (limits.eager_protocol(len), &mut self.far_sent[via.unwrap_or(Via::Tcp) as usize])
         };
-        let eager = if len <= short { Protocol::Short } else { Protocol::Eager };
         sent.count(if is_eager { eager } else { Protocol::Rendezvous }, len);
     }
 
@@ -235,16 +235,26 @@ impl Links {
 
     #[inline(never)]
     pub fn far_link(&mut self, peer: Peer) -> &mut FarLink {
-        self.far.entry(peer).or_insert_with(|| {
-            let limits = if peer < self.directory.own.ranks { self.within_job } else { self.between_jobs };
-            FarLink {
-                link: Link::new(&limits, &self.pool),
-                limits,
+        #[cold]
+        fn add<'a>(
+            place: VacantEntry<'a, Peer, FarLink>,
+            limits: &Limits,
+            pool: &Arc<Pool>,
+        ) -> &'a mut FarLink {
+            let link = Link::new(limits, pool);
+            place.insert(FarLink {
+                link,
+                limits: *limits,
                 via: None,
                 burst: Burst::default(),
                 frames_owed: 0,
-            }
-        })
+            })
+        }
+        match self.far.entry(peer) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) if peer < self.directory.own.ranks => add(new, &self.within_job, &self.pool),
+            Entry::Vacant(new) => add(new, &self.between_jobs, &self.pool),
+        }
     }
 
     /// The same with its transport. The first call has that chosen, and with it the eager limit.

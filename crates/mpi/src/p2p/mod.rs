@@ -120,6 +120,7 @@ impl Comm {
         }
     }
 
+    /// A standard send is quicker if [`Comm::try_send`] takes it, so try that first.
     #[inline(never)]
     pub fn start_send(
         &self,
@@ -135,7 +136,7 @@ impl Comm {
                 let room = [&self.send_buffer].into_iter().chain(of_session).find(|room| room.is_attached());
                 room.unwrap_or(&self.runtime.send_buffer).send(self.lane, to, buffer)?;
             }
-            Some(to) => return Ok(self.lane.send(to, buffer, mode == Mode::Synchronous, owner)),
+            Some(to) => return Ok(self.lane.send_in_general(to, buffer, mode == Mode::Synchronous, owner)),
             None => {}
         }
         Ok(Operation::complete(self.lane, Status::EMPTY))
@@ -195,7 +196,8 @@ impl Comm {
         let unsent = to.filter(|_| !self.try_send(data.unwrap_or(&buffer), to, send_tag));
         let copy = (unsent.is_some() && data.is_none()).then(|| Scratch::from(buffer.to_vec()));
         let data = data.cloned().or(copy.as_ref().map(Scratch::buffer));
-        let start = || Some(self.lane.send(self.outgoing(unsent?, send_tag), data.as_ref()?, false, 0));
+        let start =
+            || Some(self.lane.send_in_general(self.outgoing(unsent?, send_tag), data.as_ref()?, false, 0));
         // The engine cuts a message differently when it knows that another is on its way here. But one that
         // has arrived must not land first, for some programs give both parts the same memory.
         let early = unsent.and_then(|_| self.probe(source, receive_tag)).and_then(|_| start());

@@ -191,7 +191,20 @@ fn share(comm: &Arc<Comm>, wishes: &[Wish], tie: Option<Tie>, source: Source) ->
 impl Window {
     fn new(comm: Arc<Comm>, flavor: Flavor, (memory, unit): (Span, usize), path: Path) -> Window {
         let (epochs, exposure) = (Epochs::new(), BiasedLock::new(None));
-        Window { ranks: comm.size(), comm, flavor, memory, unit, path, epochs, exposure, spins: 0.into() }
+        let [last_origins, last_targets] = [(); 2].map(|()| BiasedLock::new(Vec::new()));
+        Window {
+            ranks: comm.size(),
+            comm,
+            flavor,
+            memory,
+            unit,
+            path,
+            epochs,
+            exposure,
+            last_origins,
+            last_targets,
+            spins: 0.into(),
+        }
     }
 
     fn over_messages(comm: Arc<Comm>, flavor: Flavor, exposed: Exposed, wishes: &[Wish]) -> Window {

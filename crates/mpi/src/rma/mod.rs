@@ -65,6 +65,9 @@ pub struct Window {
     epochs: Epochs,
     /// Receives of the notices that end an exposure epoch. `None` outside one.
     exposure: BiasedLock<Option<Vec<rankwire_engine::Operation>>>,
+    /// The ranks of the last groups that were given to `post` and to `start`.
+    last_origins: BiasedLock<Vec<usize>>,
+    last_targets: BiasedLock<Vec<usize>>,
     /// Counts the calls that programs spin on.
     spins: AtomicU32,
 }

@@ -94,12 +94,18 @@ impl Window {
         }
     }
 
-    fn ranks_of(&self, group: &Group) -> Result<Vec<usize>> {
-        let find = self.comm.group().finder();
-        let rank = |(index, peer)| {
-            find(peer).ok_or_else(|| error!(Group, "rank {index} of group is not in the group of the window"))
-        };
-        group.peers().enumerate().map(rank).collect()
+    /// Makes `ranks` those that the group's members have in the window. A loop of epochs finds that they already are.
+    fn translate<'a>(&self, group: &Group, ranks: &'a mut Vec<usize>) -> Result<&'a [usize]> {
+        let ours = self.comm.group();
+        if !ranks.iter().map(|&rank| ours.peer(rank)).eq(group.peers()) {
+            let find = ours.finder();
+            let rank = |(index, peer)| {
+                find(peer)
+                    .ok_or_else(|| error!(Group, "rank {index} of group is not in the group of the window"))
+            };
+            *ranks = group.peers().enumerate().map(rank).collect::<Result<_>>()?;
+        }
+        Ok(ranks)
     }
 
     /// Adds the sends that have not ended at once.
@@ -119,11 +125,12 @@ impl Window {
     }
 
     pub fn post(&self, group: &Group, is_checked: bool) -> Result {
-        let origins = self.ranks_of(group)?;
+        let last = &mut *self.last_origins.lock();
+        let origins = self.translate(group, last)?;
         let exposure = &mut *self.exposure.lock();
         ensure!(exposure.is_none(), RmaSync, "win is in an epoch of MPI_Win_post already");
-        let mut pending = Vec::with_capacity(origins.len());
-        self.notify(if is_checked { &origins } else { &[] }, Tag::Posted, &mut pending)?;
+        let mut pending = Vec::new();
+        self.notify(if is_checked { origins } else { &[] }, Tag::Posted, &mut pending)?;
         let receive =
             |&rank| self.comm.start_receive(Buffer::empty(), Source::Rank(rank), Tag::Completed as i32, 0);
         pending.extend(origins.iter().map(receive));
@@ -134,7 +141,7 @@ impl Window {
 
     /// Waits until the targets have posted.
     pub fn start(&self, group: &Group, is_checked: bool) -> Result {
-        let targets = self.ranks_of(group)?;
+        let targets = self.translate(group, &mut self.last_targets.lock())?.to_vec();
         self.epochs.start(targets.clone())?;
         for &rank in targets.iter().filter(|_| is_checked) {
             self.comm.receive(&Buffer::empty(), Source::Rank(rank), Tag::Posted as i32);

@@ -6,7 +6,7 @@ use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
 use rankwire_datatype::Buffer;
-use rankwire_settings::Settings;
+use rankwire_settings::{Progress, Settings};
 use rankwire_sys::host;
 use rankwire_tuning::fixed::fabric::{
     BATCH, BLIND_POLLS, EVENTS_IN_A_POLL, LONG_MESSAGE, NAP, SHORT_MESSAGE,
@@ -42,6 +42,8 @@ pub struct Endpoint {
     /// A provider's cache may give two registrations the same landing.
     exposed: HashMap<Landing, Vec<Registration>>,
     blocks: bool,
+    /// A thread polls while the program computes, so a send is as good as finished once the provider has a copy.
+    is_helped: bool,
     /// Without one, peers are watched only while we leave.
     has_timeout: bool,
     tick: Duration,
@@ -86,6 +88,7 @@ impl Endpoint {
             has_failure: false,
             exposed: HashMap::new(),
             blocks: settings.fabric_blocks,
+            is_helped: settings.progress != Progress::Polling,
             has_timeout: settings.network_timeout > 0,
             tick: Duration::from_secs(timeout as u64) / TICKS_IN_TIMEOUT,
             last_tick: Instant::now(),
@@ -285,6 +288,8 @@ fn open_first(offers: Vec<Offer>, settings: &Settings, ranks: u32) -> io::Result
             likely_peers: LIKELY_PEERS.min(ranks as usize),
             wants_alarm: settings.fabric_blocks,
             completes_early: traits.is_over_tcp,
+            // Another provider might keep such a message, with nothing to wake us for it.
+            injects: traits.is_over_tcp,
         };
         let is_big_enough = |port: &Port| {
             port.longest_message() >= HEAD_BYTES + PREFIX_BYTES + ALWAYS_WHOLE
@@ -309,12 +314,13 @@ impl Network for Endpoint {
     }
 
     fn send(&mut self, peer: Peer, header: Header, data: &Buffer, token: Token, haste: Haste) -> bool {
-        let try_send = |link: &mut Link| link.try_send(&mut self.local, (header, data, token));
-        if haste == Haste::Now && self.links.get_mut(&peer).is_some_and(try_send) {
-            return false;
-        }
         let add = |link: &mut Link| link.outbox.add_frame(header, data, token);
         !if haste == Haste::Soon { self.hold(peer, data.len(), add) } else { self.offer(peer, add) }
+    }
+
+    fn try_send(&mut self, peer: Peer, header: Header, data: &Buffer) -> bool {
+        self.is_helped
+            && self.links.get_mut(&peer).is_some_and(|link| link.try_send(&mut self.local, header, data))
     }
 
     fn expect_bulk(&mut self, peer: Peer, into: &Buffer, len: usize, token: Token) -> Landing {

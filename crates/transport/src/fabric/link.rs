@@ -222,10 +222,10 @@ impl Link {
 
     /// See [`Outbox::try_send`].
     #[inline]
-    pub fn try_send(&mut self, local: &mut Local, frame: (Header, &Buffer, Token)) -> bool {
+    pub fn try_send(&mut self, local: &mut Local, header: Header, data: &Buffer) -> bool {
         let is_clear = self.may_send() && !self.is_stalled && self.signal_owed.is_none();
         let Some(route) = self.route.as_ref().filter(|_| is_clear) else { return false };
-        self.outbox.try_send((local, route, &mut self.inbox.grant), frame)
+        self.outbox.try_send((local, route, &mut self.inbox.grant), header, data)
     }
 
     /// Sends what it can.

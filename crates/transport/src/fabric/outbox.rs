@@ -10,7 +10,7 @@ use super::credits::{Grant, LEAST_WINDOW};
 use super::parcels::Parcels;
 use super::rdma::{NO_LANDING, Transfer, Transfers};
 use super::route::{Local, Route};
-use super::wire::{Kind, PREFIX_BYTES, Part};
+use super::wire::{HEAD_BYTES, Kind, PREFIX_BYTES, Part};
 use crate::Header;
 use crate::network::{Landing, Token, Words};
 
@@ -60,7 +60,7 @@ impl Outbox {
 
     /// Whether the frames that wait should wait on, for one more of that length.
     pub fn may_hold(&self, local: &Local, len: usize) -> bool {
-        self.frames.count() < MOST_HELD && self.frames.bytes() + PREFIX_BYTES + len <= local.room()
+        self.frames.count() < MOST_HELD && self.frames.bytes() + PREFIX_BYTES + len <= local.shared_room()
     }
 
     pub fn raise_limit(&mut self, limit: u64) {
@@ -102,34 +102,41 @@ impl Outbox {
             }
             let (earlier, has_tail) = (self.tokens.len(), load.tail.is_some());
             parcels.remove(&load, &mut self.tokens);
-            self.note_posted(grant, has_tail, self.tokens.len() - earlier);
+            self.note_posted(grant, Posted { is_done: false, has_tail, tokens: self.tokens.len() - earlier });
         }
         self.transfers.push(local, route)
     }
 
-    /// Sends a short frame in a message of its own, if no other waits. Returns false, having done nothing, if it cannot.
+    /// Sends a copy of a short frame in a message of its own, if no other waits. Returns false, having done nothing, if it
+    /// cannot.
     #[inline]
     pub fn try_send(
         &mut self,
         (local, route, grant): (&mut Local, &Route, &mut Grant),
-        (header, data, token): (Header, &Buffer, Token),
+        header: Header,
+        data: &Buffer,
     ) -> bool {
-        let len = data.len();
-        let fill = |out: &mut [u8]| {
-            Part::Frame { header, len }.write(len, out);
-            data.pack(0, &mut out[PREFIX_BYTES..]);
-        };
-        let is_posted = PREFIX_BYTES + len <= local.room().min(LEAST_TAIL)
+        let (len, numbers) = (PREFIX_BYTES + data.len(), [self.next, grant.limit()]);
+        if !(len <= local.room().min(LEAST_TAIL)
             && self.frames.is_empty()
             && self.may_post(local)
-            && local.has_descriptor_for_data()
-            // A failure comes again in `push`, which reports it.
-            && route
-                .send(local, Kind::Parts, [self.next, grant.limit()], PREFIX_BYTES + len, fill, None)
-                .unwrap_or(false);
+            && local.has_descriptor_for_data())
+        {
+            return false;
+        }
+        let fill = |out: &mut [u8]| {
+            Part::Frame { header, len: data.len() }.write(data.len(), out);
+            data.pack(0, &mut out[PREFIX_BYTES..]);
+        };
+        let is_done = HEAD_BYTES + len <= local.port.longest_injected();
+        let outcome = match is_done {
+            true => route.inject(local, numbers, len, fill),
+            false => route.send(local, Kind::Parts, numbers, len, fill, None),
+        };
+        // A failure comes again in `push`, which reports it.
+        let is_posted = outcome.unwrap_or(false);
         if is_posted {
-            self.tokens.push_back(token);
-            self.note_posted(grant, false, 1);
+            self.note_posted(grant, Posted { is_done, has_tail: false, tokens: 0 });
         }
         is_posted
     }
@@ -138,8 +145,10 @@ impl Outbox {
         self.next < self.limit.max(LEAST_WINDOW) && self.posted.len() < local.share()
     }
 
-    fn note_posted(&mut self, grant: &mut Grant, has_tail: bool, tokens: usize) {
-        self.posted.push_back(Posted { is_done: false, has_tail, tokens });
+    fn note_posted(&mut self, grant: &mut Grant, posted: Posted) {
+        if !(posted.is_done && self.posted.is_empty()) {
+            self.posted.push_back(posted);
+        }
         grant.told = grant.limit();
         self.next += 1;
     }

@@ -109,7 +109,7 @@ impl Parcels {
         let (mut whole, mut len) = (0, PREFIX_BYTES + last);
         while last == parcel.rest()
             && let Some(next) = self.queue.get(whole + 1)
-            && len + PREFIX_BYTES + next.len <= local.room()
+            && len + PREFIX_BYTES + next.len <= local.shared_room()
         {
             (parcel, last, whole, len) = (next, next.len, whole + 1, len + PREFIX_BYTES + next.len);
         }

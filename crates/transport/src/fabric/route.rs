@@ -5,6 +5,7 @@ use std::io;
 use std::net::SocketAddr;
 
 use rankwire_datatype::Buffer;
+use rankwire_tuning::fixed::fabric::LONGEST_SHARED;
 
 use super::libfabric::{self, Address, socket_address};
 use super::provider::Traits;
@@ -41,6 +42,11 @@ impl Local {
     /// The most bytes that follow a head.
     pub fn room(&self) -> usize {
         self.port.longest_message() - HEAD_BYTES
+    }
+
+    /// The same for several parts together.
+    pub fn shared_room(&self) -> usize {
+        self.room().min(LONGEST_SHARED)
     }
 
     /// How much of a payload of that length goes in each operation.
@@ -99,12 +105,36 @@ impl Route {
         fill: impl FnOnce(&mut [u8]),
         tail: Option<&Buffer>,
     ) -> io::Result<bool> {
-        let head = Head { tag: self.tag, from: local.me, number, limit, kind };
         let sent = if kind == Kind::Parts { Sent::Message(number) } else { Sent::Signal };
-        let fill = |message: &mut [u8]| {
+        let fill = self.with_head(local, kind, [number, limit], fill);
+        local.port.send(self.address, HEAD_BYTES + len, fill, tail, (self.peer, sent))
+    }
+
+    /// The same for parts that are short enough for [`libfabric::Port::inject`].
+    #[inline]
+    pub fn inject(
+        &self,
+        local: &mut Local,
+        numbers: [u64; 2],
+        len: usize,
+        fill: impl FnOnce(&mut [u8]),
+    ) -> io::Result<bool> {
+        let fill = self.with_head(local, Kind::Parts, numbers, fill);
+        local.port.inject(self.address, HEAD_BYTES + len, fill)
+    }
+
+    #[inline]
+    fn with_head<F: FnOnce(&mut [u8])>(
+        &self,
+        local: &Local,
+        kind: Kind,
+        [number, limit]: [u64; 2],
+        fill: F,
+    ) -> impl FnOnce(&mut [u8]) + use<F> {
+        let head = Head { tag: self.tag, from: local.me, number, limit, kind };
+        move |message| {
             head.write(message);
             fill(&mut message[HEAD_BYTES..]);
-        };
-        local.port.send(self.address, HEAD_BYTES + len, fill, tail, (self.peer, sent))
+        }
     }
 }

@@ -95,7 +95,7 @@ pub enum Part {
     More,
     /// The next bytes of the bulk data that the receiver expects under this token.
     Bulk(Token),
-    /// All of that bulk data has been written to its landing.
+    /// All of that bulk data has been written to its landing. On a stream the last write says so itself.
     Landed(Token),
 }
 

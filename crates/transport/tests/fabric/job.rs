@@ -161,7 +161,10 @@ impl Job {
         data: &Buffer,
     ) -> Token {
         let token = self.token();
-        if self.rank(from).send(to as Peer, header, data, token, haste) {
+        let (rank, to) = (self.rank(from), to as Peer);
+        // The engine does the same.
+        if haste == Haste::Now && rank.try_send(to, header, data) || rank.send(to, header, data, token, haste)
+        {
             self.records[from].finished(token);
         }
         token

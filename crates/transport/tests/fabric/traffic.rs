@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use proptest::prelude::RngExt;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use rankwire_datatype::Buffer;
-use rankwire_settings::Settings;
+use rankwire_settings::{Progress, Settings};
 use rankwire_sys::region::Region;
 use rankwire_sys::socket::await_any;
 use rankwire_transport::network::{Haste, LONGEST_PAYLOAD, Network};
@@ -110,6 +110,28 @@ fn frames_that_may_wait_share_a_message_at_the_next_poll() {
             job.records[1].frames[&0] == Vec::from_iter((0..100).map(|number| ([number; 3], data.to_vec())))
         );
         job.until(&[0, 1], |job| tokens.iter().all(|token| job.records[0].finished.contains(token)));
+    });
+}
+
+#[test]
+fn a_short_frame_finishes_at_once_if_a_helper_would_see_it_through_and_none_is_ahead() {
+    on_providers(ALL, || {
+        for (progress, len) in [(Progress::OnDemand, 8), (Progress::OnDemand, 900), (Progress::Polling, 8)] {
+            let (mut job, data) =
+                (Job::new(2, &Settings { progress, ..settings(64) }), pattern(len, true, 0));
+            job.greet();
+            job.until(&[0, 1], |job| job.rank(0).is_flushed());
+            let has_gone = job.rank(0).try_send(1, [1; 3], &data);
+            assert_eq!(has_gone, progress == Progress::OnDemand);
+            job.send_with(Haste::Soon, 0, 1, [2; 3], &data);
+            assert!(!job.rank(0).try_send(1, [3; 3], &data));
+            let wanted = [1, 2].map(|number| ([number; 3], data.to_vec()));
+            let wanted = &wanted[usize::from(!has_gone)..];
+            job.until(&[0, 1], |job| {
+                job.records[1].count_from(0) == wanted.len() && job.rank(0).is_flushed()
+            });
+            assert!(job.records[1].frames[&0] == wanted);
+        }
     });
 }
 

@@ -115,7 +115,7 @@ impl PartitionedSend {
         round.held_count = 0;
         // Another thread may be asleep on the round.
         if round.unready == 0 {
-            self.comm.runtime.engine.wake_threads();
+            self.comm.runtime.engine.wake_threads_under_lock();
         }
     }
 

@@ -62,7 +62,7 @@ impl Open<'_> {
         if lane.try_send(to, data) {
             return self.spares.keep(batch);
         }
-        self.link.push(lane.send(to, data, false, 0), Sequel::Sent(batch));
+        self.link.push(lane.send_in_general(to, data, false, 0), Sequel::Sent(batch));
     }
 
     fn expect(&mut self, room: Buffer, sequel: Sequel) {

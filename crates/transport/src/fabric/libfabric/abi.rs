@@ -203,6 +203,7 @@ structures! {
         recvmsg: unsafe extern "C" fn(*mut fid_ep, *const fi_msg, u64) -> isize,
         send: Unused, sendv: Unused,
         sendmsg: unsafe extern "C" fn(*mut fid_ep, *const fi_msg, u64) -> isize,
+        inject: unsafe extern "C" fn(*mut fid_ep, *const u8, usize, u64) -> isize,
     }
     fi_ops_rma >= {
         size: usize, read: Unused, readv: Unused,

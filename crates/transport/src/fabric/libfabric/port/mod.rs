@@ -35,6 +35,8 @@ pub struct Shape {
     pub wants_alarm: bool,
     /// Whether a send is complete once the provider has let go of it, rather than when the peer has it.
     pub completes_early: bool,
+    /// Whether to use [`Port::inject`].
+    pub injects: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -71,6 +73,7 @@ pub struct Port<Note> {
     name: Vec<u8>,
     short_message: usize,
     longest_message: usize,
+    longest_injected: usize,
     send_flags: u64,
     /// One for each send descriptor.
     tasks: Vec<Option<Task<Note>>>,
@@ -119,6 +122,11 @@ impl<Note> Port<Note> {
                 name,
                 short_message,
                 longest_message,
+                longest_injected: if shape.injects && prefix == 0 {
+                    terms.longest_injected.min(short_message)
+                } else {
+                    0
+                },
                 send_flags: if shape.completes_early { FI_INJECT_COMPLETE } else { FI_TRANSMIT_COMPLETE },
                 tasks: Vec::from_iter((0..sends).map(|_| None)),
                 free: Vec::from_iter(0..sends),
@@ -141,6 +149,10 @@ impl<Note> Port<Note> {
 
     pub fn longest_message(&self) -> usize {
         self.longest_message
+    }
+
+    pub fn longest_injected(&self) -> usize {
+        self.longest_injected
     }
 
     pub fn send_descriptors(&self) -> usize {
@@ -196,6 +208,19 @@ impl<Note> Port<Note> {
             }
         };
         self.note_posting("fi_sendmsg", result, Task { note, fetched: None })
+    }
+
+    /// [`Port::send`] for a message that the provider copies at once. No completion follows, not even of a failure.
+    #[inline]
+    pub fn inject(&mut self, to: Address, len: usize, fill: impl FnOnce(&mut [u8])) -> io::Result<bool> {
+        let Some(&descriptor) = self.free.last() else { return Ok(false) };
+        let (endpoint, message) =
+            (self.endpoint.as_ptr(), self.descriptors.part_of_buffer(descriptor, 0, len));
+        // SAFETY: the descriptor is free, so its buffer is ours alone, and the provider does not keep it.
+        is_posted("fi_inject", unsafe {
+            fill(&mut *message);
+            ((*(*endpoint).msg).inject)(endpoint, message.cast(), len, to.0)
+        })
     }
 
     fn note_posting(&mut self, call: &str, result: isize, task: Task<Note>) -> io::Result<bool> {
