@@ -6,7 +6,7 @@ use rankwire_datatype::Buffer;
 use rankwire_transport::Peer;
 
 use crate::frame::{Label, Outgoing};
-use crate::outcome::Outcome;
+use crate::outcome::{Fault, Outcome};
 
 /// The tag of an active message.
 pub const ACTIVE: i32 = i32::MIN;
@@ -19,6 +19,11 @@ pub trait Service: Send {
     /// While it is not, messages wait. Call [`crate::Lane::resume_service`] when it is again.
     fn is_open(&self) -> bool {
         true
+    }
+
+    /// Once there is one, the messages that wait are dropped, and their senders fail with it.
+    fn closure(&self) -> Option<Fault> {
+        None
     }
 
     /// Takes a message that is all there.

@@ -69,7 +69,7 @@ section! {
 
 section! {
     /// Sends to a peer outside the clique.
-    net: Networks, for |host, _|
+    net: Networks, for |_, _|
 
     /// So many nonblocking sends to one peer leave at once, and later ones share a write. It is enough for a halo, even
     /// where both neighbours are that peer.
@@ -83,13 +83,6 @@ section! {
 
     /// After a poll that has found nothing, tests and probes leave the networks alone for up to this long.
     longest_rest: Duration = Duration::from_micros(2), Time;
-
-    /// The call that starts a rendezvous waits this long for each MiB, so that the data of a receive that is posted already
-    /// can travel while the program computes. It is a small part of what sending them takes.
-    linger_per_mib: Duration = Duration::from_micros(if host.shares_any_core() { 0 } else { 16 }), Time;
-
-    /// It never waits longer than this, a round trip between hosts.
-    longest_linger: Duration = Duration::from_micros(60), Time;
 
     /// The most bytes that wait to share a write. More saves next to nothing, and keeps the receiver idle.
     longest_held: usize = 768 * KIB, ANY_SIZE;

@@ -45,6 +45,13 @@ section! {
     /// The idle polls that a helper makes after it has found work, since a peer's next request often follows at once.
     helper_spins: u32 = if host.shares_any_core() { 0 } else { 100 }, FEW;
 
+    /// The call that starts a far rendezvous waits this long for each MiB, so that the data of a receive that is posted already
+    /// can travel while the program computes. It is a small part of what sending them takes.
+    linger_per_mib: Duration = Duration::from_micros(if host.shares_any_core() { 0 } else { 16 }), Time;
+
+    /// It never waits longer than this, a round trip between hosts.
+    longest_linger: Duration = Duration::from_micros(60), Time;
+
     /// The longest pause between two looks at something that cannot wake it, such as a file lock.
     longest_nap: Duration = Duration::from_millis(5), Time;
 }

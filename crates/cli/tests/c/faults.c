@@ -148,8 +148,18 @@ static void revoked_partitions(void) {
         MPI_Psend_init(data, 1, sizeof data, MPI_CHAR, 1, 0, WORLD, MPI_INFO_NULL, &request);
         MPI_Start(&request), MPI_Pready(0, request);
         REFUSED(MPIX_ERR_REVOKED, MPI_Wait(&request, IGNORE));
-    } else usleep(100000), MPIX_Comm_revoke(WORLD);
+    } else {
+        for (int look = 0, flag; look < 100; look++) usleep(1000), MPI_Iprobe(0, 0, WORLD, &flag, IGNORE);
+        MPIX_Comm_revoke(WORLD);
+    }
     CHECK(MPIX_Comm_shrink(WORLD, &fresh) == MPI_SUCCESS);
+}
+
+/* The receiver has its request, but never starts the round. */
+static void revoked_unstarted_partitions(void) {
+    MPI_Request request;
+    if (rank == 1) MPI_Precv_init(data, 1, sizeof data, MPI_CHAR, 0, 0, WORLD, MPI_INFO_NULL, &request);
+    revoked_partitions();
 }
 
 /* Rank 1 kills the script that has started it. */
@@ -176,4 +186,4 @@ static void two_groups(void) {
 
 MAIN(MPI_THREAD_SINGLE, CASE(messages), CASE(dies_while_writing), CASE(collectives), CASE(window_whose_lock_is_lost),
      CASE(dies_while_accumulating), CASE(partitions), CASE(revoked), CASE(revoked_partitions), CASE(script_dies),
-     CASE(two_groups), CASE(last_words))
+     CASE(revoked_unstarted_partitions), CASE(two_groups), CASE(last_words))

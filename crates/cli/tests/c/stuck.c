@@ -95,6 +95,13 @@ static void with_queues(void) {
 }
 
 /* Rank 1 has no receive for the one send, and rank 0 never starts the other. */
+static void unmatched_partitions(void) {
+    MPI_Request request;
+    MPI_Precv_init(NULL, 1, 0, MPI_INT, 1 - rank, 9, WORLD, MPI_INFO_NULL, &request);
+    MPI_Start(&request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
 static void partitions(void) {
     static char data[1 << 20];
     MPI_Request request, unused;
@@ -111,4 +118,4 @@ static void partitions(void) {
 
 MAIN(MPI_THREAD_MULTIPLE, CASE(ring), CASE(head_to_head), CASE(each_in_its_own_way), CASE(peer_finalises),
      CASE(each_takes_the_other_for_root), CASE(all_threads), CASE(computing), CASE(stopped),
-     CASE(open_port), CASE(alarmed), CASE(with_queues), CASE(partitions))
+     CASE(open_port), CASE(alarmed), CASE(with_queues), CASE(partitions), CASE(unmatched_partitions))

@@ -203,4 +203,5 @@ fn partitioned_transfers_name_their_peers() {
         "rank 1: MPI_Wait waits for a partitioned send from rank 0 with tag 9 on MPI_COMM_WORLD",
     ];
     assert_eq!(general(&report(2, "partitions", &[])), wanted);
+    assert_eq!(general(&report(2, "unmatched_partitions", &[]))[1], wanted[1]);
 }

@@ -73,7 +73,8 @@ fn a_rank_may_die_halfway_through_writing_to_shared_memory() {
 #[test]
 fn revoking_needs_no_flag() {
     for variables in NETWORKS {
-        for (case, ranks) in [("revoked", 4), ("revoked_partitions", 2)] {
+        for (case, ranks) in [("revoked", 4), ("revoked_partitions", 2), ("revoked_unstarted_partitions", 2)]
+        {
             survives(mpiexec(ranks, compile("faults.c")).arg(case).envs(variables.iter().copied()), 0);
         }
     }

@@ -32,7 +32,7 @@ fn a_long_send_starts_its_data_in_its_own_call() {
         ("RANKWIRE_PROGRESS", "polling"),
         ("RANKWIRE_EAGER_LIMIT", "256"),
         ("RANKWIRE_SHORT_LIMIT", "256"),
-        ("RANKWIRE_TUNING", "net.linger_per_mib=60s,net.longest_linger=60s"),
+        ("RANKWIRE_TUNING", "wait.linger_per_mib=60s,wait.longest_linger=60s"),
     ];
     passes(2, FILE, "lingering", &[NETWORKS[1], &settings].concat());
 }

@@ -111,6 +111,10 @@ impl MatchState {
     /// Serves what has come, in order. Returns whether it got anywhere.
     fn attend_inbox(&mut self, inbox: &mut Inbox) -> bool {
         let mut moved = false;
+        if let Some(fault) = inbox.service.closure() {
+            moved = !inbox.waiting.is_empty();
+            inbox.waiting.drain(..).for_each(|message| self.drop_message(message, fault));
+        }
         loop {
             moved |= end_arrival(inbox, &mut self.ops, &mut self.inboxes.replies);
             let is_ready = inbox.arrival.is_none() && self.may_serve() && inbox.service.is_open();

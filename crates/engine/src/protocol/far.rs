@@ -7,7 +7,7 @@ use rankwire_datatype::Buffer;
 use rankwire_sys::host::die;
 use rankwire_transport::network::{Haste, Network, OneSided};
 use rankwire_transport::{Channels, Peer, Via};
-use rankwire_tuning::Networks;
+use rankwire_tuning::Waiting;
 use rankwire_tuning::fixed::NETWORK_REST;
 
 use crate::frame::{Frame, Label, Outgoing};
@@ -116,7 +116,7 @@ impl LaneState {
         if !awaits_cts(self) {
             return;
         }
-        let Networks { linger_per_mib, longest_linger, .. } = self.matching.links.tuning.net;
+        let Waiting { linger_per_mib, longest_linger, .. } = self.matching.links.tuning.wait;
         let mebibytes = self.matching.ops[send].buffer.len() as f64 / f64::from(1 << 20);
         let seconds = (linger_per_mib.as_secs_f64() * mebibytes).min(longest_linger.as_secs_f64());
         let end = Instant::now() + Duration::from_secs_f64(seconds);

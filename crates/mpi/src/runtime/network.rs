@@ -13,7 +13,7 @@ use super::{BUILD, Runtime};
 pub(super) type SharedLauncher = Arc<Mutex<Option<Client>>>;
 
 fn with_launcher<R>(launcher: &SharedLauncher, act: impl FnOnce(&mut Client) -> Result<R>) -> Result<R> {
-    act(lock(&launcher).as_mut().ok_or("the launcher is gone")?)
+    act(lock(launcher).as_mut().ok_or("the launcher is gone")?)
 }
 
 /// Every rank publishes its contact. Others fetch it only when they first need it.

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rankwire_datatype::Buffer;
-use rankwire_engine::{Envelope, Label, Lane, Peer, Placement, Pollers, Replies, Service, ShownWait};
+use rankwire_engine::{Envelope, Fault, Label, Lane, Peer, Placement, Pollers, Replies, Service, ShownWait};
 use rankwire_sys::lock::BiasedLock;
 
 use super::{Header, Partitioned, Stage, ensure_partition};
@@ -51,9 +51,15 @@ impl Round {
     fn is_complete(&self) -> bool {
         self.header.zip(self.arrived).is_some_and(|([_, count, _], arrived)| arrived as u64 >= count)
     }
+
+    /// Messages keep their order, so those of the next round come last.
+    fn takes_messages(&self) -> bool {
+        self.arrived.is_some() && self.failure.is_none() && !self.is_complete()
+    }
 }
 
 struct Unpacker {
+    comm: Arc<Comm>,
     landing: Arc<Landing>,
     /// The bytes of one of the sender's partitions.
     each: usize,
@@ -80,17 +86,19 @@ impl Unpacker {
 }
 
 impl Service for Unpacker {
-    /// Messages keep their order, so those of the next round come last.
     fn is_open(&self) -> bool {
-        let round = self.landing.round.lock();
-        round.arrived.is_some() && round.failure.is_none() && !round.is_complete()
+        self.landing.round.lock().takes_messages()
+    }
+
+    fn closure(&self) -> Option<Fault> {
+        self.comm.closure()
     }
 
     fn serve(&mut self, _: Peer, label: Label, data: &[u8], _: &mut Replies) {
         let (bytes, round) = (self.bytes_of(label, data.len()), &mut *self.landing.round.lock());
         let len = self.staged.take().unwrap_or(data.len());
         // A round that has failed may have ended while this was staged.
-        if round.arrived.is_some() && round.failure.is_none() {
+        if round.takes_messages() {
             self.landing.buffer.unpack(bytes.start, &data[..bytes.len()]);
             self.count(round, len, bytes);
         }
@@ -130,7 +138,7 @@ impl PartitionedReceive {
             buffer,
             round: BiasedLock::new(Round { missing: vec![0; partitions], ..Round::default() }),
         });
-        if let (Some(from), landing) = (from, landing.clone()) {
+        if let (Some(from), comm, landing) = (from, comm.clone(), landing.clone()) {
             let peer = comm.peers().peer(from.source as usize);
             // It outlives a request that is freed early, lest the next one take the wrong header.
             lane.spawn(Pollers::Any, async move {
@@ -142,7 +150,7 @@ impl PartitionedReceive {
                 landing.round.lock().header = Some(header);
                 lane.open_service(
                     context,
-                    Unpacker { landing: landing.clone(), each: each as usize, staged: None },
+                    Unpacker { comm, landing: landing.clone(), each: each as usize, staged: None },
                 );
                 let is_freed = {
                     let round = &mut *landing.round.lock();
@@ -172,20 +180,16 @@ impl PartitionedReceive {
 
 impl Partitioned for PartitionedReceive {
     fn start(&self) -> bool {
-        let lane = self.comm.lane;
         {
             let round = &mut *self.landing.round.lock();
             if round.arrived.is_some() {
                 return false;
             }
             round.arrived = Some(0);
-            if let Some(from) = self.from {
-                // Empty partitions arrive with the end of the round.
-                round.missing.fill(self.landing.partition_len.max(1));
-                round.shown = Some(lane.show_wait(pending_receive(self.peer_of(from), from)));
-            }
+            // Empty partitions arrive with the end of the round.
+            round.missing.fill(self.landing.partition_len.max(1));
         }
-        lane.resume_service();
+        self.comm.lane.resume_service();
         true
     }
 
@@ -198,7 +202,11 @@ impl Partitioned for PartitionedReceive {
         round.failure = round.failure.or(fault.filter(|_| !round.is_complete()));
         let status = match self.from {
             None => FROM_NOBODY,
-            Some(_) if round.arriving.is_some() || !round.is_complete() && round.failure.is_none() => {
+            Some(from) if round.arriving.is_some() || round.takes_messages() => {
+                // Until the header has come, its receive shows the same.
+                if round.header.is_some() && round.shown.is_none() {
+                    round.shown = Some(self.comm.lane.show_wait(pending_receive(self.peer_of(from), from)));
+                }
                 return Stage::Pending;
             }
             Some(Envelope { source, tag, .. }) => {
