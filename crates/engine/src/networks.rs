@@ -23,8 +23,8 @@ impl Engine {
     }
 
     pub(crate) fn install(&self, state: &mut LaneState, mut networks: Networks) -> io::Result<()> {
-        let alarms =
-            networks.all().filter_map(|network| network.alarm().transpose()).collect::<io::Result<_>>()?;
+        let alarms = networks.all().map(|network| network.alarms()).collect::<io::Result<Vec<_>>>()?;
+        let alarms = alarms.into_iter().flatten().collect();
         state.watch = Some(Arc::new(Watch { knocker: Knocker::new()?, alarms }));
         let is_stream = networks.fabric.as_ref().is_some_and(|it| fabric::is_stream(&it.provider));
         if is_stream && self.settings().fabric_eager_limit.is_none() {

@@ -96,10 +96,10 @@ pub trait Network: Send {
     /// Whether all that it was given to send has gone.
     fn is_flushed(&self) -> bool;
 
-    /// A descriptor that is readable when a poll is due, if it has one.
-    fn alarm(&self) -> io::Result<Option<OwnedFd>>;
+    /// Descriptors of which one is readable when a poll is due. It may have none.
+    fn alarms(&self) -> io::Result<Vec<OwnedFd>>;
 
-    /// How long the process may now sleep on the alarm. Zero means not at all. The alarm may fall silent after a
+    /// How long the process may now sleep on the alarms. Zero means not at all. They may fall silent after a
     /// poll in which something moves, so that must wake the sleepers.
     fn may_sleep(&mut self) -> Duration;
 

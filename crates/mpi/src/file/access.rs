@@ -1,7 +1,6 @@
 //! The forms of reading and writing: where each starts, and who takes part.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use rankwire_tuning::fixed::file::BACKGROUND_BYTES;
 
@@ -134,14 +133,16 @@ impl File {
         let view = self.view();
         let etypes = etypes_of(&data, &view, direction);
         let step = *etypes.as_ref().unwrap_or(&0);
-        let offset = match position {
-            Position::At(offset) => super::pointers::not_negative(offset),
-            Position::Individual => Ok(self.pointer.fetch_add(step, Ordering::Relaxed)),
-            Position::Shared => advance_shared(step),
+        let (offset, pointer) = match position {
+            Position::At(offset) => (super::pointers::not_negative(offset), None),
+            Position::Individual => {
+                let cursor = &mut *self.cursor.lock();
+                let (from, to) = (cursor.pointer, cursor.pointer.wrapping_add(step));
+                cursor.pointer = to;
+                (Ok(from), Some(Advance { from, to, seeks: cursor.seeks }))
+            }
+            Position::Shared => (advance_shared(step), None),
         };
-        let from = offset.as_ref().ok().filter(|_| position == Position::Individual);
-        let pointer =
-            from.map(|&from| Advance { from, to: from.wrapping_add(step), seeks: *lock(&self.seeks) });
         let start = etypes.and(offset).and_then(|offset| Ok(view.locate(offset, data.len())?.start));
         Ok(Access(Transfer::new(direction, view, start, data), pointer))
     }
@@ -151,10 +152,10 @@ impl File {
             // A transfer that fell short takes the pointer back, unless a later call has moved it.
             let reached = from + transfer.file_bytes.div_ceil(transfer.view.unit) as u64;
             if reached != to
-                && let now = lock(&self.seeks)
-                && *now == seeks
+                && let cursor = &mut *self.cursor.lock()
+                && (cursor.pointer, cursor.seeks) == (to, seeks)
             {
-                let _ = self.pointer.compare_exchange(to, reached, Ordering::Relaxed, Ordering::Relaxed);
+                cursor.pointer = reached;
             }
         }
         match transfer.outcome {

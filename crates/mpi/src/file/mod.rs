@@ -25,7 +25,7 @@ mod words;
 mod worker;
 
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 pub use access::Position;
@@ -40,10 +40,20 @@ pub use storage::delete;
 use view::View;
 use worker::Worker;
 
+use rankwire_sys::lock::BiasedLock;
 use rankwire_sys::mutex::lock;
 
 use crate::coll::{Barrier, agree, ensure_same};
 use crate::{Comm, Info, Result, ensure};
+
+/// Where this rank is in a file.
+struct Cursor {
+    view: Arc<View>,
+    /// The individual pointer, in etypes.
+    pointer: u64,
+    /// How often the program has set that.
+    seeks: u64,
+}
 
 pub struct File {
     /// A duplicate, so that our messages never meet the program's.
@@ -52,11 +62,7 @@ pub struct File {
     consistency: Consistency,
     mode: Mode,
     hints: Mutex<Hints>,
-    view: Mutex<Arc<View>>,
-    /// The individual pointer, in etypes.
-    pointer: AtomicU64,
-    /// How often the program has set that. Only whoever holds this moves it backwards.
-    seeks: Mutex<u64>,
+    cursor: BiasedLock<Cursor>,
     shared: Shared,
     /// It is here from the first nonblocking access that needs it.
     worker: Mutex<Option<Arc<Worker>>>,
@@ -165,6 +171,6 @@ impl File {
     }
 
     fn view(&self) -> Arc<View> {
-        lock(&self.view).clone()
+        self.cursor.lock().view.clone()
     }
 }

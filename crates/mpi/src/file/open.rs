@@ -3,12 +3,14 @@
 use std::ffi::OsStr;
 use std::sync::{Arc, Mutex};
 
+use rankwire_sys::lock::BiasedLock;
+
 use super::consistency::Survey;
 use super::hints::{self, Hints};
 use super::shared::Shared;
 use super::storage::{Opening, Storage};
 use super::words::Words;
-use super::{File, Mode};
+use super::{Cursor, File, Mode};
 use crate::coll::{Call, Team, agree};
 use crate::constructors::fragile_dup;
 use crate::{Comm, Info, Result, ensure};
@@ -62,9 +64,7 @@ impl File {
             consistency,
             mode,
             hints: Mutex::new(hints),
-            view: Mutex::default(),
-            pointer: start.into(),
-            seeks: 0.into(),
+            cursor: BiasedLock::new(Cursor { view: Arc::default(), pointer: start, seeks: 0 }),
             worker: Mutex::default(),
             is_atomic: false.into(),
             must_delete: mode.has(Mode::DELETE_ON_CLOSE).into(),

@@ -1,12 +1,11 @@
 //! The file pointers, and the view that they count in.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
 use rankwire_datatype::Datatype;
 
 use super::view::View;
-use super::{File, Mode, lock};
+use super::{File, Mode};
 use crate::coll::{Call, Team, agree, ensure_same};
 use crate::{Result, ensure, error};
 
@@ -42,7 +41,8 @@ impl File {
             };
             View::new(displacement, &etype, filetype, !self.mode.has(Mode::READ_ONLY))
         });
-        *lock(&self.view) = Arc::new(agree(&self.comm, view)?);
+        let view = Arc::new(agree(&self.comm, view)?);
+        self.cursor.lock().view = view;
         self.set_pointer(0);
         self.on_first_rank(|| self.shared.set(0))
     }
@@ -59,7 +59,7 @@ impl File {
 
     pub fn position(&self) -> Result<u64> {
         self.mode.ensure_seekable(self.path())?;
-        Ok(self.pointer.load(Ordering::Relaxed))
+        Ok(self.cursor.lock().pointer)
     }
 
     pub fn shared_position(&self) -> Result<u64> {
@@ -73,9 +73,8 @@ impl File {
     }
 
     fn set_pointer(&self, etypes: u64) {
-        let mut seeks = lock(&self.seeks);
-        *seeks += 1;
-        self.pointer.store(etypes, Ordering::Relaxed);
+        let cursor = &mut *self.cursor.lock();
+        (cursor.pointer, cursor.seeks) = (etypes, cursor.seeks + 1);
     }
 
     pub fn seek_shared(&self, offset: i64, whence: Whence) -> Result {

@@ -287,6 +287,7 @@ fn open_first(offers: Vec<Offer>, settings: &Settings, ranks: u32) -> io::Result
             waits_for_receives: traits.is_stream,
             likely_peers: LIKELY_PEERS.min(ranks as usize),
             wants_alarm: settings.fabric_blocks,
+            lists_alarms: traits.is_stream,
             completes_early: traits.is_over_tcp,
             // Another provider might keep such a message, with nothing to wake us for it.
             injects: traits.is_over_tcp,
@@ -366,8 +367,8 @@ impl Network for Endpoint {
         self.links.values().all(|link| link.has_ended() || link.outbox.is_flushed())
     }
 
-    fn alarm(&self) -> io::Result<Option<OwnedFd>> {
-        self.local.port.alarm()
+    fn alarms(&self) -> io::Result<Vec<OwnedFd>> {
+        self.local.port.alarms()
     }
 
     fn may_sleep(&mut self) -> Duration {

@@ -89,7 +89,7 @@ impl Inbox {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn deliver(
         &mut self,
         peer: Peer,
@@ -111,6 +111,7 @@ impl Inbox {
         Ok(())
     }
 
+    #[inline(always)]
     fn deliver_part(
         &mut self,
         peer: Peer,
@@ -128,21 +129,25 @@ impl Inbox {
                 self.missing = len - bytes.len();
                 sink.frame(peer, header, len, bytes)
             }
-            Part::Bulk(token) => {
-                let expected = self.expected.get_mut(&token);
-                let expected = expected.filter(|it| bytes.len() <= it.len - it.arrived).ok_or(Malformed)?;
-                expected.into.unpack(expected.arrived, bytes);
-                expected.arrived += bytes.len();
-                if expected.arrived == expected.len {
-                    self.complete(token);
-                }
-                Ok(())
-            }
+            Part::Bulk(token) => self.store(token, bytes),
             Part::Landed(token) => self.land(token),
         }
     }
 
+    #[inline(never)]
+    fn store(&mut self, token: Token, bytes: &[u8]) -> Result<(), Malformed> {
+        let expected = self.expected.get_mut(&token);
+        let expected = expected.filter(|it| bytes.len() <= it.len - it.arrived).ok_or(Malformed)?;
+        expected.into.unpack(expected.arrived, bytes);
+        expected.arrived += bytes.len();
+        if expected.arrived == expected.len {
+            self.complete(token);
+        }
+        Ok(())
+    }
+
     /// All of that bulk data has been written to its landing.
+    #[inline(never)]
     pub fn land(&mut self, token: Token) -> Result<(), Malformed> {
         self.expected.get(&token).filter(|it| it.landing.is_some()).ok_or(Malformed)?;
         self.complete(token);

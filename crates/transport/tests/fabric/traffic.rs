@@ -10,6 +10,7 @@ use rankwire_datatype::Buffer;
 use rankwire_settings::{Progress, Settings};
 use rankwire_sys::region::Region;
 use rankwire_sys::socket::await_any;
+use rankwire_transport::fabric::is_stream;
 use rankwire_transport::network::{Haste, LONGEST_PAYLOAD, Network};
 use rankwire_transport::{Peer, Secret};
 use rankwire_tuning::fixed::fabric::{LONG_MESSAGE, SHORT_MESSAGE};
@@ -247,18 +248,16 @@ fn a_sleeper_is_woken_by_a_first_frame_and_by_later_ones() {
         let mut job = Job::new(2, &Settings { network_timeout: 600, ..settings(8) });
         let (mut sleeper, mut record) =
             (job.endpoints[1].take().unwrap(), std::mem::take(&mut job.records[1]));
-        let (alarm, start) = (sleeper.alarm().unwrap(), Instant::now());
-        let has_alarm = alarm.is_some();
+        let (alarms, start) = (sleeper.alarms().unwrap(), Instant::now());
+        let has_alarm = !alarms.is_empty();
+        assert_eq!(alarms.len() > 1, is_stream(sleeper.provider()));
         assert_eq!(has_alarm, !sleeper.provider().contains("ofi_rxd"));
         let sleeping = std::thread::spawn(move || {
             let mut asleep = Duration::ZERO;
             while record.count_from(0) < 3 {
                 if !sleeper.poll(&mut record).unwrap() {
                     let (longest, since) = (sleeper.may_sleep(), Instant::now());
-                    match &alarm {
-                        Some(alarm) => await_any([alarm.as_fd()], longest),
-                        None => std::thread::sleep(longest),
-                    }
+                    await_any(alarms.iter().map(AsFd::as_fd), longest);
                     asleep = asleep.max(since.elapsed());
                 }
             }
@@ -280,6 +279,6 @@ fn a_polled_endpoint_never_sleeps() {
     on_providers(&["tcp"], || {
         let mut job = Job::new(2, &Settings { fabric_blocks: false, ..settings(8) });
         job.greet();
-        assert!(job.rank(1).alarm().unwrap().is_none() && job.rank(1).may_sleep().is_zero());
+        assert!(job.rank(1).alarms().unwrap().is_empty() && job.rank(1).may_sleep().is_zero());
     });
 }

@@ -3,7 +3,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use libc::iovec;
+use libc::{iovec, pollfd};
 
 macro_rules! constants {
     ($($type:ty { $($name:ident = $value:expr,)+ })+) => {
@@ -82,6 +82,7 @@ constants! {
         FI_CQ_FORMAT_DATA = 3,
         FI_WAIT_NONE = 0,
         FI_WAIT_FD = 3,
+        FI_WAIT_POLLFD = 6,
         FI_CLASS_MEM_MONITOR = 23,
         FI_EAGAIN = libc::EAGAIN,
         FI_ENODATA = libc::ENODATA,
@@ -136,6 +137,7 @@ structures! {
         op_context: Any, flags: u64, len: usize, buf: Any, data: u64, tag: u64, olen: usize, err: c_int,
         prov_errno: c_int, err_data: Any, err_data_size: usize,
     }
+    fi_wait_pollfd == { change_index: u64, nfds: usize, fd: *mut pollfd }
     fi_context2 == { internal: [Any; 8] }
     fi_msg == {
         msg_iov: *const iovec, desc: *mut Any, iov_count: usize, addr: u64, context: Any, data: u64,
@@ -193,6 +195,7 @@ structures! {
         read: unsafe extern "C" fn(*mut fid_cq, *mut fi_cq_data_entry, usize) -> isize,
         readfrom: Unused,
         readerr: unsafe extern "C" fn(*mut fid_cq, *mut fi_cq_err_entry, u64) -> isize,
+        sread: unsafe extern "C" fn(*mut fid_cq, *mut fi_cq_data_entry, usize, Any, c_int) -> isize,
     }
     fi_ops_cm >= {
         size: usize, setname: Unused,

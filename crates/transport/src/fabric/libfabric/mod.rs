@@ -1,6 +1,7 @@
 //! libfabric, loaded on demand.
 
 mod abi;
+mod alarms;
 mod descriptors;
 mod domain;
 mod library;

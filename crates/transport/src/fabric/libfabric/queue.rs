@@ -1,13 +1,13 @@
 //! The completion queue, and sleeping on it.
 
 use std::ffi::c_int;
-use std::os::fd::{BorrowedFd, OwnedFd};
 use std::ptr::null_mut;
 use std::{io, mem};
 
 use rankwire_tuning::fixed::fabric::BATCH;
 
 use super::abi::*;
+use super::alarms::Alarms;
 use super::domain::Domain;
 use super::library::failure;
 use super::object::Object;
@@ -23,8 +23,7 @@ pub struct Completion {
 
 pub struct Queue {
     pub object: Object<fid_cq>,
-    /// Our own copy of the queue's wait object.
-    pub alarm: Option<OwnedFd>,
+    pub alarms: Alarms,
     batch: Vec<fi_cq_data_entry>,
     /// So many of those have been handed out.
     taken: usize,
@@ -32,8 +31,9 @@ pub struct Queue {
 }
 
 impl Queue {
-    /// It has an alarm if that is wanted and the provider has one.
-    pub fn open(domain: &Domain, size: usize, wants_alarm: bool) -> io::Result<Queue> {
+    /// It has alarms if those are wanted and the provider has any. With `lists_alarms` it tries for a list of them, since a
+    /// single one is an epoll set, which every message that comes over a socket must pass through.
+    pub fn open(domain: &Domain, size: usize, wants_alarm: bool, lists_alarms: bool) -> io::Result<Queue> {
         let open = |wait_obj| {
             // SAFETY: all zeroes is the default. The second is room for fields that later releases add.
             let mut attributes: [fi_cq_attr; 2] = unsafe { mem::zeroed() };
@@ -48,25 +48,20 @@ impl Queue {
             };
             object.map(|object| Queue {
                 object,
-                alarm: None,
+                alarms: Alarms::default(),
                 batch: Vec::with_capacity(BATCH),
                 taken: 0,
                 error: None,
             })
         };
-        if wants_alarm && let Ok(queue) = open(FI_WAIT_FD) {
-            return Ok(Queue { alarm: queue.wait_object(), ..queue });
-        }
-        open(FI_WAIT_NONE)
-    }
-
-    fn wait_object(&self) -> Option<OwnedFd> {
-        let (queue, mut number): (_, c_int) = (self.object.fid(), -1);
-        // SAFETY: this kind of wait object is a descriptor, which the queue keeps open.
-        unsafe {
-            let result = ((*(*queue).ops).control)(queue, FI_GETWAIT, (&raw mut number).cast());
-            (result == 0 && number >= 0).then(|| BorrowedFd::borrow_raw(number).try_clone_to_owned().ok())?
-        }
+        let with_alarms = |kind, find: fn(&Object<fid_cq>) -> Option<Alarms>| {
+            let queue = open(kind).ok()?;
+            Some(Queue { alarms: find(&queue.object)?, ..queue })
+        };
+        let listed =
+            (wants_alarm && lists_alarms).then(|| with_alarms(FI_WAIT_POLLFD, Alarms::listed)).flatten();
+        let single = || wants_alarm.then(|| with_alarms(FI_WAIT_FD, Alarms::single))?;
+        listed.or_else(single).map_or_else(|| open(FI_WAIT_NONE), Ok)
     }
 
     /// Reads a batch or an error, and returns how many completions that is. `next` must have handed out all
@@ -111,9 +106,9 @@ impl Queue {
         (result > 0).then_some(Completion { context: entry.op_context, flags: entry.flags, data: 0, outcome })
     }
 
-    /// Whether the alarm will ring for the next completion, or `None` if it cannot be relied on.
+    /// Whether an alarm will ring for the next completion, or `None` if they cannot be relied on.
     pub fn arm(&mut self, domain: &Domain) -> Option<bool> {
-        self.alarm.as_ref()?;
+        self.alarms.are_complete(&self.object).then_some(())?;
         let fabric = domain.fabric.as_ptr();
         // SAFETY: both are open, and the queue has a wait object.
         match unsafe { (*(*fabric).ops).trywait?(fabric, &mut self.object.fid(), 1) } {

@@ -284,8 +284,8 @@ impl Network for Endpoint {
         self.links.values().all(|link| link.outbox.is_empty())
     }
 
-    fn alarm(&self) -> io::Result<Option<OwnedFd>> {
-        self.watcher.as_fd().try_clone_to_owned().map(Some)
+    fn alarms(&self) -> io::Result<Vec<OwnedFd>> {
+        Ok(vec![self.watcher.as_fd().try_clone_to_owned()?])
     }
 
     fn may_sleep(&mut self) -> Duration {

@@ -33,6 +33,8 @@ pub struct Shape {
     pub waits_for_receives: bool,
     pub likely_peers: usize,
     pub wants_alarm: bool,
+    /// Whether the provider has a short list of descriptors to sleep on, which stays as it is.
+    pub lists_alarms: bool,
     /// Whether a send is complete once the provider has let go of it, rather than when the peer has it.
     pub completes_early: bool,
     /// Whether to use [`Port::inject`].
@@ -109,7 +111,8 @@ impl<Note> Port<Note> {
             sends + if shape.waits_for_receives { receives.min(FIRST_RECEIVES) } else { receives };
         let mut port = keeping_signals(|| {
             let domain = Domain::open(offer, shape.likely_peers)?;
-            let queue = Queue::open(&domain, 2 * (first_long + longs), shape.wants_alarm)?;
+            let queue =
+                Queue::open(&domain, 2 * (first_long + longs), shape.wants_alarm, shape.lists_alarms)?;
             let (endpoint, name) = domain.endpoint(offer, &queue.object)?;
             io::Result::Ok(Port {
                 endpoint,
@@ -328,12 +331,12 @@ impl<Note> Port<Note> {
         self.unposted.push_back(arrival.descriptor);
     }
 
-    /// A descriptor that is readable when there may be an event, once the port is armed.
-    pub fn alarm(&self) -> io::Result<Option<OwnedFd>> {
-        self.queue.alarm.as_ref().map(OwnedFd::try_clone).transpose()
+    /// Descriptors of which one is readable when there may be an event, once the port is armed.
+    pub fn alarms(&self) -> io::Result<Vec<OwnedFd>> {
+        self.queue.alarms.descriptors.iter().map(OwnedFd::try_clone).collect()
     }
 
-    /// Whether the caller may sleep on the alarm, or `None` if that might not wake it.
+    /// Whether the caller may sleep on the alarms, or `None` if that might not wake it.
     pub fn arm(&mut self) -> Option<bool> {
         if self.post_receives().is_err() || !self.unposted.is_empty() {
             return None;
