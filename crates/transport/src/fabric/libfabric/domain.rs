@@ -6,7 +6,7 @@ use std::ptr::{null, null_mut};
 
 use super::abi::*;
 use super::library::{check, failure};
-use super::monitor::{Monitor, refuse_hooks};
+use super::monitor::refuse_hooks;
 use super::object::Object;
 use super::offer::{Offer, Terms};
 use rankwire_sys::host;
@@ -31,14 +31,14 @@ pub struct Domain {
     table: Object<fid_av>,
     pub object: Object<fid_domain>,
     pub fabric: Object<fid_fabric>,
-    _monitor: Option<Monitor>,
     pub terms: Terms,
 }
 
 impl Domain {
     /// The table of addresses grows if there are more `peers`.
     pub fn open(offer: &Offer, peers: usize) -> io::Result<Domain> {
-        let (info, monitor) = (offer.info.as_ptr(), refuse_hooks(offer.info.1));
+        refuse_hooks(offer.info.1);
+        let info = offer.info.as_ptr();
         let mut attributes = fi_av_attr {
             r#type: offer.terms.table_kind,
             rx_ctx_bits: 0,
@@ -59,7 +59,7 @@ impl Domain {
             let table = Object::open("fi_av_open", |new| {
                 ((*(*parent).ops).av_open)(parent, &mut attributes, new, null_mut())
             })?;
-            Ok(Domain { table, object, fabric, _monitor: monitor, terms: offer.terms })
+            Ok(Domain { table, object, fabric, terms: offer.terms })
         }
     }
 

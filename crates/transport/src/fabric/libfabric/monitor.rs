@@ -6,6 +6,7 @@
 
 use std::ffi::c_int;
 use std::ptr::{null, null_mut};
+use std::sync::OnceLock;
 
 use rankwire_sys::region::Region;
 
@@ -35,14 +36,15 @@ extern "C" fn valid(_: Any, _: Any, _: usize) -> bool {
 static OPERATIONS: fi_ops_mem_monitor =
     fi_ops_mem_monitor { size: size_of::<fi_ops_mem_monitor>(), start, stop, subscribe, unsubscribe, valid };
 
-/// It must outlive the domains that are opened meanwhile.
-pub struct Monitor {
-    _object: Object<fid_mem_monitor>,
-    _memory: Region,
+/// Returns whether our monitor is in place, and not another that was chosen or running. `fi_getinfo` must have been called.
+///
+/// It stays for good: libfabric makes it the default of all later domains, whoever opens them, and crashes if it goes.
+pub fn refuse_hooks(library: &Library) -> bool {
+    static IS_IMPORTED: OnceLock<bool> = OnceLock::new();
+    *IS_IMPORTED.get_or_init(|| import(library).map(std::mem::forget).is_some())
 }
 
-/// Returns `None` if another monitor has been chosen or is running. `fi_getinfo` must have been called.
-pub fn refuse_hooks(library: &Library) -> Option<Monitor> {
+fn import(library: &Library) -> Option<(Object<fid_mem_monitor>, Region)> {
     let open = library.open.filter(|_| std::env::var_os("FI_MR_CACHE_MONITOR").is_none())?;
     let memory = Region::private(size_of::<fid_mem_monitor>(), 1).ok()?;
     let (name, monitor) = (c"mr_cache".as_ptr(), memory.bytes().cast::<fid_mem_monitor>());
@@ -57,7 +59,7 @@ pub fn refuse_hooks(library: &Library) -> Option<Monitor> {
             ((*(*cache.fid()).ops).bind)(cache.fid(), monitor.cast(), 0)
         })
     };
-    Some(Monitor { _object: object.ok()?, _memory: memory })
+    Some((object.ok()?, memory))
 }
 
 #[cfg(test)]
@@ -66,13 +68,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn libfabric_takes_our_monitor_and_gives_it_up_again() {
+    fn libfabric_takes_our_monitor_and_keeps_it() {
         Offer::all().unwrap();
         let (library, is_chosen) =
             (Library::get().unwrap(), std::env::var_os("FI_MR_CACHE_MONITOR").is_some());
         for _ in 0..2 {
-            let monitor = refuse_hooks(library);
-            assert!(monitor.is_some() != is_chosen && refuse_hooks(library).is_none());
+            // libfabric refuses a second one while it has the first.
+            assert!(refuse_hooks(library) != is_chosen && import(library).is_none());
         }
     }
 }
