@@ -21,6 +21,21 @@ const SHORTCUTS: [&str; 9] = [
 const LOCAL_SHORTCUTS: [&str; 6] =
     ["MPI_Comm_rank", "MPI_Comm_size", "MPI_Comm_get_attr", "MPI_Type_size", "MPI_Pack", "MPI_Unpack"];
 
+/// A call with one of these roles may copy data, or end what has.
+const MOVE_DATA: [&str; 11] = [
+    "Address",
+    "ConstAddress",
+    "SendBuffer",
+    "RecvBuffer",
+    "SendPart",
+    "RecvPart",
+    "SendParts",
+    "RecvParts",
+    "Request",
+    "Win",
+    "File",
+];
+
 pub fn write(functions: &[Function]) -> String {
     functions.iter().map(entry_point).chain(conversions()).collect()
 }
@@ -46,8 +61,16 @@ fn entry_point(function: &Function) -> String {
     let owner = parameters.iter().position(|parameter| parameter.is_owner);
     let local = |index| if Some(index) == owner { "owner".to_string() } else { format!("arg{index}") };
     let order = owner.into_iter().chain((0..parameters.len()).filter(|&index| Some(index) != owner));
-    let checks: String =
-        order.map(|index| format!("let {} = {}?;\n", local(index), parameters[index].check)).collect();
+    let check = |index: usize| {
+        let peer = parameters.get(index + 1).filter(|next| matches!(next.role.as_str(), "Dest" | "Source"));
+        let is_doubtful = match peer {
+            Some(peer) => format!("c_{} == crate::abi::MPI_PROC_NULL", peer.name),
+            // The peers of these are in a message or a topology.
+            None => "true".to_string(),
+        };
+        format!("let {} = {}?;\n", local(index), parameters[index].check.replace("IS_DOUBTFUL", &is_doubtful))
+    };
+    let checks: String = order.map(check).collect();
     let locals = |range: std::ops::Range<usize>| join(range.map(local).collect());
     let call = match *ending {
         Ending::Status => format!("{body}({})", locals(0..parameters.len())),
@@ -61,6 +84,9 @@ fn entry_point(function: &Function) -> String {
             )
         }
     };
+    let moves_data = parameters.iter().any(|parameter| MOVE_DATA.contains(&parameter.role.as_str()));
+    let may_fail = !matches!(ending, Ending::Value(_)) && !name.starts_with("MPI_T_");
+    let call = if moves_data && may_fail { format!("crate::process::check_gpu({call})") } else { call };
     let culprit =
         owner.map_or("None".to_string(), |index| format!("Some(c_{} as u32)", parameters[index].name));
     let failure = match name.starts_with("MPI_T_") {

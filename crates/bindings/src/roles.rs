@@ -277,7 +277,12 @@ pub fn parameter(name: &str, role: &str, inner: Option<&str>, large: bool) -> Op
         checker = "callback".to_string();
         vec![format!("{function} *@")]
     } else {
-        extra = (role == "Form").then(|| large.to_string());
+        extra = match role {
+            "Form" => Some(large.to_string()),
+            // It depends on the next parameter, so the entry point fills it in.
+            "SendBuffer" | "RecvBuffer" => Some("IS_DOUBTFUL".to_string()),
+            _ => None,
+        };
         lookup(OTHERS, role)?.iter().map(|template| template.to_string()).collect()
     };
     let c: Vec<CParameter> = templates.iter().map(|template| c_parameter(template, name, large)).collect();

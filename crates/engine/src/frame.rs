@@ -76,6 +76,9 @@ pub enum Turn {
     Early,
 }
 
+/// In an RTS it stands for an address, and says that an export of device memory follows.
+pub const EXPORTED: u64 = 1;
+
 /// The longest message whose length fits in an `Eager` header.
 pub const LONGEST_EAGER: usize = (1 << 24) - 1;
 
@@ -89,7 +92,7 @@ pub enum Frame {
     /// The next bytes of this peer's unfinished eager message.
     More,
     /// Request to send, which starts a rendezvous. The payload is three words: the length, the send, and its address,
-    /// a digest of its type or zero. The data of a short message may follow them.
+    /// a digest of its type or zero. The data of a short message may follow them, or an export.
     Rts {
         label: Label,
         turn: Turn,

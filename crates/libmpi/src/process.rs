@@ -11,7 +11,7 @@ use rankwire_datatype::Buffer;
 use rankwire_engine::Peer;
 use rankwire_mpi::runtime::Newcomer;
 use rankwire_mpi::{Error, Result, Runtime, error};
-use rankwire_settings::Progress;
+use rankwire_settings::{Progress, Settings};
 use rankwire_sys::host;
 use rankwire_sys::lock::become_guest;
 use rankwire_sys::process::start_thread;
@@ -58,7 +58,26 @@ fn adopt(runtime: &'static Runtime) -> &'static Runtime {
     if Buffer::keeps_types() {
         table::keep_all_unfamiliar();
     }
+    let settings = runtime.engine.settings();
+    rankwire_gpu::start(&runtime.engine.tuning.gpu, settings.gpu, settings.strict);
     RUNTIME.get_or_init(|| runtime)
+}
+
+/// It may be asked before start-up, and loads the driver if it can.
+pub fn has_gpu_driver() -> bool {
+    let before_start = || Settings::from_env().is_ok_and(|settings| settings.gpu);
+    rankwire_gpu::has_driver(running().map_or_else(before_start, |runtime| runtime.engine.settings().gpu))
+}
+
+/// A copy from or to a device cannot tell of its failure, so the calls that move data ask before they return.
+#[inline(always)]
+pub fn check_gpu(result: Result) -> Result {
+    #[cold]
+    #[inline(never)]
+    fn failure(otherwise: Result) -> Result {
+        rankwire_gpu::take_failure().map_or(otherwise, |cause| Err(error!(Other, "{cause}")))
+    }
+    if rankwire_gpu::has_failed() { failure(result) } else { result }
 }
 
 impl Joining {

@@ -13,7 +13,7 @@ use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use rankwire_datatype::{Buffer, Kernel, Named, Operator};
+use rankwire_datatype::{Buffer, Kernel, MemoryKind, Named, Operator};
 use rankwire_engine::{Access, INLINE, Peer};
 use rankwire_mpi::p2p::ShortPath;
 use rankwire_mpi::{Comm, Result};
@@ -54,13 +54,16 @@ fn is_special(buf: *mut u8) -> bool {
     buf.addr() as isize <= 1
 }
 
-/// Items of a named type without padding, at an ordinary address, in at most `longest` bytes.
+/// Items of a named type without padding, at an ordinary address of the host's, in at most `longest` bytes.
 #[inline(always)]
 unsafe fn plain(buf: *mut u8, count: i32, datatype: RawHandle, longest: usize) -> Option<Buffer> {
     // A negative count makes it too long.
     let len = count as u32 as usize * datatype::dense(datatype as u32)?.size as usize;
     // An empty message often has no buffer.
-    if len > longest || is_special(buf) && (len, buf.addr()) != (0, 0) {
+    if len > longest
+        || is_special(buf) && (len, buf.addr()) != (0, 0)
+        || !MemoryKind::is_surely_host(buf, len)
+    {
         return None;
     }
     // SAFETY: the contract.
@@ -317,7 +320,7 @@ unsafe fn fetch_and_op<const SIZE: usize>(
 ) -> Option<Result> {
     let win = WINDOWS.get_if_familiar(win as u32)?;
     let rank = Some(rank as u32 as usize).filter(|&rank| rank < win.ranks())?;
-    if is_special(origin) || is_special(result) {
+    if [origin, result].into_iter().any(|buf| is_special(buf) || !MemoryKind::is_surely_host(buf, SIZE)) {
         return None;
     }
     // SAFETY: the contract.

@@ -14,6 +14,7 @@ struct Copy {
     memory: Vec<u128>,
     /// What the section held when it was read. `None` if the call only reads.
     original: Option<Vec<u128>>,
+    is_on_device: bool,
 }
 
 impl Copy {
@@ -21,8 +22,28 @@ impl Copy {
         self.memory.as_mut_ptr().cast()
     }
 
+    /// Has the library read the section, or write those ranges of it. Returns false if it is in host memory.
+    fn copy_on_device(&mut self, changed: Option<&[[usize; 2]]>) -> bool {
+        let (copy, Runs { first, run_bytes, steps }) = (self.bytes(), &self.runs);
+        let (ranges, len) = changed.map_or((ptr::null(), 0), |ranges| (ranges.as_ptr(), ranges.len()));
+        // SAFETY: see the type. The copy has room for all runs.
+        unsafe {
+            rankwire_fortran_copy_on_device(
+                *first,
+                *run_bytes,
+                steps.as_ptr(),
+                steps.len(),
+                copy,
+                ranges,
+                len,
+            )
+        }
+    }
+
     fn read_section(&mut self) {
+        self.is_on_device = self.copy_on_device(None);
         match self.runs.run_bytes.trailing_zeros() {
+            _ if self.is_on_device => {}
             0 | 1 => self.read_as::<u8>(),
             2 => self.read_as::<u32>(),
             _ => self.read_as::<u64>(),
@@ -51,13 +72,25 @@ impl Copy {
         let copy = self.bytes().cast::<T>();
         let Some(original) = &mut self.original else { return };
         let original = original.as_mut_ptr().cast::<T>();
-        // SAFETY: see the type. Both copies have room for all runs, and the operation is over.
-        self.runs.for_each::<T>(|number, place| unsafe {
+        // SAFETY: both copies have room for all runs, and the operation is over.
+        let changed = |number: usize| unsafe {
             let new = copy.add(number).read();
-            if original.add(number).replace(new) != new {
-                place.write_unaligned(new);
+            (original.add(number).replace(new) != new).then_some(new)
+        };
+        if !self.is_on_device {
+            // SAFETY: see the type.
+            return self.runs.for_each::<T>(|number, place| {
+                _ = changed(number).map(|new| unsafe { place.write_unaligned(new) })
+            });
+        }
+        let (size, mut ranges) = (size_of::<T>(), Vec::<[usize; 2]>::new());
+        for start in (0..self.runs.bytes()).step_by(size).filter(|start| changed(start / size).is_some()) {
+            match ranges.last_mut() {
+                Some([_, end]) if *end == start => *end += size,
+                _ => ranges.push([start, start + size]),
             }
-        });
+        }
+        self.copy_on_device(Some(&ranges));
     }
 }
 
@@ -81,7 +114,13 @@ impl Stage {
 
     fn copied(runs: Runs, number_bytes: usize, is_written: bool) -> Stage {
         let memory = vec![0; runs.bytes().div_ceil(size_of::<u128>())];
-        let mut copy = Box::new(Copy { runs, number_bytes, memory, original: is_written.then(Vec::new) });
+        let mut copy = Box::new(Copy {
+            runs,
+            number_bytes,
+            memory,
+            original: is_written.then(Vec::new),
+            is_on_device: false,
+        });
         copy.read_section();
         Stage { address: copy.bytes(), copy: Some(copy) }
     }
@@ -94,6 +133,16 @@ impl Stage {
 type Step = extern "C" fn(*mut Copy);
 
 unsafe extern "C" {
+    fn rankwire_fortran_copy_on_device(
+        first: *mut u8,
+        run_bytes: usize,
+        steps: *const [isize; 2],
+        dimensions: usize,
+        copy: *mut u8,
+        changed: *const [usize; 2],
+        changes: usize,
+    ) -> bool;
+
     #[allow(improper_ctypes, reason = "the library only passes the pointer back")]
     fn rankwire_fortran_stage(
         request: *mut u8,

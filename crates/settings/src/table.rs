@@ -140,6 +140,15 @@ settings! {
     /// Whether a rank that waits for libfabric keeps polling, or sleeps after a while.
     fabric_blocks: bool = true, Kind::OneOf(&["polled", "blocking"]), RANKWIRE_FABRIC_COMPLETION;
 
+    /// Whether buffers may be in a GPU's memory. If not, no driver is loaded, and none is asked about any buffer.
+    gpu: bool = true, Kind::Switch, RANKWIRE_GPU | MPIR_CVAR_ENABLE_GPU;
+
+    /// Whether the ranks of a host copy from device to device. If not, all goes through host memory.
+    gpu_ipc: bool = true, Kind::Switch, RANKWIRE_GPU_IPC;
+
+    /// Whether reductions and derived datatypes run as kernels on the GPU.
+    gpu_kernels: bool = true, Kind::Switch, RANKWIRE_GPU_KERNELS;
+
     /// The most unreceived eager messages that a process holds from one peer, per lane.
     credits: usize = 65536, Kind::Count { min: 0, max: 1 << 30 }, RANKWIRE_CREDITS | MPI_BUF_THRESH;
 

@@ -27,6 +27,11 @@ pub fn mode() -> Mode {
     0
 }
 
+/// Whether this thread rounds to nearest and keeps subnormal numbers, as a program does that has not asked otherwise.
+pub fn is_ieee() -> bool {
+    mode() & if cfg!(target_arch = "x86_64") { 0xe040 } else { 0x3c8_0003 } == 0
+}
+
 /// Gives this thread another's mode.
 ///
 /// # Safety

@@ -6,6 +6,7 @@
 
 mod collectives;
 pub mod fixed;
+mod gpu;
 mod host;
 mod knob;
 mod messages;
@@ -14,6 +15,7 @@ mod tests;
 mod waiting;
 
 pub use collectives::{Algorithm, Case, Collectives, Fact, Facts, NodeCollectives, Operation};
+pub use gpu::Gpu;
 pub use host::Host;
 pub use knob::{Knob, NEVER};
 pub use messages::{Copying, Messages, Networks, SharedMemory};
@@ -49,6 +51,7 @@ sections! {
     net: Networks,
     coll: Collectives,
     node: NodeCollectives,
+    gpu: Gpu,
 }
 
 /// A part of `RANKWIRE_TUNING` that is wrong.

@@ -2,7 +2,9 @@
 
 use std::mem;
 use std::ops::{ControlFlow, Range};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use rankwire_gpu::{Device, Pipe, Region};
 
 use super::bounds::{Bounds, Extents};
 use crate::error::{TypeError, narrow};
@@ -139,6 +141,14 @@ pub(crate) struct Layout {
     pub tile_stride: isize,
     /// It only lends its signature to a buffer that is one run.
     pub is_one_run: bool,
+    /// It belongs to one buffer, which is in device memory. So no such buffer is plain, and the host's pay nothing.
+    pub on_device: Option<Box<OnDevice>>,
+}
+
+pub(crate) struct OnDevice {
+    pub device: Device,
+    pub region: Region,
+    pub pipe: Option<Mutex<Pipe>>,
 }
 
 impl Layout {
@@ -150,12 +160,30 @@ impl Layout {
     pub(super) fn new(map: TypeMap) -> Result<Arc<Layout>, TypeError> {
         let extents = map.bounds.extents()?;
         let (tile, tile_stride) = map.plan.tile(extents.extent);
-        Ok(Arc::new(Layout { map, extents, tile, tile_stride, is_one_run: false }))
+        Ok(Arc::new(Layout { map, extents, tile, tile_stride, is_one_run: false, on_device: None }))
     }
 
     pub fn as_one_run(&self) -> Arc<Layout> {
         let (tile, tile_stride) = (Plan::run(self.size()), self.size() as isize);
-        Arc::new(Layout { map: self.map.clone(), extents: self.extents, tile, tile_stride, is_one_run: true })
+        Arc::new(Layout {
+            map: self.map.clone(),
+            extents: self.extents,
+            tile,
+            tile_stride,
+            is_one_run: true,
+            on_device: None,
+        })
+    }
+
+    pub fn placed(&self, on_device: OnDevice) -> Arc<Layout> {
+        let (map, tile) = (self.map.clone(), self.tile.clone());
+        Arc::new(Layout { map, tile, on_device: Some(Box::new(on_device)), ..*self })
+    }
+
+    /// That of bytes which are one run.
+    pub fn of_bytes() -> &'static Layout {
+        static BYTES: OnceLock<Arc<Layout>> = OnceLock::new();
+        BYTES.get_or_init(|| Layout::named(Named::Byte).as_one_run())
     }
 
     pub fn for_each_strip(&self, bytes: Range<usize>, mut visit: impl FnMut(Strip)) {

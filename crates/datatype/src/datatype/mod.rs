@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use arrays::{Distribution, Order};
-pub(crate) use layout::Layout;
+pub(crate) use layout::{Layout, OnDevice};
 
 use crate::signature::Signature;
 use crate::{Named, Strip, TypeError};

@@ -6,6 +6,7 @@ mod copy;
 mod cursor;
 mod long_move;
 mod moves;
+mod region;
 mod strips;
 mod tiles;
 

@@ -1,6 +1,7 @@
 //! The predefined reduction operators, applied to arrays.
 
 mod cpu;
+mod device;
 mod fold;
 mod loops;
 mod narrow;

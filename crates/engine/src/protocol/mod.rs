@@ -9,6 +9,7 @@ mod cancel;
 mod credit;
 mod cut;
 mod deliver;
+mod device;
 mod far;
 mod faults;
 mod losses;

@@ -4,7 +4,7 @@
 //! each core, the receiver makes a direct copy (CMA, `process_vm_readv`) of a long message instead, and sends a FIN.
 //! It also does so while a stream stalls because the sender is busy outside MPI. If it is the receiver that is busy, the
 //! CTS of its helper has an address, and the sender makes direct copies until the receiver is back. A short message, such as a synchronous
-//! one, has its data in the RTS, and then needs only the FIN.
+//! one, has its data in the RTS, and then needs only the FIN. So does data in device memory that the receiver can map: see `device.rs`.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use rankwire_transport::Peer;
 use rankwire_transport::network::{Access, Words};
 use rankwire_tuning::Messages;
 
-use crate::frame::{Frame, Label, Turn, read_words, write_words};
+use crate::frame::{EXPORTED, Frame, Label, Turn, read_words, write_words};
 use crate::matching::Envelope;
 use crate::outcome::Fault;
 use crate::service::{ACTIVE, REPLY};
@@ -70,7 +70,7 @@ impl MatchState {
         Some(())
     }
 
-    /// `data` is what has come with the RTS: all of the message, or nothing.
+    /// `data` is what has come with the RTS: all of the message, its export, or nothing.
     pub(super) fn match_rts(&mut self, label: Label, len: usize, mut pull: Pull, data: &[u8]) {
         let op = &mut self.ops[pull.receive];
         (op.stage, op.peer) = (Stage::Receiving, pull.peer);
@@ -83,7 +83,10 @@ impl MatchState {
                 wanted.map(|wanted| Fault::Mistyped { sent: sent.kind(), wanted: wanted.kind() });
             pull.address = 0;
         }
-        if !data.is_empty() && data.len() == len {
+        if pull.address == EXPORTED {
+            pull.address = 0;
+            self.exports.push((pull, data.into()));
+        } else if !data.is_empty() && data.len() == len {
             op.buffer.unpack(0, &data[..op.outcome.received]);
             op.stage = Stage::Filling { arrived: op.outcome.received };
         }
@@ -95,11 +98,12 @@ impl MatchState {
         let len = len as usize;
         let op = self.ops.get(send).filter(|op| len <= op.buffer.len())?;
         op.stage = Stage::Sending;
+        op.start_pipeline(len);
         self.backlog(peer).streams.push_back(Stream { send, receive, landing, sent: 0, len });
         Some(())
     }
 
-    fn fold_of(&self, receive: Id) -> Option<Arc<Fold>> {
+    pub(super) fn fold_of(&self, receive: Id) -> Option<Arc<Fold>> {
         self.folds.iter().find(|(id, _)| *id == receive)?.1.upgrade()
     }
 
@@ -149,19 +153,22 @@ impl LaneState {
         let digest = Buffer::keeps_types().then(|| buffer.digest(len)).flatten();
         let (frame, words) =
             (Frame::Rts { label, turn }, [len as u64, send.0, digest.map_or(address, |it| it.0)]);
-        if !self.try_send_with_data(peer, frame, words, send) {
+        let is_short = (1..=self.matching.links.get(peer).1.short).contains(&len);
+        let has_gone = match is_short {
+            true => self.try_send_with(peer, frame, words, &self.matching.ops[send].buffer.clone()),
+            false => digest.is_none() && self.try_send_export(peer, frame, send),
+        };
+        if !has_gone {
             self.send_control(peer, frame, words);
         }
         self.matching.links.count(peer, false, len);
     }
 
-    /// Sends an RTS and its data in one frame, if that is short, there is credit for it, and nothing is in its way.
-    fn try_send_with_data(&mut self, peer: Peer, frame: Frame, words: Words, send: Id) -> bool {
-        let (MatchState { links, ops, .. }, shm) = (&mut self.matching, &mut self.channels.shm);
-        let (buffer, (link, limits)) = (&ops[send].buffer, links.get(peer));
-        let (data_len, len) = (buffer.len(), size_of::<Words>() + buffer.len());
-        if !((1..=limits.short).contains(&data_len) && link.backlog.is_none() && link.credit.debit(data_len))
-        {
+    /// Sends an RTS and that data in one frame, if there is credit for it, and nothing is in its way.
+    pub(super) fn try_send_with(&mut self, peer: Peer, frame: Frame, words: Words, buffer: &Buffer) -> bool {
+        let (links, shm) = (&mut self.matching.links, &mut self.channels.shm);
+        let (link, data_len, len) = (links.to(peer), buffer.len(), size_of::<Words>() + buffer.len());
+        if !(link.backlog.is_none() && link.credit.debit(data_len)) {
             return false;
         }
         let fill = |payload: &mut [u8], _| {
@@ -197,6 +204,9 @@ impl LaneState {
             return false;
         }
         let mut matched = std::mem::take(&mut self.matching.matched);
+        if !self.matching.exports.is_empty() {
+            self.import(&mut matched);
+        }
         matched.drain(..).for_each(|pull| self.answer(pull));
         self.matching.matched = matched;
         true
@@ -222,6 +232,7 @@ impl LaneState {
                 [len as u64, start.expose_provenance() as u64, pulse.into()],
             );
         } else if self.matching.links.is_near(peer) {
+            self.matching.ops[receive].start_pipeline(len);
             self.send_control(peer, Frame::Cts { send, receive }, [len as u64, 0, 0]);
             if start.is_some() {
                 if self.matching.pulls.is_empty() {
@@ -230,6 +241,7 @@ impl LaneState {
                 self.matching.pulls.push_back(pull);
             }
         } else {
+            self.matching.ops[receive].start_pipeline(len);
             let into = self.matching.ops[receive].buffer.clone();
             let [address, key] = self.network_to(peer).expect_bulk(peer, &into, len, receive.0);
             self.send_control(peer, Frame::Cts { send, receive }, [len as u64, address, key]);
@@ -303,7 +315,7 @@ impl LaneState {
         is_written
     }
 
-    fn finish_pull(&mut self, pull: &Pull) {
+    pub(super) fn finish_pull(&mut self, pull: &Pull) {
         self.send_control(pull.peer, Frame::Fin { send: pull.send }, [0; 3]);
         self.matching.finish(pull.receive);
     }

@@ -75,6 +75,8 @@ pub struct MatchState {
     pub has_cancelled: bool,
     /// Those that wait for our CTS or FIN.
     pub matched: Vec<Pull>,
+    /// Those of them that have come with an export of device memory.
+    pub exports: Vec<(Pull, Box<[u8]>)>,
     /// Those that have had our CTS, and that we will read ourselves if their streams stall.
     pub pulls: VecDeque<Pull>,
     /// The receives that would rather reduce a stream's chunks than store them. An entry may outlive its receive,
@@ -159,6 +161,7 @@ impl LaneState {
             has_moved: false,
             has_cancelled: false,
             matched: Vec::new(),
+            exports: Vec::new(),
             pulls: VecDeque::new(),
             folds: Vec::new(),
             stalled_since: None,

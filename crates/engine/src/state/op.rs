@@ -1,6 +1,6 @@
 //! A send or a receive that has started.
 
-use rankwire_datatype::Buffer;
+use rankwire_datatype::{Buffer, MemoryKind};
 use rankwire_transport::Peer;
 
 use crate::frame::Label;
@@ -54,6 +54,14 @@ impl Op {
     pub fn new(buffer: Buffer, stage: Stage, peer: Peer, owner: u32) -> Op {
         let (outcome, watcher) = (Outcome::EMPTY, Watcher::Caller);
         Op { buffer, stage, peer, outcome, watcher, bypasses_caches: false, owner }
+    }
+
+    /// That many bytes are about to stream, chunk by chunk.
+    #[inline]
+    pub fn start_pipeline(&mut self, len: usize) {
+        if self.buffer.kind() != MemoryKind::Host {
+            self.buffer = self.buffer.pipelined(len);
+        }
     }
 
     #[inline(always)]

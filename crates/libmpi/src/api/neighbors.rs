@@ -1,4 +1,4 @@
-//! Neighbourhood collectives.
+//! Neighbourhood collectives. A block is doubtful, since its neighbour may be `MPI_PROC_NULL`.
 
 use rankwire_mpi::Result;
 use rankwire_mpi::coll::{Blocks, Collective, NeighborExchange};
@@ -20,7 +20,7 @@ fn exchange(
 }
 
 pub fn MPI_Neighbor_allgather(sendbuf: SendBuffer, recvbuf: RecvPart, comm: Comm) -> Result<impl Collective> {
-    exchange(|_| Ok(Blocks::Same(sendbuf)), |len| recvbuf.blocks(len), &comm)
+    exchange(|_| Ok(Blocks::Same(sendbuf)), |len| recvbuf.doubtful_if(true).blocks(len), &comm)
 }
 
 pub fn MPI_Neighbor_allgatherv(
@@ -28,15 +28,15 @@ pub fn MPI_Neighbor_allgatherv(
     recvbuf: RecvParts,
     comm: Comm,
 ) -> Result<impl Collective> {
-    exchange(|_| Ok(Blocks::Same(sendbuf)), |len| recvbuf.blocks(len), &comm)
+    exchange(|_| Ok(Blocks::Same(sendbuf)), |len| recvbuf.doubtful().blocks(len), &comm)
 }
 
 pub fn MPI_Neighbor_alltoall(sendbuf: SendPart, recvbuf: RecvPart, comm: Comm) -> Result<impl Collective> {
-    exchange(|len| sendbuf.blocks(len), |len| recvbuf.blocks(len), &comm)
+    exchange(|len| sendbuf.doubtful_if(true).blocks(len), |len| recvbuf.doubtful_if(true).blocks(len), &comm)
 }
 
 pub fn MPI_Neighbor_alltoallv(sendbuf: SendParts, recvbuf: RecvParts, comm: Comm) -> Result<impl Collective> {
-    exchange(|len| sendbuf.blocks(len), |len| recvbuf.blocks(len), &comm)
+    exchange(|len| sendbuf.doubtful().blocks(len), |len| recvbuf.doubtful().blocks(len), &comm)
 }
 
 pub fn MPI_Neighbor_alltoallw(
@@ -51,8 +51,8 @@ pub fn MPI_Neighbor_alltoallw(
     comm: Comm,
 ) -> Result<impl Collective> {
     exchange(
-        |len| sendbuf.typed_blocks(len, &sendcounts, &sdispls, &sendtypes),
-        |len| recvbuf.typed_blocks(len, &recvcounts, &rdispls, &recvtypes),
+        |len| sendbuf.doubtful_if(true).typed_blocks(len, &sendcounts, &sdispls, &sendtypes),
+        |len| recvbuf.doubtful_if(true).typed_blocks(len, &recvcounts, &rdispls, &recvtypes),
         &comm,
     )
 }

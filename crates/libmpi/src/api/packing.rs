@@ -19,7 +19,7 @@ fn stretch(packed: Address, size: i64, position: i64, len: usize) -> Result<Buff
         Truncate,
         "the data has {len} bytes, but the packed buffer has {left} after position"
     );
-    packed.bytes(len)?;
+    packed.doubtful_if(true).bytes(len)?;
     packed.offset(position as isize).bytes(len)
 }
 

@@ -28,7 +28,7 @@ pub fn MPI_Psend_init(
     _info: Hints,
     request: Out<Request>,
 ) -> Result {
-    let items = whole(buf, partitions, count, &datatype)?;
+    let items = whole(buf.doubtful_if(dest.is_none()), partitions, count, &datatype)?;
     let send = PartitionedSend::new(comm.core.clone(), items, partitions, dest, tag);
     request.give(Request::new(comm.site(), Body::PartitionedSend(send), None)?.0)
 }
@@ -45,7 +45,7 @@ pub fn MPI_Precv_init(
     _info: Hints,
     request: Out<Request>,
 ) -> Result {
-    let buffer = whole(buf, partitions, count, &datatype)?.buffer();
+    let buffer = whole(buf.doubtful_if(source.is_none()), partitions, count, &datatype)?.buffer();
     let receive = PartitionedReceive::new(comm.core.clone(), buffer, partitions, source, tag);
     request.give(Request::new(comm.site(), Body::PartitionedReceive(receive), None)?.0)
 }

@@ -72,6 +72,7 @@ pub fn MPI_Finalize() -> Result {
     }
     super::extensions::progress::finish_tasks(world.lane());
     let outcome = world::finalize(&world);
+    rankwire_gpu::finish();
     process::sign_off(world.runtime)?;
     FINALIZED.store(true, Ordering::Relaxed);
     // The world's handler is still needed for it.

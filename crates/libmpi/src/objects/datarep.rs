@@ -4,8 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::ops::Range;
 use std::sync::Arc;
 
-use rankwire_datatype::Named;
-use rankwire_mpi::coll::Items;
+use rankwire_datatype::{MemoryKind, Named};
+use rankwire_mpi::coll::{Items, Room};
 use rankwire_mpi::file::{Direction, External32, Representation};
 use rankwire_mpi::{Result, ensure, error};
 
@@ -111,6 +111,18 @@ fn elements_in(items: &Items, count: usize) -> usize {
     items.datatype().elements_in(count * items.datatype().size()).unwrap_or(0)
 }
 
+/// The program's functions expect host memory, and count from the first of all items. Only the `chosen` are valid.
+fn on_host(items: &Items, chosen: Range<usize>) -> (Option<Room>, Items) {
+    if items.kind() == MemoryKind::Host {
+        return (None, items.clone());
+    }
+    let ((room, copy), data) = (items.host_scratch_like(chosen.len()), items.part(chosen.clone()));
+    copy.buffer().copy_from(&data, data.len());
+    let base = copy.base().wrapping_offset(-(chosen.start as isize) * items.datatype().extent());
+    // SAFETY: the caller uses only the chosen items, which lie in the room.
+    (Some(room), unsafe { Items::new(base, chosen.end, items.datatype().clone()) })
+}
+
 impl UserConversion {
     fn convert(&self, data: &mut [u8], items: &Items, first: usize, elements: usize) -> Result {
         let UserDatarep { name, is_large, state, .. } = &*self.datarep;
@@ -134,10 +146,16 @@ impl Representation for UserConversion {
     }
 
     fn encode(&self, items: &Items, chosen: Range<usize>, out: &mut [u8]) -> Result {
-        self.convert(out, items, chosen.start, elements_in(items, chosen.len()))
+        let (_room, reachable) = on_host(items, chosen.clone());
+        self.convert(out, &reachable, chosen.start, elements_in(items, chosen.len()))
     }
 
     fn decode(&self, data: &mut [u8], items: &Items, first: usize, elements: usize) -> Result {
-        self.convert(data, items, first, elements)
+        let bytes = items.datatype().bytes_of_elements(elements);
+        let chosen = first..first + bytes.div_ceil(items.datatype().size());
+        let (room, reachable) = on_host(items, chosen.clone());
+        self.convert(data, &reachable, first, elements)?;
+        room.inspect(|_| items.part(chosen.clone()).copy_from(&reachable.part(chosen), bytes));
+        Ok(())
     }
 }

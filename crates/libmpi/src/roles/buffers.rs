@@ -1,21 +1,33 @@
 //! Roles that are the program's data.
 
-use rankwire_datatype::Buffer;
+use rankwire_datatype::{Buffer, MemoryKind, Misplaced};
 use rankwire_mpi::coll::{Blocks, Items};
 use rankwire_mpi::{Error, Result, ensure, error};
 
 use super::{Arg, Array, Count, Displacement, Type, array, committed_type, count, displacement};
-use crate::abi;
 use crate::objects::datatype;
+use crate::{abi, process};
 
 /// Memory whose length and type other arguments give, or a pointer that is only handed back.
 #[derive(Clone, Copy)]
-pub struct Address(Arg<*mut u8>);
+pub struct Address(Arg<*mut u8>, Usage);
 pub type ConstAddress = Address;
+
+/// How much of a buffer has to be there.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Usage {
+    /// Perhaps none. Programs give `MPI_PROC_NULL` addresses outside their arrays.
+    Doubtful,
+    /// Programs give a receive more room than they have, knowing that its message is shorter.
+    Received,
+    /// In host memory, only its start is checked.
+    Other,
+    Sent,
+}
 
 #[inline(always)]
 pub unsafe fn address(pointer: Arg<*mut u8>) -> Result<Address> {
-    Ok(Address(pointer))
+    Ok(Address(pointer, Usage::Other))
 }
 
 pub use address as const_address;
@@ -66,23 +78,56 @@ impl Address {
     }
 
     #[inline(always)]
-    pub fn items(self, count: usize, datatype: &Type) -> Result<Items> {
+    pub fn doubtful_if(self, is_doubtful: bool) -> Address {
+        Address(self.0, if is_doubtful { Usage::Doubtful } else { self.1 })
+    }
+
+    /// Checks that many items. Returns how many are there, and in what kind of memory.
+    #[inline(always)]
+    fn find(self, count: usize, datatype: &Type) -> Result<(usize, MemoryKind)> {
         self.check(count, datatype)?;
+        if rankwire_gpu::needs_a_look(count * datatype.datatype.size()) {
+            return self.look_up(count, datatype);
+        }
+        Ok((count, MemoryKind::Host))
+    }
+
+    #[inline(never)]
+    fn look_up(self, count: usize, datatype: &Type) -> Result<(usize, MemoryKind)> {
+        let datatype = &datatype.datatype;
+        let look = || MemoryKind::of(self.0.value, count, datatype, self.1 == Usage::Sent);
+        // It may belong to a driver that the program has loaded from outside the loader's path.
+        match (look().or_else(|cause| if process::has_gpu_driver() { look() } else { Err(cause) }), self.1) {
+            (Ok(kind), _) => Ok((count, kind)),
+            (Err(Misplaced::Overrun { device, room, .. }), Usage::Received) => {
+                Ok((room / datatype.extent() as usize, MemoryKind::Device(device)))
+            }
+            (Err(Misplaced::Overrun { device, .. }), Usage::Doubtful) => {
+                Ok((count, MemoryKind::Device(device)))
+            }
+            (Err(_), Usage::Doubtful) => Ok((count, MemoryKind::Host)),
+            (Err(cause), _) => Err(error!(Buffer, "{} {cause}", self.0.name)),
+        }
+    }
+
+    #[inline(always)]
+    pub fn items(self, count: usize, datatype: &Type) -> Result<Items> {
+        let (count, kind) = self.find(count, datatype)?;
         // SAFETY: the length does not overflow, and the program vouches for the memory.
-        Ok(unsafe { Items::new(self.0.value, count, datatype.datatype.clone()) })
+        Ok(unsafe { Items::new(self.0.value, count, datatype.datatype.clone()) }.located(kind))
     }
 
     #[inline(always)]
     fn buffer(self, count: usize, datatype: &Type) -> Result<Buffer> {
-        self.check(count, datatype)?;
+        let (count, kind) = self.find(count, datatype)?;
         // SAFETY: as for `items`.
-        Ok(unsafe { Buffer::new(self.0.value, count, &datatype.datatype) })
+        Ok(unsafe { Buffer::new(self.0.value, count, &datatype.datatype) }.located(kind))
     }
 
     /// That many bytes further on.
     pub fn offset(self, bytes: isize) -> Address {
         let moved = if self.is_in_place() { self.0.value } else { self.0.value.wrapping_offset(bytes) };
-        Address(Arg { value: moved, ..self.0 })
+        Address(Arg { value: moved, ..self.0 }, self.1)
     }
 
     pub fn bytes(self, len: usize) -> Result<Buffer> {
@@ -117,7 +162,7 @@ pub type RecvPart = Part;
 
 #[inline(always)]
 pub unsafe fn send_part(pointer: Arg<*mut u8>, count: Arg, datatype: Arg) -> Result<Part> {
-    Ok(Part { address: Address(pointer), count, datatype })
+    Ok(Part { address: Address(pointer, Usage::Other), count, datatype })
 }
 
 pub use send_part as recv_part;
@@ -129,13 +174,14 @@ impl Part {
             && let Ok(count) = u32::try_from(self.count.value)
             && !self.address.is_special()
             && !Buffer::keeps_types()
+            && MemoryKind::is_surely_host(self.address.0.value, count as usize * dense.size as usize)
         {
             // SAFETY: the program vouches for the memory.
             return Ok(unsafe { Buffer::bytes(self.address.0.value, count as usize * dense.size as usize) });
         }
-        let Part { address: Address(address), count, datatype } = self;
+        let Part { address: Address(address, usage), count, datatype } = self;
         Part::any_buffer(
-            address.value,
+            (address.value, usage),
             count.value,
             datatype.value,
             [address.name, count.name, datatype.name],
@@ -144,14 +190,24 @@ impl Part {
 
     /// It takes the part in pieces, so that the common case need not put that in memory.
     #[inline(never)]
-    fn any_buffer(pointer: *mut u8, count: i64, datatype: i64, names: [&'static str; 3]) -> Result<Buffer> {
+    fn any_buffer(
+        (pointer, usage): (*mut u8, Usage),
+        count: i64,
+        datatype: i64,
+        names: [&'static str; 3],
+    ) -> Result<Buffer> {
         let part = Part {
-            address: Address(Arg { value: pointer, name: names[0] }),
+            address: Address(Arg { value: pointer, name: names[0] }, usage),
             count: Arg { value: count, name: names[1] },
             datatype: Arg { value: datatype, name: names[2] },
         };
         let (count, datatype) = part.count_and_type()?;
         part.address.buffer(count, &datatype)
+    }
+
+    #[inline(always)]
+    pub fn doubtful_if(self, is_doubtful: bool) -> Part {
+        Part { address: self.address.doubtful_if(is_doubtful), ..self }
     }
 
     /// For the calls in which even a part without items must have a datatype.
@@ -189,12 +245,26 @@ impl Part {
 pub type SendBuffer = Buffer;
 pub type RecvBuffer = Buffer;
 
+/// It `is_doubtful` if its peer may be `MPI_PROC_NULL`.
 #[inline(always)]
-pub unsafe fn send_buffer(pointer: Arg<*mut u8>, count: Arg, datatype: Arg) -> Result<Buffer> {
-    Part { address: Address(pointer), count, datatype }.buffer()
+pub unsafe fn send_buffer(
+    pointer: Arg<*mut u8>,
+    count: Arg,
+    datatype: Arg,
+    is_doubtful: bool,
+) -> Result<Buffer> {
+    Part { address: Address(pointer, Usage::Sent), count, datatype }.doubtful_if(is_doubtful).buffer()
 }
 
-pub use send_buffer as recv_buffer;
+#[inline(always)]
+pub unsafe fn recv_buffer(
+    pointer: Arg<*mut u8>,
+    count: Arg,
+    datatype: Arg,
+    is_doubtful: bool,
+) -> Result<Buffer> {
+    Part { address: Address(pointer, Usage::Received), count, datatype }.doubtful_if(is_doubtful).buffer()
+}
 
 /// A buffer with a count and a displacement for each rank, as the `v` calls give them.
 pub struct Parts {
@@ -214,12 +284,16 @@ pub unsafe fn send_parts<C, D>(
 ) -> Result<Parts> {
     // SAFETY: the same contract.
     let (counts, displacements) = unsafe { (array(counts, count)?, array(displacements, displacement)?) };
-    Ok(Parts { address: Address(pointer), counts, displacements, datatype })
+    Ok(Parts { address: Address(pointer, Usage::Other), counts, displacements, datatype })
 }
 
 pub use send_parts as recv_parts;
 
 impl Parts {
+    pub fn doubtful(self) -> Parts {
+        Parts { address: self.address.doubtful_if(true), ..self }
+    }
+
     pub fn blocks(&self, len: usize) -> Result<Blocks> {
         let datatype = committed_type(self.datatype)?;
         let block = |rank| {

@@ -1,5 +1,6 @@
 //! The shortcuts of calls that involve no other process.
 
+use rankwire_datatype::MemoryKind;
 use rankwire_mpi::{Comm, Result};
 
 use super::{DONE, LONGEST, aside, is_special, plain, world};
@@ -76,7 +77,7 @@ unsafe fn take(packed: *mut u8, size: i32, position: *mut i32, len: usize) -> Op
     let position = unsafe { position.as_mut() }?;
     // A negative position is beyond any size.
     let start = *position as u32 as usize;
-    if is_special(packed) || (start + len) as i64 > size.into() {
+    if is_special(packed) || (start + len) as i64 > size.into() || !MemoryKind::is_surely_host(packed, len) {
         return None;
     }
     *position = (start + len) as i32;

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use rankwire_datatype::{Buffer, Datatype};
+use rankwire_datatype::{Buffer, Datatype, MemoryKind};
+use rankwire_gpu::DeviceScratch;
 
 use crate::scratch::{Plain, Scratch};
 
@@ -12,6 +13,13 @@ pub struct Items {
     base: *mut u8,
     count: usize,
     datatype: Datatype,
+    kind: MemoryKind,
+}
+
+/// The memory of scratch items.
+pub enum Room {
+    Host(Scratch),
+    Device(DeviceScratch),
 }
 
 // SAFETY: whoever makes it vouches for the memory, as for a `Buffer`.
@@ -27,17 +35,41 @@ impl Items {
     /// As for [`Buffer::new`].
     #[inline(always)]
     pub unsafe fn new(base: *mut u8, count: usize, datatype: Datatype) -> Items {
-        Items { base, count, datatype }
+        Items { base, count, datatype, kind: MemoryKind::Host }
+    }
+
+    /// See [`Buffer::located`].
+    #[inline(always)]
+    pub fn located(self, kind: MemoryKind) -> Items {
+        Items { kind, ..self }
+    }
+
+    #[inline(always)]
+    pub fn kind(&self) -> MemoryKind {
+        self.kind
     }
 
     /// Room for `count` items like these. It must be kept until the items are no longer used.
-    pub(super) fn scratch_like(&self, count: usize) -> (Scratch, Items) {
+    pub(super) fn scratch_like(&self, count: usize) -> (Room, Items) {
+        let device = self.kind.device().filter(|it| it.tuning().kernels && count > 0);
+        if let Some((device, named)) = device.zip(self.datatype.as_named())
+            && named.is_dense()
+            && let Some(scratch) = DeviceScratch::new(device, count * named.size())
+        {
+            let base = std::ptr::with_exposed_provenance_mut(scratch.address());
+            return (Room::Device(scratch), Items { base, count, ..self.clone() });
+        }
+        self.host_scratch_like(count)
+    }
+
+    /// The same in host memory, wherever these are.
+    pub fn host_scratch_like(&self, count: usize) -> (Room, Items) {
         let (lowest, len) = self.datatype.span(count);
         // A user's function may treat items as C structs, and write the padding after the last.
         let scratch = Scratch::new(len + 2 * ALIGNMENT);
         let base = scratch.start().wrapping_offset(-lowest);
         let base = base.wrapping_add(base.addr().wrapping_neg() % ALIGNMENT);
-        (scratch, Items { base, count, datatype: self.datatype.clone() })
+        (Room::Host(scratch), Items { base, count, datatype: self.datatype.clone(), kind: MemoryKind::Host })
     }
 
     #[inline(always)]
@@ -62,18 +94,18 @@ impl Items {
     }
 
     pub(super) fn slice(&self, range: Range<usize>) -> Items {
-        Items { base: self.start_of(&range), count: range.len(), datatype: self.datatype.clone() }
+        Items { base: self.start_of(&range), count: range.len(), ..self.clone() }
     }
 
     #[inline(always)]
     pub fn buffer(&self) -> Buffer {
         // SAFETY: passed on from whoever made these items.
-        unsafe { Buffer::new(self.base, self.count, &self.datatype) }
+        unsafe { Buffer::new(self.base, self.count, &self.datatype) }.located(self.kind)
     }
 
     pub fn part(&self, range: Range<usize>) -> Buffer {
         // SAFETY: they are some of these items.
-        unsafe { Buffer::new(self.start_of(&range), range.len(), &self.datatype) }
+        unsafe { Buffer::new(self.start_of(&range), range.len(), &self.datatype) }.located(self.kind)
     }
 
     /// Copies as many items from elsewhere, unless they are these very ones.

@@ -14,6 +14,7 @@ mod blocks;
 mod op;
 mod order;
 
+mod stage;
 mod team;
 
 mod select;
@@ -43,11 +44,12 @@ pub use algorithms::neighbor::NeighborExchange;
 pub use algorithms::reduce::Reduce;
 pub use algorithms::reduce_scatter::ReduceScatter;
 pub use algorithms::scan::Scan;
-pub use blocks::{Blocks, Items};
+pub use blocks::{Blocks, Items, Room};
 use node::{Node, Outcome, Stop, unless_declined};
 pub use op::{Op, Reduction, UserFunction};
 pub(crate) use outcome::{agree, agree_in, ensure_same};
 use select::Work;
+use stage::Stage;
 use team::FlagsUse;
 pub use team::Team;
 
@@ -63,7 +65,7 @@ fn boxed<F: Future>(algorithm: impl FnOnce() -> F) -> Pin<Box<F>> {
     Box::pin(algorithm())
 }
 
-pub trait Collective: Send + Sync + 'static {
+pub trait Collective: Sized + Send + Sync + 'static {
     /// What the ranks must agree on.
     fn call(&self) -> Call;
 
@@ -82,6 +84,11 @@ pub trait Collective: Send + Sync + 'static {
         None
     }
 
+    /// The same call on the stage's copies of those arrays that had better be on the host.
+    fn on_host(&self, _: &mut Stage) -> Option<Self> {
+        None
+    }
+
     /// Errors are left with the team, and the algorithm goes on: stopping would hang the others.
     fn run(&self, team: &Team) -> impl Future<Output = ()> + Send;
 
@@ -89,6 +96,19 @@ pub trait Collective: Send + Sync + 'static {
     fn run_on_node<const BLOCKING: bool>(&self, _: Node<BLOCKING>) -> impl Future<Output = Outcome> + Send {
         std::future::ready(Err(Stop::Declined))
     }
+}
+
+/// `None` if the plan runs as it is.
+#[inline(always)]
+fn staged<P: Collective>(plan: &P) -> Option<Box<(P, Stage)>> {
+    #[cold]
+    #[inline(never)]
+    fn stage<P: Collective>(plan: &P) -> Option<Box<(P, Stage)>> {
+        // A copy of a block has lost the type that `-strict` checks.
+        let mut stage = Some(Stage::default()).filter(|_| !rankwire_datatype::Buffer::keeps_types())?;
+        Some(Box::new((plan.on_host(&mut stage).filter(|_| !stage.is_empty())?, stage)))
+    }
+    if rankwire_gpu::is_in_use() { stage(plan) } else { None }
 }
 
 fn pollers_of(plan: &impl Collective) -> Pollers {
@@ -131,6 +151,9 @@ impl Comm {
 
     #[inline]
     pub fn run(&self, plan: &impl Collective) -> Result {
+        if let Some(staged) = staged(plan) {
+            return self.run_staged(staged);
+        }
         let (seq, lazy) =
             (self.seq_of(self.next_call(plan.call()), plan), &self.nodes[Form::Blocking as usize]);
         let flags = if self.may_skip(plan) {
@@ -145,6 +168,13 @@ impl Comm {
             FlagsUse::Declined
         };
         self.run_with_messages(seq, flags, plan)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn run_staged(&self, staged: Box<(impl Collective, Stage)>) -> Result {
+        staged.1.load();
+        staged.1.store(self.run(&staged.0))
     }
 
     #[inline(never)]
@@ -194,13 +224,22 @@ impl Comm {
         if self.may_skip(plan) {
             return Ok(());
         }
+        let staged = staged(plan);
+        let plan = staged.as_deref().map_or(plan, |(plan, stage)| {
+            stage.load();
+            plan
+        });
+        let finish = |result| match staged.as_deref() {
+            Some((_, stage)) => stage.store(result),
+            None => result,
+        };
         let uses_flags = self.uses_flags(lazy, plan);
         let mut turn = if uses_flags { lazy.take_turn(self, seq).await } else { None };
         if let Some(turn) = turn.take_if(|_| !self.spans_cliques())
             && let Some(result) =
                 unless_declined(plan.run_on_node(Node::<false>::new(self, turn.joined, seq)).await)
         {
-            return result;
+            return finish(result);
         }
         let flags = match &turn {
             Some(turn) => FlagsUse::Phases(turn.joined),
@@ -209,6 +248,6 @@ impl Comm {
         };
         let team = self.team_for(seq, flags, plan);
         plan.run(&team).await;
-        team.result()
+        finish(team.result())
     }
 }

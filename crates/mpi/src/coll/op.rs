@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rankwire_datatype::{Datatype, Fold, Kernel, Operator};
+use rankwire_datatype::{Datatype, Fold, Kernel, MemoryKind, Operator};
 
 use super::blocks::Items;
 use crate::{Result, error};
@@ -64,8 +64,10 @@ impl Op {
     pub(super) unsafe fn fold(&self, ours: &Items, theirs_first: bool, out: &Items) -> Option<Arc<Fold>> {
         let Op::Kernel(kernel) = *self else { return None };
         assert_eq!(ours.count(), out.count());
+        let arrays =
+            Some((ours.base().cast_const(), out.base(), out.kind())).filter(|_| ours.kind() == out.kind())?;
         // SAFETY: both are valid for that many items of the type that the kernel was found for.
-        unsafe { Fold::new(kernel, ours.base(), out.base(), out.count(), theirs_first) }.map(Arc::new)
+        unsafe { Fold::new(kernel, arrays, out.count(), theirs_first) }.map(Arc::new)
     }
 
     /// Where the other operand of [`Op::combine`] had best arrive. In `out` it saves a copy, or keeps a third array out of
@@ -97,6 +99,9 @@ impl Op {
         let (left, right) = if theirs_first { (theirs, ours) } else { (ours, theirs) };
         match self {
             _ if count == 0 => {}
+            _ if [ours, theirs, out].iter().any(|it| it.kind() != MemoryKind::Host) => {
+                self.combine_on_device(left, right, out)
+            }
             // SAFETY: all three are valid for `count` items of the type that the kernel was found for.
             Op::Kernel(kernel) => unsafe { kernel.apply(left.base(), right.base(), out.base(), count) },
             Op::User(function) if theirs_first => {
@@ -107,6 +112,32 @@ impl Op {
                 function(ours.base(), theirs.base(), count);
                 out.assign(theirs);
             }
+        }
+    }
+}
+
+impl Op {
+    /// Sets `out` to `left op right`, of which some are in device memory.
+    #[cold]
+    fn combine_on_device(&self, left: &Items, right: &Items, out: &Items) {
+        let (count, all) = (out.count(), [out, left, right]);
+        let device = all.iter().find_map(|items| items.kind().device()).expect("one is there");
+        if let Some(arithmetic) = self.kernel().and_then(Kernel::arithmetic)
+            && all.iter().all(|items| items.kind() == MemoryKind::Device(device))
+            // SAFETY: all three are valid for `count` items of the kernel's type, and dropping the result waits for it.
+            && unsafe { device.start_reducing(arithmetic, all.map(|items| items.base().addr()), count, None) }.is_some()
+        {
+            return;
+        }
+        // A program's function expects host memory, like our own loops.
+        let step = (device.tuning().block / out.datatype().extent().unsigned_abs().max(1)).clamp(1, count);
+        let rooms = [(); 2].map(|()| out.host_scratch_like(step));
+        for part in (0..count).step_by(step).map(|start| start..count.min(start + step)) {
+            let [first, second] = rooms.each_ref().map(|(_, room)| room.slice(0..part.len()));
+            first.assign(&left.slice(part.clone()));
+            second.assign(&right.slice(part.clone()));
+            self.apply(&first, &second);
+            out.slice(part).assign(&second);
         }
     }
 }

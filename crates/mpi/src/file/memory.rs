@@ -1,4 +1,4 @@
-//! A user's buffer as plain bytes: its own memory if that is one run, and else a copy.
+//! A user's buffer as plain bytes: its own memory if that is one run of the host's, and else a copy.
 
 use std::ops::Range;
 use std::{io, slice};
@@ -17,7 +17,7 @@ fn direct(buffer: &Buffer, part: &Range<usize>) -> Option<*mut u8> {
 
 /// Divides the first `len` bytes of the buffer for [`look_at`] and [`fill`].
 pub fn chunks(buffer: &Buffer, len: usize) -> impl Iterator<Item = Range<usize>> + use<> {
-    let most = if buffer.is_contiguous() { len.max(1) } else { COPY_BYTES };
+    let most = if buffer.host_address().is_some() { len.max(1) } else { COPY_BYTES };
     (0..len).step_by(most).map(move |start| start..len.min(start + most))
 }
 

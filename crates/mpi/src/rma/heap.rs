@@ -109,7 +109,7 @@ pub(super) struct Pages(Range<usize>);
 /// Notes that a window has the span. Returns its pages if they can be shared.
 pub(super) fn expose(span: Span) -> Option<Pages> {
     let mut heap = heap();
-    let (all, block) = heap.block_of(span).filter(|_| span.len() > 0)?;
+    let (all, block) = heap.block_of(span).filter(|_| span.len() > 0 && span.is_on_host())?;
     let start = span.address() - span.address() % page_size();
     let end = span.address().checked_add(span.len())?.checked_next_multiple_of(page_size())?;
     let is_first = !std::mem::replace(&mut block.is_exposed, true);

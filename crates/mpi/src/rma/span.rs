@@ -5,7 +5,7 @@
 
 use std::ptr;
 
-use rankwire_datatype::{Buffer, Datatype};
+use rankwire_datatype::{Buffer, Datatype, MemoryKind, Named};
 use rankwire_sys::region::Region;
 
 use super::word::Word;
@@ -15,6 +15,7 @@ use crate::{Result, error};
 pub struct Span {
     start: *mut u8,
     len: usize,
+    kind: MemoryKind,
 }
 
 // SAFETY: as for a `Buffer`: the standard has the program keep conflicting accesses apart.
@@ -23,16 +24,16 @@ unsafe impl Send for Span {}
 unsafe impl Sync for Span {}
 
 impl Span {
-    pub const EMPTY: Span = Span { start: ptr::null_mut(), len: 0 };
+    pub const EMPTY: Span = Span { start: ptr::null_mut(), len: 0, kind: MemoryKind::Host };
 
     pub fn of_buffer(buffer: &Buffer) -> Result<Span> {
-        let start = buffer.host_address().ok_or_else(|| error!(Base, "the memory of a window has holes"))?;
-        Ok(Span { start, len: buffer.len() })
+        let start = buffer.run_address().ok_or_else(|| error!(Base, "the memory of a window has holes"))?;
+        Ok(Span { start, len: buffer.len(), kind: buffer.kind() })
     }
 
     #[inline(always)]
     pub fn of_region(region: &Region) -> Span {
-        Span { start: region.bytes().cast(), len: region.bytes().len() }
+        Span { start: region.bytes().cast(), len: region.bytes().len(), kind: MemoryKind::Host }
     }
 
     #[inline(always)]
@@ -48,18 +49,27 @@ impl Span {
     /// `None` unless all of it lies within this span.
     #[inline(always)]
     pub fn part(self, offset: usize, len: usize) -> Option<Span> {
-        (len <= self.len.checked_sub(offset)?).then(|| Span { start: self.start.wrapping_add(offset), len })
+        (len <= self.len.checked_sub(offset)?).then(|| Span {
+            start: self.start.wrapping_add(offset),
+            len,
+            ..self
+        })
     }
 
     /// Both spans as one, if the other starts where this one ends.
     pub fn joined(self, next: Span) -> Option<Span> {
-        (next.address() == self.address() + self.len).then(|| Span { len: self.len + next.len, ..self })
+        let kind = self
+            .kind
+            .device()
+            .or(next.kind.device())
+            .map_or(MemoryKind::Host, |it| MemoryKind::Device(it.scattered()));
+        (next.address() == self.address() + self.len).then(|| Span { len: self.len + next.len, kind, ..self })
     }
 
     #[inline(always)]
     pub fn buffer(self) -> Buffer {
         // SAFETY: see the module.
-        unsafe { Buffer::bytes(self.start, self.len) }
+        unsafe { Buffer::bytes(self.start, self.len) }.located(self.kind)
     }
 
     /// Items whose origin is at `offset`, if all their data lies within this span.
@@ -69,19 +79,46 @@ impl Span {
         self.part(offset.checked_add(lowest)? as usize, len)?;
         count.checked_mul(datatype.size())?;
         // SAFETY: the items' length does not overflow, and they lie in this span.
-        Some(unsafe { Buffer::new(self.start.wrapping_offset(offset), count, datatype) })
+        Some(unsafe { Buffer::new(self.start.wrapping_offset(offset), count, datatype) }.located(self.kind))
     }
 
-    /// The span as one word, if it has the length of one.
+    /// The span as one word, if it has the length of one and we can load it.
     #[inline(always)]
     pub fn word(self) -> Option<Word> {
         // SAFETY: see the module.
-        unsafe { Word::new(self.start, self.len) }
+        unsafe { Word::new(self.start, self.len) }.filter(|_| self.is_on_host())
     }
+
+    #[inline(always)]
+    pub fn is_on_host(self) -> bool {
+        self.kind == MemoryKind::Host
+    }
+}
+
+/// Several spans on one device as one buffer, since each copy there takes microseconds.
+#[cold]
+fn as_one_buffer(spans: &[Span]) -> Option<Buffer> {
+    let first = spans[0];
+    let lengths = Vec::from_iter(spans.iter().map(|span| span.len as i64));
+    let offsets =
+        Vec::from_iter(spans.iter().map(|span| span.address().wrapping_sub(first.address()) as isize));
+    let datatype = Datatype::hindexed(&lengths, &offsets, &Named::Byte.into()).ok()?;
+    // In a dynamic window they may lie in different allocations.
+    let kind = MemoryKind::of(first.start, 1, &datatype, false).ok()?;
+    // SAFETY: see the module.
+    Some(unsafe { Buffer::new(first.start, 1, &datatype) }.located(kind))
+}
+
+#[inline(always)]
+fn together_on_device(spans: &[Span]) -> Option<Buffer> {
+    if spans.len() > 1 && !spans[0].is_on_host() { as_one_buffer(spans) } else { None }
 }
 
 /// Fills `out` from spans that are as long together.
 pub fn gather(spans: &[Span], mut out: &mut [u8]) {
+    if let Some(all) = together_on_device(spans) {
+        return all.pack(0, out);
+    }
     for span in spans {
         let (piece, rest) = out.split_at_mut(span.len);
         span.buffer().pack(0, piece);
@@ -91,6 +128,9 @@ pub fn gather(spans: &[Span], mut out: &mut [u8]) {
 
 /// The reverse of [`gather`].
 pub fn scatter(spans: &[Span], mut data: &[u8]) {
+    if let Some(all) = together_on_device(spans) {
+        return all.unpack(0, data);
+    }
     for span in spans {
         let (piece, rest) = data.split_at(span.len);
         span.buffer().unpack(0, piece);

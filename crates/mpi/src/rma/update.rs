@@ -129,7 +129,7 @@ impl Update {
     /// Updates memory that nobody else is updating.
     #[inline]
     pub fn apply_alone(self, spans: &[Span], mut operand: &[u8]) {
-        if self.kernel_in_place().is_some() {
+        if self.kernel_in_place().is_some() && spans.iter().all(|span| span.is_on_host()) {
             for span in spans {
                 let (piece, rest) = operand.split_at(span.len());
                 self.apply_in_place(&span.buffer(), 0..span.len(), piece);

@@ -1,6 +1,7 @@
 //! All that is Linux's own: its system calls, `/proc` and `/sys`.
 
 pub mod adapters;
+pub mod addresses;
 pub mod barrier;
 pub mod cpu;
 pub mod file;

@@ -4,15 +4,17 @@ use std::ffi::OsString;
 
 use rankwire_mpi::{Result, ensure};
 
-use crate::abi;
 use crate::api::info::set_entry;
 use crate::objects::request::{Look, State};
 use crate::roles::*;
+use crate::{abi, process};
 
-/// Buffers must be in the host's memory.
-#[doc(alias = "MPIX_Query_hip_support")]
-#[doc(alias = "MPIX_Query_ze_support")]
 pub fn MPIX_Query_cuda_support() -> Flag {
+    process::has_gpu_driver()
+}
+
+#[doc(alias = "MPIX_Query_ze_support")]
+pub fn MPIX_Query_hip_support() -> Flag {
     false
 }
 
@@ -20,7 +22,7 @@ pub fn MPIX_GPU_query_support(gpu_type: Int, is_supported: Out<Flag>) -> Result 
     let is_known =
         matches!(gpu_type, abi::MPIX_GPU_SUPPORT_CUDA | abi::MPIX_GPU_SUPPORT_ZE | abi::MPIX_GPU_SUPPORT_HIP);
     ensure!(is_known, Arg, "gpu_type is {gpu_type}, which is not a kind of GPU");
-    is_supported.set(false)
+    is_supported.set(gpu_type == abi::MPIX_GPU_SUPPORT_CUDA && process::has_gpu_driver())
 }
 
 pub fn MPIX_Comm_test_threadcomm(_comm: Comm, flag: Out<Flag>) -> Result {

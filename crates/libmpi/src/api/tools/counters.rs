@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{LazyLock, Mutex};
 
 use rankwire_engine::{Counters, Protocol, Sent};
+use rankwire_gpu::Counter;
 use rankwire_mpi::Result;
 
 use super::{bad_handle, entry, give_index};
@@ -79,6 +80,32 @@ pub(super) static VARIABLES: LazyLock<Vec<Variable>> = LazyLock::new(|| {
             all.backlog
         }),
     ]);
+    for (name, help, is_level, counter) in [
+        (
+            "gpu_staged_bytes",
+            "The bytes copied between device memory and the host's.",
+            false,
+            Counter::StagedBytes,
+        ),
+        ("gpu_ipc_bytes", "The bytes read from the device memory of other ranks.", false, Counter::IpcBytes),
+        ("gpu_ipc_opens", "The allocations of other ranks that have been mapped.", false, Counter::IpcOpens),
+        (
+            "gpu_unshared_messages",
+            "The long messages within a host that were staged for lack of an IPC handle.",
+            false,
+            Counter::UnsharedMessages,
+        ),
+        ("gpu_kernels", "The kernels launched.", false, Counter::Kernels),
+        ("gpu_pinned_bytes", "The host memory that is pinned for staging.", true, Counter::PinnedBytes),
+        (
+            "gpu_ipc_mappings",
+            "The allocations of other ranks that are mapped now.",
+            true,
+            Counter::IpcMappings,
+        ),
+    ] {
+        variables.push(Variable::new(name, help, is_level, move |_| counter.get()));
+    }
     variables
 });
 

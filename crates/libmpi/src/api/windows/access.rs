@@ -88,7 +88,7 @@ pub fn MPI_Put(
     win: Win,
 ) -> Result {
     let target = items(target_rank, target_disp, target_count, &target_datatype);
-    let origin = origin_addr.typed()?.buffer()?;
+    let origin = origin_addr.doubtful_if(target.is_none()).typed()?.buffer()?;
     target.map_or(Ok(()), |target| win.put(&origin, target))
 }
 
@@ -115,7 +115,7 @@ pub fn MPI_Get(
     win: Win,
 ) -> Result {
     let target = items(target_rank, target_disp, target_count, &target_datatype);
-    let origin = origin_addr.typed()?.buffer()?;
+    let origin = origin_addr.doubtful_if(target.is_none()).typed()?.buffer()?;
     target.map_or(Ok(()), |target| win.get(&origin, target))
 }
 
@@ -144,7 +144,7 @@ pub fn MPI_Accumulate(
 ) -> Result {
     let operator = operator(op)?;
     ensure!(operator != Operator::NoOp, Op, "op is MPI_NO_OP, which is only for calls that fetch");
-    let origin = operand_like(origin_addr, operator, &target_datatype)?;
+    let origin = operand_like(origin_addr.doubtful_if(target_rank.is_none()), operator, &target_datatype)?;
     let target = items(target_rank, target_disp, target_count, &target_datatype);
     target.map_or(Ok(()), |target| win.accumulate(&origin, None, target, operator))
 }
@@ -175,7 +175,7 @@ pub fn MPI_Get_accumulate(
     win: Win,
 ) -> Result {
     let operator = operator(op)?;
-    let origin = operand_like(origin_addr, operator, &target_datatype)?;
+    let origin = operand_like(origin_addr.doubtful_if(target_rank.is_none()), operator, &target_datatype)?;
     let target = items(target_rank, target_disp, target_count, &target_datatype);
     target.map_or(Ok(()), |target| win.accumulate(&origin, Some(&result_addr), target, operator))
 }

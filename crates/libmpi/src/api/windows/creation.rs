@@ -31,7 +31,7 @@ pub fn MPI_Win_create(
     win: Out<Win>,
 ) -> Result {
     let Shape { size, unit } = shape(size, disp_unit)?;
-    win.create(Window::create(&comm, &base.bytes(size)?, unit)?, &info)
+    win.create(Window::create(&comm, &base.doubtful_if(true).bytes(size)?, unit)?, &info)
 }
 
 pub fn MPI_Win_create_dynamic(info: Hints, comm: IntraComm, win: Out<Win>) -> Result {
@@ -78,7 +78,7 @@ pub fn MPI_Win_shared_query(
 }
 
 pub fn MPI_Win_attach(win: Win, base: Address, size: Aint) -> Result {
-    win.attach(&base.bytes(checked_size(size)?)?)
+    win.attach(&base.doubtful_if(true).bytes(checked_size(size)?)?)
 }
 
 pub fn MPI_Win_detach(win: Win, base: ConstAddress) -> Result {

@@ -8,6 +8,7 @@ use super::{alltoall, bcast, ring};
 use crate::coll::node::{Node, Outcome};
 use crate::coll::order::doublings;
 use crate::coll::select::{self, Algorithm, Choice, Operation, Work};
+use crate::coll::stage::{Stage, Usage};
 use crate::coll::{Blocks, Call, Collective, Root, Team, boxed};
 use crate::scratch::Scratch;
 
@@ -32,6 +33,11 @@ impl Collective for Allgather {
             Some(own) if team.is_inter() => boxed(|| across(team, own, &self.all)).await,
             own => allgather(team, own.as_ref(), &self.all).await,
         }
+    }
+
+    fn on_host(&self, stage: &mut Stage) -> Option<Self> {
+        let all = stage.blocks(&self.all, if self.own.is_some() { Usage::Written } else { Usage::Both });
+        Some(Allgather { own: self.own.as_ref().map(|own| stage.block(own, Usage::Read)), all })
     }
 
     async fn run_on_node<const BLOCKING: bool>(&self, node: Node<'_, BLOCKING>) -> Outcome {

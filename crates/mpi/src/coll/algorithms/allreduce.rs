@@ -6,6 +6,7 @@ use super::{allgather, bcast, halving, reduce};
 use crate::coll::node::{Node, Outcome, Shares};
 use crate::coll::order::{Fork, forks};
 use crate::coll::select::{self, Algorithm, Choice, Operation, Work};
+use crate::coll::stage::{Stage, Usage};
 use crate::coll::{Blocks, Call, Collective, Items, Reduction, Team, boxed};
 
 pub struct Allreduce {
@@ -42,6 +43,13 @@ impl Collective for Allreduce {
             }
             choice => self.flat(team, choice).await,
         }
+    }
+
+    fn on_host(&self, stage: &mut Stage) -> Option<Self> {
+        Some(Allreduce {
+            reduction: stage.reduction(&self.reduction),
+            output: stage.items(&self.output, Usage::Written),
+        })
     }
 
     async fn run_on_node<const BLOCKING: bool>(&self, node: Node<'_, BLOCKING>) -> Outcome {

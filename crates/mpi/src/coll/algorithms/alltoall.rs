@@ -8,6 +8,7 @@ use crate::coll::blocks::Row;
 use crate::coll::node::{Node, Outcome};
 use crate::coll::order::doublings;
 use crate::coll::select::{self, Algorithm, Choice, Operation, Work};
+use crate::coll::stage::{Stage, Usage};
 use crate::coll::team::Partners;
 use crate::coll::{Blocks, Call, Collective, Team, boxed};
 use crate::scratch::Scratch;
@@ -52,6 +53,12 @@ impl Collective for Alltoall {
                 boxed(|| team.announced(shorter.map(ring).unwrap_or_default(), self.pairwise(team))).await
             }
         }
+    }
+
+    fn on_host(&self, stage: &mut Stage) -> Option<Self> {
+        let receive =
+            stage.blocks(&self.receive, if self.send.is_some() { Usage::Written } else { Usage::Both });
+        Some(Alltoall { send: self.send.as_ref().map(|send| stage.blocks(send, Usage::Read)), receive })
     }
 
     async fn run_on_node<const BLOCKING: bool>(&self, node: Node<'_, BLOCKING>) -> Outcome {

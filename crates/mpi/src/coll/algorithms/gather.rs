@@ -9,6 +9,7 @@ use super::binomial::Tree;
 use super::phases::{self, Leaders};
 use crate::coll::node::{Node, Outcome, Stop};
 use crate::coll::select::{self, Algorithm, Choice, Operation, Work};
+use crate::coll::stage::{Stage, Usage};
 use crate::coll::team::Partners;
 use crate::coll::{Blocks, Call, Collective, Root, Team, boxed};
 use crate::scratch::Scratch;
@@ -229,6 +230,14 @@ impl Collective for Gather {
         }
     }
 
+    fn on_host(&self, stage: &mut Stage) -> Option<Self> {
+        let Rooted { own, all, .. } = &self.0;
+        let all = all
+            .as_ref()
+            .map(|all| stage.blocks(all, if own.is_some() { Usage::Written } else { Usage::Both }));
+        Some(Gather(Rooted { own: own.clone(), all, ..self.0 }))
+    }
+
     async fn run_on_node<const BLOCKING: bool>(&self, node: Node<'_, BLOCKING>) -> Outcome {
         node.gather(self.0.own.as_ref(), self.0.all.as_ref()).await
     }
@@ -262,6 +271,11 @@ impl Collective for Scatter {
             Some((choice, root)) => boxed(|| self.forward(team, choice, root)).await,
             None => self.0.scatter_linear(team).await,
         }
+    }
+
+    fn on_host(&self, stage: &mut Stage) -> Option<Self> {
+        let all = self.0.all.as_ref().map(|all| stage.blocks(all, Usage::Read));
+        Some(Scatter(Rooted { own: self.0.own.clone(), all, ..self.0 }))
     }
 
     async fn run_on_node<const BLOCKING: bool>(&self, node: Node<'_, BLOCKING>) -> Outcome {

@@ -2,12 +2,13 @@
 
 use super::halving;
 use super::phases::{self, Leaders};
+use crate::coll::blocks::Room;
 use crate::coll::node::{Node, Outcome, Shares, Stop};
 use crate::coll::order::forks;
 use crate::coll::select::{self, Algorithm, Choice, Operation, Work};
+use crate::coll::stage::{Stage, Usage};
 use crate::coll::team::Partners;
 use crate::coll::{Call, Collective, Items, Reduction, Root, Team, boxed};
-use crate::scratch::Scratch;
 
 pub struct Reduce {
     /// Its input is ignored in the root's group of an inter-communicator.
@@ -43,6 +44,11 @@ impl Collective for Reduce {
             (Root::Here, Some(output)) => team.receive(0, output.buffer()).await,
             _ => {}
         }
+    }
+
+    fn on_host(&self, stage: &mut Stage) -> Option<Self> {
+        let output = self.output.as_ref().map(|output| stage.items(output, Usage::Written));
+        Some(Reduce { reduction: stage.reduction(&self.reduction), output, ..*self })
     }
 
     async fn run_on_node<const BLOCKING: bool>(&self, node: Node<'_, BLOCKING>) -> Outcome {
@@ -107,7 +113,7 @@ async fn flat(team: &Team<'_>, reduction: &Reduction, root: usize, output: Optio
 }
 
 /// Reduces over our side of an inter-communicator. Only rank 0 gets any items.
-pub(super) async fn within_side(team: &Team<'_>, reduction: &Reduction) -> (Scratch, Items) {
+pub(super) async fn within_side(team: &Team<'_>, reduction: &Reduction) -> (Room, Items) {
     let (room, result) =
         reduction.input.scratch_like(if team.rank() == 0 { reduction.input.count() } else { 0 });
     reduce(&team.local(), reduction, 0, Some(&result).filter(|_| team.rank() == 0)).await;

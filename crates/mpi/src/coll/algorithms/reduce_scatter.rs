@@ -5,6 +5,7 @@ use super::{halving, reduce};
 use crate::coll::node::{Node, Outcome};
 use crate::coll::order::{Fork, forks};
 use crate::coll::select::{self, Algorithm, Choice, Operation, Work};
+use crate::coll::stage::{Stage, Usage};
 use crate::coll::{Blocks, Call, Collective, Items, Reduction, Root, Team, boxed};
 
 pub struct ReduceScatter {
@@ -55,6 +56,12 @@ impl Collective for ReduceScatter {
         }
         let ends = Rooted { root: Root::Rank(0), own: Some(self.output.buffer()), all, is_even: false };
         ends.scatter_linear(&team.local()).await;
+    }
+
+    fn on_host(&self, stage: &mut Stage) -> Option<Self> {
+        let (reduction, output) =
+            (stage.reduction(&self.reduction), stage.items(&self.output, Usage::Written));
+        Some(ReduceScatter { reduction, output, starts: self.starts.clone(), ..*self })
     }
 
     async fn run_on_node<const BLOCKING: bool>(&self, node: Node<'_, BLOCKING>) -> Outcome {

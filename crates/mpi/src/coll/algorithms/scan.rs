@@ -3,6 +3,7 @@
 use crate::coll::node::{Node, Outcome};
 use crate::coll::order::{Fork, forks};
 use crate::coll::select::{Operation, Work};
+use crate::coll::stage::{Stage, Usage};
 use crate::coll::{Call, Collective, Items, Reduction, Team};
 
 pub struct Scan {
@@ -24,6 +25,14 @@ impl Collective for Scan {
     #[inline(always)]
     fn work(&self) -> Option<Work> {
         Some(Work::reducing(Operation::Scan, &self.reduction))
+    }
+
+    fn on_host(&self, stage: &mut Stage) -> Option<Self> {
+        Some(Scan {
+            reduction: stage.reduction(&self.reduction),
+            output: stage.items(&self.output, Usage::Written),
+            ..*self
+        })
     }
 
     async fn run_on_node<const BLOCKING: bool>(&self, node: Node<'_, BLOCKING>) -> Outcome {

@@ -121,6 +121,12 @@ impl<'a, const BLOCKING: bool> Node<'a, BLOCKING> {
         Ok(self.gather_release(size, [own as u64], greatest).await?[0] as usize)
     }
 
+    /// The same, unless any member `declines`. It must come before a buffer of the program's has changed.
+    async fn greatest_unless(&mut self, declines: bool, size: u64, own: usize) -> Outcome<usize> {
+        let greatest = self.greatest(size, if declines { usize::MAX } else { own }).await?;
+        if greatest == usize::MAX { Err(Stop::Declined) } else { Ok(greatest) }
+    }
+
     #[cold]
     #[inline(never)]
     fn make_progress(&self) {

@@ -23,6 +23,18 @@ fn header_of(room: &[u8]) -> usize {
     usize::from_ne_bytes(*room.first_chunk().expect("it holds a line"))
 }
 
+/// Whether it is long and in device memory. Messages then copy it from device to device, or at least in a pipeline.
+#[inline(always)]
+fn needs_messages(block: &Buffer) -> bool {
+    block.kind().device().is_some_and(|it| block.len() >= it.tuning().least_moved)
+}
+
+#[inline(always)]
+fn any_needs_messages(blocks: Option<&Blocks>, members: usize) -> bool {
+    rankwire_gpu::is_in_use()
+        && blocks.is_some_and(|all| (0..members).any(|member| needs_messages(&all.get(member))))
+}
+
 /// The first block that does not fit its place exactly is the call's error. The call goes on, for the others' sake.
 struct LengthCheck<'a> {
     joined: &'a Joined,
@@ -65,11 +77,12 @@ impl<const BLOCKING: bool> Node<'_, BLOCKING> {
         // Nothing overlaps with the first piece and the last, and each costs a round. Ranks that take turns overlap nothing.
         let best = if is_oversubscribed { len } else { len.saturating_mul(tuning.round_cost).isqrt() };
         let each = piece_len(len, best.min(exchange.buffer.slot_bytes()));
+        let declines = needs_messages(data);
         for part in (0..len.div_ceil(each)).map(|number| piece(number, each, len)) {
-            if exchange.me() == root {
+            if exchange.me() == root && !declines {
                 data.pack_with(Caching::Remote, part.start, &mut exchange.own_slot()[..part.len()]);
             }
-            exchange.node.barrier(len as u64).await?;
+            exchange.node.greatest_unless(declines, len as u64, 0).await?;
             if exchange.me() != root {
                 data.unpack(part.start, &exchange.slot(root)[..part.len()]);
             }
@@ -104,11 +117,12 @@ impl<const BLOCKING: bool> Node<'_, BLOCKING> {
         let data = own.cloned().or_else(|| all.map(|all| all.get(me))).unwrap_or_default();
         // It is the mean of what we send and what we receive.
         let past_caches = comm.should_bypass_caches(members, (members + 1) * data.len() / 2);
+        let declines = needs_messages(&data) || any_needs_messages(all, members);
         for number in 0.. {
-            let part = piece(number, each, data.len());
+            let part = piece(number, each, if declines { 0 } else { data.len() });
             let room = &mut with_header(exchange.own_slot(), data.len())[..part.len()];
             data.pack_with(Caching::Remote, part.start, room);
-            let longest = exchange.node.greatest(0, data.len()).await?;
+            let longest = exchange.node.greatest_unless(declines, 0, data.len()).await?;
             for (peer, into) in
                 all.into_iter().flat_map(|all| exchange.peers().map(|peer| (peer, all.get(peer))))
             {
@@ -138,14 +152,15 @@ impl<const BLOCKING: bool> Node<'_, BLOCKING> {
         let mut exchange = self.with_buffer(0).await?;
         let each = exchange.buffer.cell_bytes() - HEADER;
         let ours = all.and_then(|all| exchange.peers().map(|peer| all.len_of(peer)).max()).unwrap_or(0);
+        let declines = own.is_some_and(needs_messages) || any_needs_messages(all, exchange.node.size());
         for number in 0.. {
-            if let Some(all) = all {
+            if let Some(all) = all.filter(|_| !declines) {
                 for (peer, block) in exchange.peers().map(|peer| (peer, all.get(peer))) {
                     let part = piece(number, each, block.len());
                     block.pack(part.start, &mut with_header(exchange.cell(peer), block.len())[..part.len()]);
                 }
             }
-            let longest = exchange.node.greatest(0, ours).await?;
+            let longest = exchange.node.greatest_unless(declines, 0, ours).await?;
             if let Some(own) = own.filter(|_| me != root) {
                 let cell = exchange.cell(root);
                 let part = piece(number, each, check.kept(root, header_of(cell), own));
@@ -169,11 +184,12 @@ impl<const BLOCKING: bool> Node<'_, BLOCKING> {
         let most = if is_even && each >= joined.tuning.least_piece { usize::MAX } else { each };
         let len_for = |peer| blocks.len_of(peer);
         let ours = if is_even { len_for(0) } else { exchange.peers().map(len_for).max().unwrap_or(0) };
-        for peer in exchange.peers().filter(|_| ours <= most) {
+        let declines = any_needs_messages(send, members) || any_needs_messages(Some(receive), members);
+        for peer in exchange.peers().filter(|_| ours <= most && !declines) {
             let block = blocks.get(peer);
             block.pack(0, &mut with_header(exchange.cell(peer), block.len())[..each.min(block.len())]);
         }
-        let longest = exchange.node.greatest(0, ours).await?;
+        let longest = exchange.node.greatest_unless(declines, 0, ours).await?;
         if longest > most {
             return Err(Stop::Declined);
         }

@@ -57,11 +57,16 @@ impl<const BLOCKING: bool> Exchange<'_, BLOCKING> {
             let within = step.checked_sub(delay).map_or(0..0, |number| piece(number, each, share.len()));
             share.start + within.start..share.start + within.end
         };
-        for step in 0..longest.div_ceil(each).max(1) + if is_scattered { 1 } else { 2 } {
+        // By messages, a device reduces with its own kernels, and the data need not leave it.
+        let declines =
+            input.kind().device().zip(operand.kernel.arithmetic()).is_some_and(|(device, arithmetic)| {
+                len >= device.tuning().least_reduced && device.can_reduce(arithmetic)
+            });
+        for step in usize::from(declines)..longest.div_ceil(each).max(1) + if is_scattered { 1 } else { 2 } {
             let [leaving_at, arriving_at] =
                 [step, step + 1].map(|step| if in_cells { step % 2 * each } else { 0 });
             if step > 0 {
-                self.node.barrier(len as u64).await?;
+                self.node.greatest_unless(declines, len as u64, 0).await?;
                 let (ours, takers) = (part(me, step, 1), |peer| in_cells && shares.all_go_to(peer));
                 let result = self.reduce_cells(
                     &reducer,
@@ -105,7 +110,12 @@ impl<const BLOCKING: bool> Exchange<'_, BLOCKING> {
         if len == 0 {
             return &[];
         }
-        let own = input.as_slice(part).expect("the type is dense");
+        let mut staged = Vec::new();
+        let own = input.as_slice(part.clone()).unwrap_or_else(|| {
+            staged.resize(len, 0);
+            input.pack(part.start, &mut staged);
+            &staged
+        });
         let cell = |peer| buffer.cell(peer, round).cast::<u8>().wrapping_add(offset);
         let out = if into_slot { self.own_slot().as_mut_ptr() } else { cell(usize::from(me == 0)) };
         let operand = |member| if member == me { own.as_ptr() } else { cell(member).cast_const() };

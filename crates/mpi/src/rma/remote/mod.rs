@@ -140,7 +140,7 @@ impl Open<'_> {
             return false;
         };
         // SAFETY: the place lies in the part that the target has described, which stays until the window is closed.
-        unsafe { lane.copy_directly(access, buffer, peer, address + offset as u64) }
+        address != 0 && unsafe { lane.copy_directly(access, buffer, peer, address + offset as u64) }
     }
 
     /// Leaves a put or a get to the network, if the target has exposed its part. The link must be ready to send.

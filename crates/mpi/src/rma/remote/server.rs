@@ -34,7 +34,9 @@ pub struct Server {
 impl Server {
     pub fn new(exposed: Arc<Exposed>, rank: usize, landing: Option<Landing>) -> Server {
         let (span, unit) = exposed.fixed_part();
-        let part = Part { shape: Shape { size: span.len(), unit }, address: span.address() as u64, landing };
+        // The kernel's copy cannot reach device memory.
+        let address = if span.is_on_host() { span.address() as u64 } else { 0 };
+        let part = Part { shape: Shape { size: span.len(), unit }, address, landing };
         let (spans, lock, unfinished, refused) = Default::default();
         Server { exposed, rank: rank as i32, part, spans, lock, unfinished, refused }
     }

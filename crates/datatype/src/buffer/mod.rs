@@ -1,5 +1,7 @@
 //! A user's memory, seen as a stream of packed bytes.
 
+mod device;
+
 use std::fmt;
 use std::ops::Range;
 use std::ptr;
@@ -17,13 +19,6 @@ use crate::staging::Staging;
 use crate::{Datatype, Digest, Strip};
 
 static KEEPS_TYPES: AtomicBool = AtomicBool::new(false);
-
-/// The kind of memory that a buffer lies in. It decides who may load and store there.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum MemoryKind {
-    /// This process's own, which the processor, the kernel and network adapters all reach by its address.
-    Host,
-}
 
 /// Where the lines of a copy are, or should end up. It changes only the speed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,9 +41,8 @@ pub struct Buffer {
     /// The first byte of data if that is one run, or else the origin of the first item.
     base: *mut u8,
     len: usize,
-    /// `None` if the data is one run, unless types are kept.
+    /// `None` if the data is one run, unless types are kept or it is in device memory.
     layout: Option<Arc<Layout>>,
-    kind: MemoryKind,
 }
 
 // SAFETY: whoever makes a buffer vouches for its memory on every thread that uses it.
@@ -67,7 +61,7 @@ impl Buffer {
     pub unsafe fn new(base: *mut u8, count: usize, datatype: &Datatype) -> Buffer {
         match datatype.as_named() {
             Some(named) if named.is_dense() && !Buffer::keeps_types() => {
-                Buffer { base, len: count * named.size(), layout: None, kind: MemoryKind::Host }
+                Buffer { base, len: count * named.size(), layout: None }
             }
             _ => Buffer::with_layout(base, count, datatype),
         }
@@ -75,13 +69,13 @@ impl Buffer {
 
     fn with_layout(base: *mut u8, count: usize, datatype: &Datatype) -> Buffer {
         let layout = datatype.layout();
-        let (len, kind) = (count * layout.size(), MemoryKind::Host);
+        let len = count * layout.size();
         match layout.single_run(count) {
             Some(offset) => {
                 let layout = (len > 0 && Buffer::keeps_types()).then(|| layout.as_one_run());
-                Buffer { base: base.wrapping_offset(offset), len, layout, kind }
+                Buffer { base: base.wrapping_offset(offset), len, layout }
             }
-            None => Buffer { base, len, layout: (len > 0).then(|| layout.clone()), kind },
+            None => Buffer { base, len, layout: (len > 0).then(|| layout.clone()) },
         }
     }
 
@@ -106,13 +100,13 @@ impl Buffer {
     /// As for [`Buffer::new`].
     #[inline]
     pub const unsafe fn bytes(ptr: *mut u8, len: usize) -> Buffer {
-        Buffer { base: ptr, len, layout: None, kind: MemoryKind::Host }
+        Buffer { base: ptr, len, layout: None }
     }
 
     /// A buffer of no bytes.
     #[inline]
     pub const fn empty() -> Buffer {
-        Buffer { base: ptr::dangling_mut(), len: 0, layout: None, kind: MemoryKind::Host }
+        Buffer { base: ptr::dangling_mut(), len: 0, layout: None }
     }
 
     /// The length of the packed stream, in bytes.
@@ -143,11 +137,6 @@ impl Buffer {
         self.layout.is_none()
     }
 
-    #[inline]
-    pub const fn kind(&self) -> MemoryKind {
-        self.kind
-    }
-
     /// Whether the data is one run in memory.
     #[inline]
     pub fn is_contiguous(&self) -> bool {
@@ -158,17 +147,19 @@ impl Buffer {
     /// stores go through the other methods. It may be null if the buffer is empty.
     #[inline]
     pub fn host_address(&self) -> Option<*mut u8> {
-        match self.kind {
-            MemoryKind::Host => self.is_contiguous().then_some(self.base),
-        }
+        self.layout.as_ref().is_none_or(|it| it.is_one_run && it.on_device.is_none()).then_some(self.base)
     }
 
     /// The address from which the offsets of its strips count, if it is in host memory. It may be null.
     #[inline]
     pub fn host_origin(&self) -> Option<*mut u8> {
-        match self.kind {
-            MemoryKind::Host => Some(self.base),
-        }
+        self.on_device().is_none().then_some(self.base)
+    }
+
+    /// The first byte, in whatever memory, if the data is one run.
+    #[inline]
+    pub fn run_address(&self) -> Option<*mut u8> {
+        self.is_contiguous().then_some(self.base)
     }
 
     /// Visits the memory that holds those bytes of the stream, in the stream's order. Offsets are from
@@ -194,7 +185,10 @@ impl Buffer {
     pub fn contiguous_part(&self, bytes: Range<usize>) -> Option<Buffer> {
         assert!(bytes.start <= bytes.end && bytes.end <= self.len);
         let (base, len) = (self.base.wrapping_add(bytes.start), bytes.len());
-        self.is_contiguous().then_some(Buffer { base, len, layout: None, kind: self.kind })
+        match self.host_address() {
+            Some(_) => Some(Buffer { base, len, layout: None }),
+            None => self.part_on_device(base, len),
+        }
     }
 
     /// Those bytes of the stream where they lie, if the data is one run in memory. Using them counts
@@ -203,7 +197,7 @@ impl Buffer {
     /// # Panics
     /// If they pass the end of the stream.
     pub fn as_slice(&self, bytes: Range<usize>) -> Option<&[u8]> {
-        let part = self.contiguous_part(bytes)?;
+        let part = self.host_address().and_then(|_| self.contiguous_part(bytes))?;
         let start = part.host_address()?;
         // SAFETY: the buffer's maker vouches that they are readable, and that nobody is writing them.
         Some(if part.is_empty() { &[] } else { unsafe { std::slice::from_raw_parts(start, part.len) } })
@@ -242,7 +236,9 @@ impl Buffer {
 
     /// Storing items one by one would fetch each line of `out` from the core that has it.
     fn pack_scattered(&self, caching: Caching, offset: usize, out: &mut [u8]) {
-        if caching == Caching::Bypass {
+        if self.on_device().is_some() {
+            self.pack(offset, out)
+        } else if caching == Caching::Bypass {
             self.pack_staged(offset, out, move_past_caches)
         } else if writes_whole_lines(out.len()) {
             self.pack_staged(offset, out, move_bytes)
@@ -299,8 +295,9 @@ impl Buffer {
         past_caches: bool,
     ) {
         let mut done = 0;
-        if let (Some(into), Some(from)) =
-            (into.contiguous_part(arriving.clone()), from.contiguous_part(leaving.clone()))
+        if into.host_address().and(from.host_address()).is_some()
+            && let (Some(into), Some(from)) =
+                (into.contiguous_part(arriving.clone()), from.contiguous_part(leaving.clone()))
         {
             // SAFETY: both parts have at least that many bytes.
             done = unsafe {
@@ -363,6 +360,15 @@ impl Buffer {
             // SAFETY: this buffer is one run of at least `len` bytes.
             return unsafe { source.pack_raw(0, out, len) };
         }
+        match (self.on_device(), source.on_device()) {
+            (None, None) => self.copy_in_pieces(source, len),
+            // SAFETY: both have that many bytes.
+            (Some(to), Some(from)) => unsafe { to.region.copy_from(&from.region, len) },
+            _ => self.pipelined(len).copy_in_pieces(&source.pipelined(len), len),
+        }
+    }
+
+    fn copy_in_pieces(&self, source: &Buffer, len: usize) {
         let (mut staging, most) = (Staging::take(), self.staged_bytes().max(source.staged_bytes()));
         for offset in (0..len).step_by(most) {
             let piece = most.min(len - offset);
@@ -389,7 +395,6 @@ impl Buffer {
     #[inline(always)]
     unsafe fn transfer<D: Direction>(&self, offset: usize, packed: *mut u8, len: usize) {
         self.check(offset, len);
-        let MemoryKind::Host = self.kind;
         match &self.layout {
             None => {
                 let (from, to) = D::order(self.base.wrapping_add(offset), packed);
@@ -398,6 +403,9 @@ impl Buffer {
             }
             // SAFETY: as above; a buffer with a layout is not empty, so neither is the tile.
             Some(layout) => unsafe {
+                if let Some(on_device) = &layout.on_device {
+                    return on_device.transfer(D::order(false, true).0, offset, packed, len);
+                }
                 let at = Cursor { memory: self.base, packed };
                 copy_array::<D>(&layout.tile, layout.tile_stride, at, offset, len)
             },

@@ -1,0 +1,92 @@
+//! Finding out what kind of memory a program's array is in.
+
+use std::ops::Range;
+
+use rankwire_gpu::{self as gpu, Device};
+
+use crate::Datatype;
+
+/// The kind of memory that a buffer lies in. It decides who may load and store there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum MemoryKind {
+    /// This process's own, which the processor, the kernel and network adapters all reach by its address.
+    Host,
+    /// A GPU's, or managed memory. Only its driver copies from there.
+    Device(Device),
+}
+
+/// Why an array cannot be used as a whole.
+#[derive(Debug, thiserror::Error)]
+pub enum Misplaced {
+    #[error("reaches the address {0:#x}, which cannot be read: it is not mapped, or has been freed")]
+    Unreadable(usize),
+    #[error("has {len} bytes, but its allocation in device memory ends after {room}")]
+    Overrun { device: Device, len: usize, room: usize },
+}
+
+fn ensure_readable(address: usize) -> Result<(), Misplaced> {
+    if gpu::is_unreadable(address) { Err(Misplaced::Unreadable(address)) } else { Ok(()) }
+}
+
+impl MemoryKind {
+    /// Whether that many bytes from there on are the host's, as far as a few instructions can tell.
+    #[inline(always)]
+    pub fn is_surely_host(address: *const u8, len: usize) -> bool {
+        !gpu::needs_a_look(len) || gpu::is_surely_host(address.addr())
+    }
+
+    /// That of `count` items at `base`. In host memory it checks the first byte, and the last if all `are_read`.
+    pub fn of(
+        base: *const u8,
+        count: usize,
+        datatype: &Datatype,
+        are_read: bool,
+    ) -> Result<MemoryKind, Misplaced> {
+        let (lowest, span) = datatype.span(count);
+        if span == 0 {
+            return Ok(MemoryKind::Host);
+        }
+        let (first, len) = (base.addr().wrapping_add_signed(lowest), count * datatype.size());
+        let (last, allocation) = (first.saturating_add(span - 1), gpu::locate(first));
+        match allocation {
+            Some(it) if it.range.contains(&last) => Ok(MemoryKind::Device(it.device)),
+            Some(it) if it.is_whole && datatype.as_named().is_some() => {
+                Err(Misplaced::Overrun { device: it.device, len: span, room: it.range.end - first })
+            }
+            // A type whose displacements are addresses may have device memory between two parts in the host's.
+            None if datatype.as_named().is_some()
+                || !gpu::needs_a_look(1)
+                || !base.is_null() && span < 1 << 32 && gpu::locate(last).is_none() =>
+            {
+                ensure_readable(first)?;
+                if are_read { ensure_readable(last) } else { Ok(()) }.map(|()| MemoryKind::Host)
+            }
+            _ => MemoryKind::of_runs(base, datatype, len),
+        }
+    }
+
+    fn of_runs(base: *const u8, datatype: &Datatype, len: usize) -> Result<MemoryKind, Misplaced> {
+        let (mut kind, mut known): (_, Range<usize>) = (MemoryKind::Host, 0..0);
+        for (offset, len) in datatype.runs(0..len) {
+            let start = base.addr().wrapping_add_signed(offset);
+            for address in [start, start.wrapping_add(len - 1)] {
+                if known.contains(&address) {
+                    continue;
+                }
+                known = match gpu::locate(address) {
+                    Some(allocation) => {
+                        kind = MemoryKind::Device(allocation.device.scattered());
+                        allocation.range
+                    }
+                    None => ensure_readable(address).map(|()| address & !4095..address | 4095)?,
+                };
+            }
+        }
+        Ok(kind)
+    }
+
+    #[inline(always)]
+    pub fn device(self) -> Option<Device> {
+        if let MemoryKind::Device(device) = self { Some(device) } else { None }
+    }
+}

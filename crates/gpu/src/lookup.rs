@@ -1,0 +1,117 @@
+//! Finding the driver, and asking it whose an address is.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
+use std::time::Instant;
+
+use rankwire_sys::addresses::{self, heap, main_stack};
+use rankwire_sys::mutex::lock;
+use rankwire_tuning::Gpu;
+
+use crate::context::Device;
+use crate::cuda::Cuda;
+use crate::driver::{Attributes, Driver};
+
+static TUNING: OnceLock<Gpu> = OnceLock::new();
+static DRIVER: OnceLock<Box<dyn Driver>> = OnceLock::new();
+static IS_IN_USE: AtomicBool = AtomicBool::new(false);
+/// Shorter buffers are taken for the host's.
+static LOOK_FROM: AtomicUsize = AtomicUsize::new(usize::MAX);
+/// The start and the length of the heap and of the main stack. A start never moves, so threads may race on them.
+static OWN: [[AtomicUsize; 2]; 2] = [const { [const { AtomicUsize::new(0) }; 2] }; 2];
+
+/// An allocation in device or managed memory.
+pub struct Allocation {
+    pub device: Device,
+    pub range: Range<usize>,
+    /// Whether no array can go on beyond its end, as one that is mapped in pieces can.
+    pub is_whole: bool,
+}
+
+/// Loads the driver if it `may`, so that it makes no difference when the program does. `is_strict` has every buffer
+/// looked at even so.
+pub fn start(tuning: &Gpu, may: bool, is_strict: bool) {
+    TUNING.get_or_init(|| *tuning);
+    for ([start, len], range) in OWN.iter().zip([heap(), main_stack()]) {
+        start.store(range.start, Relaxed);
+        len.store(range.len(), Relaxed);
+    }
+    LOOK_FROM.store(if has_driver(may) || is_strict { 1 } else { tuning.least_checked }, Relaxed);
+}
+
+/// It looks again if it `may`, since the program may have loaded one from outside the loader's path.
+pub fn has_driver(may: bool) -> bool {
+    static LOADING: Mutex<()> = Mutex::new(());
+    let _alone = lock(&LOADING);
+    if DRIVER.get().is_none()
+        && may
+        && let Some(cuda) = Cuda::load()
+    {
+        DRIVER.get_or_init(|| Box::new(cuda));
+        LOOK_FROM.fetch_min(if TUNING.get().is_some() { 1 } else { usize::MAX }, Relaxed);
+    }
+    DRIVER.get().is_some()
+}
+
+/// Gives back the device memory that we hold, and that of others.
+pub fn finish() {
+    for device in Device::all() {
+        lock(&device.context().mappings).clear();
+        device.keep_spares_within(0);
+    }
+}
+
+/// Whether any buffer has been in device memory yet.
+#[inline(always)]
+pub fn is_in_use() -> bool {
+    IS_IN_USE.load(Relaxed)
+}
+
+/// Whether a buffer of that length is worth a look, wherever it lies.
+#[inline(always)]
+pub fn needs_a_look(len: usize) -> bool {
+    len >= LOOK_FROM.load(Relaxed)
+}
+
+/// It is a few instructions, where the driver's answer takes hundreds.
+#[inline(always)]
+pub fn is_surely_host(address: usize) -> bool {
+    OWN.iter().any(|[start, len]| address.wrapping_sub(start.load(Relaxed)) < len.load(Relaxed))
+}
+
+/// `None` for host memory. It starts no context.
+pub fn locate(address: usize) -> Option<Allocation> {
+    if is_surely_host(address) {
+        return None;
+    }
+    let (driver, tuning) = (&**DRIVER.get()?, TUNING.get()?);
+    let Attributes { context, range, has_ipc_handle, is_synchronous, .. } = driver.attributes(address)?;
+    let device = Device::of(driver, tuning, context);
+    if !is_in_use() {
+        IS_IN_USE.store(true, Relaxed);
+    }
+    // `cudaMemcpy` and `cudaMemset` may return before their data has landed, and our stream does not wait for them.
+    if !is_synchronous
+        && let Ok(_current) = device.enter()
+        && driver.make_synchronous(address).is_ok()
+    {
+        let start = Instant::now();
+        while driver.is_default_stream_busy() && start.elapsed() < tuning.settling {}
+    }
+    Some(Allocation { device, range, is_whole: has_ipc_handle })
+}
+
+/// Whether an address that is not a device's would fault. It takes a system call, unless its page has passed before.
+pub fn is_unreadable(address: usize) -> bool {
+    static PASSED: [AtomicUsize; 1021] = [const { AtomicUsize::new(usize::MAX) }; _];
+    let (page, passed) = (address >> 12, &PASSED[(address >> 12) % PASSED.len()]);
+    if passed.load(Relaxed) == page || is_surely_host(address) {
+        return false;
+    }
+    // The heap may have grown.
+    OWN[0][1].store(heap().len(), Relaxed);
+    let is_unreadable = addresses::is_unreadable(address);
+    passed.store(if is_unreadable { usize::MAX } else { page }, Relaxed);
+    is_unreadable
+}

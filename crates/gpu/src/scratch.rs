@@ -1,0 +1,52 @@
+//! Device memory of our own. Allocating it is slow, and freeing it waits for the whole device, so it is kept.
+
+use std::ops::Range;
+
+use rankwire_sys::mutex::lock;
+
+use crate::context::Device;
+
+pub struct DeviceScratch {
+    device: Device,
+    range: Range<usize>,
+}
+
+impl DeviceScratch {
+    /// `None` if the device has no room. It is aligned to 256 bytes.
+    pub fn new(device: Device, len: usize) -> Option<DeviceScratch> {
+        // Eight sizes for each power of two let calls of similar lengths share.
+        let len = len.max(1).checked_next_multiple_of((len.checked_next_power_of_two()? / 16).max(4096))?;
+        let (context, _current) = (device.context(), device.enter().ok()?);
+        let mut spares = lock(&context.spares);
+        let spare = spares.iter().rposition(|it| it.len() == len).and_then(|place| spares.remove(place));
+        let range = spare.or_else(|| context.driver.allocate(len).ok().map(|start| start..start + len))?;
+        Some(DeviceScratch { device, range })
+    }
+
+    pub fn address(&self) -> usize {
+        self.range.start
+    }
+
+    pub(crate) fn device(&self) -> Device {
+        self.device
+    }
+}
+
+impl Drop for DeviceScratch {
+    fn drop(&mut self) {
+        lock(&self.device.context().spares).push_back(self.range.clone());
+        self.device.keep_spares_within(self.device.tuning().spare);
+    }
+}
+
+impl Device {
+    pub(crate) fn keep_spares_within(self, bytes: usize) {
+        let mut spares = lock(&self.context().spares);
+        while spares.iter().map(Range::len).sum::<usize>() > bytes
+            && let (Some(oldest), Ok(_current)) = (spares.pop_front(), self.enter())
+        {
+            // SAFETY: its last user has waited for its copies.
+            unsafe { self.context().driver.free(oldest.start) }
+        }
+    }
+}
