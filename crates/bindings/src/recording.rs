@@ -26,8 +26,11 @@ pub fn copy(function: &Function, declared: &str, passed: &str) -> (String, Strin
     }
     let name = function.name.as_str();
     let mut notes = Notes::default();
-    for note in [send, receive, completion, others] {
-        note(function, &mut notes);
+    // The messages of streams go later, or in contexts of their own.
+    if !(name.starts_with("MPIX_Stream_") || name.contains("_enqueue")) {
+        for note in [send, receive, completion, others] {
+            note(function, &mut notes);
+        }
     }
     let Notes { before, after } = notes;
     let is_poll = POLLS.iter().any(|start| name.starts_with(start));

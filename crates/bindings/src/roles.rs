@@ -85,7 +85,7 @@ const SCALARS: &[(&str, &str)] = &[
     ("SourceOrder", "MPI_T_source_order"),
     ("SignedCount", "MPI_Count"),
     ("RequestClass", "MPIX_Grequest_class"),
-    ("NullStream", "MPIX_Stream"),
+    ("Stream", "MPIX_Stream"),
     ("AsyncThing", "MPIX_Async_thing"),
     ("Pointer", "void *"),
 ];

@@ -32,6 +32,11 @@ impl KnownThreads {
         self.funnel.store(process::this_thread(), Ordering::Relaxed);
     }
 
+    /// A thread of ours is going to make calls for the program, whatever its thread level.
+    pub fn expect_deputy(&self) {
+        self.funnel.store(0, Ordering::Relaxed);
+    }
+
     pub fn expect_sessions(&self) {
         self.has_had_sessions.store(true, Ordering::Relaxed);
     }

@@ -183,8 +183,8 @@ impl Session {
         *self.state.kernels.entry(program).or_insert_with(|| self.driver.load(program).ok())
     }
 
-    fn new_block(&self) -> Result<Block> {
-        let region = Region::private(self.device.tuning().block, page_size())
+    pub fn new_block(&self, len: usize) -> Result<Block> {
+        let region = Region::private(len, page_size())
             .map_err(|cause| Failure { call: "staging", cause: cause.to_string() })?;
         let memory = Box::leak(Box::new(region)).bytes();
         // SAFETY: it is leaked.
@@ -195,15 +195,16 @@ impl Session {
 
     /// It is ours until the session ends.
     pub fn bounce(&mut self) -> Result<Block> {
-        let block = self.state.bounce.map_or_else(|| self.new_block(), Ok)?;
+        let block = self.state.bounce.map_or_else(|| self.new_block(self.device.tuning().block), Ok)?;
         Ok(*self.state.bounce.insert(block))
     }
 
     /// `None` if all are taken.
     pub fn take_blocks(&mut self) -> Option<[Block; 2]> {
         while self.state.blocks.len() < 2 {
-            let block =
-                (self.state.pinned_blocks < self.device.tuning().blocks).then(|| self.new_block())?.ok()?;
+            let block = (self.state.pinned_blocks < self.device.tuning().blocks)
+                .then(|| self.new_block(self.device.tuning().block))?
+                .ok()?;
             self.state.blocks.push(block);
             self.state.pinned_blocks += 1;
         }

@@ -25,6 +25,8 @@ mod ipc;
 mod lookup;
 mod pipe;
 
+mod stream;
+
 pub use context::Device;
 pub use copy::Pending;
 pub use counters::{Counter, has_failed, take_failure};
@@ -36,3 +38,4 @@ pub use lookup::{
 pub use pipe::Pipe;
 pub use region::{Region, Table};
 pub use scratch::DeviceScratch;
+pub use stream::{Mirror, Stream};

@@ -54,6 +54,10 @@ pub fn has_driver(may: bool) -> bool {
     DRIVER.get().is_some()
 }
 
+pub(crate) fn driver() -> Option<&'static dyn Driver> {
+    DRIVER.get().map(|driver| &**driver)
+}
+
 /// Gives back the device memory that we hold, and that of others.
 pub fn finish() {
     for device in Device::all() {
@@ -85,7 +89,7 @@ pub fn locate(address: usize) -> Option<Allocation> {
     if is_surely_host(address) {
         return None;
     }
-    let (driver, tuning) = (&**DRIVER.get()?, TUNING.get()?);
+    let (driver, tuning) = (driver()?, TUNING.get()?);
     let Attributes { context, range, has_ipc_handle, is_synchronous, .. } = driver.attributes(address)?;
     let device = Device::of(driver, tuning, context);
     if !is_in_use() {

@@ -218,6 +218,9 @@ impl Parser {
             b"launcher" => options.launcher = Some(flag.parsed("ssh, slurm or fork", Method::named)?),
             b"launcher-exec" => options.launcher_command = Some(flag.value()?.into()),
             b"iface" => _ = options.variables.set.insert("RANKWIRE_IFACE".into(), flag.value()?.into()),
+            b"memory-alloc-kinds" | b"mpi-memory-alloc-kinds" => {
+                options.variables.set.insert("RANKWIRE_MEMORY_ALLOC_KINDS".into(), flag.value()?.into());
+            }
             b"configfile" | b"app" => self.config_file = Some(flag.value()?.into()),
             b"l" | b"prepend-rank" | b"tag-output" => options.prepend_rank = true,
             b"profile" => options.wishes.profile = true,

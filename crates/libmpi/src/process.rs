@@ -65,8 +65,15 @@ fn adopt(runtime: &'static Runtime) -> &'static Runtime {
 
 /// It may be asked before start-up, and loads the driver if it can.
 pub fn has_gpu_driver() -> bool {
-    let before_start = || Settings::from_env().is_ok_and(|settings| settings.gpu);
-    rankwire_gpu::has_driver(running().map_or_else(before_start, |runtime| runtime.engine.settings().gpu))
+    rankwire_gpu::has_driver(with_settings(|settings| settings.gpu))
+}
+
+/// Before start-up they are read anew. Wrong ones are reported when that comes.
+pub fn with_settings<T>(look: impl Fn(&Settings) -> T) -> T {
+    running().map_or_else(
+        || look(&Settings::from_env().unwrap_or_default()),
+        |runtime| look(runtime.engine.settings()),
+    )
 }
 
 /// A copy from or to a device cannot tell of its failure, so the calls that move data ask before they return.
@@ -75,7 +82,7 @@ pub fn check_gpu(result: Result) -> Result {
     #[cold]
     #[inline(never)]
     fn failure(otherwise: Result) -> Result {
-        rankwire_gpu::take_failure().map_or(otherwise, |cause| Err(error!(Other, "{cause}")))
+        rankwire_gpu::take_failure().map_or(otherwise, |cause| Err(cause.into()))
     }
     if rankwire_gpu::has_failed() { failure(result) } else { result }
 }

@@ -169,6 +169,12 @@ impl From<TypeError> for Error {
     }
 }
 
+impl From<rankwire_gpu::Failure> for Error {
+    fn from(cause: rankwire_gpu::Failure) -> Error {
+        error!(Other, "{cause}")
+    }
+}
+
 impl From<External32Error> for Error {
     fn from(cause: External32Error) -> Error {
         error!(Conversion, "{cause}")

@@ -35,8 +35,7 @@ impl Info {
 
     /// Takes the other's values for the keys that are here already: the hints that an object knows.
     pub fn update_known(&mut self, other: &Info) {
-        // The kinds of memory are the library's to state.
-        for (key, value) in self.0.iter_mut().filter(|(key, _)| key != "mpi_memory_alloc_kinds") {
+        for (key, value) in &mut self.0 {
             if let Some(given) = other.get(&key) {
                 given.clone_into(value);
             }

@@ -34,6 +34,7 @@ mod send_buffer;
 pub mod session;
 mod signature;
 mod status;
+pub mod stream;
 pub mod topology;
 pub mod world;
 

@@ -149,6 +149,9 @@ settings! {
     /// Whether reductions and derived datatypes run as kernels on the GPU.
     gpu_kernels: bool = true, Kind::Switch, RANKWIRE_GPU_KERNELS;
 
+    /// The kinds of memory that the program asks for, such as `cuda:device`. `mpiexec -memory-alloc-kinds` sets it.
+    memory_alloc_kinds: Option<OsString> = None, Kind::Text, RANKWIRE_MEMORY_ALLOC_KINDS;
+
     /// The most unreceived eager messages that a process holds from one peer, per lane.
     credits: usize = 65536, Kind::Count { min: 0, max: 1 << 30 }, RANKWIRE_CREDITS | MPI_BUF_THRESH;
 

@@ -61,6 +61,11 @@ impl Buffer {
         self.on_device().map_or(MemoryKind::Host, |it| MemoryKind::Device(it.device))
     }
 
+    /// `None` in host memory.
+    pub fn region(&self) -> Option<&Region> {
+        self.on_device().map(|it| &it.region)
+    }
+
     /// A part would pass a pipe by.
     pub(super) fn part_on_device(&self, base: *mut u8, len: usize) -> Option<Buffer> {
         let on_device = self.on_device().filter(|it| self.is_contiguous() && it.pipe.is_none())?;

@@ -13,6 +13,7 @@ use crate::abi;
 use crate::objects::COMMS;
 use crate::objects::comm::{CommObject, HasSite, PARENT, UNFINISHED, extras, known_hints};
 use crate::objects::extras::Extras;
+use crate::objects::memory_kinds;
 use crate::roles::{self, *};
 use crate::table::lock;
 
@@ -50,7 +51,7 @@ pub fn MPI_Comm_compare(comm1: Comm, comm2: Comm, result: Out<Int>) -> Result {
 }
 
 impl Out<Comm> {
-    pub(super) fn create(&self, core: Option<Arc<rankwire_mpi::Comm>>, extras: Extras) -> Result {
+    pub(crate) fn create(&self, core: Option<Arc<rankwire_mpi::Comm>>, extras: Extras) -> Result {
         self.give(core.map_or(Ok(abi::MPI_COMM_NULL), |core| COMMS.insert(CommObject { core, extras }))?)
     }
 
@@ -67,7 +68,8 @@ impl Out<Comm> {
 
 /// The extras of a duplicate, which has `handle`. If a callback fails, the copies so far are deleted.
 fn copy_extras(comm: &Comm, hints: &Hints, handle: u32) -> Result<Extras> {
-    let extras = extras(comm.extras.handler(), hints);
+    let mut extras = extras(comm.extras.handler(), hints);
+    extras.streams.clone_from(&comm.extras.streams);
     comm.extras.attributes.copy_to(comm.handle, &extras.attributes).inspect_err(|_| {
         // The first error is the one to report.
         let _ = extras.attributes.clear(handle);
@@ -204,10 +206,10 @@ pub fn MPI_Comm_get_name(comm: CommOrNull, comm_name: OutText, resultlen: Out<Si
 }
 
 pub fn MPI_Comm_set_info(comm: Comm, info: Info) -> Result {
-    known_hints(&comm.extras).update_known(&lock(&info));
+    memory_kinds::update(&mut known_hints(&comm.extras), &lock(&info));
     Ok(())
 }
 
 pub fn MPI_Comm_get_info(comm: Comm, info_used: Out<Info>) -> Result {
-    info_used.create(known_hints(&comm.extras).clone())
+    info_used.create(memory_kinds::added_to(known_hints(&comm.extras).clone()))
 }

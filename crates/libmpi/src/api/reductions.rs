@@ -11,7 +11,13 @@ use crate::roles::*;
 
 /// The input of a rank that also has a `recvbuf`, where it may be in place.
 #[inline(always)]
-fn input(sendbuf: Address, recvbuf: Address, count: Count, datatype: &Type, comm: &Comm) -> Result<Items> {
+pub(super) fn input(
+    sendbuf: Address,
+    recvbuf: Address,
+    count: Count,
+    datatype: &Type,
+    comm: &Comm,
+) -> Result<Items> {
     if sendbuf.is_in_place() && !comm.is_inter() {
         return recvbuf.items(count, datatype);
     }

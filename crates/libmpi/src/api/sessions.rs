@@ -7,9 +7,10 @@ use super::buffered::{attach, detach, flush, start_flush};
 use super::errors::call_handler;
 use super::startup::THREAD_LEVELS;
 use crate::objects::Kind;
-use crate::objects::comm::{MEMORY_KINDS, extras};
+use crate::objects::comm::extras;
 use crate::objects::errhandler::{Handler, UserHandler};
 use crate::objects::extras::Extras;
+use crate::objects::memory_kinds;
 use crate::objects::request::Site;
 use crate::objects::session::{SESSIONS, SessionObject};
 use crate::roles::{self, *};
@@ -29,19 +30,22 @@ pub fn MPI_Session_init(info: Hints, errhandler: FirstErrhandler, session: Out<S
     })?;
     process::watch_exit();
     let core = rankwire_mpi::Session::new(place);
-    let hints = [("thread_level", level_name), MEMORY_KINDS].into_iter().collect();
+    let hints = [("thread_level", level_name)].into_iter().collect();
+    memory_kinds::ask(&info);
     session.give(SESSIONS.insert(SessionObject { core, extras: Extras::new(Some(handler), hints) })?)
 }
 
 pub fn MPI_Session_finalize(session: InOut<Session>) -> Result {
-    session.value.core.finish(process::runtime()?);
+    let runtime = process::runtime()?;
+    rankwire_mpi::stream::finish_all(runtime.engine.lane(0));
+    session.value.core.finish(runtime);
     process::watch_exit_again();
     SESSIONS.free(session.value.handle);
     session.give(abi::MPI_SESSION_NULL)
 }
 
 pub fn MPI_Session_get_info(session: Session, info_used: Out<Info>) -> Result {
-    info_used.create(lock(&session.extras.hints).clone())
+    info_used.create(memory_kinds::added_to(lock(&session.extras.hints).clone()))
 }
 
 pub fn MPI_Session_get_num_psets(_session: Session, _info: Hints, npset_names: Out<Size>) -> Result {

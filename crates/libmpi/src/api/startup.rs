@@ -62,6 +62,7 @@ pub fn MPI_Init_thread(_argc: UnusedArgc, _argv: UnusedArgv, required: Int, prov
 pub fn MPI_Finalize() -> Result {
     let find = |handle: u32| roles::comm(Arg { value: handle.into(), name: "comm" });
     let (own, world) = (find(abi::MPI_COMM_SELF)?, find(abi::MPI_COMM_WORLD)?);
+    rankwire_mpi::stream::finish_all(world.lane());
     // Libraries clean up in these callbacks, so MPI must still work in them.
     for comm in [&own, &world] {
         comm.extras.attributes.clear(comm.handle).map_err(|error| error.with_owner(comm.handle))?;

@@ -8,14 +8,12 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use rankwire_mpi::{Comm, Info};
 
-use super::COMMS;
 use super::errhandler::Handler;
 use super::extras::Extras;
 use super::request::Site;
+use super::{COMMS, memory_kinds};
 use crate::abi::{MPI_COMM_NULL, MPI_COMM_SELF, MPI_COMM_WORLD};
 use crate::table::{Ref, lock};
-
-pub const MEMORY_KINDS: (&str, &str) = ("mpi_memory_alloc_kinds", "mpi,system");
 
 /// The handle that `MPI_Comm_get_parent` gives.
 pub static PARENT: AtomicU32 = AtomicU32::new(MPI_COMM_NULL);
@@ -24,13 +22,12 @@ pub static PARENT: AtomicU32 = AtomicU32::new(MPI_COMM_NULL);
 pub static UNFINISHED: Mutex<BTreeMap<u32, Extras>> = Mutex::new(BTreeMap::new());
 
 /// The assertions are accepted and reported, but nothing is faster for them.
-const HINTS: [(&str, &str); 6] = [
+const HINTS: [(&str, &str); 5] = [
     ("mpi_assert_no_any_tag", "false"),
     ("mpi_assert_no_any_source", "false"),
     ("mpi_assert_exact_length", "false"),
     ("mpi_assert_allow_overtaking", "false"),
     ("mpi_assert_strict_persistent_collective_ordering", "false"),
-    MEMORY_KINDS,
 ];
 
 pub struct CommObject {
@@ -63,7 +60,7 @@ impl HasSite for Ref<CommObject> {
 pub fn extras(handler: Option<Handler>, hints: &Info) -> Extras {
     let extras = Extras::new(handler, Info::default());
     if hints.iter().len() > 0 {
-        known_hints(&extras).update_known(hints);
+        memory_kinds::update(&mut known_hints(&extras), hints);
     }
     extras
 }

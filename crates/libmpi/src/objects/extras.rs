@@ -8,7 +8,8 @@ use rankwire_mpi::Info;
 
 use super::attributes::Attributes;
 use super::errhandler::Handler;
-use crate::table::lock;
+use super::stream::StreamObject;
+use crate::table::{Held, lock};
 
 #[derive(Default)]
 pub struct Extras {
@@ -17,6 +18,8 @@ pub struct Extras {
     /// The hints that the object knows, with their present values.
     pub hints: Mutex<Info>,
     pub attributes: Attributes,
+    /// Those of a communicator that was made with streams.
+    pub streams: Vec<Option<Held<StreamObject>>>,
 }
 
 impl Extras {

@@ -9,6 +9,7 @@ pub mod errhandler;
 pub mod extras;
 pub mod file;
 pub mod generalized;
+pub mod memory_kinds;
 pub mod op;
 pub mod plain_requests;
 pub mod recipe;
@@ -16,6 +17,7 @@ pub mod request;
 pub mod section_copy;
 pub mod section_type;
 pub mod session;
+pub mod stream;
 pub mod window;
 
 use std::ffi::OsString;

@@ -12,14 +12,13 @@ use crate::table::Table;
 pub static WINDOWS: Table<WindowObject> = Table::new(0x30..0x38);
 
 /// Only the last two change anything. The others are promises, which are accepted and reported.
-const HINTS: [(&str, &str); 9] = [
+const HINTS: [(&str, &str); 8] = [
     ("no_locks", "false"),
     ("accumulate_ordering", "rar,raw,war,waw"),
     ("accumulate_ops", "same_op_no_op"),
     ("mpi_accumulate_granularity", "0"),
     ("same_size", "false"),
     ("same_disp_unit", "false"),
-    ("mpi_memory_alloc_kinds", "mpi,system"),
     ("alloc_shared_noncontig", "false"),
     ("mpi_minimum_memory_alignment", "64"),
 ];
@@ -41,7 +40,7 @@ pub struct WindowObject {
 impl WindowObject {
     pub fn new(core: Window, hints: &Info) -> WindowObject {
         let mut known: Info = HINTS.into_iter().collect();
-        known.update_known(hints);
+        super::memory_kinds::update(&mut known, hints);
         let (base, shape) = core.own_part();
         let flavor = match core.flavor() {
             Flavor::Create => abi::MPI_WIN_FLAVOR_CREATE,

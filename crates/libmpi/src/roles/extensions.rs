@@ -1,10 +1,12 @@
 //! Roles of MPICH's extensions.
 
-use rankwire_mpi::{Result, ensure};
+use rankwire_mpi::{Result, error};
 
 use super::{Arg, Array, aint, array};
 use crate::abi::{self, RawHandle};
 pub use crate::objects::generalized::PollFn;
+use crate::objects::stream::{STREAMS, StreamObject};
+use crate::table::Held;
 
 pub type WaitFn = Option<extern "C" fn()>;
 pub type AsyncPollFn = Option<extern "C" fn(usize) -> i32>;
@@ -23,16 +25,16 @@ pub type RequestClass = i32;
 pub type SignedCount = i64;
 pub use super::{int as request_class, raw_count as signed_count, tool_enum as async_thing};
 
-pub type NullStream = ();
+/// `None` for `MPIX_STREAM_NULL`.
+pub type Stream = Option<Held<StreamObject>>;
 
-pub fn null_stream(stream: Arg) -> Result<NullStream> {
-    ensure!(
-        stream.value == i64::from(abi::MPIX_STREAM_NULL),
-        Arg,
-        "stream is {:#x}, not MPIX_STREAM_NULL",
-        stream.value
-    );
-    Ok(())
+pub fn stream(handle: Arg) -> Result<Stream> {
+    if handle.value == i64::from(abi::MPIX_STREAM_NULL) {
+        return Ok(None);
+    }
+    let unknown =
+        || error!(Arg, "{} is {:#x}, which has been freed or is not a stream", handle.name, handle.value);
+    STREAMS.hold(handle.value as u32).map(Some).ok_or_else(unknown)
 }
 
 /// Pairs of an address and a length.

@@ -36,6 +36,9 @@ pub use {status as f08_status, status as fortran_status};
 #[derive(Clone, Copy)]
 pub struct OutStatus(*mut RawStatus);
 
+// SAFETY: the status of an enqueued call is the library's to write, on any thread, until the stream has passed it.
+unsafe impl Send for OutStatus {}
+
 #[inline(always)]
 pub unsafe fn out_status(pointer: Arg<*mut u8>) -> Result<OutStatus> {
     OutStatuses(pointer).at(0)

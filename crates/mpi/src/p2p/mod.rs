@@ -9,7 +9,7 @@ use rankwire_datatype::Buffer;
 pub use rankwire_engine::{ANY_SOURCE, ANY_TAG, Claim, Operation};
 use rankwire_engine::{ANYONE, Envelope, Lane, Outgoing, Peer, REPLY, RequestId};
 
-use crate::comm_core::Traffic;
+use crate::comm_core::{Route, Traffic};
 use crate::scratch::Scratch;
 pub use crate::send_buffer::{Attachment, SendBuffer};
 use crate::status::focus_on;
@@ -153,6 +153,44 @@ impl Comm {
             Some(pattern) => self.lane.receive_from(self.peer_of(source), pattern, buffer, owner),
             None => Operation::complete(self.lane, FROM_NOBODY),
         }
+    }
+
+    /// Messages between those two streams of their ranks match only each other.
+    fn context_between(&self, streams: [usize; 2]) -> u64 {
+        let route =
+            if streams == [0, 0] { self.route } else { Route::derived((self.route, "streams", streams)) };
+        route.context(Traffic::PointToPoint)
+    }
+
+    /// A standard send from one stream of a multiplexed communicator to another.
+    pub fn start_send_between(
+        &self,
+        streams: [usize; 2],
+        buffer: &Buffer,
+        to: Destination,
+        tag: i32,
+        owner: u32,
+    ) -> Operation {
+        let Some(mut to) = to.map(|rank| self.outgoing(rank, tag)) else {
+            return Operation::complete(self.lane, Status::EMPTY);
+        };
+        to.envelope.context = self.context_between(streams);
+        self.lane.send(to, buffer, false, owner)
+    }
+
+    pub fn start_receive_between(
+        &self,
+        streams: [usize; 2],
+        buffer: Buffer,
+        source: Source,
+        tag: i32,
+        owner: u32,
+    ) -> Operation {
+        let Some(pattern) = self.pattern(source, tag) else {
+            return Operation::complete(self.lane, FROM_NOBODY);
+        };
+        let pattern = Envelope { context: self.context_between(streams), ..pattern };
+        self.lane.receive_from(self.peer_of(source), pattern, buffer, owner)
     }
 
     /// The way of an active message, or of a reply to one.

@@ -2,7 +2,9 @@
 
 pub mod callbacks;
 pub mod checkpoints;
+pub mod enqueue;
 pub mod faults;
 pub mod progress;
 pub mod queries;
+pub mod streams;
 mod unsupported;

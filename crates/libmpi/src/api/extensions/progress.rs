@@ -1,4 +1,4 @@
-//! Extensions by which a program joins in the making of progress. The only stream is `MPIX_STREAM_NULL`.
+//! Extensions by which a program joins in the making of progress. That is for all streams at once.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -65,12 +65,12 @@ pub fn MPIX_Grequest_class_allocate(
     start_request(callbacks, extra_state, request)
 }
 
-pub fn MPIX_Stream_progress(_stream: NullStream) -> Result {
+pub fn MPIX_Stream_progress(_stream: Stream) -> Result {
     process::runtime()?.engine.lane(0).progress_everywhere();
     Ok(())
 }
 
-pub fn MPIX_Start_progress_thread(_stream: NullStream) -> Result {
+pub fn MPIX_Start_progress_thread(_stream: Stream) -> Result {
     match &mut *lock(&THREAD) {
         Some((_, starts)) => *starts += 1,
         none => *none = Some((ProgressThread::start(process::runtime()?.engine)?, 1)),
@@ -78,7 +78,7 @@ pub fn MPIX_Start_progress_thread(_stream: NullStream) -> Result {
     Ok(())
 }
 
-pub fn MPIX_Stop_progress_thread(_stream: NullStream) -> Result {
+pub fn MPIX_Stop_progress_thread(_stream: Stream) -> Result {
     let mut thread = lock(&THREAD);
     let (_, starts) = thread.as_mut().ok_or_else(|| error!(Other, "no progress thread has been started"))?;
     *starts -= 1;
@@ -87,7 +87,7 @@ pub fn MPIX_Stop_progress_thread(_stream: NullStream) -> Result {
 }
 
 /// A task is known to its function by its state.
-pub fn MPIX_Async_start(poll_fn: AsyncPollFn, extra_state: Address, _stream: NullStream) -> Result {
+pub fn MPIX_Async_start(poll_fn: AsyncPollFn, extra_state: Address, _stream: Stream) -> Result {
     let (poll, state) = (poll_fn.ok_or_else(|| error!(Arg, "poll_fn is NULL"))?, extra_state.value());
     let (engine, mut has_returned) = (process::runtime()?.engine, false);
     engine.expect_own_requests();
@@ -108,7 +108,7 @@ pub fn MPIX_Async_spawn(
     _async_thing: AsyncThing,
     poll_fn: AsyncPollFn,
     extra_state: Address,
-    stream: NullStream,
+    stream: Stream,
 ) -> Result {
     MPIX_Async_start(poll_fn, extra_state, stream)
 }

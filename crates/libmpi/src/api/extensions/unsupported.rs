@@ -28,33 +28,6 @@ macro_rules! unsupported {
 }
 
 unsupported! {
-    "streams":
-        MPIX_Stream_create()
-        MPIX_Stream_free()
-        MPIX_Stream_comm_create(comm)
-        MPIX_Stream_comm_create_multiplex(comm)
-        MPIX_Comm_get_stream(comm)
-        MPIX_Stream_send(buf count datatype rank tag comm)
-        MPIX_Stream_send_c(buf count datatype rank tag comm)
-        MPIX_Stream_isend(buf count datatype rank tag comm)
-        MPIX_Stream_isend_c(buf count datatype rank tag comm)
-        MPIX_Stream_recv(buf count datatype rank tag comm)
-        MPIX_Stream_recv_c(buf count datatype rank tag comm)
-        MPIX_Stream_irecv(buf count datatype rank tag comm)
-        MPIX_Stream_irecv_c(buf count datatype rank tag comm);
-    "operations on GPU streams":
-        MPIX_Send_enqueue(buf count datatype rank tag comm)
-        MPIX_Send_enqueue_c(buf count datatype rank tag comm)
-        MPIX_Isend_enqueue(buf count datatype rank tag comm)
-        MPIX_Isend_enqueue_c(buf count datatype rank tag comm)
-        MPIX_Recv_enqueue(buf count datatype rank tag comm)
-        MPIX_Recv_enqueue_c(buf count datatype rank tag comm)
-        MPIX_Irecv_enqueue(buf count datatype rank tag comm)
-        MPIX_Irecv_enqueue_c(buf count datatype rank tag comm)
-        MPIX_Allreduce_enqueue(sendbuf recvbuf count datatype op comm)
-        MPIX_Allreduce_enqueue_c(sendbuf recvbuf count datatype op comm)
-        MPIX_Wait_enqueue()
-        MPIX_Waitall_enqueue();
     "thread communicators":
         MPIX_Threadcomm_init(comm)
         MPIX_Threadcomm_start(comm)

@@ -8,6 +8,7 @@ use crate::api::errors::call_handler;
 use crate::objects::Kind;
 use crate::objects::errhandler::{Handler, UserHandler};
 use crate::objects::file::{FILES, FileObject};
+use crate::objects::memory_kinds;
 use crate::roles::{self, *};
 use crate::table::lock;
 
@@ -40,7 +41,8 @@ fn mode_of(amode: Int) -> Result<Mode> {
 pub fn MPI_File_open(comm: RawComm, filename: Text, amode: Int, info: Hints, fh: Out<File>) -> Result {
     fh.give(abi::MPI_FILE_NULL)?;
     let core = file::File::open(&roles::intra_comm(comm)?.core, filename, mode_of(amode), &info)?;
-    let mut fixed_hints = Hints::from_iter([("mpi_memory_alloc_kinds", "mpi,system")]);
+    let mut fixed_hints = Hints::default();
+    memory_kinds::update(&mut fixed_hints, &info);
     if filename.len() < abi::MPI_MAX_INFO_VAL as usize {
         fixed_hints.set("filename", filename);
     }
@@ -92,7 +94,7 @@ pub fn MPI_File_set_info(fh: File, info: Hints) -> Result {
 
 pub fn MPI_File_get_info(fh: File, info_used: Out<Info>) -> Result {
     let used = fh.hints().iter().chain(lock(&fh.extras.hints).iter()).collect();
-    info_used.create(used)
+    info_used.create(memory_kinds::added_to(used))
 }
 
 pub fn MPI_File_set_atomicity(fh: File, flag: Flag) -> Result {

@@ -7,6 +7,7 @@ use crate::api::attributes::{address_of, answer, create_key, free_key};
 use crate::api::errors::call_handler;
 use crate::objects::Kind;
 use crate::objects::errhandler::{Handler, UserHandler};
+use crate::objects::memory_kinds;
 use crate::roles::*;
 use crate::table::lock;
 
@@ -59,12 +60,12 @@ pub fn MPI_Win_get_name(win: WinOrNull, win_name: OutText, resultlen: Out<Size>)
 }
 
 pub fn MPI_Win_set_info(win: Win, info: Info) -> Result {
-    lock(&win.extras.hints).update_known(&lock(&info));
+    memory_kinds::update(&mut lock(&win.extras.hints), &lock(&info));
     Ok(())
 }
 
 pub fn MPI_Win_get_info(win: Win, info_used: Out<Info>) -> Result {
-    info_used.create(lock(&win.extras.hints).clone())
+    info_used.create(memory_kinds::added_to(lock(&win.extras.hints).clone()))
 }
 
 pub fn MPI_Win_create_errhandler(win_errhandler_fn: WinErrorFn, errhandler: Out<Errhandler>) -> Result {
