@@ -1,8 +1,10 @@
 /* soak SEED ROUNDS: a random but correct MPI program. Every rank derives all of it from the seed, and so knows what
-   each receive, collective and window must hold. Its output depends only on the arguments and the world's size. */
+   each receive, collective and window must hold. Its output depends only on the arguments and the world's size.
+   With -DDEVICE, its buffers and windows are in all the kinds of memory that CUDA has. */
 
 /* Each of these uses those before it. */
 #include "soak.h"
+#include "soak_memory.h"
 #include "soak_data.h"
 #include "soak_messages.h"
 #include "soak_races.h"

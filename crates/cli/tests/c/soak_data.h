@@ -119,19 +119,21 @@ struct buffer {
     struct description as;
     size_t bytes;
     unsigned char *actual, *model;
+    enum memory_kind kind;
 };
 
 #define ARGUMENTS(buffer) (buffer)->actual, (buffer)->as.count, (buffer)->as.type
 
 static void wipe(struct buffer *buffer) {
-    memset(buffer->actual, UNTOUCHED, buffer->bytes);
     memset(buffer->model, UNTOUCHED, buffer->bytes);
+    transfer(buffer->kind, buffer->actual, buffer->model, buffer->bytes);
 }
 
 static struct buffer new_buffer(struct layout layout, int blocks) {
     /* The bytes at the end catch an overrun. */
     size_t bytes = (size_t)blocks * span_of(&layout) * layout.unit + 16;
-    struct buffer buffer = {layout, describe(&layout), bytes, malloc(bytes), malloc(bytes)};
+    enum memory_kind kind = random_kind();
+    struct buffer buffer = {layout, describe(&layout), bytes, allocate(kind, bytes), malloc(bytes), kind};
     CHECK(buffer.actual && buffer.model);
     wipe(&buffer);
     return buffer;
@@ -139,7 +141,7 @@ static struct buffer new_buffer(struct layout layout, int blocks) {
 
 static void free_buffer(struct buffer *buffer) {
     forget(&buffer->as);
-    free(buffer->actual);
+    release(buffer->kind, buffer->actual);
     free(buffer->model);
 }
 
@@ -148,7 +150,7 @@ static unsigned value_of(uint64_t key, int element) {
     return bits ^ bits >> 19;
 }
 
-/* Writes the first `elements` values of `key` to a block of `image`, which is `actual` or `model`. */
+/* Writes the first `elements` values of `key` to a block of `image`. */
 static void paint(const struct layout *layout, unsigned char *image, int block, int elements, uint64_t key) {
     for (int run = 0, element = 0; element < elements; run++) {
         size_t place = (size_t)block * span_of(layout) + start_of_run(layout, run);
@@ -170,13 +172,16 @@ static void expect(struct buffer *buffer, int block, int elements, uint64_t key)
 static void provide(struct buffer *buffer, int block, uint64_t key) {
     size_t bytes = (size_t)span_of(&buffer->layout) * buffer->layout.unit;
     expect(buffer, block, elements_of(&buffer->layout), key);
-    memcpy(buffer->actual + block * bytes, buffer->model + block * bytes, bytes);
+    transfer(buffer->kind, buffer->actual + block * bytes, buffer->model + block * bytes, bytes);
 }
 
-static void compare(const char *what, const void *actual, const void *model, size_t bytes) {
-    const unsigned char *is = actual, *wanted = model;
+static void compare(const char *what, enum memory_kind kind, const void *actual, const void *model, size_t bytes) {
+    unsigned char *copy = kind == ON_HOST ? NULL : zeroes(bytes, 1);
+    const unsigned char *is = copy ? copy : actual, *wanted = model;
+    if (copy)
+        transfer(kind, copy, actual, bytes);
     if (!memcmp(is, wanted, bytes))
-        return;
+        return free(copy);
     size_t at = 0;
     while (at < bytes - 1 && is[at] == wanted[at])
         at++;
@@ -185,6 +190,6 @@ static void compare(const char *what, const void *actual, const void *model, siz
 
 /* Wiping the buffer afterwards spoils the data of a send that was called complete too soon. */
 static void verify(const char *what, struct buffer *buffer) {
-    compare(what, buffer->actual, buffer->model, buffer->bytes);
+    compare(what, buffer->kind, buffer->actual, buffer->model, buffer->bytes);
     wipe(buffer);
 }

@@ -261,14 +261,15 @@ static void use_window(struct team *team, enum flavour flavour, int epochs) {
         window.models[rank] = zeroes(window.words, unit);
         paint(&whole, (unsigned char *)window.models[rank], 0, window.words, roll(&team->common));
     }
+    enum memory_kind kind = flavour == CREATED ? random_kind() : ON_HOST;
     if (flavour == CREATED)
-        MPI_Win_create(window.base = zeroes(window.words, unit), bytes, unit, MPI_INFO_NULL, team->comm, &window.win);
+        MPI_Win_create(window.base = allocate(kind, bytes), bytes, unit, MPI_INFO_NULL, team->comm, &window.win);
     else
         (flavour == SHARED ? MPI_Win_allocate_shared : MPI_Win_allocate)(bytes, unit, MPI_INFO_NULL, team->comm,
                                                                          &window.base, &window.win);
     MPI_Win_set_errhandler(window.win, window_handler);
     MPI_Win_lock(MPI_LOCK_EXCLUSIVE, me, 0, window.win);
-    memcpy(window.base, window.models[me], bytes);
+    transfer(kind, window.base, window.models[me], bytes);
     MPI_Win_unlock(me, window.win);
     for (; epochs > 0; epochs--) {
         MPI_Barrier(team->comm);
@@ -286,13 +287,13 @@ static void use_window(struct team *team, enum flavour flavour, int epochs) {
         if (flavour == SHARED)
             MPI_Win_shared_query(window.win, owner, &their_bytes, &their_unit, &part);
         MPI_Win_lock(MPI_LOCK_SHARED, owner, 0, window.win);
-        compare("a window", part, window.models[owner], bytes);
+        compare("a window", kind, part, window.models[owner], bytes);
         MPI_Win_unlock(owner, window.win);
         tallies[EPOCHS]++;
     }
     MPI_Win_free(&window.win);
     if (flavour == CREATED)
-        free(window.base);
+        release(kind, window.base);
     for (int rank = 0; rank < team->size; rank++)
         free(window.models[rank]);
 }
