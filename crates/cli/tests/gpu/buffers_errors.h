@@ -1,0 +1,108 @@
+/* Bad buffers and a failing driver give errors that say what happened, and the library goes on. */
+#include <sys/mman.h>
+
+#define REFUSED_BY(class, Name, ...) says(MPI_##Name(__VA_ARGS__), class, "MPI_" #Name)
+
+static void says(int code, int class, const char *words) {
+    char text[MPI_MAX_ERROR_STRING];
+    int length;
+    MPI_Error_string(code, text, &length);
+    if (class_of(code) == class && strstr(text, words)) return;
+    fprintf(stderr, "rank %d: %s: wanted class %d and \"%s\", got class %d and \"%s\"\n", rank, step, class, words,
+            class_of(code), text);
+    exit(1);
+}
+
+static void return_errors(void) {
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+}
+
+/* Rank 0's send must fail. Rank 1's receive must then fail too, or never match. Returns the sender's error. */
+static int doomed_send(const void *data, int bytes) {
+    void *room = malloc(bytes);
+    MPI_Request request;
+    MPI_Status status;
+    int code = MPI_SUCCESS, is_cancelled;
+    if (rank == 0) code = MPI_Send(data, bytes, MPI_BYTE, 1, 1, WORLD);
+    else MPI_Irecv(room, bytes, MPI_BYTE, 0, 1, WORLD, &request);
+    MPI_Barrier(WORLD);
+    if (rank == 1 && (MPI_Cancel(&request), MPI_Wait(&request, &status) == MPI_SUCCESS))
+        MPI_Test_cancelled(&status, &is_cancelled), CHECK(is_cancelled);
+    MPI_Barrier(WORLD);
+    free(room);
+    return code;
+}
+
+static void refuse_to_send(const void *data, int bytes) {
+    STEP("%d bytes", bytes);
+    int code = doomed_send(data, bytes);
+    if (rank == 0) says(code, MPI_ERR_BUFFER, "MPI_Send");
+}
+
+static void overrun(void) {
+    enum { BYTES = 2 * MIB };
+    char *data = allocate(ON_DEVICE, BYTES), *host = malloc(2 * BYTES);
+    MPI_Datatype backwards;
+    MPI_Request request;
+    return_errors();
+    refuse_to_send(data, BYTES + 1);
+    refuse_to_send(data + BYTES - 4, 8);
+    REFUSED_BY(MPI_ERR_BUFFER, Irecv, data + 1, BYTES, MPI_BYTE, PREVIOUS, 0, WORLD, &request);
+    REFUSED_BY(MPI_ERR_BUFFER, Allreduce, host, data, BYTES / 4 + 1, MPI_INT, MPI_SUM, WORLD);
+    REFUSED_BY(MPI_ERR_BUFFER, Allgather, host, BYTES / size + 1, MPI_BYTE, data, BYTES / size + 1, MPI_BYTE, WORLD);
+    REFUSED_BY(MPI_ERR_BUFFER, Pack, data, BYTES + 1, MPI_BYTE, host, 2 * BYTES, &(int){0}, WORLD);
+    /* This one runs off the allocation's start. */
+    MPI_Type_vector(2, 1, -1, MPI_INT, &backwards);
+    MPI_Type_commit(&backwards);
+    REFUSED_BY(MPI_ERR_BUFFER, Isend, data, 1, backwards, NEXT, 0, WORLD, &request);
+    MPI_Type_free(&backwards);
+    short_and_long(ON_DEVICE, ON_DEVICE);
+    release(ON_DEVICE, data), free(host);
+}
+
+static void freed(void) {
+    void *data = allocate(ON_DEVICE, 4 * MIB), *other = allocate(ON_DEVICE, 4 * MIB);
+    return_errors();
+    /* The library has known it as good. */
+    pass_on(data, other, 8);
+    release(ON_DEVICE, data);
+    refuse_to_send(data, 8), refuse_to_send(data, MIB);
+    short_and_long(ON_DEVICE, ON_DEVICE);
+    release(ON_DEVICE, other);
+}
+
+/* The range stays reserved, so that nothing else comes to lie there. */
+static void unmapped(void) {
+    void *data = mmap(NULL, MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    return_errors();
+    short_and_long(ON_DEVICE, ON_DEVICE);
+    refuse_to_send(data, 8), refuse_to_send(data, MIB);
+    short_and_long(ON_DEVICE, ON_DEVICE);
+}
+
+static void blames_the_driver(int code) {
+    says(code, MPI_ERR_OTHER, "cuMemcpyAsync");
+    says(code, MPI_ERR_OTHER, dlsym(driver, "cuGetErrorName") ? "CUDA_ERROR_ECC_UNCORRECTABLE" : "214");
+}
+
+/* The only copy of a short message fails, or the second of a long one. The pool's memory is always staged. */
+static void failing_copy(void) {
+    enum { LONG = 16 * MIB };
+    void *data = allocate(IN_POOL, LONG), *host = calloc(LONG, 1);
+    struct stand_in *stand_in = driver_symbol("stand_in");
+    return_errors();
+    for (int nth = 1; nth <= 2; nth++) {
+        int bytes = nth == 1 ? 8 : LONG;
+        STEP("sending %d bytes", bytes);
+        stand_in->failing_copy = rank == 0 ? nth : 0;
+        int code = doomed_send(data, bytes);
+        if (rank == 0) blames_the_driver(code);
+        STEP("receiving %d bytes", bytes);
+        stand_in->failing_copy = rank == 1 ? nth : 0;
+        if (rank == 0) MPI_Send(host, bytes, MPI_BYTE, 1, 0, WORLD);
+        else blames_the_driver(MPI_Recv(data, bytes, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE));
+        short_and_long(IN_POOL, ON_DEVICE);
+    }
+    release(IN_POOL, data), free(host);
+}
