@@ -19,6 +19,7 @@ mod failures;
 mod faults;
 mod files;
 mod fortran;
+mod gpu;
 mod host_failures;
 mod host_files;
 mod hosts;
