@@ -12,13 +12,13 @@ GRACE_S = 5
 
 
 class JobError(Exception):
-    """A command has failed or run out of time. `output` is what it had printed."""
+    """A command has failed or run out of time. `output` is what it had printed, and `said` its last words."""
 
     def __init__(self, command: list[str], is_late: bool, output: bytes, errors: bytes) -> None:
         self.is_late = is_late
         self.output = output.decode(errors="replace")
-        said = " ".join((errors or output).decode(errors="replace").split())[-300:]
-        super().__init__(f"{' '.join(command)} {'ran out of time' if is_late else 'failed'}: {said}")
+        self.said = " ".join((errors or output).decode(errors="replace").split())[-300:]
+        super().__init__(f"{' '.join(command)} {'ran out of time' if is_late else 'failed'}: {self.said}")
 
 
 def run(command: list[str], limit: float, env: dict[str, str] | None = None, cwd: Path | None = None) -> str:

@@ -21,6 +21,12 @@ MPICH_YIELDS = (
     " MPIR_CVAR_CH4_PROGRESS_THROTTLE_NO_PROGRESS_COUNT=32"
 )
 OPEN_MPI_TCP = "OMPI_MCA_btl=self,tcp OMPI_MCA_btl_tcp_if_include=lo"
+OPEN_MPI_CUDA = "OMPI_MCA_opal_cuda_support=1 OMPI_MCA_accelerator=cuda"
+# It passes over UCX on a machine with no adapter, unless it is told to take any.
+OPEN_MPI_UCX = (
+    f"{OPEN_MPI_CUDA} OMPI_MCA_pml=ucx OMPI_MCA_pml_ucx_tls=any OMPI_MCA_pml_ucx_devices=any"
+    " UCX_TLS=self,sm,cuda_copy,cuda_ipc"
+)
 TCP_PROVIDER = "FI_PROVIDER=tcp FI_TCP_IFACE=lo"
 # By default that provider stops reading after 64 unexpected messages, which hangs MPICH and Intel MPI.
 PEERS_PROVIDER = f"{TCP_PROVIDER} FI_TCP_MAX_SAVED=65535"
@@ -47,6 +53,9 @@ SETTINGS = {
         # It starts only with ofi_rxm on top, and its windows stay on its own TCP.
         "fabric": f"{OPEN_MPI_TCP} OMPI_MCA_pml=cm OMPI_MCA_mtl=ofi FI_PROVIDER=tcp;ofi_rxm FI_TCP_IFACE=lo"
         " OMPI_MCA_opal_common_ofi_provider_include=tcp;ofi_rxm",
+        "cuda-ob1": f"{OPEN_MPI_CUDA} OMPI_MCA_btl=self,smcuda",
+        "cuda-ucx": OPEN_MPI_UCX,
+        "cuda-ucc": f"{OPEN_MPI_UCX} OMPI_MCA_coll_ucc_enable=1 OMPI_MCA_coll_ucc_priority=100",
     },
     "intel": {
         "": "I_MPI_FABRICS=shm",
