@@ -45,7 +45,8 @@ static void run_collective(struct call call, void *out, void *in) {
         RUN(ALLTOALLV, Alltoallv, alltoallv, source, pairs, starts, type, in, pairs, starts, type, WORLD);
         RUN(ALLTOALLW, Alltoallw, alltoallw, source, pairs, bytes, types, in, pairs, bytes, types, WORLD);
         RUN(NEIGHBOR_ALLGATHER, Neighbor_allgather, neighbor_allgather, out, n, type, in, n, type, circle);
-        RUN(NEIGHBOR_ALLGATHERV, Neighbor_allgatherv, neighbor_allgatherv, out, n, type, in, evens, starts, type, circle);
+        RUN(NEIGHBOR_ALLGATHERV, Neighbor_allgatherv, neighbor_allgatherv, out, n, type, in, evens, starts, type,
+            circle);
         RUN(NEIGHBOR_ALLTOALL, Neighbor_alltoall, neighbor_alltoall, out, n, type, in, n, type, circle);
         RUN(NEIGHBOR_ALLTOALLV, Neighbor_alltoallv, neighbor_alltoallv, out, evens, starts, type, in, evens, starts,
             type, circle);
@@ -74,7 +75,7 @@ static void check_collective(struct call call, enum mix mix) {
     struct buffer out = new_buffer(kind, bytes, turn % 3 * 8);
     struct buffer in = new_buffer(mix == ALL_KINDS ? kind + turn / MEMORY_KINDS : kind, bytes, turn % 4 * 8);
     call.root = turn / 3 % size;
-    STEP("collective %d in form %d, mix %d, %d items, in place %d", call.which, call.form, mix, call.count, call.in_place);
+    STEP("call %d, form %d, mix %d, %d items, in place %d", call.which, call.form, mix, call.count, call.in_place);
     ON_BOTH_SIDES run_collective(call, AT(out), AT(in));
     /* What follows a scattered result in place is undefined. */
     if (call.in_place && (call.which == REDUCE_SCATTER || call.which == REDUCE_SCATTER_BLOCK)) {

@@ -37,8 +37,8 @@ static MPI_Datatype shaped(enum shape shape, int grains) {
         break;
     case INDEXED: type = indexed_type(ints); break;
     default:
-        MPI_Type_create_struct(3, (int[]){1, 3, 2}, (MPI_Aint[]){40, 0, 21}, (MPI_Datatype[]){MPI_INT, MPI_INT, MPI_INT},
-                               &part);
+        MPI_Type_create_struct(3, (int[]){1, 3, 2}, (MPI_Aint[]){40, 0, 21},
+                               (MPI_Datatype[]){MPI_INT, MPI_INT, MPI_INT}, &part);
         MPI_Type_contiguous(ints / 6, part, &type);
     }
     if (part != MPI_DATATYPE_NULL) MPI_Type_free(&part);
@@ -55,7 +55,8 @@ static void datatypes(void) {
         struct buffer in = new_buffer(pass == 2 ? turn / MEMORY_KINDS : ON_DEVICE, span(grains), turn % 5 * 4);
         MPI_Datatype sent = shaped(from, grains), received = shaped(to, grains);
         STEP("%d grains from shape %d in kind %d to shape %d", grains, from, out.kind, to);
-        ON_BOTH_SIDES MPI_Sendrecv(AT(out), 1, sent, NEXT, 0, AT(in), 1, received, PREVIOUS, 0, WORLD, MPI_STATUS_IGNORE);
+        ON_BOTH_SIDES
+            MPI_Sendrecv(AT(out), 1, sent, NEXT, 0, AT(in), 1, received, PREVIOUS, 0, WORLD, MPI_STATUS_IGNORE);
         VERIFY(in);
         /* This message ends inside the receiver's type. */
         ON_BOTH_SIDES MPI_Sendrecv(AT(out), GRAIN * grains - 7, MPI_INT, turn % 2 ? rank : NEXT, 0, AT(in), 1, received,

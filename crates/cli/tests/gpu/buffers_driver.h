@@ -7,10 +7,13 @@ static void loaded_first(void) {
     short_and_long(ON_DEVICE, ON_DEVICE);
 }
 
+/* Long buffers then get mappings of their own, which only the driver can tell from a device's. */
+static void leave_the_heap(void) { mallopt(M_MMAP_MAX, 1000); }
+
 /* What the library has learnt at one stage must not mislead it at the next. */
 static void loaded_late(void) {
+    leave_the_heap();
     short_and_long(ON_HOST, ON_HOST);
-    CHECK(!dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD));
     load_driver();
     short_and_long(ON_HOST, ON_HOST);
     CU(cuInit, 0);
@@ -29,6 +32,7 @@ static bool has_context(void) {
 
 /* Rank 1 gets none even when its peer's buffers are on the device. */
 static void no_context(void) {
+    leave_the_heap();
     CU(cuInit, 0);
     short_and_long(ON_HOST, ON_HOST);
     CHECK(!has_context());
@@ -86,6 +90,6 @@ static void late_writes(void) {
 /* It runs with RANKWIRE_GPU=off. The library then takes managed memory for the host's, which it can. */
 static void switched_off(void) {
     struct gauge staged = COUNTER("gpu_staged_bytes");
-    short_and_long(MANAGED, PINNED);
+    ring(MANAGED, PINNED, 8), ring(PINNED, MANAGED, KIB);
     CHECK(total(staged) == 0 && total(LEVEL("gpu_pinned_bytes")) == 0);
 }

@@ -25,7 +25,8 @@ ACCESS_FILE(read)
 static MPI_File open_file(int form, const char *datarep) {
     MPI_File file;
     MPI_Datatype grain;
-    MPI_Type_create_subarray(1, &(int){size * GRAIN}, &(int){GRAIN}, &(int){rank * GRAIN}, MPI_ORDER_C, MPI_INT, &grain);
+    int all = size * GRAIN, first = rank * GRAIN;
+    MPI_Type_create_subarray(1, &all, &(int){GRAIN}, &first, MPI_ORDER_C, MPI_INT, &grain);
     MPI_Type_commit(&grain);
     MPI_File_open(WORLD, side == TWIN ? "twin" : "actual", MPI_MODE_CREATE | MPI_MODE_RDWR, MPI_INFO_NULL, &file);
     MPI_File_set_view(file, 0, MPI_INT, form == 5 ? MPI_INT : grain, datarep, MPI_INFO_NULL);

@@ -41,7 +41,8 @@ enum { SEND_MODES = 4 };
 static void send_in(int form, int mode, const void *data, int bytes) {
     __typeof__(MPI_Send) *const sends[] = {MPI_Send, MPI_Ssend, MPI_Bsend, MPI_Rsend};
     __typeof__(MPI_Isend) *const starts[][SEND_MODES] = {
-        {MPI_Isend, MPI_Issend, MPI_Ibsend, MPI_Irsend}, {MPI_Send_init, MPI_Ssend_init, MPI_Bsend_init, MPI_Rsend_init}};
+        {MPI_Isend, MPI_Issend, MPI_Ibsend, MPI_Irsend},
+        {MPI_Send_init, MPI_Ssend_init, MPI_Bsend_init, MPI_Rsend_init}};
     MPI_Request request = MPI_REQUEST_NULL;
     if (form == 0) sends[mode](data, bytes, MPI_BYTE, NEXT, 0, WORLD);
     else starts[form - 1][mode](data, bytes, MPI_BYTE, NEXT, 0, WORLD, &request);
@@ -120,7 +121,8 @@ static void partitioned(void) {
     enum { PARTS = 6 };
     for (int turn = 0; turn < 2 * MEMORY_KINDS; turn++) {
         int each = turn % 2 ? 100 * KIB + 1 : 10;
-        struct buffer data = new_buffer(turn / 2 * rank, PARTS * each, turn), fresh = new_buffer(ON_HOST, PARTS * each, 0);
+        struct buffer data = new_buffer(turn / 2 * rank, PARTS * each, turn);
+        struct buffer fresh = new_buffer(ON_HOST, PARTS * each, 0);
         STEP("turn %d", turn);
         MPI_Request requests[SIDES];
         ON_BOTH_SIDES {
@@ -133,7 +135,8 @@ static void partitioned(void) {
                 transfer(side ? data.kind : ON_HOST, AT(data) + part * each, fresh.twin + part * each, each);
                 MPI_Pready(part, requests[side]);
             }
-            for (int part = 0, flag; part < PARTS / 2 && rank == 1; part += flag) MPI_Parrived(requests[side], part, &flag);
+            for (int part = 0, flag; part < PARTS / 2 && rank == 1; part += flag)
+                MPI_Parrived(requests[side], part, &flag);
             if (side == ACTUAL) VERIFY(data);
             MPI_Wait(&requests[side], MPI_STATUS_IGNORE);
         }
@@ -147,7 +150,8 @@ static void replace(void) {
     for (int kind = 0; kind < MEMORY_KINDS; kind++) EACH(LENGTHS, i) {
         struct buffer data = new_buffer(kind * rank, LENGTHS[i], i);
         STEP("%d bytes", LENGTHS[i]);
-        ON_BOTH_SIDES MPI_Sendrecv_replace(AT(data), LENGTHS[i], MPI_BYTE, NEXT, 0, PREVIOUS, 0, WORLD, MPI_STATUS_IGNORE);
+        ON_BOTH_SIDES
+            MPI_Sendrecv_replace(AT(data), LENGTHS[i], MPI_BYTE, NEXT, 0, PREVIOUS, 0, WORLD, MPI_STATUS_IGNORE);
         VERIFY(data);
         ON_BOTH_SIDES {
             MPI_Isendrecv_replace(AT(data), LENGTHS[i], MPI_BYTE, NEXT, 0, PREVIOUS, 0, WORLD, &request);

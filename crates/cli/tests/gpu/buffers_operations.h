@@ -49,7 +49,8 @@ static uint64_t awkward_bits(const struct number *number) {
 static struct buffer operands(int kind, const struct number *number, size_t bytes, size_t offset) {
     struct buffer buffer = new_buffer(kind, bytes, offset);
     /* Whole words, of which the guard takes the last one's excess. */
-    for (size_t i = 0; i < bytes; i += number->width) memcpy(buffer.twin + offset + i, &(uint64_t){awkward_bits(number)}, 8);
+    for (size_t i = 0; i < bytes; i += number->width)
+        memcpy(buffer.twin + offset + i, &(uint64_t){awkward_bits(number)}, 8);
     copy_twin(buffer);
     return buffer;
 }
@@ -64,7 +65,8 @@ static int reduce_locally(const struct number *number, int count, int from_kind,
     int defined = 0, classes[SIDES];
     EACH(OPERATIONS, i) {
         STEP("%s on %d of %s at offsets %d and %d", OPERATIONS[i].name, count, number->name, from_offset, to_offset);
-        ON_BOTH_SIDES classes[side] = class_of(MPI_Reduce_local(AT(in), AT(inout), count, number->type, OPERATIONS[i].op));
+        ON_BOTH_SIDES
+            classes[side] = class_of(MPI_Reduce_local(AT(in), AT(inout), count, number->type, OPERATIONS[i].op));
         CHECK(classes[TWIN] == classes[ACTUAL]);
         if (classes[TWIN] != MPI_SUCCESS) continue;
         defined++;
@@ -90,14 +92,18 @@ static void local_bits(void) {
 
 /* The order of the operands shows in the sums of reals, and in which NaN or zero comes out. */
 static void allreduce_bits(void) {
-    const struct { int number; MPI_Op op; } calls[] = {{0, MPI_SUM}, {1, MPI_SUM}, {0, MPI_MAX}, {1, MPI_MIN}, {1, MPI_PROD},
-                                                       {2, MPI_PROD}, {3, MPI_SUM}, {4, MPI_MAXLOC}, {5, MPI_SUM}};
+    const struct { MPI_Datatype type; MPI_Op op; } calls[] = {
+        {MPI_FLOAT, MPI_SUM}, {MPI_DOUBLE, MPI_SUM}, {MPI_FLOAT, MPI_MAX}, {MPI_DOUBLE, MPI_MIN},
+        {MPI_DOUBLE, MPI_PROD}, {MPI_C_FLOAT_COMPLEX, MPI_PROD}, {MPI_C_DOUBLE_COMPLEX, MPI_SUM},
+        {MPI_DOUBLE_INT, MPI_MAXLOC}, {MPIX_C_FLOAT16, MPI_SUM}};
     EACH(calls, i) {
-        const struct number *number = &NUMBERS[calls[i].number];
+        const struct number *number = NUMBERS;
+        while (number->type != calls[i].type) number++;
         MPI_Aint lower, extent;
         MPI_Type_get_extent(number->type, &lower, &extent);
         int count = (i < 2 ? 4 * MIB : MIB / 2) / extent + 1;
-        struct buffer out = operands(ON_DEVICE, number, count * extent, 0), in = new_buffer(ON_DEVICE, count * extent, 0);
+        struct buffer out = operands(ON_DEVICE, number, count * extent, 0);
+        struct buffer in = new_buffer(ON_DEVICE, count * extent, 0);
         STEP("call %d, on %s", i, number->name);
         ON_BOTH_SIDES MPI_Allreduce(AT(out), AT(in), count, number->type, calls[i].op, WORLD);
         DROP(out), DROP(in);

@@ -17,7 +17,8 @@ static void *driver;
 static CUcontext context;
 
 static inline void load_driver(void) {
-    if (!driver && !(driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL))) fprintf(stderr, "%s\n", dlerror()), _exit(1);
+    if (!driver && !(driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL)))
+        fprintf(stderr, "%s\n", dlerror()), _exit(1);
 }
 
 static inline void *driver_symbol(const char *name) {

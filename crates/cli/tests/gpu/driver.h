@@ -83,6 +83,8 @@ struct region *add_region(struct region region);
 void remove_region(struct region *region);
 /* The lowest free device address with that much room, or 0. */
 CUdeviceptr free_address(size_t bytes);
+/* Of the file, or of none if that is -1. NULL if there is no room. */
+void *map_pages(int file, size_t bytes);
 /* Whether the bytes lie within one allocation, or are the host's. */
 bool is_addressable(CUdeviceptr address, size_t bytes);
 

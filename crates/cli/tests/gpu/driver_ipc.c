@@ -20,16 +20,11 @@ union handle {
     };
 };
 
-static void *map(int file, size_t bytes) {
-    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_POPULATE, file, 0);
-    return memory == MAP_FAILED ? NULL : memory;
-}
-
 static bool move_to_file(struct region *region) {
     int file = memfd_create("device", MFD_CLOEXEC);
     REQUIRE(file > 0, false);
     bool is_written = write(file, (void *)region->backing, region->bytes) == (ssize_t)region->bytes;
-    void *shared = is_written ? map(file, region->bytes) : NULL;
+    void *shared = is_written ? map_pages(file, region->bytes) : NULL;
     if (!shared) return close(file), false;
     free((void *)region->backing);
     region->backing = (uintptr_t)shared, region->file = file;
@@ -58,7 +53,8 @@ static void *map_exported(const union handle *handle) {
     sprintf(path, "/proc/%d/fd/%d", handle->origin.pid, handle->file);
     REQUIRE(!stat(path, &status) && status.st_ino == handle->inode, NULL);
     int file = open(path, O_RDWR | O_CLOEXEC);
-    void *memory = map(file, handle->bytes);
+    REQUIRE(file >= 0, NULL);
+    void *memory = map_pages(file, handle->bytes);
     close(file);
     return memory;
 }
@@ -71,8 +67,8 @@ OPTIONAL CUresult cuIpcOpenMemHandle_v2(CUdeviceptr *address, CUipcMemHandle opa
     REQUIRE(origin.pid != getpid(), CUDA_ERROR_INVALID_CONTEXT);
     REQUIRE(!stand_in.refuses_ipc, CUDA_ERROR_MAP_FAILED);
     for (struct region *old = regions; old < regions + region_count; old++) {
-        bool overlaps = old->origin.start < origin.start + handle.bytes && origin.start < old->origin.start + old->bytes;
-        if (old->origin.pid != origin.pid || !overlaps) continue;
+        CUdeviceptr start = old->origin.start, end = start + old->bytes;
+        if (old->origin.pid != origin.pid || end <= origin.start || origin.start + handle.bytes <= start) continue;
         REQUIRE(old->origin.id == origin.id, CUDA_ERROR_ALREADY_MAPPED);
         old->opens++, *address = old->start;
         return CUDA_SUCCESS;

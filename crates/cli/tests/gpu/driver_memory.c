@@ -62,12 +62,22 @@ bool is_addressable(CUdeviceptr address, size_t bytes) {
     return address && address < ALIAS_BIT && address - device_start >= DEVICE_BYTES;
 }
 
+void *map_pages(int file, size_t bytes) {
+    int flags = (file < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED) | MAP_POPULATE;
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, file, 0);
+    return memory == MAP_FAILED ? NULL : memory;
+}
+
+/* These have mappings of their own, since a library may take all of the heap for plain memory. */
+static bool is_on_host(enum kind kind) { return kind == MANAGED || kind == PINNED; }
+
 static CUresult allocate(enum kind kind, CUdeviceptr *address, size_t bytes) {
     ENTER(CONTEXT);
-    void *backing;
     REQUIRE(bytes > 0, CUDA_ERROR_INVALID_VALUE);
-    REQUIRE(free_address(bytes) && !posix_memalign(&backing, ALIGNMENT, bytes), CUDA_ERROR_OUT_OF_MEMORY);
-    *address = kind == DEVICE || kind == POOL ? free_address(bytes) : (uintptr_t)backing;
+    REQUIRE(free_address(bytes), CUDA_ERROR_OUT_OF_MEMORY);
+    void *backing = is_on_host(kind) ? map_pages(-1, bytes) : malloc(bytes);
+    REQUIRE(backing, CUDA_ERROR_OUT_OF_MEMORY);
+    *address = is_on_host(kind) ? (uintptr_t)backing : free_address(bytes);
     add_region((struct region){kind, *address, bytes, .backing = (uintptr_t)backing});
     return CUDA_SUCCESS;
 }
@@ -91,8 +101,9 @@ CUresult cuMemAllocHost_v2(void **address, size_t bytes) {
 static CUresult release(CUdeviceptr address, unsigned kinds) {
     struct region *region = region_at(address);
     REQUIRE(region && region->start == address && kinds >> region->kind & 1, CUDA_ERROR_INVALID_VALUE);
-    if (region->file) munmap((void *)region->backing, region->bytes), close(region->file);
+    if (region->file || is_on_host(region->kind)) munmap((void *)region->backing, region->bytes);
     else free((void *)region->backing);
+    if (region->file) close(region->file);
     remove_region(region);
     return CUDA_SUCCESS;
 }
