@@ -18,8 +18,8 @@ static const struct test_case CASES[] = {
     CASE(own_operations), CASE(local_bits), CASE(allreduce_bits), CASE(windows), CASE(atomics), CASE(idle_target),
     CASE(files), CASE(loaded_first), CASE(loaded_late), CASE(no_context), CASE(other_thread), CASE(late_writes),
     CASE(by_ipc), CASE(by_staging), CASE(by_kernels), CASE(without_kernels), CASE(pool), CASE(reused_address),
-    CASE(many_mappings), CASE(switched_off), CASE(overrun), CASE(freed), CASE(unmapped), CASE(failing_copy),
-    {NULL, NULL}};
+    CASE(many_mappings), CASE(switched_off), CASE(overrun), CASE(receive_overrun), CASE(freed), CASE(unmapped),
+    CASE(failing_copy), {NULL, NULL}};
 
 int main(int argc, char **argv) {
     int provided;

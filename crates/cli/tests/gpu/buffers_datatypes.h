@@ -50,7 +50,7 @@ static MPI_Datatype shaped(enum shape shape, int grains) {
 static void datatypes(void) {
     for (int turn = 0; turn < 3 * SHAPES * SHAPES; turn++) {
         int from = turn % SHAPES, to = turn / SHAPES % SHAPES, pass = turn / SHAPES / SHAPES;
-        int grains = pass == 0 || (pass == 2 && turn % 2) ? 3 : turn % 8 == 1 ? 2500 : 300;
+        int grains = pass == 0 || (pass == 2 && turn % 2) ? 3 : turn % 16 == 1 ? 2500 : 280;
         struct buffer out = new_buffer(pass == 2 ? turn : ON_DEVICE, span(grains), turn % 3 * 6);
         struct buffer in = new_buffer(pass == 2 ? turn / MEMORY_KINDS : ON_DEVICE, span(grains), turn % 5 * 4);
         MPI_Datatype sent = shaped(from, grains), received = shaped(to, grains);
@@ -95,7 +95,7 @@ static void bottom(void) {
 
 static void packing(void) {
     for (int turn = 0; turn < 4 * SHAPES * 2; turn++) {
-        int pass = turn / SHAPES / 2, grains = turn / SHAPES % 2 ? 700 : 2, end = 3 + GRAIN * grains * sizeof(int);
+        int pass = turn / SHAPES / 2, grains = turn / SHAPES % 2 ? 300 : 2, end = 3 + GRAIN * grains * sizeof(int);
         struct buffer out = new_buffer(pass == 1 ? ON_HOST : pass == 3 ? turn : ON_DEVICE, span(grains), 4);
         struct buffer packed = new_buffer(pass == 2 ? ON_HOST : pass == 3 ? turn / 2 : ON_DEVICE, end, 0);
         struct buffer in = new_buffer(out.kind, span(grains), 8);

@@ -27,8 +27,10 @@ static int doomed_send(const void *data, int bytes) {
     if (rank == 0) code = MPI_Send(data, bytes, MPI_BYTE, 1, 1, WORLD);
     else MPI_Irecv(room, bytes, MPI_BYTE, 0, 1, WORLD, &request);
     MPI_Barrier(WORLD);
-    if (rank == 1 && (MPI_Cancel(&request), MPI_Wait(&request, &status) == MPI_SUCCESS))
-        MPI_Test_cancelled(&status, &is_cancelled), CHECK(is_cancelled);
+    if (rank == 1 && (MPI_Cancel(&request), MPI_Wait(&request, &status) == MPI_SUCCESS)) {
+        MPI_Test_cancelled(&status, &is_cancelled);
+        if (!is_cancelled) fprintf(stderr, "%s: the receive succeeded, though its send cannot have\n", step), exit(1);
+    }
     MPI_Barrier(WORLD);
     free(room);
     return code;
@@ -43,20 +45,43 @@ static void refuse_to_send(const void *data, int bytes) {
 static void overrun(void) {
     enum { BYTES = 2 * MIB };
     char *data = allocate(ON_DEVICE, BYTES), *host = malloc(2 * BYTES);
-    MPI_Datatype backwards;
+    MPI_Datatype strided;
     MPI_Request request;
     return_errors();
     refuse_to_send(data, BYTES + 1);
     refuse_to_send(data + BYTES - 4, 8);
-    REFUSED_BY(MPI_ERR_BUFFER, Irecv, data + 1, BYTES, MPI_BYTE, PREVIOUS, 0, WORLD, &request);
+    STEP("other calls");
     REFUSED_BY(MPI_ERR_BUFFER, Allreduce, host, data, BYTES / 4 + 1, MPI_INT, MPI_SUM, WORLD);
     REFUSED_BY(MPI_ERR_BUFFER, Allgather, host, BYTES / size + 1, MPI_BYTE, data, BYTES / size + 1, MPI_BYTE, WORLD);
     REFUSED_BY(MPI_ERR_BUFFER, Pack, data, BYTES + 1, MPI_BYTE, host, 2 * BYTES, &(int){0}, WORLD);
-    /* This one runs off the allocation's start. */
-    MPI_Type_vector(2, 1, -1, MPI_INT, &backwards);
-    MPI_Type_commit(&backwards);
-    REFUSED_BY(MPI_ERR_BUFFER, Isend, data, 1, backwards, NEXT, 0, WORLD, &request);
-    MPI_Type_free(&backwards);
+    /* The second int of these lies across the allocation's end, or across its start. */
+    for (int i = 0; i < 2; i++) {
+        STEP(i ? "a negative stride" : "a stride");
+        MPI_Type_create_hvector(2, 1, i ? -10 : BYTES - 10, MPI_INT, &strided);
+        MPI_Type_commit(&strided);
+        REFUSED_BY(MPI_ERR_BUFFER, Isend, data + 8, 1, strided, NEXT, 0, WORLD, &request);
+        MPI_Type_free(&strided);
+    }
+    short_and_long(ON_DEVICE, ON_DEVICE);
+    release(ON_DEVICE, data), free(host);
+}
+
+/* The message is as long as the count says, so it cannot fit. */
+static void receive_overrun(void) {
+    enum { BYTES = 2 * MIB };
+    char *data = allocate(ON_DEVICE, BYTES), *host = calloc(BYTES, 1);
+    MPI_Request request;
+    return_errors();
+    for (int tag = 1; tag <= 2; tag++) {
+        int bytes = tag == 1 ? 8 : BYTES;
+        STEP("%d bytes", bytes);
+        MPI_Isend(host, bytes, MPI_BYTE, NEXT, tag, WORLD, &request);
+        REFUSED_BY(MPI_ERR_BUFFER, Recv, data + BYTES - bytes + 1, bytes, MPI_BYTE, PREVIOUS, tag, WORLD,
+                   MPI_STATUS_IGNORE);
+        /* The refusal may have come before the match. */
+        MPI_Barrier(WORLD);
+        MPI_Cancel(&request), MPI_Wait(&request, MPI_STATUS_IGNORE);
+    }
     short_and_long(ON_DEVICE, ON_DEVICE);
     release(ON_DEVICE, data), free(host);
 }

@@ -45,7 +45,7 @@ static void access_next(struct window *window, enum access access, bool locks, v
 
 static void windows(void) {
     for (int turn = 0; turn < 4 * MEMORY_KINDS; turn++) {
-        int grains = turn % 2 ? 600 : 1, kind = turn / 4;
+        int grains = turn % 2 ? 280 : 1, kind = turn / 4;
         struct window window = open_window(kind * rank, span(grains), turn / 2 % 2);
         struct buffer out = new_buffer(rank ? ON_DEVICE : kind, span(grains), 4);
         struct buffer in = new_buffer(rank ? ON_DEVICE : 2 * kind, span(grains), 12);

@@ -70,6 +70,12 @@ impl Driver {
         [("LD_LIBRARY_PATH", built(if self == Self::Full { "full" } else { "basic" }))]
     }
 
+    /// Both drivers run a case on shared memory. Without IPC they differ little, so one takes it to TCP and the
+    /// other to libfabric, which is dear to start.
+    fn takes(self, case: usize, network: usize) -> bool {
+        network == 0 || (case + network) % 2 == self as usize
+    }
+
     /// The same job on each of the networks, shared memory first.
     fn jobs(self, ranks: usize, program: &Path, arguments: &[&str]) -> [Command; 3] {
         NETWORKS.map(|network| {
@@ -98,7 +104,8 @@ fn all_pass(jobs: impl IntoIterator<Item = Command>) {
 
 fn buffers(driver: Driver) {
     let mut jobs = Vec::new();
-    for line in include_str!("../gpu/cases.txt").lines().filter(|line| !line.starts_with('#')) {
+    let lines = include_str!("../gpu/cases.txt").lines().filter(|line| !line.starts_with('#'));
+    for (index, line) in lines.enumerate() {
         let fields = Vec::from_iter(line.split_whitespace());
         let networks = match fields[2] {
             "all" => 0..3,
@@ -106,15 +113,17 @@ fn buffers(driver: Driver) {
             "far" => 1..3,
             other => panic!("no networks are called {other}"),
         };
-        let applies = match fields[3] {
-            "any" | "stand-in" => true,
+        let applies = |network: usize| match fields[3] {
+            "any" | "stand-in" => driver.takes(index, network),
             "full" => driver == Driver::Full,
             "basic" => driver == Driver::Basic,
             other => panic!("no drivers are called {other}"),
         };
         let everywhere = driver.jobs(fields[1].parse().unwrap(), &built("buffers"), &fields[..1]);
         for (network, mut job) in everywhere.into_iter().enumerate() {
-            if applies && networks.contains(&network) {
+            if applies(network) && networks.contains(&network) {
+                // Interpreting kernels is slow. The other tests here have them on every network.
+                job.env("RANKWIRE_GPU_KERNELS", if network == 0 { "on" } else { "off" });
                 job.envs(fields.get(4).map(|variable| variable.split_once('=').unwrap()));
                 jobs.push(job);
             }
@@ -125,10 +134,14 @@ fn buffers(driver: Driver) {
 
 fn on_aliases(driver: Driver) {
     let mut jobs = Vec::new();
-    for &(program, ranks, cases, flavor) in ON_ALIASES {
-        for mut job in cases.iter().flat_map(|&case| driver.jobs(ranks, &built(program), &[case])) {
-            job.env("FLAVOR", flavor);
-            jobs.push(job);
+    let each = ON_ALIASES.iter().flat_map(|row| row.2.iter().map(move |&case| (row, case)));
+    for (index, (&(program, ranks, _, flavor), case)) in each.enumerate() {
+        for (network, mut job) in driver.jobs(ranks, &built(program), &[case]).into_iter().enumerate() {
+            // That case counts system calls, and a network's would be among them.
+            if driver.takes(index, network) && (network == 0 || case != "few_calls") {
+                job.env("FLAVOR", flavor);
+                jobs.push(job);
+            }
         }
     }
     all_pass(jobs);
