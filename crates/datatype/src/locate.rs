@@ -20,6 +20,8 @@ pub enum MemoryKind {
 pub enum Misplaced {
     #[error("reaches the address {0:#x}, which cannot be read: it is not mapped, or has been freed")]
     Unreadable(usize),
+    #[error("has a run of bytes at {0:#x} that lies only partly in device memory")]
+    Astride(usize),
     #[error("has {len} bytes, but its allocation in device memory ends after {room}")]
     Overrun { device: Device, len: usize, room: usize },
 }
@@ -66,20 +68,25 @@ impl MemoryKind {
     }
 
     fn of_runs(base: *const u8, datatype: &Datatype, len: usize) -> Result<MemoryKind, Misplaced> {
-        let (mut kind, mut known): (_, Range<usize>) = (MemoryKind::Host, 0..0);
-        for (offset, len) in datatype.runs(0..len) {
-            let start = base.addr().wrapping_add_signed(offset);
-            for address in [start, start.wrapping_add(len - 1)] {
-                if known.contains(&address) {
-                    continue;
-                }
+        let mut kind = MemoryKind::Host;
+        // The addresses around the last one that was looked at, and whether they are a device's.
+        let mut known: (Range<usize>, bool) = (0..0, false);
+        let mut is_on_device = |address: usize| {
+            if !known.0.contains(&address) {
                 known = match gpu::locate(address) {
                     Some(allocation) => {
                         kind = MemoryKind::Device(allocation.device.scattered());
-                        allocation.range
+                        (allocation.range, true)
                     }
-                    None => ensure_readable(address).map(|()| address & !4095..address | 4095)?,
+                    None => ensure_readable(address).map(|()| (address & !4095..address | 4095, false))?,
                 };
+            }
+            Ok(known.1)
+        };
+        for (offset, len) in datatype.runs(0..len) {
+            let start = base.addr().wrapping_add_signed(offset);
+            if is_on_device(start)? != is_on_device(start.wrapping_add(len - 1))? {
+                return Err(Misplaced::Astride(start));
             }
         }
         Ok(kind)

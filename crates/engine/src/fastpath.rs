@@ -120,7 +120,7 @@ impl Lane {
 #[inline(always)]
 fn send_short(state: &mut LaneState, to: Outgoing, buffer: &Buffer) -> bool {
     let (links, shm) = (&mut state.matching.links, &mut state.channels.shm);
-    if buffer.len() >= links.near_terms.inline_below {
+    if buffer.len() >= links.near_terms.inline_below || buffer.region().is_some() {
         return false;
     }
     let Some(place) = state.channels.clique.place_of(to.peer) else { return state.try_send_far(to, buffer) };

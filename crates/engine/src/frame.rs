@@ -78,6 +78,8 @@ pub enum Turn {
 
 /// In an RTS it stands for an address, and says that an export of device memory follows.
 pub const EXPORTED: u64 = 1;
+/// The same for device memory without one.
+pub const ON_DEVICE: u64 = 2;
 
 /// The longest message whose length fits in an `Eager` header.
 pub const LONGEST_EAGER: usize = (1 << 24) - 1;
@@ -111,6 +113,11 @@ pub enum Frame {
     /// Finished: the RTS has matched, and the receiver needs no more data from the sender.
     Fin {
         send: Id,
+    },
+    /// It follows a stream from device memory, and says whether the driver has given all its bytes.
+    Staged {
+        send: Id,
+        is_intact: bool,
     },
     /// Asks to drop an RTS that has not matched. The payload is the send.
     Retract {
@@ -187,6 +194,7 @@ impl Frame {
             Frame::Want { want } => of_want(13, want),
             Frame::Answered { want } => of_want(14, want),
             Frame::Verdict { has_matched } => [15, has_matched.into(), 0],
+            Frame::Staged { send, is_intact } => [16, send.0, is_intact.into()],
         }
     }
 
@@ -224,6 +232,7 @@ impl Frame {
             13 => Frame::Want { want },
             14 => Frame::Answered { want },
             15 => Frame::Verdict { has_matched: second != 0 },
+            16 => Frame::Staged { send: Id(second), is_intact: third != 0 },
             _ => return None,
         })
     }

@@ -17,6 +17,8 @@ pub enum Fault {
     Abandoned,
     /// ...or a death has left the others out of step.
     Broken,
+    /// The sender could not read the message from its device.
+    Spoilt,
     /// The message has arrived, but its type is not the receive's. Each is a `Digest::kind`.
     Mistyped { sent: u8, wanted: u8 },
 }

@@ -50,10 +50,11 @@ impl Session {
     /// Both streams are valid for that many bytes until the session's stream has been waited for.
     pub unsafe fn copy(&mut self, to: At, from: At, len: usize) -> Result {
         let sizes = [to.0.size, from.0.size];
-        let is_one_copy = to.0.is_rows()
-            && from.0.is_rows()
-            && sizes.iter().all(|&size| size == 0 || size == sizes[0].max(sizes[1]))
-            && sizes.iter().all(|&size| size == 0 || size >= self.device.tuning().least_row);
+        let is_one_copy = len == 0
+            || to.0.is_rows()
+                && from.0.is_rows()
+                && sizes.iter().all(|&size| size == 0 || size == sizes[0].max(sizes[1]))
+                && sizes.iter().all(|&size| size == 0 || size >= self.device.tuning().least_row);
         // SAFETY: passed on from the caller.
         unsafe {
             let launched =
@@ -181,18 +182,20 @@ impl Block {
 
 impl Region {
     /// Copies the stream from `offset` on to the host, or from there. A download that fails gives zeroes, and not
-    /// whatever the memory held.
+    /// whatever the memory held. Returns whether all went well.
     ///
     /// # Safety
     /// `host` is valid for `len` bytes, and so is the region.
-    pub unsafe fn transfer(&self, is_upload: bool, offset: usize, host: *mut u8, len: usize) {
+    pub unsafe fn transfer(&self, is_upload: bool, offset: usize, host: *mut u8, len: usize) -> bool {
         // SAFETY: passed on from the caller.
         unsafe {
             let done =
                 self.device.session().and_then(|mut it| it.transfer(is_upload, (self, offset), host, len));
-            if keep_failure(done).is_none() && !is_upload {
+            let is_done = keep_failure(done).is_some();
+            if !(is_done || is_upload) {
                 host.write_bytes(0, len);
             }
+            is_done
         }
     }
 

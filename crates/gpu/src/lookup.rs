@@ -96,14 +96,24 @@ pub fn locate(address: usize) -> Option<Allocation> {
         IS_IN_USE.store(true, Relaxed);
     }
     // `cudaMemcpy` and `cudaMemset` may return before their data has landed, and our stream does not wait for them.
-    if !is_synchronous
-        && let Ok(_current) = device.enter()
-        && driver.make_synchronous(address).is_ok()
-    {
-        let start = Instant::now();
-        while driver.is_default_stream_busy() && start.elapsed() < tuning.settling {}
+    if !is_synchronous && let Ok(_current) = device.enter() {
+        // Memory from a pool does not allow this, and so comes here every time.
+        let _ = driver.make_synchronous(address);
+        await_default_stream(driver, tuning);
     }
     Some(Allocation { device, range, is_whole: has_ipc_handle })
+}
+
+/// The stream may also have a long kernel, or one that waits for this very call. That costs the time limit only once.
+fn await_default_stream(driver: &dyn Driver, tuning: &Gpu) {
+    static HAS_GIVEN_UP: AtomicBool = AtomicBool::new(false);
+    let start = Instant::now();
+    while driver.is_default_stream_busy() {
+        if HAS_GIVEN_UP.load(Relaxed) || start.elapsed() > tuning.settling {
+            return HAS_GIVEN_UP.store(true, Relaxed);
+        }
+    }
+    HAS_GIVEN_UP.store(false, Relaxed);
 }
 
 /// Whether an address that is not a device's would fault. It takes a system call, unless its page has passed before.

@@ -20,12 +20,14 @@ pub struct Pipe {
     /// The block that the transport is using. The other may be in the device's hands.
     ours: usize,
     written: usize,
+    /// Whether some bytes that were read are not the region's.
+    pub is_spoilt: bool,
 }
 
 impl Pipe {
     /// For the first `len` bytes of the region.
     pub fn new(region: Region, len: usize) -> Pipe {
-        Pipe { region, len, blocks: None, held: [0..0, 0..0], ours: 0, written: 0 }
+        Pipe { region, len, blocks: None, held: [0..0, 0..0], ours: 0, written: 0, is_spoilt: false }
     }
 
     /// Like [`Region::transfer`]. An upload has ended once all bytes of the stream have been given, or the pipe is dropped.
@@ -39,11 +41,11 @@ impl Pipe {
         // SAFETY: passed on from the caller.
         unsafe {
             match self.blocks {
-                None => self.region.transfer(is_upload, offset, host, len),
+                None => self.is_spoilt |= !self.region.transfer(is_upload, offset, host, len),
                 Some(blocks) if is_upload => _ = keep_failure(self.write(blocks, offset..offset + len, host)),
                 Some(blocks) => {
                     if keep_failure(self.read(blocks, offset..offset + len, host)).is_none() {
-                        self.held = [0..0, 0..0];
+                        (self.held, self.is_spoilt) = ([0..0, 0..0], true);
                         host.write_bytes(0, len);
                     }
                 }

@@ -43,7 +43,7 @@ section! {
     /// The same for the blocks of a collective that only moves data. Longer ones go by messages, from device to device.
     least_moved: usize = 64 * KIB + 1, size(1, NEVER);
 
-    /// How long the first use of an allocation waits for the default stream, where a synchronous copy may still be landing.
+    /// How long the first use of an allocation, and each of a pool's memory, waits for the default stream, where a synchronous copy may still be landing.
     settling: Duration = Duration::from_millis(20), Time;
 
     /// Where there is no driver, buffers from this length are checked for being readable.

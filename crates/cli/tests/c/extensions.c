@@ -100,4 +100,31 @@ static void queries(void) {
     CHECK(class_of(code) == MPI_ERR_UNSUPPORTED_OPERATION && strstr(text, "does not support MPICH's thread comm"));
 }
 
-MAIN(MPI_THREAD_SINGLE, CASE(polling), CASE(closures), CASE(queries))
+/* Messages with one tag match only between the streams that they name. */
+static void streams(void) {
+    MPIX_Stream all[3] = {MPIX_STREAM_NULL}, found;
+    MPI_Request requests[9];
+    MPI_Comm comm, copy;
+    int values[9], next = (rank + 1) % size, previous = (rank + size - 1) % size, got;
+    MPIX_Stream_create(MPI_INFO_NULL, &all[1]), MPIX_Stream_create(MPI_INFO_NULL, &all[2]);
+    MPIX_Stream_comm_create_multiplex(WORLD, 3, all, &comm);
+    MPI_Comm_dup(comm, &copy);
+    CHECK(!MPIX_Comm_get_stream(copy, 2, &found) && found == all[2]);
+    CHECK(!MPIX_Comm_get_stream(WORLD, 0, &found) && found == MPIX_STREAM_NULL);
+    for (int pair = 0; pair < 9; pair++) {
+        values[pair] = pair;
+        MPIX_Stream_isend(&values[pair], 1, MPI_INT, next, 0, copy, pair / 3, pair % 3, &requests[pair]);
+    }
+    for (int pair = 8; pair >= 0; pair--) {
+        MPIX_Stream_recv(&got, 1, MPI_INT, previous, 0, copy, pair / 3, pair % 3, MPI_STATUS_IGNORE);
+        CHECK(got == pair);
+    }
+    MPI_Waitall(9, requests, MPI_STATUSES_IGNORE);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    REFUSED(MPI_ERR_ARG, MPIX_Stream_send(&got, 1, MPI_INT, next, 0, comm, 3, 0));
+    MPI_Comm_free(&comm), MPI_Comm_free(&copy);
+    MPIX_Stream_free(&all[1]), MPIX_Stream_free(&all[2]);
+    CHECK(all[1] == MPIX_STREAM_NULL);
+}
+
+MAIN(MPI_THREAD_SINGLE, CASE(streams), CASE(polling), CASE(closures), CASE(queries))

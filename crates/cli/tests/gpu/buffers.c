@@ -11,6 +11,7 @@
 #include "buffers_driver.h"
 #include "buffers_paths.h"
 #include "buffers_errors.h"
+#include "buffers_streams.h"
 
 static const struct test_case CASES[] = {
     CASE(every_pair), CASE(modes), CASE(long_messages), CASE(partitioned), CASE(replace), CASE(attached),
@@ -19,7 +20,8 @@ static const struct test_case CASES[] = {
     CASE(files), CASE(loaded_first), CASE(loaded_late), CASE(no_context), CASE(other_thread), CASE(late_writes),
     CASE(by_ipc), CASE(by_staging), CASE(by_kernels), CASE(without_kernels), CASE(pool), CASE(reused_address),
     CASE(many_mappings), CASE(switched_off), CASE(overrun), CASE(receive_overrun), CASE(freed), CASE(unmapped),
-    CASE(failing_copy), {NULL, NULL}};
+    CASE(unmapped_without_driver), CASE(failing_copy), CASE(failing_collective), CASE(loaded_by_path), CASE(queries),
+    CASE(enqueued), CASE(enqueued_early), {NULL, NULL}};
 
 int main(int argc, char **argv) {
     int provided;

@@ -21,6 +21,12 @@ static void loaded_late(void) {
     short_and_long(ON_DEVICE, ON_DEVICE);
 }
 
+/* The driver is outside the loader's path, so the library cannot find it before the program has. */
+static void loaded_by_path(void) {
+    CHECK(!MPIX_Query_cuda_support() && dlopen(getenv("DRIVER"), RTLD_NOW | RTLD_LOCAL));
+    ring(ON_DEVICE, ON_DEVICE, MIB), ring(ON_DEVICE, ON_DEVICE, 8);
+}
+
 static bool has_context(void) {
     CUcontext current;
     unsigned flags;

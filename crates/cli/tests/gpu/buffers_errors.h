@@ -72,16 +72,15 @@ static void receive_overrun(void) {
     char *data = allocate(ON_DEVICE, BYTES), *host = calloc(BYTES, 1);
     MPI_Request request;
     return_errors();
-    for (int tag = 1; tag <= 2; tag++) {
-        int bytes = tag == 1 ? 8 : BYTES;
-        STEP("%d bytes", bytes);
-        MPI_Isend(host, bytes, MPI_BYTE, NEXT, tag, WORLD, &request);
-        REFUSED_BY(MPI_ERR_BUFFER, Recv, data + BYTES - bytes + 1, bytes, MPI_BYTE, PREVIOUS, tag, WORLD,
-                   MPI_STATUS_IGNORE);
-        /* The refusal may have come before the match. */
-        MPI_Barrier(WORLD);
-        MPI_Cancel(&request), MPI_Wait(&request, MPI_STATUS_IGNORE);
-    }
+    for (int is_long = 0; is_long < 2; is_long++)
+        for (int lacking = 0; lacking < 2; lacking++) {
+            int bytes = is_long ? BYTES : 8;
+            STEP("%d bytes, and room for %d fewer", bytes, lacking);
+            MPI_Isend(host, bytes, MPI_BYTE, NEXT, 0, WORLD, &request);
+            int code = MPI_Recv(data + BYTES - bytes + lacking, 2 * BYTES, MPI_BYTE, PREVIOUS, 0, WORLD, MPI_STATUS_IGNORE);
+            CHECK(class_of(code) == (lacking ? MPI_ERR_TRUNCATE : MPI_SUCCESS));
+            MPI_Wait(&request, MPI_STATUS_IGNORE);
+        }
     short_and_long(ON_DEVICE, ON_DEVICE);
     release(ON_DEVICE, data), free(host);
 }
@@ -103,7 +102,15 @@ static void unmapped(void) {
     return_errors();
     short_and_long(ON_DEVICE, ON_DEVICE);
     refuse_to_send(data, 8), refuse_to_send(data, MIB);
+    CHECK(MPI_Sendrecv(data, MIB, MPI_BYTE, MPI_PROC_NULL, 0, data, MIB, MPI_BYTE, MPI_PROC_NULL, 0, WORLD,
+                       MPI_STATUS_IGNORE) == MPI_SUCCESS);
     short_and_long(ON_DEVICE, ON_DEVICE);
+}
+
+/* Where there is no driver, only long buffers are looked at. */
+static void unmapped_without_driver(void) {
+    return_errors();
+    refuse_to_send(mmap(NULL, MIB, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), MIB);
 }
 
 static void blames_the_driver(int code) {
@@ -130,4 +137,19 @@ static void failing_copy(void) {
         short_and_long(IN_POOL, ON_DEVICE);
     }
     release(IN_POOL, data), free(host);
+}
+
+/* Nobody may take what the failed copy has left for a result. The later calls run in shared memory. */
+static void failing_collective(void) {
+    void *data = allocate(ON_DEVICE, KIB);
+    struct stand_in *stand_in = driver_symbol("stand_in");
+    return_errors();
+    for (int call = 0; call < 12; call++) {
+        STEP("call %d", call);
+        stand_in->failing_copy = rank == 0;
+        int code = MPI_Allreduce(MPI_IN_PLACE, data, 8, MPI_INT, MPI_SUM, WORLD);
+        if (rank == 0) blames_the_driver(code);
+        else says(code, MPI_ERR_OTHER, "has failed on rank");
+    }
+    release(ON_DEVICE, data);
 }

@@ -213,3 +213,19 @@ fn the_script_for_real_drivers_reports_each_case() {
     let has = |start: &str| outcome.stdout.lines().any(|line| line.starts_with(start));
     assert!(outcome.status == 1 && has("FAILED  shm 2 - buffers by_ipc") && has("ok  "), "{outcome}");
 }
+
+#[test]
+fn a_long_buffer_is_looked_at_even_if_the_loader_finds_no_driver() {
+    all_pass(["loaded_by_path", "unmapped_without_driver"].map(|case| {
+        let mut job = mpiexec(2, built("buffers"));
+        job.arg(case).env("DRIVER", built("full/libcuda.so.1"));
+        job
+    }));
+}
+
+#[test]
+fn mpiexec_passes_on_a_request_for_kinds_of_memory() {
+    let mut job = shell(r#"mpiexec -n 2 -memory-alloc-kinds cuda:managed,rocm "$1" queries"#);
+    job.arg(built("buffers")).envs(Driver::Full.variable());
+    all_pass([job]);
+}

@@ -20,7 +20,7 @@ impl OnDevice {
             match &self.pipe {
                 _ if len == 0 => {}
                 Some(pipe) => lock(pipe).transfer(is_upload, offset, host, len),
-                None => self.region.transfer(is_upload, offset, host, len),
+                None => _ = self.region.transfer(is_upload, offset, host, len),
             }
         }
     }
@@ -62,6 +62,7 @@ impl Buffer {
     }
 
     /// `None` in host memory.
+    #[inline(always)]
     pub fn region(&self) -> Option<&Region> {
         self.on_device().map(|it| &it.region)
     }
@@ -81,6 +82,20 @@ impl Buffer {
                 layout.placed(OnDevice { device: *device, region: region.clone(), pipe })
             });
         Buffer { layout: layout.or_else(|| self.layout.clone()), ..*self }
+    }
+
+    /// For a buffer with a pipeline: whether the driver has given all that was packed.
+    #[inline]
+    pub fn is_intact(&self) -> Option<bool> {
+        Some(!lock(self.on_device()?.pipe.as_ref()?).is_spoilt)
+    }
+
+    /// A buffer that owns a copy of this one, which is in device memory. `None` if the driver has failed.
+    pub fn download(&self) -> Option<Buffer> {
+        let (layout, mut bytes) = (self.layout.as_ref()?, vec![0; self.len]);
+        // SAFETY: the vector has room for the stream.
+        unsafe { self.region()?.transfer(false, 0, bytes.as_mut_ptr(), self.len) }.then_some(())?;
+        Some(Buffer { base: bytes.as_mut_ptr(), len: self.len, layout: Some(layout.owning(bytes)) })
     }
 
     /// What lets another process of this host read it, if it is in device memory that allows that.

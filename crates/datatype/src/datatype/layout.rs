@@ -143,6 +143,8 @@ pub(crate) struct Layout {
     pub is_one_run: bool,
     /// It belongs to one buffer, which is in device memory. So no such buffer is plain, and the host's pay nothing.
     pub on_device: Option<Box<OnDevice>>,
+    /// The data of the one buffer that it belongs to, if that is a copy.
+    _owned: Vec<u8>,
 }
 
 pub(crate) struct OnDevice {
@@ -160,24 +162,41 @@ impl Layout {
     pub(super) fn new(map: TypeMap) -> Result<Arc<Layout>, TypeError> {
         let extents = map.bounds.extents()?;
         let (tile, tile_stride) = map.plan.tile(extents.extent);
-        Ok(Arc::new(Layout { map, extents, tile, tile_stride, is_one_run: false, on_device: None }))
+        Ok(Arc::new(Layout {
+            map,
+            extents,
+            tile,
+            tile_stride,
+            is_one_run: false,
+            on_device: None,
+            _owned: Vec::new(),
+        }))
     }
 
     pub fn as_one_run(&self) -> Arc<Layout> {
+        Arc::new(self.one_run())
+    }
+
+    fn one_run(&self) -> Layout {
         let (tile, tile_stride) = (Plan::run(self.size()), self.size() as isize);
-        Arc::new(Layout {
+        Layout {
             map: self.map.clone(),
             extents: self.extents,
             tile,
             tile_stride,
             is_one_run: true,
             on_device: None,
-        })
+            _owned: Vec::new(),
+        }
     }
 
     pub fn placed(&self, on_device: OnDevice) -> Arc<Layout> {
         let (map, tile) = (self.map.clone(), self.tile.clone());
-        Arc::new(Layout { map, tile, on_device: Some(Box::new(on_device)), ..*self })
+        Arc::new(Layout { map, tile, on_device: Some(Box::new(on_device)), _owned: Vec::new(), ..*self })
+    }
+
+    pub fn owning(&self, bytes: Vec<u8>) -> Arc<Layout> {
+        Arc::new(Layout { _owned: bytes, ..self.one_run() })
     }
 
     /// That of bytes which are one run.

@@ -95,6 +95,7 @@ impl MatchState {
             Frame::Data { receive, offset, is_uncached } => {
                 self.store_chunk(receive, offset, payload, is_uncached)
             }
+            Frame::Staged { send, is_intact } => self.hear_staged(peer, send, is_intact),
             Frame::Fin { send } => self.hear_fin(peer, send),
             Frame::Retract { label } => self.hear_retract(peer, &label.envelope, Id(read_words(payload)?[0])),
             Frame::Retracted { send } | Frame::Refused { send, .. } if !self.awaits_answer(peer, send) => {}

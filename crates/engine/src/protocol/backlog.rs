@@ -68,7 +68,9 @@ impl LaneState {
             while backlog.ordered.is_empty()
                 && backlog.streams.front_mut().is_some_and(|next| self.advance_stream(peer, next, &mut moved))
             {
-                backlog.streams.pop_front();
+                let ending = backlog.streams.pop_front().and_then(|stream| stream.ending);
+                let unsent = ending.filter(|&frame| !self.try_control(peer, frame, [0; 3]));
+                backlog.ordered.extend(unsent.map(|frame| Ordered::Control(frame, [0; 3])));
             }
             if backlog.ordered.is_empty() && backlog.streams.is_empty() {
                 self.matching.backlogged.swap_remove(place);
@@ -150,6 +152,7 @@ impl LaneState {
                 // Pairs with the fence in `rescue_stalled_pulls`: the last frame is out before
                 // the program may change its buffer.
                 fence(Ordering::Release);
+                stream.ending = self.matching.ending_of(stream.send);
                 self.matching.finish(stream.send);
                 return true;
             }

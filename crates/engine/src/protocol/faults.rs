@@ -82,6 +82,7 @@ impl MatchState {
         self.change(|faults| _ = faults.dead.insert(peer));
         self.backlogged.retain(|&other| other != peer);
         self.matched.retain(|pull| pull.peer != peer);
+        self.staged.retain(|(pull, _)| pull.peer != peer);
         self.exports.retain(|(pull, _)| pull.peer != peer);
         let (is_near, link) = (self.links.is_near(peer), self.links.to(peer));
         // With no credit, no send takes the inline path.

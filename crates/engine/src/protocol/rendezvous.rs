@@ -17,7 +17,7 @@ use rankwire_transport::Peer;
 use rankwire_transport::network::{Access, Words};
 use rankwire_tuning::Messages;
 
-use crate::frame::{EXPORTED, Frame, Label, Turn, read_words, write_words};
+use crate::frame::{EXPORTED, Frame, Label, ON_DEVICE, Turn, read_words, write_words};
 use crate::matching::Envelope;
 use crate::outcome::Fault;
 use crate::service::{ACTIVE, REPLY};
@@ -84,7 +84,7 @@ impl MatchState {
             pull.address = 0;
         }
         if pull.address == EXPORTED {
-            pull.address = 0;
+            pull.address = ON_DEVICE;
             self.exports.push((pull, data.into()));
         } else if !data.is_empty() && data.len() == len {
             op.buffer.unpack(0, &data[..op.outcome.received]);
@@ -99,7 +99,7 @@ impl MatchState {
         let op = self.ops.get(send).filter(|op| len <= op.buffer.len())?;
         op.stage = Stage::Sending;
         op.start_pipeline(len);
-        self.backlog(peer).streams.push_back(Stream { send, receive, landing, sent: 0, len });
+        self.backlog(peer).streams.push_back(Stream { send, receive, landing, sent: 0, len, ending: None });
         Some(())
     }
 
@@ -124,7 +124,7 @@ impl MatchState {
             }
             op.stage = Stage::Filling { arrived };
             if arrived == op.outcome.received {
-                self.finish(receive);
+                self.finish_stream(receive);
             }
         }
     }
@@ -149,7 +149,9 @@ impl LaneState {
         let (len, start) =
             (buffer.len(), buffer.host_address().filter(|_| self.matching.links.is_near(peer)));
         // The receiver may read the data at that address itself.
-        let address = start.map_or(0, |start| start.expose_provenance() as u64);
+        let address = start.map_or(if buffer.region().is_some() { ON_DEVICE } else { 0 }, |start| {
+            start.expose_provenance() as u64
+        });
         let digest = Buffer::keeps_types().then(|| buffer.digest(len)).flatten();
         let (frame, words) =
             (Frame::Rts { label, turn }, [len as u64, send.0, digest.map_or(address, |it| it.0)]);
@@ -212,7 +214,10 @@ impl LaneState {
         true
     }
 
-    fn answer(&mut self, pull @ Pull { peer, send, receive, address, .. }: Pull) {
+    fn answer(&mut self, mut pull: Pull) {
+        let is_staged = pull.address == ON_DEVICE;
+        pull.address = if is_staged { 0 } else { pull.address };
+        let Pull { peer, send, receive, address, .. } = pull;
         let op = &self.matching.ops[receive];
         let (len, start) = (op.outcome.received, op.buffer.host_address().filter(|_| address != 0));
         let has_all = len == 0 || matches!(op.stage, Stage::Filling { .. });
@@ -232,7 +237,7 @@ impl LaneState {
                 [len as u64, start.expose_provenance() as u64, pulse.into()],
             );
         } else if self.matching.links.is_near(peer) {
-            self.matching.ops[receive].start_pipeline(len);
+            self.matching.expect_stream(pull, is_staged);
             self.send_control(peer, Frame::Cts { send, receive }, [len as u64, 0, 0]);
             if start.is_some() {
                 if self.matching.pulls.is_empty() {
@@ -241,7 +246,7 @@ impl LaneState {
                 self.matching.pulls.push_back(pull);
             }
         } else {
-            self.matching.ops[receive].start_pipeline(len);
+            self.matching.expect_stream(pull, is_staged);
             let into = self.matching.ops[receive].buffer.clone();
             let [address, key] = self.network_to(peer).expect_bulk(peer, &into, len, receive.0);
             self.send_control(peer, Frame::Cts { send, receive }, [len as u64, address, key]);

@@ -41,6 +41,13 @@ impl LaneState {
             self.matching.fail(send, fault);
             return Some(send);
         }
+        let copy;
+        let buffer = if buffer.region().is_some() {
+            copy = self.outgoing_copy(peer, label, buffer, synchronous)?;
+            &copy
+        } else {
+            buffer
+        };
         let is_near = self.matching.links.is_near(peer);
         let (fare, is_paid) = self.pay(peer, is_near, buffer.len(), synchronous);
         let send = if !is_paid {

@@ -63,6 +63,7 @@ impl MatchState {
             | Frame::Want { .. }
             | Frame::Answered { .. }
             | Frame::Verdict { .. }
+            | Frame::Staged { .. }
             | Frame::Notice { .. }
             | Frame::Marker { .. } => true,
         };
@@ -111,8 +112,12 @@ impl Sink for MatchState {
         let peer = self.ops[Id(token)].peer;
         if self.is_dead(peer) {
             self.ops[Id(token)].outcome = Outcome::failed(peer, Fault::Lost);
+            return self.finish(Id(token));
         }
-        self.finish(Id(token));
+        if let Some(frame) = self.ending_of(Id(token)) {
+            self.queue_control(peer, frame, [0; 3]);
+        }
+        self.finish_stream(Id(token));
     }
 
     fn ended(&mut self, peer: Peer, ending: Ending) {

@@ -77,6 +77,8 @@ pub struct MatchState {
     pub matched: Vec<Pull>,
     /// Those of them that have come with an export of device memory.
     pub exports: Vec<(Pull, Box<[u8]>)>,
+    /// The receives of streams from device memory, and whether one of their two endings has come.
+    pub staged: Vec<(Pull, bool)>,
     /// Those that have had our CTS, and that we will read ourselves if their streams stall.
     pub pulls: VecDeque<Pull>,
     /// The receives that would rather reduce a stream's chunks than store them. An entry may outlive its receive,
@@ -162,6 +164,7 @@ impl LaneState {
             has_cancelled: false,
             matched: Vec::new(),
             exports: Vec::new(),
+            staged: Vec::new(),
             pulls: VecDeque::new(),
             folds: Vec::new(),
             stalled_since: None,

@@ -95,6 +95,8 @@ pub struct Stream {
     pub landing: Landing,
     pub sent: usize,
     pub len: usize,
+    /// What must follow its last chunk, once that has gone.
+    pub ending: Option<Frame>,
 }
 
 /// What waits for room in the channel to the peer.

@@ -249,6 +249,7 @@ impl<'a> Team<'a> {
     /// It says whether we have had an error, and so may be passing on garbage.
     fn signature(&self) -> Signature {
         let (signature, error) = (self.seq.signature, self.whole.unwrap_or(self).error.get());
+        let signature = if rankwire_gpu::has_failed() { signature.tainted(false) } else { signature };
         error.map_or(signature, |error| signature.tainted(error.class == Class::ProcFailed))
     }
 

@@ -84,7 +84,7 @@ impl Inbox {
             Some(token) => self.expected.get(&token).map(|bulk| (bulk.into.clone(), bulk.arrived))?,
             None => (sink.place_for_more(peer)?, 0),
         };
-        whole.contiguous_part(start..whole.len().min(start + self.left))
+        whole.host_address().and_then(|_| whole.contiguous_part(start..whole.len().min(start + self.left)))
     }
 
     fn count_bulk(&mut self, token: Token, len: usize, sink: &mut dyn Sink) {

@@ -90,6 +90,10 @@ impl<'a, const BLOCKING: bool> Node<'a, BLOCKING> {
     ) -> impl Future<Output = Outcome<[u64; WORDS]>> {
         #[inline(always)]
         async move {
+            if rankwire_gpu::has_failed() {
+                // What we have put in shared memory may not be our data.
+                self.seq.signature = self.seq.signature.tainted(false);
+            }
             let (memory, terms) = (&self.joined.memory, Terms { signature: self.seq.signature.0, size });
             let round = memory.flags.post(self.seq.number(), terms, &own, &combine);
             if round.has_reached_top {
