@@ -99,7 +99,7 @@ CUresult cuStreamSynchronize(CUstream stream) {
     return finish_stream(stream);
 }
 
-OPTIONAL CUresult cuStreamQuery(CUstream stream) {
+CUresult cuStreamQuery(CUstream stream) {
     ENTER_FOR(stream);
     stream = named(stream);
     if (stream == &default_stream && !stream->first) take_turn(stream);
