@@ -109,16 +109,30 @@ fn entry_point(function: &Function) -> String {
         let general = if is_inlined { general } else { format!("recorder::keep_frame({general})") };
         return shared + &recorded + &both_names(name, &declared, returned, &(turn + &general));
     }
+    let takes_buffers =
+        SHORTCUTS.contains(&name.as_str()) || matches!(name.as_str(), "MPI_Pack" | "MPI_Unpack");
+    let shortcut = |looks: bool, otherwise: &str| {
+        let looks = if takes_buffers { format!("::<{looks}>") } else { String::new() };
+        format!(
+            "match unsafe {{ shortcuts::{name}{looks}({passed}) }} {{\n\
+             Some(Ok(())) => 0,\nSome(Err(error)) => {failure},\nNone => {otherwise},\n}}"
+        )
+    };
+    let (mut again, mut turn) = (String::new(), turn);
+    if takes_buffers {
+        again = format!(
+            "#[inline(never)]\nunsafe extern \"C\" fn looking_{name}({declared}) -> i32 {{ {} }}\n",
+            shortcut(true, &general)
+        );
+        turn +=
+            &format!("if rankwire_gpu::needs_a_look(1) {{ return unsafe {{ looking_{name}({passed}) }}; }} ");
+    }
     // The cold step between them gives the shortcut the registers, and leaves the general path optimised.
     let declined = format!(
         "#[cold]\n#[inline(never)]\nunsafe extern \"C\" fn declined_{name}({declared}) -> i32 {{ {turn}{general} }}\n"
     );
-    let body = format!(
-        "match unsafe {{ shortcuts::{name}({passed}) }} {{\n\
-         Some(Ok(())) => 0,\nSome(Err(error)) => {failure},\n\
-         None => recorder::keep_frame(unsafe {{ declined_{name}({passed}) }}),\n}}"
-    );
-    shared + &recorded + &declined + &both_names(name, &declared, returned, &body)
+    let body = shortcut(false, &format!("recorder::keep_frame(unsafe {{ declined_{name}({passed}) }})"));
+    shared + &recorded + &again + &declined + &both_names(name, &declared, returned, &body)
 }
 
 /// A handle has the same number in Fortran.

@@ -26,8 +26,8 @@ pub enum Misplaced {
     Overrun { device: Device, len: usize, room: usize },
 }
 
-fn ensure_readable(address: usize) -> Result<(), Misplaced> {
-    if gpu::is_unreadable(address) { Err(Misplaced::Unreadable(address)) } else { Ok(()) }
+fn ensure_readable(address: usize, len: usize) -> Result<(), Misplaced> {
+    if gpu::is_unreadable(address, len) { Err(Misplaced::Unreadable(address)) } else { Ok(()) }
 }
 
 impl MemoryKind {
@@ -60,8 +60,8 @@ impl MemoryKind {
                 || !gpu::needs_a_look(1)
                 || !base.is_null() && span < 1 << 32 && gpu::locate(last).is_none() =>
             {
-                ensure_readable(first)?;
-                if are_read { ensure_readable(last) } else { Ok(()) }.map(|()| MemoryKind::Host)
+                ensure_readable(first, len)?;
+                if are_read { ensure_readable(last, len) } else { Ok(()) }.map(|()| MemoryKind::Host)
             }
             _ => MemoryKind::of_runs(base, datatype, len),
         }
@@ -78,7 +78,9 @@ impl MemoryKind {
                         kind = MemoryKind::Device(allocation.device.scattered());
                         (allocation.range, true)
                     }
-                    None => ensure_readable(address).map(|()| (address & !4095..address | 4095, false))?,
+                    None => {
+                        ensure_readable(address, len).map(|()| (address & !4095..address | 4095, false))?
+                    }
                 };
             }
             Ok(known.1)

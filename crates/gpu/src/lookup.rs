@@ -8,6 +8,7 @@ use std::time::Instant;
 use rankwire_sys::addresses::{self, heap, main_stack};
 use rankwire_sys::mutex::lock;
 use rankwire_tuning::Gpu;
+use rankwire_tuning::fixed::MOST_PROBES;
 
 use crate::context::Device;
 use crate::cuda::Cuda;
@@ -16,8 +17,10 @@ use crate::driver::{Attributes, Driver};
 static TUNING: OnceLock<Gpu> = OnceLock::new();
 static DRIVER: OnceLock<Box<dyn Driver>> = OnceLock::new();
 static IS_IN_USE: AtomicBool = AtomicBool::new(false);
-/// Shorter buffers are taken for the host's.
-static LOOK_FROM: AtomicUsize = AtomicUsize::new(usize::MAX);
+/// The longest buffers that the shortest paths take: those of tiny messages, and all others.
+const LONGEST: [usize; 2] = [32, i32::MAX as usize];
+/// Shorter buffers are taken for the host's. Each is at most one more than its `LONGEST`, so one comparison tests both.
+static LOOK_FROM: [AtomicUsize; 2] = [AtomicUsize::new(LONGEST[0] + 1), AtomicUsize::new(LONGEST[1] + 1)];
 /// The start and the length of the heap and of the main stack. A start never moves, so threads may race on them.
 static OWN: [[AtomicUsize; 2]; 2] = [const { [const { AtomicUsize::new(0) }; 2] }; 2];
 
@@ -37,7 +40,11 @@ pub fn start(tuning: &Gpu, may: bool, is_strict: bool) {
         start.store(range.start, Relaxed);
         len.store(range.len(), Relaxed);
     }
-    LOOK_FROM.store(if has_driver(may) || is_strict { 1 } else { tuning.least_checked }, Relaxed);
+    look_from(if has_driver(may) || is_strict { 1 } else { tuning.least_checked });
+}
+
+fn look_from(len: usize) {
+    LOOK_FROM.iter().for_each(|least| _ = least.fetch_min(len, Relaxed));
 }
 
 /// It looks again if it `may`, since the program may have loaded one from outside the loader's path.
@@ -49,7 +56,7 @@ pub fn has_driver(may: bool) -> bool {
         && let Some(cuda) = Cuda::load()
     {
         DRIVER.get_or_init(|| Box::new(cuda));
-        LOOK_FROM.fetch_min(if TUNING.get().is_some() { 1 } else { usize::MAX }, Relaxed);
+        look_from(1);
     }
     DRIVER.get().is_some()
 }
@@ -75,7 +82,20 @@ pub fn is_in_use() -> bool {
 /// Whether a buffer of that length is worth a look, wherever it lies.
 #[inline(always)]
 pub fn needs_a_look(len: usize) -> bool {
-    len >= LOOK_FROM.load(Relaxed)
+    len >= LOOK_FROM[1].load(Relaxed)
+}
+
+/// Whether a buffer needs no look, and has at most `longest` bytes. That is one of two constants.
+#[inline(always)]
+pub fn is_plain_within(longest: usize, len: usize) -> bool {
+    let class = usize::from(longest != LONGEST[0]);
+    assert!(longest == LONGEST[class]);
+    let is_below = len < LOOK_FROM[class].load(Relaxed);
+    if is_below {
+        // SAFETY: it starts at one more than that, and only falls.
+        unsafe { std::hint::assert_unchecked(len <= longest) };
+    }
+    is_below
 }
 
 /// It is a few instructions, where the driver's answer takes hundreds.
@@ -116,16 +136,25 @@ fn await_default_stream(driver: &dyn Driver, tuning: &Gpu) {
     HAS_GIVEN_UP.store(false, Relaxed);
 }
 
-/// Whether an address that is not a device's would fault. It takes a system call, unless its page has passed before.
-pub fn is_unreadable(address: usize) -> bool {
+/// Whether an address that is not a device's would fault, in a buffer of that length. It takes a system call, unless its
+/// page has passed before. So short buffers pass unchecked for as long as most are in new pages.
+pub fn is_unreadable(address: usize, len: usize) -> bool {
     static PASSED: [AtomicUsize; 1021] = [const { AtomicUsize::new(usize::MAX) }; _];
-    let (page, passed) = (address >> 12, &PASSED[(address >> 12) % PASSED.len()]);
-    if passed.load(Relaxed) == page || is_surely_host(address) {
+    /// It rises with each new page, and falls with each known one.
+    static MISSES: AtomicUsize = AtomicUsize::new(0);
+    let (page, misses) = (address >> 12, MISSES.load(Relaxed));
+    let passed = &PASSED[page % PASSED.len()];
+    if is_surely_host(address) || passed.load(Relaxed) == page {
+        if misses > 0 {
+            MISSES.store(misses - 1, Relaxed);
+        }
         return false;
     }
     // The heap may have grown.
     OWN[0][1].store(heap().len(), Relaxed);
-    let is_unreadable = addresses::is_unreadable(address);
+    MISSES.store(MOST_PROBES.min(misses + 2), Relaxed);
+    let is_worth_it = misses + 2 < MOST_PROBES || TUNING.get().is_some_and(|it| len >= it.least_checked);
+    let is_unreadable = is_worth_it && addresses::is_unreadable(address);
     passed.store(if is_unreadable { usize::MAX } else { page }, Relaxed);
     is_unreadable
 }

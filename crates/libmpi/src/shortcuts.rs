@@ -4,6 +4,9 @@
 //! done nothing, and the declaration in [`crate::api`] takes over. With no errors to describe and no general
 //! case to fall into, it needs far fewer instructions.
 //!
+//! Where there is a GPU's driver, those that take buffers decline. They are then tried again with `LOOKS`, which
+//! finds out whose the memory is.
+//!
 //! # Safety
 //! The contract of [`crate::roles`].
 
@@ -13,7 +16,7 @@ use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use rankwire_datatype::{Buffer, Kernel, MemoryKind, Named, Operator};
+use rankwire_datatype::{Buffer, Kernel, Named, Operator};
 use rankwire_engine::{Access, INLINE, Peer};
 use rankwire_mpi::p2p::ShortPath;
 use rankwire_mpi::{Comm, Result};
@@ -54,16 +57,28 @@ fn is_special(buf: *mut u8) -> bool {
     buf.addr() as isize <= 1
 }
 
+#[inline(always)]
+fn is_host_within<const LOOKS: bool>(longest: usize, buf: *mut u8, len: usize) -> bool {
+    use rankwire_gpu::{is_plain_within, is_surely_host, is_unreadable, locate};
+    if !LOOKS {
+        return is_plain_within(longest, len);
+    }
+    let address = buf.addr();
+    len <= longest && (is_surely_host(address) || locate(address).is_none() && !is_unreadable(address, len))
+}
+
 /// Items of a named type without padding, at an ordinary address of the host's, in at most `longest` bytes.
 #[inline(always)]
-unsafe fn plain(buf: *mut u8, count: i32, datatype: RawHandle, longest: usize) -> Option<Buffer> {
+unsafe fn plain<const LOOKS: bool>(
+    buf: *mut u8,
+    count: i32,
+    datatype: RawHandle,
+    longest: usize,
+) -> Option<Buffer> {
     // A negative count makes it too long.
     let len = count as u32 as usize * datatype::dense(datatype as u32)?.size as usize;
     // An empty message often has no buffer.
-    if len > longest
-        || is_special(buf) && (len, buf.addr()) != (0, 0)
-        || !MemoryKind::is_surely_host(buf, len)
-    {
+    if !is_host_within::<LOOKS>(longest, buf, len) || is_special(buf) && (len, buf.addr()) != (0, 0) {
         return None;
     }
     // SAFETY: the contract.
@@ -105,7 +120,7 @@ fn receive_tag(tag: i32) -> Option<i32> {
 }
 
 #[inline(always)]
-pub unsafe fn MPI_Send(
+pub unsafe fn MPI_Send<const LOOKS: bool>(
     buf: *mut u8,
     count: i32,
     datatype: RawHandle,
@@ -114,12 +129,13 @@ pub unsafe fn MPI_Send(
     comm: RawHandle,
 ) -> Option<Result> {
     // SAFETY: the contract.
-    let (data, (path, peer)) = (unsafe { plain(buf, count, datatype, INLINE) }?, tiny_path(comm, dest)?);
+    let (data, (path, peer)) =
+        (unsafe { plain::<LOOKS>(buf, count, datatype, INLINE) }?, tiny_path(comm, dest)?);
     if tag >= 0 && path.try_send_tiny(&data, peer, tag) { DONE } else { None }
 }
 
 #[inline(always)]
-pub unsafe fn MPI_Isend(
+pub unsafe fn MPI_Isend<const LOOKS: bool>(
     buf: *mut u8,
     count: i32,
     datatype: RawHandle,
@@ -131,12 +147,12 @@ pub unsafe fn MPI_Isend(
     // SAFETY: the contract.
     unsafe {
         let request = request.as_mut()?;
-        MPI_Send(buf, count, datatype, dest, tag, comm).inspect(|_| *request = Request::SENT.0 as _)
+        MPI_Send::<LOOKS>(buf, count, datatype, dest, tag, comm).inspect(|_| *request = Request::SENT.0 as _)
     }
 }
 
 #[inline(always)]
-pub unsafe fn MPI_Recv(
+pub unsafe fn MPI_Recv<const LOOKS: bool>(
     buf: *mut u8,
     count: i32,
     datatype: RawHandle,
@@ -146,7 +162,7 @@ pub unsafe fn MPI_Recv(
     status: *mut u8,
 ) -> Option<Result> {
     // SAFETY: the contract.
-    let (room, tag) = (unsafe { plain(buf, count, datatype, INLINE) }?, receive_tag(tag)?);
+    let (room, tag) = (unsafe { plain::<LOOKS>(buf, count, datatype, INLINE) }?, receive_tag(tag)?);
     let is_ignored = status.addr() == MPI_STATUS_IGNORE as usize;
     if status.is_null() && !is_ignored {
         return None;
@@ -167,7 +183,7 @@ pub unsafe fn MPI_Recv(
 }
 
 #[inline(always)]
-pub unsafe fn MPI_Irecv(
+pub unsafe fn MPI_Irecv<const LOOKS: bool>(
     buf: *mut u8,
     count: i32,
     datatype: RawHandle,
@@ -177,7 +193,7 @@ pub unsafe fn MPI_Irecv(
     request: *mut RawHandle,
 ) -> Option<Result> {
     // SAFETY: the contract.
-    let (room, request) = unsafe { (plain(buf, count, datatype, LONGEST)?, request.as_mut()?) };
+    let (room, request) = unsafe { (plain::<LOOKS>(buf, count, datatype, LONGEST)?, request.as_mut()?) };
     let (path, peer) = match comm as u32 {
         MPI_COMM_WORLD => path_to(world()?, source)?,
         _ => path_in_other(comm, source)?,
@@ -187,7 +203,7 @@ pub unsafe fn MPI_Irecv(
 }
 
 #[inline(always)]
-pub unsafe fn MPI_Allreduce(
+pub unsafe fn MPI_Allreduce<const LOOKS: bool>(
     sendbuf: *mut u8,
     recvbuf: *mut u8,
     count: i32,
@@ -204,8 +220,10 @@ pub unsafe fn MPI_Allreduce(
     }
     // SAFETY: the contract. The kernel was found for the buffers' type, which is dense.
     unsafe {
-        let (input, output) =
-            (plain(input, count, datatype, LONGEST)?, plain(recvbuf, count, datatype, LONGEST)?);
+        let (input, output) = (
+            plain::<LOOKS>(input, count, datatype, LONGEST)?,
+            plain::<LOOKS>(recvbuf, count, datatype, LONGEST)?,
+        );
         match comm as u32 {
             MPI_COMM_WORLD => world()?.try_allreduce(kernel, count as usize, &input, &output),
             other => COMMS.get_if_familiar(other)?.try_allreduce(kernel, count as usize, &input, &output),
@@ -215,13 +233,13 @@ pub unsafe fn MPI_Allreduce(
 
 /// The window, the origin's data and the target's place, if both sides have the same plain items.
 #[inline(always)]
-unsafe fn access(
+unsafe fn access<const LOOKS: bool>(
     (origin, count, datatype): (*mut u8, i32, RawHandle),
     (rank, disp, target_count, target_datatype): (i32, i64, i32, RawHandle),
     win: RawHandle,
 ) -> Option<(Ref<WindowObject>, Buffer, (usize, isize))> {
     // SAFETY: the contract.
-    let data = unsafe { plain(origin, count, datatype, LONGEST) }?;
+    let data = unsafe { plain::<LOOKS>(origin, count, datatype, LONGEST) }?;
     let (win, rank) = (WINDOWS.get_if_familiar(win as u32)?, rank as u32 as usize);
     ((count, datatype) == (target_count, target_datatype) && rank < win.ranks()).then_some((
         win,
@@ -232,7 +250,7 @@ unsafe fn access(
 
 #[inline(always)]
 #[allow(clippy::too_many_arguments)]
-pub unsafe fn MPI_Put(
+pub unsafe fn MPI_Put<const LOOKS: bool>(
     origin_addr: *mut u8,
     origin_count: i32,
     origin_datatype: RawHandle,
@@ -244,13 +262,14 @@ pub unsafe fn MPI_Put(
 ) -> Option<Result> {
     let target = (target_rank, target_disp, target_count, target_datatype);
     // SAFETY: the contract.
-    let (win, data, place) = unsafe { access((origin_addr, origin_count, origin_datatype), target, win) }?;
+    let (win, data, place) =
+        unsafe { access::<LOOKS>((origin_addr, origin_count, origin_datatype), target, win) }?;
     win.try_copy(Access::Put, &data, place)
 }
 
 #[inline(always)]
 #[allow(clippy::too_many_arguments)]
-pub unsafe fn MPI_Get(
+pub unsafe fn MPI_Get<const LOOKS: bool>(
     origin_addr: *mut u8,
     origin_count: i32,
     origin_datatype: RawHandle,
@@ -262,13 +281,14 @@ pub unsafe fn MPI_Get(
 ) -> Option<Result> {
     let target = (target_rank, target_disp, target_count, target_datatype);
     // SAFETY: the contract.
-    let (win, room, place) = unsafe { access((origin_addr, origin_count, origin_datatype), target, win) }?;
+    let (win, room, place) =
+        unsafe { access::<LOOKS>((origin_addr, origin_count, origin_datatype), target, win) }?;
     win.try_copy(Access::Get, &room, place)
 }
 
 #[inline(always)]
 #[allow(clippy::too_many_arguments)]
-pub unsafe fn MPI_Accumulate(
+pub unsafe fn MPI_Accumulate<const LOOKS: bool>(
     origin_addr: *mut u8,
     origin_count: i32,
     origin_datatype: RawHandle,
@@ -281,14 +301,15 @@ pub unsafe fn MPI_Accumulate(
 ) -> Option<Result> {
     let target = (target_rank, target_disp, target_count, target_datatype);
     // SAFETY: the contract.
-    let (win, data, place) = unsafe { access((origin_addr, origin_count, origin_datatype), target, win) }?;
+    let (win, data, place) =
+        unsafe { access::<LOOKS>((origin_addr, origin_count, origin_datatype), target, win) }?;
     let operator = Op::predefined(op as u32).filter(|&operator| operator != Operator::NoOp)?;
     let find = if data.len() <= INLINE { Kernel::find_narrow } else { Kernel::find };
     win.try_accumulate(&data, find(operator, datatype::dense(origin_datatype as u32)?.named)?, place)
 }
 
 #[inline(always)]
-pub unsafe fn MPI_Fetch_and_op(
+pub unsafe fn MPI_Fetch_and_op<const LOOKS: bool>(
     origin_addr: *mut u8,
     result_addr: *mut u8,
     datatype: RawHandle,
@@ -302,8 +323,8 @@ pub unsafe fn MPI_Fetch_and_op(
     // SAFETY: the contract.
     unsafe {
         match element.size {
-            8 => fetch_and_op::<8>(operands, element.named, target, op, win),
-            4 => fetch_and_op::<4>(operands, element.named, target, op, win),
+            8 => fetch_and_op::<8, LOOKS>(operands, element.named, target, op, win),
+            4 => fetch_and_op::<4, LOOKS>(operands, element.named, target, op, win),
             _ => None,
         }
     }
@@ -311,7 +332,7 @@ pub unsafe fn MPI_Fetch_and_op(
 
 /// The element is dense, and has `SIZE` bytes.
 #[inline(always)]
-unsafe fn fetch_and_op<const SIZE: usize>(
+unsafe fn fetch_and_op<const SIZE: usize, const LOOKS: bool>(
     [origin, result]: [*mut u8; 2],
     element: Named,
     (rank, disp): (i32, i64),
@@ -320,7 +341,8 @@ unsafe fn fetch_and_op<const SIZE: usize>(
 ) -> Option<Result> {
     let win = WINDOWS.get_if_familiar(win as u32)?;
     let rank = Some(rank as u32 as usize).filter(|&rank| rank < win.ranks())?;
-    if [origin, result].into_iter().any(|buf| is_special(buf) || !MemoryKind::is_surely_host(buf, SIZE)) {
+    if [origin, result].into_iter().any(|buf| is_special(buf) || !is_host_within::<LOOKS>(INLINE, buf, SIZE))
+    {
         return None;
     }
     // SAFETY: the contract.

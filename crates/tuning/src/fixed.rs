@@ -30,6 +30,9 @@ pub const MOST_REPLIES: usize = 64;
 /// Ready partitions wait for their neighbours until they have this many bytes together.
 pub const PARTITIONS_HELD: usize = 16 * KIB;
 
+/// Short buffers are no longer checked for being readable once new pages are about this far ahead of known ones.
+pub const MOST_PROBES: usize = 256;
+
 /// The rings between two ranks of a clique.
 pub mod ring {
     /// Both sides fetch the lines of a payload up to this long ahead of time. A reader would take those of a longer

@@ -46,6 +46,6 @@ section! {
     /// How long the first use of an allocation, and each of a pool's memory, waits for the default stream, where a synchronous copy may still be landing.
     settling: Duration = Duration::from_millis(20), Time;
 
-    /// Where there is no driver, buffers from this length are checked for being readable.
+    /// Buffers from this length are always checked for being readable. With a driver, so are most shorter ones.
     least_checked: usize = 256 * KIB, size(1, NEVER);
 }

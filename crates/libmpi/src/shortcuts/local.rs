@@ -1,9 +1,8 @@
 //! The shortcuts of calls that involve no other process.
 
-use rankwire_datatype::MemoryKind;
 use rankwire_mpi::{Comm, Result};
 
-use super::{DONE, LONGEST, aside, is_special, plain, world};
+use super::{DONE, LONGEST, aside, is_host_within, is_special, plain, world};
 use crate::abi::{MPI_COMM_SELF, MPI_COMM_WORLD, RawHandle};
 use crate::objects::comm::{self, CommObject};
 use crate::objects::{COMMS, TYPES, datatype};
@@ -72,12 +71,20 @@ pub unsafe fn MPI_Comm_get_attr(comm: RawHandle, key: i32, value: *mut u8, flag:
 
 /// The address of the next `len` bytes of a packed buffer of that size. It moves the position past them.
 #[inline(always)]
-unsafe fn take(packed: *mut u8, size: i32, position: *mut i32, len: usize) -> Option<*mut u8> {
+unsafe fn take<const LOOKS: bool>(
+    packed: *mut u8,
+    size: i32,
+    position: *mut i32,
+    len: usize,
+) -> Option<*mut u8> {
     // SAFETY: the contract.
     let position = unsafe { position.as_mut() }?;
     // A negative position is beyond any size.
     let start = *position as u32 as usize;
-    if is_special(packed) || (start + len) as i64 > size.into() || !MemoryKind::is_surely_host(packed, len) {
+    if is_special(packed)
+        || (start + len) as i64 > size.into()
+        || !is_host_within::<LOOKS>(LONGEST, packed, len)
+    {
         return None;
     }
     *position = (start + len) as i32;
@@ -85,7 +92,7 @@ unsafe fn take(packed: *mut u8, size: i32, position: *mut i32, len: usize) -> Op
 }
 
 #[inline(always)]
-pub unsafe fn MPI_Pack(
+pub unsafe fn MPI_Pack<const LOOKS: bool>(
     inbuf: *mut u8,
     incount: i32,
     datatype: RawHandle,
@@ -97,14 +104,14 @@ pub unsafe fn MPI_Pack(
     ask_comm(comm, |_| ())?;
     // SAFETY: the contract.
     unsafe {
-        let data = plain(inbuf, incount, datatype, LONGEST)?;
-        data.pack_raw(0, take(outbuf, outsize, position, data.len())?, data.len());
+        let data = plain::<LOOKS>(inbuf, incount, datatype, LONGEST)?;
+        data.pack_raw(0, take::<LOOKS>(outbuf, outsize, position, data.len())?, data.len());
     }
     DONE
 }
 
 #[inline(always)]
-pub unsafe fn MPI_Unpack(
+pub unsafe fn MPI_Unpack<const LOOKS: bool>(
     inbuf: *mut u8,
     insize: i32,
     position: *mut i32,
@@ -116,8 +123,8 @@ pub unsafe fn MPI_Unpack(
     ask_comm(comm, |_| ())?;
     // SAFETY: the contract.
     unsafe {
-        let room = plain(outbuf, outcount, datatype, LONGEST)?;
-        room.unpack_raw(0, take(inbuf, insize, position, room.len())?, room.len());
+        let room = plain::<LOOKS>(outbuf, outcount, datatype, LONGEST)?;
+        room.unpack_raw(0, take::<LOOKS>(inbuf, insize, position, room.len())?, room.len());
     }
     DONE
 }
