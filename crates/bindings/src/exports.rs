@@ -63,7 +63,8 @@ fn entry_point(function: &Function) -> String {
     let order = owner.into_iter().chain((0..parameters.len()).filter(|&index| Some(index) != owner));
     let check = |index: usize| {
         let peer = parameters.get(index + 1).filter(|next| matches!(next.role.as_str(), "Dest" | "Source"));
-        let is_doubtful = match peer {
+        // The memory of a persistent request has to be there only once that is started.
+        let is_doubtful = match peer.filter(|_| !name.contains("_init")) {
             Some(peer) => format!("c_{} == crate::abi::MPI_PROC_NULL", peer.name),
             // The peers of these are in a message or a topology.
             None => "true".to_string(),
@@ -84,7 +85,8 @@ fn entry_point(function: &Function) -> String {
             )
         }
     };
-    let moves_data = parameters.iter().any(|parameter| MOVE_DATA.contains(&parameter.role.as_str()));
+    let moves_data = matches!(ending, Ending::Plan(..))
+        || parameters.iter().any(|parameter| MOVE_DATA.contains(&parameter.role.as_str()));
     let may_fail = !matches!(ending, Ending::Value(_)) && !name.starts_with("MPI_T_");
     let call = if moves_data && may_fail { format!("crate::process::check_gpu({call})") } else { call };
     let culprit =

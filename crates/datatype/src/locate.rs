@@ -1,10 +1,11 @@
 //! Finding out what kind of memory a program's array is in.
 
-use std::ops::Range;
+use std::ops::ControlFlow;
 
 use rankwire_gpu::{self as gpu, Device};
 
 use crate::Datatype;
+use crate::plan::walk;
 
 /// The kind of memory that a buffer lies in. It decides who may load and store there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +31,27 @@ fn ensure_readable(address: usize, len: usize) -> Result<(), Misplaced> {
     if gpu::is_unreadable(address, len) { Err(Misplaced::Unreadable(address)) } else { Ok(()) }
 }
 
+/// Visits the first and the last byte of the runs at both ends of each strip. It passes over those in the last page visited.
+fn try_for_ends<E>(
+    base: *const u8,
+    datatype: &Datatype,
+    len: usize,
+    mut visit: impl FnMut([usize; 2]) -> Result<(), E>,
+) -> Result<(), E> {
+    let (layout, mut result, mut page) = (datatype.layout(), Ok(()), usize::MAX);
+    walk(&layout.tile, layout.tile_stride, 0..len, |strip| {
+        for run in [0, strip.count - 1] {
+            let first = base.addr().wrapping_add_signed(strip.offset_of(run));
+            let last = first.wrapping_add(strip.len - 1);
+            if result.is_ok() && [first >> 12, last >> 12] != [page; 2] {
+                (result, page) = (visit([first, last]), last >> 12);
+            }
+        }
+        if result.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    });
+    result
+}
+
 impl MemoryKind {
     /// Whether that many bytes from there on are the host's, as far as a few instructions can tell.
     #[inline(always)]
@@ -49,48 +71,42 @@ impl MemoryKind {
             return Ok(MemoryKind::Host);
         }
         let (first, len) = (base.addr().wrapping_add_signed(lowest), count * datatype.size());
-        let (last, allocation) = (first.saturating_add(span - 1), gpu::locate(first));
-        match allocation {
-            Some(it) if it.range.contains(&last) => Ok(MemoryKind::Device(it.device)),
-            Some(it) if it.is_whole && datatype.as_named().is_some() => {
-                Err(Misplaced::Overrun { device: it.device, len: span, room: it.range.end - first })
+        let (last, is_named) = (first.saturating_add(span - 1), datatype.as_named().is_some());
+        let is_on_host = match gpu::locate(first) {
+            Some(it) if it.range.contains(&last) => return Ok(MemoryKind::Device(it.device)),
+            Some(it) if it.is_whole && is_named => {
+                return Err(Misplaced::Overrun { device: it.device, len: span, room: it.range.end - first });
             }
-            // A type whose displacements are addresses may have device memory between two parts in the host's.
-            None if datatype.as_named().is_some()
-                || !gpu::needs_a_look(1)
-                || !base.is_null() && span < 1 << 32 && gpu::locate(last).is_none() =>
-            {
-                ensure_readable(first, len)?;
-                if are_read { ensure_readable(last, len) } else { Ok(()) }.map(|()| MemoryKind::Host)
+            Some(_) => false,
+            None if is_named || !gpu::is_started() => true,
+            // A type that gathers from several arrays may have device memory between two parts in the host's.
+            None if base.is_null() || span >= 1 << 32 && span / 16 > len => {
+                try_for_ends(base, datatype, len, |ends| {
+                    ends.iter().all(|&end| gpu::locate(end).is_none()).then_some(()).ok_or(())
+                })
+                .is_ok()
             }
-            _ => MemoryKind::of_runs(base, datatype, len),
+            None => gpu::locate(last).is_none(),
+        };
+        if !is_on_host {
+            return MemoryKind::of_scattered(base, datatype, len);
         }
+        ensure_readable(first, len)?;
+        if are_read { ensure_readable(last, len) } else { Ok(()) }.map(|()| MemoryKind::Host)
     }
 
-    fn of_runs(base: *const u8, datatype: &Datatype, len: usize) -> Result<MemoryKind, Misplaced> {
+    fn of_scattered(base: *const u8, datatype: &Datatype, len: usize) -> Result<MemoryKind, Misplaced> {
         let mut kind = MemoryKind::Host;
-        // The addresses around the last one that was looked at, and whether they are a device's.
-        let mut known: (Range<usize>, bool) = (0..0, false);
-        let mut is_on_device = |address: usize| {
-            if !known.0.contains(&address) {
-                known = match gpu::locate(address) {
-                    Some(allocation) => {
-                        kind = MemoryKind::Device(allocation.device.scattered());
-                        (allocation.range, true)
-                    }
-                    None => {
-                        ensure_readable(address, len).map(|()| (address & !4095..address | 4095, false))?
-                    }
-                };
+        let mut is_on_device = |address| match gpu::locate(address) {
+            Some(allocation) => {
+                kind = MemoryKind::Device(allocation.device.scattered());
+                Ok(true)
             }
-            Ok(known.1)
+            None => ensure_readable(address, len).map(|()| false),
         };
-        for (offset, len) in datatype.runs(0..len) {
-            let start = base.addr().wrapping_add_signed(offset);
-            if is_on_device(start)? != is_on_device(start.wrapping_add(len - 1))? {
-                return Err(Misplaced::Astride(start));
-            }
-        }
+        try_for_ends(base, datatype, len, |[first, last]| {
+            (is_on_device(first)? == is_on_device(last)?).then_some(()).ok_or(Misplaced::Astride(first))
+        })?;
         Ok(kind)
     }
 

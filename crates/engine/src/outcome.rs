@@ -19,6 +19,8 @@ pub enum Fault {
     Broken,
     /// The sender could not read the message from its device.
     Spoilt,
+    /// A copy from or to our own device has failed.
+    Driver,
     /// The message has arrived, but its type is not the receive's. Each is a `Digest::kind`.
     Mistyped { sent: u8, wanted: u8 },
 }

@@ -10,7 +10,7 @@ use rankwire_sys::pages::page_size;
 use rankwire_sys::region::Region;
 use rankwire_tuning::Gpu;
 
-use crate::counters::Counter;
+use crate::counters::{Counter, may_wait_for_device};
 use crate::driver::{Driver, Failure, Handle, Program, Result};
 
 /// Where a buffer in device or managed memory lies.
@@ -33,6 +33,8 @@ pub(crate) struct Context {
     pub spares: Mutex<VecDeque<Range<usize>>>,
     /// The last used comes last.
     pub mappings: Mutex<VecDeque<Arc<Mapping>>>,
+    /// The addresses of those that could not be closed yet.
+    unused_mappings: Mutex<Vec<usize>>,
 }
 
 #[derive(Default)]
@@ -68,11 +70,8 @@ pub(crate) struct Mapping {
 
 impl Drop for Mapping {
     fn drop(&mut self) {
-        if let (Some(address), Ok(_current)) = (self.address, self.device.enter()) {
-            // SAFETY: whoever copies from it holds it until the copy has ended.
-            unsafe { self.device.context().driver.unmap(address) };
-            Counter::IpcMappings.subtract(1);
-        }
+        lock(&self.device.context().unused_mappings).extend(self.address);
+        self.device.unmap_unused();
     }
 }
 
@@ -87,9 +86,17 @@ impl Device {
         {
             return *known;
         }
-        let (state, spares, mappings) = Default::default();
-        let context =
-            &*Box::leak(Box::new(Context { driver, tuning: *tuning, handle, id, state, spares, mappings }));
+        let (state, spares, mappings, unused_mappings) = Default::default();
+        let context = &*Box::leak(Box::new(Context {
+            driver,
+            tuning: *tuning,
+            handle,
+            id,
+            state,
+            spares,
+            mappings,
+            unused_mappings,
+        }));
         let pair =
             [false, true].map(|is_scattered| Device(Box::leak(Box::new(Place { context, is_scattered }))));
         all.push(pair);
@@ -124,6 +131,18 @@ impl Device {
             return Err(Failure { call: "a call", cause: "a context that the program has destroyed".into() });
         }
         Ok(Current { context, before: driver.swap_context(*handle)? })
+    }
+
+    pub(crate) fn unmap_unused(self) {
+        if may_wait_for_device()
+            && let Ok(_current) = self.enter()
+        {
+            for address in std::mem::take(&mut *lock(&self.context().unused_mappings)) {
+                // SAFETY: whoever copies from a mapping holds it until the copy has ended.
+                unsafe { self.context().driver.unmap(address) };
+                Counter::IpcMappings.subtract(1);
+            }
+        }
     }
 
     pub(crate) fn session(self) -> Result<Session> {
@@ -178,6 +197,9 @@ impl Session {
 
     pub fn kernel(&mut self, program: Program) -> Option<Handle> {
         if !self.device.tuning().kernels || self.device.is_scattered() {
+            return None;
+        }
+        if !(may_wait_for_device() || self.state.kernels.contains_key(&program)) {
             return None;
         }
         *self.state.kernels.entry(program).or_insert_with(|| self.driver.load(program).ok())

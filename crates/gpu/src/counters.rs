@@ -1,7 +1,7 @@
 //! What this process has done with GPUs, and what has gone wrong.
 
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 
 use rankwire_sys::mutex::lock;
 
@@ -45,19 +45,34 @@ static FAILURE: Mutex<Option<Failure>> = Mutex::new(None);
 pub(crate) fn keep_failure<T>(result: Result<T>) -> Option<T> {
     let keep = |failure| {
         let mut kept = lock(&FAILURE);
-        kept.get_or_insert(failure);
-        HAS_FAILED.store(true, Ordering::Relaxed);
+        if !HAS_FAILED.swap(true, Ordering::Relaxed) {
+            *kept = Some(failure);
+        }
     };
     result.map_err(keep).ok()
 }
 
+/// Whether there is a failure that nobody has taken.
 #[inline(always)]
 pub fn has_failed() -> bool {
     HAS_FAILED.load(Ordering::Relaxed)
 }
 
+/// Whoever takes it must report it.
 pub fn take_failure() -> Option<Failure> {
-    let mut kept = lock(&FAILURE);
-    HAS_FAILED.store(false, Ordering::Relaxed);
-    kept.take()
+    let kept = lock(&FAILURE);
+    kept.clone().filter(|_| HAS_FAILED.swap(false, Ordering::Relaxed))
+}
+
+/// It may have been taken.
+pub fn last_failure() -> Option<Failure> {
+    lock(&FAILURE).clone()
+}
+
+/// The calls in the program's streams that have not ended. Each may be waiting for this very thread.
+pub(crate) static HOLDING: AtomicUsize = AtomicUsize::new(0);
+
+/// Whether we may make a call that waits for all streams: to load a kernel, or to free or unmap memory.
+pub(crate) fn may_wait_for_device() -> bool {
+    HOLDING.load(Ordering::Relaxed) == 0
 }

@@ -104,6 +104,7 @@ impl Number {
 
 /// Only the queries, the contexts, the streams and [`Driver::copy`] must work. Where another call fails, we do without.
 pub trait Driver: Send + Sync {
+    fn is_started(&self) -> bool;
     /// `None` for host memory, pinned or not, and if the program has not started the driver.
     fn attributes(&self, address: usize) -> Option<Attributes>;
     fn make_synchronous(&self, address: usize) -> Result;

@@ -1,5 +1,6 @@
 //! Reading the device memory of another process on this host.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use rankwire_sys::mutex::lock;
@@ -57,6 +58,7 @@ impl Export<'_> {
         let device = region.device;
         let mapping = device
             .mapping(Mapping { device, owner, range: start..end, id: id as u64, address: None }, handle);
+        Counter::UnsharedMessages.add(mapping.address.is_none().into());
         let ours = mapping.address?.wrapping_add(address.wrapping_sub(start));
         region.mappings.push(mapping);
         Some(ours)
@@ -97,20 +99,32 @@ impl Device {
         }
         // The owner has freed those and reused their addresses. The driver wants them closed first.
         kept.retain(|it| !overlaps(it));
-        wanted.address = self.enter().and_then(|_current| context.driver.map(handle)).ok();
+        self.unmap_unused();
+        let map = || self.enter().and_then(|_current| context.driver.map(handle)).ok();
+        // Small allocations share pages, so another stale mapping of that owner's may be in the way.
+        wanted.address = map().or_else(|| {
+            kept.retain(|it| it.owner != wanted.owner || it.address.is_none());
+            map()
+        });
         if wanted.address.is_some() {
             Counter::IpcOpens.add(1);
             Counter::IpcMappings.add(1);
         }
         let mapping = Arc::new(wanted);
-        if mapping.range.len() <= tuning.mapped {
-            kept.push_back(mapping.clone());
+        kept.push_back(mapping.clone());
+        // Each owner's latest may be of any size: some programs take all their memory in one piece.
+        let is_latest = |kept: &VecDeque<Arc<Mapping>>, place: usize| {
+            kept.range(place + 1..).all(|it| it.owner != kept[place].owner)
+        };
+        loop {
+            let older = Vec::from_iter((0..kept.len()).filter(|&place| !is_latest(&kept, place)));
+            let has_too_much =
+                older.iter().map(|&place| kept[place].range.len()).sum::<usize>() > tuning.mapped;
+            match older.first() {
+                _ if kept.len() > tuning.mappings => kept.pop_front(),
+                Some(&oldest) if has_too_much => kept.remove(oldest),
+                _ => return mapping,
+            };
         }
-        while kept.len() > tuning.mappings
-            || kept.iter().map(|it| it.range.len()).sum::<usize>() > tuning.mapped
-        {
-            kept.pop_front();
-        }
-        mapping
     }
 }

@@ -29,12 +29,12 @@ mod stream;
 
 pub use context::Device;
 pub use copy::Pending;
-pub use counters::{Counter, has_failed, take_failure};
+pub use counters::{Counter, has_failed, last_failure, take_failure};
 pub use driver::{Arithmetic, Failure, Number, Operation, Real};
 pub use ipc::Export;
 pub use lookup::{
-    Allocation, finish, has_driver, is_in_use, is_plain_within, is_surely_host, is_unreadable, locate,
-    needs_a_look, start,
+    Allocation, finish, has_driver, is_in_use, is_plain_within, is_started, is_surely_host, is_unreadable,
+    locate, needs_a_look, start,
 };
 pub use pipe::Pipe;
 pub use region::{Region, Table};

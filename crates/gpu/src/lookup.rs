@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use rankwire_sys::addresses::{self, heap, main_stack};
 use rankwire_sys::mutex::lock;
@@ -65,10 +65,16 @@ pub(crate) fn driver() -> Option<&'static dyn Driver> {
     DRIVER.get().map(|driver| &**driver)
 }
 
+/// Whether there can be any device memory: the program has started the driver.
+pub fn is_started() -> bool {
+    driver().is_some_and(Driver::is_started)
+}
+
 /// Gives back the device memory that we hold, and that of others.
 pub fn finish() {
     for device in Device::all() {
         lock(&device.context().mappings).clear();
+        device.unmap_unused();
         device.keep_spares_within(0);
     }
 }
@@ -117,19 +123,19 @@ pub fn locate(address: usize) -> Option<Allocation> {
     }
     // `cudaMemcpy` and `cudaMemset` may return before their data has landed, and our stream does not wait for them.
     if !is_synchronous && let Ok(_current) = device.enter() {
-        // Memory from a pool does not allow this, and so comes here every time.
-        let _ = driver.make_synchronous(address);
-        await_default_stream(driver, tuning);
+        let is_once = driver.make_synchronous(address).is_ok();
+        await_default_stream(driver, if is_once { tuning.settling } else { tuning.settling_in_pools });
     }
     Some(Allocation { device, range, is_whole: has_ipc_handle })
 }
 
 /// The stream may also have a long kernel, or one that waits for this very call. That costs the time limit only once.
-fn await_default_stream(driver: &dyn Driver, tuning: &Gpu) {
+fn await_default_stream(driver: &dyn Driver, longest: Duration) {
     static HAS_GIVEN_UP: AtomicBool = AtomicBool::new(false);
     let start = Instant::now();
-    while driver.is_default_stream_busy() {
-        if HAS_GIVEN_UP.load(Relaxed) || start.elapsed() > tuning.settling {
+    // A few looks in a row, so that a thread that has lost its core does not give up at its first.
+    while (0..4).all(|_| driver.is_default_stream_busy()) {
+        if HAS_GIVEN_UP.load(Relaxed) || start.elapsed() > longest {
             return HAS_GIVEN_UP.store(true, Relaxed);
         }
     }
@@ -142,9 +148,11 @@ pub fn is_unreadable(address: usize, len: usize) -> bool {
     static PASSED: [AtomicUsize; 1021] = [const { AtomicUsize::new(usize::MAX) }; _];
     /// It rises with each new page, and falls with each known one.
     static MISSES: AtomicUsize = AtomicUsize::new(0);
+    const UNPROBED: usize = 1 << 63;
     let (page, misses) = (address >> 12, MISSES.load(Relaxed));
-    let passed = &PASSED[page % PASSED.len()];
-    if is_surely_host(address) || passed.load(Relaxed) == page {
+    let (passed, is_long) =
+        (&PASSED[page % PASSED.len()], TUNING.get().is_some_and(|it| len >= it.least_checked));
+    if is_surely_host(address) || passed.load(Relaxed) & if is_long { !0 } else { !UNPROBED } == page {
         if misses > 0 {
             MISSES.store(misses - 1, Relaxed);
         }
@@ -153,8 +161,10 @@ pub fn is_unreadable(address: usize, len: usize) -> bool {
     // The heap may have grown.
     OWN[0][1].store(heap().len(), Relaxed);
     MISSES.store(MOST_PROBES.min(misses + 2), Relaxed);
-    let is_worth_it = misses + 2 < MOST_PROBES || TUNING.get().is_some_and(|it| len >= it.least_checked);
-    let is_unreadable = is_worth_it && addresses::is_unreadable(address);
-    passed.store(if is_unreadable { usize::MAX } else { page }, Relaxed);
-    is_unreadable
+    let is_probed = is_long || misses + 2 < MOST_PROBES;
+    if is_probed && addresses::is_unreadable(address) {
+        return true;
+    }
+    passed.store(if is_probed { page } else { page | UNPROBED }, Relaxed);
+    false
 }

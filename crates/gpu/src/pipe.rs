@@ -20,7 +20,7 @@ pub struct Pipe {
     /// The block that the transport is using. The other may be in the device's hands.
     ours: usize,
     written: usize,
-    /// Whether some bytes that were read are not the region's.
+    /// Whether a copy has failed.
     pub is_spoilt: bool,
 }
 
@@ -42,7 +42,9 @@ impl Pipe {
         unsafe {
             match self.blocks {
                 None => self.is_spoilt |= !self.region.transfer(is_upload, offset, host, len),
-                Some(blocks) if is_upload => _ = keep_failure(self.write(blocks, offset..offset + len, host)),
+                Some(blocks) if is_upload => {
+                    self.is_spoilt |= keep_failure(self.write(blocks, offset..offset + len, host)).is_none()
+                }
                 Some(blocks) => {
                     if keep_failure(self.read(blocks, offset..offset + len, host)).is_none() {
                         (self.held, self.is_spoilt) = ([0..0, 0..0], true);

@@ -6,6 +6,7 @@ use crate::context::{Device, Mapping};
 use crate::scratch::DeviceScratch;
 
 /// The runs of an irregular item.
+#[derive(Default)]
 pub struct Table {
     /// For each, where it starts in the item's stream, and its offset in memory.
     pub(crate) runs: Vec<[usize; 2]>,
@@ -24,17 +25,14 @@ pub(crate) struct Summary {
     pub bits: usize,
 }
 
-impl FromIterator<(isize, usize)> for Table {
-    /// From the offset and the length of each run. None is empty.
-    fn from_iter<I: IntoIterator<Item = (isize, usize)>>(list: I) -> Table {
-        let (mut runs, mut size, mut summary) = (Vec::new(), 0, Summary::default());
-        for (offset, len) in list {
-            let each = if runs.is_empty() || len == summary.each { len } else { 0 };
-            runs.push([size, offset as usize]);
-            size += len;
-            summary = Summary { runs: runs.len(), each, bits: summary.bits | offset as usize | len };
-        }
-        Table { runs, size, summary, copies: Mutex::default() }
+impl Table {
+    /// Adds a run, which is not empty.
+    pub fn push(&mut self, offset: isize, len: usize) {
+        let Summary { runs, each, bits } = self.summary;
+        let each = if runs == 0 || len == each { len } else { 0 };
+        self.summary = Summary { runs: runs + 1, each, bits: bits | offset as usize | len };
+        self.runs.push([self.size, offset as usize]);
+        self.size += len;
     }
 }
 

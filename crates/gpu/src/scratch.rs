@@ -5,6 +5,7 @@ use std::ops::Range;
 use rankwire_sys::mutex::lock;
 
 use crate::context::Device;
+use crate::counters::may_wait_for_device;
 
 pub struct DeviceScratch {
     device: Device,
@@ -42,7 +43,8 @@ impl Drop for DeviceScratch {
 impl Device {
     pub(crate) fn keep_spares_within(self, bytes: usize) {
         let mut spares = lock(&self.context().spares);
-        while spares.iter().map(Range::len).sum::<usize>() > bytes
+        while may_wait_for_device()
+            && spares.iter().map(Range::len).sum::<usize>() > bytes
             && let (Some(oldest), Ok(_current)) = (spares.pop_front(), self.enter())
         {
             // SAFETY: its last user has waited for its copies.

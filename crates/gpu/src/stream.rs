@@ -5,10 +5,12 @@
 //! mirrors in pinned memory, whose copies are put in the stream beforehand.
 
 use std::sync::Mutex;
+use std::sync::atomic::Ordering;
 
 use rankwire_sys::mutex::lock;
 
 use crate::context::{Block, Device};
+use crate::counters::HOLDING;
 use crate::driver::{Driver, Handle, Result};
 use crate::lookup;
 use crate::region::Region;
@@ -63,7 +65,14 @@ impl Stream {
 
     /// The call must not use the driver.
     pub fn call_in_turn(&self, call: impl FnOnce() + Send + 'static) -> Result {
-        self.driver.call_in_turn(self.handle, Box::new(call))
+        let call = move || {
+            call();
+            HOLDING.fetch_sub(1, Ordering::Relaxed);
+        };
+        HOLDING.fetch_add(1, Ordering::Relaxed);
+        self.driver
+            .call_in_turn(self.handle, Box::new(call))
+            .inspect_err(|_| _ = HOLDING.fetch_sub(1, Ordering::Relaxed))
     }
 
     pub fn mirror(&self, region: Region, len: usize) -> Result<Mirror> {

@@ -78,9 +78,11 @@ impl Copy {
             (original.add(number).replace(new) != new).then_some(new)
         };
         if !self.is_on_device {
-            // SAFETY: see the type.
             return self.runs.for_each::<T>(|number, place| {
-                _ = changed(number).map(|new| unsafe { place.write_unaligned(new) })
+                if let Some(new) = changed(number) {
+                    // SAFETY: see the type.
+                    unsafe { place.write_unaligned(new) }
+                }
             });
         }
         let (size, mut ranges) = (size_of::<T>(), Vec::<[usize; 2]>::new());

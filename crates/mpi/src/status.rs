@@ -23,6 +23,9 @@ pub fn failure(Status { source, tag, signature, len, received, fault, .. }: Stat
         Some(Fault::Lost) => error!(ProcFailed, "rank {signature} of the world has failed"),
         Some(Fault::Held | Fault::Broken) => error!(ProcFailed, "a member of the communicator has failed"),
         Some(Fault::Spoilt) => error!(Other, "rank {source} could not read its message from the GPU"),
+        Some(Fault::Driver) => {
+            rankwire_gpu::last_failure().map_or_else(|| error!(Other, "a GPU has failed"), Error::from)
+        }
         Some(Fault::Revoked) => error!(Revoked, "the communicator has been revoked"),
         Some(Fault::Abandoned) => {
             error!(NotSame, "mismatched collectives: another rank has given up the call")

@@ -28,7 +28,7 @@ section! {
     /// The most allocations of other ranks that stay mapped.
     mappings: usize = 64, count(0, 1 << 16);
 
-    /// The most bytes that those may have. A mapping keeps memory from being reused after its owner has freed it.
+    /// The most bytes that those may have, besides each rank's latest. A mapping keeps memory from being reused after its owner has freed it.
     mapped: usize = 8192 * MIB, ANY_SIZE;
 
     /// The most device memory that is kept between reductions for their partial results.
@@ -43,8 +43,11 @@ section! {
     /// The same for the blocks of a collective that only moves data. Longer ones go by messages, from device to device.
     least_moved: usize = 64 * KIB + 1, size(1, NEVER);
 
-    /// How long the first use of an allocation, and each of a pool's memory, waits for the default stream, where a synchronous copy may still be landing.
+    /// How long the first use of an allocation waits for the default stream, where a synchronous copy may still be landing.
     settling: Duration = Duration::from_millis(20), Time;
+
+    /// The same for memory from a pool, which waits at each use. That delays a program that overlaps a call with a kernel.
+    settling_in_pools: Duration = Duration::from_millis(1), Time;
 
     /// Buffers from this length are always checked for being readable. With a driver, so are most shorter ones.
     least_checked: usize = 256 * KIB, size(1, NEVER);

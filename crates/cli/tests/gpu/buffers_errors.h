@@ -81,6 +81,10 @@ static void receive_overrun(void) {
             CHECK(class_of(code) == (lacking ? MPI_ERR_TRUNCATE : MPI_SUCCESS));
             MPI_Wait(&request, MPI_STATUS_IGNORE);
         }
+    MPI_Datatype triple;
+    MPI_Type_contiguous(3, MPI_INT, &triple);
+    MPI_Type_commit(&triple);
+    CHECK(!MPI_Sendrecv(host, 100, triple, NEXT, 0, data, BYTES, triple, PREVIOUS, 0, WORLD, MPI_STATUS_IGNORE));
     short_and_long(ON_DEVICE, ON_DEVICE);
     release(ON_DEVICE, data), free(host);
 }
@@ -152,4 +156,58 @@ static void failing_collective(void) {
         else says(code, MPI_ERR_OTHER, "has failed on rank");
     }
     release(ON_DEVICE, data);
+}
+
+/* The failure belongs to the request that it has hit, though another call makes the copy. */
+static void failing_request(void) {
+    void *data = allocate(IN_POOL, MIB), *host = calloc(MIB, 1);
+    struct stand_in *stand_in = driver_symbol("stand_in");
+    MPI_Request request;
+    return_errors();
+    for (int bytes = 8; bytes <= MIB; bytes *= MIB / 8) {
+        if (rank == 1) MPI_Irecv(data, bytes, MPI_BYTE, 0, 1, WORLD, &request), stand_in->failing_copy = 1;
+        MPI_Barrier(WORLD);
+        if (rank == 0) MPI_Send(host, bytes, MPI_BYTE, 1, 1, WORLD), MPI_Send(host, 1, MPI_BYTE, 1, 2, WORLD);
+        else CHECK(MPI_Recv(host, 1, MPI_BYTE, 0, 2, WORLD, MPI_STATUS_IGNORE) == MPI_SUCCESS || bytes == MIB);
+        if (rank == 1) blames_the_driver(MPI_Wait(&request, MPI_STATUS_IGNORE));
+        if (bytes == MIB) break;
+    }
+    release(IN_POOL, data), free(host);
+}
+
+/* The origin hears of a failure at the target. */
+static void failing_target(void) {
+    void *data = allocate(IN_POOL, MIB), *host = calloc(MIB, 1);
+    struct stand_in *stand_in = driver_symbol("stand_in");
+    return_errors();
+    for (int way = 0; way < 4; way++) {
+        int bytes = way / 2 ? MIB : 100;
+        MPI_Win win;
+        STEP("way %d", way);
+        MPI_Win_create(data, MIB, 1, MPI_INFO_NULL, WORLD, &win);
+        MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+        stand_in->failing_copy = rank == 1;
+        pass_on(host, (char *)host + 1, 1);
+        if (rank == 0) {
+            MPI_Win_lock(MPI_LOCK_SHARED, 1, 0, win);
+            if (way % 2) MPI_Put(host, bytes, MPI_BYTE, 1, 0, bytes, MPI_BYTE, win);
+            else MPI_Get(host, bytes, MPI_BYTE, 1, 0, bytes, MPI_BYTE, win);
+            CHECK(MPI_Win_unlock(1, win) != MPI_SUCCESS);
+        }
+        /* The target reports its failure in one of these. */
+        pass_on(host, (char *)host + 1, 1), pass_on(host, (char *)host + 1, 1);
+        CHECK(MPI_Win_free(&win) == MPI_SUCCESS);
+    }
+    release(IN_POOL, data), free(host);
+}
+
+static void failing_checkpoint(void) {
+    struct stand_in *stand_in = driver_symbol("stand_in");
+    int flag;
+    return_errors();
+    MPIX_Checkpoint_open("saved", &flag);
+    MPIX_Checkpoint_register("data", allocate(ON_DEVICE, KIB), KIB);
+    stand_in->failing_copy = 1;
+    says(MPIX_Checkpoint_save(&flag), MPI_ERR_IO, "cuMemcpyAsync");
+    CHECK(MPIX_Checkpoint_save(&flag) == MPI_SUCCESS && flag);
 }

@@ -89,3 +89,11 @@ static void many_mappings(void) {
     DROP(in);
     EACH(out, i) DROP(out[i]);
 }
+
+/* It runs with a limit on mapped bytes that the allocation is beyond. */
+static void one_arena(void) {
+    struct gauge opens = COUNTER("gpu_ipc_opens");
+    char *arena = allocate(ON_DEVICE, 4 * MIB);
+    for (int i = 0; i < 5; i++) pass_on(arena, arena + MIB, MIB);
+    CHECK(reading(opens) == 1);
+}

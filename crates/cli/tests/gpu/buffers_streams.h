@@ -110,3 +110,33 @@ static void enqueued_early(void) {
     DROP(out), DROP(in);
     MPI_Comm_free(&comm);
 }
+
+static void pause_stream(void *unused) { usleep(200000); }
+
+/* Collectives match in the order of their calls, however late a stream gets to its own. */
+static void enqueued_order(void) {
+    CUstream stream;
+    MPI_Comm comm = comm_with_stream(&stream);
+    int *ones = allocate(PINNED, sizeof *ones), thousands = 1000;
+    *ones = 1;
+    if (rank == 1) CU(cuLaunchHostFunc, stream, pause_stream, NULL);
+    MPIX_Allreduce_enqueue(MPI_IN_PLACE, ones, 1, MPI_INT, MPI_SUM, comm);
+    if (rank == 0) usleep(100000);
+    MPI_Allreduce(MPI_IN_PLACE, &thousands, 1, MPI_INT, MPI_SUM, comm);
+    CU(cuStreamSynchronize, stream);
+    CHECK(*ones == size && thousands == 1000 * size);
+}
+
+/* It runs with no room for spare memory. Freeing that would wait for the stream, which waits for the send. */
+static void enqueued_during_reduction(void) {
+    CUstream stream;
+    MPI_Comm comm = comm_with_stream(&stream);
+    void *in = allocate(ON_DEVICE, MIB), *out = allocate(ON_DEVICE, MIB), *room = allocate(ON_DEVICE, 8);
+    int got = -1;
+    MPIX_Recv_enqueue(room, 1, MPI_INT, PREVIOUS, 0, comm, MPI_STATUS_IGNORE);
+    MPI_Scan(in, out, MIB / 8, MPI_UINT64_T, MPI_SUM, WORLD);
+    MPI_Send(&rank, 1, MPI_INT, NEXT, 0, comm);
+    CU(cuStreamSynchronize, stream);
+    transfer(ON_DEVICE, &got, room, sizeof got);
+    CHECK(got == PREVIOUS);
+}

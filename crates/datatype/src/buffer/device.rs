@@ -84,7 +84,7 @@ impl Buffer {
         Buffer { layout: layout.or_else(|| self.layout.clone()), ..*self }
     }
 
-    /// For a buffer with a pipeline: whether the driver has given all that was packed.
+    /// For a buffer with a pipeline: whether all its copies have gone well.
     #[inline]
     pub fn is_intact(&self) -> Option<bool> {
         Some(!lock(self.on_device()?.pipe.as_ref()?).is_spoilt)

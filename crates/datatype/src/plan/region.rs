@@ -42,12 +42,12 @@ impl Plan {
             .and_then(|place| kept.remove(place));
         let table = known.map(|(_, table)| table).unwrap_or_else(|| {
             kept.retain(|(node, _)| node.strong_count() > 0);
-            let mut runs = Vec::new();
+            let mut table = Table::default();
             walk(&Plan { offset: 0, ..self.clone() }, 0, 0..self.size, |strip| {
-                runs.extend((0..strip.count).map(|run| (strip.offset_of(run), strip.len)));
+                (0..strip.count).for_each(|run| table.push(strip.offset_of(run), strip.len));
                 ControlFlow::Continue(())
             });
-            Arc::new(Table::from_iter(runs))
+            Arc::new(table)
         });
         kept.push_back((Arc::downgrade(node), table.clone()));
         if kept.len() > most_kept {

@@ -244,6 +244,9 @@ impl MatchState {
     pub fn finish(&mut self, id: Id) {
         let op = &mut self.ops[id];
         op.stage = Stage::Done;
+        if !op.buffer.is_plain() {
+            op.claim_failure();
+        }
         self.endings += 1;
         match op.watcher {
             Watcher::Nobody => self.detach(id),

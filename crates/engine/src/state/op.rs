@@ -4,7 +4,7 @@ use rankwire_datatype::{Buffer, MemoryKind};
 use rankwire_transport::Peer;
 
 use crate::frame::Label;
-use crate::outcome::Outcome;
+use crate::outcome::{Fault, Outcome};
 
 #[derive(Clone, Copy)]
 pub enum Stage {
@@ -61,6 +61,19 @@ impl Op {
     pub fn start_pipeline(&mut self, len: usize) {
         if self.buffer.kind() != MemoryKind::Host {
             self.buffer = self.buffer.pipelined(len);
+        }
+    }
+
+    /// If the driver has failed it, that is its outcome. Where it has a request, no other call need report that.
+    #[cold]
+    pub fn claim_failure(&mut self) {
+        if self.buffer.region().is_some()
+            && (rankwire_gpu::has_failed() || self.buffer.is_intact() == Some(false))
+        {
+            self.outcome.fault.get_or_insert(Fault::Driver);
+            if self.owner != 0 && !self.is_detached() {
+                rankwire_gpu::take_failure();
+            }
         }
     }
 

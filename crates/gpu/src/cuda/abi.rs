@@ -79,6 +79,7 @@ functions! {
     cuDevicePrimaryCtxRetain(*mut Handle, i32);
     cuCtxGetId(Handle, *mut u64);
     cuCtxGetCurrent(*mut Handle);
+    cuCtxGetDevice(*mut i32);
     cuCtxSetCurrent(Handle);
     cuStreamCreate(*mut Handle, u32);
     cuStreamSynchronize(Handle);

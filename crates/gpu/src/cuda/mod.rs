@@ -3,10 +3,13 @@
 mod abi;
 mod ptx;
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, c_void};
 use std::ptr;
+use std::sync::Mutex;
 
 use libloading::Library;
+use rankwire_sys::mutex::lock;
 
 use self::abi::attribute::*;
 use self::abi::{Functions, IpcMemHandle, Memcpy2D, Side};
@@ -49,6 +52,24 @@ impl Cuda {
         }
     }
 
+    /// Memory from a pool belongs to no context. It gets this thread's if that is on its device, and else the primary one.
+    fn context_for_pool(&self, device: i32) -> Handle {
+        static PRIMARY: Mutex<BTreeMap<i32, Handle>> = Mutex::new(BTreeMap::new());
+        let (mut context, mut ours) = (Handle::default(), 0);
+        // SAFETY: they write only those variables. If the last fails too, so does the first copy, with the cause.
+        unsafe {
+            let found = call!(self, cuCtxGetCurrent(&mut context))
+                .and_then(|()| call!(self, cuCtxGetDevice(&mut ours)));
+            if found.is_ok() && ours == device {
+                return context;
+            }
+            *lock(&PRIMARY).entry(device).or_insert_with(|| {
+                let _ = call!(self, cuDevicePrimaryCtxRetain(&mut context, device));
+                context
+            })
+        }
+    }
+
     /// All are zero for an address that the driver does not know, and before `cuInit`.
     fn query<const N: usize>(&self, address: usize, attributes: [i32; N]) -> [u64; N] {
         let mut values = [0; N];
@@ -63,6 +84,11 @@ impl Cuda {
 
 // In each unsafe block below, the arguments are plain values or point to local variables of the right type.
 impl Driver for Cuda {
+    fn is_started(&self) -> bool {
+        // SAFETY: see above.
+        self.0.cuCtxGetCurrent.is_some_and(|current| unsafe { current(&mut Handle::default()) } == 0)
+    }
+
     fn attributes(&self, address: usize) -> Option<Attributes> {
         let [memory_type, is_managed] = self.query(address, [MEMORY_TYPE, IS_MANAGED]);
         if memory_type != abi::MEMORY_DEVICE && is_managed == 0 {
@@ -71,12 +97,8 @@ impl Driver for Cuda {
         let wanted =
             [CONTEXT, DEVICE_ORDINAL, RANGE_START, RANGE_SIZE, BUFFER_ID, IS_IPC_CAPABLE, SYNC_MEMOPS];
         let [context, ordinal, start, size, id, has_ipc_handle, is_synchronous] = self.query(address, wanted);
-        let mut context = Handle(context as usize);
-        if context == Handle::default() {
-            // Memory from a pool belongs to no context. If this fails too, so does the first copy, with the cause.
-            // SAFETY: see above.
-            let _ = unsafe { call!(self, cuDevicePrimaryCtxRetain(&mut context, ordinal as i32)) };
-        }
+        let context =
+            if context == 0 { self.context_for_pool(ordinal as i32) } else { Handle(context as usize) };
         Some(Attributes {
             context,
             range: if size == 0 { 0..usize::MAX } else { start as usize..(start + size) as usize },

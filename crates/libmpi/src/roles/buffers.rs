@@ -95,12 +95,21 @@ impl Address {
     #[inline(never)]
     fn look_up(self, count: usize, datatype: &Type) -> Result<(usize, MemoryKind)> {
         let datatype = &datatype.datatype;
-        let look = || MemoryKind::of(self.0.value, count, datatype, self.1 == Usage::Sent);
+        let kind_of = |count| MemoryKind::of(self.0.value, count, datatype, self.1 == Usage::Sent);
+        let look = || kind_of(count);
         // It may belong to a driver that the program has loaded from outside the loader's path.
         match (look().or_else(|cause| if process::has_gpu_driver() { look() } else { Err(cause) }), self.1) {
             (Ok(kind), _) => Ok((count, kind)),
-            (Err(Misplaced::Overrun { device, room, .. }), Usage::Received) => {
-                Ok((room / datatype.extent() as usize, MemoryKind::Device(device)))
+            (Err(_), Usage::Received) if kind_of(1).is_ok_and(|kind| kind != MemoryKind::Host) => {
+                let (mut fitting, mut too_many) = ((0, MemoryKind::Host), count);
+                while fitting.0 + 1 < too_many {
+                    let middle = fitting.0.midpoint(too_many);
+                    match kind_of(middle) {
+                        Ok(kind) => fitting = (middle, kind),
+                        Err(_) => too_many = middle,
+                    }
+                }
+                Ok(fitting)
             }
             (Err(Misplaced::Overrun { device, .. }), Usage::Doubtful) => {
                 Ok((count, MemoryKind::Device(device)))

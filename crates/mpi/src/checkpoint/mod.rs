@@ -212,6 +212,10 @@ impl Saved {
     }
 }
 
+fn check_gpu() -> io::Result<()> {
+    rankwire_gpu::take_failure().map_or(Ok(()), |failure| Err(io::Error::other(failure)))
+}
+
 fn write_from(buffer: &Buffer, file: &mut impl Write) -> io::Result<()> {
     if let Some(bytes) = buffer.as_slice(0..buffer.len()) {
         return file.write_all(bytes);
@@ -220,6 +224,7 @@ fn write_from(buffer: &Buffer, file: &mut impl Write) -> io::Result<()> {
     (0..buffer.len()).step_by(PIECE).try_for_each(|offset| {
         let piece = &mut piece[..PIECE.min(buffer.len() - offset)];
         buffer.pack(offset, piece);
+        check_gpu()?;
         file.write_all(piece)
     })
 }
@@ -228,6 +233,6 @@ fn read_into(buffer: &Buffer, file: &mut impl Read) -> io::Result<()> {
     let mut piece = vec![0; PIECE.min(buffer.len())];
     (0..buffer.len()).step_by(PIECE).try_for_each(|offset| {
         let piece = &mut piece[..PIECE.min(buffer.len() - offset)];
-        file.read_exact(piece).map(|()| buffer.unpack(offset, piece))
+        file.read_exact(piece).map(|()| buffer.unpack(offset, piece)).and_then(|()| check_gpu())
     })
 }

@@ -152,7 +152,7 @@ impl Comm {
     #[inline]
     pub fn run(&self, plan: &impl Collective) -> Result {
         if let Some(staged) = staged(plan) {
-            return self.run_staged(staged);
+            return self.run_staged(&staged);
         }
         let (seq, lazy) =
             (self.seq_of(self.next_call(plan.call()), plan), &self.nodes[Form::Blocking as usize]);
@@ -172,9 +172,9 @@ impl Comm {
 
     #[cold]
     #[inline(never)]
-    fn run_staged(&self, staged: Box<(impl Collective, Stage)>) -> Result {
-        staged.1.load();
-        staged.1.store(self.run(&staged.0))
+    fn run_staged(&self, (plan, stage): &(impl Collective, Stage)) -> Result {
+        stage.load();
+        stage.store(self.run(plan))
     }
 
     #[inline(never)]
@@ -193,6 +193,12 @@ impl Comm {
         let team = self.team_for(seq, flags, plan);
         self.lane.block_on_focused(|| Focus::Collective(seq.pattern()), plan.run(&team));
         team.result()
+    }
+
+    /// A call that has its place among the communicator's now, and runs when the result is called, on any thread.
+    pub fn defer<P: Collective>(self: Arc<Self>, plan: P) -> impl FnOnce() -> Result + Send {
+        let seq = self.seq_of(self.next_call_of(Form::Nonblocking, plan.call()), &plan);
+        move || self.run_with_messages(seq, FlagsUse::Declined, &plan)
     }
 
     pub fn start(self: Arc<Self>, plan: impl Collective) -> Promise {

@@ -55,12 +55,13 @@ impl Enqueued {
     }
 
     fn send(buf: SendBuffer, dest: Dest, tag: Tag, comm: &Comm) -> Result<Enqueued> {
-        Enqueued::new((buf, false), comm, move |comm, buf| {
+        Enqueued::new((dest.map(|_| buf).unwrap_or_default(), false), comm, move |comm, buf| {
             comm.start_send(&buf, dest, tag, Mode::Standard, 0)
         })
     }
 
     fn receive(buf: RecvBuffer, source: Source, tag: RecvTag, comm: &Comm) -> Result<Enqueued> {
+        let buf = if source == Source::Nobody { Buffer::empty() } else { buf };
         Enqueued::new((buf, true), comm, move |comm, buf| Ok(comm.start_receive(buf, source, tag, 0)))
     }
 
@@ -164,12 +165,14 @@ pub fn MPIX_Allreduce_enqueue(
     let (operand, result) =
         (queue.mirror(input.buffer())?, queue.mirror(recvbuf.items(count, &datatype)?.buffer())?);
     let (from, to) = (operand.buffer.clone(), result.buffer.clone());
+    // A mirror is packed, and an operation expects its items an extent apart.
+    let [(room, input), (more_room, output)] = [(); 2].map(|()| input.host_scratch_like(count));
+    let (ours, sums) = (input.buffer(), output.buffer());
+    let allreduce = core.defer(Allreduce { reduction: Reduction { input, op }, output });
     queue.in_turn(move || {
-        // A mirror is packed, and an operation expects its items an extent apart.
-        let [(_room, input), (_more_room, output)] = [(); 2].map(|()| input.host_scratch_like(count));
-        input.buffer().copy_from(&from, from.len());
-        let plan = Allreduce { reduction: Reduction { input, op }, output };
-        let result = core.run(&plan).map(|()| to.copy_from(&plan.output.buffer(), to.len()));
+        ours.copy_from(&from, from.len());
+        let result = allreduce().map(|()| to.copy_from(&sums, to.len()));
+        drop((room, more_room));
         report(result, "MPIX_Allreduce_enqueue", owner);
     })?;
     queue.release(operand, false)?;

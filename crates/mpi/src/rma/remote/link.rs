@@ -199,7 +199,7 @@ impl Link {
     #[cold]
     fn note_refusal(&mut self, Outcome { source: rank, .. }: Outcome, disp: isize) {
         self.error.get_or_insert_with(|| {
-            error!(RmaRange, "an access at target_disp {disp:#x} is not within what rank {rank} has attached")
+            error!(RmaRange, "an access at target_disp {disp:#x} is not within what rank {rank} has attached, or has failed on its GPU")
         });
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use rankwire_datatype::Strip;
 use rankwire_engine::{
-    Envelope, Label, Landing, Outcome, Outgoing, Peer, Placement, REPLY, Replies, Reply, Service,
+    Envelope, Fault, Label, Landing, Outcome, Outgoing, Peer, Placement, REPLY, Replies, Reply, Service,
 };
 use rankwire_tuning::fixed::window::BATCH;
 
@@ -77,19 +77,29 @@ impl Server {
     #[inline]
     fn carry_out(&mut self, origin: i32, command: &Command, results: &mut Vec<u8>) {
         let is_valid = self.locate(command).is_some();
-        if command.action.fetches() {
-            results.push(is_valid.into());
-            if is_valid {
-                let start = results.len();
-                results.resize(start + command.len, 0);
-                gather(&self.spans, &mut results[start..]);
-            }
-        } else if !is_valid {
-            self.refuse(origin, command);
+        let start = results.len();
+        if is_valid && command.action.fetches() {
+            results.push(1);
+            results.resize(start + 1 + command.len, 0);
+            gather(&self.spans, &mut results[start + 1..]);
         }
         if is_valid {
             self.write(command.action, command.data);
         }
+        if !is_valid || self.has_failed() {
+            if command.action.fetches() {
+                results.truncate(start);
+                results.push(0);
+            } else {
+                self.refuse(origin, command);
+            }
+        }
+    }
+
+    /// Whether the spans are on a device whose driver has failed.
+    #[inline]
+    fn has_failed(&self) -> bool {
+        rankwire_gpu::has_failed() && !self.spans.iter().all(|span| span.is_on_host())
     }
 
     #[inline]
@@ -150,6 +160,9 @@ impl Service for Server {
                 self.spans.clear();
                 self.spans.push(span);
                 self.write(action, data);
+                if self.has_failed() {
+                    self.refused.entry(label.envelope.source).or_default();
+                }
             }
             return;
         }
@@ -179,5 +192,9 @@ impl Service for Server {
         }
     }
 
-    fn placed(&mut self, _: Outcome) {}
+    fn placed(&mut self, outcome: Outcome) {
+        if matches!(outcome.fault, Some(Fault::Driver | Fault::Spoilt)) {
+            self.refused.entry(outcome.source).or_default();
+        }
+    }
 }
