@@ -208,6 +208,6 @@ static void failing_checkpoint(void) {
     MPIX_Checkpoint_open("saved", &flag);
     MPIX_Checkpoint_register("data", allocate(ON_DEVICE, KIB), KIB);
     stand_in->failing_copy = 1;
-    says(MPIX_Checkpoint_save(&flag), MPI_ERR_IO, "cuMemcpyAsync");
+    CHECK(MPIX_Checkpoint_save(&flag) == MPI_SUCCESS && !flag);
     CHECK(MPIX_Checkpoint_save(&flag) == MPI_SUCCESS && flag);
 }

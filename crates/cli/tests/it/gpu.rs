@@ -229,3 +229,10 @@ fn mpiexec_passes_on_a_request_for_kinds_of_memory() {
     job.arg(built("buffers")).envs(Driver::Full.variable());
     all_pass([job]);
 }
+
+#[test]
+fn a_checkpoint_is_not_saved_from_a_copy_that_has_failed() {
+    let (directory, mut job) = (scratch(), mpiexec(1, built("buffers")));
+    job.arg("failing_checkpoint").envs(Driver::Full.variable()).current_dir(&directory);
+    job.fails(0, "the GPU's driver has failed in cuMemcpyAsync");
+}
