@@ -357,7 +357,8 @@ int main(int argc, char **argv) {
     signal(SIGALRM, give_up);
     MPI_Barrier(WORLD);
     if (rank == 0) {
-        printf("ready");
+        /* A library may have left a line unfinished. */
+        printf("\nready");
         dl_iterate_phdr(print_if_cuda, NULL);
         printf("\n");
         fflush(stdout);

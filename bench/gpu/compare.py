@@ -37,7 +37,7 @@ def sized(kind: str, sizes: str) -> list[str]:
 HOST = ["stack-8", "mmap-8"]
 COPIES = {"pingpong-16m": "copy-16m", "pingpong-256m": "copy-256m"}
 COLLECTIVES = sized("allreduce", "8 4k 64k 1m 16m 128m") + sized("alltoall", "8 64k 4m")
-MESSAGES = [*sized("pingpong", "8 4k 64k 1m 16m 256m"), "stream-1m"]
+MESSAGES = [*sized("pingpong", "8 4k 64k 1m 16m 256m"), "stream-1m", "stream-16m"]
 # The size is an array's edge, or the number of blocks. Those with many pieces come last, as a peer may be slow.
 HALOS = [
     *sized("zface", "32 256"),

@@ -56,7 +56,7 @@ impl MemoryKind {
     /// Whether that many bytes from there on are the host's, as far as a few instructions can tell.
     #[inline(always)]
     pub fn is_surely_host(address: *const u8, len: usize) -> bool {
-        !gpu::needs_a_look(len) || gpu::is_surely_host(address.addr())
+        !gpu::needs_a_look(len) || gpu::is_surely_host(address.addr(), len)
     }
 
     /// That of `count` items at `base`. In host memory it checks the first byte, and the last if all `are_read`.

@@ -174,6 +174,15 @@ impl Engine {
         self.site().pages.of(peer).doorbell.ring();
     }
 
+    /// Says that we use that GPU. Returns how many ranks of this host have said so.
+    pub fn ranks_on_gpu(&self, gpu: u64) -> usize {
+        let pages = &self.site().pages;
+        if pages.of(self.me).gpu.load(Ordering::Relaxed) != gpu {
+            pages.of(self.me).gpu.store(gpu, Ordering::Relaxed);
+        }
+        pages.all.iter().filter(|page| page.gpu.load(Ordering::Relaxed) == gpu).count()
+    }
+
     /// Whether there were more ranks than cores to run them, at the start.
     pub fn is_oversubscribed(&self) -> bool {
         self.tuning.host.is_oversubscribed()

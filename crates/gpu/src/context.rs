@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::{fmt, ptr};
 
 use rankwire_sys::mutex::lock;
@@ -28,9 +28,12 @@ pub(crate) struct Context {
     pub tuning: Gpu,
     handle: Handle,
     id: u64,
+    device_id: OnceLock<Option<u64>>,
     state: Mutex<State>,
     /// Device memory for [`crate::DeviceScratch`], the oldest first.
     pub spares: Mutex<VecDeque<Range<usize>>>,
+    /// Host memory for [`crate::PinnedScratch`] that is free, and the bytes of all.
+    pub rooms: Mutex<(Vec<Range<usize>>, usize)>,
     /// The last used comes last.
     pub mappings: Mutex<VecDeque<Arc<Mapping>>>,
     /// The addresses of those that could not be closed yet.
@@ -86,14 +89,16 @@ impl Device {
         {
             return *known;
         }
-        let (state, spares, mappings, unused_mappings) = Default::default();
+        let (device_id, state, spares, rooms, mappings, unused_mappings) = Default::default();
         let context = &*Box::leak(Box::new(Context {
             driver,
             tuning: *tuning,
             handle,
             id,
+            device_id,
             state,
             spares,
+            rooms,
             mappings,
             unused_mappings,
         }));
@@ -122,6 +127,14 @@ impl Device {
 
     pub fn tuning(self) -> &'static Gpu {
         &self.context().tuning
+    }
+
+    /// Its GPU's number, which is not 0 and is alike in all processes.
+    pub fn id(self) -> Option<u64> {
+        *self
+            .context()
+            .device_id
+            .get_or_init(|| self.enter().and_then(|_current| self.context().driver.device_id()).ok())
     }
 
     /// Makes its context this thread's for a while. A thread of the program's may have another, or none.

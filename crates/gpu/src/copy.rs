@@ -49,12 +49,11 @@ impl Session {
     /// # Safety
     /// Both streams are valid for that many bytes until the session's stream has been waited for.
     pub unsafe fn copy(&mut self, to: At, from: At, len: usize) -> Result {
-        let sizes = [to.0.size, from.0.size];
+        let size = to.0.size.max(from.0.size);
         let is_one_copy = len == 0
-            || to.0.is_rows()
-                && from.0.is_rows()
-                && sizes.iter().all(|&size| size == 0 || size == sizes[0].max(sizes[1]))
-                && sizes.iter().all(|&size| size == 0 || size >= self.device.tuning().least_row);
+            || size == 0
+            || size >= self.device.tuning().least_row
+                && [to.0, from.0].iter().all(|it| it.size == 0 || it.size == size && it.height() == Some(0));
         // SAFETY: passed on from the caller.
         unsafe {
             let launched =
@@ -87,7 +86,7 @@ impl Session {
             }
             Some(stretch)
         };
-        let (mut done, mut has_rows) = (0, !is_scattered);
+        let (mut done, mut dimensions, regions) = (0, if is_scattered { 1 } else { 3 }, [to.0, from.0]);
         while done < len {
             let unreadable =
                 || Failure { call: "a copy", cause: "no kernel for another rank's datatype".into() };
@@ -95,21 +94,33 @@ impl Session {
             let width = to.len.min(from.len).min(len - done);
             // A long run can be read as rows too.
             let as_rows = |Stretch { address, len, rows, pitch }| match usize::try_from(pitch) {
-                Ok(pitch) if len == width && pitch >= width => (Rows { address, pitch }, rows),
-                _ => (Rows { address, pitch: width }, len / width),
+                Ok(pitch) if len == width && pitch >= width => (Rows { address, pitch, height: 0 }, rows),
+                _ => (Rows { address, pitch: width, height: 0 }, len / width),
             };
-            let ((to, to_rows), (from, from_rows)) = (as_rows(to), as_rows(from));
-            let rows = if has_rows { to_rows.min(from_rows).min((len - done) / width) } else { 1 };
+            let ((mut to, to_rows), (mut from, from_rows)) = (as_rows(to), as_rows(from));
+            let rows = if dimensions > 1 { to_rows.min(from_rows).min((len - done) / width) } else { 1 };
+            // A whole plane has more behind it.
+            let heights = regions.map(|it| match it.size {
+                0 => Some(rows),
+                _ => it.height().filter(|&height| height > 0 && (it.size, it.counts[0]) == (width, rows)),
+            });
+            let mut planes = 1;
+            if let [Some(to_height), Some(from_height)] = heights
+                && dimensions > 2
+                && rows > 1
+            {
+                (to.height, from.height, planes) = (to_height, from_height, (len - done) / (width * rows));
+            }
             // SAFETY: passed on from the caller.
             unsafe {
                 if rows == 1 {
                     self.driver.copy(self.stream, to.address, from.address, width)?;
-                } else if self.driver.copy_rows(self.stream, to, from, width, rows).is_err() {
-                    has_rows = false;
+                } else if self.driver.copy_rows(self.stream, to, from, [width, rows, planes]).is_err() {
+                    dimensions = if planes > 1 { 2 } else { 1 };
                     continue;
                 }
             }
-            done += rows * width;
+            done += planes * rows * width;
         }
         Ok(())
     }
@@ -122,13 +133,16 @@ impl Session {
         Counter::StagedBytes.add(len);
         // Kernels cannot reach a block that is not pinned.
         let host = Region::run(self.device, block.on_device.unwrap_or(block.address));
+        // The driver's copies leave the processors to the program, and to other ranks that share the GPU.
+        let has_few_rows =
+            region.0.height().is_some() && len / region.0.size.max(1) <= self.device.tuning().most_rows;
         let (to, from) = if is_upload { (region, (&host, 0)) } else { ((&host, 0), region) };
         // SAFETY: passed on from the caller.
         unsafe {
-            if block.on_device.is_some() {
-                self.copy(to, from, len)
-            } else {
+            if block.on_device.is_none() || has_few_rows {
                 self.copy_by_runs(to, from, len)
+            } else {
+                self.copy(to, from, len)
             }
         }
     }

@@ -33,11 +33,13 @@ pub struct Attributes {
     pub is_synchronous: bool,
 }
 
-/// One side of a 2-D copy.
+/// One side of a 2-D or 3-D copy.
 #[derive(Clone, Copy)]
 pub struct Rows {
     pub address: usize,
     pub pitch: usize,
+    /// The distance between planes, in rows.
+    pub height: usize,
 }
 
 /// A kernel that we carry, in a form that each driver turns into its own code.
@@ -111,6 +113,8 @@ pub trait Driver: Send + Sync {
 
     /// Tells a context from an earlier one with the same handle.
     fn context_id(&self, context: Handle) -> u64;
+    /// Tells the current context's GPU from the others of the host. It is not 0.
+    fn device_id(&self) -> Result<u64>;
     /// Makes it this thread's, and returns the one before. Either may be null.
     fn swap_context(&self, context: Handle) -> Result<Handle>;
 
@@ -126,7 +130,13 @@ pub trait Driver: Send + Sync {
     unsafe fn copy(&self, stream: Handle, to: usize, from: usize, len: usize) -> Result;
     /// # Safety
     /// As for `copy`.
-    unsafe fn copy_rows(&self, stream: Handle, to: Rows, from: Rows, width: usize, rows: usize) -> Result;
+    unsafe fn copy_rows(
+        &self,
+        stream: Handle,
+        to: Rows,
+        from: Rows,
+        width_rows_and_planes: [usize; 3],
+    ) -> Result;
 
     /// Returns the address by which kernels reach it.
     ///

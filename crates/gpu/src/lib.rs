@@ -38,5 +38,5 @@ pub use lookup::{
 };
 pub use pipe::Pipe;
 pub use region::{Region, Table};
-pub use scratch::DeviceScratch;
+pub use scratch::{DeviceScratch, PinnedScratch};
 pub use stream::{Mirror, Stream};

@@ -1,14 +1,19 @@
 //! Finding the driver, and asking it whose an address is.
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::ptr;
+use std::sync::atomic::{
+    AtomicBool, AtomicPtr, AtomicUsize,
+    Ordering::{Acquire, Relaxed, Release},
+};
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use rankwire_sys::addresses::{self, heap, main_stack};
+use rankwire_sys::libraries;
 use rankwire_sys::mutex::lock;
 use rankwire_tuning::Gpu;
-use rankwire_tuning::fixed::MOST_PROBES;
+use rankwire_tuning::fixed::{LEAST_CHECKED, MOST_PROBES};
 
 use crate::context::Device;
 use crate::cuda::Cuda;
@@ -16,6 +21,9 @@ use crate::driver::{Attributes, Driver};
 
 static TUNING: OnceLock<Gpu> = OnceLock::new();
 static DRIVER: OnceLock<Box<dyn Driver>> = OnceLock::new();
+static NOT_WATCHING: AtomicUsize = AtomicUsize::new(1);
+/// A word that is zero while the driver is installed, and the program cannot have loaded it.
+static NEWS: AtomicPtr<AtomicUsize> = AtomicPtr::new(ptr::from_ref(&NOT_WATCHING).cast_mut());
 static IS_IN_USE: AtomicBool = AtomicBool::new(false);
 /// The longest buffers that the shortest paths take: those of tiny messages, and all others.
 const LONGEST: [usize; 2] = [32, i32::MAX as usize];
@@ -32,15 +40,22 @@ pub struct Allocation {
     pub is_whole: bool,
 }
 
-/// Loads the driver if it `may`, so that it makes no difference when the program does. `is_strict` has every buffer
-/// looked at even so.
+/// Gets ready for the driver if it `may`, whenever the program loads that. `is_strict` has every buffer looked at even so.
 pub fn start(tuning: &Gpu, may: bool, is_strict: bool) {
     TUNING.get_or_init(|| *tuning);
     for ([start, len], range) in OWN.iter().zip([heap(), main_stack()]) {
         start.store(range.start, Relaxed);
         len.store(range.len(), Relaxed);
     }
-    look_from(if has_driver(may) || is_strict { 1 } else { tuning.least_checked });
+    let is_installed = may && Cuda::is_installed();
+    look_from(if is_installed || is_strict { 1 } else { LEAST_CHECKED });
+    // Many programs on a machine with GPUs use none. Until one loads another library, it cannot have started to.
+    match is_installed.then(libraries::watch).flatten() {
+        Some(word) if !(is_strict || libraries::is_loaded(Cuda::LIBRARY)) => {
+            NEWS.store(ptr::from_ref(word).cast_mut(), Relaxed)
+        }
+        _ => _ = has_driver(is_installed),
+    }
 }
 
 fn look_from(len: usize) {
@@ -57,11 +72,15 @@ pub fn has_driver(may: bool) -> bool {
     {
         DRIVER.get_or_init(|| Box::new(cuda));
         look_from(1);
+        NEWS.store(ptr::from_ref(&NOT_WATCHING).cast_mut(), Release);
     }
     DRIVER.get().is_some()
 }
 
 pub(crate) fn driver() -> Option<&'static dyn Driver> {
+    if !ptr::eq(NEWS.load(Acquire), &NOT_WATCHING) && has_news() {
+        has_driver(true);
+    }
     DRIVER.get().map(|driver| &**driver)
 }
 
@@ -104,15 +123,26 @@ pub fn is_plain_within(longest: usize, len: usize) -> bool {
     is_below
 }
 
-/// It is a few instructions, where the driver's answer takes hundreds.
 #[inline(always)]
-pub fn is_surely_host(address: usize) -> bool {
+fn has_news() -> bool {
+    // SAFETY: both words that it may point to last for good.
+    unsafe { &*NEWS.load(Relaxed) }.load(Relaxed) != 0
+}
+
+/// It is a few instructions, where the driver's answer takes hundreds. A long buffer is still worth a closer look.
+#[inline(always)]
+pub fn is_surely_host(address: usize, len: usize) -> bool {
+    !has_news() && len < LEAST_CHECKED || is_own(address)
+}
+
+#[inline(always)]
+fn is_own(address: usize) -> bool {
     OWN.iter().any(|[start, len]| address.wrapping_sub(start.load(Relaxed)) < len.load(Relaxed))
 }
 
 /// `None` for host memory. It starts no context.
 pub fn locate(address: usize) -> Option<Allocation> {
-    if is_surely_host(address) {
+    if !has_news() || is_own(address) {
         return None;
     }
     let (driver, tuning) = (driver()?, TUNING.get()?);
@@ -123,8 +153,8 @@ pub fn locate(address: usize) -> Option<Allocation> {
     }
     // `cudaMemcpy` and `cudaMemset` may return before their data has landed, and our stream does not wait for them.
     if !is_synchronous && let Ok(_current) = device.enter() {
-        let is_once = driver.make_synchronous(address).is_ok();
-        await_default_stream(driver, if is_once { tuning.settling } else { tuning.settling_in_pools });
+        let _ = driver.make_synchronous(address);
+        await_default_stream(driver, tuning.settling);
     }
     Some(Allocation { device, range, is_whole: has_ipc_handle })
 }
@@ -150,9 +180,8 @@ pub fn is_unreadable(address: usize, len: usize) -> bool {
     static MISSES: AtomicUsize = AtomicUsize::new(0);
     const UNPROBED: usize = 1 << 63;
     let (page, misses) = (address >> 12, MISSES.load(Relaxed));
-    let (passed, is_long) =
-        (&PASSED[page % PASSED.len()], TUNING.get().is_some_and(|it| len >= it.least_checked));
-    if is_surely_host(address) || passed.load(Relaxed) & if is_long { !0 } else { !UNPROBED } == page {
+    let (passed, is_long) = (&PASSED[page % PASSED.len()], len >= LEAST_CHECKED);
+    if is_surely_host(address, len) || passed.load(Relaxed) & if is_long { !0 } else { !UNPROBED } == page {
         if misses > 0 {
             MISSES.store(misses - 1, Relaxed);
         }

@@ -106,9 +106,16 @@ impl Region {
         (self.size == 0).then_some(self.base)
     }
 
-    /// Whether the driver's own copies take it in one call.
-    pub(crate) fn is_rows(&self) -> bool {
-        matches!(self.item, Item::Run) && self.counts == [1; 2]
+    /// If the driver's own copies take it in one call: the distance between its planes in rows, or 0 if it has only one.
+    pub(crate) fn height(&self) -> Option<usize> {
+        let [inner, _, outer] = self.strides.map(|stride| usize::try_from(stride).unwrap_or(0));
+        match (&self.item, self.counts) {
+            (Item::Run, [1, 1]) => (outer >= self.size).then_some(0),
+            (Item::Run, [rows, 1]) if inner >= self.size && outer.is_multiple_of(inner) => {
+                Some(outer / inner).filter(|&height| height >= rows)
+            }
+            _ => None,
+        }
     }
 
     pub(crate) fn summary(&self) -> Summary {

@@ -1,4 +1,4 @@
-//! Device memory of our own. Allocating it is slow, and freeing it waits for the whole device, so it is kept.
+//! Memory of our own. Allocating or pinning it is slow, and freeing it waits for the whole device, so it is kept.
 
 use std::ops::Range;
 
@@ -50,5 +50,35 @@ impl Device {
             // SAFETY: its last user has waited for its copies.
             unsafe { self.context().driver.free(oldest.start) }
         }
+    }
+}
+
+/// Pinned host memory, for a copy that is longer than a block. It is pinned once, and kept.
+pub struct PinnedScratch {
+    device: Device,
+    range: Range<usize>,
+}
+
+impl PinnedScratch {
+    /// `None` if that is not worth it, or if too much is pinned already. It is aligned to a page.
+    pub fn new(device: Device, len: usize) -> Option<PinnedScratch> {
+        let len = len.checked_next_power_of_two().filter(|_| len > device.tuning().block)?;
+        let (spares, pinned) = &mut *lock(&device.context().rooms);
+        if let Some(place) = spares.iter().position(|it| it.len() == len) {
+            return Some(PinnedScratch { device, range: spares.swap_remove(place) });
+        }
+        *pinned = Some(*pinned + len).filter(|&all| all <= device.tuning().pinned)?;
+        let start = device.session().and_then(|session| session.new_block(len)).ok()?.address;
+        Some(PinnedScratch { device, range: start..start + len })
+    }
+
+    pub fn start(&self) -> *mut u8 {
+        std::ptr::with_exposed_provenance_mut(self.range.start)
+    }
+}
+
+impl Drop for PinnedScratch {
+    fn drop(&mut self) {
+        lock(&self.device.context().rooms).0.push(self.range.clone());
     }
 }

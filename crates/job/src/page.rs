@@ -28,6 +28,8 @@ pub struct Page {
     /// The threads that have fallen asleep in MPI and still wait (low half), and how many such
     /// waits have ended.
     stalls: AtomicU64,
+    /// The GPU that it has last reduced on, or 0.
+    pub gpu: AtomicU64,
 }
 
 // SAFETY: atomic integers only.

@@ -64,7 +64,8 @@ fn is_host_within<const LOOKS: bool>(longest: usize, buf: *mut u8, len: usize) -
         return is_plain_within(longest, len);
     }
     let address = buf.addr();
-    len <= longest && (is_surely_host(address) || locate(address).is_none() && !is_unreadable(address, len))
+    len <= longest
+        && (is_surely_host(address, len) || locate(address).is_none() && !is_unreadable(address, len))
 }
 
 /// Items of a named type without padding, at an ordinary address of the host's, in at most `longest` bytes.

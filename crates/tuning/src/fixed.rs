@@ -30,6 +30,8 @@ pub const MOST_REPLIES: usize = 64;
 /// Ready partitions wait for their neighbours until they have this many bytes together.
 pub const PARTITIONS_HELD: usize = 16 * KIB;
 
+/// Buffers from this length are always checked for being readable. With a driver, so are most shorter ones.
+pub const LEAST_CHECKED: usize = 256 * KIB;
 /// Short buffers are no longer checked for being readable once new pages are about this far ahead of known ones.
 pub const MOST_PROBES: usize = 256;
 

@@ -22,8 +22,14 @@ section! {
     /// The most blocks that a context pins for pipelines. Each long message that is on its way takes two.
     blocks: usize = 32, count(0, 4096);
 
+    /// The most that it pins besides, for collectives that run on the host.
+    pinned: usize = 32 * MIB, ANY_SIZE;
+
     /// The driver's 2-D copy takes rows from this length. It is slower than a kernel for shorter ones.
-    least_row: usize = 4 * KIB, ANY_SIZE;
+    least_row: usize = 512, ANY_SIZE;
+
+    /// To or from the host, it also takes up to this many shorter ones.
+    most_rows: usize = 8192, count(0, 1 << 30);
 
     /// The most allocations of other ranks that stay mapped.
     mappings: usize = 64, count(0, 1 << 16);
@@ -40,15 +46,12 @@ section! {
     /// A reduction of a shorter vector is copied to the host as a whole, and runs there.
     least_reduced: usize = 256 * KIB, size(1, NEVER);
 
+    /// The same for each rank on a GPU that several share. They take turns there, and each step of a reduction waits for one.
+    least_reduced_in_turns: usize = MIB, size(1, NEVER);
+
     /// The same for the blocks of a collective that only moves data. Longer ones go by messages, from device to device.
     least_moved: usize = 64 * KIB + 1, size(1, NEVER);
 
-    /// How long the first use of an allocation waits for the default stream, where a synchronous copy may still be landing.
+    /// How long the first use of an allocation, and each of a pool's memory, waits for the default stream, where a synchronous copy may still be landing.
     settling: Duration = Duration::from_millis(20), Time;
-
-    /// The same for memory from a pool, which waits at each use. That delays a program that overlaps a call with a kernel.
-    settling_in_pools: Duration = Duration::from_millis(1), Time;
-
-    /// Buffers from this length are always checked for being readable. With a driver, so are most shorter ones.
-    least_checked: usize = 256 * KIB, size(1, NEVER);
 }

@@ -64,7 +64,8 @@ static void last_words(void) {
 static void dies_while_writing(void) {
     int len = atoi(words[2]);
     char *memory = mmap(NULL, 8 << 20, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), *edge = memory + (4 << 20);
-    mprotect(edge, 4 << 20, PROT_NONE);
+    /* The end of a long buffer is checked beforehand. */
+    mprotect(edge, 4096, PROT_NONE);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     for (int round = 0; round < atoi(words[3]); round++) MPI_Alltoall(MPI_IN_PLACE, 0, 0, data, 1, MPI_CHAR, WORLD);
     if (rank == 2) MPI_Send(edge - len / 2, len, MPI_CHAR, 0, 0, WORLD), abort();

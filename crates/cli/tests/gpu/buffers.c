@@ -21,7 +21,8 @@ static const struct test_case CASES[] = {
     CASE(by_ipc), CASE(by_staging), CASE(by_kernels), CASE(without_kernels), CASE(pool), CASE(reused_address),
     CASE(many_mappings), CASE(switched_off), CASE(overrun), CASE(receive_overrun), CASE(freed), CASE(unmapped),
     CASE(unmapped_without_driver), CASE(failing_copy), CASE(failing_collective), CASE(loaded_by_path), CASE(queries),
-    CASE(failing_request), CASE(failing_target), CASE(failing_checkpoint), CASE(one_arena), CASE(enqueued_order),
+    CASE(failing_request), CASE(failing_target), CASE(failing_checkpoint), CASE(one_arena), CASE(in_turns), CASE(faces),
+    CASE(enqueued_order),
     CASE(enqueued_during_reduction), CASE(enqueued), CASE(enqueued_early), {NULL, NULL}};
 
 int main(int argc, char **argv) {

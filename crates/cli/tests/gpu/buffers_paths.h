@@ -97,3 +97,35 @@ static void one_arena(void) {
     for (int i = 0; i < 5; i++) pass_on(arena, arena + MIB, MIB);
     CHECK(reading(opens) == 1);
 }
+
+/* Ranks that share a GPU take turns there, so only a longer sum is worth its kernels. */
+static void in_turns(void) {
+    for (int bytes = MIB; bytes <= 4 * MIB; bytes *= 4) {
+        struct buffer sums = new_buffer(ON_DEVICE, bytes, 0);
+        MPI_Allreduce(MPI_IN_PLACE, sums.actual, 1, MPI_UINT64_T, MPI_BAND, WORLD);
+        refill(sums);
+        struct gauge kernels = COUNTER("gpu_kernels");
+        ON_BOTH_SIDES MPI_Allreduce(MPI_IN_PLACE, AT(sums), bytes / 8, MPI_UINT64_T, MPI_SUM, WORLD);
+        CHECK((reading(kernels) > 0) == (bytes > MIB));
+        DROP(sums);
+    }
+}
+
+/* The faces of a small box need no kernel on their way to the host and back. */
+static void faces(void) {
+    enum { EDGE = 20, INNER = EDGE - 2 };
+    struct gauge kernels = COUNTER("gpu_kernels");
+    struct buffer out = new_buffer(ON_DEVICE, EDGE * EDGE * EDGE * 8, 0), in = new_buffer(ON_DEVICE, out.total, 0);
+    for (int axis = 0; axis < 3; axis++) {
+        int extents[] = {INNER, INNER, INNER};
+        MPI_Datatype face;
+        extents[axis] = 2;
+        MPI_Type_create_subarray(3, (int[]){EDGE, EDGE, EDGE}, extents, (int[]){1, 1, 1}, MPI_ORDER_C, MPI_DOUBLE, &face);
+        MPI_Type_commit(&face);
+        ON_BOTH_SIDES MPI_Sendrecv(AT(out), 1, face, NEXT, 0, AT(in), 1, face, PREVIOUS, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Type_free(&face);
+        VERIFY(in);
+    }
+    CHECK(reading(kernels) == 0);
+    DROP(out), DROP(in);
+}

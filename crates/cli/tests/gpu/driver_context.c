@@ -2,6 +2,7 @@
 #include "driver.h"
 
 #include <stdio.h>
+#include <unistd.h>
 
 struct stand_in stand_in;
 pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -74,6 +75,19 @@ CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *is_ac
 CUresult cuCtxGetCurrent(CUcontext *context) {
     ENTER(INIT);
     *context = current;
+    return CUDA_SUCCESS;
+}
+
+OPTIONAL CUresult cuCtxGetDevice(CUdevice *device) {
+    ENTER(CONTEXT);
+    *device = 0;
+    return CUDA_SUCCESS;
+}
+
+/* Each process has a GPU of its own, unless STAND_IN_SHARED says otherwise. */
+OPTIONAL CUresult cuDeviceGetUuid_v2(unsigned long long uuid[2], CUdevice device) {
+    ENTER(INIT);
+    uuid[0] = number("STAND_IN_SHARED") ? 0 : 2 * getpid(), uuid[1] = 0;
     return CUDA_SUCCESS;
 }
 

@@ -58,8 +58,22 @@ OPTIONAL CUresult cuMemcpy2DAsync_v2(const CUDA_MEMCPY2D *it, CUstream stream) {
     return start((struct copy){to, from, it->WidthInBytes, it->Height, it->dstPitch, it->srcPitch}, stream);
 }
 
+OPTIONAL CUresult cuMemcpy3DAsync_v2(const CUDA_MEMCPY3D *it, CUstream stream) {
+    ENTER(CONTEXT);
+    const struct side_3d *to = &it->dst, *from = &it->src;
+    for (const struct side_3d *side = from; side; side = side == from ? to : NULL)
+        REQUIRE(side->MemoryType == CU_MEMORYTYPE_UNIFIED && side->Pitch >= it->WidthInBytes &&
+                side->Height >= it->Height && !(side->XInBytes | side->Y | side->Z), CUDA_ERROR_INVALID_VALUE);
+    CUresult result = CUDA_SUCCESS;
+    for (size_t plane = 0; plane < it->Depth && !result; plane++)
+        result = start((struct copy){to->Device + plane * to->Height * to->Pitch,
+                                     from->Device + plane * from->Height * from->Pitch, it->WidthInBytes, it->Height,
+                                     to->Pitch, from->Pitch}, stream);
+    return result;
+}
+
 /* Writes `from`, or else `value`, through the default stream. The call returns before the bytes have landed, unless
-   the allocation asks otherwise. */
+   the allocation asks otherwise. A pool may ask, but in vain. */
 static CUresult write_behind(CUdeviceptr to, const void *from, int value, size_t bytes) {
     if (bytes == 0) return CUDA_SUCCESS;
     REQUIRE(region_at(to) && is_addressable(to, bytes), CUDA_ERROR_INVALID_VALUE);
@@ -67,7 +81,7 @@ static CUresult write_behind(CUdeviceptr to, const void *from, int value, size_t
     *copy = (struct copy){to, (uintptr_t)staged, bytes, 1};
     from ? memcpy(staged, from, bytes) : memset(staged, value, bytes);
     enqueue(NULL, run_copy, copy);
-    return region_at(to)->syncs_memops ? finish_stream(NULL) : CUDA_SUCCESS;
+    return region_at(to)->syncs_memops && region_at(to)->kind != POOL ? finish_stream(NULL) : CUDA_SUCCESS;
 }
 
 CUresult cuMemsetD8_v2(CUdeviceptr to, unsigned char value, size_t bytes) {

@@ -172,7 +172,6 @@ OPTIONAL CUresult cuPointerSetAttribute(const void *value, CUpointer_attribute a
     ENTER(INIT);
     struct region *region = region_at(address);
     REQUIRE(region && attribute == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, CUDA_ERROR_INVALID_VALUE);
-    REQUIRE(region->kind != POOL, CUDA_ERROR_NOT_SUPPORTED);
     region->syncs_memops = *(const unsigned *)value;
     return CUDA_SUCCESS;
 }

@@ -40,6 +40,9 @@ impl MatchState {
     pub(super) fn deliver_to(&mut self, receive: Id, peer: Peer, label: Label, len: usize, start: &[u8]) {
         let caching = self.caching_for(receive, peer, start.len());
         let (op, (link, limits)) = (&mut self.ops[receive], self.links.get(peer));
+        if start.len() < len {
+            op.start_pipeline(len.min(op.buffer.len()));
+        }
         op.outcome = deliver((label, len, start), (&op.buffer, caching), (&mut link.owed, limits.cost(len)));
         let is_due = link.owed > link.due;
         if start.len() == len {

@@ -54,6 +54,26 @@ pub struct Memcpy2D {
     pub height: usize,
 }
 
+/// Either half of `CUDA_MEMCPY3D`.
+#[derive(Default)]
+#[repr(C)]
+pub struct Side3D {
+    pub x_y_z_and_level: [usize; 4],
+    pub memory_type: u64,
+    pub host: usize,
+    pub device: usize,
+    pub array_and_reserved: [usize; 2],
+    pub pitch: usize,
+    pub height: usize,
+}
+
+#[repr(C)]
+pub struct Memcpy3D {
+    pub from: Side3D,
+    pub to: Side3D,
+    pub extents: [usize; 3],
+}
+
 macro_rules! functions {
     ($($name:ident($($argument:ty),*);)*) => {
         /// `None` for what the library lacks.
@@ -77,6 +97,7 @@ functions! {
     cuPointerGetAttributes(u32, *const i32, *const *mut u64, usize);
     cuPointerSetAttribute(*const u32, i32, usize);
     cuDevicePrimaryCtxRetain(*mut Handle, i32);
+    cuDeviceGetUuid_v2(*mut [u64; 2], i32);
     cuCtxGetId(Handle, *mut u64);
     cuCtxGetCurrent(*mut Handle);
     cuCtxGetDevice(*mut i32);
@@ -87,6 +108,7 @@ functions! {
     cuLaunchHostFunc(Handle, unsafe extern "C" fn(*mut c_void), *mut c_void);
     cuMemcpyAsync(usize, usize, usize, Handle);
     cuMemcpy2DAsync_v2(*const Memcpy2D, Handle);
+    cuMemcpy3DAsync_v2(*const Memcpy3D, Handle);
     cuMemHostRegister_v2(*mut u8, usize, u32);
     cuMemHostGetDevicePointer_v2(*mut usize, *mut u8, u32);
     cuMemAlloc_v2(*mut usize, usize);

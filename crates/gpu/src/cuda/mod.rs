@@ -4,7 +4,8 @@ mod abi;
 mod ptx;
 
 use std::collections::BTreeMap;
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, OsStr, c_void};
+use std::os::unix::ffi::OsStrExt;
 use std::ptr;
 use std::sync::Mutex;
 
@@ -12,7 +13,7 @@ use libloading::Library;
 use rankwire_sys::mutex::lock;
 
 use self::abi::attribute::*;
-use self::abi::{Functions, IpcMemHandle, Memcpy2D, Side};
+use self::abi::{Functions, IpcMemHandle, Memcpy2D, Memcpy3D, Side, Side3D};
 use crate::driver::{Attributes, Driver, Failure, Handle, IpcHandle, Program, Result, Rows};
 
 const THREADS_IN_A_BLOCK: usize = 256;
@@ -31,11 +32,21 @@ macro_rules! call {
 }
 
 impl Cuda {
+    pub const LIBRARY: &CStr = c"libcuda.so.1";
+
+    fn open() -> Option<Library> {
+        // SAFETY: it is a library that is made to be loaded.
+        unsafe { Library::new(OsStr::from_bytes(Cuda::LIBRARY.to_bytes())) }.ok()
+    }
+
+    /// It does not stay loaded for this.
+    pub fn is_installed() -> bool {
+        Cuda::open().is_some()
+    }
+
     /// Loading it starts nothing. The loader gives us the program's own copy, if that is there already.
     pub fn load() -> Option<Cuda> {
-        // SAFETY: it is a library that is made to be loaded.
-        let library = unsafe { Library::new("libcuda.so.1") }.ok()?;
-        Some(Cuda(Functions::of(Box::leak(Box::new(library)))))
+        Some(Cuda(Functions::of(Box::leak(Box::new(Cuda::open()?)))))
     }
 
     #[cold]
@@ -97,14 +108,16 @@ impl Driver for Cuda {
         let wanted =
             [CONTEXT, DEVICE_ORDINAL, RANGE_START, RANGE_SIZE, BUFFER_ID, IS_IPC_CAPABLE, SYNC_MEMOPS];
         let [context, ordinal, start, size, id, has_ipc_handle, is_synchronous] = self.query(address, wanted);
+        let is_of_a_context = context != 0;
         let context =
-            if context == 0 { self.context_for_pool(ordinal as i32) } else { Handle(context as usize) };
+            if !is_of_a_context { self.context_for_pool(ordinal as i32) } else { Handle(context as usize) };
         Some(Attributes {
             context,
             range: if size == 0 { 0..usize::MAX } else { start as usize..(start + size) as usize },
             id,
             has_ipc_handle: has_ipc_handle != 0,
-            is_synchronous: is_synchronous != 0,
+            // A pool's memory takes the attribute, but its copies stay late.
+            is_synchronous: is_synchronous != 0 && is_of_a_context,
         })
     }
 
@@ -118,6 +131,15 @@ impl Driver for Cuda {
         // SAFETY: see above.
         self.0.cuCtxGetId.inspect(|id_of| _ = unsafe { id_of(context, &mut id) });
         id
+    }
+
+    fn device_id(&self) -> Result<u64> {
+        let (mut device, mut uuid) = (0, [0; 2]);
+        // SAFETY: see above.
+        unsafe {
+            call!(self, cuCtxGetDevice(&mut device))?;
+            call!(self, cuDeviceGetUuid_v2(&mut uuid, device)).map(|()| (uuid[0] ^ uuid[1]) | 1)
+        }
     }
 
     fn swap_context(&self, context: Handle) -> Result<Handle> {
@@ -165,16 +187,30 @@ impl Driver for Cuda {
         unsafe { call!(self, cuMemcpyAsync(to, from, len, stream)) }
     }
 
-    unsafe fn copy_rows(&self, stream: Handle, to: Rows, from: Rows, width: usize, rows: usize) -> Result {
-        let side = |Rows { address, pitch }| Side {
-            memory_type: abi::MEMORY_UNIFIED,
+    unsafe fn copy_rows(&self, stream: Handle, to: Rows, from: Rows, extents: [usize; 3]) -> Result {
+        let memory_type = abi::MEMORY_UNIFIED;
+        if let [width, height, 1] = extents {
+            let side =
+                |Rows { address, pitch, .. }| Side { memory_type, device: address, pitch, ..Side::default() };
+            // SAFETY: passed on from the caller.
+            return unsafe {
+                call!(
+                    self,
+                    cuMemcpy2DAsync_v2(&Memcpy2D { from: side(from), to: side(to), width, height }, stream)
+                )
+            };
+        }
+        let side = |Rows { address, pitch, height }| Side3D {
+            memory_type,
             device: address,
             pitch,
-            ..Side::default()
+            height,
+            ..Side3D::default()
         };
-        let copy = Memcpy2D { from: side(from), to: side(to), width, height: rows };
         // SAFETY: passed on from the caller.
-        unsafe { call!(self, cuMemcpy2DAsync_v2(&copy, stream)) }
+        unsafe {
+            call!(self, cuMemcpy3DAsync_v2(&Memcpy3D { from: side(from), to: side(to), extents }, stream))
+        }
     }
 
     unsafe fn pin(&self, memory: *mut [u8]) -> Result<usize> {

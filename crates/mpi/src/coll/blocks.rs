@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use rankwire_datatype::{Buffer, Datatype, MemoryKind};
-use rankwire_gpu::DeviceScratch;
+use rankwire_gpu::{DeviceScratch, PinnedScratch};
 
 use crate::scratch::{Plain, Scratch};
 
@@ -19,6 +19,7 @@ pub struct Items {
 /// The memory of scratch items.
 pub enum Room {
     Host(Scratch),
+    Pinned(PinnedScratch),
     Device(DeviceScratch),
 }
 
@@ -62,7 +63,19 @@ impl Items {
         self.host_scratch_like(count)
     }
 
-    /// The same in host memory, wherever these are.
+    /// Room in host memory for a copy of these.
+    pub(super) fn staging_room(&self) -> (Room, Items) {
+        let dense = self.kind.device().zip(self.datatype.as_named().filter(|named| named.is_dense()));
+        let Some(room) =
+            dense.and_then(|(device, named)| PinnedScratch::new(device, self.count * named.size()))
+        else {
+            return self.host_scratch_like(self.count);
+        };
+        let items = Items { base: room.start(), kind: MemoryKind::Host, ..self.clone() };
+        (Room::Pinned(room), items)
+    }
+
+    /// [`Items::scratch_like`] in host memory, wherever these are.
     pub fn host_scratch_like(&self, count: usize) -> (Room, Items) {
         let (lowest, len) = self.datatype.span(count);
         // A user's function may treat items as C structs, and write the padding after the last.

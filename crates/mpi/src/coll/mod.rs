@@ -100,15 +100,16 @@ pub trait Collective: Sized + Send + Sync + 'static {
 
 /// `None` if the plan runs as it is.
 #[inline(always)]
-fn staged<P: Collective>(plan: &P) -> Option<Box<(P, Stage)>> {
+fn staged<P: Collective>(comm: &Comm, plan: &P) -> Option<Box<(P, Stage)>> {
     #[cold]
     #[inline(never)]
-    fn stage<P: Collective>(plan: &P) -> Option<Box<(P, Stage)>> {
+    fn stage<P: Collective>(comm: &Comm, plan: &P) -> Option<Box<(P, Stage)>> {
         // A copy of a block has lost the type that `-strict` checks.
-        let mut stage = Some(Stage::default()).filter(|_| !rankwire_datatype::Buffer::keeps_types())?;
+        let mut stage =
+            Some(Stage::new(comm.runtime.engine)).filter(|_| !rankwire_datatype::Buffer::keeps_types())?;
         Some(Box::new((plan.on_host(&mut stage).filter(|_| !stage.is_empty())?, stage)))
     }
-    if rankwire_gpu::is_in_use() { stage(plan) } else { None }
+    if rankwire_gpu::is_in_use() { stage(comm, plan) } else { None }
 }
 
 fn pollers_of(plan: &impl Collective) -> Pollers {
@@ -151,7 +152,7 @@ impl Comm {
 
     #[inline]
     pub fn run(&self, plan: &impl Collective) -> Result {
-        if let Some(staged) = staged(plan) {
+        if let Some(staged) = staged(self, plan) {
             return self.run_staged(&staged);
         }
         let (seq, lazy) =
@@ -230,7 +231,7 @@ impl Comm {
         if self.may_skip(plan) {
             return Ok(());
         }
-        let staged = staged(plan);
+        let staged = staged(self, plan);
         let plan = staged.as_deref().map_or(plan, |(plan, stage)| {
             stage.load();
             plan

@@ -2,6 +2,8 @@
 //! arrays go to the host in one piece, and the call runs there.
 
 use rankwire_datatype::{Buffer, MemoryKind};
+use rankwire_engine::Engine;
+use rankwire_gpu::Device;
 
 use super::blocks::{Blocks, Items, Room};
 use super::op::Reduction;
@@ -17,20 +19,32 @@ pub(super) enum Usage {
 }
 
 /// The copies that a plan works on.
-#[derive(Default)]
 pub struct Stage {
+    engine: &'static Engine,
     /// On the host, and on the device.
     arrays: Vec<(Buffer, Buffer, Usage)>,
     rooms: Vec<Room>,
 }
 
+/// The shortest vector that is reduced on that device.
+pub(super) fn least_reduced(engine: &Engine, device: Device) -> usize {
+    match device.id().map(|gpu| engine.ranks_on_gpu(gpu)) {
+        Some(ranks @ 2..) => device.tuning().least_reduced_in_turns.saturating_mul(ranks),
+        _ => device.tuning().least_reduced,
+    }
+}
+
 impl Stage {
+    pub(super) fn new(engine: &'static Engine) -> Stage {
+        Stage { engine, arrays: Vec::new(), rooms: Vec::new() }
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.arrays.is_empty()
     }
 
     fn copy_of(&mut self, items: &Items, usage: Usage) -> Items {
-        let (room, copy) = items.host_scratch_like(items.count());
+        let (room, copy) = items.staging_room();
         self.rooms.push(room);
         self.arrays.push((copy.buffer(), items.buffer(), usage));
         copy
@@ -39,7 +53,7 @@ impl Stage {
     /// An array of a reduction.
     pub(super) fn items(&mut self, items: &Items, usage: Usage) -> Items {
         let (_, span) = items.datatype().span(items.count());
-        let is_short = items.kind().device().is_some_and(|it| span < it.tuning().least_reduced);
+        let is_short = items.kind().device().is_some_and(|it| span < least_reduced(self.engine, it));
         if is_short { self.copy_of(items, usage) } else { items.clone() }
     }
 

@@ -9,6 +9,7 @@ pub mod file_system;
 pub mod futex;
 pub mod handover;
 pub mod host;
+pub mod libraries;
 pub mod lifeline;
 pub mod mapping;
 pub mod pages;

@@ -8,6 +8,7 @@ use rankwire_engine::CollectiveBuffer;
 use super::Outcome;
 use super::buffer::{Exchange, piece, piece_len};
 use super::operands::{Operand, Reducer};
+use crate::coll::stage::least_reduced;
 
 /// Who reduces which part of a vector, and who gets the result.
 #[derive(Clone, Copy)]
@@ -60,7 +61,7 @@ impl<const BLOCKING: bool> Exchange<'_, BLOCKING> {
         // By messages, a device reduces with its own kernels, and the data need not leave it.
         let declines =
             input.kind().device().zip(operand.kernel.arithmetic()).is_some_and(|(device, arithmetic)| {
-                len >= device.tuning().least_reduced && device.can_reduce(arithmetic)
+                len >= least_reduced(self.node.comm.runtime.engine, device) && device.can_reduce(arithmetic)
             });
         for step in usize::from(declines)..longest.div_ceil(each).max(1) + if is_scattered { 1 } else { 2 } {
             let [leaving_at, arriving_at] =
