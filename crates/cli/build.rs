@@ -22,10 +22,15 @@ fn main() -> Result<()> {
     let (built, library) = (build_libraries(workspace, &out)?, out.join("libmpi.so.12"));
     fs::copy(built.join("libmpi.so"), &library)?;
     fs::copy(built.join("libmpi_abi.so"), out.join("libmpi_abi.so.1"))?;
+    let open_mpi = out.join("libmpi.so.40");
+    fs::copy(built.join("libmpi_openmpi.so"), &open_mpi)?;
     let fortran_library = out.join("libmpifort.so.12");
     fs::copy(built.join("libmpifort.so"), &fortran_library)?;
+    let open_mpi_fortran = out.join("libmpi_mpifh.so.40");
+    fs::copy(built.join("libmpifort_openmpi.so"), &open_mpi_fortran)?;
     let declarations = workspace.join("crates/libmpi/src/api");
-    for (name, abi) in [("mpi.h", Abi::Mpich), ("mpi_abi.h", Abi::Standard)] {
+    for (name, abi) in [("mpi.h", Abi::Mpich), ("mpi_abi.h", Abi::Standard), ("mpi_openmpi.h", Abi::OpenMpi)]
+    {
         fs::write(out.join(name), c_header(&declarations, abi)?)?;
     }
     fs::write(out.join("mpif.h"), fortran_header())?;
@@ -35,7 +40,13 @@ fn main() -> Result<()> {
     // ldconfig ignores them, and archives that turn them into copies would split the library's state.
     let further_names =
         ["libmpicxx.so.12", "libmpich.so.12", "libmpichcxx.so.12"].map(|name| (name, &library));
-    for (name, real) in further_names.into_iter().chain([("libmpichfort.so.12", &fortran_library)]) {
+    let others = [
+        ("libmpichfort.so.12", &fortran_library),
+        ("libmpi_cxx.so.40", &open_mpi),
+        ("libmpi_usempif08.so.40", &open_mpi_fortran),
+        ("libmpi_usempi_ignore_tkr.so.40", &open_mpi_fortran),
+    ];
+    for (name, real) in further_names.into_iter().chain(others) {
         let flags = format!("-Wl,-soname,{name},--no-as-needed,--disable-new-dtags,-rpath,$ORIGIN");
         run(shared_object(&out.join(name)).arg(flags).arg(real))?;
     }
@@ -44,8 +55,11 @@ fn main() -> Result<()> {
     // libc declares that no path is null, but a program may pass one and expect an error.
     let recorder = ["-O2", "-Wall", "-fno-delete-null-pointer-checks", "embedded/recorder.c", "-ldl", "-lc"];
     run(shared_object(&out.join("recorder.so")).args(recorder))?;
-    fs::write(out.join("sentinels.c"), fortran_sentinel_aliases())?;
-    run(shared_object(&out.join("sentinels.so")).args(freestanding).arg(out.join("sentinels.c")))?;
+    for (name, abi) in [("sentinels", Abi::Mpich), ("sentinels-openmpi", Abi::OpenMpi)] {
+        let source = out.join(name).with_extension("c");
+        fs::write(&source, fortran_sentinel_aliases(abi))?;
+        run(shared_object(&source.with_extension("so")).args(freestanding).arg(source))?;
+    }
 
     // `rankwire run` keys its cache by this digest of the binary.
     println!("cargo::rustc-link-arg-bins=-Wl,--build-id=sha1");
@@ -71,17 +85,10 @@ fn build_libraries(workspace: &Path, out: &Path) -> Result<PathBuf> {
     let target_dir = out.ancestors().nth(4).ok_or("OUT_DIR is not in a target directory")?.join("embedded");
     let target = env::var("TARGET")?;
     let mut cargo = Command::new(env::var_os("CARGO").ok_or("CARGO is not set")?);
-    cargo.current_dir(workspace).args([
-        "build",
-        "-p",
-        "rankwire-libmpi",
-        "-p",
-        "rankwire-libmpi-abi",
-        "-p",
-        "rankwire-libmpifort",
-        "--profile",
-        "library",
-    ]);
+    cargo.current_dir(workspace).args(["build", "--profile", "library"]);
+    for name in ["libmpi", "libmpi-abi", "libmpi-openmpi", "libmpifort", "libmpifort-openmpi"] {
+        cargo.args(["-p", &format!("rankwire-{name}")]);
+    }
     cargo.args(["--target", &target, "--target-dir"]).arg(&target_dir);
     // The outer Cargo holds the lock on its own build directory.
     cargo.env("CARGO_BUILD_BUILD_DIR", &target_dir);

@@ -8,17 +8,17 @@ use rankwire_bindings::Abi;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
-    let (abi, soname) = match env::var("CARGO_PKG_NAME")?.ends_with("-abi") {
-        true => (Abi::Standard, "libmpi_abi.so.1"),
-        false => (Abi::Mpich, "libmpi.so.12"),
+    let (abi, name, soname) = match env::var("CARGO_PKG_NAME")?.as_str() {
+        "rankwire-libmpi-abi" => (Abi::Standard, "standard", "libmpi_abi.so.1"),
+        "rankwire-libmpi-openmpi" => (Abi::OpenMpi, "openmpi", "libmpi.so.40"),
+        _ => (Abi::Mpich, "mpich", "libmpi.so.12"),
     };
-    println!("cargo::rustc-check-cfg=cfg(standard_abi)");
-    if abi == Abi::Standard {
-        println!("cargo::rustc-cfg=standard_abi");
-    }
+    println!(r#"cargo::rustc-check-cfg=cfg(mpi_abi, values("mpich", "standard", "openmpi"))"#);
+    println!(r#"cargo::rustc-cfg=mpi_abi="{name}""#);
+    fs::write(out.join("objects.rs"), rankwire_bindings::open_mpi_objects())?;
     let declarations = Path::new("../libmpi/src/api");
     println!("cargo::rerun-if-changed={}", declarations.display());
-    fs::write(out.join("entry_points.rs"), rankwire_bindings::entry_points(declarations)?)?;
+    fs::write(out.join("entry_points.rs"), rankwire_bindings::entry_points(declarations, abi)?)?;
     fs::write(out.join("constants.rs"), rankwire_bindings::rust_constants(abi))?;
     // The engine lasts as long as the process, so the library must never be unloaded.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,{soname},-z,nodelete");

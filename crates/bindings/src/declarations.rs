@@ -4,6 +4,7 @@ use std::path::Path;
 
 use syn::{FnArg, GenericArgument, Item, ItemFn, LitStr, Pat, PathArguments, ReturnType, Type};
 
+use crate::Abi;
 use crate::roles::{self, CParameter, Parameter};
 
 /// What happens to the value that a declaration returns.
@@ -39,9 +40,18 @@ impl Function {
     }
 }
 
-pub fn read(folder: &Path) -> Result<Vec<Function>, String> {
+pub fn read(folder: &Path, abi: Abi) -> Result<Vec<Function>, String> {
     let mut functions = Vec::new();
     read_folder(folder, "api", &mut functions)?;
+    if abi == Abi::OpenMpi {
+        // Open MPI 4.1 has the persistent collectives as extensions.
+        let is_one =
+            |it: &&Function| matches!(it.ending, Ending::Plan("persistent", _)) && it.name.ends_with("_init");
+        let extension = |it: &Function| Function { name: it.name.replace("MPI_", "MPIX_"), ..it.clone() };
+        functions.extend(functions.iter().filter(is_one).map(extension).collect::<Vec<_>>());
+    } else {
+        functions.retain(|function| !function.body.contains("::openmpi::"));
+    }
     Ok(functions)
 }
 

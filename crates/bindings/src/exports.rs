@@ -1,8 +1,9 @@
 //! Writing the entry points. Each checks its arguments, calls the declaration and raises its error.
 
+use crate::constants::first_of_kind;
 use crate::declarations::{Ending, Function};
 use crate::recording;
-use crate::roles::{HANDLES, rust_type};
+use crate::roles::{CParameter, HANDLES, rust_type};
 
 /// The calls that have a function in the library's `shortcuts`.
 const SHORTCUTS: [&str; 9] = [
@@ -107,9 +108,15 @@ fn entry_point(function: &Function) -> String {
     );
     let (recorded, turn) = recording::copy(function, &declared, &passed);
     let general = format!("unsafe {{ call_{name}({passed}) }}");
+    // From here on, a handle that is passed by value is the library's own number.
+    let inward = |c: &CParameter| {
+        format!("let c_{0} = unsafe {{ abi::inward(c_{0} as u64) }} as {1}; ", c.name, c.rust_type)
+    };
+    let is_handle = |c: &&CParameter| matches!(c.rust_type.as_str(), "RawHandle" | "u64");
+    let inward: String = function.c_parameters().filter(is_handle).map(inward).collect();
     if !has_shortcut {
         let general = if is_inlined { general } else { format!("recorder::keep_frame({general})") };
-        return shared + &recorded + &both_names(name, &declared, returned, &(turn + &general));
+        return shared + &recorded + &both_names(name, &declared, returned, &(inward + &turn + &general));
     }
     let takes_buffers =
         SHORTCUTS.contains(&name.as_str()) || matches!(name.as_str(), "MPI_Pack" | "MPI_Unpack");
@@ -134,22 +141,22 @@ fn entry_point(function: &Function) -> String {
         "#[cold]\n#[inline(never)]\nunsafe extern \"C\" fn declined_{name}({declared}) -> i32 {{ {turn}{general} }}\n"
     );
     let body = shortcut(false, &format!("recorder::keep_frame(unsafe {{ declined_{name}({passed}) }})"));
-    shared + &recorded + &again + &declined + &both_names(name, &declared, returned, &body)
+    shared + &recorded + &again + &declined + &both_names(name, &declared, returned, &(inward + &body))
 }
 
-/// A handle has the same number in Fortran.
 fn conversions() -> impl Iterator<Item = String> {
     HANDLES.iter().flat_map(|handle| {
-        let raw = rust_type(handle.c_type).expect("a handle");
-        let directions =
-            [("c2f", raw, "i32"), ("toint", raw, "i32"), ("f2c", "i32", raw), ("fromint", "i32", raw)];
-        directions.map(|(suffix, from, to)| {
-            both_names(
-                &format!("MPI_{}_{suffix}", handle.stem),
-                &format!("handle: {from}"),
-                to,
-                "handle as u32 as _",
-            )
+        let (raw, first) = (rust_type(handle.c_type).expect("a handle"), first_of_kind(handle.c_type));
+        let to = "abi::to_fortran(unsafe { abi::inward(handle as u64) })".to_string();
+        let from = format!("abi::outward(abi::from_fortran(handle, {first})) as _");
+        let directions = [
+            ("c2f", raw, "i32", &to),
+            ("toint", raw, "i32", &to),
+            ("f2c", "i32", raw, &from),
+            ("fromint", "i32", raw, &from),
+        ];
+        directions.map(|(suffix, from, to, body)| {
+            both_names(&format!("MPI_{}_{suffix}", handle.stem), &format!("handle: {from}"), to, body)
         })
     })
 }

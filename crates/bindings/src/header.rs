@@ -1,4 +1,4 @@
-//! Writing `mpi.h` and `mpi_abi.h`.
+//! Writing the C header of each ABI.
 
 use crate::declarations::Function;
 use crate::roles::{HANDLES, Handle};
@@ -9,10 +9,19 @@ pub fn write(abi: Abi, functions: &[Function]) -> String {
         // C++ puts the names of the structures into symbols.
         (Abi::Mpich, "MPI_File") => "typedef struct ADIOI_FileD *MPI_File;\n".to_string(),
         (Abi::Mpich, _) => format!("typedef int {c_type};\n"),
+        (Abi::OpenMpi, _) => {
+            let kind = match *c_type {
+                "MPI_Comm" => "communicator".into(),
+                "MPI_Session" => "instance".into(),
+                other => other.replace("MPI_", "").to_lowercase(),
+            };
+            format!("typedef struct ompi_{kind}_t *{c_type};\n")
+        }
         (Abi::Standard, _) => format!("typedef struct {} *{c_type};\n", c_type.replace("MPI_", "MPI_ABI_")),
     };
     let frame = match abi {
         Abi::Mpich => include_str!("header/mpich.h.in"),
+        Abi::OpenMpi => include_str!("header/openmpi.h.in"),
         Abi::Standard => include_str!("header/standard.h.in"),
     };
     let prototypes = |prefix| {

@@ -6,6 +6,7 @@
 //! - If a role depends on the width of counts, there is also a large-count form, `NAME_c`.
 //! - If it returns `Result<impl Collective>`, there are blocking, nonblocking and persistent forms.
 //! - If its name starts with `MPI_T_`, it returns a bare code and calls no error handler.
+//! - Those of a module named `openmpi` are only in that ABI.
 //! - `#[doc(alias = "OTHER")]` gives it an older name too. One that ends in `_x` takes large counts.
 
 mod constants;
@@ -22,16 +23,22 @@ use std::path::Path;
 pub enum Abi {
     Mpich,
     Standard,
+    OpenMpi,
 }
 
-/// The text of `mpi.h` or of `mpi_abi.h`.
+/// The text of the ABI's C header.
 pub fn c_header(declarations: &Path, abi: Abi) -> Result<String, String> {
-    Ok(header::write(abi, &declarations::read(declarations)?))
+    Ok(header::write(abi, &declarations::read(declarations, abi)?))
 }
 
 /// Rust source for the `MPI_` and `PMPI_` symbols.
-pub fn entry_points(declarations: &Path) -> Result<String, String> {
-    Ok(exports::write(&declarations::read(declarations)?))
+pub fn entry_points(declarations: &Path, abi: Abi) -> Result<String, String> {
+    Ok(exports::write(&declarations::read(declarations, abi)?))
+}
+
+/// Rust source for the objects that are Open MPI's predefined handles.
+pub fn open_mpi_objects() -> String {
+    constants::objects()
 }
 
 /// Rust source for the ABI's constants.
@@ -46,20 +53,20 @@ pub fn fortran_header() -> String {
 
 /// Fortran source for the modules `mpi` and `mpi_f08`.
 pub fn fortran_modules(declarations: &Path) -> Result<String, String> {
-    Ok(fortran::modules(&declarations::read(declarations)?))
+    Ok(fortran::modules(&declarations::read(declarations, Abi::Mpich)?))
 }
 
 /// Rust source for the symbols that Fortran programs call.
-pub fn fortran_entry_points(declarations: &Path) -> Result<String, String> {
-    Ok(fortran::entry_points(&declarations::read(declarations)?))
+pub fn fortran_entry_points(declarations: &Path, abi: Abi) -> Result<String, String> {
+    Ok(fortran::entry_points(&declarations::read(declarations, abi)?, abi))
 }
 
 /// Rust source for Fortran's sentinels.
-pub fn fortran_sentinels() -> String {
-    fortran::sentinels::variables()
+pub fn fortran_sentinels(abi: Abi) -> String {
+    fortran::sentinels::variables(abi)
 }
 
 /// C source for the library through which plug-ins find those.
-pub fn fortran_sentinel_aliases() -> String {
-    fortran::sentinels::aliases()
+pub fn fortran_sentinel_aliases(abi: Abi) -> String {
+    fortran::sentinels::aliases(abi)
 }

@@ -220,7 +220,8 @@ pub fn rust_type(c_type: &str) -> Option<&'static str> {
         | "MPIX_Stream" => Some("i32"),
         "MPI_Aint" | "MPI_Count" | "MPI_Offset" => Some("i64"),
         "double" => Some("f64"),
-        "MPI_File" | "MPIX_Async_thing" | "void *" => Some("usize"),
+        "MPI_File" => Some("u64"),
+        "MPIX_Async_thing" | "void *" => Some("usize"),
         _ if c_type.starts_with("MPI_T_") && !c_type.ends_with("_function") => Some("usize"),
         _ => HANDLES.iter().any(|handle| handle.c_type == c_type).then_some("RawHandle"),
     }

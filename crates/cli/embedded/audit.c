@@ -1,24 +1,34 @@
 /* The loader's audit module (see rtld-audit(7)) by which mpiexec puts Rankwire under a program that
- * was built for another MPICH. It answers every search for one of MPICH's libraries with the file of
- * that name in its own directory. It also gives threads back the stack that its presence costs them.
+ * was built for MPICH or Open MPI. It answers every search for one of their libraries with our file of
+ * that name. It also gives threads back the stack that its presence costs them.
  *
  * It uses no libc: a second copy in every process would cost time and thread-local storage. */
 #define _GNU_SOURCE
 #include <link.h>
 
 #define MODULE "librankwire-audit.so"
+#define OPEN_MPI "rankwire-openmpi/"
 #define MAX_DIRECTORY 256 /* the loader takes no longer entry in LD_AUDIT */
 #define RESERVE_TUNABLE "glibc.rtld.optional_static_tls="
 #define COUNT(array) (sizeof array / sizeof *array)
 
 static const struct library {
-    char name[16], version[4];
+    char name[32], version[4], folder[20];
 } libraries[] = {
-    {"libmpi.so", ".12"},      {"libmpicxx.so", ".12"},  {"libmpich.so", ".12"},
-    {"libmpichcxx.so", ".12"}, {"libmpifort.so", ".12"}, {"libmpichfort.so", ".12"},
-    {"libmpi_abi.so", ".1"},
+    {"libmpi.so", ".12", ""},
+    {"libmpicxx.so", ".12", ""},
+    {"libmpich.so", ".12", ""},
+    {"libmpichcxx.so", ".12", ""},
+    {"libmpifort.so", ".12", ""},
+    {"libmpichfort.so", ".12", ""},
+    {"libmpi_abi.so", ".1", ""},
+    {"libmpi.so", ".40", OPEN_MPI},
+    {"libmpi_cxx.so", ".40", OPEN_MPI},
+    {"libmpi_mpifh.so", ".40", OPEN_MPI},
+    {"libmpi_usempif08.so", ".40", OPEN_MPI},
+    {"libmpi_usempi_ignore_tkr.so", ".40", OPEN_MPI},
 };
-static char paths[COUNT(libraries)][MAX_DIRECTORY + 32];
+static char paths[COUNT(libraries)][MAX_DIRECTORY + 64];
 /* glibc takes this much from each thread's stack, for thread-local storage. mpiexec asks for it because of us. */
 static unsigned long reserve;
 static int (*set_stack_size)(void *attributes, unsigned long size);
@@ -39,7 +49,7 @@ static void remember(const char *directory, const char *end) {
     for (unsigned i = 0; i < COUNT(libraries); i++) {
         char *path = paths[i];
         for (const char *c = directory; c < end; c++) *path++ = *c;
-        *append(append(path, libraries[i].name), libraries[i].version) = 0;
+        *append(append(append(path, libraries[i].folder), libraries[i].name), libraries[i].version) = 0;
     }
 }
 
@@ -65,7 +75,7 @@ __attribute__((constructor)) static void read_environment(int argc, char **argv,
     }
 }
 
-/* Takes `libmpi.so`, `libmpi.so.12` and `libmpi.so.12.1.8`, but not another ABI's `libmpi.so.40`. */
+/* Takes `libmpi.so`, `libmpi.so.12` and `libmpi.so.12.1.8`, but not another ABI's `libmpi.so.20`. */
 static int names(const char *file, const struct library *library) {
     const char *version = after(file, library->name);
     if (!version || !*version) return version != 0;

@@ -31,6 +31,15 @@ static LIBRARIES: [(&str, &[u8]); 10] = [
     (rankwire_launch::RECORDER_LIBRARY, built!("recorder.so")),
 ];
 
+static OPEN_MPI_LIBRARIES: [(&str, &[u8]); 6] = [
+    ("libmpi.so.40", built!("libmpi.so.40")),
+    ("libmpi_cxx.so.40", built!("libmpi_cxx.so.40")),
+    ("libmpi_mpifh.so.40", built!("libmpi_mpifh.so.40")),
+    ("libmpi_usempif08.so.40", built!("libmpi_usempif08.so.40")),
+    ("libmpi_usempi_ignore_tkr.so.40", built!("libmpi_usempi_ignore_tkr.so.40")),
+    ("librankwire-sentinels.so", built!("sentinels-openmpi.so")),
+];
+
 /// The names that `-l` looks for. The linker takes symbols only from the file that it is given.
 const LINK_NAMES: [(&str, &str); 7] = [
     ("libmpi_abi.so", "libmpi_abi.so.1"),
@@ -54,10 +63,16 @@ pub fn install(tree: &Tree) -> Result<()> {
     let (bin, include, lib) = (tree.bin(), tree.include(), tree.lib());
     write(&include, "mpi.h", DATA, built!("mpi.h"))?;
     write(&include, "mpi_abi.h", DATA, built!("mpi_abi.h"))?;
+    write(&tree.open_mpi_include(), "mpi.h", DATA, built!("mpi_openmpi.h"))?;
+    write(&tree.open_mpi_include(), "mpi-ext.h", DATA, &include_bytes!("../embedded/mpi-ext.h")[..])?;
     write(&include, "mpif.h", DATA, built!("mpif.h"))?;
     for (name, contents) in LIBRARIES {
         write(&lib, name, PROGRAM, contents)?;
     }
+    for (name, contents) in OPEN_MPI_LIBRARIES {
+        write(&tree.open_mpi_lib(), name, PROGRAM, contents)?;
+    }
+    link(&tree.open_mpi_lib(), "libmpi.so", "libmpi.so.40")?;
     for (name, target) in LINK_NAMES {
         link(&lib, name, target)?;
     }

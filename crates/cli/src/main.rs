@@ -31,7 +31,7 @@ enum Tool {
     Compiler(Language, Abi),
 }
 
-const TOOLS: [(&str, Tool); 10] = [
+const TOOLS: [(&str, Tool); 12] = [
     ("mpiexec", Tool::Launcher),
     ("mpirun", Tool::Launcher),
     ("mpicc", Tool::Compiler(Language::C, Abi::Mpich)),
@@ -42,6 +42,8 @@ const TOOLS: [(&str, Tool); 10] = [
     ("mpif77", Tool::Compiler(Language::Fortran, Abi::Mpich)),
     ("mpicc_abi", Tool::Compiler(Language::C, Abi::Standard)),
     ("mpicxx_abi", Tool::Compiler(Language::Cxx, Abi::Standard)),
+    ("mpicc_openmpi", Tool::Compiler(Language::C, Abi::OpenMpi)),
+    ("mpicxx_openmpi", Tool::Compiler(Language::Cxx, Abi::OpenMpi)),
 ];
 
 const EXAMPLES: &str = "\

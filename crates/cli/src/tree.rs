@@ -7,6 +7,9 @@ use std::path::{self, Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use rankwire_launch::Installation;
 
+/// The files of that ABI have folders of their own, so that installing ours takes nothing from an Open MPI that is there.
+const OPEN_MPI: &str = "rankwire-openmpi";
+
 pub struct Tree {
     prefix: PathBuf,
 }
@@ -41,6 +44,14 @@ impl Tree {
 
     pub fn lib(&self) -> PathBuf {
         self.prefix.join("lib")
+    }
+
+    pub fn open_mpi_include(&self) -> PathBuf {
+        self.include().join(OPEN_MPI)
+    }
+
+    pub fn open_mpi_lib(&self) -> PathBuf {
+        self.lib().join(OPEN_MPI)
     }
 
     pub fn share(&self) -> PathBuf {

@@ -22,6 +22,7 @@ const COMPILER_OPTIONS: [&str; 5] = ["-cc=", "-cxx=", "-fc=", "-f90=", "-f77="];
 pub enum Abi {
     Mpich,
     Standard,
+    OpenMpi,
 }
 
 /// Becomes the compiler, or prints the command if asked to show it.
@@ -73,13 +74,16 @@ fn command(
         command.arg("-fallow-argument-mismatch");
         command.args(modules::elsewhere(tree, compiler)?.map(|directory| joined("-I", &directory)));
     }
+    let (include, lib) = match abi {
+        Abi::OpenMpi => (tree.open_mpi_include(), tree.open_mpi_lib()),
+        _ => (tree.include(), tree.lib()),
+    };
     // Ours come first, so that another MPI in a directory that the user names cannot take their place.
-    command.arg(joined("-I", &tree.include())).args((abi == Abi::Standard).then_some("-DMPI_ABI"));
+    command.arg(joined("-I", &include)).args((abi == Abi::Standard).then_some("-DMPI_ABI"));
     if !may_link || arguments.iter().any(|argument| STOPS_EARLY.iter().any(|stop| argument == stop)) {
         command.args(arguments);
         return Ok(command);
     }
-    let lib = tree.lib();
     command.arg(joined("-L", &lib));
     // `-Wl,` is what build systems understand, but it splits at commas.
     if lib.as_os_str().as_bytes().contains(&b',') {

@@ -1,7 +1,8 @@
 //! Error codes and their texts.
 //!
 //! One of our codes is its class, with a serial number above it under which its message is kept for
-//! a while. The program's own classes and codes lie beyond `MPI_ERR_LASTCODE`.
+//! a while. Open MPI's ABI has no room for that number, so there a class has the message of its latest error.
+//! The program's own classes and codes lie beyond `MPI_ERR_LASTCODE`.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::{OsStr, OsString};
@@ -46,8 +47,8 @@ pub fn register(error: &Error, call: &str) -> i32 {
         return abi::MPI_ERR_IN_STATUS;
     }
     let mut messages = lock(&MESSAGES);
-    let serial =
-        messages.back().map_or(0, |(code, _)| code >> CLASS_BITS) % (MPI_ERR_LASTCODE >> CLASS_BITS) + 1;
+    let last = messages.back().map_or(0, |(code, _)| code >> CLASS_BITS);
+    let serial = last.checked_rem(MPI_ERR_LASTCODE >> CLASS_BITS).map_or(0, |serial| serial + 1);
     let code = serial << CLASS_BITS | number(error.class);
     if messages.len() == KEPT_MESSAGES {
         messages.pop_front();

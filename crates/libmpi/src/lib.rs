@@ -25,7 +25,7 @@ mod entry_points {
     use crate::abi::RawHandle;
     use crate::raise::raise;
     use crate::roles::Arg;
-    use crate::{api, collective_forms, recorder, roles, shortcuts};
+    use crate::{abi, api, collective_forms, recorder, roles, shortcuts};
 
     /// Gives `?` a place to return to.
     #[inline(always)]

@@ -1,6 +1,6 @@
 //! The commonest cases of the hottest calls, which their entry points try first.
 //!
-//! A shortcut takes the C arguments as they are. If anything is unusual or wrong, it returns `None`, having
+//! A shortcut takes the C arguments as they are, but for handles, which are the library's numbers by now. If anything is unusual or wrong, it returns `None`, having
 //! done nothing, and the declaration in [`crate::api`] takes over. With no errors to describe and no general
 //! case to fall into, it needs far fewer instructions.
 //!
@@ -24,6 +24,7 @@ use rankwire_mpi::{Comm, Result};
 pub use self::local::*;
 use crate::abi::{
     MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, MPI_IN_PLACE, MPI_STATUS_IGNORE, RawHandle, RawStatus,
+    outward,
 };
 use crate::objects::op::Op;
 use crate::objects::request::Request;
@@ -148,7 +149,8 @@ pub unsafe fn MPI_Isend<const LOOKS: bool>(
     // SAFETY: the contract.
     unsafe {
         let request = request.as_mut()?;
-        MPI_Send::<LOOKS>(buf, count, datatype, dest, tag, comm).inspect(|_| *request = Request::SENT.0 as _)
+        MPI_Send::<LOOKS>(buf, count, datatype, dest, tag, comm)
+            .inspect(|_| *request = outward(Request::SENT.0) as _)
     }
 }
 
@@ -199,7 +201,8 @@ pub unsafe fn MPI_Irecv<const LOOKS: bool>(
         MPI_COMM_WORLD => path_to(world()?, source)?,
         _ => path_in_other(comm, source)?,
     };
-    *request = Request::of_id(path.try_post(&room, (source, peer), receive_tag(tag)?, comm as u32)?).0 as _;
+    let id = path.try_post(&room, (source, peer), receive_tag(tag)?, comm as u32)?;
+    *request = outward(Request::of_id(id).0) as _;
     DONE
 }
 

@@ -1,28 +1,25 @@
 //! Attributes, which are integers in Fortran and addresses in C. `T` is the integer: MPI 1 has 32 bits.
 //!
-//! `c` gives C's argument, and dropping finishes the work. Whoever calls `new` vouches for the pointers.
+//! `c` gives C's argument, and dropping finishes the work. Whoever calls `new` vouches for the pointers, and for
+//! the object, which is C's handle.
 
 use std::marker::PhantomData;
 
 use crate::abi::{self, MPI_KEYVAL_INVALID, MPI_SUCCESS};
+use crate::handles::{is_predefined_key, predefined_key_in_c};
 use crate::integers::{store, value};
 use crate::place;
 
 unsafe extern "C" {
     safe fn rankwire_fortran_adopt_key(key: i32, integer_bytes: usize);
-    safe fn rankwire_fortran_adopt_attribute(object: u32, key: i32, value: i64);
-    safe fn rankwire_fortran_attribute(object: u32, key: i32) -> i64;
+    fn rankwire_fortran_adopt_attribute(object: u64, key: i32, value: i64);
+    fn rankwire_fortran_attribute(object: u64, key: i32) -> i64;
 }
 
-fn is_predefined(key: i32) -> bool {
-    [abi::MPI_TAG_UB >> 24, abi::MPI_WIN_BASE >> 24].contains(&(key >> 24))
-}
-
-/// Fortran's predefined keys are the even numbers after C's.
 pub unsafe fn key_in_c(key: *mut u8) -> i32 {
     // SAFETY: the contract.
     let key = unsafe { value(key) };
-    if is_predefined(key) { (key - 1) | 1 } else { key }
+    if is_predefined_key(key) { predefined_key_in_c(key) } else { key }
 }
 
 /// A key whose callbacks are Fortran's.
@@ -47,15 +44,15 @@ impl<T> Drop for NewKey<T> {
 }
 
 pub struct NewAttribute {
-    object: u32,
+    object: u64,
     key: i32,
     value: i64,
 }
 
 impl NewAttribute {
-    pub unsafe fn new(object: *mut u8, key: *mut u8, integer: i64) -> NewAttribute {
+    pub unsafe fn new(object: u64, key: *mut u8, integer: i64) -> NewAttribute {
         // SAFETY: the contract.
-        unsafe { NewAttribute { object: value(object), key: value(key), value: integer } }
+        unsafe { NewAttribute { object, key: value(key), value: integer } }
     }
 
     pub fn c(&mut self) -> *mut u8 {
@@ -65,13 +62,14 @@ impl NewAttribute {
 
 impl Drop for NewAttribute {
     fn drop(&mut self) {
-        rankwire_fortran_adopt_attribute(self.object, self.key, self.value);
+        // SAFETY: see the module.
+        unsafe { rankwire_fortran_adopt_attribute(self.object, self.key, self.value) }
     }
 }
 
 /// An attribute that a call looks for.
 pub struct Attribute<T> {
-    object: u32,
+    object: u64,
     key: i32,
     in_c: *mut u8,
     result: *mut T,
@@ -79,11 +77,11 @@ pub struct Attribute<T> {
 }
 
 impl<T> Attribute<T> {
-    pub unsafe fn new(object: *mut u8, key: *mut u8, result: *mut u8, is_found: *mut u8) -> Self {
+    pub unsafe fn new(object: u64, key: *mut u8, result: *mut u8, is_found: *mut u8) -> Self {
         // SAFETY: the contract. A call that fails does not set the flag.
         unsafe {
             store(is_found, 0i32);
-            let (object, key) = (value(object), key_in_c(key));
+            let key = key_in_c(key);
             Attribute { object, key, in_c: std::ptr::null_mut(), result: result.cast(), is_found }
         }
     }
@@ -101,7 +99,7 @@ impl<T> Drop for Attribute<T> {
                 _ if value::<i32>(self.is_found) == 0 => return,
                 abi::MPI_WIN_BASE => self.in_c as i64,
                 abi::MPI_WIN_SIZE => value(self.in_c),
-                key if is_predefined(key) => value::<i32>(self.in_c).into(),
+                key if is_predefined_key(key) => value::<i32>(self.in_c).into(),
                 key => rankwire_fortran_attribute(self.object, key),
             };
             // On a little-endian machine the low half comes first.
@@ -110,7 +108,7 @@ impl<T> Drop for Attribute<T> {
     }
 }
 
-/// Each is there twice: as an external procedure, and as one of MPICH's module.
+/// Each is there twice: as an external procedure, and as one of `mpi_f08`.
 macro_rules! callbacks {
     ($([$($name:literal)*] $parameters:tt $body:block)*) => {$($(
         const _: () = {

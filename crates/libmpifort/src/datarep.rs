@@ -5,6 +5,7 @@ use std::ptr::null_mut;
 
 use crate::abi::MPI_ERR_CONVERSION;
 use crate::generalized::ierror;
+use crate::handles::{RawHandle, type_in_fortran};
 use crate::integers::value;
 use crate::place;
 
@@ -34,14 +35,16 @@ pub unsafe fn state(read: *mut u8, write: *mut u8, extent: *mut u8, extra_state:
 
 macro_rules! conversions {
     ($($name:ident $field:ident;)*) => {$(
-        pub extern "C" fn $name<Count>(
+        pub unsafe extern "C" fn $name<Count>(
             user: *mut u8,
-            mut datatype: i32,
+            datatype: RawHandle,
             mut count: Count,
             file: *mut u8,
             mut position: i64,
             state: &State,
         ) -> i32 {
+            // SAFETY: the library passes a handle.
+            let mut datatype = unsafe { type_in_fortran(datatype) };
             let (count, mut extra) = (place(&mut count), state.extra_state);
             ierror(|code| (state.$field)(user, &mut datatype, count, file, &mut position, &mut extra, code))
         }
@@ -53,7 +56,9 @@ conversions! {
     write_conversion_fn write;
 }
 
-pub extern "C" fn extent_fn(mut datatype: i32, extent: *mut u8, state: &State) -> i32 {
+pub unsafe extern "C" fn extent_fn(datatype: RawHandle, extent: *mut u8, state: &State) -> i32 {
+    // SAFETY: the library passes a handle.
+    let mut datatype = unsafe { type_in_fortran(datatype) };
     ierror(|code| (state.extent)(&mut datatype, extent, &mut { state.extra_state }, code))
 }
 

@@ -7,16 +7,26 @@
 
 mod addresses;
 mod attributes;
+#[cfg(mpi_abi = "openmpi")]
+mod callbacks;
 mod datarep;
+#[cfg(mpi_abi = "mpich")]
 mod described;
 mod generalized;
+#[cfg_attr(mpi_abi = "mpich", path = "handles/mpich.rs")]
+#[cfg_attr(mpi_abi = "openmpi", path = "handles/openmpi.rs")]
+mod handles;
 mod integers;
 mod module_procedures;
 mod plugins;
+#[cfg(mpi_abi = "mpich")]
 mod section;
 mod sentinels;
+#[cfg(mpi_abi = "mpich")]
 mod staging;
 mod text;
+
+use handles::RawHandle;
 
 #[allow(dead_code, clippy::unnecessary_cast)]
 mod abi {
@@ -29,13 +39,19 @@ mod entry_points {
 
     use crate::addresses::{Address, Widened};
     use crate::attributes::{Attribute, NewAttribute, NewKey, key_in_c};
-    use crate::described::Described;
+    use crate::handles::*;
     use crate::integers::{Index, Indices, Narrowed, Room, report, value};
-    use crate::section::{Section, refuse_section};
     use crate::sentinels::{Detached, buffer, errcodes, status, weights};
-    use crate::staging::{Stage, unstage};
     use crate::text::{OutText, Text, TextLists, Texts, is_root};
+    #[cfg(mpi_abi = "openmpi")]
+    use crate::{callbacks, sentinels::is_in_place};
     use crate::{datarep, generalized};
+    #[cfg(mpi_abi = "mpich")]
+    use crate::{
+        described::Described,
+        section::{Section, refuse_section},
+        staging::{Stage, unstage},
+    };
 
     include!(concat!(env!("OUT_DIR"), "/entry_points.rs"));
 }

@@ -5,6 +5,8 @@
 use std::cell::UnsafeCell;
 use std::ptr::null_mut;
 
+#[cfg(mpi_abi = "openmpi")]
+use crate::abi::{MPI_UNWEIGHTED, MPI_WEIGHTS_EMPTY};
 use crate::integers::store;
 use crate::{abi, place, plugins};
 
@@ -42,8 +44,21 @@ impl<const BYTES: usize> Variable<BYTES> {
     }
 }
 
+/// A sentinel's address in `mpif.h` and in `mpi_f08`. They differ only in MPICH's ABI.
+macro_rules! both {
+    ($classic:ident + $offset:literal, $f08:ident) => {{
+        #[cfg(mpi_abi = "mpich")]
+        let classic = $classic.at($offset);
+        #[cfg(mpi_abi = "openmpi")]
+        let classic = $f08.at(0);
+        [classic, $f08.at(0)]
+    }};
+}
+
 unsafe extern "C" {
+    #[cfg(mpi_abi = "mpich")]
     safe static MPI_UNWEIGHTED: usize;
+    #[cfg(mpi_abi = "mpich")]
     safe static MPI_WEIGHTS_EMPTY: usize;
     static mut MPI_F_STATUS_IGNORE: *mut u8;
     static mut MPI_F_STATUSES_IGNORE: *mut u8;
@@ -53,7 +68,9 @@ unsafe extern "C" {
 
 #[inline(always)]
 fn ignored_statuses() -> [*mut u8; 4] {
-    [BOTTOM_IN_PLACE_STATUS.at(8), STATUSES_ERRCODES.at(0), F08_STATUS.at(0), F08_STATUSES.at(0)]
+    let (one, many) =
+        (both!(BOTTOM_IN_PLACE_STATUS + 8, F08_STATUS), both!(STATUSES_ERRCODES + 0, F08_STATUSES));
+    [one[0], many[0], one[1], many[1]]
 }
 
 extern "C" fn at_load() {
@@ -76,12 +93,22 @@ pub fn status(status: *mut u8) -> *mut u8 {
 }
 
 #[inline(always)]
+fn is_either(address: *mut u8, [one, other]: [*mut u8; 2]) -> bool {
+    address == one || address == other
+}
+
+#[inline(always)]
+pub fn is_in_place(address: *mut u8) -> bool {
+    is_either(address, both!(BOTTOM_IN_PLACE_STATUS + 4, F08_IN_PLACE))
+}
+
+#[inline(always)]
 pub fn buffer(address: *mut u8) -> *mut u8 {
-    if address == BOTTOM_IN_PLACE_STATUS.at(0) || address == F08_BOTTOM.at(0) {
+    if is_either(address, both!(BOTTOM_IN_PLACE_STATUS + 0, F08_BOTTOM)) {
         abi::MPI_BOTTOM as *mut u8
-    } else if address == BOTTOM_IN_PLACE_STATUS.at(4) || address == F08_IN_PLACE.at(0) {
+    } else if is_in_place(address) {
         abi::MPI_IN_PLACE as *mut u8
-    } else if address == BUFFER_AUTOMATIC.at(0) || address == F08_BUFFER_AUTOMATIC.at(0) {
+    } else if is_either(address, both!(BUFFER_AUTOMATIC + 0, F08_BUFFER_AUTOMATIC)) {
         abi::MPI_BUFFER_AUTOMATIC as *mut u8
     } else {
         address
@@ -89,9 +116,9 @@ pub fn buffer(address: *mut u8) -> *mut u8 {
 }
 
 pub fn weights(weights: *mut u8) -> *mut u8 {
-    if weights == UNWEIGHTED.at(0) || weights == F08_UNWEIGHTED.at(0) {
+    if is_either(weights, both!(UNWEIGHTED + 0, F08_UNWEIGHTED)) {
         MPI_UNWEIGHTED as *mut u8
-    } else if weights == WEIGHTS_EMPTY.at(0) || weights == F08_WEIGHTS_EMPTY.at(0) {
+    } else if is_either(weights, both!(WEIGHTS_EMPTY + 0, F08_WEIGHTS_EMPTY)) {
         MPI_WEIGHTS_EMPTY as *mut u8
     } else {
         weights
@@ -99,11 +126,11 @@ pub fn weights(weights: *mut u8) -> *mut u8 {
 }
 
 pub fn errcodes(codes: *mut u8) -> *mut u8 {
-    if codes == STATUSES_ERRCODES.at(20) || codes == F08_ERRCODES.at(0) { null_mut() } else { codes }
+    if is_either(codes, both!(STATUSES_ERRCODES + 20, F08_ERRCODES)) { null_mut() } else { codes }
 }
 
 pub fn is_no_arguments(first: *mut u8) -> bool {
-    [ARGVS_ARGV.at(0), ARGVS_ARGV.at(1), F08_ARGVS.at(0), F08_ARGV.at(0)].contains(&first)
+    is_either(first, both!(ARGVS_ARGV + 0, F08_ARGVS)) || is_either(first, both!(ARGVS_ARGV + 1, F08_ARGV))
 }
 
 /// The address of a detached buffer. Only `mpi_f08` has a place for it.

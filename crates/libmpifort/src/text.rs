@@ -6,6 +6,7 @@ use std::ptr::null_mut;
 use std::slice;
 
 use crate::entry_points::c;
+use crate::handles::comm_in_c;
 use crate::integers::value;
 use crate::{abi, place, sentinels};
 
@@ -42,7 +43,8 @@ pub struct OutText {
 impl OutText {
     pub unsafe fn new(start: *mut u8, len: usize) -> OutText {
         // The longest of the library's strings fits, even where the program's variable is too short for it.
-        OutText { start, len, room: vec![b' '; len + abi::MPI_MAX_LIBRARY_VERSION_STRING as usize] }
+        let longest = abi::MPI_MAX_LIBRARY_VERSION_STRING.max(abi::MPI_MAX_PORT_NAME);
+        OutText { start, len, room: vec![b' '; len + longest as usize] }
     }
 
     pub fn c(&mut self) -> *mut u8 {
@@ -65,7 +67,8 @@ pub unsafe fn is_root(comm: *mut u8, root: *mut u8) -> bool {
     let mut rank = abi::MPI_UNDEFINED;
     // SAFETY: the contract.
     unsafe {
-        c::PMPI_Comm_rank(value(comm), place(&mut rank)) == abi::MPI_SUCCESS && rank == value::<i32>(root)
+        c::PMPI_Comm_rank(comm_in_c(value(comm)), place(&mut rank)) == abi::MPI_SUCCESS
+            && rank == value::<i32>(root)
     }
 }
 

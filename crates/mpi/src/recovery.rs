@@ -13,16 +13,24 @@ pub fn revoke(comm: &Comm) {
     comm.lane.progress();
 }
 
+pub fn is_revoked(comm: &Comm) -> bool {
+    comm.lane.progress();
+    comm.runtime.faults.is_revoked(comm)
+}
+
 /// The members that have failed, in the order in which they did.
 pub fn failed(comm: &Comm) -> Group {
     comm.runtime.engine.catch_up();
     comm.runtime.faults.failed(comm)
 }
 
-/// Receives from any source go on, until another member fails.
-pub fn acknowledge_failures(comm: &Comm) {
-    comm.health.acknowledged.store(failed(comm).len(), Ordering::Relaxed);
+/// Acknowledges the first `most`, and returns how many are by now. Once all are, receives from any source go on, until
+/// another member fails.
+pub fn acknowledge_failures(comm: &Comm, most: usize) -> usize {
+    let wanted = failed(comm).len().min(most);
+    let before = comm.health.acknowledged.fetch_max(wanted, Ordering::Relaxed);
     comm.runtime.faults.catch_up(comm);
+    wanted.max(before)
 }
 
 pub fn acknowledged(comm: &Comm) -> Group {

@@ -31,7 +31,7 @@ impl Parameter {
     }
 }
 
-fn in_fortran(Constant { name, c_type, value }: Constant) -> Option<Parameter> {
+fn in_fortran(Constant { name, c_type, value, .. }: Constant) -> Option<Parameter> {
     let number =
         value.strip_prefix("0x").map_or_else(|| value.parse(), |digits| i64::from_str_radix(digits, 16));
     let value = number.expect("a number") as i32;
@@ -76,10 +76,11 @@ pub fn f08() -> String {
 }
 
 /// gfortran gives a symbol to each constant of a derived type.
-pub fn symbols() -> String {
+pub fn symbols(abi: Abi) -> String {
+    let module = if abi == Abi::OpenMpi { "mpi_f08_types" } else { "mpi_f08_compile_constants" };
     let define = |Parameter { name, value, .. }| {
-        let symbol = format!("__mpi_f08_compile_constants_MOD_{}", name.to_lowercase());
+        let symbol = format!("__{module}_MOD_{}", name.to_lowercase());
         format!("#[unsafe(export_name = \"{symbol}\")]\nstatic {name}: i32 = {value};\n")
     };
-    all().filter(Parameter::is_handle).map(define).collect()
+    constants::all(abi).filter_map(in_fortran).filter(Parameter::is_handle).map(define).collect()
 }

@@ -1,23 +1,28 @@
 //! Writing libmpifort's symbols. Each converts its arguments and calls C's function through the loader,
 //! so a profiler that wraps the C functions sees Fortran's calls too.
 
-use super::constants;
 use super::passing::{self, Section};
 use super::procedure::{self, Binding, Procedure, Type};
+use super::{constants, openmpi};
+use crate::Abi;
 use crate::declarations::Function;
 use crate::roles::{CParameter, rust_type};
 
-pub fn write(functions: &[Function]) -> String {
-    let procedures = [Binding::Classic, Binding::F08].map(|binding| procedure::all(functions, binding));
-    let exports: String = procedures.into_iter().flatten().map(|procedure| exports(&procedure)).collect();
-    let imports: String = functions.iter().map(imports).collect();
-    format!("pub mod c {{\nunsafe extern \"C\" {{\n{imports}}}\n}}\n{exports}{}", constants::symbols())
+pub fn write(functions: &[Function], abi: Abi) -> String {
+    let procedures = [Binding::Classic, Binding::F08].map(|binding| procedure::all(functions, abi, binding));
+    let mut exports: String = procedures.into_iter().flatten().map(|procedure| exports(&procedure)).collect();
+    let mut imports: String = functions.iter().map(imports).collect();
+    if abi == Abi::OpenMpi {
+        imports += &openmpi::imports();
+        exports += &openmpi::sizes();
+    }
+    let c = format!("pub mod c {{\nuse crate::RawHandle;\nunsafe extern \"C\" {{\n{imports}}}\n}}\n");
+    c + &exports + &constants::symbols(abi)
 }
 
 /// The parameters and the result of the C function.
 fn c_signature(function: &Function) -> String {
     let parameter = |c: &CParameter| match c.rust_type.as_str() {
-        "RawHandle" => "_: i32".to_string(),
         pointer if pointer.starts_with('*') => "_: *mut u8".to_string(),
         scalar => format!("_: {scalar}"),
     };
@@ -39,7 +44,7 @@ fn symbols(procedure: &Procedure) -> [Vec<String>; 2] {
     // MPICH 4 has this name for a large-count form.
     plain.extend(name.strip_suffix("_c").map(|stem| format!("{stem}{suffix}_large_")));
     let mut profiled: Vec<String> = plain.iter().map(|symbol| format!("p{symbol}")).collect();
-    if procedure.binding == Binding::F08 {
+    if procedure.takes_descriptors() {
         // MPICH has `pmpir_` where the standard has `pmpi_`.
         profiled.extend(plain.iter().map(|symbol| format!("p{}", symbol.replacen('_', "r_", 1))));
         if name.starts_with("mpi_status_f") {
@@ -75,10 +80,12 @@ fn exports(procedure: &Procedure) -> String {
         body(procedure)
     );
     for (prefix, symbols) in ["", "P"].into_iter().zip(symbols(procedure)) {
+        let stand_in = openmpi::stand_in(procedure).filter(|_| procedure.abi == Abi::OpenMpi);
+        let callee = stand_in.unwrap_or(format!("c::{prefix}{name}"));
         for symbol in symbols {
             text += &format!(
                 "#[unsafe(no_mangle)]\nunsafe extern \"C\" fn {symbol}({declared}) -> {returned} {{ \
-                 unsafe {{ {shared}({passed}c::{prefix}{name}) }} }}\n"
+                 unsafe {{ {shared}({passed}{callee}) }} }}\n"
             );
         }
     }

@@ -1,10 +1,11 @@
-//! Fortran's three bindings, as gfortran calls them. They lie on MPICH's ABI.
+//! Fortran's three bindings, as gfortran calls them. They lie on MPICH's ABI or on Open MPI's.
 //!
-//! `mpif.h` and the module `mpi` share their symbols. Those of `mpi_f08` take array descriptors for buffers.
+//! `mpif.h` and the module `mpi` share their symbols. MPICH's of `mpi_f08` take array descriptors for buffers.
 
 mod constants;
 mod exports;
 mod modules;
+mod openmpi;
 mod passing;
 mod procedure;
 pub mod sentinels;

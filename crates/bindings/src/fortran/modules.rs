@@ -109,7 +109,7 @@ pub fn write(functions: &[Function]) -> String {
 }
 
 fn interfaces(functions: &[Function], binding: Binding) -> String {
-    let procedures: Vec<Procedure> = procedure::all(functions, binding).collect();
+    let procedures: Vec<Procedure> = procedure::all(functions, crate::Abi::Mpich, binding).collect();
     let mut text = String::new();
     for prefix in ["", "P"] {
         for procedure in &procedures {

@@ -2,7 +2,9 @@
 //!
 //! A temporary in such an expression writes its result back when the call's statement ends.
 
+use super::openmpi;
 use super::procedure::{Argument, Binding, Procedure, Type};
+use crate::Abi;
 
 /// What a call does with an array section that has gaps.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,8 +21,10 @@ pub enum Section {
     First,
 }
 
+pub const AT_ROOT: &str = "is_root(f_comm, f_root)";
+
 pub fn section(procedure: &Procedure, argument: &Argument) -> Option<Section> {
-    if procedure.binding == Binding::Classic || argument.dummy != Some(Type::Choice) {
+    if !procedure.takes_descriptors() || argument.dummy != Some(Type::Choice) {
         return None;
     }
     let name = procedure.function.name.trim_end_matches("_c");
@@ -64,11 +68,14 @@ fn special(procedure: &Procedure, argument: &Argument) -> Option<String> {
     let (function, name) = (procedure.function.name.as_str(), argument.c.name.as_str());
     let width = if procedure.is_from_mpi_1() { "i32" } else { "i64" };
     let count = if function.ends_with("_c") { "i64" } else { "i32" };
-    let nth = |index: usize| format!("f_{}", procedure.arguments[index].c.name);
+    let object_and_key = || {
+        let [object, key] = [0, 1].map(|index| &procedure.arguments[index]);
+        format!("{} as u64, f_{}", expression(procedure, object), key.c.name)
+    };
     let is_getter =
         procedure.arguments.iter().any(|other| other.c.name == "attribute_val" && !other.is_input());
     let is_keymaker = function.to_lowercase().ends_with("create_keyval") || function == "MPI_Keyval_create";
-    let at_root = "is_root(f_comm, f_root)";
+    let at_root = AT_ROOT;
     Some(match name {
         "indx" if !argument.is_array() => "Index::new(@).c()".into(),
         "array_of_indices" => "Indices::new(@, f_outcount).c()".into(),
@@ -84,10 +91,10 @@ fn special(procedure: &Procedure, argument: &Argument) -> Option<String> {
             "Text::trimmed(@, #).c()".into()
         }
         "attribute_val" if is_getter => {
-            format!("Attribute::<{width}>::new({}, {}, @, f_flag).c()", nth(0), nth(1))
+            format!("Attribute::<{width}>::new({}, @, f_flag).c()", object_and_key())
         }
         "attribute_val" => {
-            format!("NewAttribute::new({}, {}, value::<{width}>(@).into()).c()", nth(0), nth(1))
+            format!("NewAttribute::new({}, value::<{width}>(@).into()).c()", object_and_key())
         }
         _ if argument.parameter.role == "Keyval" && is_getter => "key_in_c(@)".into(),
         _ if argument.parameter.role == "Keyval" && is_keymaker => format!("NewKey::<{width}>::new(@).c()"),
@@ -135,8 +142,12 @@ fn ordinary(procedure: &Procedure, argument: &Argument) -> String {
         (Some(Type::Status(_)), _) => "status(@)",
         (Some(Type::Text), _) if argument.is_input() => "Text::new(@, #).c()",
         (Some(Type::Text), _) => "OutText::new(@, #).c()",
-        (Some(Type::Handle("MPI_File")), _) if argument.is_by_value() => "value::<u32>(@) as usize",
+        (Some(Type::Handle(kind)), _) if procedure.abi == Abi::OpenMpi => {
+            return openmpi::handle(procedure, argument, kind);
+        }
+        (Some(Type::Handle("MPI_File")), _) if argument.is_by_value() => "u64::from(value::<u32>(@))",
         (Some(Type::Handle("MPI_File")), _) => "Narrowed::new(@).c()",
+        (Some(Type::Handle(_)), _) if argument.is_by_value() => "value::<i32>(@)",
         _ if argument.is_by_value() => "value(@)",
         _ => "@",
     }

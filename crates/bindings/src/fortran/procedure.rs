@@ -1,5 +1,6 @@
 //! Which functions Fortran has, and what their dummy arguments are.
 
+use crate::Abi;
 use crate::declarations::{Ending, Function};
 use crate::roles::{CParameter, HANDLES, Parameter};
 
@@ -100,12 +101,16 @@ impl Argument<'_> {
 
 pub struct Procedure<'a> {
     pub function: &'a Function,
+    pub abi: Abi,
     pub binding: Binding,
     pub arguments: Vec<Argument<'a>>,
 }
 
-pub fn all(functions: &[Function], binding: Binding) -> impl Iterator<Item = Procedure<'_>> {
-    functions.iter().filter(move |function| exists(function, binding)).map(move |function| {
+pub fn all(functions: &[Function], abi: Abi, binding: Binding) -> impl Iterator<Item = Procedure<'_>> {
+    // Open MPI has no large-count forms.
+    let functions =
+        functions.iter().filter(move |function| abi != Abi::OpenMpi || !function.name.ends_with("_c"));
+    functions.filter(move |function| exists(function, binding)).map(move |function| {
         let arguments = function.parameters.iter().flat_map(|parameter| {
             parameter.c.iter().map(move |c| Argument {
                 parameter,
@@ -113,7 +118,7 @@ pub fn all(functions: &[Function], binding: Binding) -> impl Iterator<Item = Pro
                 dummy: dummy(function, binding, parameter, c),
             })
         });
-        Procedure { function, binding, arguments: arguments.collect() }
+        Procedure { function, abi, binding, arguments: arguments.collect() }
     })
 }
 
@@ -122,7 +127,11 @@ fn exists(function: &Function, binding: Binding) -> bool {
     if name.starts_with("MPIX_") && !name.starts_with("MPIX_Checkpoint_") {
         let is_plain =
             |c: &CParameter| c.c_type == "int" || HANDLES.iter().any(|handle| handle.c_type == c.c_type);
-        return matches!(function.ending, Ending::Status) && function.c_parameters().all(is_plain);
+        return match function.ending {
+            Ending::Status => function.c_parameters().all(is_plain),
+            Ending::Plan(..) => true,
+            Ending::Value(_) => false,
+        };
     }
     let is_in_binding = match binding {
         Binding::Classic => !name.ends_with("_c"),
@@ -184,11 +193,16 @@ impl Procedure<'_> {
         self.arguments.iter().any(|argument| argument.c.name == "request")
     }
 
+    /// Whether buffers come with array descriptors.
+    pub fn takes_descriptors(&self) -> bool {
+        self.binding == Binding::F08 && self.abi != Abi::OpenMpi
+    }
+
     /// What follows the function's name in that of the specific procedure.
     pub fn suffix(&self) -> &'static str {
         match self.binding {
             Binding::Classic => "",
-            Binding::F08 if self.has(&Type::Choice) => "_f08ts",
+            Binding::F08 if self.takes_descriptors() && self.has(&Type::Choice) => "_f08ts",
             Binding::F08 => "_f08",
         }
     }

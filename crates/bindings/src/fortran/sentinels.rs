@@ -1,7 +1,11 @@
 //! The variables that stand for something by their addresses, such as `MPI_IN_PLACE`.
 
-/// Each one's name in libmpifort, its symbol, and its bytes.
-const SENTINELS: [(&str, &str, usize); 16] = [
+use crate::Abi;
+
+/// Its name in libmpifort, its symbol, and its bytes.
+type Sentinel = (&'static str, &'static str, usize);
+
+const MPICH: &[Sentinel] = &[
     ("BOTTOM_IN_PLACE_STATUS", "mpipriv1_", 28),
     ("STATUSES_ERRCODES", "mpipriv2_", 24),
     ("ARGVS_ARGV", "mpiprivc_", 2),
@@ -20,21 +24,39 @@ const SENTINELS: [(&str, &str, usize); 16] = [
     ("F08_WEIGHTS_EMPTY", "__mpi_f08_link_constants_MOD_mpi_weights_empty", 4),
 ];
 
+/// All three bindings share these.
+const OPEN_MPI: &[Sentinel] = &[
+    ("F08_BOTTOM", "mpi_fortran_bottom_", 4),
+    ("F08_IN_PLACE", "mpi_fortran_in_place_", 4),
+    ("F08_STATUS", "mpi_fortran_status_ignore_", 24),
+    ("F08_STATUSES", "mpi_fortran_statuses_ignore_", 24),
+    ("F08_ARGV", "mpi_fortran_argv_null_", 1),
+    ("F08_ARGVS", "mpi_fortran_argvs_null_", 1),
+    ("F08_BUFFER_AUTOMATIC", "mpi_fortran_buffer_automatic_", 4),
+    ("F08_ERRCODES", "mpi_fortran_errcodes_ignore_", 4),
+    ("F08_UNWEIGHTED", "mpi_fortran_unweighted_", 4),
+    ("F08_WEIGHTS_EMPTY", "mpi_fortran_weights_empty_", 4),
+];
+
+fn all(abi: Abi) -> &'static [Sentinel] {
+    if abi == Abi::OpenMpi { OPEN_MPI } else { MPICH }
+}
+
 /// Rust source that calls libmpifort's macro `variables`.
-pub fn variables() -> String {
-    let lines = SENTINELS.map(|(name, symbol, bytes)| format!("    {name}: \"{symbol}\", {bytes};\n"));
-    format!("variables! {{\n{}}}\n", lines.concat())
+pub fn variables(abi: Abi) -> String {
+    let lines = all(abi).iter().map(|(name, symbol, bytes)| format!("    {name}: \"{symbol}\", {bytes};\n"));
+    format!("variables! {{\n{}}}\n", lines.collect::<String>())
 }
 
 /// C source for a library in which each symbol is an indirect function. The loader asks such a function for the
 /// symbol's address, and it answers from the array `rankwire_sentinels`, in the order of [`variables`].
-pub fn aliases() -> String {
+pub fn aliases(abi: Abi) -> String {
     let alias = |(index, (_, symbol, _))| {
         format!(
             "static void (*find_{index}(void))(void) {{ return rankwire_sentinels[{index}]; }}\n\
              void {symbol}(void) __attribute__((ifunc(\"find_{index}\")));\n"
         )
     };
-    let aliases: String = SENTINELS.into_iter().enumerate().map(alias).collect();
-    format!("void (*rankwire_sentinels[{}])(void);\n{aliases}", SENTINELS.len())
+    let aliases: String = all(abi).iter().copied().enumerate().map(alias).collect();
+    format!("void (*rankwire_sentinels[{}])(void);\n{aliases}", all(abi).len())
 }

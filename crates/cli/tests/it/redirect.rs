@@ -51,7 +51,7 @@ fn cxx_programs_load_without_their_old_library() {
 #[test]
 fn the_switch_and_other_abis_are_respected() {
     for (soname, script) in
-        [("libmpi.so.12", "RANKWIRE_REDIRECT=off mpiexec ./linked"), ("libmpi.so.40", "mpiexec ./linked")]
+        [("libmpi.so.12", "RANKWIRE_REDIRECT=off mpiexec ./linked"), ("libmpi.so.20", "mpiexec ./linked")]
     {
         let directory = foreign_programs(soname);
         let decoy = format!("{}/{soname}\n", directory.path().display());

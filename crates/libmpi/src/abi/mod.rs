@@ -1,7 +1,11 @@
-//! What the binary interface fixes: constants, and the layout of a status.
+//! What the binary interface fixes: constants, handles, and the layout of a status.
 
-#[cfg_attr(not(standard_abi), path = "mpich.rs")]
-#[cfg_attr(standard_abi, path = "standard.rs")]
+#[cfg_attr(not(mpi_abi = "openmpi"), path = "numbers.rs")]
+#[cfg_attr(mpi_abi = "openmpi", path = "objects.rs")]
+mod handles;
+#[cfg_attr(mpi_abi = "mpich", path = "mpich.rs")]
+#[cfg_attr(mpi_abi = "standard", path = "standard.rs")]
+#[cfg_attr(mpi_abi = "openmpi", path = "openmpi.rs")]
 mod particular;
 
 use rankwire_mpi::p2p::{ANY_SOURCE, ANY_TAG, PROC_NULL, Status};
@@ -11,6 +15,7 @@ mod constants {
     include!(concat!(env!("OUT_DIR"), "/constants.rs"));
 }
 pub use constants::*;
+pub use handles::*;
 pub use particular::*;
 
 /// The value of a constant, for tables that are built at compile time.

@@ -1,7 +1,7 @@
 //! What is particular to the standard ABI.
 
 /// A handle as C holds it. Inside the library, handles are `u32`.
-pub type RawHandle = usize;
+pub type RawHandle = u64;
 
 pub const STANDARD_VERSION: (i32, i32) = (super::MPI_ABI_VERSION, super::MPI_ABI_SUBVERSION);
 pub const LIBRARY_VERSION: &str = concat!("Rankwire ", env!("CARGO_PKG_VERSION"), ", on the standard ABI\n");

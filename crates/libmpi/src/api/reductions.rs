@@ -159,7 +159,7 @@ pub fn MPI_Reduce_local(
 pub fn MPI_Op_create(is_large: Form, user_fn: UserFn, commute: Flag, op: Out<Op>) -> Result {
     let function = user_fn.ok_or_else(|| error!(Arg, "user_fn is NULL"))?;
     let function = std::sync::Arc::new(move |left, right, count, datatype| {
-        function(left, right, &mut (count as i64), &mut (datatype as abi::RawHandle))
+        function(left, right, &mut (count as i64), &mut (abi::outward(datatype) as abi::RawHandle))
     });
     let longest = if is_large { isize::MAX as usize } else { i32::MAX as usize };
     op.give(OPS.insert(UserOp { function, longest, commutes: commute })?)

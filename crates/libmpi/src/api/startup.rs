@@ -54,8 +54,10 @@ pub fn MPI_Init(_argc: UnusedArgc, _argv: UnusedArgv) -> Result {
     init(abi::MPI_THREAD_SINGLE)
 }
 
-pub fn MPI_Init_thread(_argc: UnusedArgc, _argv: UnusedArgv, required: Int, provided: Out<Int>) -> Result {
+pub fn MPI_Init_thread(_argc: UnusedArgc, _argv: UnusedArgv, required: Int, provided: Maybe<Int>) -> Result {
     init(required)?;
+    let is_strict = process::runtime()?.engine.settings().strict;
+    ensure!(provided.0.is_some() || !is_strict, Arg, "provided is NULL");
     provided.set(required)
 }
 

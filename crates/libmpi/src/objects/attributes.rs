@@ -9,15 +9,15 @@ use rankwire_mpi::{Result, error};
 
 use super::attribute_cache::AttributeCache;
 use super::{KEYS, Kind};
-use crate::abi::{DUP_FN, RawHandle};
+use crate::abi::{DUP_FN, RawHandle, outward, to_fortran};
 use crate::codes;
 use crate::table::{Held, Ref, lock};
 
 pub type CopyFn = Option<extern "C" fn(RawHandle, i32, usize, usize, &mut usize, &mut i32) -> i32>;
 pub type DeleteFn = Option<extern "C" fn(RawHandle, i32, usize, usize) -> i32>;
 
-type FortranCopyFn = extern "C" fn(&u32, &u32, &mut i64, &mut i64, &mut i64, &mut i32, &mut i32);
-type FortranDeleteFn = extern "C" fn(&u32, &u32, &mut i64, &mut i64, &mut i32);
+type FortranCopyFn = extern "C" fn(&i32, &u32, &mut i64, &mut i64, &mut i64, &mut i32, &mut i32);
+type FortranDeleteFn = extern "C" fn(&i32, &u32, &mut i64, &mut i64, &mut i32);
 
 pub struct Key {
     pub kind: Kind,
@@ -69,12 +69,12 @@ impl Attribute {
             // SAFETY: Fortran gave the function, so this is its real type.
             let copy: FortranCopyFn = unsafe { transmute(copy) };
             let (mut old, mut new) = (self.value.in_fortran(), 0);
-            copy(&owner, &key, &mut (state as i64), &mut old, &mut new, &mut wanted, &mut code);
+            copy(&to_fortran(owner), &key, &mut (state as i64), &mut old, &mut new, &mut wanted, &mut code);
             let extended = |integer: i64| if bytes == 4 { (integer as i32).into() } else { integer };
             (extended(new) != extended(self.value.in_fortran())).then(|| Value::Integer(extended(new).into()))
         } else {
             let (old, mut new) = (self.value.in_c(), 0);
-            code = copy(owner as RawHandle, key as i32, state, old, &mut new, &mut wanted);
+            code = copy(outward(owner) as RawHandle, key as i32, state, old, &mut new, &mut wanted);
             (new != old).then_some(Value::Address(new))
         };
         codes::from_callback(code, "attribute's copy")?;
@@ -88,9 +88,9 @@ impl Attribute {
         if self.key.fortran_bytes.get().is_some() {
             // SAFETY: Fortran gave the function, so this is its real type.
             let delete: FortranDeleteFn = unsafe { transmute(delete) };
-            delete(&owner, &key, &mut self.value.in_fortran(), &mut (state as i64), &mut code);
+            delete(&to_fortran(owner), &key, &mut self.value.in_fortran(), &mut (state as i64), &mut code);
         } else {
-            code = delete(owner as RawHandle, key as i32, self.value.in_c(), state);
+            code = delete(outward(owner) as RawHandle, key as i32, self.value.in_c(), state);
         }
         codes::from_callback(code, "attribute's delete")
     }

@@ -11,7 +11,7 @@ use rankwire_mpi::{Result, ensure, error};
 
 use super::TYPES;
 use super::datatype::{self, TypeObject};
-use crate::abi::{MPI_SUCCESS, RawHandle};
+use crate::abi::{MPI_SUCCESS, RawHandle, outward};
 use crate::table::Held;
 
 /// The count is an `int` unless the function is of the large-count form. Both travel in one register.
@@ -89,7 +89,7 @@ impl UserDatarep {
 
     fn extent(&self, element: Named) -> Result<usize> {
         let mut extent = 0;
-        let handle = datatype::named(element).handle as RawHandle;
+        let handle = outward(datatype::named(element).handle) as RawHandle;
         // SAFETY: the program gave this function for the purpose, and the pointer is valid.
         self.check("extent", unsafe { (self.extent)(handle, &raw mut extent, self.state) })?;
         let found = usize::try_from(extent).ok().filter(|&extent| extent > 0);
@@ -131,7 +131,7 @@ impl UserConversion {
             ValueTooLarge,
             "an item has {elements} elements, so {name:?} needs MPI_Register_datarep_c"
         );
-        let (datatype, position) = (self.datatype as RawHandle, elements_in(items, first) as i64);
+        let (datatype, position) = (outward(self.datatype) as RawHandle, elements_in(items, first) as i64);
         // SAFETY: the program gave this function for the purpose, and `data` has room for the elements.
         let code = unsafe {
             (self.function)(items.base(), datatype, elements as i64, data.as_mut_ptr(), position, *state)

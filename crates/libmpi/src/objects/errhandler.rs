@@ -19,7 +19,7 @@ impl UserHandler {
         let function = function.ok_or_else(|| rankwire_mpi::error!(Arg, "the handler's function is NULL"))?;
         UserHandler::from_closure(kind, move |object, mut code| {
             // On a little-endian machine this reads as the same handle at either width.
-            let mut handle = object as usize;
+            let mut handle = abi::outward(object) as usize;
             // SAFETY: the program gave this function as an error handler, and both pointers are valid.
             unsafe { function(&raw mut handle, &raw mut code) };
             code

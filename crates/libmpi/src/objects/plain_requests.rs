@@ -1,21 +1,19 @@
 //! The inline paths of the calls on many requests, for runs of those that have no object.
 
-use std::cell::Cell;
-
 use rankwire_engine::{Lane, Requests};
 use rankwire_mpi::p2p::Status;
 
 use super::request::Request;
-use crate::abi::RawHandle;
+use crate::roles::Entry;
 
-type Handles = [Cell<RawHandle>];
+type Handles = [Entry];
 
 /// Retires the first of these, as far as they have ended or their tiny messages come soon. Each is set to
 /// null, and reported with its index. Returns how many.
 #[inline(always)]
 pub fn retire(handles: &Handles, report: impl Fn(usize, &Status) + Copy) -> usize {
     let sent = retire_ended(handles, 0, None, report);
-    let Some(lane) = handles.get(sent).and_then(|handle| Request(handle.get() as u32).lane()) else {
+    let Some(lane) = handles.get(sent).and_then(|handle| Request(handle.get()).lane()) else {
         return sent;
     };
     let retire_rest = |mut requests: Requests| {
@@ -30,11 +28,11 @@ pub fn retire(handles: &Handles, report: impl Fn(usize, &Status) + Copy) -> usiz
                 #[inline(always)]
                 move |index, id| {
                     let handle = rest.get(index)?;
-                    (handle.get() as u32 == Request::of_id(id).0).then_some((index, handle))
+                    (handle.get() == Request::of_id(id).0).then_some((index, handle))
                 },
                 #[inline(always)]
                 move |(index, handle), status| {
-                    handle.set(Request::NULL.0 as _);
+                    handle.set(Request::NULL.0);
                     report(next + index, &status)
                 },
             );
@@ -56,10 +54,10 @@ fn retire_ended(
     report: impl Fn(usize, &Status),
 ) -> usize {
     for (index, handle) in (first..).zip(&handles[first..]) {
-        let Some(status) = Request(handle.get() as u32).try_retire(requests.as_deref_mut()) else {
+        let Some(status) = Request(handle.get()).try_retire(requests.as_deref_mut()) else {
             return index;
         };
-        handle.set(Request::NULL.0 as _);
+        handle.set(Request::NULL.0);
         report(index, &status);
     }
     handles.len()
@@ -71,7 +69,7 @@ const VECTOR: usize = 16;
 /// The index of the first from `first` on that is not null.
 #[inline(always)]
 fn skip_nulls(handles: &Handles, first: usize) -> usize {
-    let difference = |handle: &Cell<RawHandle>| handle.get() as u32 ^ Request::NULL.0;
+    let difference = |handle: &Entry| handle.difference(Request::NULL.0);
     let is_null =
         |vector: &&[_; VECTOR]| vector.iter().fold(0, |bits, handle| bits | difference(handle)) == 0;
     let next = first + VECTOR * handles[first..].as_chunks().0.iter().take_while(is_null).count();
@@ -83,7 +81,7 @@ fn skip_nulls(handles: &Handles, first: usize) -> usize {
 #[inline]
 pub fn skip_pending(handles: &Handles, first: usize) -> (usize, Option<&'static Lane>) {
     let start = skip_nulls(handles, first);
-    let request = |handle: &Cell<RawHandle>| Request(handle.get() as u32);
+    let request = |handle: &Entry| Request(handle.get());
     let Some(lane) = handles.get(start).and_then(|handle| request(handle).lane()) else {
         return (start, None);
     };

@@ -6,7 +6,7 @@
 
 use super::requests::Posted;
 use super::{Call, with};
-use crate::abi::{MPI_STATUS_IGNORE, RawHandle, RawStatus};
+use crate::abi::{MPI_STATUS_IGNORE, RawHandle, RawStatus, inward};
 
 unsafe fn item<T: Copy>(array: *const T, index: usize) -> Option<T> {
     // SAFETY: the contract.
@@ -15,7 +15,7 @@ unsafe fn item<T: Copy>(array: *const T, index: usize) -> Option<T> {
 
 pub unsafe fn request_at(requests: *const RawHandle, index: usize) -> Option<u32> {
     // SAFETY: the same contract.
-    unsafe { item(requests, index) }.map(|handle| handle as u32)
+    unsafe { item(requests, index).map(|handle| inward(handle as _)) }
 }
 
 pub unsafe fn is_set(flag: *const i32) -> bool {

@@ -285,7 +285,7 @@ pub struct Parts {
 pub type SendParts = Parts;
 pub type RecvParts = Parts;
 
-pub unsafe fn send_parts<C, D>(
+pub unsafe fn send_parts<C: super::Stored, D: super::Stored>(
     pointer: Arg<*mut u8>,
     counts: Arg<*mut C>,
     displacements: Arg<*mut D>,

@@ -7,7 +7,7 @@ use std::ops::Deref;
 use rankwire_mpi::{Error, Result, error};
 
 use super::Arg;
-use crate::abi::{MPI_UNDEFINED, RawHandle};
+use crate::abi::{self, MPI_UNDEFINED, RawHandle};
 
 #[cold]
 #[inline(never)]
@@ -24,19 +24,34 @@ pub(super) fn not_null<P>(pointer: Arg<*mut P>) -> Result<*mut P> {
 #[derive(Clone, Copy)]
 struct Slot {
     address: *mut u8,
-    width: usize,
+    width: u32,
+    /// Whether it is a handle of 64 bits, which the ABI may hold in another form than the library.
+    is_wide_handle: bool,
+}
+
+/// The Rust types of C's integers and handles.
+pub trait Stored {
+    const IS_WIDE_HANDLE: bool = false;
+}
+
+impl Stored for i32 {}
+impl Stored for i64 {}
+impl Stored for usize {}
+impl Stored for isize {}
+impl Stored for u64 {
+    const IS_WIDE_HANDLE: bool = true;
 }
 
 impl Slot {
     #[inline(always)]
-    fn new<P>(pointer: *mut P) -> Slot {
+    fn new<P: Stored>(pointer: *mut P) -> Slot {
         const { assert!(matches!(size_of::<P>(), 4 | 8)) };
-        Slot { address: pointer.cast(), width: size_of::<P>() }
+        Slot { address: pointer.cast(), width: size_of::<P>() as u32, is_wide_handle: P::IS_WIDE_HANDLE }
     }
 
     #[inline(always)]
     fn at(self, index: usize) -> Slot {
-        Slot { address: self.address.wrapping_add(index * self.width), ..self }
+        Slot { address: self.address.wrapping_add(index * self.width as usize), ..self }
     }
 
     #[inline(always)]
@@ -45,6 +60,8 @@ impl Slot {
         unsafe {
             if self.width == 4 {
                 self.address.cast::<i32>().read().into()
+            } else if self.is_wide_handle {
+                abi::inward(self.address.cast::<u64>().read()).into()
             } else {
                 self.address.cast::<i64>().read()
             }
@@ -84,21 +101,21 @@ numbers!(bool i32 i64 isize usize);
 pub struct Out<T>(Slot, PhantomData<T>);
 
 #[inline(always)]
-pub unsafe fn out<T, P>(pointer: Arg<*mut P>) -> Result<Out<T>> {
+pub unsafe fn out<T, P: Stored>(pointer: Arg<*mut P>) -> Result<Out<T>> {
     Ok(Out(Slot::new(not_null(pointer)?), PhantomData))
 }
 
 /// A call that fails leaves `MPI_COMM_NULL`, and programs test for that.
-pub unsafe fn new_comm<T, P>(pointer: Arg<*mut P>) -> Result<Out<T>> {
+pub unsafe fn new_comm<T, P: Stored>(pointer: Arg<*mut P>) -> Result<Out<T>> {
     // SAFETY: the same contract.
     let place = unsafe { out(pointer) }?;
-    place.give(crate::abi::MPI_COMM_NULL).map(|()| place)
+    place.give(abi::MPI_COMM_NULL).map(|()| place)
 }
 
 impl<T> Out<T> {
     #[inline(always)]
     pub fn give(&self, handle: u32) -> Result {
-        self.0.write(handle.into());
+        self.0.write(if self.0.is_wide_handle { abi::outward(handle) as i64 } else { handle.into() });
         Ok(())
     }
 }
@@ -127,7 +144,10 @@ pub struct InOut<T> {
 }
 
 #[inline(always)]
-pub unsafe fn in_out<T, P>(pointer: Arg<*mut P>, decode: impl FnOnce(Arg) -> Result<T>) -> Result<InOut<T>> {
+pub unsafe fn in_out<T, P: Stored>(
+    pointer: Arg<*mut P>,
+    decode: impl FnOnce(Arg) -> Result<T>,
+) -> Result<InOut<T>> {
     let slot = Slot::new(not_null(pointer)?);
     Ok(InOut { value: decode(Arg { value: slot.read(), name: pointer.name })?, out: Out(slot, PhantomData) })
 }
@@ -147,6 +167,29 @@ impl<T> Deref for InOut<T> {
     }
 }
 
+/// An entry in the program's array of handles.
+#[repr(transparent)]
+pub struct Entry(Cell<RawHandle>);
+
+impl Entry {
+    #[inline(always)]
+    pub fn get(&self) -> u32 {
+        // SAFETY: see `Slot`.
+        unsafe { abi::inward(self.0.get() as _) }
+    }
+
+    #[inline(always)]
+    pub fn set(&self, handle: u32) {
+        self.0.set(abi::outward(handle) as _)
+    }
+
+    /// It is zero if the entry is that handle. It takes no branch, so many can be compared at once.
+    #[inline(always)]
+    pub fn difference(&self, handle: u32) -> RawHandle {
+        self.0.get() ^ abi::outward(handle) as RawHandle
+    }
+}
+
 /// An array whose length the call knows from its other arguments. It may be null if nothing is in it.
 pub struct Array<T> {
     first: Slot,
@@ -158,7 +201,7 @@ pub struct Array<T> {
 pub type OutArray<T> = Array<T>;
 
 #[inline(always)]
-pub unsafe fn array<T, P>(pointer: Arg<*mut P>, decode: Decoder<T>) -> Result<Array<T>> {
+pub unsafe fn array<T, P: Stored>(pointer: Arg<*mut P>, decode: Decoder<T>) -> Result<Array<T>> {
     Ok(Array { first: Slot::new(pointer.value), name: pointer.name, decode })
 }
 
@@ -180,9 +223,9 @@ impl<T> Array<T> {
 
     /// The entries of an array of handles, which is not empty.
     #[inline(always)]
-    pub fn handles(&self, len: usize) -> Result<&[Cell<RawHandle>]> {
-        let Slot { address, width } = self.place(0)?.0;
-        assert!(width == size_of::<RawHandle>());
+    pub fn handles(&self, len: usize) -> Result<&[Entry]> {
+        let Slot { address, width, .. } = self.place(0)?.0;
+        assert!(width as usize == size_of::<RawHandle>());
         // SAFETY: see `Slot`. The call's other arguments give the length, and cells allow other pointers to them.
         Ok(unsafe { std::slice::from_raw_parts(address.cast(), len) })
     }

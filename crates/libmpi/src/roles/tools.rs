@@ -52,7 +52,7 @@ pub use {
 /// A place for a result, or null if the caller does not want it.
 pub struct Maybe<T>(pub Option<Out<T>>);
 
-pub unsafe fn maybe<T, P>(pointer: Arg<*mut P>) -> Result<Maybe<T>> {
+pub unsafe fn maybe<T, P: super::Stored>(pointer: Arg<*mut P>) -> Result<Maybe<T>> {
     // SAFETY: the same contract.
     Ok(Maybe(unsafe { out(pointer) }.ok()))
 }

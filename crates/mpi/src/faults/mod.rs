@@ -86,6 +86,10 @@ impl Faults {
         self.ledger().failed_of(comm).collect()
     }
 
+    pub fn is_revoked(&self, comm: &CommCore) -> bool {
+        self.has_any() && self.ledger().closed.contains_key(&(comm.route, Scope::Revoked))
+    }
+
     pub fn hear(&self, lane: &'static Lane, from: Peer, notice: Notice) {
         match News::from_notice(notice) {
             Some(News::Closed(route, scope)) => {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rankwire_mpi::{Result, error};
 
-use crate::abi::RawHandle;
+use crate::abi::{RawHandle, outward};
 use crate::objects::errhandler::UserHandler;
 use crate::objects::op::UserOp;
 use crate::objects::{Kind, OPS};
@@ -35,7 +35,7 @@ pub fn MPIX_Op_create_x(
     let function = user_fn_x.ok_or_else(|| error!(Arg, "user_fn_x is NULL"))?;
     let state = State(extra_state.value(), destructor_fn);
     let function = Arc::new(move |left, right, count, datatype| {
-        function(left, right, count as i64, datatype as RawHandle, state.pointer())
+        function(left, right, count as i64, outward(datatype) as RawHandle, state.pointer())
     });
     op.give(OPS.insert(UserOp { function, longest: isize::MAX as usize, commutes: commute })?)
 }
@@ -49,7 +49,7 @@ fn create(
     let function = function.ok_or_else(|| error!(Arg, "the handler's function is NULL"))?;
     let state = State(state.0.value(), state.1);
     errhandler.give(UserHandler::from_closure(kind, move |object, code| {
-        function(object as usize, code, state.pointer());
+        function(outward(object) as usize, code, state.pointer());
         code
     })?)
 }

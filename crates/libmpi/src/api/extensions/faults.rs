@@ -20,7 +20,7 @@ pub fn MPIX_Comm_agree(comm: Comm, flag: InOut<Int>) -> Result {
 }
 
 pub fn MPIX_Comm_failure_ack(comm: Comm) -> Result {
-    recovery::acknowledge_failures(&comm);
+    recovery::acknowledge_failures(&comm, usize::MAX);
     Ok(())
 }
 

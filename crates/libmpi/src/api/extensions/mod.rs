@@ -4,6 +4,8 @@ pub mod callbacks;
 pub mod checkpoints;
 pub mod enqueue;
 pub mod faults;
+#[cfg(mpi_abi = "openmpi")]
+pub mod openmpi;
 pub mod progress;
 pub mod queries;
 pub mod streams;

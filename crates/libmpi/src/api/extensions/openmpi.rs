@@ -1,0 +1,22 @@
+//! Extensions that only Open MPI has.
+
+use rankwire_mpi::{Result, recovery};
+
+use crate::roles::*;
+
+pub fn MPIX_Query_rocm_support() -> Flag {
+    false
+}
+
+pub fn MPIX_Comm_is_revoked(comm: Comm, flag: Out<Flag>) -> Result {
+    flag.set(recovery::is_revoked(&comm))
+}
+
+pub fn MPIX_Comm_ack_failed(comm: Comm, num_to_ack: Size, num_acked: Out<Size>) -> Result {
+    num_acked.set(recovery::acknowledge_failures(&comm, num_to_ack))
+}
+
+/// No hint of a session can change once it has begun, and the standard lets a library ignore hints.
+pub fn MPI_Session_set_info(_session: Session, _info: Hints) -> Result {
+    Ok(())
+}
