@@ -85,9 +85,13 @@ static void types(void) {
     int size_of;
     char left[2] = {1, 1}, right[2] = {0, 1};
     MPI_Type_get_value_index(MPI_DOUBLE, MPI_INT, &pair);
+#ifndef OPEN_MPI
     MPI_Type_size(MPI_LOGICAL16, &size_of);
+    CHECK(size_of == 16);
+#endif
+    MPI_Type_size(MPI_LOGICAL8, &size_of);
     MPI_Reduce_local(left, right, 2, MPI_LOGICAL1, MPI_LXOR);
-    CHECK(pair == MPI_DOUBLE_INT && size_of == 16 && right[0] == 1 && right[1] == 0);
+    CHECK(pair == MPI_DOUBLE_INT && size_of == 8 && right[0] == 1 && right[1] == 0);
 }
 
 /* Each rank is bound to one hardware thread. */

@@ -32,6 +32,7 @@ mod manual;
 mod mismatches;
 mod mpi5;
 mod network;
+mod openmpi;
 mod output;
 mod own_checkpoints;
 mod pool;
