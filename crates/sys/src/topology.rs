@@ -16,6 +16,8 @@ pub struct Cpu {
     pub core: usize,
     /// The kernel's number for it.
     pub number: usize,
+    /// Whether its core is one of the slower ones of a processor that has two kinds.
+    pub is_efficiency_core: bool,
 }
 
 /// The processors that copy memory in ways of their own.
@@ -78,7 +80,7 @@ impl Machine {
 
 impl Cpu {
     pub(crate) fn unplaced(number: usize) -> Cpu {
-        Cpu { place: Place::default(), core: number, number }
+        Cpu { place: Place::default(), core: number, number, is_efficiency_core: false }
     }
 }
 
@@ -124,10 +126,14 @@ pub struct Topology {
 impl Topology {
     /// So many cores under one cache, without a look at the machine.
     pub fn flat(cores: usize) -> Topology {
-        Topology {
-            cpus: (0..cores).map(Cpu::unplaced).collect(),
-            machine: Machine::made_up([1, 1, 1, cores]),
-        }
+        Topology::made_up([1, 1, 1, cores])
+    }
+
+    /// A machine that does not exist, with one thread in each core. The counts are those of [`Machine::made_up`].
+    pub fn made_up(counts: [usize; 4]) -> Topology {
+        let machine = Machine::made_up(counts);
+        let cpu = |core| Cpu { place: Place::in_made_up(&machine, core), ..Cpu::unplaced(core) };
+        Topology { cpus: (0..machine.cores).map(cpu).collect(), machine }
     }
 
     /// In their order.

@@ -92,6 +92,20 @@ pub fn clock_resolution() -> f64 {
     seconds(clock_getres(ClockId::Monotonic))
 }
 
+/// The date and the time of day in this machine's zone, as `2030-01-31 23:59:59.999`.
+pub fn local_time() -> String {
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let seconds = now.as_secs() as _;
+    // SAFETY: all zeros are a valid `tm`, and both pointers are to live values.
+    let libc::tm { tm_year, tm_mon, tm_mday, tm_hour, tm_min, tm_sec, .. } = unsafe {
+        let mut parts = std::mem::zeroed();
+        libc::localtime_r(&seconds, &mut parts);
+        parts
+    };
+    let (year, month, milliseconds) = (tm_year + 1900, tm_mon + 1, now.subsec_millis());
+    format!("{year}-{month:02}-{tm_mday:02} {tm_hour:02}:{tm_min:02}:{tm_sec:02}.{milliseconds:03}")
+}
+
 /// Flushes C's `stdout` and `stderr`. Flushing all streams would wait for a thread that reads `stdin`.
 pub fn flush_c_output() {
     unsafe extern "C" {

@@ -44,6 +44,8 @@ impl Topology {
                 .filter(|cpu| members.contains(&cpu.number))
                 .for_each(|cpu| cpu.place.numa_node = node);
         }
+        let slow = efficiency_cores(root, numbers);
+        cpus.iter_mut().for_each(|cpu| cpu.is_efficiency_core = slow.contains(&cpu.number));
         cpus.sort();
 
         let size = |cache: Option<String>| {
@@ -55,7 +57,7 @@ impl Topology {
         };
         let usual = Machine::made_up([1, 1, 1, cores]);
         let machine = Machine {
-            efficiency_cores: efficiency_cores(root, numbers),
+            efficiency_cores: cpus.iter().filter(|cpu| cpu.is_efficiency_core).count(),
             l3_caches: count(|place| place.l3),
             numa_nodes: count(|place| place.numa_node),
             sockets: count(|place| place.socket),
@@ -68,18 +70,15 @@ impl Topology {
 }
 
 /// Intel's have a device of their own. Arm's have a smaller capacity than the others.
-fn efficiency_cores(root: &str, numbers: &[usize]) -> usize {
+fn efficiency_cores(root: &str, numbers: &[usize]) -> Vec<usize> {
     if cfg!(target_arch = "x86_64") {
-        return read_list(&format!("{root}/cpu_atom/cpus"))
-            .iter()
-            .filter(|cpu| numbers.contains(cpu))
-            .count();
+        return read_list(&format!("{root}/cpu_atom/cpus"));
     }
     let capacity =
         |cpu| read(&format!("{root}/system/cpu/cpu{cpu}/cpu_capacity")).trim().parse::<usize>().ok();
-    let capacities: Vec<_> = numbers.iter().filter_map(capacity).collect();
-    let greatest = capacities.iter().copied().max().unwrap_or(0);
-    capacities.iter().filter(|&&capacity| capacity < greatest * 3 / 4).count()
+    let capacities: Vec<_> = numbers.iter().filter_map(|&cpu| Some((cpu, capacity(cpu)?))).collect();
+    let greatest = capacities.iter().map(|&(_, capacity)| capacity).max().unwrap_or(0);
+    capacities.iter().filter(|&&(_, capacity)| capacity < greatest * 3 / 4).map(|&(cpu, _)| cpu).collect()
 }
 
 /// Labels each CPU with the first of its siblings, reading one file per group and not one per CPU.
