@@ -5,6 +5,7 @@ mod info;
 mod install;
 mod manual;
 mod modules;
+mod mpichversion;
 mod pool;
 mod run;
 mod status;
@@ -28,12 +29,15 @@ use wrapper::Abi;
 #[derive(Clone, Copy)]
 enum Tool {
     Launcher,
+    MpichVersion,
     Compiler(Language, Abi),
 }
 
 const TOOLS: [(&str, Tool); 12] = [
     ("mpiexec", Tool::Launcher),
     ("mpirun", Tool::Launcher),
+    ("mpiexec.hydra", Tool::Launcher),
+    ("mpichversion", Tool::MpichVersion),
     ("mpicc", Tool::Compiler(Language::C, Abi::Mpich)),
     ("mpicxx", Tool::Compiler(Language::Cxx, Abi::Mpich)),
     ("mpic++", Tool::Compiler(Language::Cxx, Abi::Mpich)),
@@ -143,6 +147,7 @@ fn act_as(tool: Tool, arguments: Vec<OsString>) -> Result<ExitCode> {
     let tree = Tree::around_this_binary()?;
     match tool {
         Tool::Launcher => Ok(rankwire_launch::mpiexec(arguments, &tree.installation())),
+        Tool::MpichVersion => mpichversion::print(&tree, arguments).map(|()| ExitCode::SUCCESS),
         Tool::Compiler(language, abi) => {
             wrapper::run(&tree, language, abi, arguments).map(|()| ExitCode::SUCCESS)
         }

@@ -1,5 +1,7 @@
 //! mpicc, mpicxx and mpifort: the system's compiler, with our header and library.
 
+mod query;
+
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -7,8 +9,9 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
+use self::query::Query;
 use crate::compiler::{Compiler, Language, cannot_run};
 use crate::modules;
 use crate::tree::Tree;
@@ -27,29 +30,28 @@ pub enum Abi {
 
 /// Becomes the compiler, or prints the command if asked to show it.
 pub fn run(tree: &Tree, language: Language, abi: Abi, arguments: Vec<OsString>) -> Result<()> {
-    let (mut show, mut links, mut compiler) = (false, true, None);
+    let (mut query, mut compiler) = (None, None);
     let mut passed = Vec::new();
     for argument in arguments {
-        match argument.as_bytes() {
-            b"-show" | b"-link-info" | b"-link_info" => show = true,
-            b"-compile-info" | b"-compile_info" => (show, links) = (true, false),
-            // Build systems try this first, and take any success to mean that we are Open MPI.
-            word if word.starts_with(b"-showme") || word.starts_with(b"--showme") => {
-                bail!("{} is Open MPI's option; use -show", argument.display())
-            }
-            word => match COMPILER_OPTIONS.iter().find_map(|option| word.strip_prefix(option.as_bytes())) {
-                Some(name) => compiler = Some(OsStr::from_bytes(name).to_owned()),
-                None => passed.push(argument),
-            },
+        if let Some(asked) = Query::named(&argument)? {
+            query = Some(asked);
+            continue;
+        }
+        let word = argument.as_bytes();
+        match COMPILER_OPTIONS.iter().find_map(|option| word.strip_prefix(option.as_bytes())) {
+            Some(name) => compiler = Some(OsStr::from_bytes(name).to_owned()),
+            None => passed.push(argument),
         }
     }
     // With nothing to link, our library would turn the compiler's plain answer into a linker error.
-    links &= show || !(passed.is_empty() || passed == ["-v"]);
+    let links = query.map_or(!(passed.is_empty() || passed == ["-v"]), Query::is_about_linking);
     let compiler = Compiler::choose(language, compiler)?;
+    // A question about our flags is not about the user's.
+    passed.retain(|_| query.is_none_or(Query::wants_the_command));
     let mut command = command(tree, abi, &compiler, passed, links)?;
-    if show {
-        let words = [command.get_program()].into_iter().chain(command.get_args());
-        let line = words.map(|word| quote(word.as_bytes())).collect::<Result<Vec<_>>>()?.join(&b' ');
+    if let Some(query) = query {
+        let words = query.answer(&compiler.command(), &command).into_iter();
+        let line = words.map(quote).collect::<Result<Vec<_>>>()?.join(&b' ');
         return Ok(io::stdout().write_all(&[&line[..], b"\n"].concat())?);
     }
     Err(command.exec()).with_context(|| cannot_run(&command))

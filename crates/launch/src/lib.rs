@@ -15,6 +15,7 @@ mod error;
 mod exec;
 mod front;
 mod hosts;
+mod identity;
 mod job;
 mod launcher;
 mod link;

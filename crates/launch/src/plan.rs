@@ -13,27 +13,20 @@ use crate::checkpoint::files::preload;
 use crate::environment::{self, Environment};
 use crate::error::Error;
 use crate::exec::{c_string, entry, find_program};
+use crate::identity::Identity;
 use crate::job::Assignment;
 use crate::options::{Inherit, Section, Variables};
 
 /// The variables that the agent sets itself, and those by which an outer launcher would mislead a rank.
-const LAUNCHERS_VARIABLES: [&str; 11] = [
+const LAUNCHERS_VARIABLES: [&str; 7] = [
     rankwire_pmi::FD_VARIABLE,
-    rankwire_pmi::RANK_VARIABLE,
-    rankwire_pmi::SIZE_VARIABLE,
     rankwire_pmi::SPAWNER_VARIABLE,
     rankwire_job::control::FD_VARIABLE,
     rankwire_job::logbook::FD_VARIABLE,
-    LOCAL_RANK_VARIABLE,
-    LOCAL_SIZE_VARIABLE,
     "PMI_PORT",
     "PMI_ID",
     "PMI_SPAWNED",
 ];
-
-/// Scripts written for MPICH's launcher pick a GPU or a scratch disk by these two.
-pub const LOCAL_RANK_VARIABLE: &str = "MPI_LOCALRANKID";
-pub const LOCAL_SIZE_VARIABLE: &str = "MPI_LOCALNRANKS";
 
 /// A host's part of a job, ready to start.
 pub struct Plan {
@@ -124,7 +117,7 @@ fn environment(own: &Environment, job: &Variables, section: &Variables) -> Envir
     }
     environment.extend(job.set.clone());
     environment.extend(section.set.clone());
-    for name in LAUNCHERS_VARIABLES {
+    for name in LAUNCHERS_VARIABLES.into_iter().chain(Identity::names()) {
         environment.remove(OsStr::new(name));
     }
     environment

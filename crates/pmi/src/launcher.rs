@@ -14,11 +14,13 @@ use crate::error::PmiError;
 use crate::{FD_VARIABLE, RANK_VARIABLE, SIZE_VARIABLE, seat};
 
 const NAMESPACE_VARIABLE: &str = "PMIX_NAMESPACE";
+/// Our mpiexec sets it too, for scripts.
+const OPEN_MPI_SIZE_VARIABLE: &str = "OMPI_COMM_WORLD_SIZE";
 
 /// Variables in which launchers state how many processes they have started.
 const SIZE_VARIABLES: [&str; 6] = [
     SIZE_VARIABLE,
-    "OMPI_COMM_WORLD_SIZE",
+    OPEN_MPI_SIZE_VARIABLE,
     "SLURM_STEP_NUM_TASKS",
     "MV2_COMM_WORLD_SIZE",
     "JSM_NAMESPACE_SIZE",
@@ -105,6 +107,7 @@ fn refuse_foreign_launchers(counts: impl Fn(&str, &str) -> bool) -> Result<(), P
     for variable in SIZE_VARIABLES {
         let value = env::var(variable).unwrap_or_default();
         if let Ok(size @ 2..) = value.parse()
+            && !(variable == OPEN_MPI_SIZE_VARIABLE && is_under_our_mpiexec())
             && counts(variable, &value)
         {
             return Err(PmiError::Foreign { variable, size });

@@ -23,6 +23,19 @@ fn open_mpis_flags_are_accepted() {
 }
 
 #[test]
+fn scripts_learn_their_places_under_open_mpis_names() {
+    let script = r#"show='echo $OMPI_COMM_WORLD_RANK/$OMPI_COMM_WORLD_SIZE $OMPI_COMM_WORLD_LOCAL_RANK/$OMPI_COMM_WORLD_LOCAL_SIZE'
+        OMPI_COMM_WORLD_RANK=9 mpiexec.hydra -launcher fork -hosts a:2,b sh -c "$show""#;
+    assert_eq!(shell(script).succeeds().sorted_lines(), ["0/3 0/2", "1/3 1/2", "2/3 0/1"]);
+}
+
+#[test]
+fn our_own_ompi_variables_are_not_taken_for_another_launchers() {
+    let script = r#"mpiexec -timeout 60 -n 2 env -u PMI_FD -u PMI_SIZE "$1""#;
+    assert_eq!(shell(script).arg(compile("hello.c")).succeeds().sorted_lines(), ["rank 0 of 1"; 2]);
+}
+
+#[test]
 fn a_sections_variables_beat_the_jobs_which_beat_our_own() {
     let script = r#"show='echo $PMI_RANK $A $B $C $D'
         A=own B=own C=own mpiexec -genv B job -genv C=job -x A -x D=x -env C 'sec tion' sh -c "$show" \

@@ -20,10 +20,39 @@ fn show_prints_the_command() {
 }
 
 #[test]
-fn open_mpis_question_gets_no_answer() {
-    for option in ["-showme", "-showme:compile", "--showme:link"] {
-        assert_eq!(tool("mpicc").arg(option).fails(1, "use -show").stdout, "");
+fn flags_can_be_asked_for_in_mpichs_words_and_in_open_mpis() {
+    let tree = tree().display();
+    let (include, link) = (format!("-I{tree}/include"), format!("-L{tree}/lib -Wl,-rpath,{tree}/lib"));
+    for (script, wanted) in [
+        ("mpicc -show-compile-info", include.clone()),
+        ("RANKWIRE_CC='ccache gcc' mpicc -O2 --showme:compile", include.clone()),
+        ("mpicc -show-link-info", format!("{link} -lmpi")),
+        ("mpifort -showme:link", format!("{link} -lmpifort -lmpi")),
+        ("mpicc --showme a.c", format!("cc {include} {link} a.c -lmpi")),
+        ("mpicxx --showme:command", "c++".into()),
+        ("mpicc --showme:incdirs", format!("{tree}/include")),
+        ("mpicc --showme:libdirs", format!("{tree}/lib")),
+        ("mpifort --showme:libs", "mpifort mpi".into()),
+    ] {
+        assert_eq!(shell(script).succeeds().stdout.trim_end(), wanted, "{script}");
     }
+    let script = r#"cc $(mpicc --showme:compile) "$C/hello.c" $(mpicc --showme:link); ./a.out"#;
+    assert_eq!(shell(script).current_dir(scratch().path()).succeeds().stdout, "rank 0 of 1\n");
+}
+
+#[test]
+fn we_do_not_pass_for_a_version_of_open_mpi() {
+    assert_eq!(tool("mpicc").arg("--showme:version").fails(1, "not Open MPI").stdout, "");
+}
+
+#[test]
+fn mpichversion_agrees_with_the_header() {
+    let script = r#"printf '#include <mpi.h>\nMPICH_VERSION' | mpicc -E - | tail -n 1"#;
+    let version = shell(script).succeeds().stdout.replace('"', "");
+    let line = format!("MPICH Version:      {}\n", version.trim());
+    assert_eq!(tool("mpichversion").arg("--version").succeeds().stdout, line);
+    assert!(tool("mpichversion").succeeds().stdout.starts_with(&(line + "MPICH Device:       Rankwire")));
+    tool("mpichversion").arg("--wombat").fails(1, "unknown option --wombat");
 }
 
 #[test]

@@ -10,7 +10,7 @@ use mio::{Interest, Registry, Token};
 use rankwire_job::control::{self, Control};
 use rankwire_job::logbook;
 use rankwire_pmi::checkpoint::{Cue, Line};
-use rankwire_pmi::{FD_VARIABLE, RANK_VARIABLE, SIZE_VARIABLE, Server};
+use rankwire_pmi::{FD_VARIABLE, Server};
 use rankwire_sys::cpu;
 use rankwire_sys::process::{Group, Program, Spawner};
 use rankwire_sys::topology::Topology;
@@ -20,10 +20,11 @@ use super::ranks::Ranks;
 use crate::checkpoint::crew::Crew;
 use crate::error::Error;
 use crate::exec;
+use crate::identity::Identity;
 use crate::job::{Assignment, Job};
 use crate::output::Output;
 use crate::placement::Placement;
-use crate::plan::{App, LOCAL_RANK_VARIABLE, LOCAL_SIZE_VARIABLE, Plan};
+use crate::plan::{App, Plan};
 use crate::profile::Preparation;
 
 /// We keep a socket and two pipes for each rank, and a few descriptors of our own.
@@ -117,15 +118,11 @@ pub fn start(
         let app = &plan.apps[&section];
         let logbook = recording.connect_rank(rank, section).map_err(failed)?;
         let logbook = logbook.as_ref().map(|file| (file.as_fd(), file.as_raw_fd()));
-        let identity = [
-            (RANK_VARIABLE, rank),
-            (SIZE_VARIABLE, job.size),
-            (LOCAL_RANK_VARIABLE, place),
-            (LOCAL_SIZE_VARIABLE, count),
-            (FD_VARIABLE, pmi_number as usize),
-            (control::FD_VARIABLE, control.fd().as_raw_fd() as usize),
-        ];
-        let identity = identity.into_iter().chain(logbook.map(|(_, fd)| (logbook::FD_VARIABLE, fd as usize)));
+        let identity =
+            Identity { rank, size: job.size, local_rank: place, local_size: count, section, universe_size };
+        let numbers = [(FD_VARIABLE, pmi_number), (control::FD_VARIABLE, control.fd().as_raw_fd())];
+        let numbers = numbers.into_iter().chain(logbook.map(|(_, fd)| (logbook::FD_VARIABLE, fd)));
+        let identity = identity.variables().chain(numbers.map(|(name, fd)| (name, fd as usize)));
         let identity = identity.map(|(name, number)| exec::entry(name, number.to_string()));
         let variables = identity.collect::<io::Result<Vec<_>>>()?;
         let pid = spawner.spawn(&Program {
