@@ -72,7 +72,7 @@ fn entry_point(function: &Function) -> String {
         };
         format!("let {} = {}?;\n", local(index), parameters[index].check.replace("IS_DOUBTFUL", &is_doubtful))
     };
-    let checks: String = order.map(check).collect();
+    let checks = equality(function) + &order.map(check).collect::<String>();
     let locals = |range: std::ops::Range<usize>| join(range.map(local).collect());
     let call = match *ending {
         Ending::Status => format!("{body}({})", locals(0..parameters.len())),
@@ -142,6 +142,20 @@ fn entry_point(function: &Function) -> String {
     );
     let body = shortcut(false, &format!("recorder::keep_frame(unsafe {{ declined_{name}({passed}) }})"));
     shared + &recorded + &again + &declined + &both_names(name, &declared, returned, &(inward + &body))
+}
+
+/// The statement with which two reductions turn aside for `MPIX_EQUAL`, whose result has another type than its data.
+fn equality(function: &Function) -> String {
+    let root = match function.name.trim_end_matches("_c") {
+        "MPI_Reduce" => "Some(c_root)",
+        "MPI_Allreduce" => "None",
+        _ => return String::new(),
+    };
+    let [sendbuf, recvbuf] = [0, 1].map(|index| &function.parameters[index].check);
+    format!(
+        "use api::extensions::equal;\nif equal::is_it(c_op as u32) {{\n\
+         return crate::process::check_gpu(equal::reduce({sendbuf}?, {recvbuf}?, (c_count as i64, c_datatype as u32), {root}, c_comm as u32));\n}}\n"
+    )
 }
 
 fn conversions() -> impl Iterator<Item = String> {

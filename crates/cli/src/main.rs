@@ -33,7 +33,7 @@ enum Tool {
     Compiler(Language, Abi),
 }
 
-const TOOLS: [(&str, Tool); 12] = [
+const TOOLS: [(&str, Tool); 14] = [
     ("mpiexec", Tool::Launcher),
     ("mpirun", Tool::Launcher),
     ("mpiexec.hydra", Tool::Launcher),

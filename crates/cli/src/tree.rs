@@ -5,10 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use rankwire_launch::Installation;
-
-/// The files of that ABI have folders of their own, so that installing ours takes nothing from an Open MPI that is there.
-const OPEN_MPI: &str = "rankwire-openmpi";
+use rankwire_launch::{Installation, OPEN_MPI_FOLDER};
 
 pub struct Tree {
     prefix: PathBuf,
@@ -47,11 +44,12 @@ impl Tree {
     }
 
     pub fn open_mpi_include(&self) -> PathBuf {
-        self.include().join(OPEN_MPI)
+        self.include().join(OPEN_MPI_FOLDER)
     }
 
+    /// It is apart from `lib`, so that installing Rankwire takes no program away from an Open MPI that is there.
     pub fn open_mpi_lib(&self) -> PathBuf {
-        self.lib().join(OPEN_MPI)
+        self.lib().join(OPEN_MPI_FOLDER)
     }
 
     pub fn share(&self) -> PathBuf {

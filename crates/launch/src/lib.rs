@@ -41,7 +41,7 @@ use front::Duties;
 use job::{Assignment, Terms};
 use options::Request;
 use plan::Plan;
-pub use plan::redirect::AUDIT_MODULE;
+pub use plan::redirect::{AUDIT_MODULE, OPEN_MPI_FOLDER};
 
 /// What `mpiexec -help` prints. The man page and the completions are made from it.
 pub const HELP: &str = include_str!("options/help.txt");

@@ -101,6 +101,10 @@ static void resources(void) {
     int members;
     MPI_Get_hw_resource_info(&info);
     CHECK(has(info, "hwloc://Machine", "true") && has(info, "hwloc://PU", "true"));
+    /* The ranks have a hardware thread each. */
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_HW_UNGUIDED, 0, MPI_INFO_NULL, &part);
+    MPI_Comm_size(part, &members);
+    CHECK(members == 1 && has(info, "hwloc://L3Cache", "true"));
     const char *ways[][2] = {{"mpi_pset_name", "mpi://SELF"}, {"mpi_hw_resource_type", "hwloc://Machine"}};
     for (int way = 0; way < 2; way++) {
         MPI_Info_create(&info);
@@ -120,6 +124,8 @@ static void abi(void) {
     MPI_Abi_get_version(&major, &minor);
 #ifdef MPI_ABI_VERSION
     CHECK(major == 1 && minor == 0 && sizeof(MPI_Status) == 32 && MPI_Comm_toint(WORLD) == 0x101);
+#elif defined(OPEN_MPI)
+    CHECK(major == -1 && minor == -1 && sizeof(MPI_Status) == 24 && MPI_Comm_toint(WORLD) == 0);
 #else
     CHECK(major == -1 && minor == -1 && sizeof(MPI_Status) == 20 && MPI_Comm_toint(WORLD) == 0x44000000);
 #endif

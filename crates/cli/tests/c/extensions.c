@@ -127,4 +127,16 @@ static void streams(void) {
     CHECK(all[1] == MPIX_STREAM_NULL);
 }
 
-MAIN(MPI_THREAD_SINGLE, CASE(streams), CASE(polling), CASE(closures), CASE(queries))
+/* Only MPICH's ABI has the operation. */
+static void equality(void) {
+#ifdef MPIX_EQUAL
+    double values[3] = {1, 2, rank};
+    int answer = -1;
+    MPI_Allreduce(values, &answer, 2, MPI_DOUBLE, MPIX_EQUAL, WORLD);
+    CHECK(answer == 1);
+    MPI_Reduce(values, &answer, 3, MPI_DOUBLE, MPIX_EQUAL, 1, WORLD);
+    CHECK(answer == (rank != 1));
+#endif
+}
+
+MAIN(MPI_THREAD_SINGLE, CASE(equality), CASE(streams), CASE(polling), CASE(closures), CASE(queries))

@@ -136,6 +136,8 @@ static void revoked(void) {
     if (rank == 3) REFUSED(MPIX_ERR_REVOKED, MPI_Barrier(WORLD));
     REFUSED(MPIX_ERR_REVOKED, MPI_Probe(0, 0, WORLD, IGNORE));
     REFUSED(MPIX_ERR_REVOKED, MPI_Send(data, 1, MPI_CHAR, 0, 0, WORLD));
+    REFUSED(MPIX_ERR_REVOKED, MPI_Send(data, 1, MPI_CHAR, MPI_PROC_NULL, 0, WORLD));
+    REFUSED(MPIX_ERR_REVOKED, MPI_Recv(data, 1, MPI_CHAR, MPI_PROC_NULL, 0, WORLD, IGNORE));
     REFUSED(MPIX_ERR_REVOKED, MPI_Barrier(WORLD));
     CHECK(MPIX_Comm_shrink(WORLD, &fresh) == MPI_SUCCESS);
     CHECK(MPI_Allreduce(&rank, &number, 1, MPI_INT, MPI_MAX, fresh) == MPI_SUCCESS && number == size - 1);

@@ -29,6 +29,11 @@ static void handles(void) {
     CHECK(MPI_Send(NULL, 0, NULL, 0, 0, WORLD) == MPI_ERR_TYPE);
     MPI_Comm_free(&copy);
     CHECK(copy == MPI_COMM_NULL);
+
+    int members;
+    MPI_Comm_split_type(WORLD, OMPI_COMM_TYPE_HOST, 0, MPI_INFO_NULL, &copy);
+    MPI_Comm_size(copy, &members);
+    CHECK(members == size);
 }
 
 static void extensions(void) {

@@ -53,7 +53,7 @@ fn the_newest_and_the_removed_functions_work() {
 
 #[test]
 fn extensions_work_or_say_that_they_do_not() {
-    for case in ["polling", "closures", "queries", "streams"] {
+    for case in ["polling", "closures", "queries", "streams", "equality"] {
         passes(2, "extensions.c", case, &[]);
     }
 }

@@ -57,7 +57,7 @@ fn fortran_plugins_share_the_sentinels() {
     let script = "for binding in MPIF_H MODULE F08; do
             mpifort.openmpi -fallow-argument-mismatch -shared -fPIC -D$binding plugin.F90 -o $((n += 1)).so
         done
-        mpicc.openmpi -rdynamic plugin_host.c -ldl; mpiexec -n 2 ./a.out ./1.so ./2.so ./3.so";
+        mpicc_openmpi -rdynamic plugin_host.c -ldl; mpiexec -n 2 ./a.out ./1.so ./2.so ./3.so";
     prints(script, "ok\n");
 }
 

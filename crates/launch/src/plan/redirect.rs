@@ -1,7 +1,7 @@
-//! Puts our library under programs that were built for another MPICH.
+//! Puts our library under programs that were built for MPICH or Open MPI.
 //!
 //! An RPATH beats `LD_LIBRARY_PATH`, and `LD_PRELOAD` would bypass profilers that are linked in. So
-//! the loader is given an audit module, which answers its searches for MPICH's names with our files.
+//! the loader is given an audit module, which answers its searches for their names with our files.
 
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -18,6 +18,9 @@ use crate::error::Error;
 
 /// The audit module's file name. It lies beside the libraries.
 pub const AUDIT_MODULE: &str = "librankwire-audit.so";
+
+/// Beside it, the folder of the libraries for Open MPI's ABI. The module knows the name too.
+pub const OPEN_MPI_FOLDER: &str = "rankwire-openmpi";
 
 /// glibc silently skips an entry of `LD_AUDIT` that is longer.
 const MAX_MODULE_PATH: usize = 254;
@@ -134,7 +137,13 @@ impl Linkage {
         let identity = |path: PathBuf| path.metadata().ok().map(|file| (file.dev(), file.ino()));
         // The libraries' directory may be shared with others, so the name has to be MPI's too.
         let mut wanted = (self.needed.iter().filter(|name| name.as_bytes().starts_with(b"libmpi")))
-            .filter_map(|name| Some((name, identity(library_dir.join(name))?)))
+            .filter_map(|name| {
+                Some((
+                    name,
+                    identity(library_dir.join(name))
+                        .or_else(|| identity(library_dir.join(OPEN_MPI_FOLDER).join(name)))?,
+                ))
+            })
             .peekable();
         wanted.peek().is_some()
             && wanted

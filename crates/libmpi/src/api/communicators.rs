@@ -124,9 +124,12 @@ pub fn MPI_Comm_split(comm: Comm, color: Int, key: Int, newcomm: Out<Comm>) -> R
 pub fn MPI_Comm_split_type(comm: Comm, split_type: Int, key: Int, info: Hints, newcomm: Out<Comm>) -> Result {
     let (world, me) = (comm.runtime.engine.whereabouts(), comm.runtime.me);
     let by_clique = || Some(comm.runtime.memory_mates());
+    let by_part = |kind: &std::ffi::OsStr| {
+        hardware::confinement_to(kind).map(|part| (world.hosts.part_of(me), part as u64))
+    };
     let by_hardware = || match info.get("mpi_hw_resource_type")? {
         kind if kind == "mpi_shared_memory" => by_clique(),
-        kind => hardware::confinement_to(kind).map(|part| (world.hosts.part_of(me), part as u64)),
+        kind => by_part(kind),
     };
     let by_process_set =
         || match PROCESS_SETS.map(|name| info.get("mpi_pset_name").is_some_and(|given| given == name)) {
@@ -137,8 +140,17 @@ pub fn MPI_Comm_split_type(comm: Comm, split_type: Int, key: Int, info: Hints, n
         abi::MPI_COMM_TYPE_SHARED => by_clique(),
         abi::MPI_COMM_TYPE_HW_GUIDED => by_hardware(),
         abi::MPI_COMM_TYPE_RESOURCE_GUIDED => by_hardware().or_else(by_process_set),
-        abi::MPI_COMM_TYPE_HW_UNGUIDED | abi::MPI_UNDEFINED => None,
-        _ => return Err(error!(Arg, "split_type is {split_type}, which is not a way to split")),
+        abi::MPI_COMM_TYPE_HW_UNGUIDED => hardware::dividing_part(&comm)?.map(|part| (0, part)),
+        abi::MPI_UNDEFINED => None,
+        // Open MPI has a constant for each kind of part.
+        _ => {
+            let mut named = abi::BY_NAME.iter().filter(|(_, value)| *value == i64::from(split_type));
+            let kind = named.find_map(|(name, _)| name.strip_prefix("OMPI_COMM_TYPE_"));
+            by_part(
+                kind.ok_or_else(|| error!(Arg, "split_type is {split_type}, which is not a way to split"))?
+                    .as_ref(),
+            )
+        }
     };
     newcomm.derive(constructors::split_within_job(&comm, color, key)?, &comm, &info)
 }

@@ -47,6 +47,7 @@ pub use algorithms::scan::Scan;
 pub use blocks::{Blocks, Items, Room};
 use node::{Node, Outcome, Stop, unless_declined};
 pub use op::{Op, Reduction, UserFunction};
+pub use outcome::are_equal;
 pub(crate) use outcome::{agree, agree_in, ensure_same};
 use select::Work;
 use stage::Stage;

@@ -43,3 +43,16 @@ pub fn ensure_same(comm: &Comm, argument: &str, value: impl Hash) -> Result {
     ensure!(rank == 0, NotSame, "{argument} differs between ranks 0 and {rank}");
     Ok(())
 }
+
+/// Whether all ranks have the same bytes.
+pub fn are_equal(comm: &Comm, bytes: &[u8]) -> Result<bool> {
+    let word = |chunk: &[u8]| chunk.iter().fold(1, |word, &byte| word << 8 | u64::from(byte));
+    // The leading 1 tells a short chunk from one with zeroes.
+    let own: Vec<u64> = bytes.chunks(7).map(word).collect();
+    let team = Team::new(comm, comm.next_call(Call::Allreduce));
+    let differs = comm.lane.block_on(async {
+        let first = team.bcast_words(own.clone(), 0).await;
+        team.greatest((first != own).into()).await
+    });
+    team.result().map(|()| differs == 0)
+}

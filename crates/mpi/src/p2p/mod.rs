@@ -105,10 +105,15 @@ impl Comm {
     /// Completes a standard send on the spot if it is short and nothing is in its way.
     #[inline(always)]
     pub fn try_send(&self, buffer: &Buffer, to: Destination, tag: i32) -> bool {
-        to.is_none_or(
-            #[inline(always)]
-            |rank| self.lane.try_send(self.outgoing(rank, tag), buffer),
-        )
+        match to {
+            Some(rank) => self.lane.try_send(self.outgoing(rank, tag), buffer),
+            None => self.closure().is_none(),
+        }
+    }
+
+    /// A transfer with `MPI_PROC_NULL`. It too fails on a revoked communicator.
+    fn with_nobody(&self, status: Status) -> Operation {
+        Operation::complete(self.lane, Status { fault: self.closure(), ..status })
     }
 
     #[inline(always)]
@@ -139,7 +144,7 @@ impl Comm {
             Some(to) => return Ok(self.lane.send_in_general(to, buffer, mode == Mode::Synchronous, owner)),
             None => {}
         }
-        Ok(Operation::complete(self.lane, Status::EMPTY))
+        Ok(self.with_nobody(Status::EMPTY))
     }
 
     #[inline(never)]
@@ -151,7 +156,7 @@ impl Comm {
     pub fn start_receive(&self, buffer: Buffer, source: Source, tag: i32, owner: u32) -> Operation {
         match self.pattern(source, tag) {
             Some(pattern) => self.lane.receive_from(self.peer_of(source), pattern, buffer, owner),
-            None => Operation::complete(self.lane, FROM_NOBODY),
+            None => self.with_nobody(FROM_NOBODY),
         }
     }
 
@@ -172,7 +177,7 @@ impl Comm {
         owner: u32,
     ) -> Operation {
         let Some(mut to) = to.map(|rank| self.outgoing(rank, tag)) else {
-            return Operation::complete(self.lane, Status::EMPTY);
+            return self.with_nobody(Status::EMPTY);
         };
         to.envelope.context = self.context_between(streams);
         self.lane.send(to, buffer, false, owner)
@@ -187,7 +192,7 @@ impl Comm {
         owner: u32,
     ) -> Operation {
         let Some(pattern) = self.pattern(source, tag) else {
-            return Operation::complete(self.lane, FROM_NOBODY);
+            return self.with_nobody(FROM_NOBODY);
         };
         let pattern = Envelope { context: self.context_between(streams), ..pattern };
         self.lane.receive_from(self.peer_of(source), pattern, buffer, owner)

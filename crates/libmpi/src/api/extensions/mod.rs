@@ -3,6 +3,7 @@
 pub mod callbacks;
 pub mod checkpoints;
 pub mod enqueue;
+pub mod equal;
 pub mod faults;
 #[cfg(mpi_abi = "openmpi")]
 pub mod openmpi;
