@@ -30,10 +30,27 @@ pub fn write(abi: Abi, functions: &[Function]) -> String {
     };
     frame
         .replace("@COMMON@\n", include_str!("header/common.h.in"))
+        .replace("@ATTRIBUTE_CALLBACKS@\n", &attribute_callbacks(abi))
         .replace("@VERSION@", env!("CARGO_PKG_VERSION"))
         .replace("@HANDLES@\n", &HANDLES.iter().map(handle_type).collect::<String>())
         .replace("@CONSTANTS@\n", &constants::c(abi))
         .replace("@FUNCTIONS@\n", &prototypes("").chain(prototypes("P")).collect::<String>())
+}
+
+/// In Open MPI's ABI, each is a function. Elsewhere most are null.
+fn attribute_callbacks(abi: Abi) -> String {
+    if abi != Abi::OpenMpi {
+        return include_str!("header/callbacks.h.in").into();
+    }
+    let mut text = String::new();
+    for (prefix, kind) in [("", "Comm"), ("COMM_", "Comm"), ("TYPE_", "Type"), ("WIN_", "Win")] {
+        for (action, role) in [("DUP", "copy"), ("NULL_COPY", "copy"), ("NULL_DELETE", "delete")] {
+            let name = format!("MPI_{prefix}{action}_FN");
+            text +=
+                &format!("MPI_{kind}_{role}_attr_function OMPI_C_{name};\n#define {name} OMPI_C_{name}\n");
+        }
+    }
+    text
 }
 
 fn prototype(prefix: &str, function: &Function) -> String {

@@ -123,6 +123,9 @@ static void abi(void) {
     MPI_Comm copy;
     MPI_Abi_get_version(&major, &minor);
 #ifdef MPI_ABI_VERSION
+    MPI_Datatype logical;
+    MPI_Type_match_size(MPIX_TYPECLASS_LOGICAL, 2, &logical);
+    CHECK(logical == MPI_LOGICAL2);
     CHECK(major == 1 && minor == 0 && sizeof(MPI_Status) == 32 && MPI_Comm_toint(WORLD) == 0x101);
 #elif defined(OPEN_MPI)
     CHECK(major == -1 && minor == -1 && sizeof(MPI_Status) == 24 && MPI_Comm_toint(WORLD) == 0);

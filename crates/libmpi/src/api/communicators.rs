@@ -142,6 +142,8 @@ pub fn MPI_Comm_split_type(comm: Comm, split_type: Int, key: Int, info: Hints, n
         abi::MPI_COMM_TYPE_RESOURCE_GUIDED => by_hardware().or_else(by_process_set),
         abi::MPI_COMM_TYPE_HW_UNGUIDED => hardware::dividing_part(&comm)?.map(|part| (0, part)),
         abi::MPI_UNDEFINED => None,
+        // The network's topology is not known.
+        _ if abi::constant("MPIX_COMM_TYPE_NEIGHBORHOOD") == Some(split_type.into()) => None,
         // Open MPI has a constant for each kind of part.
         _ => {
             let mut named = abi::BY_NAME.iter().filter(|(_, value)| *value == i64::from(split_type));

@@ -64,6 +64,9 @@ pub fn MPI_Type_match_size(typeclass: Int, size: Size, datatype: Out<Type>) -> R
         abi::MPI_TYPECLASS_INTEGER => &[Integer1, Integer2, Integer4, Integer8, Integer16],
         abi::MPI_TYPECLASS_REAL => &[Real2, Real4, Real8, Real16],
         abi::MPI_TYPECLASS_COMPLEX => &[Complex4, Complex8, Complex16, Complex32],
+        _ if abi::constant("MPIX_TYPECLASS_LOGICAL") == Some(typeclass.into()) => {
+            &[Logical1, Logical2, Logical4, Logical8, Logical16]
+        }
         _ => return Err(error!(Arg, "typeclass is {typeclass}, which is not a class of types")),
     };
     let found = choices.iter().find(|choice| choice.size() == size);
