@@ -109,6 +109,7 @@ struct Agent {
     desk: Option<Desk>,
     status: Option<String>,
     survives_deaths: bool,
+    prints_exit_codes: bool,
     has_deaths: bool,
     /// The first status other than 0 of a rank whose end the job has survived.
     status_of_the_departed: u8,
@@ -182,7 +183,8 @@ impl Agent {
 
         let epilogue = self.finish_recording()?;
         let (told, last_words) = (self.failures.len(), self.untold(0).map(crate::line).collect::<String>());
-        self.relays.finish(epilogue.text + &last_words)?;
+        let exit_codes = self.prints_exit_codes.then(|| self.ranks.exit_codes()).flatten().map(crate::line);
+        self.relays.finish(epilogue.text + &exit_codes.unwrap_or_default() + &last_words)?;
         self.serve_patiently(LINGER, |agent| agent.relays.are_done() && agent.tree.owes_nothing())?;
         if self.relays.are_done() {
             // The last of the output may have failed to be written.

@@ -15,6 +15,7 @@ use mio::{Interest, Registry, Token};
 use rankwire_sys::process::{self, Delivery, Pid, Signal, Signals};
 
 use crate::error::Error;
+use crate::input::Readers;
 use crate::job::{Assignment, Terms};
 
 /// The ranks get these signals, and then the job ends.
@@ -35,9 +36,11 @@ pub struct Duties {
 impl Duties {
     pub fn of_mpiexec(assignment: &Assignment) -> Duties {
         let terms = assignment.job.checkpoints.as_ref();
+        let has_it_itself = assignment.job.readers == Readers::First && assignment.has_rank_zero();
         Duties {
             passes_suspension: !assignment.below.is_empty() || terms.is_some(),
-            passes_input: terms.map_or(!assignment.has_rank_zero(), |terms| !terms.has_input_file()),
+            passes_input: terms
+                .map_or(!has_it_itself && assignment.has_readers(), |terms| !terms.has_input_file()),
             ..Duties::of_agent(assignment)
         }
     }
@@ -135,7 +138,7 @@ fn wait(
 pub struct Front {
     pub process: u32,
     notices: pipe::Receiver,
-    /// Standard input, if rank 0 cannot have our own.
+    /// Standard input, unless rank 0 alone reads it and can have our own.
     pub input: Option<OwnedFd>,
 }
 

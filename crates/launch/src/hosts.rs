@@ -1,7 +1,7 @@
 //! The hosts that a job may use, as the user or the scheduler lists them.
 
 pub mod allocation;
-mod file;
+pub mod file;
 pub mod layout;
 mod list;
 
@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use rankwire_settings::Settings;
 
 use crate::error::Error;
-pub use list::parse as parse_list;
+pub use list::{check_name, parse as parse_list};
 
 /// One mention of a host. A list may mention it again.
 #[derive(Clone, Debug, PartialEq)]

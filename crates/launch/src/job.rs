@@ -1,5 +1,6 @@
 //! A job as every host's agent is told of it, and which ranks each host runs.
 
+mod arrangement;
 mod terms;
 
 use std::env;
@@ -17,16 +18,14 @@ use serde::{Deserialize, Serialize};
 pub use self::terms::Terms;
 use crate::environment::{self, Environment};
 use crate::error::Error;
-use crate::hosts::layout::{Layout, Share, Slots};
-use crate::hosts::{self, Entry, Here, Source};
+use crate::hosts::Here;
+use crate::hosts::layout::Share;
+use crate::input::Readers;
 use crate::launcher::{Launcher, Method};
 use crate::options::profile::Wishes;
 use crate::options::{Options, Section, Variables};
-use crate::placement::Binding;
-use crate::pool;
-
-/// Dealing out ranks takes memory for each, so a mistyped count is refused first.
-const MAX_RANKS_ON_SEVERAL_HOSTS: usize = 1 << 24;
+use crate::output::style::Style;
+use crate::placement::Policy;
 
 /// What is the same on every host.
 #[derive(Clone, Serialize, Deserialize)]
@@ -39,8 +38,13 @@ pub struct Job {
     pub size: usize,
     pub slots: usize,
     pub process_mapping: String,
-    pub binding: Binding,
-    pub prepend_rank: bool,
+    /// If the user has chosen one. 0 leaves `MPI_UNIVERSE_SIZE` unset.
+    pub universe_size: Option<usize>,
+    pub placement: Policy,
+    pub reports_bindings: bool,
+    pub style: Style,
+    pub readers: Readers,
+    pub prints_exit_codes: bool,
     /// The size of mpiexec's standard output, if that is a terminal.
     pub terminal: Option<[u16; 2]>,
     /// Whether its standard error is one.
@@ -108,7 +112,7 @@ impl Assignment {
         Tuning::check(&settings)?;
 
         let (checkpoints, here) = (Terms::of(&options, &settings)?, Here::new());
-        let (layout, slots) = lay_out(&options, &settings, &here)?;
+        let (layout, slots) = arrangement::arrange(&mut options, &environment, &settings, &here)?;
         let (size, process_mapping, mut below) = (layout.size, layout.process_mapping(), layout.shares);
         let share = match below.iter().position(|share| share.host == here.name) {
             Some(place) => below.remove(place),
@@ -130,6 +134,17 @@ impl Assignment {
                 bulletin::MOST_ENDS
             )));
         }
+        if let Readers::Ranks(ranks) = &options.readers
+            && let Some(rank) = ranks.last().filter(|&&rank| rank >= size)
+        {
+            return Err(Error::Usage(format!("-stdin names rank {rank}, but the last is {}", size - 1)));
+        }
+        if !options.ignored.is_empty() {
+            crate::say(format_args!(
+                "warning: ignoring what is meant for another MPI: {}",
+                options.ignored.join(", ")
+            ));
+        }
         let timeout = options.timeout.unwrap_or(settings.timeout);
         let job = Job {
             name: format!("job{:016x}", host::random()),
@@ -140,10 +155,14 @@ impl Assignment {
             size,
             slots,
             process_mapping,
-            binding: options.binding,
+            universe_size: options.universe_size,
+            placement: options.placement,
+            reports_bindings: options.reports_bindings,
             wishes: options.wishes,
-            prepend_rank: options.prepend_rank,
-            terminal: process::terminal_size(io::stdout()),
+            terminal: process::terminal_size(io::stdout()).filter(|_| options.style.files[0].is_none()),
+            style: options.style,
+            readers: options.readers,
+            prints_exit_codes: options.prints_exit_codes,
             is_watched: io::stderr().is_terminal(),
             looks_for_deadlocks: settings.deadlock,
             survives_deaths: options.survives_deaths,
@@ -172,6 +191,16 @@ impl Assignment {
         })
     }
 
+    /// Those of this host and of all below it.
+    pub fn shares(&self) -> impl Iterator<Item = &Share> {
+        [&self.share].into_iter().chain(&self.local).chain(&self.below)
+    }
+
+    /// Whether a rank here or below gets mpiexec's standard input.
+    pub fn has_readers(&self) -> bool {
+        self.shares().flat_map(Share::ranks).any(|(rank, _)| self.job.readers.include(rank))
+    }
+
     /// Whether it is on this host.
     pub fn has_rank_zero(&self) -> bool {
         self.local.as_ref().unwrap_or(&self.share).runs.first().is_some_and(|run| run.first == 0)
@@ -189,44 +218,4 @@ impl Assignment {
             None => error,
         }
     }
-}
-
-/// Also returns the number of slots. Sections with the same list go on where the last left off.
-fn lay_out(options: &Options, settings: &Settings, here: &Here) -> Result<(Layout, usize), Error> {
-    let mut layout = Layout::default();
-    let mut lists: Vec<(&Option<Source>, Slots)> = Vec::new();
-    for (index, section) in options.sections.iter().enumerate() {
-        let place = lists.iter().position(|(source, _)| **source == section.hosts).unwrap_or(lists.len());
-        if place == lists.len() {
-            let entries = match &section.hosts {
-                Some(source) => source.read()?,
-                None => default_hosts(options, settings, here)?,
-            };
-            lists.push((&section.hosts, Slots::new(entries, options.mapping, here)));
-        }
-        // Sections that share a list cannot all have the whole of it.
-        let is_shared = options.sections.iter().filter(|other| other.hosts == section.hosts).count() > 1;
-        let slots = &mut lists[place].1;
-        let ranks = section.ranks.unwrap_or(if is_shared { 1 } else { slots.count() });
-        let limit = if slots.is_one_host() { i32::MAX as usize } else { MAX_RANKS_ON_SEVERAL_HOSTS };
-        if layout.size + ranks > limit {
-            return Err(Error::Usage(format!(
-                "{} ranks are more than the limit of {limit}",
-                layout.size + ranks
-            )));
-        }
-        layout.add(index, ranks, slots);
-    }
-    Ok((layout, lists.iter().map(|(_, slots)| slots.count()).sum()))
-}
-
-fn default_hosts(options: &Options, settings: &Settings, here: &Here) -> Result<Vec<Entry>, Error> {
-    let mut entries = hosts::from_environment(settings)?.unwrap_or_default();
-    if entries.is_empty() && options.launcher.is_none() {
-        entries = pool::hosts()?;
-    }
-    if entries.is_empty() {
-        entries.push(Entry { name: here.name.clone(), slots: 1 });
-    }
-    Ok(entries)
 }

@@ -46,7 +46,7 @@ impl Method {
     pub fn named(name: &str) -> Option<Self> {
         match name.to_ascii_lowercase().as_str() {
             "ssh" => Some(Self::Ssh),
-            "slurm" => Some(Self::Slurm),
+            "slurm" | "srun" => Some(Self::Slurm),
             "fork" => Some(Self::Fork),
             _ => None,
         }

@@ -16,9 +16,11 @@ mod exec;
 mod front;
 mod hosts;
 mod identity;
+mod input;
 mod job;
 mod launcher;
 mod link;
+mod numbers;
 mod options;
 mod output;
 mod placement;
@@ -26,6 +28,7 @@ mod plan;
 pub mod pool;
 mod profile;
 mod pulse;
+mod rehearsal;
 pub mod status;
 
 use std::ffi::OsString;
@@ -40,11 +43,9 @@ pub use error::Error;
 use front::Duties;
 use job::{Assignment, Terms};
 use options::Request;
+pub use options::help::{FULL_HELP, HELP};
 use plan::Plan;
 pub use plan::redirect::{AUDIT_MODULE, OPEN_MPI_FOLDER};
-
-/// What `mpiexec -help` prints. The man page and the completions are made from it.
-pub const HELP: &str = include_str!("options/help.txt");
 
 /// The files of an installed tree that a job needs.
 pub struct Installation {
@@ -93,8 +94,12 @@ fn status(result: Result<u8, Error>) -> u8 {
 
 fn run(arguments: Vec<OsString>, installation: &Installation) -> Result<u8, Error> {
     let text = match options::parse(arguments)? {
-        Request::Help => HELP,
-        Request::Version => concat!("mpiexec (Rankwire) ", env!("CARGO_PKG_VERSION"), "\n"),
+        Request::Help => HELP.clone(),
+        Request::FullHelp => FULL_HELP.clone(),
+        Request::Version => concat!("mpiexec (Rankwire) ", env!("CARGO_PKG_VERSION"), "\n").into(),
+        Request::Job(options) if options.is_rehearsal => {
+            rehearsal::draw(&Assignment::whole(*options, &installation.binary)?)?
+        }
         Request::Job(options) => {
             let assignment = Assignment::whole(*options, &installation.binary)?;
             let _claim = assignment.job.checkpoints.as_ref().map(Terms::claim).transpose()?;

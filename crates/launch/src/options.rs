@@ -6,7 +6,11 @@
 pub mod checkpoint;
 mod config_file;
 mod flag;
+pub mod help;
+mod placement;
 pub mod profile;
+mod table;
+mod values;
 
 use std::collections::BTreeMap;
 use std::env;
@@ -14,24 +18,23 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
-use rankwire_settings::{Kind, Value};
 use serde::{Deserialize, Serialize};
 
-use self::checkpoint::{Choice, Sequel};
 use self::flag::Flag;
+use self::table::{Action, Row};
 use crate::error::Error;
 use crate::hosts::layout::Mapping;
 use crate::hosts::{Entry, Source};
+use crate::input::Readers;
 use crate::launcher::Method;
-use crate::placement::Binding;
-
-const TIME: &str = "a time such as 90, 5m or 2h";
-const RANKS: &str = "a number of ranks from 1 up";
+use crate::output::style::Style;
+use crate::placement::Policy;
 
 /// What a command line asks for.
 #[derive(Debug, PartialEq)]
 pub enum Request {
     Help,
+    FullHelp,
     Version,
     Job(Box<Options>),
 }
@@ -40,8 +43,16 @@ pub enum Request {
 pub struct Options {
     pub sections: Vec<Section>,
     pub variables: Variables,
-    pub prepend_rank: bool,
-    pub binding: Binding,
+    pub style: Style,
+    pub readers: Readers,
+    pub prints_exit_codes: bool,
+    pub placement: Policy,
+    pub rank_file: Option<PathBuf>,
+    pub avoids_this_host: bool,
+    pub reports_bindings: bool,
+    /// Whether to draw the placement and start nothing.
+    pub is_rehearsal: bool,
+    pub universe_size: Option<usize>,
     pub wishes: profile::Wishes,
     pub checkpoints: checkpoint::Wishes,
     /// In seconds, with 0 for no limit.
@@ -50,6 +61,14 @@ pub struct Options {
     pub mapping: Mapping,
     pub launcher: Option<Method>,
     pub launcher_command: Option<OsString>,
+    /// Other launchers' options that mean nothing to us.
+    pub ignored: Vec<String>,
+}
+
+impl Options {
+    fn set(&mut self, variable: &str, value: impl Into<OsString>) {
+        self.variables.set.insert(variable.into(), value.into());
+    }
 }
 
 /// Ranks that run the same command.
@@ -57,6 +76,9 @@ pub struct Options {
 pub struct Section {
     /// One for each slot, if the user does not say.
     pub ranks: Option<usize>,
+    /// The counts of `-soft`, until the parser has chosen one.
+    #[serde(skip)]
+    pub soft: Option<String>,
     /// The program and its arguments.
     pub command: Vec<OsString>,
     /// How many words of `command` to take as they are, even if one is `:`.
@@ -70,6 +92,16 @@ pub struct Section {
 }
 
 impl Section {
+    /// We can start any number of ranks, so the largest count wins.
+    fn soften(&mut self) -> Result<(), String> {
+        let Some(counts) = self.soft.take() else { return Ok(()) };
+        let count = values::softest(&counts, self.ranks.unwrap_or(i32::MAX as usize));
+        let problem =
+            || format!("-soft needs counts such as 1,2:16:2, one of which -n allows, not {counts:?}");
+        self.ranks = Some(count.ok_or_else(problem)?);
+        Ok(())
+    }
+
     fn add_hosts(&mut self, more: Vec<Entry>) {
         match &mut self.hosts {
             Some(Source::List(entries)) => entries.extend(more),
@@ -90,6 +122,7 @@ pub struct Variables {
 pub enum Inherit {
     All,
     Only(Vec<OsString>),
+    AllBut(Vec<OsString>),
 }
 
 pub fn parse(arguments: Vec<OsString>) -> Result<Request, Error> {
@@ -118,11 +151,20 @@ pub fn parse_for_restart(arguments: &[OsString]) -> Result<(Options, Option<Sour
     let mut parser = Parser { is_restart: true, ..Parser::default() };
     let section = parser.read(arguments, &Section::default()).map_err(Error::Usage)?;
     let Parser { mut options, config_file, question, hosts, .. } = parser;
-    let is_plain = config_file.is_none() && question.is_none() && options.checkpoints.directory.is_none();
+    let is_plain = config_file.is_none()
+        && question.is_none()
+        && options.checkpoints.directory.is_none()
+        && !options.is_rehearsal;
     match section {
-        Some(Section { ranks: None, directory: None, search_path: None, variables, hosts: own, .. })
-            if is_plain && options.sections.is_empty() =>
-        {
+        Some(Section {
+            ranks: None,
+            soft: None,
+            directory: None,
+            search_path: None,
+            variables,
+            hosts: own,
+            ..
+        }) if is_plain && options.sections.is_empty() => {
             options.variables.set.extend(variables.set);
             Ok((options, own.or(hosts)))
         }
@@ -133,7 +175,7 @@ pub fn parse_for_restart(arguments: &[OsString]) -> Result<(Options, Option<Sour
 }
 
 #[derive(Default)]
-struct Parser {
+pub struct Parser {
     is_restart: bool,
     options: Options,
     config_file: Option<PathBuf>,
@@ -164,6 +206,7 @@ impl Parser {
                 return Err("no program follows `--`".into());
             }
             section.hosts = section.hosts.or_else(|| self.hosts.clone());
+            section.soften()?;
             self.options.sections.push(section);
             let Some(colon) = colon else { return Ok(None) };
             (words, section) = (rest[colon + 1..].iter(), defaults.clone());
@@ -184,103 +227,56 @@ impl Parser {
     }
 
     fn apply(&mut self, mut flag: Flag<'_, '_>, section: &mut Section) -> Result<(), String> {
-        let options = &mut self.options;
-        match flag.name {
-            b"n" | b"np" | b"c" => section.ranks = Some(flag.parsed(RANKS, rank_count)?),
-            b"argc" => section.literal_words = flag.parsed("a number of words from 1 up", rank_count)?,
-            b"wdir" | b"wd" => section.directory = Some(flag.value()?.into()),
-            b"path" => section.search_path = Some(flag.value()?.into()),
-            b"env" => section.variables.set.extend([flag.assignment()?]),
-            b"genv" => options.variables.set.extend([flag.assignment()?]),
-            b"envall" => section.variables.inherit = Some(Inherit::All),
-            b"genvall" => options.variables.inherit = Some(Inherit::All),
-            b"envnone" => section.variables.inherit = Some(Inherit::Only(Vec::new())),
-            b"genvnone" => options.variables.inherit = Some(Inherit::Only(Vec::new())),
-            b"envlist" => section.variables.inherit = Some(Inherit::Only(flag.names()?)),
-            b"genvlist" => options.variables.inherit = Some(Inherit::Only(flag.names()?)),
-            // For the whole job, but each section may give the variable a value of its own.
-            b"x" => {
-                let (name, value) = flag.variable()?;
-                if let Some(value) = value.map(OsStr::to_owned).or_else(|| env::var_os(name)) {
-                    options.variables.set.entry(name.into()).or_insert_with(|| value.clone());
-                    section.variables.set.insert(name.into(), value);
-                }
+        let typed = flag.typed.display();
+        let Some(row @ Row(_, text, action)) = table::find(flag.name, self.is_restart) else {
+            return Err(format!("unknown option {typed}; try `mpiexec -help`"));
+        };
+        match action {
+            Action::Switch(act) => act(&mut self.options),
+            Action::ForJob(act) => act(&mut self.options, &mut flag)?,
+            Action::ForSection(act) => act(section, &mut flag)?,
+            Action::ForParser(act) => act(self, section, &mut flag)?,
+            Action::Question(request) => self.question = Some(request()),
+            Action::Synonym => {
+                let value = row.placeholders().next().map(|name| flag.value().map(|value| (name, value)));
+                let words = expand(text, value.transpose()?);
+                self.apply(Flag::new(&words[0], &mut words[1..].iter()), section)
+                    .map_err(|problem| format!("{typed} stands for {text}, and {problem}"))?;
             }
-            b"host" | b"H" => section.add_hosts(flag.hosts()?),
-            b"hosts" => self.hosts = Some(Source::List(flag.hosts()?)),
-            b"f" | b"hostfile" | b"machinefile" => self.hosts = Some(Source::File(flag.value()?.into())),
-            b"ppn" | b"N" | b"npernode" => options.mapping.per_host = Some(flag.parsed(RANKS, rank_count)?),
-            b"map-by" => {
-                let Mapping { per_host, by_node } =
-                    flag.parsed("slot, core, node or ppr:COUNT:node", mapping)?;
-                options.mapping = Mapping { per_host: per_host.or(options.mapping.per_host), by_node };
+            Action::Usual => {}
+            Action::Ignored => {
+                let values = row.placeholders().map(|_| flag.value()).collect::<Result<Vec<_>, _>>()?;
+                // The parameter's name tells one `--mca` from the next.
+                let name = values.first().map(|name| format!(" {}", name.display())).unwrap_or_default();
+                self.options.ignored.push(format!("{typed}{name}"));
             }
-            b"launcher" => options.launcher = Some(flag.parsed("ssh, slurm or fork", Method::named)?),
-            b"launcher-exec" => options.launcher_command = Some(flag.value()?.into()),
-            b"iface" => _ = options.variables.set.insert("RANKWIRE_IFACE".into(), flag.value()?.into()),
-            b"memory-alloc-kinds" | b"mpi-memory-alloc-kinds" => {
-                options.variables.set.insert("RANKWIRE_MEMORY_ALLOC_KINDS".into(), flag.value()?.into());
-            }
-            b"configfile" | b"app" => self.config_file = Some(flag.value()?.into()),
-            b"l" | b"prepend-rank" | b"tag-output" => options.prepend_rank = true,
-            b"profile" => options.wishes.profile = true,
-            b"trace" => options.wishes.trace = Some(flag.value()?.into()),
-            b"report" => options.wishes.report = Some(flag.value()?.into()),
-            b"bind-to" => {
-                options.binding = flag.parsed("none, hwthread, core, numa or socket", Binding::named)?
-            }
-            b"timeout" => options.timeout = Some(flag.parsed(TIME, seconds)?),
-            b"strict" => _ = options.variables.set.insert("RANKWIRE_STRICT".into(), "1".into()),
-            b"disable-auto-cleanup" => options.survives_deaths = true,
-            b"checkpoint-dir" => options.checkpoints.directory = Some(flag.value()?.into()),
-            b"checkpoint-every" => options.checkpoints.every = Some(flag.parsed(TIME, seconds)?),
-            b"checkpoint-signal" => {
-                options.checkpoints.signal =
-                    Some(flag.parsed(checkpoint::SIGNAL_NAMES, checkpoint::signal_named)?)
-            }
-            b"wave" if self.is_restart => {
-                options.checkpoints.wave =
-                    Some(flag.parsed("a wave's number", |text| text.trim().parse().ok())?)
-            }
-            b"changed-files" if self.is_restart => {
-                options.checkpoints.changed_files = Some(flag.parsed("rewind or keep", Choice::named)?)
-            }
-            b"input" if self.is_restart => {
-                options.checkpoints.sequel = Some(flag.parsed("same or rest", Sequel::named)?)
-            }
-            // Open MPI has to be asked for what we do anyway.
-            b"oversubscribe" | b"allow-run-as-root" => {}
-            b"h" | b"help" => self.question = Some(Request::Help),
-            b"V" | b"version" => self.question = Some(Request::Version),
-            _ => return Err(format!("unknown option {}; try `mpiexec -help`", flag.typed.display())),
+            Action::Refused => return Err(format!("{typed} is not supported; {text}")),
         }
         match flag.attached {
-            Some(_) => Err(format!("{} takes no value", flag.typed.display())),
+            Some(_) => Err(format!("{typed} takes no value")),
             None => Ok(()),
         }
     }
-}
 
-/// Ranks are C ints.
-fn rank_count(text: &str) -> Option<usize> {
-    text.trim().parse::<i32>().ok().filter(|&count| count > 0)?.try_into().ok()
-}
-
-fn mapping(text: &str) -> Option<Mapping> {
-    let text = text.to_ascii_lowercase();
-    match text.strip_suffix(":oversubscribe").unwrap_or(&text).split(':').collect::<Vec<_>>()[..] {
-        ["slot" | "core" | ""] => Some(Mapping::default()),
-        ["node"] => Some(Mapping { per_host: None, by_node: true }),
-        ["ppr", count, "node"] => Some(Mapping { per_host: Some(rank_count(count)?), by_node: false }),
-        _ => None,
+    /// `-x` is for the whole job, but each section may give the variable a value of its own.
+    fn export(&mut self, section: &mut Section, flag: &mut Flag<'_, '_>) -> Result<(), String> {
+        let (name, value) = flag.variable()?;
+        if let Some(value) = value.map(OsStr::to_owned).or_else(|| env::var_os(name)) {
+            self.options.variables.set.entry(name.into()).or_insert_with(|| value.clone());
+            section.variables.set.insert(name.into(), value);
+        }
+        Ok(())
     }
 }
 
-fn seconds(text: &str) -> Option<usize> {
-    match Kind::Seconds.parse(text.as_ref())? {
-        Value::Number(seconds) => Some(seconds),
-        _ => None,
-    }
+/// The words that a synonym stands for, with its value in the place of the placeholder.
+fn expand(text: &str, value: Option<(&str, &OsStr)>) -> Vec<OsString> {
+    let fill = |word: &str| {
+        let (placeholder, value) = value?;
+        let (before, after) = word.split_once(placeholder)?;
+        Some([before, after].map(OsStr::new).join(value))
+    };
+    text.split(' ').map(|word| fill(word).unwrap_or_else(|| word.into())).collect()
 }
 
 #[cfg(test)]

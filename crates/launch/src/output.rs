@@ -3,8 +3,10 @@
 //! Each destination has a thread, which simply blocks when the reader is slow. That holds back the
 //! ranks that write, while the agent goes on watching signals, deaths and the clock.
 
+mod files;
 mod merger;
 mod relay;
+pub mod style;
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -18,9 +20,11 @@ use std::time::Duration;
 use mio::Waker;
 use rankwire_sys::process;
 
+use self::files::Files;
 pub use self::merger::Unfinished;
 use self::relay::{Relay, Remote, Stream};
-use crate::job::Job;
+use self::style::Style;
+use crate::job::Assignment;
 
 /// A machine has few terminals, and nobody follows more ranks than this by eye.
 const MAX_TERMINALS: usize = 256;
@@ -31,7 +35,9 @@ const WAVE_PATIENCE: Duration = Duration::from_secs(2);
 pub struct Output {
     /// For standard output and then standard error, or one for both if they are the same file.
     relays: Vec<Relay>,
-    prepend_rank: bool,
+    files: Files,
+    style: Style,
+    host: String,
     /// The size of mpiexec's standard output, if that is a terminal.
     terminal: Option<[u16; 2]>,
     ranks: usize,
@@ -41,30 +47,46 @@ pub struct Output {
 
 impl Output {
     /// Writes to our own standard output and standard error.
-    pub fn direct(job: &Job) -> io::Result<Self> {
+    pub fn direct(assignment: &Assignment) -> io::Result<Self> {
         let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
         let stderr = File::from(io::stderr().as_fd().try_clone_to_owned()?);
         let identity = |file: &File| file.metadata().map(|metadata| (metadata.dev(), metadata.ino()));
         let files =
             if identity(&stdout)? == identity(&stderr)? { vec![stdout] } else { vec![stdout, stderr] };
-        Self::new(job, files.into_iter().map(|file| (file.is_terminal(), file)))
+        Self::new(assignment, true, files.into_iter().map(|file| (file.is_terminal(), file)))
     }
 
     /// Writes to two pipes, whose contents are bound for mpiexec's host.
-    pub fn piped(job: &Job, pipes: [OwnedFd; 2]) -> io::Result<Self> {
-        Self::new(job, pipes.into_iter().map(|pipe| (job.terminal.is_some(), pipe.into())))
+    pub fn piped(assignment: &Assignment, pipes: [OwnedFd; 2]) -> io::Result<Self> {
+        Self::new(
+            assignment,
+            false,
+            pipes.into_iter().map(|pipe| (assignment.job.terminal.is_some(), pipe.into())),
+        )
     }
 
-    fn new(job: &Job, files: impl Iterator<Item = (bool, File)>) -> io::Result<Self> {
+    fn new(
+        assignment: &Assignment,
+        is_root: bool,
+        files: impl Iterator<Item = (bool, File)>,
+    ) -> io::Result<Self> {
         let relays =
             files.map(|(is_watched, file)| Relay::new(file, is_watched)).collect::<io::Result<_>>()?;
         Ok(Self {
             relays,
-            prepend_rank: job.prepend_rank,
-            terminal: job.terminal,
+            files: Files::new(assignment, is_root),
+            style: assignment.job.style.clone(),
+            host: assignment.share.host.clone(),
+            terminal: assignment.job.terminal,
             ranks: 0,
             unfinished: HashMap::new(),
         })
+    }
+
+    /// Starts standard error with this.
+    pub fn announce(&mut self, text: String) {
+        let last = self.relays.len() - 1;
+        self.relays[last].first_words = text;
     }
 
     /// Those ranks are going to go on with these lines.
@@ -94,11 +116,14 @@ impl Output {
         rank: Option<usize>,
     ) -> io::Result<[OwnedFd; 2]> {
         let (stderr_reader, stderr) = pipe()?;
-        let last = self.relays.len() - 1;
-        let label = rank.filter(|_| self.prepend_rank).map(|rank| format!("[{rank}] ")).unwrap_or_default();
-        let [output, errors] = rank.and_then(|rank| self.unfinished.remove(&rank)).unwrap_or_default();
-        self.relays[0].add(stdout_reader, label.clone(), rank.map(|rank| ((rank, 0), output)))?;
-        self.relays[last].add(stderr_reader, label, rank.map(|rank| ((rank, 1), errors)))?;
+        let label = rank.map(|rank| self.style.label(rank, &self.host)).unwrap_or_default();
+        let lines = rank.and_then(|rank| self.unfinished.remove(&rank)).unwrap_or_default();
+        for (stream, (reader, line)) in [stdout_reader, stderr_reader].into_iter().zip(lines).enumerate() {
+            let target = if self.style.merges && rank.is_some() { 0 } else { stream };
+            let usual = target.min(self.relays.len() - 1);
+            let relay = self.files.relay(target, rank)?.unwrap_or(&mut self.relays[usual]);
+            relay.add(reader, label.clone(), rank.map(|rank| ((rank, stream), line)))?;
+        }
         Ok([stdout, stderr])
     }
 
@@ -107,7 +132,8 @@ impl Output {
         let waker = Arc::new(waker);
         let (sender, results) = mpsc::channel();
         let mut remotes = Vec::new();
-        for mut relay in self.relays {
+        // Standard error comes last, where `finish` looks for it.
+        for mut relay in self.files.into_relays().chain(self.relays) {
             remotes.push(relay.remote());
             let (sender, waker) = (sender.clone(), waker.clone());
             thread::Builder::new().spawn(move || {

@@ -14,7 +14,7 @@ use crate::environment::{self, Environment};
 use crate::error::Error;
 use crate::exec::{c_string, entry, find_program};
 use crate::identity::Identity;
-use crate::job::Assignment;
+use crate::job::{Assignment, Job};
 use crate::options::{Inherit, Section, Variables};
 
 /// The variables that the agent sets itself, and those by which an outer launcher would mislead a rank.
@@ -110,10 +110,17 @@ impl App {
     }
 }
 
+/// How many each rank of a section is expected to run.
+pub fn threads(job: &Job, section: &Section) -> usize {
+    openmp_threads(&environment(&job.environment, &job.variables, &section.variables)).unwrap_or(1)
+}
+
 fn environment(own: &Environment, job: &Variables, section: &Variables) -> Environment {
     let mut environment = own.clone();
-    if let Some(Inherit::Only(names)) = section.inherit.as_ref().or(job.inherit.as_ref()) {
-        environment.retain(|name, _| names.contains(name));
+    match section.inherit.as_ref().or(job.inherit.as_ref()) {
+        Some(Inherit::Only(names)) => environment.retain(|name, _| names.contains(name)),
+        Some(Inherit::AllBut(names)) => environment.retain(|name, _| !names.contains(name)),
+        Some(Inherit::All) | None => {}
     }
     environment.extend(job.set.clone());
     environment.extend(section.set.clone());
@@ -147,7 +154,7 @@ fn working_directory(directory: &Path) -> Result<PathBuf, Error> {
 }
 
 /// `OMP_NUM_THREADS` has a number for each level of nesting.
-fn openmp_threads(environment: &Environment) -> Option<usize> {
+pub fn openmp_threads(environment: &Environment) -> Option<usize> {
     let levels = environment.get(OsStr::new("OMP_NUM_THREADS"))?.to_str()?.split(',');
     levels
         .map(|level| level.trim().parse().ok())

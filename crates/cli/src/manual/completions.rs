@@ -23,9 +23,10 @@ fn offer(placeholder: &str) -> Offer {
         "FILE" | "CMD" => Offer::Files,
         "DIRECTORY" | "DIRECTORIES" => Offer::Directories,
         "LIST" => Offer::Hosts,
-        "UNIT" => Offer::Words("none hwthread core numa socket"),
+        "UNIT" => Offer::Words("none hwthread core l3cache numa socket"),
         "KIND" => Offer::Words("ssh slurm fork"),
-        "RULE" => Offer::Words("slot node"),
+        "RULE" => Offer::Words("slot node socket numa l3cache core hwthread"),
+        "ORDER" => Offer::Words("fill span node"),
         _ => Offer::Words(""),
     }
 }

@@ -1,6 +1,6 @@
 //! mpiexec's help and the settings, in roff.
 
-use rankwire_launch::HELP;
+use rankwire_launch::FULL_HELP;
 use rankwire_settings::{Settings, TABLE};
 
 use super::entry;
@@ -9,7 +9,7 @@ pub fn mpiexec() -> String {
     let version = env!("CARGO_PKG_VERSION");
     let mut page = format!(".TH MPIEXEC 1 \"\" \"Rankwire {version}\"\n.nh\n.ad l\n");
     page += ".SH NAME\nmpiexec, mpirun \\- run an MPI job\n.SH SYNOPSIS\n";
-    let (usage, rest) = HELP.split_once("\n\n").unwrap_or_default();
+    let (usage, rest) = FULL_HELP.split_once("\n\n").unwrap_or_default();
     for line in usage.lines() {
         page += &format!("{}\n.br\n", escape(line.trim_start_matches("Usage:").trim()));
     }

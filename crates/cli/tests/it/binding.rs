@@ -20,7 +20,7 @@ fn parse(masks: &str) -> Vec<BTreeSet<usize>> {
 }
 
 fn masks(options: &str) -> Vec<BTreeSet<usize>> {
-    parse(&shell(&format!("mpiexec {options} {SHOW}")).succeeds().stdout)
+    parse(&shell(&format!("mpiexec -efficiency-cores {options} {SHOW}")).succeeds().stdout)
 }
 
 fn allowed() -> BTreeSet<usize> {
@@ -60,6 +60,21 @@ fn binding_stays_within_the_launchers_own_cpus() {
     }
 }
 
+#[test]
+fn named_cpus_are_bound_and_reported() {
+    let (last, core) = (allowed().pop_last().unwrap(), cores().len() - 1);
+    let run = |script: String| parse(&shell(&script).succeeds().stdout);
+    assert_eq!(run(format!("I_MPI_PIN_PROCESSOR_LIST={last} mpiexec {SHOW}")), [BTreeSet::from([last])]);
+    let script = format!("echo rank 0=localhost slot={core} | mpiexec -rankfile /dev/stdin {SHOW}");
+    assert_eq!(run(script), cores()[core..]);
+
+    let options = format!("-launcher fork -hosts a,b -bind-to user:{last} -report-bindings");
+    let outcome = shell(&format!("mpiexec {options} {SHOW}")).run();
+    assert_eq!(parse(&outcome.stdout), vec![BTreeSet::from([last]); 2]);
+    assert!(outcome.stderr.contains(&format!("rank 1 on b: CPUs {last} [")), "{outcome}");
+    shell("mpiexec -bind-to user:999999 true").fails(2, "cannot bind to CPU 999999");
+}
+
 // One test, because jobs with these bindings affect each other.
 #[test]
 fn small_units_are_given_out_one_by_one_even_across_jobs() {
@@ -69,7 +84,7 @@ fn small_units_are_given_out_one_by_one_even_across_jobs() {
     let mut jobs = Vec::new();
     let mut given = BTreeSet::new();
     for _ in cores() {
-        let job = shell(&format!(r#"mpiexec -bind-to core sh -c "{SHOW}; cat""#)).start();
+        let job = shell(&format!(r#"mpiexec -efficiency-cores -bind-to core sh -c "{SHOW}; cat""#)).start();
         given.extend(parse(&job.await_output(|text| text.ends_with('\n'))));
         jobs.push(job);
     }

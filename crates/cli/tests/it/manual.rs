@@ -24,7 +24,7 @@ fn bash_completes_options_values_and_files() {
         ("mpiexec --bi", &["--bind-to"]),
         ("mpiexec -env A=1 -bind-to n", &["none", "numa"]),
         ("mpiexec -env A 1 -wdir inc", &["include"]),
-        ("mpiexec -n 2 bin/mpiex", &["bin/mpiexec"]),
+        ("mpiexec -n 2 bin/mpir", &["bin/mpirun"]),
         ("mpiexec app -bi", &[""]),
         ("mpiexec app : -bi", &["-bind-to"]),
     ] {

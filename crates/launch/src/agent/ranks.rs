@@ -34,6 +34,8 @@ struct Member {
     rank: Rank,
     socket: UnixStream,
     decoder: Decoder,
+    /// Unless it runs, or we have killed it.
+    end: Option<ExitStatus>,
 }
 
 impl Ranks {
@@ -56,7 +58,7 @@ impl Ranks {
     pub fn push(&mut self, rank: Rank, pid: Pid, socket: UnixStream) {
         self.founder.get_or_insert(pid);
         self.running.insert(pid, self.members.len());
-        self.members.push(Member { rank, socket, decoder: Decoder::default() });
+        self.members.push(Member { rank, socket, decoder: Decoder::default(), end: None });
     }
 
     pub fn founder(&self) -> Option<Pid> {
@@ -147,7 +149,19 @@ impl Ranks {
     /// Takes note of a child's end, and returns its place. It may be no rank, but an orphan that we adopted.
     pub fn ended(&mut self, pid: Pid, status: ExitStatus) -> Option<(usize, Option<Failure>)> {
         let place = self.running.remove(&pid)?;
+        self.members[place].end = Some(status);
         Some((place, self.judge(place, status).err()))
+    }
+
+    /// How each rank has ended, if this host has any.
+    pub fn exit_codes(&self) -> Option<String> {
+        let code = |end: ExitStatus| end.code().or(end.signal().map(|signal| 128 + signal));
+        let codes = self.members.iter().map(|member| {
+            let code = member.end.and_then(code).map_or("killed".into(), |code| code.to_string());
+            format!("rank {}: {code}", member.rank.number)
+        });
+        let codes = codes.collect::<Vec<_>>().join(", ");
+        (!codes.is_empty()).then(|| format!("exit codes on {}: {codes}", self.host))
     }
 
     fn judge(&mut self, place: usize, status: ExitStatus) -> Result<(), Failure> {

@@ -21,6 +21,7 @@ use super::{Agent, CHILDREN, DESK, FRONT, RELAYS};
 use crate::checkpoint::crew::Crew;
 use crate::error::Error;
 use crate::front::Front;
+use crate::input::Input;
 use crate::job::Assignment;
 use crate::link::Link;
 use crate::output::{Output, pipe};
@@ -45,7 +46,7 @@ impl Agent {
         let mut recording = Preparation::new(assignment, parent.is_none())?;
         let (parent, mut input, mut output) = match parent {
             Some(link) => join(link, assignment, recording.connect_parent()?, registry)?,
-            None => (None, front.input.take(), Output::direct(&assignment.job)?),
+            None => (None, front.input.take(), Output::direct(assignment)?),
         };
 
         let terms = assignment.job.checkpoints.as_ref();
@@ -56,13 +57,15 @@ impl Agent {
             }
         }
 
+        let mut input = Input::new(input, &assignment.job.readers);
+
         // On mpiexec's host the ranks stay in the user's process group, where the terminal and job control
         // reach them. Elsewhere they get one in our session, and we do for them what a terminal would.
         let own_group = parent.is_some();
         let stand_apart = || process::stand_apart(c"rankwire-agent");
         own_group.then(stand_apart).transpose()?;
         let surroundings = Surroundings {
-            input: input.take_if(|_| assignment.has_rank_zero() && assignment.local.is_none()),
+            input: &mut input,
             output: &mut output,
             recording: &mut recording,
             crew: crew.as_mut(),
@@ -76,7 +79,7 @@ impl Agent {
         let (mut branches, mut failure) = (Vec::new(), None);
         for (launcher, part) in assignment.branches() {
             let host = part.share.host.clone();
-            let input = input.take_if(|_| part.has_rank_zero());
+            let input = part.has_readers().then(|| input.connect()).transpose()?;
             let pipes =
                 Pipes { input, outputs: output.connect_branch()?, records: recording.connect_branch()? };
             let token = tree::branch_token(branches.len());
@@ -96,6 +99,7 @@ impl Agent {
         let voice = voice.map(|[_, errors]| mio::unix::pipe::Sender::from(errors));
         voice.iter().try_for_each(|voice| voice.set_nonblocking(true))?;
         // Threads come last: with them, growing the table of descriptors takes milliseconds.
+        input.start()?;
         let relays = output.relay(Waker::new(registry, RELAYS)?)?;
         let waves = terms
             .map(|terms| Waves::start((assignment, terms), crew.zip(Some(relays.tap())), mpiexec, registry))
@@ -121,6 +125,7 @@ impl Agent {
             desk,
             status: None,
             survives_deaths: assignment.job.survives_deaths,
+            prints_exit_codes: assignment.job.prints_exit_codes,
             has_deaths: false,
             status_of_the_departed: 0,
         };
@@ -129,7 +134,7 @@ impl Agent {
     }
 }
 
-/// The parent, with rank 0's input from it and the output to it.
+/// The parent, with the ranks' input from it and the output to it.
 fn join(
     link: Link,
     assignment: &Assignment,
@@ -137,12 +142,12 @@ fn join(
     registry: &Registry,
 ) -> io::Result<(Option<Neighbour>, Option<OwnedFd>, Output)> {
     let mut streams = Streams::default();
-    let (input, input_writer) = assignment.has_rank_zero().then(pipe).transpose()?.unzip();
+    let (input, input_writer) = assignment.has_readers().then(pipe).transpose()?.unzip();
     input_writer.into_iter().for_each(|pipe| streams.receive_into(Stream::Input, pipe));
     let ((output_reader, output), (errors_reader, errors)) = (pipe()?, pipe()?);
     streams.send_from(Stream::Output, output_reader);
     streams.send_from(Stream::Errors, errors_reader);
     streams.carry_records(records);
     let parent = Neighbour::new(link, streams, registry, tree::PARENT)?;
-    Ok((Some(parent), input, Output::piped(&assignment.job, [output, errors])?))
+    Ok((Some(parent), input, Output::piped(assignment, [output, errors])?))
 }

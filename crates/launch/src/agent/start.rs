@@ -21,9 +21,10 @@ use crate::checkpoint::crew::Crew;
 use crate::error::Error;
 use crate::exec;
 use crate::identity::Identity;
+use crate::input::{Input, Readers};
 use crate::job::{Assignment, Job};
 use crate::output::Output;
-use crate::placement::Placement;
+use crate::placement::{Guest, Placement};
 use crate::plan::{App, Plan};
 use crate::profile::Preparation;
 
@@ -31,6 +32,8 @@ use crate::profile::Preparation;
 const DESCRIPTORS_PER_RANK: u64 = 3;
 /// With checkpoints it has a line too, and until it is restored we keep its own ends.
 const DESCRIPTORS_PER_SAVED_RANK: u64 = 9;
+/// A file that takes output has a poll and a waker too.
+const DESCRIPTORS_PER_FILE: u64 = 3;
 const OWN_DESCRIPTORS: u64 = 24;
 
 pub struct Started {
@@ -42,8 +45,7 @@ pub struct Started {
 
 /// What the ranks have in place of a terminal.
 pub struct Surroundings<'a, 'job> {
-    /// For rank 0, if not our own standard input.
-    pub input: Option<OwnedFd>,
+    pub input: &'a mut Input,
     pub output: &'a mut Output,
     pub recording: &'a mut Preparation<'job>,
     pub crew: Option<&'a mut Crew>,
@@ -62,6 +64,8 @@ pub fn start(
     let Assignment { job, share, .. } = assignment;
     let (count, limit) = (share.len(), spawner.descriptor_limit());
     let each = if crew.is_some() { DESCRIPTORS_PER_SAVED_RANK } else { DESCRIPTORS_PER_RANK };
+    let files = job.style.files.iter().flatten().filter(|file| !file.is_constant()).count() as u64;
+    let each = each + files * DESCRIPTORS_PER_FILE + u64::from(job.readers == Readers::All);
     let needed = count as u64 * each + OWN_DESCRIPTORS;
     if needed > limit {
         return Err(Error::TooManyRanks { ranks: count, needed, limit });
@@ -69,6 +73,7 @@ pub fn start(
 
     let cores = cpu::usable_cores();
     let universe_size = job.size.max(job.slots).max(if job.spread.is_none() { cores } else { 0 });
+    let universe_size = job.universe_size.unwrap_or(universe_size);
     let mut server =
         Server::new(job.name.clone(), share.ranks().map(|(_, section)| section).collect(), universe_size);
     server.learn([("PMI_process_mapping".into(), job.process_mapping.clone())]);
@@ -82,7 +87,12 @@ pub fn start(
         Some(crew) => crew.saved.iter().map(|image| image.threads).collect(),
         None => share.ranks().map(|(_, section)| plan.apps[&section].threads).collect(),
     };
-    let placement = Placement::new(job.binding, &topology, &threads);
+    let guests =
+        Vec::from_iter(share.ranks().zip(threads).map(|((rank, _), threads)| Guest { rank, threads }));
+    let placement = Placement::new(&job.placement, &topology, &guests)?;
+    if job.reports_bindings {
+        output.announce(placement.report(&share.host, &topology, &guests));
+    }
     let control = new_control(job, count, &topology)?;
     for (rank, page) in control.pages().iter().enumerate() {
         if let Some(place) = placement.cpus(rank).and_then(|cpus| topology.place_of_cpu(*cpus.first()?)) {
@@ -93,8 +103,6 @@ pub fn start(
     // Each rank's socket takes over this number, which is low enough for `select` and for the rank's
     // own limit, and which no descriptor of the user's can have.
     let pmi_number = no_input.as_raw_fd();
-    let stdin = io::stdin();
-    let input = input.as_ref().map_or(stdin.as_fd(), OwnedFd::as_fd);
 
     for (place, (rank, section)) in share.ranks().enumerate() {
         let (name, failed) =
@@ -102,8 +110,9 @@ pub fn start(
         let (socket, ranks_socket) = connect(registry, place).map_err(failed)?;
         let [stdout, stderr] = output.connect(rank).map_err(failed)?;
         let (line, ranks_line) = crew.is_some().then(Line::pair).transpose().map_err(failed)?.unzip();
+        let stdin = job.readers.include(rank).then(|| input.connect()).transpose().map_err(failed)?;
         let descriptors = [
-            (if rank == 0 { input } else { no_input.as_fd() }, 0),
+            (stdin.as_ref().map_or(no_input.as_fd(), OwnedFd::as_fd), 0),
             (stdout.as_fd(), 1),
             (stderr.as_fd(), 2),
             (ranks_socket.as_fd(), pmi_number),

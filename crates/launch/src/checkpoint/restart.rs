@@ -70,8 +70,7 @@ pub fn assignment(
     let mut assignment = Assignment::whole(options, binary)?;
     // A rank that had a terminal must get one again.
     assignment.job.terminal = saved.terminal;
-    let Assignment { share, local, below, .. } = &assignment;
-    check_layout(&saved, [share].into_iter().chain(local).chain(below))?;
+    check_layout(&saved, assignment.shares())?;
     Ok((assignment, claim))
 }
 

@@ -41,7 +41,7 @@ fn slot_counts(text: &str, hosts: usize) -> Option<Vec<usize>> {
         let (slots, times) =
             item.strip_suffix(')').map_or(Some((item, "1")), |item| item.split_once("(x"))?;
         let times = times.parse().ok().filter(|&times: &usize| times <= hosts - counts.len())?;
-        counts.resize(counts.len() + times, list::slot_count(slots).ok()?);
+        counts.resize(counts.len() + times, list::slot_count(slots).ok().filter(|&slots| slots > 0)?);
     }
     (counts.len() == hosts).then_some(counts)
 }

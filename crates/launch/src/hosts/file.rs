@@ -12,6 +12,14 @@ use crate::error::Error;
 const MAX_SIZE: u64 = 32 << 20;
 
 pub fn read(file: &Path) -> Result<Vec<Entry>, Error> {
+    match parse(&text(file)?) {
+        Ok(entries) if entries.is_empty() => Err(Error::Usage(format!("{} names no host", file.display()))),
+        Ok(entries) => Ok(entries),
+        Err((line, problem)) => Err(Error::Line { file: file.into(), line, problem }),
+    }
+}
+
+pub fn text(file: &Path) -> Result<String, Error> {
     let mut bytes = Vec::new();
     File::open(file)
         .and_then(|opened| opened.take(MAX_SIZE + 1).read_to_end(&mut bytes))
@@ -20,28 +28,35 @@ pub fn read(file: &Path) -> Result<Vec<Entry>, Error> {
         return Err(Error::Usage(format!("{} is too large for a host file", file.display())));
     }
     // Only a comment can have other letters than ASCII's, so its encoding does not matter.
-    match parse(&String::from_utf8_lossy(&bytes)) {
-        Ok(entries) if entries.is_empty() => Err(Error::Usage(format!("{} names no host", file.display()))),
-        Ok(entries) => Ok(entries),
-        Err((line, problem)) => Err(Error::Line { file: file.into(), line, problem }),
-    }
+    Ok(String::from_utf8_lossy(&bytes).into())
 }
 
-/// An error has the number of its line.
+/// Passes on the words of each line, without its comment. An error has the number of its line.
+pub fn each_line(
+    text: &str,
+    mut take: impl FnMut(&[String]) -> Result<(), String>,
+) -> Result<(), (usize, String)> {
+    for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
+        if line.contains('\0') {
+            return Err((number, "there is a NUL byte; if the file is in UTF-16, save it as UTF-8".into()));
+        }
+        // Files that were joined have byte-order marks in the middle too.
+        let words = words(line.trim_start_matches('\u{feff}').split('#').next().unwrap_or_default());
+        if !words.is_empty() {
+            take(&words).map_err(|problem| (number, problem))?;
+        }
+    }
+    Ok(())
+}
+
 fn parse(text: &str) -> Result<Vec<Entry>, (usize, String)> {
     let mut entries = Vec::new();
-    for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
-        // Files that were joined have byte-order marks in the middle too.
-        parse_line(line.trim_start_matches('\u{feff}'), &mut entries).map_err(|problem| (number, problem))?;
-    }
+    each_line(text, |words| parse_line(words, &mut entries))?;
+    entries.retain(|entry| entry.slots > 0);
     Ok(entries)
 }
 
-fn parse_line(line: &str, entries: &mut Vec<Entry>) -> Result<(), String> {
-    if line.contains('\0') {
-        return Err("there is a NUL byte; if the file is in UTF-16, save it as UTF-8".into());
-    }
-    let words = words(line.split('#').next().unwrap_or_default());
+fn parse_line(words: &[String], entries: &mut Vec<Entry>) -> Result<(), String> {
     let Some((hosts, fields)) = words.split_first() else { return Ok(()) };
     let (mut slots, mut max_slots, mut user) = (None, None, None);
     for field in fields {
@@ -130,7 +145,7 @@ mod tests {
         fn a_bad_line_is_reported_with_its_number(
             lines in vec(line(), 0..8),
             ending in select(&["\n", "\r\n", "\r"]),
-            bad in select(&["a b", "a 4", "a:x", "a slots=0", "a:2 slots=3", "a cpu=1 slots=1", "-a", "a user=-l", "n[2-1]"]),
+            bad in select(&["a b", "a 4", "a:x", "a slots=-1", "a:2 slots=3", "a cpu=1 slots=1", "-a", "a user=-l", "n[2-1]"]),
         ) {
             let before: String = lines.iter().map(|(text, _)| text.clone() + ending).collect();
             let number = parse(&format!("{before}{bad}{ending}c")).map_err(|(number, _)| number);

@@ -15,6 +15,8 @@ pub struct Mapping {
     pub per_host: Option<usize>,
     /// One rank for each host in turn, and not a host's slots at a time.
     pub by_node: bool,
+    /// Whether a host's ranks of a section are numbered in a row, however they were dealt.
+    pub in_blocks: bool,
 }
 
 /// A host and its ranks, in rising order.
@@ -47,6 +49,7 @@ impl Share {
 pub struct Slots {
     entries: Vec<Entry>,
     by_node: bool,
+    in_blocks: bool,
     is_one_host: bool,
     /// What is left of this round, the next entry first.
     free: VecDeque<(usize, usize)>,
@@ -61,7 +64,13 @@ impl Slots {
             entries = merge_repeats(entries);
         }
         entries.iter_mut().for_each(|entry| entry.slots = mapping.per_host.unwrap_or(entry.slots));
-        Self { entries, by_node: mapping.by_node, is_one_host, free: VecDeque::new() }
+        Self {
+            entries,
+            by_node: mapping.by_node,
+            in_blocks: mapping.in_blocks,
+            is_one_host,
+            free: VecDeque::new(),
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -70,6 +79,17 @@ impl Slots {
 
     pub fn is_one_host(&self) -> bool {
         self.is_one_host
+    }
+
+    /// The hosts of so many ranks, each with how many it takes in a row.
+    fn deal(&mut self, mut ranks: usize) -> Vec<Entry> {
+        let mut turns = Vec::new();
+        while ranks > 0 {
+            let (host, count) = self.take(ranks);
+            turns.push(Entry { name: host.into(), slots: count });
+            ranks -= count;
+        }
+        if self.in_blocks { merge_repeats(turns) } else { turns }
     }
 
     /// The next host, and how many of `wanted` ranks it takes.
@@ -118,12 +138,10 @@ pub struct Layout {
 impl Layout {
     /// Adds the ranks of the next section.
     pub fn add(&mut self, section: usize, ranks: usize, slots: &mut Slots) {
-        let end = self.size + ranks;
-        while self.size < end {
-            let (host, count) = slots.take(end - self.size);
+        for Entry { name: host, slots: count } in slots.deal(ranks) {
             let place = *self.places.entry(host.to_ascii_lowercase()).or_insert(self.shares.len());
             if place == self.shares.len() {
-                self.shares.push(Share { host: host.into(), runs: Vec::new() });
+                self.shares.push(Share { host, runs: Vec::new() });
             }
             self.shares[place].runs.push(Run { section, first: self.size, count });
             match self.rows.last_mut() {
@@ -148,7 +166,7 @@ mod tests {
     use super::*;
     use crate::hosts::parse_list;
 
-    const BY_NODE: Mapping = Mapping { per_host: None, by_node: true };
+    const BY_NODE: Mapping = Mapping { per_host: None, by_node: true, in_blocks: false };
 
     /// The host of each rank, and the process mapping.
     fn deal(list: &str, mapping: Mapping, sections: &[usize]) -> (String, String) {
@@ -172,11 +190,12 @@ mod tests {
     #[test]
     fn by_node_skips_full_hosts() {
         assert_eq!(deal("a,a,a,b,c:2", BY_NODE, &[8]).0, "abcacaab");
+        assert_eq!(deal("a:4,b:4", Mapping { in_blocks: true, ..BY_NODE }, &[5]).0, "aaabb");
     }
 
     #[test]
     fn a_count_per_host_replaces_the_slots() {
-        assert_eq!(deal("a:9,b,b", Mapping { per_host: Some(2), by_node: false }, &[5]).0, "aabba");
+        assert_eq!(deal("a:9,b,b", Mapping { per_host: Some(2), ..Mapping::default() }, &[5]).0, "aabba");
     }
 
     #[test]

@@ -8,10 +8,12 @@ use super::Entry;
 pub const MAX_ENTRIES: usize = 1 << 18;
 const MAX_NAME: usize = 255;
 
-/// A host without a count has one slot.
+/// A host without a count has one slot, and one with 0 is left out.
 pub fn parse(text: &str) -> Result<Vec<Entry>, String> {
     let mut entries = Vec::new();
-    append(text, None, &mut entries).map(|()| entries)
+    append(text, None, &mut entries)?;
+    entries.retain(|entry| entry.slots > 0);
+    if entries.is_empty() { Err("no host has a slot".into()) } else { Ok(entries) }
 }
 
 /// Adds at least one entry. `slots` is a count that was given beside the list.
@@ -34,8 +36,8 @@ pub fn append(text: &str, slots: Option<usize>, entries: &mut Vec<Entry>) -> Res
 }
 
 pub fn slot_count(text: &str) -> Result<usize, String> {
-    let count = text.trim().parse::<i32>().ok().filter(|&count| count > 0);
-    count.map(|count| count as usize).ok_or_else(|| format!("{text:?} is not a number of slots from 1 up"))
+    let count = text.trim().parse::<i32>().ok().filter(|&count| count >= 0);
+    count.map(|count| count as usize).ok_or_else(|| format!("{text:?} is not a number of slots"))
 }
 
 /// Splits at the commas that are outside brackets.
@@ -142,7 +144,7 @@ mod tests {
 
     #[test]
     fn lists_have_counts_ranges_users_and_addresses() {
-        assert_eq!(read("a, b:4,me@c,"), "a*1 b*4 me@c*1");
+        assert_eq!(read("a, b:4,d:0,me@c,"), "a*1 b*4 me@c*1");
         assert_eq!(read("n[08-10,3].lan:2,x"), "n08.lan*2 n09.lan*2 n10.lan*2 n3.lan*2 x*1");
         assert_eq!(read("r[1-2]n[9-10]"), "r1n9*1 r1n10*1 r2n9*1 r2n10*1");
         assert_eq!(
@@ -160,9 +162,9 @@ mod tests {
             ("a;b", "not a host name"),
             (":4", "not a host name"),
             ("a]", "not a host name"),
-            ("a:0", "slots from 1 up"),
-            ("a:", "slots from 1 up"),
-            ("a:99999999999", "slots from 1 up"),
+            ("a:0", "no host has a slot"),
+            ("a:", "not a number of slots"),
+            ("a:99999999999", "not a number of slots"),
             ("n[1-", "lacks a `]`"),
             ("n[4-1]", "rising range"),
             ("n[]", "rising range"),

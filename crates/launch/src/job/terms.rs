@@ -43,6 +43,9 @@ impl Terms {
             _ if options.survives_deaths => {
                 refuse("a job with checkpoints cannot have -disable-auto-cleanup")
             }
+            _ if options.readers != Default::default() => {
+                refuse("in a job with checkpoints, only rank 0 can have the standard input")
+            }
             Some(directory) => {
                 let directory = Store::at(directory.as_ref())?.directory().into();
                 // Other hosts' agents have other working directories.

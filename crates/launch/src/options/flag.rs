@@ -33,7 +33,7 @@ impl<'a, 'rest> Flag<'a, 'rest> {
         value.ok_or_else(|| format!("{} needs a value", self.typed.display()))
     }
 
-    pub fn parsed<T>(&mut self, wanted: &str, parse: fn(&str) -> Option<T>) -> Result<T, String> {
+    pub fn parsed<T>(&mut self, wanted: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<T, String> {
         let value = self.value()?;
         value
             .to_str()

@@ -28,6 +28,45 @@ fn hosts_have_both_launchers_spellings() {
 }
 
 #[test]
+fn no_name_is_in_the_table_twice() {
+    let mut names = std::collections::BTreeSet::new();
+    for name in table::TABLE.iter().flat_map(|(.., rows)| *rows).flat_map(Row::names) {
+        assert!(names.insert(name), "{name}");
+    }
+}
+
+#[test]
+fn every_synonym_means_what_the_help_says() {
+    let rows = table::TABLE.iter().flat_map(|(.., rows)| *rows);
+    for row in rows.filter(|row| matches!(row.2, Action::Synonym)) {
+        let placeholder = row.placeholders().next();
+        let value = match placeholder {
+            None => "",
+            Some("RULE") => "2:numa",
+            Some("KIND") => "fork",
+            Some("NAME=VALUE") => "A=1",
+            Some(_) => "2",
+        };
+        let meaning = placeholder.map_or(row.1.into(), |placeholder| row.1.replace(placeholder, value));
+        for name in row.names() {
+            assert_eq!(
+                read(&format!("--{name} {value} app")).unwrap(),
+                read(&format!("{meaning} app")).unwrap()
+            );
+        }
+    }
+}
+
+#[test]
+fn soft_counts_give_the_largest_that_is_allowed() {
+    for (line, count) in
+        [("-n 9 -soft 2:10:2,7", 8), ("-soft 10:1:-3 -n 6", 4), ("-soft 0:5", 5), ("-n 2 -soft -1,1,3", 1)]
+    {
+        assert_eq!(read(&format!("{line} app")), read(&format!("-n {count} app")), "{line}");
+    }
+}
+
+#[test]
 fn words_after_the_program_are_its_own() {
     let Ok(Request::Job(options)) = read("-n 2 a -n 3 --help -- : b") else { panic!() };
     let [first, second] = &options.sections[..] else { panic!() };
@@ -64,6 +103,16 @@ fn mistakes_are_named() {
         ("-map-by rack a", "-map-by needs slot"),
         ("-ppn 0 a", "-ppn needs a number"),
         ("-launcher pigeon a", "ssh, slurm or fork"),
+        ("-map-by socket:PE=0 a", "-map-by needs"),
+        ("-map-by ppr:2 a", "-map-by needs"),
+        ("-bind-to user:0,,1 a", "-bind-to needs"),
+        ("-cpu-list 0-99999999999 a", "-cpu-list needs"),
+        ("-npersocket x a", "-npersocket stands for -map-by ppr:COUNT:socket, and -map-by needs"),
+        ("-n 3 -soft 4:8 a", "-soft needs"),
+        ("-outfile-pattern %t a", "-outfile-pattern needs"),
+        ("--mca btl", "--mca needs a value"),
+        ("--xterm 0 a", "--xterm is not supported; give the rank a section"),
+        ("-wave 1 a", "unknown option -wave"),
         ("-frob a", "unknown option -frob"),
         ("- a", "unknown option -"),
         ("-configfile f a", "not both"),

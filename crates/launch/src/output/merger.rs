@@ -33,11 +33,14 @@ pub struct Merger {
     /// When the floor will be taken away, if anyone is kept waiting.
     deadline: Option<Instant>,
     output: Vec<u8>,
+    /// If a label shows it.
+    time: Option<String>,
 }
 
 #[derive(Default)]
 struct Source {
-    label: String,
+    /// The time goes between its pieces.
+    label: Vec<String>,
     pending: Vec<u8>,
     /// The length of the whole lines in `pending`.
     whole: usize,
@@ -69,13 +72,22 @@ impl Merger {
             patience,
             deadline: None,
             output: Vec::new(),
+            time: None,
         }
     }
 
     /// Adds a source whose lines will start with `label`. Sources are numbered from 0.
-    pub fn add(&mut self, label: String) -> usize {
+    pub fn add(&mut self, label: Vec<String>) -> usize {
+        if label.len() > 1 {
+            self.time = Some(String::new());
+        }
         self.sources.push(Source { label, ..Source::default() });
         self.sources.len() - 1
+    }
+
+    /// `clock` is read only if a label shows the time.
+    pub fn set_time(&mut self, clock: fn() -> String) {
+        self.time.iter_mut().for_each(|time| *time = clock());
     }
 
     pub fn unfinished(&self, index: usize) -> Unfinished {
@@ -170,11 +182,12 @@ impl Merger {
         let source = &mut self.sources[index];
         let bytes = &source.pending[..len];
         let Some(&last) = bytes.last() else { return };
-        if source.label.is_empty() || self.floor.is_some() {
+        let label = source.label.join(self.time.as_deref().unwrap_or_default());
+        if label.is_empty() || self.floor.is_some() {
             self.output.extend_from_slice(bytes);
         } else {
             for line in bytes.split_inclusive(|&byte| byte == b'\n') {
-                self.output.extend_from_slice(source.label.as_bytes());
+                self.output.extend_from_slice(label.as_bytes());
                 self.output.extend_from_slice(line);
             }
         }
@@ -199,7 +212,7 @@ mod tests {
     fn merger(sources: usize) -> Merger {
         let mut merger = Merger::new(PATIENCE);
         for source in 0..sources {
-            merger.add(format!("{source}:"));
+            merger.add(vec![format!("{source}:")]);
         }
         merger
     }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use mio::unix::pipe::Receiver;
 use mio::{Events, Interest, Poll, Token, Waker};
-use rankwire_sys::process;
+use rankwire_sys::{host, process};
 
 use super::merger::{Merger, Unfinished};
 
@@ -30,6 +30,8 @@ pub type Stream = (usize, usize);
 type Question = mpsc::SyncSender<Vec<(Stream, Unfinished)>>;
 
 pub struct Relay {
+    /// Written before all else.
+    pub first_words: String,
     file: File,
     poll: Poll,
     sources: Vec<Source>,
@@ -94,14 +96,23 @@ impl Relay {
         let (waker, (asker, questions)) = (Arc::new(Waker::new(poll.registry(), WAKE)?), mpsc::channel());
         let remote = Remote { waker, questions: asker, shared: Arc::default() };
         let merger = Merger::new(if is_watched { PATIENCE_ON_TERMINAL } else { PATIENCE });
-        Ok(Self { file, poll, sources: Vec::new(), readable: BTreeSet::new(), merger, remote, questions })
+        Ok(Self {
+            first_words: String::new(),
+            file,
+            poll,
+            sources: Vec::new(),
+            readable: BTreeSet::new(),
+            merger,
+            remote,
+            questions,
+        })
     }
 
     /// Adds a source, whose lines will start with `label`. A rank's comes with the line that it goes on with.
     pub fn add(
         &mut self,
         reader: OwnedFd,
-        label: String,
+        label: Vec<String>,
         own: Option<(Stream, Unfinished)>,
     ) -> io::Result<()> {
         let (mut pipe, index, (stream, line)) = (Receiver::from(reader), self.merger.add(label), own.unzip());
@@ -120,6 +131,7 @@ impl Relay {
     /// Relays until it is stopped, or cannot write. It uses `waker` when the ranks' streams have all ended.
     pub fn run(&mut self, waker: &Waker) -> io::Result<()> {
         let (mut events, mut buffer) = (Events::with_capacity(256), vec![0; READ_SIZE]);
+        process::write_all(self.file.as_fd(), self.first_words.as_bytes())?;
         let last_words = loop {
             if let Some(last_words) = self.remote.shared.last_words.get() {
                 break last_words.clone();
@@ -139,7 +151,7 @@ impl Relay {
         while !self.readable.is_empty() {
             self.take_turns(&mut buffer, true)?;
         }
-        let own = self.merger.add(String::new());
+        let own = self.merger.add(Vec::new());
         self.merger.push(own, last_words.as_bytes());
         self.write()
     }
@@ -204,6 +216,7 @@ impl Relay {
     }
 
     fn write(&mut self) -> io::Result<()> {
+        self.merger.set_time(host::local_time);
         process::write_all(self.file.as_fd(), self.merger.take(Instant::now()))
     }
 }
