@@ -75,6 +75,8 @@ static void arguments(void) {
     if (inter == MPI_COMM_NULL) {
         MPI_Info_create(&infos[1]);
         MPI_Info_set(infos[1], "wdir", "/");
+        MPI_Info_set(infos[1], "env", "FIRST=1\n\nSECOND=a b=c");
+        MPI_Info_set(infos[1], "bind_to", "hwthread");
         MPI_Comm_spawn_multiple(2, commands, lists, counts, infos, 0, WORLD, &inter, codes);
         CHECK(codes[0] == MPI_SUCCESS && codes[2] == MPI_SUCCESS);
     } else {
@@ -83,6 +85,8 @@ static void arguments(void) {
             CHECK(expected[i] && words[i + 1] && !strcmp(expected[i], words[i + 1]));
         MPI_Comm_get_attr(WORLD, MPI_APPNUM, &appnum, &flag);
         CHECK(size == 3 && flag && *appnum == (rank > 0) && !strcmp(getcwd(here, sizeof here), "/") == (rank > 0));
+        CHECK(rank > 0 ? getenv("FIRST") && !strcmp(getenv("SECOND"), "a b=c") : !getenv("FIRST"));
+        CHECK(system("test $(nproc) = 1") == 0);
     }
     MPI_Comm_disconnect(&inter);
 }

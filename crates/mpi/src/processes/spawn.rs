@@ -1,6 +1,7 @@
 //! Spawning. The root runs an mpiexec of its own, whose ranks connect to a port of the root's.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::process::{Command, Stdio};
 
 use rankwire_engine::Lane;
@@ -22,17 +23,40 @@ pub struct Program {
 impl Program {
     /// mpiexec's option for the hosts that the hints name, if they do.
     fn hosts(&self) -> Option<[OsString; 2]> {
-        let options = [("host", "-hosts"), ("hosts", "-hosts"), ("hostfile", "-f")];
+        let options = [
+            ("host", "-hosts"),
+            ("hosts", "-hosts"),
+            ("hostfile", "-f"),
+            ("machinefile", "-f"),
+            ("add-host", "-hosts"),
+            ("add-hostfile", "-f"),
+        ];
         options.into_iter().find_map(|(key, option)| Some([option.into(), self.hints.get(key)?.into()]))
     }
 }
 
+/// The hints that are mpiexec's options, under the standard's names and Open MPI's.
+const OPTIONS: [(&str, &str); 7] = [
+    ("wdir", "-wdir"),
+    ("path", "-path"),
+    ("npernode", "-ppn"),
+    ("ppr", "-ppr"),
+    ("map_by", "-map-by"),
+    ("rank_by", "-rank-by"),
+    ("bind_to", "-bind-to"),
+];
+
 fn section(program: &Program) -> Vec<OsString> {
     let counts = [("-n", program.ranks), ("-argc", program.command.len())];
     let counts = counts.map(|(option, count)| [option.into(), count.to_string().into()]);
-    let places = ["wdir", "path"].map(|key| Some([format!("-{key}").into(), program.hints.get(key)?.into()]));
+    let places = OPTIONS.map(|(key, option)| Some([option.into(), program.hints.get(key)?.into()]));
+    let lines = program.hints.get("env").unwrap_or_default().as_bytes().split(|&byte| byte == b'\n');
+    // Without its `=`, a variable would take the next word for its value.
+    let variables =
+        lines.filter(|line| line.contains(&b'=')).map(|line| ["-env".into(), OsStr::from_bytes(line).into()]);
     let hosts = program.hosts().unwrap_or_else(|| ["-hosts", "localhost"].map(Into::into));
-    let options = counts.into_iter().chain(places.into_iter().flatten()).chain([hosts]).flatten();
+    let options =
+        counts.into_iter().chain(places.into_iter().flatten()).chain(variables).chain([hosts]).flatten();
     options.chain(["--".into()]).chain(program.command.iter().cloned()).collect()
 }
 
