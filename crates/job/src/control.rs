@@ -15,7 +15,7 @@ use rustix::fs::fstat;
 
 use crate::bulletin::Bulletin;
 pub use crate::page::Page;
-use rankwire_sys::memory::{Mapping, PAGE_ALIGNMENT, Shareable, View, anonymous_file, grow};
+use rankwire_sys::memory::{Mapping, PAGE_ALIGNMENT, Shareable, View, anonymous_file, clear, grow};
 use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering};
 use rankwire_sys::topology::{Machine, Topology};
 
@@ -75,22 +75,31 @@ impl Control {
     /// The topology has the CPUs that the ranks may use between them. They are taken to be spread evenly over those.
     pub fn create(ranks: usize, topology: &Topology) -> io::Result<Control> {
         let control = Control::map(anonymous_file(control_len(ranks))?, ranks)?;
-        control.header.ranks.store(ranks as u32, Ordering::Relaxed);
-        for (field, word) in control.header.machine.iter().zip(topology.machine().to_words()) {
-            field.store(word, Ordering::Relaxed);
-        }
         for (rank, page) in control.pages.iter().enumerate() {
             page.set_place(topology.place_of_rank(rank, ranks));
         }
-        control.header.agent.store(std::process::id(), Ordering::Relaxed);
-        control
-            .header
-            .job
-            .iter()
-            .for_each(|word| word.store(rankwire_sys::host::random(), Ordering::Relaxed));
-        // Releases the header to the acquire in `open`.
-        control.header.layout.store(LAYOUT, Ordering::Release);
+        control.write_header(topology.machine());
         Ok(control)
+    }
+
+    /// Makes the file as new, for the ranks' next program. No rank may be using it.
+    pub fn renew(&self) -> io::Result<()> {
+        let (machine, places) = (self.machine(), Vec::from_iter(self.pages.iter().map(Page::place)));
+        clear(self.fd())?;
+        self.pages.iter().zip(places).for_each(|(page, place)| page.set_place(place));
+        self.write_header(machine);
+        Ok(())
+    }
+
+    fn write_header(&self, machine: Machine) {
+        self.header.ranks.store(self.pages.len() as u32, Ordering::Relaxed);
+        for (field, word) in self.header.machine.iter().zip(machine.to_words()) {
+            field.store(word, Ordering::Relaxed);
+        }
+        self.header.agent.store(std::process::id(), Ordering::Relaxed);
+        self.header.job.iter().for_each(|word| word.store(rankwire_sys::host::random(), Ordering::Relaxed));
+        // Releases the header to the acquire in `open`.
+        self.header.layout.store(LAYOUT, Ordering::Release);
     }
 
     /// The file that our launcher passed down, if this process has one.

@@ -32,7 +32,7 @@ use rankwire_sys::process::{self, Delivery, Pid, Signal, Signals};
 
 use self::diagnosis::Diagnosis;
 use self::failure::Failure;
-use self::message::{Departure, Ending, News, Order, Progress, Report};
+use self::message::{Absentee, Departure, Ending, News, Order, Progress, Report};
 use self::ranks::Ranks;
 use self::tree::Tree;
 use self::watch::Watch;
@@ -109,6 +109,7 @@ struct Agent {
     desk: Option<Desk>,
     status: Option<String>,
     survives_deaths: bool,
+    is_watched: bool,
     prints_exit_codes: bool,
     has_deaths: bool,
     /// The first status other than 0 of a rank whose end the job has survived.
@@ -303,8 +304,22 @@ impl Agent {
         let own = self.ranks.progress(self.watch.is_quiet && !self.is_in_wave());
         self.tree.report_progress(Progress { leftover: self.leftover(), ..own });
         let progress = self.tree.progress();
-        if let Some(rank) = progress.absentee.clone().filter(|_| progress.uses_mpi) {
-            self.fail(Failure::SkippedInit { rank });
+        if let Some(Absentee { rank, programs }) =
+            progress.absentee.clone().filter(|it| it.programs < progress.programs)
+        {
+            self.fail(if programs == 0 {
+                Failure::SkippedInit { rank }
+            } else {
+                Failure::SkippedSequel { rank }
+            });
+        }
+        let renew = || {
+            self.control.iter().try_for_each(|control| {
+                control.renew().map(|()| control.bulletin().set_terms(self.survives_deaths, self.is_watched))
+            })
+        };
+        if let Err(failure) = self.ranks.admit_sequel(renew) {
+            self.fail(failure);
         }
         if self.tree.awaits_our_ranks()
             && let Some(puts) = self.ranks.enter_barrier()

@@ -17,7 +17,10 @@ pub enum ProtocolError {
     BadField { command: String, key: &'static str },
     #[error("`{0}` is out of turn")]
     OutOfTurn(String),
-    #[error("a second `init`; a rank can run only one MPI program")]
+    #[error(
+        "a second `init`; a rank can run only one MPI program at a time, and only one at all in a job with \
+        checkpoints, a profile or -disable-auto-cleanup"
+    )]
     SecondInit,
     #[error("`{0}` is not supported")]
     Unsupported(String),

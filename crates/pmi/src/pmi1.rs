@@ -189,7 +189,7 @@ mod tests {
                         far.write_all(reply.encode().as_bytes()).unwrap();
                     }
                     Action::Abort(code) => return Some(code),
-                    Action::Wait => unreachable!(),
+                    Action::Wait | Action::Renew(_) => unreachable!(),
                 }
             }
         };

@@ -15,6 +15,8 @@ pub enum Stage {
     Initialized,
     InBarrier,
     Finalized,
+    /// Its script has started another program, which waits until this machine's other ranks have done so too.
+    Returned,
 }
 
 /// What the launcher must do about a request.
@@ -26,6 +28,8 @@ pub enum Action {
     Reply(Message),
     /// This machine's ranks are all in the barrier. Send them this once the other machines' are too.
     ReplyToAll(Message),
+    /// This machine's ranks have all started another program. Clear their shared memory, and send them this.
+    Renew(Message),
     /// End the job with this code.
     Abort(i32),
 }
@@ -41,6 +45,11 @@ pub struct Server {
     stages: Vec<Stage>,
     universe_size: usize,
     in_barrier: usize,
+    /// Whether a rank may run another program after it has finalised.
+    pub allows_sequels: bool,
+    /// How often all ranks have done so.
+    sequels: usize,
+    returned: usize,
 }
 
 impl Server {
@@ -56,11 +65,23 @@ impl Server {
             appnums,
             universe_size,
             in_barrier: 0,
+            allows_sequels: false,
+            sequels: 0,
+            returned: 0,
         }
     }
 
     pub fn stage(&self, rank: usize) -> Stage {
         self.stages[rank]
+    }
+
+    /// How many programs that rank has started.
+    pub fn programs(&self, rank: usize) -> usize {
+        match self.stages[rank] {
+            Stage::Started => 0,
+            Stage::Returned => self.sequels + 2,
+            _ => self.sequels + 1,
+        }
     }
 
     /// The ranks are about to greet again, after a checkpoint.
@@ -84,9 +105,9 @@ impl Server {
         let reply = match (request.command(), self.stages[rank]) {
             ("abort", _) => return Ok(Action::Abort(request.require("exitcode").unwrap_or(1))),
             ("init", Stage::Started) => self.init(rank, request.require("pmi_version")?),
-            // A second program would find the job's store and shared memory as the first left them.
+            ("init", Stage::Finalized) if self.allows_sequels => return Ok(self.come_back(rank)),
             ("init", _) => return Err(ProtocolError::SecondInit),
-            (command, Stage::Started | Stage::InBarrier | Stage::Finalized) => {
+            (command, Stage::Started | Stage::InBarrier | Stage::Finalized | Stage::Returned) => {
                 return Err(ProtocolError::OutOfTurn(command.to_owned()));
             }
             ("get_maxes", _) => success("maxes")
@@ -117,7 +138,19 @@ impl Server {
             return failure("response_to_init", "unsupported_version");
         }
         self.stages[rank] = Stage::Initialized;
-        Message::new("response_to_init").with("rc", 0).with("pmi_version", 1).with("pmi_subversion", 1)
+        welcome()
+    }
+
+    /// The store may stay as it is: a program reads only what has been put anew before a barrier.
+    fn come_back(&mut self, rank: usize) -> Action {
+        self.stages[rank] = Stage::Returned;
+        self.returned += 1;
+        if self.returned < self.stages.len() {
+            return Action::Wait;
+        }
+        (self.returned, self.sequels) = (0, self.sequels + 1);
+        self.stages.fill(Stage::Initialized);
+        Action::Renew(welcome())
     }
 
     fn put(&mut self, key: String, value: String) -> Message {
@@ -139,6 +172,10 @@ impl Server {
         self.stages.fill(Stage::Initialized);
         Action::ReplyToAll(Message::new("barrier_out").with("rc", 0))
     }
+}
+
+fn welcome() -> Message {
+    Message::new("response_to_init").with("rc", 0).with("pmi_version", 1).with("pmi_subversion", 1)
 }
 
 fn failure(command: &str, reason: &str) -> Message {

@@ -1,7 +1,7 @@
 //! Sparse shared memory, typed views into it, and hints to the caches.
 
 pub use crate::linux::mapping::{
-    Mapping, PAGE_ALIGNMENT, anonymous_file, grow, kernel_copies_slowly, longest_file,
+    Mapping, PAGE_ALIGNMENT, anonymous_file, clear, grow, kernel_copies_slowly, longest_file,
 };
 pub use crate::view::{Shareable, View};
 

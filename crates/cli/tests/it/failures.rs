@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::support::{Run, compile, mpiexec, shell};
+use crate::support::{Outcome, Run, compile, mpiexec, shell, tool};
 
 fn quitter(how: &str, number: i32) -> Command {
     let mut command = mpiexec(3, compile("quitter.c"));
@@ -56,9 +56,36 @@ fn failing_after_finalize_lets_the_others_finish() {
     assert_eq!(outcome.sorted_lines()[..2], ["finished 0", "finished 2"]);
 }
 
+/// Each of four ranks runs the script, in which `$0` is the program.
+fn scripted(options: &str, script: &str, program: &str) -> Outcome {
+    let mut command = tool("mpiexec");
+    command.args(["-timeout", "100", "-n", "4"]).args(options.split_whitespace());
+    command.args(["sh", "-c", script]).arg(compile(program)).run()
+}
+
+const ONE_HOST_AND_TWO: [&str; 2] = ["", "-launcher fork -hosts a:2,b:2 -iface lo"];
+
 #[test]
-fn a_rank_cannot_run_a_second_mpi_program() {
-    let outcome = mpiexec(1, "sh").args(["-c", r#""$0"; "$0""#]).arg(compile("hello.c")).run();
+fn a_ranks_script_runs_mpi_programs_in_turn() {
+    let script = r#"for turn in 1 2 3; do sleep 0.0$PMI_RANK; "$0" traffic || exit; done"#;
+    for options in ONE_HOST_AND_TWO {
+        let outcome = scripted(options, script, "limits.c");
+        assert!(outcome.status == 0 && outcome.stdout == "ok\nok\nok\n", "{outcome}");
+    }
+}
+
+#[test]
+fn a_rank_that_skips_the_next_program_ends_the_job() {
+    for options in ONE_HOST_AND_TWO {
+        let outcome = scripted(options, r#""$0"; [ $PMI_RANK -ge 2 ] || "$0""#, "hello.c");
+        let said = outcome.stderr.contains("started another MPI program");
+        assert!(outcome.status == 1 && said, "{outcome}");
+    }
+}
+
+#[test]
+fn a_profiled_rank_cannot_run_a_second_mpi_program() {
+    let outcome = scripted("-profile", r#""$0"; "$0""#, "hello.c");
     assert!(outcome.status == 1 && outcome.stderr.contains("only one MPI program"), "{outcome}");
 }
 

@@ -34,6 +34,10 @@ pub enum Failure {
     SkippedFinalize { rank: Rank },
     #[error("{rank} exited without calling MPI_Init, which other ranks have called")]
     SkippedInit { rank: Rank },
+    #[error("{rank} has exited, but other ranks have started another MPI program")]
+    SkippedSequel { rank: Rank },
+    #[error("cannot clear the shared memory for the ranks' next program: {0}")]
+    NoSequel(String),
     #[error("{rank} sent a bad PMI request: {cause}")]
     Protocol { rank: Rank, cause: String },
     #[error("{rank} does not read the replies to its PMI requests")]

@@ -113,10 +113,24 @@ pub struct Progress {
     pub uses_mpi: bool,
     /// Every rank that has not ended has been asleep in MPI for a while.
     pub is_quiet: bool,
-    /// The first rank that exited without a word. That is fine until another calls `MPI_Init`.
-    pub absentee: Option<Rank>,
+    /// The most MPI programs that a rank has started.
+    pub programs: usize,
+    pub absentee: Option<Absentee>,
     /// A process that has outlived its host's ranks, and that a successful job waits for.
     pub leftover: Option<String>,
+}
+
+/// A rank that has exited after so many MPI programs, perhaps none. That is fine until another starts one more.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Absentee {
+    pub rank: Rank,
+    pub programs: usize,
+}
+
+impl Absentee {
+    pub fn earliest(one: Option<Absentee>, other: Option<Absentee>) -> Option<Absentee> {
+        one.into_iter().chain(other).min_by_key(|absentee| absentee.programs)
+    }
 }
 
 impl Progress {
@@ -125,7 +139,8 @@ impl Progress {
             all_ended: self.all_ended && other.all_ended,
             uses_mpi: self.uses_mpi || other.uses_mpi,
             is_quiet: self.is_quiet && other.is_quiet,
-            absentee: self.absentee.or_else(|| other.absentee.clone()),
+            absentee: Absentee::earliest(self.absentee, other.absentee.clone()),
+            programs: self.programs.max(other.programs),
             leftover: self.leftover.or_else(|| other.leftover.clone()),
         }
     }

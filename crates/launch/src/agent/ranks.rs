@@ -12,7 +12,7 @@ use rankwire_pmi::{Action, Decoder, Message, ProtocolError, Server, Stage};
 use rankwire_sys::process::{self, Pid, Signal};
 
 use super::failure::{Failure, Rank};
-use super::message::{Progress, Put};
+use super::message::{Absentee, Progress, Put};
 
 pub struct Ranks {
     pub host: String,
@@ -26,8 +26,12 @@ pub struct Ranks {
     pub are_apart: bool,
     /// The reply that lets the ranks out of the barrier, while they are all in it.
     release: Option<Message>,
+    /// The same for ranks that have all started another program.
+    welcome: Option<Message>,
+    /// The most that a rank has started.
+    programs: usize,
     uses_mpi: bool,
-    absentee: Option<Rank>,
+    absentee: Option<Absentee>,
 }
 
 struct Member {
@@ -49,6 +53,8 @@ impl Ranks {
             founder: None,
             are_apart,
             release: None,
+            welcome: None,
+            programs: 0,
             uses_mpi: false,
             absentee: None,
         }
@@ -84,6 +90,7 @@ impl Ranks {
             is_quiet,
             all_ended: self.running.is_empty(),
             uses_mpi: self.uses_mpi,
+            programs: self.programs,
             absentee: self.absentee.clone(),
         }
     }
@@ -127,6 +134,13 @@ impl Ranks {
         self.members.iter_mut().try_for_each(|member| member.send(&reply))
     }
 
+    /// If the ranks have all started another program, lets them in once `renew` has cleared their memory.
+    pub fn admit_sequel(&mut self, renew: impl FnOnce() -> io::Result<()>) -> Result<(), Failure> {
+        let Some(reply) = self.welcome.take() else { return Ok(()) };
+        renew().map_err(|cause| Failure::NoSequel(cause.to_string()))?;
+        self.members.iter_mut().try_for_each(|member| member.send(&reply))
+    }
+
     /// Answers all that a rank has sent.
     pub fn serve(&mut self, place: usize) -> Result<(), Failure> {
         let (member, mut bytes) = (&mut self.members[place], [0; 1024]);
@@ -135,10 +149,13 @@ impl Ranks {
             member.decoder.feed(&bytes[..count]);
             while let Some(request) = member.decoder.take().map_err(|cause| member.broke(cause))? {
                 self.uses_mpi = true;
-                match self.server.handle(place, &request).map_err(|cause| member.broke(cause))? {
+                let action = self.server.handle(place, &request).map_err(|cause| member.broke(cause))?;
+                self.programs = self.programs.max(self.server.programs(place));
+                match action {
                     Action::Wait => {}
                     Action::Reply(reply) => member.send(&reply)?,
                     Action::ReplyToAll(reply) => self.release = Some(reply),
+                    Action::Renew(reply) => self.welcome = Some(reply),
                     Action::Abort(code) => return Err(Failure::Aborted { rank: member.rank.clone(), code }),
                 }
             }
@@ -171,13 +188,14 @@ impl Ranks {
         if let Some(signal) = status.signal() {
             return Err(Failure::Killed { rank, signal });
         }
-        match (status.code().map_or(1, |code| code as u8), self.server.stage(place)) {
-            (0, Stage::Finalized) => Ok(()),
-            (0, Stage::Initialized | Stage::InBarrier) => Err(Failure::SkippedFinalize { rank }),
-            (0, Stage::Started) => {
-                self.absentee.get_or_insert(rank);
-                Ok(())
-            }
+        let (status, stage) = (status.code().map_or(1, |code| code as u8), self.server.stage(place));
+        if matches!((status, stage), (0, Stage::Started) | (_, Stage::Finalized)) {
+            let own = Absentee { rank: rank.clone(), programs: self.server.programs(place) };
+            self.absentee = Absentee::earliest(self.absentee.take(), Some(own));
+        }
+        match (status, stage) {
+            (0, Stage::Started | Stage::Finalized) => Ok(()),
+            (0, _) => Err(Failure::SkippedFinalize { rank }),
             (status, stage) => Err(Failure::Exited { rank, status, finalized: stage == Stage::Finalized }),
         }
     }

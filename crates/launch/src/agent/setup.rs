@@ -126,6 +126,7 @@ impl Agent {
             status: None,
             survives_deaths: assignment.job.survives_deaths,
             prints_exit_codes: assignment.job.prints_exit_codes,
+            is_watched: assignment.job.is_watched,
             has_deaths: false,
             status_of_the_departed: 0,
         };

@@ -77,6 +77,9 @@ pub fn start(
     let mut server =
         Server::new(job.name.clone(), share.ranks().map(|(_, section)| section).collect(), universe_size);
     server.learn([("PMI_process_mapping".into(), job.process_mapping.clone())]);
+    // These three keep state that belongs to one program.
+    server.allows_sequels =
+        job.checkpoints.is_none() && job.wishes == Default::default() && !job.survives_deaths;
     let mut ranks = Ranks::new(share.host.clone(), server, crew.is_some());
     if count == 0 {
         return Ok(Started { ranks, control: None, placement: Placement::default() });

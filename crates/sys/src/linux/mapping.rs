@@ -5,7 +5,9 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, fstat, ftruncate, memfd_create};
+use rustix::fs::{
+    FallocateFlags, MemfdFlags, SealFlags, fallocate, fcntl_add_seals, fstat, ftruncate, memfd_create,
+};
 use rustix::io::Errno;
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, mmap_anonymous, munmap};
 use rustix::process::{Resource, getrlimit};
@@ -42,6 +44,12 @@ pub fn grow(file: BorrowedFd, len: usize) -> io::Result<()> {
         Err(Errno::PERM) if fstat(file)?.st_size as u64 >= len => Ok(()),
         result => Ok(result?),
     }
+}
+
+/// Makes all of an [`anonymous_file`] zeroes again, also where it is mapped.
+pub fn clear(file: BorrowedFd) -> io::Result<()> {
+    let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+    Ok(fallocate(file, flags, 0, fstat(file)?.st_size as u64)?)
 }
 
 pub struct Mapping {
