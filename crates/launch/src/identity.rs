@@ -12,12 +12,12 @@ pub struct Identity {
     pub local_rank: usize,
     pub local_size: usize,
     pub section: usize,
-    pub universe_size: usize,
 }
 
 type Field = fn(Identity) -> usize;
 
-const VARIABLES: [(&str, Field); 11] = [
+/// With `OMPI_UNIVERSE_SIZE` among them, Open MPI's own launcher would refuse to run inside a rank.
+const VARIABLES: [(&str, Field); 10] = [
     (RANK_VARIABLE, |it| it.rank),
     (SIZE_VARIABLE, |it| it.size),
     // Hydra's, which are Intel MPI's too.
@@ -29,7 +29,6 @@ const VARIABLES: [(&str, Field); 11] = [
     ("OMPI_COMM_WORLD_LOCAL_SIZE", |it| it.local_size),
     ("OMPI_COMM_WORLD_NODE_RANK", |it| it.local_rank),
     ("OMPI_MCA_orte_app_num", |it| it.section),
-    ("OMPI_UNIVERSE_SIZE", |it| it.universe_size.max(it.size)),
 ];
 
 impl Identity {

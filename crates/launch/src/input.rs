@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, PipeWriter, Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::OwnedFd;
 
 use rankwire_sys::process;
 use serde::{Deserialize, Serialize};
@@ -54,14 +54,14 @@ impl Input {
         Self { source, copies: (*readers != Readers::First).then(Vec::new) }
     }
 
-    /// For one rank, or for one agent with readers below it.
-    pub fn connect(&mut self) -> io::Result<OwnedFd> {
+    /// For one rank, or for one agent with readers below it. `None` leaves a rank our own standard input.
+    pub fn connect(&mut self) -> io::Result<Option<OwnedFd>> {
         let Some(copies) = &mut self.copies else {
-            return self.source.take().map_or_else(|| io::stdin().as_fd().try_clone_to_owned(), Ok);
+            return Ok(self.source.take());
         };
         let (reader, writer) = io::pipe()?;
         copies.push(writer);
-        Ok(reader.into())
+        Ok(Some(reader.into()))
     }
 
     pub fn start(self) -> io::Result<()> {

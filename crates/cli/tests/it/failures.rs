@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use crate::support::{Outcome, Run, compile, mpiexec, shell, tool};
+use crate::support::{Outcome, Run, compile, mpiexec, scratch, shell, tool};
 
 fn quitter(how: &str, number: i32) -> Command {
     let mut command = mpiexec(3, compile("quitter.c"));
@@ -81,6 +81,16 @@ fn a_rank_that_skips_the_next_program_ends_the_job() {
         let said = outcome.stderr.contains("started another MPI program");
         assert!(outcome.status == 1 && said, "{outcome}");
     }
+}
+
+#[test]
+fn a_deadlock_is_found_in_a_later_program() {
+    let script = r#"printf '%s\n' '#include <mpi.h>' 'int main(int argc, char **argv) { MPI_Init(0, 0);' \
+            'if (argc > 1) MPI_Probe(MPI_ANY_SOURCE, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);' \
+            'return MPI_Finalize(); }' >wait.c; mpicc wait.c
+        mpiexec -timeout 100 -n 2 sh -c './a.out && ./a.out for ever'"#;
+    let outcome = shell(script).current_dir(scratch().path()).run();
+    assert!(outcome.status == 1 && outcome.stderr.contains("deadlock"), "{outcome}");
 }
 
 #[test]

@@ -6,8 +6,8 @@ use crate::support::{Outcome, Run, clean_command, compile, scratch, shell, testb
 
 const PMI2: &str = "srun --mpi=pmi2";
 const PMIX: &str = "srun --mpi=pmix";
-const HYDRA: &str = "mpiexec.hydra";
-const HYDRA_BY_PORT: &str = "mpiexec.hydra -pmi-port";
+const HYDRA: &str = "mpiexec.mpich";
+const HYDRA_BY_PORT: &str = "mpiexec.mpich -pmi-port";
 const OPEN_MPI: &str = "mpiexec.openmpi --allow-run-as-root --oversubscribe";
 
 const ALONE: &str = "world of 1, 1 here, apps -";

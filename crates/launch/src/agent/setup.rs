@@ -79,7 +79,7 @@ impl Agent {
         let (mut branches, mut failure) = (Vec::new(), None);
         for (launcher, part) in assignment.branches() {
             let host = part.share.host.clone();
-            let input = part.has_readers().then(|| input.connect()).transpose()?;
+            let input = part.has_readers().then(|| input.connect()).transpose()?.flatten();
             let pipes =
                 Pipes { input, outputs: output.connect_branch()?, records: recording.connect_branch()? };
             let token = tree::branch_token(branches.len());

@@ -106,6 +106,7 @@ pub fn start(
     // Each rank's socket takes over this number, which is low enough for `select` and for the rank's
     // own limit, and which no descriptor of the user's can have.
     let pmi_number = no_input.as_raw_fd();
+    let own_input = io::stdin();
 
     for (place, (rank, section)) in share.ranks().enumerate() {
         let (name, failed) =
@@ -114,8 +115,9 @@ pub fn start(
         let [stdout, stderr] = output.connect(rank).map_err(failed)?;
         let (line, ranks_line) = crew.is_some().then(Line::pair).transpose().map_err(failed)?.unzip();
         let stdin = job.readers.include(rank).then(|| input.connect()).transpose().map_err(failed)?;
+        let stdin = stdin.as_ref().map(|given| given.as_ref().map_or(own_input.as_fd(), OwnedFd::as_fd));
         let descriptors = [
-            (stdin.as_ref().map_or(no_input.as_fd(), OwnedFd::as_fd), 0),
+            (stdin.unwrap_or(no_input.as_fd()), 0),
             (stdout.as_fd(), 1),
             (stderr.as_fd(), 2),
             (ranks_socket.as_fd(), pmi_number),
@@ -130,8 +132,7 @@ pub fn start(
         let app = &plan.apps[&section];
         let logbook = recording.connect_rank(rank, section).map_err(failed)?;
         let logbook = logbook.as_ref().map(|file| (file.as_fd(), file.as_raw_fd()));
-        let identity =
-            Identity { rank, size: job.size, local_rank: place, local_size: count, section, universe_size };
+        let identity = Identity { rank, size: job.size, local_rank: place, local_size: count, section };
         let numbers = [(FD_VARIABLE, pmi_number), (control::FD_VARIABLE, control.fd().as_raw_fd())];
         let numbers = numbers.into_iter().chain(logbook.map(|(_, fd)| (logbook::FD_VARIABLE, fd)));
         let identity = identity.variables().chain(numbers.map(|(name, fd)| (name, fd as usize)));
