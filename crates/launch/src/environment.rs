@@ -61,3 +61,11 @@ fn is_host_specific(variable: &OsStr) -> bool {
         None => name == pattern.as_bytes(),
     })
 }
+
+/// `OMP_NUM_THREADS` has a number for each level of nesting.
+pub fn openmp_threads(environment: &Environment) -> Option<usize> {
+    let levels = environment.get(OsStr::new("OMP_NUM_THREADS"))?.to_str()?.split(',');
+    levels
+        .map(|level| level.trim().parse().ok())
+        .try_fold(1, |all: usize, level| Some(all.saturating_mul(level?)))
+}

@@ -24,8 +24,8 @@ use crate::input::Readers;
 use crate::launcher::{Launcher, Method};
 use crate::options::profile::Wishes;
 use crate::options::{Options, Section, Variables};
-use crate::output::style::Style;
 use crate::placement::Policy;
+use crate::style::Style;
 
 /// What is the same on every host.
 #[derive(Clone, Serialize, Deserialize)]

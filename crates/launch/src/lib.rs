@@ -30,6 +30,7 @@ mod profile;
 mod pulse;
 mod rehearsal;
 pub mod status;
+mod style;
 
 use std::ffi::OsString;
 use std::fmt::Display;

@@ -27,8 +27,8 @@ use crate::hosts::layout::Mapping;
 use crate::hosts::{Entry, Source};
 use crate::input::Readers;
 use crate::launcher::Method;
-use crate::output::style::Style;
 use crate::placement::Policy;
+use crate::style::Style;
 
 /// What a command line asks for.
 #[derive(Debug, PartialEq)]

@@ -6,7 +6,6 @@
 mod files;
 mod merger;
 mod relay;
-pub mod style;
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -23,8 +22,8 @@ use rankwire_sys::process;
 use self::files::Files;
 pub use self::merger::Unfinished;
 use self::relay::{Relay, Remote, Stream};
-use self::style::Style;
 use crate::job::Assignment;
+use crate::style::Style;
 
 /// A machine has few terminals, and nobody follows more ranks than this by eye.
 const MAX_TERMINALS: usize = 256;

@@ -67,3 +67,8 @@ fn claim(cpu: usize) -> io::Result<UnixDatagram> {
 
 #[cfg(test)]
 mod tests;
+
+/// For a rehearsal, where a made-up machine may stand in for this one.
+pub fn imagined_topology(settings: &rankwire_settings::Settings) -> Result<Topology, Error> {
+    Ok(settings.made_up_topology().map_or_else(Topology::allowed, |counts| Ok(Topology::made_up(counts)))?)
+}

@@ -97,7 +97,7 @@ impl App {
             redirect::arrange(guest.as_ref().unwrap_or(&path), here, library_dir, &mut environment)?;
         }
         Ok(Self {
-            threads: openmp_threads(&environment).unwrap_or(1),
+            threads: environment::openmp_threads(&environment).unwrap_or(1),
             name,
             path: c_string(path)?,
             arguments: section.command.iter().map(c_string).collect::<Result<_, _>>()?,
@@ -112,7 +112,8 @@ impl App {
 
 /// How many each rank of a section is expected to run.
 pub fn threads(job: &Job, section: &Section) -> usize {
-    openmp_threads(&environment(&job.environment, &job.variables, &section.variables)).unwrap_or(1)
+    environment::openmp_threads(&environment(&job.environment, &job.variables, &section.variables))
+        .unwrap_or(1)
 }
 
 fn environment(own: &Environment, job: &Variables, section: &Variables) -> Environment {
@@ -151,12 +152,4 @@ fn working_directory(directory: &Path) -> Result<PathBuf, Error> {
     // Looking up `.` in it proves that it is a directory, and that we may enter it.
     let entered = directory.join(".").metadata().and_then(|_| directory.canonicalize());
     entered.map_err(|cause| Error::Directory { directory: directory.into(), cause })
-}
-
-/// `OMP_NUM_THREADS` has a number for each level of nesting.
-pub fn openmp_threads(environment: &Environment) -> Option<usize> {
-    let levels = environment.get(OsStr::new("OMP_NUM_THREADS"))?.to_str()?.split(',');
-    levels
-        .map(|level| level.trim().parse().ok())
-        .try_fold(1, |all: usize, level| Some(all.saturating_mul(level?)))
 }

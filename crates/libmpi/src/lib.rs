@@ -8,6 +8,8 @@ mod abi;
 mod api;
 mod codes;
 mod collective_forms;
+#[cfg(mpi_abi = "openmpi")]
+mod cxx_classes;
 mod fortran;
 mod objects;
 mod process;

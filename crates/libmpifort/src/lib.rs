@@ -28,7 +28,7 @@ mod text;
 
 use handles::RawHandle;
 
-#[allow(dead_code, clippy::unnecessary_cast)]
+#[allow(dead_code, clippy::identity_op, clippy::unnecessary_cast)]
 mod abi {
     include!(concat!(env!("OUT_DIR"), "/constants.rs"));
 }

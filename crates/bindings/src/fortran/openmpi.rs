@@ -1,7 +1,6 @@
 //! What is particular to Open MPI's Fortran, where a handle is another number than in C.
 
-use super::passing::AT_ROOT;
-use super::procedure::{Argument, Procedure};
+use super::procedure::{AT_ROOT, Argument, Procedure};
 use crate::roles::HANDLES;
 
 /// The expression for a handle of that C type, a place for one, or an array of them.

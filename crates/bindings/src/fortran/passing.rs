@@ -3,7 +3,7 @@
 //! A temporary in such an expression writes its result back when the call's statement ends.
 
 use super::openmpi;
-use super::procedure::{Argument, Binding, Procedure, Type};
+use super::procedure::{AT_ROOT, Argument, Binding, Procedure, Type};
 use crate::Abi;
 
 /// What a call does with an array section that has gaps.
@@ -20,8 +20,6 @@ pub enum Section {
     /// Only the first element matters.
     First,
 }
-
-pub const AT_ROOT: &str = "is_root(f_comm, f_root)";
 
 pub fn section(procedure: &Procedure, argument: &Argument) -> Option<Section> {
     if !procedure.takes_descriptors() || argument.dummy != Some(Type::Choice) {

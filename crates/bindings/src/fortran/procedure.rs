@@ -48,6 +48,9 @@ const KEYWORDS: &[(&str, &str, &str)] = &[
     ("mpi_keyval_free", "comm_keyval", "keyval"),
 ];
 
+/// The expression for whether the caller is the root of a spawn.
+pub const AT_ROOT: &str = "is_root(f_comm, f_root)";
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Binding {
     /// `mpif.h` and `use mpi`.

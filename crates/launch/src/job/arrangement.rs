@@ -9,8 +9,8 @@ use crate::hosts::layout::{Layout, Mapping, Slots, merge_repeats};
 use crate::hosts::{self, Entry, Here, Source};
 use crate::options::Options;
 use crate::placement::policy::Binding;
-use crate::placement::{Policy, count_units, intel, rank_file};
-use crate::{pool, rehearsal};
+use crate::placement::{Policy, count_units, imagined_topology, intel, rank_file};
+use crate::pool;
 
 /// Dealing out ranks takes memory for each, so a mistyped count is refused first.
 const MAX_RANKS_ON_SEVERAL_HOSTS: usize = 1 << 24;
@@ -25,7 +25,7 @@ pub fn arrange(
     let is_rehearsal = options.is_rehearsal;
     // No other host has been reached yet, so we take them to be like this one.
     let count = |policy: &Policy, unit| {
-        let topology = if is_rehearsal { rehearsal::topology(settings)? } else { Topology::allowed()? };
+        let topology = if is_rehearsal { imagined_topology(settings)? } else { Topology::allowed()? };
         count_units(policy, topology.cpus(), unit).map_err(Error::Usage)
     };
     if options.placement == Policy::default() && options.rank_file.is_none() {

@@ -9,7 +9,7 @@ use crate::hosts::Source;
 use crate::input::Readers;
 use crate::launcher::Method;
 use crate::numbers::{parse_count, parse_list};
-use crate::output::style::{MANNERS, PATTERN, Pattern};
+use crate::style::{MANNERS, PATTERN, Pattern};
 
 /// The names with a placeholder for each value, the text in the help, and what happens.
 pub struct Row(pub &'static str, pub &'static str, pub Action);

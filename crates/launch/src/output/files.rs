@@ -6,8 +6,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::relay::Relay;
-use super::style::Pattern;
 use crate::job::Assignment;
+use crate::style::Pattern;
 
 pub struct Files {
     /// For standard output and standard error.

@@ -4,10 +4,9 @@ use std::ffi::OsStr;
 
 use super::CpuList;
 use super::policy::{Binding, Level, Policy, Unit};
-use crate::environment::Environment;
+use crate::environment::{Environment, openmp_threads};
 use crate::error::Error;
 use crate::numbers::{parse_count, parse_list};
-use crate::plan::openmp_threads;
 
 /// Returns `None` for a value that it does not know. The value is in lower case.
 type Reader = fn(&str, &mut Policy, &Environment) -> Option<()>;

@@ -1,5 +1,6 @@
 //! What the binary interface fixes: constants, handles, and the layout of a status.
 
+mod entry;
 #[cfg_attr(not(mpi_abi = "openmpi"), path = "numbers.rs")]
 #[cfg_attr(mpi_abi = "openmpi", path = "objects.rs")]
 mod handles;
@@ -10,11 +11,12 @@ mod particular;
 
 use rankwire_mpi::p2p::{ANY_SOURCE, ANY_TAG, PROC_NULL, Status};
 
-#[allow(dead_code, clippy::unnecessary_cast)]
+#[allow(dead_code, clippy::identity_op, clippy::unnecessary_cast)]
 mod constants {
     include!(concat!(env!("OUT_DIR"), "/constants.rs"));
 }
 pub use constants::*;
+pub use entry::Entry;
 pub use handles::*;
 pub use particular::*;
 

@@ -65,7 +65,7 @@ pub fn MPI_Type_match_size(typeclass: Int, size: Size, datatype: Out<Type>) -> R
         abi::MPI_TYPECLASS_REAL => &[Real2, Real4, Real8, Real16],
         abi::MPI_TYPECLASS_COMPLEX => &[Complex4, Complex8, Complex16, Complex32],
         _ if abi::constant("MPIX_TYPECLASS_LOGICAL") == Some(typeclass.into()) => {
-            &[Logical1, Logical2, Logical4, Logical8, Logical16]
+            &[Named::Logical1, Named::Logical2, Named::Logical4, Named::Logical8, Named::Logical16]
         }
         _ => return Err(error!(Arg, "typeclass is {typeclass}, which is not a class of types")),
     };

@@ -4,7 +4,7 @@ use rankwire_engine::{Lane, Requests};
 use rankwire_mpi::p2p::Status;
 
 use super::request::Request;
-use crate::roles::Entry;
+use crate::abi::Entry;
 
 type Handles = [Entry];
 

@@ -1,13 +1,12 @@
 //! Roles that point to numbers or handles.
 
-use std::cell::Cell;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
 use rankwire_mpi::{Error, Result, error};
 
 use super::Arg;
-use crate::abi::{self, MPI_UNDEFINED, RawHandle};
+use crate::abi::{self, Entry, MPI_UNDEFINED, RawHandle};
 
 #[cold]
 #[inline(never)]
@@ -164,29 +163,6 @@ impl<T> Deref for InOut<T> {
     #[inline(always)]
     fn deref(&self) -> &Out<T> {
         &self.out
-    }
-}
-
-/// An entry in the program's array of handles.
-#[repr(transparent)]
-pub struct Entry(Cell<RawHandle>);
-
-impl Entry {
-    #[inline(always)]
-    pub fn get(&self) -> u32 {
-        // SAFETY: see `Slot`.
-        unsafe { abi::inward(self.0.get() as _) }
-    }
-
-    #[inline(always)]
-    pub fn set(&self, handle: u32) {
-        self.0.set(abi::outward(handle) as _)
-    }
-
-    /// It is zero if the entry is that handle. It takes no branch, so many can be compared at once.
-    #[inline(always)]
-    pub fn difference(&self, handle: u32) -> RawHandle {
-        self.0.get() ^ abi::outward(handle) as RawHandle
     }
 }
 
