@@ -5,7 +5,10 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{self, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use rankwire_launch::{Installation, OPEN_MPI_FOLDER};
+use rankwire_launch::Installation;
+
+/// The audit module knows this name too.
+const OPEN_MPI_FOLDER: &str = "rankwire-openmpi";
 
 pub struct Tree {
     prefix: PathBuf,

@@ -46,7 +46,7 @@ use job::{Assignment, Terms};
 use options::Request;
 pub use options::help::{FULL_HELP, HELP};
 use plan::Plan;
-pub use plan::redirect::{AUDIT_MODULE, OPEN_MPI_FOLDER};
+pub use plan::redirect::AUDIT_MODULE;
 
 /// The files of an installed tree that a job needs.
 pub struct Installation {

@@ -19,9 +19,6 @@ use crate::error::Error;
 /// The audit module's file name. It lies beside the libraries.
 pub const AUDIT_MODULE: &str = "librankwire-audit.so";
 
-/// Beside it, the folder of the libraries for Open MPI's ABI. The module knows the name too.
-pub const OPEN_MPI_FOLDER: &str = "rankwire-openmpi";
-
 /// glibc silently skips an entry of `LD_AUDIT` that is longer.
 const MAX_MODULE_PATH: usize = 254;
 
@@ -136,14 +133,9 @@ impl Linkage {
     fn finds_only(&self, library_dir: &Path, search_path: &[PathBuf]) -> bool {
         let identity = |path: PathBuf| path.metadata().ok().map(|file| (file.dev(), file.ino()));
         // The libraries' directory may be shared with others, so the name has to be MPI's too.
+        // A program for Open MPI's ABI always gets the module, for its libraries may need Open MPI's other names.
         let mut wanted = (self.needed.iter().filter(|name| name.as_bytes().starts_with(b"libmpi")))
-            .filter_map(|name| {
-                Some((
-                    name,
-                    identity(library_dir.join(name))
-                        .or_else(|| identity(library_dir.join(OPEN_MPI_FOLDER).join(name)))?,
-                ))
-            })
+            .filter_map(|name| Some((name, identity(library_dir.join(name))?)))
             .peekable();
         wanted.peek().is_some()
             && wanted
