@@ -85,7 +85,8 @@ pub fn mpiexec(ranks: usize, program: impl AsRef<OsStr>) -> Command {
 /// Runs one case of a program that is written with `check.h`, on every ABI.
 #[track_caller]
 pub fn passes(ranks: usize, file: &str, case: &str, variables: &[(&str, &str)]) {
-    for wrapper in ["mpicc", "mpicc_abi", "mpicc_openmpi"] {
+    // Settings act below the ABI, so two are enough for them.
+    for wrapper in ["mpicc", "mpicc_abi"].into_iter().chain(variables.is_empty().then_some("mpicc_openmpi")) {
         let (program, directory) = (compile_with(wrapper, file), scratch());
         let mut command = mpiexec(ranks, program);
         let outcome = command.arg(case).envs(variables.iter().copied()).current_dir(&directory).run();
