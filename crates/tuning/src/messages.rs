@@ -33,7 +33,14 @@ section! {
         None => NEVER,
     }, ANY_SIZE;
 
-    /// The same for a receive that bypasses the caches, which a direct copy cannot do.
+    /// So is one that would overflow a rank's part of the caches, together with what the rank is sending. Memory then
+    /// sets the pace, and one copy uses less of it than two.
+    most_streaming: usize = match settings.shm_direct_threshold.is_some() || host.is_oversubscribed() {
+        true => NEVER,
+        false => (host.l3_share() + host.machine.l2_bytes).max(2 * MIB) * 3 / 4,
+    }, ANY_SIZE;
+
+    /// The first limit for a receive that bypasses the caches, which a direct copy cannot do.
     longest_streamed_past_caches: usize =
         settings.shm_direct_threshold.filter(|_| settings.shm_direct).map_or(NEVER, |it| it.min(NEVER)), ANY_SIZE;
 

@@ -1,7 +1,7 @@
 //! Rendezvous: the sender's RTS, and the receiver's CTS or FIN once that has matched.
 //!
 //! After a CTS the sender streams the data through the channel, so that the two copies overlap. Where many ranks share
-//! each core, the receiver makes a direct copy (CMA, `process_vm_readv`) of a long message instead, and sends a FIN.
+//! each core, or the caches would overflow, the receiver makes a direct copy (CMA, `process_vm_readv`) of a long message instead, and sends a FIN.
 //! It also does so while a stream stalls because the sender is busy outside MPI. If it is the receiver that is busy, the
 //! CTS of its helper has an address, and the sender makes direct copies until the receiver is back. A short message, such as a synchronous
 //! one, has its data in the RTS, and then needs only the FIN. So does data in device memory that the receiver can map: see `device.rs`.
@@ -259,7 +259,17 @@ impl LaneState {
         let longest =
             if op.bypasses_caches { tuning.longest_streamed_past_caches } else { tuning.longest_streamed };
         let of_get = if op.outcome.tag == REPLY { tuning.longest_streamed_get } else { longest };
-        op.outcome.received > longest.min(of_get) && self.suits_the_kernel(pull)
+        let len = op.outcome.received;
+        (len > longest.min(of_get) || !op.bypasses_caches && self.overflows_caches(len))
+            && self.suits_the_kernel(pull)
+    }
+
+    /// Whether a stream of that length would, beside our own. Only a long one is worth counting those for.
+    fn overflows_caches(&self, len: usize) -> bool {
+        let most = self.matching.links.tuning.message.most_streaming;
+        let ops = self.matching.ops.iter().map(|(_, op)| op);
+        let sends = ops.filter(|op| matches!(op.stage, Stage::AwaitsCts { .. } | Stage::Sending));
+        len > most / 4 && len + sends.map(|op| op.buffer.len()).sum::<usize>() > most
     }
 
     fn suits_the_kernel(&self, pull: &Pull) -> bool {
