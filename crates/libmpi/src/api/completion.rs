@@ -277,6 +277,21 @@ impl List {
         Ok(pending.filter(|_| taken == 0).map_or(Ok(taken > 0), Err))
     }
 
+    /// Makes progress if all requests are plain and pending, and says whether that has changed nothing. This is the usual
+    /// end of a test in a loop.
+    #[inline(always)]
+    fn stays_pending(&self) -> Result<bool> {
+        let handles = if self.len > 0 { self.requests.handles(self.len)? } else { &[] };
+        let lane = match handles {
+            [only] => Request(only.get()).lane_if_pending(),
+            _ => match plain_requests::skip_pending(handles, 0) {
+                (skipped, lane) if skipped == self.len => lane,
+                _ => None,
+            },
+        };
+        Ok(lane.is_some_and(|lane| !lane.progress_politely()))
+    }
+
     fn any(&self, patience: Patience, index: Out<Int>, flag: Option<Out<Flag>>, status: OutStatus) -> Result {
         let mut first = None;
         let found = seek(patience, || {
@@ -380,7 +395,11 @@ pub fn MPI_Testany(
     flag: Out<Flag>,
     status: OutStatus,
 ) -> Result {
-    retiring(count, array_of_requests).any(Patience::Test, indx, Some(flag), status)
+    let list = retiring(count, array_of_requests);
+    if list.stays_pending()? {
+        return indx.set_or_undefined(None).and(flag.set(false));
+    }
+    list.any(Patience::Test, indx, Some(flag), status)
 }
 
 pub fn MPI_Request_get_status_any(
