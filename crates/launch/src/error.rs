@@ -23,6 +23,8 @@ pub enum Error {
     Program { program: PathBuf, cause: io::Error },
     #[error("cannot use {}, as {reason}; set RANKWIRE_REDIRECT=off to go without", module.display())]
     Redirect { module: PathBuf, reason: &'static str },
+    #[error("{} is linked with {mpi}, which Rankwire cannot replace, so each rank would run alone; link it with libmpi.so.40 or with Rankwire", program.display())]
+    ForeignMpi { program: PathBuf, mpi: String },
     #[error("{ranks} ranks need {needed} open files, but the hard limit (ulimit -Hn) is {limit}")]
     TooManyRanks { ranks: usize, needed: u64, limit: u64 },
     #[error("cannot start rank {rank}: {cause}")]

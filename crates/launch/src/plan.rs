@@ -64,7 +64,7 @@ impl Plan {
                 make_room_for_peers(job.size, &mut environment);
                 cache_registrations(&mut environment);
                 let base = assignment.directory.as_deref().map(Path::new);
-                plan.apps.insert(index, App::new(section, environment, base, library_dir)?);
+                plan.apps.insert(index, App::new(section, environment, base, library_dir, job.size == 1)?);
             }
         }
         Ok(plan)
@@ -78,6 +78,7 @@ impl App {
         mut environment: Environment,
         base: Option<&Path>,
         library_dir: &Path,
+        is_alone: bool,
     ) -> Result<Self, Error> {
         let settings = Settings::from_variables(&environment)?;
         let directory = base.into_iter().chain(section.directory.as_deref().map(Path::new));
@@ -94,7 +95,13 @@ impl App {
         if settings.redirect {
             let guest = redirect::valgrinds_guest(&section.command)
                 .and_then(|guest| find_program(guest, here, search()).ok());
-            redirect::arrange(guest.as_ref().unwrap_or(&path), here, library_dir, &mut environment)?;
+            redirect::arrange(
+                guest.as_ref().unwrap_or(&path),
+                here,
+                library_dir,
+                is_alone,
+                &mut environment,
+            )?;
         }
         Ok(Self {
             threads: environment::openmp_threads(&environment).unwrap_or(1),

@@ -73,3 +73,28 @@ fn a_profile_sees_its_calls() {
         mpiexec -n 2 -profile -trace trace.json ./a.out waits 2>&1 | grep -c 'MPI_Irecv'"#;
     prints(script, "1\n");
 }
+
+#[test]
+fn one_that_we_cannot_replace_stops_the_job() {
+    let build = r#"echo 'char ompi_mpi_comm_world[512];' >mpi.c
+        echo 'extern char ompi_mpi_comm_world[]; int main(void) { return *ompi_mpi_comm_world; }' >main.c
+        cc -shared -fPIC mpi.c -Wl,-soname,libmpi.so.20 -o libmpi.so.20
+        cc main.c libmpi.so.20 -Wl,-rpath,"$PWD" -o old; cc -static main.c mpi.c -o static"#;
+    let script = format!(
+        "{build}; for program in old static; do
+            mpiexec -n 1 ./$program
+            mpiexec -n 2 ./$program 2>&1 | grep -o 'linked with [^,]*'
+        done"
+    );
+    prints(&script, "linked with libmpi.so.20\nlinked with a static Open MPI\n");
+}
+
+/// Under a name that the audit module does not know, the real library is as much out of reach as a static one.
+#[test]
+fn one_that_we_cannot_see_stops_the_job_too() {
+    let script = r#"cp "$(mpicc.openmpi --showme:libdirs | cut -d' ' -f1)/libmpi.so" hidden.so
+        echo 'import ctypes; ctypes.CDLL("./hidden.so", ctypes.RTLD_GLOBAL).MPI_Init(None, None); print("alone")' >init.py
+        if mpiexec -n 2 python3 init.py >log 2>&1; then echo succeeded; fi
+        grep -m1 -o -e 'Rankwire cannot replace' -e '^alone' log"#;
+    prints(script, "Rankwire cannot replace\n");
+}

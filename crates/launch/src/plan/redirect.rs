@@ -29,14 +29,28 @@ const USUAL_TLS: usize = 16 << 10;
 const SANITIZER_TLS: usize = 1 << 20;
 const SANITIZERS: [&[u8]; 2] = [b"libtsan.", b"liblsan."];
 
-/// Adds the module to `environment`, unless `program`, run in `directory`, finds us anyway.
+/// Those of Open MPI 1.5 to 1.8 and of 2, and of IBM's Spectrum MPI.
+const OTHER_OPEN_MPIS: [&str; 3] = ["libmpi.so.1", "libmpi.so.20", "libmpi_ibm.so.3"];
+
+/// Every Open MPI takes this for a component that it lacks, prints it, and stops in `MPI_Init`. That catches those that we
+/// cannot see into. Job scripts do not set this variable, and Open MPI's own launcher does not read it.
+const TRIPWIRE: (&str, &str) = (
+    "OMPI_MCA_op",
+    "(Rankwire cannot replace this program's Open MPI; each rank would run alone. Link it with libmpi.so.40.)",
+);
+
+/// Adds the module to `environment`, unless `program`, run in `directory`, finds us anyway. One rank `is_alone` with any MPI.
 pub fn arrange(
     program: &Path,
     directory: &Path,
     library_dir: &Path,
+    is_alone: bool,
     environment: &mut Environment,
 ) -> Result<(), Error> {
     let linkage = Linkage::read(program).unwrap_or_default();
+    if let Some(mpi) = linkage.irreplaceable_mpi(program).filter(|_| !is_alone) {
+        return Err(Error::ForeignMpi { program: program.into(), mpi });
+    }
     let library_path = environment.get(OsStr::new("LD_LIBRARY_PATH"));
     if linkage.finds_only(library_dir, &linkage.search_path(program, directory, library_path)) {
         return Ok(());
@@ -45,6 +59,9 @@ pub fn arrange(
     let module = library_dir.join(AUDIT_MODULE);
     if let Some(reason) = obstacle(&module) {
         return Err(Error::Redirect { module, reason });
+    }
+    if !is_alone {
+        environment.insert(TRIPWIRE.0.into(), TRIPWIRE.1.into());
     }
     // Ours goes last, so that it has the last word. One from an outer job may belong to another tree.
     let mut modules = list(environment, "LD_AUDIT");
@@ -89,6 +106,18 @@ fn list(environment: &Environment, name: &str) -> Vec<OsString> {
     entries.map(OsString::from).filter(|entry| !entry.is_empty()).collect()
 }
 
+/// `None` if it has no symbols to tell by.
+fn has_open_mpi_inside(program: &Path) -> Option<bool> {
+    let mut file = ElfStream::<AnyEndian, _>::open_stream(File::open(program).ok()?).ok()?;
+    let (symbols, names) = file.symbol_table().ok()??;
+    let mut defined = symbols.iter().filter(|symbol| !symbol.is_undefined());
+    Some(
+        defined.any(|symbol| {
+            names.get_raw(symbol.st_name as usize).is_ok_and(|it| it == b"ompi_mpi_comm_world")
+        }),
+    )
+}
+
 /// What a program asks of the loader.
 #[derive(Default)]
 struct Linkage {
@@ -115,6 +144,19 @@ impl Linkage {
             rpath: texts(abi::DT_RPATH).next(),
             runpath: texts(abi::DT_RUNPATH).next(),
         })
+    }
+
+    /// Names the program's MPI if it is an Open MPI that no library of ours can stand in for. An MPICH of any age speaks
+    /// PMI, and needs none.
+    fn irreplaceable_mpi(&self, program: &Path) -> Option<String> {
+        let mut libraries =
+            self.needed.iter().filter(|name| name.as_bytes().starts_with(b"libmpi")).peekable();
+        if libraries.peek().is_none() {
+            return has_open_mpi_inside(program)?.then(|| "a static Open MPI".into());
+        }
+        libraries
+            .find(|name| OTHER_OPEN_MPIS.iter().any(|other| other == name))
+            .map(|name| name.display().to_string())
     }
 
     /// The directories that the loader tries first, in its order, as far as we can foresee them.
