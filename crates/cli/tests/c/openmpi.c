@@ -55,7 +55,26 @@ static void extensions(void) {
     MPI_Barrier(WORLD);
     if (rank == 0) MPIX_Comm_revoke(copy);
     while (!is_revoked) MPIX_Comm_is_revoked(copy, &is_revoked);
+
+    /* Agreement works on a revoked communicator, and several end in the order of their starts. */
+    int flags[3] = {~(1 << rank), ~(4 << rank), ~(16 << rank)};
+    MPI_Request agreements[2];
+    MPIX_Comm_iagree(copy, &flags[0], &agreements[0]);
+    MPIX_Comm_iagree(copy, &flags[1], &agreements[1]);
+    MPIX_Comm_agree(copy, &flags[2]);
+    MPI_Waitall(2, agreements, MPI_STATUSES_IGNORE);
+    CHECK(flags[0] == ~3 && flags[1] == ~12 && flags[2] == ~48);
     MPI_Comm_free(&copy);
+
+    MPI_Comm_dup(MPI_COMM_SELF, &copy);
+    MPI_Comm_set_errhandler(copy, MPI_ERRORS_RETURN);
+    MPIX_Comm_revoke(copy);
+    CHECK(MPI_Barrier(copy) == MPIX_ERR_REVOKED);
+    MPI_Comm_free(&copy);
+
+    int *survives, found;
+    MPI_Comm_get_attr(WORLD, MPI_FT, &survives, &found);
+    CHECK(found && !*survives);
 #endif
 }
 

@@ -69,7 +69,7 @@ impl Engine {
         self.reviews.load(Ordering::Acquire)
     }
 
-    pub(crate) fn call_for_review(&self) {
+    pub fn call_for_review(&self) {
         // Releases the news to the acquire in `reviews`.
         self.reviews.fetch_add(1, Ordering::Release);
         self.open_lanes().for_each(|lane| lane.tasks.wake_all());

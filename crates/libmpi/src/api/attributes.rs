@@ -45,6 +45,8 @@ fn comm_attribute(comm: &Comm, keyval: Keyval) -> Result<Option<usize>> {
         abi::MPI_WTIME_IS_GLOBAL => Some(&0),
         abi::MPI_APPNUM => APPNUM.get_or_init(|| comm.runtime.appnum()).as_ref(),
         abi::MPI_UNIVERSE_SIZE => UNIVERSE_SIZE.get_or_init(|| comm.runtime.universe_size()).as_ref(),
+        #[cfg(mpi_abi = "openmpi")]
+        abi::MPI_FT => Some(if comm.runtime.engine.bulletin().survives_deaths() { &1 } else { &0 }),
         abi::MPI_LASTUSEDCODE => return Ok(Some(address_of(&codes::LAST_USED))),
         _ => return Ok(comm.extras.attributes.get(keyval.key(Kind::Comm)?)),
     };

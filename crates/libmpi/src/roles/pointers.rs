@@ -142,6 +142,14 @@ pub struct InOut<T> {
     out: Out<T>,
 }
 
+/// An integer that a nonblocking call sets when it ends.
+#[cfg(mpi_abi = "openmpi")]
+pub struct Late(pub InOut<i32>);
+
+// SAFETY: the standard has the program keep the place, and leave it alone, until the request is complete.
+#[cfg(mpi_abi = "openmpi")]
+unsafe impl Send for Late {}
+
 #[inline(always)]
 pub unsafe fn in_out<T, P: Stored>(
     pointer: Arg<*mut P>,

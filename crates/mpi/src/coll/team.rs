@@ -222,7 +222,12 @@ impl<'a> Team<'a> {
     }
 
     pub(crate) fn result(&self) -> Result {
-        self.error.get().cloned().map_or(Ok(()), Err)
+        match self.error.get() {
+            Some(error) => Err(error.clone()),
+            // A member that is alone has had no message that could fail.
+            None if self.peers.len() == 1 && !self.is_inter => self.comm.ensure_open(),
+            None => Ok(()),
+        }
     }
 
     /// A rank that is in another call may never send what we wait for.

@@ -5,7 +5,9 @@
 //! one. So the next decides anew only if no survivor has heard a decision.
 
 use std::collections::HashMap;
+use std::future::poll_fn;
 use std::sync::atomic::Ordering;
+use std::task::{Context, Poll};
 
 use rankwire_engine::{Focus, Lane, Peer, Pending};
 
@@ -20,6 +22,8 @@ pub(super) struct Agreement {
     electorate: Option<(Vec<Peer>, &'static Lane)>,
     votes: HashMap<(i32, Peer), Vote>,
     decision: Option<Ballot>,
+    /// The number of the last one that has ended here. Only the last decision is kept, so they take turns.
+    ended: i32,
 }
 
 impl Agreement {
@@ -71,6 +75,9 @@ impl Ledger {
     /// Takes our part as far as it goes now. If it is not over, the error is whom we wait for.
     fn advance(&mut self, comm: &CommCore, ours: Ballot, told: &mut Option<Peer>) -> Result<Vote, Peer> {
         let (me, agreement) = (comm.me, &self.agreements[&ours.route]);
+        if ours.number != agreement.ended.wrapping_add(1) {
+            return Err(me);
+        }
         if !agreement.has_decided(ours.number) {
             let leader = self.voters(agreement).next().unwrap_or(me);
             if leader != me {
@@ -87,20 +94,38 @@ impl Ledger {
             self.decide(me, Ballot { vote, ..ours });
         }
         // The deaths that the decision counts on are on their way from the agent.
-        let vote = self.agreements[&ours.route].decision.map(|decision| decision.vote);
-        vote.filter(|vote| vote.deaths as usize <= self.failed.len()).ok_or(me)
+        let agreement = self.agreements.entry(ours.route).or_default();
+        let vote = agreement.decision.map(|decision| decision.vote);
+        let vote = vote.filter(|vote| vote.deaths as usize <= self.failed.len()).ok_or(me)?;
+        agreement.ended = ours.number;
+        Ok(vote)
     }
 }
 
 impl Faults {
-    /// Returns the same vote on all members that survive. They must be of one job.
-    pub fn decide(&self, comm: &CommCore, ours: Ballot) -> Vote {
-        let engine = self.engine;
-        self.ledger().agreements.entry(ours.route).or_default().electorate.get_or_insert_with(|| {
+    fn enrol(&self, comm: &CommCore, route: Route) {
+        self.ledger().agreements.entry(route).or_default().electorate.get_or_insert_with(|| {
             let mut members: Vec<Peer> = comm.others().chain([self.me]).collect();
             members.sort_unstable();
             (members, comm.lane)
         });
+    }
+
+    /// [`Faults::decide`] for a task. News wakes all tasks, and so does the end of the agreement before.
+    pub async fn decide_in_background(&self, comm: &CommCore, ours: Ballot) -> Vote {
+        self.enrol(comm, ours.route);
+        let mut told = None;
+        let advance =
+            |_: &mut Context| self.ledger().advance(comm, ours, &mut told).map_or(Poll::Pending, Poll::Ready);
+        let vote = poll_fn(advance).await;
+        self.engine.call_for_review();
+        vote
+    }
+
+    /// Returns the same vote on all members that survive. They must be of one job.
+    pub fn decide(&self, comm: &CommCore, ours: Ballot) -> Vote {
+        let engine = self.engine;
+        self.enrol(comm, ours.route);
         let (mut told, mut reviewed, awaited) = (None, None, std::cell::Cell::new(self.me));
         let focus = || Focus::Other(Pending { peer: awaited.get(), is_send: false, label: None });
         let vote = comm.lane.wait_on(focus, || {
