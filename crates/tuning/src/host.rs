@@ -36,6 +36,11 @@ impl Host {
         self.machine.l3_bytes / self.ranks.div_ceil(self.machine.l3_caches).max(1)
     }
 
+    /// The bytes of L2 and L3 cache that each busy core has.
+    pub fn caches_of_a_core_in_use(&self) -> usize {
+        Host { ranks: self.ranks.min(self.machine.cores), ..*self }.l3_share() + self.machine.l2_bytes
+    }
+
     /// Where a rank would be on a made-up machine, with the ranks spread evenly.
     pub fn made_up_place(&self, rank: usize) -> Option<Place> {
         self.is_made_up.then(|| Place::in_made_up(&self.machine, rank * self.machine.cores / self.ranks))

@@ -37,7 +37,7 @@ section! {
     /// sets the pace, and one copy uses less of it than two.
     most_streaming: usize = match settings.shm_direct_threshold.is_some() || host.is_oversubscribed() {
         true => NEVER,
-        false => (host.l3_share() + host.machine.l2_bytes).max(2 * MIB) * 3 / 4,
+        false => host.caches_of_a_core_in_use().max(2 * MIB) * 3 / 4,
     }, ANY_SIZE;
 
     /// The first limit for a receive that bypasses the caches, which a direct copy cannot do.
