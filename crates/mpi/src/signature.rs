@@ -90,8 +90,10 @@ const _: () = assert!(CALL_NAMES.len() <= CALL as usize + 1);
 const OPERATOR: u32 = 0x1e0;
 /// The sender works clique by clique.
 const BY_CLIQUE: u32 = 1 << 9;
+/// The sender's cliques have several leaders.
+const MULTI_LEADER: u32 = 1 << 10;
 /// The root plus one. A call without a root may have a digest here.
-const ROOT: u32 = 0x0fff_fc00;
+const ROOT: u32 = 0x0fff_f800;
 /// The sender could have used the collective flags, and has chosen messages.
 const NO_FLAGS: u32 = 1 << 28;
 /// The sender has chosen the algorithm for long data.
@@ -123,6 +125,14 @@ impl Signature {
         Signature(self.0 | BY_CLIQUE)
     }
 
+    pub fn multi_leader(self) -> Signature {
+        Signature(self.0 | MULTI_LEADER)
+    }
+
+    pub fn is_multi_leader(self) -> bool {
+        self.0 & MULTI_LEADER != 0
+    }
+
     pub fn with_long_data(self) -> Signature {
         Signature(self.0 | LONG)
     }
@@ -143,7 +153,7 @@ impl Signature {
     /// Adds a digest of numbers that all ranks must give alike, to a call without a root.
     pub fn with_digest(self, numbers: impl Iterator<Item = usize>) -> Signature {
         // The modulus is prime, so no number can change by less than that unnoticed, nor can two by as much each.
-        const PRIME: usize = 262_139;
+        const PRIME: usize = 131_071;
         const { assert!(PRIME <= (ROOT >> ROOT.trailing_zeros()) as usize) };
         let earlier = ((self.0 & ROOT) >> ROOT.trailing_zeros()) as usize;
         let digest = numbers.fold(earlier + 1, |digest, number| (digest * 40_503 + number % PRIME) % PRIME);
@@ -178,7 +188,7 @@ impl Signature {
 
     /// Whether the other may belong to some step of our call.
     pub fn may_meet(self, other: Signature) -> bool {
-        self.is_call_of(other) && (self.0 ^ other.0) & BY_CLIQUE == 0
+        self.is_call_of(other) && (self.0 ^ other.0) & (BY_CLIQUE | MULTI_LEADER) == 0
     }
 
     /// Whether the other may belong to this very step.
@@ -203,7 +213,8 @@ impl Signature {
         } else if call.makes_an_object() {
             error!(NotSame, "mismatched collectives: ranks {one} and {other} give {call} different arguments")
         } else {
-            let what = if call.may_meet(theirs) { "sizes" } else { "types" };
+            let is_by_type = (call.0 ^ theirs.0) & BY_CLIQUE != 0 && call.0 & OPERATOR != 0;
+            let what = if is_by_type { "types" } else { "sizes" };
             error!(
                 Truncate,
                 "mismatched collectives: ranks {one} and {other} give {call} data of different {what}"

@@ -85,7 +85,7 @@ impl Communicator {
     }
 
     fn with_topology(&self, topology: Topology) -> Result<Communicator> {
-        self.in_turn(|core| constructors::with_topology(core, core.size(), topology))
+        self.in_turn(|core| constructors::with_topology(core, core.size(), topology, false))
             .map(Communicator::of_member)
     }
 

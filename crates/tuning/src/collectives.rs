@@ -44,6 +44,9 @@ section! {
     /// The algorithm of scans, wherever its preconditions hold.
     scan: Option<Algorithm> = None, Operation::Scan;
 
+    /// Whether a topology's ranks are reordered where the program allows it, so that neighbours share a clique.
+    reorder: bool = true, Kind::Switch;
+
     /// The calls of one form that a communicator makes before it takes collective flags. A short-lived one takes none.
     warm_up: u32 = 8, count(0, 1 << 20);
     /// From this many ranks, data that is only moved gains from the collective buffer. Between two, a ring is as direct.
@@ -62,18 +65,35 @@ section! {
     bcast_long: usize = 8 * KIB, LONG;
     /// With messages, that also takes this many ranks.
     bcast_ring_ranks: usize = 8, RANKS;
-    /// From this many ranks, a gather, scatter or alltoall forwards short blocks.
+    /// From this size, a broadcast across cliques is a pipeline.
+    bcast_pipelined: usize = 256 * KIB, LONG;
+    /// The segments that it has. Their number does not depend on the size, on which ranks may disagree.
+    bcast_segments: usize = 8, count(1, 1 << 10);
+    /// The most ranks of a clique that lead in it: about the adapters that a host may have.
+    bcast_leaders: usize = 4, count(1, 1 << 10);
+    /// Up to this many cliques pass its segments along a chain, in which none sends a byte twice.
+    chain_cliques: usize = 8, RANKS;
+    /// From this many ranks within a clique, a gather, scatter or alltoall forwards short blocks.
     forward_ranks: usize = 33, RANKS;
     /// The longest block that a gather or scatter forwards.
     gather_short: usize = 2 * KIB, ANY_SIZE;
     /// The longest block that an alltoall forwards.
     alltoall_short: usize = 256, ANY_SIZE;
+    /// The longest block that an alltoall gathers by clique.
+    alltoall_by_clique: usize = KIB, ANY_SIZE;
+    /// Across cliques, a gatherv, scatterv or alltoallv forwards this much for each block: its length, and its data if that
+    /// fits.
+    capsule: usize = 64, size(16, 64 * KIB);
     /// The longest mean block that an allgather packs together with others.
     allgather_short: usize = 2 * KIB, ANY_SIZE;
     /// Up to this many ranks, an allgather by messages sends each block straight to each rank.
     allgather_linear_ranks: usize = 4, RANKS;
     /// From this size, dividing a reduction's arithmetic among the ranks is worth twice as many steps.
     reduction_long: usize = 16 * KIB, LONG;
+    /// From this much a rank, a reduce-scatter sends each clique only its own blocks, which takes a step for each.
+    reduce_scatter_long: usize = 256, LONG;
+    /// What each leader handles in one step of a reduction's pipeline across cliques.
+    segment: usize = 512 * KIB, size(64, NEVER);
     /// With more ranks to a core, the number of messages counts for more than the number of steps.
     doubling_ranks_per_core: usize = 2, RANKS;
 

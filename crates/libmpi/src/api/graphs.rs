@@ -19,11 +19,15 @@ pub fn MPI_Graph_create(
     nnodes: Size,
     indx: Array<Size>,
     edges: Array<Size>,
-    _reorder: Flag,
+    reorder: Flag,
     comm_graph: Out<Comm>,
 ) -> Result {
     let topology = Topology::Graph(graph(&comm_old, nnodes, indx, edges)?);
-    comm_graph.derive(constructors::with_topology(&comm_old, nnodes, topology)?, &comm_old, &Hints::default())
+    comm_graph.derive(
+        constructors::with_topology(&comm_old, nnodes, topology, reorder)?,
+        &comm_old,
+        &Hints::default(),
+    )
 }
 
 pub fn MPI_Graph_map(
@@ -33,8 +37,8 @@ pub fn MPI_Graph_map(
     edges: Array<Size>,
     newrank: Out<Size>,
 ) -> Result {
-    graph(&comm, nnodes, indx, edges)?;
-    newrank.set_or_undefined(Some(comm.rank()).filter(|&rank| rank < nnodes))
+    let topology = Topology::Graph(graph(&comm, nnodes, indx, edges)?);
+    newrank.set_or_undefined(constructors::rank_in_topology(&comm, nnodes, &topology))
 }
 
 pub fn MPI_Graphdims_get(comm: Comm, nnodes: Out<Size>, nedges: Out<Size>) -> Result {
@@ -93,7 +97,7 @@ pub fn MPI_Dist_graph_create_adjacent(
     destinations: Array<Int>,
     destweights: Array<Size>,
     info: Hints,
-    _reorder: Flag,
+    reorder: Flag,
     comm_dist_graph: Out<Comm>,
 ) -> Result {
     // A list without edges may come with anything.
@@ -110,7 +114,7 @@ pub fn MPI_Dist_graph_create_adjacent(
         is_weighted: is_given(&sourceweights) && is_given(&destweights),
     };
     comm_dist_graph.derive(
-        constructors::with_topology(&comm_old, comm_old.size(), Topology::DistGraph(graph))?,
+        constructors::with_topology(&comm_old, comm_old.size(), Topology::DistGraph(graph), reorder)?,
         &comm_old,
         &info,
     )
@@ -124,7 +128,7 @@ pub fn MPI_Dist_graph_create(
     destinations: Array<Int>,
     weights: Array<Size>,
     info: Hints,
-    _reorder: Flag,
+    reorder: Flag,
     comm_dist_graph: Out<Comm>,
 ) -> Result {
     let mut edges = Vec::new();
@@ -136,7 +140,7 @@ pub fn MPI_Dist_graph_create(
     }
     let graph = constructors::distribute_graph(&comm_old, &edges, is_given(&weights))?;
     comm_dist_graph.derive(
-        constructors::with_topology(&comm_old, comm_old.size(), Topology::DistGraph(graph))?,
+        constructors::with_topology(&comm_old, comm_old.size(), Topology::DistGraph(graph), reorder)?,
         &comm_old,
         &info,
     )

@@ -34,12 +34,12 @@ pub fn MPI_Cart_create(
     ndims: Int,
     dims: Array<Int>,
     periods: Array<Flag>,
-    _reorder: Flag,
+    reorder: Flag,
     comm_cart: Out<Comm>,
 ) -> Result {
     let grid = grid(&comm_old, ndims, dims, periods)?;
     comm_cart.derive(
-        constructors::with_topology(&comm_old, grid.size(), Topology::Cartesian(grid))?,
+        constructors::with_topology(&comm_old, grid.size(), Topology::Cartesian(grid), reorder)?,
         &comm_old,
         &Hints::default(),
     )
@@ -52,8 +52,8 @@ pub fn MPI_Cart_map(
     periods: Array<Flag>,
     newrank: Out<Size>,
 ) -> Result {
-    let size = grid(&comm, ndims, dims, periods)?.size();
-    newrank.set_or_undefined(Some(comm.rank()).filter(|&rank| rank < size))
+    let grid = grid(&comm, ndims, dims, periods)?;
+    newrank.set_or_undefined(constructors::rank_in_topology(&comm, grid.size(), &Topology::Cartesian(grid)))
 }
 
 pub fn MPI_Cart_sub(comm: Comm, remain_dims: Array<Flag>, newcomm: Out<Comm>) -> Result {

@@ -144,9 +144,11 @@ impl Comm {
         if matches!(flags, FlagsUse::Watched(lazy) if lazy.is_set_up()) {
             seq.signature = seq.signature.without_flags();
         }
-        let has_cliques = self.spans_cliques() && !self.is_inter();
-        if has_cliques && plan.work().is_some_and(|work| select::goes_by_clique(self, work)) {
-            seq.signature = seq.signature.by_clique();
+        if self.spans_cliques()
+            && !self.is_inter()
+            && let Some(work) = plan.work()
+        {
+            seq.signature = select::signed_across(self, work, seq.signature);
         }
         Team::with_flags(self, seq, flags)
     }

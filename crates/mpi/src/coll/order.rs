@@ -37,6 +37,20 @@ pub(super) fn full_subtree(rank: usize, ranks: usize) -> Range<usize> {
     rank & !(width - 1)..(rank | (width - 1)) + 1
 }
 
+/// The fewest subtrees that those ranks make up, in their order.
+pub(super) fn subtrees(Range { mut start, end }: Range<usize>, ranks: usize) -> Vec<Range<usize>> {
+    let mut all = Vec::new();
+    while start < end {
+        let mut width = 1 << (start | end.next_power_of_two()).trailing_zeros();
+        while ranks.min(start + width) > end {
+            width /= 2;
+        }
+        all.push(start..ranks.min(start + width));
+        start += width;
+    }
+    all
+}
+
 /// Reduces the operands at those places, which are a subtree or stand for equally wide ones.
 ///
 /// Both closures also get the number of partial results that wait meanwhile, so that each such depth can have its own
@@ -80,6 +94,17 @@ mod tests {
 
     fn written(ranks: Range<usize>) -> String {
         fold(ranks, 0, |rank, _| rank.to_string(), |left, right, _| format!("({left} {right})"))
+    }
+
+    #[test]
+    fn any_run_of_ranks_is_a_few_subtrees() {
+        assert_eq!(subtrees(24..48, 96), [24..32, 32..48]);
+        assert_eq!(subtrees(3..7, 7), [3..4, 4..7]);
+        for (start, end) in (0..=21).flat_map(|end| (0..end).map(move |start| (start, end))) {
+            let parts = subtrees(start..end, 21);
+            assert!(parts.iter().cloned().flatten().eq(start..end));
+            assert!(parts.into_iter().all(|part| written(0..21).contains(&written(part))));
+        }
     }
 
     #[test]

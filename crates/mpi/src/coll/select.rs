@@ -10,6 +10,7 @@ use super::op::Reduction;
 use super::team::Team;
 use crate::Comm;
 use crate::comm::Hierarchy;
+use crate::signature::Signature;
 
 /// What a call asks for, whoever its ranks are.
 #[derive(Clone, Copy)]
@@ -51,13 +52,13 @@ impl Work {
         Case { ranks, bytes: self.bytes, facts: facts.with(Fact::Divisible, self.items >= ranks) }
     }
 
-    fn facts_across(self, Hierarchy { cliques, are_cliques_equal, subtrees }: &Hierarchy) -> Facts {
-        let are_subtrees = subtrees.as_ref().is_some_and(|it| it.leaders.len() == cliques.leaders.len());
+    fn facts_across(self, hierarchy: &Hierarchy, is_whole_call: bool) -> Facts {
         Facts::NONE
             .with(Fact::Cliques, true)
-            .with(Fact::Exact, self.is_exact())
-            .with(Fact::Subtrees, self.is_exact() || subtrees.is_some())
-            .with(Fact::EqualCliques, (self.is_exact() || are_subtrees) && *are_cliques_equal)
+            .with(Fact::Consecutive, hierarchy.are_consecutive)
+            .with(Fact::Combinable, hierarchy.are_consecutive || self.is_exact())
+            .with(Fact::Similar, hierarchy.largest <= 2 * hierarchy.smallest)
+            .with(Fact::WholeCall, is_whole_call)
     }
 }
 
@@ -73,7 +74,7 @@ pub(super) struct Choice {
 pub(super) fn choose(team: &Team, work: Work) -> Choice {
     let (comm, tuning) = (team.comm, team.comm.coll_tuning);
     let facts = match team.hierarchy() {
-        Some(hierarchy) => work.facts_across(hierarchy),
+        Some(hierarchy) => work.facts_across(hierarchy, team.is_multi_leader()),
         // Hosts may differ in whether they are oversubscribed.
         None if comm.spans_cliques() => Facts::NONE,
         None => comm.host_facts,
@@ -96,27 +97,35 @@ fn suits_node(comm: &Comm, work: Work, ranks: usize) -> bool {
     comm.coll_tuning.choose(work.operation, case) == Algorithm::Node
 }
 
-/// If the algorithm has phases, the size of our clique.
-fn clique_of_phases(comm: &Comm, work: Work) -> Option<usize> {
-    let hierarchy = comm.hierarchy()?;
-    let case = work.among(comm.size(), work.facts_across(hierarchy));
-    matches!(comm.coll_tuning.choose(work.operation, case), Algorithm::Hierarchical | Algorithm::MultiLeader)
-        .then(|| hierarchy.cliques.own_group().len())
+/// The algorithm of a whole call, if it has phases.
+fn phased(comm: &Comm, work: Work) -> Option<Algorithm> {
+    let case = work.among(comm.size(), work.facts_across(comm.hierarchy()?, true));
+    Some(comm.coll_tuning.choose(work.operation, case))
+        .filter(|it| matches!(it, Algorithm::Hierarchical | Algorithm::MultiLeader))
 }
 
 #[inline(never)]
 fn phases_use_flags(comm: &Comm, work: Work) -> bool {
-    // These make every rank wait for all others anyway. The one node phase of a call with a root is a call of its own.
-    let waits_for_all =
-        matches!(work.operation, Operation::Barrier | Operation::Allreduce | Operation::Allgather);
-    clique_of_phases(comm, work).is_some_and(|ranks| waits_for_all || suits_node(comm, work, ranks))
+    phased(comm, work).zip(comm.hierarchy()).is_some_and(|(_, hierarchy)| match work.operation {
+        Operation::Scan => false,
+        // The one node phase of a call with a root is a call of its own.
+        Operation::Bcast | Operation::Gather | Operation::Scatter | Operation::Reduce => {
+            suits_node(comm, work, hierarchy.cliques.own_group().len())
+        }
+        // These make every rank wait for all others anyway.
+        _ => true,
+    })
 }
 
-/// Whether the call's messages must say that it goes clique by clique, since a rank that gives another type or size
-/// may not, and would then talk to other ranks.
-pub(super) fn goes_by_clique(comm: &Comm, work: Work) -> bool {
-    match work.operation {
-        Operation::Allgather => clique_of_phases(comm, work).is_some(),
+/// Makes a call's messages say how it goes across the cliques. A rank that gives another type or size may go another
+/// way, and would then talk to other ranks.
+#[inline(never)]
+pub(super) fn signed_across(comm: &Comm, work: Work, signature: Signature) -> Signature {
+    let algorithm = phased(comm, work);
+    let goes_by_clique = match work.operation {
+        Operation::Allgather | Operation::Alltoall => algorithm.is_some(),
         _ => work.is_exact() && comm.hierarchy().is_some(),
-    }
+    };
+    let signature = if goes_by_clique { signature.by_clique() } else { signature };
+    if algorithm == Some(Algorithm::MultiLeader) { signature.multi_leader() } else { signature }
 }

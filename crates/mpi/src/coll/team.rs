@@ -45,6 +45,29 @@ impl Partners {
     }
 }
 
+/// Runs two futures side by side.
+pub(super) async fn both<A: Future, B: Future>(first: A, second: B) -> (A::Output, B::Output) {
+    fn advance<F: Future>(future: Pin<&mut F>, end: &mut Option<F::Output>, context: &mut Context) {
+        if end.is_none()
+            && let Poll::Ready(output) = future.poll(context)
+        {
+            *end = Some(output);
+        }
+    }
+    let (mut first, mut second, mut ends) = (pin!(first), pin!(second), (None, None));
+    std::future::poll_fn(|context| {
+        advance(first.as_mut(), &mut ends.0, context);
+        advance(second.as_mut(), &mut ends.1, context);
+        match &mut ends {
+            (first @ Some(_), second @ Some(_)) => {
+                first.take().zip(second.take()).map_or(Poll::Pending, Poll::Ready)
+            }
+            _ => Poll::Pending,
+        }
+    })
+    .await
+}
+
 /// Messages between two members are matched in the order in which they were started.
 pub struct Team<'a> {
     pub(crate) comm: &'a Comm,
@@ -139,6 +162,10 @@ impl<'a> Team<'a> {
         self.signed(self.seq.signature.with_digest(numbers))
     }
 
+    pub(super) fn is_multi_leader(&self) -> bool {
+        self.seq.signature.is_multi_leader()
+    }
+
     /// Runs a long algorithm beside empty messages to and from our partners in the short one.
     pub(super) async fn announced(
         &self,
@@ -146,16 +173,8 @@ impl<'a> Team<'a> {
         algorithm: impl Future<Output = ()>,
     ) {
         let empties = |ranks: Vec<usize>| ranks.into_iter().zip(std::iter::repeat(Buffer::empty()));
-        let (mut announcements, mut algorithm) =
-            (pin!(self.all_at_once(empties(to), empties(from))), pin!(algorithm));
-        let mut are_done = [false; 2];
         // If either were awaited first, it might wait for ever while the other has met the mismatch.
-        std::future::poll_fn(|context| {
-            are_done[0] = are_done[0] || announcements.as_mut().poll(context).is_ready();
-            are_done[1] = are_done[1] || algorithm.as_mut().poll(context).is_ready();
-            if are_done == [true; 2] { Poll::Ready(()) } else { Poll::Pending }
-        })
-        .await
+        both(self.all_at_once(empties(to), empties(from)), algorithm).await;
     }
 
     /// Our own side of an inter-communicator, as an intra-communicator.
@@ -422,10 +441,16 @@ impl<'a> Team<'a> {
 
     /// The message that a rank would send to itself.
     pub(crate) fn copy(&self, data: &Buffer, into: &Buffer) {
+        self.take(self.comm.rank(), data, into)
+    }
+
+    /// Stores what has come from that rank of the communicator together with other data.
+    #[inline]
+    pub(super) fn take(&self, source: usize, data: &Buffer, into: &Buffer) {
         let len = data.len().min(into.len());
         into.copy_from(data, len);
         if data.len() != into.len() {
-            self.refuse_length(self.comm.rank(), data.len(), len, into);
+            self.refuse_length(source, data.len(), len, into);
         }
     }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use crate::comm_core::CommCore;
 
-/// A division of the ranks into groups, each within one clique. Both are in ascending order.
+/// The ranks in a group for each clique. Both are in ascending order.
 pub(crate) struct Tiers {
     /// All ranks, group after group.
     pub ranks: Vec<u32>,
@@ -13,7 +13,7 @@ pub(crate) struct Tiers {
     /// Where each group starts in `ranks`, and then the number of those.
     starts: Vec<usize>,
     /// The number of our own group.
-    own: usize,
+    pub own: usize,
 }
 
 impl Tiers {
@@ -32,7 +32,7 @@ impl Tiers {
         Tiers { own: tiers.group_of(comm.rank()), ..tiers }
     }
 
-    fn group(&self, number: usize) -> &[u32] {
+    pub fn group(&self, number: usize) -> &[u32] {
         &self.ranks[self.starts[number]..self.starts[number + 1]]
     }
 
@@ -48,9 +48,18 @@ impl Tiers {
         candidates.rev().find(has_rank).expect("every rank is in a group")
     }
 
-    /// Where our own group is in `ranks`.
+    /// The number of groups.
+    pub fn count(&self) -> usize {
+        self.leaders.len()
+    }
+
+    /// Where those groups are in `ranks`.
+    pub fn places(&self, groups: Range<usize>) -> Range<usize> {
+        self.starts[groups.start]..self.starts[groups.end]
+    }
+
     pub fn own_places(&self) -> Range<usize> {
-        self.starts[self.own]..self.starts[self.own + 1]
+        self.places(self.own..self.own + 1)
     }
 
     pub fn own_group(&self) -> &[u32] {
@@ -61,10 +70,13 @@ impl Tiers {
 pub(crate) struct Hierarchy {
     /// A group for each clique.
     pub cliques: Tiers,
-    pub are_cliques_equal: bool,
-    /// The widest aligned blocks of ranks that each lie within a clique, unless those are single ranks. They are
-    /// subtrees of the order of reductions.
-    pub subtrees: Option<Tiers>,
+    /// The ranks of the smallest clique, and of the largest.
+    pub smallest: usize,
+    pub largest: usize,
+    /// Whether each clique's ranks follow each other.
+    pub are_consecutive: bool,
+    /// Whether they do, and each clique stands for one operand in the order of reductions.
+    pub are_subtrees: bool,
 }
 
 impl Hierarchy {
@@ -75,10 +87,12 @@ impl Hierarchy {
         if cliques.leaders.len() == 1 || cliques.leaders.len() == comm.size() {
             return None;
         }
-        let are_cliques_equal = cliques.groups().all(|group| group.len() == cliques.own_group().len());
-        let borders = (1..comm.size()).filter(|&rank| clique_of(rank) != clique_of(rank - 1));
-        let width = 1 << borders.fold(0, |bits, border| bits | border).trailing_zeros();
-        let subtrees = (width > 1).then(|| Tiers::new(comm, |rank| rank / width));
-        Some(Hierarchy { cliques, are_cliques_equal, subtrees })
+        let sizes = || cliques.groups().map(<[u32]>::len);
+        let (smallest, largest) = (sizes().min()?, sizes().max()?);
+        let are_consecutive = cliques.ranks.is_sorted();
+        // The order cuts its last subtree off, so that one may be smaller.
+        let are_full = sizes().take(cliques.count() - 1).all(|size| size == largest);
+        let are_subtrees = are_consecutive && largest.is_power_of_two() && are_full;
+        Some(Hierarchy { cliques, smallest, largest, are_consecutive, are_subtrees })
     }
 }

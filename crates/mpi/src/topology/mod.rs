@@ -1,8 +1,9 @@
-//! Virtual topologies. Ranks are never reordered.
+//! Virtual topologies.
 
 mod cartesian;
 mod dims;
 mod graph;
+pub(crate) mod reorder;
 
 pub use cartesian::{Cartesian, Dimension};
 pub use dims::balance_dimensions;

@@ -11,10 +11,15 @@ pub enum Fact {
     Flags,
     /// They are in several cliques, and some of those have several ranks.
     Cliques,
-    /// Besides, the order of the reduction lets some ranks of a clique combine their operands first.
-    Subtrees,
-    /// Besides, it lets each whole clique do so, and all cliques have one size.
-    EqualCliques,
+    /// Besides, the ranks of each clique are consecutive.
+    Consecutive,
+    /// They are, or the operation is exact. So each clique can combine its operands first.
+    Combinable,
+    /// No clique has more than twice the ranks of another.
+    Similar,
+    /// It is a whole call of the program's, and not a step of one. Only that can say in its messages that it has
+    /// several leaders.
+    WholeCall,
     Oversubscribed,
     HeavilyOversubscribed,
     PowerOfTwo,
@@ -23,8 +28,6 @@ pub enum Fact {
     SeparateBuffers,
     /// A predefined operation on a type without holes.
     Predefined,
-    /// The result has the same bits in any order.
-    Exact,
     /// There are at least as many items as ranks.
     Divisible,
 }
@@ -34,15 +37,16 @@ impl fmt::Display for Fact {
         f.write_str(match self {
             Fact::Flags => "collective flags",
             Fact::Cliques => "several cliques",
-            Fact::Subtrees => "subtrees within cliques",
-            Fact::EqualCliques => "equal cliques that can combine first",
+            Fact::Consecutive => "consecutive ranks in each clique",
+            Fact::Combinable => "cliques that can combine first",
+            Fact::Similar => "cliques of similar sizes",
+            Fact::WholeCall => "a call of its own",
             Fact::Oversubscribed => "oversubscription",
             Fact::HeavilyOversubscribed => "heavy oversubscription",
             Fact::PowerOfTwo => "a power of two of ranks",
             Fact::EvenBlocks => "blocks of one size",
             Fact::SeparateBuffers => "separate buffers",
             Fact::Predefined => "predefined operation on a dense type",
-            Fact::Exact => "an exact operation",
             Fact::Divisible => "an item for each rank",
         })
     }

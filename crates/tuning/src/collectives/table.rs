@@ -16,7 +16,7 @@ pub enum Algorithm {
     Node,
     /// Node phases within the cliques, and a network phase among one leader of each.
     Hierarchical,
-    /// The same, but each rank leads for its share of the vector.
+    /// The same in a pipeline, with several ranks of each clique leading for a share of the data each.
     MultiLeader,
     /// A message straight to each rank that needs the data.
     Linear,
@@ -135,8 +135,10 @@ table! { |it|
 
     // A round makes all ranks wait for each other, which a short call with a root should not.
     Bcast bcast {
-        Node needs [Flags] Hierarchical needs [Cliques] Linear needs [] ScatterRing needs [] Binomial needs []
+        Node needs [Flags] Hierarchical needs [Cliques] MultiLeader needs [Cliques, WholeCall]
+        Linear needs [] ScatterRing needs [] Binomial needs []
     }
+    use MultiLeader if [BytesFrom(it.bcast_pipelined)]
     use Hierarchical if []
     use Linear if [With(Oversubscribed), RanksFrom(4), RanksUpTo(it.one_step_ranks), BytesUpTo(it.bcast_linear)]
     use Node if [With(Oversubscribed), RanksFrom(4), RanksUpTo(it.one_step_ranks)]
@@ -146,51 +148,57 @@ table! { |it|
     else Binomial;
 
     Gather gather {
-        Node needs [Flags] Hierarchical needs [Cliques, EvenBlocks] Binomial needs [EvenBlocks] Linear needs []
+        Node needs [Flags] Hierarchical needs [Cliques] Binomial needs [EvenBlocks] Linear needs []
     }
     use Node if [With(EvenBlocks), Without(Oversubscribed), RanksFrom(it.forward_ranks), BytesUpTo(it.gather_short)]
-    use Hierarchical if [RanksFrom(it.forward_ranks), BytesUpTo(it.gather_short)]
+    use Hierarchical if [Without(EvenBlocks)]
+    use Hierarchical if [BytesUpTo(it.gather_short)]
     use Binomial if [RanksFrom(it.forward_ranks), BytesUpTo(it.gather_short)]
     else Linear;
 
     Scatter scatter {
-        Node needs [Flags] Hierarchical needs [Cliques, EvenBlocks] Binomial needs [EvenBlocks] Linear needs []
+        Node needs [Flags] Hierarchical needs [Cliques] Binomial needs [EvenBlocks] Linear needs []
     }
     use Node if [With(EvenBlocks), Without(Oversubscribed), RanksFrom(it.forward_ranks), BytesUpTo(it.gather_short)]
-    use Hierarchical if [RanksFrom(it.forward_ranks), BytesUpTo(it.gather_short)]
+    use Hierarchical if [Without(EvenBlocks)]
+    use Hierarchical if [BytesUpTo(it.gather_short)]
     use Binomial if [RanksFrom(it.forward_ranks), BytesUpTo(it.gather_short)]
     else Linear;
 
     Allgather allgather {
-        Node needs [Flags] Hierarchical needs [Cliques] Linear needs [] Bruck needs [] Ring needs []
+        Node needs [Flags] Hierarchical needs [Cliques] MultiLeader needs [Cliques, WholeCall]
+        Linear needs [] Bruck needs [] Ring needs []
     }
     use Node if [RanksFrom(it.node_ranks)]
     use Node if [With(Oversubscribed)]
-    use Linear if [RanksUpTo(it.allgather_linear_ranks)]
     use Hierarchical if [BytesUpTo(it.allgather_short)]
+    use MultiLeader if []
+    use Linear if [RanksUpTo(it.allgather_linear_ranks)]
     use Bruck if [BytesUpTo(it.allgather_short)]
     // On a shared core, each step of a ring would wait for a turn.
     use Linear if [With(Oversubscribed)]
     else Ring;
 
     Alltoall alltoall {
-        Node needs [Flags] Bruck needs [EvenBlocks] Linear needs [SeparateBuffers] Pairwise needs []
+        Node needs [Flags] Hierarchical needs [Cliques] Bruck needs [EvenBlocks]
+        Linear needs [SeparateBuffers] Pairwise needs []
     }
     use Node if [RanksFrom(it.node_ranks)]
     use Node if [With(Oversubscribed)]
+    use Hierarchical if [BytesUpTo(it.alltoall_by_clique)]
     use Bruck if [RanksFrom(it.forward_ranks), BytesUpTo(it.alltoall_short)]
     use Linear if []
     else Pairwise;
 
     // Between two ranks, dividing the vector moves as many bytes to the root, and only adds a step.
-    Reduce reduce { Node needs [Flags] Hierarchical needs [Cliques, Exact] Halving needs [] Binomial needs [] }
+    Reduce reduce { Node needs [Flags] Hierarchical needs [Combinable] Halving needs [] Binomial needs [] }
     use Node if [With(Predefined), RanksFrom(3), With(Divisible), BytesFrom(it.reduction_long)]
     use Hierarchical if []
     use Halving if [RanksFrom(3), With(Divisible), BytesFrom(it.reduction_long)]
     else Binomial;
 
     Allreduce allreduce {
-        Node needs [Flags] Hierarchical needs [Subtrees] MultiLeader needs [EqualCliques, Predefined]
+        Node needs [Flags] Hierarchical needs [Combinable] MultiLeader needs [Combinable, Similar, WholeCall]
         Halving needs [] Doubling needs [PowerOfTwo] Binomial needs []
     }
     use Node if [With(Predefined), BytesUpTo(it.tiny_allreduce)]
@@ -200,17 +208,23 @@ table! { |it|
     use Node if [RanksFrom(it.node_ranks), RanksUpTo(it.fold_ranks), BytesUpTo(it.fold_bytes)]
     use Node if [With(Oversubscribed), RanksUpTo(it.one_step_ranks), BytesUpTo(it.fold_bytes)]
     use MultiLeader if [With(Divisible), BytesFrom(it.reduction_long)]
-    use Halving if [With(Divisible), BytesFrom(it.reduction_long)]
     use Hierarchical if []
+    use Halving if [With(Divisible), BytesFrom(it.reduction_long)]
     use Doubling if [Without(Cliques), Without(HeavilyOversubscribed)]
     else Binomial;
 
-    ReduceScatter reduce_scatter { Node needs [Flags, Predefined] Pairwise needs [PowerOfTwo] Halving needs [] }
+    ReduceScatter reduce_scatter {
+        Node needs [Flags, Predefined] Hierarchical needs [Combinable] MultiLeader needs [Consecutive, Similar, WholeCall]
+        Pairwise needs [PowerOfTwo] Halving needs []
+    }
     use Node if []
+    use MultiLeader if [BytesPerRankFrom(it.reduce_scatter_long)]
+    use Hierarchical if []
     use Pairwise if [BytesPerRankFrom(it.reduction_long)]
     else Halving;
 
-    Scan scan { Node needs [Flags] Doubling needs [] }
+    Scan scan { Node needs [Flags] Hierarchical needs [Consecutive] Doubling needs [] }
+    use Hierarchical if []
     use Node if [RanksFrom(it.node_ranks), RanksUpTo(it.fold_ranks), BytesUpTo(it.fold_bytes)]
     use Node if [With(Oversubscribed), RanksUpTo(it.one_step_ranks), BytesUpTo(it.fold_bytes)]
     else Doubling;

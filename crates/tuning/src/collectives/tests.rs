@@ -37,7 +37,7 @@ fn a_forced_algorithm_is_chosen_exactly_where_its_preconditions_hold() {
 #[test]
 fn an_algorithm_of_another_operation_is_refused() {
     let error = tuned("", 2, "coll.scan=ring").unwrap_err().to_string();
-    assert!(error.ends_with("which is not node, doubling, or auto"), "{error}");
+    assert!(error.ends_with("which is not node, hierarchical, doubling, or auto"), "{error}");
 }
 
 #[test]
@@ -69,7 +69,7 @@ fn the_printed_table_shows_the_settings() {
     for line in [
         "1. halving",
         "4. halving with ranks >= 3, an item for each rank, size >= 1 MiB",
-        "hierarchical needs several cliques, an exact operation",
+        "hierarchical needs cliques that can combine first",
     ] {
         assert!(reduce.lines().any(|it| it.trim() == line), "{line} is not in {reduce}");
     }

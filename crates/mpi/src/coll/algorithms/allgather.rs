@@ -9,6 +9,7 @@ use crate::coll::node::{Node, Outcome};
 use crate::coll::order::doublings;
 use crate::coll::select::{self, Algorithm, Choice, Operation, Work};
 use crate::coll::stage::{Stage, Usage};
+use crate::coll::team::both;
 use crate::coll::{Blocks, Call, Collective, Root, Team, boxed};
 use crate::scratch::Scratch;
 
@@ -56,13 +57,21 @@ async fn allgather(team: &Team<'_>, own: Option<&Buffer>, all: &Blocks) {
     }
     match select::choose(team, work(all)) {
         Choice { algorithm: Algorithm::Hierarchical, .. } => boxed(|| hierarchical(team, all)).await,
+        Choice { algorithm: Algorithm::MultiLeader, .. } => boxed(|| multi_leader(team, all)).await,
         choice => flat(team, all, choice).await,
     }
 }
 
 /// For a team that is not hierarchical. Our own block must be in place.
-pub(super) async fn in_place(team: &Team<'_>, all: &Blocks) {
+async fn in_place(team: &Team<'_>, all: &Blocks) {
     flat(team, all, select::choose(team, work(all))).await
+}
+
+/// A node phase. Our own block must be in place.
+pub(super) async fn in_clique(group: &Team<'_>, all: &Blocks) {
+    if !phases::on_node(group, |node| node.gather(None, Some(all))).await {
+        in_place(group, all).await;
+    }
 }
 
 /// Each of these begins with a message to the next rank, so one that has chosen another finds out.
@@ -109,6 +118,36 @@ async fn hierarchical(team: &Team<'_>, all: &Blocks) {
     for (place, &rank) in tiers.ranks.iter().enumerate().filter(|&(_, &rank)| rank as usize != team.rank()) {
         team.copy(&blocks.get(place), &all.get(rank as usize));
     }
+}
+
+/// Each clique's blocks go round a ring of the cliques, where they stay in place. A clique deals the blocks of another
+/// to its members, who pass them on, and meanwhile share the last ones with each other. Our own must be in place.
+async fn multi_leader(team: &Team<'_>, all: &Blocks) {
+    // It begins with a message to the next member and the next clique, which shows any other choice.
+    let team = &with_lengths(team, all);
+    let leaders = Leaders::of_cliques(team, 0);
+    let (group, tiers) = (&leaders.teams(team).0, leaders.tiers);
+    let back =
+        |steps: usize| tiers.group((tiers.own + tiers.count() - steps % tiers.count()) % tiers.count());
+    // The blocks of that clique that are ours to handle, and who handles each in the other.
+    let dealt = |owners: &'_ [u32], other: &'_ [u32]| {
+        let ours = owners.iter().enumerate().skip(group.rank()).step_by(group.size());
+        Vec::from_iter(
+            ours.map(|(place, &rank)| (other[place % other.len()] as usize, all.get(rank as usize))),
+        )
+    };
+    let share = |step: usize| async move {
+        for owners in back(step).chunks(group.size()) {
+            let block =
+                |member| owners.get(member).map_or_else(Buffer::empty, |&rank| all.get(rank as usize));
+            in_clique(group, &Blocks::Uneven((0..group.size()).map(block).collect())).await;
+        }
+    };
+    for step in 1..tiers.count() {
+        let (sends, receives) = (dealt(back(step - 1), back(tiers.count() - 1)), dealt(back(step), back(1)));
+        both(team.all_at_once(sends.into_iter(), receives.into_iter()), share(step - 1)).await;
+    }
+    share(tiers.count() - 1).await
 }
 
 async fn across(team: &Team<'_>, own: &Buffer, all: &Blocks) {

@@ -1,7 +1,8 @@
 //! Allreduce.
 
+use super::columns::{self, Columns, piece};
+use super::partials::{Across, Partials};
 use super::phases::{self, Leaders};
-use super::reduce_scatter::ReduceScatter;
 use super::{allgather, bcast, halving, reduce};
 use crate::coll::node::{Node, Outcome, Shares};
 use crate::coll::order::{Fork, forks};
@@ -36,11 +37,6 @@ impl Collective for Allreduce {
         match self.choose(team) {
             Choice { algorithm: Algorithm::Hierarchical, .. } => boxed(|| self.hierarchical(team)).await,
             Choice { algorithm: Algorithm::MultiLeader, .. } => boxed(|| self.multi_leader(team)).await,
-            // Halving has the pairs of all short algorithms that keep the order, but not of one that goes by cliques.
-            choice @ Choice { shorter: Some(Algorithm::Hierarchical), .. } if self.reduction.is_exact() => {
-                let (team, partners) = (&team.long(), Leaders::of_cliques(team, 0).upwards(team));
-                boxed(|| team.announced(partners, self.flat(team, choice))).await
-            }
             choice => self.flat(team, choice).await,
         }
     }
@@ -97,48 +93,66 @@ impl Allreduce {
         output.assign(ours);
     }
 
-    /// The groups are whole cliques if any order gives the same bits, and else equal subtrees of the one order.
-    async fn hierarchical(&self, team: &Team<'_>) {
-        let subtrees =
-            team.hierarchy().and_then(|it| it.subtrees.as_ref()).filter(|_| !self.reduction.is_exact());
-        let leaders = subtrees.map_or_else(|| Leaders::of_cliques(team, 0), |tiers| Leaders::new(tiers, 0));
+    pub(super) async fn hierarchical(&self, team: &Team<'_>) {
+        let (leaders, across) = (Leaders::of_cliques(team, 0), Across::new(team, &self.reduction));
         let (group, network) = leaders.teams(team);
-        let output = network.is_some().then_some(&self.output);
-        if !phases::on_node(&group, |node| reduce::on_node(node, &group, &self.reduction, 0, output)).await {
-            reduce::binomial(&group, &self.reduction, 0, Some(&self.output)).await;
-        }
+        let partials =
+            (network.is_some() && !across.is_regular).then(|| across.own_room(self.output.count()));
+        let landing = partials.as_ref().map_or(&self.output, |it| &it.items);
+        reduce::in_clique(&group, &across, 0, network.is_some().then_some(landing)).await;
         if let Some(network) = network {
-            let partial = self.in_place(self.output.clone());
-            partial.flat(&network, partial.choose(&network)).await;
+            self.among_leaders(&network, &across, partials, self.output.clone()).await;
         }
         phases::release(&group, &self.output.buffer(), 0).await;
     }
 
-    /// Each rank reduces its share of the vector within its clique, and then with one rank of every other clique.
+    /// The network phase for those items of the output. Without `partials`, they hold our clique's only one.
+    async fn among_leaders(
+        &self,
+        network: &Team<'_>,
+        across: &Across<'_>,
+        partials: Option<Partials>,
+        items: Items,
+    ) {
+        let plan = self.in_place(items);
+        let choice = plan.choose(network);
+        match partials {
+            None => plan.flat(network, choice).await,
+            Some(ours) if choice.algorithm == Algorithm::Halving => {
+                across.allreduce(&network.long(), ours, &plan.output, true).await
+            }
+            Some(ours) => across.allreduce(network, ours, &plan.output, false).await,
+        }
+    }
+
+    /// Each leader reduces its column within its clique, and then with one rank of every other clique.
     async fn multi_leader(&self, team: &Team<'_>) {
         // Its first steps have the pairs of the hierarchical algorithm, in the cliques and among their first ranks.
-        let team = &team.with_digest([self.output.count()].into_iter());
-        let leaders = Leaders::of_cliques(team, 0);
-        let (group, _) = leaders.teams(team);
-        let starts = Vec::from_iter((0..=group.size()).map(|rank| rank * self.output.count() / group.size()));
-        let shares =
-            Blocks::Uneven(starts.windows(2).map(|ends| self.output.part(ends[0]..ends[1])).collect());
-        let share = self.output.slice(starts[group.rank()]..starts[group.rank() + 1]);
-        let local = ReduceScatter {
-            reduction: self.reduction.clone(),
-            output: share.clone(),
-            starts,
-            is_even: false,
+        let (count, team) = (self.output.count(), &team.with_digest([self.output.count()].into_iter()));
+        let (leaders, columns) = (Leaders::of_cliques(team, 0), &Columns::new(team, count));
+        let (across, group) = (&Across::new(team, &self.reduction), &leaders.teams(team).0);
+        let network = &columns.network(team);
+        let segments =
+            (self.reduction.bytes() / columns.count).div_ceil(team.comm.coll_tuning.segment).max(1);
+        let starts = |segment| columns.starts(piece(0..count, segment, segments));
+        let own = |starts: &[usize]| self.output.slice(starts[group.rank()]..starts[group.rank() + 1]);
+        let before = |segment| async move {
+            let starts = starts(segment);
+            let (items, partials) =
+                (own(&starts), (!across.is_regular).then(|| across.own_room(own(&starts).count())));
+            columns::reduce(group, across, &starts, partials.as_ref().map_or(&items, |it| &it.items)).await;
+            (items, partials)
         };
-        if !phases::on_node(&group, |node| local.run_on_node(node)).await {
-            local.run(&group).await;
-        }
-        let counterparts = Vec::from_iter(leaders.tiers.groups().map(|ranks| ranks[group.rank()]));
-        let (network, partial) = (team.among(&counterparts).expect("we are one"), self.in_place(share));
-        partial.flat(&network, partial.choose(&network)).await;
-        if !phases::on_node(&group, |node| node.gather(None, Some(&shares))).await {
-            allgather::in_place(&group, &shares).await;
-        }
+        let between = |_, (items, partials)| async move {
+            if let Some((_, network)) = network {
+                self.among_leaders(network, across, partials, items).await;
+            }
+        };
+        let after = |segment, ()| async move {
+            let shares = starts(segment).windows(2).map(|ends| self.output.part(ends[0]..ends[1])).collect();
+            allgather::in_clique(group, &Blocks::Uneven(shares)).await
+        };
+        columns::pipeline(segments, before, between, after).await
     }
 
     async fn across(&self, team: &Team<'_>) {

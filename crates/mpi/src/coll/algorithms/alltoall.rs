@@ -1,9 +1,11 @@
 //! Alltoall.
 
-use std::iter::{empty, once};
+use std::iter::{empty, once, repeat_n};
 
 use rankwire_tuning::Fact;
 
+use super::capsules::Capsules;
+use super::phases::{self, Leaders};
 use crate::coll::blocks::Row;
 use crate::coll::node::{Node, Outcome};
 use crate::coll::order::doublings;
@@ -42,6 +44,10 @@ impl Collective for Alltoall {
         let long = shorter.map(|_| team.long());
         let (team, rank, size) = (long.as_ref().unwrap_or(team), team.rank(), team.size());
         match (algorithm, send) {
+            (Algorithm::Hierarchical, _) if matches!(receive, Blocks::Even(..)) => {
+                boxed(|| hierarchical(team, send.as_ref().unwrap_or(receive), receive)).await
+            }
+            (Algorithm::Hierarchical, _) => boxed(|| self.in_capsules(team)).await,
             (Algorithm::Bruck, _) => boxed(|| bruck(team, send.as_ref().unwrap_or(receive), receive)).await,
             // Like Bruck's, it begins with a message to the next rank.
             (Algorithm::Linear, Some(send)) => match self.short_rows(team) {
@@ -50,7 +56,8 @@ impl Collective for Alltoall {
             },
             _ => {
                 let ring = |_| Partners { to: vec![(rank + 1) % size], from: vec![(rank + size - 1) % size] };
-                boxed(|| team.announced(shorter.map(ring).unwrap_or_default(), self.pairwise(team))).await
+                boxed(|| team.announced(shorter.map(ring).unwrap_or_default(), self.pairwise(team, |_| true)))
+                    .await
             }
         }
     }
@@ -81,10 +88,31 @@ impl Alltoall {
         }
     }
 
-    async fn pairwise(&self, team: &Team<'_>) {
+    async fn in_capsules(&self, team: &Team<'_>) {
+        let (rank, size, send) = (team.rank(), team.size(), self.send.as_ref().unwrap_or(&self.receive));
+        let capsules = Capsules::new(team, size);
+        let other = |blocks: &Blocks, peer: usize| (peer != rank).then(|| (peer, blocks.get(peer)));
+        (0..size).filter_map(|to| other(send, to)).for_each(|(to, block)| capsules.fill(to, &block));
+        let blocks = capsules.blocks();
+        hierarchical(team, &blocks, &blocks).await;
+        let is_long = |to: usize| capsules.is_too_long(send.len_of(to));
+        let are_due = capsules.open((0..size).map(|from| other(&self.receive, from)));
+        if self.send.is_none() {
+            return self.pairwise(team, |peer| is_long(peer) || are_due[peer]).await;
+        }
+        self.copy_own(team);
+        let (to, from) = (|step| (rank + step) % size, |step| (rank + size - step) % size);
+        let sends = |step| other(send, to(step)).filter(|&(to, _)| is_long(to));
+        team.in_steps(size, sends, |step| other(&self.receive, from(step)).filter(|&(from, _)| are_due[from]))
+            .await
+    }
+
+    /// With those ranks that `is_partner` admits. They must admit us too.
+    async fn pairwise(&self, team: &Team<'_>, is_partner: impl Fn(usize) -> bool) {
         let (rank, size) = (team.rank(), team.size());
         self.copy_own(team);
-        for partner in (0..size).map(|round| (round + size - rank) % size).filter(|&partner| partner != rank)
+        for partner in
+            (0..size).map(|round| (round + size - rank) % size).filter(|&it| it != rank && is_partner(it))
         {
             let block = self.receive.get(partner);
             if let Some(send) = &self.send {
@@ -159,6 +187,73 @@ pub(super) async fn linear(team: &Team<'_>, send: &Blocks, receive: &Blocks, cho
         chore();
         transfers.await
     }
+}
+
+/// One message between each two cliques. A clique deals the cliques to its members, and each gathers the blocks for
+/// those that it *serves*, swaps them for theirs, and hands those out. `send` may be `receive`.
+async fn hierarchical(team: &Team<'_>, send: &Blocks, receive: &Blocks) {
+    let (leaders, len) = (Leaders::of_cliques(team, 0), receive.len_of(0));
+    let (group, tiers) = (&leaders.teams(team).0, leaders.tiers);
+    let (me, members) = (group.rank(), group.size());
+    let served_by =
+        |member: usize| (member..tiers.count()).step_by(members).map(|clique| tiers.group(clique));
+    let width = |member| served_by(member).map(<[u32]>::len).sum::<usize>();
+    let in_order = || (0..members).flat_map(served_by).flatten().map(|&rank| rank as usize).enumerate();
+    let block = |bytes: &Scratch<u8>, place: usize| bytes.part(place * len..(place + 1) * len);
+
+    // A row has one member's blocks for all ranks that we serve, or theirs for that member.
+    let (own, row) = (Scratch::zeroed(team.size() * len), width(me) * len);
+    let by_server = Blocks::cut(&own, (0..members).map(|member| width(member) * len));
+    let cut_into_rows = |bytes: &Scratch<u8>| Blocks::cut(bytes, repeat_n(row, members));
+    let serves = |member: usize| member < tiers.count();
+    in_order().for_each(|(place, rank)| team.copy(&send.get(rank), &block(&own, place)));
+    let rows = Scratch::zeroed(members * row);
+    in_clique(group, &by_server, &cut_into_rows(&rows), |_, to| serves(to)).await;
+
+    // A message has the blocks for one rank together.
+    let (rows, mut leaving) = (rows.into_vec(), Vec::with_capacity(members * row));
+    for (rank, member) in (0..width(me)).flat_map(|rank| (0..members).map(move |member| (rank, member))) {
+        leaving.extend_from_slice(&rows[member * row + rank * len..][..len]);
+    }
+    let (leaving, arriving) = (Scratch::from(leaving), Scratch::from(rows));
+    let [outgoing, incoming] = [&leaving, &arriving]
+        .map(|it| Blocks::cut(it, served_by(me).map(|ranks| ranks.len() * members * len)));
+    let partners = || served_by(me).map(|ranks| ranks[tiers.own % ranks.len()] as usize).enumerate();
+    let others = || partners().filter(|&(_, partner)| partner != team.rank());
+    let transfers = team.all_at_once(
+        others().map(|(place, partner)| (partner, outgoing.get(place))),
+        others().map(|(place, partner)| (partner, incoming.get(place))),
+    );
+    if let Some((place, _)) = partners().find(|&(_, partner)| partner == team.rank()) {
+        team.copy(&outgoing.get(place), &incoming.get(place));
+    }
+    transfers.await;
+
+    let (arrived, mut rows) = (arriving.into_vec(), leaving.into_vec());
+    rows.clear();
+    for member in 0..members {
+        let mut rest = &arrived[..];
+        for part in served_by(me).map(|ranks| ranks.len() * len) {
+            rows.extend_from_slice(&rest[member * part..][..part]);
+            rest = &rest[members * part..];
+        }
+    }
+    let rows = Scratch::from(rows);
+    in_clique(group, &cut_into_rows(&rows), &by_server, |from, _| serves(from)).await;
+    in_order().for_each(|(place, rank)| team.take(rank, &block(&own, place), &receive.get(rank)));
+}
+
+/// A node phase, in which only the members that `talk` to each other have any data.
+async fn in_clique(group: &Team<'_>, send: &Blocks, receive: &Blocks, talks: impl Fn(usize, usize) -> bool) {
+    if phases::on_node(group, |node| node.alltoall(Some(send), receive)).await {
+        return;
+    }
+    let (me, members) = (group.rank(), group.size());
+    group.copy(&send.get(me), &receive.get(me));
+    let (to, from) = (|step| (me + 1 + step) % members, |step| (me + members - 1 - step) % members);
+    let sends = |step| talks(me, to(step)).then(|| (to(step), send.get(to(step))));
+    let receives = |step| talks(from(step), me).then(|| (from(step), receive.get(from(step))));
+    group.in_steps(members - 1, sends, receives).await
 }
 
 /// A block that has `distance` ranks to travel makes one hop for each bit of that number.

@@ -1,8 +1,12 @@
 //! Broadcast.
 
+use std::iter::empty;
+use std::ops::Range;
+
 use rankwire_datatype::Buffer;
 
 use super::binomial::{self, Tree};
+use super::columns::{self, Columns, piece};
 use super::phases::{self, Leaders};
 use super::ring;
 use crate::coll::node::{Node, Outcome, Stop};
@@ -58,6 +62,10 @@ fn work(buffer: &Buffer) -> Work {
 pub(crate) async fn bcast(team: &Team<'_>, buffer: &Buffer, root: usize) {
     match select::choose(team, work(buffer)) {
         Choice { algorithm: Algorithm::Hierarchical, .. } => boxed(|| hierarchical(team, buffer, root)).await,
+        Choice { algorithm: Algorithm::MultiLeader, .. } => {
+            let partners = Leaders::of_cliques(team, root).upwards(team).reversed();
+            boxed(|| team.announced(partners, multi_leader(team, buffer, root))).await
+        }
         choice => flat(team, buffer, root, choice).await,
     }
 }
@@ -70,6 +78,74 @@ async fn hierarchical(team: &Team<'_>, buffer: &Buffer, root: usize) {
         flat(&network, buffer, leaders.root, select::choose(&network, work(buffer))).await;
     }
     phases::release(&group, buffer, leaders.ours).await;
+}
+
+/// The root's clique gets each segment first. Its leaders send their columns of it, and the others' release those.
+async fn multi_leader(team: &Team<'_>, buffer: &Buffer, root: usize) {
+    let (leaders, tuning) = (&Leaders::of_cliques(team, root), team.comm.coll_tuning);
+    let (columns, segments) = (&Columns::new(team, tuning.bcast_leaders), tuning.bcast_segments);
+    let (group, network, is_first) =
+        (&leaders.teams(team).0, &columns.network(team), leaders.tiers.own == leaders.root);
+    let bytes = &Bytes::new(buffer, team.rank() == root);
+    let segment = |number| piece(0..buffer.len(), number, segments);
+    let part = |number, column| bytes.part(piece(segment(number), column, columns.count));
+    let before = |number| async move {
+        if is_first {
+            phases::release(group, &bytes.part(segment(number)), leaders.ours).await;
+        }
+    };
+    let between = |number: usize, ()| async move {
+        let Some((column, network)) = network else { return };
+        let data = part(number, *column);
+        if network.size() > tuning.chain_cliques {
+            return flat(network, &data, leaders.root, select::choose(network, work(&data))).await;
+        }
+        let [next, previous] = [1, network.size() - 1].map(|step| (network.rank() + step) % network.size());
+        // A segment goes on while the next arrives. The root's clique and the last segment have no next to wait for.
+        let passed = if is_first { number..number + 1 } else { number.saturating_sub(1)..number };
+        let onward = |numbers: Range<usize>| {
+            numbers.filter(|_| next != leaders.root).map(|it| (next, part(it, *column)))
+        };
+        network.all_at_once(onward(passed), (!is_first).then_some((previous, data)).into_iter()).await;
+        if !is_first && number + 1 == segments {
+            network.all_at_once(onward(number..segments), empty()).await;
+        }
+    };
+    let after = |number, ()| async move {
+        for column in (0..columns.count).filter(|_| !is_first) {
+            phases::release(group, &part(number, column), columns.leader(column, group.size())).await;
+        }
+    };
+    columns::pipeline(segments, before, between, after).await;
+    bytes.store();
+}
+
+/// A broadcast's data where it can be cut anywhere, as ranks may describe it with different types.
+struct Bytes<'a> {
+    buffer: &'a Buffer,
+    packed: Option<Scratch<u8>>,
+    is_root: bool,
+}
+
+impl Bytes<'_> {
+    fn new(buffer: &Buffer, is_root: bool) -> Bytes<'_> {
+        let packed = (!buffer.is_contiguous()).then(|| Scratch::zeroed(buffer.len()));
+        packed.iter().filter(|_| is_root).for_each(|it| it.buffer().copy_from(buffer, buffer.len()));
+        Bytes { buffer, packed, is_root }
+    }
+
+    fn part(&self, bytes: Range<usize>) -> Buffer {
+        match &self.packed {
+            Some(packed) => packed.part(bytes),
+            None => self.buffer.contiguous_part(bytes).expect("it is contiguous"),
+        }
+    }
+
+    fn store(&self) {
+        if let Some(packed) = self.packed.as_ref().filter(|_| !self.is_root) {
+            self.buffer.copy_from(&packed.buffer(), self.buffer.len());
+        }
+    }
 }
 
 async fn flat(team: &Team<'_>, buffer: &Buffer, root: usize, choice: Choice) {
@@ -121,21 +197,14 @@ pub(crate) async fn swap_and_spread(team: &Team<'_>, ours: &Buffer, theirs: &Buf
 
 async fn scatter_and_ring(team: &Team<'_>, buffer: &Buffer, root: usize) {
     let (rank, size, len) = (team.rank(), team.size(), buffer.len());
-    // Shares are cut by bytes, as ranks may describe the data with different types.
-    let packed = (!buffer.is_contiguous()).then(|| Scratch::new(len));
-    let whole = packed.as_ref().map_or_else(|| buffer.clone(), Scratch::buffer);
+    let bytes = Bytes::new(buffer, rank == root);
     let cut = |rank: usize| len.min(rank * len.div_ceil(size));
-    let share = |rank: usize| whole.contiguous_part(cut(rank)..cut(rank + 1)).expect("scratch is contiguous");
+    let share = |rank: usize| bytes.part(cut(rank)..cut(rank + 1));
     if rank == root {
-        if packed.is_some() {
-            whole.copy_from(buffer, len);
-        }
         team.in_steps(size, |to| (to != root).then(|| (to, share(to))), |_| None).await;
     } else {
         team.receive(root, share(rank)).await;
     }
     ring::allgather(team, &Blocks::Uneven((0..size).map(share).collect()), Some(root)).await;
-    if packed.is_some() && rank != root {
-        buffer.copy_from(&whole, len);
-    }
+    bytes.store();
 }

@@ -1,11 +1,12 @@
 //! Gather and scatter.
 
-use std::iter::{empty, repeat_n};
+use std::iter::{empty, once, repeat_n};
 
 use rankwire_datatype::Buffer;
 use rankwire_tuning::Fact;
 
 use super::binomial::Tree;
+use super::capsules::Capsules;
 use super::phases::{self, Leaders};
 use crate::coll::node::{Node, Outcome, Stop};
 use crate::coll::select::{self, Algorithm, Choice, Operation, Work};
@@ -36,7 +37,8 @@ impl Rooted {
 
     #[inline(always)]
     fn work(&self, operation: Operation) -> Work {
-        Work::new(operation, self.block_len()).with(Fact::EvenBlocks, self.is_even)
+        Work::new(operation, if self.is_even { self.block_len() } else { 0 })
+            .with(Fact::EvenBlocks, self.is_even)
     }
 
     /// The algorithm and the root, unless the algorithm is linear for every size.
@@ -130,6 +132,49 @@ impl Rooted {
         }
     }
 
+    /// The capsules for a `v` call, one of our own and at the root one for each rank, and the ends of the call on them.
+    fn capsules<'a>(&self, team: &'a Team) -> (Capsules<'a>, Capsules<'a>, Rooted) {
+        let (own, all) =
+            (Capsules::new(team, 1), Capsules::new(team, self.all.as_ref().map_or(0, |_| team.size())));
+        let ends = Rooted {
+            root: self.root,
+            own: Some(own.get(0)),
+            all: self.all.as_ref().map(|_| all.blocks()),
+            is_even: true,
+        };
+        (own, all, ends)
+    }
+
+    async fn gather_in_capsules(&self, team: &Team<'_>, root: usize) {
+        let (own, all, ends) = self.capsules(team);
+        let leaving = self.own.as_ref().filter(|_| self.all.is_none());
+        leaving.inspect(|block| own.fill(0, block));
+        ends.gather_hierarchical(team, root).await;
+        let Some(blocks) = &self.all else {
+            let long = leaving.filter(|block| own.is_too_long(block.len()));
+            return team.all_at_once(long.map(|block| (root, block.clone())).into_iter(), empty()).await;
+        };
+        let are_due = all.open((0..team.size()).map(|rank| self.others(team, rank)));
+        self.own.as_ref().inspect(|own| team.copy(own, &blocks.get(root)));
+        team.in_steps(team.size(), |_| None, |rank| self.others(team, rank).filter(|_| are_due[rank])).await
+    }
+
+    async fn scatter_in_capsules(&self, team: &Team<'_>, root: usize) {
+        let (own, all, ends) = self.capsules(team);
+        (0..team.size())
+            .filter_map(|rank| self.others(team, rank))
+            .for_each(|(rank, block)| all.fill(rank, &block));
+        ends.scatter_hierarchical(team, root).await;
+        let Some(blocks) = &self.all else {
+            let arrival = self.own.clone().map(|block| (root, block));
+            let is_due = own.open(once(arrival.clone()))[0];
+            return team.all_at_once(empty(), arrival.filter(|_| is_due).into_iter()).await;
+        };
+        self.own.as_ref().inspect(|own| team.copy(&blocks.get(root), own));
+        let long = |rank| self.others(team, rank).filter(|(_, block)| all.is_too_long(block.len()));
+        team.in_steps(team.size(), long, |_| None).await
+    }
+
     async fn scatter_hierarchical(&self, team: &Team<'_>, root: usize) {
         let leaders = Leaders::of_cliques(team, root);
         let (group, network) = leaders.teams(team);
@@ -203,6 +248,7 @@ fn upwards(team: &Team, algorithm: Option<Algorithm>, root: usize) -> Partners {
 impl Gather {
     async fn forward(&self, team: &Team<'_>, Choice { algorithm, shorter }: Choice, root: usize) {
         match algorithm {
+            Algorithm::Hierarchical if !self.0.is_even => self.0.gather_in_capsules(team, root).await,
             Algorithm::Hierarchical => self.0.gather_hierarchical(team, root).await,
             Algorithm::Binomial => self.0.gather_binomial(team, root).await,
             _ => {
@@ -246,6 +292,7 @@ impl Collective for Gather {
 impl Scatter {
     async fn forward(&self, team: &Team<'_>, Choice { algorithm, shorter }: Choice, root: usize) {
         match algorithm {
+            Algorithm::Hierarchical if !self.0.is_even => self.0.scatter_in_capsules(team, root).await,
             Algorithm::Hierarchical => self.0.scatter_hierarchical(team, root).await,
             Algorithm::Binomial => self.0.scatter_binomial(team, root).await,
             _ => {

@@ -47,7 +47,7 @@ impl BinaryBlock {
 }
 
 /// The items that a member ends up with in a block of that size.
-fn share(member: usize, block_size: usize, count: usize) -> Range<usize> {
+pub(super) fn share(member: usize, block_size: usize, count: usize) -> Range<usize> {
     doublings(block_size).fold(0..count, |range, bit| {
         let middle = range.start + range.len() / 2;
         if member & bit == 0 { range.start..middle } else { middle..range.end }
@@ -109,18 +109,19 @@ pub(super) async fn gather(team: &Team<'_>, work: &Items, root: usize) {
     }
 }
 
-/// After [`reduce`], gives each rank the items that it `wants`, in `output`.
+/// After [`reduce`] among those `reducers`, gives each rank the items that it `wants`, in `output`.
 pub(super) async fn scatter(
     team: &Team<'_>,
+    reducers: Range<usize>,
     work: &Items,
     wants: impl Fn(usize) -> Range<usize>,
     output: &Items,
 ) {
-    let (rank, holders) = (team.rank(), BinaryBlock::of(0, team.size()).size);
+    let (rank, holders) = (team.rank(), BinaryBlock::of(0, reducers.len()).size);
     let overlap = |holder: usize, taker: usize| {
-        let (held, wanted) = (share(holder, holders, work.count()), wants(taker));
-        Some(held.start.max(wanted.start)..held.end.min(wanted.end))
-            .filter(|items| holder < holders && !items.is_empty())
+        let member = holder.checked_sub(reducers.start).filter(|&member| member < holders)?;
+        let (held, wanted) = (share(member, holders, work.count()), wants(taker));
+        Some(held.start.max(wanted.start)..held.end.min(wanted.end)).filter(|items| !items.is_empty())
     };
     let start = wants(rank).start;
     let landing = |holder: usize| {

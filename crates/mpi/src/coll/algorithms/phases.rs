@@ -23,18 +23,14 @@ pub(super) struct Leaders<'a> {
 }
 
 impl<'a> Leaders<'a> {
-    pub fn new(tiers: &'a Tiers, root: usize) -> Leaders<'a> {
+    pub fn of_cliques(team: &Team<'a>, root: usize) -> Leaders<'a> {
+        let tiers = &team.hierarchy().expect("it is the algorithm's precondition").cliques;
         let (group, mut ranks) = (tiers.group_of(root), Cow::from(&tiers.leaders));
         if ranks[group] as usize != root {
             ranks.to_mut()[group] = root as u32;
         }
         let ours = tiers.own_group().binary_search(&(root as u32)).unwrap_or(0);
         Leaders { tiers, ranks, root: group, ours }
-    }
-
-    /// With a group for each clique.
-    pub fn of_cliques(team: &Team<'a>, root: usize) -> Leaders<'a> {
-        Leaders::new(&team.hierarchy().expect("it is the algorithm's precondition").cliques, root)
     }
 
     /// The team of our own group, and that of the leaders if we are one.
@@ -63,8 +59,7 @@ pub(super) async fn on_node<'a, F: Future<Output = Outcome>>(
     unless_declined(phase(node).await).map(|result| result.unwrap_or_else(|error| team.fail(error))).is_some()
 }
 
-/// The last phase: every rank gets its leader's data. Where a clique has several groups, each is led by its first rank,
-/// and all leaders have the same data.
+/// The last phase: every rank gets its leader's data.
 pub(super) async fn release(group: &Team<'_>, data: &Buffer, leader: usize) {
     if !on_node(group, |node| node.bcast(data, leader)).await {
         binomial::bcast(group, data, leader).await

@@ -1,6 +1,10 @@
 //! Reduce.
 
+use std::iter::empty;
+use std::ops::Range;
+
 use super::halving;
+use super::partials::Across;
 use super::phases::{self, Leaders};
 use crate::coll::blocks::Room;
 use crate::coll::node::{Node, Outcome, Shares, Stop};
@@ -70,36 +74,75 @@ async fn reduce(team: &Team<'_>, reduction: &Reduction, root: usize, output: Opt
 }
 
 async fn hierarchical(team: &Team<'_>, reduction: &Reduction, root: usize, output: Option<&Items>) {
-    let leaders = Leaders::of_cliques(team, root);
+    let (leaders, across) = (Leaders::of_cliques(team, root), Across::new(team, reduction));
     let (group, network) = leaders.teams(team);
-    let room = network.is_some().then(|| reduction.input.scratch_like(reduction.input.count()));
-    let partial = room.as_ref().map(|(_, items)| items);
-    if !phases::on_node(&group, |node| on_node(node, &group, reduction, leaders.ours, partial)).await {
-        flat(&group, reduction, leaders.ours, partial).await;
+    let partials = network.is_some().then(|| across.own_room(reduction.input.count()));
+    in_clique(&group, &across, leaders.ours, partials.as_ref().map(|it| &it.items)).await;
+    let Some((network, mut partials)) = network.zip(partials) else { return };
+    let root = leaders.root;
+    if across.is_regular {
+        let reduction = Reduction { input: partials.get(0), op: reduction.op.clone() };
+        return flat(&network, &reduction, root, output).await;
     }
-    if let Some((network, partial)) = network.zip(partial) {
-        if team.has_failed() {
-            // Scratch starts uninitialised, and must not reach the program so.
-            partial.assign(&reduction.input);
+    if choose(&network, reduction).algorithm == Algorithm::Halving {
+        let network = &network.long();
+        return network
+            .announced(partners(network, root), across.reduce(network, partials, root, output))
+            .await;
+    }
+    for step in tree_steps(&network, root) {
+        match step {
+            Step::To(parent) => return network.deliver(parent, &partials.items.buffer()).await,
+            Step::From(child, cliques) => {
+                partials = across.take_in(&network, &partials, child, cliques).await
+            }
         }
-        let reduction = Reduction { input: partial.clone(), op: reduction.op.clone() };
-        flat(&network, &reduction, leaders.root, output).await;
     }
+    output.inspect(|output| output.assign(&partials.items));
 }
 
-/// A first node phase, which leaves each group's result with its leader. A group is the clique, or a subtree in it.
-pub(super) async fn on_node(
-    node: Node<'_, false>,
+/// A first node phase, which leaves the clique's partials with its leader.
+pub(super) async fn in_clique(
     group: &Team<'_>,
-    reduction: &Reduction,
+    across: &Across<'_>,
     leader: usize,
-    output: Option<&Items>,
-) -> Outcome {
-    if group.size() == node.size() {
-        return node.reduce(reduction, Shares::ToRoot(leader), output).await;
+    partials: Option<&Items>,
+) {
+    let (reduction, subtrees) = (across.reduction, &across.own_subtrees());
+    let count = reduction.input.count();
+    let partial = |number: usize| partials.map(|all| all.slice(number * count..(number + 1) * count));
+    let is_done = match subtrees.len() {
+        1 => phases::on_node(group, |node| node.reduce(reduction, Shares::ToRoot(leader), partials)).await,
+        // The leader does all the arithmetic, which with messages the subtrees share.
+        _ => {
+            let longest = group.comm.coll_tuning.reduction_long;
+            phases::on_node(group, |node| node.fold(reduction, subtrees, longest, partials)).await
+        }
+    };
+    if !is_done {
+        let ours = across.subtree_team(group, subtrees);
+        let number = subtrees.partition_point(|it| it.end <= group.rank());
+        if subtrees[number].contains(&leader) {
+            flat(&ours, reduction, leader - subtrees[number].start, partial(number).as_ref()).await;
+        } else if ours.rank() > 0 {
+            flat(&ours, reduction, 0, None).await;
+        } else {
+            let (_room, result) = reduction.input.scratch_like(count);
+            flat(&ours, reduction, 0, Some(&result)).await;
+            group.deliver(leader, &result.buffer()).await;
+        }
+        let others = subtrees.iter().enumerate().filter(|(_, it)| !it.contains(&leader));
+        group
+            .all_at_once(
+                empty(),
+                others.filter_map(|(number, it)| Some((it.start, partial(number)?.buffer()))),
+            )
+            .await;
     }
-    let first = node.me() - group.rank();
-    node.fold(reduction, first..first + group.size(), output).await
+    if group.has_failed() {
+        // Scratch starts uninitialised, and must not reach the program so.
+        (0..subtrees.len()).filter_map(partial).for_each(|it| it.assign(&reduction.input));
+    }
 }
 
 async fn flat(team: &Team<'_>, reduction: &Reduction, root: usize, output: Option<&Items>) {
@@ -121,7 +164,8 @@ pub(super) async fn within_side(team: &Team<'_>, reduction: &Reduction) -> (Room
 }
 
 enum Step {
-    From(usize),
+    /// A child, and the ranks that it speaks for.
+    From(usize, Range<usize>),
     To(usize),
 }
 
@@ -132,7 +176,7 @@ fn tree_steps(team: &Team, root: usize) -> impl Iterator<Item = Step> + Send + u
         let partner = if fork.sibling.contains(&root) { root } else { fork.sibling.start };
         let sends = partner == root || rank != root && fork.sibling_is_left;
         let is_over = std::mem::replace(&mut has_sent, sends);
-        (!is_over).then_some(if sends { Step::To(partner) } else { Step::From(partner) })
+        (!is_over).then_some(if sends { Step::To(partner) } else { Step::From(partner, fork.sibling) })
     })
 }
 
@@ -140,7 +184,7 @@ fn partners(team: &Team, root: usize) -> Partners {
     let mut partners = Partners::default();
     tree_steps(team, root).for_each(|step| match step {
         Step::To(rank) => partners.to.push(rank),
-        Step::From(rank) => partners.from.push(rank),
+        Step::From(rank, _) => partners.from.push(rank),
     });
     partners
 }
@@ -161,7 +205,7 @@ pub(super) async fn binomial(
         let work = output.unwrap_or_else(|| &own_work.get_or_insert_with(|| input.scratch_like(count)).1);
         let partner = match step {
             Step::To(parent) => return team.deliver(parent, &work.buffer()).await,
-            Step::From(child) => child,
+            Step::From(child, _) => child,
         };
         let (_, theirs) = spare.get_or_insert_with(|| input.scratch_like(count));
         team.receive_and_combine(partner, op, (if has_combined { work } else { input }, theirs), work).await;

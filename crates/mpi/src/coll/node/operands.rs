@@ -49,7 +49,7 @@ impl Reducer {
     }
 
     /// # Safety
-    /// There are two or more operands, and no more than members. Each has `len` bytes of the kernel's items. So has
+    /// There is an operand, and no more than members. One alone is `out`. Each has `len` bytes of the kernel's items. So has
     /// `out`, which is writable. It is one of the first two, or apart from all.
     pub unsafe fn run(
         &self,

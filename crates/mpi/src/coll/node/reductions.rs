@@ -1,6 +1,7 @@
 //! Reductions in shared memory.
 
 use std::ops::Range;
+use std::slice;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rankwire_datatype::{Buffer, Kernel};
@@ -63,48 +64,59 @@ impl<const BLOCKING: bool> Node<'_, BLOCKING> {
             Some(operand) => {
                 self.reduce_dense(&operand, shares, &output.map_or_else(Buffer::empty, Items::buffer)).await
             }
-            None => boxed(|| self.fold(reduction, all, output)).await,
+            None => boxed(|| self.fold(reduction, slice::from_ref(&all), usize::MAX, output)).await,
         }
     }
 
-    /// `starts` are those of [`Shares::Scattered`].
+    /// The arguments are those of [`Shares::Scattered`].
     pub(in crate::coll) async fn reduce_scatter(
         self,
         reduction: &Reduction,
         starts: &[usize],
+        subtrees: &[Range<usize>],
         output: &Items,
     ) -> Outcome {
         let operand = Operand::of(reduction).ok_or(Stop::Declined)?;
         let node = self.signed(|call| call.with_digest(starts.iter().copied()));
         let exchange = node.with_buffer(operand.data.len() as u64).await?;
-        exchange.in_shares(&operand, Shares::Scattered(starts), &output.buffer()).await
+        exchange.in_shares(&operand, Shares::Scattered { starts, subtrees }, &output.buffer()).await
     }
 
-    /// One round, after which each member that has an `output` reduces the operands of those `members` itself. It serves
-    /// any operation and type, and declines an operand that is longer than a slot.
+    /// One round, after which each member that has an `output` reduces the operands of those runs of members itself, one
+    /// result after the other. It serves any operation and type, and declines an operand that is longer than a slot, or
+    /// than `longest`.
     pub(in crate::coll) async fn fold(
         self,
         Reduction { input, op }: &Reduction,
-        members: Range<usize>,
+        runs: &[Range<usize>],
+        longest: usize,
         output: Option<&Items>,
     ) -> Outcome {
         // A rank that gives a dense type of the same size by mistake has other rounds, and must not match.
         let (node, data) = (self.signed(Signature::with_long_data), input.buffer());
         let (len, mut exchange) = (data.len(), node.with_buffer(data.len() as u64).await?);
-        let fits = exchange.own_slot().get_mut(..len).map(|room| data.pack(0, room)).is_some();
+        let fits = exchange
+            .own_slot()
+            .get_mut(..len)
+            .filter(|_| len <= longest)
+            .map(|room| data.pack(0, room))
+            .is_some();
         exchange.node.barrier(len as u64).await?;
         if !fits {
             return Err(Stop::Declined);
         }
-        if let Some(output) = output.filter(|_| !members.is_empty()) {
-            let rooms =
-                Vec::from_iter((0..=members.len().ilog2()).map(|_| input.scratch_like(input.count())));
-            let room = |depth: usize| &rooms[depth].1;
-            let load = |member, depth| room(depth).buffer().unpack(0, &exchange.slot(member)[..len]);
+        let Some((output, widest)) = output.zip(runs.iter().map(Range::len).max().filter(|&it| it > 0))
+        else {
+            return Ok(());
+        };
+        let rooms = Vec::from_iter((0..=widest.ilog2()).map(|_| input.scratch_like(input.count())));
+        let room = |depth: usize| &rooms[depth].1;
+        let load = |member, depth| room(depth).buffer().unpack(0, &exchange.slot(member)[..len]);
+        for (number, members) in runs.iter().cloned().enumerate() {
             order::fold(members, 0, load, |(), (), depth| {
                 op.combine(room(depth), room(depth + 1), false, room(depth))
             });
-            output.assign(room(0));
+            output.slice(number * input.count()..(number + 1) * input.count()).assign(room(0));
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! Long reductions, in which each member reduces its share of the vector.
 
 use std::ops::Range;
+use std::slice;
 
 use rankwire_datatype::Buffer;
 use rankwire_engine::CollectiveBuffer;
@@ -16,8 +17,12 @@ pub enum Shares<'a> {
     /// Equal parts, and all get all.
     ToAll,
     ToRoot(usize),
-    /// Each keeps its own part. These are the items at which the parts start, and then the number of items.
-    Scattered(&'a [usize]),
+    /// Each keeps its own part. These are the items at which the parts start, and then the number of items. Each of the
+    /// subtrees of members has a result of its own, and they follow each other in the output.
+    Scattered {
+        starts: &'a [usize],
+        subtrees: &'a [Range<usize>],
+    },
 }
 
 impl Shares<'_> {
@@ -25,7 +30,7 @@ impl Shares<'_> {
         match *self {
             Shares::ToAll => true,
             Shares::ToRoot(root) => root == member,
-            Shares::Scattered(_) => false,
+            Shares::Scattered { .. } => false,
         }
     }
 }
@@ -43,10 +48,13 @@ impl<const BLOCKING: bool> Exchange<'_, BLOCKING> {
         let (len, reducer) = (input.len(), Reducer::new(operand, self.node.joined));
         let equal = len.div_ceil(members).next_multiple_of(CollectiveBuffer::ALIGNMENT);
         let share = |member: usize| match shares {
-            Shares::Scattered(starts) => starts[member] * item..starts[member + 1] * item,
+            Shares::Scattered { starts, .. } => starts[member] * item..starts[member + 1] * item,
             _ => piece(member, equal, len),
         };
-        let (is_scattered, gets_all) = (matches!(shares, Shares::Scattered(_)), shares.all_go_to(me));
+        let (is_scattered, gets_all) = (matches!(shares, Shares::Scattered { .. }), shares.all_go_to(me));
+        let whole = 0..members;
+        let subtrees =
+            if let Shares::Scattered { subtrees, .. } = shares { subtrees } else { slice::from_ref(&whole) };
         // Among a few, a copy of a result in each cell costs less than taking a slot's lines back from their readers.
         let in_cells = !is_scattered && members <= self.node.joined.tuning.private_results;
         // A cell then has two halves. A result takes the place of its operand, and the next operand that of a result.
@@ -69,16 +77,14 @@ impl<const BLOCKING: bool> Exchange<'_, BLOCKING> {
             if step > 0 {
                 self.node.greatest_unless(declines, len as u64, 0).await?;
                 let (ours, takers) = (part(me, step, 1), |peer| in_cells && shares.all_go_to(peer));
-                let result = self.reduce_cells(
-                    &reducer,
-                    (input, ours.clone()),
-                    arriving_at,
-                    !(in_cells || is_scattered),
-                    takers,
-                );
-                if is_scattered || gets_all {
-                    output
-                        .unpack(if is_scattered { ours.start - share(me).start } else { ours.start }, result);
+                for (number, subtree) in subtrees.iter().cloned().enumerate() {
+                    let (operands, into_slot) = ((subtree, input, ours.clone()), !(in_cells || is_scattered));
+                    let result = self.reduce_cells(&reducer, operands, arriving_at, into_slot, takers);
+                    if is_scattered {
+                        output.unpack(number * share(me).len() + ours.start - share(me).start, result);
+                    } else if gets_all {
+                        output.unpack(ours.start, result);
+                    }
                 }
             }
             for peer in self.peers() {
@@ -96,12 +102,13 @@ impl<const BLOCKING: bool> Exchange<'_, BLOCKING> {
         Ok(())
     }
 
-    /// Reduces that part of our input with what has come at that offset of the cells. The result goes into our slot or
+    /// Reduces those members' operands: that part of our input, and what has come at that offset of the cells.
+    /// The result goes into our slot or
     /// over one of the operands, and also over those of the `takers`.
     fn reduce_cells(
         &mut self,
         reducer: &Reducer,
-        (input, part): (&Buffer, Range<usize>),
+        (members, input, part): (Range<usize>, &Buffer, Range<usize>),
         offset: usize,
         into_slot: bool,
         takers: impl Fn(usize) -> bool,
@@ -111,6 +118,11 @@ impl<const BLOCKING: bool> Exchange<'_, BLOCKING> {
         if len == 0 {
             return &[];
         }
+        if members == (me..me + 1) {
+            let room = &mut self.own_slot()[..len];
+            input.pack(part.start, room);
+            return room;
+        }
         let mut staged = Vec::new();
         let own = input.as_slice(part.clone()).unwrap_or_else(|| {
             staged.resize(len, 0);
@@ -118,15 +130,21 @@ impl<const BLOCKING: bool> Exchange<'_, BLOCKING> {
             &staged
         });
         let cell = |peer| buffer.cell(peer, round).cast::<u8>().wrapping_add(offset);
-        let out = if into_slot { self.own_slot().as_mut_ptr() } else { cell(usize::from(me == 0)) };
-        let operand = |member| if member == me { own.as_ptr() } else { cell(member).cast_const() };
+        let out = if into_slot {
+            self.own_slot().as_mut_ptr()
+        } else {
+            cell(members.start + usize::from(me == members.start))
+        };
+        let operand = |place| {
+            if members.start + place == me { own.as_ptr() } else { cell(members.start + place).cast_const() }
+        };
         // SAFETY: all have `len` bytes of items. The cells and the slot are ours until our next post.
         unsafe {
-            reducer.run(self.node.size(), &operand, out, len);
+            reducer.run(members.len(), &operand, out, len);
             for copy in self.peers().filter(|&peer| takers(peer)).map(cell).filter(|&copy| copy != out) {
                 copy.copy_from_nonoverlapping(out, len);
             }
-            std::slice::from_raw_parts(out, len)
+            slice::from_raw_parts(out, len)
         }
     }
 }

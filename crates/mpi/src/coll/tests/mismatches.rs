@@ -230,9 +230,10 @@ fn unlike_sizes_fail_and_spoil_nothing_among_many_ranks() {
 
 #[test]
 fn unlike_sizes_fail_and_spoil_nothing_across_cliques() {
-    for (ranks, cliques) in [(6, "(0..3)(4,5)"), (7, "(0,3,6)(1,4)(2,5)")] {
-        let settings = Settings { cliques: Some(cliques.into()), ..Settings::default() };
-        job(ranks, 1, settings, |world| sweep(world, &KINDS, &[0, 1, 10_000], None));
+    for (ranks, cliques) in [(6, "(0..3)(4,5)"), (7, "(0,3,6)(1,4)(2,5)"), (9, "(0..2)(3..5)(6..8)")] {
+        let settings =
+            Settings { cliques: Some(cliques.into()), ..tuned("coll.bcast_pipelined=16k,coll.segment=16k") };
+        job(ranks, 1, settings, |world| sweep(world, &KINDS, &[0, 1, 2100, 10_000], None));
     }
 }
 

@@ -82,7 +82,8 @@ fn within_a_clique(settings: Settings, test: impl Fn(&Arc<Comm>) + Copy + Send +
     }
 }
 
-/// Whole subtrees, several in a clique, uneven cliques with loners, equal cliques, and some that are dealt out in turn.
+/// Whole subtrees, several in a clique, uneven cliques with loners, equal cliques, some that are dealt out in turn,
+/// and some that are no subtrees.
 fn across_cliques(settings: Settings, test: impl Fn(&Arc<Comm>) + Copy + Send + 'static) {
     for (ranks, cliques, credits) in [
         (7, "(0..3)(4,5)", 0),
@@ -90,6 +91,8 @@ fn across_cliques(settings: Settings, test: impl Fn(&Arc<Comm>) + Copy + Send + 
         (8, "(0..2)(4..6)", 99),
         (8, "(0..3)(4..7)", 0),
         (6, "(0,3)(1,4)(2,5)", 0),
+        (9, "(0..2)(3..5)(6..8)", 99),
+        (12, "(0..2)(3,4)(5..7)(8,9)(10,11)", 0),
     ] {
         job(ranks, 1, Settings { credits, cliques: Some(cliques.into()), ..settings.clone() }, test);
     }
@@ -100,7 +103,8 @@ fn with_each_algorithm(operation: Operation, test: impl Fn(&Arc<Comm>) + Copy + 
     for &(algorithm, _) in operation.algorithms() {
         if matches!(algorithm, Algorithm::Hierarchical | Algorithm::MultiLeader) {
             let forced = format!("coll.{}={}", operation.name(), algorithm.name());
-            let always = "coll.warm_up=0,coll.node_ranks=2,coll.bcast_long=1,coll.reduction_long=1";
+            let always = "coll.warm_up=0,coll.node_ranks=2,coll.bcast_long=1,coll.reduction_long=1,coll.segment=64,coll.capsule=24,\
+                coll.fold_bytes=8,coll.bcast_segments=3,coll.chain_cliques=4";
             across_cliques(tuned(&format!("{forced},{always}")), test);
             across_cliques(tuned(&format!("{forced},coll.warm_up=1000000")), test);
         } else {
