@@ -15,6 +15,6 @@ pub mod topology;
 mod view;
 
 pub use linux::{
-    adapters, addresses, barrier, cpu, file, file_system, handover, host, libraries, lifeline, pages,
+    adapters, addresses, barrier, cpu, file, file_system, handover, host, libraries, lifeline, lustre, pages,
     process, region, remote, socket, timer,
 };

@@ -171,7 +171,9 @@ pub mod file {
 
     /// The default of `cb_buffer_size`. A larger one leaves the cache between the exchange and the system call.
     pub const DEFAULT_WINDOW: usize = MIB;
-    /// The default of `cb_nodes`. A rank has data under way to each aggregator, so this bounds its memory too.
+    /// It grows to a whole stripe or block, up to this.
+    pub const LARGEST_DEFAULT_WINDOW: usize = 16 * MIB;
+    /// The default of `cb_nodes`, unless there are more hosts. A rank has data under way to each aggregator, so this bounds its memory too.
     pub const DEFAULT_AGGREGATORS: usize = 32;
     /// File domains start at multiples of this, so that aggregators share no page.
     pub const ALIGNMENT: usize = 64 * KIB;

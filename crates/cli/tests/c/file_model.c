@@ -87,6 +87,9 @@ static void start_trial(MPI_File file, int who) {
     MPI_Type_free(&blocks);
     set_hint(file, "cb_buffer_size", windows[below(20) == 0 ? 0 : 1 + below(3)]);
     set_hint(file, "cb_nodes", aggregators[below(4)]);
+    static const char *const units[] = {"48", "512", "4096", "131072"};
+    set_hint(file, "striping_unit", units[below(4)]);
+    set_hint(file, "striping_factor", below(2) ? "1" : "3");
     OK(MPI_File_set_atomicity(file, below(8) == 0));
 }
 

@@ -41,7 +41,8 @@ impl File {
 
         // A job that can be checkpointed journals its system calls, and would miss a write to a mapping.
         let may_map = !engine.may_move() && engine.settings().shm_direct;
-        let opening = Opening { mode, permissions: hints::permissions(info), may_map };
+        let opening =
+            Opening { mode, permissions: hints::permissions(info), striping: hints::striping(info), may_map };
         // One rank creates the file, or else all but one would fail to be the first.
         let created = match mode.has(Mode::CREATE) {
             true => agree(&comm, is_first.then(|| Storage::open(name, opening)).transpose())?,
@@ -55,7 +56,7 @@ impl File {
         let consistency = survey.settle(&comm, storage.cache(), mode, &all);
         let start = if mode.has(Mode::APPEND) { agree(&comm, storage.size())? } else { 0 };
 
-        let mut hints = Hints::new(comm.size());
+        let mut hints = Hints::new(&comm, storage.striping(), storage.block);
         hints.update(info);
         let file = File {
             shared: Shared::new(comm.clone(), words)?,

@@ -11,6 +11,7 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use rankwire_sys::file::{self as system, Run};
+use rankwire_sys::lustre::{self, Striping};
 use rankwire_tuning::fixed::file::{FILLED_AT_ONCE, MAPPED_BYTES};
 
 use super::cache::{self, Cache, Policy};
@@ -25,8 +26,9 @@ const PREFIXES: [&str; 7] = ["ufs:", "nfs:", "xfs:", "lustre:", "gpfs:", "panfs:
 #[derive(Clone, Copy)]
 pub struct Opening {
     pub mode: Mode,
-    /// Those of a new file.
+    /// These two are for a new file.
     pub permissions: Option<u32>,
+    pub striping: Striping,
     pub may_map: bool,
 }
 
@@ -34,6 +36,8 @@ pub struct Storage {
     file: fs::File,
     path: PathBuf,
     is_readable: bool,
+    /// The size that the file system prefers for a transfer.
+    pub block: usize,
     cache: cache::State,
     mapper: Mapper,
     /// See [`Storage::note_write`].
@@ -95,7 +99,10 @@ impl Storage {
     }
 
     fn open_path(path: PathBuf, is_remote: bool, opening: Opening) -> Result<Storage> {
-        let Opening { mode, permissions, may_map } = opening;
+        let Opening { mode, permissions, striping, may_map } = opening;
+        let is_striped = mode.has(Mode::CREATE)
+            && striping != Striping::default()
+            && path.parent().is_some_and(lustre::holds);
         let (must_read, is_writable) = (!mode.has(Mode::WRITE_ONLY), !mode.has(Mode::READ_ONLY));
         let open = |is_readable| {
             let file = fs::File::options()
@@ -104,6 +111,7 @@ impl Storage {
                 .create(mode.has(Mode::CREATE))
                 .create_new(mode.has(Mode::CREATE) && mode.has(Mode::EXCLUSIVE))
                 .mode(permissions.unwrap_or(0o666))
+                .custom_flags(if is_striped { lustre::DELAY_LAYOUT } else { 0 })
                 .open(&path);
             file.map(|file| (file, is_readable))
         };
@@ -114,10 +122,20 @@ impl Storage {
             opened => opened,
         };
         let (file, is_readable) = opened.map_err(|cause| failure("open", &path, cause))?;
-        ensure!(!file.metadata().is_ok_and(|found| found.is_dir()), BadFile, "{path:?} is a directory");
+        if is_striped && striping.apply(&file).is_err() {
+            // It has a layout already, or the wish cannot be met. Then an ordinary opening gives it the default.
+            return Storage::open_path(path, is_remote, Opening { mode: mode.without_creation(), ..opening });
+        }
+        let found = file.metadata().map_err(|cause| failure("open", &path, cause))?;
+        ensure!(!found.is_dir(), BadFile, "{path:?} is a directory");
+        let block = found.blksize() as usize;
         let mapper = Mapper::new(may_map && is_readable, is_writable);
         let (cache, last_write, room, is_dirty) = Default::default();
-        Ok(Storage { file, path, is_readable, cache, mapper, last_write, room, is_dirty })
+        Ok(Storage { file, path, is_readable, block, cache, mapper, last_write, room, is_dirty })
+    }
+
+    pub fn striping(&self) -> Option<Striping> {
+        Striping::of(&self.file)
     }
 
     pub fn path(&self) -> &Path {

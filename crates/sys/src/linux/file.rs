@@ -35,9 +35,14 @@ impl Caching {
         match found.map(|found| found.f_type as u32) {
             Ok(kind) if crate::file_system::is_local(kind) => Caching::Coherent,
             // Lustre, GPFS, PanFS, CephFS, GFS2, OCFS2
-            Ok(0x0bd0_0bd0 | 0x4750_4653 | 0xaad7_aaea | 0x00c3_6400 | 0x0116_1970 | 0x7461_636f) => {
-                Caching::Coherent
-            }
+            Ok(
+                super::lustre::FILE_SYSTEM
+                | 0x4750_4653
+                | 0xaad7_aaea
+                | 0x00c3_6400
+                | 0x0116_1970
+                | 0x7461_636f,
+            ) => Caching::Coherent,
             // NFS, FUSE, 9P, both kinds of SMB, BeeGFS
             Ok(0x6969 | 0x6573_5546 | 0x0102_1997 | 0xff53_4d42 | 0xfe53_4d42 | 0x1983_0326) => {
                 Caching::Bypassable

@@ -11,6 +11,7 @@ pub mod handover;
 pub mod host;
 pub mod libraries;
 pub mod lifeline;
+pub mod lustre;
 pub mod mapping;
 pub mod pages;
 pub mod process;

@@ -43,30 +43,29 @@ pub async fn transfer(
         span = span.take_before(team.greatest(size.unwrap_or(0)).await);
     }
     let stream = span.stream.clone();
-    let mut left: Vec<Span> =
-        (0..domains.count).map(|index| span.take_before(domains.start(index + 1))).collect();
+    let mut left = domains.divide(span);
     let (routes, mut window) = (Routes::new(team.comm, domains), Window::new(storage, domains.window));
 
-    while let Some(depth) = next_depth(team, domains, &left).await? {
-        let share = |(index, left): (usize, &mut Span)| {
-            let origin = domains.start(index) + depth;
-            let share = left.take_before(origin + domains.window as u64);
+    while let Some(number) = next_round(team, domains, &left).await? {
+        let share = |index: usize| {
+            let (origin, parts) = (domains.origin(index, number), left.len());
+            let share = left[index % parts].take_before(origin + domains.window as u64);
             let part = share.stream.start - stream.start..share.stream.end - stream.start;
             Share { pattern: Pattern::describe(share.runs(), origin), part }
         };
-        let shares = left.iter_mut().enumerate().map(share).collect();
+        let shares = (0..domains.count).map(share).collect();
         let round = Round::announce(team, domains, &routes, shares).await?;
-        window.origin = domains.of(team.rank()).map_or(0, |index| domains.start(index) + depth);
+        window.origin = domains.of(team.rank()).map_or(0, |index| domains.origin(index, number));
         outcome = outcome.and(round.run(team, (domains, &routes), (direction, buffer), &mut window).await);
     }
     agree_in(team, outcome).await.map(|()| stream.len())
 }
 
-/// How far into its domain each window of the next round starts. Rounds without data are skipped.
-async fn next_depth(team: &Team<'_>, domains: &Domains, left: &[Span<'_>]) -> Result<Option<u64>> {
-    let depth = |(index, span): (usize, &Span)| Some(span.hull()?.start - domains.start(index));
-    let ours = left.iter().enumerate().filter_map(depth).min().unwrap_or(u64::MAX);
+/// The number of the next round. Those without data are skipped.
+async fn next_round(team: &Team<'_>, domains: &Domains, left: &[Span<'_>]) -> Result<Option<u64>> {
+    let round = |(part, span): (usize, &Span)| Some(domains.round_of(part, span.hull()?.start));
+    let ours = left.iter().enumerate().filter_map(round).min().unwrap_or(u64::MAX);
     let least = !team.greatest(!ours).await;
     team.result()?;
-    Ok((least != u64::MAX).then(|| least - least % domains.window as u64))
+    Ok((least != u64::MAX).then_some(least))
 }
