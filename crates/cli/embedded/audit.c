@@ -29,6 +29,8 @@ static const struct library {
     {"libmpi_usempi_ignore_tkr.so", ".40", OPEN_MPI},
 };
 static char paths[COUNT(libraries)][MAX_DIRECTORY + 64];
+/* Whether we have answered with one of Open MPI's libraries, and whether the program is one of Open MPI's own tools. */
+static int has_open_mpi, is_tool;
 /* glibc takes this much from each thread's stack, for thread-local storage. mpiexec asks for it because of us. */
 static unsigned long reserve;
 static int (*set_stack_size)(void *attributes, unsigned long size);
@@ -38,6 +40,18 @@ static const char *after(const char *text, const char *prefix) {
     while (*prefix)
         if (*text++ != *prefix++) return 0;
     return text;
+}
+
+static const char *file_of(const char *path) {
+    const char *file = path;
+    for (const char *c = path; *c; c++)
+        if (*c == '/') file = c + 1;
+    return file;
+}
+
+static int contains(const char *text, const char *part) {
+    while (*text && !after(text, part)) text++;
+    return *text;
 }
 
 static char *append(char *end, const char *text) {
@@ -63,7 +77,7 @@ static void find_reserve(const char *tunables) {
 
 /* Without dladdr, the way to our own directory is the entry of LD_AUDIT that loaded us. */
 __attribute__((constructor)) static void read_environment(int argc, char **argv, char **environment) {
-    (void)argc, (void)argv;
+    is_tool = argc > 0 && after(file_of(argv[0]), "ompi_info");
     for (; *environment; environment++) {
         find_reserve(after(*environment, "GLIBC_TUNABLES="));
         const char *entry = after(*environment, "LD_AUDIT=");
@@ -83,23 +97,20 @@ static int names(const char *file, const struct library *library) {
     return minor && (!*minor || *minor == '.');
 }
 
-static const char *file_of(const char *path) {
-    const char *file = path;
-    for (const char *c = path; *c; c++)
-        if (*c == '/') file = c + 1;
-    return file;
-}
-
 unsigned la_version(unsigned version) {
     return version < LAV_CURRENT ? version : LAV_CURRENT;
 }
 
 char *la_objsearch(const char *name, uintptr_t *cookie, unsigned stage) {
     (void)cookie;
-    if (stage != LA_SER_ORIG) return (char *)name;
+    if (stage != LA_SER_ORIG || is_tool) return (char *)name;
+    /* Both families have a plain `libmpi.so`. MPICH's comes first. */
+    int found = -1, means_open_mpi = has_open_mpi || contains(name, "openmpi");
     for (unsigned i = 0; i < COUNT(libraries); i++)
-        if (paths[i][0] && names(file_of(name), &libraries[i])) return paths[i];
-    return (char *)name;
+        if (paths[i][0] && names(file_of(name), &libraries[i]) && (found < 0 || means_open_mpi)) found = i;
+    if (found < 0) return (char *)name;
+    has_open_mpi |= libraries[found].folder[0];
+    return paths[found];
 }
 
 unsigned la_objopen(struct link_map *object, Lmid_t list, uintptr_t *cookie) {

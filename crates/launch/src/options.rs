@@ -245,10 +245,12 @@ impl Parser {
             }
             Action::Usual => {}
             Action::Ignored => {
-                let values = row.placeholders().map(|_| flag.value()).collect::<Result<Vec<_>, _>>()?;
-                // The parameter's name tells one `--mca` from the next.
-                let name = values.first().map(|name| format!(" {}", name.display())).unwrap_or_default();
-                self.options.ignored.push(format!("{typed}{name}"));
+                let values = row.placeholders().filter_map(|name| match name.starts_with('[') {
+                    true => flag.value_unless_option().map(Ok),
+                    false => Some(flag.value()),
+                });
+                let values = values.collect::<Result<Vec<_>, _>>()?;
+                self.ignore(flag.typed, values.first().copied());
             }
             Action::Refused => return Err(format!("{typed} is not supported; {text}")),
         }
@@ -256,6 +258,26 @@ impl Parser {
             Some(_) => Err(format!("{typed} takes no value")),
             None => Ok(()),
         }
+    }
+
+    /// The first value tells one `--mca` from the next.
+    fn ignore(&mut self, typed: &OsStr, value: Option<&OsStr>) {
+        let value = value.map(|value| format!(" {}", value.display())).unwrap_or_default();
+        self.options.ignored.push(format!("{}{value}", typed.display()));
+    }
+
+    /// Of Open MPI's parameters, one changes what the ranks get: a list of what `-x` takes.
+    fn parameter(&mut self, section: &mut Section, flag: &mut Flag<'_, '_>) -> Result<(), String> {
+        let (name, value) = (flag.value()?, flag.value()?);
+        if name != "mca_base_env_list" {
+            self.ignore(flag.typed, Some(name));
+            return Ok(());
+        }
+        for variable in value.as_bytes().split(|&byte| byte == b';').filter(|it| !it.is_empty()) {
+            let words = [OsStr::from_bytes(variable).to_owned()];
+            self.export(section, &mut Flag::new(flag.typed, &mut words.iter()))?;
+        }
+        Ok(())
     }
 
     /// `-x` is for the whole job, but each section may give the variable a value of its own.

@@ -24,12 +24,17 @@ impl Style {
     pub fn adopt(&mut self, manners: &str) -> Option<()> {
         for manner in manners.split(',') {
             let (name, value) = manner.split_once('=').unwrap_or((manner, ""));
-            // Output that goes to files is never copied to the terminal.
-            let path = match value.rsplit_once(':') {
-                Some((path, qualifier)) if qualifier.eq_ignore_ascii_case("nocopy") => path,
-                _ => value,
-            };
-            let file = |middle, end| {
+            let (mut path, mut job) = (value, "/1");
+            while let Some((rest, qualifier)) = path.rsplit_once(':') {
+                match qualifier.to_ascii_lowercase().as_str() {
+                    // Output that goes to files is never copied to the terminal.
+                    "nocopy" => {}
+                    "nojobid" => job = "",
+                    _ => break,
+                }
+                path = rest;
+            }
+            let file = |middle: &str, end| {
                 Some(Pattern(vec![Piece::text(path), Piece::text(middle), Piece::Rank, Piece::text(end)]))
             };
             match (name.trim().to_ascii_lowercase().as_str(), path.is_empty()) {
@@ -38,7 +43,7 @@ impl Style {
                 ("merge-stderr-to-stdout" | "merge", true) => self.merges = true,
                 ("file" | "filename", false) => self.files = [file(".", ".out"), file(".", ".err")],
                 ("dir" | "directory", false) => {
-                    self.files = [file("/1/rank.", "/stdout"), file("/1/rank.", "/stderr")]
+                    self.files = ["/stdout", "/stderr"].map(|end| file(&format!("{job}/rank."), end))
                 }
                 _ => return None,
             }

@@ -112,3 +112,18 @@ fn variables_can_be_held_back() {
     let script = r#"show='echo $PMI_RANK $A $B'; A=a B=b mpiexec -genvexcl A sh -c "$show" : -envexcl B sh -c "$show""#;
     assert_eq!(shell(script).succeeds().sorted_lines(), ["0 b", "1 a"]);
 }
+
+#[test]
+fn an_option_that_has_no_value_elsewhere_swallows_no_other() {
+    assert_eq!(shell("mpiexec -timeout 60 -tune -n 2 echo hello").run().stdout, "hello\nhello\n");
+    tool("mpiexec").args(["-trace", "-n", "2", "true"]).fails(2, "-trace needs a file");
+}
+
+#[test]
+fn open_mpis_list_of_variables_and_its_folders_without_a_job_work() {
+    let script =
+        "B=2 mpiexec -timeout 60 -genvnone --mca mca_base_env_list 'A=1;B' --output-filename out:nojobid \
+            /bin/sh -c 'echo $A$B'
+        cat out/rank.0/stdout";
+    assert_eq!(shell(script).current_dir(&scratch()).succeeds().stdout, "12\n");
+}

@@ -82,19 +82,30 @@ fn one_that_we_cannot_replace_stops_the_job() {
         cc main.c libmpi.so.20 -Wl,-rpath,"$PWD" -o old; cc -static main.c mpi.c -o static"#;
     let script = format!(
         "{build}; for program in old static; do
-            mpiexec -n 1 ./$program
+            mpiexec -n 2 mpiexec -n 1 sh -c './$0; [ -z \"$OMPI_MCA_op\" ]' $program
             mpiexec -n 2 ./$program 2>&1 | grep -o 'linked with [^,]*'
         done"
     );
-    prints(&script, "linked with libmpi.so.20\nlinked with a static Open MPI\n");
+    prints(&script, "linked with libmpi.so.20\nlinked with a static or renamed Open MPI\n");
 }
 
 /// Under a name that the audit module does not know, the real library is as much out of reach as a static one.
 #[test]
 fn one_that_we_cannot_see_stops_the_job_too() {
-    let script = r#"cp "$(mpicc.openmpi --showme:libdirs | cut -d' ' -f1)/libmpi.so" hidden.so
+    let script = r#"cp "$(pkg-config --variable=libdir ompi)/libmpi.so" hidden.so
         echo 'import ctypes; ctypes.CDLL("./hidden.so", ctypes.RTLD_GLOBAL).MPI_Init(None, None); print("alone")' >init.py
         if mpiexec -n 2 python3 init.py >log 2>&1; then echo succeeded; fi
-        grep -m1 -o -e 'Rankwire cannot replace' -e '^alone' log"#;
-    prints(script, "Rankwire cannot replace\n");
+        grep -m1 -o -e 'Rankwire_cannot_replace' -e '^alone' log"#;
+    prints(script, "Rankwire_cannot_replace\n");
+}
+
+#[test]
+fn a_plain_libmpi_is_that_of_the_programs_own_family() {
+    let script = r#"theirs=$(pkg-config --variable=libdir ompi)/libmpi.so
+        mpicc.openmpi -pthread "$C/hot_paths.c" -lm
+        mpiexec -n 2 -x LD_PRELOAD="$theirs" ./a.out waits
+        echo 'from ctypes import CDLL; CDLL("libmpi.so.40"); CDLL("libmpi.so").ompi_mpi_comm_world' >load.py
+        mpiexec python3 load.py
+        mpiexec -n 2 sh -c 'ompi_info >/dev/null; env | grep ^OMPI_ | xargs >/dev/null'"#;
+    prints(script, "ok\n");
 }

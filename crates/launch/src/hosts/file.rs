@@ -66,6 +66,7 @@ fn parse_line(words: &[String], entries: &mut Vec<Entry>) -> Result<(), String> 
             "slots" | "cpu" | "count" => slots.replace(slot_count(value)?).is_some(),
             "max_slots" | "max-slots" => max_slots.replace(slot_count(value)?).is_some(),
             "user" | "username" => user.replace(value).is_some(),
+            "binding" => return Err(format!("cannot use {field:?}; use -bind-to or -rankfile")),
             _ => return Err(unknown()),
         };
         if is_repeated {

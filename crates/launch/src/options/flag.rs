@@ -33,6 +33,13 @@ impl<'a, 'rest> Flag<'a, 'rest> {
         value.ok_or_else(|| format!("{} needs a value", self.typed.display()))
     }
 
+    /// For an option that another launcher has without a value.
+    pub fn value_unless_option(&mut self) -> Option<&'a OsStr> {
+        let is_option = |word: &OsString| word.as_bytes().starts_with(b"-");
+        (self.attached.is_some() || !self.rest.as_slice().first().is_some_and(is_option))
+            .then(|| self.value().ok())?
+    }
+
     pub fn parsed<T>(&mut self, wanted: &str, parse: impl FnOnce(&str) -> Option<T>) -> Result<T, String> {
         let value = self.value()?;
         value

@@ -31,7 +31,12 @@ pub fn read(path: &Path, known: &[Entry]) -> Result<(Vec<Entry>, Vec<Vec<Slot>>)
 fn parse(words: &[String]) -> Option<(usize, &str, Vec<Slot>)> {
     let [keyword, place, cores] = words else { return None };
     let ((rank, host), (key, cores)) = (place.split_once('=')?, cores.split_once('=')?);
-    let slots = cores.split(';').map(slot).collect::<Option<_>>()?;
+    // A comma also parts two slots, if each names its socket.
+    let names_sockets = cores.split([';', ',']).all(|part| part.contains(':'));
+    let slots = cores
+        .split(|letter| letter == ';' || letter == ',' && names_sockets)
+        .map(slot)
+        .collect::<Option<_>>()?;
     let has_keywords = keyword.eq_ignore_ascii_case("rank")
         && ["slot", "slots"].iter().any(|it| key.eq_ignore_ascii_case(it));
     has_keywords.then_some((rank.parse().ok()?, host, slots))
@@ -39,7 +44,9 @@ fn parse(words: &[String]) -> Option<(usize, &str, Vec<Slot>)> {
 
 fn slot(text: &str) -> Option<Slot> {
     let (socket, cores) = match text.split_once(':') {
-        Some((socket, cores)) => (Some(socket.parse().ok()?), cores),
+        Some((socket, cores)) => {
+            (Some(socket.trim_start_matches(['S', 's']).parse().ok()?), cores.trim_start_matches(['C', 'c']))
+        }
         None => (None, text),
     };
     Some(Slot { socket, cores: if cores == "*" { None } else { Some(parse_list(cores)?) } })

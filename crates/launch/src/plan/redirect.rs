@@ -32,12 +32,13 @@ const SANITIZERS: [&[u8]; 2] = [b"libtsan.", b"liblsan."];
 /// Those of Open MPI 1.5 to 1.8 and of 2, and of IBM's Spectrum MPI.
 const OTHER_OPEN_MPIS: [&str; 3] = ["libmpi.so.1", "libmpi.so.20", "libmpi_ibm.so.3"];
 
-/// Every Open MPI takes this for a component that it lacks, prints it, and stops in `MPI_Init`. That catches those that we
-/// cannot see into. Job scripts do not set this variable, and Open MPI's own launcher does not read it.
-const TRIPWIRE: (&str, &str) = (
-    "OMPI_MCA_op",
-    "(Rankwire cannot replace this program's Open MPI; each rank would run alone. Link it with libmpi.so.40.)",
-);
+/// Every Open MPI takes the first for a component that it lacks, prints it, and stops in `MPI_Init`. That catches those that
+/// we cannot see into. Job scripts do not set it, and Open MPI's own launcher does not read it. Without the second, the
+/// text would go to a daemon that is about to end.
+const TRIPWIRE: [(&str, &str); 2] = [
+    ("OMPI_MCA_op", "Rankwire_cannot_replace_this_Open_MPI_so_each_rank_would_run_alone"),
+    ("OMPI_MCA_ess_singleton_isolated", "1"),
+];
 
 /// Adds the module to `environment`, unless `program`, run in `directory`, finds us anyway. One rank `is_alone` with any MPI.
 pub fn arrange(
@@ -49,7 +50,7 @@ pub fn arrange(
 ) -> Result<(), Error> {
     let linkage = Linkage::read(program).unwrap_or_default();
     if let Some(mpi) = linkage.irreplaceable_mpi(program).filter(|_| !is_alone) {
-        return Err(Error::ForeignMpi { program: program.into(), mpi });
+        return Err(Error::ForeignMpi { program: program.components().collect(), mpi });
     }
     let library_path = environment.get(OsStr::new("LD_LIBRARY_PATH"));
     if linkage.finds_only(library_dir, &linkage.search_path(program, directory, library_path)) {
@@ -61,7 +62,10 @@ pub fn arrange(
         return Err(Error::Redirect { module, reason });
     }
     if !is_alone {
-        environment.insert(TRIPWIRE.0.into(), TRIPWIRE.1.into());
+        environment.extend(TRIPWIRE.map(|(name, value)| (name.into(), value.into())));
+    } else if environment.get(OsStr::new(TRIPWIRE[0].0)).is_some_and(|value| value == TRIPWIRE[0].1) {
+        // It is from an outer job.
+        environment.retain(|name, _| TRIPWIRE.iter().all(|(ours, _)| name != ours));
     }
     // Ours goes last, so that it has the last word. One from an outer job may belong to another tree.
     let mut modules = list(environment, "LD_AUDIT");
@@ -149,14 +153,13 @@ impl Linkage {
     /// Names the program's MPI if it is an Open MPI that no library of ours can stand in for. An MPICH of any age speaks
     /// PMI, and needs none.
     fn irreplaceable_mpi(&self, program: &Path) -> Option<String> {
-        let mut libraries =
-            self.needed.iter().filter(|name| name.as_bytes().starts_with(b"libmpi")).peekable();
+        let files = self.needed.iter().filter_map(|name| Path::new(name).file_name());
+        let mut libraries = files.filter(|name| name.as_bytes().starts_with(b"libmpi")).peekable();
         if libraries.peek().is_none() {
-            return has_open_mpi_inside(program)?.then(|| "a static Open MPI".into());
+            return has_open_mpi_inside(program)?.then(|| "a static or renamed Open MPI".into());
         }
-        libraries
-            .find(|name| OTHER_OPEN_MPIS.iter().any(|other| other == name))
-            .map(|name| name.display().to_string())
+        let other = libraries.find(|name| OTHER_OPEN_MPIS.iter().any(|other| other == name))?;
+        Some(other.display().to_string())
     }
 
     /// The directories that the loader tries first, in its order, as far as we can foresee them.
