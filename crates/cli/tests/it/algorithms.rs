@@ -2,7 +2,7 @@
 
 use rankwire_tuning::Operation;
 
-use crate::support::{Run, compile, mpiexec, tool};
+use crate::support::{Run, compile, mpiexec, passes, tool};
 
 const FILE: &str = "algorithms.c";
 /// Its caches and sockets hold no power of two of cores.
@@ -55,8 +55,20 @@ fn every_algorithm_can_be_forced_and_gives_way_where_it_cannot_run() {
     }
 }
 
+const FOUR_HOSTS: [(&str, &str); 1] = [("RANKWIRE_CLIQUES", "(0..5)(6..11)(12..17)(18..23)")];
+
+#[test]
+fn little_crosses_between_hosts() {
+    passes(24, "across_hosts.c", "little_crosses", &FOUR_HOSTS);
+}
+
+#[test]
+fn reordering_keeps_neighbours_on_a_host() {
+    passes(24, "across_hosts.c", "reordering", &FOUR_HOSTS);
+}
+
 #[test]
 fn info_prints_the_table() {
     let text = tool("rankwire").arg("info").env("RANKWIRE_TUNING", "coll.scan=doubling").succeeds().stdout;
-    assert!(text.contains("\nscan\n    1. doubling\n    2. node with ranks >= 3"), "{text}");
+    assert!(text.contains("\nscan\n    1. doubling\n    2. hierarchical\n"), "{text}");
 }

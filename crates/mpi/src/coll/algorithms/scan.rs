@@ -94,19 +94,18 @@ impl Scan {
             Some(self.results(across, earlier, &operands))
         };
         let after = |segment, results: Option<Partials>| async move {
-            // An exclusive scan has nothing for rank 0.
-            let kept = |member: usize, items: Items| match self.is_inclusive || ours.start + member > 0 {
-                true => items,
-                false => items.slice(0..0),
-            };
-            let landing = |column| kept(group.rank(), part(&self.output, segment, column));
-            if let Some((results, &(column, _))) = results.as_ref().zip(network.as_ref()) {
-                landing(column).assign(&kept(group.rank(), results.get(group.rank())));
+            // An exclusive scan has nothing for rank 0, whose output may be empty.
+            let has_result = |member: usize| self.is_inclusive || ours.start + member > 0;
+            let is_due = has_result(group.rank());
+            if let Some((results, &(column, _))) = results.as_ref().zip(network.as_ref()).filter(|_| is_due) {
+                part(&self.output, segment, column).assign(&results.get(group.rank()));
             }
-            let sends = results
-                .iter()
-                .flat_map(|it| (0..ours.len()).map(|member| (member, kept(member, it.get(member)).buffer())));
-            let receives = leaders().map(|(column, leader)| (leader, landing(column).buffer()));
+            let takers = || (0..ours.len()).filter(|&member| has_result(member));
+            let sends =
+                results.iter().flat_map(|it| takers().map(|member| (member, it.get(member).buffer())));
+            let receives = leaders()
+                .filter(|_| is_due)
+                .map(|(column, leader)| (leader, part(&self.output, segment, column).buffer()));
             group.all_at_once(sends.filter(others), receives.filter(others)).await;
         };
         columns::pipeline(segments, before, between, after).await

@@ -74,8 +74,11 @@ pub fn check_scan(
     is_inclusive: bool,
     run: impl FnOnce(Scan),
 ) {
-    let output =
-        reduce_with(comm, case, count, |reduction, output| run(Scan { reduction, output, is_inclusive }));
+    let output = reduce_with(comm, case, count, |reduction, output| {
+        // The C interface ignores that rank's output.
+        let is_ignored = comm.rank() == 0 && !is_inclusive && !in_place;
+        run(Scan { reduction, output: output.slice(0..if is_ignored { 0 } else { count }), is_inclusive })
+    });
     output.assert_is(&match comm.rank() + usize::from(is_inclusive) {
         0 if in_place => words(0, count),
         0 => vec![BLANK; count],
