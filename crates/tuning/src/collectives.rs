@@ -46,6 +46,8 @@ section! {
 
     /// Whether a topology's ranks are reordered where the program allows it, so that neighbours share a clique.
     reorder: bool = true, Kind::Switch;
+    /// Whether that holds for distributed graphs too. Programs for MPICH allow it, and expect to keep their edges.
+    reorder_distributed: bool = false, Kind::Switch;
 
     /// The calls of one form that a communicator makes before it takes collective flags. A short-lived one takes none.
     warm_up: u32 = 8, count(0, 1 << 20);

@@ -64,7 +64,12 @@ fn little_crosses_between_hosts() {
 
 #[test]
 fn reordering_keeps_neighbours_on_a_host() {
-    passes(24, "across_hosts.c", "reordering", &FOUR_HOSTS);
+    passes(
+        24,
+        "across_hosts.c",
+        "reordering",
+        &[FOUR_HOSTS[0], ("RANKWIRE_TUNING", "coll.reorder_distributed=on")],
+    );
 }
 
 #[test]

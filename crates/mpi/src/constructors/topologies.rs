@@ -14,6 +14,8 @@ pub fn with_topology(
     topology: Topology,
     may_reorder: bool,
 ) -> Result<Option<Arc<Comm>>> {
+    let may_reorder =
+        may_reorder && (comm.coll_tuning.reorder_distributed || !matches!(topology, Topology::DistGraph(_)));
     let (ranks, topology) = match (cliques_to_fill(comm, size).filter(|_| may_reorder), topology) {
         (None, topology) => {
             return create_with_topology(comm, comm.group().peers().take(size).collect(), Some(topology));
