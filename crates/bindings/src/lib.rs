@@ -9,6 +9,7 @@
 //! - Those of a module named `openmpi` are only in that ABI.
 //! - `#[doc(alias = "OTHER")]` gives it an older name too. One that ends in `_x` takes large counts.
 
+mod checking;
 mod constants;
 mod declarations;
 mod exports;

@@ -1,7 +1,8 @@
-//! Writing the copy of an entry point that runs under `mpiexec -profile`, `-trace` or `-report`.
+//! Writing the copy of an entry point that runs under `mpiexec -profile`, `-trace`, `-report` or `-strict`.
 //!
 //! The roles of a function's parameters say what it sends, receives or completes.
 
+use crate::checking;
 use crate::declarations::{Ending, Function};
 use crate::roles::Parameter;
 
@@ -12,7 +13,6 @@ const POLLS: &[&str] =
     &["MPI_Test", "MPI_Iprobe", "MPI_Improbe", "MPI_Request_get_status", "MPI_Win_test", "MPI_Parrived"];
 
 /// Statements for before the call, and for after one that has done its work.
-#[derive(Default)]
 struct Notes {
     before: String,
     after: String,
@@ -25,7 +25,8 @@ pub fn copy(function: &Function, declared: &str, passed: &str) -> (String, Strin
         return Default::default();
     }
     let name = function.name.as_str();
-    let mut notes = Notes::default();
+    let (before, after) = checking::notes(function);
+    let mut notes = Notes { before, after };
     // The messages of streams go later, or in contexts of their own.
     if !(name.starts_with("MPIX_Stream_") || name.contains("_enqueue")) {
         for note in [send, receive, completion, others] {
@@ -40,7 +41,7 @@ pub fn copy(function: &Function, declared: &str, passed: &str) -> (String, Strin
         "#[cold]\n#[inline(never)]\nunsafe fn recorded_{name}({declared}) -> i32 {{ unsafe {{\n\
          static FUNCTION: recorder::Function = recorder::Function::new(\"{name}\", {is_poll});\n\
          let mut call = recorder::Call::begin(&FUNCTION, {comm});\n{before}\
-         let code = call_{name}({passed});\nif call.returned(code) {{\n{after}}}\ncall.end();\ncode\n}} }}\n"
+         let code = call_{name}({passed});\nif call.returned(code) {{\n{after}}}\ncall.end();\ncheck.end();\ncode\n}} }}\n"
     );
     let attach = if STARTS.contains(&name) { "recorder::attach(); " } else { "" };
     let turn = format!(

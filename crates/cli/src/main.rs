@@ -105,6 +105,9 @@ enum Command {
     /// What mpiexec runs on other hosts
     #[command(hide = true)]
     Agent,
+    /// What a rank runs to put its stack into words. Each frame is a file, and an offset in it
+    #[command(hide = true)]
+    Locate { frames: Vec<OsString> },
     /// What `pool start` runs on every host
     #[command(hide = true)]
     PoolDaemon,
@@ -172,6 +175,11 @@ fn execute(command: Command) -> Result<ExitCode> {
             return Ok(rankwire_launch::restart(&directory, options, &env::current_exe()?));
         }
         Command::Pool(command) => return pool::run(command),
+        Command::Locate { frames } => {
+            let frame = |[file, offset]: &[OsString; 2]| Some((file.clone(), offset.to_str()?.parse().ok()?));
+            let place = rankwire_launch::place_of(frames.as_chunks().0.iter().map_while(frame));
+            write!(io::stdout(), "{}", place.unwrap_or_default())?;
+        }
         Command::Agent => return Ok(rankwire_launch::agent(&Tree::around_this_binary()?.installation())),
         Command::PoolDaemon => rankwire_launch::pool::serve()?,
     }

@@ -187,6 +187,14 @@ impl RequestId {
         )
     }
 
+    /// Whether it is a receive that no message has matched.
+    pub fn is_unmatched(self, lane: &Lane) -> bool {
+        let mut is_posted = false;
+        let look =
+            |state: &mut LaneState, id| is_posted = matches!(state.matching.ops[id].stage, Stage::Posted);
+        self.with(lane, look).is_ok() && is_posted
+    }
+
     pub fn cancel(self, lane: &Lane) -> Result<(), UnknownRequest> {
         self.with(lane, LaneState::cancel)
     }

@@ -69,7 +69,7 @@ pub struct Scene {
     /// The rank gives this, and its agent turns it into the next two.
     pub stack: Vec<Frames>,
     pub call: Option<String>,
-    /// The file and line of the call, where there is debug information.
+    /// The place of the call in words, with its line where there is debug information.
     pub source: Option<String>,
     pub waited: Duration,
     /// The first few, and how many more there are.

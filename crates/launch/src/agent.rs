@@ -3,7 +3,7 @@
 //! Every host has one, and they form a tree. mpiexec's own is the root, and decides when the job ends.
 
 mod branch;
-mod caller;
+pub mod caller;
 mod diagnosis;
 mod failure;
 mod locator;

@@ -38,6 +38,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+pub use agent::caller::place_of;
 pub use checkpoint::files::preload::RECORDER_LIBRARY;
 pub use checkpoint::request::ask as ask_for_checkpoint;
 pub use error::Error;

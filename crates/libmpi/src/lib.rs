@@ -6,6 +6,7 @@
 
 mod abi;
 mod api;
+mod checker;
 mod codes;
 mod collective_forms;
 #[cfg(mpi_abi = "openmpi")]
@@ -20,14 +21,14 @@ mod roles;
 mod shortcuts;
 mod table;
 
-#[allow(non_snake_case, unused_unsafe, clippy::all, clippy::undocumented_unsafe_blocks)]
+#[allow(non_snake_case, unused_mut, unused_unsafe, clippy::all, clippy::undocumented_unsafe_blocks)]
 mod entry_points {
     use rankwire_mpi::Result;
 
     use crate::abi::RawHandle;
     use crate::raise::raise;
     use crate::roles::Arg;
-    use crate::{abi, api, collective_forms, recorder, roles, shortcuts};
+    use crate::{abi, api, checker, collective_forms, recorder, roles, shortcuts};
 
     /// Gives `?` a place to return to.
     #[inline(always)]

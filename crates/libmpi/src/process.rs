@@ -31,6 +31,8 @@ thread_local! {
 static RUNTIME: OnceLock<&'static Runtime> = OnceLock::new();
 pub static INITIALIZED: OnceLock<Initialized> = OnceLock::new();
 pub static FINALIZED: AtomicBool = AtomicBool::new(false);
+/// Whether `-strict` has found an error, which the process's status must show.
+static HAS_ERRED: AtomicBool = AtomicBool::new(false);
 /// The process that has work to do at its exit. A forked child has none.
 static WATCHED: OnceLock<u32> = OnceLock::new();
 /// The process is exiting, and our handler has found MPI still in use.
@@ -150,6 +152,11 @@ pub fn watch_exit() {
     });
 }
 
+pub fn fail_at_exit() {
+    HAS_ERRED.store(true, Ordering::Relaxed);
+    watch_exit();
+}
+
 /// A program may finalise in an exit handler that runs after ours. Then ours must run again.
 pub fn watch_exit_again() {
     if CAME_TOO_EARLY.swap(false, Ordering::Relaxed) {
@@ -172,7 +179,8 @@ extern "C" fn at_exit(status: c_int, _: *mut c_void) {
     }
     // If the launcher is gone, so is the job.
     let _ = runtime.sign_off();
-    if let Some(failure) = runtime.wait_for_children().filter(|_| status == 0) {
+    let failure = runtime.wait_for_children().or(HAS_ERRED.load(Ordering::Relaxed).then_some(1));
+    if let Some(failure) = failure.filter(|_| status == 0) {
         host::exit_again(failure);
     }
 }

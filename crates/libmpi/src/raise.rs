@@ -1,12 +1,12 @@
 //! Giving an error to the right handler.
 
-use std::io::Write;
-
+use rankwire_mpi::runtime::Place;
 use rankwire_mpi::{Error, runtime};
+use rankwire_sys::host;
 
 use crate::objects::errhandler::Handler;
 use crate::objects::{file, with_extras};
-use crate::{abi, codes, process};
+use crate::{abi, checker, codes, process};
 
 /// The handler of the object with that handle, if there is such an object.
 fn handler_if_any(handle: u32) -> Option<Option<(Handler, u32)>> {
@@ -41,12 +41,18 @@ pub fn raise(error: Error, call: &str, culprit: Option<u32>) -> i32 {
     let without_object =
         || given_handler(culprit, call).or_else(|| file::default_handler(call)).or_else(default_handler);
     match error.owner.or(culprit).and_then(handler_if_any).unwrap_or_else(without_object) {
-        Some((Handler::Return, _)) => code,
-        Some((Handler::User(function), handle)) => (function.call)(handle, code),
+        Some((Handler::Return, _)) => {
+            checker::note_error(&error, call);
+            code
+        }
+        Some((Handler::User(function), handle)) => {
+            checker::note_error(&error, call);
+            (function.call)(handle, code)
+        }
         Some((Handler::Fatal | Handler::Abort, _)) | None => {
             let rank = process::world_rank().map_or(String::new(), |rank| format!("rank {rank}: "));
-            // One write, so that the lines of several ranks do not mix. There is nowhere to report its failure.
-            let _ = std::io::stderr().write_all(format!("rankwire: {rank}{call}: {error}\n").as_bytes());
+            let place = Place::here().words().map_or(String::new(), |words| format!("\n  called {words}"));
+            host::warn(format_args!("{rank}{call}: {error}{place}"));
             abort(codes::number(error.class))
         }
     }

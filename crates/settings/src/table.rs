@@ -177,8 +177,11 @@ settings! {
     /// Whether mpiexec looks for deadlocks.
     deadlock: bool = true, Kind::Switch, RANKWIRE_DEADLOCK;
 
-    /// Whether every send is synchronous, and datatypes must match. `mpiexec -strict` sets it.
+    /// Whether every send is synchronous, and the program's use of MPI is checked. `mpiexec -strict` sets it.
     strict: bool = false, Kind::Switch, RANKWIRE_STRICT;
+
+    /// In a strict run, which sender a wildcard receive takes where it has the choice. With 0 it is the first that came.
+    match_seed: usize = 0, Kind::Count { min: 0, max: i32::MAX as usize }, RANKWIRE_MATCH_SEED;
 
     /// The host file that mpiexec reads if it is given no hosts.
     hostfile: Option<OsString> = None, Kind::Text, RANKWIRE_HOSTFILE | HYDRA_HOST_FILE;

@@ -16,5 +16,5 @@ mod view;
 
 pub use linux::{
     adapters, addresses, barrier, cpu, file, file_system, handover, host, libraries, lifeline, lustre, pages,
-    process, region, remote, socket, timer,
+    process, python, region, remote, socket, timer,
 };

@@ -2,6 +2,7 @@
 //! They form one binary, so that the tree is installed and each program compiled only once.
 
 mod ssh_hosts;
+mod strict;
 mod support;
 
 mod algorithms;

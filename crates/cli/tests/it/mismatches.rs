@@ -65,7 +65,7 @@ fn leftovers_get_one_warning_on_a_terminal_or_when_strict() {
                    MPI_COMM_WORLD) and 1 unfinished request";
     assert_eq!(run("", "leftovers").stderr, "");
     let outcome = run("--strict", "leftovers");
-    assert_eq!((outcome.status, outcome.stderr.trim_end()), (0, warning));
+    assert!(outcome.status == 1 && outcome.stderr.starts_with(warning), "{outcome}");
     let outcome = shell(r#"script -qec "mpiexec -n 2 '$1' leftovers >/dev/null" /dev/null"#)
         .arg(compile("mismatches.c"))
         .succeeds();

@@ -1,5 +1,6 @@
 //! Telling from a thread's stack which MPI call it is in, and where the program has made it.
 
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -14,6 +15,13 @@ struct Frame {
 }
 
 impl Frame {
+    /// Such as "at app.c:12 in main".
+    fn place(&self) -> Option<String> {
+        let line = self.source.as_ref().map(|source| format!("at {source}"));
+        let function = (!self.function.is_empty()).then(|| format!("in {}", self.function));
+        Some(Vec::from_iter(line.into_iter().chain(function)).join(" ")).filter(|it| !it.is_empty())
+    }
+
     /// The name of the C function, if it is one of the interface.
     fn c_call(&self) -> Option<&str> {
         let name = self.function.strip_prefix('P').unwrap_or(&self.function);
@@ -72,7 +80,15 @@ pub fn locate(symbolizer: &Symbolizer, scene: &mut Scene, process: Option<i32>) 
     (scene.call, scene.source) = call_in(&frames);
 }
 
-/// The call, and the line that made it.
+/// Where the program has made the MPI call that this stack of a rank on this host is in.
+pub fn place_of(addresses: impl Iterator<Item = (OsString, u64)>) -> Option<String> {
+    let stack = addresses.map(|(file, offset)| Frames { file, offsets: vec![offset] }).collect();
+    let mut scene = Scene { stack, ..Scene::default() };
+    locate(&Symbolizer::new(), &mut scene, None);
+    scene.source.as_deref().map(super::table::text)
+}
+
+/// The call, and the place that made it.
 fn call_in(frames: &[Frame]) -> (Option<String>, Option<String>) {
     let Some(start) = frames.iter().position(|frame| frame.c_call().or(frame.rust_call()).is_some()) else {
         return (None, None);
@@ -80,5 +96,5 @@ fn call_in(frames: &[Frame]) -> (Option<String>, Option<String>) {
     let ours = frames[start..].iter().take_while(|frame| frame.c_call().is_some() || frame.is_plumbing());
     let call =
         ours.clone().find_map(Frame::c_call).or_else(|| ours.clone().filter_map(Frame::rust_call).last());
-    (call.map(String::from), frames.get(start + ours.count()).and_then(|frame| frame.source.clone()))
+    (call.map(String::from), frames.get(start + ours.count()).and_then(Frame::place))
 }

@@ -42,7 +42,7 @@ pub fn status(replies: &[Reply]) -> String {
 }
 
 /// Control characters would reach the user's terminal.
-fn text(from_program: &str) -> String {
+pub fn text(from_program: &str) -> String {
     let escape = |char: char| if char.is_control() { char.escape_debug().to_string() } else { char.into() };
     from_program.chars().map(escape).collect()
 }
@@ -72,7 +72,7 @@ fn rows_of(reply: &Reply, names_host: bool, ending: &str) -> Vec<Row> {
 
 fn describe(scene: &Scene) -> (String, Vec<u32>, Duration) {
     let (mut state, mut peers) = (text(scene.call.as_deref().unwrap_or("MPI")), Vec::new());
-    scene.source.iter().for_each(|source| _ = write!(state, " at {}", text(source)));
+    scene.source.iter().for_each(|source| _ = write!(state, " {}", text(source)));
     for (index, need) in scene.needs.iter().enumerate() {
         let peer = match need.peer {
             Party::Rank(rank) => {

@@ -365,9 +365,27 @@ impl Request {
         start().map_err(|error| error.with_owner(object.site.owner))
     }
 
+    /// Whether many operations have this handle, since they were complete at once.
+    pub fn is_shared(self) -> bool {
+        matches!(self, Request::SENT | Request::FROM_NOBODY)
+    }
+
+    /// Whether it is a plain receive that no message has matched.
+    pub fn is_unmatched(self) -> bool {
+        self.id_and_lane().is_some_and(|(id, lane)| id.is_unmatched(lane))
+    }
+
+    /// Whether it has not been completed or freed. It runs none of the program's callbacks.
+    pub fn exists(self) -> bool {
+        match self.id_and_lane() {
+            Some((id, lane)) => id.check(lane, false).is_ok(),
+            None => self.is_shared() || REQUESTS.get(self.0).is_some(),
+        }
+    }
+
     /// Whether it is one of those that have no object.
     fn is_plain(self) -> bool {
-        matches!(self, Request::SENT | Request::FROM_NOBODY) || self.0 >= PLAIN
+        self.is_shared() || self.0 >= PLAIN
     }
 
     pub fn cancel(self) -> Result {

@@ -1,7 +1,8 @@
 //! Records the program's calls for `mpiexec -profile`, `-trace` and `-report`.
 //!
 //! Shortcuts decline if it [`is_on`]. Every entry point then runs a second copy of itself, which tells a [`Call`]
-//! what the arguments' roles say about it. The declarations in `api` know nothing of this.
+//! what the arguments' roles say about it. The declarations in `api` know nothing of this. The same copy serves the
+//! [`crate::checker`].
 
 mod call;
 mod outputs;
@@ -54,7 +55,8 @@ pub fn attach() {
         let (communicator_rows, requests) = Default::default();
         Mutex::new(Recorder { book, communicator_rows, threads_seen: 0, threads_inside: 0, requests })
     };
-    IS_ON.store(RECORDER.get_or_init(|| Logbook::inherited().map(recorder)).is_some(), Ordering::Relaxed);
+    let is_recording = RECORDER.get_or_init(|| Logbook::inherited().map(recorder)).is_some();
+    IS_ON.store(crate::checker::attach() || is_recording, Ordering::Relaxed);
     if is_on() {
         table::keep_all_unfamiliar();
     }

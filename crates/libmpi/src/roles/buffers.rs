@@ -6,7 +6,7 @@ use rankwire_mpi::{Error, Result, ensure, error};
 
 use super::{Arg, Array, Count, Displacement, Type, array, committed_type, count, displacement};
 use crate::objects::datatype;
-use crate::{abi, process};
+use crate::{abi, checker, process};
 
 /// Memory whose length and type other arguments give, or a pointer that is only handed back.
 #[derive(Clone, Copy)]
@@ -99,7 +99,14 @@ impl Address {
         let look = || kind_of(count);
         // It may belong to a driver that the program has loaded from outside the loader's path.
         match (look().or_else(|cause| if process::has_gpu_driver() { look() } else { Err(cause) }), self.1) {
-            (Ok(kind), _) => Ok((count, kind)),
+            (Ok(kind), usage) => {
+                if Buffer::keeps_types() && kind == MemoryKind::Host {
+                    // SAFETY: as for `items`. The checker lets go of it when the operation is complete.
+                    let buffer = unsafe { Buffer::new(self.0.value, count, datatype) };
+                    checker::note_buffer(self.0.name, buffer, usage == Usage::Doubtful);
+                }
+                Ok((count, kind))
+            }
             (Err(_), Usage::Received) if kind_of(1).is_ok_and(|kind| kind != MemoryKind::Host) => {
                 let (mut fitting, mut too_many) = ((0, MemoryKind::Host), count);
                 while fitting.0 + 1 < too_many {

@@ -33,6 +33,13 @@ pub fn agree<T>(comm: &Comm, outcome: Result<T>) -> Result<T> {
     comm.lane.block_on(agree_in(&Team::new(comm, comm.next_call(Call::Allreduce)), outcome))
 }
 
+/// Sends each rank a list of any length, and returns what each has sent us.
+pub fn exchange_lists(comm: &Comm, lists: Vec<Vec<u64>>) -> Result<Vec<Vec<u64>>> {
+    let team = Team::new(comm, comm.next_call(Call::Alltoallv));
+    let arrived = comm.lane.block_on(team.alltoall_words(lists));
+    team.result().map(|()| arrived)
+}
+
 pub fn ensure_same(comm: &Comm, argument: &str, value: impl Hash) -> Result {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);

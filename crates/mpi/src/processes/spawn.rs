@@ -62,10 +62,7 @@ fn section(program: &Program) -> Vec<OsString> {
 
 /// Starts the programs as one job, and meets it.
 pub fn spawn(runtime: &Runtime, lane: &'static Lane, programs: &[Program]) -> Result<Meeting> {
-    // The library is in `lib`, or in a folder of that.
-    let launcher = host::own_library().and_then(|library| {
-        library.ancestors().skip(2).take(2).map(|prefix| prefix.join("bin/mpiexec")).find(|it| it.exists())
-    });
+    let launcher = host::own_tool("mpiexec");
     let launcher = launcher.ok_or_else(|| error!(Spawn, "cannot find the tree that the library is in"))?;
     let may_be_far = programs.iter().any(|program| program.hosts().is_some());
     let port = Port::open(may_be_far.then(|| runtime.engine.settings()))?;

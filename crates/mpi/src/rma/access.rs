@@ -31,21 +31,32 @@ fn is_usual_counter(element: Named) -> bool {
 }
 
 impl Window {
+    /// `None` if only that rank knows it, as in a dynamic window.
+    #[inline(always)]
+    pub fn shape_of(&self, rank: usize) -> Result<Option<Shape>> {
+        match &self.path {
+            Path::Shared(shared) => {
+                let (span, unit) = shared.part(rank);
+                Ok(Some(Shape { size: span.len(), unit }))
+            }
+            Path::Remote(remote) => remote.shape_of(rank),
+        }
+    }
+
     #[inline]
     fn locate<'a>(&self, target: Target<'a>) -> Result<Place<'a>> {
-        let shape = match &self.path {
-            Path::Shared(shared) => {
-                let (span, unit) = shared.part(target.rank);
-                Some(Shape { size: span.len(), unit })
-            }
-            Path::Remote(remote) => remote.shape_of(target.rank)?,
-        };
+        let shape = self.shape_of(target.rank)?;
         let offset = match shape {
             Some(shape) => target.offset_in(shape).ok_or_else(|| target.outside(shape))?,
             // Only the target knows what it has attached.
             None => target.disp,
         };
         Ok(Place { target, offset })
+    }
+
+    /// Whether a put or get is complete when its call returns.
+    pub fn copies_at_once(&self) -> bool {
+        matches!(self.path, Path::Shared(_))
     }
 
     /// Whether the rank is this one and its memory is known, so that a copy needs no message.

@@ -11,6 +11,11 @@ use crate::signature::Signature;
 use crate::{Result, error};
 
 impl Runtime {
+    /// Whether a rank has died, or a communicator or a collective has been given up.
+    pub fn has_faults(&self) -> bool {
+        self.faults.has_any()
+    }
+
     /// All ranks must have sent what they are going to.
     pub(crate) fn check_leftovers(&self) -> Result {
         // A session may have a use for them, and after a fault they are to be expected.

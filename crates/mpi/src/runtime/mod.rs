@@ -26,6 +26,7 @@ use rankwire_pmi::checkpoint::Line;
 use rankwire_settings::{Progress, Settings};
 use rankwire_sys::host;
 use rankwire_sys::mutex::lock;
+pub use stack::Place;
 
 use crate::comm_core::{Proposal, Registry, Route};
 use crate::faults::Faults;

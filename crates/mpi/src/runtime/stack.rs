@@ -1,16 +1,71 @@
 //! Reading the calling thread's stack, from which the agent tells which MPI call it is in. That costs the calls
 //! themselves nothing. Symbols are left to the agent, for reading them needs more stack than a thread may have.
 
+use std::io::Read;
+use std::path::Path;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+
 use rankwire_job::answer::Frames;
 use rankwire_sys::process::{Maps, return_addresses};
+use rankwire_sys::{host, python};
 
 /// Enough to reach the program from any call, also in a build without inlining.
 const MOST_FRAMES: usize = 64;
 
+/// Enough to reach it from the start or the end of a call.
+const FRAMES_OF_A_PLACE: usize = 20;
+
+/// Where the program has made a call. Taking one is quick, and putting it into words is not.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Place {
+    /// Return addresses, innermost first.
+    Stack(Arc<[u64]>),
+    /// In Python: the file, the line and the function.
+    Script(Arc<(String, i32, String)>),
+}
+
+impl Place {
+    /// That of this thread's present call. The caller must hold no lock.
+    #[inline(never)]
+    pub fn here() -> Place {
+        python::line().map_or_else(
+            || Place::Stack(return_addresses(FRAMES_OF_A_PLACE).into()),
+            |it| Place::Script(it.into()),
+        )
+    }
+
+    /// Such as "at app.c:12 in main". The tree's `rankwire` reads the symbols, so that the library need not carry that code.
+    pub fn words(&self) -> Option<String> {
+        let addresses = match self {
+            Place::Stack(addresses) => addresses,
+            Place::Script(line) => {
+                let (file, line, function) = &**line;
+                let file = Path::new(file).file_name()?.to_string_lossy();
+                return Some(format!("at {}:{line} in {}", file.escape_debug(), function.escape_debug()));
+            }
+        };
+        let mut command = Command::new(host::own_tool("rankwire")?);
+        command.args(["locate", "--"]).env_clear().stdin(Stdio::null()).stderr(Stdio::null());
+        for Frames { file, offsets } in in_files(addresses) {
+            offsets.iter().for_each(|offset| _ = command.arg(&file).arg(offset.to_string()));
+        }
+        // The status may be lost to a program that reaps all its children.
+        let (mut child, mut words) = (command.stdout(Stdio::piped()).spawn().ok()?, String::new());
+        let outcome = child.stdout.take()?.read_to_string(&mut words);
+        let _ = child.wait();
+        outcome.ok().filter(|&len| len > 0).map(|_| words)
+    }
+}
+
 /// Innermost first.
 pub(super) fn read() -> Vec<Frames> {
+    in_files(&return_addresses(MOST_FRAMES))
+}
+
+fn in_files(return_addresses: &[u64]) -> Vec<Frames> {
     // A return address may belong to the line after the call.
-    let addresses = return_addresses(MOST_FRAMES).into_iter().map(|address| address.wrapping_sub(1));
+    let addresses = return_addresses.iter().map(|address| address.wrapping_sub(1));
     let (maps, mut stack) = (Maps::read(), Vec::<Frames>::new());
     for (mapped, address) in addresses.map_while(|address| Some((maps.find(address)?, address))) {
         let offset = address - mapped.addresses.start + mapped.offset;

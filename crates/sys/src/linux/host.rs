@@ -37,6 +37,16 @@ pub fn own_library() -> Option<PathBuf> {
     std::fs::canonicalize(OsStr::from_bytes(name?.to_bytes())).ok()
 }
 
+/// A program of the tree that [`own_library`] is in: in its `lib`, or in a folder of that.
+pub fn own_tool(name: &str) -> Option<PathBuf> {
+    own_library()?
+        .ancestors()
+        .skip(2)
+        .take(2)
+        .map(|prefix| prefix.join("bin").join(name))
+        .find(|it| it.exists())
+}
+
 /// Has `exit` call the function with the status.
 pub fn on_exit(function: extern "C" fn(c_int, *mut c_void)) {
     unsafe extern "C" {

@@ -15,6 +15,7 @@ pub mod lustre;
 pub mod mapping;
 pub mod pages;
 pub mod process;
+pub mod python;
 pub mod region;
 pub mod remote;
 pub mod socket;

@@ -1,0 +1,259 @@
+//! The buffers and the requests of the operations that are not complete.
+
+use std::collections::BTreeMap;
+use std::hash::Hasher;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use rankwire_datatype::Buffer;
+use rustc_hash::FxHasher;
+
+use super::findings::{self, Origin};
+use super::runs::{Key, Runs, Shelf};
+use crate::objects::request::{Look, Request, State};
+use crate::table::lock;
+
+/// Beyond this many, further buffers are not compared. An epoch may hold any number of accesses.
+const MOST_BUFFERS: usize = 1 << 16;
+/// Only so much of a receive's buffer is watched, since programs give more room than they have.
+const WATCHED_OF_A_RECEIVE: usize = 256;
+const SUMMED_AT_ONCE: usize = 1 << 14;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Immediate,
+    OneSided,
+    /// It `has_peer` if it is a send or receive, and not with `MPI_PROC_NULL`.
+    Persistent {
+        has_peer: bool,
+    },
+}
+
+pub struct Operation {
+    pub function: &'static str,
+    pub kind: Kind,
+    /// These two are set when the call returns, if the operation outlasts it.
+    pub origin: OnceLock<Origin>,
+    request: OnceLock<Request>,
+    uses: Mutex<Vec<Use>>,
+    /// Another operation may write to its buffers, which has been reported.
+    is_disturbed: AtomicBool,
+}
+
+/// One of an operation's buffers.
+struct Use {
+    name: &'static str,
+    buffer: Buffer,
+    is_written: bool,
+    /// While the operation is active.
+    key: Option<Key>,
+    /// Of its data up to that many bytes, while that must not change.
+    sum: Option<(usize, u64)>,
+}
+
+/// The names of the buffers that active operations read, and of those that they write. Many may read the same bytes.
+static BUFFERS: Mutex<[Shelf<(Arc<Operation>, &'static str)>; 2]> = Mutex::new([Shelf::new(), Shelf::new()]);
+/// Operations that are complete from the start share a handle.
+static REQUESTS: Mutex<BTreeMap<u32, Vec<Arc<Operation>>>> = Mutex::new(BTreeMap::new());
+
+fn sum_of(buffer: &Buffer, most: usize) -> u64 {
+    let len = buffer.len().min(most);
+    let (mut hasher, mut room) = (FxHasher::default(), vec![0; len.min(SUMMED_AT_ONCE)]);
+    for start in (0..len).step_by(SUMMED_AT_ONCE) {
+        let piece = &mut room[..SUMMED_AT_ONCE.min(len - start)];
+        buffer.pack(start, piece);
+        hasher.write(piece);
+    }
+    hasher.finish()
+}
+
+impl Use {
+    fn watch(&mut self, most: usize) {
+        self.sum = self.key.map(|_| (most, sum_of(&self.buffer, most)));
+    }
+
+    fn has_changed(&self) -> bool {
+        self.sum.is_some_and(|(most, sum)| sum != sum_of(&self.buffer, most))
+    }
+}
+
+impl Operation {
+    pub fn new(function: &'static str, kind: Kind) -> Arc<Operation> {
+        Arc::new(Operation {
+            function,
+            kind,
+            origin: OnceLock::new(),
+            request: OnceLock::new(),
+            uses: Mutex::default(),
+            is_disturbed: AtomicBool::new(false),
+        })
+    }
+
+    fn origin(&self) -> Origin {
+        self.origin.get().cloned().unwrap_or(Origin { function: self.function, place: None })
+    }
+
+    pub fn buffers(&self) -> Vec<(&'static str, Buffer)> {
+        lock(&self.uses).iter().map(|it| (it.name, it.buffer.clone())).collect()
+    }
+
+    pub fn add(self: &Arc<Self>, name: &'static str, buffer: Buffer, is_written: bool) {
+        let is_active = !matches!(self.kind, Kind::Persistent { .. });
+        let key = is_active.then(|| self.claim(name, &buffer, is_written)).flatten();
+        lock(&self.uses).push(Use { name, buffer, is_written, key, sum: None });
+    }
+
+    /// Compares a buffer with those in use, and makes it one of them.
+    fn claim(self: &Arc<Self>, name: &'static str, buffer: &Buffer, is_written: bool) -> Option<Key> {
+        let (runs, has_doubles) = Runs::of(buffer, buffer.host_origin()?.addr());
+        let here = || self.origin.get().cloned().unwrap_or_else(|| Origin::here(self.function));
+        if has_doubles && is_written {
+            let ours = here();
+            findings::error(("doubles", &ours), || {
+                format!("the datatype of {name} in {ours} has some bytes twice")
+            });
+        }
+        let (rival, key) = {
+            let mut shelves = lock(&BUFFERS);
+            // A call may look at an argument twice.
+            let is_other = |(operation, theirs): &(Arc<Operation>, &str)| {
+                !(Arc::ptr_eq(operation, self) && *theirs == name) && operation.may_be_active()
+            };
+            let rival =
+                shelves[usize::from(!is_written)..].iter().find_map(|shelf| shelf.find(&runs, is_other));
+            let rival = rival.map(|((theirs, entry), _)| (entry.clone(), *theirs == runs));
+            let shelf = &mut shelves[usize::from(is_written)];
+            (rival, (shelf.len() < MOST_BUFFERS).then(|| shelf.insert(runs, (self.clone(), name))))
+        };
+        match rival {
+            Some(((rival, theirs), _)) if Arc::ptr_eq(&rival, self) => {
+                let ours = here();
+                findings::error(("alias", &ours), || format!("{name} and {theirs} overlap in {ours}"))
+            }
+            Some(((rival, theirs), is_the_same)) => {
+                [self, &rival].iter().for_each(|it| it.is_disturbed.store(true, Ordering::Relaxed));
+                let (ours, other) = (here(), rival.origin());
+                let text = || format!("{name} of {ours} overlaps {theirs} of {other}, which is not complete");
+                // The standard only leaves the outcome of one-sided accesses open. And the very same bytes are mostly
+                // a place for data that nobody reads, as in benchmarks.
+                match is_the_same || [self.kind, rival.kind].contains(&Kind::OneSided) {
+                    true => findings::note(("overlap", &ours, &other), text),
+                    false => findings::error(("overlap", &ours, &other), text),
+                }
+            }
+            None => {}
+        }
+        key
+    }
+
+    /// Fortran's bindings complete some requests without a call that we see.
+    fn may_be_active(&self) -> bool {
+        self.request.get().is_none_or(|request| request.exists())
+    }
+
+    /// The call returns, and the operation goes on.
+    pub fn outlast_call(&self) {
+        self.origin.get_or_init(|| Origin::here(self.function));
+        let mut uses = lock(&self.uses);
+        uses.iter_mut().filter(|it| !it.is_written && it.sum.is_none()).for_each(|it| it.watch(usize::MAX));
+    }
+
+    /// For a get whose data has come already.
+    pub fn watch_results(&self) {
+        lock(&self.uses).iter_mut().filter(|it| it.is_written).for_each(|it| it.watch(usize::MAX));
+    }
+
+    /// Whether it has fetched data, and so has been at its target.
+    pub fn has_fetched(&self) -> bool {
+        self.request.get().is_some() && lock(&self.uses).iter().any(|it| it.is_written && it.key.is_none())
+    }
+
+    /// A receive's buffer must stay as it is, which shows for as long as no message has matched.
+    pub fn check_receive(&self, asker: &'static str) {
+        let Some(request) = self.request.get().filter(|_| self.function.starts_with("MPI_Irecv")) else {
+            return;
+        };
+        let changed = lock(&self.uses).iter().find(|it| it.has_changed()).map(|it| it.name);
+        changed.filter(|_| request.is_unmatched()).inspect(|name| self.report_change(name, asker));
+    }
+
+    fn report_change(&self, name: &str, completer: &'static str) {
+        let ours = self.origin();
+        let text = || format!("{name} of {ours} has changed before {} completed it", Origin::here(completer));
+        if !self.is_disturbed.load(Ordering::Relaxed) {
+            findings::error(("changed", &ours), text);
+        }
+    }
+
+    pub fn start(self: &Arc<Self>) {
+        let mut uses = std::mem::take(&mut *lock(&self.uses));
+        uses.iter_mut().for_each(|it| it.key = self.claim(it.name, &it.buffer, it.is_written));
+        *lock(&self.uses) = uses;
+        self.outlast_call();
+    }
+
+    /// Its buffers are the program's again. `completer` is the call that says so, if there is one.
+    pub fn release(&self, completer: Option<&'static str>) {
+        let mut changed = None;
+        for it in lock(&self.uses).iter_mut() {
+            it.key.take().inspect(|&key| lock(&BUFFERS)[usize::from(it.is_written)].remove(key));
+            // A receive has had its data by now.
+            let must_be_as_it_was = completer.is_some() && (!it.is_written || self.kind == Kind::OneSided);
+            changed = changed.or((must_be_as_it_was && it.has_changed()).then_some(it.name));
+            it.sum = None;
+        }
+        changed.zip(completer).inspect(|(name, completer)| self.report_change(name, completer));
+    }
+
+    pub fn register(self: Arc<Self>, request: Request) {
+        self.outlast_call();
+        let _ = self.request.set(request);
+        if self.function.starts_with("MPI_Irecv") {
+            lock(&self.uses).iter_mut().for_each(|it| it.watch(WATCHED_OF_A_RECEIVE));
+        }
+        let mut requests = lock(&REQUESTS);
+        let sharers = requests.entry(request.0).or_default();
+        if request.is_shared() {
+            // Nobody can tell which of them a wait is for.
+            self.release(None);
+            sharers.push(self);
+        } else {
+            let stale = std::mem::replace(sharers, vec![self]);
+            drop(requests);
+            stale.iter().for_each(|it| it.release(None));
+        }
+    }
+}
+
+/// The operation of a request that the program has made.
+pub fn of(request: Request) -> Option<Arc<Operation>> {
+    lock(&REQUESTS).get(&request.0)?.last().cloned()
+}
+
+/// Another thread may have got the handle since.
+pub fn forget(request: Request, operation: &Arc<Operation>) {
+    let mut requests = lock(&REQUESTS);
+    let Some(sharers) = requests.get_mut(&request.0) else { return };
+    sharers.pop_if(|last| request.is_shared() || Arc::ptr_eq(last, operation));
+    if sharers.is_empty() {
+        requests.remove(&request.0);
+    }
+}
+
+/// Reports the requests that were never completed, and returns the persistent ones that were never freed.
+pub fn check_at_end() -> Vec<Origin> {
+    let (all, mut leaked) = (std::mem::take(&mut *lock(&REQUESTS)), Vec::new());
+    for (request, operation) in
+        all.iter().flat_map(|(&handle, sharers)| sharers.iter().map(move |it| (Request(handle), it)))
+    {
+        let ours = operation.origin();
+        match request.exists().then(|| request.look(Look::Peek)) {
+            None | Some(Err(_)) => {}
+            Some(Ok(State::Inactive)) => leaked.push(ours),
+            Some(Ok(_)) => {
+                findings::error(("forgotten", &ours), || format!("the request of {ours} was never completed"))
+            }
+        }
+    }
+    leaked
+}

@@ -1,0 +1,55 @@
+//! Receives from any source that have a choice.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::{LazyLock, Mutex};
+use std::time::{Duration, Instant};
+
+use rankwire_mpi::Comm;
+use rankwire_mpi::p2p::Source;
+
+use super::findings::{self, Origin};
+use crate::abi;
+use crate::process::{self, INITIALIZED};
+use crate::table::lock;
+
+/// The first few receives at a place wait this long for the senders, since only messages that are here can be seen.
+const PATIENCE: Duration = Duration::from_millis(50);
+const PATIENT_VISITS: u64 = 2;
+const PAUSE: Duration = Duration::from_millis(1);
+
+static VISITS: LazyLock<Mutex<HashMap<Origin, u64>>> = LazyLock::new(Mutex::default);
+
+/// The source that `RANKWIRE_MATCH_SEED` picks, if it is set and there is a choice.
+pub fn choose(function: &'static str, comm: &Comm, tag: i32) -> Option<i32> {
+    let tag =
+        if tag == abi::MPI_ANY_TAG { rankwire_engine::ANY_TAG } else { Some(tag).filter(|&it| it >= 0)? };
+    let ours = (comm.peers().len() > if comm.is_inter() { 1 } else { 2 }).then(|| Origin::here(function))?;
+    let seed = process::with_settings(|settings| settings.match_seed);
+    let visit = *lock(&VISITS).entry(ours.clone()).and_modify(|visits| *visits += 1).or_default();
+    if visit >= PATIENT_VISITS && seed == 0 {
+        return None;
+    }
+    let has_sent =
+        |&rank: &usize| comm.probe(Source::Rank(rank), tag).is_some_and(|status| status.fault.is_none());
+    let deadline = Instant::now() + if visit < PATIENT_VISITS { PATIENCE } else { Duration::ZERO };
+    let senders = loop {
+        comm.lane().progress();
+        let senders = Vec::from_iter((0..comm.peers().len()).filter(has_sent));
+        if senders.len() + 1 >= comm.peers().len() || Instant::now() >= deadline {
+            break senders;
+        }
+        std::thread::sleep(PAUSE);
+    };
+    let [first, second, ..] = senders[..] else { return None };
+    findings::note(("race", &ours), || {
+        format!(
+            "{ours} could take the message of rank {first} or of rank {second}; RANKWIRE_MATCH_SEED varies that"
+        )
+    });
+    // Another thread could take the message that we pick.
+    let is_alone = INITIALIZED.get().is_some_and(|it| it.thread_level != abi::MPI_THREAD_MULTIPLE);
+    let mut hasher = DefaultHasher::new();
+    (seed, visit).hash(&mut hasher);
+    (seed != 0 && is_alone).then(|| senders[hasher.finish() as usize % senders.len()] as i32)
+}
