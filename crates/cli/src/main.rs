@@ -104,7 +104,7 @@ enum Command {
     Pool(pool::Command),
     /// What mpiexec runs on other hosts
     #[command(hide = true)]
-    Agent,
+    Agent { key: Option<String> },
     /// What `pool start` runs on every host
     #[command(hide = true)]
     PoolDaemon,
@@ -172,7 +172,9 @@ fn execute(command: Command) -> Result<ExitCode> {
             return Ok(rankwire_launch::restart(&directory, options, &env::current_exe()?));
         }
         Command::Pool(command) => return pool::run(command),
-        Command::Agent => return Ok(rankwire_launch::agent(&Tree::around_this_binary()?.installation())),
+        Command::Agent { key } => {
+            return Ok(rankwire_launch::agent(&Tree::around_this_binary()?.installation(), key.as_deref()));
+        }
         Command::PoolDaemon => rankwire_launch::pool::serve()?,
     }
     Ok(ExitCode::SUCCESS)

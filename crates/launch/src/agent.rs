@@ -8,6 +8,7 @@ mod diagnosis;
 mod failure;
 mod locator;
 mod message;
+mod muster;
 mod neighbour;
 mod oversight;
 mod ranks;

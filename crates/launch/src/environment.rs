@@ -9,7 +9,7 @@ use rankwire_pmi::{PARENT_VARIABLE, SPAWNER_VARIABLE};
 pub type Environment = BTreeMap<OsString, OsString>;
 
 /// Variables that describe a host or a login. A rank gets those of its own host. `*` is any ending.
-const HOST_SPECIFIC: [&str; 22] = [
+const HOST_SPECIFIC: [&str; 29] = [
     "HOST",
     "HOSTNAME",
     "DISPLAY",
@@ -22,21 +22,30 @@ const HOST_SPECIFIC: [&str; 22] = [
     "SLURMD_NODENAME",
     "SLURM_CPUS_ON_NODE",
     "SLURM_CPU_BIND*",
+    "SLURM_GPUS_ON_NODE",
     "SLURM_GTIDS",
+    "SLURM_JOB_GPUS",
     "SLURM_LOCALID",
     "SLURM_NODEID",
     "SLURM_PROCID",
     "SLURM_STEP*",
     "SLURM_TASK_PID",
     "SLURM_TOPOLOGY_*",
+    "SLINGSHOT_*",
+    "FLUX_URI",
+    "LSB_BIND_*",
+    "SGE_BINDING",
+    "SGE_JOB_SPOOL_DIR",
     "PBS_NODENUM",
     "PBS_TASKNUM",
     "PBS_VNODENUM",
 ];
 
-/// These travel, but where Slurm has granted GPUs, it knows better which they are.
+/// These travel, but where a scheduler has granted GPUs, it knows better which they are.
 const GPU_CHOICES: [&str; 4] =
     ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"];
+/// An agent with one of these has its host's own choice. LSF's blaunch passes on mpiexec's where it makes none.
+const GPU_GRANTS: [&str; 2] = ["SLURM_STEP_GPUS", "LSB_JOBID"];
 
 /// Those of this process's variables that every host gets.
 pub fn travelling() -> Environment {
@@ -48,10 +57,15 @@ pub fn travelling() -> Environment {
 
 /// Those that this host adds.
 pub fn resident() -> impl Iterator<Item = (OsString, OsString)> {
-    let has_gpus = env::var_os("SLURM_STEP_GPUS").is_some();
+    let has_gpus = GPU_GRANTS.iter().any(|name| env::var_os(name).is_some());
     env::vars_os().filter(move |(name, _)| {
         is_host_specific(name) || has_gpus && GPU_CHOICES.iter().any(|choice| name == choice)
     })
+}
+
+/// One of this process's own, unless it is blank.
+pub fn variable(name: &str) -> Option<String> {
+    env::var_os(name).map(|text| text.to_string_lossy().trim().to_owned()).filter(|text| !text.is_empty())
 }
 
 fn is_host_specific(variable: &OsStr) -> bool {

@@ -1,10 +1,26 @@
-//! Puts a command in the form that `exec` takes.
+//! Puts a command in the form that `exec` takes, or runs it for its output.
 
 use std::ffi::{CString, OsStr};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+/// Runs a scheduler's tool. If it fails, the error has its last words.
+pub fn output_of(program: &str, arguments: &[&str]) -> Result<String, String> {
+    let output = Command::new(program).args(arguments).stdin(Stdio::null()).output();
+    let output = output.map_err(|cause| format!("cannot run {program}: {cause}"))?;
+    if output.status.success() {
+        return Ok(String::from_utf8_lossy(&output.stdout).into());
+    }
+    let complaints = String::from_utf8_lossy(&output.stderr);
+    Err(complaints
+        .trim()
+        .lines()
+        .last()
+        .map_or_else(|| format!("{program}: {}", output.status), String::from))
+}
 
 /// Looks as a shell in `directory` would, and then in `directory` itself, since `mpiexec a.out` is
 /// an old habit.

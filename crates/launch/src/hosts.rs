@@ -48,12 +48,12 @@ pub fn from_environment(settings: &Settings) -> Result<Option<Vec<Entry>>, Error
 /// The names of this machine. No name is resolved, so any other alias counts as another host.
 pub struct Here {
     pub name: String,
-    name_in_slurm: Option<String>,
+    name_in_scheduler: Option<String>,
 }
 
 impl Here {
     pub fn new() -> Self {
-        Self { name: rankwire_sys::host::name(), name_in_slurm: std::env::var("SLURMD_NODENAME").ok() }
+        Self { name: rankwire_sys::host::name(), name_in_scheduler: allocation::own_name() }
     }
 
     /// Gives every mention of this machine the same name.
@@ -64,12 +64,12 @@ impl Here {
             .for_each(|entry| entry.name.clone_from(&self.name));
     }
 
-    fn is(&self, host: &str) -> bool {
+    pub fn is(&self, host: &str) -> bool {
         let short_name = self.name.split('.').next();
         let names = [&self.name, "localhost", "localhost.localdomain", "127.0.0.1", "::1"].into_iter();
         names
             .chain(short_name)
-            .chain(self.name_in_slurm.as_deref())
+            .chain(self.name_in_scheduler.as_deref())
             .any(|name| host.eq_ignore_ascii_case(name))
     }
 }

@@ -1,6 +1,7 @@
 //! A job as every host's agent is told of it, and which ranks each host runs.
 
 mod arrangement;
+mod spread;
 mod terms;
 
 use std::env;
@@ -15,13 +16,14 @@ use rankwire_sys::{cpu, host, process};
 use rankwire_tuning::Tuning;
 use serde::{Deserialize, Serialize};
 
+pub use self::spread::Spread;
 pub use self::terms::Terms;
 use crate::environment::{self, Environment};
 use crate::error::Error;
 use crate::hosts::Here;
 use crate::hosts::layout::Share;
 use crate::input::Readers;
-use crate::launcher::{Launcher, Method};
+use crate::launcher::{Launcher, Method, Tickets};
 use crate::options::profile::Wishes;
 use crate::options::{Options, Section, Variables};
 use crate::placement::Policy;
@@ -64,16 +66,6 @@ impl Job {
     }
 }
 
-/// How agents reach each other.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Spread {
-    pub launcher: Launcher,
-    pub fanout: usize,
-    pub network_timeout: Duration,
-    /// mpiexec's working directory.
-    pub directory: OsString,
-}
-
 /// One agent's part in a job.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Assignment {
@@ -86,6 +78,8 @@ pub struct Assignment {
     pub below: Vec<Share>,
     /// Where the ranks start, if not in the agent's own working directory.
     pub directory: Option<OsString>,
+    /// For those of the hosts below whose agents wait in a Slurm step.
+    pub tickets: Tickets,
 }
 
 impl Assignment {
@@ -94,7 +88,7 @@ impl Assignment {
         let is_split = job.checkpoints.is_some() && !below.is_empty() && share.len() > 0;
         let local =
             is_split.then(|| Share { host: share.host.clone(), runs: std::mem::take(&mut share.runs) });
-        Self { job, share, local, below, directory }
+        Self { job, share, local, below, directory, tickets: Tickets::new() }
     }
 
     /// That of mpiexec's own agent, which has the whole job below it.
@@ -105,29 +99,29 @@ impl Assignment {
             _ = cpu::adopt_mask_of(spawner);
         }
         let environment = environment::travelling();
-        let srun = options.launcher_command.take_if(|_| options.launcher == Some(Method::Slurm));
+        let read_settings =
+            |options: &Options| Settings::from_variables(environment.iter().chain(&options.variables.set));
+        let is_a_schedulers = Method::chosen(&read_settings(&options)?)?.is_some_and(Method::is_a_schedulers);
+        let command = options.launcher_command.take_if(|_| is_a_schedulers);
         // As a variable, it also holds for the jobs that this one spawns.
         options.variables.set.extend(options.launcher_command.take().map(|ssh| ("RANKWIRE_SSH".into(), ssh)));
-        let settings = Settings::from_variables(environment.iter().chain(&options.variables.set))?;
+        let settings = read_settings(&options)?;
         Tuning::check(&settings)?;
 
         let (checkpoints, here) = (Terms::of(&options, &settings)?, Here::new());
         let (layout, slots) = arrangement::arrange(&mut options, &environment, &settings, &here)?;
         let (size, process_mapping, mut below) = (layout.size, layout.process_mapping(), layout.shares);
-        let share = match below.iter().position(|share| share.host == here.name) {
+        let mut share = match below.iter().position(|share| share.host == here.name) {
             Some(place) => below.remove(place),
             None => Share { host: here.name, runs: Vec::new() },
         };
-        let spread = || -> Result<_, Error> {
-            Ok(Spread {
-                launcher: Launcher::new(options.launcher, srun.as_deref(), &settings, binary)?,
-                fanout: settings.fanout,
-                network_timeout: Duration::from_secs(settings.network_timeout as u64),
-                directory: env::current_dir()
-                    .map_err(|cause| Error::Directory { directory: ".".into(), cause })?
-                    .into(),
-            })
-        };
+        let spread =
+            || Spread::new((&share, &below), command.as_deref(), options.survives_deaths, &settings, binary);
+        let spread = (!below.is_empty()).then(spread).transpose()?;
+        if spread.as_ref().is_some_and(|spread| spread.step.contains(&share.host)) {
+            // As the first it is our own branch, which matters if Slurm knows it by a loopback address.
+            below.insert(0, Share { host: share.host.clone(), runs: std::mem::take(&mut share.runs) });
+        }
         if options.survives_deaths && size > bulletin::MOST_ENDS {
             return Err(Error::Usage(format!(
                 "-disable-auto-cleanup takes at most {} ranks",
@@ -148,7 +142,7 @@ impl Assignment {
         let timeout = options.timeout.unwrap_or(settings.timeout);
         let job = Job {
             name: format!("job{:016x}", host::random()),
-            spread: (!below.is_empty()).then(spread).transpose()?,
+            spread,
             sections: options.sections,
             variables: options.variables,
             environment,
@@ -173,7 +167,8 @@ impl Assignment {
     }
 
     /// Those of the agents that this one starts. Each has an equal part of the other hosts below it.
-    pub fn branches(&self) -> impl Iterator<Item = (Launcher, Assignment)> {
+    /// A part's tickets include its own.
+    pub fn branches<'a>(&'a self, tickets: &'a Tickets) -> impl Iterator<Item = (Launcher, Assignment)> + 'a {
         self.job.spread.iter().flat_map(move |spread| {
             let count = spread.fanout.min(self.below.len());
             let start = move |branch| branch * self.below.len() / count;
@@ -186,7 +181,10 @@ impl Assignment {
                 let (share, below) =
                     (self.below[start(branch)].clone(), &self.below[start(branch) + 1..start(branch + 1)]);
                 let directory = Some(spread.directory.clone());
-                (spread.launcher.clone(), Self::new(self.job.clone(), share, below.to_vec(), directory))
+                let ticket = |share: &Share| Some((share.host.clone(), tickets.get(&share.host)?.clone()));
+                let tickets = below.iter().chain([&share]).filter_map(ticket).collect();
+                let part = Self::new(self.job.clone(), share, below.to_vec(), directory);
+                (spread.launcher.clone(), Self { tickets, ..part })
             }))
         })
     }

@@ -67,9 +67,10 @@ pub fn restart(directory: &Path, arguments: Vec<OsString>, binary: &Path) -> Exi
     status(assignment.and_then(|(assignment, _claim)| conduct(&assignment, Path::new("")))).into()
 }
 
-/// Runs this host's part of a job, for the mpiexec at the other end of the standard streams. It forks too.
-pub fn agent(installation: &Installation) -> ExitCode {
-    status(agent::remote::run(&installation.library_dir)).into()
+/// Runs this host's part of a job, for the mpiexec at the other end of the standard streams, or for the one with that
+/// public key. It forks too.
+pub fn agent(installation: &Installation, key: Option<&str>) -> ExitCode {
+    status(agent::remote::run(&installation.library_dir, key)).into()
 }
 
 /// Runs this very program with these arguments as a job on this host, and returns its status. It forks too.

@@ -9,7 +9,9 @@
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::net::Shutdown;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::time::{Duration, Instant};
 
 use mio::unix::pipe::{Receiver, Sender};
@@ -21,7 +23,7 @@ use serde::de::DeserializeOwned;
 use rankwire_seal::{Offer, Seal};
 
 /// Both ends must have the same. The last number counts changes to the messages within a release.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/6");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/7");
 const GREETING: &str = "\x01rankwire ";
 
 const MAX_FRAME: usize = 256 << 20;
@@ -43,6 +45,10 @@ fn garbled() -> Broken {
     Broken("the connection carries something other than Rankwire's messages".into())
 }
 
+pub fn other_version(version: &str) -> Broken {
+    Broken(format!("it has version {version:.40?} of Rankwire, and this is {VERSION:?}"))
+}
+
 pub struct Link {
     reader: Receiver,
     writer: Sender,
@@ -54,6 +60,8 @@ pub struct Link {
     /// Set from our greeting until its answer.
     offer: Option<Offer>,
     seal: Option<Seal>,
+    /// Where no ssh or srun vouches for the far end, a secret that it must have.
+    token: Vec<u8>,
     silence: Duration,
     /// The standard error of the command that carries the link.
     complainer: Option<Receiver>,
@@ -75,6 +83,7 @@ impl Link {
             held: Vec::new(),
             offer: None,
             seal: None,
+            token: Vec::new(),
             silence: Duration::ZERO,
             complainer: None,
             complaints,
@@ -103,7 +112,12 @@ impl Link {
         self.send_bytes(format!("{GREETING}{VERSION} {key}\n").as_bytes());
     }
 
-    /// Holds back all that is sent until the far end has greeted.
+    /// Both ends call it, before the greeting.
+    pub fn require_token(&mut self, token: [u8; 32]) {
+        self.token = token.into();
+    }
+
+    /// Holds back all messages until the far end has greeted.
     pub fn await_greeting(&mut self) {
         self.awaits_greeting = true;
     }
@@ -144,14 +158,24 @@ impl Link {
 
     /// Writes as much as there is room for.
     pub fn flush(&mut self) {
-        while !self.awaits_greeting && !self.outgoing.is_empty() {
+        while !self.outgoing.is_empty() {
             match self.writer.write(self.outgoing.as_slices().0) {
                 Ok(count) => drop(self.outgoing.drain(..count)),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return,
                 // The far end has gone, but its last words may be yet to read.
-                Err(_) => self.outgoing.clear(),
+                Err(error) => {
+                    self.note(&error);
+                    self.outgoing.clear();
+                }
             }
         }
+    }
+
+    /// If the link is a socket, the far end reads its end. It can still write.
+    pub fn end_output(&mut self) {
+        let socket = self.writer.as_fd().try_clone_to_owned().map(UnixStream::from);
+        // If it is none, or closed, there is nobody to tell.
+        let _ = socket.and_then(|socket| socket.shutdown(Shutdown::Write));
     }
 
     pub fn is_flushed(&self) -> bool {
@@ -217,14 +241,13 @@ impl Link {
         let line = String::from_utf8_lossy(&rest[..end]);
         let (version, key) = line.split_once(' ').unwrap_or((&line, ""));
         if version != VERSION {
-            return Err(Broken(format!(
-                "it has version {version:.40?} of Rankwire, and this is {VERSION:?}"
-            )));
+            return Err(other_version(version));
         }
         let (offer, key) = (Offer::default(), hex::decode(key).unwrap_or_default());
         self.incoming = rest[end + 1..].to_vec();
         self.send_frame(&offer.public());
-        (self.seal, self.awaits_greeting) = (Some(offer.agree(&key, &[]).ok_or_else(garbled)?), false);
+        (self.seal, self.awaits_greeting) =
+            (Some(offer.agree(&key, &self.token).ok_or_else(garbled)?), false);
         std::mem::take(&mut self.held).iter().for_each(|message| self.send_frame(message));
         // What the login has printed does not explain a later failure.
         self.read_complaints();
@@ -245,7 +268,7 @@ impl Link {
                 let Some(offer) = self.offer.take() else {
                     return postcard::from_bytes(&bytes).map(Some).map_err(|_| garbled());
                 };
-                self.seal = Some(offer.agree(&bytes, &[]).ok_or_else(garbled)?);
+                self.seal = Some(offer.agree(&bytes, &self.token).ok_or_else(garbled)?);
                 self.take_frame()
             }
             _ => Err(garbled()),
@@ -265,7 +288,17 @@ impl Link {
                 self.read_complaints();
                 Ok(false)
             }
-            _ => Err(self.explain_end()),
+            end => {
+                end.err().inspect(|error| self.note(error));
+                Err(self.explain_end())
+            }
+        }
+    }
+
+    /// No command tells why a call of our own has failed.
+    fn note(&mut self, error: &io::Error) {
+        if self.awaits_greeting && !self.token.is_empty() && self.complaints.is_empty() {
+            self.complaints = format!("cannot call its agent: {error}").into();
         }
     }
 
@@ -296,6 +329,13 @@ impl Link {
         let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
         let words = lines[lines.len().saturating_sub(3)..].join("; ").replace(char::is_control, " ");
         (!words.is_empty()).then(|| format!("{words:.500}"))
+    }
+}
+
+/// The end that is read.
+impl AsFd for Link {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.reader.as_fd()
     }
 }
 

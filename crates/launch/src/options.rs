@@ -26,7 +26,6 @@ use crate::error::Error;
 use crate::hosts::layout::Mapping;
 use crate::hosts::{Entry, Source};
 use crate::input::Readers;
-use crate::launcher::Method;
 use crate::placement::Policy;
 use crate::style::Style;
 
@@ -59,7 +58,6 @@ pub struct Options {
     pub timeout: Option<usize>,
     pub survives_deaths: bool,
     pub mapping: Mapping,
-    pub launcher: Option<Method>,
     pub launcher_command: Option<OsString>,
     /// Other launchers' options that mean nothing to us.
     pub ignored: Vec<String>,

@@ -55,7 +55,7 @@ pub fn start(
         host: here.name,
         network_timeout: Duration::from_secs(settings.network_timeout as u64),
         hub: Some((
-            Launcher::new(None, None, &settings, &installation.binary)?,
+            Launcher::new(None, &settings, &installation.binary)?,
             merge_repeats(entries).into_iter().map(member).collect(),
         )),
     };

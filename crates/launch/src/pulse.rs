@@ -45,6 +45,11 @@ impl Pulse {
     /// At a tick, sends a beat on a link and counts its silence.
     pub fn beat(&self, link: &mut Link, beat: &impl Serialize) -> Result<(), Broken> {
         link.send(beat);
+        self.listen(link)
+    }
+
+    /// At a tick, counts the silence of a link.
+    pub fn listen(&self, link: &mut Link) -> Result<(), Broken> {
         link.count_silence(self.timeout / TICKS_PER_TIMEOUT, self.timeout)
     }
 }

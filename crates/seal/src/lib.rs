@@ -3,17 +3,20 @@
 use chacha20poly1305::aead::{Aead, AeadCore, KeyInit, OsRng};
 use chacha20poly1305::{ChaCha20Poly1305, Nonce};
 use sha2::{Digest, Sha256};
-use x25519_dalek::{EphemeralSecret, PublicKey};
+use x25519_dalek::{PublicKey, ReusableSecret};
+
+/// The length of an empty message once it is sealed: a nonce and a tag.
+pub const EMPTY_SEALED: usize = 12 + 16;
 
 /// One side's part in agreeing on a seal.
-pub struct Offer(EphemeralSecret);
+pub struct Offer(ReusableSecret);
 
 #[derive(Clone)]
 pub struct Seal(ChaCha20Poly1305);
 
 impl Default for Offer {
     fn default() -> Self {
-        Self(EphemeralSecret::random_from_rng(OsRng))
+        Self(ReusableSecret::random_from_rng(OsRng))
     }
 }
 
@@ -25,8 +28,12 @@ impl Offer {
 
     /// With a `token` that only the two sides know, the seal also holds against one who can replace their keys.
     pub fn agree(self, theirs: &[u8], token: &[u8]) -> Option<Seal> {
-        let shared = self.0.diffie_hellman(&<[u8; 32]>::try_from(theirs).ok()?.into());
-        Some(Seal::new(&[shared.as_bytes(), token].concat()))
+        Some(Seal::new(&[&self.token_with(theirs)?, token].concat()))
+    }
+
+    /// A secret that only we and the owner of that key have.
+    pub fn token_with(&self, theirs: &[u8]) -> Option<[u8; 32]> {
+        Some(self.0.diffie_hellman(&<[u8; 32]>::try_from(theirs).ok()?.into()).to_bytes())
     }
 }
 

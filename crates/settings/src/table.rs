@@ -181,7 +181,10 @@ settings! {
     strict: bool = false, Kind::Switch, RANKWIRE_STRICT;
 
     /// The host file that mpiexec reads if it is given no hosts.
-    hostfile: Option<OsString> = None, Kind::Text, RANKWIRE_HOSTFILE | HYDRA_HOST_FILE;
+    hostfile: Option<OsString> = None, Kind::Text, RANKWIRE_HOSTFILE | HYDRA_HOST_FILE | I_MPI_HYDRA_HOST_FILE | OMPI_MCA_orte_default_hostfile;
+
+    /// How mpiexec starts its agents: `ssh`, `slurm`, `lsf`, `sge`, `flux` or `fork`. `mpiexec -launcher` sets it.
+    launcher: Option<OsString> = None, Kind::Text, RANKWIRE_LAUNCHER;
 
     /// The command by which mpiexec reaches other hosts, with any options of its own.
     ssh: OsString = "ssh".into(), Kind::Text, RANKWIRE_SSH | HYDRA_LAUNCHER_EXEC;

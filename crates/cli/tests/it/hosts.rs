@@ -127,6 +127,6 @@ fn within_slurm_the_hosts_are_found_and_reached_without_ssh() {
     let script = r#"
         RANKWIRE_SSH=false salloc --quiet --nodes 3 --ntasks-per-node 2 sh -ec "$1" "$2"
         await_no_leftovers"#;
-    let wanted = "0 n1\n1 n1\n2 n2 n2\n3 n2 n2\n4 n3 n3\n5 n3 n3\nok\nok\nmpiexec: rank 3 on n2 exited with status 4\n4\n";
+    let wanted = "0 n1 n1\n1 n1 n1\n2 n2 n2\n3 n2 n2\n4 n3 n3\n5 n3 n3\nok\nok\nmpiexec: rank 3 on n2 exited with status 4\n4\n";
     assert_eq!(on_slurm_hosts(script).arg(batch).arg(compile("hosts.c")).succeeds().stdout, wanted);
 }

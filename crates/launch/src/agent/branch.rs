@@ -18,7 +18,7 @@ use crate::profile::Duct;
 
 pub struct Branch {
     pub agent: Neighbour,
-    /// The ssh or srun that carries the link.
+    /// The command that carries the link, such as ssh.
     pub carrier: Option<Pid>,
     pub progress: Progress,
     pub in_barrier: bool,
@@ -35,16 +35,19 @@ pub struct Pipes {
 impl Branch {
     /// Does not wait for the host.
     pub fn start(
-        assignment: Assignment,
+        mut assignment: Assignment,
         launcher: &Launcher,
         spawner: &mut Spawner,
         Pipes { input, outputs: [output, errors], records }: Pipes,
         (registry, token): (&Registry, Token),
     ) -> io::Result<Self> {
         let host = assignment.share.host.clone();
-        let pooled =
-            if launcher.method.is_none() { pool::start_agent(&host, &launcher.binary)? } else { None };
-        let (mut link, carrier) = match pooled {
+        let direct = match assignment.tickets.remove(&host) {
+            Some(ticket) => Some(ticket.call()?),
+            None if launcher.method.is_none() => pool::start_agent(&host, &launcher.binary)?,
+            None => None,
+        };
+        let (mut link, carrier) = match direct {
             Some(link) => (link, None),
             None => launcher.start(&host, "agent", spawner).map(|(link, pid)| (link, Some(pid)))?,
         };

@@ -11,6 +11,7 @@ use rankwire_sys::process::{self, Signals, Spawner};
 use super::branch::{Branch, Pipes};
 use super::diagnosis::Diagnosis;
 use super::failure::Failure;
+use super::muster;
 use super::neighbour::Neighbour;
 use super::start::{self, Started, Surroundings};
 use super::streams::{Stream, Streams};
@@ -76,8 +77,11 @@ impl Agent {
         (!own_group).then(stand_apart).transpose()?;
 
         // Now out of the terminal's reach, so that Ctrl-C and Ctrl-Z leave the links alone.
-        let (mut branches, mut failure) = (Vec::new(), None);
-        for (launcher, part) in assignment.branches() {
+        let timeout = assignment.job.spread.as_ref().map_or(Duration::ZERO, |spread| spread.network_timeout);
+        let (step, mut failure) = muster::start_step(&assignment.job, &mut front, &mut spawner);
+        let tickets = step.as_ref().map_or(&assignment.tickets, |step| &step.tickets);
+        let (mut branches, can_start) = (Vec::new(), failure.is_none());
+        for (launcher, part) in assignment.branches(tickets).take_while(|_| can_start) {
             let host = part.share.host.clone();
             let input = part.has_readers().then(|| input.connect()).transpose()?.flatten();
             let pipes =
@@ -91,7 +95,6 @@ impl Agent {
                 }
             }
         }
-        let timeout = assignment.job.spread.as_ref().map_or(Duration::ZERO, |spread| spread.network_timeout);
         let mpiexec = parent.is_none().then_some(front.process);
         // Without it the job runs all the same.
         let desk = mpiexec.and_then(|mpiexec| Desk::open(&assignment.job, mpiexec, registry, DESK).ok());
@@ -110,7 +113,7 @@ impl Agent {
             front,
             child_signals,
             ranks,
-            tree: Tree::new(assignment.share.host.clone(), parent, branches, Pulse::new(timeout)),
+            tree: Tree::new(assignment.share.host.clone(), parent, branches, step, Pulse::new(timeout)),
             relays,
             recording: recording.start()?,
             control,

@@ -12,6 +12,7 @@ use super::branch::Branch;
 use super::failure::Failure;
 use super::message::{Message, News, Order, Progress, Put, Report};
 use super::neighbour::Neighbour;
+use crate::launcher::Step;
 use crate::pulse::Pulse;
 
 /// The tokens above this are the branches.
@@ -25,6 +26,8 @@ pub struct Tree {
     host: String,
     parent: Option<Neighbour>,
     branches: Vec<Branch>,
+    /// The root's, under Slurm.
+    step: Option<Step>,
     pulse: Pulse,
     /// Those of the present barrier, on their way up or down.
     puts: Vec<Put>,
@@ -33,9 +36,15 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub fn new(host: String, parent: Option<Neighbour>, branches: Vec<Branch>, pulse: Pulse) -> Self {
+    pub fn new(
+        host: String,
+        parent: Option<Neighbour>,
+        branches: Vec<Branch>,
+        step: Option<Step>,
+        pulse: Pulse,
+    ) -> Self {
         let (puts, reported) = Default::default();
-        Self { host, parent, branches, pulse, puts, awaits_release: false, reported }
+        Self { host, parent, branches, step, pulse, puts, awaits_release: false, reported }
     }
 
     pub fn is_root(&self) -> bool {
@@ -48,7 +57,11 @@ impl Tree {
 
     /// Our children that are no part of the job.
     pub fn carriers(&self) -> Vec<Pid> {
-        self.branches.iter().filter_map(|branch| branch.carrier).collect()
+        self.branches
+            .iter()
+            .filter_map(|branch| branch.carrier)
+            .chain(self.step.as_ref().map(|step| step.srun))
+            .collect()
     }
 
     /// Call it after an event until it has no more.
@@ -158,6 +171,7 @@ impl Tree {
 
     pub fn close_branches(&mut self) {
         self.branches.iter_mut().for_each(Branch::close);
+        self.step.iter_mut().for_each(Step::dismiss);
     }
 
     /// Whether the parent has been sent all our output and every report.

@@ -1,60 +1,65 @@
 //! The hosts that a batch scheduler has granted.
 
+mod flux;
+mod grid_engine;
+mod lsf;
+mod node;
+mod slurm;
+
 use std::env;
 
-use super::{Entry, file, list};
+use serde::{Deserialize, Serialize};
+
+pub use self::node::Node;
+use super::{Entry, file};
+use crate::environment::variable;
 use crate::error::Error;
 
-const SLURM_HOSTS: &str = "SLURM_JOB_NODELIST";
-/// The first is missing where only nodes were asked for.
-const SLURM_SLOTS: [&str; 2] = ["SLURM_TASKS_PER_NODE", "SLURM_JOB_CPUS_PER_NODE"];
+const PBS_FILE: &str = "PBS_NODEFILE";
 
-pub fn hosts() -> Result<Option<Vec<Entry>>, Error> {
-    let Some(mut entries) = slurm_hosts()? else {
-        let path = env::var_os("PBS_NODEFILE").filter(|path| !path.is_empty());
-        return path.map(|path| file::read(path.as_ref())).transpose();
-    };
-    let mut given = SLURM_SLOTS.into_iter().filter_map(|name| Some((name, variable(name)?))).peekable();
-    let Some((name, text)) = given.peek().cloned() else { return Ok(Some(entries)) };
-    // Within a job step, the first describes only that step's nodes.
-    let counts = given.find_map(|(_, text)| slot_counts(&text, entries.len())).ok_or_else(|| {
-        Error::Usage(format!("{name}={text:?} does not give a count for each host of {SLURM_HOSTS}"))
-    })?;
-    entries.iter_mut().zip(counts).for_each(|(entry, slots)| entry.slots = slots);
-    Ok(Some(entries))
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Scheduler {
+    Flux,
+    Slurm,
+    Pbs,
+    Lsf,
+    GridEngine,
 }
 
-/// With one slot each.
-pub fn slurm_hosts() -> Result<Option<Vec<Entry>>, Error> {
-    let hosts = variable(SLURM_HOSTS).map(|text| list::parse(&text)).transpose();
-    hosts.map_err(|problem| Error::Usage(format!("{SLURM_HOSTS}: {problem}")))
-}
-
-fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|text| !text.is_empty())
-}
-
-/// `4(x2),1` is 4, 4 and 1.
-fn slot_counts(text: &str, hosts: usize) -> Option<Vec<usize>> {
-    let mut counts = Vec::new();
-    for item in text.split(',') {
-        let (slots, times) =
-            item.strip_suffix(')').map_or(Some((item, "1")), |item| item.split_once("(x"))?;
-        let times = times.parse().ok().filter(|&times: &usize| times <= hosts - counts.len())?;
-        counts.resize(counts.len() + times, list::slot_count(slots).ok().filter(|&slots| slots > 0)?);
-    }
-    (counts.len() == hosts).then_some(counts)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn slurms_counts_must_match_its_hosts() {
-        assert_eq!(slot_counts("4(x2),1", 3), Some(vec![4, 4, 1]));
-        for text in ["4(x2)", "4(x2),1,1", "4(x99999999999)", "4(2),1", "0(x3)", "a,b,c"] {
-            assert_eq!(slot_counts(text, 3), None, "{text}");
+impl Scheduler {
+    /// The one whose job we are in. Flux comes first, since it often runs within another's job.
+    pub fn find() -> Option<Scheduler> {
+        let is_set = |name| variable(name).is_some();
+        match () {
+            // A task of `flux run` has both, and the instance's hosts are not its own.
+            () if is_set(flux::INSTANCE) && !is_set(flux::TASKS_JOB) => Some(Scheduler::Flux),
+            () if is_set(slurm::HOSTS) || is_set(slurm::COMPONENTS) => Some(Scheduler::Slurm),
+            () if is_set(PBS_FILE) => Some(Scheduler::Pbs),
+            () if is_set(lsf::HOSTS) || is_set(lsf::FILE) => Some(Scheduler::Lsf),
+            () if is_set(grid_engine::FILE) => Some(Scheduler::GridEngine),
+            () => None,
         }
     }
+
+    /// There is at least one.
+    pub fn nodes(self) -> Result<Vec<Node>, Error> {
+        let entries = match self {
+            Scheduler::Flux => return flux::nodes(),
+            Scheduler::Slurm => return slurm::nodes(),
+            Scheduler::Pbs => file::read(env::var_os(PBS_FILE).unwrap_or_default().as_ref()),
+            Scheduler::Lsf => lsf::hosts(),
+            Scheduler::GridEngine => grid_engine::hosts(),
+        };
+        Ok(entries?.into_iter().map(Node::from).collect())
+    }
+}
+
+pub fn hosts() -> Result<Option<Vec<Entry>>, Error> {
+    let nodes = Scheduler::find().map(Scheduler::nodes).transpose()?;
+    Ok(nodes.map(|nodes| nodes.into_iter().map(|Node { name, slots, .. }| Entry { name, slots }).collect()))
+}
+
+/// What the scheduler calls this machine, if it says.
+pub fn own_name() -> Option<String> {
+    variable("SLURMD_NODENAME").or_else(|| variable(grid_engine::FILE).and(variable("HOSTNAME")))
 }

@@ -11,8 +11,15 @@ use crate::error::Error;
 /// Room for a line for each core of a large machine. The limit is for mistakes such as `/dev/zero`.
 const MAX_SIZE: u64 = 32 << 20;
 
+/// Adds the hosts of a line with these words.
+type LineParser = fn(&[String], &mut Vec<Entry>) -> Result<(), String>;
+
 pub fn read(file: &Path) -> Result<Vec<Entry>, Error> {
-    match parse(&text(file)?) {
+    read_by(file, parse_line)
+}
+
+pub fn read_by(file: &Path, parse_line: LineParser) -> Result<Vec<Entry>, Error> {
+    match parse_by(&text(file)?, parse_line) {
         Ok(entries) if entries.is_empty() => Err(Error::Usage(format!("{} names no host", file.display()))),
         Ok(entries) => Ok(entries),
         Err((line, problem)) => Err(Error::Line { file: file.into(), line, problem }),
@@ -49,7 +56,7 @@ pub fn each_line(
     Ok(())
 }
 
-fn parse(text: &str) -> Result<Vec<Entry>, (usize, String)> {
+fn parse_by(text: &str, parse_line: LineParser) -> Result<Vec<Entry>, (usize, String)> {
     let mut entries = Vec::new();
     each_line(text, |words| parse_line(words, &mut entries))?;
     entries.retain(|entry| entry.slots > 0);
@@ -104,6 +111,10 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    fn parse(text: &str) -> Result<Vec<Entry>, (usize, String)> {
+        parse_by(text, parse_line)
+    }
 
     /// A line in one of the ways that people write it, and what it means.
     fn line() -> impl Strategy<Value = (String, Vec<Entry>)> {

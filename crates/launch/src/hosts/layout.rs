@@ -170,7 +170,7 @@ mod tests {
 
     /// The host of each rank, and the process mapping.
     fn deal(list: &str, mapping: Mapping, sections: &[usize]) -> (String, String) {
-        let here = Here { name: "h".into(), name_in_slurm: None };
+        let here = Here { name: "h".into(), name_in_scheduler: None };
         let (mut slots, mut layout) =
             (Slots::new(parse_list(list).unwrap(), mapping, &here), Layout::default());
         sections.iter().enumerate().for_each(|(section, &ranks)| layout.add(section, ranks, &mut slots));

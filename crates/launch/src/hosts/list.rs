@@ -12,6 +12,11 @@ const MAX_NAME: usize = 255;
 pub fn parse(text: &str) -> Result<Vec<Entry>, String> {
     let mut entries = Vec::new();
     append(text, None, &mut entries)?;
+    with_slots(entries)
+}
+
+/// Those that have any. There must be one.
+pub fn with_slots(mut entries: Vec<Entry>) -> Result<Vec<Entry>, String> {
     entries.retain(|entry| entry.slots > 0);
     if entries.is_empty() { Err("no host has a slot".into()) } else { Ok(entries) }
 }

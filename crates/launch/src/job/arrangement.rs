@@ -91,7 +91,7 @@ fn hosts_of(
     settings: &Settings,
     here: &Here,
 ) -> Result<Vec<Entry>, Error> {
-    let mut entries = source.as_ref().map_or_else(|| default_hosts(options, settings, here), Source::read)?;
+    let mut entries = source.as_ref().map_or_else(|| default_hosts(settings, here), Source::read)?;
     if options.avoids_this_host {
         here.normalize(&mut entries);
         entries.retain(|entry| entry.name != here.name);
@@ -99,9 +99,9 @@ fn hosts_of(
     if entries.is_empty() { Err(Error::Usage("-nolocal leaves the job no host".into())) } else { Ok(entries) }
 }
 
-fn default_hosts(options: &Options, settings: &Settings, here: &Here) -> Result<Vec<Entry>, Error> {
+fn default_hosts(settings: &Settings, here: &Here) -> Result<Vec<Entry>, Error> {
     let mut entries = hosts::from_environment(settings)?.unwrap_or_default();
-    if entries.is_empty() && options.launcher.is_none() {
+    if entries.is_empty() && settings.launcher.is_none() {
         entries = pool::hosts()?;
     }
     if entries.is_empty() {

@@ -101,9 +101,12 @@ pub const TABLE: &[(Audience, &str, &[Row])] = &[
         Row("-genvnone", "pass on none of them", Switch(|it| it.variables.inherit = Some(Inherit::Only(Vec::new())))),
         Row("-genvall", "pass on all (the default)", Switch(|it| it.variables.inherit = Some(Inherit::All))),
         Row("-x NAME[=VALUE]", "pass on or set a variable", ForParser(Parser::export)),
-        Row("-launcher KIND", "ssh, slurm or fork (default: the pool, else srun within Slurm, else ssh)",
-            ForJob(|it, flag| flag.parsed("ssh, slurm or fork", Method::named).map(|kind| it.launcher = Some(kind)))),
-        Row("-launcher-exec CMD", "the command in place of ssh or srun",
+        Row("-launcher KIND", "ssh, slurm, lsf, sge, flux or fork (default: pool, scheduler or ssh)",
+            ForJob(|it, flag| {
+                let known = |name: &str| Method::named(name).map(|_| name.to_owned());
+                flag.parsed(Method::NAMES, known).map(|name| it.set("RANKWIRE_LAUNCHER", name))
+            })),
+        Row("-launcher-exec CMD", "the command in place of ssh, or of -launcher's",
             ForJob(|it, flag| flag.value().map(|command| it.launcher_command = Some(command.into())))),
         Row("-iface NAME", "the network interface for TCP",
             ForJob(|it, flag| flag.value().map(|name| it.set("RANKWIRE_IFACE", name)))),
