@@ -1,150 +1,143 @@
-//! An agreement that ranks may die in.
+//! An agreement that ranks may die in. It does no I/O.
 //!
-//! All send their votes to the leader, the lowest member that has not gone, and it sends them the
-//! decision. When a leader goes, each member sends the next its vote again, or the decision if it has
-//! one. So the next decides anew only if no survivor has heard a decision.
+//! Votes are combined on their way up a `tree`, and the root's decision comes down it. When a member's parent goes,
+//! it tells the next one its vote again, or the decision if it has one. So a new root decides anew only if no
+//! survivor has a decision. That rests on all hearing of deaths in one order, and ignoring the dead from then on.
 
-use std::collections::HashMap;
-use std::future::poll_fn;
-use std::sync::atomic::Ordering;
-use std::task::{Context, Poll};
+#[cfg(test)]
+mod tests;
+mod tree;
 
-use rankwire_engine::{Focus, Lane, Peer, Pending};
+use std::collections::{BTreeMap, HashSet};
 
+use rankwire_engine::Peer;
+
+use self::tree::Tree;
 use super::news::{Ballot, News, Vote};
-use super::{Faults, Ledger};
-use crate::comm_core::{CommCore, Route};
 
-/// It outlives the communicator, since another member may yet need the decision.
+/// What a member knows of the job's ranks.
+#[derive(Default)]
+pub(super) struct Ends {
+    /// In the agent's order.
+    pub failed: Vec<Peer>,
+    /// Those, and the ranks that have finalised and ended.
+    pub gone: HashSet<Peer>,
+}
+
+/// The messages that are to be sent.
+pub(super) type Outbox = Vec<(Peer, News)>;
+
+/// One member's part in the agreements of a communicator, which take turns. It outlives the communicator, since
+/// another member may yet need the last decision.
 #[derive(Default)]
 pub(super) struct Agreement {
-    /// The members in rising order, and their lane. `None` until we have voted.
-    electorate: Option<(Vec<Peer>, &'static Lane)>,
-    votes: HashMap<(i32, Peer), Vote>,
-    decision: Option<Ballot>,
-    /// The number of the last one that has ended here. Only the last decision is kept, so they take turns.
-    ended: i32,
+    /// `None` until we first vote.
+    tree: Option<Tree>,
+    /// Ours while it is undecided, and the parent that has been told.
+    ballot: Option<(Ballot, Option<Peer>)>,
+    /// Each is for all below its sender.
+    votes: BTreeMap<(i32, Peer), Vote>,
+    /// With the parent that has it too.
+    decision: Option<(Ballot, Option<Peer>)>,
 }
 
 impl Agreement {
+    /// `members` has us too, and is asked for only once.
+    pub fn enrol(&mut self, me: Peer, members: impl FnOnce() -> Vec<Peer>) {
+        self.tree.get_or_insert_with(|| Tree::new(me, members()));
+    }
+
+    pub fn decision(&self, number: i32) -> Option<Vote> {
+        self.decision.filter(|(last, _)| last.number == number).map(|(last, _)| last.vote)
+    }
+
     fn has_decided(&self, number: i32) -> bool {
-        self.decision.is_some_and(|last| last.number.wrapping_sub(number) >= 0)
-    }
-}
-
-impl Ledger {
-    fn voters<'a>(&'a self, agreement: &'a Agreement) -> impl Iterator<Item = Peer> + 'a {
-        let members = agreement.electorate.iter().flat_map(|(members, _)| members);
-        members.copied().filter(|peer| !self.gone.contains(peer))
+        self.decision.is_some_and(|(last, _)| last.number.wrapping_sub(number) >= 0)
     }
 
-    pub(super) fn agreements_led_by(&self, peer: Peer) -> Vec<Route> {
-        let led = self.agreements.iter().filter(|(_, agreement)| self.voters(agreement).next() == Some(peer));
-        led.map(|(&route, _)| route).collect()
-    }
-
-    pub(super) fn count(&mut self, from: Peer, Ballot { route, number, vote }: Ballot) {
-        let agreement = self.agreements.entry(route).or_default();
-        if !agreement.has_decided(number) {
-            agreement.votes.insert((number, from), vote);
+    /// Call it once we have the decision before this one. Further calls with the same ballot do nothing.
+    pub fn vote(&mut self, ours: Ballot, ends: &Ends, outbox: &mut Outbox) {
+        if self.ballot.is_none() && !self.has_decided(ours.number) {
+            self.ballot = Some((ours, None));
+            self.climb(ends, outbox);
         }
     }
 
-    pub(super) fn decide(&mut self, me: Peer, ballot: Ballot) {
-        let agreement = self.agreements.entry(ballot.route).or_default();
-        if !agreement.has_decided(ballot.number) {
-            agreement.decision = Some(ballot);
-            agreement.votes.retain(|&(number, _), _| number != ballot.number);
-            if self.voters(&self.agreements[&ballot.route]).next() == Some(me) {
-                self.pass_on_decision(me, ballot.route);
+    /// Whose word we wait for.
+    pub fn awaited(&self, ends: &Ends) -> Option<Peer> {
+        let ((ours, told), tree) = self.ballot.zip(self.tree.as_ref())?;
+        let is_missing = |child: &Peer| !self.votes.contains_key(&(ours.number, *child));
+        let parent = tree.parent(&ends.gone);
+        if told.is_some() && told == parent {
+            told
+        } else {
+            tree.children(&ends.gone).into_iter().find(is_missing)
+        }
+    }
+
+    pub fn hear_vote(&mut self, from: Peer, ballot: Ballot, ends: &Ends, outbox: &mut Outbox) {
+        if !self.has_decided(ballot.number) {
+            self.votes.insert((ballot.number, from), ballot.vote);
+            self.climb(ends, outbox);
+        } else if let Some((decision, _)) = self.decision.filter(|(it, _)| it.number == ballot.number) {
+            outbox.push((from, News::Decision(decision)));
+        }
+    }
+
+    pub fn hear_decision(&mut self, from: Peer, decision: Ballot, ends: &Ends, outbox: &mut Outbox) {
+        if !ends.failed.contains(&from) && !self.has_decided(decision.number) {
+            self.decide(Some(from), decision, ends, outbox);
+        }
+    }
+
+    /// Call it whenever `ends` has changed.
+    pub fn mend(&mut self, ends: &Ends, outbox: &mut Outbox) {
+        // Without a death, every member has been sent the decision. The next parent may have finalised by now.
+        if !ends.failed.is_empty()
+            && let Some(((decision, told), tree)) = self.decision.as_mut().zip(self.tree.as_ref())
+            && let Some(parent) = tree.parent(&ends.gone).filter(|&parent| Some(parent) != *told)
+        {
+            *told = Some(parent);
+            outbox.push((parent, News::Decision(*decision)));
+        }
+        self.climb(ends, outbox);
+    }
+
+    /// Passes the vote up if all children have voted, or at the root makes it the decision.
+    fn climb(&mut self, ends: &Ends, outbox: &mut Outbox) {
+        let Some(((ours, told), tree)) = self.ballot.zip(self.tree.as_ref()) else { return };
+        let parent = tree.parent(&ends.gone);
+        if told.is_some() && told == parent {
+            return;
+        }
+        // The deaths account for the members whose votes we do without.
+        let own = Vote { deaths: ends.failed.len() as u32, ..ours.vote };
+        let add = |all: Vote, child| self.votes.get(&(ours.number, child)).map(|vote| all.with(vote));
+        let Some(vote) = tree.children(&ends.gone).into_iter().try_fold(own, add) else { return };
+        match parent {
+            Some(parent) => {
+                self.ballot = Some((ours, Some(parent)));
+                outbox.push((parent, News::Vote(Ballot { vote, ..ours })));
             }
+            None => self.decide(None, Ballot { vote, ..ours }, ends, outbox),
         }
     }
 
-    /// The leader tells all, and any other member the leader.
-    pub(super) fn pass_on_decision(&self, me: Peer, route: Route) {
-        let agreement = &self.agreements[&route];
-        let (Some(decision), Some((_, lane))) = (agreement.decision, &agreement.electorate) else { return };
-        let mut voters = self.voters(agreement);
-        match voters.next() {
-            Some(leader) if leader == me => self.tell(lane, voters, News::Decision(decision)),
-            leader => self.tell(lane, leader.into_iter(), News::Decision(decision)),
-        }
-    }
-
-    /// Takes our part as far as it goes now. If it is not over, the error is whom we wait for.
-    fn advance(&mut self, comm: &CommCore, ours: Ballot, told: &mut Option<Peer>) -> Result<Vote, Peer> {
-        let (me, agreement) = (comm.me, &self.agreements[&ours.route]);
-        if ours.number != agreement.ended.wrapping_add(1) {
-            return Err(me);
-        }
-        if !agreement.has_decided(ours.number) {
-            let leader = self.voters(agreement).next().unwrap_or(me);
-            if leader != me {
-                if told.replace(leader) != Some(leader) {
-                    self.tell(comm.lane, [leader].into_iter(), News::Vote(ours));
-                }
-                return Err(leader);
-            }
-            let own = Vote { deaths: self.failed.len() as u32, ..ours.vote };
-            let add = |all: Vote, peer| {
-                agreement.votes.get(&(ours.number, peer)).map(|it| all.with(it)).ok_or(peer)
-            };
-            let vote = self.voters(agreement).skip(1).try_fold(own, add)?;
-            self.decide(me, Ballot { vote, ..ours });
-        }
-        // The deaths that the decision counts on are on their way from the agent.
-        let agreement = self.agreements.entry(ours.route).or_default();
-        let vote = agreement.decision.map(|decision| decision.vote);
-        let vote = vote.filter(|vote| vote.deaths as usize <= self.failed.len()).ok_or(me)?;
-        agreement.ended = ours.number;
-        Ok(vote)
-    }
-}
-
-impl Faults {
-    fn enrol(&self, comm: &CommCore, route: Route) {
-        self.ledger().agreements.entry(route).or_default().electorate.get_or_insert_with(|| {
-            let mut members: Vec<Peer> = comm.others().chain([self.me]).collect();
-            members.sort_unstable();
-            (members, comm.lane)
-        });
-    }
-
-    /// [`Faults::decide`] for a task. News wakes all tasks, and so does the end of the agreement before.
-    pub async fn decide_in_background(&self, comm: &CommCore, ours: Ballot) -> Vote {
-        self.enrol(comm, ours.route);
-        let mut told = None;
-        let advance =
-            |_: &mut Context| self.ledger().advance(comm, ours, &mut told).map_or(Poll::Pending, Poll::Ready);
-        let vote = poll_fn(advance).await;
-        self.engine.call_for_review();
-        vote
-    }
-
-    /// Returns the same vote on all members that survive. They must be of one job.
-    pub fn decide(&self, comm: &CommCore, ours: Ballot) -> Vote {
-        let engine = self.engine;
-        self.enrol(comm, ours.route);
-        let (mut told, mut reviewed, awaited) = (None, None, std::cell::Cell::new(self.me));
-        let focus = || Focus::Other(Pending { peer: awaited.get(), is_send: false, label: None });
-        let vote = comm.lane.wait_on(focus, || {
-            engine.attend();
-            let reviews = Some(engine.reviews());
-            let has_news = std::mem::replace(&mut reviewed, reviews) != reviews;
-            has_news.then(|| {
-                self.ledger().advance(comm, ours, &mut told).map_err(|peer| awaited.set(peer)).ok()
-            })?
-        });
-        // The others must not have to wait for our next call.
-        engine.flush();
-        vote
-    }
-
-    /// Where no rank may die, nobody will need the decision again.
-    pub fn forget_agreements(&self, comm: &CommCore) {
-        if comm.health.agreements.load(Ordering::Relaxed) != 0 && !self.engine.bulletin().survives_deaths() {
-            self.ledger().agreements.remove(&comm.route);
-        }
+    fn decide(&mut self, teller: Option<Peer>, decision: Ballot, ends: &Ends, outbox: &mut Outbox) {
+        // Nothing is decided without our vote.
+        let Some(tree) = &self.tree else { return };
+        let (parent, mut hearers) = (tree.parent(&ends.gone), tree.children(&ends.gone));
+        // A voter may know of a death that makes it our child, before we do.
+        let voters =
+            self.votes.keys().filter(|(number, _)| *number == decision.number).map(|&(_, voter)| voter);
+        let early: Vec<_> = voters.filter(|voter| !hearers.contains(voter)).collect();
+        hearers.extend(early);
+        // The teller may have been our parent, and have ended since.
+        hearers.extend(parent.filter(|_| !ends.failed.is_empty()));
+        hearers.retain(|&hearer| Some(hearer) != teller && !ends.gone.contains(&hearer));
+        outbox.extend(hearers.into_iter().map(|hearer| (hearer, News::Decision(decision))));
+        self.votes.retain(|&(number, _), _| number != decision.number);
+        (self.ballot, self.decision) =
+            (None, Some((decision, if ends.failed.is_empty() { teller } else { parent })));
     }
 }

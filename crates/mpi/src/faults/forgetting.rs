@@ -20,7 +20,7 @@ impl Faults {
         let forgotten: Vec<_> = ledger.closed.extract_if(|&(route, _), _| is_gone(route)).collect();
         for ((route, scope), Closure { teller, members }) in forgotten {
             // If the teller dies halfway, we will no longer be there to finish its round.
-            let may_die = self.engine.bulletin().survives_deaths() && !ledger.gone.contains(&teller);
+            let may_die = self.engine.bulletin().survives_deaths() && !ledger.ends.gone.contains(&teller);
             if let Some((lane, groups)) = members.filter(|_| may_die && teller != self.me && is_in_use) {
                 let others = groups.iter().flat_map(Group::peers).filter(|&peer| peer != self.me);
                 ledger.tell(lane, others, News::Closed(route, scope));

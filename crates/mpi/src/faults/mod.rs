@@ -6,17 +6,19 @@
 mod agreement;
 mod forgetting;
 mod news;
+mod voting;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use agreement::Agreement;
+use agreement::Ends;
 use news::News;
 pub(crate) use news::{Ballot, Cause, Scope, Vote};
 use rankwire_engine::{ANY_TAG, Engine, Fault, Lane, Notice, Peer};
 use rankwire_job::bulletin::End;
 use rankwire_sys::mutex::lock;
+use voting::Voting;
 
 use crate::comm_core::{CommCore, Registry, Route, Traffic};
 use crate::{Error, Group};
@@ -32,13 +34,10 @@ pub(crate) struct Faults {
 
 #[derive(Default)]
 struct Ledger {
-    /// In the agent's order.
-    failed: Vec<Peer>,
-    /// Those, and the ranks that have finalised and ended.
-    gone: HashSet<Peer>,
+    ends: Ends,
     closed: HashMap<(Route, Scope), Closure>,
     abandoned: HashMap<(u64, i32), Cause>,
-    agreements: HashMap<Route, Agreement>,
+    votings: HashMap<Route, Voting>,
 }
 
 struct Closure {
@@ -73,12 +72,12 @@ impl Faults {
 
     /// How many of the job's ranks are known to have died.
     pub fn deaths(&self) -> usize {
-        self.ledger().failed.len()
+        self.ledger().ends.failed.len()
     }
 
     /// The members among the job's first so many deaths.
     pub fn failed_among(&self, comm: &CommCore, deaths: usize) -> Group {
-        self.ledger().failed.iter().take(deaths).copied().filter(|&peer| comm.has_member(peer)).collect()
+        self.ledger().ends.failed.iter().take(deaths).copied().filter(|&peer| comm.has_member(peer)).collect()
     }
 
     /// The members that are known to have failed, in the order in which they did.
@@ -99,22 +98,21 @@ impl Faults {
             Some(News::Abandoned { context, tag, cause }) => {
                 self.ledger_for_trouble().abandon(lane, context, tag, cause);
             }
-            Some(News::Vote(ballot)) => self.ledger().count(from, ballot),
-            Some(News::Decision(ballot)) => self.ledger().decide(self.me, ballot),
+            Some(News::Vote(ballot)) => self.ledger().hear_vote(lane, from, ballot),
+            Some(News::Decision(ballot)) => self.ledger().hear_decision(lane, from, ballot),
             None => {}
         }
     }
 
     pub fn note_end(&self, End { rank, has_failed }: End) {
         let mut ledger = self.ledger_for_trouble();
-        let orphaned = ledger.agreements_led_by(rank);
-        ledger.gone.insert(rank);
+        ledger.ends.gone.insert(rank);
+        ledger.ends.failed.extend(has_failed.then_some(rank));
+        ledger.mend_agreements();
         // A rank that has finalised has told everyone all that it had to.
         if !has_failed {
             return;
         }
-        orphaned.into_iter().for_each(|route| ledger.pass_on_decision(self.me, route));
-        ledger.failed.push(rank);
         self.comms.all().into_iter().for_each(|comm| ledger.apply_to(&comm));
         for (&(route, scope), closure) in ledger.closed.iter().filter(|(_, closure)| closure.teller == rank) {
             if let Some((lane, groups)) = &closure.members {
@@ -152,7 +150,7 @@ impl Faults {
 
 impl Ledger {
     fn tell(&self, lane: &Lane, peers: impl Iterator<Item = Peer>, news: News) {
-        peers.filter(|peer| !self.gone.contains(peer)).for_each(|peer| lane.notify(peer, news.into()));
+        peers.filter(|peer| !self.ends.gone.contains(peer)).for_each(|peer| lane.notify(peer, news.into()));
     }
 
     fn close(&mut self, lane: &Lane, route: Route, scope: Scope, teller: Peer) -> bool {
@@ -184,7 +182,7 @@ impl Ledger {
 
     /// The communicator's failed members.
     fn failed_of(&self, comm: &CommCore) -> impl Iterator<Item = Peer> {
-        self.failed.iter().copied().filter(|&peer| comm.has_member(peer))
+        self.ends.failed.iter().copied().filter(|&peer| comm.has_member(peer))
     }
 
     fn apply_to(&mut self, comm: &CommCore) {
