@@ -1,6 +1,7 @@
 //! What an agent tells its ranks while they run, and what they answer. It is part of the control file.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::page::Page;
 use rankwire_sys::memory::{Mapping, Shareable, View};
@@ -20,6 +21,8 @@ struct Notices {
     flags: AtomicU32,
     question: AtomicU32,
     sleepers: AtomicU32,
+    /// In seconds.
+    loss_delay: AtomicU32,
     ends_told: AtomicU32,
     /// Each is a rank, above a bit that says whether it failed.
     ends: [AtomicU32; MOST_ENDS],
@@ -105,6 +108,16 @@ impl Bulletin {
     /// Whether the job goes on when a rank dies. Only then are ends told.
     pub fn survives_deaths(&self) -> bool {
         self.notices.flags.load(Ordering::Relaxed) & SURVIVES_DEATHS != 0
+    }
+
+    /// The agent calls it before it starts the ranks.
+    pub fn set_loss_delay(&self, delay: Duration) {
+        self.notices.loss_delay.store(delay.as_secs().try_into().unwrap_or(u32::MAX), Ordering::Relaxed);
+    }
+
+    /// How long it may take until the ranks of a silent host are told to have ended.
+    pub fn loss_delay(&self) -> Duration {
+        Duration::from_secs(self.notices.loss_delay.load(Ordering::Relaxed).into())
     }
 
     /// Whether the job's errors go to a terminal.

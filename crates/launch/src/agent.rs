@@ -5,8 +5,10 @@
 mod branch;
 mod caller;
 mod diagnosis;
+mod errands;
 mod failure;
 mod locator;
+mod losses;
 mod message;
 mod muster;
 mod neighbour;
@@ -33,6 +35,7 @@ use rankwire_sys::process::{self, Delivery, Pid, Signal, Signals};
 
 use self::diagnosis::Diagnosis;
 use self::failure::Failure;
+use self::losses::Survivors;
 use self::message::{Absentee, Departure, Ending, News, Order, Progress, Report};
 use self::ranks::Ranks;
 use self::tree::Tree;
@@ -48,6 +51,7 @@ use crate::placement::Placement;
 use crate::plan::Plan;
 use crate::profile::Recording;
 use crate::status::Desk;
+use crate::universe::exchange::Exchange;
 
 /// How long the ranks of a failed job get to flush their output.
 const FLUSH_PATIENCE: Duration = Duration::from_millis(200);
@@ -70,6 +74,7 @@ const FRONT: Token = Token(usize::MAX - 2);
 const RELAYS: Token = Token(usize::MAX - 3);
 const WAVES: Token = Token(usize::MAX - 4);
 const DESK: Token = Token(usize::MAX - 8);
+const EXCHANGE: Token = Token(usize::MAX - 9);
 
 /// Runs a host's part of the job. Without a parent, it returns mpiexec's exit status.
 pub fn run(assignment: &Assignment, plan: &Plan, front: Front, parent: Option<Link>) -> Result<u8, Error> {
@@ -104,11 +109,13 @@ struct Agent {
     ending: Option<Ending>,
     watch: Watch,
     waves: Option<Waves>,
-    /// These four serve only the root. The first leads to the job's standard error.
+    exchange: Option<Exchange>,
+    /// These five serve only the root. The first leads to the job's standard error.
     voice: Option<mio::unix::pipe::Sender>,
     diagnosis: Diagnosis,
     desk: Option<Desk>,
     status: Option<String>,
+    survivors: Survivors,
     survives_deaths: bool,
     is_watched: bool,
     prints_exit_codes: bool,
@@ -300,7 +307,8 @@ impl Agent {
 
     /// Draws the conclusions that no single event brings.
     fn take_stock(&mut self) {
-        self.tree.tick().into_iter().for_each(|failure| self.fail(failure));
+        self.tree.tick().into_iter().for_each(|failure| self.hear_failure(failure));
+        self.run_errands();
         self.watch.tick(self.control.as_ref(), &self.ranks);
         let own = self.ranks.progress(self.watch.is_quiet && !self.is_in_wave());
         self.tree.report_progress(Progress { leftover: self.leftover(), ..own });
@@ -337,6 +345,7 @@ impl Agent {
         match token {
             FRONT => self.hear_front(),
             DESK => self.serve_desk(),
+            EXCHANGE => self.exchange.iter_mut().for_each(|it| it.serve(self.poll.registry(), EXCHANGE)),
             WAVES => self.serve_waves(),
             RELAYS => {
                 while let Some(error) = self.relays.next_error() {
@@ -358,10 +367,12 @@ impl Agent {
                 while let Some(news) = self.tree.hear(token) {
                     match news {
                         News::Order(order) => self.obey(order),
-                        News::Failure(failure) => self.fail(failure),
+                        News::Failure(failure) => self.hear_failure(failure),
                         News::Replies(question, replies) => self.hear_replies(Question(question), replies),
                         News::Departure(departure) => self.announce(departure),
                         News::Outcome(outcome) => self.pass_outcome(*outcome),
+                        News::Errand(branch, errand) => self.pass_errand(branch, errand),
+                        News::Answer(answer) => self.pass_answer(answer),
                     }
                 }
             }

@@ -8,12 +8,15 @@ mod list;
 use std::path::PathBuf;
 
 use rankwire_settings::Settings;
+use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
 pub use list::{check_name, parse as parse_list};
 
+const LOOPBACK_NAMES: [&str; 4] = ["localhost", "localhost.localdomain", "127.0.0.1", "::1"];
+
 /// One mention of a host. A list may mention it again.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     /// As ssh takes it, perhaps with a user.
     pub name: String,
@@ -64,9 +67,16 @@ impl Here {
             .for_each(|entry| entry.name.clone_from(&self.name));
     }
 
+    /// What the list calls this machine, if other hosts could do the same.
+    pub fn public_name(&self, entries: &[Entry]) -> Option<String> {
+        let is_public =
+            |name: &&String| self.is(name) && !LOOPBACK_NAMES.iter().any(|it| name.eq_ignore_ascii_case(it));
+        entries.iter().map(|entry| &entry.name).find(is_public).cloned()
+    }
+
     pub fn is(&self, host: &str) -> bool {
         let short_name = self.name.split('.').next();
-        let names = [&self.name, "localhost", "localhost.localdomain", "127.0.0.1", "::1"].into_iter();
+        let names = LOOPBACK_NAMES.into_iter().chain([self.name.as_str()]);
         names
             .chain(short_name)
             .chain(self.name_in_scheduler.as_deref())

@@ -16,6 +16,7 @@ use rankwire_sys::{cpu, host, process};
 use rankwire_tuning::Tuning;
 use serde::{Deserialize, Serialize};
 
+use self::arrangement::Arrangement;
 pub use self::spread::Spread;
 pub use self::terms::Terms;
 use crate::environment::{self, Environment};
@@ -28,6 +29,7 @@ use crate::options::profile::Wishes;
 use crate::options::{Options, Section, Variables};
 use crate::placement::Policy;
 use crate::style::Style;
+use crate::universe::Universe;
 
 /// What is the same on every host.
 #[derive(Clone, Serialize, Deserialize)]
@@ -39,6 +41,8 @@ pub struct Job {
     pub environment: Environment,
     pub size: usize,
     pub slots: usize,
+    /// If it may use several hosts, or was spawned by a job that may.
+    pub universe: Option<Universe>,
     pub process_mapping: String,
     /// If the user has chosen one. 0 leaves `MPI_UNIVERSE_SIZE` unset.
     pub universe_size: Option<usize>,
@@ -109,7 +113,8 @@ impl Assignment {
         Tuning::check(&settings)?;
 
         let (checkpoints, here) = (Terms::of(&options, &settings)?, Here::new());
-        let (layout, slots) = arrangement::arrange(&mut options, &environment, &settings, &here)?;
+        let Arrangement { layout, slots, universe } =
+            arrangement::arrange(&mut options, &environment, &settings, &here)?;
         let (size, process_mapping, mut below) = (layout.size, layout.process_mapping(), layout.shares);
         let mut share = match below.iter().position(|share| share.host == here.name) {
             Some(place) => below.remove(place),
@@ -148,6 +153,7 @@ impl Assignment {
             environment,
             size,
             slots,
+            universe,
             process_mapping,
             universe_size: options.universe_size,
             placement: options.placement,

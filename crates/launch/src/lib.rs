@@ -31,6 +31,7 @@ mod pulse;
 mod rehearsal;
 pub mod status;
 mod style;
+mod universe;
 
 use std::ffi::OsString;
 use std::fmt::Display;

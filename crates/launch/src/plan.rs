@@ -18,9 +18,10 @@ use crate::job::{Assignment, Job};
 use crate::options::{Inherit, Section, Variables};
 
 /// The variables that the agent sets itself, and those by which an outer launcher would mislead a rank.
-const LAUNCHERS_VARIABLES: [&str; 7] = [
+const LAUNCHERS_VARIABLES: [&str; 8] = [
     rankwire_pmi::FD_VARIABLE,
     rankwire_pmi::SPAWNER_VARIABLE,
+    rankwire_pmi::UNIVERSE_VARIABLE,
     rankwire_job::control::FD_VARIABLE,
     rankwire_job::logbook::FD_VARIABLE,
     "PMI_PORT",

@@ -24,6 +24,11 @@ impl Pulse {
         pulse
     }
 
+    /// Until a silent link is given up. Each tick comes a little late.
+    pub fn longest_wait(timeout: Duration) -> Duration {
+        timeout.saturating_add(timeout / TICKS_PER_TIMEOUT * 2)
+    }
+
     fn wind(&mut self) {
         let next_tick = Instant::now().checked_add(self.timeout / TICKS_PER_TIMEOUT);
         self.next_tick = next_tick.filter(|_| !self.timeout.is_zero());

@@ -20,7 +20,8 @@ fn handler_of(handle: u32) -> Option<(Handler, u32)> {
 /// For errors that belong to no object. Since MPI 4.0 that is the handler of `MPI_COMM_SELF`, but
 /// older programs set that of `MPI_COMM_WORLD`.
 fn default_handler() -> Option<(Handler, u32)> {
-    handler_of(abi::MPI_COMM_SELF).or_else(|| handler_of(abi::MPI_COMM_WORLD))
+    let initial = || Some((process::with_settings(Handler::initial)?, abi::MPI_COMM_NULL));
+    handler_of(abi::MPI_COMM_SELF).or_else(|| handler_of(abi::MPI_COMM_WORLD)).or_else(initial)
 }
 
 /// The handler that was passed to a call that makes an object from none. It hears of a null object.

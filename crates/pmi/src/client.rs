@@ -5,8 +5,8 @@ use std::{fmt, io};
 
 use crate::error::PmiError;
 use crate::launcher::{self, Offer};
-use crate::pmix;
-use crate::{pmi1, seat};
+use crate::names::NameRequest;
+use crate::{UNIVERSE_VARIABLE, pmi1, pmix, seat};
 
 /// A connection to the launcher.
 pub struct Client {
@@ -78,6 +78,24 @@ impl Client {
         match &mut self.protocol {
             Protocol::Pmi1(connection) => connection.universe_size(),
             Protocol::Pmix(client) => client.universe_size().map(or_minus_one).map_err(PmiError::Pmix),
+        }
+    }
+
+    /// The address of the job's universe, if the launcher is our own and the job may use several hosts.
+    pub fn universe(&mut self) -> Option<String> {
+        match &mut self.protocol {
+            Protocol::Pmi1(connection) if launcher::is_under_our_mpiexec() => {
+                connection.get(UNIVERSE_VARIABLE).ok()?
+            }
+            _ => None,
+        }
+    }
+
+    /// Only for a job with a universe. Returns the name's port, or `None` for a refusal.
+    pub fn ask_about_name(&mut self, request: &NameRequest) -> Result<Option<String>, PmiError> {
+        match &mut self.protocol {
+            Protocol::Pmi1(connection) => connection.ask_about_name(request),
+            Protocol::Pmix(_) => Ok(None),
         }
     }
 

@@ -9,6 +9,7 @@ mod client;
 mod error;
 mod launcher;
 mod message;
+mod names;
 mod pmi1;
 mod pmix;
 mod seat;
@@ -18,6 +19,7 @@ pub use client::Client;
 pub use error::PmiError;
 pub use launcher::is_launched;
 pub use message::{Decoder, Message, ProtocolError};
+pub use names::NameRequest;
 pub use server::{Action, Server, Stage};
 
 /// The environment variable that holds the number of a rank's socket.
@@ -27,7 +29,9 @@ pub const RANK_VARIABLE: &str = "PMI_RANK";
 /// The environment variable that holds the number of ranks in the job.
 pub const SIZE_VARIABLE: &str = "PMI_SIZE";
 
-/// Tells the ranks of a spawned job how to reach their parents. It and the next are Rankwire's own.
+/// Tells the ranks of a spawned job how to reach their parents. It and those below are Rankwire's own.
 pub const PARENT_VARIABLE: &str = "PMI_RANKWIRE_PARENT";
 /// Tells mpiexec that it runs a spawned job, and names the process whose CPUs that job may use.
 pub const SPAWNER_VARIABLE: &str = "PMI_RANKWIRE_SPAWNER";
+/// Tells that mpiexec where to ask for free slots. Ranks find the value in the store, under the same name.
+pub const UNIVERSE_VARIABLE: &str = "PMI_RANKWIRE_UNIVERSE";

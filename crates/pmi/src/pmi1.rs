@@ -7,6 +7,7 @@ use std::os::unix::net::UnixStream;
 
 use crate::error::PmiError;
 use crate::message::{Decoder, Message, ProtocolError};
+use crate::names::NameRequest;
 
 /// Slurm reads a request once, into a buffer of this size.
 const MAX_REQUEST: usize = 1024;
@@ -83,6 +84,12 @@ impl Connection {
             Err(PmiError::Refused { .. }) => Ok(None),
             Err(error) => Err(error),
         }
+    }
+
+    /// Our own agent takes the longer line that a port may need.
+    pub fn ask_about_name(&mut self, request: &NameRequest) -> Result<Option<String>, PmiError> {
+        self.socket.write_all(request.message().encode().as_bytes())?;
+        Ok(self.expect(request.reply_command())?.get("port").map(String::from))
     }
 
     pub fn barrier(&mut self) -> Result<(), PmiError> {
@@ -189,7 +196,7 @@ mod tests {
                         far.write_all(reply.encode().as_bytes()).unwrap();
                     }
                     Action::Abort(code) => return Some(code),
-                    Action::Wait | Action::Renew(_) => unreachable!(),
+                    Action::Wait | Action::Renew(_) | Action::Name(_) => unreachable!(),
                 }
             }
         };

@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
+use crate::UNIVERSE_VARIABLE;
 use crate::message::{Message, ProtocolError};
+use crate::names::NameRequest;
 
 const MAX_STORE_NAME: usize = 256;
 const MAX_KEY: usize = 64;
@@ -30,6 +32,8 @@ pub enum Action {
     ReplyToAll(Message),
     /// This machine's ranks have all started another program. Clear their shared memory, and send them this.
     Renew(Message),
+    /// Ask the name service, and give its answer to [`Server::answer_name`].
+    Name(NameRequest),
     /// End the job with this code.
     Abort(i32),
 }
@@ -50,6 +54,8 @@ pub struct Server {
     /// How often all ranks have done so.
     sequels: usize,
     returned: usize,
+    /// The reply that each rank awaits from the name service.
+    awaited: HashMap<usize, &'static str>,
 }
 
 impl Server {
@@ -68,6 +74,7 @@ impl Server {
             allows_sequels: false,
             sequels: 0,
             returned: 0,
+            awaited: HashMap::new(),
         }
     }
 
@@ -127,9 +134,26 @@ impl Server {
                 self.stages[rank] = Stage::Finalized;
                 success("finalize_ack")
             }
-            (command, _) => return Err(ProtocolError::Unsupported(command.to_owned())),
+            (command, _) => {
+                let request =
+                    NameRequest::parse(request)?.filter(|_| self.store.contains_key(UNIVERSE_VARIABLE));
+                let request = request.ok_or_else(|| ProtocolError::Unsupported(command.to_owned()))?;
+                return match self.awaited.insert(rank, request.reply_command()) {
+                    None => Ok(Action::Name(request)),
+                    Some(_) => Err(ProtocolError::OutOfTurn(command.to_owned())),
+                };
+            }
         };
         Ok(Action::Reply(reply))
+    }
+
+    /// The reply that tells a rank the name's port, or of a refusal.
+    pub fn answer_name(&mut self, rank: usize, port: Option<String>) -> Option<Message> {
+        let command = self.awaited.remove(&rank)?;
+        Some(match port {
+            Some(port) => Message::new(command).with("rc", 0).with("port", port),
+            None => failure(command, "refused"),
+        })
     }
 
     /// A client names the highest version it knows, and is told the one to use.

@@ -12,4 +12,4 @@ mod value;
 
 pub use environment::{SettingError, is_setting, warnings, warnings_from_env};
 pub use table::{Setting, Settings, TABLE};
-pub use value::{Kind, Progress, Value};
+pub use value::{Errhandler, Kind, Progress, Value};

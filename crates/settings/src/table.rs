@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use crate::topology;
-use crate::value::{Field, GIB, KIB, Kind, MIB, Progress, Value};
+use crate::value::{Errhandler, Field, GIB, KIB, Kind, MIB, Progress, Value};
 
 /// The description of one field of [`Settings`].
 #[derive(Debug)]
@@ -173,6 +173,9 @@ settings! {
 
     /// The time after which mpiexec ends a job, or 0 for no limit.
     timeout: usize = 0, Kind::Seconds, RANKWIRE_TIMEOUT | MPIEXEC_TIMEOUT;
+
+    /// The error handler before `MPI_Init`, and of the predefined communicators. `mpiexec -initial-errhandler` sets it.
+    initial_errhandler: Errhandler = Errhandler::Fatal, Kind::OneOf(&Errhandler::NAMES), RANKWIRE_INITIAL_ERRHANDLER;
 
     /// Whether mpiexec looks for deadlocks.
     deadlock: bool = true, Kind::Switch, RANKWIRE_DEADLOCK;

@@ -198,6 +198,36 @@ impl Field for Progress {
     }
 }
 
+/// The predefined error handlers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Errhandler {
+    Fatal,
+    Return,
+    Abort,
+}
+
+impl Errhandler {
+    pub const NAMES: [&str; 3] = ["mpi_errors_are_fatal", "mpi_errors_return", "mpi_errors_abort"];
+}
+
+impl Field for Errhandler {
+    fn from_value(value: Value) -> Self {
+        match value {
+            Value::Switch(false) => Errhandler::Fatal,
+            Value::Switch(true) => Errhandler::Return,
+            _ => Errhandler::Abort,
+        }
+    }
+
+    fn to_value(&self) -> Option<Value> {
+        Some(match self {
+            Errhandler::Fatal => Value::Switch(false),
+            Errhandler::Return => Value::Switch(true),
+            Errhandler::Abort => Value::Word(2),
+        })
+    }
+}
+
 impl<T: Field> Field for Option<T> {
     fn from_value(value: Value) -> Self {
         Some(T::from_value(value))

@@ -262,6 +262,30 @@ static void one_publisher(void) {
     }
 }
 
+/* Of five that are asked for, the key allows three. They start with errors returning, as we have. */
+static void soft_and_lenient(void) {
+    char *arguments[] = {"soft_and_lenient", NULL}, name[32];
+    int codes[5], count, found, length = sizeof name;
+    MPI_Comm other;
+    MPI_Info info;
+    MPI_Info_get_string(MPI_INFO_ENV, "mpi_initial_errhandler", &length, name, &found);
+    CHECK(found && !strcmp(name, "mpi_errors_return"));
+    REFUSED(MPI_ERR_RANK, MPI_Send(NULL, 0, MPI_INT, size, 0, WORLD));
+    MPI_Comm_get_parent(&other);
+    if (other == MPI_COMM_NULL) {
+        MPI_Info_create(&info);
+        MPI_Info_set(info, "soft", "1,3,6:8");
+        MPI_Info_set(info, "mpi_initial_errhandler", "MPI_ERRORS_RETURN");
+        CHECK(MPI_Comm_spawn(program, arguments, 5, info, 0, WORLD, &other, codes) == MPI_SUCCESS);
+        MPI_Comm_remote_size(other, &count);
+        CHECK(count == 3);
+        for (int i = 0; i < 5; i++) CHECK(class_of(codes[i]) == (i < 3 ? MPI_SUCCESS : MPI_ERR_SPAWN));
+        MPI_Info_free(&info);
+    }
+    REFUSED(MPI_ERR_RANK, MPI_Send(NULL, 0, MPI_INT, 9, 0, other));
+    MPI_Comm_disconnect(&other);
+}
+
 /* The second argument is the service's name. */
 static void server(void) {
     char port[MPI_MAX_PORT_NAME] = "";
@@ -325,4 +349,4 @@ static void join(void) {
 MAIN(MPI_THREAD_MULTIPLE, CASE(family), CASE(arguments), CASE(rounds), CASE(cousins), CASE(sleepers),
      CASE(missing_program), CASE(child_dies), CASE(child_fails_late), CASE(server), CASE(client), CASE(bad_ports),
      CASE(join), CASE(freed_early), CASE(freed_requests), CASE(cancel_late), CASE(finalize_at_exit),
-     CASE(one_publisher))
+     CASE(one_publisher), CASE(soft_and_lenient))

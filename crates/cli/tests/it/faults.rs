@@ -92,6 +92,20 @@ fn survivors_on_other_hosts_hear_of_a_death() {
     survives(on_hosts(script).arg(compile("faults.c")), 137);
 }
 
+#[test]
+fn a_lost_host_counts_as_the_deaths_of_its_ranks() {
+    // With that fanout, n2 would stand between mpiexec and n3.
+    let script = r#"
+        export RANKWIRE_FANOUT=1 RANKWIRE_NETWORK_TIMEOUT=2 RANKWIRE_NAMES_DIR=$HOME/local/names
+        mpiexec -disable-auto-cleanup -hosts n1,n2:2,n3:2 "$1" outlive n2 2>&1 &
+        await '[ -e busy ]'
+        ip -n n2 link set eth0 down
+        wait $! || echo $?
+        await_no_leftovers"#;
+    let wanted = "mpiexec: lost host n2: no answer for 2 s; its ranks count as dead\nok\n1\n";
+    assert_eq!(on_hosts(script).arg(compile("hosts.c")).succeeds().stdout, wanted);
+}
+
 /// `KILL_RUNS` asks for more runs than the usual few.
 #[test]
 fn a_kill_at_any_moment_ends_in_recovery_or_a_diagnosis() {

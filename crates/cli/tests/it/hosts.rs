@@ -116,6 +116,17 @@ fn a_rank_spawns_onto_another_host() {
 }
 
 #[test]
+fn spawned_ranks_take_the_free_slots_and_names_hold_on_every_host() {
+    let script = r#"
+        export RANKWIRE_NAMES_DIR=$HOME/local/names RANKWIRE_FANOUT=1
+        mpiexec -hosts n1,n2,n3 "$1" names
+        mpiexec -hosts n1:2,n2:2,n3 -n 1 "$1" fill 5 n1 n2 n2 n3
+        mpiexec -hosts n1,n2:2,n3:3 -map-by node -n 3 "$1" fill 6 n2 n3 n3
+        await_no_leftovers"#;
+    assert_eq!(on_hosts(script).arg(compile("hosts.c")).succeeds().stdout, "ok\nok\nok\n");
+}
+
+#[test]
 fn within_slurm_the_hosts_are_found_and_reached_without_ssh() {
     let batch = r#"
         mpiexec sh -c 'echo $PMI_RANK $(hostname) $SLURMD_NODENAME' | sort
@@ -123,10 +134,11 @@ fn within_slurm_the_hosts_are_found_and_reached_without_ssh() {
         mpiexec -host n3 mpiexec -hosts n2,n3 cat <data | cmp - data
         mpiexec "$0" exchange n1 n1 n2 n2 n3 n3
         mpiexec -hosts n1,n2 "$0" spawn n3
+        mpiexec -n 3 "$0" fill 6 n2 n3 n3
         mpiexec -n 3 tail -f /dev/null : sh -c 'exit 4' 2>&1 || echo $?"#;
     let script = r#"
         RANKWIRE_SSH=false salloc --quiet --nodes 3 --ntasks-per-node 2 sh -ec "$1" "$2"
         await_no_leftovers"#;
-    let wanted = "0 n1 n1\n1 n1 n1\n2 n2 n2\n3 n2 n2\n4 n3 n3\n5 n3 n3\nok\nok\nmpiexec: rank 3 on n2 exited with status 4\n4\n";
+    let wanted = "0 n1 n1\n1 n1 n1\n2 n2 n2\n3 n2 n2\n4 n3 n3\n5 n3 n3\nok\nok\nok\nmpiexec: rank 3 on n2 exited with status 4\n4\n";
     assert_eq!(on_slurm_hosts(script).arg(batch).arg(compile("hosts.c")).succeeds().stdout, wanted);
 }

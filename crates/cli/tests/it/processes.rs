@@ -6,7 +6,7 @@ use std::process::Stdio;
 
 use rustix::process::Signal;
 
-use crate::support::{Job, Run, clean_command, compile, compile_with, mpiexec, passes};
+use crate::support::{Job, Run, clean_command, compile, compile_with, mpiexec, passes, tool};
 
 const FILE: &str = "processes.c";
 
@@ -68,6 +68,17 @@ fn operations_outlive_their_handles_and_their_peers() {
 #[test]
 fn of_two_ranks_that_publish_a_name_one_succeeds() {
     passes(2, FILE, "one_publisher", &[]);
+}
+
+#[test]
+fn a_spawn_may_be_soft_and_errors_may_return_from_the_start() {
+    let run = |handler| {
+        let mut command = tool("mpiexec");
+        command.args(["-initial-errhandler", handler]).arg(compile(FILE)).arg("soft_and_lenient");
+        command
+    };
+    assert_eq!(run("mpi_errors_return").succeeds().stdout, "ok\n");
+    run("lenient").fails(2, "mpi_errors_are_fatal or mpi_errors_return or mpi_errors_abort");
 }
 
 fn server(service: &str) -> Job {

@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 
 use mio::{Registry, Token};
-use rankwire_sys::process::{Pid, Spawner};
+use rankwire_sys::process::{self, Pid, Signal, Spawner};
 
 use super::failure::Failure;
 use super::message::{Message, News, Progress, Put, Report};
@@ -61,8 +61,8 @@ impl Branch {
         Ok(Self { agent, carrier, progress: Progress::default(), in_barrier: false, host })
     }
 
-    /// Takes in what the agent has sent, up to the next news.
-    pub fn hear(&mut self, puts: &mut Vec<Put>) -> Option<News> {
+    /// Takes in what the agent has sent, up to the next news. `index` is ours among the branches.
+    pub fn hear(&mut self, index: usize, puts: &mut Vec<Put>) -> Option<News> {
         loop {
             match self.agent.receive().transpose()? {
                 Ok(Message::Puts(more)) => puts.extend(more),
@@ -74,6 +74,7 @@ impl Branch {
                 }
                 Ok(Message::Report(Report::Departed(departure))) => return Some(News::Departure(departure)),
                 Ok(Message::Report(Report::Stepped(outcome))) => return Some(News::Outcome(outcome)),
+                Ok(Message::Report(Report::Errand(errand))) => return Some(News::Errand(index, errand)),
                 Ok(Message::Report(Report::Done)) => self.close(),
                 Ok(_) => {
                     return Some(News::Failure(self.lose(Broken("its agent speaks out of turn".into()))));
@@ -86,12 +87,16 @@ impl Branch {
     pub fn lose(&mut self, Broken(cause): Broken) -> Failure {
         let (host, was_reached) = (self.host.clone(), !self.agent.awaits_greeting());
         self.close();
+        // Left alone, ssh would wait for a silent host as long as TCP does.
+        self.carrier
+            .filter(|&pid| process::is_child(pid))
+            .inspect(|&pid| process::signal_child(pid, Signal::TERM));
         if was_reached { Failure::Lost { host, cause } } else { Failure::Unreachable { host, cause } }
     }
 
     pub fn close(&mut self) {
         self.agent.close();
-        self.progress.all_ended = true;
+        self.progress = Progress { all_ended: true, is_quiet: true, leftover: None, ..self.progress.clone() };
     }
 
     pub fn is_done(&self) -> bool {

@@ -11,6 +11,7 @@ use rankwire_job::bulletin::Question;
 
 use super::message::{Reply, Standing};
 use super::table;
+use crate::hosts::layout::Share;
 
 /// Between two attempts. It grows while nothing changes.
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -50,6 +51,8 @@ pub struct Diagnosis {
     /// The ranks' counts, and since when they have been so.
     standstill: Option<(Vec<Option<Count>>, Instant)>,
     has_warned: bool,
+    /// The hosts that the job goes on without.
+    lost: Vec<Share>,
 }
 
 impl Diagnosis {
@@ -66,11 +69,19 @@ impl Diagnosis {
             next_attempt,
             standstill,
             has_warned: false,
+            lost: Vec::new(),
         }
     }
 
     pub fn want_status(&mut self) {
         self.wants_status = true;
+    }
+
+    /// The survey under way would wait for that host, so it is given up.
+    pub fn lose(&mut self, share: Share) {
+        self.wants_status |= self.survey.take().is_some_and(|(purpose, _)| purpose == Purpose::Status);
+        (self.next_purpose, self.standstill) = (None, None);
+        self.lost.push(share);
     }
 
     /// The question to put to all ranks now, if any.
@@ -82,11 +93,14 @@ impl Diagnosis {
         let status = std::mem::take(&mut self.wants_status).then_some(Purpose::Status);
         let purpose = status.or_else(|| self.next_purpose.take()).or(attempt)?;
         self.question = self.question.next(matches!(purpose, Purpose::Scenes | Purpose::Status));
-        self.survey = Some((purpose, Vec::new()));
+        let ended = |share: &Share, rank| Reply { rank, host: share.host.clone(), standing: Standing::Ended };
+        let lost = self.lost.iter().flat_map(|share| share.ranks().map(move |(rank, _)| ended(share, rank)));
+        self.survey = Some((purpose, lost.collect()));
         Some(self.question)
     }
 
-    pub fn hear(&mut self, question: Question, more: Vec<Reply>) -> Option<Finding> {
+    pub fn hear(&mut self, question: Question, mut more: Vec<Reply>) -> Option<Finding> {
+        more.retain(|reply| self.lost.iter().all(|share| share.host != reply.host));
         self.survey.as_mut().filter(|_| question == self.question)?.1.extend(more);
         let (purpose, mut replies) = self.survey.take_if(|(_, replies)| replies.len() >= self.size)?;
         replies.sort_by_key(|reply| reply.rank);

@@ -7,6 +7,7 @@ use super::failure::{Failure, Rank};
 use super::streams::Flow;
 use crate::checkpoint::{Outcome, Step};
 use crate::job::Assignment;
+use crate::universe::message as universe;
 
 /// A key of the PMI store and its value.
 pub type Put = (String, String);
@@ -21,6 +22,8 @@ pub enum Message {
     Puts(Vec<Put>),
     Order(Order),
     Report(Report),
+    /// From the ledger, towards whoever has asked.
+    Answer(universe::Answer),
 }
 
 /// From mpiexec's agent to all the others.
@@ -94,6 +97,7 @@ pub enum Report {
     Replies(u32, Vec<Reply>),
     Departed(Departure),
     Stepped(Box<Outcome>),
+    Errand(universe::Errand),
     /// The processes are gone and all output is sent.
     Done,
 }
@@ -105,6 +109,9 @@ pub enum News {
     Replies(u32, Vec<Reply>),
     Departure(Departure),
     Outcome(Box<Outcome>),
+    /// From the branch with that index.
+    Errand(usize, universe::Errand),
+    Answer(universe::Answer),
 }
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]

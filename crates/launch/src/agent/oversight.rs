@@ -100,7 +100,9 @@ impl Agent {
     /// The root puts all departures in one order.
     pub(super) fn announce(&mut self, departure: Departure) {
         if self.tree.is_root() {
-            self.obey(Order::Mourn(departure));
+            if self.survivors.depart(departure.rank) {
+                self.obey(Order::Mourn(departure));
+            }
         } else {
             self.tree.report(Report::Departed(departure));
         }

@@ -8,7 +8,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use mio::net::UnixStream;
-use rankwire_pmi::{Action, Decoder, Message, ProtocolError, Server, Stage};
+use rankwire_pmi::{Action, Decoder, Message, NameRequest, ProtocolError, Server, Stage, UNIVERSE_VARIABLE};
 use rankwire_sys::process::{self, Pid, Signal};
 
 use super::failure::{Failure, Rank};
@@ -16,6 +16,8 @@ use super::message::{Absentee, Progress, Put};
 
 pub struct Ranks {
     pub host: String,
+    /// By place, for the agent to pass on. `None` says that the rank has ended.
+    pub name_requests: Vec<(usize, Option<NameRequest>)>,
     server: Server,
     members: Vec<Member>,
     /// The place of each process that has not been reaped.
@@ -47,6 +49,7 @@ impl Ranks {
         let (members, running) = Default::default();
         Self {
             host,
+            name_requests: Vec::new(),
             server,
             members,
             running,
@@ -141,6 +144,15 @@ impl Ranks {
         self.members.iter_mut().try_for_each(|member| member.send(&reply))
     }
 
+    /// From then on the ranks may use the name service.
+    pub fn join_universe(&mut self, address: &str) {
+        self.server.learn([(UNIVERSE_VARIABLE.into(), address.into())]);
+    }
+
+    pub fn answer_name(&mut self, place: usize, port: Option<String>) -> Result<(), Failure> {
+        self.server.answer_name(place, port).map_or(Ok(()), |reply| self.members[place].send(&reply))
+    }
+
     /// Answers all that a rank has sent.
     pub fn serve(&mut self, place: usize) -> Result<(), Failure> {
         let (member, mut bytes) = (&mut self.members[place], [0; 1024]);
@@ -156,6 +168,7 @@ impl Ranks {
                     Action::Reply(reply) => member.send(&reply)?,
                     Action::ReplyToAll(reply) => self.release = Some(reply),
                     Action::Renew(reply) => self.welcome = Some(reply),
+                    Action::Name(request) => self.name_requests.push((place, Some(request))),
                     Action::Abort(code) => return Err(Failure::Aborted { rank: member.rank.clone(), code }),
                 }
             }
@@ -167,7 +180,9 @@ impl Ranks {
     pub fn ended(&mut self, pid: Pid, status: ExitStatus) -> Option<(usize, Option<Failure>)> {
         let place = self.running.remove(&pid)?;
         self.members[place].end = Some(status);
-        Some((place, self.judge(place, status).err()))
+        let failure = self.judge(place, status).err();
+        self.name_requests.push((place, None));
+        Some((place, failure))
     }
 
     /// How each rank has ended, if this host has any.

@@ -11,6 +11,7 @@ use rankwire_sys::process::{self, Signals, Spawner};
 use super::branch::{Branch, Pipes};
 use super::diagnosis::Diagnosis;
 use super::failure::Failure;
+use super::losses::Survivors;
 use super::muster;
 use super::neighbour::Neighbour;
 use super::start::{self, Started, Surroundings};
@@ -18,7 +19,7 @@ use super::streams::{Stream, Streams};
 use super::tree::{self, Tree};
 use super::watch::Watch;
 use super::waves::Waves;
-use super::{Agent, CHILDREN, DESK, FRONT, RELAYS};
+use super::{Agent, CHILDREN, DESK, EXCHANGE, FRONT, RELAYS};
 use crate::checkpoint::crew::Crew;
 use crate::error::Error;
 use crate::front::Front;
@@ -30,6 +31,7 @@ use crate::plan::Plan;
 use crate::profile::{Duct, Preparation};
 use crate::pulse::Pulse;
 use crate::status::Desk;
+use crate::universe::exchange::Exchange;
 
 impl Agent {
     pub(super) fn start(
@@ -72,9 +74,12 @@ impl Agent {
             crew: crew.as_mut(),
             own_group,
         };
-        let Started { ranks, control, placement } =
+        let Started { mut ranks, control, placement } =
             start::start(assignment, plan, surroundings, &mut spawner, registry)?;
         (!own_group).then(stand_apart).transpose()?;
+        let open_exchange = |universe| Exchange::open(universe, &assignment.share.host, registry, EXCHANGE);
+        let exchange = assignment.job.universe.as_ref().map(open_exchange).transpose()?;
+        exchange.iter().for_each(|exchange| ranks.join_universe(&exchange.address));
 
         // Now out of the terminal's reach, so that Ctrl-C and Ctrl-Z leave the links alone.
         let timeout = assignment.job.spread.as_ref().map_or(Duration::ZERO, |spread| spread.network_timeout);
@@ -124,6 +129,8 @@ impl Agent {
             watch: Watch::new(assignment.job.looks_for_deadlocks),
             diagnosis: Diagnosis::new(assignment.job.size, assignment.job.spread.is_some()),
             waves,
+            exchange,
+            survivors: Survivors::new(assignment),
             voice,
             desk,
             status: None,

@@ -27,6 +27,7 @@ use crate::output::Output;
 use crate::placement::{Guest, Placement};
 use crate::plan::{App, Plan};
 use crate::profile::Preparation;
+use crate::pulse::Pulse;
 
 /// We keep a socket and two pipes for each rank, and a few descriptors of our own.
 const DESCRIPTORS_PER_RANK: u64 = 3;
@@ -71,8 +72,8 @@ pub fn start(
         return Err(Error::TooManyRanks { ranks: count, needed, limit });
     }
 
-    let cores = cpu::usable_cores();
-    let universe_size = job.size.max(job.slots).max(if job.spread.is_none() { cores } else { 0 });
+    let cores = if job.spread.is_none() && job.universe.is_none() { cpu::usable_cores() } else { 0 };
+    let universe_size = job.size.max(job.slots).max(cores);
     let universe_size = job.universe_size.unwrap_or(universe_size);
     let mut server =
         Server::new(job.name.clone(), share.ranks().map(|(_, section)| section).collect(), universe_size);
@@ -164,6 +165,9 @@ pub fn start(
 pub fn new_control(job: &Job, ranks: usize, topology: &Topology) -> io::Result<Control> {
     let control = Control::create(ranks, topology)?;
     control.bulletin().set_terms(job.survives_deaths, job.is_watched);
+    job.spread
+        .iter()
+        .for_each(|spread| control.bulletin().set_loss_delay(Pulse::longest_wait(spread.network_timeout)));
     Ok(control)
 }
 

@@ -14,6 +14,7 @@ use super::message::{Message, News, Order, Progress, Put, Report};
 use super::neighbour::Neighbour;
 use crate::launcher::Step;
 use crate::pulse::Pulse;
+use crate::universe::message::Answer;
 
 /// The tokens above this are the branches.
 pub const PARENT: Token = Token(usize::MAX / 2);
@@ -67,13 +68,15 @@ impl Tree {
     /// Call it after an event until it has no more.
     pub fn hear(&mut self, token: Token) -> Option<News> {
         if token != PARENT {
-            return self.branches[token.0 - branch_token(0).0].hear(&mut self.puts);
+            let index = token.0 - branch_token(0).0;
+            return self.branches[index].hear(index, &mut self.puts);
         }
         let parent = self.parent.as_mut()?;
         loop {
             match parent.receive().transpose()? {
                 Ok(Message::Puts(more)) => self.puts.extend(more),
                 Ok(Message::Order(order)) => return Some(News::Order(order)),
+                Ok(Message::Answer(answer)) => return Some(News::Answer(answer)),
                 _ => {
                     parent.close();
                     return Some(News::Failure(Failure::Abandoned));
@@ -116,6 +119,10 @@ impl Tree {
             branch.agent.send(&Message::Order(order.clone()));
             branch.agent.flush();
         }
+    }
+
+    pub fn answer(&mut self, branch: usize, answer: Answer) {
+        self.branches[branch].agent.send(&Message::Answer(answer));
     }
 
     pub fn report(&mut self, report: Report) {

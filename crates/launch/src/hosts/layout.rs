@@ -9,7 +9,7 @@ use super::{Entry, Here};
 /// The most that PMI-1's clients read as a value, less room for the rest of the line.
 const MAX_PROCESS_MAPPING: usize = 960;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Mapping {
     /// Replaces the slots of every host.
     pub per_host: Option<usize>,
@@ -59,6 +59,11 @@ impl Slots {
     /// `entries` must not be empty.
     pub fn new(mut entries: Vec<Entry>, mapping: Mapping, here: &Here) -> Self {
         here.normalize(&mut entries);
+        Self::as_named(entries, mapping)
+    }
+
+    /// The same, for names that are in order already.
+    pub fn as_named(mut entries: Vec<Entry>, mapping: Mapping) -> Self {
         let is_one_host = entries.iter().all(|entry| entry.name == entries[0].name);
         if mapping.by_node || mapping.per_host.is_some() {
             entries = merge_repeats(entries);
@@ -73,6 +78,10 @@ impl Slots {
         }
     }
 
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
     pub fn count(&self) -> usize {
         self.entries.iter().map(|entry| entry.slots).sum()
     }
@@ -82,7 +91,7 @@ impl Slots {
     }
 
     /// The hosts of so many ranks, each with how many it takes in a row.
-    fn deal(&mut self, mut ranks: usize) -> Vec<Entry> {
+    pub fn deal(&mut self, mut ranks: usize) -> Vec<Entry> {
         let mut turns = Vec::new();
         while ranks > 0 {
             let (host, count) = self.take(ranks);

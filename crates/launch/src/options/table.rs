@@ -1,5 +1,7 @@
 //! Every option: ours, the standard's, and those of Hydra, Intel MPI and Open MPI. It is also the help.
 
+use rankwire_settings::Errhandler;
+
 use super::checkpoint::{self, Choice, Sequel};
 use super::flag::Flag;
 use super::placement::{BINDINGS, MAPPINGS, ORDERS, bind_to, map_by, rank_by};
@@ -62,6 +64,13 @@ pub const TABLE: &[(Audience, &str, &[Row])] = &[
     (Audience::All, "Options for one section", &[
         Row("-n, -np, -c COUNT", "the number of ranks (default: 1, or one for each slot of the hosts)",
             ForSection(|it, flag| flag.parsed(RANKS, parse_count).map(|count| it.ranks = Some(count)))),
+        Row("-initial-errhandler NAME", "such as mpi_errors_return, in place of mpi_errors_are_fatal",
+            ForSection(|it, flag| {
+                let known = |name: &str| Errhandler::NAMES.into_iter().find(|known| known.eq_ignore_ascii_case(name));
+                let name = flag.parsed(&Errhandler::NAMES.join(" or "), known)?;
+                it.variables.set.insert("RANKWIRE_INITIAL_ERRHANDLER".into(), name.into());
+                Ok(())
+            })),
         Row("-soft COUNTS", "take the largest of these counts that -n allows, such as 1,2:16:2",
             ForSection(|it, flag| flag.value().map(|counts| it.soft = Some(counts.to_string_lossy().into())))),
         Row("-host, -H LIST", "their hosts, such as a,b:4,node[01-04]",
@@ -90,7 +99,7 @@ pub const TABLE: &[(Audience, &str, &[Row])] = &[
             ForSection(|it, _| { it.variables.inherit = Some(Inherit::All); Ok(()) })),
     ]),
     (Audience::All, "Options for the whole job", &[
-        Row("-configfile, -app FILE", "read the sections from a file, one on each line",
+        Row("-configfile, -app, -file FILE", "read the sections from a file, one on each line",
             ForParser(|it, _, flag| flag.value().map(|file| it.config_file = Some(file.into())))),
         Row("-genv NAME VALUE", "set a variable in every section",
             ForJob(|it, flag| flag.assignment().map(|variable| it.variables.set.extend([variable])))),
@@ -213,6 +222,7 @@ pub const TABLE: &[(Audience, &str, &[Row])] = &[
         Row("-skip-launch-node", "-nolocal", Synonym),
         Row("-machine, -default-hostfile FILE", "-f FILE", Synonym),
         Row("-hosts-group LIST", "-hosts LIST", Synonym),
+        Row("-mpi-initial-errhandler NAME", "-initial-errhandler NAME", Synonym),
         Row("-bootstrap KIND", "-launcher KIND", Synonym),
         Row("-bootstrap-exec CMD", "-launcher-exec CMD", Synonym),
         Row("-set-env NAME=VALUE", "-genv NAME=VALUE", Synonym),
@@ -246,8 +256,6 @@ pub const TABLE: &[(Audience, &str, &[Row])] = &[
         Row("-arch NAME", "the standard leaves its meaning open", Ignored),
     ]),
     (Audience::Switchers, "Options that are refused", &[
-        Row("-file", "use -configfile", Refused),
-        Row("-initial-errhandler, -mpi-initial-errhandler", "call MPI_Comm_set_errhandler in the program", Refused),
         Row("-add-host, -add-hostfile, -order-nodes", "list all hosts in their order, with -hosts or -f", Refused),
         Row("-rankmap", "use -rankfile, or name each rank's host in -hosts", Refused),
         Row("-binding, -cpu-bind, -slot-list", "use -bind-to or -cpu-list", Refused),

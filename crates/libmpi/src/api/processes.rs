@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use rankwire_mpi::processes::{Port, Program};
-use rankwire_mpi::{Result, ensure, error, processes, world};
+use rankwire_mpi::{Class, Result, ensure, error, processes, world};
 
 use super::communicators::free;
 use crate::objects::comm::{PARENT, extras};
@@ -33,11 +33,15 @@ fn spawn(
     let count = |programs: &Vec<Program>| asked = programs.iter().map(|program| program.ranks).sum();
     let children = processes::spawn(&comm, root, || programs().inspect(count));
     if errcodes.address().addr() != abi::MPI_ERRCODES_IGNORE as usize {
-        let (len, code) = match &children {
-            Ok(children) => (children.peers().len(), abi::MPI_SUCCESS),
-            Err(error) => (asked, codes::number(error.class)),
+        let (started, code) = match &children {
+            Ok(children) => (children.peers().len(), codes::number(Class::Spawn)),
+            Err(error) => (0, codes::number(error.class)),
         };
-        errcodes.write(len, std::iter::repeat(code))?;
+        // With the key `soft`, fewer may have started than were asked for.
+        errcodes.write(
+            started.max(asked),
+            std::iter::repeat_n(abi::MPI_SUCCESS, started).chain(std::iter::repeat(code)),
+        )?;
     }
     intercomm.derive(Some(children?), &comm, &Hints::default())
 }

@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use rankwire_mpi::{Result, ensure, error, world};
+use rankwire_settings::Errhandler;
 
 use crate::objects::comm::{self, CommObject, PARENT, extras};
+use crate::objects::errhandler::Handler;
 use crate::objects::{COMMS, ENVIRONMENT, datatype};
 use crate::process::{self, FINALIZED, INITIALIZED, IS_MAIN_THREAD, Initialized};
 use crate::roles::{self, *};
@@ -30,6 +32,9 @@ fn init(thread_level: i32) -> Result {
         let extras = extras(None, &Hints::default());
         extras.set_name(name.as_ref());
         core.set_name(name.as_ref());
+        Handler::initial(runtime.engine.settings())
+            .into_iter()
+            .for_each(|handler| extras.set_handler(handler));
         CommObject { core, extras }
     };
     let world = world::make_world(runtime);
@@ -45,6 +50,8 @@ fn init(thread_level: i32) -> Result {
         runtime.engine.threads.funnel_through_this_one();
     }
     lock(&ENVIRONMENT).set("thread_level", level_name);
+    let errhandler = Errhandler::NAMES[runtime.engine.settings().initial_errhandler as usize];
+    lock(&ENVIRONMENT).set("mpi_initial_errhandler", errhandler);
     IS_MAIN_THREAD.set(true);
     INITIALIZED.get_or_init(|| Initialized { thread_level });
     Ok(())

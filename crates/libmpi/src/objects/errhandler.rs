@@ -1,6 +1,7 @@
 //! Error handlers.
 
 use rankwire_mpi::{Result, ensure};
+use rankwire_settings::{Errhandler, Settings};
 
 use super::{HANDLERS, Kind};
 use crate::abi;
@@ -40,6 +41,15 @@ pub enum Handler {
 }
 
 impl Handler {
+    /// The initial error handler, unless it is the usual one.
+    pub fn initial(settings: &Settings) -> Option<Handler> {
+        match settings.initial_errhandler {
+            Errhandler::Fatal => None,
+            Errhandler::Return => Some(Handler::Return),
+            Errhandler::Abort => Some(Handler::Abort),
+        }
+    }
+
     pub fn find(handle: u32) -> Option<Handler> {
         match handle {
             abi::MPI_ERRORS_ARE_FATAL => Some(Handler::Fatal),

@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::process::{Command, Stdio};
 
 use rankwire_engine::Lane;
-use rankwire_pmi::{PARENT_VARIABLE, SPAWNER_VARIABLE};
+use rankwire_pmi::{PARENT_VARIABLE, SPAWNER_VARIABLE, UNIVERSE_VARIABLE};
 use rankwire_sys::host;
 
 use super::conversation::Meeting;
@@ -36,7 +36,9 @@ impl Program {
 }
 
 /// The hints that are mpiexec's options, under the standard's names and Open MPI's.
-const OPTIONS: [(&str, &str); 7] = [
+const OPTIONS: [(&str, &str); 9] = [
+    ("mpi_initial_errhandler", "-initial-errhandler"),
+    ("soft", "-soft"),
     ("wdir", "-wdir"),
     ("path", "-path"),
     ("npernode", "-ppn"),
@@ -46,7 +48,8 @@ const OPTIONS: [(&str, &str); 7] = [
     ("bind_to", "-bind-to"),
 ];
 
-fn section(program: &Program) -> Vec<OsString> {
+/// In a universe, mpiexec finds the hosts that the hints do not name.
+fn section(program: &Program, has_universe: bool) -> Vec<OsString> {
     let counts = [("-n", program.ranks), ("-argc", program.command.len())];
     let counts = counts.map(|(option, count)| [option.into(), count.to_string().into()]);
     let places = OPTIONS.map(|(key, option)| Some([option.into(), program.hints.get(key)?.into()]));
@@ -54,9 +57,9 @@ fn section(program: &Program) -> Vec<OsString> {
     // Without its `=`, a variable would take the next word for its value.
     let variables =
         lines.filter(|line| line.contains(&b'=')).map(|line| ["-env".into(), OsStr::from_bytes(line).into()]);
-    let hosts = program.hosts().unwrap_or_else(|| ["-hosts", "localhost"].map(Into::into));
+    let hosts = program.hosts().or_else(|| (!has_universe).then(|| ["-hosts", "localhost"].map(Into::into)));
     let options =
-        counts.into_iter().chain(places.into_iter().flatten()).chain(variables).chain([hosts]).flatten();
+        counts.into_iter().chain(places.into_iter().flatten()).chain(variables).chain(hosts).flatten();
     options.chain(["--".into()]).chain(program.command.iter().cloned()).collect()
 }
 
@@ -67,15 +70,19 @@ pub fn spawn(runtime: &Runtime, lane: &'static Lane, programs: &[Program]) -> Re
         library.ancestors().skip(2).take(2).map(|prefix| prefix.join("bin/mpiexec")).find(|it| it.exists())
     });
     let launcher = launcher.ok_or_else(|| error!(Spawn, "cannot find the tree that the library is in"))?;
-    let may_be_far = programs.iter().any(|program| program.hosts().is_some());
+    let universe = runtime.universe();
+    let may_be_far = universe.is_some() || programs.iter().any(|program| program.hosts().is_some());
     let port = Port::open(may_be_far.then(|| runtime.engine.settings()))?;
-    let sections: Vec<_> = programs.iter().map(section).collect();
+    let sections: Vec<_> = programs.iter().map(|program| section(program, universe.is_some())).collect();
     let mut child = Command::new(&launcher)
         // Shares of the cores would overlap with those of the jobs that run already.
         .args(["-bind-to", "none"])
         .args(sections.join(&OsString::from(":")))
         .env(SPAWNER_VARIABLE, runtime.agent.to_string())
         .env(PARENT_VARIABLE, format!("{} {}", runtime.names.family, port.name()))
+        .env(UNIVERSE_VARIABLE, universe.unwrap_or_default())
+        // Children do not inherit it.
+        .env_remove("RANKWIRE_INITIAL_ERRHANDLER")
         .stdin(Stdio::null())
         .spawn()
         .map_err(|cause| error!(Spawn, "cannot run {}: {cause}", launcher.display()))?;

@@ -141,8 +141,9 @@ impl Runtime {
             "another rank of this host has another build of Rankwire, and cannot share memory with this one"
         );
         let (size, agent, id) = (world.card.ranks as usize, control.agent(), world.card.id);
-        let names =
-            Names::new(parent.as_ref().map_or(id, |parent| parent.family), settings.names_dir.as_deref());
+        let (family, launcher) =
+            (parent.as_ref().map_or(id, |parent| parent.family), network::SharedLauncher::default());
+        let names = Names::new(family, settings.names_dir.as_deref(), launcher.clone());
         let engine = Engine::start(control, world, me, settings)
             .map_err(|cause| error!(Other, "cannot set up shared memory: {cause}"))?;
         let comms = Arc::new(Registry::new());
@@ -159,7 +160,7 @@ impl Runtime {
             variables: std::env::vars_os().filter(|(name, _)| rankwire_settings::is_setting(name)).collect(),
             users: Mutex::default(),
             size,
-            launcher: Arc::default(),
+            launcher,
             has_signed_off: AtomicBool::new(false),
             is_in_use: AtomicBool::new(false),
             threaded: AtomicBool::new(false),
@@ -280,6 +281,11 @@ impl Runtime {
     /// `None` if there is no room beyond the world: programs subtract its size, and spawn that many.
     pub fn universe_size(&self) -> Option<i32> {
         self.launcher().as_mut()?.universe_size().ok().filter(|&size| size > self.size as i32)
+    }
+
+    /// If the job may use several hosts, where a job that it spawns asks for their slots.
+    pub(crate) fn universe(&self) -> Option<String> {
+        self.launcher().as_mut()?.universe()
     }
 
     /// Tells the launcher that this process may end, and that no other waits for it.

@@ -1,133 +1,125 @@
-//! The name service, for the jobs of one user on one machine, or on hosts that share a directory.
+//! The name service. Each family of jobs may publish a name once, and finds its own before any other's.
 //!
-//! A name is a file that its publisher keeps locked, so one whose publisher has died does not count.
-//! Each family of jobs may publish a name once, and finds its own before any other's.
+//! Names are `files`, which unrelated jobs can find too. If the family may use several hosts, its first mpiexec
+//! also keeps them, and has the last word on the family's own.
+
+mod files;
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, DirBuilder, File, TryLockError};
 use std::hash::{DefaultHasher, Hasher};
-use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt};
-use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::Mutex;
 
-use rankwire_sys::host;
+use files::Files;
+use rankwire_pmi::NameRequest;
 use rankwire_sys::mutex::lock;
 
-use crate::{Error, Result, error};
+use super::network::SharedLauncher;
+use crate::{Result, error};
 
 pub struct Names {
     pub(crate) family: u64,
-    directory: PathBuf,
-    /// The default directory may be shared by containers that cannot reach each other.
-    is_per_machine: bool,
-    published: Mutex<HashMap<PathBuf, File>>,
+    files: Files,
+    launcher: SharedLauncher,
+    /// What mpiexec keeps for this process, by service.
+    kept: Mutex<HashMap<String, String>>,
 }
 
-/// The port in a file, if its publisher lives. If not, the file is removed.
-fn read(path: &Path) -> Option<OsString> {
-    let (mut file, mut port) = (File::open(path).ok()?, Vec::new());
-    if !matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)) {
-        let _ = fs::remove_file(path);
-        return None;
-    }
-    file.read_to_end(&mut port).ok().map(|_| OsString::from_vec(port))
+/// A service's name may have any length and any bytes, but PMI takes short words.
+fn service_word(service: &OsStr) -> String {
+    let mut hasher = DefaultHasher::new();
+    hasher.write(service.as_bytes());
+    format!("{:016x}", hasher.finish())
+}
+
+/// The letter keeps an empty port from being an empty word.
+fn port_word(port: &OsStr) -> String {
+    format!("x{}", hex::encode(port.as_bytes()))
+}
+
+fn port_of(word: String) -> Option<OsString> {
+    hex::decode(word.strip_prefix('x')?).ok().map(OsString::from_vec)
 }
 
 impl Names {
-    pub(crate) fn new(family: u64, shared: Option<&OsStr>) -> Names {
-        // Not under `TMPDIR`, which schedulers set for each job.
-        let directory =
-            shared.map_or_else(|| format!("/tmp/rankwire-names-{}", host::user()).into(), PathBuf::from);
-        Names { family, directory, is_per_machine: shared.is_none(), published: Mutex::default() }
+    pub(super) fn new(family: u64, shared: Option<&OsStr>, launcher: SharedLauncher) -> Names {
+        Names { family, files: Files::new(shared), launcher, kept: Mutex::default() }
     }
 
-    fn broken(&self, cause: io::Error) -> Error {
-        error!(Other, "cannot use {}: {cause}", self.directory.display())
+    /// If mpiexec keeps names, what the family's files are marked with. A rank of another host may have
+    /// unpublished such a name, so those files are only for other jobs to read.
+    fn universe(&self) -> Option<String> {
+        let address = lock(&self.launcher).as_mut()?.universe()?;
+        address.split('/').next().map(String::from)
     }
 
-    fn make_directory(&self) -> io::Result<()> {
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.directory)?;
-        let found = self.directory.symlink_metadata()?;
-        let is_private = found.uid() == host::user() && found.mode() & 0o077 == 0;
-        is_private.then_some(()).ok_or_else(|| io::Error::other("it is not private to this user"))
+    fn family_mark(&self) -> String {
+        format!("{:016x}", self.family)
     }
 
-    /// How the names of a service's files start.
-    fn stem(&self, service: &OsStr) -> String {
-        let mut hasher = DefaultHasher::new();
-        hasher.write_u64(if self.is_per_machine { host::neighbourhood() } else { 0 });
-        hasher.write(service.as_bytes());
-        format!("{:016x}-", hasher.finish())
-    }
-
-    fn published(&self) -> MutexGuard<'_, HashMap<PathBuf, File>> {
-        lock(&self.published)
-    }
-
-    fn own_path(&self, service: &OsStr) -> Result<PathBuf> {
-        self.make_directory().map_err(|cause| self.broken(cause))?;
-        Ok(self.directory.join(format!("{}{:016x}", self.stem(service), self.family)))
-    }
-
-    /// The family's own file for the service, and then those of others.
-    fn paths(&self, service: &OsStr) -> Result<impl Iterator<Item = PathBuf>> {
-        let (own, stem) = (self.own_path(service)?, self.stem(service));
-        let all = fs::read_dir(&self.directory).map_err(|cause| self.broken(cause))?.flatten();
-        let others = all.filter(move |entry| entry.file_name().as_bytes().starts_with(stem.as_bytes()));
-        Ok([own].into_iter().chain(others.map(|entry| entry.path())))
+    /// The name's port, unless mpiexec refuses.
+    fn ask(&self, request: NameRequest) -> Result<Option<String>> {
+        let answer = lock(&self.launcher).as_mut().map(|launcher| launcher.ask_about_name(&request));
+        answer.unwrap_or(Ok(None)).map_err(|cause| error!(Other, "{cause}"))
     }
 
     pub fn publish(&self, service: &OsStr, port: &OsStr) -> Result {
-        let path = self.own_path(service)?;
         let taken = || error!(Service, "service_name is {service:?}, which is published already");
-        if read(&path).is_some() {
-            return Err(taken());
-        }
-        // It appears under its name only once it is whole and locked.
-        let draft = path.with_file_name(format!("draft-{:016x}", host::random()));
-        let write = || {
-            let mut file = File::create_new(&draft)?;
-            file.lock()?;
-            file.write_all(port.as_bytes())?;
-            // Unlike renaming, this fails if another rank was faster.
-            fs::hard_link(&draft, &path).map(|()| file)
+        let Some(universe) = self.universe() else {
+            return self.files.publish(service, &self.family_mark(), port)?.then_some(()).ok_or_else(taken);
         };
-        let written = write();
-        let _ = fs::remove_file(&draft);
-        let file = written.map_err(|cause| {
-            if cause.kind() == ErrorKind::AlreadyExists { taken() } else { self.broken(cause) }
-        })?;
-        self.published().insert(path, file);
+        let (word, port_word) = (service_word(service), port_word(port));
+        self.ask(NameRequest::Publish { service: word.clone(), port: port_word.clone() })?
+            .ok_or_else(taken)?;
+        if let Err(error) = self.files.replace(service, &universe, port) {
+            self.ask(NameRequest::Unpublish { service: word, port: Some(port_word) })?;
+            return Err(error);
+        }
+        lock(&self.kept).insert(word, port_word);
         Ok(())
     }
 
     pub fn look_up(&self, service: &OsStr) -> Result<OsString> {
-        let port = self.paths(service)?.find_map(|path| read(&path));
-        let hint = if self.is_per_machine {
-            " on this machine; hosts share names through RANKWIRE_NAMES_DIR"
-        } else {
-            ""
+        let universe = self.universe();
+        if universe.is_some()
+            && let Some(port) =
+                self.ask(NameRequest::LookUp { service: service_word(service) })?.and_then(port_of)
+        {
+            return Ok(port);
+        }
+        let hint = match self.files.is_per_machine {
+            true => {
+                " by this job or on this machine; jobs on other hosts share names through RANKWIRE_NAMES_DIR"
+            }
+            false => "",
         };
+        let port = self.files.look_up(service, &self.family_mark(), universe.as_deref())?;
         port.ok_or_else(|| error!(Name, "service_name is {service:?}, which is not published{hint}"))
     }
 
     pub fn unpublish(&self, service: &OsStr, port: &OsStr) -> Result {
-        let path = self.paths(service)?.find(|path| read(path).is_some_and(|found| found == port));
-        let path = path.ok_or_else(|| {
+        let (universe, word) = (self.universe(), service_word(service));
+        if let Some(universe) = &universe
+            && self
+                .ask(NameRequest::Unpublish { service: word.clone(), port: Some(port_word(port)) })?
+                .is_some()
+        {
+            lock(&self.kept).remove(&word);
+            return self.files.unpublish(service, universe, None, port).map(drop);
+        }
+        let was_there = self.files.unpublish(service, &self.family_mark(), universe.as_deref(), port)?;
+        was_there.then_some(()).ok_or_else(|| {
             error!(Service, "service_name is {service:?}, which is not published for that port")
-        })?;
-        fs::remove_file(&path).map_err(|cause| self.broken(cause))?;
-        self.published().remove(&path);
-        Ok(())
+        })
     }
 
     /// Withdraws all that this process has published.
     pub(crate) fn withdraw(&self) {
-        // Closing releases the lock, and reading then removes the file, unless it is another's by now.
-        let paths: Vec<_> = self.published().drain().map(|(path, _)| path).collect();
-        paths.iter().for_each(|path| _ = read(path));
+        self.files.withdraw();
+        for (service, port) in std::mem::take(&mut *lock(&self.kept)) {
+            // If mpiexec is gone, so is the name.
+            let _ = self.ask(NameRequest::Unpublish { service, port: Some(port) });
+        }
     }
 }
