@@ -11,7 +11,7 @@ use crate::state::{Loss, MatchState, Stage};
 
 /// The launcher also ends the job in this time.
 const LAUNCHER_GRACE: Duration = Duration::from_secs(2);
-/// Where the job goes on, giving up would add to the dead.
+/// Where the job goes on, giving up would add to the dead. A network may also miss a host before the launcher does.
 const SURVIVOR_GRACE: Duration = Duration::from_secs(10);
 
 impl MatchState {
@@ -20,7 +20,11 @@ impl MatchState {
     }
 
     pub(super) fn note_loss(&mut self, peer: Peer, how: String) {
-        let grace = if self.bulletin.survives_deaths() { SURVIVOR_GRACE } else { LAUNCHER_GRACE };
+        let grace = if self.bulletin.survives_deaths() {
+            SURVIVOR_GRACE + self.bulletin.loss_delay()
+        } else {
+            LAUNCHER_GRACE
+        };
         self.losses.push(Loss { peer, how, deadline: Instant::now() + grace, sends: Vec::new() });
         self.settle_losses();
     }
