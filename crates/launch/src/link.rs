@@ -326,7 +326,12 @@ impl Link {
     fn last_words(&self) -> Option<String> {
         let use_banner = self.awaits_greeting && self.complaints.trim_ascii().is_empty();
         let text = String::from_utf8_lossy(if use_banner { &self.incoming } else { &self.complaints });
-        let lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+        let mut lines: Vec<_> = text.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+        // srun follows the cause with a line for each node whose task it has seen end.
+        let is_echo = |line: &&str| line.starts_with("srun: error: ") && line.contains(": task");
+        if !lines.iter().all(is_echo) {
+            lines.retain(|line| !is_echo(line));
+        }
         let words = lines[lines.len().saturating_sub(3)..].join("; ").replace(char::is_control, " ");
         (!words.is_empty()).then(|| format!("{words:.500}"))
     }

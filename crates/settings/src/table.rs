@@ -168,7 +168,7 @@ settings! {
     progress: Progress = Progress::OnDemand, Kind::OneOf(&["polling", "thread", "on-demand"]),
         RANKWIRE_PROGRESS | MPIR_CVAR_ASYNC_PROGRESS | MPICH_SHM_SINGLETHREAD;
 
-    /// A private directory that several hosts share, for the names of `MPI_Publish_name`. If unset, a name holds on its machine only.
+    /// A private directory that several hosts share, for the names of `MPI_Publish_name`. If unset, a name holds for its own job and on its machine.
     names_dir: Option<OsString> = None, Kind::Text, RANKWIRE_NAMES_DIR;
 
     /// The time after which mpiexec ends a job, or 0 for no limit.
