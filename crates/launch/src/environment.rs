@@ -41,11 +41,17 @@ const HOST_SPECIFIC: [&str; 29] = [
     "PBS_VNODENUM",
 ];
 
-/// These travel, but where a scheduler has granted GPUs, it knows better which they are.
 const GPU_CHOICES: [&str; 4] =
     ["CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"];
-/// An agent with one of these has its host's own choice. LSF's blaunch passes on mpiexec's where it makes none.
-const GPU_GRANTS: [&str; 2] = ["SLURM_STEP_GPUS", "LSB_JOBID"];
+
+/// Variables that travel, but that a scheduler knows better. Each list follows the sign that one has set them.
+const SCHEDULERS_CHOICES: [(&str, &[&str]); 3] = [
+    ("SLURM_STEP_GPUS", &GPU_CHOICES),
+    // Where LSF has made no choice, blaunch passes on mpiexec's.
+    ("LSB_JOBID", &GPU_CHOICES),
+    // The folder is named for the queue, which may differ between hosts.
+    ("SGE_JOB_SPOOL_DIR", &["TMPDIR", "TMP"]),
+];
 
 /// Those of this process's variables that every host gets.
 pub fn travelling() -> Environment {
@@ -57,10 +63,9 @@ pub fn travelling() -> Environment {
 
 /// Those that this host adds.
 pub fn resident() -> impl Iterator<Item = (OsString, OsString)> {
-    let has_gpus = GPU_GRANTS.iter().any(|name| env::var_os(name).is_some());
-    env::vars_os().filter(move |(name, _)| {
-        is_host_specific(name) || has_gpus && GPU_CHOICES.iter().any(|choice| name == choice)
-    })
+    let made = SCHEDULERS_CHOICES.into_iter().filter(|(sign, _)| env::var_os(sign).is_some());
+    let chosen: Vec<_> = made.flat_map(|(_, names)| names).collect();
+    env::vars_os().filter(move |(name, _)| is_host_specific(name) || chosen.iter().any(|it| name == **it))
 }
 
 /// One of this process's own, unless it is blank.

@@ -22,6 +22,13 @@ fn it_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn the_standards_file_option_names_it_too() {
+    let scratch = scratch();
+    fs::write(scratch.path().join("job"), "-n 2 echo a\n").unwrap();
+    assert_eq!(tool("mpiexec").args(["-file", "job"]).current_dir(&scratch).succeeds().stdout, "a\na\n");
+}
+
+#[test]
 fn options_beside_it_are_defaults() {
     let outcome = run("printenv V\n-n 1 -env V own printenv V\n", &["-n", "2", "-env", "V", "default"]);
     assert_eq!(outcome.sorted_lines(), ["default", "default", "own"]);

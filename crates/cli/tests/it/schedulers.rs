@@ -1,4 +1,4 @@
-//! Jobs of LSF, Grid Engine, Flux and Kubeflow. Scripts stand in for their commands, and run all on this machine.
+//! Jobs of schedulers and of Kubeflow. Scripts stand in for their commands, and run all on this machine.
 
 use crate::support::{Outcome, Run, scratch, shell};
 
@@ -87,6 +87,38 @@ fn kubeflows_host_file_is_read_for_each_of_its_mpis() {
         };
         prints(&script, &[0, 1, 2, 3].map(way).each_ref().map(String::as_str));
     }
+}
+
+#[test]
+fn what_a_scheduler_has_chosen_for_a_host_stays_there() {
+    let script = r#"
+        printf '%s\n' 'shift; export $THERE; exec sh -c "$1"' >login
+        show() { mpiexec -launcher-exec 'sh login' -host a printenv TMPDIR CUDA_VISIBLE_DEVICES | xargs; }
+        export TMPDIR=/ours CUDA_VISIBLE_DEVICES=0
+        for sign in NONE SGE_JOB_SPOOL_DIR LSB_JOBID; do
+            THERE="$sign=1 TMPDIR=/its CUDA_VISIBLE_DEVICES=1" show
+        done"#;
+    prints(script, &["/ours 0", "/its 0", "/ours 1"]);
+}
+
+/// This srun calls the agent twice before mpiexec learns of its port: to say nothing, and to knock wrongly.
+#[test]
+fn an_agent_of_a_slurm_step_admits_only_its_parent() {
+    let script = r#"
+        cat >srun <<'END'
+while [[ $1 == --* ]]; do shift; done
+SLURMD_NODENAME=a SLURM_LAUNCH_NODE_IPADDR=127.0.0.1 "$@" | {
+    read -r mark node version address key
+    exec 3<>/dev/tcp/${address/://} 4<>/dev/tcp/${address/://}
+    printf '%028d' 0 >&4
+    wc -c <&4 >answered
+    echo $mark $node $version $address $key
+    cat
+}
+END
+        mpiexec -launcher slurm -launcher-exec 'bash srun' -host a printenv SLURMD_NODENAME
+        cat answered"#;
+    prints(script, &["a", "0"]);
 }
 
 #[test]

@@ -89,9 +89,7 @@ impl Names {
             return Ok(port);
         }
         let hint = match self.files.is_per_machine {
-            true => {
-                " by this job or on this machine; jobs on other hosts share names through RANKWIRE_NAMES_DIR"
-            }
+            true => " on this machine; hosts share names through RANKWIRE_NAMES_DIR",
             false => "",
         };
         let port = self.files.look_up(service, &self.family_mark(), universe.as_deref())?;
