@@ -64,7 +64,7 @@ pub const TABLE: &[(Audience, &str, &[Row])] = &[
     (Audience::All, "Options for one section", &[
         Row("-n, -np, -c COUNT", "the number of ranks (default: 1, or one for each slot of the hosts)",
             ForSection(|it, flag| flag.parsed(RANKS, parse_count).map(|count| it.ranks = Some(count)))),
-        Row("-initial-errhandler NAME", "such as mpi_errors_return, in place of mpi_errors_are_fatal",
+        Row("-initial-errhandler HANDLER", "such as mpi_errors_return, in place of mpi_errors_are_fatal",
             ForSection(|it, flag| {
                 let known = |name: &str| Errhandler::NAMES.into_iter().find(|known| known.eq_ignore_ascii_case(name));
                 let name = flag.parsed(&Errhandler::NAMES.join(" or "), known)?;
@@ -222,7 +222,7 @@ pub const TABLE: &[(Audience, &str, &[Row])] = &[
         Row("-skip-launch-node", "-nolocal", Synonym),
         Row("-machine, -default-hostfile FILE", "-f FILE", Synonym),
         Row("-hosts-group LIST", "-hosts LIST", Synonym),
-        Row("-mpi-initial-errhandler NAME", "-initial-errhandler NAME", Synonym),
+        Row("-mpi-initial-errhandler HANDLER", "-initial-errhandler HANDLER", Synonym),
         Row("-bootstrap KIND", "-launcher KIND", Synonym),
         Row("-bootstrap-exec CMD", "-launcher-exec CMD", Synonym),
         Row("-set-env NAME=VALUE", "-genv NAME=VALUE", Synonym),

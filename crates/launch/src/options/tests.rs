@@ -44,6 +44,7 @@ fn every_synonym_means_what_the_help_says() {
             None => "",
             Some("RULE") => "2:numa",
             Some("KIND") => "fork",
+            Some("HANDLER") => "mpi_errors_return",
             Some("NAME=VALUE") => "A=1",
             Some(_) => "2",
         };
@@ -102,7 +103,7 @@ fn mistakes_are_named() {
         ("-hosts a,-b c", r#"-hosts: "-b" is not a host name"#),
         ("-map-by rack a", "-map-by needs slot"),
         ("-ppn 0 a", "-ppn needs a number"),
-        ("-launcher pigeon a", "ssh, slurm or fork"),
+        ("-launcher pigeon a", "ssh, slurm, lsf, sge, flux or fork"),
         ("-map-by socket:PE=0 a", "-map-by needs"),
         ("-map-by ppr:2 a", "-map-by needs"),
         ("-bind-to user:0,,1 a", "-bind-to needs"),
