@@ -104,7 +104,7 @@ enum Command {
     Pool(pool::Command),
     /// What mpiexec runs on other hosts
     #[command(hide = true)]
-    Agent,
+    Agent { key: Option<String> },
     /// What a rank runs to put its stack into words. Each frame is a file, and an offset in it
     #[command(hide = true)]
     Locate { frames: Vec<OsString> },
@@ -180,7 +180,9 @@ fn execute(command: Command) -> Result<ExitCode> {
             let place = rankwire_launch::place_of(frames.as_chunks().0.iter().map_while(frame));
             write!(io::stdout(), "{}", place.unwrap_or_default())?;
         }
-        Command::Agent => return Ok(rankwire_launch::agent(&Tree::around_this_binary()?.installation())),
+        Command::Agent { key } => {
+            return Ok(rankwire_launch::agent(&Tree::around_this_binary()?.installation(), key.as_deref()));
+        }
         Command::PoolDaemon => rankwire_launch::pool::serve()?,
     }
     Ok(ExitCode::SUCCESS)

@@ -9,7 +9,7 @@ use crate::engine::{Engine, Lane};
 use crate::outcome::Outcome;
 use crate::protocol::Focus;
 use crate::slab::Id;
-use crate::state::LaneState;
+use crate::state::{LaneState, Stage};
 use crate::tasks::waker_of_task;
 
 #[derive(Clone, Copy)]
@@ -189,10 +189,7 @@ impl RequestId {
 
     /// Whether it is a receive that no message has matched.
     pub fn is_unmatched(self, lane: &Lane) -> bool {
-        let mut is_posted = false;
-        let look =
-            |state: &mut LaneState, id| is_posted = matches!(state.matching.ops[id].stage, Stage::Posted);
-        self.with(lane, look).is_ok() && is_posted
+        self.with(lane, |state, id| matches!(state.matching.ops[id].stage, Stage::Posted)).unwrap_or(false)
     }
 
     pub fn cancel(self, lane: &Lane) -> Result<(), UnknownRequest> {

@@ -8,12 +8,15 @@ mod list;
 use std::path::PathBuf;
 
 use rankwire_settings::Settings;
+use serde::{Deserialize, Serialize};
 
 use crate::error::Error;
 pub use list::{check_name, parse as parse_list};
 
+const LOOPBACK_NAMES: [&str; 4] = ["localhost", "localhost.localdomain", "127.0.0.1", "::1"];
+
 /// One mention of a host. A list may mention it again.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     /// As ssh takes it, perhaps with a user.
     pub name: String,
@@ -48,12 +51,12 @@ pub fn from_environment(settings: &Settings) -> Result<Option<Vec<Entry>>, Error
 /// The names of this machine. No name is resolved, so any other alias counts as another host.
 pub struct Here {
     pub name: String,
-    name_in_slurm: Option<String>,
+    name_in_scheduler: Option<String>,
 }
 
 impl Here {
     pub fn new() -> Self {
-        Self { name: rankwire_sys::host::name(), name_in_slurm: std::env::var("SLURMD_NODENAME").ok() }
+        Self { name: rankwire_sys::host::name(), name_in_scheduler: allocation::own_name() }
     }
 
     /// Gives every mention of this machine the same name.
@@ -64,12 +67,19 @@ impl Here {
             .for_each(|entry| entry.name.clone_from(&self.name));
     }
 
-    fn is(&self, host: &str) -> bool {
+    /// What the list calls this machine, if other hosts could do the same.
+    pub fn public_name(&self, entries: &[Entry]) -> Option<String> {
+        let is_public =
+            |name: &&String| self.is(name) && !LOOPBACK_NAMES.iter().any(|it| name.eq_ignore_ascii_case(it));
+        entries.iter().map(|entry| &entry.name).find(is_public).cloned()
+    }
+
+    pub fn is(&self, host: &str) -> bool {
         let short_name = self.name.split('.').next();
-        let names = [&self.name, "localhost", "localhost.localdomain", "127.0.0.1", "::1"].into_iter();
+        let names = LOOPBACK_NAMES.into_iter().chain([self.name.as_str()]);
         names
             .chain(short_name)
-            .chain(self.name_in_slurm.as_deref())
+            .chain(self.name_in_scheduler.as_deref())
             .any(|name| host.eq_ignore_ascii_case(name))
     }
 }

@@ -24,6 +24,11 @@ impl Pulse {
         pulse
     }
 
+    /// Until a silent link is given up. Each tick comes a little late.
+    pub fn longest_wait(timeout: Duration) -> Duration {
+        timeout.saturating_add(timeout / TICKS_PER_TIMEOUT * 2)
+    }
+
     fn wind(&mut self) {
         let next_tick = Instant::now().checked_add(self.timeout / TICKS_PER_TIMEOUT);
         self.next_tick = next_tick.filter(|_| !self.timeout.is_zero());
@@ -45,6 +50,11 @@ impl Pulse {
     /// At a tick, sends a beat on a link and counts its silence.
     pub fn beat(&self, link: &mut Link, beat: &impl Serialize) -> Result<(), Broken> {
         link.send(beat);
+        self.listen(link)
+    }
+
+    /// At a tick, counts the silence of a link.
+    pub fn listen(&self, link: &mut Link) -> Result<(), Broken> {
         link.count_silence(self.timeout / TICKS_PER_TIMEOUT, self.timeout)
     }
 }

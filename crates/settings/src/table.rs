@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 
 use crate::topology;
-use crate::value::{Field, GIB, KIB, Kind, MIB, Progress, Value};
+use crate::value::{Errhandler, Field, GIB, KIB, Kind, MIB, Progress, Value};
 
 /// The description of one field of [`Settings`].
 #[derive(Debug)]
@@ -168,11 +168,14 @@ settings! {
     progress: Progress = Progress::OnDemand, Kind::OneOf(&["polling", "thread", "on-demand"]),
         RANKWIRE_PROGRESS | MPIR_CVAR_ASYNC_PROGRESS | MPICH_SHM_SINGLETHREAD;
 
-    /// A private directory that several hosts share, for the names of `MPI_Publish_name`. If unset, a name holds on its machine only.
+    /// A private directory that several hosts share, for the names of `MPI_Publish_name`. If unset, a name holds for its own job and on its machine.
     names_dir: Option<OsString> = None, Kind::Text, RANKWIRE_NAMES_DIR;
 
     /// The time after which mpiexec ends a job, or 0 for no limit.
     timeout: usize = 0, Kind::Seconds, RANKWIRE_TIMEOUT | MPIEXEC_TIMEOUT;
+
+    /// The error handler before `MPI_Init`, and of the predefined communicators. `mpiexec -initial-errhandler` sets it.
+    initial_errhandler: Errhandler = Errhandler::Fatal, Kind::OneOf(&Errhandler::NAMES), RANKWIRE_INITIAL_ERRHANDLER;
 
     /// Whether mpiexec looks for deadlocks.
     deadlock: bool = true, Kind::Switch, RANKWIRE_DEADLOCK;
@@ -184,7 +187,10 @@ settings! {
     match_seed: usize = 0, Kind::Count { min: 0, max: i32::MAX as usize }, RANKWIRE_MATCH_SEED;
 
     /// The host file that mpiexec reads if it is given no hosts.
-    hostfile: Option<OsString> = None, Kind::Text, RANKWIRE_HOSTFILE | HYDRA_HOST_FILE;
+    hostfile: Option<OsString> = None, Kind::Text, RANKWIRE_HOSTFILE | HYDRA_HOST_FILE | I_MPI_HYDRA_HOST_FILE | OMPI_MCA_orte_default_hostfile;
+
+    /// How mpiexec starts its agents: `ssh`, `slurm`, `lsf`, `sge`, `flux` or `fork`. `mpiexec -launcher` sets it.
+    launcher: Option<OsString> = None, Kind::Text, RANKWIRE_LAUNCHER;
 
     /// The command by which mpiexec reaches other hosts, with any options of its own.
     ssh: OsString = "ssh".into(), Kind::Text, RANKWIRE_SSH | HYDRA_LAUNCHER_EXEC;

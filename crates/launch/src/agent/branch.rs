@@ -4,7 +4,7 @@ use std::io;
 use std::os::fd::OwnedFd;
 
 use mio::{Registry, Token};
-use rankwire_sys::process::{Pid, Spawner};
+use rankwire_sys::process::{self, Pid, Signal, Spawner};
 
 use super::failure::Failure;
 use super::message::{Message, News, Progress, Put, Report};
@@ -18,7 +18,7 @@ use crate::profile::Duct;
 
 pub struct Branch {
     pub agent: Neighbour,
-    /// The ssh or srun that carries the link.
+    /// The command that carries the link, such as ssh.
     pub carrier: Option<Pid>,
     pub progress: Progress,
     pub in_barrier: bool,
@@ -35,16 +35,19 @@ pub struct Pipes {
 impl Branch {
     /// Does not wait for the host.
     pub fn start(
-        assignment: Assignment,
+        mut assignment: Assignment,
         launcher: &Launcher,
         spawner: &mut Spawner,
         Pipes { input, outputs: [output, errors], records }: Pipes,
         (registry, token): (&Registry, Token),
     ) -> io::Result<Self> {
         let host = assignment.share.host.clone();
-        let pooled =
-            if launcher.method.is_none() { pool::start_agent(&host, &launcher.binary)? } else { None };
-        let (mut link, carrier) = match pooled {
+        let direct = match assignment.tickets.remove(&host) {
+            Some(ticket) => Some(ticket.call()?),
+            None if launcher.method.is_none() => pool::start_agent(&host, &launcher.binary)?,
+            None => None,
+        };
+        let (mut link, carrier) = match direct {
             Some(link) => (link, None),
             None => launcher.start(&host, "agent", spawner).map(|(link, pid)| (link, Some(pid)))?,
         };
@@ -58,8 +61,8 @@ impl Branch {
         Ok(Self { agent, carrier, progress: Progress::default(), in_barrier: false, host })
     }
 
-    /// Takes in what the agent has sent, up to the next news.
-    pub fn hear(&mut self, puts: &mut Vec<Put>) -> Option<News> {
+    /// Takes in what the agent has sent, up to the next news. `index` is ours among the branches.
+    pub fn hear(&mut self, index: usize, puts: &mut Vec<Put>) -> Option<News> {
         loop {
             match self.agent.receive().transpose()? {
                 Ok(Message::Puts(more)) => puts.extend(more),
@@ -71,6 +74,7 @@ impl Branch {
                 }
                 Ok(Message::Report(Report::Departed(departure))) => return Some(News::Departure(departure)),
                 Ok(Message::Report(Report::Stepped(outcome))) => return Some(News::Outcome(outcome)),
+                Ok(Message::Report(Report::Errand(errand))) => return Some(News::Errand(index, errand)),
                 Ok(Message::Report(Report::Done)) => self.close(),
                 Ok(_) => {
                     return Some(News::Failure(self.lose(Broken("its agent speaks out of turn".into()))));
@@ -83,12 +87,16 @@ impl Branch {
     pub fn lose(&mut self, Broken(cause): Broken) -> Failure {
         let (host, was_reached) = (self.host.clone(), !self.agent.awaits_greeting());
         self.close();
+        // Left alone, ssh would wait for a silent host as long as TCP does.
+        self.carrier
+            .filter(|&pid| process::is_child(pid))
+            .inspect(|&pid| process::signal_child(pid, Signal::TERM));
         if was_reached { Failure::Lost { host, cause } } else { Failure::Unreachable { host, cause } }
     }
 
     pub fn close(&mut self) {
         self.agent.close();
-        self.progress.all_ended = true;
+        self.progress = Progress { all_ended: true, is_quiet: true, leftover: None, ..self.progress.clone() };
     }
 
     pub fn is_done(&self) -> bool {

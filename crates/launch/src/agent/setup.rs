@@ -11,13 +11,15 @@ use rankwire_sys::process::{self, Signals, Spawner};
 use super::branch::{Branch, Pipes};
 use super::diagnosis::Diagnosis;
 use super::failure::Failure;
+use super::losses::Survivors;
+use super::muster;
 use super::neighbour::Neighbour;
 use super::start::{self, Started, Surroundings};
 use super::streams::{Stream, Streams};
 use super::tree::{self, Tree};
 use super::watch::Watch;
 use super::waves::Waves;
-use super::{Agent, CHILDREN, DESK, FRONT, RELAYS};
+use super::{Agent, CHILDREN, DESK, EXCHANGE, FRONT, RELAYS};
 use crate::checkpoint::crew::Crew;
 use crate::error::Error;
 use crate::front::Front;
@@ -29,6 +31,7 @@ use crate::plan::Plan;
 use crate::profile::{Duct, Preparation};
 use crate::pulse::Pulse;
 use crate::status::Desk;
+use crate::universe::exchange::Exchange;
 
 impl Agent {
     pub(super) fn start(
@@ -71,13 +74,19 @@ impl Agent {
             crew: crew.as_mut(),
             own_group,
         };
-        let Started { ranks, control, placement } =
+        let Started { mut ranks, control, placement } =
             start::start(assignment, plan, surroundings, &mut spawner, registry)?;
         (!own_group).then(stand_apart).transpose()?;
+        let open_exchange = |universe| Exchange::open(universe, &assignment.share.host, registry, EXCHANGE);
+        let exchange = assignment.job.universe.as_ref().map(open_exchange).transpose()?;
+        exchange.iter().for_each(|exchange| ranks.join_universe(&exchange.address));
 
         // Now out of the terminal's reach, so that Ctrl-C and Ctrl-Z leave the links alone.
-        let (mut branches, mut failure) = (Vec::new(), None);
-        for (launcher, part) in assignment.branches() {
+        let timeout = assignment.job.spread.as_ref().map_or(Duration::ZERO, |spread| spread.network_timeout);
+        let (step, mut failure) = muster::start_step(&assignment.job, &mut front, &mut spawner);
+        let tickets = step.as_ref().map_or(&assignment.tickets, |step| &step.tickets);
+        let (mut branches, can_start) = (Vec::new(), failure.is_none());
+        for (launcher, part) in assignment.branches(tickets).take_while(|_| can_start) {
             let host = part.share.host.clone();
             let input = part.has_readers().then(|| input.connect()).transpose()?.flatten();
             let pipes =
@@ -91,7 +100,6 @@ impl Agent {
                 }
             }
         }
-        let timeout = assignment.job.spread.as_ref().map_or(Duration::ZERO, |spread| spread.network_timeout);
         let mpiexec = parent.is_none().then_some(front.process);
         // Without it the job runs all the same.
         let desk = mpiexec.and_then(|mpiexec| Desk::open(&assignment.job, mpiexec, registry, DESK).ok());
@@ -110,7 +118,7 @@ impl Agent {
             front,
             child_signals,
             ranks,
-            tree: Tree::new(assignment.share.host.clone(), parent, branches, Pulse::new(timeout)),
+            tree: Tree::new(assignment.share.host.clone(), parent, branches, step, Pulse::new(timeout)),
             relays,
             recording: recording.start()?,
             control,
@@ -121,6 +129,8 @@ impl Agent {
             watch: Watch::new(assignment.job.looks_for_deadlocks),
             diagnosis: Diagnosis::new(assignment.job.size, assignment.job.spread.is_some()),
             waves,
+            exchange,
+            survivors: Survivors::new(assignment),
             voice,
             desk,
             status: None,

@@ -12,7 +12,9 @@ use super::branch::Branch;
 use super::failure::Failure;
 use super::message::{Message, News, Order, Progress, Put, Report};
 use super::neighbour::Neighbour;
+use crate::launcher::Step;
 use crate::pulse::Pulse;
+use crate::universe::message::Answer;
 
 /// The tokens above this are the branches.
 pub const PARENT: Token = Token(usize::MAX / 2);
@@ -25,6 +27,8 @@ pub struct Tree {
     host: String,
     parent: Option<Neighbour>,
     branches: Vec<Branch>,
+    /// The root's, under Slurm.
+    step: Option<Step>,
     pulse: Pulse,
     /// Those of the present barrier, on their way up or down.
     puts: Vec<Put>,
@@ -33,9 +37,15 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub fn new(host: String, parent: Option<Neighbour>, branches: Vec<Branch>, pulse: Pulse) -> Self {
+    pub fn new(
+        host: String,
+        parent: Option<Neighbour>,
+        branches: Vec<Branch>,
+        step: Option<Step>,
+        pulse: Pulse,
+    ) -> Self {
         let (puts, reported) = Default::default();
-        Self { host, parent, branches, pulse, puts, awaits_release: false, reported }
+        Self { host, parent, branches, step, pulse, puts, awaits_release: false, reported }
     }
 
     pub fn is_root(&self) -> bool {
@@ -48,19 +58,25 @@ impl Tree {
 
     /// Our children that are no part of the job.
     pub fn carriers(&self) -> Vec<Pid> {
-        self.branches.iter().filter_map(|branch| branch.carrier).collect()
+        self.branches
+            .iter()
+            .filter_map(|branch| branch.carrier)
+            .chain(self.step.as_ref().map(|step| step.srun))
+            .collect()
     }
 
     /// Call it after an event until it has no more.
     pub fn hear(&mut self, token: Token) -> Option<News> {
         if token != PARENT {
-            return self.branches[token.0 - branch_token(0).0].hear(&mut self.puts);
+            let index = token.0 - branch_token(0).0;
+            return self.branches[index].hear(index, &mut self.puts);
         }
         let parent = self.parent.as_mut()?;
         loop {
             match parent.receive().transpose()? {
                 Ok(Message::Puts(more)) => self.puts.extend(more),
                 Ok(Message::Order(order)) => return Some(News::Order(order)),
+                Ok(Message::Answer(answer)) => return Some(News::Answer(answer)),
                 _ => {
                     parent.close();
                     return Some(News::Failure(Failure::Abandoned));
@@ -103,6 +119,10 @@ impl Tree {
             branch.agent.send(&Message::Order(order.clone()));
             branch.agent.flush();
         }
+    }
+
+    pub fn answer(&mut self, branch: usize, answer: Answer) {
+        self.branches[branch].agent.send(&Message::Answer(answer));
     }
 
     pub fn report(&mut self, report: Report) {
@@ -158,6 +178,7 @@ impl Tree {
 
     pub fn close_branches(&mut self) {
         self.branches.iter_mut().for_each(Branch::close);
+        self.step.iter_mut().for_each(Step::dismiss);
     }
 
     /// Whether the parent has been sent all our output and every report.
