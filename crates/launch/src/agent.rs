@@ -17,10 +17,12 @@ mod ranks;
 mod recording;
 pub mod remote;
 mod setup;
+mod stacks;
 mod start;
 mod streams;
 mod table;
 mod tree;
+mod unwinder;
 mod watch;
 mod waves;
 

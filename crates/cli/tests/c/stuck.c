@@ -53,6 +53,24 @@ static void computing(void) {
     else MPI_Recv(&number, 1, MPI_INT, 0, 7, WORLD, MPI_STATUS_IGNORE);
 }
 
+static volatile sig_atomic_t is_told;
+
+static void tell(int signal) { is_told = signal; }
+
+__attribute__((noinline)) static void spin(void) {
+    while (!is_told) {}
+}
+
+/* Rank 1 computes until it gets SIGUSR1, and the later ones until they get it from rank 1. */
+static void spinning(void) {
+    int processes[4], own = getpid();
+    signal(SIGUSR1, tell);
+    MPI_Allgather(&own, 1, MPI_INT, processes, 1, MPI_INT, WORLD);
+    if (rank > 0) spin();
+    for (int other = 2; other < size && rank == 1; other++) kill(processes[other], SIGUSR1);
+    computing();
+}
+
 static void pass_round(void) {
     ring();
     if (rank == 1) MPI_Send(&number, 1, MPI_INT, 0, 7, WORLD);
@@ -118,4 +136,5 @@ static void partitions(void) {
 
 MAIN(MPI_THREAD_MULTIPLE, CASE(ring), CASE(head_to_head), CASE(each_in_its_own_way), CASE(peer_finalises),
      CASE(each_takes_the_other_for_root), CASE(all_threads), CASE(computing), CASE(stopped),
-     CASE(open_port), CASE(alarmed), CASE(with_queues), CASE(partitions), CASE(unmatched_partitions))
+     CASE(open_port), CASE(alarmed), CASE(with_queues), CASE(partitions), CASE(unmatched_partitions),
+     CASE(spinning))

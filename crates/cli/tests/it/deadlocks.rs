@@ -6,16 +6,17 @@ use crate::ssh_hosts::on_hosts;
 use crate::support::{NETWORKS, Run, compile, mpiexec, scratch, shell, source, tool};
 
 const THREADS: &str = "stuck_threads.c";
+const STACKS: &str = "  where those that run are:";
 const HEADING: &str = "mpiexec: deadlock: every rank waits, and no message is on its way\n";
 
-/// Without the numbers of source lines and times.
+/// Without the places, the times and the stacks.
 fn general(text: &str) -> Vec<String> {
     let line = |line: &str| {
         let line = line.trim().split("; for ").next().unwrap();
         let Some((before, after)) = line.split_once(" at stuck.c:") else { return line.to_owned() };
-        format!("{before}{}", after.trim_start_matches(char::is_numeric))
+        format!("{before} {}", after.splitn(4, ' ').nth(3).unwrap_or_default())
     };
-    text.lines().map(line).collect()
+    text.lines().take_while(|line| *line != STACKS).map(line).collect()
 }
 
 #[track_caller]
@@ -31,7 +32,7 @@ fn a_deadlock_names_call_line_peer_tag_and_communicator_on_every_transport() {
     let line = text.lines().position(|line| line.ends_with("/* ring */")).unwrap() + 1;
     let wait = |rank, peer| {
         format!(
-            "  rank {rank}: MPI_Recv at stuck.c:{line} waits for a message from rank {peer} with tag 7 on MPI_COMM_WORLD\n"
+            "  rank {rank}: MPI_Recv at stuck.c:{line} in ring waits for a message from rank {peer} with tag 7 on MPI_COMM_WORLD\n"
         )
     };
     for variables in NETWORKS.into_iter().chain([&[("RANKWIRE_PROGRESS", "thread")][..]]) {
@@ -130,7 +131,8 @@ fn threads_that_may_wake_keep_a_job_alive_and_those_at_work_cause_no_warning() {
 fn threads_that_cannot_help_hide_no_deadlock() {
     let text = fs::read_to_string(source(THREADS)).unwrap();
     let line = text.lines().position(|line| line.contains("/* receive */")).unwrap() + 1;
-    let wanted = format!("{HEADING}  rank 0: MPI_Recv at {THREADS}:{line} waits for a message from rank 1");
+    let wanted =
+        format!("{HEADING}  rank 0: MPI_Recv at {THREADS}:{line} in receive waits for a message from rank 1");
     let cases = ["funneled", "idle_threads", "idle_in_a_session", "least_stack"];
     for (case, job) in cases.map(|case| (case, mpiexec(2, compile(THREADS)).arg(case).start())) {
         let outcome = job.finish();
@@ -176,9 +178,9 @@ fn wanted_status() -> [String; 3] {
 fn status_shows_hosts_calls_times_and_queues() {
     // A rank that is not asleep yet lists all that it has posted.
     let script = r#"mpiexec -n 4 "$1" with_queues >output & until [ -s output ]; do sleep 0.05; done
-        until rankwire status $! >status; [ $(grep -c 'MPI_Recv.*; for' status) = 2 ] && [ $(wc -l <status) = 4 ] &&
+        until rankwire status $! >status; [ $(grep -c 'MPI_Recv.*; for' status) = 2 ] && [ $(grep -c '^  rank' status) = 3 ] &&
             ! grep -q 'and for' status; do :; done
-        sed "s/^job $!:/job:/" status; rankwire status 2>/dev/null | grep -c "^job $!:"; touch go; wait $!"#;
+        sed "s/^job $!:/job:/; 4q" status; rankwire status 2>/dev/null | grep -c "^job $!:"; touch go; wait $!"#;
     let (directory, program) = (scratch(), compile("stuck.c"));
     let lines = general(&shell(script).arg(&program).current_dir(&directory).succeeds().stdout);
     assert_eq!([&lines[0], &lines[4]], [&format!("job: {program:?} on 4 ranks"), "1"]);
@@ -204,4 +206,16 @@ fn partitioned_transfers_name_their_peers() {
     ];
     assert_eq!(general(&report(2, "partitions", &[])), wanted);
     assert_eq!(general(&report(2, "unmatched_partitions", &[]))[1], wanted[1]);
+}
+
+#[test]
+fn ranks_that_compute_show_their_stacks_and_go_on_unharmed() {
+    let script = r#"mpiexec -n 4 "$1" spinning >output & until [ -s output ]; do sleep 0.05; done
+        until rankwire status $! >status; grep -q 'ranks 1-3: .*spin' status; do :; done
+        cat status; process=$(sed -n 's/.*rank 1 is process \([0-9]*\).*/\1/p' status)
+        tr '\0' '\n' </proc/$process/environ | grep -x PMI_RANK=1; kill -USR1 $process; touch go; wait $!"#;
+    let text = shell(script).arg(compile("stuck.c")).current_dir(&scratch()).succeeds().stdout;
+    let (_, stacks) = text.split_once(STACKS).unwrap();
+    assert!(stacks.starts_with("\n    ranks 0-3: main at stuck.c:"), "{text}");
+    assert!(stacks.contains("ranks 1-3: spin at stuck.c:") && stacks.contains("send_later at"), "{text}");
 }

@@ -86,6 +86,13 @@ fn strict_fails_a_program_that_relies_on_buffering_or_mixes_types() {
 #[test]
 fn strict_compares_signatures_and_not_layouts() {
     for variables in NETWORKS {
-        passes(2, "mismatches.c", "signatures", &[variables, &[("RANKWIRE_STRICT", "1")]].concat());
+        let mut command = tool("mpiexec");
+        command.args(["-n", "2", "-strict"]).arg(compile("mismatches.c")).arg("signatures");
+        let outcome = command.envs(variables.iter().copied()).run();
+        // It checks the errors that it provokes, which fail the job all the same.
+        assert!(
+            outcome.status == 1 && outcome.stdout == "ok\n" && !outcome.stderr.contains("does not hold"),
+            "{outcome}"
+        );
     }
 }

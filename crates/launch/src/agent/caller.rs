@@ -45,7 +45,7 @@ impl Frame {
 }
 
 /// The way to a file that a rank has mapped. It may be in a container, and its program may have been rebuilt.
-fn path_of(file: &Path, process: Option<i32>) -> PathBuf {
+pub(super) fn path_of(file: &Path, process: Option<i32>) -> PathBuf {
     let Some(folder) = process.map(|process| PathBuf::from(format!("/proc/{process}"))) else {
         return file.into();
     };
@@ -70,14 +70,47 @@ fn functions_at(symbolizer: &Symbolizer, file: &Source, offset: u64) -> Vec<Fram
     inlined.chain([frame(&symbol.name, symbol.code_info.as_deref())]).collect()
 }
 
-/// Fills in the scene's call and source from its stack. `process` is the rank's, if we can look into it.
-pub fn locate(symbolizer: &Symbolizer, scene: &mut Scene, process: Option<i32>) {
-    let mut frames = Vec::new();
-    for Frames { file, offsets } in std::mem::take(&mut scene.stack) {
+/// Innermost first. `process` is the rank's, if we can look into it. A file is read only once its frames are asked for.
+fn functions_in(
+    symbolizer: &Symbolizer,
+    stack: Vec<Frames>,
+    process: Option<i32>,
+) -> impl Iterator<Item = Frame> {
+    stack.into_iter().flat_map(move |Frames { file, offsets }| {
         let file = Source::Elf(Elf::new(path_of(file.as_ref(), process)));
-        frames.extend(offsets.into_iter().flat_map(|offset| functions_at(symbolizer, &file, offset)));
+        offsets.into_iter().flat_map(move |offset| functions_at(symbolizer, &file, offset))
+    })
+}
+
+/// Fills in the scene's call and source from its stack.
+pub(super) fn locate(symbolizer: &Symbolizer, scene: &mut Scene, process: Option<i32>) {
+    let frames = functions_in(symbolizer, std::mem::take(&mut scene.stack), process);
+    let mut frames = frames.skip_while(|frame| frame.c_call().or(frame.rust_call()).is_none()).peekable();
+    let ours =
+        Vec::from_iter(std::iter::from_fn(|| frames.next_if(|it| it.c_call().is_some() || it.is_plumbing())));
+    let call = ours.iter().find_map(Frame::c_call).or_else(|| ours.iter().rev().find_map(Frame::rust_call));
+    (scene.call, scene.source) = (call.map(String::from), frames.next().and_then(|frame| frame.place()));
+}
+
+/// The functions from `main` on, and their lines. It leaves out those without a name, and what lies within an MPI call.
+pub(super) fn outline(
+    symbolizer: &Symbolizer,
+    stack: Vec<Frames>,
+    process: i32,
+) -> Vec<(String, Option<String>)> {
+    let mut frames = Vec::new();
+    for frame in functions_in(symbolizer, stack, Some(process)) {
+        if frame.c_call().is_some() {
+            frames.clear();
+        }
+        let is_last = frame.function == "main";
+        frames.push(frame);
+        if is_last {
+            break;
+        }
     }
-    (scene.call, scene.source) = call_in(&frames);
+    let named = frames.into_iter().filter(|frame| !frame.function.is_empty());
+    named.map(|frame| (frame.function, frame.source)).rev().collect()
 }
 
 /// Where the program has made the MPI call that this stack of a rank on this host is in.
@@ -86,15 +119,4 @@ pub fn place_of(addresses: impl Iterator<Item = (OsString, u64)>) -> Option<Stri
     let mut scene = Scene { stack, ..Scene::default() };
     locate(&Symbolizer::new(), &mut scene, None);
     scene.source.as_deref().map(super::table::text)
-}
-
-/// The call, and the place that made it.
-fn call_in(frames: &[Frame]) -> (Option<String>, Option<String>) {
-    let Some(start) = frames.iter().position(|frame| frame.c_call().or(frame.rust_call()).is_some()) else {
-        return (None, None);
-    };
-    let ours = frames[start..].iter().take_while(|frame| frame.c_call().is_some() || frame.is_plumbing());
-    let call =
-        ours.clone().find_map(Frame::c_call).or_else(|| ours.clone().filter_map(Frame::rust_call).last());
-    (call.map(String::from), frames.get(start + ours.count()).and_then(Frame::place))
 }

@@ -10,7 +10,7 @@ use rankwire_job::answer::{Answer, Callers, Doubt, Threads};
 use rankwire_job::bulletin::Question;
 
 use super::message::{Reply, Standing};
-use super::table;
+use super::{stacks, table};
 use crate::hosts::layout::Share;
 
 /// Between two attempts. It grows while nothing changes.
@@ -105,7 +105,7 @@ impl Diagnosis {
         let (purpose, mut replies) = self.survey.take_if(|(_, replies)| replies.len() >= self.size)?;
         replies.sort_by_key(|reply| reply.rank);
         if purpose == Purpose::Status {
-            return Some(Finding::Status(table::status(&replies)));
+            return Some(Finding::Status(table::status(&replies) + &stacks::tree(&replies)));
         }
         let (counts, now) = (counts_if_stalled(&replies), Instant::now());
         let is_unchanged =

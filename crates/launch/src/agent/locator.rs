@@ -1,4 +1,4 @@
-//! A thread that finds the calls in the ranks' answers. Reading a large program's debug information takes
+//! A thread that finds the calls in the ranks' answers, and the stacks of those that give none. Reading a large program's debug information takes
 //! seconds, for which the agent must not fall silent.
 
 use std::collections::BTreeMap;
@@ -6,26 +6,35 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 
 use blazesym::symbolize::Symbolizer;
-use rankwire_job::answer::Answer;
 
 use super::caller;
+use super::message::Standing;
+use super::unwinder::Unwinder;
 
 /// Its thread ends once it is dropped.
 pub struct Locator {
     /// Each answer goes with its rank's place, and on the way there with its process.
-    work: Sender<(usize, Answer, Option<i32>)>,
-    results: Receiver<(usize, Answer)>,
+    work: Sender<(usize, Standing, Option<i32>)>,
+    results: Receiver<(usize, Standing)>,
     /// The answers that have not come back.
-    pending: BTreeMap<usize, Answer>,
+    pending: BTreeMap<usize, Standing>,
 }
 
 impl Locator {
     pub fn start() -> Locator {
-        let ((work, tasks), (done, results)) = (mpsc::channel::<(_, Answer, _)>(), mpsc::channel());
+        let ((work, tasks), (done, results)) = (mpsc::channel::<(_, Standing, _)>(), mpsc::channel());
         let serve = move || {
-            let symbolizer = Symbolizer::new();
+            let (symbolizer, mut unwinder) = (Symbolizer::new(), Unwinder::default());
             tasks.into_iter().try_for_each(|(place, mut answer, process)| {
-                answer.scenes.iter_mut().for_each(|scene| caller::locate(&symbolizer, scene, process));
+                match &mut answer {
+                    Standing::InMpi(it) => {
+                        it.scenes.iter_mut().for_each(|it| caller::locate(&symbolizer, it, process))
+                    }
+                    Standing::Outside(Some(it)) => {
+                        it.frames = caller::outline(&symbolizer, unwinder.stack_of(it.process), it.process)
+                    }
+                    _ => {}
+                }
                 done.send((place, answer)).ok()
             })
         };
@@ -34,13 +43,13 @@ impl Locator {
         Locator { work, results, pending: BTreeMap::new() }
     }
 
-    pub fn add(&mut self, place: usize, answer: Answer, process: Option<i32>) {
+    pub fn add(&mut self, place: usize, answer: Standing, process: Option<i32>) {
         self.pending.insert(place, answer.clone());
         let _ = self.work.send((place, answer, process));
     }
 
     /// The answers that are done. If it `is_late`, the others too, without their calls.
-    pub fn take(&mut self, is_late: bool) -> Vec<(usize, Answer)> {
+    pub fn take(&mut self, is_late: bool) -> Vec<(usize, Standing)> {
         let done = self.results.try_iter().filter(|(place, _)| self.pending.remove(place).is_some());
         let mut answers: Vec<_> = done.collect();
         if is_late {

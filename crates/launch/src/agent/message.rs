@@ -58,11 +58,19 @@ pub struct Reply {
     pub standing: Standing,
 }
 
-#[derive(Serialize, Deserialize)]
+/// That of a rank's first thread.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Stack {
+    pub process: i32,
+    /// The functions from the outermost on, with their lines where there is debug information.
+    pub frames: Vec<(String, Option<String>)>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 pub enum Standing {
     InMpi(Answer),
     /// These have not answered.
-    Outside,
+    Outside(Option<Stack>),
     Busy,
     Stopped,
     Ended,

@@ -65,7 +65,7 @@ fn rows_of(reply: &Reply, names_host: bool, ending: &str) -> Vec<Row> {
         Standing::Stopped => "stopped",
         Standing::InMpi(answer) if answer.is_stalled => "waiting in MPI",
         Standing::Busy => "busy in MPI",
-        Standing::InMpi(_) | Standing::Outside => "running",
+        Standing::InMpi(_) | Standing::Outside(_) => "running",
     };
     vec![row(state, Vec::new(), None)]
 }
@@ -142,7 +142,7 @@ fn line(rows: &[&Row]) -> String {
 }
 
 /// Such as "ranks 0-3, 7", in the order given.
-fn ranks(numbers: impl Iterator<Item = usize>) -> String {
+pub fn ranks(numbers: impl Iterator<Item = usize>) -> String {
     let mut runs: Vec<(usize, usize)> = Vec::new();
     for number in numbers {
         match runs.last_mut() {

@@ -8,7 +8,7 @@ use rankwire_job::control::Control;
 use rankwire_sys::remote::RemoteMemory;
 
 use super::locator::Locator;
-use super::message::{Reply, Standing};
+use super::message::{Reply, Stack, Standing};
 use super::ranks::Ranks;
 
 const TICK: Duration = Duration::from_millis(500);
@@ -80,27 +80,29 @@ impl Watch {
             |place, standing| Reply { rank: ranks.number_of(place), host: ranks.host.clone(), standing };
         awaited.retain(|&place| {
             let page = &control.pages()[place];
+            let process = || page.remote_memory().map(RemoteMemory::pid);
             let standing = match bulletin.answer_of(place, question).and_then(|bytes| Answer::decode(&bytes))
             {
                 _ if !running.contains(&place) => Standing::Ended,
-                Some(answer) => match locator {
-                    Some(locator) => {
-                        locator.add(place, answer, page.remote_memory().map(RemoteMemory::pid));
-                        return false;
-                    }
-                    None => Standing::InMpi(answer),
-                },
+                Some(answer) => Standing::InMpi(answer),
                 None if asked.elapsed() < PATIENCE => return true,
                 None if page.is_stopped() => Standing::Stopped,
-                None if page.stalls().0 == 0 => Standing::Outside,
+                None if page.stalls().0 == 0 => Standing::Outside(
+                    locator.as_ref().and(process()).map(|process| Stack { process, frames: Vec::new() }),
+                ),
                 None if asked.elapsed() < PATIENCE_WITH_THE_STALLED => return true,
                 None => Standing::Busy,
             };
-            replies.push(reply(place, standing));
+            match locator {
+                Some(locator) if matches!(standing, Standing::InMpi(_) | Standing::Outside(_)) => {
+                    locator.add(place, standing, process())
+                }
+                _ => replies.push(reply(place, standing)),
+            }
             false
         });
         let located = locator.iter_mut().flat_map(|locator| locator.take(asked.elapsed() > LONGEST_INQUIRY));
-        replies.extend(located.map(|(place, answer)| reply(place, Standing::InMpi(answer))));
+        replies.extend(located.map(|(place, standing)| reply(place, standing)));
         self.inquiry.take_if(|it| it.awaited.is_empty() && it.locator.as_ref().is_none_or(Locator::is_idle));
         (!replies.is_empty()).then_some((question, replies))
     }

@@ -50,15 +50,19 @@ pub fn check_at_end(runtime: &Runtime, requests: Vec<Origin>) {
     }
     let mut leaks = Vec::from_iter(counts);
     leaks.sort_unstable_by_key(|&(_, (count, number))| (usize::MAX - count, number));
-    for (leak @ (kind, origin), (count, _)) in leaks.iter().take(MOST_PLACES) {
+    // Stacks that differ may have the call on one line.
+    let mut lines = BTreeMap::new();
+    for ((kind, origin), (count, _)) in leaks.iter().take(MOST_PLACES) {
+        *lines.entry((kind, origin.to_string())).or_insert(0) += count;
+    }
+    for (leak @ (kind, origin), count) in &lines {
         findings::note(("leak", leak), || match count {
             1 => format!("the {kind} from {origin} was never freed"),
             _ => format!("{count} {kind}s from {origin} were never freed"),
         });
     }
-    if leaks.len() > MOST_PLACES {
-        findings::note("leaks", || {
-            format!("objects from {} more places were never freed", leaks.len() - MOST_PLACES)
-        });
+    if let Some(rest) = leaks.get(MOST_PLACES..).filter(|rest| !rest.is_empty()) {
+        let count: usize = rest.iter().map(|(_, (count, _))| count).sum();
+        findings::note("leaks", || format!("{count} more objects were never freed"));
     }
 }

@@ -17,7 +17,9 @@ pub use family::{
     adopt_orphans, child_besides, fork, has_children, is_child, kill_descendants, kill_descendants_besides,
     reap, signal_child, signal_group, stand_apart, wait_for,
 };
-pub use freezing::{Diverted, divert, family_of, freeze, lead_back, thaw, thaw_if_stopped, threads_of};
+pub use freezing::{
+    Diverted, Sample, divert, family_of, freeze, lead_back, thaw, thaw_if_stopped, threads_of,
+};
 pub(crate) use inherited::adopt;
 pub use inherited::{adopt_socket, copy_descriptor, take_inherited};
 pub use isolation::{is_privileged, isolate, lend_capabilities, number_processes_after};

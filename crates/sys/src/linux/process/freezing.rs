@@ -1,6 +1,7 @@
 //! Stopping a tree of processes, or all threads of a process but one.
 
 mod diversion;
+mod sample;
 
 use std::collections::HashMap;
 use std::mem::MaybeUninit;
@@ -9,6 +10,7 @@ use std::{fs, io, ptr};
 
 pub use diversion::{Diverted, divert, lead_back};
 use rustix::process::{Pid, Signal, kill_process};
+pub use sample::Sample;
 
 /// A thread that takes longer to stop is stuck in the kernel.
 const PATIENCE: Duration = Duration::from_secs(20);

@@ -37,7 +37,7 @@ const CONVENTION: Option<Convention> = if cfg!(target_arch = "x86_64") {
     None
 };
 
-const MOST_REGISTERS: usize = 64;
+pub(super) const MOST_REGISTERS: usize = 64;
 /// How long the code that CRIU has left in a thread gets to remove itself.
 const CLEAN_UP: Duration = Duration::from_secs(1);
 /// How much of each library is searched for the instruction.
@@ -47,7 +47,7 @@ const SEARCHED: u64 = 1 << 20;
 pub type Diverted = (i32, u64, Vec<u64>);
 
 /// Reads or writes them, and returns how many there are.
-fn move_registers(request: libc::c_uint, thread: i32, registers: &mut [u64]) -> io::Result<usize> {
+pub(super) fn move_registers(request: libc::c_uint, thread: i32, registers: &mut [u64]) -> io::Result<usize> {
     let mut piece = libc::iovec { iov_base: registers.as_mut_ptr().cast(), iov_len: size_of_val(registers) };
     // SAFETY: both requests take an `iovec`, and stay within its length.
     unsafe { trace_at(request, thread, libc::NT_PRSTATUS as usize, (&raw mut piece).cast()) }?;

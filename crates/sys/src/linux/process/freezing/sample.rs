@@ -1,0 +1,58 @@
+//! What an unwinder needs of a thread in another process.
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::{io, ptr};
+
+use super::diversion::{MOST_REGISTERS, move_registers};
+use super::{Parked, held_signal, trace, until};
+
+/// Deeper frames are cut off.
+const MOST_STACK: usize = 1 << 20;
+/// The places in the kernel's `user_regs_struct` of the counter, the stack pointer, the frame pointer and the link register.
+const PLACES: [usize; 4] = if cfg!(target_arch = "aarch64") { [32, 31, 29, 30] } else { [16, 19, 4, 16] };
+
+pub struct Sample {
+    pub counter: u64,
+    pub stack_pointer: u64,
+    pub frame_pointer: u64,
+    /// Where there is no link register, it is the counter.
+    pub link: u64,
+    /// From the stack pointer up.
+    pub stack: Vec<u8>,
+}
+
+/// The counter and the stack pointer of a thread that sleeps in the kernel.
+fn asleep_at(process: i32) -> Option<[u64; 2]> {
+    let line = fs::read_to_string(format!("/proc/{process}/syscall")).ok()?;
+    let mut words =
+        line.split_whitespace().rev().map(|word| u64::from_str_radix(word.strip_prefix("0x")?, 16).ok());
+    Some([words.next()??, words.next()??])
+}
+
+impl Sample {
+    /// Of a process's first thread. One that runs is stopped meanwhile. One that sleeps is not, since some system calls
+    /// would then fail. Its frame pointer stays unknown.
+    pub fn take(process: i32) -> io::Result<Sample> {
+        let mut parked = Parked(Vec::new());
+        let [counter, stack_pointer, frame_pointer, link] = match asleep_at(process) {
+            Some([counter, stack_pointer]) => [counter, stack_pointer, 0, counter],
+            None => {
+                // SAFETY: neither request reads or writes our memory.
+                unsafe {
+                    trace(libc::PTRACE_SEIZE, process, ptr::null_mut())?;
+                    parked.0.push(process);
+                    trace(libc::PTRACE_INTERRUPT, process, ptr::null_mut())?;
+                }
+                until(|| Ok(held_signal(process).is_ok() || crate::process::state::has_ended(process)))?;
+                let mut registers = [0; MOST_REGISTERS];
+                move_registers(libc::PTRACE_GETREGSET, process, &mut registers)?;
+                PLACES.map(|place| registers[place])
+            }
+        };
+        let mut stack = vec![0; MOST_STACK];
+        let len = File::open(format!("/proc/{process}/mem"))?.read_at(&mut stack, stack_pointer)?;
+        stack.truncate(len);
+        Ok(Sample { counter, stack_pointer, frame_pointer, link, stack })
+    }
+}
