@@ -128,7 +128,15 @@ pub mod socket {
     /// A shorter run is cheaper to copy than to make a part of a gather write.
     pub const LEAST_GATHERED: usize = 2 * KIB;
     /// The most runs in one gather write.
-    pub const MOST_GATHERED: usize = 16;
+    pub const MOST_GATHERED: usize = 32;
+    /// What waits for its acknowledgement is kept in blocks of up to this length.
+    pub const BLOCK: usize = 32 * KIB;
+    /// So many empty ones are kept for later.
+    pub const SPARE_BLOCKS: usize = 64;
+    /// Fewer bytes are cheaper to copy or to keep than to ask the kernel whether they have been acknowledged.
+    pub const WORTH_ASKING: usize = 16 * KIB;
+    /// A poll with nothing else to do copies this much of the payloads that wait for an acknowledgement.
+    pub const COPIED_PER_POLL: usize = 128 * KIB;
     /// The buffer that frames are read into.
     pub const STAGING: usize = 128 * KIB;
 }

@@ -93,6 +93,12 @@ section! {
 
     /// The most bytes that wait to share a write. More saves next to nothing, and keeps the receiver idle.
     longest_held: usize = 768 * KIB, ANY_SIZE;
+
+    /// The most bytes that a process keeps in case a connection breaks. Beyond that, long sends wait for their acknowledgements.
+    most_kept: usize = 64 * MIB, ANY_SIZE;
+
+    /// A connection that has had no answer for this long, or for a quarter of the timeout, is dialled again.
+    longest_unanswered: Duration = Duration::from_secs(5), Time;
 }
 
 section! {

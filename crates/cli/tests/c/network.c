@@ -399,18 +399,66 @@ static void wait_on(void) {
     MPI_Recv(in, 1, MPI_CHAR, 1 - rank, 0, WORLD, MPI_STATUS_IGNORE);
 }
 
-/* Rank 2 breaks its connections and lives on, so the launcher has nothing to say of it. */
+static void shut(int socket) {
+    shutdown(socket, SHUT_RDWR);
+}
+
+static void drop(int socket) {
+    close(socket);
+}
+
+/* Passes messages of every protocol round a ring, and checks them. `disturb` runs while they are under way. */
+static void circulate(int steps, void (*disturb)(int step)) {
+    enum { WINDOW = 6, MOST = LONG / sizeof(int) };
+    static int sent[WINDOW][MOST], got[WINDOW][MOST];
+    MPI_Request requests[2 * WINDOW];
+    for (int step = 0; step < steps; step++) {
+        int counts[WINDOW];
+        for (int k = 0; k < WINDOW; k++) {
+            counts[k] = MOST >> (step * WINDOW + k) * 7 % 20;
+            for (int i = 0; i < counts[k]; i++) sent[k][i] = i * 31 + step * WINDOW + k;
+            MPI_Irecv(got[k], counts[k], MPI_INT, (rank + size - 1) % size, 0, WORLD, &requests[k]);
+            MPI_Isend(sent[k], counts[k], MPI_INT, (rank + 1) % size, 0, WORLD, &requests[WINDOW + k]);
+        }
+        disturb(step);
+        /* What is sent again must not come from a buffer that the program has back. */
+        for (int k = 0; k < WINDOW; k++)
+            MPI_Wait(&requests[WINDOW + k], MPI_STATUS_IGNORE), memset(sent[k], 0, counts[k] * sizeof(int));
+        for (int k = 0; k < WINDOW; k++) {
+            MPI_Wait(&requests[k], MPI_STATUS_IGNORE);
+            for (int i = 0; i < counts[k]; i++) CHECK(got[k][i] == i * 31 + step * WINDOW + k);
+        }
+    }
+}
+
+static void break_connections(int step) {
+    for (int poll = 0, flag; poll < step % 7; poll++) MPI_Iprobe(MPI_ANY_SOURCE, 1, WORLD, &flag, MPI_STATUS_IGNORE);
+    if (step % size == rank) tcp_sockets(0, shut);
+}
+
+static void breaks(void) {
+    circulate(40, break_connections);
+    /* The farewells need new connections too. */
+    tcp_sockets(0, shut);
+}
+
+static void run_argument(int step) {
+    CHECK(rank != 0 || step % 10 != 5 || system(words[2]) == 0);
+}
+
+/* Rank 0 runs the argument now and then, amid traffic. */
+static void disturbed(void) {
+    circulate(40, run_argument);
+}
+
+/* Rank 2 closes its door and its connections and lives on, so the launcher has nothing to say of it. */
 static void broken_link(void) {
     int flag;
     MPI_Alltoall(out, 1, MPI_CHAR, in, 1, MPI_CHAR, WORLD);
     MPI_Barrier(WORLD);
     if (rank == 2) {
         MPI_Recv(NULL, 0, MPI_CHAR, 0, 0, WORLD, MPI_STATUS_IGNORE);
-        for (int fd = 3; fd < 256; fd++) {
-            struct sockaddr_storage peer;
-            if (!getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof peer}) && peer.ss_family != AF_UNIX)
-                shutdown(fd, SHUT_RDWR);
-        }
+        tcp_sockets(1, drop), tcp_sockets(0, shut);
         fclose(fopen("broken", "w")), pause();
     }
     if (rank == 0) MPI_Send(NULL, 0, MPI_CHAR, 2, 0, WORLD);
@@ -425,4 +473,4 @@ static void broken_link(void) {
 MAIN(MPI_THREAD_SINGLE, CASE(carriers), CASE(tiers), CASE(no_sockets), CASE(all_dial_at_once), CASE(slow_receiver),
      CASE(prompt_sends), CASE(burst), CASE(strays), CASE(strays_take_all_descriptors), CASE(busy_root),
      CASE(cut_while_dialling), CASE(freed_requests), CASE(bad_buffer), CASE(late_session), CASE(strays_at_a_port),
-     CASE(talk_on), CASE(wait_on), CASE(favourite), CASE(broken_link))
+     CASE(talk_on), CASE(wait_on), CASE(favourite), CASE(broken_link), CASE(breaks), CASE(disturbed))

@@ -106,6 +106,13 @@ fn a_rank_that_computes_is_not_lost() {
 }
 
 #[test]
+fn broken_connections_are_dialled_again() {
+    for setting in [("RANKWIRE_PROGRESS", "polling"), ("RANKWIRE_TUNING", "net.most_kept=100k")] {
+        passes(3, FILE, "breaks", &[NOLOCAL, setting]);
+    }
+}
+
+#[test]
 fn stray_clients_harm_nothing() {
     passes(3, FILE, "strays", &[NOLOCAL]);
     passes(2, FILE, "strays_take_all_descriptors", &[NOLOCAL]);
@@ -133,7 +140,9 @@ fn the_launcher_names_a_dead_rank_before_its_peers_complain() {
 #[test]
 fn a_lost_rank_holds_up_no_other_traffic_before_it_ends_the_job() {
     let directory = scratch();
-    let outcome = mpiexec(3, compile(FILE)).arg("broken_link").envs([NOLOCAL]).current_dir(&directory).run();
+    // A helper would dial again.
+    let variables = [NOLOCAL, ("RANKWIRE_PROGRESS", "polling")];
+    let outcome = mpiexec(3, compile(FILE)).arg("broken_link").envs(variables).current_dir(&directory).run();
     let is_named = outcome.stderr.contains(": rank 2 on ") && outcome.stderr.contains("without finalising");
     assert!(outcome.status == 1 && outcome.stdout == "the others still talk\n" && is_named, "{outcome}");
 }

@@ -76,6 +76,20 @@ fn a_rank_that_is_cut_off_is_named_whether_or_not_data_is_under_way() {
 }
 
 #[test]
+fn traffic_goes_on_after_resets_and_moves_off_a_network_that_is_down() {
+    // The ranks prefer the second network, once its subnet is the only one that they share.
+    let outcome = on_second_network(
+        r#"for i in 1 2; do
+            printf '%s\n' "address add 10.9.0.$i/32 dev eth0" "address del 10.9.0.$i/24 dev eth0" \
+                'route add 10.9.0.0/24 dev eth0' | ip -n n$i -batch -
+        done
+        mpiexec -hosts n1,n2 "$1" disturbed 'ss -HK dst 10.8.0.2 | grep -q 10.8.0.2'
+        mpiexec -hosts n1,n2 "$1" disturbed 'ip -n n2 link set fast down'"#,
+    );
+    assert_eq!(outcome.stdout, "ok\nok\n", "{outcome}");
+}
+
+#[test]
 fn a_link_that_breaks_during_the_handshake_is_noticed() {
     let outcome = on_second_network(
         r#"RANKWIRE_PROGRESS=polling mpiexec -hosts n1,n2 -iface fast "$1" cut_while_dialling 'ip link set fast down'"#,

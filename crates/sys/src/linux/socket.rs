@@ -5,6 +5,7 @@ mod tcp;
 mod watcher;
 
 use std::io::{self, IoSlice, IoSliceMut};
+use std::net::SocketAddr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
 
 pub use knock::{Answer, Knock};
@@ -36,12 +37,12 @@ pub fn is_bad_address(error: &io::Error) -> bool {
 }
 
 /// The usual soft limit on descriptors is too low for a rank with a thousand peers.
-fn open(make: impl Fn() -> Result<OwnedFd, Errno>) -> Result<Socket, Errno> {
+fn open<T>(make: impl Fn() -> Result<T, Errno>) -> Result<T, Errno> {
     let with_higher_limit = || {
         let maximum = getrlimit(Resource::Nofile).maximum;
         setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }).and_then(|()| make())
     };
-    make().or_else(|error| if error == Errno::MFILE { with_higher_limit() } else { Err(error) }).map(Socket)
+    make().or_else(|error| if error == Errno::MFILE { with_higher_limit() } else { Err(error) })
 }
 
 #[derive(Clone, Copy)]
@@ -59,7 +60,7 @@ impl Socket {
             Kind::Stream => SocketType::STREAM,
             Kind::Datagrams => SocketType::DGRAM,
         };
-        Ok(open(|| net::socket_with(AddressFamily::UNIX, kind, FLAGS, None))?)
+        Ok(Socket(open(|| net::socket_with(AddressFamily::UNIX, kind, FLAGS, None))?))
     }
 
     pub fn listen(kind: Kind, name: &str) -> io::Result<Socket> {
@@ -82,10 +83,17 @@ impl Socket {
 
     /// The next waiting connection. Those of other users on a Unix socket are turned away.
     pub fn accept(&self) -> io::Result<Option<Socket>> {
+        Ok(self.accept_from()?.map(|(socket, _)| socket))
+    }
+
+    /// The same with the caller's address, if that is on TCP.
+    pub fn accept_from(&self) -> io::Result<Option<(Socket, Option<SocketAddr>)>> {
         loop {
-            match open(|| net::accept_with(self, FLAGS)) {
-                Ok(socket) if !socket.is_unix() || is_same_user(&socket.0) => {
-                    return Ok(Some(socket));
+            match open(|| net::acceptfrom_with(self, FLAGS))
+                .map(|(new, from)| (new, from.and_then(tcp::ip_address)))
+            {
+                Ok((socket, from)) if from.is_some() || is_same_user(&socket) => {
+                    return Ok(Some((Socket(socket), from)));
                 }
                 // Linux reports here what has befallen the new connection.
                 Ok(_) | Err(Errno::CONNABORTED | Errno::PROTO | Errno::NETUNREACH | Errno::HOSTUNREACH) => {}

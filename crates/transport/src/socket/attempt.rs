@@ -21,6 +21,12 @@ pub fn local_name(rank: u32, secret: Secret) -> String {
     format!("rankwire-{}-{rank}", hex::encode(&secret.sign("socket", &[])[..8]))
 }
 
+impl Address {
+    pub fn tcp(self) -> Option<SocketAddr> {
+        if let Address::Tcp(address) = self { Some(address) } else { None }
+    }
+}
+
 pub enum Answer {
     NoneYet,
     Welcome,

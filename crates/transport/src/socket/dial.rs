@@ -13,8 +13,10 @@ use crate::Secret;
 const STAGGER: Duration = Duration::from_millis(250);
 /// Once a call is through, the peer is most likely computing, and more calls would only fill its queue.
 const STAGGER_ONCE_CONNECTED: Duration = Duration::from_secs(5);
-/// A peer with too many callers hangs up on some.
+/// A peer with too many callers hangs up on some, and a call may be reset. It gets the timeout, or at least so many tries.
 const RETRIES: u32 = 8;
+/// A longer time between two looks is our own absence, which is not held against the peer.
+const LONGEST_STEP: Duration = Duration::from_secs(1);
 
 pub struct Dial {
     caller: Name,
@@ -28,11 +30,13 @@ pub struct Dial {
     /// How often the peer has been found engaged.
     pub engagements: u32,
     failures: Vec<(Address, io::Error)>,
+    /// After a break: how long the peer's host has not answered, as of when.
+    silence: Option<(Duration, Instant)>,
 }
 
 pub enum Progress {
     Pending,
-    Connected(Watched),
+    Connected(Watched, Address),
     Failed,
 }
 
@@ -49,28 +53,50 @@ impl Dial {
             engagements: 0,
             retries: 0,
             failures,
+            silence: None,
         }
+    }
+
+    /// The peer has been reached before, so its addresses are tried again and again, until that silence has grown to the timeout.
+    pub fn persist(&mut self, silence: Duration) {
+        self.silence = Some((silence, Instant::now()));
+    }
+
+    /// Whether the peer may have our hello.
+    pub fn is_through(&self) -> bool {
+        self.attempts.iter().any(Attempt::is_connected)
+    }
+
+    fn has_timed_out(&mut self, timeout: Duration) -> bool {
+        let Some((silence, last_look)) = &mut self.silence else { return false };
+        let through = self.attempts.iter().filter(|attempt| attempt.is_connected());
+        let longer = *silence + last_look.elapsed().min(LONGEST_STEP);
+        *silence = through.map(|attempt| attempt.socket.unanswered_for()).min().unwrap_or(longer);
+        *last_look = Instant::now();
+        *silence > timeout
     }
 
     /// Call it when the watcher reports `token`, and a few times a second.
     pub fn advance(&mut self, watcher: &Watcher, token: u64, timeout: Duration) -> Progress {
+        // The kernel's tries grow ever rarer, and would miss a network that comes back.
+        let patience = if self.silence.is_some() { timeout / 4 } else { timeout };
         loop {
             for mut attempt in std::mem::take(&mut self.attempts) {
-                match attempt.advance(self.secret, timeout) {
-                    Ok(Answer::Welcome) => return Progress::Connected(attempt.socket),
+                match attempt.advance(self.secret, patience) {
+                    Ok(Answer::Welcome) => return Progress::Connected(attempt.socket, attempt.address),
                     Ok(Answer::NoneYet) => self.attempts.push(attempt),
                     Ok(Answer::Engaged) => {
                         self.engagements += 1;
+                        self.silence = self.silence.map(|(_, last_look)| (Duration::ZERO, last_look));
                         self.untried.push_back(attempt.address);
                     }
-                    Err(error) => self.fail(attempt.address, error),
+                    Err(error) => self.fail(attempt.address, error, timeout),
                 }
             }
-            let stagger = if self.attempts.iter().any(Attempt::is_connected) {
-                STAGGER_ONCE_CONNECTED
-            } else {
-                STAGGER
-            };
+            if self.has_timed_out(timeout) {
+                return Progress::Failed;
+            }
+            let stagger = if self.is_through() { STAGGER_ONCE_CONNECTED } else { STAGGER };
             let is_due = self.last_start.is_none_or(|start| start.elapsed() >= stagger);
             let Some(address) = is_due.then(|| self.untried.pop_front()).flatten() else {
                 let is_over = self.untried.is_empty() && self.attempts.is_empty();
@@ -82,19 +108,28 @@ impl Dial {
                 Ok(attempt) => self.attempts.push(attempt),
                 // A Unix socket says so when its queue is full.
                 Err(error) if error.kind() == ErrorKind::WouldBlock => self.untried.push_back(address),
-                Err(error) => self.fail(address, error),
+                Err(error) => self.fail(address, error, timeout),
             }
         }
     }
 
-    fn fail(&mut self, address: Address, error: io::Error) {
-        use ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
-        if matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof) && self.retries < RETRIES {
-            self.retries += 1;
-            self.untried.push_back(address);
-        } else {
-            self.failures.push((address, error));
-            self.last_start = None;
+    fn fail(&mut self, address: Address, error: io::Error, timeout: Duration) {
+        use ErrorKind::*;
+        let may_retry = self.retries < RETRIES || STAGGER * self.retries < timeout;
+        match error.kind() {
+            BrokenPipe | ConnectionReset | ConnectionAborted | UnexpectedEof if may_retry => {
+                self.retries += 1;
+                self.untried.push_back(address);
+            }
+            TimedOut | HostUnreachable | NetworkUnreachable | NetworkDown | AddrNotAvailable
+                if self.silence.is_some() && !self.found_nobody() =>
+            {
+                self.untried.push_back(address)
+            }
+            _ => {
+                self.failures.push((address, error));
+                self.last_start = None;
+            }
         }
     }
 

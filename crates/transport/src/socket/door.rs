@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use rankwire_sys::socket::{Socket, Watched, Watcher};
@@ -27,14 +28,25 @@ enum Stage {
 
 struct Caller {
     socket: Watched,
+    /// Noted at once, since a socket that has been reset no longer tells.
+    address: Option<SocketAddr>,
     stage: Stage,
     greeting: Arriving,
+}
+
+impl Caller {
+    fn peer(&self) -> Option<Peer> {
+        match self.stage {
+            Stage::Waiting(peer, _) | Stage::Welcomed(peer, _) => Some(peer),
+            Stage::Stranger => None,
+        }
+    }
 }
 
 pub enum News {
     /// That peer has a call more or less.
     Changed(Peer),
-    Connected(Peer, Watched),
+    Connected(Peer, Watched, Option<SocketAddr>),
 }
 
 pub struct Door {
@@ -53,11 +65,12 @@ impl Door {
 
     /// Returns the token of the next new caller.
     pub fn accept(&mut self, watcher: &Watcher) -> io::Result<Option<u64>> {
-        let Some(socket) = self.listeners.iter().find_map(|listener| listener.accept().transpose()) else {
+        let Some(socket) = self.listeners.iter().find_map(|listener| listener.accept_from().transpose())
+        else {
             return Ok(None);
         };
-        let socket = match socket {
-            Ok(socket) => socket,
+        let (socket, address) = match socket {
+            Ok(accepted) => accepted,
             // Descriptors have run out, and strangers must not be the ones to hold them.
             Err(error) => {
                 let strangers = self.strangers().count();
@@ -71,7 +84,7 @@ impl Door {
         let socket = watcher.watch(socket, self.last_token)?;
         self.callers.insert(
             self.last_token,
-            Caller { socket, stage: Stage::Stranger, greeting: Arriving::default() },
+            Caller { socket, address, stage: Stage::Stranger, greeting: Arriving::default() },
         );
         Ok(Some(self.last_token))
     }
@@ -123,14 +136,25 @@ impl Door {
             (Stage::Welcomed(peer, nonce), Some(bytes))
                 if Greeting::decode(&bytes, Step::Confirmation, nonce, secret).is_ok() =>
             {
-                return self.callers.remove(&token).map(|caller| News::Connected(peer, caller.socket));
+                // An older call that were confirmed after this one would repeat what has come since.
+                self.callers.retain(|&other, caller| other >= token || caller.peer() != Some(peer));
+                let caller = self.callers.remove(&token)?;
+                return Some(News::Connected(peer, caller.socket, caller.address));
             }
             _ => {}
         }
-        match self.callers.remove(&token)?.stage {
-            Stage::Waiting(peer, _) | Stage::Welcomed(peer, _) => Some(News::Changed(peer)),
-            Stage::Stranger => None,
-        }
+        self.callers.remove(&token)?.peer().map(News::Changed)
+    }
+
+    /// Drops the peers' calls whose way has gone silent for that long, and says whose they were.
+    pub fn drop_silent(&mut self, patience: Duration) -> Vec<Peer> {
+        let mut peers = Vec::new();
+        self.callers.retain(|_, caller| {
+            let silent = caller.peer().filter(|_| caller.socket.unanswered_for() > patience);
+            peers.extend(silent);
+            silent.is_none()
+        });
+        peers
     }
 
     /// Answers the peer's calls. Returns whether any may now become a connection.
@@ -164,6 +188,7 @@ fn welcome(socket: &Socket, hello: Greeting, directory: &Directory) -> io::Resul
     welcome.send(socket, Step::Welcome, hello.nonce, directory.own.secret()).map(|()| welcome.nonce)
 }
 
-fn bid_farewell(socket: &Socket) -> io::Result<()> {
+/// In place of an opening, it says that we have no session with the caller, and want none.
+pub fn bid_farewell(socket: &Socket) -> io::Result<()> {
     socket.send(&Prefix::Farewell.encode()).map(drop)
 }

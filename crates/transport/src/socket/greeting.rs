@@ -10,7 +10,7 @@ use rankwire_sys::socket::Socket;
 use crate::Secret;
 
 /// Names this protocol and the engine's frames. It changes with either.
-pub const VERSION: u32 = 5;
+pub const VERSION: u32 = 6;
 
 /// Byte order, the size of an address, and the kind of processor, which decides what a `long double` is.
 pub const REPRESENTATION: [u8; 4] = [

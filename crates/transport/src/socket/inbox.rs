@@ -25,6 +25,8 @@ pub struct Inbox {
     /// Set if that payload is bulk data.
     bulk: Option<Token>,
     expected: HashMap<Token, Expected>,
+    /// The bytes of the stream so far.
+    pub received: u64,
     pub has_had_farewell: bool,
 }
 
@@ -63,6 +65,7 @@ impl Inbox {
         if got == 0 {
             return Err(ErrorKind::UnexpectedEof.into());
         }
+        self.received += got as u64;
         let placed = got.min(room);
         if placed > 0 {
             match self.bulk {
@@ -134,6 +137,7 @@ impl Inbox {
                 }
                 Prefix::Farewell => (self.has_had_farewell, bytes) = (true, &[]),
                 Prefix::Filler => bytes = rest,
+                Prefix::Opening { .. } => return Err(Malformed),
             }
         }
         Ok(bytes)

@@ -1,4 +1,4 @@
-//! What waits to be written to one peer, and gathering it into few writes.
+//! Turning frames and bulk data for one peer into a stream of bytes.
 
 use std::collections::VecDeque;
 use std::io::{self, IoSlice};
@@ -6,47 +6,12 @@ use std::ops::Range;
 
 use rankwire_datatype::Buffer;
 use rankwire_sys::memory::kernel_copies_slowly;
-use rankwire_tuning::fixed::socket::{BULK_PIECE, LEAST_GATHERED, MOST_GATHERED};
+use rankwire_tuning::fixed::socket::{BLOCK, BULK_PIECE, LEAST_GATHERED};
 
+use super::log::{Common, Log};
 use super::wire::{PREFIX, Prefix};
 use crate::Header;
 use crate::network::{Token, Words};
-
-enum Payload {
-    Words(Words),
-    Data(Buffer, Range<usize>),
-}
-
-impl Payload {
-    fn none() -> Payload {
-        Payload::Data(Buffer::empty(), 0..0)
-    }
-
-    /// An idle socket fills a page from its start, so the payload lands right behind its prefix. A long
-    /// buffer from `malloc` starts 16 bytes into a page, which is just below that.
-    fn needs_filler(&self) -> bool {
-        let Payload::Data(data, part) = self else { return false };
-        part.len() >= LEAST_GATHERED
-            && data
-                .host_address()
-                .is_some_and(|start| kernel_copies_slowly(start.addr() + part.start, PREFIX))
-    }
-}
-
-struct Parcel {
-    prefix: Prefix,
-    payload: Payload,
-    token: Option<Token>,
-}
-
-impl Parcel {
-    fn len(&self) -> usize {
-        match &self.payload {
-            Payload::Words(_) => PREFIX + size_of::<Words>(),
-            Payload::Data(_, part) => PREFIX + part.len(),
-        }
-    }
-}
 
 struct Bulk {
     theirs: Token,
@@ -57,44 +22,46 @@ struct Bulk {
 
 #[derive(Default)]
 pub struct Outbox {
-    parcels: VecDeque<Parcel>,
-    /// The bytes of the first parcel that have gone.
-    written: usize,
-    /// Those of all parcels that have not.
-    waiting: usize,
+    pub log: Log,
+    /// It enters the log a piece at a time, when nothing else waits.
     bulk: VecDeque<Bulk>,
 }
 
 impl Outbox {
+    /// Whether all has been written.
     pub fn is_empty(&self) -> bool {
-        self.parcels.is_empty() && self.bulk.is_empty()
+        self.log.unwritten() == 0 && self.bulk.is_empty()
     }
 
-    /// Whether it has more than control frames.
-    pub fn has_messages(&self) -> bool {
-        self.parcels.iter().any(|parcel| parcel.token.is_some())
+    fn push_bytes(&mut self, bytes: &[u8], common: &mut Common) {
+        self.log.add(bytes, &Buffer::empty(), 0..0, common);
     }
 
-    pub fn waiting_bytes(&self) -> usize {
-        self.waiting
-    }
-
-    fn push(&mut self, prefix: Prefix, payload: Payload, token: Option<Token>) {
-        if payload.needs_filler() {
-            self.push(Prefix::Filler, Payload::none(), None);
+    fn push(&mut self, prefix: Prefix, data: &Buffer, part: Range<usize>, common: &mut Common) {
+        // What has holes must be packed anyway.
+        let least_lent = if data.host_address().is_some() { LEAST_GATHERED } else { BLOCK - PREFIX };
+        if part.len() < least_lent {
+            return self.log.add(&prefix.encode(), data, part, common);
         }
-        let parcel = Parcel { prefix, payload, token };
-        self.waiting += parcel.len();
-        self.parcels.push_back(parcel);
+        // An idle socket fills a page from its start, so the payload lands right behind its prefix. A long
+        // buffer from `malloc` starts 16 bytes into a page, which is just below that.
+        if data.host_address().is_some_and(|start| kernel_copies_slowly(start.addr() + part.start, PREFIX)) {
+            self.push_bytes(&Prefix::Filler.encode(), common);
+        }
+        self.push_bytes(&prefix.encode(), common);
+        self.log.lend(data, part);
     }
 
-    pub fn push_words(&mut self, header: Header, words: Words) {
-        self.push(Prefix::Frame { header, len: size_of::<Words>() }, Payload::Words(words), None);
+    pub fn push_words(&mut self, header: Header, words: Words, common: &mut Common) {
+        let mut frame = [0; PREFIX + size_of::<Words>()];
+        frame[..PREFIX].copy_from_slice(&Prefix::Frame { header, len: size_of::<Words>() }.encode());
+        frame[PREFIX..].copy_from_slice(words.map(u64::to_ne_bytes).as_flattened());
+        self.push_bytes(&frame, common);
     }
 
-    pub fn push_data(&mut self, header: Header, data: &Buffer, token: Token) {
-        let len = data.len();
-        self.push(Prefix::Frame { header, len }, Payload::Data(data.clone(), 0..len), Some(token));
+    pub fn push_data(&mut self, header: Header, data: &Buffer, token: Token, common: &mut Common) {
+        self.push(Prefix::Frame { header, len: data.len() }, data, 0..data.len(), common);
+        self.log.mark(token);
     }
 
     /// Whether a frame with that payload may take [`Outbox::pass`].
@@ -103,113 +70,61 @@ impl Outbox {
         self.is_empty() && data.len() < LEAST_GATHERED
     }
 
-    /// Writes a frame without queueing it. Returns whether all of it has gone, and else keeps the rest.
+    /// Writes a frame first, and logs it while it travels. Returns whether all of it has gone, and else keeps the token.
     #[inline]
     pub fn pass(
         &mut self,
         header: Header,
         data: &Buffer,
         token: Token,
-        staging: &mut [u8],
+        common: &mut Common,
         write: impl FnOnce(&[u8]) -> io::Result<usize>,
     ) -> bool {
+        let mut staging = std::mem::take(&mut common.staging);
         let (len, frame) = (data.len(), &mut staging[..PREFIX + data.len()]);
         frame[..PREFIX].copy_from_slice(&Prefix::Frame { header, len }.encode());
         data.pack(0, &mut frame[PREFIX..]);
         let taken = write(frame).unwrap_or(0);
-        if taken < frame.len() {
-            self.push_data(header, data, token);
-            (self.written, self.waiting) = (taken, self.waiting - taken);
+        self.push_bytes(frame, common);
+        common.staging = staging;
+        self.log.count_written(taken, common);
+        if taken < PREFIX + len {
+            self.log.mark(token);
         }
-        taken == frame.len()
+        taken == PREFIX + len
     }
 
     pub fn push_bulk(&mut self, theirs: Token, data: &Buffer, len: usize, token: Token) {
         self.bulk.push_back(Bulk { theirs, data: data.clone(), rest: 0..len, token });
     }
 
-    pub fn push_farewell(&mut self) {
-        self.push(Prefix::Farewell, Payload::none(), None);
+    pub fn push_farewell(&mut self, common: &mut Common) {
+        self.push_bytes(&Prefix::Farewell.encode(), common);
     }
 
-    /// Drops everything, and adds the tokens to `finished`.
-    pub fn abandon(&mut self, finished: &mut Vec<Token>) {
-        let Outbox { parcels, bulk, .. } = std::mem::take(self);
-        finished.extend(
-            parcels.iter().filter_map(|parcel| parcel.token).chain(bulk.iter().map(|bulk| bulk.token)),
-        );
+    /// Drops everything, and finishes the tokens.
+    pub fn abandon(self, common: &mut Common) {
+        self.log.abandon(common);
+        common.finished.extend(self.bulk.iter().map(|bulk| bulk.token));
     }
 
-    /// Calls `write` once, and adds the tokens of what has gone to `finished`. Returns whether it took
-    /// all that it was offered. Prefixes, short payloads and those with holes pass through `staging`.
+    /// See [`Log::write`]. It must not be empty.
     pub fn write(
         &mut self,
-        staging: &mut [u8],
-        finished: &mut Vec<Token>,
+        common: &mut Common,
         write: impl FnOnce(&[IoSlice]) -> io::Result<usize>,
     ) -> io::Result<bool> {
-        if self.parcels.is_empty() {
-            self.cut_bulk();
+        if self.log.unwritten() == 0 {
+            self.cut_bulk(common);
         }
-        let mut pieces = [IoSlice::new(&[]); 2 * MOST_GATHERED + 1];
-        let count = self.gather(staging, &mut pieces);
-        let offered: usize = pieces[..count].iter().map(|piece| piece.len()).sum();
-        let taken = write(&pieces[..count])?;
-        (self.written, self.waiting) = (self.written + taken, self.waiting - taken);
-        while let Some(parcel) = self.parcels.front().filter(|parcel| parcel.len() <= self.written) {
-            self.written -= parcel.len();
-            finished.extend(parcel.token);
-            self.parcels.pop_front();
-        }
-        Ok(taken == offered)
+        self.log.write(common, write)
     }
 
-    fn cut_bulk(&mut self) {
-        let Some(Bulk { theirs, data, rest, token }) = self.bulk.front_mut() else { return };
-        let piece = rest.start..rest.end.min(rest.start + BULK_PIECE);
-        let (prefix, token) =
-            (Prefix::Bulk { token: *theirs, len: piece.len() }, (piece.end == rest.end).then_some(*token));
-        rest.start = piece.end;
-        let payload = Payload::Data(data.clone(), piece);
-        if token.is_some() {
-            self.bulk.pop_front();
-        }
-        self.push(prefix, payload, token);
-    }
-
-    /// Returns the number of pieces.
-    fn gather<'a>(&'a self, mut staging: &'a mut [u8], pieces: &mut [IoSlice<'a>]) -> usize {
-        let (mut count, mut staged, mut skip) = (0, 0, self.written);
-        for parcel in &self.parcels {
-            if staging.len() - staged < PREFIX + size_of::<Words>() || count + 2 >= pieces.len() {
-                break;
-            }
-            let mut stage = |bytes: &[u8]| {
-                let rest = &bytes[skip.min(bytes.len())..];
-                staging[staged..][..rest.len()].copy_from_slice(rest);
-                (staged, skip) = (staged + rest.len(), skip.saturating_sub(bytes.len()));
-            };
-            stage(&parcel.prefix.encode());
-            let (data, rest) = match &parcel.payload {
-                Payload::Words(words) => {
-                    stage(words.map(u64::to_ne_bytes).as_flattened());
-                    continue;
-                }
-                Payload::Data(data, part) => (data, part.start + std::mem::take(&mut skip)..part.end),
-            };
-            if let Some(in_place) = data.as_slice(rest.clone()).filter(|bytes| bytes.len() >= LEAST_GATHERED)
-            {
-                let before;
-                (before, staging) = staging.split_at_mut(std::mem::take(&mut staged));
-                [pieces[count], pieces[count + 1]] = [IoSlice::new(before), IoSlice::new(in_place)];
-                count += 2;
-            } else {
-                let len = rest.len().min(staging.len() - staged);
-                data.pack(rest.start, &mut staging[staged..][..len]);
-                staged += len;
-            }
-        }
-        pieces[count] = IoSlice::new(&staging[..staged]);
-        count + usize::from(staged > 0)
+    fn cut_bulk(&mut self, common: &mut Common) {
+        let Some(mut bulk) = self.bulk.pop_front() else { return };
+        let piece = bulk.rest.start..bulk.rest.end.min(bulk.rest.start + BULK_PIECE);
+        bulk.rest.start = piece.end;
+        self.push(Prefix::Bulk { token: bulk.theirs, len: piece.len() }, &bulk.data, piece, common);
+        if bulk.rest.is_empty() { self.log.mark(bulk.token) } else { self.bulk.push_front(bulk) }
     }
 }

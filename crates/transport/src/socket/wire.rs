@@ -19,6 +19,11 @@ pub enum Prefix {
     Farewell,
     /// It only moves what follows.
     Filler,
+    /// The first on each connection: what the sender calls its end of the session, and the bytes that it has had.
+    Opening {
+        session: u64,
+        received: u64,
+    },
 }
 
 impl Prefix {
@@ -28,6 +33,7 @@ impl Prefix {
             Prefix::Bulk { token, len } => (2, len, [token, 0, 0]),
             Prefix::Farewell => (3, 0, [0; 3]),
             Prefix::Filler => (4, 0, [0; 3]),
+            Prefix::Opening { session, received } => (5, 0, [session, received, 0]),
         };
         let words = [kind | (len as u64) << 8, first, second, third].map(u64::to_le_bytes);
         words.as_flattened().try_into().expect("it is four words")
@@ -40,6 +46,7 @@ impl Prefix {
             (2, len @ 1..=LONGEST_PAYLOAD) => Ok(Prefix::Bulk { token: word(1), len }),
             (3, 0) => Ok(Prefix::Farewell),
             (4, 0) => Ok(Prefix::Filler),
+            (5, 0) => Ok(Prefix::Opening { session: word(1), received: word(2) }),
             _ => Err(Malformed),
         }
     }

@@ -17,10 +17,15 @@ const KEEPALIVE_PROBES: c_int = 5;
 /// Since Linux 6.15.
 const TCP_RTO_MAX_MS: c_int = 44;
 
+pub(super) fn ip_address(address: net::SocketAddrAny) -> Option<SocketAddr> {
+    let address = SocketAddr::try_from(address).ok()?;
+    Some(SocketAddr::new(address.ip().to_canonical(), address.port()))
+}
+
 impl Socket {
     fn for_address(address: IpAddr) -> io::Result<Socket> {
         let family = if address.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
-        let socket = open(|| net::socket_with(family, SocketType::STREAM, FLAGS, None))?;
+        let socket = Socket(open(|| net::socket_with(family, SocketType::STREAM, FLAGS, None))?);
         // Accepted connections inherit it.
         sockopt::set_tcp_nodelay(&socket, true)?;
         Ok(socket)
@@ -51,12 +56,6 @@ impl Socket {
             Ok(()) | Err(Errno::INPROGRESS) => Ok(socket),
             Err(other) => Err(other.into()),
         }
-    }
-
-    /// `None` unless it is a connected TCP socket.
-    pub fn peer_address(&self) -> Option<SocketAddr> {
-        let address = SocketAddr::try_from(net::getpeername(self).ok()??).ok()?;
-        Some(SocketAddr::new(address.ip().to_canonical(), address.port()))
     }
 
     /// Has an idle TCP connection fail once the other host has not answered for about that long.
@@ -93,12 +92,20 @@ impl Socket {
         Duration::from_millis(if is_overdue { info.tcpi_last_ack_recv.into() } else { 0 })
     }
 
-    /// Whether the other host has acknowledged all that was sent. Closing before that may lose it.
-    pub fn is_acknowledged(&self) -> bool {
-        let mut waiting: c_int = 0;
+    /// How many of the bytes that were sent the other host has not acknowledged. That holds after a reset too.
+    pub fn unacknowledged(&self) -> usize {
+        // If it fails, nothing counts as acknowledged.
+        let mut waiting = c_int::MAX;
         // SAFETY: this request writes one int.
         unsafe { libc::ioctl(self.number(), libc::TIOCOUTQ, &mut waiting) };
-        waiting == 0
+        waiting as usize
+    }
+
+    /// From now on the kernel acknowledges no more data, and closing drops what is unsent. What has come can still be read.
+    pub fn sever(&self) {
+        // They fail only if the connection has.
+        let _ = sockopt::set_socket_linger(self, Some(Duration::ZERO));
+        let _ = net::shutdown(self, net::Shutdown::Both);
     }
 }
 

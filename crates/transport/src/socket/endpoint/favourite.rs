@@ -26,6 +26,13 @@ impl Favourite {
         self.streak = if token == self.token { STREAK.min(self.streak + 1) } else { 0 };
         self.token = token;
     }
+
+    /// The peer's socket is gone.
+    pub fn forget(&mut self, peer: Peer) {
+        if self.hidden == Some(peer) {
+            (self.hidden, self.reads) = (None, 0);
+        }
+    }
 }
 
 pub struct Visit {

@@ -2,10 +2,12 @@
 
 mod calls;
 mod favourite;
+mod healing;
+mod lending;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, VecDeque};
 use std::ffi::OsString;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -19,19 +21,21 @@ use rankwire_tuning::fixed::socket::{CALLERS_PER_TURN, STAGING};
 use rustc_hash::FxHashMap;
 
 use self::favourite::{Favourite, Visit};
+use self::healing::Break;
 use super::attempt::local_name;
 use super::connection::Connection;
 use super::dial::Dial;
 use super::directory::{Directory, Job};
 use super::door::{Door, LISTENERS};
 use super::greeting::Name;
-use super::inbox::Inbox;
+use super::log::Common;
 use super::outbox::Outbox;
+use super::session::Session;
 use crate::network::{Ending, Haste, Landing, Network, Sink, Token, Words};
 use crate::{Contact, Header, Peer};
 
-/// No event tells that a farewell has been acknowledged.
-const PARTING_TICK: Duration = Duration::from_millis(1);
+/// No event tells of an acknowledgement.
+const ACKNOWLEDGEMENT_TICK: Duration = Duration::from_millis(1);
 
 const LEFT_EARLY: &str = "has finalised without waiting for its send";
 
@@ -39,11 +43,12 @@ const LEFT_EARLY: &str = "has finalised without waiting for its send";
 struct Link {
     /// Keeps another job's numbers valid.
     job: Option<Arc<Job>>,
-    outbox: Outbox,
+    session: Session,
     dial: Option<Box<Dial>>,
     connection: Option<Connection>,
-    /// What is expected before there is a connection: an RTS may be older than a checkpoint.
-    early: Inbox,
+    last_break: Option<Break>,
+    /// It is among those that are lending.
+    is_listed: bool,
 }
 
 pub struct Endpoint {
@@ -58,19 +63,19 @@ pub struct Endpoint {
     listens_locally: bool,
     port: Option<u16>,
     links: FxHashMap<Peer, Link>,
-    /// The ranks of this job that have left for good.
-    gone: BTreeSet<Peer>,
+    /// The peers whose links have ended, with what each called its end of the last session.
+    ended: BTreeMap<Peer, Option<u64>>,
     /// The peers whose outboxes wait for the next poll.
     held: Vec<Peer>,
-    /// An outbox with this many bytes does not wait.
-    longest_held: usize,
+    /// The peers whose sends wait only for an acknowledgement or a copy.
+    lending: VecDeque<Peer>,
+    tuning: Networks,
+    common: Common,
     /// For the next poll to report.
-    finished: Vec<Token>,
     endings: Vec<(Peer, Ending)>,
     next_tick: Instant,
     favourite: Favourite,
     ready: Vec<u64>,
-    staging: Box<[u8]>,
 }
 
 impl Endpoint {
@@ -92,15 +97,15 @@ impl Endpoint {
             listens_locally: false,
             port: None,
             links: FxHashMap::default(),
-            gone: BTreeSet::new(),
+            ended: BTreeMap::new(),
             held: Vec::new(),
-            longest_held: tuning.longest_held,
-            finished: Vec::new(),
+            lending: VecDeque::new(),
+            tuning: *tuning,
+            common: Common::new(STAGING),
             endings: Vec::new(),
             next_tick: Instant::now(),
             favourite: Favourite::default(),
             ready: Vec::new(),
-            staging: vec![0; STAGING].into(),
         })
     }
 
@@ -126,7 +131,11 @@ impl Endpoint {
 
     /// Whether a poll could find nothing but a caller.
     pub fn only_listens(&self) -> bool {
-        self.links.is_empty() && self.finished.is_empty() && self.endings.is_empty()
+        self.links.is_empty() && !self.has_news()
+    }
+
+    fn has_news(&self) -> bool {
+        !(self.common.finished.is_empty() && self.endings.is_empty())
     }
 
     /// Whether there is anyone to hear from.
@@ -141,14 +150,14 @@ impl Endpoint {
     }
 
     /// Adds to a peer's outbox, and sees to it that that will be written.
-    fn post(&mut self, peer: Peer, haste: Haste, add: impl FnOnce(&mut Outbox)) {
-        let link = self.links.entry(peer).or_default();
-        let was_empty = link.outbox.is_empty();
-        add(&mut link.outbox);
-        match &mut link.connection {
+    fn post(&mut self, peer: Peer, haste: Haste, add: impl FnOnce(&mut Outbox, &mut Common)) {
+        let Link { session: Session { outbox, .. }, connection, .. } = self.links.entry(peer).or_default();
+        let was_empty = outbox.is_empty();
+        add(outbox, &mut self.common);
+        match connection {
             Some(connection) if connection.is_full() => {}
-            Some(connection) if haste == Haste::Now || link.outbox.waiting_bytes() >= self.longest_held => {
-                connection.write(&mut link.outbox, &mut self.staging, &mut self.finished)
+            Some(_) if haste == Haste::Now || outbox.log.unwritten() >= self.tuning.longest_held => {
+                self.write(peer)
             }
             Some(_) => self.held.extend(was_empty.then_some(peer)),
             None if was_empty => self.reconsider(peer),
@@ -156,38 +165,20 @@ impl Endpoint {
         }
     }
 
-    fn write(&mut self, peer: Peer) {
-        if let Some(Link { connection: Some(connection), outbox, .. }) = self.links.get_mut(&peer) {
-            connection.write(outbox, &mut self.staging, &mut self.finished);
-        }
-    }
-
     /// Returns whether the peer had sent anything.
     fn attend(&mut self, peer: Peer, sink: &mut dyn Sink) -> bool {
-        let Some(connection) = self.links.get_mut(&peer).and_then(|link| link.connection.as_mut()) else {
+        let Some(Link { connection: Some(connection), session, .. }) = self.links.get_mut(&peer) else {
             self.reconsider(peer);
             return false;
         };
-        let address = connection.address;
-        let read = connection.read(peer, &mut self.staging, sink);
+        let waits_to_write = connection.is_full() || !session.may_write();
+        let read = connection.read(peer, session, &mut self.common, sink);
         let has_heard = matches!(read, Ok(true));
         match read {
-            Ok(_) if connection.inbox.has_had_farewell && connection.inbox.expects_bulk() => {
-                self.lose(peer, format_args!("{LEFT_EARLY}"))
-            }
-            Ok(_) if connection.inbox.has_had_farewell => self.end(peer, Ending::Left),
-            Ok(_) if connection.is_full() => self.write(peer),
+            Ok(_) if session.inbox.has_had_farewell => self.see_off(peer),
+            Ok(_) if waits_to_write => self.write(peer),
             Ok(_) => {}
-            Err(_) if connection.has_bid_farewell => self.end(peer, Ending::Left),
-            Err(cause) => {
-                let at = address.map(|address| format!(" ({})", address.ip())).unwrap_or_default();
-                match cause.kind() {
-                    ErrorKind::UnexpectedEof | ErrorKind::ConnectionReset => {
-                        self.lose(peer, format_args!("has ended without finalising{at}"))
-                    }
-                    _ => self.lose(peer, format_args!("is lost{at}: {cause}")),
-                }
-            }
+            Err(cause) => self.recover(peer, cause, sink),
         }
         has_heard
     }
@@ -204,16 +195,16 @@ impl Endpoint {
                 LISTENERS => {
                     for _ in 0..CALLERS_PER_TURN {
                         let Some(caller) = self.door.accept(&self.watcher)? else { break };
-                        self.hear_caller(caller)?;
+                        self.hear_caller(caller, sink)?;
                     }
                 }
-                _ => self.hear_caller(token)?,
+                _ => self.hear_caller(token, sink)?,
             }
         }
         self.ready = ready;
         let now = Instant::now();
         if now >= self.next_tick {
-            self.tick(now);
+            self.tick(now, sink);
         }
         Ok(were_ready)
     }
@@ -221,31 +212,32 @@ impl Endpoint {
 
 impl Network for Endpoint {
     fn tell(&mut self, peer: Peer, header: Header, words: Words) {
-        self.post(peer, Haste::Now, |outbox| outbox.push_words(header, words));
+        self.post(peer, Haste::Now, |outbox, common| outbox.push_words(header, words, common));
     }
 
     fn send(&mut self, peer: Peer, header: Header, data: &Buffer, token: Token, haste: Haste) -> bool {
         match self.links.get_mut(&peer) {
-            Some(Link { connection: Some(connection), outbox, .. })
-                if haste == Haste::Now && outbox.lets_pass(data) =>
+            Some(Link { connection: Some(connection), session, .. })
+                if haste == Haste::Now && session.may_write() && session.outbox.lets_pass(data) =>
             {
-                if outbox.pass(header, data, token, &mut self.staging, |frame| connection.socket.send(frame))
-                {
+                let write = |frame: &[u8]| connection.socket.send(frame);
+                if session.outbox.pass(header, data, token, &mut self.common, write) {
+                    connection.after_write(session, &mut self.common);
                     return true;
                 }
                 self.write(peer);
             }
-            _ => self.post(peer, haste, |outbox| outbox.push_data(header, data, token)),
+            _ => self.post(peer, haste, |outbox, common| outbox.push_data(header, data, token, common)),
         }
-        self.endings.is_empty() && self.finished.pop_if(|last| *last == token).is_some()
+        self.endings.is_empty() && self.common.finished.pop_if(|last| *last == token).is_some()
     }
 
     fn expect_bulk(&mut self, peer: Peer, into: &Buffer, len: usize, token: Token) -> Landing {
-        match self.links.get_mut(&peer).and_then(|link| link.connection.as_mut()) {
-            Some(connection) => connection.inbox.expect(into, len, token),
-            None if peer < self.directory.own.ranks && !self.gone.contains(&peer) => {
-                self.links.entry(peer).or_default().early.expect(into, len, token)
-            }
+        // There need be no connection yet: an RTS may be older than a checkpoint.
+        let may_come = peer < self.directory.own.ranks && !self.is_gone(peer);
+        match self.links.get_mut(&peer).filter(|link| link.session.has_begun()) {
+            Some(link) => link.session.inbox.expect(into, len, token),
+            None if may_come => self.links.entry(peer).or_default().session.inbox.expect(into, len, token),
             None => {
                 let how = format!("on {} {LEFT_EARLY}", self.host_of(peer));
                 self.endings.push((peer, Ending::Lost(how)));
@@ -255,7 +247,7 @@ impl Network for Endpoint {
     }
 
     fn send_bulk(&mut self, peer: Peer, theirs: Token, _: Landing, data: &Buffer, len: usize, token: Token) {
-        self.post(peer, Haste::Now, |outbox| outbox.push_bulk(theirs, data, len, token));
+        self.post(peer, Haste::Now, |outbox, _| outbox.push_bulk(theirs, data, len, token));
     }
 
     fn poll(&mut self, sink: &mut dyn Sink) -> io::Result<bool> {
@@ -264,24 +256,34 @@ impl Network for Endpoint {
         }
         let Visit { has_heard, is_time_to_look } = self.visit_favourite(sink)?;
         let were_ready = is_time_to_look && self.look(sink)?;
-        let moved = has_heard || were_ready || !(self.finished.is_empty() && self.endings.is_empty());
+        let mut moved = has_heard || were_ready || self.has_news();
+        if !self.lending.is_empty() {
+            moved |= self.settle_loan(!moved) || self.has_news();
+        }
         self.endings.drain(..).for_each(|(peer, ending)| sink.ended(peer, ending));
-        self.finished.drain(..).for_each(|token| sink.finished(token));
+        self.common.finished.drain(..).for_each(|token| sink.finished(token));
         Ok(moved)
     }
 
     fn abandon(&mut self, peer: Peer, sink: &mut dyn Sink) {
         // A poll may have passed it by. What it has sent still counts.
-        if let Some(connection) = self.links.get_mut(&peer).and_then(|link| link.connection.as_mut()) {
-            while matches!(connection.read(peer, &mut self.staging, sink), Ok(true))
-                && !connection.inbox.has_had_farewell
-            {}
+        if let Some(link) = self.links.get_mut(&peer)
+            && let Some(connection) = link.connection.take()
+        {
+            let _ = connection.drain(peer, &mut link.session, &mut self.common, sink);
         }
         self.end(peer, Ending::Lost("has died".into()));
     }
 
     fn is_flushed(&self) -> bool {
-        self.links.values().all(|link| link.outbox.is_empty())
+        let is_flushed = |Link { session, .. }: &Link| {
+            let log = &session.outbox.log;
+            // After a break, what has been written may have to be written again.
+            session.outbox.is_empty()
+                && !log.has_tokens()
+                && (session.may_write() || log.unacknowledged() == 0)
+        };
+        self.links.values().all(is_flushed)
     }
 
     fn alarms(&self) -> io::Result<Vec<OwnedFd>> {
@@ -289,34 +291,40 @@ impl Network for Endpoint {
     }
 
     fn may_sleep(&mut self) -> Duration {
-        let has_work = !(self.held.is_empty() && self.finished.is_empty() && self.endings.is_empty());
+        let has_work =
+            !self.held.is_empty() || self.has_news() || !self.lending.is_empty() && self.may_copy();
         if has_work || self.reveal_favourite().is_err() {
             return Duration::ZERO;
         }
-        self.next_tick.saturating_duration_since(Instant::now())
+        let until_tick = self.next_tick.saturating_duration_since(Instant::now());
+        if self.lending.is_empty() { until_tick } else { until_tick.min(ACKNOWLEDGEMENT_TICK) }
     }
 
     fn hang_up(&mut self) -> bool {
-        // Until then a peer may have to call us, to get what we have for it.
-        let mut connections = self.links.values().filter_map(|link| link.connection.as_ref());
-        if !self.is_flushed() || connections.any(|connection| connection.inbox.expects_bulk()) {
+        let expects_bulk = |link: &Link| link.session.has_begun() && link.session.inbox.expects_bulk();
+        let is_parting = self.links.values().any(|link| link.session.has_bid_farewell);
+        if !is_parting && (!self.is_flushed() || self.links.values().any(expects_bulk)) {
             return false;
         }
-        self.door.close();
-        (self.listens_locally, self.port) = (false, None);
-        self.links.retain(|&peer, Link { connection, outbox, .. }| {
-            let Some(connection) = connection else { return false };
-            if !std::mem::replace(&mut connection.has_bid_farewell, true) {
-                outbox.push_farewell();
-                connection.write(outbox, &mut self.staging, &mut self.finished);
+        self.links.retain(|_, link| link.session.has_begun() || !link.session.outbox.is_empty());
+        let mut parted = Vec::new();
+        for (&peer, Link { connection, session, .. }) in &mut self.links {
+            if session.outbox.is_empty() && !std::mem::replace(&mut session.has_bid_farewell, true) {
+                session.outbox.push_farewell(&mut self.common);
+                connection.iter_mut().for_each(|it| it.write(session, &mut self.common));
             }
-            let is_done = outbox.is_empty() && connection.may_close();
-            self.endings.extend(is_done.then_some((peer, Ending::Left)));
-            !is_done
-        });
+            connection.iter_mut().for_each(|it| it.take_acknowledgements(session, &mut self.common));
+            parted.extend(session.has_parted().then_some(peer));
+        }
+        parted.into_iter().for_each(|peer| self.end(peer, Ending::Left));
+        // Until then a peer may have to call us, to get what we have for it.
+        if self.links.is_empty() {
+            self.door.close();
+            (self.listens_locally, self.port) = (false, None);
+        }
         // Valgrind reports a hash table that is left at the exit as possibly lost.
         self.links.shrink_to_fit();
-        self.next_tick = self.next_tick.min(Instant::now() + PARTING_TICK);
+        self.next_tick = self.next_tick.min(Instant::now() + ACKNOWLEDGEMENT_TICK);
         self.links.is_empty() && self.endings.is_empty()
     }
 }

@@ -1,6 +1,7 @@
 //! Outboxes, inboxes and greetings, with a stream that is cut anywhere or holds anything.
 
-use std::cell::RefCell;
+mod breaks;
+
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Write};
 
@@ -10,6 +11,7 @@ use rankwire_datatype::{Buffer, Datatype, Named};
 
 use super::greeting::{Flaw, Greeting, LEN, Name, Step, VERSION};
 use super::inbox::Inbox;
+use super::log::Common;
 use super::outbox::Outbox;
 use super::wire::{PREFIX, Prefix};
 use crate::network::{ALWAYS_WHOLE, Ending, LONGEST_PAYLOAD, Malformed, Sink, Token};
@@ -70,11 +72,6 @@ fn take(stream: &mut VecDeque<u8>, most: usize, pieces: &mut [IoSliceMut]) -> io
     }
 }
 
-fn payload() -> impl Strategy<Value = Vec<u8>> {
-    let len = prop_oneof![0..100usize, 2000..2100usize, 0..20_000usize];
-    (len, any::<u8>()).prop_map(|(len, seed)| (0..len).map(|index| (index % 251) as u8 ^ seed).collect())
-}
-
 const SECRET: Secret = Secret([1, 2]);
 
 fn hello() -> Greeting {
@@ -83,48 +80,8 @@ fn hello() -> Greeting {
 
 proptest! {
     #[test]
-    fn everything_arrives_however_the_stream_is_cut(
-        parcels in vec((payload(), any::<[bool; 3]>()), 1..12),
-        cuts in vec(prop_oneof![1..40usize, 1..30_000usize], 1..8),
-        staging in 100..5000usize,
-    ) {
-        let (mut outbox, mut inbox, mut record) = (Outbox::default(), Inbox::default(), Record::default());
-        let (mut frames, mut landings) = (Vec::new(), Vec::new());
-        for (token, (bytes, [is_bulk, from_holes, into_holes])) in (0..).zip(&parcels) {
-            let data = buffer(bytes, *from_holes);
-            if *is_bulk && !bytes.is_empty() {
-                let into = buffer(&vec![0; bytes.len()], *into_holes);
-                inbox.expect(&into, bytes.len(), token);
-                outbox.push_bulk(token, &data, bytes.len(), token);
-                landings.push((token, into, bytes));
-            } else {
-                let header = [u64::from(*into_holes), token, 3];
-                outbox.push_data(header, &data, token);
-                outbox.push_words([0; 3], [token; 3]);
-                frames.extend([(header, bytes.clone()), ([0; 3], token.to_ne_bytes().repeat(3))]);
-            }
-        }
-        let (stream, mut gone, mut staging) = (RefCell::new(VecDeque::new()), Vec::new(), vec![0; staging]);
-        let mut cuts = cuts.into_iter().cycle();
-        while !(outbox.is_empty() && stream.borrow().is_empty()) {
-            let (most_in, most_out) = (cuts.next().unwrap(), cuts.next().unwrap());
-            let give = |pieces: &[IoSlice]| {
-                let bytes = pieces.iter().flat_map(|piece| piece.iter()).take(most_in);
-                Ok(bytes.map(|&byte| stream.borrow_mut().push_back(byte)).count())
-            };
-            outbox.write(&mut staging, &mut gone, give)?;
-            inbox.read(0, &mut staging, &mut record, |pieces| take(&mut stream.borrow_mut(), most_out, pieces))?;
-        }
-        gone.sort();
-        prop_assert_eq!(gone, Vec::from_iter(0..parcels.len() as u64));
-        prop_assert_eq!(Vec::from_iter(record.frames.iter().map(|(header, payload, _)| (*header, payload.to_vec()))), frames);
-        prop_assert_eq!(record.finished, Vec::from_iter(landings.iter().map(|(token, ..)| *token)));
-        prop_assert!(landings.iter().all(|(_, into, bytes)| into.to_vec() == **bytes));
-    }
-
-    #[test]
     fn no_stream_writes_past_what_is_expected(
-        prefixes in vec((0..6u64, prop_oneof![0..30u64, (1u64 << 24)..(1 << 56)], 0..2u64, vec(any::<u8>(), 0..30)), 1..6),
+        prefixes in vec((0..7u64, prop_oneof![0..30u64, (1u64 << 24)..(1 << 56)], 0..2u64, vec(any::<u8>(), 0..30)), 1..6),
     ) {
         let (mut inbox, mut record, memory) = (Inbox::default(), Record::default(), buffer(&[9; 64], false));
         inbox.expect(&memory, 20, 0);
@@ -169,10 +126,15 @@ fn a_long_payload_never_starts_just_above_its_place_in_a_page() {
     let memory = buffer(&[7; 5 * 4096], false);
     let page = memory.host_address().unwrap().align_offset(4096);
     for (offset, expected) in [(0, 32), (1, 64), (16, 64), (31, 64), (32, 32), (4000, 32)] {
-        let (mut outbox, mut stream) = (Outbox::default(), VecDeque::new());
-        outbox.push_data([0; 3], &memory.contiguous_part(page + offset..page + offset + 8000).unwrap(), 0);
+        let (mut outbox, mut stream, mut common) = (Outbox::default(), VecDeque::new(), Common::new(200));
+        outbox.push_data(
+            [0; 3],
+            &memory.contiguous_part(page + offset..page + offset + 8000).unwrap(),
+            0,
+            &mut common,
+        );
         let give = |pieces: &[IoSlice]| stream.write_vectored(pieces);
-        assert!(outbox.write(&mut [0; 200], &mut Vec::new(), give).unwrap());
+        assert!(outbox.write(&mut common, give).unwrap());
         assert_eq!(stream.len() - 8000, expected);
         let (mut inbox, mut record) = (Inbox::default(), Record::default());
         while inbox.read(0, &mut [0; 200], &mut record, |pieces| take(&mut stream, 50, pieces)).is_ok() {}
@@ -183,18 +145,16 @@ fn a_long_payload_never_starts_just_above_its_place_in_a_page() {
 #[test]
 fn a_frame_that_passes_only_in_part_goes_on_where_it_stopped() {
     for most in 0..=PREFIX + 9 {
-        let (mut outbox, mut stream, mut gone) = (Outbox::default(), VecDeque::new(), Vec::new());
+        let (mut outbox, mut stream, mut common) = (Outbox::default(), VecDeque::new(), Common::new(200));
         let give = |frame: &[u8]| {
             if most == 0 { Err(ErrorKind::WouldBlock.into()) } else { stream.write(&frame[..most]) }
         };
-        let has_gone = outbox.pass([2; 3], &buffer(b"123456789", true), 5, &mut [0; 200], give);
-        assert_eq!((has_gone, outbox.waiting_bytes()), (most == PREFIX + 9, PREFIX + 9 - most));
-        outbox
-            .write(&mut [0; 200], &mut gone, |pieces| {
-                pieces.iter().map(|piece| stream.write_all(piece).map(|()| piece.len())).sum()
-            })
-            .unwrap();
-        assert_eq!(gone, if has_gone { vec![] } else { vec![5] });
+        let has_gone = outbox.pass([2; 3], &buffer(b"123456789", true), 5, &mut common, give);
+        assert_eq!((has_gone, outbox.log.unwritten()), (most == PREFIX + 9, PREFIX + 9 - most));
+        if !has_gone {
+            outbox.write(&mut common, |pieces| stream.write_vectored(pieces)).unwrap();
+        }
+        assert_eq!(common.finished, if has_gone { vec![] } else { vec![5] });
         assert_eq!(stream, [&Prefix::Frame { header: [2; 3], len: 9 }.encode()[..], b"123456789"].concat());
     }
 }

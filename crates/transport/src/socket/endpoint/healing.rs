@@ -1,0 +1,72 @@
+//! What becomes of a link whose connection has broken, or has gone silent.
+
+use std::io::{self, ErrorKind};
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use super::{Endpoint, LEFT_EARLY};
+use crate::Peer;
+use crate::network::{Ending, Sink};
+
+/// The end of a link's last connection.
+#[derive(Clone, Copy)]
+pub struct Break {
+    pub address: SocketAddr,
+    /// How much of the timeout had passed with no answer. Zero after a reset.
+    pub silence: Duration,
+}
+
+impl Endpoint {
+    /// Ends the link after the peer's farewell.
+    pub(super) fn see_off(&mut self, peer: Peer) {
+        match self.links.get(&peer).is_some_and(|link| link.session.inbox.expects_bulk()) {
+            true => self.lose(peer, format_args!("{LEFT_EARLY}")),
+            false => self.end(peer, Ending::Left),
+        }
+    }
+
+    /// Reading has failed.
+    pub(super) fn recover(&mut self, peer: Peer, cause: io::Error, sink: &mut dyn Sink) {
+        let silence = match cause.kind() {
+            ErrorKind::InvalidData => return self.give_up(peer, cause),
+            ErrorKind::TimedOut | ErrorKind::HostUnreachable | ErrorKind::NetworkUnreachable => self.timeout,
+            _ => Duration::ZERO,
+        };
+        self.heal(peer, silence, sink);
+    }
+
+    /// Drops the connection, and dials again if the link goes on.
+    pub(super) fn heal(&mut self, peer: Peer, silence: Duration, sink: &mut dyn Sink) {
+        self.disconnect(peer, silence, sink);
+        self.reconsider(peer);
+    }
+
+    /// Takes in what is left in the connection, if there is one. That may end the link.
+    pub(super) fn disconnect(&mut self, peer: Peer, silence: Duration, sink: &mut dyn Sink) {
+        let Some(link) = self.links.get_mut(&peer) else { return };
+        let Some(connection) = link.connection.take() else { return };
+        self.favourite.forget(peer);
+        // However late we notice, the other addresses get their chance.
+        let silence = silence.min(self.timeout - self.timeout / 4);
+        link.last_break = connection.address.map(|address| Break { address, silence });
+        match connection.drain(peer, &mut link.session, &mut self.common, sink) {
+            Ok(()) if link.session.inbox.has_had_farewell => self.see_off(peer),
+            Ok(()) if link.session.has_parted() => self.end(peer, Ending::Left),
+            Ok(()) if link.last_break.is_some() => {}
+            Ok(()) => self.give_up(peer, ErrorKind::ConnectionRefused.into()),
+            Err(cause) => self.give_up(peer, cause),
+        }
+    }
+
+    /// Ends a link that has had a connection. A refusal means that the peer's process is gone.
+    pub(super) fn give_up(&mut self, peer: Peer, cause: io::Error) {
+        let Some(link) = self.links.get(&peer) else { return };
+        let address = link.connection.as_ref().map_or(link.last_break.map(|it| it.address), |it| it.address);
+        let at = address.map(|address| format!(" ({})", address.ip())).unwrap_or_default();
+        match cause.kind() {
+            _ if link.session.has_bid_farewell => self.end(peer, Ending::Left),
+            ErrorKind::ConnectionRefused => self.lose(peer, format_args!("has ended without finalising{at}")),
+            _ => self.lose(peer, format_args!("is lost{at}: {cause}")),
+        }
+    }
+}
