@@ -131,6 +131,9 @@ settings! {
     /// The time after which a host that does not answer counts as lost, or 0 for never.
     network_timeout: usize = 20, Kind::Seconds, RANKWIRE_NETWORK_TIMEOUT;
 
+    /// The adapter for libfabric, such as `mlx5_0`, or several with commas. If unset, a host's fastest are dealt to its ranks.
+    fabric_adapter: Option<OsString> = None, Kind::Text, RANKWIRE_FABRIC_ADAPTER;
+
     /// The eager limit on libfabric. If unset, it is TCP's on the providers `tcp` and `net`, and else the general one.
     fabric_eager_limit: Option<usize> = None, MESSAGE_LIMIT, RANKWIRE_FABRIC_EAGER_LIMIT;
 

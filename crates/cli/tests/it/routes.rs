@@ -53,6 +53,27 @@ fn iface_chooses_a_network_which_may_be_ipv6() {
 }
 
 #[test]
+fn a_job_says_once_why_it_uses_tcp_beside_an_adapter() {
+    let outcome = run(r#"
+        pretend='mount -t tmpfs none /sys/class && mkdir -p /sys/class/cxi/cxi0'
+        export FI_PROVIDER=nosuch
+        for host in n2 n3; do ssh $host "$pretend"; done
+        mpiexec -hosts n1,n2:2,n3:2 "$1" carriers tcp abbcc
+        mpiexec -hosts n3:2,n1,n2 "$1" carriers tcp aabc
+        RANKWIRE_TRANSPORTS=shm,tcp mpiexec -hosts n2,n3 "$1" carriers tcp ab"#);
+    let warning = |host, rank| {
+        format!(
+            "rankwire: warning: {host} has an RDMA adapter, but rank {rank} uses TCP: libfabric has no suitable provider for \
+             RDMA hardware with FI_PROVIDER=nosuch. RANKWIRE_TRANSPORTS=shm,tcp silences this.\n"
+        )
+    };
+    assert!(
+        outcome.stdout == "ok\nok\nok\n" && outcome.stderr == warning("n2", 1) + &warning("n3", 0),
+        "{outcome}"
+    );
+}
+
+#[test]
 fn an_unreachable_rank_is_named_with_its_host_and_addresses() {
     let outcome = on_second_network(
         r#"ip -n n1 neighbour add 10.8.0.2 dev fast lladdr 2:0:0:0:0:1

@@ -103,7 +103,7 @@ fn read(file: &str) -> String {
 }
 
 /// Reads the kernel's notation for sets, such as `0-3,8`.
-fn read_list(file: &str) -> Vec<usize> {
+pub(super) fn read_list(file: &str) -> Vec<usize> {
     let range = |part: &str| {
         let (first, last) = part.split_once('-').unwrap_or((part, part));
         Some(first.parse::<usize>().ok()?..=last.parse().ok()?)

@@ -54,16 +54,18 @@ pub struct Endpoint {
 }
 
 impl Endpoint {
-    /// Opens the best provider that works. With `only_hardware`, those over sockets do not count.
+    /// Opens the best provider that works. With `only_hardware`, those over sockets do not count. `place` is the rank's
+    /// among those of its host.
     pub fn open(
         settings: &Settings,
         only_hardware: bool,
         me: Peer,
+        place: usize,
         ranks: u32,
         secret: Secret,
         lookup: Lookup,
     ) -> io::Result<Endpoint> {
-        let (provider, port) = open_first(candidates(settings, only_hardware)?, settings, ranks)?;
+        let (provider, port) = open_first(candidates(settings, only_hardware, place)?, settings, ranks)?;
         let timeout = match settings.network_timeout {
             0 => Settings::default().network_timeout,
             seconds => seconds,
@@ -286,7 +288,7 @@ fn open_first(offers: Vec<Offer>, settings: &Settings, ranks: u32) -> io::Result
             long_message: LONG_MESSAGE,
             waits_for_receives: traits.is_stream,
             likely_peers: LIKELY_PEERS.min(ranks as usize),
-            wants_alarm: settings.fabric_blocks,
+            wants_alarm: settings.fabric_blocks && traits.has_sound_alarm,
             lists_alarms: traits.is_stream,
             completes_early: traits.is_over_tcp,
             // Another provider might keep such a message, with nothing to wake us for it.

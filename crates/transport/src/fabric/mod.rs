@@ -1,5 +1,6 @@
 //! RDMA through libfabric. `docs/fabric.md` describes the protocol.
 
+mod adapters;
 mod credits;
 mod endpoint;
 mod inbox;

@@ -1,11 +1,14 @@
 //! Which of libfabric's offers to take, and what is known of its provider.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::net::IpAddr;
 
 use rankwire_settings::Settings;
-use rankwire_sys::adapters::{has_default_route, is_bridge};
+use rankwire_sys::adapters::{Adapter, has_default_route, is_bridge};
+use rankwire_sys::cpu;
 
+use super::adapters::deal;
 use super::libfabric::Offer;
 
 #[derive(Clone, Copy)]
@@ -17,6 +20,8 @@ pub struct Traits {
     pub is_stream: bool,
     /// It reports a send as failed if the receiver stays out of libfabric for long.
     pub is_impatient: bool,
+    /// Its wait descriptor has been seen to wake a sleeper. That of `psm3` is signalled only inside `fi_wait`.
+    pub has_sound_alarm: bool,
 }
 
 impl Traits {
@@ -28,6 +33,7 @@ impl Traits {
             is_over_tcp: has_layer(&["tcp", "net"]),
             is_stream: matches!(provider, "tcp" | "net"),
             is_impatient: has_layer(&["ofi_rxd"]),
+            has_sound_alarm: has_layer(&["tcp", "net", "sockets"]) || provider == "verbs;ofi_rxm",
         }
     }
 
@@ -43,8 +49,8 @@ pub fn most_peers(provider: &str) -> Option<usize> {
     (provider == "verbs;ofi_rxm").then_some(configured.unwrap_or(1024))
 }
 
-/// The offers that the settings allow, the best first. There is at least one.
-pub fn candidates(settings: &Settings, only_hardware: bool) -> io::Result<Vec<Offer>> {
+/// The offers that the settings allow, the best first for the rank at that place on its host. There is at least one.
+pub fn candidates(settings: &Settings, only_hardware: bool, place: usize) -> io::Result<Vec<Offer>> {
     let mut offers = Offer::all()?;
     let is_software = |offer: &Offer| Traits::of(&offer.provider).is_software;
     let is_named = |offer: &Offer| settings.iface.as_ref().is_none_or(|name| *name == *offer.domain);
@@ -52,6 +58,9 @@ pub fn candidates(settings: &Settings, only_hardware: bool) -> io::Result<Vec<Of
     offers.retain(|offer| !is_software(offer) || !only_hardware && is_named(offer));
     // Unless the user has asked for libfabric, TCP is better than false errors.
     offers.retain(|offer| !(only_hardware && Traits::of(&offer.provider).is_impatient));
+    if let Some(names) = settings.fabric_adapter.as_ref().filter(|_| !offers.is_empty()) {
+        keep_named(&mut offers, &names.to_string_lossy())?;
+    }
     if offers.is_empty() {
         let mut why = String::from("libfabric has no suitable provider");
         if only_hardware {
@@ -65,12 +74,47 @@ pub fn candidates(settings: &Settings, only_hardware: bool) -> io::Result<Vec<Of
         return Err(io::Error::new(io::ErrorKind::NotFound, why));
     }
     let providers = Vec::from_iter(offers.iter().map(|offer| offer.provider.clone()));
-    offers.sort_by_cached_key(|offer| {
+    let grade = |offer: &Offer| {
         let place = providers.iter().position(|provider| *provider == offer.provider);
         let is_ipv6 = offer.address.is_some_and(|address| address.is_ipv6());
         (is_software(offer), place, Reach::of(&offer.domain, offer.address), !is_named(offer), is_ipv6)
-    });
+    };
+    offers.sort_by_cached_key(grade);
+    let (best, is_listed) = (&offers[0], settings.fabric_adapter.is_some());
+    // `psm3` has such a domain, and then goes by locality itself.
+    if is_listed || !(is_software(best) || best.domain.starts_with("autoselect")) {
+        let is_alike = |offer: &Offer| match is_listed {
+            true => offer.provider == best.provider && grade(offer).4 == grade(best).4,
+            false => offer.network == best.network && grade(offer) == grade(best),
+        };
+        let ours = choose(&offers, is_alike, is_listed, place);
+        offers[..=ours].rotate_right(1);
+    }
     Ok(offers)
+}
+
+fn keep_named(offers: &mut Vec<Offer>, names: &str) -> io::Result<()> {
+    let known = BTreeSet::from_iter(offers.iter().map(|offer| offer.adapter().to_owned()));
+    offers
+        .retain(|offer| names.split(',').any(|name| [offer.adapter(), &offer.domain].contains(&name.trim())));
+    if offers.is_empty() {
+        let known = Vec::from_iter(known).join(", ");
+        let why = format!("RANKWIRE_FABRIC_ADAPTER is {names}, but libfabric has only {known}");
+        return Err(io::Error::new(io::ErrorKind::NotFound, why));
+    }
+    Ok(())
+}
+
+/// The index of this rank's offer. Unless the user has listed it, a slower adapter is most likely for management or storage.
+fn choose(offers: &[Offer], is_alike: impl Fn(&Offer) -> bool, is_listed: bool, place: usize) -> usize {
+    let mut seen = BTreeSet::new();
+    let alike =
+        offers.iter().enumerate().filter(|(_, offer)| is_alike(offer) && seen.insert(offer.adapter()));
+    let mut found = Vec::from_iter(alike.map(|(index, offer)| (index, Adapter::named(offer.adapter()))));
+    let fastest = found.iter().map(|(_, adapter)| adapter.rate).max();
+    found.retain(|(_, adapter)| is_listed || Some(adapter.rate) == fastest);
+    let (indices, adapters): (Vec<_>, Vec<_>) = found.into_iter().unzip();
+    indices[deal(&adapters, &cpu::allowed().unwrap_or_default(), place)]
 }
 
 /// How likely other hosts are to reach an address, the likeliest first.

@@ -120,8 +120,16 @@ impl Job {
                     .cloned()
                     .ok_or(io::Error::other("it published nothing"))
             };
-            let endpoint =
-                Endpoint::open(settings, false, me, secrets.len() as u32, secret, Arc::new(lookup)).unwrap();
+            let endpoint = Endpoint::open(
+                settings,
+                false,
+                me,
+                me as usize,
+                secrets.len() as u32,
+                secret,
+                Arc::new(lookup),
+            )
+            .unwrap();
             contacts.lock().unwrap().push(Contact {
                 host: format!("host{me}"),
                 provider: endpoint.provider().into(),

@@ -12,7 +12,7 @@ use crate::on_providers;
 
 fn refusal(settings: &Settings, only_hardware: bool) -> String {
     let lookup = Arc::new(|_| unreachable!("there is no peer"));
-    Endpoint::open(settings, only_hardware, 0, 1, Secret([0; 2]), lookup).err().unwrap().to_string()
+    Endpoint::open(settings, only_hardware, 0, 0, 1, Secret([0; 2]), lookup).err().unwrap().to_string()
 }
 
 #[test]
@@ -23,6 +23,8 @@ fn a_refusal_says_what_was_asked_for() {
         );
         let elsewhere = Settings { iface: Some("nowhere0".into()), ..settings(8) };
         assert!(refusal(&elsewhere, false).contains("no suitable provider on the interface nowhere0"));
+        let unknown = Settings { fabric_adapter: Some("mlx5_9".into()), ..settings(8) };
+        assert_eq!(refusal(&unknown, false), "RANKWIRE_FABRIC_ADAPTER is mlx5_9, but libfabric has only lo");
     });
 }
 

@@ -81,12 +81,19 @@ pub struct Offer {
     pub provider: String,
     /// An adapter or a network interface.
     pub domain: String,
+    /// The network that it is on, as far as the provider can tell.
+    pub network: String,
     pub address: Option<IpAddr>,
     pub(super) terms: Terms,
     pub(super) info: Info,
 }
 
 impl Offer {
+    /// The kernel's name for the domain, to which `efa` adds the kind of endpoint.
+    pub fn adapter(&self) -> &str {
+        self.domain.strip_suffix("-rdm").unwrap_or(&self.domain)
+    }
+
     /// All that `FI_PROVIDER` allows, in libfabric's order of preference.
     pub fn all() -> io::Result<Vec<Offer>> {
         Offer::all_with(false)
@@ -141,6 +148,7 @@ impl Offer {
             Offer {
                 provider: text((*all.fabric_attr).prov_name),
                 domain: text(domain.name),
+                network: text((*all.fabric_attr).name),
                 address: source.and_then(socket_address).map(|address| address.ip()),
                 terms: Terms {
                     has_tags,

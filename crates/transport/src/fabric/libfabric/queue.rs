@@ -33,12 +33,13 @@ pub struct Queue {
 impl Queue {
     /// It has alarms if those are wanted and the provider has any. With `lists_alarms` it tries for a list of them, since a
     /// single one is an epoll set, which every message that comes over a socket must pass through.
-    pub fn open(domain: &Domain, size: usize, wants_alarm: bool, lists_alarms: bool) -> io::Result<Queue> {
+    pub fn open(domain: &Domain, wants_alarm: bool, lists_alarms: bool) -> io::Result<Queue> {
         let open = |wait_obj| {
             // SAFETY: all zeroes is the default. The second is room for fields that later releases add.
             let mut attributes: [fi_cq_attr; 2] = unsafe { mem::zeroed() };
             let [first, _] = &mut attributes;
-            (first.size, first.format, first.wait_obj) = (size, FI_CQ_FORMAT_DATA, wait_obj);
+            // A size would replace the provider's own, and `cxi` does not survive an overflow.
+            (first.format, first.wait_obj) = (FI_CQ_FORMAT_DATA, wait_obj);
             let domain = domain.object.as_ptr();
             // SAFETY: the domain is open.
             let object = unsafe {

@@ -111,8 +111,7 @@ impl<Note> Port<Note> {
             sends + if shape.waits_for_receives { receives.min(FIRST_RECEIVES) } else { receives };
         let mut port = keeping_signals(|| {
             let domain = Domain::open(offer, shape.likely_peers)?;
-            let queue =
-                Queue::open(&domain, 2 * (first_long + longs), shape.wants_alarm, shape.lists_alarms)?;
+            let queue = Queue::open(&domain, shape.wants_alarm, shape.lists_alarms)?;
             let (endpoint, name) = domain.endpoint(offer, &queue.object)?;
             io::Result::Ok(Port {
                 endpoint,
