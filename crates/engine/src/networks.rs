@@ -16,10 +16,8 @@ impl Engine {
         &self.directory
     }
 
-    fn new_networks(&self, fabric: Option<Fabric>) -> io::Result<Networks> {
-        let sockets =
-            Endpoint::new(self.directory.clone(), self.me, self.settings(), &self.site().tuning.net)?;
-        Ok(Networks::new(sockets, fabric, self.directory.clone()))
+    fn new_sockets(&self) -> io::Result<Endpoint> {
+        Endpoint::new(self.directory.clone(), self.me, self.settings(), &self.site().tuning.net)
     }
 
     pub(crate) fn install(&self, state: &mut LaneState, mut networks: Networks) -> io::Result<()> {
@@ -45,7 +43,7 @@ impl Engine {
     fn with_networks(&'static self, act: impl FnOnce(&mut Networks) -> io::Result<()>) -> io::Result<()> {
         let mut state = self.lane(0).state.lock();
         if state.channels.networks.is_none() {
-            self.install(&mut state, self.new_networks(None)?)?;
+            self.install(&mut state, Networks::new(self.new_sockets()?, None, self.directory.clone()))?;
         }
         state.channels.networks.as_deref_mut().map_or(Ok(()), act)
     }
@@ -53,11 +51,11 @@ impl Engine {
     /// Opens the ways to this job's other cliques, and says where we take TCP connections.
     pub fn reach_cliques(&self, lookup: Lookup, fabric: Option<Fabric>) -> io::Result<(Networks, Contact)> {
         self.directory.set_lookup(lookup);
-        let (mut networks, mut contact) = (self.new_networks(fabric)?, Contact::here());
+        let (mut sockets, mut contact) = (self.new_sockets()?, Contact::here());
         if self.settings().allows_tcp() {
-            networks.sockets.listen_on_tcp(&mut contact)?;
+            sockets.listen_on_tcp(&mut contact)?;
         }
-        Ok((networks, contact))
+        Ok((Networks::new(sockets, fabric, self.directory.clone()), contact))
     }
 
     /// Puts them to use, before any traffic.

@@ -7,9 +7,10 @@ use std::time::Duration;
 use rankwire_sys::remote::RemoteMemory;
 use rankwire_tuning::fixed::socket::POLLS_PER_CALLER;
 
+use crate::fabric::Detours;
 use crate::network::{Network, Sink};
 use crate::socket::Directory;
-use crate::{Flow, Header, Members, Peer, shm, socket};
+use crate::{Flow, Header, Members, Peer, fabric, shm, socket};
 
 pub struct Channels {
     pub clique: Members,
@@ -48,19 +49,22 @@ pub enum Via {
 
 pub struct Fabric {
     pub provider: String,
-    pub endpoint: Box<dyn Network>,
+    pub endpoint: Box<fabric::Endpoint>,
 }
 
 pub struct Networks {
     pub sockets: socket::Endpoint,
     pub fabric: Option<Fabric>,
+    detours: Detours,
     directory: Arc<Directory>,
     polls_to_skip: u32,
 }
 
 impl Networks {
-    pub fn new(sockets: socket::Endpoint, fabric: Option<Fabric>, directory: Arc<Directory>) -> Networks {
-        Networks { sockets, fabric, directory, polls_to_skip: 0 }
+    /// If the sockets listen on TCP, they take over the links that the fabric fails.
+    pub fn new(sockets: socket::Endpoint, mut fabric: Option<Fabric>, directory: Arc<Directory>) -> Networks {
+        fabric.iter_mut().filter(|_| sockets.has_port()).for_each(|fabric| fabric.endpoint.allow_detours());
+        Networks { sockets, fabric, detours: Detours::default(), directory, polls_to_skip: 0 }
     }
 
     /// Two ranks of a job choose alike.
@@ -93,7 +97,21 @@ impl Networks {
         };
         self.polls_to_skip = self.polls_to_skip.checked_sub(1).unwrap_or(POLLS_PER_CALLER);
         let is_due = self.polls_to_skip == POLLS_PER_CALLER || !self.sockets.only_listens();
-        Ok((is_due && self.sockets.poll(sink)?) | fabric.endpoint.poll(sink)?)
+        let (fabric, detours) = (&mut *fabric.endpoint, &mut self.detours);
+        let has_heard = is_due && self.sockets.poll(&mut detours.junction(fabric, sink))?;
+        Ok(has_heard | fabric.poll(sink)? | detours.relay(fabric, &mut self.sockets))
+    }
+
+    /// See [`Network::abandon`].
+    pub fn abandon(&mut self, peer: Peer, sink: &mut dyn Sink) {
+        let Some(Fabric { endpoint, .. }) = &mut self.fabric else { return self.sockets.abandon(peer, sink) };
+        self.sockets.abandon(peer, &mut self.detours.junction(endpoint, sink));
+        endpoint.abandon(peer, sink);
+    }
+
+    /// See [`Network::hang_up`]. The fabric's goodbyes may need the sockets.
+    pub fn hang_up(&mut self) -> bool {
+        self.fabric.as_mut().is_none_or(|fabric| fabric.endpoint.hang_up()) && self.sockets.hang_up()
     }
 
     /// See [`Network::may_sleep`].

@@ -1,6 +1,7 @@
 /* Messages between cliques. */
 #include <arpa/inet.h>
 #include <linux/tcp.h>
+#include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -451,6 +452,32 @@ static void disturbed(void) {
     circulate(40, run_argument);
 }
 
+static MPI_Win window;
+
+/* Puts into the next rank's window and gets it back. At one step, rank 1 first stops or breaks its connections. */
+static void access_and_fail(int step) {
+    int next = (rank + 1) % size, length = LONG >> step % 10;
+    char command[64];
+    sprintf(command, "(sleep 1.5; kill -CONT %d) &", getpid());
+    if (rank == 1 && step == 10 && !strcmp(words[2], "stop")) CHECK(system(command) == 0 && raise(SIGSTOP) == 0);
+    for (int i = 0; i < length; i++) out[i] = i % 251 + step;
+    MPI_Put(out, length, MPI_CHAR, next, step, length, MPI_CHAR, window);
+    if (rank == 1 && step == 10 && !strcmp(words[2], "break")) tcp_sockets(0, shut);
+    MPI_Win_flush(next, window);
+    MPI_Get(in, length, MPI_CHAR, next, step, length, MPI_CHAR, window);
+    MPI_Win_flush(next, window);
+    CHECK(!memcmp(in, out, length));
+}
+
+static void failing_fabric(void) {
+    static char memory[LONG + 20];
+    MPI_Win_create(memory, sizeof memory, 1, MPI_INFO_NULL, WORLD, &window);
+    MPI_Win_lock_all(0, window);
+    circulate(20, access_and_fail);
+    MPI_Win_unlock_all(window);
+    MPI_Win_free(&window);
+}
+
 /* Rank 2 closes its door and its connections and lives on, so the launcher has nothing to say of it. */
 static void broken_link(void) {
     int flag;
@@ -473,4 +500,4 @@ static void broken_link(void) {
 MAIN(MPI_THREAD_SINGLE, CASE(carriers), CASE(tiers), CASE(no_sockets), CASE(all_dial_at_once), CASE(slow_receiver),
      CASE(prompt_sends), CASE(burst), CASE(strays), CASE(strays_take_all_descriptors), CASE(busy_root),
      CASE(cut_while_dialling), CASE(freed_requests), CASE(bad_buffer), CASE(late_session), CASE(strays_at_a_port),
-     CASE(talk_on), CASE(wait_on), CASE(favourite), CASE(broken_link), CASE(breaks), CASE(disturbed))
+     CASE(talk_on), CASE(wait_on), CASE(favourite), CASE(broken_link), CASE(breaks), CASE(disturbed), CASE(failing_fabric))

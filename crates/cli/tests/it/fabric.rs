@@ -87,6 +87,21 @@ fn a_rank_that_computes_is_not_lost() {
 }
 
 #[test]
+fn tcp_takes_over_a_link_that_the_provider_fails() {
+    let variables = [
+        ("RANKWIRE_TRANSPORTS", "fabric,tcp"),
+        ("FI_PROVIDER", "sockets"),
+        ("RANKWIRE_NETWORK_TIMEOUT", "1"),
+    ];
+    for failure in ["stop", "break"] {
+        let mut command = mpiexec(2, compile("network.c"));
+        let outcome = command.args(["failing_fabric", failure]).envs(FABRIC).envs(variables).succeeds();
+        let warning = "over TCP, since libfabric's sockets has failed";
+        assert!(outcome.stdout == "ok\n" && outcome.stderr.contains(warning), "{outcome}");
+    }
+}
+
+#[test]
 fn a_large_job_has_libfabric_make_room_for_all_its_ranks() {
     let script = r#"unset FI_UNIVERSE_SIZE; show='[ $PMI_RANK != 0 ] || echo ${FI_UNIVERSE_SIZE-unset}'
         for options in '-n 2' '-n 1025' '-n 1025 -genv FI_UNIVERSE_SIZE 9'; do mpiexec -timeout 100 $options sh -c "$show"; done"#;

@@ -201,8 +201,7 @@ impl LaneState {
             || !self.matching.losses.is_empty();
         // Valgrind reports a hash table that is left at the exit as possibly lost.
         self.matching.links.far.shrink_to_fit();
-        let networks = self.channels.networks.iter_mut().flat_map(|networks| networks.all());
-        !is_busy && networks.fold(true, |is_done, network| network.hang_up() & is_done)
+        !is_busy && self.channels.networks.as_mut().is_none_or(|networks| networks.hang_up())
     }
 
     /// How long a thread may sleep on the networks' alarms, or `None` if they need no watching.

@@ -106,8 +106,7 @@ impl LaneState {
         if let Some(place) = self.channels.clique.place_of(peer) {
             self.channels.shm.abandon(place);
         } else {
-            let networks = self.channels.networks.iter_mut().flat_map(|networks| networks.all());
-            networks.for_each(|network| network.abandon(peer, &mut self.matching));
+            self.channels.networks.iter_mut().for_each(|networks| networks.abandon(peer, &mut self.matching));
             self.attend_networks();
         }
         self.matching.mark_failed(peer);

@@ -1,5 +1,6 @@
 //! One rank's endpoint: its port, its links, and the turns that they take.
 
+use std::collections::btree_map::{Entry, VacantEntry};
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::io;
 use std::os::fd::OwnedFd;
@@ -13,14 +14,15 @@ use rankwire_tuning::fixed::fabric::{
 };
 
 use super::credits::Senders;
-use super::libfabric::{Arrival, Event, Offer, Registration, Shape};
+use super::exposed::Exposed;
+use super::libfabric::{Arrival, Event, Offer, Shape};
 use super::link::Link;
 use super::provider::{Traits, candidates, most_peers};
 use super::rdma::{NO_LANDING, Transfer, landing_of, open_landing};
 use super::route::{Local, Port, Sent};
 use super::watch::TICKS_IN_TIMEOUT;
 use super::wire::{HEAD_BYTES, Head, PREFIX_BYTES, Tag};
-use crate::network::{ALWAYS_WHOLE, Access, Haste, Landing, Network, OneSided, Sink, Token, Words};
+use crate::network::{ALWAYS_WHOLE, Access, Ending, Haste, Landing, Network, OneSided, Sink, Token, Words};
 use crate::{Header, Lookup, Peer, Secret};
 
 /// The address table starts with room for this many, however large the job.
@@ -39,8 +41,6 @@ pub struct Endpoint {
     holds_frames: bool,
     /// One of them is failing, and waits until all events have been taken.
     has_failure: bool,
-    /// A provider's cache may give two registrations the same landing.
-    exposed: HashMap<Landing, Vec<Registration>>,
     blocks: bool,
     /// A thread polls while the program computes, so a send is as good as finished once the provider has a copy.
     is_helped: bool,
@@ -82,13 +82,15 @@ impl Endpoint {
                 lookup,
                 finished: Vec::new(),
                 announced: HashMap::new(),
+                exposed: Exposed::default(),
+                has_detours: false,
+                detoured: Vec::new(),
             },
             ranks,
             links: BTreeMap::new(),
             queue: VecDeque::new(),
             holds_frames: false,
             has_failure: false,
-            exposed: HashMap::new(),
             blocks: settings.fabric_blocks,
             is_helped: settings.progress != Progress::Polling,
             has_timeout: settings.network_timeout > 0,
@@ -163,15 +165,23 @@ impl Endpoint {
                 self.receive(&arrival, sink);
                 self.local.port.give_back(arrival);
             }
-            Event::Done((peer, sent), outcome) => self.note_sent(peer, sent, outcome),
+            Event::Done((peer, sent)) => self.update(peer, |link, local| {
+                // TCP has a copy of such a message, and completes it.
+                if !link.is_detoured() || matches!(sent, Sent::Chunk(..)) {
+                    link.sent(local, sent);
+                }
+            }),
+            Event::Failed((peer, sent), error, message) => {
+                self.update(peer, |link, local| link.failed(local, sent, error, message))
+            }
             Event::Written(key) => self.land(key, sink),
         }
     }
 
     #[inline(never)]
-    fn note_sent(&mut self, peer: Peer, sent: Sent, outcome: io::Result<()>) {
+    fn update(&mut self, peer: Peer, change: impl FnOnce(&mut Link, &mut Local)) {
         if let Some(link) = self.links.get_mut(&peer) {
-            link.sent(&mut self.local, sent, outcome);
+            change(link, &mut self.local);
             if link.has_work(self.is_leaving) || link.is_failing() {
                 enqueue(&mut self.queue, peer, link);
             }
@@ -192,23 +202,8 @@ impl Endpoint {
 
     /// A message without the right tag leaves no trace.
     fn receive(&mut self, arrival: &Arrival, sink: &mut dyn Sink) {
-        #[cold]
-        fn meet<'a>(
-            links: &'a mut BTreeMap<Peer, Link>,
-            local: &Local,
-            peer: Peer,
-            tag: Tag,
-        ) -> Option<&'a mut Link> {
-            (Tag::new(local.secret, peer, local.me) == tag)
-                .then(|| links.entry(peer).or_insert(Link::new(local, peer)))
-        }
-        let (local, message) = (&self.local, self.local.port.read(arrival));
-        let Some((peer, tag)) = Head::claim(message).filter(|&(peer, _)| peer < self.ranks) else { return };
-        let link = match self.links.get_mut(&peer) {
-            Some(known) => (known.tag == tag).then_some(known),
-            None => meet(&mut self.links, local, peer, tag),
-        };
-        let Some(link) = link else { return };
+        let message = self.local.port.read(arrival);
+        let Some((peer, link)) = sender_of(message, &mut self.links, &self.local, self.ranks) else { return };
         let received = link.receive(message, &mut self.senders, sink);
         link.settle(&mut self.local, received, sink);
         if link.has_work(self.is_leaving) {
@@ -236,7 +231,7 @@ impl Endpoint {
             ));
         }
         for (&peer, link) in &mut self.links {
-            link.tick(&self.local, self.tick, self.is_leaving);
+            link.tick(&mut self.local, self.tick, self.is_leaving, self.is_helped);
             enqueue(&mut self.queue, peer, link);
         }
     }
@@ -268,6 +263,63 @@ impl Endpoint {
         }
         has_ended_one || self.local.port.free_descriptors() < free_before
     }
+}
+
+/// What [`super::Detours`] needs.
+impl Endpoint {
+    /// A provider over TCP completes a send that may yet be lost, so nothing could be repeated.
+    pub(crate) fn allow_detours(&mut self) {
+        self.local.has_detours = !self.local.traits.is_over_tcp;
+    }
+
+    pub(super) fn has_detoured(&self) -> bool {
+        !self.local.detoured.is_empty()
+    }
+
+    pub(super) fn take_detoured(&mut self) -> Vec<(Peer, Sent, Vec<u8>)> {
+        std::mem::take(&mut self.local.detoured)
+    }
+
+    pub(super) fn note_relayed(&mut self, peer: Peer, sent: Sent) {
+        self.update(peer, |link, local| link.sent(local, sent));
+    }
+
+    pub(super) fn receive_detoured(&mut self, message: &[u8], sink: &mut dyn Sink) {
+        let Some((peer, link)) = sender_of(message, &mut self.links, &self.local, self.ranks) else { return };
+        link.hear_detour(&mut self.local);
+        let received = link.receive(message, &mut self.senders, sink);
+        link.settle(&mut self.local, received, sink);
+        enqueue(&mut self.queue, peer, link);
+    }
+
+    /// The peer's TCP link has ended. Returns whether that is ours to report.
+    pub(super) fn end_detour(&mut self, peer: Peer, ending: &Ending) -> bool {
+        let how = if let Ending::Lost(how) = ending { how } else { "has left" };
+        self.update(peer, |link, _| link.end_detour(how));
+        self.links.contains_key(&peer)
+    }
+}
+
+/// `None` unless the message has the right tag.
+#[inline(always)]
+fn sender_of<'a>(
+    message: &[u8],
+    links: &'a mut BTreeMap<Peer, Link>,
+    local: &Local,
+    ranks: u32,
+) -> Option<(Peer, &'a mut Link)> {
+    let (peer, tag) = Head::claim(message).filter(|&(peer, _)| peer < ranks)?;
+    let link = match links.entry(peer) {
+        Entry::Occupied(known) => Some(known.into_mut()).filter(|known| known.tag == tag),
+        Entry::Vacant(new) => meet(new, local, tag),
+    };
+    Some((peer, link?))
+}
+
+#[cold]
+fn meet<'a>(new: VacantEntry<'a, Peer, Link>, local: &Local, tag: Tag) -> Option<&'a mut Link> {
+    let peer = *new.key();
+    (Tag::new(local.secret, peer, local.me) == tag).then(|| new.insert(Link::new(local, peer)))
 }
 
 fn enqueue(queue: &mut VecDeque<Peer>, peer: Peer, link: &mut Link) {
@@ -333,7 +385,8 @@ impl Network for Endpoint {
             enqueue(&mut self.queue, peer, link);
             return NO_LANDING;
         }
-        let (registration, landing) = open_landing(&mut self.local, into, len).unzip();
+        let landing = if link.is_detoured() { None } else { open_landing(&mut self.local, into, len) };
+        let (registration, landing) = landing.unzip();
         link.inbox.expect(token, into, len, registration);
         let announced = landing.filter(|_| self.local.traits.is_stream);
         self.local.announced.extend(announced.map(|[_, key]| (key, (peer, token))));
@@ -374,7 +427,7 @@ impl Network for Endpoint {
     }
 
     fn may_sleep(&mut self) -> Duration {
-        if !self.blocks || self.holds_frames || !self.local.finished.is_empty() {
+        if !self.blocks || self.holds_frames || !self.local.finished.is_empty() || self.has_detoured() {
             return Duration::ZERO;
         }
         self.blind_polls = 0;
@@ -407,16 +460,16 @@ impl Network for Endpoint {
 impl OneSided for Endpoint {
     fn expose(&mut self, memory: &Buffer) -> Option<Landing> {
         let (registration, remote) = self.local.port.register_target(memory, true)?;
-        self.exposed.entry(landing_of(remote)).or_default().push(registration);
+        self.local.exposed.add(landing_of(remote), registration, memory);
         Some(landing_of(remote))
     }
 
     fn conceal(&mut self, landing: Landing) {
-        let Some(registrations) = self.exposed.get_mut(&landing) else { return };
-        registrations.pop().into_iter().for_each(|registration| self.local.port.release(registration));
-        if registrations.is_empty() {
-            self.exposed.remove(&landing);
-        }
+        self.local
+            .exposed
+            .remove(landing)
+            .into_iter()
+            .for_each(|registration| self.local.port.release(registration));
     }
 
     fn access(

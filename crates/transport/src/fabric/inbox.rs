@@ -8,13 +8,21 @@ use super::credits::{Grant, Senders};
 use super::libfabric::Registration;
 use super::wire::{Head, Kind, Part};
 use crate::Peer;
-use crate::network::{Malformed, Sink, Token};
+use crate::network::{Landing, Malformed, Sink, Token};
 
 struct Expected {
     into: Buffer,
     len: usize,
     arrived: usize,
     landing: Option<Registration>,
+    /// It answers an access of ours, which finishes even if the peer ends.
+    is_answer: bool,
+}
+
+/// A peer's access that has come in a message.
+pub enum Request {
+    Put { at: Landing, offset: u64, bytes: Vec<u8> },
+    Get { at: Landing, offset: u64, len: u64, token: Token },
 }
 
 pub struct Inbox {
@@ -27,7 +35,10 @@ pub struct Inbox {
     expected: HashMap<Token, Expected>,
     /// Bulk data that is complete, to be reported once its landing is closed.
     pub landed: Vec<(Token, Option<Registration>)>,
+    pub requests: Vec<Request>,
     pub has_heard_goodbye: bool,
+    /// The peer has taken a detour, and sends again what may have been lost.
+    pub has_repeats: bool,
 }
 
 impl Inbox {
@@ -38,12 +49,25 @@ impl Inbox {
             missing: 0,
             expected: HashMap::new(),
             landed: Vec::new(),
+            requests: Vec::new(),
             has_heard_goodbye: false,
+            has_repeats: false,
         }
     }
 
     pub fn expect(&mut self, token: Token, into: &Buffer, len: usize, landing: Option<Registration>) {
-        self.expected.insert(token, Expected { into: into.clone(), len, arrived: 0, landing });
+        self.expected
+            .insert(token, Expected { into: into.clone(), len, arrived: 0, landing, is_answer: false });
+    }
+
+    pub fn expect_answer(&mut self, token: Token, into: &Buffer, len: usize) {
+        self.expected
+            .insert(token, Expected { into: into.clone(), len, arrived: 0, landing: None, is_answer: true });
+    }
+
+    /// Whether messages wait for an earlier one.
+    pub fn has_gap(&self) -> bool {
+        !self.early.is_empty()
     }
 
     pub fn expects_bulk(&self) -> bool {
@@ -60,7 +84,7 @@ impl Inbox {
     ) -> Result<(), Malformed> {
         let limit = self.grant.told + u64::from(head.kind == Kind::Goodbye);
         if !(self.grant.taken..limit).contains(&head.number) {
-            return Err(Malformed);
+            return if self.has_repeats && head.number < limit { Ok(()) } else { Err(Malformed) };
         }
         if head.number > self.grant.taken {
             return self.keep_early(head, bytes);
@@ -72,7 +96,8 @@ impl Inbox {
 
     #[cold]
     fn keep_early(&mut self, head: Head, bytes: &[u8]) -> Result<(), Malformed> {
-        self.early.insert(head.number, (head.kind, bytes.to_vec())).map_or(Ok(()), |_| Err(Malformed))
+        let is_new = self.early.insert(head.number, (head.kind, bytes.to_vec())).is_none();
+        if is_new || self.has_repeats { Ok(()) } else { Err(Malformed) }
     }
 
     #[cold]
@@ -131,7 +156,19 @@ impl Inbox {
             }
             Part::Bulk(token) => self.store(token, bytes),
             Part::Landed(token) => self.land(token),
+            Part::Put(at, offset) => self.note_request(Request::Put { at, offset, bytes: bytes.to_vec() }),
+            Part::Get(at) => {
+                let [offset, len, token] =
+                    bytes.as_chunks().0.first_chunk().ok_or(Malformed)?.map(u64::from_ne_bytes);
+                self.note_request(Request::Get { at, offset, len, token })
+            }
         }
+    }
+
+    #[cold]
+    fn note_request(&mut self, request: Request) -> Result<(), Malformed> {
+        self.requests.push(request);
+        self.has_repeats.then_some(()).ok_or(Malformed)
     }
 
     #[inline(never)]
@@ -149,7 +186,7 @@ impl Inbox {
     /// All of that bulk data has been written to its landing.
     #[inline(never)]
     pub fn land(&mut self, token: Token) -> Result<(), Malformed> {
-        self.expected.get(&token).filter(|it| it.landing.is_some()).ok_or(Malformed)?;
+        self.expected.get(&token).filter(|it| it.landing.is_some() || it.len == 0).ok_or(Malformed)?;
         self.complete(token);
         Ok(())
     }
@@ -158,9 +195,10 @@ impl Inbox {
         self.landed.extend(self.expected.remove(&token).map(|expected| (token, expected.landing)));
     }
 
-    /// Forgets all that was to come, and returns the landings that must be closed.
-    pub fn abandon(&mut self) -> impl Iterator<Item = Registration> {
+    /// Forgets all that was to come, finishes our accesses, and returns the landings that must be closed.
+    pub fn abandon(&mut self, finished: &mut Vec<Token>) -> impl Iterator<Item = Registration> {
         self.early.clear();
+        finished.extend(self.expected.iter().filter(|(_, it)| it.is_answer).map(|(&token, _)| token));
         self.expected.drain().filter_map(|(_, expected)| expected.landing)
     }
 }

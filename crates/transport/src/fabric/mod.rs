@@ -2,7 +2,9 @@
 
 mod adapters;
 mod credits;
+mod detour;
 mod endpoint;
+mod exposed;
 mod inbox;
 pub mod libfabric;
 mod link;
@@ -14,6 +16,7 @@ mod route;
 mod watch;
 mod wire;
 
+pub(crate) use detour::Detours;
 pub use endpoint::Endpoint;
 
 /// Whether that provider is little more than a TCP connection to each peer, whose limits then suit it too.

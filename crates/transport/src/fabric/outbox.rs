@@ -26,9 +26,9 @@ struct Posted {
 #[derive(Default)]
 pub struct Outbox {
     frames: Parcels,
-    /// Bulk data that goes in messages.
-    streams: Parcels,
-    transfers: Transfers,
+    /// Bulk data and accesses that go in messages.
+    pub streams: Parcels,
+    pub transfers: Transfers,
     /// The last of these has the number before `next`.
     posted: VecDeque<Posted>,
     /// Theirs, in order.
@@ -49,7 +49,7 @@ impl Outbox {
 
     pub fn add_bulk(&mut self, theirs: Token, to: Landing, data: &Buffer, len: usize, token: Token) {
         match to {
-            NO_LANDING => self.streams.add_bulk(theirs, data, len, token),
+            NO_LANDING => self.streams.add_bulk(theirs, data, len, Some(token)),
             _ => self.transfers.add(Transfer::bulk(theirs, to, data, len, token)),
         }
     }
@@ -95,7 +95,7 @@ impl Outbox {
             let parcels = if self.frames.is_empty() { &mut self.streams } else { &mut self.frames };
             let Some(load) = parcels.next_load(local) else { break };
             let (numbers, fill) = ([self.next, grant.limit()], |out: &mut [u8]| parcels.pack(&load, out));
-            if !local.has_descriptor_for_data()
+            if !(route.is_detour || local.has_descriptor_for_data())
                 || !route.send(local, Kind::Parts, numbers, load.packed, fill, load.tail.as_ref())?
             {
                 return Ok(false);
@@ -104,7 +104,7 @@ impl Outbox {
             parcels.remove(&load, &mut self.tokens);
             self.note_posted(grant, Posted { is_done: false, has_tail, tokens: self.tokens.len() - earlier });
         }
-        self.transfers.push(local, route)
+        if route.is_detour { Ok(true) } else { self.transfers.push(local, route) }
     }
 
     /// Sends a copy of a short frame in a message of its own, if no other waits. Returns false, having done nothing, if it
@@ -177,7 +177,7 @@ impl Outbox {
 
     pub fn chunk_done(&mut self, local: &mut Local, token: Token, len: usize) {
         if let Some(theirs) = self.transfers.done(local, token, len) {
-            self.frames.add_notice(theirs, token);
+            self.frames.add_notice(theirs, Some(token));
         }
     }
 

@@ -8,7 +8,7 @@ use rankwire_tuning::fixed::fabric::LEAST_TAIL;
 use super::route::Local;
 use super::wire::{PREFIX_BYTES, Part};
 use crate::Header;
-use crate::network::{Token, Words};
+use crate::network::{Landing, Token, Words};
 
 enum Payload {
     Nothing,
@@ -31,7 +31,11 @@ impl Parcel {
     }
 
     fn next_part(&self) -> Part {
-        if self.sent > 0 && matches!(self.part, Part::Frame { .. }) { Part::More } else { self.part }
+        match self.part {
+            Part::Frame { .. } if self.sent > 0 => Part::More,
+            Part::Put(at, offset) => Part::Put(at, offset + self.sent as u64),
+            part => part,
+        }
     }
 
     fn pack(&self, out: &mut [u8]) {
@@ -81,12 +85,20 @@ impl Parcels {
         self.add(Part::Frame { header, len }, Payload::Data(data.clone()), len, Some(token));
     }
 
-    pub fn add_bulk(&mut self, theirs: Token, data: &Buffer, len: usize, token: Token) {
-        self.add(Part::Bulk(theirs), Payload::Data(data.clone()), len, Some(token));
+    pub fn add_bulk(&mut self, theirs: Token, data: &Buffer, len: usize, token: Option<Token>) {
+        self.add(Part::Bulk(theirs), Payload::Data(data.clone()), len, token);
     }
 
-    pub fn add_notice(&mut self, theirs: Token, token: Token) {
-        self.add(Part::Landed(theirs), Payload::Nothing, 0, Some(token));
+    pub fn add_notice(&mut self, theirs: Token, token: Option<Token>) {
+        self.add(Part::Landed(theirs), Payload::Nothing, 0, token);
+    }
+
+    pub fn add_put(&mut self, at: Landing, offset: usize, data: &Buffer) {
+        self.add(Part::Put(at, offset as u64), Payload::Data(data.clone()), data.len(), None);
+    }
+
+    pub fn add_get(&mut self, at: Landing, offset: usize, len: usize, token: Token) {
+        self.add(Part::Get(at), Payload::Words([offset as u64, len as u64, token]), size_of::<Words>(), None);
     }
 
     pub fn is_empty(&self) -> bool {

@@ -28,37 +28,24 @@ pub fn open_landing(local: &mut Local, into: &Buffer, len: usize) -> Option<(Reg
 }
 
 pub struct Transfer {
-    access: Access,
-    remote: Remote,
-    data: Buffer,
-    len: usize,
-    token: Token,
+    pub access: Access,
+    pub at: Landing,
+    pub offset: usize,
+    pub data: Buffer,
+    pub len: usize,
+    pub token: Token,
     /// The receiver's token, if it is bulk data.
-    theirs: Option<Token>,
+    pub theirs: Option<Token>,
 }
 
 impl Transfer {
-    pub fn bulk(theirs: Token, [address, key]: Landing, data: &Buffer, len: usize, token: Token) -> Transfer {
+    pub fn bulk(theirs: Token, at: Landing, data: &Buffer, len: usize, token: Token) -> Transfer {
         let data = data.contiguous_part(0..len).unwrap_or_else(|| data.clone());
-        Transfer {
-            access: Access::Put,
-            remote: Remote { address, key },
-            data,
-            len,
-            token,
-            theirs: Some(theirs),
-        }
+        Transfer { access: Access::Put, at, offset: 0, data, len, token, theirs: Some(theirs) }
     }
 
-    pub fn access(
-        [start, key]: Landing,
-        offset: usize,
-        access: Access,
-        data: &Buffer,
-        token: Token,
-    ) -> Transfer {
-        let remote = Remote { address: start.wrapping_add(offset as u64), key };
-        Transfer { access, remote, data: data.clone(), len: data.len(), token, theirs: None }
+    pub fn access(at: Landing, offset: usize, access: Access, data: &Buffer, token: Token) -> Transfer {
+        Transfer { access, at, offset, data: data.clone(), len: data.len(), token, theirs: None }
     }
 }
 
@@ -68,11 +55,13 @@ struct Started {
     registration: Option<Registration>,
     posted: usize,
     done: usize,
+    /// A chunk has failed, so it must be done again.
+    is_spoilt: bool,
 }
 
 impl Started {
     fn next_chunk(&self, local: &Local) -> Chunk<'_> {
-        let Transfer { remote, ref data, len, theirs, .. } = self.transfer;
+        let Transfer { at: [start, key], offset, ref data, len, theirs, .. } = self.transfer;
         let longest = match self.registration {
             Some(_) => local.port.longest_access().min(LONGEST_CHUNK),
             None => local.port.longest_message(),
@@ -84,7 +73,7 @@ impl Started {
             data,
             bytes: self.posted..end,
             registration: self.registration.as_ref(),
-            remote,
+            remote: Remote { address: start.wrapping_add(offset as u64), key },
             awaits_delivery: !is_ordered_bulk,
             announces_itself: is_ordered_bulk && end == len,
         }
@@ -122,7 +111,13 @@ impl Transfers {
             let Some(started) = self.started.back_mut().filter(|it| it.posted < it.transfer.len) else {
                 let Some(transfer) = self.waiting.pop_front() else { break };
                 let registration = local.port.register_origin(&transfer.data, transfer.access);
-                self.started.push_back(Started { transfer, registration, posted: 0, done: 0 });
+                self.started.push_back(Started {
+                    transfer,
+                    registration,
+                    posted: 0,
+                    done: 0,
+                    is_spoilt: false,
+                });
                 continue;
             };
             let (chunk, Transfer { access, token, .. }) = (started.next_chunk(local), &started.transfer);
@@ -152,7 +147,11 @@ impl Transfers {
         let place = self.started.iter().position(|started| started.transfer.token == token)?;
         let started = &mut self.started[place];
         started.done += len;
-        if started.done < if self.is_abandoned { started.posted } else { started.transfer.len } {
+        let is_over = match self.is_abandoned {
+            true => started.done == started.posted,
+            false => started.done == started.transfer.len && !started.is_spoilt,
+        };
+        if !is_over {
             return None;
         }
         let needs_notice = !(self.is_abandoned || local.traits.is_stream);
@@ -161,14 +160,25 @@ impl Transfers {
         theirs
     }
 
-    /// Finishes those of which the provider has no chunk.
+    pub fn spoil(&mut self, token: Token) {
+        self.started.iter_mut().filter(|it| it.transfer.token == token).for_each(|it| it.is_spoilt = true);
+    }
+
+    pub fn has_chunks_in_flight(&self) -> bool {
+        self.chunks_in_flight > 0
+    }
+
+    /// Takes out those of which the provider has no chunk.
+    pub fn take_idle(&mut self, local: &mut Local) -> Vec<Transfer> {
+        let (idle, busy) = self.started.drain(..).partition::<VecDeque<_>, _>(|it| it.done == it.posted);
+        self.started = busy;
+        idle.into_iter().map(|started| started.end(local)).chain(self.waiting.drain(..)).collect()
+    }
+
+    /// Finishes those, and the others with their last chunks.
     pub fn abandon(&mut self, local: &mut Local) {
         self.is_abandoned = true;
-        local.finished.extend(self.waiting.drain(..).map(|transfer| transfer.token));
-        // Any other would have ended with its last chunk.
-        if self.started.back().is_some_and(|last| last.done == last.posted) {
-            let token = self.started.pop_back().map(|last| last.end(local).token);
-            local.finished.extend(token);
-        }
+        let idle = self.take_idle(local);
+        local.finished.extend(idle.iter().map(|transfer| transfer.token));
     }
 }

@@ -7,6 +7,7 @@ use std::net::SocketAddr;
 use rankwire_datatype::Buffer;
 use rankwire_tuning::fixed::fabric::LONGEST_SHARED;
 
+use super::exposed::Exposed;
 use super::libfabric::{self, Address, socket_address};
 use super::provider::Traits;
 use super::wire::{HEAD_BYTES, Head, Kind, Tag};
@@ -16,6 +17,7 @@ use crate::{Contact, Lookup, Peer, Secret, pipeline_chunk};
 pub type Port = libfabric::Port<(Peer, Sent)>;
 
 /// What a send descriptor is being used for.
+#[derive(Clone, Copy)]
 pub enum Sent {
     Message(u64),
     /// A chunk of the transfer with that token, of that length.
@@ -36,6 +38,11 @@ pub struct Local {
     pub finished: Vec<Token>,
     /// By their keys, the landings whose last write announces itself: who writes, and our token.
     pub announced: HashMap<u64, (Peer, Token)>,
+    pub exposed: Exposed,
+    /// Whether a link that the provider fails goes on over TCP.
+    pub has_detours: bool,
+    /// The messages that wait to be handed to TCP.
+    pub detoured: Vec<(Peer, Sent, Vec<u8>)>,
 }
 
 impl Local {
@@ -75,6 +82,7 @@ pub struct Route {
     pub address: Address,
     /// Where its kernel answers for it, if the provider runs over TCP.
     pub listener: Option<SocketAddr>,
+    pub is_detour: bool,
     tag: Tag,
 }
 
@@ -91,6 +99,7 @@ impl Route {
             peer,
             address: local.port.add_peer(&contact.fabric_name)?,
             listener: socket_address(&contact.fabric_name).filter(|_| local.traits.is_over_tcp),
+            is_detour: false,
             tag: Tag::new(local.secret, local.me, peer),
         })
     }
@@ -107,6 +116,13 @@ impl Route {
     ) -> io::Result<bool> {
         let sent = if kind == Kind::Parts { Sent::Message(number) } else { Sent::Signal };
         let fill = self.with_head(local, kind, [number, limit], fill);
+        if self.is_detour {
+            // Only streams have tails, and they take no detour.
+            let mut message = vec![0; HEAD_BYTES + len];
+            fill(&mut message);
+            local.detoured.push((self.peer, sent, message));
+            return Ok(true);
+        }
         local.port.send(self.address, HEAD_BYTES + len, fill, tail, (self.peer, sent))
     }
 

@@ -1,6 +1,6 @@
 //! The layout of a message: a head, and then parts that each have a prefix.
 
-use crate::network::{ALWAYS_WHOLE, Malformed, Token};
+use crate::network::{ALWAYS_WHOLE, Landing, Malformed, Token, Words};
 use crate::{Header, Peer, Secret};
 
 pub const HEAD_BYTES: usize = 40;
@@ -97,6 +97,10 @@ pub enum Part {
     Bulk(Token),
     /// All of that bulk data has been written to its landing. On a stream the last write says so itself.
     Landed(Token),
+    /// On a detour: bytes for that offset in exposed memory.
+    Put(Landing, u64),
+    /// On a detour: its words are an offset, a length and a token. The answer is bulk data, or `Landed` if there is none.
+    Get(Landing),
 }
 
 impl Part {
@@ -107,6 +111,8 @@ impl Part {
             Part::More => (2, 0, [0; 3]),
             Part::Bulk(token) => (3, 0, [token, 0, 0]),
             Part::Landed(token) => (4, 0, [token, 0, 0]),
+            Part::Put([address, key], offset) => (5, 0, [address, key, offset]),
+            Part::Get([address, key]) => (6, 0, [address, key, 0]),
         };
         write([bytes as u64 | kind << 32 | (len as u64) << 40, first, second, third], out);
     }
@@ -122,6 +128,8 @@ impl Part {
             (2, 1..) => Part::More,
             (3, 1..) => Part::Bulk(first),
             (4, 0) => Part::Landed(first),
+            (5, 1..) => Part::Put([first, second], third),
+            (6, len) if len == size_of::<Words>() => Part::Get([first, second]),
             _ => return Err(Malformed),
         };
         *rest = after;
@@ -157,6 +165,8 @@ mod tests {
             (Just(Part::More), 1..200usize),
             (any::<Token>().prop_map(Part::Bulk), 1..200usize),
             (any::<Token>().prop_map(Part::Landed), Just(0)),
+            (any::<(Landing, u64)>().prop_map(|(at, offset)| Part::Put(at, offset)), 1..200usize),
+            (any::<Landing>().prop_map(Part::Get), Just(24)),
         ]
     }
 
@@ -166,60 +176,61 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            cases: 2000,
-            rng_seed: RngSeed::Fixed(4),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
+            #![proptest_config(ProptestConfig {
+                cases: 2000,
+                rng_seed: RngSeed::Fixed(4),
+                failure_persistence: None,
+                ..ProptestConfig::default()
+            })]
 
-        #[test]
-        fn a_head_is_read_as_it_was_written(tag: u128, from: Peer, number: u64, limit: u64, kind in kinds()) {
-            let head = Head { tag: Tag(tag), from, number, limit, kind };
-            let mut message = vec![7; HEAD_BYTES + usize::from(kind == Kind::Parts)];
-            head.write(&mut message);
-            prop_assert_eq!(Head::claim(&message), Some((from, Tag(tag))));
-            prop_assert_eq!(Head::parse(&message).ok(), Some((head, &message[HEAD_BYTES..])));
-            prop_assert!(Head::parse(&message[..message.len() - 1]).is_err());
-        }
+            #[test]
+            fn a_head_is_read_as_it_was_written(tag: u128, from: Peer, number: u64, limit: u64, kind in kinds()) {
+                let head = Head { tag: Tag(tag), from, number, limit, kind };
+                let mut message = vec![7; HEAD_BYTES + usize::from(kind == Kind::Parts)];
+                head.write(&mut message);
+                prop_assert_eq!(Head::claim(&message), Some((from, Tag(tag))));
+                prop_assert_eq!(Head::parse(&message).ok(), Some((head, &message[HEAD_BYTES..])));
+                prop_assert!(Head::parse(&message[..message.len() - 1]).is_err());
+            }
 
-        #[test]
-        fn parts_are_read_as_they_were_written(parts in vec(parts(), 1..5)) {
-            let mut message = Vec::new();
-            for &(part, len) in &parts {
-                let start = message.len();
-                message.resize(start + PREFIX_BYTES + len, 7);
-                part.write(len, &mut message[start..]);
+            #[test]
+            fn parts_are_read_as_they_were_written(parts in vec(parts(), 1..5)) {
+                let mut message = Vec::new();
+                for &(part, len) in &parts {
+                    let start = message.len();
+                    message.resize(start + PREFIX_BYTES + len, 7);
+                    part.write(len, &mut message[start..]);
+                }
+                let mut rest = &message[..];
+                for (part, len) in parts {
+                    prop_assert_eq!(Part::take(&mut rest).ok(), Some((part, &vec![7; len][..])));
+                }
+                prop_assert!(rest.is_empty());
             }
-            let mut rest = &message[..];
-            for (part, len) in parts {
-                prop_assert_eq!(Part::take(&mut rest).ok(), Some((part, &vec![7; len][..])));
-            }
-            prop_assert!(rest.is_empty());
-        }
 
-        #[test]
-        fn whatever_is_accepted_keeps_the_promises_to_the_sink(
-            mut message in vec(any::<u8>(), 0..200),
-            stated in 0..150u8,
-            kind in 0..6u8,
-            len in 0..150u8,
-        ) {
-            if let Some(field) = message.get_mut(..8) {
-                field.copy_from_slice(&[stated, 0, 0, 0, kind, len, 0, 0]);
-            }
-            let mut rest = &message[..];
-            if let Ok((part, bytes)) = Part::take(&mut rest) {
-                prop_assert_eq!(PREFIX_BYTES + bytes.len() + rest.len(), message.len());
-                match part {
-                    Part::Frame { len, .. } if len <= ALWAYS_WHOLE => prop_assert_eq!(bytes.len(), len),
-                    Part::Frame { len, .. } => prop_assert!(bytes.len() <= len),
-                    Part::More | Part::Bulk(_) => prop_assert!(!bytes.is_empty()),
-                    Part::Landed(_) => prop_assert!(bytes.is_empty()),
+            #[test]
+            fn whatever_is_accepted_keeps_the_promises_to_the_sink(
+                mut message in vec(any::<u8>(), 0..200),
+                stated in 0..150u8,
+                kind in 0..8u8,
+                len in 0..150u8,
+            ) {
+                if let Some(field) = message.get_mut(..8) {
+                    field.copy_from_slice(&[stated, 0, 0, 0, kind, len, 0, 0]);
+                }
+                let mut rest = &message[..];
+                if let Ok((part, bytes)) = Part::take(&mut rest) {
+                    prop_assert_eq!(PREFIX_BYTES + bytes.len() + rest.len(), message.len());
+                    match part {
+                        Part::Frame { len, .. } if len <= ALWAYS_WHOLE => prop_assert_eq!(bytes.len(), len),
+                        Part::Frame { len, .. } => prop_assert!(bytes.len() <= len),
+                        Part::Get(_) => prop_assert_eq!(bytes.len(), 24),
+    Part::More | Part::Bulk(_) | Part::Put(..) => prop_assert!(!bytes.is_empty()),
+                        Part::Landed(_) => prop_assert!(bytes.is_empty()),
+                    }
                 }
             }
         }
-    }
 
     #[test]
     fn a_tag_is_good_for_one_job_and_one_direction() {

@@ -52,11 +52,13 @@ impl Outbox {
         self.log.lend(data, part);
     }
 
+    pub fn push_copy(&mut self, header: Header, payload: &[u8], common: &mut Common) {
+        self.push_bytes(&Prefix::Frame { header, len: payload.len() }.encode(), common);
+        self.push_bytes(payload, common);
+    }
+
     pub fn push_words(&mut self, header: Header, words: Words, common: &mut Common) {
-        let mut frame = [0; PREFIX + size_of::<Words>()];
-        frame[..PREFIX].copy_from_slice(&Prefix::Frame { header, len: size_of::<Words>() }.encode());
-        frame[PREFIX..].copy_from_slice(words.map(u64::to_ne_bytes).as_flattened());
-        self.push_bytes(&frame, common);
+        self.push_copy(header, words.map(u64::to_ne_bytes).as_flattened(), common);
     }
 
     pub fn push_data(&mut self, header: Header, data: &Buffer, token: Token, common: &mut Common) {

@@ -149,6 +149,21 @@ impl Endpoint {
         peer >= self.directory.own.ranks && self.directory.contact(peer).ok().flatten().is_none_or(is_near)
     }
 
+    /// Sends a frame that needs no token.
+    pub(crate) fn send_copy(&mut self, peer: Peer, header: Header, payload: &[u8]) {
+        self.post(peer, Haste::Now, |outbox, common| outbox.push_copy(header, payload, common));
+    }
+
+    /// Whether nothing waits to go to the peer. If its link has ended, that has been reported.
+    pub(crate) fn has_written_to(&self, peer: Peer) -> bool {
+        self.links.get(&peer).map_or(self.endings.is_empty(), |link| link.session.outbox.is_empty())
+    }
+
+    /// Whether it takes TCP connections.
+    pub(crate) fn has_port(&self) -> bool {
+        self.port.is_some()
+    }
+
     /// Adds to a peer's outbox, and sees to it that that will be written.
     fn post(&mut self, peer: Peer, haste: Haste, add: impl FnOnce(&mut Outbox, &mut Common)) {
         let Link { session: Session { outbox, .. }, connection, .. } = self.links.entry(peer).or_default();

@@ -47,7 +47,9 @@ pub struct Address(u64);
 pub enum Event<Note> {
     Arrived(Arrival),
     /// A send or an access to a peer's memory is over, and its descriptor is free.
-    Done(Note, io::Result<()>),
+    Done(Note),
+    /// The same without success. For a send, it has a copy of the message but for its tail.
+    Failed(Note, io::Error, Vec<u8>),
     /// Somebody who knows that key says that it has written to the key's region.
     Written(u64),
 }
@@ -55,6 +57,8 @@ pub enum Event<Note> {
 /// What a send descriptor is busy with.
 struct Task<Note> {
     note: Note,
+    /// The bytes of a message in the descriptor.
+    len: usize,
     /// Where the bytes belong that are being fetched into the descriptor.
     fetched: Option<(Buffer, Range<usize>)>,
 }
@@ -209,7 +213,7 @@ impl<Note> Port<Note> {
                 ((*(*endpoint).msg).sendmsg)(endpoint, &message, flags)
             }
         };
-        self.note_posting("fi_sendmsg", result, Task { note, fetched: None })
+        self.note_posting("fi_sendmsg", result, Task { note, len, fetched: None })
     }
 
     /// [`Port::send`] for a message that the provider copies at once. No completion follows, not even of a failure.
@@ -293,7 +297,7 @@ impl<Note> Port<Note> {
                 continue;
             };
             if let Some(task) = self.tasks.get_mut(descriptor) {
-                let Some(Task { note, fetched }) = task.take() else { continue };
+                let Some(Task { note, len, fetched }) = task.take() else { continue };
                 if let Some((into, bytes)) = fetched.filter(|_| completion.outcome.is_ok()) {
                     // SAFETY: the provider has given the descriptor back.
                     into.unpack(bytes.start, unsafe {
@@ -301,8 +305,14 @@ impl<Note> Port<Note> {
                     });
                 }
                 self.free.push(descriptor);
-                let outcome = completion.outcome.map(drop).map_err(|code| failure("a transfer failed", code));
-                return Some(Event::Done(note, outcome));
+                return Some(match completion.outcome {
+                    Ok(_) => Event::Done(note),
+                    Err(code) => Event::Failed(
+                        note,
+                        failure("a transfer failed", code),
+                        self.sent(descriptor, len).to_vec(),
+                    ),
+                });
             }
             self.short_posted -= usize::from(descriptor < self.first_long);
             // The rest are the provider's own packets, a stranger's, or cut off by a broken connection.
@@ -316,6 +326,19 @@ impl<Note> Port<Note> {
             }
             self.unposted.push_back(descriptor);
         }
+    }
+
+    fn sent(&self, descriptor: usize, len: usize) -> &[u8] {
+        // SAFETY: a provider only reads a message that it sends, and we write none while this is borrowed.
+        unsafe { &*self.descriptors.part_of_buffer(descriptor, self.domain.terms.send_prefix, len) }
+    }
+
+    /// The sends that are not over, without their tails.
+    pub fn messages_in_flight(&self) -> impl Iterator<Item = (&Note, &[u8])> {
+        let busy =
+            self.tasks.iter().enumerate().filter_map(|(descriptor, task)| Some((descriptor, task.as_ref()?)));
+        busy.filter(|(_, task)| task.len > 0)
+            .map(|(descriptor, task)| (&task.note, self.sent(descriptor, task.len)))
     }
 
     pub fn read<'a>(&'a self, arrival: &'a Arrival) -> &'a [u8] {

@@ -112,7 +112,7 @@ impl<Note> Port<Note> {
             }
         };
         let fetched = (in_place.is_none() && access == Access::Get).then(|| (data.clone(), bytes));
-        self.note_posting(call, result, Task { note, fetched })
+        self.note_posting(call, result, Task { note, len: 0, fetched })
     }
 
     /// # Safety

@@ -1,10 +1,13 @@
 //! All that we keep for one peer, from the first message to the parting.
 
+mod detour;
+
 use std::io;
 use std::time::Duration;
 
 use rankwire_datatype::Buffer;
 
+use self::detour::Detour;
 use super::credits::Senders;
 use super::inbox::Inbox;
 use super::outbox::Outbox;
@@ -44,6 +47,8 @@ pub struct Link {
     withheld: Vec<Token>,
     signal_owed: Option<Signal>,
     signals_in_flight: u32,
+    detour: Option<Detour>,
+    stuck_ticks: u32,
     /// The last push left something that only another push will send.
     pub is_stalled: bool,
     /// It is in the endpoint's queue of links to push.
@@ -64,6 +69,8 @@ impl Link {
             withheld: Vec::new(),
             signal_owed: None,
             signals_in_flight: 0,
+            detour: None,
+            stuck_ticks: 0,
             is_stalled: false,
             is_queued: false,
         }
@@ -112,6 +119,9 @@ impl Link {
         }
         let (head, bytes) = Head::parse(message)?;
         self.watch = Watch::default();
+        if !self.is_detoured() {
+            self.stuck_ticks = 0;
+        }
         self.outbox.raise_limit(head.limit);
         match head.kind {
             Kind::Signal(Signal::Credit) => {}
@@ -131,13 +141,15 @@ impl Link {
     /// Reports what the last message has brought to an end.
     #[inline]
     pub fn settle(&mut self, local: &mut Local, received: Result<(), Malformed>, sink: &mut dyn Sink) {
-        if received.is_err() || self.inbox.has_heard_goodbye || !self.inbox.landed.is_empty() {
+        let Inbox { has_heard_goodbye, has_repeats, ref landed, .. } = self.inbox;
+        if received.is_err() || has_heard_goodbye || has_repeats || !landed.is_empty() {
             self.report_endings(local, received, sink);
         }
     }
 
     #[inline(never)]
     fn report_endings(&mut self, local: &mut Local, received: Result<(), Malformed>, sink: &mut dyn Sink) {
+        let received = received.and_then(|()| self.serve_requests(local));
         for (token, landing) in self.inbox.landed.drain(..) {
             landing.into_iter().for_each(|landing| local.port.release(landing));
             sink.finished(token);
@@ -153,10 +165,7 @@ impl Link {
         }
     }
 
-    pub fn sent(&mut self, local: &mut Local, sent: Sent, outcome: io::Result<()>) {
-        if let Err(error) = outcome {
-            self.fail(error);
-        }
+    pub fn sent(&mut self, local: &mut Local, sent: Sent) {
         let earlier = local.finished.len();
         match sent {
             Sent::Signal => self.signals_in_flight -= 1,
@@ -203,7 +212,7 @@ impl Link {
 
     fn end(&mut self, local: &mut Local, ending: Ending, sink: &mut dyn Sink) {
         (self.state, self.signal_owed, self.watch) = (State::Ended, None, Watch::default());
-        self.inbox.abandon().for_each(|landing| local.port.release(landing));
+        self.inbox.abandon(&mut local.finished).for_each(|landing| local.port.release(landing));
         local.announced.retain(|_, &mut (peer, _)| peer != self.peer);
         local.finished.append(&mut self.withheld);
         self.outbox.abandon(local);
@@ -223,7 +232,8 @@ impl Link {
     /// See [`Outbox::try_send`].
     #[inline]
     pub fn try_send(&mut self, local: &mut Local, header: Header, data: &Buffer) -> bool {
-        let is_clear = self.may_send() && !self.is_stalled && self.signal_owed.is_none();
+        let is_clear =
+            self.may_send() && !self.is_stalled && self.signal_owed.is_none() && !self.is_detoured();
         let Some(route) = self.route.as_ref().filter(|_| is_clear) else { return false };
         self.outbox.try_send((local, route, &mut self.inbox.grant), header, data)
     }
@@ -238,11 +248,18 @@ impl Link {
             if self.has_work(is_leaving) { self.try_push(local, may_send, is_leaving) } else { Ok(true) };
         self.is_stalled = matches!(outcome, Ok(false));
         if let Err(error) = outcome {
-            self.fail(error);
+            match self.detour {
+                // It has no route.
+                Some(_) => self.fail(error),
+                None => self.is_stalled = self.break_down(local, error),
+            }
         }
     }
 
     fn try_push(&mut self, local: &mut Local, may_send: bool, is_leaving: bool) -> io::Result<bool> {
+        if may_send && self.is_detoured() {
+            self.redo_transfers(local);
+        }
         let route = match &mut self.route {
             Some(route) => route,
             route => {
@@ -251,6 +268,7 @@ impl Link {
                 route.insert(Route::new(local, self.peer, &contact)?)
             }
         };
+        route.is_detour = self.detour.is_some();
         let expects_bulk = self.inbox.expects_bulk();
         let (grant, mut is_done) = (&mut self.inbox.grant, true);
         let posted_before = self.outbox.messages_posted();
@@ -280,7 +298,11 @@ impl Link {
         self.watch = Watch::default();
     }
 
-    pub fn tick(&mut self, local: &Local, tick: Duration, is_leaving: bool) {
+    fn takes_nothing(&self) -> bool {
+        self.is_stalled || self.signals_in_flight > 0 || self.outbox.is_in_flight()
+    }
+
+    pub fn tick(&mut self, local: &mut Local, tick: Duration, is_leaving: bool, is_helped: bool) {
         let listener =
             self.route.as_ref().and_then(|route| route.listener).filter(|_| self.state == State::Open);
         if let Err(error) = self.watch.tick(listener, tick) {
@@ -292,14 +314,14 @@ impl Link {
         if self.state != State::Open {
             return;
         }
+        self.watch_provider(local, is_helped);
         // Pings to peers that are computing must not use up the descriptors.
         let can_spare_one = local.port.free_descriptors() > local.port.send_descriptors() / 2;
         if self.watch.wants_ping() && (is_leaving || can_spare_one && !local.traits.is_impatient) {
             self.owe(Signal::Ping);
         }
         // With no kernel to ask, we wait no longer for a peer that has everything or takes nothing.
-        let takes_nothing = self.is_stalled || self.signals_in_flight > 0 || self.outbox.is_in_flight();
-        let is_waiting_in_vain = takes_nothing || !self.outbox.has_backlog();
+        let is_waiting_in_vain = self.takes_nothing() || !self.outbox.has_backlog();
         if is_leaving && listener.is_none() && self.watch.has_timed_out() && is_waiting_in_vain {
             self.fail(io::ErrorKind::TimedOut.into());
         }
