@@ -58,13 +58,22 @@ pub struct Networks {
     detours: Detours,
     directory: Arc<Directory>,
     polls_to_skip: u32,
+    /// It has begun to hang up, which may wait for an acknowledgement or a timer instead of a frame.
+    pub is_parting: bool,
 }
 
 impl Networks {
     /// If the sockets listen on TCP, they take over the links that the fabric fails.
     pub fn new(sockets: socket::Endpoint, mut fabric: Option<Fabric>, directory: Arc<Directory>) -> Networks {
         fabric.iter_mut().filter(|_| sockets.has_port()).for_each(|fabric| fabric.endpoint.allow_detours());
-        Networks { sockets, fabric, detours: Detours::default(), directory, polls_to_skip: 0 }
+        Networks {
+            sockets,
+            fabric,
+            detours: Detours::default(),
+            directory,
+            polls_to_skip: 0,
+            is_parting: false,
+        }
     }
 
     /// Two ranks of a job choose alike.
@@ -111,7 +120,10 @@ impl Networks {
 
     /// See [`Network::hang_up`]. The fabric's goodbyes may need the sockets.
     pub fn hang_up(&mut self) -> bool {
-        self.fabric.as_mut().is_none_or(|fabric| fabric.endpoint.hang_up()) && self.sockets.hang_up()
+        let is_done =
+            self.fabric.as_mut().is_none_or(|fabric| fabric.endpoint.hang_up()) && self.sockets.hang_up();
+        self.is_parting = !is_done;
+        is_done
     }
 
     /// See [`Network::may_sleep`].

@@ -171,6 +171,8 @@ pub mod fabric {
     pub const BLIND_POLLS: u32 = 7;
     /// How long to sleep where no descriptor would wake us: some providers have none, and none signals a retry.
     pub const NAP: Duration = Duration::from_millis(1);
+    /// How long a rank that leaves goes on polling a provider that completes sends before it has sent them.
+    pub const LINGER: Duration = Duration::from_millis(100);
 }
 
 /// Files. Hints choose the size and number of the collective buffers.

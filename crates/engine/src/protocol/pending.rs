@@ -81,6 +81,7 @@ impl LaneState {
         if matching.ops.iter().any(|(_, op)| is_crossing(op))
             || links.far.values().any(|far| far.link.assembly.is_some())
             || !matching.losses.is_empty()
+            || self.channels.networks.as_ref().is_some_and(|networks| networks.is_parting)
         {
             // Otherwise a network moves only to keep its links alive.
             activity.events += matching.network_moves;

@@ -10,7 +10,7 @@ use rankwire_datatype::Buffer;
 use rankwire_settings::{Progress, Settings};
 use rankwire_sys::host;
 use rankwire_tuning::fixed::fabric::{
-    BATCH, BLIND_POLLS, EVENTS_IN_A_POLL, LONG_MESSAGE, NAP, SHORT_MESSAGE,
+    BATCH, BLIND_POLLS, EVENTS_IN_A_POLL, LINGER, LONG_MESSAGE, NAP, SHORT_MESSAGE,
 };
 
 use super::credits::Senders;
@@ -51,6 +51,8 @@ pub struct Endpoint {
     /// The polls that are to pass before the clock is read again.
     blind_polls: u32,
     is_leaving: bool,
+    /// When the last link was over.
+    parted: Option<Instant>,
 }
 
 impl Endpoint {
@@ -98,6 +100,7 @@ impl Endpoint {
             last_tick: Instant::now(),
             blind_polls: 0,
             is_leaving: false,
+            parted: None,
         })
     }
 
@@ -267,9 +270,9 @@ impl Endpoint {
 
 /// What [`super::Detours`] needs.
 impl Endpoint {
-    /// A provider over TCP completes a send that may yet be lost, so nothing could be repeated.
+    /// Some providers complete a send that may yet be lost, so nothing could be repeated.
     pub(crate) fn allow_detours(&mut self) {
-        self.local.has_detours = !self.local.traits.is_over_tcp;
+        self.local.has_detours = !(self.local.traits.is_over_tcp || self.local.traits.is_hasty);
     }
 
     pub(super) fn has_detoured(&self) -> bool {
@@ -448,7 +451,13 @@ impl Network for Endpoint {
                 enqueue(&mut self.queue, peer, link);
             }
         }
-        self.links.values().all(Link::is_over)
+        if !self.links.values().all(Link::is_over) {
+            self.parted = None;
+            return false;
+        }
+        // Nothing answers our last words, which such a provider sends only while it is polled.
+        let must_linger = self.local.traits.is_hasty && !self.links.is_empty();
+        !must_linger || self.parted.get_or_insert_with(Instant::now).elapsed() >= LINGER
     }
 
     fn one_sided(&mut self) -> Option<&mut dyn OneSided> {

@@ -20,6 +20,9 @@ pub struct Traits {
     pub is_stream: bool,
     /// It reports a send as failed if the receiver stays out of libfabric for long.
     pub is_impatient: bool,
+    /// It completes a short send while that is still in its own queue, whatever is asked. A send to a process that has
+    /// exited crashes it.
+    pub is_hasty: bool,
     /// Its wait descriptor has been seen to wake a sleeper. That of `psm3` is signalled only inside `fi_wait`.
     pub has_sound_alarm: bool,
 }
@@ -33,6 +36,7 @@ impl Traits {
             is_over_tcp: has_layer(&["tcp", "net"]),
             is_stream: matches!(provider, "tcp" | "net"),
             is_impatient: has_layer(&["ofi_rxd"]),
+            is_hasty: has_layer(&["psm2", "psm3"]),
             has_sound_alarm: has_layer(&["tcp", "net", "sockets"]) || provider == "verbs;ofi_rxm",
         }
     }

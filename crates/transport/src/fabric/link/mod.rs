@@ -317,7 +317,11 @@ impl Link {
         self.watch_provider(local, is_helped);
         // Pings to peers that are computing must not use up the descriptors.
         let can_spare_one = local.port.free_descriptors() > local.port.send_descriptors() / 2;
-        if self.watch.wants_ping() && (is_leaving || can_spare_one && !local.traits.is_impatient) {
+        let may_ping = match is_leaving {
+            true => !(local.traits.is_hasty && self.outbox.has_said_goodbye()),
+            false => can_spare_one && !local.traits.is_impatient,
+        };
+        if self.watch.wants_ping() && may_ping {
             self.owe(Signal::Ping);
         }
         // With no kernel to ask, we wait no longer for a peer that has everything or takes nothing.
