@@ -1,7 +1,6 @@
 /* Messages between cliques. */
 #include <arpa/inet.h>
 #include <linux/tcp.h>
-#include <signal.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -454,15 +453,12 @@ static void disturbed(void) {
 
 static MPI_Win window;
 
-/* Puts into the next rank's window and gets it back. At one step, rank 1 first stops or breaks its connections. */
+/* Puts into the next rank's window and gets it back. Amid one put, rank 1 breaks its connections or runs the argument. */
 static void access_and_fail(int step) {
     int next = (rank + 1) % size, length = LONG >> step % 10;
-    char command[64];
-    sprintf(command, "(sleep 1.5; kill -CONT %d) &", getpid());
-    if (rank == 1 && step == 10 && !strcmp(words[2], "stop")) CHECK(system(command) == 0 && raise(SIGSTOP) == 0);
     for (int i = 0; i < length; i++) out[i] = i % 251 + step;
     MPI_Put(out, length, MPI_CHAR, next, step, length, MPI_CHAR, window);
-    if (rank == 1 && step == 10 && !strcmp(words[2], "break")) tcp_sockets(0, shut);
+    if (rank == 1 && step == 10) CHECK(strcmp(words[2], "break") ? system(words[2]) == 0 : tcp_sockets(0, shut) > 0);
     MPI_Win_flush(next, window);
     MPI_Get(in, length, MPI_CHAR, next, step, length, MPI_CHAR, window);
     MPI_Win_flush(next, window);

@@ -93,7 +93,7 @@ fn tcp_takes_over_a_link_that_the_provider_fails() {
         ("FI_PROVIDER", "sockets"),
         ("RANKWIRE_NETWORK_TIMEOUT", "1"),
     ];
-    for failure in ["stop", "break"] {
+    for failure in ["break", "kill -STOP $PPID; sleep 2; kill -CONT $PPID"] {
         let mut command = mpiexec(2, compile("network.c"));
         let outcome = command.args(["failing_fabric", failure]).envs(FABRIC).envs(variables).succeeds();
         let warning = "over TCP, since libfabric's sockets has failed";
