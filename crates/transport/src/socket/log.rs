@@ -37,6 +37,10 @@ impl Common {
         self.spares.pop().unwrap_or_else(|| Vec::with_capacity(BLOCK))
     }
 
+    fn room_for(&mut self, len: usize) -> Vec<u8> {
+        if len > BLOCK / 2 { self.block() } else { Vec::with_capacity(len) }
+    }
+
     fn recycle(&mut self, run: Run) {
         let Bytes::Own(mut bytes) = run.bytes else { return };
         self.kept -= bytes.len();
@@ -103,23 +107,35 @@ impl Log {
         !self.tokens.is_empty()
     }
 
-    /// Adds a copy of `head` and that part of `data`.
+    /// Adds a copy of `head`, which is no longer than a block, and of that part of `data`.
     #[inline]
-    pub fn add(&mut self, head: &[u8], data: &Buffer, part: Range<usize>, common: &mut Common) {
-        let len = head.len() + part.len();
-        (self.end, common.kept) = (self.end + len as u64, common.kept + len);
-        let mut fresh = match self.runs.back_mut() {
-            Some(Run { end, bytes: Bytes::Own(last) }) if last.len() + len <= BLOCK => {
-                *end = self.end;
-                last.extend_from_slice(head);
-                return pack_onto(last, data, part);
+    pub fn add(&mut self, head: &[u8], data: &Buffer, mut part: Range<usize>, common: &mut Common) {
+        let mut head = Some(head);
+        while head.is_some() || !part.is_empty() {
+            let head = head.take().unwrap_or_default();
+            let len = BLOCK.min(head.len() + part.len());
+            let piece = part.start..part.start + len - head.len();
+            let mut bytes = self.room_for(len, common);
+            part.start = piece.end;
+            bytes.extend_from_slice(head);
+            pack_onto(&mut bytes, data, piece);
+            (self.end, common.kept) = (self.end + len as u64, common.kept + len);
+            self.runs.push_back(Run { end: self.end, bytes: Bytes::Own(bytes) });
+        }
+    }
+
+    /// Takes the last run off if that many bytes can join it, and else makes a new one.
+    #[inline]
+    fn room_for(&mut self, len: usize, common: &mut Common) -> Vec<u8> {
+        match self.runs.back_mut().map(|run| &mut run.bytes) {
+            Some(Bytes::Own(last)) if last.len() + len <= BLOCK => {
+                let last = std::mem::take(last);
+                self.runs.pop_back();
+                last
             }
-            Some(Run { bytes: Bytes::Own(_), .. }) => common.block(),
-            _ => Vec::with_capacity(len),
-        };
-        fresh.extend_from_slice(head);
-        pack_onto(&mut fresh, data, part);
-        self.runs.push_back(Run { end: self.end, bytes: Bytes::Own(fresh) });
+            Some(Bytes::Own(_)) => common.block(),
+            _ => common.room_for(len),
+        }
     }
 
     pub fn lend(&mut self, data: &Buffer, part: Range<usize>) {
@@ -187,7 +203,7 @@ impl Log {
                     break;
                 }
                 let start = part.end - (end - self.owned) as usize;
-                let mut copy = if len > BLOCK / 2 { common.block() } else { Vec::with_capacity(len) };
+                let mut copy = common.room_for(len);
                 pack_onto(&mut copy, data, start..start + len);
                 (stop, most, common.kept) = (self.owned + len as u64, most - len, common.kept + len);
                 let copy = Run { end: stop, bytes: Bytes::Own(copy) };

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use rankwire_datatype::Buffer;
 use rankwire_sys::memory::kernel_copies_slowly;
-use rankwire_tuning::fixed::socket::{BLOCK, BULK_PIECE, LEAST_GATHERED};
+use rankwire_tuning::fixed::socket::{BULK_PIECE, LEAST_GATHERED, STAGING};
 
 use super::log::{Common, Log};
 use super::wire::{PREFIX, Prefix};
@@ -38,8 +38,8 @@ impl Outbox {
     }
 
     fn push(&mut self, prefix: Prefix, data: &Buffer, part: Range<usize>, common: &mut Common) {
-        // What has holes must be packed anyway.
-        let least_lent = if data.host_address().is_some() { LEAST_GATHERED } else { BLOCK - PREFIX };
+        // What has holes must be packed anyway, so it may as well be packed where it is kept.
+        let least_lent = if data.host_address().is_some() { LEAST_GATHERED } else { STAGING };
         if part.len() < least_lent {
             return self.log.add(&prefix.encode(), data, part, common);
         }

@@ -145,7 +145,7 @@ impl Side {
 fn acts() -> impl Strategy<Value = Act> {
     let amount = || prop_oneof![1..40usize, 1..50_000usize];
     let len =
-        prop_oneof![4 => 0..100usize, 2 => 2000..2100usize, 2 => 0..20_000usize, 1 => 32_000..70_000usize];
+        prop_oneof![4 => 0..100usize, 2 => 2000..2100usize, 2 => 0..20_000usize, 1 => 32_000..140_000usize];
     prop_oneof![
         2 => (len, any::<bool>(), any::<[bool; 2]>()).prop_map(|(len, is_bulk, holes)| Act::Send { len, is_bulk, holes }),
         4 => amount().prop_map(Act::Write),
