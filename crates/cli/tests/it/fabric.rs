@@ -95,9 +95,12 @@ fn tcp_takes_over_a_link_that_the_provider_fails() {
     ];
     for failure in ["break", "kill -STOP $PPID; sleep 2; kill -CONT $PPID"] {
         let mut command = mpiexec(2, compile("network.c"));
-        let outcome = command.args(["failing_fabric", failure]).envs(FABRIC).envs(variables).succeeds();
+        let outcome = command.args(["failing_fabric", failure]).envs(FABRIC).envs(variables).run();
         let warning = "over TCP, since libfabric's sockets has failed";
-        assert!(outcome.stdout == "ok\n" && outcome.stderr.contains(warning), "{outcome}");
+        assert!(
+            outcome.status == 0 && outcome.stdout == "ok\n" && outcome.stderr.contains(warning),
+            "{outcome}"
+        );
     }
 }
 

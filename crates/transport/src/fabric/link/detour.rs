@@ -118,6 +118,8 @@ impl Link {
     pub(super) fn watch_provider(&mut self, local: &mut Local, is_helped: bool) {
         let is_stuck = match self.detour {
             None => self.takes_nothing(),
+            // The peer may only be stopped, and then the provider is not to blame.
+            Some(_) if !self.inbox.has_repeats => false,
             Some(_) => self.outbox.transfers.has_chunks_in_flight() || self.inbox.has_gap(),
         };
         self.stuck_ticks = if is_stuck && is_helped && local.has_detours { self.stuck_ticks + 1 } else { 0 };
