@@ -128,7 +128,15 @@ pub mod socket {
     /// A shorter run is cheaper to copy than to make a part of a gather write.
     pub const LEAST_GATHERED: usize = 2 * KIB;
     /// The most runs in one gather write.
-    pub const MOST_GATHERED: usize = 16;
+    pub const MOST_GATHERED: usize = 32;
+    /// What waits for its acknowledgement is kept in blocks of up to this length.
+    pub const BLOCK: usize = 32 * KIB;
+    /// So many empty ones are kept for later.
+    pub const SPARE_BLOCKS: usize = 64;
+    /// Fewer bytes are cheaper to copy or to keep than to ask the kernel whether they have been acknowledged.
+    pub const WORTH_ASKING: usize = 16 * KIB;
+    /// A poll with nothing else to do copies this much of the payloads that wait for an acknowledgement.
+    pub const COPIED_PER_POLL: usize = 128 * KIB;
     /// The buffer that frames are read into.
     pub const STAGING: usize = 128 * KIB;
 }
@@ -163,6 +171,8 @@ pub mod fabric {
     pub const BLIND_POLLS: u32 = 7;
     /// How long to sleep where no descriptor would wake us: some providers have none, and none signals a retry.
     pub const NAP: Duration = Duration::from_millis(1);
+    /// How long a rank that leaves goes on polling a provider that completes sends before it has sent them.
+    pub const LINGER: Duration = Duration::from_millis(100);
 }
 
 /// Files. Hints choose the size and number of the collective buffers.

@@ -53,6 +53,27 @@ fn iface_chooses_a_network_which_may_be_ipv6() {
 }
 
 #[test]
+fn a_job_says_once_why_it_uses_tcp_beside_an_adapter() {
+    let outcome = run(r#"
+        pretend='mount -t tmpfs none /sys/class && mkdir -p /sys/class/cxi/cxi0'
+        export FI_PROVIDER=nosuch
+        for host in n2 n3; do ssh $host "$pretend"; done
+        mpiexec -hosts n1,n2:2,n3:2 "$1" carriers tcp abbcc
+        mpiexec -hosts n3:2,n1,n2 "$1" carriers tcp aabc
+        RANKWIRE_TRANSPORTS=shm,tcp mpiexec -hosts n2,n3 "$1" carriers tcp ab"#);
+    let warning = |host, rank| {
+        format!(
+            "rankwire: warning: {host} has an RDMA adapter, but rank {rank} uses TCP: libfabric has no suitable provider for \
+             RDMA hardware with FI_PROVIDER=nosuch. RANKWIRE_TRANSPORTS=shm,tcp silences this.\n"
+        )
+    };
+    assert!(
+        outcome.stdout == "ok\nok\nok\n" && outcome.stderr == warning("n2", 1) + &warning("n3", 0),
+        "{outcome}"
+    );
+}
+
+#[test]
 fn an_unreachable_rank_is_named_with_its_host_and_addresses() {
     let outcome = on_second_network(
         r#"ip -n n1 neighbour add 10.8.0.2 dev fast lladdr 2:0:0:0:0:1
@@ -73,6 +94,20 @@ fn a_rank_that_is_cut_off_is_named_whether_or_not_data_is_under_way() {
             .map(|text| outcome.stderr.contains(text));
         assert!(outcome.stdout == "failed\n" && is_named.contains(&true), "{outcome}");
     }
+}
+
+#[test]
+fn traffic_goes_on_after_resets_and_moves_off_a_network_that_is_down() {
+    // The ranks prefer the second network, once its subnet is the only one that they share.
+    let outcome = on_second_network(
+        r#"for i in 1 2; do
+            printf '%s\n' "address add 10.9.0.$i/32 dev eth0" "address del 10.9.0.$i/24 dev eth0" \
+                'route add 10.9.0.0/24 dev eth0' | ip -n n$i -batch -
+        done
+        mpiexec -hosts n1,n2 "$1" disturbed 'ss -HK dst 10.8.0.2 | grep -q 10.8.0.2'
+        mpiexec -hosts n1,n2 "$1" disturbed 'ip -n n2 link set fast down'"#,
+    );
+    assert_eq!(outcome.stdout, "ok\nok\n", "{outcome}");
 }
 
 #[test]

@@ -1,7 +1,10 @@
 //! RDMA through libfabric. `docs/fabric.md` describes the protocol.
 
+mod adapters;
 mod credits;
+mod detour;
 mod endpoint;
+mod exposed;
 mod inbox;
 pub mod libfabric;
 mod link;
@@ -13,6 +16,7 @@ mod route;
 mod watch;
 mod wire;
 
+pub(crate) use detour::Detours;
 pub use endpoint::Endpoint;
 
 /// Whether that provider is little more than a TCP connection to each peer, whose limits then suit it too.
