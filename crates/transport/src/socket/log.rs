@@ -74,14 +74,13 @@ pub struct Log {
     end: u64,
 }
 
+#[inline]
 fn pack_onto(bytes: &mut Vec<u8>, data: &Buffer, part: Range<usize>) {
-    match data.as_slice(part.clone()) {
-        Some(run) => bytes.extend_from_slice(run),
-        None => {
-            let start = bytes.len();
-            bytes.resize(start + part.len(), 0);
-            data.pack(part.start, &mut bytes[start..]);
-        }
+    bytes.reserve(part.len());
+    // SAFETY: the vector has room for the part, and packing fills all of that.
+    unsafe {
+        data.pack_raw(part.start, bytes.as_mut_ptr().add(bytes.len()), part.len());
+        bytes.set_len(bytes.len() + part.len());
     }
 }
 
