@@ -214,7 +214,8 @@ fn ranks_that_compute_show_their_stacks_and_go_on_unharmed() {
         until rankwire status $! >status; grep -q 'ranks 1-3: .*spin' status; do :; done
         cat status; process=$(sed -n 's/.*rank 1 is process \([0-9]*\).*/\1/p' status)
         tr '\0' '\n' </proc/$process/environ | grep -x PMI_RANK=1; kill -USR1 $process; touch go; wait $!"#;
-    let text = shell(script).arg(compile("stuck.c")).current_dir(&scratch()).succeeds().stdout;
+    let directory = scratch();
+    let text = shell(script).arg(compile("stuck.c")).current_dir(&directory).succeeds().stdout;
     let (_, stacks) = text.split_once(STACKS).unwrap();
     assert!(stacks.starts_with("\n    ranks 0-3: main at stuck.c:"), "{text}");
     assert!(stacks.contains("ranks 1-3: spin at stuck.c:") && stacks.contains("send_later at"), "{text}");

@@ -125,5 +125,6 @@ fn open_mpis_list_of_variables_and_its_folders_without_a_job_work() {
         "B=2 mpiexec -timeout 60 -genvnone --mca mca_base_env_list 'A=1;B' --output-filename out:nojobid \
             /bin/sh -c 'echo $A$B'
         cat out/rank.0/stdout";
-    assert_eq!(shell(script).current_dir(&scratch()).succeeds().stdout, "12\n");
+    let directory = scratch();
+    assert_eq!(shell(script).current_dir(&directory).succeeds().stdout, "12\n");
 }

@@ -78,6 +78,7 @@ fn a_fatal_error_names_its_place_without_strict() {
 fn in_python_the_place_is_the_line_of_the_script() {
     let script = r#"printf 'import ctypes\nmpi = ctypes.CDLL("libmpi.so.12")\nmpi.MPI_Init(None, None)\nmpi.MPI_Barrier(0)\n' >app.py
         mpiexec -timeout 60 python3 app.py"#;
-    let outcome = shell(script).current_dir(&scratch()).run();
+    let directory = scratch();
+    let outcome = shell(script).current_dir(&directory).run();
     assert!(outcome.stderr.contains("\n  called at app.py:4 in <module>\n"), "{outcome}");
 }

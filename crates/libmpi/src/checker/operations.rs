@@ -51,8 +51,11 @@ struct Use {
     sum: Option<(usize, u64)>,
 }
 
-/// The names of the buffers that active operations read, and of those that they write. Many may read the same bytes.
-static BUFFERS: Mutex<[Shelf<(Arc<Operation>, &'static str)>; 2]> = Mutex::new([Shelf::new(), Shelf::new()]);
+/// An operation, and the name of one of its buffers.
+type User = (Arc<Operation>, &'static str);
+
+/// The buffers that active operations read, and those that they write. Many may read the same bytes.
+static BUFFERS: Mutex<[Shelf<User>; 2]> = Mutex::new([Shelf::new(), Shelf::new()]);
 /// Operations that are complete from the start share a handle.
 static REQUESTS: Mutex<BTreeMap<u32, Vec<Arc<Operation>>>> = Mutex::new(BTreeMap::new());
 
@@ -116,7 +119,7 @@ impl Operation {
         let (rival, key) = {
             let mut shelves = lock(&BUFFERS);
             // A call may look at an argument twice.
-            let is_other = |(operation, theirs): &(Arc<Operation>, &str)| {
+            let is_other = |(operation, theirs): &User| {
                 !(Arc::ptr_eq(operation, self) && *theirs == name) && operation.may_be_active()
             };
             let rival =

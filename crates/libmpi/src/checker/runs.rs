@@ -26,6 +26,10 @@ impl Runs {
         (Runs(all), has_doubles)
     }
 
+    pub fn one(run: Range<usize>) -> Runs {
+        Runs(vec![run])
+    }
+
     pub fn hull(&self) -> Range<usize> {
         self.0.first().zip(self.0.last()).map_or(0..0, |(first, last)| first.start..last.end)
     }

@@ -115,9 +115,8 @@ pub fn add(
 fn take(window: u32, rank: Option<i32>) -> Vec<(usize, Accesses)> {
     let ranks = rank.map_or((0, usize::MAX), |rank| (rank as usize, rank as usize));
     let mut all = lock(&ACCESSES);
-    all.extract_if((window, ranks.0)..=(window, ranks.1), |_, _| true)
-        .map(|((_, rank), it)| (rank, it))
-        .collect()
+    let keys = Vec::from_iter(all.range((window, ranks.0)..=(window, ranks.1)).map(|(&key, _)| key));
+    keys.into_iter().filter_map(|key| Some((key.1, all.remove(&key)?))).collect()
 }
 
 pub fn complete(completer: &'static str, window: u32, rank: Option<i32>, is_local: bool) {
@@ -165,7 +164,7 @@ pub fn fence(window: u32, assertions: i32) -> Option<()> {
     for (origin, list) in exchange_lists(win.comm(), lists).ok()?.into_iter().enumerate() {
         for &[kind, start, end] in list.as_chunks().0 {
             let (run, (effect, name)) =
-                (Runs(vec![start as usize..end as usize]), Effect::KINDS.get(kind as usize)?);
+                (Runs::one(start as usize..end as usize), Effect::KINDS.get(kind as usize)?);
             let mut others =
                 shelves.iter().zip(Effect::KINDS).filter(|(_, (theirs, _))| effect.conflicts_with(*theirs));
             if let Some((((_, other), byte), theirs)) =
