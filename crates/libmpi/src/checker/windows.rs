@@ -120,6 +120,9 @@ fn take(window: u32, rank: Option<i32>) -> Vec<(usize, Accesses)> {
 }
 
 pub fn complete(completer: &'static str, window: u32, rank: Option<i32>, is_local: bool) {
+    // A thread must not return, and reuse its buffers, while another that has taken its accesses still looks at them.
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = lock(&TURN);
     for (rank, Accesses { at_target, here }) in take(window, rank) {
         here.iter().for_each(|operation| operation.release(Some(completer)));
         // A get that is complete here is so at its target.
