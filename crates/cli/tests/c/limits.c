@@ -76,7 +76,8 @@ static void revoked(void) {
         before = round ? before : heap();
         revoke_under_traffic(abs(round));
     }
-    CHECK(heap() - before < 16 * ROUNDS);
+    /* TCP keeps the blocks that have held unacknowledged bytes, as many as it has once needed. */
+    CHECK(heap() - before < 16 * ROUNDS + (getenv("RANKWIRE_NOLOCAL") ? 512 << 10 : 0));
     MPI_Start(&persistent);
     MPI_Wait(&persistent, MPI_STATUS_IGNORE);
     MPI_Request_free(&persistent);

@@ -82,7 +82,8 @@ static void tiers(void) {
     MPI_Barrier(WORLD);
     CHECK(crossings() == 2);
     for (int root = 0; root < size; root++) {
-        MPI_Bcast(in, 1 << 20, MPI_CHAR, root, WORLD);
+        /* A longer one goes in segments. */
+        MPI_Bcast(in, 1 << 17, MPI_CHAR, root, WORLD);
         CHECK(crossings() == 1);
         MPI_Reduce(&whole, &total, 1, MPI_INT, MPI_SUM, root, WORLD);
         CHECK(crossings() == 1 && (rank != root || total == 28));
