@@ -48,6 +48,9 @@ pub trait Attendant: Sync {
 
     /// This thread's stack, innermost first.
     fn stack(&self) -> Vec<Frames>;
+
+    /// In words, if this thread runs a script. It may wait for the interpreter's lock.
+    fn script_line(&self) -> Option<String>;
 }
 
 pub struct Engine {

@@ -69,7 +69,7 @@ pub struct Scene {
     /// The rank gives this, and its agent turns it into the next two.
     pub stack: Vec<Frames>,
     pub call: Option<String>,
-    /// The place of the call in words, with its line where there is debug information.
+    /// The place of the call in words, with its line where there is debug information. A script's rank gives it itself.
     pub source: Option<String>,
     pub waited: Duration,
     /// The first few, and how many more there are.
@@ -91,6 +91,15 @@ pub struct Need {
     pub what: String,
     pub peer: Party,
     pub detail: String,
+    /// Where the communicator that it ends with was made.
+    pub origin: Option<Whereabouts>,
+}
+
+/// A place in the program. The agent turns a stack into words.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Whereabouts {
+    Stack(Vec<Frames>),
+    Words(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,6 +4,8 @@
 
 mod branch;
 pub mod caller;
+mod crashes;
+mod debuggers;
 mod diagnosis;
 mod errands;
 mod failure;
@@ -33,8 +35,10 @@ use std::time::{Duration, Instant};
 use mio::{Events, Poll, Token};
 use rankwire_job::bulletin::{End, Question};
 use rankwire_job::control::Control;
-use rankwire_sys::process::{self, Delivery, Pid, Signal, Signals};
+use rankwire_sys::process::{self, Change, Delivery, Pid, Signal, Signals};
 
+use self::crashes::Crashes;
+use self::debuggers::Debugging;
 use self::diagnosis::Diagnosis;
 use self::failure::Failure;
 use self::losses::Survivors;
@@ -110,11 +114,13 @@ struct Agent {
     /// Set by the order to end.
     ending: Option<Ending>,
     watch: Watch,
+    crashes: Crashes,
     waves: Option<Waves>,
     exchange: Option<Exchange>,
-    /// These five serve only the root. The first leads to the job's standard error.
+    /// These six serve only the root. The first leads to the job's standard error.
     voice: Option<mio::unix::pipe::Sender>,
     diagnosis: Diagnosis,
+    debugging: Debugging,
     desk: Option<Desk>,
     status: Option<String>,
     survivors: Survivors,
@@ -169,6 +175,9 @@ impl Agent {
 
     fn end(mut self) -> io::Result<u8> {
         let carriers = self.tree.carriers();
+        // From here on we block, and a traced rank would wait for us.
+        self.crashes.let_go();
+        self.pass_backtraces();
         match (self.ending, &self.control) {
             (Some(Ending::Linger), _) => {
                 self.serve_for(LINGER, |_| process::child_besides(&carriers).is_none())?
@@ -256,7 +265,12 @@ impl Agent {
                 Some(signal) => self.ranks.signal(signal),
                 None => {}
             },
-            Order::Ask(question) => self.watch.ask(Question(question), self.control.as_ref()),
+            Order::Ask(question) => {
+                // Whoever reads the table may go on with a debugger.
+                Question(question).wants_scenes().then(|| self.crashes.let_go());
+                self.watch.ask(Question(question), self.control.as_ref())
+            }
+            Order::MakeWay => self.make_way(),
             Order::Mourn(Departure { rank, has_failed, status }) => {
                 self.control.iter().for_each(|control| control.bulletin().tell_end(End { rank, has_failed }));
                 self.has_deaths |= has_failed;
@@ -289,7 +303,8 @@ impl Agent {
     fn serve_until(&mut self, deadline: Option<Instant>, is_done: impl Fn(&Self) -> bool) -> io::Result<()> {
         self.tree.flush();
         while !is_done(self) && deadline.is_none_or(|deadline| Instant::now() < deadline) {
-            let wake = deadline.into_iter().chain(self.tree.next_tick()).chain(self.watch.next_look()).min();
+            let wake =
+                deadline.into_iter().chain(self.tree.next_tick()).chain([self.watch.next_look()]).min();
             let timeout = wake.map(|wake| wake.saturating_duration_since(Instant::now()));
             match self.poll.poll(&mut self.events, timeout) {
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
@@ -311,7 +326,9 @@ impl Agent {
     fn take_stock(&mut self) {
         self.tree.tick().into_iter().for_each(|failure| self.hear_failure(failure));
         self.run_errands();
-        self.watch.tick(self.control.as_ref(), &self.ranks);
+        if self.watch.tick(self.control.as_ref(), &self.ranks) {
+            self.look_for_debugger();
+        }
         let own = self.ranks.progress(self.watch.is_quiet && !self.is_in_wave());
         self.tree.report_progress(Progress { leftover: self.leftover(), ..own });
         let progress = self.tree.progress();
@@ -357,18 +374,14 @@ impl Agent {
             CHILDREN => {
                 // SIGCHLD does not queue, so one read clears it.
                 self.child_signals.wait()?;
-                while let Some((pid, status)) = process::reap() {
-                    // If a restore fails, CRIU kills what it has made, and has the better explanation.
-                    match self.waves.as_mut().and_then(|waves| waves.unjudged.as_mut()) {
-                        Some(ends) => ends.push((pid, status)),
-                        None => self.judge_end(pid, status),
-                    }
-                }
+                self.reap();
             }
             token if token >= tree::PARENT => {
                 while let Some(news) = self.tree.hear(token) {
                     match news {
                         News::Order(order) => self.obey(order),
+                        News::Roster(roster) => self.hear_roster(roster),
+                        News::Backtrace(backtrace) => self.hear_backtrace(backtrace),
                         News::Failure(failure) => self.hear_failure(failure),
                         News::Replies(question, replies) => self.hear_replies(Question(question), replies),
                         News::Departure(departure) => self.announce(departure),
@@ -378,16 +391,29 @@ impl Agent {
                     }
                 }
             }
-            Token(place) => {
-                if let Err(failure) = self.ranks.serve(place) {
-                    self.fail(failure);
-                }
-            }
+            Token(place) => self.serve_rank(place),
         }
         Ok(())
     }
 
+    fn reap(&mut self) {
+        // A wave's thread waits for its own children.
+        let next: fn() -> _ = match self.waves {
+            Some(_) => || process::reap().map(|(pid, status)| Change::Ended(pid, status)),
+            None => Change::next,
+        };
+        while let Some(change) = next() {
+            match (change, self.waves.as_mut().and_then(|waves| waves.unjudged.as_mut())) {
+                (Change::Stopped(stop), _) => self.crashes.resume(stop),
+                // If a restore fails, CRIU kills what it has made, and has the better explanation.
+                (Change::Ended(pid, status), Some(ends)) => ends.push((pid, status)),
+                (Change::Ended(pid, status), None) => self.judge_end(pid, status),
+            }
+        }
+    }
+
     fn judge_end(&mut self, pid: Pid, status: ExitStatus) {
+        self.pass_backtraces();
         if let Some((place, failure)) = self.ranks.ended(pid, status) {
             self.note_end(place, failure);
         }
@@ -395,8 +421,13 @@ impl Agent {
 
     fn hear_front(&mut self) {
         while let Some(notice) = self.front.receive() {
-            let Notice::Signal(Delivery { signal, from_terminal }) = notice else {
-                return self.fail(Failure::Abandoned);
+            let Delivery { signal, from_terminal } = match notice {
+                Notice::Signal(delivery) => delivery,
+                Notice::DebuggerIsReady => {
+                    self.obey(Order::MakeWay);
+                    continue;
+                }
+                Notice::FrontDied => return self.fail(Failure::Abandoned),
             };
             if self.waves.as_ref().is_some_and(|waves| waves.takes_signal(signal)) {
                 continue;

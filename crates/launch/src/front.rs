@@ -4,7 +4,7 @@
 //! the two watches the other, and the survivor kills whatever is left of the job.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, PipeWriter, Read, Write};
+use std::io::{self, IsTerminal, PipeReader, PipeWriter, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::thread;
@@ -17,11 +17,15 @@ use rankwire_sys::process::{self, Delivery, Pid, Signal, Signals};
 use crate::error::Error;
 use crate::input::Readers;
 use crate::job::{Assignment, Terms};
+use crate::mpir::{self, Roster};
 
 /// The ranks get these signals, and then the job ends.
 pub const ENDING_SIGNALS: [Signal; 4] = [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM];
 /// The ranks get these too, and the job goes on.
 const USER_SIGNALS: [Signal; 2] = [Signal::USR1, Signal::USR2];
+
+/// Other notices start with a signal's number.
+const DEBUGGER_IS_READY: [u8; 2] = [0, 0];
 
 const INPUT_RETRY: Duration = Duration::from_millis(100);
 
@@ -30,6 +34,8 @@ const INPUT_RETRY: Duration = Duration::from_millis(100);
 pub struct Duties {
     passes_suspension: bool,
     passes_input: bool,
+    /// Only mpiexec itself tells debuggers of the ranks.
+    lists_ranks: bool,
     checkpoint_signal: Option<Signal>,
 }
 
@@ -41,13 +47,15 @@ impl Duties {
             passes_suspension: !assignment.below.is_empty() || terms.is_some(),
             passes_input: terms
                 .map_or(!has_it_itself && assignment.has_readers(), |terms| !terms.has_input_file()),
+            // With checkpoints, the ranks' numbers are those of a namespace.
+            lists_ranks: terms.is_none(),
             ..Duties::of_agent(assignment)
         }
     }
 
     pub fn of_agent(assignment: &Assignment) -> Duties {
         let checkpoint_signal = assignment.job.checkpoints.as_ref().and_then(Terms::signal);
-        Duties { passes_suspension: false, passes_input: false, checkpoint_signal }
+        Duties { passes_suspension: false, passes_input: false, lists_ranks: false, checkpoint_signal }
     }
 }
 
@@ -59,11 +67,12 @@ pub fn run(duties: Duties, agent: impl FnOnce(Front) -> Result<u8, Error>) -> Re
     let process = std::process::id();
     let (reader, writer) = io::pipe()?;
     let (input, input_writer) = duties.passes_input.then(io::pipe).transpose()?.unzip();
+    let (rosters, rosters_writer) = duties.lists_ranks.then(io::pipe).transpose()?.unzip();
     // A shell may leave us children that are not the job's, such as the `tee` of `> >(tee log)`.
     let may_sweep = !process::has_children();
     process::adopt_orphans()?;
     let Some(pid) = process::fork()? else {
-        drop((writer, input_writer));
+        drop((writer, input_writer, rosters));
         process::adopt_orphans()?;
         // Schedulers send it to every process of the job.
         duties.checkpoint_signal.into_iter().for_each(process::ignore);
@@ -71,9 +80,14 @@ pub fn run(duties: Duties, agent: impl FnOnce(Front) -> Result<u8, Error>) -> Re
             process,
             notices: OwnedFd::from(reader).into(),
             input: input.map(OwnedFd::from),
+            rosters: rosters_writer,
         });
     };
-    drop((reader, input));
+    drop((reader, input, rosters_writer));
+    if let Some((pipe, link)) = rosters.zip(writer.try_clone().ok()) {
+        // Without the thread, the job runs all the same.
+        let _ = process::start_thread("mpir", || list_ranks(pipe, link));
+    }
     if let Some(pipe) = input_writer {
         process::start_thread("input", || pass_input(pipe))?;
     }
@@ -83,6 +97,13 @@ pub fn run(duties: Duties, agent: impl FnOnce(Front) -> Result<u8, Error>) -> Re
         process::kill_descendants();
     }
     status
+}
+
+fn list_ranks(mut pipe: PipeReader, mut link: PipeWriter) -> io::Result<()> {
+    let mut bytes = Vec::new();
+    pipe.read_to_end(&mut bytes)?;
+    mpir::publish(postcard::from_bytes(&bytes).map_err(io::Error::other)?);
+    if mpir::is_being_debugged() { link.write_all(&DEBUGGER_IS_READY) } else { Ok(()) }
 }
 
 /// The agent cannot do this: outside the terminal's session, it would take input that is meant for the shell.
@@ -140,11 +161,13 @@ pub struct Front {
     notices: pipe::Receiver,
     /// Standard input, unless rank 0 alone reads it and can have our own.
     pub input: Option<OwnedFd>,
+    rosters: Option<PipeWriter>,
 }
 
 /// What the agent hears from the front.
 pub enum Notice {
     Signal(Delivery),
+    DebuggerIsReady,
     FrontDied,
 }
 
@@ -160,10 +183,20 @@ impl Front {
         registry.register(&mut SourceFd(&self.notices.as_raw_fd()), token, Interest::READABLE)
     }
 
+    /// Passes on those of all hosts. A thread does it, since a front that is stopped reads nothing.
+    pub fn list_ranks(&mut self, rosters: Vec<Roster>) {
+        if let Some(pipe) = self.rosters.take() {
+            let _ = process::start_thread("mpir", move || {
+                postcard::to_io(&rosters, io::BufWriter::new(pipe)).is_ok()
+            });
+        }
+    }
+
     /// The next notice, if there is one by now.
     pub fn receive(&mut self) -> Option<Notice> {
         let mut bytes = [0; 2];
         match self.notices.read_exact(&mut bytes) {
+            Ok(()) if bytes == DEBUGGER_IS_READY => Some(Notice::DebuggerIsReady),
             Ok(()) => {
                 let signal = Signal::from_named_raw(bytes[0].into())?;
                 Some(Notice::Signal(Delivery { signal, from_terminal: bytes[1] != 0 }))

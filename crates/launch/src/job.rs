@@ -25,6 +25,7 @@ use crate::hosts::Here;
 use crate::hosts::layout::Share;
 use crate::input::Readers;
 use crate::launcher::{Launcher, Method, Tickets};
+use crate::mpir;
 use crate::options::profile::Wishes;
 use crate::options::{Options, Section, Variables};
 use crate::placement::Policy;
@@ -58,6 +59,11 @@ pub struct Job {
     pub timeout: Option<Duration>,
     pub wishes: Wishes,
     pub looks_for_deadlocks: bool,
+    pub gives_backtraces: bool,
+    /// One has started mpiexec, and is going to attach to the ranks.
+    pub awaits_debugger: bool,
+    /// The one that starts under gdb.
+    pub debugged_rank: Option<usize>,
     pub survives_deaths: bool,
     pub checkpoints: Option<Terms>,
     /// Unless all ranks are on mpiexec's host.
@@ -133,6 +139,17 @@ impl Assignment {
                 bulletin::MOST_ENDS
             )));
         }
+        if let Some(rank) = options.debugged_rank {
+            if rank >= size {
+                return Err(Error::Usage(format!(
+                    "-gdb-rank names rank {rank}, but the last is {}",
+                    size - 1
+                )));
+            } else if checkpoints.is_some() {
+                return Err(Error::Usage("a job with checkpoints cannot have a rank under gdb".into()));
+            }
+            options.readers = if rank == 0 { Readers::First } else { Readers::Ranks(vec![rank]) };
+        }
         if let Readers::Ranks(ranks) = &options.readers
             && let Some(rank) = ranks.last().filter(|&&rank| rank >= size)
         {
@@ -165,6 +182,10 @@ impl Assignment {
             prints_exit_codes: options.prints_exit_codes,
             is_watched: io::stderr().is_terminal(),
             looks_for_deadlocks: settings.deadlock,
+            // CRIU has to trace the ranks.
+            gives_backtraces: settings.backtrace && checkpoints.is_none(),
+            awaits_debugger: mpir::is_being_debugged() && checkpoints.is_none(),
+            debugged_rank: options.debugged_rank,
             survives_deaths: options.survives_deaths,
             checkpoints,
             timeout: (timeout > 0).then(|| Duration::from_secs(timeout as u64)),

@@ -20,6 +20,7 @@ mod input;
 mod job;
 mod launcher;
 mod link;
+mod mpir;
 mod numbers;
 mod options;
 mod output;
@@ -117,6 +118,10 @@ fn run(arguments: Vec<OsString>, installation: &Installation) -> Result<u8, Erro
 fn conduct(assignment: &Assignment, library_dir: &Path) -> Result<u8, Error> {
     let plan = Plan::new(assignment, library_dir).map_err(|error| assignment.locate(error))?;
     plan.warnings.iter().for_each(|warning| say(format_args!("warning: {warning}")));
+    if assignment.job.debugged_rank.is_some() {
+        // Ctrl-C is for gdb, which sees it even so.
+        rankwire_sys::process::ignore(rankwire_sys::process::Signal::INT);
+    }
     front::run(Duties::of_mpiexec(assignment), |front| agent::run(assignment, &plan, front, None))
 }
 

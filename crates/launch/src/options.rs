@@ -56,6 +56,7 @@ pub struct Options {
     pub checkpoints: checkpoint::Wishes,
     /// In seconds, with 0 for no limit.
     pub timeout: Option<usize>,
+    pub debugged_rank: Option<usize>,
     pub survives_deaths: bool,
     pub mapping: Mapping,
     pub launcher_command: Option<OsString>,

@@ -33,6 +33,8 @@ const LAUNCHERS_VARIABLES: [&str; 8] = [
 pub struct Plan {
     /// By section, for those that have ranks here.
     pub apps: BTreeMap<usize, App>,
+    /// For the rank that is to start under gdb, if it is here.
+    pub gdb_command: Option<Vec<CString>>,
     pub warnings: BTreeSet<String>,
 }
 
@@ -54,7 +56,7 @@ impl Plan {
         let mut own = job.environment.clone();
         own.extend(environment::resident());
         let wanted: BTreeSet<_> = share.runs.iter().map(|run| run.section).collect();
-        let mut plan = Self { apps: BTreeMap::new(), warnings: BTreeSet::new() };
+        let mut plan = Self { apps: BTreeMap::new(), gdb_command: None, warnings: BTreeSet::new() };
         for (index, section) in job.sections.iter().enumerate() {
             let mut environment = environment(&own, &job.variables, &section.variables);
             plan.warnings.extend(rankwire_settings::warnings(environment.keys()));
@@ -68,11 +70,22 @@ impl Plan {
                 plan.apps.insert(index, App::new(section, environment, base, library_dir, job.size == 1)?);
             }
         }
+        let debugged = share.ranks().find(|&(rank, _)| job.debugged_rank == Some(rank));
+        let debugged = debugged.and_then(|(_, section)| plan.apps.get(&section));
+        plan.gdb_command = debugged.map(|app| app.under_gdb(&own)).transpose()?;
         Ok(plan)
     }
 }
 
 impl App {
+    fn under_gdb(&self, environment: &Environment) -> Result<Vec<CString>, Error> {
+        let search = environment.get(OsStr::new("PATH")).into_iter().flat_map(env::split_paths);
+        let gdb = find_program("gdb".as_ref(), &env::current_dir()?, search)
+            .map_err(|cause| Error::Program { program: "gdb".into(), cause })?;
+        let options = [c"-quiet", c"-return-child-result", c"--args", &self.path].map(CString::from);
+        Ok([&[c_string(gdb)?], &options[..], &self.arguments[1..]].concat())
+    }
+
     /// `base` is mpiexec's working directory, if it is not ours.
     fn new(
         section: &Section,

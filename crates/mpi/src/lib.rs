@@ -24,6 +24,7 @@ pub mod group;
 pub mod hardware;
 pub mod info;
 pub mod p2p;
+mod place;
 pub mod processes;
 pub mod recovery;
 pub mod request;

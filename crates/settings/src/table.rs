@@ -183,6 +183,9 @@ settings! {
     /// Whether mpiexec looks for deadlocks.
     deadlock: bool = true, Kind::Switch, RANKWIRE_DEADLOCK;
 
+    /// Whether mpiexec traces the ranks, to give the backtrace of one that crashes.
+    backtrace: bool = true, Kind::Switch, RANKWIRE_BACKTRACE;
+
     /// Whether every send is synchronous, and the program's use of MPI is checked. `mpiexec -strict` sets it.
     strict: bool = false, Kind::Switch, RANKWIRE_STRICT;
 

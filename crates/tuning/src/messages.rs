@@ -34,9 +34,10 @@ section! {
     }, ANY_SIZE;
 
     /// So is one that would overflow a rank's part of the caches, together with what the rank is sending. Memory then
-    /// sets the pace, and one copy uses less of it than two.
+    /// sets the pace, and one copy uses less of it than two. A Zen 5 reads memory faster than the kernel pins it.
     most_streaming: usize = match settings.shm_direct_threshold.is_some() || host.is_oversubscribed() {
         true => NEVER,
+        false if host.machine.processor == Processor::Zen5 => NEVER,
         false => host.caches_of_a_core_in_use().max(2 * MIB) * 3 / 4,
     }, ANY_SIZE;
 

@@ -18,6 +18,13 @@ static void head_to_head(void) {
     MPI_Send(data, sizeof data, MPI_CHAR, rank, 3, comm);
 }
 
+static void unnamed(void) {
+    MPI_Comm comms[2];
+    MPI_Comm_dup(WORLD, &comms[0]); /* unnamed */
+    MPI_Comm_split(WORLD, 0, rank, &comms[1]);
+    MPI_Barrier(comms[rank]);
+}
+
 static void each_in_its_own_way(void) {
     MPI_Request request;
     for (int round = 0; round < 20; round++) MPI_Barrier(WORLD);
@@ -137,4 +144,4 @@ static void partitions(void) {
 MAIN(MPI_THREAD_MULTIPLE, CASE(ring), CASE(head_to_head), CASE(each_in_its_own_way), CASE(peer_finalises),
      CASE(each_takes_the_other_for_root), CASE(all_threads), CASE(computing), CASE(stopped),
      CASE(open_port), CASE(alarmed), CASE(with_queues), CASE(partitions), CASE(unmatched_partitions),
-     CASE(spinning))
+     CASE(spinning), CASE(unnamed))

@@ -54,6 +54,25 @@ fn ranks_in_one_state_share_a_line() {
 }
 
 #[test]
+fn unnamed_communicators_are_told_apart_by_where_they_were_made() {
+    let text = fs::read_to_string(source("stuck.c")).unwrap();
+    let line = text.lines().position(|line| line.ends_with("/* unnamed */")).unwrap() + 1;
+    let report = report(2, "unnamed", &[]);
+    let origins = Vec::from_iter(report.lines().filter_map(|it| it.split("of 2 ranks made at ").nth(1)));
+    assert_eq!(origins, [line, line + 1].map(|line| format!("stuck.c:{line} in unnamed")), "{report}");
+}
+
+#[test]
+fn in_python_a_deadlock_names_the_line_of_the_script() {
+    let script = r#"printf '%s\n' 'import ctypes' 'mpi = ctypes.CDLL("libmpi.so.12")' 'mpi.MPI_Init(None, None)' \
+            'mpi.MPI_Recv(None, 0, 0x4c000405, 0, 7, 0x44000000, ctypes.c_void_p(1))' >app.py
+        mpiexec -timeout 60 python3 app.py"#;
+    let directory = scratch();
+    let outcome = shell(script).current_dir(&directory).run();
+    assert!(outcome.stderr.contains("rank 0: MPI_Recv at app.py:4 in <module> waits for"), "{outcome}");
+}
+
+#[test]
 fn a_communicators_name_stays_text() {
     let wanted = r#"rank 0: MPI_Send waits for a receive by rank 1 with tag 3 on "a\u{1b}[2J\"b""#;
     for variables in NETWORKS {

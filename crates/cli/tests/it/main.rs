@@ -14,6 +14,7 @@ mod checkpoints;
 mod command_line;
 mod config_file;
 mod deadlocks;
+mod debugging;
 mod dialects;
 mod examples;
 mod fabric;

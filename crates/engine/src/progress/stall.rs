@@ -46,11 +46,11 @@ impl Stall {
         if std::mem::replace(&mut self.has_seen, question) == question {
             return;
         }
-        let engine = self.engine;
+        let (engine, line) = (self.engine, self.engine.script_line(question));
         let Some(mut roll) = engine.roll_call(question) else { return };
         roll.present.push(process::this_thread());
         roll.scenes
-            .extend(question.wants_scenes().then(|| engine.scene(lane, focus(), self.since.elapsed())));
+            .extend(question.wants_scenes().then(|| engine.scene(lane, focus(), line, self.since.elapsed())));
         let (stalled, ended) = self.site.page.stalls();
         if roll.present.len() >= stalled as usize {
             // A thread that has spoken may have moved on since.
@@ -76,15 +76,28 @@ impl Engine {
     /// Stalled threads answer for themselves.
     pub(crate) fn answer_unless_stalled(&'static self) {
         let question = self.bulletin().question();
-        if let Some(mut roll) = self.roll_call(question).filter(|_| self.site().page.stalls().0 == 0) {
+        let is_ours = || self.site().page.stalls().0 == 0;
+        let line = is_ours().then(|| self.script_line(question)).flatten();
+        if let Some(mut roll) = self.roll_call(question).filter(|_| is_ours()) {
             roll.scenes.extend(
-                question.wants_scenes().then(|| self.scene(self.lane(0), Focus::All, Duration::ZERO)),
+                question.wants_scenes().then(|| self.scene(self.lane(0), Focus::All, line, Duration::ZERO)),
             );
             self.answer(&mut roll, false);
         }
     }
 
-    fn scene(&self, lane: &Lane, focus: Focus, waited: Duration) -> Scene {
+    /// Whether no other thread has used MPI. It would have taken the locks' bias away.
+    fn is_alone(&self) -> bool {
+        self.open_lanes().all(|lane| lane.state.favours_us())
+    }
+
+    /// Another thread could hold the interpreter's lock in a call that cannot end without ours.
+    fn script_line(&self, question: Question) -> Option<String> {
+        let is_wanted = question.wants_scenes() && self.roll_call(question).is_some() && self.is_alone();
+        self.attendant.get().filter(|_| is_wanted)?.script_line()
+    }
+
+    fn scene(&self, lane: &Lane, focus: Focus, source: Option<String>, waited: Duration) -> Scene {
         let Some(attendant) = self.attendant.get() else { return Scene::default() };
         let operations = |lane: &Lane| lane.state.lock().matching.awaited(focus);
         let awaited = match focus {
@@ -95,21 +108,19 @@ impl Engine {
         };
         let mut needs = awaited.into_iter().filter_map(|pending| attendant.describe(pending));
         let (stack, first) = (attendant.stack(), needs.by_ref().take(NEEDS).collect());
-        Scene { stack, call: None, source: None, waited, needs: first, more_needs: needs.count() }
+        Scene { stack, call: None, source, waited, needs: first, more_needs: needs.count() }
     }
 
     fn answer(&self, roll: &mut RollCall, is_stalled: bool) {
         let (mut activity, counters) = (Activity::default(), self.counters());
         self.open_lanes().for_each(|lane| lane.state.lock().add_activity(&mut activity));
         activity.events += self.open_lanes().map(|lane| lane.tasks.steps()).sum::<u64>();
-        // A second thread would have taken the locks' bias away.
-        let alone = self.open_lanes().all(|lane| lane.state.favours_us());
         let answer = Answer {
             is_stalled,
             activity: activity.events + u64::from(self.site().page.stalls().1),
             frames_owed: activity.frames_owed,
             doubt: is_stalled.then(|| self.doubt(activity)).flatten(),
-            callers: self.threads.callers(alone),
+            callers: self.threads.callers(self.is_alone()),
             threads: if is_stalled { self.threads.besides(&roll.present) } else { Threads::Busy },
             posted: counters.posted,
             unexpected: counters.unexpected,
@@ -123,7 +134,7 @@ impl Engine {
     fn doubt(&self, activity: Activity) -> Option<Doubt> {
         let doubts = [
             (self.directory.knows_others(), Doubt::OtherJobs),
-            (process::is_traced(), Doubt::Debugger),
+            (process::has_debugger("self"), Doubt::Debugger),
             (process::awaits_alarm(), Doubt::Alarm),
             (self.has_own_requests.load(Ordering::Relaxed), Doubt::OwnRequest),
             (activity.is_in_flight, Doubt::InFlight),

@@ -68,6 +68,8 @@ impl Branch {
                 Ok(Message::Puts(more)) => puts.extend(more),
                 Ok(Message::Report(Report::InBarrier)) => self.in_barrier = true,
                 Ok(Message::Report(Report::Progress(progress))) => self.progress = progress,
+                Ok(Message::Report(Report::Started(roster))) => return Some(News::Roster(roster)),
+                Ok(Message::Report(Report::Crashed(backtrace))) => return Some(News::Backtrace(backtrace)),
                 Ok(Message::Report(Report::Failed(failure))) => return Some(News::Failure(failure)),
                 Ok(Message::Report(Report::Replies(question, replies))) => {
                     return Some(News::Replies(question, replies));

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use blazesym::symbolize::source::{Elf, Source};
 use blazesym::symbolize::{CodeInfo, Input, Symbolized, Symbolizer};
-use rankwire_job::answer::{Frames, Scene};
+use rankwire_job::answer::{Frames, Scene, Whereabouts};
 
 #[derive(Default)]
 struct Frame {
@@ -82,14 +82,51 @@ fn functions_in(
     })
 }
 
-/// Fills in the scene's call and source from its stack.
-pub(super) fn locate(symbolizer: &Symbolizer, scene: &mut Scene, process: Option<i32>) {
-    let frames = functions_in(symbolizer, std::mem::take(&mut scene.stack), process);
+/// The MPI call that a stack is in, and its place in the program.
+fn call_in(
+    symbolizer: &Symbolizer,
+    stack: Vec<Frames>,
+    process: Option<i32>,
+) -> (Option<String>, Option<String>) {
+    let frames = functions_in(symbolizer, stack, process);
     let mut frames = frames.skip_while(|frame| frame.c_call().or(frame.rust_call()).is_none()).peekable();
     let ours =
         Vec::from_iter(std::iter::from_fn(|| frames.next_if(|it| it.c_call().is_some() || it.is_plumbing())));
     let call = ours.iter().find_map(Frame::c_call).or_else(|| ours.iter().rev().find_map(Frame::rust_call));
-    (scene.call, scene.source) = (call.map(String::from), frames.next().and_then(|frame| frame.place()));
+    (call.map(String::from), frames.next().and_then(|frame| frame.place()))
+}
+
+/// Puts the scene's stacks into words.
+pub(super) fn locate(symbolizer: &Symbolizer, scene: &mut Scene, process: Option<i32>) {
+    let (call, place) = call_in(symbolizer, std::mem::take(&mut scene.stack), process);
+    (scene.call, scene.source) = (call, scene.source.take().or(place));
+    for need in &mut scene.needs {
+        need.origin = need.origin.take().and_then(|origin| match origin {
+            Whereabouts::Stack(stack) => call_in(symbolizer, stack, process).1.map(Whereabouts::Words),
+            words => Some(words),
+        });
+    }
+}
+
+/// A line for each function, from the innermost to `main`. One without a name is shown by its place in its file.
+pub(super) fn backtrace(symbolizer: &Symbolizer, stack: Vec<Frames>, process: i32) -> Vec<String> {
+    let mut lines = Vec::new();
+    for frames in stack {
+        let file = Path::new(&frames.file).file_name().unwrap_or("?".as_ref()).display();
+        let nameless = format!("{file}+{:#x}", frames.offsets[0]);
+        for frame in functions_in(symbolizer, vec![frames], Some(process)).filter(|it| !it.is_plumbing()) {
+            let source = frame.source.map_or(String::new(), |source| format!(" at {source}"));
+            lines.push(if frame.function.is_empty() {
+                nameless.clone()
+            } else {
+                frame.function.clone() + &source
+            });
+            if frame.function == "main" {
+                return lines;
+            }
+        }
+    }
+    lines
 }
 
 /// The functions from `main` on, and their lines. It leaves out those without a name, and what lies within an MPI call.
@@ -116,7 +153,5 @@ pub(super) fn outline(
 /// Where the program has made the MPI call that this stack of a rank on this host is in.
 pub fn place_of(addresses: impl Iterator<Item = (OsString, u64)>) -> Option<String> {
     let stack = addresses.map(|(file, offset)| Frames { file, offsets: vec![offset] }).collect();
-    let mut scene = Scene { stack, ..Scene::default() };
-    locate(&Symbolizer::new(), &mut scene, None);
-    scene.source.as_deref().map(super::table::text)
+    call_in(&Symbolizer::new(), stack, None).1.as_deref().map(super::table::text)
 }

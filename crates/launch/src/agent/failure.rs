@@ -137,7 +137,7 @@ impl Failure {
     }
 }
 
-struct Named(i32);
+pub struct Named(pub i32);
 
 impl fmt::Display for Named {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -6,6 +6,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 
 use blazesym::symbolize::Symbolizer;
+use rankwire_sys::process::Sample;
 
 use super::caller;
 use super::message::Standing;
@@ -31,7 +32,9 @@ impl Locator {
                         it.scenes.iter_mut().for_each(|it| caller::locate(&symbolizer, it, process))
                     }
                     Standing::Outside(Some(it)) => {
-                        it.frames = caller::outline(&symbolizer, unwinder.stack_of(it.process), it.process)
+                        let stack =
+                            Sample::take(it.process).map(|sample| unwinder.stack_of(it.process, &sample));
+                        it.frames = caller::outline(&symbolizer, stack.unwrap_or_default(), it.process)
                     }
                     _ => {}
                 }

@@ -7,6 +7,7 @@ use super::failure::{Failure, Rank};
 use super::streams::Flow;
 use crate::checkpoint::{Outcome, Step};
 use crate::job::Assignment;
+use crate::mpir::Roster;
 use crate::universe::message as universe;
 
 /// A key of the PMI store and its value.
@@ -37,6 +38,8 @@ pub enum Order {
     },
     /// Puts that question to the ranks.
     Ask(u32),
+    /// A debugger is about to attach to the ranks, or has done so and lets them leave `MPI_Init`.
+    MakeWay,
     Mourn(Departure),
     Take(Step),
     End(Ending),
@@ -99,8 +102,11 @@ pub enum Ending {
 /// From an agent to its parent, for its own host and all those below it.
 #[derive(Serialize, Deserialize)]
 pub enum Report {
+    Started(Roster),
     InBarrier,
     Progress(Progress),
+    /// A backtrace.
+    Crashed(String),
     Failed(Failure),
     Replies(u32, Vec<Reply>),
     Departed(Departure),
@@ -113,6 +119,8 @@ pub enum Report {
 /// What an agent has heard from another, and has to act on.
 pub enum News {
     Order(Order),
+    Roster(Roster),
+    Backtrace(String),
     Failure(Failure),
     Replies(u32, Vec<Reply>),
     Departure(Departure),

@@ -3,7 +3,7 @@
 //! They are known by their places on this host, and only messages have their numbers in the world.
 
 use std::collections::HashMap;
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
@@ -26,6 +26,8 @@ pub struct Ranks {
     founder: Option<Pid>,
     /// With checkpoints, each has a session of its own.
     pub are_apart: bool,
+    /// Their requests wait, and so keep them in `MPI_Init`, until a debugger is ready.
+    pub are_held: bool,
     /// The reply that lets the ranks out of the barrier, while they are all in it.
     release: Option<Message>,
     /// The same for ranks that have all started another program.
@@ -55,6 +57,7 @@ impl Ranks {
             running,
             founder: None,
             are_apart,
+            are_held: false,
             release: None,
             welcome: None,
             programs: 0,
@@ -80,6 +83,10 @@ impl Ranks {
 
     pub fn number_of(&self, place: usize) -> usize {
         self.members[place].rank.number
+    }
+
+    pub fn name_of(&self, place: usize) -> Rank {
+        self.members[place].rank.clone()
     }
 
     pub fn any_in_barrier(&self) -> bool {
@@ -153,16 +160,27 @@ impl Ranks {
         self.server.answer_name(place, port).map_or(Ok(()), |reply| self.members[place].send(&reply))
     }
 
-    /// Answers all that a rank has sent.
-    pub fn serve(&mut self, place: usize) -> Result<(), Failure> {
+    /// Answers all that a rank has sent. Before it learns that it has started or finalised MPI, `on_passage` gets its new
+    /// stage and the process that has asked.
+    pub fn serve(
+        &mut self,
+        place: usize,
+        mut on_passage: impl FnMut(Stage, Option<i32>),
+    ) -> Result<(), Failure> {
+        if self.are_held {
+            return Ok(());
+        }
         let (member, mut bytes) = (&mut self.members[place], [0; 1024]);
         // A closed socket means nothing yet: how the process ends will tell.
-        while let Ok(count @ 1..) = member.socket.read(&mut bytes) {
+        while let Ok((count @ 1.., sender)) = process::receive_with_sender(&member.socket, &mut bytes) {
             member.decoder.feed(&bytes[..count]);
             while let Some(request) = member.decoder.take().map_err(|cause| member.broke(cause))? {
                 self.uses_mpi = true;
                 let action = self.server.handle(place, &request).map_err(|cause| member.broke(cause))?;
                 self.programs = self.programs.max(self.server.programs(place));
+                if matches!(request.command(), "init" | "finalize") {
+                    on_passage(self.server.stage(place), sender);
+                }
                 match action {
                     Action::Wait => {}
                     Action::Reply(reply) => member.send(&reply)?,
@@ -198,7 +216,7 @@ impl Ranks {
 
     fn judge(&mut self, place: usize, status: ExitStatus) -> Result<(), Failure> {
         // Its last request may be an abort, which explains the exit.
-        self.serve(place)?;
+        self.serve(place, |_, _| {})?;
         let rank = self.members[place].rank.clone();
         if let Some(signal) = status.signal() {
             return Err(Failure::Killed { rank, signal });

@@ -9,6 +9,8 @@ use mio::{Events, Interest, Poll, Registry, Waker};
 use rankwire_sys::process::{self, Signals, Spawner};
 
 use super::branch::{Branch, Pipes};
+use super::crashes::Crashes;
+use super::debuggers::Debugging;
 use super::diagnosis::Diagnosis;
 use super::failure::Failure;
 use super::losses::Survivors;
@@ -74,7 +76,7 @@ impl Agent {
             crew: crew.as_mut(),
             own_group,
         };
-        let Started { mut ranks, control, placement } =
+        let Started { mut ranks, control, placement, roster } =
             start::start(assignment, plan, surroundings, &mut spawner, registry)?;
         (!own_group).then(stand_apart).transpose()?;
         let open_exchange = |universe| Exchange::open(universe, &assignment.share.host, registry, EXCHANGE);
@@ -112,6 +114,7 @@ impl Agent {
         let waves = terms
             .map(|terms| Waves::start((assignment, terms), crew.zip(Some(relays.tap())), mpiexec, registry))
             .transpose()?;
+        let job = &assignment.job;
         let mut agent = Self {
             poll,
             events: Events::with_capacity(256),
@@ -128,6 +131,8 @@ impl Agent {
             ending: None,
             watch: Watch::new(assignment.job.looks_for_deadlocks),
             diagnosis: Diagnosis::new(assignment.job.size, assignment.job.spread.is_some()),
+            crashes: Crashes::new(job.gives_backtraces && !job.awaits_debugger, job.survives_deaths),
+            debugging: Debugging::new(job.size),
             waves,
             exchange,
             survivors: Survivors::new(assignment),
@@ -140,6 +145,7 @@ impl Agent {
             has_deaths: false,
             status_of_the_departed: 0,
         };
+        agent.hear_roster(roster);
         failure.into_iter().for_each(|failure| agent.fail(failure));
         Ok(agent)
     }

@@ -12,7 +12,7 @@ use rankwire_job::logbook;
 use rankwire_pmi::checkpoint::{Cue, Line};
 use rankwire_pmi::{FD_VARIABLE, Server};
 use rankwire_sys::cpu;
-use rankwire_sys::process::{Group, Program, Spawner};
+use rankwire_sys::process::{self, Group, Program, Spawner};
 use rankwire_sys::topology::Topology;
 
 use super::failure::Rank;
@@ -23,6 +23,7 @@ use crate::exec;
 use crate::identity::Identity;
 use crate::input::{Input, Readers};
 use crate::job::{Assignment, Job};
+use crate::mpir::Roster;
 use crate::output::Output;
 use crate::placement::{Guest, Placement};
 use crate::plan::{App, Plan};
@@ -42,6 +43,7 @@ pub struct Started {
     /// Unless this host has no ranks.
     pub control: Option<Control>,
     pub placement: Placement,
+    pub roster: Roster,
 }
 
 /// What the ranks have in place of a terminal.
@@ -82,8 +84,10 @@ pub fn start(
     server.allows_sequels =
         job.checkpoints.is_none() && job.wishes == Default::default() && !job.survives_deaths;
     let mut ranks = Ranks::new(share.host.clone(), server, crew.is_some());
+    ranks.are_held = job.awaits_debugger;
+    let mut roster = Roster { host: share.host.clone(), ranks: Vec::new() };
     if count == 0 {
-        return Ok(Started { ranks, control: None, placement: Placement::default() });
+        return Ok(Started { ranks, control: None, placement: Placement::default(), roster });
     }
 
     let topology = Topology::allowed()?;
@@ -139,9 +143,10 @@ pub fn start(
         let identity = identity.variables().chain(numbers.map(|(name, fd)| (name, fd as usize)));
         let identity = identity.map(|(name, number)| exec::entry(name, number.to_string()));
         let variables = identity.collect::<io::Result<Vec<_>>>()?;
+        let under_gdb = plan.gdb_command.as_ref().filter(|_| job.debugged_rank == Some(rank));
         let pid = spawner.spawn(&Program {
-            path: &app.path,
-            arguments: &app.arguments,
+            path: under_gdb.map_or(&app.path, |command| &command[0]),
+            arguments: under_gdb.unwrap_or(&app.arguments),
             environment: &app.environment.iter().chain(&variables).map(CString::as_c_str).collect::<Vec<_>>(),
             directory: app.directory.as_deref(),
             descriptors: &[&descriptors, logbook.as_slice()].concat(),
@@ -154,12 +159,13 @@ pub fn start(
         });
         let pid = pid.map_err(|cause| explain(cause, rank, app))?;
         ranks.push(name, pid, socket);
+        roster.ranks.push((rank, app.path.clone(), pid.as_raw_nonzero().get()));
         if let Some((crew, mut line)) = keeping {
             line.say(&Cue::Start, Some(control.fd())).map_err(failed)?;
             crew.enlist(rank, pid, app.threads, line, &given).map_err(failed)?;
         }
     }
-    Ok(Started { ranks, control: Some(control), placement })
+    Ok(Started { ranks, control: Some(control), placement, roster })
 }
 
 pub fn new_control(job: &Job, ranks: usize, topology: &Topology) -> io::Result<Control> {
@@ -175,6 +181,7 @@ pub fn new_control(job: &Job, ranks: usize, topology: &Topology) -> io::Result<C
 fn connect(registry: &Registry, place: usize) -> io::Result<(mio::net::UnixStream, OwnedFd)> {
     let (ours, theirs) = UnixStream::pair()?;
     ours.set_nonblocking(true)?;
+    process::ask_for_senders(&ours)?;
     let mut ours = mio::net::UnixStream::from_std(ours);
     registry.register(&mut ours, Token(place), Interest::READABLE)?;
     Ok((ours, theirs.into()))

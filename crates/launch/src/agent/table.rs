@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt::Write;
 use std::time::Duration;
 
-use rankwire_job::answer::{Party, Scene};
+use rankwire_job::answer::{Party, Scene, Whereabouts};
 
 use super::message::{Reply, Standing};
 
@@ -89,6 +89,9 @@ fn describe(scene: &Scene) -> (String, Vec<u32>, Duration) {
             &text(&need.detail),
         ];
         state += &words.into_iter().filter(|word| !word.is_empty()).collect::<Vec<_>>().join(" ");
+        if let Some(Whereabouts::Words(origin)) = &need.origin {
+            _ = write!(state, " made {}", text(origin));
+        }
     }
     if scene.more_needs > 0 {
         _ = write!(state, ", and for {} more", scene.more_needs);

@@ -65,20 +65,19 @@ impl Tables {
 pub struct Unwinder(HashMap<PathBuf, Option<Tables>>);
 
 impl Unwinder {
-    /// Innermost first. It is empty if the kernel does not let us look.
-    pub fn stack_of(&mut self, process: i32) -> Vec<Frames> {
-        let Ok(Sample { counter, stack_pointer, frame_pointer, link, stack }) = Sample::take(process) else {
-            return Vec::new();
-        };
-        let mut read = |address: u64| {
-            let bytes =
-                stack.get(address.wrapping_sub(stack_pointer) as usize..).and_then(<[u8]>::first_chunk);
-            bytes.map(|&word| u64::from_ne_bytes(word)).ok_or(())
-        };
+    /// Innermost first. The sample is of a thread in that process.
+    pub fn stack_of(&mut self, process: i32, sample: &Sample) -> Vec<Frames> {
+        let &Sample { counter, stack_pointer, frame_pointer, link, .. } = sample;
+        let mut read = |address: u64| sample.word(address).ok_or(());
         let (maps, mut registers) =
             (Maps::of(process), UnwindRegsNative::new(link, stack_pointer, frame_pointer));
         let (mut next, mut frames) =
             (Some(framehop::FrameAddress::from_instruction_pointer(counter)), Vec::new());
+        // After a call through a bad pointer, the return address is still where the call has put it.
+        if maps.find(counter).is_none_or(|mapped| !mapped.is_executable) && cfg!(target_arch = "x86_64") {
+            next = sample.word(stack_pointer).and_then(framehop::FrameAddress::from_return_address);
+            registers.set_sp(stack_pointer.wrapping_add(8));
+        }
         while let Some(frame) = next.filter(|_| frames.len() < MOST_FRAMES) {
             let address = frame.address_for_lookup();
             let Some(mapped) = maps.find(address) else { break };

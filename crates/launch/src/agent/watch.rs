@@ -21,9 +21,9 @@ const PATIENCE_WITH_THE_STALLED: Duration = Duration::from_secs(4);
 /// After this long the replies go without the calls that are still to be found in the debug information.
 pub const LONGEST_INQUIRY: Duration = Duration::from_secs(10);
 
-#[derive(Default)]
 pub struct Watch {
-    next_tick: Option<Instant>,
+    looks_for_deadlocks: bool,
+    next_tick: Instant,
     /// If all ranks were stalled at the last tick, how many stalls had ended.
     stalls_ended: Option<u64>,
     pub is_quiet: bool,
@@ -41,25 +41,33 @@ struct Inquiry {
 
 impl Watch {
     pub fn new(looks_for_deadlocks: bool) -> Watch {
-        Watch { next_tick: looks_for_deadlocks.then(|| Instant::now() + TICK), ..Watch::default() }
+        Watch {
+            looks_for_deadlocks,
+            next_tick: Instant::now() + TICK,
+            stalls_ended: None,
+            is_quiet: false,
+            inquiry: None,
+        }
     }
 
-    pub fn next_look(&self) -> Option<Instant> {
-        self.inquiry.as_ref().map(|_| Instant::now() + GLANCE).or(self.next_tick)
+    pub fn next_look(&self) -> Instant {
+        self.inquiry.as_ref().map_or(self.next_tick, |_| Instant::now() + GLANCE)
     }
 
     /// The host is quiet if every rank has been in one stall since the last tick. That costs the ranks nothing.
-    pub fn tick(&mut self, control: Option<&Control>, ranks: &Ranks) {
-        if self.next_tick.is_none_or(|tick| Instant::now() < tick) {
-            return;
+    /// Returns whether it was time for one.
+    pub fn tick(&mut self, control: Option<&Control>, ranks: &Ranks) -> bool {
+        if Instant::now() < self.next_tick {
+            return false;
         }
-        self.next_tick = Some(Instant::now() + TICK);
+        self.next_tick = Instant::now() + TICK;
         let stalls = |place: usize| control.map(|control| control.pages()[place].stalls());
         let ended =
             |place| stalls(place).filter(|&(stalled, _)| stalled > 0).map(|(_, ended)| u64::from(ended));
         let now: Option<u64> = ranks.running_places().map(ended).sum();
-        self.is_quiet = now.is_some() && std::mem::replace(&mut self.stalls_ended, now) == now;
+        self.is_quiet = self.looks_for_deadlocks && now.is_some() && self.stalls_ended == now;
         self.stalls_ended = now;
+        true
     }
 
     pub fn ask(&mut self, question: Question, control: Option<&Control>) {

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use rankwire_mpi::group::Likeness;
 use rankwire_mpi::request::Promise;
 use rankwire_mpi::request::Request::Task;
+use rankwire_mpi::runtime::Place;
 use rankwire_mpi::session::PROCESS_SETS;
 use rankwire_mpi::{Class, Result, constructors, ensure, error, hardware, processes};
 
@@ -52,6 +53,7 @@ pub fn MPI_Comm_compare(comm1: Comm, comm2: Comm, result: Out<Int>) -> Result {
 
 impl Out<Comm> {
     pub(crate) fn create(&self, core: Option<Arc<rankwire_mpi::Comm>>, extras: Extras) -> Result {
+        core.iter().for_each(|core| core.set_origin(Place::of_new_communicator()));
         self.give(core.map_or(Ok(abi::MPI_COMM_NULL), |core| COMMS.insert(CommObject { core, extras }))?)
     }
 
@@ -84,6 +86,7 @@ pub fn MPI_Comm_dup(comm: Comm, newcomm: Out<Comm>) -> Result {
 
 pub fn MPI_Comm_dup_with_info(comm: Comm, info: Hints, newcomm: Out<Comm>) -> Result {
     let (core, handle) = (constructors::dup(&comm)?, COMMS.reserve()?);
+    core.set_origin(Place::of_new_communicator());
     COMMS.fill(handle, CommObject { core, extras: copy_extras(&comm, &info, handle)? });
     newcomm.give(handle)
 }
@@ -93,12 +96,12 @@ pub fn MPI_Comm_idup(comm: Comm, newcomm: Out<Comm>, request: Out<Request>) -> R
 }
 
 pub fn MPI_Comm_idup_with_info(comm: Comm, info: Hints, newcomm: Out<Comm>, request: Out<Request>) -> Result {
-    let handle = COMMS.reserve()?;
+    let (handle, origin) = (COMMS.reserve()?, Place::of_new_communicator());
     let (extras, duplicate) =
         (copy_extras(&comm, &info, handle)?, constructors::start_dup(comm.core.clone()));
     lock(&UNFINISHED).insert(handle, extras);
     let promise = Promise::spawn(comm.lane(), async move {
-        let made = duplicate.await;
+        let made = duplicate.await.inspect(|core| core.set_origin(origin));
         let mut unfinished = lock(&UNFINISHED);
         let extras = unfinished.remove(&handle).unwrap_or_default();
         made.map(|core| COMMS.fill(handle, CommObject { core, extras }))

@@ -13,6 +13,7 @@ pub(crate) use registry::Proposal;
 pub(crate) use route::{Route, Traffic};
 
 use crate::group::Likeness;
+use crate::place::Place;
 use crate::status::{Status, failure, focus_on};
 use crate::{Group, Result};
 
@@ -39,6 +40,8 @@ pub struct CommCore {
     pub(crate) last_call: AtomicU32,
     pub(crate) health: Health,
     name: Mutex<OsString>,
+    /// Where the program has made it, which tells it from others that have no name.
+    pub(crate) origin: OnceLock<Place>,
 }
 
 /// What faults have done to a communicator.
@@ -78,6 +81,7 @@ impl CommCore {
             last_call: AtomicU32::default(),
             health: Health::default(),
             name: Mutex::default(),
+            origin: OnceLock::new(),
         }
     }
 
@@ -88,6 +92,10 @@ impl CommCore {
 
     pub fn set_name(&self, name: &OsStr) {
         name.clone_into(&mut lock(&self.name));
+    }
+
+    pub fn set_origin(&self, place: Option<Place>) {
+        _ = place.map(|place| self.origin.set(place));
     }
 
     /// The members of both groups but this process.

@@ -6,8 +6,9 @@ use rankwire_engine::{ANY_TAG, ANYONE, Attendant, Envelope, Label, Lane, Notice,
 use rankwire_job::answer::{Frames, Need, Party};
 use rankwire_job::bulletin::End;
 
-use super::{Runtime, stack};
+use super::Runtime;
 use crate::comm_core::{Route, Traffic};
+use crate::place::{self, Place};
 use crate::signature::Signature;
 
 impl Attendant for Runtime {
@@ -26,11 +27,13 @@ impl Attendant for Runtime {
             peer if (peer as usize) < self.size => Party::Rank(peer),
             _ => Party::OtherJob,
         };
-        let need = |what: &str, detail| Some(Need { what: what.into(), peer: party, detail });
+        let origin = || self.origin_of(label?.envelope.context)?.whereabouts();
+        let need =
+            |what: &str, detail| Some(Need { what: what.into(), peer: party, detail, origin: origin() });
         let Some(Label { envelope: Envelope { context, tag, .. }, signature }) = label else {
             return need("", String::new());
         };
-        let (comm, name) = (self.comms.find(Route::of(context)), self.name_of(context));
+        let (comm, name) = (self.comms.find(Route::of(context)), self.bare_name_of(context));
         if Route::is_collective(context) || Route::carries(context, Traffic::Flags) {
             let blocking = comm.filter(|comm| comm.is_blocking(context & !Route::LOCAL_SIDE, tag));
             let call = blocking.map(|comm| Signature(comm.last_call.load(Ordering::Relaxed)).to_string());
@@ -55,13 +58,27 @@ impl Attendant for Runtime {
     }
 
     fn stack(&self) -> Vec<Frames> {
-        stack::read()
+        place::read()
+    }
+
+    fn script_line(&self) -> Option<String> {
+        Place::Script(rankwire_sys::python::line()?.into()).words()
     }
 }
 
 impl Runtime {
     /// What to call the communicator that has that context.
     pub(crate) fn name_of(&self, context: u64) -> String {
+        let origin = self.origin_of(context).and_then(|place| place.words());
+        self.bare_name_of(context) + &origin.map_or(String::new(), |words| format!(" made {words}"))
+    }
+
+    /// Where it was made, if it has no name.
+    fn origin_of(&self, context: u64) -> Option<Place> {
+        self.comms.find(Route::of(context)).filter(|comm| comm.name().is_empty())?.origin.get().cloned()
+    }
+
+    fn bare_name_of(&self, context: u64) -> String {
         let Some(comm) = self.comms.find(Route::of(context)) else {
             return "a communicator that has been freed".into();
         };

@@ -9,7 +9,6 @@ mod leftovers;
 mod names;
 mod network;
 mod progress;
-mod stack;
 
 use std::ffi::OsString;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -26,10 +25,10 @@ use rankwire_pmi::checkpoint::Line;
 use rankwire_settings::{Progress, Settings};
 use rankwire_sys::host;
 use rankwire_sys::mutex::lock;
-pub use stack::Place;
 
 use crate::comm_core::{Proposal, Registry, Route};
 use crate::faults::Faults;
+pub use crate::place::Place;
 use crate::send_buffer::SendBuffer;
 use crate::{Group, Result, checkpoint_gate, ensure, error};
 

@@ -18,7 +18,8 @@ pub use family::{
     reap, signal_child, signal_group, stand_apart, wait_for,
 };
 pub use freezing::{
-    Diverted, Sample, divert, family_of, freeze, lead_back, thaw, thaw_if_stopped, threads_of,
+    Change, Crash, Diverted, Sample, Stop, Tracer, divert, family_of, freeze, lead_back, thaw,
+    thaw_if_stopped, threads_of,
 };
 pub(crate) use inherited::adopt;
 pub use inherited::{adopt_socket, copy_descriptor, take_inherited};
@@ -32,6 +33,8 @@ pub use signals::{
 };
 pub use spawn::{Group, Program, Spawner};
 pub use stack::return_addresses;
-pub use state::{awaits_alarm, is_stopped, is_traced, private_bytes, this_thread};
-pub use streams::{pseudo_terminal, terminal_size, unread_bytes, write_all};
+pub use state::{awaits_alarm, has_debugger, is_stopped, private_bytes, this_thread};
+pub use streams::{
+    ask_for_senders, pseudo_terminal, receive_with_sender, terminal_size, unread_bytes, write_all,
+};
 pub use threads::{Occupation, expects_signals, threads_besides};

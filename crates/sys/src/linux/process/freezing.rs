@@ -2,6 +2,7 @@
 
 mod diversion;
 mod sample;
+mod tracer;
 
 use std::collections::HashMap;
 use std::mem::MaybeUninit;
@@ -11,6 +12,7 @@ use std::{fs, io, ptr};
 pub use diversion::{Diverted, divert, lead_back};
 use rustix::process::{Pid, Signal, kill_process};
 pub use sample::Sample;
+pub use tracer::{Change, Crash, Stop, Tracer};
 
 /// A thread that takes longer to stop is stuck in the kernel.
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -102,15 +104,20 @@ unsafe fn trace_at(
     }
 }
 
-/// The signal that a traced thread was about to take when it stopped, or zero. It fails while the thread runs.
-fn held_signal(thread: i32) -> io::Result<i32> {
+/// Why a traced thread has stopped. It fails while the thread runs.
+fn signal_info(thread: i32) -> io::Result<libc::siginfo_t> {
     let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
     // SAFETY: it writes one such structure, for which all zeroes is valid too.
-    let info = unsafe {
+    unsafe {
         trace(libc::PTRACE_GETSIGINFO, thread, info.as_mut_ptr().cast())?;
-        info.assume_init()
-    };
-    Ok(if info.si_code >> 8 == libc::PTRACE_EVENT_STOP { 0 } else { info.si_signo })
+        Ok(info.assume_init())
+    }
+}
+
+/// The signal that it was about to take, or zero.
+fn held_signal(thread: i32) -> io::Result<i32> {
+    signal_info(thread)
+        .map(|info| if info.si_code >> 8 == libc::PTRACE_EVENT_STOP { 0 } else { info.si_signo })
 }
 
 impl Parked {

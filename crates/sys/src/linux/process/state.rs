@@ -10,14 +10,32 @@ pub(super) fn field(process: impl Display, name: &str) -> Option<String> {
     String::from_utf8_lossy(&status).lines().find_map(value)
 }
 
-/// A bit for each signal that this process handles. The lowest is signal 1.
-pub(super) fn caught_signals() -> u64 {
-    field("self", "SigCgt").and_then(|mask| u64::from_str_radix(&mask, 16).ok()).unwrap_or(0)
+/// That of the threads with which an agent watches its ranks for crashes.
+pub(super) const TRACER_NAME: &str = "rankwire-tracer";
+
+/// A bit for each signal. The lowest is signal 1.
+fn signals(process: impl Display, name: &str) -> u64 {
+    field(process, name).and_then(|mask| u64::from_str_radix(&mask, 16).ok()).unwrap_or(0)
 }
 
-/// Whether a debugger or the like is attached to this process.
-pub fn is_traced() -> bool {
-    field("self", "TracerPid").is_some_and(|tracer| tracer != "0")
+/// Those that this process handles.
+pub(super) fn caught_signals() -> u64 {
+    signals("self", "SigCgt")
+}
+
+/// Whether that process handles or ignores the signal.
+pub(super) fn survives(process: i32, signal: i32) -> bool {
+    (signals(process, "SigCgt") | signals(process, "SigIgn")) >> (signal - 1) & 1 != 0
+}
+
+pub(super) fn tracer_of(thread: impl Display) -> Option<i32> {
+    field(thread, "TracerPid")?.parse().ok()
+}
+
+/// Whether a debugger or the like is attached to that process.
+pub fn has_debugger(process: impl Display) -> bool {
+    tracer_of(process)
+        .is_some_and(|tracer| tracer != 0 && field(tracer, "Name").is_none_or(|name| name != TRACER_NAME))
 }
 
 /// Whether a signal or a debugger has stopped that process.

@@ -1,10 +1,11 @@
 //! Standard streams, for a process that passes on the output of others.
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
+use rustix::net;
 use rustix::pty::{self, OpenptFlags};
 use rustix::termios::{self, OptionalActions, Winsize};
 
@@ -47,3 +48,27 @@ pub fn write_all(fd: BorrowedFd<'_>, mut bytes: &[u8]) -> io::Result<()> {
 pub fn unread_bytes(pipe: impl AsFd) -> io::Result<usize> {
     Ok(rustix::io::ioctl_fionread(pipe)? as usize)
 }
+
+/// From now on, what arrives on a Unix socket comes with its sender.
+pub fn ask_for_senders(socket: impl AsFd) -> io::Result<()> {
+    Ok(net::sockopt::set_socket_passcred(socket, true)?)
+}
+
+/// Reads from such a socket. It also gives the process that has sent the bytes, if we can see that.
+pub fn receive_with_sender(socket: impl AsFd, bytes: &mut [u8]) -> io::Result<(usize, Option<i32>)> {
+    // SAFETY: all zeroes is a valid header. It points to buffers of the lengths given, and the kernel writes the one message
+    // for which there is room.
+    unsafe {
+        let (mut header, mut sender) = std::mem::zeroed::<(libc::msghdr, Sender)>();
+        let mut piece = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
+        (header.msg_iov, header.msg_iovlen) = (&raw mut piece, 1);
+        (header.msg_control, header.msg_controllen) = ((&raw mut sender).cast(), size_of::<Sender>());
+        let count = libc::recvmsg(socket.as_fd().as_raw_fd(), &mut header, libc::MSG_CMSG_CLOEXEC);
+        let count = usize::try_from(count).map_err(|_| io::Error::last_os_error())?;
+        Ok((count, (sender.0.cmsg_type == libc::SCM_CREDENTIALS && sender.1.pid > 0).then_some(sender.1.pid)))
+    }
+}
+
+/// rustix has no value for a sender in a namespace that we cannot see.
+#[repr(C)]
+struct Sender(libc::cmsghdr, libc::ucred);

@@ -5,8 +5,9 @@ use std::io::Read;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use rankwire_job::answer::Frames;
+use rankwire_job::answer::{Frames, Whereabouts};
 use rankwire_sys::process::{Maps, return_addresses};
 use rankwire_sys::{host, python};
 
@@ -15,6 +16,9 @@ const MOST_FRAMES: usize = 64;
 
 /// Enough to reach it from the start or the end of a call.
 const FRAMES_OF_A_PLACE: usize = 20;
+
+/// Taking a place costs more than making a communicator, so a program that goes on making them pays only for so many.
+const PLACED_COMMUNICATORS: usize = 64;
 
 /// Where the program has made a call. Taking one is quick, and putting it into words is not.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -33,6 +37,20 @@ impl Place {
             || Place::Stack(return_addresses(FRAMES_OF_A_PLACE).into()),
             |it| Place::Script(it.into()),
         )
+    }
+
+    /// The same for a call that makes a communicator.
+    pub fn of_new_communicator() -> Option<Place> {
+        static MADE: AtomicUsize = AtomicUsize::new(0);
+        (MADE.fetch_add(1, Ordering::Relaxed) < PLACED_COMMUNICATORS).then(Place::here)
+    }
+
+    /// For the agent, which reads a program's symbols once for all its ranks.
+    pub(crate) fn whereabouts(&self) -> Option<Whereabouts> {
+        match self {
+            Place::Stack(addresses) => Some(Whereabouts::Stack(in_files(addresses))),
+            Place::Script(_) => self.words().map(Whereabouts::Words),
+        }
     }
 
     /// Such as "at app.c:12 in main". The tree's `rankwire` reads the symbols, so that the library need not carry that code.
@@ -59,7 +77,7 @@ impl Place {
 }
 
 /// Innermost first.
-pub(super) fn read() -> Vec<Frames> {
+pub(crate) fn read() -> Vec<Frames> {
     in_files(&return_addresses(MOST_FRAMES))
 }
 

@@ -1,0 +1,161 @@
+//! Tracing a process to see its threads at the moment of a crash, which otherwise takes a signal handler in it.
+//!
+//! Only the thread that has attached may steer a tracee. Its end lets the tracee go without stopping it, which a detach
+//! would, so that some system calls failed. So each process gets a thread, and whoever waits for children passes it the stops.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::thread::JoinHandle;
+use std::{io, ptr};
+
+use rustix::process::{Pid, WaitOptions, wait};
+
+use super::{Sample, signal_info, threads_of, trace};
+use crate::process::state::{self, TRACER_NAME};
+use crate::process::{start_thread, this_thread};
+
+/// Each costs the process some tens of microseconds. One that keeps taking signals or starting threads is let go.
+const MOST_STOPS: u32 = 1000;
+
+const FAULTS: [i32; 7] =
+    [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGABRT, libc::SIGSYS, libc::SIGTRAP];
+
+/// What has become of a child or a tracee, of any of our threads.
+pub enum Change {
+    Ended(Pid, ExitStatus),
+    Stopped(Stop),
+}
+
+impl Change {
+    pub fn next() -> Option<Change> {
+        let options = WaitOptions::NOHANG | WaitOptions::from_bits_retain(libc::__WALL as u32);
+        let (pid, status) = wait(options).ok()??;
+        Some(match status.stopping_signal() {
+            Some(signal) => Change::Stopped(Stop {
+                thread: pid.as_raw_nonzero().get(),
+                signal,
+                event: status.as_raw() >> 16,
+            }),
+            None => Change::Ended(pid, ExitStatus::from_raw(status.as_raw())),
+        })
+    }
+}
+
+/// A thread that waits for its tracer.
+#[derive(Clone, Copy)]
+pub struct Stop {
+    thread: i32,
+    signal: i32,
+    /// Zero if it is about to take the signal.
+    event: i32,
+}
+
+impl Stop {
+    /// The [`Tracer::id`] that it is for, if the kernel tells.
+    pub fn tracer(self) -> Option<i32> {
+        state::tracer_of(self.thread)
+    }
+
+    /// A process that stops or forks may be calling for a debugger, and can have only one tracer.
+    fn makes_way(self) -> bool {
+        let stops = [libc::SIGSTOP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU].contains(&self.signal);
+        stops || self.event == libc::PTRACE_EVENT_FORK
+    }
+}
+
+/// A thread that a signal is about to kill. It stays as it is while this is looked at.
+pub struct Crash {
+    pub thread: i32,
+    pub signal: i32,
+    /// What it has failed to reach.
+    pub address: Option<u64>,
+    pub sample: Sample,
+}
+
+/// Dropping it lets the process go.
+pub struct Tracer {
+    pub id: i32,
+    process: i32,
+    stops_left: u32,
+    worker: Option<(Sender<Stop>, JoinHandle<()>)>,
+}
+
+impl Tracer {
+    /// It fails if the process has a debugger, or the kernel does not allow it.
+    pub fn attach(process: i32, on_crash: impl FnMut(Crash) + Send + 'static) -> Option<Tracer> {
+        let ((stops, arriving), (attached, outcome)) = (mpsc::channel(), mpsc::channel());
+        let work = move || {
+            if seize(process).is_ok() && attached.send(this_thread()).is_ok() {
+                serve(arriving, on_crash);
+            }
+        };
+        let worker = Some((stops, start_thread(TRACER_NAME, work).ok()?));
+        Some(Tracer { id: outcome.recv().ok()?, process, stops_left: MOST_STOPS, worker })
+    }
+
+    /// Lets the thread go on. Returns whether to keep tracing.
+    pub fn resume(&mut self, stop: Stop) -> bool {
+        self.stops_left = self.stops_left.saturating_sub(1);
+        let is_passed = self.worker.as_ref().is_some_and(|(stops, _)| stops.send(stop).is_ok());
+        is_passed && self.stops_left > 0 && !stop.makes_way()
+    }
+
+    /// As a sanitiser does, which traces the process itself when that exits.
+    pub fn process_handles_faults(&self) -> bool {
+        state::survives(self.process, libc::SIGSEGV)
+    }
+}
+
+impl Drop for Tracer {
+    fn drop(&mut self) {
+        // Until the thread has gone, a stop that we collect would lose its signal.
+        if let Some((stops, thread)) = self.worker.take() {
+            drop(stops);
+            let _ = thread.join();
+        }
+    }
+}
+
+fn seize(process: i32) -> io::Result<()> {
+    let options =
+        ptr::without_provenance_mut((libc::PTRACE_O_TRACECLONE | libc::PTRACE_O_TRACEFORK) as usize);
+    // SAFETY: this request takes flags in place of an address.
+    let seize = |thread| unsafe { trace(libc::PTRACE_SEIZE, thread, options) };
+    seize(process)?;
+    // If the process numbers in /proc are not ours, these would be strangers.
+    if state::tracer_of(process) != Some(this_thread()) {
+        return Err(io::ErrorKind::NotFound.into());
+    }
+    threads_of(process).into_iter().for_each(|thread| _ = seize(thread));
+    Ok(())
+}
+
+fn serve(stops: Receiver<Stop>, mut on_crash: impl FnMut(Crash)) {
+    // A handler such as gfortran's raises the signal again, and the first stack is the one of interest.
+    let mut handled: Option<Crash> = None;
+    for Stop { thread, signal, event } in stops {
+        let signal = if event == 0 { signal } else { 0 };
+        if FAULTS.contains(&signal)
+            && let (Ok(info), Ok(sample)) = (signal_info(thread), Sample::of_stopped(thread))
+        {
+            let is_sent = info.si_code <= 0;
+            let has_address = matches!(signal, libc::SIGSEGV | libc::SIGBUS) && !is_sent;
+            // SAFETY: the kernel fills in that member for these signals.
+            let address =
+                (has_address && info.si_code != libc::SI_KERNEL).then(|| unsafe { info.si_addr() } as u64);
+            let crash = Crash { thread, signal, address, sample };
+            if state::survives(thread, signal) {
+                handled = Some(crash);
+            } else {
+                on_crash(
+                    handled
+                        .take_if(|it| is_sent && (it.thread, it.signal) == (thread, signal))
+                        .unwrap_or(crash),
+                );
+            }
+        }
+        // SAFETY: this request takes a signal's number in place of an address.
+        let _ = unsafe { trace(libc::PTRACE_CONT, thread, ptr::without_provenance_mut(signal as usize)) };
+    }
+}
