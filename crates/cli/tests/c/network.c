@@ -452,6 +452,39 @@ static void disturbed(void) {
     circulate(40, run_argument);
 }
 
+/* Rank 0 sends to rank 1 and gets from it, until the argument has cut that rank's host off. */
+static void outlive_transfers(void) {
+    MPI_Win exposed;
+    MPI_Request request;
+    int class;
+    MPI_Win_create(out, LONG, 1, MPI_INFO_NULL, WORLD, &exposed);
+    MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN), MPI_Win_set_errhandler(exposed, MPI_ERRORS_RETURN);
+    MPI_Win_lock_all(0, exposed);
+    if (rank == 1) for (;;) MPI_Recv(in, LONG, MPI_CHAR, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    MPI_Get(in, LONG, MPI_CHAR, 1, 0, LONG, MPI_CHAR, exposed);
+    CHECK(MPI_Win_flush(1, exposed) == MPI_SUCCESS);
+    MPI_Isend(out, LONG, MPI_CHAR, 1, 0, WORLD, &request);
+    for (int poll = 0, flag; poll < 20; poll++) usleep(500), MPI_Iprobe(1, 1, WORLD, &flag, MPI_STATUS_IGNORE);
+    MPI_Get(in, LONG, MPI_CHAR, 1, 0, LONG, MPI_CHAR, exposed);
+    CHECK(system(words[2]) == 0);
+    MPI_Error_class(MPI_Win_flush(1, exposed), &class);
+    CHECK(class == MPIX_ERR_PROC_FAILED);
+    MPI_Error_class(MPI_Wait(&request, MPI_STATUS_IGNORE), &class);
+    CHECK(class == MPIX_ERR_PROC_FAILED);
+    puts("ok"), MPI_Finalize(), exit(0);
+}
+
+/* Rank 0 runs the argument while rank 1 waits at its port. */
+static void late_accept(void) {
+    char port[MPI_MAX_PORT_NAME];
+    MPI_Comm other;
+    if (rank == 0) MPI_Open_port(MPI_INFO_NULL, port);
+    MPI_Bcast(port, sizeof port, MPI_CHAR, 0, WORLD);
+    CHECK(rank != 0 || system(words[2]) == 0);
+    (rank ? MPI_Comm_connect : MPI_Comm_accept)(port, MPI_INFO_NULL, 0, MPI_COMM_SELF, &other);
+    MPI_Comm_disconnect(&other);
+}
+
 static MPI_Win window;
 
 /* Puts into the next rank's window and gets it back. Amid one put, rank 1 breaks its connections or runs the argument. */
@@ -497,4 +530,5 @@ static void broken_link(void) {
 MAIN(MPI_THREAD_SINGLE, CASE(carriers), CASE(tiers), CASE(no_sockets), CASE(all_dial_at_once), CASE(slow_receiver),
      CASE(prompt_sends), CASE(burst), CASE(strays), CASE(strays_take_all_descriptors), CASE(busy_root),
      CASE(cut_while_dialling), CASE(freed_requests), CASE(bad_buffer), CASE(late_session), CASE(strays_at_a_port),
-     CASE(talk_on), CASE(wait_on), CASE(favourite), CASE(broken_link), CASE(breaks), CASE(disturbed), CASE(failing_fabric))
+     CASE(talk_on), CASE(wait_on), CASE(favourite), CASE(broken_link), CASE(breaks), CASE(disturbed), CASE(failing_fabric),
+     CASE(outlive_transfers), CASE(late_accept))

@@ -77,10 +77,7 @@ fn status_leaves_the_ranks_to_a_debugger() {
 fn gdb_runs_the_chosen_rank() {
     let script = r#"printf 'run\nbacktrace\n' | mpiexec -n 3 -gdb-rank 1 "$1" store"#;
     let outcome = shell(script).arg(compile("crash.c")).run();
-    assert!(
-        outcome.stdout.contains(" in main (") && !outcome.stderr.contains("backtrace of"),
-        "{outcome}"
-    );
+    assert!(outcome.stdout.contains(" in main (") && !outcome.stderr.contains("backtrace of"), "{outcome}");
     shell("mpiexec -n 2 -gdb-rank 2 true").fails(2, "-gdb-rank names rank 2, but the last is 1");
 }
 

@@ -11,6 +11,14 @@ const SECOND_NETWORK: &str = r#"
     await "ip -n n1 link show fast | grep -q 'state UP'"
 "#;
 
+/// The ranks do, once its subnet is the only one that they share.
+const PREFER_SECOND_NETWORK: &str = r#"
+    for i in 1 2; do
+        printf '%s\n' "address add 10.9.0.$i/32 dev eth0" "address del 10.9.0.$i/24 dev eth0" \
+            'route add 10.9.0.0/24 dev eth0' | ip -n n$i -batch -
+    done
+"#;
+
 fn run(script: &str) -> Outcome {
     on_hosts(script).arg(compile("network.c")).run()
 }
@@ -98,16 +106,45 @@ fn a_rank_that_is_cut_off_is_named_whether_or_not_data_is_under_way() {
 
 #[test]
 fn traffic_goes_on_after_resets_and_moves_off_a_network_that_is_down() {
-    // The ranks prefer the second network, once its subnet is the only one that they share.
-    let outcome = on_second_network(
-        r#"for i in 1 2; do
-            printf '%s\n' "address add 10.9.0.$i/32 dev eth0" "address del 10.9.0.$i/24 dev eth0" \
-                'route add 10.9.0.0/24 dev eth0' | ip -n n$i -batch -
-        done
+    let outcome = on_second_network(&format!(
+        r#"{PREFER_SECOND_NETWORK}
         mpiexec -hosts n1,n2 "$1" disturbed 'ss -HK dst 10.8.0.2 | grep -q 10.8.0.2'
-        mpiexec -hosts n1,n2 "$1" disturbed 'ip -n n2 link set fast down'"#,
-    );
+        mpiexec -hosts n1,n2 "$1" disturbed 'ip -n n2 link set fast down'"#
+    ));
     assert_eq!(outcome.stdout, "ok\nok\n", "{outcome}");
+}
+
+#[test]
+fn a_path_that_drops_long_packets_is_left_or_named() {
+    let outcome = on_second_network(&format!(
+        r#"narrow='for host in n1 n2; do ip netns exec $host tc qdisc replace dev fast root tbf rate 1gbit burst 1000 limit 1000000; done'
+        mpiexec -hosts n1,n2 -iface fast "$1" disturbed "$narrow" || echo failed
+        for host in n1 n2; do ip netns exec $host tc qdisc del dev fast root; done
+        {PREFER_SECOND_NETWORK}
+        mpiexec -hosts n1,n2 "$1" disturbed "$narrow""#
+    ));
+    assert!(
+        outcome.stdout == "failed\nok\n" && outcome.stderr.contains("connections but no data"),
+        "{outcome}"
+    );
+}
+
+#[test]
+fn a_client_whose_call_is_reset_dials_the_port_again() {
+    let outcome = run(
+        r#"mpiexec -hosts n1,n2 "$1" late_accept 'sleep 0.5; ss -HK dport != 22 and sport != 22 | grep -q tcp'"#,
+    );
+    assert_eq!(outcome.stdout, "ok\n", "{outcome}");
+}
+
+#[test]
+fn transfers_over_libfabric_fail_when_their_host_is_lost() {
+    let outcome = on_second_network(
+        r#"for host in n1 n2; do ip netns exec $host tc qdisc add dev fast root tbf rate 50mbit burst 64k latency 20ms; done
+        export RANKWIRE_TRANSPORTS=fabric FI_PROVIDER=tcp FI_TCP_IFACE=fast
+        mpiexec -disable-auto-cleanup -hosts n1,n2 "$1" outlive_transfers 'ip -n n2 link set fast down; ip -n n2 link set eth0 down'"#,
+    );
+    assert!(outcome.stdout == "ok\n" && outcome.stderr.contains("lost host n2"), "{outcome}");
 }
 
 #[test]

@@ -24,6 +24,9 @@ const GREETING_PATIENCE: Duration = Duration::from_secs(5);
 /// The callers that have yet to knock. Beyond that, the oldest makes room.
 const MOST_STRANGERS: usize = 64;
 
+/// A port's owner hangs up on a wrong token too, so a client does not dial for ever.
+const MOST_CALLS: usize = 16;
+
 /// A challenge, and a proof of the token that goes with it.
 type Knock = [[u8; 8]; 2];
 
@@ -141,8 +144,9 @@ fn dial(lane: &'static Lane, contact: &Contact) -> io::Result<Socket> {
 pub fn connect(lane: &'static Lane, name: &str, patience: Option<Duration>) -> Result<Meeting> {
     let port = PortName::parse(name)
         .ok_or_else(|| error!(Port, "port_name is {name:?}, which is not from MPI_Open_port"))?;
+    let (is_near, start) = (port.contact.neighbourhood == host::neighbourhood(), Instant::now());
     let meet = || {
-        let socket = match port.contact.neighbourhood == host::neighbourhood() {
+        let socket = match is_near {
             true => Socket::connect(Kind::Stream, &port.socket_name())?,
             false => dial(lane, &port.contact)?,
         };
@@ -150,7 +154,8 @@ pub fn connect(lane: &'static Lane, name: &str, patience: Option<Duration>) -> R
         let challenge = host::random();
         let knock: Knock = [challenge, proof(port.token, "knock", challenge)].map(u64::to_le_bytes);
         socket.send(knock.as_flattened())?;
-        let talk = Conversation::new(socket, lane, false).within(patience);
+        let talk = Conversation::new(socket, lane, false)
+            .within(patience.map(|it| it.saturating_sub(start.elapsed())));
         let [answer, theirs] = talk.hear_exactly()?;
         if answer != proof(port.token, "server", challenge) {
             return Err(ErrorKind::ConnectionReset.into());
@@ -159,12 +164,27 @@ pub fn connect(lane: &'static Lane, name: &str, patience: Option<Duration>) -> R
         talk.say(&[proof(port.token, "client", theirs)])?;
         talk.agree_on_seal(&port.token.sign("seal", &[]))
     };
-    meet().map_err(|cause: io::Error| match cause.kind() {
+    let is_broken = |cause: &io::Error| {
+        matches!(
+            cause.kind(),
+            ErrorKind::ConnectionReset
+                | ErrorKind::ConnectionAborted
+                | ErrorKind::UnexpectedEof
+                | ErrorKind::BrokenPipe
+        )
+    };
+    let mut outcome = meet();
+    for _ in 1..if is_near { 1 } else { MOST_CALLS } {
+        if outcome.as_ref().is_err_and(is_broken) {
+            outcome = meet();
+        }
+    }
+    outcome.map_err(|cause| match cause.kind() {
         ErrorKind::TimedOut if cause.raw_os_error().is_none() => {
             error!(Port, "the port's owner has not accepted within the timeout")
         }
         ErrorKind::ConnectionRefused => error!(Port, "the port is closed"),
-        ErrorKind::ConnectionReset | ErrorKind::UnexpectedEof | ErrorKind::BrokenPipe => {
+        _ if is_broken(&cause) => {
             error!(Port, "the port was closed before its owner accepted, or its name is mistyped")
         }
         _ => error!(Port, "cannot connect to the port: {cause}"),

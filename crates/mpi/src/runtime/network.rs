@@ -116,7 +116,7 @@ fn open_fabric(engine: &Engine, me: Peer, lookup: &Lookup) -> io::Result<Option<
         return Ok(None);
     }
     let place = engine.whereabouts().hosts.mates_of(me).place_of(me).unwrap_or(0) as usize;
-    let endpoint = fabric::Endpoint::open(
+    let mut endpoint = fabric::Endpoint::open(
         settings,
         is_listed.is_none(),
         me,
@@ -125,6 +125,9 @@ fn open_fabric(engine: &Engine, me: Peer, lookup: &Lookup) -> io::Result<Option<
         job.secret(),
         lookup.clone(),
     )?;
+    if engine.bulletin().survives_deaths() {
+        endpoint.expect_lost_hosts();
+    }
     let (provider, name) = (endpoint.provider().to_owned(), endpoint.name().to_vec());
     Ok(Some((Fabric { provider, endpoint: Box::new(endpoint) }, name)))
 }

@@ -104,6 +104,12 @@ impl Endpoint {
         })
     }
 
+    /// A provider may never end a transfer with a host that is lost. So that sends and reads can fail all the same, their data
+    /// then passes through our own buffers.
+    pub fn expect_lost_hosts(&mut self) {
+        self.local.port.lends_memory = false;
+    }
+
     pub fn provider(&self) -> &str {
         &self.local.provider
     }

@@ -170,15 +170,19 @@ impl Transfers {
 
     /// Takes out those of which the provider has no chunk.
     pub fn take_idle(&mut self, local: &mut Local) -> Vec<Transfer> {
-        let (idle, busy) = self.started.drain(..).partition::<VecDeque<_>, _>(|it| it.done == it.posted);
-        self.started = busy;
-        idle.into_iter().map(|started| started.end(local)).chain(self.waiting.drain(..)).collect()
+        self.take(local, |it| it.done == it.posted)
     }
 
-    /// Finishes those, and the others with their last chunks.
+    fn take(&mut self, local: &mut Local, is_free: impl Fn(&Started) -> bool) -> Vec<Transfer> {
+        let (free, busy) = self.started.drain(..).partition::<VecDeque<_>, _>(is_free);
+        self.started = busy;
+        free.into_iter().map(|started| started.end(local)).chain(self.waiting.drain(..)).collect()
+    }
+
+    /// Finishes those whose memory the provider does not have, and the others with their last chunks.
     pub fn abandon(&mut self, local: &mut Local) {
         self.is_abandoned = true;
-        let idle = self.take_idle(local);
-        local.finished.extend(idle.iter().map(|transfer| transfer.token));
+        let free = self.take(local, |it| it.done == it.posted || it.registration.is_none());
+        local.finished.extend(free.iter().map(|transfer| transfer.token));
     }
 }

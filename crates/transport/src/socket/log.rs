@@ -93,6 +93,10 @@ impl Log {
         (self.end - self.written) as usize
     }
 
+    pub fn acknowledged(&self) -> u64 {
+        self.acknowledged
+    }
+
     pub fn unacknowledged(&self) -> usize {
         (self.end - self.acknowledged) as usize
     }

@@ -18,6 +18,9 @@ const WANTS_EXCHANGE: u64 = 1 << 2;
 const STAYS_ALONE: u64 = 1 << 3;
 const IS_STRIPED: u64 = 1 << 4;
 
+/// No file system has shorter stripes, and a round for each would crawl.
+const LEAST_STRIPE: u64 = 4096;
+
 pub struct Plan {
     /// `None` if each rank does its own part.
     pub domains: Option<Domains>,
@@ -49,7 +52,7 @@ impl Domains {
             if is_striped || unit > ALIGNMENT as u64 { unit } else { window.min(ALIGNMENT as u64) };
         let first = hull.start - hull.start % alignment;
         // A window must not reach into another's stripe.
-        let takes_turns = is_striped && window >= unit;
+        let takes_turns = is_striped && (LEAST_STRIPE..=window).contains(&unit);
         let len = if takes_turns {
             unit
         } else {

@@ -215,6 +215,7 @@ impl Link {
         self.inbox.abandon(&mut local.finished).for_each(|landing| local.port.release(landing));
         local.announced.retain(|_, &mut (peer, _)| peer != self.peer);
         local.finished.append(&mut self.withheld);
+        local.port.drop_fetches(|&(peer, _)| peer == self.peer);
         self.outbox.abandon(local);
         sink.ended(self.peer, ending);
     }

@@ -47,10 +47,10 @@ impl Endpoint {
         }
         let new_dial = || {
             let mut addresses = self.addresses_of(peer)?;
-            if let Some(Break { address, silence }) = last_break {
+            if let Some(Break { address, is_suspect, .. }) = last_break {
                 // The way that was reset comes first, and one that went silent last.
                 let is_it = |other: &Address| other.tcp().is_some_and(|other| other.ip() == address.ip());
-                addresses.make_contiguous().sort_by_key(|other| is_it(other) != silence.is_zero());
+                addresses.make_contiguous().sort_by_key(|other| is_it(other) == is_suspect);
             }
             let mut dial = Box::new(Dial::new(self.me, name, secret, addresses));
             last_break.inspect(|last| dial.persist(last.silence));
@@ -180,6 +180,6 @@ impl Endpoint {
             silent.extend(silence.filter(|&silence| silence > patience).map(|silence| (peer, silence)));
         }
         dialling.into_iter().for_each(|peer| self.reconsider(peer));
-        silent.into_iter().for_each(|(peer, silence)| self.heal(peer, silence, sink));
+        silent.into_iter().for_each(|(peer, silence)| self.heal_silent(peer, silence, sink));
     }
 }

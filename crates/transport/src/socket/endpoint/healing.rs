@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{Endpoint, LEFT_EARLY};
 use crate::Peer;
@@ -14,7 +14,24 @@ pub struct Break {
     pub address: SocketAddr,
     /// How much of the timeout had passed with no answer. Zero after a reset.
     pub silence: Duration,
+    pub time: Instant,
+    /// The bytes that had arrived by then, both ways.
+    pub arrived: u64,
+    /// Whether to try other addresses first.
+    pub is_suspect: bool,
 }
+
+/// Connections that have gone silent, one after another, with the same byte unacknowledged. A path that drops long packets
+/// lets each handshake through.
+#[derive(Clone, Copy)]
+pub struct Standstill {
+    byte: u64,
+    since: Instant,
+    connections: u32,
+}
+
+/// Enough for both sides to have turned to another address.
+const MOST_SILENT_CONNECTIONS: u32 = 4;
 
 impl Endpoint {
     /// Ends the link after the peer's farewell.
@@ -35,6 +52,27 @@ impl Endpoint {
         self.heal(peer, silence, sink);
     }
 
+    /// The connection has left data unacknowledged for that long.
+    pub(super) fn heal_silent(&mut self, peer: Peer, silence: Duration, sink: &mut dyn Sink) {
+        let Some(link) = self.links.get_mut(&peer) else { return };
+        let byte = link.session.outbox.log.acknowledged();
+        let is_waiting = link.session.outbox.log.unacknowledged() > 0;
+        let earlier = link.standstill.filter(|it| it.byte == byte && is_waiting);
+        let standstill = link.standstill.insert(earlier.unwrap_or(Standstill {
+            byte,
+            since: Instant::now(),
+            connections: 0,
+        }));
+        standstill.connections += 1;
+        if standstill.connections >= MOST_SILENT_CONNECTIONS
+            && standstill.since.elapsed() + silence > self.timeout
+        {
+            let cause = "it takes connections but no data, as if the MTUs on the way differ";
+            return self.give_up(peer, io::Error::other(cause));
+        }
+        self.heal(peer, silence, sink);
+    }
+
     /// Drops the connection, and dials again if the link goes on.
     pub(super) fn heal(&mut self, peer: Peer, silence: Duration, sink: &mut dyn Sink) {
         self.disconnect(peer, silence, sink);
@@ -48,7 +86,14 @@ impl Endpoint {
         self.favourite.forget(peer);
         // However late we notice, the other addresses get their chance.
         let silence = silence.min(self.timeout - self.timeout / 4);
-        link.last_break = connection.address.map(|address| Break { address, silence });
+        let (arrived, time) =
+            (link.session.inbox.received + link.session.outbox.log.acknowledged(), Instant::now());
+        // The peer resets a connection that has gone silent on its side.
+        let was_in_vain =
+            link.last_break.is_some_and(|it| it.arrived == arrived && time - it.time < self.timeout);
+        let is_suspect = was_in_vain || !silence.is_zero();
+        link.last_break =
+            connection.address.map(|address| Break { address, silence, time, arrived, is_suspect });
         match connection.drain(peer, &mut link.session, &mut self.common, sink) {
             Ok(()) if link.session.inbox.has_had_farewell => self.see_off(peer),
             Ok(()) if link.session.has_parted() => self.end(peer, Ending::Left),

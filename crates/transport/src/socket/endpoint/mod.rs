@@ -21,7 +21,7 @@ use rankwire_tuning::fixed::socket::{CALLERS_PER_TURN, STAGING};
 use rustc_hash::FxHashMap;
 
 use self::favourite::{Favourite, Visit};
-use self::healing::Break;
+use self::healing::{Break, Standstill};
 use super::attempt::local_name;
 use super::connection::Connection;
 use super::dial::Dial;
@@ -47,6 +47,7 @@ struct Link {
     dial: Option<Box<Dial>>,
     connection: Option<Connection>,
     last_break: Option<Break>,
+    standstill: Option<Standstill>,
     /// It is among those that are lending.
     is_listed: bool,
 }

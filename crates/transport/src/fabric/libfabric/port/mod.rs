@@ -81,6 +81,8 @@ pub struct Port<Note> {
     longest_message: usize,
     longest_injected: usize,
     send_flags: u64,
+    /// Whether the provider may send from the program's memory and read into it. It cannot be made to give that back.
+    pub lends_memory: bool,
     /// One for each send descriptor.
     tasks: Vec<Option<Task<Note>>>,
     free: Vec<usize>,
@@ -134,6 +136,7 @@ impl<Note> Port<Note> {
                     0
                 },
                 send_flags: if shape.completes_early { FI_INJECT_COMPLETE } else { FI_TRANSMIT_COMPLETE },
+                lends_memory: true,
                 tasks: Vec::from_iter((0..sends).map(|_| None)),
                 free: Vec::from_iter(0..sends),
                 unposted: VecDeque::from_iter(sends..first_spare),
@@ -176,7 +179,7 @@ impl<Note> Port<Note> {
 
     /// Whether a message may have a tail, which is in memory that is not registered.
     pub fn takes_tails(&self) -> bool {
-        self.longest_message > self.short_message && !self.domain.asks_for(FI_MR_LOCAL)
+        self.lends_memory && self.longest_message > self.short_message && !self.domain.asks_for(FI_MR_LOCAL)
     }
 
     pub fn add_peer(&mut self, name: &[u8]) -> io::Result<Address> {

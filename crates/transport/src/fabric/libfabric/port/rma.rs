@@ -49,7 +49,7 @@ impl<Note> Port<Note> {
             Access::Put => FI_WRITE,
             Access::Get => FI_READ,
         };
-        let memory = memory_of(data)?;
+        let memory = memory_of(data).filter(|_| self.lends_memory)?;
         if !self.domain.asks_for(FI_MR_LOCAL) {
             return Some(Registration(None));
         }
@@ -74,6 +74,15 @@ impl<Note> Port<Note> {
         self.last_region += 1;
         self.regions.insert(self.last_region, region);
         Ok(self.last_region)
+    }
+
+    /// What those reads bring into their descriptors goes no further.
+    pub fn drop_fetches(&mut self, is_meant: impl Fn(&Note) -> bool) {
+        self.tasks
+            .iter_mut()
+            .flatten()
+            .filter(|task| is_meant(&task.note))
+            .for_each(|task| task.fetched = None);
     }
 
     pub fn release(&mut self, registration: Registration) {
