@@ -27,6 +27,7 @@ pub fn copy(function: &Function, declared: &str, passed: &str) -> (String, Strin
     let name = function.name.as_str();
     let (before, after) = checking::notes(function);
     let mut notes = Notes { before, after };
+    notes.before += visit(function);
     // The messages of streams go later, or in contexts of their own.
     if !(name.starts_with("MPIX_Stream_") || name.contains("_enqueue")) {
         for note in [send, receive, completion, others] {
@@ -48,6 +49,16 @@ pub fn copy(function: &Function, declared: &str, passed: &str) -> (String, Strin
         "{attach}if recorder::is_on() {{ return recorder::keep_frame(unsafe {{ recorded_{name}({passed}) }}); }} "
     );
     (copy, turn)
+}
+
+/// The statement with which a call that may communicate raises the events of `MPI_T` when it returns.
+fn visit(function: &Function) -> &'static str {
+    let may_communicate = |role: &str| {
+        COMMUNICATORS.contains(&role) || matches!(role, "Request" | "Message" | "Win" | "File" | "Stream")
+    };
+    let is_visit = function.parameters.iter().any(|parameter| may_communicate(&parameter.role))
+        || matches!(function.name.as_str(), "MPI_Finalize" | "MPI_Session_finalize");
+    if is_visit { "let _visit = listeners::Visit::begin();\n" } else { "" }
 }
 
 fn with_role<'a>(function: &'a Function, role: &str) -> Option<&'a Parameter> {

@@ -142,6 +142,8 @@ const OTHERS: &[(&str, &[&str])] = &[
     ("RawText", &["const char *@"]),
     ("Tools", &[]),
     ("OutName", &["char *@", "int *@_len"]),
+    ("MaybeLength", &["int *@"]),
+    ("BoundComm", &["void *@"]),
     ("OutPairs", &["MPIX_Iov *@"]),
 ];
 

@@ -17,6 +17,7 @@ use rankwire_transport::socket::Directory;
 use rankwire_transport::{LANES, Members, Peer};
 use rankwire_tuning::Tuning;
 
+use crate::events::Listener;
 use crate::frame::Notice;
 use crate::helper::Helper;
 use crate::protocol::Pending;
@@ -72,6 +73,8 @@ pub struct Engine {
     pub threads: KnownThreads,
     pub(crate) helper: Helper,
     pub(crate) has_own_requests: AtomicBool,
+    /// No lane opens while it is locked.
+    listener: Mutex<Option<Listener>>,
 }
 
 impl Engine {
@@ -108,6 +111,7 @@ impl Engine {
             threads: KnownThreads::default(),
             helper,
             has_own_requests: AtomicBool::default(),
+            listener: Mutex::default(),
         })))
     }
 
@@ -123,13 +127,16 @@ impl Engine {
 
     #[cold]
     fn open_lane(&'static self, number: usize) -> &'static Lane {
+        let listener = lock(&self.listener);
         let lane = self.lanes[number].get_or_init(|| {
             let (site, segment) = (self.site(), lock(&self.segment));
             let ways = site.open_lane(&segment, number, &self.directory);
-            let state = LaneState::new(ways, (self.me, number), site.home(), &self.helper);
+            let mut state = LaneState::new(ways, (self.me, number), site.home(), &self.helper);
+            state.matching.set_listener(*listener);
             let (state, services) = (BiasedLock::new(state), AtomicU32::default());
             Box::new(Lane { state, tasks: Tasks::new(), services, engine: self, number })
         });
+        drop(listener);
         for end in self.site().bulletin.ends().filter(|end| end.has_failed) {
             lane.state.lock().mark_failed(end.rank);
         }
@@ -138,6 +145,13 @@ impl Engine {
 
     pub(crate) fn open_lanes(&self) -> impl Iterator<Item = &Lane> {
         self.lanes.iter().filter_map(|lane| lane.get().map(Box::as_ref))
+    }
+
+    /// Has all lanes report their events, or stop that.
+    pub fn set_listener(&self, listener: Option<Listener>) {
+        let mut current = lock(&self.listener);
+        *current = listener;
+        self.open_lanes().for_each(|lane| lane.state.lock().matching.set_listener(listener));
     }
 
     pub fn settings(&self) -> &'static Settings {

@@ -101,11 +101,11 @@ impl Lane {
         let receive = self.state.with_favoured(
             #[inline(always)]
             |state| {
-                let MatchState { ops, posted, unexpected, faults, starved, is_unhelped, .. } =
+                let MatchState { ops, posted, unexpected, faults, starved, detours, .. } =
                     &mut state.matching;
                 let vacancy = ops.vacancy()?;
                 let index = vacancy.id.index();
-                let is_calm = unexpected.len() | starved.len() | *is_unhelped == 0 && faults.is_none();
+                let is_calm = unexpected.len() | starved.len() | *detours == 0 && faults.is_none();
                 if !(index < RequestId::INDICES && posted.has_place_for(index) && is_calm) {
                     return None;
                 }

@@ -6,6 +6,7 @@
 // Each group of modules imports only from those above it.
 
 mod counters;
+mod events;
 mod frame;
 mod helper;
 mod markers;
@@ -35,6 +36,7 @@ mod pause;
 
 pub use counters::{Counters, Protocol, Sent};
 pub use engine::{Attendant, Engine, Lane};
+pub use events::{Event, EventKind, Listener};
 pub use fastpath::Requests;
 pub use frame::{ANYONE, Label, Notice, Outgoing};
 pub use lane::Claim;

@@ -12,6 +12,7 @@ mod collective_forms;
 #[cfg(mpi_abi = "openmpi")]
 mod cxx_classes;
 mod fortran;
+mod listeners;
 mod objects;
 mod process;
 mod raise;
@@ -28,7 +29,7 @@ mod entry_points {
     use crate::abi::RawHandle;
     use crate::raise::raise;
     use crate::roles::Arg;
-    use crate::{abi, api, checker, collective_forms, recorder, roles, shortcuts};
+    use crate::{abi, api, checker, collective_forms, listeners, recorder, roles, shortcuts};
 
     /// Gives `?` a place to return to.
     #[inline(always)]

@@ -8,7 +8,7 @@ use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use rankwire_datatype::Buffer;
-use rankwire_engine::Peer;
+use rankwire_engine::{Listener, Peer};
 use rankwire_mpi::runtime::Newcomer;
 use rankwire_mpi::{Error, Result, Runtime, error};
 use rankwire_settings::{Progress, Settings};
@@ -29,6 +29,7 @@ thread_local! {
 }
 
 static RUNTIME: OnceLock<&'static Runtime> = OnceLock::new();
+static LISTENER: Mutex<Option<Listener>> = Mutex::new(None);
 pub static INITIALIZED: OnceLock<Initialized> = OnceLock::new();
 pub static FINALIZED: AtomicBool = AtomicBool::new(false);
 /// Whether `-strict` has found an error, which the process's status must show.
@@ -62,7 +63,22 @@ fn adopt(runtime: &'static Runtime) -> &'static Runtime {
     }
     let settings = runtime.engine.settings();
     rankwire_gpu::start(&runtime.engine.tuning.gpu, settings.gpu, settings.strict);
+    let listener = lock(&LISTENER);
+    listener.inspect(|&listener| runtime.engine.set_listener(Some(listener)));
     RUNTIME.get_or_init(|| runtime)
+}
+
+/// Has the engine report its events, from now on or once it has started.
+pub fn set_listener(listener: Option<Listener>) {
+    let mut current = lock(&LISTENER);
+    *current = listener;
+    running().inspect(|runtime| runtime.engine.set_listener(listener));
+}
+
+/// Runs `act` unless start-up has read the settings.
+pub fn before_start<T>(act: impl FnOnce() -> T) -> Option<T> {
+    let joining = lock(&JOINING);
+    (running().is_none() && matches!(*joining, Joining::NotBegun)).then(act)
 }
 
 /// It may be asked before start-up, and loads the driver if it can.

@@ -1,14 +1,39 @@
 //! Reads settings from environment variables.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::iter;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::table::{OPPOSITES, Setting, Settings, TABLE};
 use crate::value::{Kind, Value};
 
 const PREFIX: &str = "RANKWIRE_";
+
+/// The values that the program has chosen for itself, by the settings' names. The environment is left alone, for
+/// other threads may be reading it.
+fn overrides() -> MutexGuard<'static, BTreeMap<&'static str, OsString>> {
+    static OVERRIDES: Mutex<BTreeMap<&str, OsString>> = Mutex::new(BTreeMap::new());
+    OVERRIDES.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The variables that choose this process's settings: those of its environment, unless they are overridden.
+pub fn own_variables() -> Vec<(OsString, OsString)> {
+    let overrides = overrides();
+    let in_force = || TABLE.iter().filter(|setting| !overrides.contains_key(setting.name)).flat_map(names);
+    let inherited = env::vars_os().filter(|(name, _)| in_force().any(|known| known == name));
+    inherited.chain(overrides.iter().map(|(&name, value)| (name.into(), value.clone()))).collect()
+}
+
+impl Setting {
+    /// Has this process go by `typed` in place of the variable and its aliases. An empty value counts as not set.
+    pub fn override_with(&self, typed: OsString) -> Result<(), SettingError> {
+        Settings::from_variables([(self.name, &typed)])?;
+        overrides().insert(self.name, typed);
+        Ok(())
+    }
+}
 
 /// A variable whose value is malformed or out of range.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -21,9 +46,9 @@ pub struct SettingError {
 }
 
 impl Settings {
-    /// The settings that this process's environment asks for.
+    /// The settings that [`own_variables`] ask for.
     pub fn from_env() -> Result<Self, SettingError> {
-        Self::from_variables(env::vars_os())
+        Self::from_variables(own_variables())
     }
 
     /// The settings that these variables ask for. An empty value counts as not set.

@@ -10,6 +10,6 @@ mod table;
 mod topology;
 mod value;
 
-pub use environment::{SettingError, is_setting, warnings, warnings_from_env};
-pub use table::{Setting, Settings, TABLE};
+pub use environment::{SettingError, is_setting, own_variables, warnings, warnings_from_env};
+pub use table::{Scope, Setting, Settings, TABLE};
 pub use value::{Errhandler, Kind, Progress, Value};

@@ -5,6 +5,17 @@ use std::ffi::OsString;
 use crate::topology;
 use crate::value::{Errhandler, Field, GIB, KIB, Kind, MIB, Progress, Value};
 
+/// Who reads a setting.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// Each rank, which may have a value of its own.
+    Rank,
+    /// The ranks of a job, which must all have the same value.
+    Job,
+    /// Only mpiexec or the compiler wrappers.
+    Tools,
+}
+
 /// The description of one field of [`Settings`].
 #[derive(Debug)]
 pub struct Setting {
@@ -14,6 +25,7 @@ pub struct Setting {
     pub aliases: &'static [&'static str],
     /// The values it takes.
     pub kind: Kind,
+    pub scope: Scope,
     help: &'static str,
     read: fn(&Settings) -> Option<Value>,
     pub(crate) write: fn(&mut Settings, Value),
@@ -39,7 +51,7 @@ impl Setting {
 macro_rules! settings {
     ($(
         $(#[doc = $help:literal])+
-        $field:ident: $type:ty = $default:expr, $kind:expr, $name:ident $(| $alias:ident)*;
+        $field:ident: $type:ty = $default:expr, $kind:expr, $name:ident $(| $alias:ident)* $(, $scope:ident)?;
     )+) => {
         /// The value of every setting.
         #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,6 +71,7 @@ macro_rules! settings {
                 name: stringify!($name),
                 aliases: &[$(stringify!($alias)),*],
                 kind: $kind,
+                scope: [$(Scope::$scope,)? Scope::Rank][0],
                 help: concat!($($help),+),
                 read: |settings| settings.$field.to_value(),
                 write: |settings, value| settings.$field = Field::from_value(value),
@@ -90,13 +103,13 @@ settings! {
 
     /// The bytes that a rank may have in the shared queues, per lane.
     shm_queue_size: usize = 2 * MIB, Kind::Size { min: 4 * KIB, max: GIB },
-        RANKWIRE_SHM_QUEUE_SIZE | MPICH_SHMQSIZE;
+        RANKWIRE_SHM_QUEUE_SIZE | MPICH_SHMQSIZE, Job;
 
     /// The data bytes of the ring between a busy pair of ranks, rounded up to a power of two. If unset, it is 2 MiB for up to 4 ranks, and falls to 256 KiB for more than 16, or where ranks outnumber cores.
-    shm_ring_size: Option<usize> = None, Kind::Size { min: 4 * KIB, max: 64 * MIB }, RANKWIRE_SHM_RING_SIZE;
+    shm_ring_size: Option<usize> = None, Kind::Size { min: 4 * KIB, max: 64 * MIB }, RANKWIRE_SHM_RING_SIZE, Job;
 
     /// The rings that a receiver offers to its busy senders, per lane. Where ranks outnumber cores, it offers at most 4.
-    shm_rings: usize = 32, Kind::Count { min: 0, max: 64 }, RANKWIRE_SHM_RINGS;
+    shm_rings: usize = 32, Kind::Count { min: 0, max: 64 }, RANKWIRE_SHM_RINGS, Job;
 
     /// Whether messages may be copied directly from process to process.
     shm_direct: bool = true, Kind::Switch, RANKWIRE_SHM_DIRECT;
@@ -105,22 +118,22 @@ settings! {
     shm_direct_threshold: Option<usize> = None, ANY_SIZE, RANKWIRE_SHM_DIRECT_THRESHOLD | MPICH_MAXSHMMSG;
 
     /// Whether windows may use shared memory. If not, all but shared windows work over messages.
-    shm_windows: bool = true, Kind::Switch, RANKWIRE_SHM_WINDOWS;
+    shm_windows: bool = true, Kind::Switch, RANKWIRE_SHM_WINDOWS, Job;
 
     /// The transports that may be used. If unset, all are, but `fabric` only on RDMA hardware.
-    transports: Option<OsString> = None, Kind::Transports, RANKWIRE_TRANSPORTS;
+    transports: Option<OsString> = None, Kind::Transports, RANKWIRE_TRANSPORTS, Job;
 
     /// Whether to use the network also between the ranks of one machine.
-    nolocal: bool = false, Kind::Switch, RANKWIRE_NOLOCAL | MPIR_CVAR_NOLOCAL;
+    nolocal: bool = false, Kind::Switch, RANKWIRE_NOLOCAL | MPIR_CVAR_NOLOCAL, Job;
 
     /// The ranks that share memory. If unset or `*`, all those of a machine do.
-    cliques: Option<OsString> = None, Kind::Cliques, RANKWIRE_CLIQUES | MPICH_SHM_CLIQUES | MPICH_SHM_CLICKS;
+    cliques: Option<OsString> = None, Kind::Cliques, RANKWIRE_CLIQUES | MPICH_SHM_CLIQUES | MPICH_SHM_CLICKS, Job;
 
     /// The first rank of the only clique, unless cliques are listed.
-    clique_low: Option<usize> = None, RANK, RANKWIRE_CLIQUE_LOW | MPICH_SHM_LOW;
+    clique_low: Option<usize> = None, RANK, RANKWIRE_CLIQUE_LOW | MPICH_SHM_LOW, Job;
 
     /// The last rank of that clique.
-    clique_high: Option<usize> = None, RANK, RANKWIRE_CLIQUE_HIGH | MPICH_SHM_HIGH;
+    clique_high: Option<usize> = None, RANK, RANKWIRE_CLIQUE_HIGH | MPICH_SHM_HIGH, Job;
 
     /// The network interface for TCP, and for libfabric over sockets. If unset, a working one is found.
     iface: Option<OsString> = None, Kind::Text, RANKWIRE_IFACE | HYDRA_IFACE;
@@ -156,16 +169,16 @@ settings! {
     memory_alloc_kinds: Option<OsString> = None, Kind::Text, RANKWIRE_MEMORY_ALLOC_KINDS;
 
     /// The most unreceived eager messages that a process holds from one peer, per lane.
-    credits: usize = 65536, Kind::Count { min: 0, max: 1 << 30 }, RANKWIRE_CREDITS | MPI_BUF_THRESH;
+    credits: usize = 65536, Kind::Count { min: 0, max: 1 << 30 }, RANKWIRE_CREDITS | MPI_BUF_THRESH, Job;
 
     /// The most bytes that a process spends on unreceived messages, counting 384 for each besides its data.
-    memory_cap: usize = 256 * MIB, ANY_SIZE, RANKWIRE_MEMORY_CAP | MPI_MEM_THRESH;
+    memory_cap: usize = 256 * MIB, ANY_SIZE, RANKWIRE_MEMORY_CAP | MPI_MEM_THRESH, Job;
 
     /// Thresholds and algorithms, as `name=value` with commas between. `rankwire info` lists the names.
-    tuning: Option<OsString> = None, Kind::Text, RANKWIRE_TUNING;
+    tuning: Option<OsString> = None, Kind::Text, RANKWIRE_TUNING, Job;
 
     /// A made-up machine to tune for, in place of the real one. Each count is within one of the part before. It binds no rank.
-    topology: Option<OsString> = None, Kind::Topology, RANKWIRE_TOPOLOGY;
+    topology: Option<OsString> = None, Kind::Topology, RANKWIRE_TOPOLOGY, Job;
 
     /// Who makes progress while the program computes: nobody, a thread that stays in MPI, or a helper thread when a peer waits. `MPICH_SHM_SINGLETHREAD=0` means `thread`.
     progress: Progress = Progress::OnDemand, Kind::OneOf(&["polling", "thread", "on-demand"]),
@@ -175,47 +188,47 @@ settings! {
     names_dir: Option<OsString> = None, Kind::Text, RANKWIRE_NAMES_DIR;
 
     /// The time after which mpiexec ends a job, or 0 for no limit.
-    timeout: usize = 0, Kind::Seconds, RANKWIRE_TIMEOUT | MPIEXEC_TIMEOUT;
+    timeout: usize = 0, Kind::Seconds, RANKWIRE_TIMEOUT | MPIEXEC_TIMEOUT, Tools;
 
     /// The error handler before `MPI_Init`, and of the predefined communicators. `mpiexec -initial-errhandler` sets it.
     initial_errhandler: Errhandler = Errhandler::Fatal, Kind::OneOf(&Errhandler::NAMES), RANKWIRE_INITIAL_ERRHANDLER;
 
     /// Whether mpiexec looks for deadlocks.
-    deadlock: bool = true, Kind::Switch, RANKWIRE_DEADLOCK;
+    deadlock: bool = true, Kind::Switch, RANKWIRE_DEADLOCK, Tools;
 
     /// Whether every send is synchronous, and the program's use of MPI is checked. `mpiexec -strict` sets it.
-    strict: bool = false, Kind::Switch, RANKWIRE_STRICT;
+    strict: bool = false, Kind::Switch, RANKWIRE_STRICT, Job;
 
     /// In a strict run, which sender a wildcard receive takes where it has the choice. With 0 it is the first that came.
     match_seed: usize = 0, Kind::Count { min: 0, max: i32::MAX as usize }, RANKWIRE_MATCH_SEED;
 
     /// The host file that mpiexec reads if it is given no hosts.
-    hostfile: Option<OsString> = None, Kind::Text, RANKWIRE_HOSTFILE | HYDRA_HOST_FILE | I_MPI_HYDRA_HOST_FILE | OMPI_MCA_orte_default_hostfile;
+    hostfile: Option<OsString> = None, Kind::Text, RANKWIRE_HOSTFILE | HYDRA_HOST_FILE | I_MPI_HYDRA_HOST_FILE | OMPI_MCA_orte_default_hostfile, Tools;
 
     /// How mpiexec starts its agents: `ssh`, `slurm`, `lsf`, `sge`, `flux` or `fork`. `mpiexec -launcher` sets it.
-    launcher: Option<OsString> = None, Kind::Text, RANKWIRE_LAUNCHER;
+    launcher: Option<OsString> = None, Kind::Text, RANKWIRE_LAUNCHER, Tools;
 
     /// The command by which mpiexec reaches other hosts, with any options of its own.
-    ssh: OsString = "ssh".into(), Kind::Text, RANKWIRE_SSH | HYDRA_LAUNCHER_EXEC;
+    ssh: OsString = "ssh".into(), Kind::Text, RANKWIRE_SSH | HYDRA_LAUNCHER_EXEC, Tools;
 
     /// The most hosts that one agent starts. Beyond that, agents start each other.
-    fanout: usize = 32, Kind::Count { min: 1, max: 1024 }, RANKWIRE_FANOUT;
+    fanout: usize = 32, Kind::Count { min: 1, max: 1024 }, RANKWIRE_FANOUT, Tools;
 
     /// Whether mpiexec puts Rankwire's library under programs that would load another MPICH.
-    redirect: bool = true, Kind::Switch, RANKWIRE_REDIRECT;
+    redirect: bool = true, Kind::Switch, RANKWIRE_REDIRECT, Tools;
 
     /// The CRIU that takes the images for `mpiexec -checkpoint-dir`.
-    criu: OsString = "criu".into(), Kind::Text, RANKWIRE_CRIU;
+    criu: OsString = "criu".into(), Kind::Text, RANKWIRE_CRIU, Tools;
     /// The wave from which a program that makes its own checkpoints resumes. If unset, it is the last.
-    checkpoint_wave: Option<usize> = None, Kind::Count { min: 1, max: i32::MAX as usize }, RANKWIRE_CHECKPOINT_WAVE;
+    checkpoint_wave: Option<usize> = None, Kind::Count { min: 1, max: i32::MAX as usize }, RANKWIRE_CHECKPOINT_WAVE, Job;
     /// The compiler behind mpicc, with any options of its own.
-    cc: OsString = "cc".into(), Kind::Text, RANKWIRE_CC | MPICH_CC;
+    cc: OsString = "cc".into(), Kind::Text, RANKWIRE_CC | MPICH_CC, Tools;
 
     /// The compiler behind mpicxx, with any options of its own.
-    cxx: OsString = "c++".into(), Kind::Text, RANKWIRE_CXX | MPICH_CXX;
+    cxx: OsString = "c++".into(), Kind::Text, RANKWIRE_CXX | MPICH_CXX, Tools;
 
     /// The gfortran behind mpifort, with any options of its own.
-    fc: OsString = "gfortran".into(), Kind::Text, RANKWIRE_FC | MPICH_FC;
+    fc: OsString = "gfortran".into(), Kind::Text, RANKWIRE_FC | MPICH_FC, Tools;
 }
 
 impl Settings {

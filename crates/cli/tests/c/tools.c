@@ -61,7 +61,7 @@ static void counters(void) {
 
 /* It runs with an eager limit of 32 KiB. */
 static void controls(void) {
-    int provided, index, count, length = 9, members;
+    int provided, index, count, length = 9, members, scope;
     char name[16];
     MPI_T_cvar_handle handle;
     MPI_Datatype datatype;
@@ -70,11 +70,11 @@ static void controls(void) {
     CHECK(MPI_T_cvar_get_num(&count) == MPI_T_ERR_NOT_INITIALIZED);
     MPI_T_init_thread(MPI_THREAD_SINGLE, &provided);
     MPI_T_cvar_get_index("RANKWIRE_EAGER_LIMIT", &index);
-    MPI_T_cvar_get_info(index, name, &length, NULL, &datatype, NULL, NULL, NULL, NULL, NULL);
+    MPI_T_cvar_get_info(index, name, &length, NULL, &datatype, NULL, NULL, NULL, NULL, &scope);
     MPI_T_cvar_handle_alloc(index, NULL, &handle, &count);
     MPI_T_cvar_read(handle, &limit);
     CHECK(!strcmp(name, "RANKWIRE") && length == 9 && datatype == MPI_COUNT && count == 1 && limit == 32768);
-    CHECK(MPI_T_cvar_write(handle, &limit) == MPI_T_ERR_CVAR_SET_NEVER);
+    CHECK(scope == MPI_T_SCOPE_READONLY && MPI_T_cvar_write(handle, &limit) == MPI_T_ERR_CVAR_SET_NEVER);
     MPI_T_cvar_get_index("RANKWIRE_PROGRESS", &index);
     MPI_T_cvar_get_info(index, NULL, NULL, NULL, NULL, &choices, NULL, NULL, NULL, NULL);
     MPI_T_enum_get_item(choices, 1, &count, name, &length);
@@ -83,8 +83,6 @@ static void controls(void) {
     MPI_T_category_get_info(index, NULL, NULL, NULL, NULL, &members, NULL, NULL);
     MPI_T_cvar_get_num(&count);
     CHECK(members == count && MPI_T_cvar_get_index("NONE", &index) == MPI_T_ERR_INVALID_NAME);
-    CHECK(MPI_T_event_get_num(&count) == MPI_SUCCESS && count == 0);
-    CHECK(MPI_T_source_get_timestamp(0, &limit) == MPI_T_ERR_INVALID_INDEX);
     CHECK(MPI_T_finalize() == MPI_SUCCESS && MPI_T_finalize() == MPI_T_ERR_NOT_INITIALIZED);
 }
 

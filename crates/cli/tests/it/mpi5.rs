@@ -43,6 +43,35 @@ fn tools_read_counters_and_settings() {
 }
 
 #[test]
+fn tools_write_settings_and_listen_before_the_start() {
+    for model in ["world", "session"] {
+        passes(
+            2,
+            "early_tool.c",
+            model,
+            &[("RANKWIRE_EAGER_LIMIT", "32k"), ("MPICH_SHMLONGVLONGTHRESH", "48k")],
+        );
+    }
+}
+
+#[test]
+fn events_tell_of_matching_and_protocols() {
+    for network in NETWORKS {
+        passes(2, "events.c", "matching", network);
+        passes(2, "events.c", "protocols", &[network, &[("RANKWIRE_SHM_DIRECT", "0")]].concat());
+    }
+    passes(1, "events.c", "credit", &[("RANKWIRE_CREDITS", "4")]);
+}
+
+#[test]
+fn event_callbacks_run_one_at_a_time_on_the_programs_threads() {
+    for case in ["types", "callbacks", "overflow", "finalize", "threads"] {
+        passes(1, "events.c", case, &[]);
+    }
+    passes(2, "events.c", "helper", &[]);
+}
+
+#[test]
 fn the_newest_and_the_removed_functions_work() {
     for case in ["buffers", "statuses", "error_codes", "types", "abi", "null_names", "removed"] {
         passes(2, "additions.c", case, &[]);

@@ -3,6 +3,7 @@
 use rankwire_transport::shm::INLINE;
 use rankwire_transport::{Flow, Header, Peer};
 
+use crate::events::EventKind;
 use crate::frame::{Frame, Label, Notice, read_words};
 use crate::service::ACTIVE;
 use crate::slab::Id;
@@ -37,7 +38,10 @@ impl MatchState {
         }
         let receive = self.posted.take(&label.envelope);
         match receive {
-            Some(receive) => self.deliver_to(receive, peer, label, len, start),
+            Some(receive) => {
+                self.report(EventKind::PostedMatched, peer, label.envelope, len, receive);
+                self.deliver_to(receive, peer, label, len, start)
+            }
             None => self.keep(peer, label, len, start),
         }
         receive.is_some()
@@ -70,6 +74,7 @@ impl MatchState {
             }
             None => self.unexpected.push(envelope, message),
         };
+        self.report_message(EventKind::MessageUnexpected, message);
         // Another thread may be asleep in a probe.
         self.page.doorbell.ring_under_lock();
         let link = self.links.to(peer);

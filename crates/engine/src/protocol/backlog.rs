@@ -7,7 +7,7 @@ use rankwire_transport::network::Words;
 
 use super::send::push_eager;
 use crate::frame::{Frame, write_words};
-use crate::state::{Backlog, LaneState, MatchState, Ordered, Stream};
+use crate::state::{Backlog, LaneState, MatchState, Ordered, Stream, UNHELPED};
 
 impl MatchState {
     pub(super) fn backlog(&mut self, peer: Peer) -> &mut Backlog {
@@ -76,7 +76,7 @@ impl LaneState {
                 self.matching.backlogged.swap_remove(place);
             } else {
                 // No call waits for a control frame, so it may be left here when the program goes on.
-                if self.matching.is_unhelped != 0 && backlog.has_only_control_frames() {
+                if self.matching.detours & UNHELPED != 0 && backlog.has_only_control_frames() {
                     self.matching.want_helper();
                 }
                 self.matching.links.to(peer).backlog = Some(backlog);

@@ -116,9 +116,7 @@ impl LaneState {
     pub fn close(&mut self, context: u64, tag: i32, fault: Fault) {
         let matching = &mut self.matching;
         matching.change(|faults| _ = faults.closed.entry((context, tag)).or_insert(fault));
-        if tag == ANY_TAG {
-            matching.links.set_inline_path(false);
-        }
+        matching.review_inline_path();
         let waiting: Vec<_> = matching.unexpected.unclaimed().map(|(id, _)| id).collect();
         waiting.into_iter().for_each(|message| matching.drop_if_closed(message));
         // Their receivers may not know of them, or may have forgotten the context by the time that they arrive.
@@ -146,7 +144,7 @@ impl LaneState {
         if let Some(faults) = &mut matching.faults {
             faults.closed.retain(|&(context, _), _| !is_gone(context));
             faults.held.retain(|&context| !is_gone(context));
-            matching.links.set_inline_path(faults.closed.keys().all(|&(_, tag)| tag != ANY_TAG));
+            matching.review_inline_path();
         }
         matching.faults.take_if(|it| it.dead.is_empty() && it.closed.is_empty() && it.held.is_empty());
         self.settle();

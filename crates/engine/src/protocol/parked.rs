@@ -6,6 +6,7 @@
 use rankwire_datatype::Buffer;
 use rankwire_transport::Peer;
 
+use crate::events::EventKind;
 use crate::frame::{Frame, Label, Shortfall, Turn, Want};
 use crate::matching::{ANY_TAG, Envelope, patterns_admitting};
 use crate::slab::Id;
@@ -27,6 +28,7 @@ impl MatchState {
             .flat_map(|pattern| [false, true].map(|is_probe| Want { pattern, is_probe }));
         parked.fresh_wants.extend(wants.filter(|want| parked.unmet_wants.remove(want)));
         self.credit_waits += 1;
+        self.report(EventKind::SendParked, peer, label.envelope, buffer.len(), id);
         self.review_parked(peer);
         id
     }
@@ -105,6 +107,7 @@ impl LaneState {
         let op = &mut self.matching.ops[id];
         op.stage = Stage::Sending;
         let len = op.buffer.len();
+        self.matching.report_eager(peer, label.envelope, len, Some(id));
         if self.matching.links.is_near(peer) {
             self.matching.links.count(peer, true, len);
             self.matching.backlog(peer).ordered.push_back(Ordered::Eager { send: id, label, sent: None });

@@ -4,6 +4,7 @@ use rankwire_datatype::{Buffer, Caching};
 use rankwire_transport::Peer;
 
 use super::deliver::deliver;
+use crate::events::EventKind;
 use crate::frame::{ANYONE, Frame, Label, Want};
 use crate::matching::Envelope;
 use crate::outcome::{Fault, Outcome};
@@ -18,6 +19,7 @@ impl LaneState {
             None => {
                 let receive = self.matching.start(buffer, Stage::Posted, peer, owner);
                 self.matching.posted.push(pattern, receive);
+                self.matching.report_posted(pattern, receive);
                 if self.matching.faults.is_some() {
                     self.matching.reconsider(receive);
                 }
@@ -45,7 +47,7 @@ impl LaneState {
         prepare: impl FnOnce(&mut MatchState, Id),
     ) -> Id {
         let receive = match self.matching.find_message(&pattern, true) {
-            Some(message) => self.matching.take_message(message, buffer, 0),
+            Some(message) => self.matching.match_message(message, buffer, 0),
             None => self.receive(peer, pattern, buffer, 0),
         };
         prepare(&mut self.matching, receive);
@@ -61,7 +63,7 @@ impl LaneState {
 
     #[inline(never)]
     pub fn receive_message(&mut self, message: Id, buffer: Buffer, owner: u32) -> Id {
-        let receive = self.matching.take_message(message, buffer, owner);
+        let receive = self.matching.match_message(message, buffer, owner);
         self.settle();
         receive
     }
@@ -70,8 +72,11 @@ impl LaneState {
     #[inline(never)]
     pub fn try_receive_message(&mut self, message: Id, buffer: &Buffer) -> Option<Outcome> {
         let matching = &mut self.matching;
-        let message =
-            matching.unexpected.get(message).is_whole().then(|| matching.remove_message(message))?;
+        if !matching.unexpected.get(message).is_whole() {
+            return None;
+        }
+        matching.report_message(EventKind::UnexpectedMatched, message);
+        let message = matching.remove_message(message);
         let (data, mut cost) = ((message.label, message.len, message.data()), 0);
         let outcome = deliver(
             data,
@@ -107,6 +112,13 @@ impl LaneState {
 }
 
 impl MatchState {
+    /// [`MatchState::take_message`] for a receive that a caller has asked for.
+    #[inline(always)]
+    fn match_message(&mut self, message: Id, buffer: Buffer, owner: u32) -> Id {
+        self.report_message(EventKind::UnexpectedMatched, message);
+        self.take_message(message, buffer, owner)
+    }
+
     /// Starts a receive of an unexpected message.
     #[inline(always)]
     pub(super) fn take_message(&mut self, message: Id, buffer: Buffer, owner: u32) -> Id {

@@ -17,6 +17,7 @@ use rankwire_transport::Peer;
 use rankwire_transport::network::{Access, Words};
 use rankwire_tuning::Messages;
 
+use crate::events::EventKind;
 use crate::frame::{EXPORTED, Frame, Label, ON_DEVICE, Turn, read_words, write_words};
 use crate::matching::Envelope;
 use crate::outcome::Fault;
@@ -57,6 +58,7 @@ impl MatchState {
             if turn == Turn::Early {
                 self.stands(peer, send, true);
             }
+            self.report(EventKind::PostedMatched, peer, label.envelope, len, receive);
             self.match_rts(label, len, Pull { peer, send, receive, address, unread: len }, data);
         }
         match (turn, receive) {
@@ -72,6 +74,7 @@ impl MatchState {
 
     /// `data` is what has come with the RTS: all of the message, its export, or nothing.
     pub(super) fn match_rts(&mut self, label: Label, len: usize, mut pull: Pull, data: &[u8]) {
+        self.follow_receive(pull.peer, label.envelope, len, pull.receive);
         let op = &mut self.ops[pull.receive];
         (op.stage, op.peer) = (Stage::Receiving, pull.peer);
         op.outcome = label.outcome(len, op.buffer.room_for(len));
@@ -99,6 +102,7 @@ impl MatchState {
         let op = self.ops.get(send).filter(|op| len <= op.buffer.len())?;
         op.stage = Stage::Sending;
         op.start_pipeline(len);
+        self.report_step(EventKind::CtsReceived, send);
         self.backlog(peer).streams.push_back(Stream { send, receive, landing, sent: 0, len, ending: None });
         Some(())
     }
@@ -132,6 +136,7 @@ impl MatchState {
     pub(super) fn hear_fin(&mut self, peer: Peer, send: Id) {
         // A rescued stream may have ended by itself meanwhile.
         if self.is_unfinished(send) {
+            self.report_step(EventKind::FinReceived, send);
             if let Some(backlog) = &mut self.links.to(peer).backlog
                 && let Some(place) = backlog.streams.iter().position(|stream| stream.send == send)
             {
@@ -155,6 +160,7 @@ impl LaneState {
         let digest = Buffer::keeps_types().then(|| buffer.digest(len)).flatten();
         let (frame, words) =
             (Frame::Rts { label, turn }, [len as u64, send.0, digest.map_or(address, |it| it.0)]);
+        self.matching.report(EventKind::SendRendezvous, peer, label.envelope, len, send);
         let is_short = (1..=self.matching.links.get(peer).1.short).contains(&len);
         let has_gone = match is_short {
             true => self.try_send_with(peer, frame, words, &self.matching.ops[send].buffer.clone()),
@@ -231,14 +237,10 @@ impl LaneState {
         {
             // Our core is the program's, and the sender's has nothing else to do.
             let pulse = self.matching.page.presence.pulse(self.matching.lane);
-            self.send_control(
-                peer,
-                Frame::Cts { send, receive },
-                [len as u64, start.expose_provenance() as u64, pulse.into()],
-            );
+            self.send_cts(&pull, [len as u64, start.expose_provenance() as u64, pulse.into()]);
         } else if self.matching.links.is_near(peer) {
             self.matching.expect_stream(pull, is_staged);
-            self.send_control(peer, Frame::Cts { send, receive }, [len as u64, 0, 0]);
+            self.send_cts(&pull, [len as u64, 0, 0]);
             if start.is_some() {
                 if self.matching.pulls.is_empty() {
                     self.matching.stalled_since = None;
@@ -249,8 +251,13 @@ impl LaneState {
             self.matching.expect_stream(pull, is_staged);
             let into = self.matching.ops[receive].buffer.clone();
             let [address, key] = self.network_to(peer).expect_bulk(peer, &into, len, receive.0);
-            self.send_control(peer, Frame::Cts { send, receive }, [len as u64, address, key]);
+            self.send_cts(&pull, [len as u64, address, key]);
         }
+    }
+
+    fn send_cts(&mut self, &Pull { peer, send, receive, .. }: &Pull, words: Words) {
+        self.matching.report_step(EventKind::CtsSent, receive);
+        self.send_control(peer, Frame::Cts { send, receive }, words);
     }
 
     /// Whether to read the data at once. The kernel's copy can neither bypass the caches nor reduce.
@@ -331,6 +338,7 @@ impl LaneState {
     }
 
     pub(super) fn finish_pull(&mut self, pull: &Pull) {
+        self.matching.report_step(EventKind::FinSent, pull.receive);
         self.send_control(pull.peer, Frame::Fin { send: pull.send }, [0; 3]);
         self.matching.finish(pull.receive);
     }

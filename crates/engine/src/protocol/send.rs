@@ -53,6 +53,7 @@ impl LaneState {
         let send = if !is_paid {
             Some(self.matching.park(peer, label, buffer, fare, owner))
         } else if fare.is_eager {
+            self.matching.report_eager(peer, label.envelope, buffer.len(), None);
             if is_near {
                 self.matching.links.count(peer, true, buffer.len());
                 self.send_near(peer, label, buffer, owner)

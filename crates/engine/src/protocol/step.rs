@@ -32,7 +32,9 @@ impl LaneState {
         self.matching.events += 1;
         // A run serves only one peer, so now and then the others must get their turn.
         let may_run = self.matching.posted.len() >= LEAST_RUN && !self.polls.is_multiple_of(RUNS_IN_A_ROW);
+        // A run reports no events.
         if may_run
+            && self.matching.tap.is_none()
             && self.finish_run()
             && (self.matching.posted.is_empty() || !self.channels.shm.has_arrivals())
         {

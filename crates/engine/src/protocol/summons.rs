@@ -6,14 +6,14 @@ use rankwire_transport::Peer;
 use rankwire_tuning::fixed::{FEW_POLLS, LOOKOUT_SHARE};
 
 use crate::service::REPLY;
-use crate::state::{LaneState, MatchState, Sighting, Stage};
+use crate::state::{LaneState, MatchState, Sighting, Stage, UNHELPED};
 
 impl MatchState {
     /// This rank may leave MPI with something that a peer will wait for.
     #[inline]
     pub fn want_helper(&mut self) {
-        if self.is_unhelped != 0 {
-            self.is_unhelped = 0;
+        if self.detours & UNHELPED != 0 {
+            self.detours &= !UNHELPED;
             self.helper.want();
         }
     }

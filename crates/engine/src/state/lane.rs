@@ -21,11 +21,16 @@ use super::message::Message;
 use super::op::{Op, Stage, Watcher};
 use super::spares::Spares;
 use crate::counters::Counters;
+use crate::events::Tap;
 use crate::frame::Notice;
 use crate::helper::Helper;
 use crate::markers::Markers;
 use crate::matching::{Posted, Unexpected};
 use crate::slab::{Id, Slab};
+
+/// The bits of [`MatchState::detours`]: the lane has yet to ask for a helper, and a tool listens.
+pub const UNHELPED: usize = 1;
+pub const TAPPED: usize = 2;
 
 /// An RTS that has matched. If the address is not zero, we could also read the data from there ourselves.
 #[derive(Clone, Copy)]
@@ -90,8 +95,8 @@ pub struct MatchState {
     pub inline_turns: u32,
     /// Zero unless the lane had tasks or services at its last progress, or has got one since. A word is quicker to test than a byte.
     pub tasks: usize,
-    /// Not zero until the lane has asked for a helper.
-    pub is_unhelped: usize,
+    /// Why a receive must be posted on the general path. They share a word, so that the inline path makes one test.
+    pub detours: usize,
     pub helper: &'static Helper,
     /// It is the helper that is making progress.
     pub is_helped: bool,
@@ -108,6 +113,7 @@ pub struct MatchState {
     /// It changes whenever an operation gets an outcome.
     pub endings: u64,
     pub faults: Option<Box<Faults>>,
+    pub tap: Option<Box<Tap>>,
     pub losses: Vec<Loss>,
     /// The peers of other jobs that have said farewell and not spoken since.
     pub leavers: BTreeSet<Peer>,
@@ -169,7 +175,7 @@ impl LaneState {
             folds: Vec::new(),
             stalled_since: None,
             tasks: 0,
-            is_unhelped: 1,
+            detours: UNHELPED,
             helper,
             is_helped: false,
             has_shared_tasks: false,
@@ -180,6 +186,7 @@ impl LaneState {
             network_moves: 0,
             endings: 0,
             faults: None,
+            tap: None,
             losses: Vec::new(),
             leavers: BTreeSet::new(),
             has_new_leavers: false,
@@ -248,6 +255,9 @@ impl MatchState {
             op.claim_failure();
         }
         self.endings += 1;
+        if let Some(tap) = &mut self.tap {
+            tap.end(id);
+        }
         match op.watcher {
             Watcher::Nobody => self.detach(id),
             _ => self.wake_watcher(id),

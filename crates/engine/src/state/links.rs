@@ -155,7 +155,6 @@ impl Links {
         }
     }
 
-    /// It does not look for faults, so it is shut while a context is closed.
     pub fn set_inline_path(&mut self, is_open: bool) {
         self.near_terms.set_inline_path(&self.clique, is_open);
     }

@@ -15,12 +15,13 @@ mod lookout;
 mod message;
 mod op;
 mod parked;
+mod reports;
 mod spares;
 
 pub use credit::{Credit, Pool};
 pub use faults::{Faults, Loss};
 pub use inboxes::{Arrival, Departure, Inbox, Inboxes};
-pub use lane::{Home, LaneState, MatchState, Pull, Watch};
+pub use lane::{Home, LaneState, MatchState, Pull, UNHELPED, Watch};
 pub use limits::{Fare, Limits, OVERHEAD};
 pub use link::{Assembly, Backlog, Ordered, Starvation, Stream};
 pub use links::{FarLink, Links, NearLink, Terms};

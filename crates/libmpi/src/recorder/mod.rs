@@ -12,7 +12,7 @@ use std::cell::Cell;
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
-use std::sync::atomic::{AtomicBool, Ordering, compiler_fence};
+use std::sync::atomic::{AtomicU8, Ordering, compiler_fence};
 use std::sync::{Mutex, OnceLock};
 
 pub use call::{Call, Function, bytes};
@@ -25,7 +25,10 @@ use crate::table::{self, lock};
 /// Further names share one row, which leaves room for every function.
 const MAX_NAMES: usize = 256;
 
-static IS_ON: AtomicBool = AtomicBool::new(false);
+/// Who needs the entry points' second copies: the job's options, or a tool that listens to events.
+static REASONS: AtomicU8 = AtomicU8::new(0);
+const FOR_JOB: u8 = 1;
+const FOR_TOOL: u8 = 2;
 static RECORDER: OnceLock<Option<Mutex<Recorder>>> = OnceLock::new();
 
 struct Recorder {
@@ -38,7 +41,14 @@ struct Recorder {
 
 #[inline(always)]
 pub fn is_on() -> bool {
-    IS_ON.load(Ordering::Relaxed)
+    REASONS.load(Ordering::Relaxed) != 0
+}
+
+pub fn set_on_for_tool(is_on: bool) {
+    match is_on {
+        true => REASONS.fetch_or(FOR_TOOL, Ordering::Relaxed),
+        false => REASONS.fetch_and(!FOR_TOOL, Ordering::Relaxed),
+    };
 }
 
 /// Rules out a tail call at no cost, so that a backtrace shows the function that the program called.
@@ -56,8 +66,8 @@ pub fn attach() {
         Mutex::new(Recorder { book, communicator_rows, threads_seen: 0, threads_inside: 0, requests })
     };
     let is_recording = RECORDER.get_or_init(|| Logbook::inherited().map(recorder)).is_some();
-    IS_ON.store(crate::checker::attach() || is_recording, Ordering::Relaxed);
-    if is_on() {
+    if crate::checker::attach() || is_recording {
+        REASONS.fetch_or(FOR_JOB, Ordering::Relaxed);
         table::keep_all_unfamiliar();
     }
 }

@@ -150,6 +150,12 @@ impl Address {
         self.buffer(len, &datatype::named(rankwire_datatype::Named::Byte))
     }
 
+    /// For a call whose other arguments say that it is a string.
+    pub fn text(self) -> Result<super::Text> {
+        // SAFETY: the contract.
+        unsafe { super::text(self.0) }
+    }
+
     /// A block for each of `len` ranks, as the `w` calls give them.
     pub fn typed_blocks(
         self,

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use rankwire_mpi::{Error, Result, error};
 
-use super::{Arg, InOut, Out, OutText, Size, in_out, out, out_text, size};
+use super::{Arg, CommOrNull, InOut, Out, OutText, Size, comm_or_null, in_out, out, out_text, size};
 use crate::abi;
 
 /// How many calls of `MPI_T_init_thread` have not been finalised.
@@ -35,10 +35,10 @@ pub type EventRegistration = usize;
 pub type EventInstance = usize;
 pub type CallbackSafety = usize;
 pub type SourceOrder = usize;
-/// No event is ever raised, so these are never called.
-pub type EventFn = Option<extern "C" fn()>;
-pub type EventFreeFn = EventFn;
-pub type EventDroppedFn = EventFn;
+/// The last two arguments of each are the safety that it must have, and the tool's data.
+pub type EventFn = Option<extern "C" fn(EventInstance, EventRegistration, i32, usize)>;
+pub type EventFreeFn = Option<extern "C" fn(EventRegistration, i32, usize)>;
+pub type EventDroppedFn = Option<extern "C" fn(i64, EventRegistration, i32, i32, usize)>;
 
 pub fn tool_enum(handle: Arg) -> Result<usize> {
     Ok(handle.value as usize)
@@ -63,13 +63,37 @@ impl<T: super::Number> Maybe<T> {
     }
 }
 
+/// The room that the caller has, and a place for the length that is needed. It may be null.
+pub type MaybeLength = Option<InOut<Size>>;
+
+pub unsafe fn maybe_length(len: Arg<*mut i32>) -> Result<MaybeLength> {
+    // SAFETY: the same contract.
+    Ok(unsafe { in_out(len, |room| Ok(size(room).unwrap_or(0))) }.ok())
+}
+
+/// The address of a communicator's handle, or null.
+pub struct BoundComm(Arg<*mut u8>);
+
+pub unsafe fn bound_comm(pointer: Arg<*mut u8>) -> Result<BoundComm> {
+    Ok(BoundComm(pointer))
+}
+
+impl BoundComm {
+    pub fn find(self) -> Result<CommOrNull> {
+        // SAFETY: the contract.
+        let handle =
+            unsafe { self.0.value.cast::<abi::Entry>().as_ref() }.map_or(abi::MPI_COMM_NULL, abi::Entry::get);
+        comm_or_null(Arg { value: handle.into(), name: self.0.name })
+    }
+}
+
 /// A place for a string, and its length. Either may be null.
-pub struct OutName(Option<OutText>, Option<InOut<Size>>);
+pub struct OutName(Option<OutText>, MaybeLength);
 
 pub unsafe fn out_name(text: Arg<*mut u8>, len: Arg<*mut i32>) -> Result<OutName> {
     // SAFETY: the same contract.
-    let (place, len) = unsafe { (out_text(text)?, in_out(len, |room| Ok(size(room).unwrap_or(0)))) };
-    Ok(OutName((!text.value.is_null()).then_some(place), len.ok()))
+    let (place, len) = unsafe { (out_text(text)?, maybe_length(len)?) };
+    Ok(OutName((!text.value.is_null()).then_some(place), len))
 }
 
 impl OutName {

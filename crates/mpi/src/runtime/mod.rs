@@ -158,7 +158,7 @@ impl Runtime {
             comms,
             agent,
             parent,
-            variables: std::env::vars_os().filter(|(name, _)| rankwire_settings::is_setting(name)).collect(),
+            variables: rankwire_settings::own_variables(),
             users: Mutex::default(),
             size,
             launcher,

@@ -1,32 +1,38 @@
-//! The categories of variables. They are flat, and never change.
+//! The categories of variables and events. They are flat, and never change.
 
 use rankwire_mpi::Result;
 use rankwire_settings::TABLE;
 
 use super::counters::VARIABLES;
+use super::events::EVENTS;
 use super::{entry, give_index};
 use crate::roles::*;
 
 struct Category {
     name: &'static str,
     help: &'static str,
-    /// Whether it holds the levels or the counters. With `None` it holds the control variables.
-    levels: Option<bool>,
 }
 
-const CATEGORIES: [Category; 3] = [
-    Category { name: "settings", help: "The settings, which environment variables choose.", levels: None },
-    Category { name: "traffic", help: "What this process has sent.", levels: Some(false) },
-    Category { name: "queues", help: "What waits in this process.", levels: Some(true) },
+const CATEGORIES: [Category; 5] = [
+    Category { name: "settings", help: "The settings, which environment variables choose." },
+    Category { name: "traffic", help: "What this process has sent." },
+    Category { name: "queues", help: "What waits in this process." },
+    Category { name: "matching", help: "How messages meet their receives." },
+    Category { name: "protocols", help: "How messages travel." },
 ];
 
 impl Category {
     fn controls(&self) -> std::ops::Range<usize> {
-        0..if self.levels.is_none() { TABLE.len() } else { 0 }
+        0..if self.name == "settings" { TABLE.len() } else { 0 }
     }
 
     fn counters(&self) -> impl Iterator<Item = usize> {
-        (0..VARIABLES.len()).filter(|&index| Some(VARIABLES[index].is_level) == self.levels)
+        let category = |index: usize| if VARIABLES[index].is_level { "queues" } else { "traffic" };
+        (0..VARIABLES.len()).filter(move |&index| category(index) == self.name)
+    }
+
+    fn events(&self) -> impl Iterator<Item = usize> {
+        (0..EVENTS.len()).filter(|&index| EVENTS[index].category == self.name)
     }
 }
 
@@ -63,8 +69,16 @@ pub fn MPI_T_category_get_pvars(_tools: Tools, cat_index: Int, len: Size, indice
     indices.write(len, entry(&CATEGORIES, cat_index)?.counters())
 }
 
-/// A category holds no other categories, and no events.
-#[doc(alias = "MPI_T_category_get_events")]
+pub fn MPI_T_category_get_events(
+    _tools: Tools,
+    cat_index: Int,
+    len: Size,
+    indices: OutArray<Size>,
+) -> Result {
+    indices.write(len, entry(&CATEGORIES, cat_index)?.events())
+}
+
+/// A category holds no other categories.
 pub fn MPI_T_category_get_categories(
     _tools: Tools,
     cat_index: Int,
@@ -75,7 +89,7 @@ pub fn MPI_T_category_get_categories(
 }
 
 pub fn MPI_T_category_get_num_events(_tools: Tools, cat_index: Int, num_events: Out<Size>) -> Result {
-    entry(&CATEGORIES, cat_index).and_then(|_| num_events.set(0))
+    num_events.set(entry(&CATEGORIES, cat_index)?.events().count())
 }
 
 pub fn MPI_T_category_changed(_tools: Tools, update_number: Out<Int>) -> Result {

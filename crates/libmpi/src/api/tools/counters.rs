@@ -174,7 +174,7 @@ fn with_counters(session: usize, handle: usize, refusal: i32, act: impl Fn(&mut 
 }
 
 fn store(buf: Address, value: u64) -> Result {
-    buf.bytes(size_of::<u64>()).map(|buffer| buffer.unpack(0, &value.to_ne_bytes()))
+    super::store(buf, &value.to_ne_bytes())
 }
 
 pub fn MPI_T_pvar_get_num(_tools: Tools, num_pvar: Out<Size>) -> Result {
@@ -285,8 +285,7 @@ pub fn MPI_T_pvar_write(
     handle: PvarHandle,
     buf: ConstAddress,
 ) -> Result {
-    let mut value = [0; size_of::<u64>()];
-    buf.bytes(value.len())?.pack(0, &mut value);
+    let value = super::load(buf)?;
     let write =
         |handle: &mut Handle| _ = handle.update(handle.since.is_some(), |_| u64::from_ne_bytes(value));
     with_counter(session, handle, abi::MPI_T_ERR_PVAR_NO_WRITE, write)
