@@ -20,7 +20,7 @@ pub type Words = [u64; 3];
 /// What a peer must know of exposed memory or of the place that bulk data goes to, such as its address and access key.
 pub type Landing = [u64; 2];
 
-/// A payload up to this long reaches [`Sink::frame`] in one piece.
+/// This much of a payload, or all of a shorter one, reaches [`Sink::frame`] in one piece.
 pub const ALWAYS_WHOLE: usize = 64;
 
 /// The longest payload of a frame.

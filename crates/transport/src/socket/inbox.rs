@@ -18,7 +18,7 @@ struct Expected {
 
 #[derive(Default)]
 pub struct Inbox {
-    /// The start of a prefix, or of a frame that must be reported whole.
+    /// The start of a prefix, or of a frame of which too little has come to report it.
     held: Vec<u8>,
     /// The bytes of the present payload that have yet to come.
     left: usize,
@@ -121,7 +121,7 @@ impl Inbox {
             }
             let Some((prefix, rest)) = bytes.split_first_chunk::<PREFIX>() else { break };
             match Prefix::decode(prefix)? {
-                Prefix::Frame { len, .. } if len <= ALWAYS_WHOLE && len > rest.len() => break,
+                Prefix::Frame { len, .. } if rest.len() < len.min(ALWAYS_WHOLE) => break,
                 Prefix::Frame { header, len } => {
                     let start;
                     (start, bytes) = rest.split_at(len.min(rest.len()));

@@ -36,7 +36,7 @@ struct Record {
 
 impl Sink for Record {
     fn frame(&mut self, peer: Peer, header: Header, len: usize, start: &[u8]) -> Result<(), Malformed> {
-        assert!(start.len() == len || (ALWAYS_WHOLE + 1..=LONGEST_PAYLOAD).contains(&len));
+        assert!((len.min(ALWAYS_WHOLE)..=len).contains(&start.len()) && len <= LONGEST_PAYLOAD);
         self.frames.push((header, buffer(&vec![0; len], header[0] % 2 == 1), 0));
         self.more(peer, start)
     }
