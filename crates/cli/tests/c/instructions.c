@@ -35,6 +35,17 @@ __attribute__((noinline)) void counted(void (*pass)(void)) {
     sent = 0;
 }
 
+static void ignore(MPI_T_event_instance instance, MPI_T_event_registration registration, MPI_T_cb_safety safety, void *data) {}
+
+static void listen_and_leave(void) {
+    MPI_T_event_registration registration;
+    int provided;
+    MPI_T_init_thread(MPI_THREAD_SINGLE, &provided);
+    MPI_T_event_handle_alloc(0, NULL, MPI_INFO_NULL, &registration);
+    MPI_T_event_register_callback(registration, MPI_T_CB_REQUIRE_NONE, MPI_INFO_NULL, NULL, ignore);
+    MPI_T_event_handle_free(registration, NULL, NULL);
+}
+
 int main(int argc, char **argv) {
     MPI_Init(&argc, &argv);
     const char *state = argv[1];
@@ -54,6 +65,7 @@ int main(int argc, char **argv) {
     else if (!strcmp(state, "pending-elsewhere")) MPI_Irecv(memory, 1, MPI_LONG, MPI_ANY_SOURCE, TAG, duplicate, &pending);
     else if (!strcmp(state, "persistent")) pass = pass_persistently;
     else if (!strcmp(state, "synchronous")) pass = pass_synchronously;
+    else if (!strcmp(state, "tool-gone")) listen_and_leave();
     else if (!strcmp(state, "idle-windows"))
         for (; open_windows < WINDOWS; open_windows++)
             MPI_Win_create(&memory[open_windows], sizeof(long), 1, MPI_INFO_NULL, comm, &windows[open_windows]);

@@ -5,8 +5,9 @@ use std::fs;
 use crate::support::{Run, compile, mpiexec, scratch};
 
 /// For one send and its receive, with the program's own loop.
-const LIMITS: [(&str, u64); 8] = [
+const LIMITS: [(&str, u64); 9] = [
     ("plain", 270),
+    ("tool-gone", 270),
     ("duplicate", 305),
     ("idle-windows", 300),
     ("pending-elsewhere", 300),
