@@ -197,7 +197,7 @@ settings! {
     deadlock: bool = true, Kind::Switch, RANKWIRE_DEADLOCK, Tools;
 
     /// Whether mpiexec traces the ranks, to give the backtrace of one that crashes.
-    backtrace: bool = true, Kind::Switch, RANKWIRE_BACKTRACE;
+    backtrace: bool = true, Kind::Switch, RANKWIRE_BACKTRACE, Tools;
 
     /// Whether every send is synchronous, and the program's use of MPI is checked. `mpiexec -strict` sets it.
     strict: bool = false, Kind::Switch, RANKWIRE_STRICT, Job;
