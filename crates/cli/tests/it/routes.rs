@@ -132,7 +132,7 @@ fn a_path_that_drops_long_packets_is_left_or_named() {
 #[test]
 fn a_client_whose_call_is_reset_dials_the_port_again() {
     let outcome = run(
-        r#"mpiexec -hosts n1,n2 "$1" late_accept 'sleep 0.5; ss -HKt state established dport != 22 and sport != 22 | grep -q 10.9'"#,
+        r#"mpiexec -hosts n1,n2 "$1" late_accept 'sleep 0.5; ss -HKt state established dport != 2222 and sport != 2222 | grep -q 10.9'"#,
     );
     assert_eq!(outcome.stdout, "ok\n", "{outcome}");
 }
