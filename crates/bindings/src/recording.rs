@@ -4,13 +4,32 @@
 
 use crate::checking;
 use crate::declarations::{Ending, Function};
-use crate::roles::Parameter;
+use crate::roles::{CParameter, Parameter};
 
 const STARTS: &[&str] = &["MPI_Init", "MPI_Init_thread", "MPI_Session_init"];
 const COMMUNICATORS: &[&str] = &["Comm", "IntraComm", "InterComm"];
 /// How the names begin of the functions that programs call in a loop until something happens.
 const POLLS: &[&str] =
     &["MPI_Test", "MPI_Iprobe", "MPI_Improbe", "MPI_Request_get_status", "MPI_Win_test", "MPI_Parrived"];
+
+/// How the names begin of the collective calls that are not declared by a plan. They are those at which programs wait.
+const COLLECTIVES: &[&str] = &[
+    "MPI_Comm_dup",
+    "MPI_Comm_split",
+    "MPI_Cart_create",
+    "MPI_Cart_sub",
+    "MPI_Graph_create",
+    "MPI_Dist_graph_create",
+    "MPI_Win_create",
+    "MPI_Win_allocate",
+    "MPI_Win_fence",
+    "MPI_Win_free",
+    "MPI_File_open",
+    "MPI_File_close",
+    "MPI_File_sync",
+    "MPI_File_set_view",
+    "MPI_File_set_size",
+];
 
 /// Statements for before the call, and for after one that has done its work.
 struct Notes {
@@ -29,7 +48,7 @@ pub fn copy(function: &Function, declared: &str, passed: &str) -> (String, Strin
     let mut notes = Notes { before, after };
     // The messages of streams go later, or in contexts of their own.
     if !(name.starts_with("MPIX_Stream_") || name.contains("_enqueue")) {
-        for note in [send, receive, completion, others] {
+        for note in [send, receive, completion, meeting, size, others] {
             note(function, &mut notes);
         }
     }
@@ -87,21 +106,100 @@ fn send(function: &Function, notes: &mut Notes) {
         return;
     };
     notes.before += &format!("let message = {message};\n");
-    notes.after += match is_persistent(function) {
-        true => "call.planned_send(recorder::request_at(c_request, 0), message);\n",
-        false => "call.sent(message);\n",
+    notes.after += &match is_persistent(function) {
+        true => "call.planned_send(recorder::request_at(c_request, 0), message);\n".into(),
+        false => format!("call.sent(message, {});\n", request(function)),
     };
+}
+
+/// An expression for the request that the function has started, if it starts one.
+fn request(function: &Function) -> &'static str {
+    named(function, "request").map_or("None", |_| "recorder::request_at(c_request, 0)")
+}
+
+/// A call that all members of an object make. Neighbours wait only for some, and persistent calls start in any order.
+fn meeting(function: &Function, notes: &mut Notes) {
+    let name = function.name.trim_end_matches("_c");
+    let is_collective = match function.ending {
+        Ending::Plan(form, _) => form != "persistent" && !name.contains("eighbor"),
+        _ if name.starts_with("MPI_File_") && (name.ends_with("_all") || name.ends_with("_ordered")) => true,
+        _ if name.ends_with("_keyval") || name.ends_with("_errhandler") => false,
+        _ => name == "MPI_Comm_create" || COLLECTIVES.iter().any(|start| name.starts_with(start)),
+    };
+    let of_object = |c: &CParameter| {
+        let kind = ["MPI_Comm", "MPI_Win", "MPI_File"].into_iter().find(|&kind| kind == c.c_type)?;
+        let handle = match c.rust_type.as_str() {
+            "*mut u64" => format!("recorder::file_at(c_{})", c.name),
+            "*mut RawHandle" => format!("recorder::request_at(c_{}, 0)", c.name),
+            _ => format!("Some(c_{} as u32)", c.name),
+        };
+        Some(format!("members_of_{}({handle})", kind["MPI_".len()..].to_lowercase()))
+    };
+    let members = match name {
+        "MPI_Finalize" => Some("members_of_comm(Some(abi::MPI_COMM_WORLD))".into()),
+        _ => function.c_parameters().find_map(of_object).filter(|_| is_collective),
+    };
+    if let Some(members) = members {
+        notes.before += &format!("let members = call.{members};\n");
+        notes.after += &format!("call.met(members, {});\n", request(function));
+    }
+}
+
+fn size(function: &Function, notes: &mut Notes) {
+    if let Some(block) = block(function).filter(|_| matches!(function.ending, Ending::Plan(..))) {
+        // Beside the root of an inter-communicator, the arguments mean nothing.
+        let block =
+            named(function, "root").map_or(block.clone(), |_| format!("{block}.filter(|_| c_root >= 0)"));
+        notes.after += &match is_persistent(function) {
+            true => format!("call.planned_collective({}, {block});\n", request(function)),
+            false => format!("call.moved_together({block});\n"),
+        };
+    } else if with_role(function, "File")
+        .and(with_role(function, "SendPart").or(with_role(function, "RecvPart")))
+        .is_some()
+    {
+        notes.after.extend(bytes(function).map(|bytes| format!("call.accessed_file({bytes});\n")));
+    }
+}
+
+/// An expression for the size of a collective: a rank's operand, or one block.
+fn block(function: &Function) -> Option<String> {
+    let (has, name) = (|name| named(function, name), function.name.to_lowercase());
+    let is_reduction = has("datatype").is_some();
+    let side = |side: &str| {
+        let datatype = named(function, &format!("{side}type")).or(has("datatype"))?;
+        named(function, &format!("{side}count"))
+            .map(|count| (format!("c_{side}buf"), format!("{count} as i64, {datatype} as u32")))
+    };
+    if has("count").is_some() {
+        return Some("Some(recorder::bytes(c_count as i64, c_datatype as u32))".into());
+    }
+    // A scatter's sending side counts only at the root, as a gather's receiving side does.
+    let (own, other) =
+        if name.contains("scatter") { (side("recv"), side("send")) } else { (side("send"), side("recv")) };
+    let Some((buffer, items)) = own else {
+        let datatype = has("recvtype").or(has("datatype")).filter(|_| !name.contains("neighbor"))?;
+        return Some(format!(
+            "recorder::mean_block({}, {datatype} as u32, c_comm as u32, {})",
+            has("recvcounts")?,
+            !is_reduction
+        ));
+    };
+    let in_place = other.map(|(_, items)| format!(".or_else(|| Some(recorder::bytes({items})))"));
+    Some(format!("recorder::block({buffer}, {items}){}", in_place.unwrap_or_default()))
 }
 
 /// A matched probe counts as the receive, for that is where the message is matched.
 fn receive(function: &Function, notes: &mut Notes) {
     let takes_it = with_role(function, "RecvBuffer").or(with_role(function, "Message"));
-    let (Some(_), Some(tag)) = (takes_it, with_role(function, "RecvTag")) else { return };
+    let is_probe = function.name == "MPI_Probe";
+    let Some(tag) = with_role(function, "RecvTag").filter(|_| takes_it.is_some() || is_probe) else { return };
     notes.before += &format!("let receive = call.receive(c_source, c_{});\n", tag.name);
     if named(function, "status").is_some() {
         notes.before += "let statuses = recorder::Statuses::new(c_status, receive.is_some().into());\n\
                          let c_status = statuses.pointer();\n";
-        notes.after += &if_flagged(function, "call.received(receive, statuses.get(0));");
+        let note = if is_probe { "probed" } else { "received" };
+        notes.after += &if_flagged(function, &format!("call.{note}(receive, statuses.get(0));"));
     } else {
         let note = if is_persistent(function) { "planned_receive" } else { "posted" };
         notes.after += &format!("call.{note}(recorder::request_at(c_request, 0), receive);\n");
@@ -136,6 +234,9 @@ fn if_flagged(function: &Function, statement: &str) -> String {
 }
 
 fn others(function: &Function, Notes { before, after }: &mut Notes) {
+    for made in function.parameters.iter().filter(|it| it.check.starts_with("roles::new_comm(")) {
+        *after += &format!("call.made(recorder::request_at(c_{}, 0));\n", made.name);
+    }
     match function.name.as_str() {
         "MPI_Start" => *after += "call.started(recorder::request_at(c_request, 0));\n",
         "MPI_Startall" => {

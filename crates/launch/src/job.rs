@@ -1,6 +1,7 @@
 //! A job as every host's agent is told of it, and which ranks each host runs.
 
 mod arrangement;
+mod recording;
 mod spread;
 mod terms;
 
@@ -109,6 +110,7 @@ impl Assignment {
         let command = options.launcher_command.take_if(|_| is_a_schedulers);
         // As a variable, it also holds for the jobs that this one spawns.
         options.variables.set.extend(options.launcher_command.take().map(|ssh| ("RANKWIRE_SSH".into(), ssh)));
+        options.variables.set.extend(recording::inherit(&mut options.wishes));
         let settings = read_settings(&options)?;
         Tuning::check(&settings)?;
 

@@ -23,7 +23,7 @@ use serde::de::DeserializeOwned;
 use rankwire_seal::{Offer, Seal};
 
 /// Both ends must have the same. The last number counts changes to the messages within a release.
-pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/7");
+pub const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "/8");
 const GREETING: &str = "\x01rankwire ";
 
 const MAX_FRAME: usize = 256 << 20;

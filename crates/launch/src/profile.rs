@@ -3,10 +3,13 @@
 //! Each rank writes a logbook in shared memory. A thread of each agent, the `collector`, reads those of its
 //! host and passes them up the tree, with times on mpiexec's `clock`. There they become the `results`.
 
+mod advice;
 mod arrows;
 mod clock;
 mod collector;
 mod events;
+mod lateness;
+mod names;
 mod note;
 mod page;
 mod reader;
@@ -26,6 +29,8 @@ use rankwire_job::logbook::Logbook;
 use rankwire_sys::host;
 
 use self::collector::{Collector, Destination, Source};
+pub use self::names::Namer;
+use self::names::Names;
 use self::reader::Reader;
 pub use self::results::Epilogue;
 use self::results::Results;
@@ -64,7 +69,7 @@ impl<'a> Preparation<'a> {
         if !self.is_wanted {
             return Ok(None);
         }
-        let (book, file) = Logbook::create(job.size, job.wishes.trace.is_some())?;
+        let (book, file) = Logbook::create(rank, job.size, job.wishes.trace.is_some())?;
         let reader = Reader::new(book, rank, &share.host, &job.sections[section].command);
         self.sources.push(Source::Rank(reader));
         Ok(Some(file))
@@ -82,13 +87,14 @@ impl<'a> Preparation<'a> {
         Ok(duct)
     }
 
-    /// Starts the thread.
-    pub fn start(self) -> io::Result<Option<Recording>> {
+    /// Starts the threads.
+    pub fn start(self, new_namer: fn() -> Namer) -> io::Result<Option<Recording>> {
         let Some(destination) = self.destination else { return Ok(None) };
         let (poll, stop_time) = (Poll::new()?, Arc::new(OnceLock::new()));
         let waker = Waker::new(poll.registry(), Token(0))?;
         let is_tracing = self.assignment.job.wishes.trace.is_some();
-        let collector = Collector::new(poll, self.sources, destination, is_tracing)?;
+        let collector =
+            Collector::new(poll, self.sources, destination, Names::start(new_namer)?, is_tracing)?;
         let shared = stop_time.clone();
         let thread = thread::Builder::new().spawn(move || collector.run(&shared))?;
         Ok(Some(Recording { thread, waker, stop_time }))

@@ -4,7 +4,7 @@
 //!
 //! 1. Values: `error`, `status`, `request`, `signature`, `group`, `topology` and the like.
 //! 2. `comm_core`, which is what faults and diagnoses need of a communicator, and `faults`.
-//! 3. `runtime`, this process's part in a job, and `comm`.
+//! 3. `runtime`, this process's part in a job, `recorder` and `comm`.
 //! 4. The chapters: `p2p` and `coll`, then `constructors`, then the rest. They are functions and types that take a
 //!    [`Comm`]. Only sending, receiving and running a collective are its methods.
 //!
@@ -25,6 +25,7 @@ pub mod hardware;
 pub mod info;
 pub mod p2p;
 pub mod processes;
+pub mod recorder;
 pub mod recovery;
 pub mod request;
 pub mod rma;

@@ -9,6 +9,7 @@ use crate::error::ensure;
 use crate::memory::{Inbox, buffer_of, items_of};
 use crate::op::Operation;
 use crate::plans::{Plan, even, in_place, uneven};
+use crate::recording::{bytes, call};
 use crate::{Communicator, Data, Result};
 
 /// # Collectives
@@ -29,7 +30,7 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn barrier(&self) -> Result {
-        self.run(self.plan_barrier())
+        call!("barrier", Some(&self.core)).collective(&self.core, None, || self.run(self.plan_barrier()))
     }
 
     /// Copies the root's `data` to every other rank's.
@@ -42,7 +43,8 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn broadcast<T: Data>(&self, data: &mut [T], root: usize) -> Result {
-        self.run(self.plan_broadcast(data, root)?)
+        call!("broadcast", Some(&self.core))
+            .collective(&self.core, Some(bytes(data)), || self.run(self.plan_broadcast(data, root)?))
     }
 
     /// Combines all ranks' `data`, item by item, into the root's. The others' stays as it is.
@@ -55,9 +57,12 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn reduce<T: Data>(&self, data: &mut [T], op: impl Operation<T>, root: usize) -> Result {
-        let (is_root, root) = (root == self.rank(), self.root(root)?);
-        let reduce = |reduction, output| coll::Reduce { reduction, output: is_root.then_some(output), root };
-        self.run(self.plan_reduction(in_place(data), op, reduce)?)
+        call!("reduce", Some(&self.core)).collective(&self.core, Some(bytes(data)), || {
+            let (is_root, root) = (root == self.rank(), self.root(root)?);
+            let reduce =
+                |reduction, output| coll::Reduce { reduction, output: is_root.then_some(output), root };
+            self.run(self.plan_reduction(in_place(data), op, reduce)?)
+        })
     }
 
     /// Combines all ranks' `data`, item by item, into every rank's.
@@ -71,7 +76,8 @@ impl Communicator {
     /// ```
     #[inline]
     pub fn all_reduce<T: Data>(&self, data: &mut [T], op: impl Operation<T>) -> Result {
-        self.run(self.plan_all_reduce(data, op)?)
+        call!("all_reduce", Some(&self.core))
+            .collective(&self.core, Some(bytes(data)), || self.run(self.plan_all_reduce(data, op)?))
     }
 
     /// [`all_reduce`](Self::all_reduce) for one item.
@@ -97,8 +103,10 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn scan<T: Data>(&self, data: &mut [T], op: impl Operation<T>) -> Result {
-        let scan = |reduction, output| coll::Scan { reduction, output, is_inclusive: true };
-        self.run(self.plan_reduction(in_place(data), op, scan)?)
+        call!("scan", Some(&self.core)).collective(&self.core, Some(bytes(data)), || {
+            let scan = |reduction, output| coll::Scan { reduction, output, is_inclusive: true };
+            self.run(self.plan_reduction(in_place(data), op, scan)?)
+        })
     }
 
     /// Combines the `data` of the ranks before this one, into this one's. Rank 0's stays as it is.
@@ -111,8 +119,10 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn exclusive_scan<T: Data>(&self, data: &mut [T], op: impl Operation<T>) -> Result {
-        let scan = |reduction, output| coll::Scan { reduction, output, is_inclusive: false };
-        self.run(self.plan_reduction(in_place(data), op, scan)?)
+        call!("exclusive_scan", Some(&self.core)).collective(&self.core, Some(bytes(data)), || {
+            let scan = |reduction, output| coll::Scan { reduction, output, is_inclusive: false };
+            self.run(self.plan_reduction(in_place(data), op, scan)?)
+        })
     }
 
     /// Combines every rank's `all`, and leaves this rank's block of the result in `own`.
@@ -125,10 +135,13 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn reduce_scatter<T: Data>(&self, all: &[T], own: &mut [T], op: impl Operation<T>) -> Result {
-        self.plan_or_forgo(Form::Blocking, || even("all", items_of(all), self.size(), own.len()))?;
-        let starts = (0..=self.size()).map(|rank| rank * own.len()).collect();
-        let scatter = |reduction, output| coll::ReduceScatter { reduction, output, starts, is_even: true };
-        self.run(self.plan_reduction((items_of(all), Inbox::new(own)), op, scatter)?)
+        call!("reduce_scatter", Some(&self.core)).collective(&self.core, Some(bytes(own)), || {
+            self.plan_or_forgo(Form::Blocking, || even("all", items_of(all), self.size(), own.len()))?;
+            let starts = (0..=self.size()).map(|rank| rank * own.len()).collect();
+            let scatter =
+                |reduction, output| coll::ReduceScatter { reduction, output, starts, is_even: true };
+            self.run(self.plan_reduction((items_of(all), Inbox::new(own)), op, scatter)?)
+        })
     }
 
     /// Collects every rank's `own` in the root's `all`, which the others ignore.
@@ -141,11 +154,13 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn gather<T: Data>(&self, own: &[T], all: &mut [T], root: usize) -> Result {
-        let inbox = Inbox::new(all);
-        self.run(Plan::new(
-            coll::Gather(self.ends(buffer_of(own), own.len(), inbox.items(), None, root)?),
-            inbox,
-        ))
+        call!("gather", Some(&self.core)).collective(&self.core, Some(bytes(own)), || {
+            let inbox = Inbox::new(all);
+            self.run(Plan::new(
+                coll::Gather(self.ends(buffer_of(own), own.len(), inbox.items(), None, root)?),
+                inbox,
+            ))
+        })
     }
 
     /// [`gather`](Self::gather) with blocks of different lengths. Only the root's `counts` is used.
@@ -158,9 +173,11 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn gather_varying<T: Data>(&self, own: &[T], all: &mut [T], counts: &[usize], root: usize) -> Result {
-        let inbox = Inbox::new(all);
-        let ends = self.ends(buffer_of(own), own.len(), inbox.items(), Some(counts), root)?;
-        self.run(Plan::new(coll::Gather(ends), inbox))
+        call!("gather_varying", Some(&self.core)).collective(&self.core, Some(bytes(own)), || {
+            let inbox = Inbox::new(all);
+            let ends = self.ends(buffer_of(own), own.len(), inbox.items(), Some(counts), root)?;
+            self.run(Plan::new(coll::Gather(ends), inbox))
+        })
     }
 
     /// Deals the root's `all`, which the others ignore, out to every rank's `own`.
@@ -173,11 +190,13 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn scatter<T: Data>(&self, all: &[T], own: &mut [T], root: usize) -> Result {
-        let own = Inbox::new(own);
-        self.run(Plan::new(
-            coll::Scatter(self.ends(own.buffer(), own.count(), items_of(all), None, root)?),
-            own,
-        ))
+        call!("scatter", Some(&self.core)).collective(&self.core, Some(bytes(own)), || {
+            let own = Inbox::new(own);
+            self.run(Plan::new(
+                coll::Scatter(self.ends(own.buffer(), own.count(), items_of(all), None, root)?),
+                own,
+            ))
+        })
     }
 
     /// [`scatter`](Self::scatter) with blocks of different lengths. Only the root's `counts` is used.
@@ -196,9 +215,11 @@ impl Communicator {
         own: &mut [T],
         root: usize,
     ) -> Result {
-        let own = Inbox::new(own);
-        let ends = self.ends(own.buffer(), own.count(), items_of(all), Some(counts), root)?;
-        self.run(Plan::new(coll::Scatter(ends), own))
+        call!("scatter_varying", Some(&self.core)).collective(&self.core, Some(bytes(own)), || {
+            let own = Inbox::new(own);
+            let ends = self.ends(own.buffer(), own.count(), items_of(all), Some(counts), root)?;
+            self.run(Plan::new(coll::Scatter(ends), own))
+        })
     }
 
     fn ends(
@@ -237,7 +258,8 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn all_gather<T: Data>(&self, own: &[T], all: &mut [T]) -> Result {
-        self.plan_and_run(|| self.plan_all_gather(own, all))
+        call!("all_gather", Some(&self.core))
+            .collective(&self.core, Some(bytes(own)), || self.plan_and_run(|| self.plan_all_gather(own, all)))
     }
 
     /// [`all_gather`](Self::all_gather) with blocks of different lengths.
@@ -250,10 +272,12 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn all_gather_varying<T: Data>(&self, own: &[T], all: &mut [T], counts: &[usize]) -> Result {
-        let inbox = Inbox::new(all);
-        self.plan_and_run(|| {
-            let all = self.uneven_with_own(inbox.items(), counts, own.len())?;
-            Ok(Plan::new(coll::Allgather { own: Some(buffer_of(own)), all }, inbox))
+        call!("all_gather_varying", Some(&self.core)).collective(&self.core, Some(bytes(own)), || {
+            let inbox = Inbox::new(all);
+            self.plan_and_run(|| {
+                let all = self.uneven_with_own(inbox.items(), counts, own.len())?;
+                Ok(Plan::new(coll::Allgather { own: Some(buffer_of(own)), all }, inbox))
+            })
         })
     }
 
@@ -267,7 +291,11 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn all_to_all<T: Data>(&self, data: &[T], buffer: &mut [T]) -> Result {
-        self.plan_and_run(|| self.plan_all_to_all(data, buffer))
+        call!("all_to_all", Some(&self.core)).collective(
+            &self.core,
+            Some(bytes(data) / self.size() as u64),
+            || self.plan_and_run(|| self.plan_all_to_all(data, buffer)),
+        )
     }
 
     /// [`all_to_all`](Self::all_to_all) with blocks of different lengths.
@@ -287,11 +315,17 @@ impl Communicator {
         buffer: &mut [T],
         buffer_counts: &[usize],
     ) -> Result {
-        let inbox = Inbox::new(buffer);
-        self.plan_and_run(|| {
-            let send = Some(uneven("data", items_of(data), self.size(), data_counts)?);
-            let receive = uneven("buffer", inbox.items(), self.size(), buffer_counts)?;
-            Ok(Plan::new(coll::Alltoall { send, receive }, inbox))
-        })
+        call!("all_to_all_varying", Some(&self.core)).collective(
+            &self.core,
+            Some(bytes(data) / self.size() as u64),
+            || {
+                let inbox = Inbox::new(buffer);
+                self.plan_and_run(|| {
+                    let send = Some(uneven("data", items_of(data), self.size(), data_counts)?);
+                    let receive = uneven("buffer", inbox.items(), self.size(), buffer_counts)?;
+                    Ok(Plan::new(coll::Alltoall { send, receive }, inbox))
+                })
+            },
+        )
     }
 }

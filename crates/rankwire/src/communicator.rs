@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use rankwire_mpi::{Comm, constructors};
 
 use crate::error::{ensure, error, narrow};
+use crate::recording::{Call, call};
 use crate::{Result, job};
 
 /// A group of ranks, whose messages never meet those of another communicator.
@@ -98,7 +99,8 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn duplicate(&self) -> Result<Communicator> {
-        self.in_turn(|core| constructors::dup(core)).map(Communicator::new)
+        self.make(call!("duplicate", Some(&self.core)), |core| constructors::dup(core).map(Some))
+            .map(Communicator::of_member)
     }
 
     /// A communicator of the ranks that give the same `color`, in the order of `key` and then of their
@@ -112,7 +114,8 @@ impl Communicator {
     /// ```
     pub fn split(&self, color: usize, key: usize) -> Result<Communicator> {
         let (color, key) = (narrow("color", color)?, narrow("key", key)?);
-        self.in_turn(|core| constructors::split(core, Some(color), key)).map(Communicator::of_member)
+        self.make(call!("split", Some(&self.core)), |core| constructors::split(core, Some(color), key))
+            .map(Communicator::of_member)
     }
 
     /// A communicator of the ranks that share memory with this one: as a rule, its host's. It is collective.
@@ -125,8 +128,10 @@ impl Communicator {
     /// ```
     pub fn split_shared(&self) -> Result<Communicator> {
         let clique = self.core.runtime.memory_mates();
-        self.in_turn(|core| constructors::split_within_job(core, Some(clique), 0))
-            .map(Communicator::of_member)
+        self.make(call!("split_shared", Some(&self.core)), |core| {
+            constructors::split_within_job(core, Some(clique), 0)
+        })
+        .map(Communicator::of_member)
     }
 
     /// A communicator of these ranks in this order, or `None` for the others. It is collective.
@@ -140,7 +145,21 @@ impl Communicator {
     pub fn subset(&self, ranks: &[usize]) -> Result<Option<Communicator>> {
         let ranks = ranks.iter().map(|&rank| Ok(self.checked("a rank", rank)? as i32));
         let group = self.core.group().include(&ranks.collect::<Result<Vec<_>>>()?)?;
-        Ok(self.in_turn(|core| constructors::create(core, &group))?.map(Communicator::new))
+        Ok(self
+            .make(call!("subset", Some(&self.core)), |core| constructors::create(core, &group))?
+            .map(Communicator::new))
+    }
+
+    /// Where every communicator is made.
+    pub(crate) fn make(
+        &self,
+        mut call: Call,
+        construct: impl FnOnce(&Arc<Comm>) -> rankwire_mpi::Result<Option<Arc<Comm>>>,
+    ) -> Result<Option<Arc<Comm>>> {
+        let made = self.in_turn(construct)?;
+        call.met(&self.core, None, None);
+        call.note(|call| made.iter().for_each(|made| call.made(made)));
+        Ok(made)
     }
 
     pub(crate) fn of_member(core: Option<Arc<Comm>>) -> Communicator {

@@ -8,10 +8,12 @@ use rankwire_datatype::{Datatype, Named, Order};
 use rankwire_mpi::Info;
 use rankwire_mpi::coll::Items;
 use rankwire_mpi::file::{self, Direction, Mode, Position};
+use rankwire_mpi::recorder::Traffic;
 
 use crate::data::measures;
 use crate::error::narrow;
 use crate::memory::{Inbox, items_of};
+use crate::recording::call;
 use crate::{Communicator, Data, Result, job};
 
 /// A file that the ranks of a communicator have opened together.
@@ -74,8 +76,8 @@ impl Communicator {
             Access::CreateNew => Mode::READ_WRITE | Mode::CREATE | Mode::EXCLUSIVE,
         };
         let name = path.as_ref().as_os_str();
-        let mut file =
-            File { core: self.in_turn(|core| file::File::open(core, name, Ok(mode), &Info::default()))? };
+        let open = || self.in_turn(|core| file::File::open(core, name, Ok(mode), &Info::default()));
+        let mut file = File { core: call!("open", Some(&self.core)).collective(&self.core, None, open)? };
         if access == Access::Create {
             file.set_size(0)?;
         }
@@ -94,12 +96,22 @@ impl File {
 
     /// Where every read and write runs. Returns the bytes that have moved.
     fn access(&self, who: Who, direction: Direction, position: Position, items: Items) -> Result<usize> {
+        let mut call = match (who, direction) {
+            (Who::Alone, Direction::Read) => call!("File::read_at", None),
+            (Who::Alone, Direction::Write) => call!("File::write_at", None),
+            (Who::All, Direction::Read) => call!("File::read_all", None),
+            (Who::All, Direction::Write) => call!("File::write_all", None),
+        };
         let (core, data) = (self.core()?, file::Data::new(items, None)?);
         let end = match who {
             Who::Alone => core.access(direction, position, data)?,
             Who::All => core.comm().lane().block_on(core.clone().access_together(direction, position, data)?),
         };
+        if matches!(who, Who::All) {
+            call.met(core.comm(), None, None);
+        }
         end.result?;
+        call.note(|call| call.moved(Traffic::File, end.status.len as u64));
         Ok(end.status.len)
     }
 
@@ -250,8 +262,10 @@ impl File {
     }
 
     fn set_view(&mut self, start: u64, pattern: rankwire_mpi::Result<Datatype>) -> Result {
-        let types = pattern.map(|pattern| (Named::Byte.into(), pattern));
-        Ok(self.core()?.set_view(Some(narrow("start", start)?), types)?)
+        call!("File::set_view", None).collective(self.core.comm(), None, || {
+            let types = pattern.map(|pattern| (Named::Byte.into(), pattern));
+            Ok(self.core()?.set_view(Some(narrow("start", start)?), types)?)
+        })
     }
 
     /// The length of the file in bytes.
@@ -278,7 +292,8 @@ impl File {
     /// # world.barrier()?; std::fs::remove_file(path).ok(); Ok(()) }).unwrap();
     /// ```
     pub fn set_size(&mut self, size: u64) -> Result {
-        Ok(self.core()?.set_size(narrow("size", size)?)?)
+        call!("File::set_size", None)
+            .collective(self.core.comm(), None, || Ok(self.core()?.set_size(narrow("size", size)?)?))
     }
 
     /// Waits until all ranks' writes are stored, after which every rank can read them.
@@ -293,7 +308,7 @@ impl File {
     /// # world.barrier()?; std::fs::remove_file(path).ok(); Ok(()) }).unwrap();
     /// ```
     pub fn sync(&mut self) -> Result {
-        Ok(self.core()?.sync()?)
+        call!("File::sync", None).collective(self.core.comm(), None, || Ok(self.core()?.sync()?))
     }
 
     /// Syncs and closes the file. It is collective.
@@ -308,7 +323,7 @@ impl File {
     /// # world.barrier()?; std::fs::remove_file(path).ok(); Ok(()) }).unwrap();
     /// ```
     pub fn close(self) -> Result {
-        Ok(self.core()?.close()?)
+        call!("File::close", None).collective(self.core.comm(), None, || Ok(self.core()?.close()?))
     }
 }
 

@@ -4,7 +4,7 @@ use std::backtrace::{Backtrace, BacktraceStatus};
 use std::fmt::Arguments;
 use std::io::{self, Write};
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 
 use rankwire_mpi::Runtime;
 
@@ -15,7 +15,10 @@ use crate::error::ensure;
 const PANIC_STATUS: i32 = 101;
 
 static HAS_STARTED: AtomicBool = AtomicBool::new(false);
-static HAS_ENDED: AtomicBool = AtomicBool::new(false);
+/// One word, so that a short message tests for both with one load.
+static STATE: AtomicU8 = AtomicU8::new(0);
+const HAS_ENDED: u8 = 1;
+const IS_RECORDED: u8 = 2;
 
 pub(crate) fn ensure_first_time() -> Result {
     ensure!(!HAS_STARTED.swap(true, Ordering::Relaxed), Other, "a process can run or launch only one job");
@@ -23,12 +26,32 @@ pub(crate) fn ensure_first_time() -> Result {
 }
 
 pub(crate) fn mark_ended() {
-    HAS_ENDED.store(true, Ordering::Relaxed);
+    STATE.store(HAS_ENDED, Ordering::Relaxed);
+}
+
+pub(crate) fn mark_recorded() {
+    STATE.store(IS_RECORDED, Ordering::Relaxed);
+}
+
+#[inline(always)]
+fn has_ended() -> bool {
+    STATE.load(Ordering::Relaxed) == HAS_ENDED
+}
+
+#[inline(always)]
+pub(crate) fn is_recorded() -> bool {
+    STATE.load(Ordering::Relaxed) == IS_RECORDED
+}
+
+/// Whether the job runs, and is not recorded.
+#[inline(always)]
+pub(crate) fn is_plain() -> bool {
+    STATE.load(Ordering::Relaxed) == 0
 }
 
 #[inline(always)]
 pub(crate) fn ensure_running() -> Result {
-    ensure!(!HAS_ENDED.load(Ordering::Relaxed), Other, "the job has ended");
+    ensure!(!has_ended(), Other, "the job has ended");
     Ok(())
 }
 
@@ -36,7 +59,7 @@ pub(crate) fn ensure_running() -> Result {
 pub(crate) fn end_job_on_panic(runtime: &'static Runtime) {
     let usual = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
-        if HAS_ENDED.load(Ordering::Relaxed) {
+        if has_ended() {
             return usual(panic);
         }
         let trace = Backtrace::capture();

@@ -13,6 +13,7 @@ mod memory;
 pub mod op;
 mod plans;
 mod point_to_point;
+mod recording;
 mod request;
 mod run;
 mod scope;

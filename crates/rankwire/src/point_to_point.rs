@@ -4,11 +4,13 @@ use std::any::type_name;
 use std::slice;
 
 use rankwire_mpi::p2p::{self, ANY_TAG, Mode};
+use rankwire_mpi::recorder;
 
 use crate::data::measures;
 use crate::error::{ensure, error};
 use crate::memory::{Inbox, blank, blanks, buffer_of};
-use crate::{Communicator, Data, Error, Result};
+use crate::recording::{Call, call};
+use crate::{Communicator, Data, Error, Result, job};
 
 /// In a receive or a probe: any source, or any tag.
 ///
@@ -169,7 +171,10 @@ impl Communicator {
     /// ```
     #[inline]
     pub fn send<T: Data>(&self, data: &[T], to: usize, tag: u32) -> Result {
-        let (core, (to, tag), data) = (self.core()?, self.address(to, tag)?, buffer_of(data));
+        if !job::is_plain() {
+            return self.send_recorded(data, to, tag);
+        }
+        let (core, (to, tag), data) = (&self.core, self.address(to, tag)?, buffer_of(data));
         // Only the clone needs a place in memory.
         if to.is_some_and(|rank| core.short_path().try_send_tiny(&data, core.peers().peer(rank), tag)) {
             return Ok(());
@@ -178,6 +183,25 @@ impl Communicator {
         if !core.try_send(&data, to, tag) {
             core.send(&data, to, tag, Mode::Standard)?;
         }
+        Ok(())
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn send_recorded<T: Data>(&self, data: &[T], to: usize, tag: u32) -> Result {
+        self.send_in_mode(call!("send", Some(&self.core)), data, (to, tag), Mode::Standard)
+    }
+
+    fn send_in_mode<T: Data>(
+        &self,
+        mut call: Call,
+        data: &[T],
+        (to, tag): (usize, u32),
+        mode: Mode,
+    ) -> Result {
+        let address = self.address(to, tag)?;
+        self.core()?.send(&buffer_of(data), address.0, address.1, mode)?;
+        call.sent(data, to, tag, None);
         Ok(())
     }
 
@@ -192,8 +216,7 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn send_synchronous<T: Data>(&self, data: &[T], to: usize, tag: u32) -> Result {
-        let (to, tag) = self.address(to, tag)?;
-        Ok(self.core()?.send(&buffer_of(data), to, tag, Mode::Synchronous)?)
+        self.send_in_mode(call!("send_synchronous", Some(&self.core)), data, (to, tag), Mode::Synchronous)
     }
 
     /// Receives a message into the start of `buffer`. A longer message is an error, and is used up.
@@ -213,7 +236,10 @@ impl Communicator {
         tag: impl Into<Tag>,
     ) -> Result<Status> {
         let ((from, tag), inbox) = (self.pattern(from.into(), tag.into())?, Inbox::new(buffer));
-        let core = self.core()?;
+        if !job::is_plain() {
+            return self.receive_recorded(inbox, from, tag);
+        }
+        let core = &self.core;
         if let rankwire_mpi::p2p::Source::Rank(rank) = from
             && let Some(outcome) = core.short_path().try_receive_tiny(
                 &inbox.buffer(),
@@ -224,6 +250,15 @@ impl Communicator {
             return Status::of_received(inbox, &outcome);
         }
         Status::of_received(inbox, &core.receive(&inbox.buffer(), from, tag))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn receive_recorded<T: Data>(&self, inbox: Inbox<T>, from: p2p::Source, tag: i32) -> Result<Status> {
+        let mut call = call!("receive", Some(&self.core));
+        let status = Status::of_received(inbox, &self.core()?.receive(&inbox.buffer(), from, tag));
+        call.received::<T>(status.as_ref().ok());
+        status
     }
 
     /// Receives a message of exactly one item.
@@ -262,6 +297,7 @@ impl Communicator {
         from: impl Into<Source>,
         tag: impl Into<Tag>,
     ) -> Result<(Vec<T>, Status)> {
+        let mut call = call!("receive_vec", Some(&self.core));
         let (core, (from, tag)) = (self.core()?, self.pattern(from.into(), tag.into())?);
         let (claim, message) = core.await_probe(from, tag, rankwire_mpi::Comm::claim);
         let mut items = blanks(message.len / measures::<T>().packed);
@@ -269,6 +305,7 @@ impl Communicator {
         let inbox = Inbox::new(items.as_deref_mut().unwrap_or_default());
         let message = claim.map_or(message, |claim| claim.receive(inbox.buffer(), 0).wait());
         let status = Status::of_received(inbox, &message);
+        call.received::<T>(status.as_ref().ok());
         Ok((items?, status?))
     }
 
@@ -290,13 +327,17 @@ impl Communicator {
         from: impl Into<Option<usize>>,
         tag: u32,
     ) -> Result<Option<Status>> {
+        let (mut call, items) = (call!("send_receive", Some(&self.core)), data);
         let (core, tag, inbox) = (self.core()?, checked_tag(tag)?, Inbox::new(buffer));
         let to = to.into().map(|to| self.checked("the destination", to)).transpose()?;
         let from = from.into().map(|from| self.checked("the source", from)).transpose()?;
         let (data, source) = (buffer_of(data), from.map_or(p2p::Source::Nobody, p2p::Source::Rank));
         let message =
             core.lane().block_on(core.exchange((Some(&data), to, tag), (inbox.buffer(), source, tag)));
-        from.map(|_| Status::of_received(inbox, &message)).transpose()
+        let status = from.map(|_| Status::of_received(inbox, &message)).transpose()?;
+        to.into_iter().for_each(|to| call.sent(items, to, tag as u32, None));
+        call.received::<U>(status.as_ref());
+        Ok(status)
     }
 
     /// Waits for a message, and describes it as items of `T` without receiving it. Any message is whole `u8`s.
@@ -308,8 +349,11 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn probe<T: Data>(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Result<Status> {
+        let mut call = call!("probe", Some(&self.core));
         let (core, (from, tag)) = (self.core()?, self.pattern(from.into(), tag.into())?);
-        Status::of::<T>(&core.await_probe(from, tag, rankwire_mpi::Comm::probe))
+        let status = Status::of::<T>(&core.await_probe(from, tag, rankwire_mpi::Comm::probe));
+        call.found::<T>(status.as_ref().ok(), recorder::Call::probed);
+        status
     }
 
     /// Like [`probe`](Self::probe), but returns `None` if no such message has come yet.
@@ -320,6 +364,7 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn try_probe<T: Data>(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Result<Option<Status>> {
+        let _call = call!("try_probe", Some(&self.core));
         let (core, (from, tag)) = (self.core()?, self.pattern(from.into(), tag.into())?);
         core.lane().progress_politely();
         core.probe(from, tag).as_ref().map(Status::of::<T>).transpose()

@@ -14,6 +14,7 @@ use rankwire_mpi::coll::Form;
 use crate::error::error;
 use crate::memory::{Inbox, blanks};
 use crate::op::Operation;
+use crate::recording::call;
 use crate::transfer::Transfer;
 use crate::{Communicator, Data, Result, Source, Status, Tag, job, waking};
 
@@ -95,8 +96,14 @@ impl<T: Send + 'static> Request<T> {
     /// ```
     pub fn wait_any(requests: &mut Vec<Request<T>>) -> Option<(usize, Result<T>)> {
         let is_over = |request: &Self| request.transfer.result().is_some() || job::ensure_running().is_err();
-        let index = requests.first()?.transfer.lane.wait_for(|| requests.iter().position(is_over));
-        Some((index, requests.remove(index).wait()))
+        let (lane, call) = (requests.first()?.transfer.lane, call!("wait_any", None));
+        let index = lane.wait_for(|| requests.iter().position(is_over));
+        let mut request = requests.remove(index);
+        let result = match request.transfer.result() {
+            Some(result) => request.transfer.ended_in(call, result).and_then(|status| request.finish(status)),
+            None => request.wait(),
+        };
+        Some((index, result))
     }
 }
 
@@ -121,7 +128,7 @@ impl<T: Send + 'static> Drop for Request<T> {
     fn drop(&mut self) {
         let Some(buffers) = self.finish.take() else { return };
         let transfer = self.transfer.clone();
-        if transfer.is_receive {
+        if transfer.item.is_some() {
             transfer.cancel();
         }
         self.transfer.lane.spawn(Pollers::Callers, async move {

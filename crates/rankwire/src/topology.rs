@@ -3,11 +3,13 @@
 use std::ops::Deref;
 
 use rankwire_mpi::coll::{Blocks, NeighborExchange};
+use rankwire_mpi::recorder::Traffic;
 use rankwire_mpi::topology::{Cartesian, DistGraph, Edge, Topology, balance_dimensions};
 
 use crate::error::{ensure, narrow};
 use crate::memory::{Inbox, buffer_of, items_of};
 use crate::plans::{Plan, even};
+use crate::recording::{Call, bytes, call};
 use crate::{Communicator, Data, Result};
 use rankwire_mpi::constructors;
 
@@ -63,7 +65,11 @@ impl Communicator {
             (self.size(), sizes.iter().try_fold(1usize, |nodes, &size| nodes.checked_mul(size)));
         ensure!(nodes == Some(ranks), Dims, "sizes is {sizes:?}, but the communicator has {ranks} ranks");
         let sizes: Vec<_> = sizes.iter().map(|&size| size as i32).collect();
-        self.with_topology(Topology::Cartesian(Cartesian::new(&sizes, periodic, ranks)?)).map(Grid)
+        self.with_topology(
+            call!("grid", Some(&self.core)),
+            Topology::Cartesian(Cartesian::new(&sizes, periodic, ranks)?),
+        )
+        .map(Grid)
     }
 
     /// A communicator in which this rank hears from `sources` and talks to `destinations`. Both ends of an
@@ -81,11 +87,14 @@ impl Communicator {
             ranks.iter().map(|&rank| Ok(Edge { rank: self.checked(name, rank)?, weight: 1 })).collect()
         };
         let (sources, destinations) = (edges("a source", sources)?, edges("a destination", destinations)?);
-        self.with_topology(Topology::DistGraph(DistGraph { sources, destinations, is_weighted: false }))
+        self.with_topology(
+            call!("graph", Some(&self.core)),
+            Topology::DistGraph(DistGraph { sources, destinations, is_weighted: false }),
+        )
     }
 
-    fn with_topology(&self, topology: Topology) -> Result<Communicator> {
-        self.in_turn(|core| constructors::with_topology(core, core.size(), topology, false))
+    fn with_topology(&self, call: Call, topology: Topology) -> Result<Communicator> {
+        self.make(call, |core| constructors::with_topology(core, core.size(), topology, false))
             .map(Communicator::of_member)
     }
 
@@ -99,11 +108,14 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn neighbor_all_gather<T: Data>(&self, own: &[T], all: &mut [T]) -> Result {
+        let mut call = call!("neighbor_all_gather", Some(&self.core));
         let (neighbors, inbox) = (self.core.neighbors()?, Inbox::new(all));
         self.plan_and_run(|| {
             let receive = even("all", inbox.items(), neighbors.sources.len(), own.len())?;
             Ok(Plan::new(NeighborExchange { neighbors, send: Blocks::Same(buffer_of(own)), receive }, inbox))
-        })
+        })?;
+        call.note(|call| call.moved(Traffic::Collective, bytes(own)));
+        Ok(())
     }
 
     /// Sends each neighbour in a grid or graph its block of `data`, and receives a block of `buffer` from each.
@@ -116,13 +128,16 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn neighbor_all_to_all<T: Data>(&self, data: &[T], buffer: &mut [T]) -> Result {
+        let mut call = call!("neighbor_all_to_all", Some(&self.core));
         let (neighbors, inbox) = (self.core.neighbors()?, Inbox::new(buffer));
         let (sources, destinations) = (neighbors.sources.len(), neighbors.destinations.len());
         self.plan_and_run(|| {
             let send = even("data", items_of(data), destinations, data.len() / destinations.max(1))?;
             let receive = even("buffer", inbox.items(), sources, inbox.count() / sources.max(1))?;
             Ok(Plan::new(NeighborExchange { neighbors, send, receive }, inbox))
-        })
+        })?;
+        call.note(|call| call.moved(Traffic::Collective, bytes(data) / destinations.max(1) as u64));
+        Ok(())
     }
 }
 
@@ -196,7 +211,9 @@ impl Grid {
     /// ```
     pub fn subgrid(&self, keep: &[bool]) -> Result<Grid> {
         self.ensure_all_axes("keep", keep.len())?;
-        self.in_turn(|core| constructors::subgrid(core, keep)).map(Communicator::of_member).map(Grid)
+        self.make(call!("subgrid", Some(&self.core)), |core| constructors::subgrid(core, keep))
+            .map(Communicator::of_member)
+            .map(Grid)
     }
 }
 

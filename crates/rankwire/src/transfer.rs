@@ -4,12 +4,15 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use rankwire_engine::Lane;
 use rankwire_mpi::coll::Collective;
-use rankwire_mpi::p2p::Mode;
+use rankwire_mpi::p2p::{self, Mode};
+use rankwire_mpi::recorder::{self, RequestKey};
 use rankwire_mpi::request::{Completion, Request};
 use rankwire_sys::mutex::lock;
 
+use crate::data::measures;
 use crate::memory::{Inbox, buffer_of};
 use crate::plans::Plan;
+use crate::recording::{Call, call, receipt};
 use crate::{Communicator, Data, Result, Source, Status, Tag, job};
 
 /// As an operation's owner, it makes a checkpoint see that the program has yet to collect a message.
@@ -17,7 +20,8 @@ const PROGRAM: u32 = 1;
 
 pub struct Transfer {
     pub lane: &'static Lane,
-    pub is_receive: bool,
+    /// For a receive, the bytes of an item.
+    pub item: Option<usize>,
     stage: Mutex<Stage>,
 }
 
@@ -48,19 +52,41 @@ impl Transfer {
 
     /// The same after a round of progress, if it needs one.
     pub fn poll(&self) -> Option<Result<Status>> {
-        self.result().or_else(|| {
+        let call = call!("is_complete", None);
+        let result = self.result().or_else(|| {
             self.lane.progress_politely();
             self.result()
-        })
+        })?;
+        Some(self.ended_in(call, result))
     }
 
     pub fn wait(&self) -> Result<Status> {
-        self.lane.wait_for(|| self.result())
+        let call = call!("wait", None);
+        self.ended_in(call, self.lane.wait_for(|| self.result()))
+    }
+
+    fn key(&self) -> RequestKey {
+        std::ptr::from_ref(self).addr() as RequestKey
+    }
+
+    /// Tells the recorder which call has seen that result, unless an earlier one has.
+    #[inline]
+    pub fn ended_in(&self, mut call: Call, result: Result<Status>) -> Result<Status> {
+        call.note(|call| {
+            let receipt = result.as_ref().ok().zip(self.item).map(|(status, item)| receipt(status, item));
+            for (_, key, pending) in call.pending(&mut [self.key()].into_iter()) {
+                call.completed(key, &pending, receipt);
+            }
+        });
+        result
     }
 
     /// Like [`Transfer::wait`], but does not wait for ranks that are gone. The transfer may still be running.
     pub fn wait_in_job(&self) -> Result<Status> {
-        self.result().unwrap_or_else(|| job::ensure_running().and_then(|()| self.wait()))
+        match job::ensure_running() {
+            Ok(()) => self.wait(),
+            ended => self.result().unwrap_or(ended.map(|()| Status::default())),
+        }
     }
 
     /// Asks a send or receive to end without effect, if it has not matched.
@@ -71,25 +97,36 @@ impl Transfer {
     }
 }
 
+impl Drop for Transfer {
+    fn drop(&mut self) {
+        if job::is_recorded() {
+            recorder::forget_request(self.key());
+        }
+    }
+}
+
 /// Where every nonblocking call starts.
 impl Communicator {
-    fn transfer(&self, is_receive: bool, request: Request, finish: Finish) -> Arc<Transfer> {
+    fn transfer(&self, item: Option<usize>, request: Request, finish: Finish) -> Arc<Transfer> {
         self.core.lane().expect_absence();
         Arc::new(Transfer {
             lane: self.core.lane(),
-            is_receive,
+            item,
             stage: Mutex::new(Stage::Running(request, finish)),
         })
     }
 
     pub(crate) fn begin_send<T: Data>(&self, data: &[T], to: usize, tag: u32) -> Result<Arc<Transfer>> {
-        let (to, tag) = self.address(to, tag)?;
-        let (core, data) = (self.core()?, buffer_of(data));
-        let send = match core.try_send(&data, to, tag) {
+        let mut call = call!("start_send", Some(&self.core));
+        let (dest, own_tag) = self.address(to, tag)?;
+        let (core, buffer) = (self.core()?, buffer_of(data));
+        let send = match core.try_send(&buffer, dest, own_tag) {
             true => Request::Done(Ok(()).into()),
-            false => Request::Transfer(core.start_send(&data, to, tag, Mode::Standard, 0)?),
+            false => Request::Transfer(core.start_send(&buffer, dest, own_tag, Mode::Standard, 0)?),
         };
-        Ok(self.transfer(false, send, Box::new(|_| Ok(Status::default()))))
+        let transfer = self.transfer(None, send, Box::new(|_| Ok(Status::default())));
+        call.sent(data, to, tag, Some(transfer.key()));
+        Ok(transfer)
     }
 
     pub(crate) fn begin_receive<T: Data>(
@@ -98,19 +135,30 @@ impl Communicator {
         from: Source,
         tag: Tag,
     ) -> Result<Arc<Transfer>> {
+        let mut call = call!("start_receive", Some(&self.core));
         let (from, tag) = self.pattern(from, tag)?;
         let receive = self.core()?.start_receive(inbox.buffer(), from, tag, PROGRAM);
         let finish = move |end: Completion| Status::of_received(inbox, &end.status);
-        Ok(self.transfer(true, Request::Transfer(receive), Box::new(finish)))
+        let transfer =
+            self.transfer(Some(measures::<T>().packed), Request::Transfer(receive), Box::new(finish));
+        let source = if let p2p::Source::Rank(rank) = from { rank as i32 } else { p2p::ANY_SOURCE };
+        call.note(|call| {
+            call.receive(source, tag).into_iter().for_each(|it| call.posted(transfer.key(), it))
+        });
+        Ok(transfer)
     }
 
     pub(crate) fn begin<T: Data>(
         &self,
         Plan { collective, output }: Plan<impl Collective, T>,
     ) -> Result<Arc<Transfer>> {
+        let mut call = call!("start_collective", Some(&self.core));
         let promise = self.in_turn(|core| Ok(core.clone().start(collective)))?;
+        let size = (output.inbox.count() * measures::<T>().packed) as u64;
         let finish =
             move |end: Completion| output.check(end.result.map_err(Into::into)).map(|()| Status::default());
-        Ok(self.transfer(false, Request::Task(promise), Box::new(finish)))
+        let transfer = self.transfer(None, Request::Task(promise), Box::new(finish));
+        call.met(&self.core, Some(size), Some(transfer.key()));
+        Ok(transfer)
     }
 }

@@ -8,10 +8,11 @@ use rankwire_datatype::Buffer;
 use rankwire_mpi::Info;
 use rankwire_mpi::rma::{self, Shape, Target};
 
-use crate::data::datatype;
+use crate::data::{datatype, measures};
 use crate::error::{ensure, narrow};
 use crate::memory::{Inbox, blank, buffer_of};
 use crate::op::{Integer, Predefined};
+use crate::recording::{Call, call};
 use crate::{Communicator, Data, Result, job};
 
 /// An array on each rank, which the others read and write without its help.
@@ -80,7 +81,8 @@ impl Communicator {
         // A size that overflows is one that cannot be allocated, which all ranks then learn.
         let size = len.saturating_mul(size_of::<T>()).min(isize::MAX as usize);
         let shape = Shape { size, unit: datatype::<T>().extent().max(1) as usize };
-        let core = self.in_turn(|core| rma::Window::allocate(core, shape, &Info::default()))?;
+        let allocate = || self.in_turn(|core| rma::Window::allocate(core, shape, &Info::default()));
+        let core = call!("window", Some(&self.core)).collective(&self.core, None, allocate)?;
         Ok(Window { core, items: PhantomData })
     }
 }
@@ -124,7 +126,11 @@ impl<T: Data> Window<T> {
         &'env mut self,
         body: impl for<'epoch> FnOnce(&'epoch Epoch<'epoch, 'env, T>) -> Result<R>,
     ) -> Result<R> {
-        self.epoch(|core| core.fence(true), body, |core| core.fence(false))
+        let fence = |core: &rma::Window, opens| {
+            let mut call = call!("Window::fence", None);
+            core.fence(opens).inspect(|()| call.met(core.comm(), None, None))
+        };
+        self.epoch(|core| fence(core, true), body, |core| fence(core, false))
     }
 
     /// Runs an epoch with a lock on one rank, which takes no part.
@@ -151,7 +157,11 @@ impl<T: Data> Window<T> {
             Lock::Shared => rma::Lock::Shared,
             Lock::Exclusive => rma::Lock::Exclusive,
         };
-        self.epoch(|core| core.lock(rank, lock, true), body, |core| core.unlock(rank))
+        self.epoch(
+            |core| call!("Window::lock", None).around(|| core.lock(rank, lock, true)),
+            body,
+            |core| call!("Window::unlock", None).around(|| core.unlock(rank)),
+        )
     }
 
     /// Runs an epoch with a shared lock on every rank. The others take no part.
@@ -169,7 +179,11 @@ impl<T: Data> Window<T> {
         &'env mut self,
         body: impl for<'epoch> FnOnce(&'epoch Epoch<'epoch, 'env, T>) -> Result<R>,
     ) -> Result<R> {
-        self.epoch(|core| core.lock_all(true), body, rma::Window::unlock_all)
+        self.epoch(
+            |core| call!("Window::lock_all", None).around(|| core.lock_all(true)),
+            body,
+            |core| call!("Window::unlock_all", None).around(|| core.unlock_all()),
+        )
     }
 
     /// Copies items out of this rank's part, under a shared lock.
@@ -211,7 +225,7 @@ impl<T: Data> Window<T> {
     /// ```
     pub fn close(self) -> Result {
         job::ensure_running()?;
-        Ok(self.core.close()?)
+        Ok(call!("Window::close", None).around(|| self.core.close())?)
     }
 }
 
@@ -219,11 +233,18 @@ impl<'epoch, T: Data> Epoch<'epoch, '_, T> {
     /// Where every access starts.
     fn access(
         &self,
+        mut call: Call,
         (rank, offset, count): (usize, usize, usize),
         start: impl FnOnce(&rma::Window, Target) -> rankwire_mpi::Result,
     ) -> Result {
         let (rank, disp) = (checked(self.core, rank)?, narrow("offset", offset)?);
-        Ok(start(self.core, Target { rank, disp, count, datatype: &datatype::<T>() })?)
+        start(self.core, Target { rank, disp, count, datatype: &datatype::<T>() })?;
+        call.note(|call| {
+            let access =
+                call.access(self.core.comm().group(), rank as i32, (count * measures::<T>().packed) as u64);
+            access.into_iter().for_each(|access| call.sent(access, None));
+        });
+        Ok(())
     }
 
     /// An access that fills a buffer, and is waited for.
@@ -234,9 +255,14 @@ impl<'epoch, T: Data> Epoch<'epoch, '_, T> {
         start: impl FnOnce(&rma::Window, Target, &Buffer) -> rankwire_mpi::Result,
     ) -> Result {
         let inbox = Inbox::new(buffer);
-        self.access((rank, offset, inbox.count()), |core, target| start(core, target, &inbox.buffer()))?;
-        let Some(promise) = self.core.completion(rank) else { return inbox.check(Ok(())) };
-        let result = self.core.comm().lane().wait_for(|| promise.get()).result.clone();
+        let mut result = Ok(());
+        self.access(call!("Epoch::fetch", None), (rank, offset, inbox.count()), |core, target| {
+            start(core, target, &inbox.buffer())?;
+            if let Some(promise) = core.completion(rank) {
+                result = core.comm().lane().wait_for(|| promise.get()).result.clone();
+            }
+            Ok(())
+        })?;
         inbox.check(result.map_err(Into::into))
     }
 
@@ -251,7 +277,9 @@ impl<'epoch, T: Data> Epoch<'epoch, '_, T> {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn put(&'epoch self, data: &'epoch [T], rank: usize, offset: usize) -> Result {
-        self.access((rank, offset, data.len()), |core, target| core.put(&buffer_of(data), target))
+        self.access(call!("Epoch::put", None), (rank, offset, data.len()), |core, target| {
+            core.put(&buffer_of(data), target)
+        })
     }
 
     /// Starts to read into `buffer`.
@@ -267,7 +295,9 @@ impl<'epoch, T: Data> Epoch<'epoch, '_, T> {
     pub fn get(&'epoch self, buffer: &'epoch mut [T], rank: usize, offset: usize) -> Result {
         let inbox = Inbox::new(buffer);
         self.inboxes.borrow_mut().push(inbox);
-        self.access((rank, offset, inbox.count()), |core, target| core.get(&inbox.buffer(), target))
+        self.access(call!("Epoch::get", None), (rank, offset, inbox.count()), |core, target| {
+            core.get(&inbox.buffer(), target)
+        })
     }
 
     /// Reads into `buffer` now, so that the epoch can go on with what it has read.
@@ -305,7 +335,7 @@ impl<'epoch, T: Data> Epoch<'epoch, '_, T> {
         rank: usize,
         offset: usize,
     ) -> Result {
-        self.access((rank, offset, data.len()), |core, target| {
+        self.access(call!("Epoch::accumulate", None), (rank, offset, data.len()), |core, target| {
             core.accumulate(&buffer_of(data), None, target, O::OPERATOR)
         })
     }
@@ -363,7 +393,7 @@ impl<'epoch, T: Data> Epoch<'epoch, '_, T> {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn flush(&self) -> Result {
-        Ok(self.core.flush(None, false)?)
+        Ok(call!("Epoch::flush", None).around(|| self.core.flush(None, false))?)
     }
 }
 

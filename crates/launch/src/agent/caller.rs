@@ -12,6 +12,8 @@ use rankwire_job::answer::{Frames, Scene};
 struct Frame {
     function: String,
     source: Option<String>,
+    /// The file and the offset in it, for code that has no name.
+    address: Option<String>,
 }
 
 impl Frame {
@@ -58,13 +60,17 @@ pub(super) fn path_of(file: &Path, process: Option<i32>) -> PathBuf {
 /// The functions at one address, innermost first.
 fn functions_at(symbolizer: &Symbolizer, file: &Source, offset: u64) -> Vec<Frame> {
     let Ok(Symbolized::Sym(symbol)) = symbolizer.symbolize_single(file, Input::FileOffset(offset)) else {
-        return vec![Frame::default()];
+        let name = if let Source::Elf(elf) = file { elf.path.file_name() } else { None };
+        return vec![Frame {
+            address: name.map(|it| format!("{}+{offset:#x}", it.display())),
+            ..Frame::default()
+        }];
     };
     let frame = |function: &str, code: Option<&CodeInfo>| {
         let line = |code: &CodeInfo| {
             Some(format!("{}:{}", Path::new(&code.file).file_name()?.display(), code.line?))
         };
-        Frame { function: function.into(), source: code.and_then(line) }
+        Frame { function: function.into(), source: code.and_then(line), address: None }
     };
     let inlined = symbol.inlined.iter().rev().map(|inlined| frame(&inlined.name, inlined.code_info.as_ref()));
     inlined.chain([frame(&symbol.name, symbol.code_info.as_deref())]).collect()
@@ -111,6 +117,20 @@ pub(super) fn outline(
     }
     let named = frames.into_iter().filter(|frame| !frame.function.is_empty());
     named.map(|frame| (frame.function, frame.source)).rev().collect()
+}
+
+/// For the profile: where the program has made the call that a stack is in, and where that function was called.
+pub(super) fn namer() -> crate::profile::Namer {
+    let symbolizer = Symbolizer::new();
+    Box::new(move |stack| {
+        let frames =
+            functions_in(&symbolizer, stack, None).skip_while(|it| it.c_call().or(it.rust_call()).is_none());
+        let mut frames = frames.skip_while(|it| it.c_call().is_some() || it.is_plumbing());
+        let here = frames.next();
+        let caller = here.as_ref().filter(|it| it.function != "main").and_then(|_| frames.next());
+        let words = |frame: Frame| frame.place().or(frame.address.map(|address| format!("in {address}")));
+        here.into_iter().chain(caller.filter(|it| !it.is_plumbing())).map_while(words).collect()
+    })
 }
 
 /// Where the program has made the MPI call that this stack of a rank on this host is in.

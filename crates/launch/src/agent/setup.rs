@@ -120,7 +120,7 @@ impl Agent {
             ranks,
             tree: Tree::new(assignment.share.host.clone(), parent, branches, step, Pulse::new(timeout)),
             relays,
-            recording: recording.start()?,
+            recording: recording.start(super::caller::namer)?,
             control,
             _placement: placement,
             failures: Vec::new(),

@@ -12,13 +12,15 @@ use mio::{Events, Poll, Token};
 use rankwire_sys::host;
 
 use super::clock::Clock;
+use super::names::Names;
 use super::note::Note;
 use super::reader::Reader;
 use super::results::{Epilogue, Results};
 use crate::link::{Broken, Link};
 
-/// Ranks wake nobody when they record, so during a trace we look this often.
-const TICK: Duration = Duration::from_millis(4);
+/// Ranks wake nobody when they record, so we look this often.
+const TRACE_TICK: Duration = Duration::from_millis(4);
+const TICK: Duration = Duration::from_millis(16);
 
 pub enum Source {
     Rank(Reader),
@@ -36,7 +38,8 @@ pub struct Collector {
     sources: VecDeque<Source>,
     destination: Destination,
     clock: Clock,
-    is_tracing: bool,
+    names: Names,
+    tick: Duration,
 }
 
 impl Collector {
@@ -44,6 +47,7 @@ impl Collector {
         poll: Poll,
         mut sources: Vec<Source>,
         mut destination: Destination,
+        names: Names,
         is_tracing: bool,
     ) -> io::Result<Self> {
         for source in &mut sources {
@@ -55,11 +59,11 @@ impl Collector {
             Destination::Results(results) => Clock::starting_at(results.origin),
             Destination::Parent(link) => {
                 link.register(poll.registry(), Token(1))?;
-                // Only a trace compares the times of different hosts.
-                if is_tracing { Clock::unset() } else { Clock::starting_at(0) }
+                Clock::unset()
             }
         };
-        Ok(Self { poll, sources: sources.into(), destination, clock, is_tracing })
+        let tick = if is_tracing { TRACE_TICK } else { TICK };
+        Ok(Self { poll, sources: sources.into(), destination, clock, names, tick })
     }
 
     /// `stop_time` is set once this host's ranks are gone.
@@ -73,10 +77,7 @@ impl Collector {
                 break;
             }
             // However it returns, we look at everything again.
-            _ = self.poll.poll(
-                &mut events,
-                if is_busy { Some(Duration::ZERO) } else { self.is_tracing.then_some(TICK) },
-            );
+            _ = self.poll.poll(&mut events, Some(if is_busy { Duration::ZERO } else { self.tick }));
         }
         match self.destination {
             Destination::Results(results) => results.finish(),
@@ -106,10 +107,12 @@ impl Collector {
         for _ in 0..self.sources.len() {
             let Some(mut source) = self.has_room().then(|| self.sources.pop_front()).flatten() else { break };
             let note = match &mut source {
-                Source::Rank(reader) => match (reader.next_note(&self.clock, stop_time), stop_time) {
-                    (None, Some(_)) => continue,
-                    (note, _) => note,
-                },
+                Source::Rank(reader) => {
+                    match (reader.next_note(&self.clock, &mut self.names, stop_time), stop_time) {
+                        (None, Some(_)) => continue,
+                        (note, _) => note,
+                    }
+                }
                 Source::Branch(link) => match link.receive() {
                     Ok(Some(Note::Question)) => {
                         link.send(&Note::Answer(self.clock.convert(host::nanoseconds())));

@@ -1,5 +1,6 @@
 //! What collectors tell each other. A change here needs a new `link::VERSION`.
 
+use rankwire_job::logbook::{Histogram, MeetingKey, Sizes};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -8,15 +9,42 @@ pub enum Note {
     Question,
     Answer(u64),
     Batch(Batch),
-    Summary(Summary),
+    Summary(Box<Summary>),
 }
 
-/// A piece of the trace.
+/// What a rank has recorded since its last batch.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Batch {
-    /// Events as they go into the file.
+    /// Events as they go into the trace.
     pub text: String,
     pub ends: Vec<End>,
+    pub meetings: Meetings,
+}
+
+/// Names a call site, alike on all ranks whose programs are the same files.
+pub type SiteKey = u64;
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Meetings {
+    pub rank: u32,
+    /// Ranks with the same number have the same clock.
+    pub host: u64,
+    pub arrivals: Vec<Arrival>,
+    pub waits: Vec<Wait>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Arrival {
+    pub meeting: MeetingKey,
+    pub time: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Wait {
+    pub site: SiteKey,
+    pub start: u64,
+    pub end: u64,
+    pub meetings: Vec<MeetingKey>,
 }
 
 /// Messages with the same envelope are matched in the order of sending.
@@ -40,7 +68,7 @@ pub struct End {
 }
 
 /// All that a rank has counted. Times are in nanoseconds.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Summary {
     pub rank: usize,
     pub host: String,
@@ -49,6 +77,27 @@ pub struct Summary {
     pub rows: Vec<Row>,
     /// The messages and bytes to each block of ranks.
     pub traffic: Vec<[u64; 2]>,
+    pub sites: Vec<Site>,
+    pub sizes: Histogram,
+    pub lost_events: u64,
+}
+
+/// In words, such as "at app.c:12 in main".
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Place {
+    pub here: Option<String>,
+    /// Where that function was called.
+    pub caller: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Site {
+    pub key: SiteKey,
+    pub function: String,
+    pub place: Place,
+    pub calls: u64,
+    pub time: u64,
+    pub sizes: Sizes,
 }
 
 #[derive(Serialize, Deserialize)]

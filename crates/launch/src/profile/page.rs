@@ -2,6 +2,7 @@
 
 use html_escape::encode_text;
 
+use super::advice::{self, Advice};
 use super::table::{self, Table};
 use super::text::{self, counted, printable};
 use super::totals::{Block, Totals};
@@ -11,6 +12,7 @@ const SIDE: usize = 448;
 const MARGIN: usize = 64;
 /// `page.css` has a colour for each.
 const SHADES: usize = 7;
+const MAX_SITES: usize = 40;
 
 pub fn write(totals: &Totals) -> String {
     let command = encode_text(&printable(&totals.command)).into_owned();
@@ -20,15 +22,23 @@ pub fn write(totals: &Totals) -> String {
             1 => String::new(),
             len => format!(" Ranks are shown in blocks of {len}."),
         };
+        let summary =
+            [Some(table::headline(totals)), Some(table::imbalance(totals)), table::lateness(totals)];
         body += &format!(
-            "{}{}<div class=\"pictures\">\n<section><h2>Who talks to whom</h2>\n{}\
+            "<h2>{}</h2>\n{}{}<h2>Time by call site</h2>\n{}\
+             <p class=\"note\">Late is the part of a site's time that passed before the last rank that it needed had come. \
+             Size is the mean of a message, a collective's operand or block, or an access to a file.</p>\n\
+             <div class=\"pictures\">\n<section><h2>Who talks to whom</h2>\n{}\
              <p class=\"note\">Point-to-point messages, and one-sided accesses from origin to target. \
              Collectives are not in the map.{blocks}</p></section>\n\
-             <section><h2>Time by rank</h2>\n{}</section>\n</div>\n<h2>Profile</h2>\n",
-            paragraph(&table::headline(totals)),
-            paragraph(&table::imbalance(totals)),
+             <section><h2>Time by rank</h2>\n{}</section>\n</div>\n{}<h2>Time by call and communicator</h2>\n",
+            advice::HEADING,
+            advice_list(totals),
+            summary.iter().flatten().map(|line| paragraph(line)).collect::<String>(),
+            site_table(totals),
             heat_map(totals),
             bars(totals),
+            histograms(totals),
         );
         let tables = [table::ranks(totals), table::functions(totals), table::communicators(totals)];
         body.extend(tables.iter().filter(|table| table.len() > 1).map(html_table));
@@ -46,6 +56,51 @@ pub fn write(totals: &Totals) -> String {
 
 fn paragraph(text: &str) -> String {
     format!("<p>{}</p>\n", encode_text(text))
+}
+
+fn advice_list(totals: &Totals) -> String {
+    let item = |Advice { finding, remedy }| {
+        format!("<li><b>{}</b><br>{}</li>\n", encode_text(&finding), encode_text(&remedy))
+    };
+    match advice::of(totals).into_iter().map(item).collect::<String>() {
+        items if items.is_empty() => paragraph(advice::NOTHING),
+        items => format!("<ol>\n{items}</ol>\n"),
+    }
+}
+
+/// A page can wrap the sites, so here they come first.
+fn site_table(totals: &Totals) -> String {
+    let mut table = table::sites(totals, MAX_SITES);
+    table.iter_mut().for_each(|line| line.rotate_right(1));
+    let part = format!("<tr><td>{}", table::CALLED);
+    format!(
+        "<div class=\"sites\">{}</div>\n",
+        html_table(&table).replace(&part, "<tr class=\"part\"><td>called ")
+    )
+}
+
+fn histograms(totals: &Totals) -> String {
+    let histogram = |(kind, classes): (&&str, &[[u64; 2]; _])| {
+        let (first, last) =
+            (classes.iter().position(|it| it[0] > 0)?, classes.iter().rposition(|it| it[0] > 0)?);
+        let most = classes.iter().map(|it| it[0]).max()? as f64;
+        let line = |class: usize| {
+            let [count, bytes] = classes[class];
+            let (name, width, bytes) =
+                (table::size_class(class), 100.0 * count as f64 / most, text::size(bytes as f64));
+            format!(
+                "<tr><td>{name}</td><td><i style=\"width: {width:.1}%\"></i></td><td>{count}</td><td>{bytes}</td></tr>\n"
+            )
+        };
+        let lines: String = (first..=last).map(line).collect();
+        Some(format!(
+            "<table>\n<tr><th colspan=\"2\">{kind}</th><th>Count</th><th>Bytes</th></tr>\n{lines}</table>\n"
+        ))
+    };
+    match table::TRAFFIC.iter().zip(&totals.sizes).filter_map(histogram).collect::<String>() {
+        none if none.is_empty() => none,
+        tables => format!("<h2>Sizes</h2>\n<div class=\"sizes\">\n{tables}</div>\n"),
+    }
 }
 
 fn html_table(table: &Table) -> String {
@@ -175,7 +230,14 @@ mod tests {
         let mut totals = Totals::of("app".into(), 20_000);
         for rank in 0..totals.size {
             let traffic = (0..64).map(|block| [1000, (rank * block) as u64]).collect();
-            totals.add(Summary { rank, host: "n1".into(), run: 90, inside: 40, rows: Vec::new(), traffic });
+            totals.add(Summary {
+                rank,
+                host: "n1".into(),
+                run: 90,
+                inside: 40,
+                traffic,
+                ..Summary::default()
+            });
         }
         let page = write(&totals);
         assert_eq!(page.matches(" → ").count(), 64 * 64);

@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 use rankwire_sys::host;
 
 use super::arrows::MAX_WAITING;
-use super::note::Note;
+use super::lateness::Lateness;
+use super::note::{Batch, Note};
 use super::totals::Totals;
 use super::trace_file::TraceFile;
 use super::{page, table};
@@ -41,6 +42,7 @@ pub struct Results {
     /// The moment that the trace calls zero.
     pub origin: u64,
     totals: Totals,
+    lateness: Lateness,
     prints_profile: bool,
     trace: Option<(PathBuf, TraceFile)>,
     report: Option<(PathBuf, File)>,
@@ -63,18 +65,32 @@ impl Results {
         };
         let trace = trace.map(start).transpose()?;
         let (origin, totals) = (host::nanoseconds(), Totals::new(job));
-        Ok(Self { origin, totals, prints_profile: job.wishes.profile, trace, report })
+        Ok(Self {
+            origin,
+            totals,
+            lateness: Lateness::default(),
+            prints_profile: job.wishes.profile,
+            trace,
+            report,
+        })
     }
 
     pub fn take(&mut self, note: Note) {
-        match (note, &mut self.trace) {
-            (Note::Summary(summary), _) => self.totals.add(summary),
-            (Note::Batch(batch), Some((_, trace))) => trace.add(batch),
-            _ => {}
+        match note {
+            Note::Summary(summary) => self.totals.add(*summary),
+            Note::Batch(Batch { text, ends, meetings }) => {
+                self.lateness.add(meetings);
+                if let Some((_, trace)) = &mut self.trace {
+                    trace.add(text, ends);
+                }
+            }
+            Note::Question | Note::Answer(_) => {}
         }
     }
 
-    pub fn finish(self) -> Epilogue {
+    pub fn finish(mut self) -> Epilogue {
+        self.lateness.finish();
+        self.totals.add_lateness(self.lateness);
         let mut epilogue = Epilogue::default();
         if self.prints_profile {
             epilogue.text += &table::write(&self.totals);

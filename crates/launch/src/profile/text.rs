@@ -4,18 +4,34 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
 const LONGEST_COMMAND: usize = 300;
+/// Templates make names of any length.
+const LONGEST_PLACE: usize = 160;
 
 /// Bytes that are not UTF-8 become `\xff` and the like, so that names which differ still do.
 pub fn decode(bytes: &[u8]) -> String {
     bytes.utf8_chunks().map(|chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii())).collect()
 }
 
-pub fn command(words: &[OsString]) -> String {
-    let line = decode(words.join(" ".as_ref()).as_bytes());
-    match line.char_indices().nth(LONGEST_COMMAND) {
+fn cut(line: &str, longest: usize) -> String {
+    match line.char_indices().nth(longest) {
         Some((end, _)) => format!("{}...", &line[..end]),
-        None => line,
+        None => line.into(),
     }
+}
+
+pub fn command(words: &[OsString]) -> String {
+    cut(&decode(words.join(" ".as_ref()).as_bytes()), LONGEST_COMMAND)
+}
+
+/// It leaves out the parameters of a C++ function.
+pub fn place(words: &str) -> String {
+    let (whole, mut depth) = (words.trim_end_matches(" const"), 0);
+    let is_outermost = |c| {
+        depth += i32::from(c == ')') - i32::from(c == '(');
+        depth == 0
+    };
+    let end = whole.ends_with(')').then(|| whole.rfind(is_outermost)).flatten();
+    cut(end.map_or(words, |end| &whole[..end]), LONGEST_PLACE)
 }
 
 /// Spells out the characters that would steer a terminal, or reorder the text around them.
@@ -53,6 +69,13 @@ pub fn counted(count: u64, noun: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_place_has_no_parameters() {
+        let places =
+            ["at a.c:1 in main", "in A::f(int, void (*)(int)) const", "in A::operator()(int)"].map(place);
+        assert_eq!(places, ["at a.c:1 in main", "in A::f", "in A::operator()"]);
+    }
 
     #[test]
     fn rounding_carries_into_the_next_unit() {

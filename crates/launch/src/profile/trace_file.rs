@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 
 use super::arrows::Arrows;
 use super::events;
-use super::note::Batch;
+use super::note::End;
 
 const CLOSING: &str = "\n]\n";
 
@@ -30,7 +30,7 @@ impl TraceFile {
         Ok(trace)
     }
 
-    pub fn add(&mut self, Batch { mut text, ends }: Batch) {
+    pub fn add(&mut self, mut text: String, ends: Vec<End>) {
         if self.error.is_some() {
             return;
         }

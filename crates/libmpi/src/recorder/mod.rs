@@ -1,4 +1,4 @@
-//! Records the program's calls for `mpiexec -profile`, `-trace` and `-report`.
+//! Tells the [recorder](rankwire_mpi::recorder) of the program's calls, for `mpiexec -profile`, `-trace` and `-report`.
 //!
 //! Shortcuts decline if it [`is_on`]. Every entry point then runs a second copy of itself, which tells a [`Call`]
 //! what the arguments' roles say about it. The declarations in `api` know nothing of this. The same copy serves the
@@ -6,35 +6,16 @@
 
 mod call;
 mod outputs;
-mod requests;
 
-use std::cell::Cell;
-use std::collections::HashMap;
-use std::ffi::OsString;
-use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::{AtomicBool, Ordering, compiler_fence};
-use std::sync::{Mutex, OnceLock};
 
-pub use call::{Call, Function, bytes};
-pub use outputs::{Completion, Statuses, is_set, request_at};
-use rankwire_job::logbook::Logbook;
-use requests::Requests;
+pub use call::{Call, block, bytes};
+pub use outputs::{Completion, Statuses, file_at, is_set, mean_block, request_at};
+pub use rankwire_mpi::recorder::Function;
 
-use crate::table::{self, lock};
-
-/// Further names share one row, which leaves room for every function.
-const MAX_NAMES: usize = 256;
+use crate::table;
 
 static IS_ON: AtomicBool = AtomicBool::new(false);
-static RECORDER: OnceLock<Option<Mutex<Recorder>>> = OnceLock::new();
-
-struct Recorder {
-    book: Logbook,
-    communicator_rows: HashMap<OsString, Option<u16>>,
-    threads_seen: u32,
-    threads_inside: usize,
-    requests: Requests,
-}
 
 #[inline(always)]
 pub fn is_on() -> bool {
@@ -51,37 +32,9 @@ pub fn keep_frame(code: i32) -> i32 {
 /// Turns recording on if mpiexec has asked for it. The calls that start MPI do this first.
 #[inline(never)]
 pub fn attach() {
-    let recorder = |book| {
-        let (communicator_rows, requests) = Default::default();
-        Mutex::new(Recorder { book, communicator_rows, threads_seen: 0, threads_inside: 0, requests })
-    };
-    let is_recording = RECORDER.get_or_init(|| Logbook::inherited().map(recorder)).is_some();
+    let is_recording = rankwire_mpi::recorder::attach();
     IS_ON.store(crate::checker::attach() || is_recording, Ordering::Relaxed);
     if is_on() {
         table::keep_all_unfamiliar();
-    }
-}
-
-/// It gives `None` in a signal handler that has interrupted it, as one that calls `MPI_Abort` may.
-fn with<T>(work: impl FnOnce(&mut Recorder) -> Option<T>) -> Option<T> {
-    thread_local!(static HAS_LOCK: Cell<bool> = const { Cell::new(false) });
-    let recorder = RECORDER.get()?.as_ref()?;
-    if HAS_LOCK.replace(true) {
-        return None;
-    }
-    let result = work(&mut lock(recorder));
-    HAS_LOCK.set(false);
-    result
-}
-
-impl Recorder {
-    fn communicator_row(&mut self, mut name: OsString) -> Option<u16> {
-        if self.communicator_rows.len() >= MAX_NAMES && !self.communicator_rows.contains_key(&name) {
-            name = "(further names)".into();
-        }
-        let add = |name: &OsString| {
-            self.book.add_row(if name.is_empty() { b"(unnamed)" } else { name.as_bytes() }, true)
-        };
-        *self.communicator_rows.entry(name).or_insert_with_key(add)
     }
 }

@@ -193,6 +193,7 @@ impl Comm {
 impl Drop for Comm {
     fn drop(&mut self) {
         self.runtime.comms.remove(self.route);
+        crate::recorder::forget_communicator(self);
         self.runtime.faults.forget_agreements(self);
         self.runtime.faults.forget_the_freed(self.runtime.is_in_use());
     }

@@ -64,9 +64,13 @@ pub(super) fn read() -> Vec<Frames> {
 }
 
 fn in_files(return_addresses: &[u64]) -> Vec<Frames> {
+    in_mapped_files(&Maps::read(), return_addresses)
+}
+
+pub(crate) fn in_mapped_files(maps: &Maps, return_addresses: &[u64]) -> Vec<Frames> {
     // A return address may belong to the line after the call.
     let addresses = return_addresses.iter().map(|address| address.wrapping_sub(1));
-    let (maps, mut stack) = (Maps::read(), Vec::<Frames>::new());
+    let mut stack = Vec::<Frames>::new();
     for (mapped, address) in addresses.map_while(|address| Some((maps.find(address)?, address))) {
         let offset = address - mapped.addresses.start + mapped.offset;
         match stack.last_mut() {

@@ -5,41 +5,38 @@ use std::ffi::{c_int, c_void};
 const GO_ON: c_int = 0;
 const END_OF_STACK: c_int = 5;
 
+type Visitor<'a> = &'a mut dyn FnMut(usize, usize) -> bool;
+
 unsafe extern "C" {
     fn _Unwind_Backtrace(
-        visit: unsafe extern "C" fn(*mut c_void, *mut Walk) -> c_int,
-        walk: *mut Walk,
+        visit: unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int,
+        visitor: *mut c_void,
     ) -> c_int;
     fn _Unwind_GetIP(frame: *mut c_void) -> usize;
+    fn _Unwind_GetCFA(frame: *mut c_void) -> usize;
 }
 
-#[repr(C)]
-struct Walk {
-    /// Where the next address goes.
-    next: *mut u64,
-    room: usize,
+/// Gives `visitor` each return address and the upper end of the frame that keeps it, innermost first, until it says no.
+#[inline(always)]
+pub(super) fn walk(mut visitor: Visitor) {
+    // SAFETY: `visitor` outlives the call, and is what `visit` expects.
+    unsafe { _Unwind_Backtrace(visit, (&raw mut visitor).cast()) };
+}
+
+unsafe extern "C" fn visit(frame: *mut c_void, visitor: *mut c_void) -> c_int {
+    // SAFETY: the unwinder gives a live frame, and the pointer from `walk`.
+    let goes_on = unsafe { (*visitor.cast::<Visitor>())(_Unwind_GetIP(frame), _Unwind_GetCFA(frame)) };
+    if goes_on { GO_ON } else { END_OF_STACK }
 }
 
 /// The return addresses of so many frames at most, innermost first.
 pub fn return_addresses(most: usize) -> Vec<u64> {
-    let mut addresses = vec![0; most];
-    let mut walk = Walk { next: addresses.as_mut_ptr(), room: most };
-    // SAFETY: `walk` describes the vector, and both outlive the call.
-    unsafe { _Unwind_Backtrace(visit, &raw mut walk) };
-    addresses.truncate(most - walk.room);
+    let mut addresses = Vec::with_capacity(most);
+    walk(&mut |address, _| {
+        addresses.extend((addresses.len() < most).then_some(address as u64));
+        addresses.len() < most
+    });
     addresses
-}
-
-unsafe extern "C" fn visit(frame: *mut c_void, walk: *mut Walk) -> c_int {
-    // SAFETY: the unwinder gives a live frame, and the pointer from `return_addresses`. There is room for the store.
-    unsafe {
-        if (*walk).room == 0 {
-            return END_OF_STACK;
-        }
-        (*walk).next.write(_Unwind_GetIP(frame) as u64);
-        *walk = Walk { next: (*walk).next.add(1), room: (*walk).room - 1 };
-    }
-    GO_ON
 }
 
 #[cfg(test)]
