@@ -4,7 +4,7 @@ use std::any::type_name;
 use std::slice;
 
 use rankwire_mpi::p2p::{self, ANY_TAG, Mode};
-use rankwire_mpi::recorder;
+use rankwire_mpi::recorder::{self, Receipt};
 
 use crate::data::measures;
 use crate::error::{ensure, error};
@@ -112,6 +112,11 @@ impl Status {
         }
     }
 
+    /// For the recorder. The message's items have that many bytes.
+    pub(crate) fn receipt(&self, item: usize) -> Receipt {
+        Receipt { source: self.source as i32, tag: self.tag as i32, bytes: (self.count * item) as u64 }
+    }
+
     /// Where every receive ends.
     #[inline(always)]
     pub(crate) fn of_received<T: Data>(inbox: Inbox<T>, message: &p2p::Status) -> Result<Status> {
@@ -128,6 +133,29 @@ impl Status {
             return Err(truncated(status, inbox.count()));
         }
         values.map(|()| status)
+    }
+}
+
+impl Call {
+    /// `how` is the recorder's method for a receive or a probe.
+    #[inline(always)]
+    fn found<T: Data>(
+        &mut self,
+        status: Option<&Status>,
+        how: fn(&mut recorder::Call, &recorder::Receive, Receipt),
+    ) {
+        self.note(|call| {
+            if let Some(receipt) = status.map(|status| status.receipt(measures::<T>().packed))
+                && let Some(receive) = call.receive(receipt.source, receipt.tag)
+            {
+                how(call, &receive, receipt);
+            }
+        });
+    }
+
+    #[inline(always)]
+    fn received<T: Data>(&mut self, status: Option<&Status>) {
+        self.found::<T>(status, recorder::Call::received);
     }
 }
 

@@ -1,10 +1,10 @@
 //! Tells the recorder of each call, under `mpiexec -profile`, `-trace` and `-report`.
 
 use rankwire_mpi::Comm;
-use rankwire_mpi::recorder::{self, Function, Receipt, RequestKey, Traffic};
+use rankwire_mpi::recorder::{self, Function, RequestKey, Traffic};
 
 use crate::data::measures;
-use crate::{Data, Result, Status};
+use crate::{Data, Result};
 
 /// A [`Call`] with that name, on that communicator if it has one.
 macro_rules! call {
@@ -105,30 +105,4 @@ impl Call {
             message.into_iter().for_each(|message| call.sent(message, request));
         });
     }
-
-    /// `how` is the recorder's method for a receive or a probe.
-    #[inline(always)]
-    pub fn found<T: Data>(
-        &mut self,
-        status: Option<&Status>,
-        how: fn(&mut recorder::Call, &recorder::Receive, Receipt),
-    ) {
-        self.note(|call| {
-            if let Some(receipt) = status.map(|status| receipt(status, measures::<T>().packed))
-                && let Some(receive) = call.receive(receipt.source, receipt.tag)
-            {
-                how(call, &receive, receipt);
-            }
-        });
-    }
-
-    #[inline(always)]
-    pub fn received<T: Data>(&mut self, status: Option<&Status>) {
-        self.found::<T>(status, recorder::Call::received);
-    }
-}
-
-/// For a message whose items have that many bytes.
-pub fn receipt(status: &Status, item: usize) -> Receipt {
-    Receipt { source: status.source as i32, tag: status.tag as i32, bytes: (status.count * item) as u64 }
 }

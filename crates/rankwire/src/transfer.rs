@@ -12,7 +12,7 @@ use rankwire_sys::mutex::lock;
 use crate::data::measures;
 use crate::memory::{Inbox, buffer_of};
 use crate::plans::Plan;
-use crate::recording::{Call, call, receipt};
+use crate::recording::{Call, call};
 use crate::{Communicator, Data, Result, Source, Status, Tag, job};
 
 /// As an operation's owner, it makes a checkpoint see that the program has yet to collect a message.
@@ -73,7 +73,7 @@ impl Transfer {
     #[inline]
     pub fn ended_in(&self, mut call: Call, result: Result<Status>) -> Result<Status> {
         call.note(|call| {
-            let receipt = result.as_ref().ok().zip(self.item).map(|(status, item)| receipt(status, item));
+            let receipt = result.as_ref().ok().zip(self.item).map(|(status, item)| status.receipt(item));
             for (_, key, pending) in call.pending(&mut [self.key()].into_iter()) {
                 call.completed(key, &pending, receipt);
             }

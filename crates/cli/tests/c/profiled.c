@@ -184,5 +184,86 @@ static void callback(void) {
     MPI_Comm_delete_attr(WORLD, key);
 }
 
+/* Tests find a line by the comment at its end. */
+__attribute__((noinline)) static void total(double *value) {
+    CHECK(!MPI_Allreduce(MPI_IN_PLACE, value, 1, MPI_DOUBLE, MPI_SUM, WORLD)); /* in a wrapper */
+}
+
+static void delay(int late, int milliseconds) {
+    MPI_Barrier(WORLD);
+    if (rank == late)
+        usleep(1000 * milliseconds);
+}
+
+/* Each of three ranks is late for calls of its own. */
+static void latecomers(void) {
+    MPI_Request requests[2];
+    double value = 0;
+    delay(2, 500);
+    total(&value); /* first total */
+    delay(1, 100);
+    total(&value); /* second total */
+    delay(1, 300);
+    if (rank == 0) {
+        MPI_Irecv(data, 8, MPI_BYTE, MPI_ANY_SOURCE, 2, WORLD, &requests[0]);
+        MPI_Irecv(data + 8, 8, MPI_BYTE, MPI_ANY_SOURCE, 1, WORLD, &requests[1]);
+        MPI_Waitall(2, requests, (MPI_Status[2]){0}); /* late sender */
+    } else {
+        MPI_Send(data, 8, MPI_BYTE, 0, rank, WORLD);
+    }
+    delay(0, 60);
+    if (rank == 1)
+        MPI_Ssend(data, 8, MPI_BYTE, 0, 0, WORLD); /* late receiver */
+    if (rank == 0)
+        MPI_Recv(data, 8, MPI_BYTE, 1, 0, WORLD, IGNORE);
+    delay(2, 60);
+    MPI_Ibarrier(WORLD, requests);
+    MPI_Wait(requests, IGNORE); /* late start */
+    delay(0, 60);
+    if (rank == 0)
+        MPI_Send(data, 8, MPI_BYTE, 2, 0, WORLD);
+    if (rank == 2) {
+        MPI_Probe(0, 0, WORLD, IGNORE); /* probe */
+        MPI_Recv(data, 8, MPI_BYTE, 0, 0, WORLD, IGNORE);
+    }
+}
+
+static void dawdle(void *in, void *out, int *count, MPI_Datatype *type) { usleep(200000); }
+
+/* The call is slow although nobody is late. */
+static void slow_operation(void) {
+    MPI_Op op;
+    MPI_Op_create(dawdle, 1, &op);
+    MPI_Barrier(WORLD);
+    MPI_Allreduce(MPI_IN_PLACE, data, 1, MPI_INT, op, WORLD); /* slow operation */
+}
+
+/* For two ranks. */
+static void sizes(void) {
+    MPI_Comm one, other;
+    MPI_File file;
+    MPI_Request request;
+    int counts[] = {100, 100}, places[] = {0, 100};
+    char *inbox = data + sizeof data / 2;
+    MPI_Comm_dup(WORLD, &one); /* one */
+    MPI_Comm_idup(WORLD, &other, &request);
+    MPI_Wait(&request, IGNORE);
+    for (int len = 2; len <= 200; len *= 10)
+        MPI_Sendrecv(data, len, MPI_INT, 1 - rank, 0, inbox, len, MPI_INT, 1 - rank, 0, one, IGNORE);
+    MPI_Bcast(data, 5000, MPI_INT, 0, other); /* other */
+    MPI_Gather(rank ? data : MPI_IN_PLACE, 3 * rank, MPI_INT, inbox, 3 - 3 * rank, MPI_INT, 0, WORLD);
+    MPI_Alltoallv(data, counts, places, MPI_INT, inbox, counts, places, MPI_INT, WORLD);
+    MPI_File_open(WORLD, "file", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file);
+    MPI_File_write_at_all(file, 300000 * rank, data, 300000, MPI_BYTE, IGNORE); /* file */
+    MPI_File_close(&file);
+}
+
+/* The children are stragglers. */
+static void parent(void) {
+    MPI_Comm children;
+    MPI_Comm_spawn(program, (char *[]){"straggler", NULL}, 2, MPI_INFO_NULL, 0, WORLD, &children, (int[2]){0});
+}
+
 MAIN(MPI_THREAD_MULTIPLE, CASE(straggler), CASE(ring), CASE(every_way), CASE(one_sided), CASE(threads), CASE(named),
-     CASE(stuck), CASE(polls), CASE(flood), CASE(callback))
+     CASE(stuck), CASE(polls), CASE(flood), CASE(callback), CASE(latecomers), CASE(slow_operation), CASE(sizes),
+     CASE(parent))

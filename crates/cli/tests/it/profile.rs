@@ -6,6 +6,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
 use rustix::process::Signal;
 use serde_json::Value;
@@ -20,6 +21,16 @@ fn recording(directory: &TempDir, ranks: usize) -> Command {
     let mut command = tool("mpiexec");
     command.args(ALL).args(["-n", &ranks.to_string()]).current_dir(directory);
     command
+}
+
+fn cells(line: &str) -> impl Iterator<Item = &str> {
+    line.split("  ").map(str::trim).filter(|cell| !cell.is_empty())
+}
+
+/// The place of the line that ends with that comment.
+fn at(comment: &str) -> String {
+    let is_it = |line: &str| line.ends_with(&format!("/* {comment} */"));
+    format!("at profiled.c:{} in", 1 + include_str!("../c/profiled.c").lines().position(is_it).unwrap())
 }
 
 struct Recorded {
@@ -40,12 +51,29 @@ impl Recorded {
     /// The cells of the profile's line with that name, by their headings.
     #[track_caller]
     fn line(&self, name: &str) -> BTreeMap<&str, &str> {
-        let cells = |line| str::split(line, "  ").map(str::trim).filter(|cell| !cell.is_empty());
         let line = self.outcome.stderr.split("\n\n").find_map(|table| {
             let line = table.lines().find(|line| cells(line).next() == Some(name))?;
             Some(cells(table.lines().next()?).zip(cells(line)).collect())
         });
         line.unwrap_or_else(|| panic!("no line for {name}: {}", self.outcome))
+    }
+
+    /// The share that was late, the rank that was waited for and the mean size, at the site whose name starts so.
+    #[track_caller]
+    fn site(&self, name: &str) -> (f64, &str, &str) {
+        let mut lines = self.outcome.stderr.lines().map(|line| Vec::from_iter(cells(line)));
+        match lines.find(|cells| cells.len() > 6 && cells[cells.len() - 1].starts_with(name)).as_deref() {
+            Some([.., late, rank, size, _, _]) => {
+                (late.trim_end_matches('%').parse().unwrap_or(0.0), rank.split(" (").next().unwrap(), size)
+            }
+            _ => panic!("no site {name}: {}", self.outcome),
+        }
+    }
+
+    #[track_caller]
+    fn waits_for(&self, name: &str, rank: usize) {
+        let (late, whom, _) = self.site(name);
+        assert!(late > 50.0 && whom == format!("rank {rank}"), "{name}: {}", self.outcome);
     }
 }
 
@@ -154,6 +182,112 @@ fn the_profile_names_the_call_that_waits_and_the_rank_that_it_waits_for() {
 }
 
 #[test]
+fn each_wait_is_put_down_to_its_line_and_to_the_rank_that_was_late() {
+    let recorded = record(3, &["latecomers"]);
+    let (wrapper, waitall) =
+        (format!("MPI_Allreduce {} total", at("in a wrapper")), format!("MPI_Waitall {}", at("late sender")));
+    recorded.waits_for(&wrapper, 2);
+    recorded.waits_for(&format!("called {} latecomers", at("first total")), 2);
+    recorded.waits_for(&format!("called {} latecomers", at("second total")), 1);
+    recorded.waits_for(&waitall, 1);
+    recorded.waits_for(&format!("MPI_Ssend {}", at("late receiver")), 0);
+    recorded.waits_for(&format!("MPI_Wait {}", at("late start")), 2);
+    recorded.waits_for(&format!("MPI_Probe {}", at("probe")), 0);
+
+    let words = Vec::from_iter(recorded.outcome.stderr.split_whitespace()).join(" ");
+    let first = format!("{wrapper}, mostly called {} latecomers, takes ", at("first total"));
+    let (advice, _) = words.split_once("3 ranks ran for").unwrap();
+    for part in [&format!("Most worth fixing: 1. {first}"), "Give rank 2 less to do", &waitall, " 3. MPI_"] {
+        assert!(advice.contains(part), "{part}: {}", recorded.outcome);
+    }
+    assert!(recorded.report.contains(&format!("</h1>\n<h2>Most worth fixing</h2>\n<ol>\n<li><b>{first}")));
+}
+
+#[test]
+fn a_call_that_is_slow_by_itself_blames_nobody() {
+    let recorded = record(2, &["slow_operation"]);
+    assert!(
+        recorded.site(&format!("MPI_Allreduce {}", at("slow operation"))).0 < 40.0,
+        "{}",
+        recorded.outcome
+    );
+}
+
+#[test]
+fn sizes_are_counted_and_communicators_are_named_by_their_origin_on_every_abi() {
+    for wrapper in ["mpicc", "mpicc_abi", "mpicc_openmpi"] {
+        let directory = scratch();
+        let outcome = recording(&directory, 2).arg(compile_with(wrapper, "profiled.c")).arg("sizes").run();
+        let recorded = Recorded::read(&directory, outcome, 0);
+        let counts = ["under 10 B", "under 100 B", "under 1 kB", "under 100 kB", "under 1 MB"].map(|class| {
+            ["Messages", "Collectives", "File accesses"].map(|kind| recorded.line(class)[kind]).join(" ")
+        });
+        assert_eq!(counts, ["2 - -", "2 2 -", "2 2 -", "- 2 -", "- - 2"]);
+        let row = format!("<td>MPI_File_write_at_all {} sizes</td>", at("file"));
+        let row = recorded.report.lines().find(|line| line.contains(&row)).unwrap();
+        assert!(row.ends_with("<td>300 kB</td><td>300 kB</td></tr>"), "{row}");
+        assert_eq!(recorded.line(&format!("made {} sizes", at("one")))["Calls"], "6");
+        assert_eq!(recorded.line(&format!("first used {} sizes", at("other")))["Calls"], "2");
+    }
+}
+
+#[test]
+fn in_python_a_site_is_a_line_of_the_script() {
+    let script = r#"printf 'import ctypes\nmpi = ctypes.CDLL("libmpi.so.12")\nmpi.MPI_Init(None, None)\n' >app.py
+        printf 'def step():\n  mpi.MPI_Barrier(0x44000000)\nstep()\nmpi.MPI_Barrier(0x44000000)\nmpi.MPI_Finalize()\n' >>app.py
+        mpiexec -profile python3 app.py"#;
+    let outcome = shell(script).current_dir(&scratch()).run();
+    for site in ["  MPI_Barrier at app.py:5 in step\n", "  MPI_Barrier at app.py:7 in <module>\n"] {
+        assert!(outcome.status == 0 && outcome.stderr.contains(site), "{outcome}");
+    }
+}
+
+#[test]
+fn a_spawned_job_has_a_profile_and_files_of_its_own() {
+    let directory = scratch();
+    let outcome = recording(&directory, 1).arg(compile("profiled.c")).arg("parent").run();
+    let recorded = Recorded::read(&directory, outcome, 0);
+    recorded.waits_for("MPI_Barrier at profiled.c", 1);
+    assert_eq!(recorded.outcome.stderr.matches("mpiexec: profile of").count(), 2);
+    let mut files = Vec::from_iter(fs::read_dir(&directory).unwrap().map(|entry| entry.unwrap().path()));
+    files.sort();
+    let [_, report, _, trace] = &files[..] else { panic!("{files:?}") };
+    assert!(
+        recorded.report.contains("MPI_Comm_spawn")
+            && fs::read_to_string(report).unwrap().contains(" straggler</code>")
+    );
+    assert_eq!(Trace::read(trace).named("MPI_Barrier").count(), 4);
+}
+
+/// It runs itself as the ranks.
+#[test]
+fn the_rust_api_is_recorded() {
+    let first_line = line!();
+    let rank = |world: &rankwire::Communicator| {
+        let (pair, other) = (world.duplicate()?, 1 - world.rank());
+        std::thread::sleep(Duration::from_millis(200) * world.rank() as u32);
+        world.all_reduce_value(1.0, rankwire::op::Sum)?;
+        std::thread::sleep(Duration::from_millis(200) * other as u32);
+        let receive = pair.start_receive(vec![0u32; 9], other, 0)?;
+        pair.send(&[1u32, 2, 3], other, 0)?;
+        receive.wait()?;
+        Ok(())
+    };
+    if std::env::var_os("PMI_RANK").is_some() {
+        return rankwire::run(rank).unwrap();
+    }
+    let (directory, at) = (scratch(), |line| format!("at profile.rs:{} in", first_line + line));
+    let mut command = recording(&directory, 2);
+    command.arg(std::env::current_exe().unwrap()).args(["--exact", "profile::the_rust_api_is_recorded"]);
+    let recorded = Recorded::read(&directory, command.run(), 0);
+    recorded.waits_for(&format!("all_reduce {}", at(4)), 1);
+    recorded.waits_for(&format!("wait {}", at(8)), 0);
+    assert_eq!(recorded.site(&format!("send {}", at(7))).2, "12 B");
+    assert_eq!(recorded.trace.messages(), [(12, "send", "wait"); 2]);
+    assert!(recorded.outcome.stderr.contains(&format!("\nmade {}", at(2))), "{}", recorded.outcome);
+}
+
+#[test]
 fn each_option_works_alone_and_only_the_profile_prints() {
     let script = r#"mpiexec -n 2 -trace t "$1" ring 1; mpiexec -n 2 -report=r "$1" ring 1
         mpiexec -n 2 -profile "$1" ring 1 2>&1 | grep -c ^MPI_Sendrecv; grep -c ' → ' r; ls
@@ -201,12 +335,13 @@ fn arrows_join_the_right_calls_on_both_abis_and_as_mpich_built_it() {
 #[test]
 fn fortran_is_recorded() {
     let directory = scratch();
-    shell(r#"HOME=$PWD mpifort -DF08 "$C/../fortran/check.f90" "$C/../fortran/basics.F90""#)
+    shell(r#"HOME=$PWD mpifort -g -DF08 "$C/../fortran/check.f90" "$C/../fortran/basics.F90""#)
         .current_dir(&directory)
         .succeeds();
     let recorded = Recorded::read(&directory, recording(&directory, 3).arg("./a.out").run(), 0);
     assert_eq!((recorded.outcome.stdout.as_str(), recorded.line("MPI_Finalize")["Calls"]), ("ok\n", "3"));
     assert!(recorded.trace.arrows.len() >= 3);
+    assert!(recorded.report.contains("<td>MPI_Finalize at "), "{}", recorded.outcome);
 }
 
 #[test]
@@ -373,11 +508,13 @@ END
         program=$1 results=$2; shift 2
         cd local
         mpiexec -hosts n1,n2,n3:2 "$@" "$program" ring 3000
-        cp trace.json report.html "$results""#;
+        cp trace.json report.html "$results"
+        mpiexec -hosts n1,n2,n3 -profile "$program" straggler"#;
     let directory = scratch();
     let outcome = on_hosts(script).arg(compile("profiled.c")).arg(directory.path()).args(ALL).run();
     let recorded = Recorded::read(&directory, outcome, 0);
-    assert_eq!(recorded.outcome.stdout, "0\n172800\n259200\nok\n");
+    assert_eq!(recorded.outcome.stdout, "0\n172800\n259200\nok\nok\n");
+    assert!(recorded.outcome.stderr.contains("Give rank 1 less"), "{}", recorded.outcome);
     assert_eq!(recorded.line("MPI_Sendrecv")["Calls"], "12000");
     assert!(recorded.report.contains("3 → 0: 12.0 MB in 3000 messages"));
     let Recorded { trace, .. } = recorded;

@@ -4,11 +4,11 @@ use super::text::{self, percent, printable};
 use super::totals::{Site, Totals};
 
 const MOST: usize = 3;
-/// A site with a smaller share of the time is not worth a change.
-const LEAST_SHARE: f64 = 0.001;
 /// Up to these sizes, the cost of a transfer is mostly that of making the call.
 const SHORT_MESSAGE: f64 = 4e3;
 const SHORT_ACCESS: f64 = 64e3;
+/// A short transfer that takes longer, in nanoseconds, is held up by something else.
+const SLOW_CALL: f64 = 50e3;
 /// For each rank.
 const MANY_CALLS: u64 = 100;
 
@@ -26,7 +26,7 @@ pub fn of(totals: &Totals) -> Vec<Advice> {
     let is_worth_it = |site: &&Site| {
         let starts_mpi =
             ["MPI_Init", "MPI_Init_thread", "MPI_Session_init", "run"].contains(&&*site.function);
-        !starts_mpi && site.time.sum >= LEAST_SHARE * totals.run.sum
+        !starts_mpi && site.matters(totals)
     };
     let advise = |site: &Site| Advice { finding: finding(site, totals), remedy: remedy(site) };
     totals.sites_by_time().into_iter().filter(is_worth_it).take(MOST).map(advise).collect()
@@ -78,6 +78,13 @@ fn remedy(site: &Site) -> String {
         (true, true, _) => format!(
             "It moves {size} at a time, at {rate}/s for each rank. Move less, or overlap it with other work."
         ),
+        (false, true, _) if mean < SHORT_MESSAGE && site.time.sum - late >= SLOW_CALL * site.calls as f64 => {
+            format!(
+                "{how_often}. That is long for {size}, and late ranks explain only {}. \
+             See whether ranks share cores, or the network is slow.",
+                percent(late, site.time.sum)
+            )
+        }
         (false, true, true) if mean < SHORT_MESSAGE => {
             format!("{how_often}, with only {size} each. Put their data together, to make fewer calls.")
         }

@@ -7,8 +7,10 @@ use rankwire_job::logbook::MeetingKey;
 
 use super::note::{Arrival, Meetings, SiteKey, Wait};
 
-/// Ranks are read in turns, so a wait is compared with at least this many records before it and after it.
-const GENERATION: usize = 1 << 15;
+/// Ranks are read in turns, so a wait is compared with a generation of records before it, and one after it.
+const RECORDS_PER_RANK: usize = 512;
+const LEAST_GENERATION: usize = 1 << 15;
+const MOST_GENERATION: usize = 1 << 19;
 /// How far two hosts' clocks may be off, in nanoseconds.
 const CLOCK_ERROR: u64 = 200_000;
 /// A site remembers at least so many of the ranks that it has waited longest for.
@@ -60,6 +62,7 @@ struct Generation {
 
 #[derive(Default)]
 pub struct Lateness {
+    generation_len: usize,
     /// The newest is last.
     generations: [Generation; 3],
     pub by_site: HashMap<SiteKey, Late>,
@@ -68,12 +71,17 @@ pub struct Lateness {
 }
 
 impl Lateness {
+    pub fn new(ranks: usize) -> Lateness {
+        let generation_len = (ranks * RECORDS_PER_RANK).clamp(LEAST_GENERATION, MOST_GENERATION);
+        Lateness { generation_len, ..Lateness::default() }
+    }
+
     pub fn add(&mut self, Meetings { rank, host, arrivals, waits }: Meetings) {
         let ([.., newest], who) = (&mut self.generations, Who { rank, host });
         newest.len += arrivals.len() + waits.iter().map(|wait| wait.meetings.len()).sum::<usize>();
         newest.arrivals.extend(arrivals.into_iter().map(|Arrival { meeting, time }| ((meeting, time), who)));
         newest.waits.extend(waits.into_iter().map(|wait| (who, wait)));
-        if newest.len >= GENERATION {
+        if newest.len >= self.generation_len {
             self.age();
         }
     }
@@ -125,10 +133,12 @@ mod tests {
     }
 
     fn blame(records: impl IntoIterator<Item = Meetings>) -> Vec<(u32, u64)> {
-        let mut lateness = Lateness::default();
+        let mut lateness = Lateness::new(5);
         for meetings in records {
             lateness.add(meetings);
-            assert!(lateness.generations.iter().all(|it| it.arrivals.len() + it.waits.len() <= GENERATION));
+            assert!(
+                lateness.generations.iter().all(|it| it.arrivals.len() + it.waits.len() <= LEAST_GENERATION)
+            );
         }
         lateness.finish();
         lateness.by_rank.into_iter().collect()
@@ -145,7 +155,7 @@ mod tests {
 
     #[test]
     fn a_long_job_loses_no_wait_whichever_side_is_heard_first() {
-        let (count, lead) = (4 * GENERATION as u64, 5000);
+        let (count, lead) = (4 * LEAST_GENERATION as u64, 5000);
         let early = (0..lead).map(|number| wait(number, 10, 20));
         let rest = (0..count).flat_map(|number| [arrival(1, 0, number, 13), wait(number + lead, 10, 20)]);
         assert_eq!(blame(early.chain(rest)), [(1, 3 * count)]);

@@ -70,7 +70,8 @@ fn advice_list(totals: &Totals) -> String {
 
 /// A page can wrap the sites, so here they come first.
 fn site_table(totals: &Totals) -> String {
-    let mut table = table::sites(totals, MAX_SITES);
+    let count = totals.sites_by_time().iter().filter(|site| site.matters(totals)).count();
+    let mut table = table::sites(totals, count.clamp(table::MAX_SITES, MAX_SITES));
     table.iter_mut().for_each(|line| line.rotate_right(1));
     let part = format!("<tr><td>{}", table::CALLED);
     format!(
@@ -163,6 +164,8 @@ fn heat_map(totals: &Totals) -> String {
     let (Some(least), Some(most)) = (sizes().reduce(f64::min), sizes().reduce(f64::max)) else {
         return paragraph("There was no point-to-point message or one-sided access.");
     };
+    // Without a least range, cells that hardly differ would get the scale's two ends.
+    let least = if most > least { least.min(most / 10.0) } else { least };
     // Logarithmic, since a halo and a control message differ by orders of magnitude.
     let height = |bytes: f64| bytes.ln_1p() - least.ln_1p();
     let cell = |(from, to, [messages, bytes]): (usize, usize, [u64; 2])| {

@@ -68,7 +68,7 @@ impl Results {
         Ok(Self {
             origin,
             totals,
-            lateness: Lateness::default(),
+            lateness: Lateness::new(job.size),
             prints_profile: job.wishes.profile,
             trace,
             report,

@@ -11,7 +11,7 @@ use super::text::{self, counted, percent, printable};
 use super::totals::{Spread, Sums, Totals};
 
 const MAX_COMMUNICATORS: usize = 12;
-const MAX_SITES: usize = 12;
+pub const MAX_SITES: usize = 12;
 const MAX_CALLERS: usize = 3;
 /// Advice is wrapped to that many columns.
 const WIDTH: usize = 100;
@@ -144,9 +144,11 @@ pub fn sites(totals: &Totals, most: usize) -> Table {
     for site in sites.iter().take(most) {
         let time = (site.time.sum, text::time(site.time.max as f64));
         table.push(row(time, site.calls, &site.late, site.sizes, site.name()));
-        let callers = site.callers_by_time();
-        let matters = |time| callers.len() > 1 && time >= (0.05 * site.time.sum).max(0.001 * totals.run.sum);
-        for (caller, part) in callers.iter().take(MAX_CALLERS).filter(|(_, part)| matters(part.time)) {
+        let mut callers = site.callers_by_time();
+        callers.retain(|(_, part)| part.time >= 0.05 * site.time.sum);
+        for (caller, part) in
+            callers.iter().take(MAX_CALLERS).filter(|_| callers.len() > 1 && site.matters(totals))
+        {
             table.push(row(
                 (part.time, String::new()),
                 part.calls,

@@ -82,6 +82,11 @@ impl Site {
         format!("{} {}", self.function, self.place.as_deref().unwrap_or("elsewhere"))
     }
 
+    /// Whether it takes a thousandth of the time.
+    pub fn matters(&self, totals: &Totals) -> bool {
+        self.time.sum >= 0.001 * totals.run.sum
+    }
+
     pub fn callers_by_time(&self) -> Vec<(&String, &Part)> {
         let mut callers = Vec::from_iter(&self.callers);
         callers.sort_by(|(_, one), (_, other)| other.time.total_cmp(&one.time));
