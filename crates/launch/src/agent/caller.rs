@@ -14,6 +14,8 @@ struct Frame {
     source: Option<String>,
     /// The file and the offset in it, for code that has no name.
     address: Option<String>,
+    /// Its whole source file. With line tables alone, Rust's names have no paths, and only this tells whose a function is.
+    path: PathBuf,
 }
 
 impl Frame {
@@ -31,7 +33,19 @@ impl Frame {
         rest.starts_with(char::is_uppercase).then_some(name)
     }
 
+    /// Whether its source is the crate `rankwire`, in a checkout or from a registry.
+    fn is_in_rust_api(&self) -> bool {
+        let folder = self.path.parent().filter(|it| it.ends_with("src")).and_then(Path::parent);
+        let name = folder.and_then(|it| it.file_name()?.to_str()?.strip_prefix("rankwire-"));
+        folder.is_some_and(|it| it.ends_with("crates/rankwire"))
+            || name.is_some_and(|it| it.starts_with(char::is_numeric))
+    }
+
     fn rust_call(&self) -> Option<&str> {
+        let bare = self.function.split('<').next().filter(|it| !it.is_empty() && !it.contains([':', '{']));
+        if bare.is_some() && self.is_in_rust_api() {
+            return bare;
+        }
         let path = self.function.strip_prefix("rankwire::").filter(|path| !path.contains("{{closure}}"))?;
         path.rsplit("::").next()
     }
@@ -41,6 +55,8 @@ impl Frame {
         let name = self.function.trim_start_matches('<');
         let is_fortran = name.trim_start_matches('p').starts_with("mpi") && name.ends_with('_');
         is_fortran
+            || self.is_in_rust_api()
+            || self.path.starts_with("/rustc")
             || name.contains("entry_points::")
             || ["rankwire", "core::", "alloc::"].iter().any(|start| name.starts_with(start))
     }
@@ -70,7 +86,12 @@ fn functions_at(symbolizer: &Symbolizer, file: &Source, offset: u64) -> Vec<Fram
         let line = |code: &CodeInfo| {
             Some(format!("{}:{}", Path::new(&code.file).file_name()?.display(), code.line?))
         };
-        Frame { function: function.into(), source: code.and_then(line), address: None }
+        Frame {
+            function: function.into(),
+            source: code.and_then(line),
+            address: None,
+            path: code.map(|code| code.to_path().into()).unwrap_or_default(),
+        }
     };
     let inlined = symbol.inlined.iter().rev().map(|inlined| frame(&inlined.name, inlined.code_info.as_ref()));
     inlined.chain([frame(&symbol.name, symbol.code_info.as_deref())]).collect()

@@ -27,7 +27,6 @@ use rankwire_settings::{Progress, Settings};
 use rankwire_sys::host;
 use rankwire_sys::mutex::lock;
 pub use stack::Place;
-pub(crate) use stack::in_mapped_files;
 
 use crate::comm_core::{Proposal, Registry, Route};
 use crate::faults::Faults;

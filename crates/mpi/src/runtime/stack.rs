@@ -35,6 +35,11 @@ impl Place {
         )
     }
 
+    /// The files and offsets of a stack, for the agent to put into words.
+    pub(crate) fn frames(maps: &Maps, addresses: &[u64]) -> Vec<Frames> {
+        in_mapped_files(maps, addresses)
+    }
+
     /// Such as "at app.c:12 in main". The tree's `rankwire` reads the symbols, so that the library need not carry that code.
     pub fn words(&self) -> Option<String> {
         let addresses = match self {
@@ -67,7 +72,7 @@ fn in_files(return_addresses: &[u64]) -> Vec<Frames> {
     in_mapped_files(&Maps::read(), return_addresses)
 }
 
-pub(crate) fn in_mapped_files(maps: &Maps, return_addresses: &[u64]) -> Vec<Frames> {
+fn in_mapped_files(maps: &Maps, return_addresses: &[u64]) -> Vec<Frames> {
     // A return address may belong to the line after the call.
     let addresses = return_addresses.iter().map(|address| address.wrapping_sub(1));
     let mut stack = Vec::<Frames>::new();
