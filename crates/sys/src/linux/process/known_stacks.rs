@@ -3,6 +3,7 @@
 //! Unwinding takes microseconds. It also shows where each return address is kept. A later stack of the same depth that
 //! has the same addresses in those slots is the same one, and looking takes a load for each frame.
 
+use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
@@ -16,7 +17,7 @@ const WORD: usize = size_of::<usize>();
 
 /// A value for each stack that one thread has had.
 pub struct KnownStacks<T> {
-    /// By depth and by the caller's key.
+    /// By depth and by the caller's key, and then in the order of their return addresses.
     stacks: BTreeMap<(usize, usize), Vec<Known<T>>>,
     len: usize,
     of_one_thread: PhantomData<*const ()>,
@@ -44,12 +45,19 @@ impl<T: Copy> KnownStacks<T> {
     #[inline(never)]
     pub fn find(&mut self, key: usize, frames: usize, make: &mut dyn FnMut(&[u64]) -> T) -> T {
         let depth = (&raw const key).addr();
-        // SAFETY: the first slot is in our own frame. While the addresses agree, the next is in the frame of that caller.
-        let is_ours =
-            |known: &&Known<T>| known.slots.iter().all(|&(at, word)| unsafe { word_at(at) } == word);
-        if let Some(known) = self.stacks.get(&(depth, key)).and_then(|alike| alike.iter().find(is_ours)) {
-            return known.value;
+        if self.len == MOST_STACKS {
+            *self = Self::new();
         }
+        let compare = |known: &Known<T>| {
+            // SAFETY: the first slot is in our own frame. While the addresses agree, the next is in that caller's.
+            let mut orders = known.slots.iter().map(|&(at, word)| word.cmp(&unsafe { word_at(at) }));
+            orders.find(|order| order.is_ne()).unwrap_or(Ordering::Equal)
+        };
+        let alike = self.stacks.entry((depth, key)).or_default();
+        let place = match alike.binary_search_by(compare) {
+            Ok(found) => return alike[found].value,
+            Err(place) => place,
+        };
         let (mut addresses, mut slots, mut is_whole, mut low) = (Vec::new(), Vec::new(), true, depth);
         walk(&mut |address, high| {
             if high > depth && address != 0 {
@@ -68,13 +76,10 @@ impl<T: Copy> KnownStacks<T> {
             addresses.len() < frames
         });
         let value = make(&addresses);
-        if self.len == MOST_STACKS {
-            *self = Self::new();
-        }
         if is_whole {
-            self.stacks.entry((depth, key)).or_default().push(Known { slots, value });
-            self.len += 1;
+            alike.insert(place, Known { slots, value });
         }
+        self.len += 1;
         value
     }
 }
