@@ -236,7 +236,8 @@ fn in_python_a_site_is_a_line_of_the_script() {
     let script = r#"printf 'import ctypes\nmpi = ctypes.CDLL("libmpi.so.12")\nmpi.MPI_Init(None, None)\n' >app.py
         printf 'def step():\n  mpi.MPI_Barrier(0x44000000)\nstep()\nmpi.MPI_Barrier(0x44000000)\nmpi.MPI_Finalize()\n' >>app.py
         mpiexec -profile python3 app.py"#;
-    let outcome = shell(script).current_dir(&scratch()).run();
+    let directory = scratch();
+    let outcome = shell(script).current_dir(&directory).run();
     for site in ["  MPI_Barrier at app.py:5 in step\n", "  MPI_Barrier at app.py:7 in <module>\n"] {
         assert!(outcome.status == 0 && outcome.stderr.contains(site), "{outcome}");
     }
