@@ -53,6 +53,11 @@ impl Place {
         }
     }
 
+    /// The files and offsets of a stack, for the agent to put into words.
+    pub(crate) fn frames(maps: &Maps, addresses: &[u64]) -> Vec<Frames> {
+        in_mapped_files(maps, addresses)
+    }
+
     /// Such as "at app.c:12 in main". The tree's `rankwire` reads the symbols, so that the library need not carry that code.
     pub fn words(&self) -> Option<String> {
         let addresses = match self {
@@ -82,9 +87,13 @@ pub(crate) fn read() -> Vec<Frames> {
 }
 
 fn in_files(return_addresses: &[u64]) -> Vec<Frames> {
+    in_mapped_files(&Maps::read(), return_addresses)
+}
+
+fn in_mapped_files(maps: &Maps, return_addresses: &[u64]) -> Vec<Frames> {
     // A return address may belong to the line after the call.
     let addresses = return_addresses.iter().map(|address| address.wrapping_sub(1));
-    let (maps, mut stack) = (Maps::read(), Vec::<Frames>::new());
+    let mut stack = Vec::<Frames>::new();
     for (mapped, address) in addresses.map_while(|address| Some((maps.find(address)?, address))) {
         let offset = address - mapped.addresses.start + mapped.offset;
         match stack.last_mut() {

@@ -12,6 +12,10 @@ use rankwire_job::answer::{Frames, Scene, Whereabouts};
 struct Frame {
     function: String,
     source: Option<String>,
+    /// The file and the offset in it, for code that has no name.
+    address: Option<String>,
+    /// Its whole source file. With line tables alone, Rust's names have no paths, and only this tells whose a function is.
+    path: PathBuf,
 }
 
 impl Frame {
@@ -29,7 +33,19 @@ impl Frame {
         rest.starts_with(char::is_uppercase).then_some(name)
     }
 
+    /// Whether its source is the crate `rankwire`, in a checkout or from a registry.
+    fn is_in_rust_api(&self) -> bool {
+        let folder = self.path.parent().filter(|it| it.ends_with("src")).and_then(Path::parent);
+        let name = folder.and_then(|it| it.file_name()?.to_str()?.strip_prefix("rankwire-"));
+        folder.is_some_and(|it| it.ends_with("crates/rankwire"))
+            || name.is_some_and(|it| it.starts_with(char::is_numeric))
+    }
+
     fn rust_call(&self) -> Option<&str> {
+        let bare = self.function.split('<').next().filter(|it| !it.is_empty() && !it.contains([':', '{']));
+        if bare.is_some() && self.is_in_rust_api() {
+            return bare;
+        }
         let path = self.function.strip_prefix("rankwire::").filter(|path| !path.contains("{{closure}}"))?;
         path.rsplit("::").next()
     }
@@ -39,6 +55,8 @@ impl Frame {
         let name = self.function.trim_start_matches('<');
         let is_fortran = name.trim_start_matches('p').starts_with("mpi") && name.ends_with('_');
         is_fortran
+            || self.is_in_rust_api()
+            || self.path.starts_with("/rustc")
             || name.contains("entry_points::")
             || ["rankwire", "core::", "alloc::"].iter().any(|start| name.starts_with(start))
     }
@@ -58,13 +76,22 @@ pub(super) fn path_of(file: &Path, process: Option<i32>) -> PathBuf {
 /// The functions at one address, innermost first.
 fn functions_at(symbolizer: &Symbolizer, file: &Source, offset: u64) -> Vec<Frame> {
     let Ok(Symbolized::Sym(symbol)) = symbolizer.symbolize_single(file, Input::FileOffset(offset)) else {
-        return vec![Frame::default()];
+        let name = if let Source::Elf(elf) = file { elf.path.file_name() } else { None };
+        return vec![Frame {
+            address: name.map(|it| format!("{}+{offset:#x}", it.display())),
+            ..Frame::default()
+        }];
     };
     let frame = |function: &str, code: Option<&CodeInfo>| {
         let line = |code: &CodeInfo| {
             Some(format!("{}:{}", Path::new(&code.file).file_name()?.display(), code.line?))
         };
-        Frame { function: function.into(), source: code.and_then(line) }
+        Frame {
+            function: function.into(),
+            source: code.and_then(line),
+            address: None,
+            path: code.map(|code| code.to_path().into()).unwrap_or_default(),
+        }
     };
     let inlined = symbol.inlined.iter().rev().map(|inlined| frame(&inlined.name, inlined.code_info.as_ref()));
     inlined.chain([frame(&symbol.name, symbol.code_info.as_deref())]).collect()
@@ -148,6 +175,20 @@ pub(super) fn outline(
     }
     let named = frames.into_iter().filter(|frame| !frame.function.is_empty());
     named.map(|frame| (frame.function, frame.source)).rev().collect()
+}
+
+/// For the profile: where the program has made the call that a stack is in, and where that function was called.
+pub(super) fn namer() -> crate::profile::Namer {
+    let symbolizer = Symbolizer::new();
+    Box::new(move |stack| {
+        let frames =
+            functions_in(&symbolizer, stack, None).skip_while(|it| it.c_call().or(it.rust_call()).is_none());
+        let mut frames = frames.skip_while(|it| it.c_call().is_some() || it.is_plumbing());
+        let here = frames.next();
+        let caller = here.as_ref().filter(|it| it.function != "main").and_then(|_| frames.next());
+        let words = |frame: Frame| frame.place().or(frame.address.map(|address| format!("in {address}")));
+        here.into_iter().chain(caller.filter(|it| !it.is_plumbing())).map_while(words).collect()
+    })
 }
 
 /// Where the program has made the MPI call that this stack of a rank on this host is in.
