@@ -65,8 +65,8 @@ section! {
     /// While the pool has a surplus, a link keeps this much of its loan, so that a busy sender need not ask again.
     loan_kept: usize = 4 * MIB, ANY_SIZE;
 
-    /// How many buffers of unexpected messages a lane keeps for later ones.
-    spares: usize = 4, count(0, 1024);
+    /// How much of the buffers of unexpected messages a lane keeps for later ones.
+    spare_bytes: usize = 2 * MIB, ANY_SIZE;
 
     /// The shortest of those. The allocator keeps shorter ones by itself.
     least_spare: usize = 16 * KIB, ANY_SIZE;

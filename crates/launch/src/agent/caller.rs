@@ -73,6 +73,17 @@ pub(super) fn path_of(file: &Path, process: Option<i32>) -> PathBuf {
     }
 }
 
+/// It leaves names mangled: its own way takes a C function `f` for the type `float`.
+pub(super) fn symbolizer() -> Symbolizer {
+    Symbolizer::builder().enable_demangling(false).build()
+}
+
+fn demangled(name: &str) -> String {
+    let of_rust = rustc_demangle::try_demangle(name).ok().map(|it| format!("{it:#}"));
+    let of_cxx = || cpp_demangle::Symbol::new(name).ok().filter(|_| name.starts_with("_Z"))?.demangle().ok();
+    of_rust.or_else(of_cxx).unwrap_or_else(|| name.into())
+}
+
 /// The functions at one address, innermost first.
 fn functions_at(symbolizer: &Symbolizer, file: &Source, offset: u64) -> Vec<Frame> {
     let Ok(Symbolized::Sym(symbol)) = symbolizer.symbolize_single(file, Input::FileOffset(offset)) else {
@@ -87,7 +98,7 @@ fn functions_at(symbolizer: &Symbolizer, file: &Source, offset: u64) -> Vec<Fram
             Some(format!("{}:{}", Path::new(&code.file).file_name()?.display(), code.line?))
         };
         Frame {
-            function: function.into(),
+            function: demangled(function),
             source: code.and_then(line),
             address: None,
             path: code.map(|code| code.to_path().into()).unwrap_or_default(),
@@ -138,19 +149,11 @@ pub(super) fn locate(symbolizer: &Symbolizer, scene: &mut Scene, process: Option
 /// A line for each function, from the innermost to `main`. One without a name is shown by its place in its file.
 pub(super) fn backtrace(symbolizer: &Symbolizer, stack: Vec<Frames>, process: i32) -> Vec<String> {
     let mut lines = Vec::new();
-    for frames in stack {
-        let file = Path::new(&frames.file).file_name().unwrap_or("?".as_ref()).display();
-        let nameless = format!("{file}+{:#x}", frames.offsets[0]);
-        for frame in functions_in(symbolizer, vec![frames], Some(process)).filter(|it| !it.is_plumbing()) {
-            let source = frame.source.map_or(String::new(), |source| format!(" at {source}"));
-            lines.push(if frame.function.is_empty() {
-                nameless.clone()
-            } else {
-                frame.function.clone() + &source
-            });
-            if frame.function == "main" {
-                return lines;
-            }
+    for frame in functions_in(symbolizer, stack, Some(process)).filter(|it| !it.is_plumbing()) {
+        let source = frame.source.map_or(String::new(), |source| format!(" at {source}"));
+        lines.push(frame.address.unwrap_or_else(|| frame.function.clone() + &source));
+        if frame.function == "main" {
+            break;
         }
     }
     lines
@@ -179,7 +182,7 @@ pub(super) fn outline(
 
 /// For the profile: where the program has made the call that a stack is in, and where that function was called.
 pub(super) fn namer() -> crate::profile::Namer {
-    let symbolizer = Symbolizer::new();
+    let symbolizer = symbolizer();
     Box::new(move |stack| {
         let frames =
             functions_in(&symbolizer, stack, None).skip_while(|it| it.c_call().or(it.rust_call()).is_none());
@@ -194,5 +197,14 @@ pub(super) fn namer() -> crate::profile::Namer {
 /// Where the program has made the MPI call that this stack of a rank on this host is in.
 pub fn place_of(addresses: impl Iterator<Item = (OsString, u64)>) -> Option<String> {
     let stack = addresses.map(|(file, offset)| Frames { file, offsets: vec![offset] }).collect();
-    call_in(&Symbolizer::new(), stack, None).1.as_deref().map(super::table::text)
+    call_in(&symbolizer(), stack, None).1.as_deref().map(super::table::text)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_mangled_names_are_demangled() {
+        let names = ["f", "_ZN4mesh5relaxEi", "_ZN3app5solve17h0123456789abcdefE"].map(super::demangled);
+        assert_eq!(names, ["f", "mesh::relax(int)", "app::solve"]);
+    }
 }

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex};
 
-use blazesym::symbolize::Symbolizer;
 use rankwire_sys::mutex::lock;
 use rankwire_sys::process::{Crash, Stop, Tracer};
 
@@ -74,7 +73,7 @@ impl Crashes {
 }
 
 fn describe(rank: &Rank, Crash { thread, signal, address, sample }: &Crash) -> String {
-    let lines = caller::backtrace(&Symbolizer::new(), Unwinder::default().stack_of(*thread, sample), *thread);
+    let lines = caller::backtrace(&caller::symbolizer(), Unwinder::default().stack_of(*thread, sample), *thread);
     let fold = |same: &[String]| match same.len() {
         1 => format!("\n  {}", text(&same[0])),
         count => format!("\n  {} ({count} times)", text(&same[0])),

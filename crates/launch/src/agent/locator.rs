@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::thread;
 
-use blazesym::symbolize::Symbolizer;
 use rankwire_sys::process::Sample;
 
 use super::caller;
@@ -25,7 +24,7 @@ impl Locator {
     pub fn start() -> Locator {
         let ((work, tasks), (done, results)) = (mpsc::channel::<(_, Standing, _)>(), mpsc::channel());
         let serve = move || {
-            let (symbolizer, mut unwinder) = (Symbolizer::new(), Unwinder::default());
+            let (symbolizer, mut unwinder) = (caller::symbolizer(), Unwinder::default());
             tasks.into_iter().try_for_each(|(place, mut answer, process)| {
                 match &mut answer {
                     Standing::InMpi(it) => {
