@@ -22,19 +22,52 @@ const FOR_ANY_THREAD: &[&str] = &[
     "MPIX_",
 ];
 /// The roles of the handles that a program should free.
-const OWNED: &[&str] = &["Comm", "Group", "Type", "Op", "Win", "File"];
+const OWNED: &[&str] = &["Comm", "Group", "Type", "Op", "Win", "File", "Info", "Message"];
 /// These give out a handle that stays the library's.
 const LENDERS: &[&str] =
     &["MPI_Comm_get_parent", "MPI_Type_create_f90_", "MPI_Type_match_size", "MPI_Type_get_value_index"];
+
+/// Besides those with a peer, a request or a file, these may order what ranks do. The checker hears of barriers, fences and locks.
+const TALKERS: &[&str] = &[
+    "MPI_Win_sync",
+    "MPI_Win_post",
+    "MPI_Win_start",
+    "MPI_Win_complete",
+    "MPI_Win_wait",
+    "MPI_Win_test",
+    "MPI_Win_create",
+    "MPI_Win_allocate",
+];
+
+fn manner(function: &Function, name: &str) -> &'static str {
+    let starts = |names: &[&str]| names.iter().any(|start| name.starts_with(start));
+    let has_talker = function.parameters.iter().any(|it| {
+        ["Dest", "Source", "Request", "Message", "File"].contains(&it.role.as_str())
+            || it.check.starts_with("roles::new_comm(")
+    });
+    let is_collective = matches!(function.ending, Ending::Plan(..));
+    match () {
+        _ if starts(FOR_ANY_THREAD) => "ForAnyThread",
+        _ if name != "MPI_Barrier" && (has_talker || is_collective || starts(TALKERS)) => "Talking",
+        _ => "Other",
+    }
+}
 
 /// Statements for before the call, and for after one that has done its work.
 pub fn notes(function: &Function) -> (String, String) {
     let name = function.name.trim_end_matches("_c");
     let starts = |names: &[&str]| names.iter().any(|start| name.starts_with(start));
-    let (any_thread, has) =
-        (starts(FOR_ANY_THREAD), |name: &str| function.c_parameters().any(|c| c.name == name));
-    let mut before = format!("let mut check = checker::Call::begin(\"{name}\", {any_thread});\n");
+    let (manner, has) =
+        (manner(function, name), |name: &str| function.c_parameters().any(|c| c.name == name));
+    let mut before =
+        format!("let mut check = checker::Call::begin(\"{name}\", checker::Manner::{manner});\n");
     let mut after = String::new();
+    if matches!(function.ending, Ending::Plan(..)) && has("comm") {
+        before += "check.is_collective(c_comm as u32);\n";
+        if has("op") {
+            after += "check.reduced(c_op as u32, c_datatype as u32);\n";
+        }
+    }
     if moves_data(function) {
         before += &watch(function);
     }
@@ -70,6 +103,17 @@ pub fn notes(function: &Function) -> (String, String) {
                 if name.starts_with("MPI_Start") {
                     after += "check.started();\n";
                 }
+                if starts(&["MPI_Wait", "MPI_Test"]) && !name.ends_with("some") {
+                    let (statuses, count, index) = match has("status") {
+                        true => ("c_status", "1", "|_| seen.get(0)"),
+                        false => ("c_array_of_statuses", "c_count as usize", "|place| seen.get(place)"),
+                    };
+                    before += &format!(
+                        "let seen = recorder::Statuses::new({statuses}, if check.wants_statuses() {{ {count} }} else {{ 0 }});\n\
+                         let {statuses} = seen.pointer();\n"
+                    );
+                    after += &format!("check.completed(&{index});\n");
+                }
             }
             _ if is_new && OWNED.contains(&role) && !starts(LENDERS) => {
                 after += &format!("check.made({c}.read() as u64);\n")
@@ -79,27 +123,47 @@ pub fn notes(function: &Function) -> (String, String) {
     }
     match name {
         "MPI_Request_get_status" => before += "check.uses_one(c_request as u32);\n",
-        "MPI_Finalize" => after += "check.finalized();\n",
-        "MPI_Win_free" => before += "check.frees_window(recorder::request_at(c_win, 0));\n",
+        "MPI_Finalize" | "MPI_Session_finalize" => after += "check.finalized();\n",
+        "MPI_Pready" => before += "check.readies(c_request as u32, (c_partition, c_partition));\n",
+        "MPI_Pready_range" => {
+            before += "check.readies(c_request as u32, (c_partition_low, c_partition_high));\n"
+        }
+        "MPI_Pready_list" => {
+            before += "check.readies_list(c_request as u32, c_length, c_array_of_partitions);\n"
+        }
+        "MPI_Parrived" => after += "if recorder::is_set(c_flag) { check.has_arrived(c_request as u32); }\n",
+        "MPI_Barrier" => after += "check.met(c_comm as u32);\n",
+        "MPI_Win_free" => {
+            before += "check.frees_window(recorder::request_at(c_win, 0));\n";
+            after += "check.freed_window();\n";
+        }
         "MPI_Win_fence" => after += "check.fenced(c_win as u32, c_assert);\n",
-        _ if starts(&["MPI_Win_unlock", "MPI_Win_flush", "MPI_Win_complete"]) => {
+        "MPI_Win_start" => after += "check.opened(c_win as u32, c_group as u32, None);\n",
+        "MPI_Win_post" => after += "check.opened(c_win as u32, c_group as u32, Some(c_assert));\n",
+        "MPI_Win_lock" => after += "check.locked(c_win as u32, Some(c_rank), c_lock_type);\n",
+        "MPI_Win_lock_all" => after += "check.locked(c_win as u32, None, abi::MPI_LOCK_SHARED);\n",
+        "MPI_Win_unlock" => after += "check.unlocked(c_win as u32, Some(c_rank));\n",
+        "MPI_Win_unlock_all" => after += "check.unlocked(c_win as u32, None);\n",
+        _ if starts(&["MPI_Win_flush", "MPI_Win_complete"]) => {
             let (rank, is_local) =
                 (if has("rank") { "Some(c_rank)" } else { "None" }, name.contains("_local"));
             after += &format!("check.synchronized(c_win as u32, {rank}, {is_local});\n");
         }
+        _ if has("fh") && name.ends_with("_begin") => after += "check.began_split(c_fh as u32);\n",
+        // An error in the access ends it too.
+        _ if has("fh") && name.ends_with("_end") => before += "check.ended_split(c_fh as u32);\n",
         _ => {}
     }
     (before, after)
 }
 
-/// Whether its buffers are MPI's until it is complete. Those of partitioned and enqueued calls are so only in part.
+/// Whether its buffers are MPI's until it is complete. Those of a partitioned send and of enqueued calls are so only in part.
 fn moves_data(function: &Function) -> bool {
-    let has_peer =
-        function.parameters.iter().any(|it| matches!(it.role.as_str(), "Dest" | "Source" | "Target"));
-    let is_partitioned = function.c_parameters().any(|c| c.name == "partitions");
-    (has_peer || matches!(function.ending, Ending::Plan(..)))
-        && !is_partitioned
+    let movers = ["Dest", "Source", "Target", "SendPart", "RecvPart"];
+    let has_mover = function.parameters.iter().any(|it| movers.contains(&it.role.as_str()));
+    (has_mover || matches!(function.ending, Ending::Plan(..)))
         && function.name.starts_with("MPI_")
+        && !["MPI_Psend", "MPI_Pack", "MPI_Unpack"].iter().any(|start| function.name.starts_with(start))
 }
 
 fn watch(function: &Function) -> String {

@@ -24,6 +24,8 @@ pub struct Helper {
     nap: Mutex<Nap>,
     /// The program's, when it last started something that may reduce.
     float_mode: AtomicU64,
+    /// Odd while it is in a step of progress.
+    pub half_steps: AtomicU64,
 }
 
 #[derive(Default)]

@@ -156,7 +156,8 @@ impl SendBuffer {
         }
         copy.resize(len, 0);
         data.pack(0, &mut copy);
-        let (send, number) = (lane.send_in_general(to, &lend(&mut copy), false, 0), state.sends);
+        let (send, number) =
+            (lane.send_in_general(to, &lend(&mut copy).typed_like(data), false, 0), state.sends);
         state.pending.push_back(Pending { send, copy, number });
         (state.sends, state.used) = (number + 1, state.used + len);
         state.reclaim();

@@ -21,20 +21,21 @@ const LONG: Kind = size(1, NEVER);
 
 section! {
     /// The choice of algorithms. All members of a communicator must choose alike, so nothing here depends on the host.
-    coll: Collectives, for |_, _|
+    /// A strict run needs those that send each block whole and by itself, and so with its type.
+    coll: Collectives, for |_, settings|
 
     /// The algorithm of barriers, wherever its preconditions hold.
     barrier: Option<Algorithm> = None, Operation::Barrier;
     /// The algorithm of broadcasts, wherever its preconditions hold.
-    bcast: Option<Algorithm> = None, Operation::Bcast;
+    bcast: Option<Algorithm> = settings.strict.then_some(Algorithm::Binomial), Operation::Bcast;
     /// The algorithm of gathers, wherever its preconditions hold.
-    gather: Option<Algorithm> = None, Operation::Gather;
+    gather: Option<Algorithm> = settings.strict.then_some(Algorithm::Linear), Operation::Gather;
     /// The algorithm of scatters, wherever its preconditions hold.
-    scatter: Option<Algorithm> = None, Operation::Scatter;
+    scatter: Option<Algorithm> = settings.strict.then_some(Algorithm::Linear), Operation::Scatter;
     /// The algorithm of allgathers, wherever its preconditions hold.
-    allgather: Option<Algorithm> = None, Operation::Allgather;
+    allgather: Option<Algorithm> = settings.strict.then_some(Algorithm::Linear), Operation::Allgather;
     /// The algorithm of alltoalls, wherever its preconditions hold.
-    alltoall: Option<Algorithm> = None, Operation::Alltoall;
+    alltoall: Option<Algorithm> = settings.strict.then_some(Algorithm::Pairwise), Operation::Alltoall;
     /// The algorithm of reduces, wherever its preconditions hold.
     reduce: Option<Algorithm> = None, Operation::Reduce;
     /// The algorithm of allreduces, wherever its preconditions hold.

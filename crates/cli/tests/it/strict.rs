@@ -11,14 +11,22 @@ fn run(case: &str, variables: &[(&str, &str)]) -> Outcome {
     mpiexec(3, compile(FILE)).arg(case).envs(variables.iter().copied()).run()
 }
 
-/// Only rank 1 has anything to say, and its first line has these parts in this order.
+/// There is one finding for each list, with its parts in that order.
+#[track_caller]
+fn tells(outcome: &Outcome, status: i32, findings: &[&[&str]]) {
+    let lines = Vec::from_iter(outcome.stderr.lines().filter(|line| line.starts_with("rankwire: rank ")));
+    let has = |line: &str, parts: &[&str]| {
+        parts.iter().try_fold(line, |rest, part| Some(rest.split_once(part)?.1)).is_some()
+    };
+    let is_right = lines.len() == findings.len()
+        && findings.iter().all(|parts| lines.iter().any(|line| has(line, parts)));
+    assert!(is_right && outcome.status == status, "{findings:?}: {outcome}");
+}
+
+/// Only rank 1 has anything to say.
 #[track_caller]
 fn finds(case: &str, status: i32, parts: &[&str]) {
-    let outcome = run(case, &[STRICT]);
-    let mut lines = outcome.stderr.lines().filter(|line| line.starts_with("rankwire: rank "));
-    let rest = parts.iter().try_fold(lines.next().unwrap_or(""), |rest, part| Some(rest.split_once(part)?.1));
-    let is_right = rest.is_some() && lines.next().is_none() && outcome.stderr.contains("rankwire: rank 1: ");
-    assert!(is_right && outcome.status == status, "{case}: {outcome}");
+    tells(&run(case, &[STRICT]), status, &[&[&["rank 1: "], parts].concat()]);
 }
 
 #[test]
@@ -46,9 +54,85 @@ fn so_do_other_mistakes_that_no_call_returns() {
 #[test]
 fn leaks_and_races_are_notes() {
     finds("leak", 0, &["note: 3 datatypes from MPI_Type_vector ", "were never freed"]);
-    finds("conflict", 0, &["note: a put by rank 0 and a get by rank 2 reach byte 16 "]);
     finds("own_conflict", 0, &["note: MPI_Put ", "and MPI_Put ", "byte 20 of rank 0's window"]);
     finds("race", 0, &["note: MPI_Recv ", "of rank 0 or of rank 2"]);
+    finds("early_race", 0, &["note: MPI_Irecv ", "of rank 0 or of rank 2"]);
+    finds("liberty", 0, &["note: MPI_Allreduce ", "applies MPI_LOR to MPI_FLOAT"]);
+}
+
+#[test]
+fn each_origin_of_a_conflict_names_its_own_access() {
+    tells(
+        &run("conflict", &[STRICT]),
+        0,
+        &[
+            &["rank 0: note: MPI_Put ", "in conflict and a get by rank 2 reach byte 16 of rank 1's window"],
+            &["rank 2: note: MPI_Get ", "in conflict and a put by rank 0 reach byte 16 of rank 1's window"],
+        ],
+    );
+    tells(
+        &run("conflicts_in_other_epochs", &[STRICT]),
+        0,
+        &[
+            &["rank 1: note: MPI_Put ", "in put_under and a put by rank 2 reach byte 16 "],
+            &["rank 2: note: MPI_Put ", "in put_under and a put by rank 1 reach byte 16 "],
+            &["rank 1: note: MPI_Put ", "by rank 2 reach byte 24 "],
+            &["rank 2: note: MPI_Put ", "by rank 1 reach byte 24 "],
+        ],
+    );
+}
+
+#[test]
+fn epochs_and_assertions_are_held_to_the_rules() {
+    for windows in ["on", "off"] {
+        tells(
+            &run("misused_epochs", &[STRICT, ("RANKWIRE_SHM_WINDOWS", windows)]),
+            1,
+            &[
+                &["rank 1: error: origin_addr of MPI_Get ", "has changed before MPI_Win_fence "],
+                &["rank 1: error: MPI_Win_fence ", "asserts MPI_MODE_NOPUT, but a put by rank 0 follows"],
+                &["rank 1: error: MPI_Rput ", "only an epoch of a lock allows"],
+                &[
+                    "rank 1: error: origin_addr in MPI_Accumulate ",
+                    "has MPI_INT32_T, but the target has MPI_INT",
+                ],
+                &["rank 1: note: the epoch of MPI_Accumulate ", "lies within one that MPI_Win_fence "],
+                &["rank 1: error: MPI_Win_fence ", "and rank 0's fence differ"],
+                &["rank 2: error: MPI_Win_fence ", "and rank 1's fence differ"],
+            ],
+        );
+    }
+}
+
+#[test]
+fn the_buffers_of_every_kind_of_call_are_watched() {
+    let directory = scratch();
+    let mut command = mpiexec(3, compile(FILE));
+    tells(
+        &command.args(["other_buffers", "file"]).envs([STRICT]).current_dir(&directory).run(),
+        1,
+        &[
+            &["rank 1: error: recvbuf of MPI_Iallreduce ", "has changed before MPI_Wait "],
+            &["rank 1: error: two blocks of recvbuf overlap in MPI_Neighbor_alltoallv "],
+            &["rank 1: error: buf of MPI_Recv_init ", "has changed before MPI_Test "],
+            &["rank 1: error: buf of MPI_Psend_init ", "has changed before MPI_Wait "],
+            &["rank 1: error: buf of MPI_File_write_all_begin ", "before MPI_File_write_all_end "],
+            &["rank 1: error: the message from MPI_Mprobe ", "was never received"],
+        ],
+    );
+}
+
+#[test]
+fn types_are_compared_wherever_data_is_copied_or_packed() {
+    // With these, a plain run would pack blocks together.
+    let packing = [
+        ("RANKWIRE_TUNING", "coll.forward_ranks=2,coll.allgather_linear_ranks=0"),
+        ("RANKWIRE_CLIQUES", "(0,2)"),
+    ];
+    for variable in packing {
+        let outcome = run("unlike_types", &[STRICT, variable]);
+        assert!(outcome.stdout.starts_with("0 1 2 3 4 5 6 7 8 9 10 ok") && outcome.status == 1, "{outcome}");
+    }
 }
 
 #[test]

@@ -94,6 +94,15 @@ impl Buffer {
         self.layout.as_ref()?.digest(len)
     }
 
+    /// For one run of host memory that holds a copy of `original`, whose [`Buffer::digest`] it then has.
+    #[inline]
+    pub fn typed_like(self, original: &Buffer) -> Buffer {
+        match original.layout.as_ref().filter(|_| Buffer::keeps_types()) {
+            Some(layout) => Buffer { layout: Some(layout.as_one_run()), ..self },
+            None => self,
+        }
+    }
+
     /// `len` bytes at `ptr`, which may be null if `len` is 0.
     ///
     /// # Safety

@@ -46,6 +46,16 @@ const fn is_defined(operator: Operator, named: Named) -> bool {
     }
 }
 
+impl Operator {
+    /// Whether the standard defines it for that type, and not only one of the liberties above.
+    pub fn is_standard_for(self, named: Named) -> bool {
+        let is_logical = matches!(self, Operator::Land | Operator::Lor | Operator::Lxor);
+        is_defined(self, named)
+            && !matches!(named, Named::Char | Named::Character)
+            && (!is_logical || matches!(named.group(), Group::CInteger | Group::Logical))
+    }
+}
+
 const fn forms(operator: Operator, named: Named) -> Forms {
     match (operator, named.storage()) {
         (Operator::Replace, _) => selection::<Replace>(named),

@@ -54,6 +54,13 @@ impl Engine {
         self.helper.allow(|| self.threads.as_own(|| self.assist()));
     }
 
+    /// It changes with each step of progress, the helper's too. `None` while the helper or a network may be storing data.
+    pub fn progress_mark(&self) -> Option<u64> {
+        let half_steps = self.helper.half_steps.load(Ordering::SeqCst);
+        (half_steps.is_multiple_of(2) && !self.has_networks.load(Ordering::Relaxed))
+            .then(|| half_steps + self.site().page.presence.pulses().into_iter().map(u64::from).sum::<u64>())
+    }
+
     /// Returns once it has ended.
     pub fn dismiss_helper(&self) {
         self.helper.dismiss(|| {
@@ -122,7 +129,9 @@ impl Engine {
     fn work(&self, site: &Site, pulses: [u32; LANES]) -> Done {
         let (mut all, mut spins) = (Done::Nothing, 0);
         loop {
+            self.helper.half_steps.fetch_add(1, Ordering::SeqCst);
             let done = self.open_lanes().map(Lane::step_for_program).max().unwrap_or(Done::Nothing);
+            self.helper.half_steps.fetch_add(1, Ordering::SeqCst);
             all = all.max(done);
             spins = match done {
                 Done::Nothing if spins == 0 => return all,

@@ -228,8 +228,9 @@ impl LaneState {
         } else if has_all || self.prefers_direct_copy(&pull) && self.read_directly(&pull, 0..len) {
             self.finish_pull(&pull);
         } else if let Some(start) = start.filter(|_| self.matching.is_helped && self.suits_the_kernel(&pull))
+            && !Buffer::keeps_types()
         {
-            // Our core is the program's, and the sender's has nothing else to do.
+            // Our core is the program's, and the sender's has nothing else to do. `-strict` would blame the program for its stores.
             let pulse = self.matching.page.presence.pulse(self.matching.lane);
             self.send_control(
                 peer,

@@ -3,6 +3,7 @@
 use rankwire_mpi::Result;
 use rankwire_mpi::coll::{Blocks, Collective, NeighborExchange};
 
+use crate::checker;
 use crate::roles::*;
 
 /// Each closure is given the number of blocks that it must make.
@@ -12,11 +13,12 @@ fn exchange(
     comm: &Comm,
 ) -> Result<NeighborExchange> {
     let neighbors = comm.neighbors()?;
-    Ok(NeighborExchange {
-        send: send(neighbors.destinations.len())?,
-        receive: receive(neighbors.sources.len())?,
-        neighbors,
-    })
+    let (send, receive) = (send(neighbors.destinations.len())?, receive(neighbors.sources.len())?);
+    if checker::is_on() {
+        checker::note_blocks("sendbuf", &send, &neighbors.destinations);
+        checker::note_blocks("recvbuf", &receive, &neighbors.sources);
+    }
+    Ok(NeighborExchange { send, receive, neighbors })
 }
 
 pub fn MPI_Neighbor_allgather(sendbuf: SendBuffer, recvbuf: RecvPart, comm: Comm) -> Result<impl Collective> {

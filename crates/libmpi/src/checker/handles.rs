@@ -8,7 +8,7 @@ use rankwire_mpi::Runtime;
 use super::findings::{self, Origin};
 use crate::objects::file::FILES;
 use crate::objects::window::WINDOWS;
-use crate::objects::{COMMS, GROUPS, OPS, TYPES};
+use crate::objects::{COMMS, GROUPS, INFOS, MESSAGES, OPS, TYPES};
 use crate::table::lock;
 
 /// The places that a rank lists.
@@ -25,6 +25,8 @@ fn kind_of(handle: u32) -> Option<&'static str> {
         .or_else(|| OPS.get(handle).map(|_| "operation"))
         .or_else(|| WINDOWS.get(handle).map(|_| "window"))
         .or_else(|| FILES.get(handle).map(|_| "file"))
+        .or_else(|| INFOS.get(handle).map(|_| "info object"))
+        .or_else(|| MESSAGES.get(handle).map(|_| "message"))
 }
 
 pub fn add(handle: u32, origin: Origin) {
@@ -39,7 +41,12 @@ pub fn add(handle: u32, origin: Origin) {
 /// Ranks mostly leak alike, so one on each host speaks.
 pub fn check_at_end(runtime: &Runtime, requests: Vec<Origin>) {
     let objects = std::mem::take(&mut lock(&MADE).0).into_iter();
-    let objects = objects.filter_map(|(handle, origin)| Some((kind_of(handle)?, origin)));
+    let (messages, objects): (Vec<_>, Vec<_>) =
+        objects.partition(|(handle, _)| MESSAGES.get(*handle).is_some());
+    for (_, ours) in &messages {
+        findings::error(("forgotten", ours), || format!("the message from {ours} was never received"));
+    }
+    let objects = objects.into_iter().filter_map(|(handle, origin)| Some((kind_of(handle)?, origin)));
     let mut counts = HashMap::new();
     for (number, leak) in objects.chain(requests.into_iter().map(|it| ("persistent request", it))).enumerate()
     {

@@ -4,6 +4,8 @@
 //! buffer that they make. What is wrong with one call alone is an ordinary error, which [`note_error`] sees.
 
 mod call;
+mod conflicts;
+mod epochs;
 mod findings;
 mod handles;
 mod operations;
@@ -14,10 +16,10 @@ mod windows;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 
-pub use call::{Call, note_buffer};
+pub use call::{Call, Manner, note_blocks, note_buffer};
+pub use conflicts::Effect;
 pub use operations::Kind;
 use rankwire_mpi::{Class, Error};
-pub use windows::Effect;
 
 use crate::process;
 

@@ -10,6 +10,8 @@ use rustc_hash::FxHasher;
 
 use super::findings::{self, Origin};
 use super::runs::{Key, Runs, Shelf};
+use super::threads;
+use super::wildcards::Wildcard;
 use crate::objects::request::{Look, Request, State};
 use crate::table::lock;
 
@@ -38,6 +40,20 @@ pub struct Operation {
     uses: Mutex<Vec<Use>>,
     /// Another operation may write to its buffers, which has been reported.
     is_disturbed: AtomicBool,
+    /// What is known of the time when the sums of the buffers that it writes were taken.
+    summed: Mutex<Summed>,
+    /// The buffers that it reads are watched within its call too.
+    pub is_watched_from_start: AtomicBool,
+    pub wildcard: OnceLock<Wildcard>,
+    /// A thread is in a wait for its request.
+    is_awaited: AtomicBool,
+}
+
+#[derive(Clone, Copy)]
+enum Summed {
+    WhenComplete,
+    /// With [`threads::activity`].
+    UnderWay(Option<(usize, u64)>),
 }
 
 /// One of an operation's buffers.
@@ -58,6 +74,8 @@ type User = (Arc<Operation>, &'static str);
 static BUFFERS: Mutex<[Shelf<User>; 2]> = Mutex::new([Shelf::new(), Shelf::new()]);
 /// Operations that are complete from the start share a handle.
 static REQUESTS: Mutex<BTreeMap<u32, Vec<Arc<Operation>>>> = Mutex::new(BTreeMap::new());
+/// The split collective that is under way on each file.
+static SPLITS: Mutex<BTreeMap<u32, Arc<Operation>>> = Mutex::new(BTreeMap::new());
 
 fn sum_of(buffer: &Buffer, most: usize) -> u64 {
     let len = buffer.len().min(most);
@@ -89,6 +107,10 @@ impl Operation {
             request: OnceLock::new(),
             uses: Mutex::default(),
             is_disturbed: AtomicBool::new(false),
+            summed: Mutex::new(Summed::UnderWay(None)),
+            is_watched_from_start: AtomicBool::new(false),
+            wildcard: OnceLock::new(),
+            is_awaited: AtomicBool::new(false),
         })
     }
 
@@ -103,7 +125,24 @@ impl Operation {
     pub fn add(self: &Arc<Self>, name: &'static str, buffer: Buffer, is_written: bool) {
         let is_active = !matches!(self.kind, Kind::Persistent { .. });
         let key = is_active.then(|| self.claim(name, &buffer, is_written)).flatten();
-        lock(&self.uses).push(Use { name, buffer, is_written, key, sum: None });
+        let mut it = Use { name, buffer, is_written, key, sum: None };
+        if !is_written && self.is_watched_from_start.load(Ordering::Relaxed) {
+            it.watch(usize::MAX);
+        }
+        lock(&self.uses).push(it);
+    }
+
+    /// A partition of a send is MPI's from when it is ready until the round is over.
+    pub fn add_partition(self: &Arc<Self>, buffer: Buffer) {
+        let key = self.claim("buf", &buffer, false);
+        let mut partition = Use { name: "buf", buffer, is_written: false, key, sum: None };
+        partition.watch(usize::MAX);
+        lock(&self.uses).push(partition);
+    }
+
+    /// Whether it has a buffer for each rank, which is a block at a displacement that the program gives.
+    fn has_blocks(&self) -> bool {
+        ["atherv", "lltoallv", "lltoallw", "eighbor"].iter().any(|part| self.function.contains(part))
     }
 
     /// Compares a buffer with those in use, and makes it one of them.
@@ -120,7 +159,8 @@ impl Operation {
             let mut shelves = lock(&BUFFERS);
             // A call may look at an argument twice.
             let is_other = |(operation, theirs): &User| {
-                !(Arc::ptr_eq(operation, self) && *theirs == name) && operation.may_be_active()
+                (!(Arc::ptr_eq(operation, self) && *theirs == name) || self.has_blocks())
+                    && operation.may_be_active()
             };
             let rival =
                 shelves[usize::from(!is_written)..].iter().find_map(|shelf| shelf.find(&runs, is_other));
@@ -131,7 +171,10 @@ impl Operation {
         match rival {
             Some(((rival, theirs), _)) if Arc::ptr_eq(&rival, self) => {
                 let ours = here();
-                findings::error(("alias", &ours), || format!("{name} and {theirs} overlap in {ours}"))
+                findings::error(("alias", &ours), || match name == theirs {
+                    true => format!("two blocks of {name} overlap in {ours}"),
+                    false => format!("{name} and {theirs} overlap in {ours}"),
+                })
             }
             Some(((rival, theirs), is_the_same)) => {
                 [self, &rival].iter().for_each(|it| it.is_disturbed.store(true, Ordering::Relaxed));
@@ -171,28 +214,68 @@ impl Operation {
         self.request.get().is_some() && lock(&self.uses).iter().any(|it| it.is_written && it.key.is_none())
     }
 
-    /// A receive's buffer must stay as it is, which shows for as long as no message has matched.
+    /// For an operation that has just been started.
+    fn watch_receive(&self) {
+        let Some(request) = self.request.get().filter(|_| self.kind != Kind::OneSided) else { return };
+        if lock(&self.uses).iter().any(|it| it.is_written) {
+            *lock(&self.summed) = match request.look(Look::Peek) {
+                Ok(State::Complete { is_persistent: false, .. }) => Summed::WhenComplete,
+                // A thread of its own reads a file.
+                _ => Summed::UnderWay(threads::activity().filter(|_| !self.function.starts_with("MPI_File"))),
+            };
+            lock(&self.uses)
+                .iter_mut()
+                .filter(|it| it.is_written)
+                .for_each(|it| it.watch(WATCHED_OF_A_RECEIVE));
+        }
+    }
+
+    /// A receive's buffer must stay as it is, which shows for as long as MPI cannot have stored to it.
     pub fn check_receive(&self, asker: &'static str) {
-        let Some(request) = self.request.get().filter(|_| self.function.starts_with("MPI_Irecv")) else {
-            return;
+        let Some(request) = self.request.get().filter(|_| self.kind != Kind::OneSided) else { return };
+        let summed = *lock(&self.summed);
+        let is_still = || match summed {
+            Summed::WhenComplete => true,
+            // The one call since is the asker.
+            Summed::UnderWay(then) => {
+                then.is_some_and(|(calls, mark)| threads::activity() == Some((calls + 1, mark)))
+                    || request.is_unmatched()
+            }
         };
-        let changed = lock(&self.uses).iter().find(|it| it.has_changed()).map(|it| it.name);
-        changed.filter(|_| request.is_unmatched()).inspect(|name| self.report_change(name, asker));
+        if is_still() {
+            let changed =
+                lock(&self.uses).iter().find(|it| it.is_written && it.has_changed()).map(|it| it.name);
+            changed.filter(|_| is_still()).inspect(|name| self.report_change(name, asker));
+        }
+    }
+
+    /// Says whether a thread waits for it, and returns whether one did.
+    pub fn set_awaited(&self, is_awaited: bool) -> bool {
+        self.is_awaited.swap(is_awaited, Ordering::Relaxed)
     }
 
     fn report_change(&self, name: &str, completer: &'static str) {
         let ours = self.origin();
-        let text = || format!("{name} of {ours} has changed before {} completed it", Origin::here(completer));
+        let text = || match ours.place {
+            Some(_) => {
+                format!("{name} of {ours} has changed before {} completed it", Origin::here(completer))
+            }
+            None => format!("{name} has changed during {}", Origin::here(completer)),
+        };
         if !self.is_disturbed.load(Ordering::Relaxed) {
             findings::error(("changed", &ours), text);
         }
     }
 
     pub fn start(self: &Arc<Self>) {
+        self.release(None);
         let mut uses = std::mem::take(&mut *lock(&self.uses));
+        // Its partitions join one by one in each round.
+        uses.retain(|_| self.function != "MPI_Psend_init");
         uses.iter_mut().for_each(|it| it.key = self.claim(it.name, &it.buffer, it.is_written));
         *lock(&self.uses) = uses;
         self.outlast_call();
+        self.watch_receive();
     }
 
     /// Its buffers are the program's again. `completer` is the call that says so, if there is one.
@@ -211,9 +294,7 @@ impl Operation {
     pub fn register(self: Arc<Self>, request: Request) {
         self.outlast_call();
         let _ = self.request.set(request);
-        if self.function.starts_with("MPI_Irecv") {
-            lock(&self.uses).iter_mut().for_each(|it| it.watch(WATCHED_OF_A_RECEIVE));
-        }
+        self.watch_receive();
         let mut requests = lock(&REQUESTS);
         let sharers = requests.entry(request.0).or_default();
         if request.is_shared() {
@@ -243,6 +324,17 @@ pub fn forget(request: Request, operation: &Arc<Operation>) {
     }
 }
 
+/// The call that begins a split collective returns.
+pub fn begin_split(file: u32, operation: &Arc<Operation>) {
+    operation.outlast_call();
+    lock(&SPLITS).insert(file, operation.clone());
+}
+
+pub fn end_split(file: u32, completer: &'static str) {
+    let operation = lock(&SPLITS).remove(&file);
+    operation.inspect(|it| it.release(Some(completer)));
+}
+
 /// Reports the requests that were never completed, and returns the persistent ones that were never freed.
 pub fn check_at_end() -> Vec<Origin> {
     let (all, mut leaked) = (std::mem::take(&mut *lock(&REQUESTS)), Vec::new());
@@ -257,6 +349,9 @@ pub fn check_at_end() -> Vec<Origin> {
                 findings::error(("forgotten", &ours), || format!("the request of {ours} was never completed"))
             }
         }
+    }
+    for ours in std::mem::take(&mut *lock(&SPLITS)).values().map(|it| it.origin()) {
+        findings::error(("forgotten", &ours), || format!("{ours} was never ended"))
     }
     leaked
 }

@@ -53,3 +53,36 @@ pub fn choose(function: &'static str, comm: &Comm, tag: i32) -> Option<i32> {
     (seed, visit).hash(&mut hasher);
     (seed != 0 && is_alone).then(|| senders[hasher.finish() as usize % senders.len()] as i32)
 }
+
+/// A nonblocking receive from any source. It may be posted long before its senders are there.
+pub struct Wildcard {
+    comm: u32,
+    tag: i32,
+    posted: Instant,
+}
+
+/// The last one that has been completed, when that was, and its sender.
+static LAST: Mutex<Option<((u32, i32), Instant, i32)>> = Mutex::new(None);
+
+impl Wildcard {
+    pub fn new(comm: u32, tag: i32) -> Wildcard {
+        Wildcard { comm, tag, posted: Instant::now() }
+    }
+
+    /// Two that are alike and under way together could have taken each other's messages.
+    pub fn end(&self, ours: &Origin, source: i32) {
+        let pattern = (self.comm, self.tag);
+        let last = (source >= 0).then(|| lock(&LAST).replace((pattern, Instant::now(), source))).flatten();
+        if let Some((_, _, other)) =
+            last.filter(|&(theirs, ended, other)| theirs == pattern && ended > self.posted && other != source)
+        {
+            findings::note(("race", ours), || {
+                format!(
+                    "{ours} could take the message of rank {} or of rank {}",
+                    source.min(other),
+                    source.max(other)
+                )
+            });
+        }
+    }
+}

@@ -370,9 +370,12 @@ impl Request {
         matches!(self, Request::SENT | Request::FROM_NOBODY)
     }
 
-    /// Whether it is a plain receive that no message has matched.
+    /// Whether it is a plain or persistent receive that no message has matched.
     pub fn is_unmatched(self) -> bool {
-        self.id_and_lane().is_some_and(|(id, lane)| id.is_unmatched(lane))
+        match REQUESTS.get(self.0).as_ref().map(|object| &object.body) {
+            Some(Body::Transfer(transfer)) => transfer.active().is_unmatched(),
+            _ => self.id_and_lane().is_some_and(|(id, lane)| id.is_unmatched(lane)),
+        }
     }
 
     /// Whether it has not been completed or freed. It runs none of the program's callbacks.

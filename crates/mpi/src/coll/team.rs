@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use std::task::{Context, Poll};
 
 use rankwire_datatype::Buffer;
-use rankwire_engine::{Envelope, Operation, Outcome, Outgoing, Peer};
+use rankwire_engine::{Envelope, Fault, Operation, Outcome, Outgoing, Peer};
 
 use super::{Items, Op};
 use crate::comm::{CollSeq, Hierarchy, Joined, LazyNode};
@@ -441,7 +441,20 @@ impl<'a> Team<'a> {
 
     /// The message that a rank would send to itself.
     pub(crate) fn copy(&self, data: &Buffer, into: &Buffer) {
+        if Buffer::keeps_types() {
+            self.compare_types(data, into);
+        }
         self.take(self.comm.rank(), data, into)
+    }
+
+    #[cold]
+    fn compare_types(&self, data: &Buffer, into: &Buffer) {
+        let both = (data.len() == into.len()).then(|| data.digest(data.len()).zip(into.digest(into.len())));
+        if let Some((sent, wanted)) = both.flatten().filter(|(sent, wanted)| sent != wanted) {
+            let fault = Some(Fault::Mistyped { sent: sent.kind(), wanted: wanted.kind() });
+            let outcome = Outcome { source: self.comm.rank() as i32, fault, ..Outcome::EMPTY };
+            self.fail(self.comm.failure_of(self.seq, outcome));
+        }
     }
 
     /// Stores what has come from that rank of the communicator together with other data.

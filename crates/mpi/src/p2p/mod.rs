@@ -238,7 +238,7 @@ impl Comm {
     ) -> impl Future<Output = Status> + Send + use<> {
         let unsent = to.filter(|_| !self.try_send(data.unwrap_or(&buffer), to, send_tag));
         let copy = (unsent.is_some() && data.is_none()).then(|| Scratch::from(buffer.to_vec()));
-        let data = data.cloned().or(copy.as_ref().map(Scratch::buffer));
+        let data = data.cloned().or(copy.as_ref().map(|copy| copy.buffer().typed_like(&buffer)));
         let start =
             || Some(self.lane.send_in_general(self.outgoing(unsent?, send_tag), data.as_ref()?, false, 0));
         // The engine cuts a message differently when it knows that another is on its way here. But one that

@@ -59,6 +59,13 @@ impl Window {
         matches!(self.path, Path::Shared(_))
     }
 
+    /// Waits until the data of the gets from that rank is here. Their errors come when the program completes them.
+    pub fn await_gets(&self, rank: usize) {
+        if let Path::Remote(remote) = &self.path {
+            remote.settle(rank);
+        }
+    }
+
     /// Whether the rank is this one and its memory is known, so that a copy needs no message.
     fn is_own_part(&self, rank: usize) -> bool {
         rank == self.comm.rank() && self.memory.len() > 0

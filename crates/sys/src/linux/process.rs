@@ -34,4 +34,4 @@ pub use spawn::{Group, Program, Spawner};
 pub use stack::return_addresses;
 pub use state::{awaits_alarm, is_stopped, is_traced, private_bytes, this_thread};
 pub use streams::{pseudo_terminal, terminal_size, unread_bytes, write_all};
-pub use threads::{Occupation, expects_signals, threads_besides};
+pub use threads::{Occupation, expects_signals, has_several_threads, threads_besides};

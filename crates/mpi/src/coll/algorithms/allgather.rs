@@ -151,7 +151,8 @@ async fn multi_leader(team: &Team<'_>, all: &Blocks) {
 }
 
 async fn across(team: &Team<'_>, own: &Buffer, all: &Blocks) {
-    let Blocks::Even(theirs, _) = all else {
+    // Blocks that are packed together have lost the types that `-strict` checks.
+    let (Blocks::Even(theirs, _), false) = (all, Buffer::keeps_types()) else {
         return alltoall::linear(team, &Blocks::Same(own.clone()), all, || {}).await;
     };
     let (local, len) = (team.local(), own.len());

@@ -126,7 +126,7 @@ impl Alltoall {
                 send.await;
             } else {
                 let room = Scratch::new(block.len());
-                team.receive(partner, room.buffer()).await;
+                team.receive(partner, room.buffer().typed_like(&block)).await;
                 send.await;
                 block.copy_from(&room.buffer(), block.len());
             }

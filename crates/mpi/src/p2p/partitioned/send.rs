@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
 
+use rankwire_datatype::Buffer;
 use rankwire_engine::{ACTIVE, ANYONE, Envelope, Operation, Outgoing, Pollers};
 use rankwire_settings::Progress;
 use rankwire_sys::lock::BiasedLock;
@@ -117,6 +118,12 @@ impl PartitionedSend {
         if round.unready == 0 {
             self.comm.runtime.engine.wake_threads_under_lock();
         }
+    }
+
+    /// Their data, if there are such partitions and they go to somebody.
+    pub fn data_of(&self, Range { start, end }: Range<usize>) -> Option<Buffer> {
+        let is_sent = self.to.is_some() && end <= self.partitions;
+        is_sent.then(|| self.items.part(start * self.count..end * self.count))
     }
 
     /// It marks none if it cannot mark them all.

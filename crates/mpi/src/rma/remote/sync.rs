@@ -147,6 +147,14 @@ impl Remote {
         }
     }
 
+    /// A local flush that leaves any error to the next.
+    pub fn settle(&self, rank: usize) {
+        let mark = self.persevere(rank, |open| open.push_batch());
+        self.comm
+            .lane
+            .wait_for(|| self.with_link(rank, |open| open.link.has_passed(mark, open.spares)).then_some(()));
+    }
+
     /// A local flush in the background. `None` if there is nothing to wait for.
     pub fn completion(self: &Arc<Self>, rank: usize) -> Option<Promise> {
         let mark = self.persevere(rank, |open| open.push_batch());

@@ -35,6 +35,13 @@ pub fn threads_besides(known: &[i32]) -> Option<Vec<(i32, Occupation)>> {
     (count()? == all.len()).then_some(others)
 }
 
+/// Whether there are several threads besides Rankwire's, which have names of their own.
+pub fn has_several_threads() -> bool {
+    let tasks = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    let names = tasks.filter_map(|task| fs::read(task.path().join("comm")).ok());
+    names.filter(|name| !name.starts_with(b"rankwire-")).count() > 1
+}
+
 /// Whether the program handles a signal that is meant to set work going, and not to end it or to report a crash.
 /// Such a handler may post a semaphore.
 pub fn expects_signals() -> bool {
