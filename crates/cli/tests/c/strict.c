@@ -100,6 +100,29 @@ static void second_thread(void) {
     if (rank == 1) CHECK(!pthread_create(&thread, NULL, ask_the_size, NULL) && !pthread_join(thread, NULL));
 }
 
+static void *start_a_barrier(void *unused) { return MPI_Ibarrier(WORLD, requests), unused; }
+
+/* It keeps rank 1's main thread in its collective while another starts one. */
+static void let_another_in(void *in, void *inout, int *count, MPI_Datatype *type) {
+    static pthread_t thread;
+    if (rank == 1 && !thread) CHECK(!pthread_create(&thread, NULL, start_a_barrier, NULL) && !pthread_join(thread, NULL));
+}
+
+static void two_collectives(void) {
+    MPI_Op op;
+    MPI_Op_create(let_another_in, 1, &op);
+    MPI_Scan(cells, more, 1, MPI_INT, op, WORLD);
+    if (rank != 1) start_a_barrier(NULL);
+    MPI_Wait(requests, IGNORE);
+    MPI_Op_free(&op);
+}
+
+static void awaited_twice(void) {
+    MPI_Ibarrier(WORLD, requests);
+    requests[1] = rank == 1 ? requests[0] : MPI_REQUEST_NULL;
+    MPI_Waitany(2, requests, &(int){0}, IGNORE);
+}
+
 static void leak(void) {
     for (int i = 0; i < 3 && rank == 1; i++) alternate();
 }
@@ -313,4 +336,5 @@ static void fatal(void) { MPI_Send(cells, 1, MPI_INT, rank == 1 ? size : MPI_PRO
 MAIN(MPI_THREAD_FUNNELED, CASE(changed_send), CASE(changed_receive), CASE(changed_collective), CASE(changed_put),
      CASE(overlap), CASE(forgotten), CASE(ignored_error), CASE(unlike_put), CASE(unfinished_put), CASE(second_thread),
      CASE(leak), CASE(conflict), CASE(own_conflict), CASE(race), CASE(unlike_types), CASE(other_buffers),
-     CASE(misused_epochs), CASE(conflicts_in_other_epochs), CASE(early_race), CASE(liberty), CASE(allowed), CASE(fatal))
+     CASE(misused_epochs), CASE(conflicts_in_other_epochs), CASE(early_race), CASE(liberty),
+     CASE(two_collectives), CASE(awaited_twice), CASE(allowed), CASE(fatal))

@@ -48,6 +48,7 @@ fn so_do_other_mistakes_that_no_call_returns() {
     finds("ignored_error", 1, &["error: MPI_Recv ", "has sent MPI_FLOAT"]);
     finds("unlike_put", 1, &["error: origin_addr in MPI_Put ", "has MPI_FLOAT, but the target has MPI_INT"]);
     finds("unfinished_put", 1, &["error: no call has completed MPI_Put "]);
+    finds("awaited_twice", 1, &["error: MPI_Waitany ", "has a request twice"]);
     finds("second_thread", 1, &["error: MPI_Comm_size ", "in ask_the_size is not on the main thread"]);
 }
 
@@ -113,7 +114,7 @@ fn the_buffers_of_every_kind_of_call_are_watched() {
         1,
         &[
             &["rank 1: error: recvbuf of MPI_Iallreduce ", "has changed before MPI_Wait "],
-            &["rank 1: error: two blocks of recvbuf overlap in MPI_Neighbor_alltoallv "],
+            &["rank 1: note: two blocks of recvbuf overlap in MPI_Neighbor_alltoallv "],
             &["rank 1: error: buf of MPI_Recv_init ", "has changed before MPI_Test "],
             &["rank 1: error: buf of MPI_Psend_init ", "has changed before MPI_Wait "],
             &["rank 1: error: buf of MPI_File_write_all_begin ", "before MPI_File_write_all_end "],
@@ -165,4 +166,26 @@ fn in_python_the_place_is_the_line_of_the_script() {
     let directory = scratch();
     let outcome = shell(script).current_dir(&directory).run();
     assert!(outcome.stderr.contains("\n  called at app.py:4 in <module>\n"), "{outcome}");
+}
+
+#[test]
+fn threads_that_race_or_that_the_level_does_not_expect_are_noted() {
+    tells(
+        &run("two_collectives", &[STRICT]),
+        1,
+        &[
+            &["rank 1: error: MPI_Ibarrier ", "is not on the main thread"],
+            &["rank 1: note: MPI_Ibarrier ", "while another thread is in MPI_Scan on that communicator"],
+        ],
+    );
+    let script = r#"mpiexec -timeout 60 -strict python3 -c 'import ctypes, threading
+mpi, openmp = ctypes.CDLL("libmpi.so.12"), ctypes.CDLL("libgomp.so.1")
+mpi.MPI_Init(None, None)
+threading.Thread(target=threading.Event().wait, daemon=True).start()
+mpi.MPI_Finalize()'"#;
+    tells(
+        &shell(script).run(),
+        0,
+        &[&["note: the program has OpenMP and several threads under MPI_THREAD_SINGLE"]],
+    );
 }

@@ -116,7 +116,8 @@ pub(super) fn outline(
 /// Where the program has made the MPI call that this stack of a rank on this host is in.
 pub fn place_of(addresses: impl Iterator<Item = (OsString, u64)>) -> Option<String> {
     let stack = addresses.map(|(file, offset)| Frames { file, offsets: vec![offset] }).collect();
-    let mut scene = Scene { stack, ..Scene::default() };
-    locate(&Symbolizer::new(), &mut scene, None);
-    scene.source.as_deref().map(super::table::text)
+    // The stack begins outside the library, but maybe in a binding or a profiling layer.
+    let symbolizer = Symbolizer::new();
+    let frame = functions_in(&symbolizer, stack, None).find(|it| it.c_call().is_none() && !it.is_plumbing());
+    frame?.place().as_deref().map(super::table::text)
 }

@@ -171,10 +171,15 @@ impl Operation {
         match rival {
             Some(((rival, theirs), _)) if Arc::ptr_eq(&rival, self) => {
                 let ours = here();
-                findings::error(("alias", &ours), || match name == theirs {
-                    true => format!("two blocks of {name} overlap in {ours}"),
-                    false => format!("{name} and {theirs} overlap in {ours}"),
-                })
+                match name == theirs {
+                    // As below, it is mostly a place for data that nobody reads.
+                    true => findings::note(("blocks", &ours), || {
+                        format!("two blocks of {name} overlap in {ours}")
+                    }),
+                    false => {
+                        findings::error(("alias", &ours), || format!("{name} and {theirs} overlap in {ours}"))
+                    }
+                }
             }
             Some(((rival, theirs), is_the_same)) => {
                 [self, &rival].iter().for_each(|it| it.is_disturbed.store(true, Ordering::Relaxed));

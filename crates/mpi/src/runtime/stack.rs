@@ -1,12 +1,15 @@
 //! Reading the calling thread's stack, from which the agent tells which MPI call it is in. That costs the calls
 //! themselves nothing. Symbols are left to the agent, for reading them needs more stack than a thread may have.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::io::Read;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use rankwire_job::answer::Frames;
+use rankwire_sys::mutex::lock;
 use rankwire_sys::process::{Maps, return_addresses};
 use rankwire_sys::{host, python};
 
@@ -45,17 +48,24 @@ impl Place {
                 return Some(format!("at {}:{line} in {}", file.escape_debug(), function.escape_debug()));
             }
         };
-        let mut command = Command::new(host::own_tool("rankwire")?);
-        command.args(["locate", "--"]).env_clear().stdin(Stdio::null()).stderr(Stdio::null());
-        for Frames { file, offsets } in in_files(addresses) {
-            offsets.iter().for_each(|offset| _ = command.arg(&file).arg(offset.to_string()));
-        }
-        // The status may be lost to a program that reaps all its children.
-        let (mut child, mut words) = (command.stdout(Stdio::piped()).spawn().ok()?, String::new());
-        let outcome = child.stdout.take()?.read_to_string(&mut words);
-        let _ = child.wait();
-        outcome.ok().filter(|&len| len > 0).map(|_| words)
+        // The first file is this library, whose many symbols would take the longest to read.
+        let frames = in_files(addresses).into_iter().skip(1).flat_map(|Frames { file, offsets }| {
+            offsets.into_iter().flat_map(move |offset| [file.clone(), offset.to_string().into()])
+        });
+        static KNOWN: Mutex<BTreeMap<Vec<OsString>, Option<String>>> = Mutex::new(BTreeMap::new());
+        lock(&KNOWN).entry(frames.collect()).or_insert_with_key(|frames| locate(frames)).clone()
     }
+}
+
+/// `frames` has a file and an offset for each.
+fn locate(frames: &[OsString]) -> Option<String> {
+    let mut command = Command::new(host::own_tool("rankwire")?);
+    command.args(["locate", "--"]).args(frames).env_clear().stdin(Stdio::null()).stderr(Stdio::null());
+    // The status may be lost to a program that reaps all its children.
+    let (mut child, mut words) = (command.stdout(Stdio::piped()).spawn().ok()?, String::new());
+    let outcome = child.stdout.take()?.read_to_string(&mut words);
+    let _ = child.wait();
+    outcome.ok().filter(|&len| len > 0).map(|_| words)
 }
 
 /// Innermost first.
