@@ -70,6 +70,10 @@ pub fn notes(function: &Function) -> (String, String) {
     }
     if moves_data(function) {
         before += &watch(function);
+        if has("comm") {
+            let datatype = ["datatype", "sendtype"].into_iter().find(|it| has(it)).unwrap_or("comm");
+            before += &format!("check.holds(c_comm as u32, c_{datatype} as u32);\n");
+        }
     }
     if matches!(name, "MPI_Recv" | "MPI_Irecv" | "MPI_Probe" | "MPI_Mprobe") {
         before += "let c_source = check.choose_source(c_comm as u32, c_source, c_tag);\n";
@@ -132,6 +136,8 @@ pub fn notes(function: &Function) -> (String, String) {
             before += "check.readies_list(c_request as u32, c_length, c_array_of_partitions);\n"
         }
         "MPI_Parrived" => after += "if recorder::is_set(c_flag) { check.has_arrived(c_request as u32); }\n",
+        "MPI_Comm_free" => before += "check.frees(recorder::request_at(c_comm, 0));\n",
+        "MPI_Type_free" => before += "check.frees(recorder::request_at(c_datatype, 0));\n",
         "MPI_Barrier" => after += "check.met(c_comm as u32);\n",
         "MPI_Win_free" => {
             before += "check.frees_window(recorder::request_at(c_win, 0));\n";

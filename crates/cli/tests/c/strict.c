@@ -75,6 +75,13 @@ static void forgotten(void) {
     MPI_Barrier(WORLD);
 }
 
+static void forgotten_after_a_session(void) {
+    MPI_Session session;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session);
+    forgotten();
+    MPI_Session_finalize(&session);
+}
+
 static void ignored_error(void) {
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN);
     if (rank == 0) MPI_Send(cells, 1, MPI_FLOAT, 1, 0, WORLD);
@@ -100,19 +107,21 @@ static void second_thread(void) {
     if (rank == 1) CHECK(!pthread_create(&thread, NULL, ask_the_size, NULL) && !pthread_join(thread, NULL));
 }
 
-static void *start_a_barrier(void *unused) { return MPI_Ibarrier(WORLD, requests), unused; }
+static MPI_Datatype shared_type;
 
-/* It keeps rank 1's main thread in its collective while another starts one. */
+static void *go_on(void *unused) { return MPI_Ibarrier(WORLD, requests), MPI_Type_free(&shared_type), unused; }
+
+/* It keeps rank 1's main thread in its collective while another goes on. */
 static void let_another_in(void *in, void *inout, int *count, MPI_Datatype *type) {
     static pthread_t thread;
-    if (rank == 1 && !thread) CHECK(!pthread_create(&thread, NULL, start_a_barrier, NULL) && !pthread_join(thread, NULL));
+    if (rank == 1 && !thread) CHECK(!pthread_create(&thread, NULL, go_on, NULL) && !pthread_join(thread, NULL));
 }
 
-static void two_collectives(void) {
+static void two_threads(void) {
     MPI_Op op;
     MPI_Op_create(let_another_in, 1, &op);
-    MPI_Scan(cells, more, 1, MPI_INT, op, WORLD);
-    if (rank != 1) start_a_barrier(NULL);
+    MPI_Scan(cells, more, 1, shared_type = alternate(), op, WORLD);
+    if (rank != 1) go_on(NULL);
     MPI_Wait(requests, IGNORE);
     MPI_Op_free(&op);
 }
@@ -194,7 +203,8 @@ static void other_buffers(void) {
     more[0] += rank == 1;
     MPI_Wait(requests, IGNORE);
     if (rank == 1) {
-        MPI_Neighbor_alltoallv(cells, (int[]){2, 2}, (int[]){0, 0}, MPI_INT, more, (int[]){2, 2}, (int[]){0, 1}, MPI_INT, ring);
+        int counts[] = {2, 2}, starts[] = {0, 1};
+        MPI_Neighbor_alltoallv(cells, counts, starts, MPI_INT, more, counts, starts, MPI_INT, ring);
 
         MPI_Recv_init(cells, 9, MPI_INT, 0, 0, ring, requests);
         MPI_Start(requests);
@@ -337,4 +347,4 @@ MAIN(MPI_THREAD_FUNNELED, CASE(changed_send), CASE(changed_receive), CASE(change
      CASE(overlap), CASE(forgotten), CASE(ignored_error), CASE(unlike_put), CASE(unfinished_put), CASE(second_thread),
      CASE(leak), CASE(conflict), CASE(own_conflict), CASE(race), CASE(unlike_types), CASE(other_buffers),
      CASE(misused_epochs), CASE(conflicts_in_other_epochs), CASE(early_race), CASE(liberty),
-     CASE(two_collectives), CASE(awaited_twice), CASE(allowed), CASE(fatal))
+     CASE(two_threads), CASE(awaited_twice), CASE(forgotten_after_a_session), CASE(allowed), CASE(fatal))

@@ -45,6 +45,7 @@ fn a_buffer_that_changes_or_overlaps_fails_the_job() {
 #[test]
 fn so_do_other_mistakes_that_no_call_returns() {
     finds("forgotten", 1, &["error: the request of MPI_Ibarrier ", "in forgotten was never completed"]);
+    finds("forgotten_after_a_session", 1, &["error: the request of MPI_Ibarrier ", "was never completed"]);
     finds("ignored_error", 1, &["error: MPI_Recv ", "has sent MPI_FLOAT"]);
     finds("unlike_put", 1, &["error: origin_addr in MPI_Put ", "has MPI_FLOAT, but the target has MPI_INT"]);
     finds("unfinished_put", 1, &["error: no call has completed MPI_Put "]);
@@ -171,10 +172,12 @@ fn in_python_the_place_is_the_line_of_the_script() {
 #[test]
 fn threads_that_race_or_that_the_level_does_not_expect_are_noted() {
     tells(
-        &run("two_collectives", &[STRICT]),
+        &run("two_threads", &[STRICT]),
         1,
         &[
             &["rank 1: error: MPI_Ibarrier ", "is not on the main thread"],
+            &["rank 1: error: MPI_Type_free ", "is not on the main thread"],
+            &["rank 1: note: MPI_Type_free ", "frees what another thread is using in MPI_Scan"],
             &["rank 1: note: MPI_Ibarrier ", "while another thread is in MPI_Scan on that communicator"],
         ],
     );

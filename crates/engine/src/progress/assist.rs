@@ -54,10 +54,13 @@ impl Engine {
         self.helper.allow(|| self.threads.as_own(|| self.assist()));
     }
 
-    /// It changes with each step of progress, the helper's too. `None` while the helper or a network may be storing data.
+    /// It changes with each step of progress, the helper's too. `None` while data may be stored without one: by the
+    /// helper, a network, a GPU or a checkpoint.
     pub fn progress_mark(&self) -> Option<u64> {
         let half_steps = self.helper.half_steps.load(Ordering::SeqCst);
-        (half_steps.is_multiple_of(2) && !self.has_networks.load(Ordering::Relaxed))
+        let has_others =
+            self.has_networks.load(Ordering::Relaxed) || rankwire_gpu::is_in_use() || self.may_move();
+        (half_steps.is_multiple_of(2) && !has_others)
             .then(|| half_steps + self.site().page.presence.pulses().into_iter().map(u64::from).sum::<u64>())
     }
 

@@ -68,6 +68,8 @@ struct Checked {
     is_counted: bool,
     /// The communicator, if it is a collective call and no other thread was in one there.
     collective_on: Option<u32>,
+    /// Its communicator and datatype.
+    held: Option<[u32; 2]>,
     /// The window that it frees, which lasts until the call ends.
     freed: Option<(u32, Ref<WindowObject>)>,
     operation: Option<Arc<Operation>>,
@@ -91,6 +93,7 @@ impl Call {
                 lingers: is_counted && manner == Manner::Talking && threads::should_linger(),
                 is_counted,
                 collective_on: None,
+                held: None,
                 freed: None,
                 operation: None,
                 list: std::ptr::null(),
@@ -110,6 +113,21 @@ impl Call {
         if let Some(call) = self.0.as_mut().filter(|_| DEPTH.get() == 1) {
             call.collective_on = threads::enter_collective(call.function, comm).then_some(comm);
             call.lingers = call.lingers || call.is_counted && threads::should_linger();
+        }
+    }
+
+    #[inline(never)]
+    pub fn holds(&mut self, comm: u32, datatype: u32) {
+        if let Some(call) = &mut self.0 {
+            threads::hold(call.function, *call.held.insert([comm, datatype]));
+        }
+    }
+
+    /// A callback may free what its own thread's call uses.
+    #[inline(never)]
+    pub fn frees(&self, handle: Option<u32>) {
+        if let Some((call, handle)) = self.0.as_ref().zip(handle).filter(|_| DEPTH.get() == 1) {
+            threads::check_free(call.function, handle);
         }
     }
 
@@ -373,6 +391,7 @@ impl Call {
                 operation.release(Some(call.function));
             }
         }
+        call.held.into_iter().for_each(|handles| threads::let_go(call.function, handles));
         call.collective_on.into_iter().for_each(threads::leave_collective);
         if call.is_counted {
             threads::leave();

@@ -21,6 +21,8 @@ static CALLS: AtomicUsize = AtomicUsize::new(0);
 static THREADS_INSIDE: AtomicUsize = AtomicUsize::new(0);
 /// The collective call that a thread is in, by its communicator.
 static COLLECTIVES: Mutex<BTreeMap<u32, &str>> = Mutex::new(BTreeMap::new());
+/// The communicators and datatypes of the calls that threads are in.
+static HELD: Mutex<Vec<(u32, &str)>> = Mutex::new(Vec::new());
 
 /// Returns whether the call must [`leave`].
 pub fn enter(function: &'static str) -> bool {
@@ -86,6 +88,26 @@ pub fn enter_collective(function: &'static str, comm: u32) -> bool {
 
 pub fn leave_collective(comm: u32) {
     lock(&COLLECTIVES).remove(&comm);
+}
+
+pub fn hold(function: &'static str, handles: [u32; 2]) {
+    lock(&HELD).extend(handles.map(|handle| (handle, function)));
+}
+
+pub fn let_go(function: &'static str, handles: [u32; 2]) {
+    let mut held = lock(&HELD);
+    for handle in handles {
+        held.iter().position(|&it| it == (handle, function)).map(|place| held.swap_remove(place));
+    }
+}
+
+/// The standard allows it once the other call has begun, but the program cannot know when that is.
+pub fn check_free(function: &'static str, handle: u32) {
+    let user = lock(&HELD).iter().find(|(it, _)| *it == handle).map(|&(_, user)| user);
+    if let Some(user) = user {
+        let ours = Origin::here(function);
+        findings::note(("thread", &ours), || format!("{ours} frees what another thread is using in {user}"));
+    }
 }
 
 /// Threads that make no MPI call do no harm here, so it is only a note. Drivers and networks have threads too, but no OpenMP.

@@ -56,32 +56,34 @@ pub fn choose(function: &'static str, comm: &Comm, tag: i32) -> Option<i32> {
 
 /// A nonblocking receive from any source. It may be posted long before its senders are there.
 pub struct Wildcard {
-    comm: u32,
-    tag: i32,
+    /// The communicator and the tag.
+    pattern: (u32, i32),
     posted: Instant,
 }
 
-/// The last one that has been completed, when that was, and its sender.
-static LAST: Mutex<Option<((u32, i32), Instant, i32)>> = Mutex::new(None);
+struct Ended {
+    pattern: (u32, i32),
+    time: Instant,
+    source: i32,
+}
 
 impl Wildcard {
     pub fn new(comm: u32, tag: i32) -> Wildcard {
-        Wildcard { comm, tag, posted: Instant::now() }
+        Wildcard { pattern: (comm, tag), posted: Instant::now() }
     }
 
     /// Two that are alike and under way together could have taken each other's messages.
     pub fn end(&self, ours: &Origin, source: i32) {
-        let pattern = (self.comm, self.tag);
-        let last = (source >= 0).then(|| lock(&LAST).replace((pattern, Instant::now(), source))).flatten();
-        if let Some((_, _, other)) =
-            last.filter(|&(theirs, ended, other)| theirs == pattern && ended > self.posted && other != source)
-        {
+        static LAST: Mutex<Option<Ended>> = Mutex::new(None);
+        let ended = Ended { pattern: self.pattern, time: Instant::now(), source };
+        // One that was cancelled has no source.
+        let last = (source >= 0).then(|| lock(&LAST).replace(ended)).flatten();
+        let is_rival =
+            |it: &Ended| it.pattern == self.pattern && it.time > self.posted && it.source != source;
+        if let Some(Ended { source: other, .. }) = last.filter(is_rival) {
+            let (first, second) = (source.min(other), source.max(other));
             findings::note(("race", ours), || {
-                format!(
-                    "{ours} could take the message of rank {} or of rank {}",
-                    source.min(other),
-                    source.max(other)
-                )
+                format!("{ours} could take the message of rank {first} or of rank {second}")
             });
         }
     }
