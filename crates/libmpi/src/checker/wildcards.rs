@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 
@@ -17,7 +18,10 @@ use crate::table::lock;
 const PATIENCE: Duration = Duration::from_millis(50);
 const PATIENT_VISITS: u64 = 2;
 const PAUSE: Duration = Duration::from_millis(1);
+/// For all places together, of which a program may have hundreds.
+const MOST_PAUSES: usize = 200;
 
+static PAUSES: AtomicUsize = AtomicUsize::new(0);
 static VISITS: LazyLock<Mutex<HashMap<Origin, u64>>> = LazyLock::new(Mutex::default);
 
 /// The source that `RANKWIRE_MATCH_SEED` picks, if it is set and there is a choice.
@@ -36,7 +40,9 @@ pub fn choose(function: &'static str, comm: &Comm, tag: i32) -> Option<i32> {
     let senders = loop {
         comm.lane().progress();
         let senders = Vec::from_iter((0..comm.peers().len()).filter(has_sent));
-        if senders.len() + 1 >= comm.peers().len() || Instant::now() >= deadline {
+        // Two make a note, but a seed should have the choice among all.
+        let is_enough = senders.len() + 1 >= comm.peers().len() || seed == 0 && senders.len() > 1;
+        if is_enough || Instant::now() >= deadline || PAUSES.fetch_add(1, Ordering::Relaxed) >= MOST_PAUSES {
             break senders;
         }
         std::thread::sleep(PAUSE);
