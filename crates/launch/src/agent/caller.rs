@@ -197,7 +197,10 @@ pub(super) fn namer() -> crate::profile::Namer {
 /// Where the program has made the MPI call that this stack of a rank on this host is in.
 pub fn place_of(addresses: impl Iterator<Item = (OsString, u64)>) -> Option<String> {
     let stack = addresses.map(|(file, offset)| Frames { file, offsets: vec![offset] }).collect();
-    call_in(&symbolizer(), stack, None).1.as_deref().map(super::table::text)
+    // The stack begins outside the library, but maybe in a binding or a profiling layer.
+    let symbolizer = symbolizer();
+    let frame = functions_in(&symbolizer, stack, None).find(|it| it.c_call().is_none() && !it.is_plumbing());
+    frame?.place().as_deref().map(super::table::text)
 }
 
 #[cfg(test)]

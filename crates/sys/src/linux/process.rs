@@ -39,4 +39,4 @@ pub use state::{awaits_alarm, has_debugger, is_stopped, private_bytes, this_thre
 pub use streams::{
     ask_for_senders, pseudo_terminal, receive_with_sender, terminal_size, unread_bytes, write_all,
 };
-pub use threads::{Occupation, expects_signals, threads_besides};
+pub use threads::{Occupation, expects_signals, has_several_threads, threads_besides};
