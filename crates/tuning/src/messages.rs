@@ -107,9 +107,10 @@ section! {
     shm: SharedMemory, for |host, settings|
 
     /// The longest payload of a frame. Ranks that take turns overlap nothing, and pay for each frame with cold caches.
-    frame: usize = match host.is_oversubscribed() && 2 * host.ranks * 64 * KIB <= settings.shm_queue_size {
-        true => 64 * KIB,
-        false => 32 * KIB,
+    /// A Zen 5 copies a short frame in the time of its handshake.
+    frame: usize = match host.is_oversubscribed() || host.machine.processor == Processor::Zen5 {
+        true if 2 * host.ranks * 64 * KIB <= settings.shm_queue_size => 64 * KIB,
+        _ => 32 * KIB,
     }, size(KIB, MIB);
 
     /// The data bytes of a ring, unless `RANKWIRE_SHM_RING_SIZE` is set. A line is cheapest to write once it has left the
@@ -132,7 +133,11 @@ section! {
     least_in_baton: usize = 512, size(64, NEVER);
 
     /// Bandwidth times latency between two cores, for the pipeline's chunk size. Ranks that take turns overlap nothing.
-    bytes_in_flight: usize = if host.is_oversubscribed() { 1024 * MIB } else { 12_000 }, size(64, 1024 * MIB);
+    bytes_in_flight: usize = match host.machine.processor {
+        _ if host.is_oversubscribed() => 1024 * MIB,
+        Processor::Zen5 => 96 * KIB,
+        _ => 12_000,
+    }, size(64, 1024 * MIB);
 }
 
 section! {

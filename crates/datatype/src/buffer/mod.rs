@@ -304,7 +304,8 @@ impl Buffer {
         past_caches: bool,
     ) {
         let mut done = 0;
-        if into.host_address().and(from.host_address()).is_some()
+        if (past_caches || !writes_whole_lines(packed.len()))
+            && into.host_address().and(from.host_address()).is_some()
             && let (Some(into), Some(from)) =
                 (into.contiguous_part(arriving.clone()), from.contiguous_part(leaving.clone()))
         {

@@ -73,7 +73,8 @@ impl Crashes {
 }
 
 fn describe(rank: &Rank, Crash { thread, signal, address, sample }: &Crash) -> String {
-    let lines = caller::backtrace(&caller::symbolizer(), Unwinder::default().stack_of(*thread, sample), *thread);
+    let lines =
+        caller::backtrace(&caller::symbolizer(), Unwinder::default().stack_of(*thread, sample), *thread);
     let fold = |same: &[String]| match same.len() {
         1 => format!("\n  {}", text(&same[0])),
         count => format!("\n  {} ({count} times)", text(&same[0])),
