@@ -252,6 +252,12 @@ impl Agent {
 
     /// Carries out an order, and has the hosts below do the same.
     fn obey(&mut self, order: Order) {
+        // Whoever reads a table may go on with a debugger.
+        if matches!(order, Order::Signal { .. })
+            || matches!(order, Order::Ask(it) if Question(it).wants_scenes())
+        {
+            self.crashes.let_go();
+        }
         match order {
             Order::LeaveBarrier => {
                 if let Err(failure) = self.ranks.leave_barrier(self.tree.leave_barrier()) {
@@ -265,11 +271,7 @@ impl Agent {
                 Some(signal) => self.ranks.signal(signal),
                 None => {}
             },
-            Order::Ask(question) => {
-                // Whoever reads the table may go on with a debugger.
-                Question(question).wants_scenes().then(|| self.crashes.let_go());
-                self.watch.ask(Question(question), self.control.as_ref())
-            }
+            Order::Ask(question) => self.watch.ask(Question(question), self.control.as_ref()),
             Order::MakeWay => self.make_way(),
             Order::Mourn(Departure { rank, has_failed, status }) => {
                 self.control.iter().for_each(|control| control.bulletin().tell_end(End { rank, has_failed }));
@@ -432,6 +434,8 @@ impl Agent {
             if self.waves.as_ref().is_some_and(|waves| waves.takes_signal(signal)) {
                 continue;
             }
+            // The ranks may ignore it, and then must not be traced.
+            self.crashes.let_go();
             let to_group = from_terminal || signal == Signal::TSTP || signal == Signal::CONT;
             let order = Order::Signal { number: signal.as_raw(), to_group };
             if self.ranks.are_apart {

@@ -184,8 +184,8 @@ impl Assignment {
             prints_exit_codes: options.prints_exit_codes,
             is_watched: io::stderr().is_terminal(),
             looks_for_deadlocks: settings.deadlock,
-            // CRIU has to trace the ranks.
-            gives_backtraces: settings.backtrace && checkpoints.is_none(),
+            // CRIU has to trace the ranks, and gdb needs the terminal's signals.
+            gives_backtraces: settings.backtrace && checkpoints.is_none() && options.debugged_rank.is_none(),
             awaits_debugger: mpir::is_being_debugged() && checkpoints.is_none(),
             debugged_rank: options.debugged_rank,
             survives_deaths: options.survives_deaths,

@@ -246,6 +246,7 @@ pub fn run(
     let mut link = Link::over(ours)?;
     link.hear_complaints_from(complaints.into())?;
     let pid = spawner.spawn(&Program {
+        blocked: None,
         path: &c_string(path)?,
         arguments: &command.iter().map(c_string).collect::<Result<Vec<_>, _>>()?,
         environment: &environment.iter().map(CString::as_c_str).collect::<Vec<_>>(),

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -30,6 +31,16 @@ static void count(int signal) { taken += signal == SIGUSR1; }
 static void raise_again(int number) {
     signal(number, SIG_DFL);
     raise(number);
+}
+
+static void give_up(int signal) { abort(); }
+
+/* Whether a wait that no signal may restart lasts, when the command has sent one that we ignore. */
+static int sleeps_through(const char *command) {
+    struct epoll_event event;
+    FILE *child = command ? popen(command, "w") : NULL;
+    if (!child) puts("asleep"), fflush(stdout);
+    return epoll_wait(epoll_create1(0), &event, 1, 500) == 0;
 }
 
 static void *idle(void *unused) { return unused; }
@@ -61,10 +72,13 @@ int main(int argc, char **argv) {
     CASE("pointer") no_function();
     CASE("overflow") bottomless(0);
     CASE("handler") signal(SIGSEGV, raise_again), culprit(NULL);
+    CASE("last_words") signal(SIGSEGV, give_up), culprit(NULL);
+    CASE("child") printf("%d\n", sleeps_through("sleep 0.1"));
+    CASE("resize") printf("%d\n", sleeps_through(NULL)), fflush(stdout), culprit(NULL);
     CASE("fork") printf("%d\n", child_can_attach());
     CASE("signals") {
         signal(SIGUSR1, count);
-        for (int turn = 0; turn < 700; turn++) raise(SIGUSR1), in_thread(idle);
+        for (int turn = 0; turn < 1500; turn++) raise(SIGUSR1), turn < 100 ? in_thread(idle) : (void)0;
         printf("%d\n", taken);
     }
     if (strcmp(argv[1], "all") == 0) culprit(NULL);

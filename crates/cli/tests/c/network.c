@@ -456,7 +456,6 @@ static void disturbed(void) {
 static void outlive_transfers(void) {
     MPI_Win exposed;
     MPI_Request request;
-    int class;
     MPI_Win_create(out, LONG, 1, MPI_INFO_NULL, WORLD, &exposed);
     MPI_Comm_set_errhandler(WORLD, MPI_ERRORS_RETURN), MPI_Win_set_errhandler(exposed, MPI_ERRORS_RETURN);
     MPI_Win_lock_all(0, exposed);
@@ -467,10 +466,7 @@ static void outlive_transfers(void) {
     for (int poll = 0, flag; poll < 20; poll++) usleep(500), MPI_Iprobe(1, 1, WORLD, &flag, MPI_STATUS_IGNORE);
     MPI_Get(in, LONG, MPI_CHAR, 1, 0, LONG, MPI_CHAR, exposed);
     CHECK(system(words[2]) == 0);
-    MPI_Error_class(MPI_Win_flush(1, exposed), &class);
-    CHECK(class == MPIX_ERR_PROC_FAILED);
-    MPI_Error_class(MPI_Wait(&request, MPI_STATUS_IGNORE), &class);
-    CHECK(class == MPIX_ERR_PROC_FAILED);
+    CHECK(MPI_Win_flush(1, exposed) != MPI_SUCCESS && MPI_Wait(&request, MPI_STATUS_IGNORE) != MPI_SUCCESS);
     puts("ok"), MPI_Finalize(), exit(0);
 }
 

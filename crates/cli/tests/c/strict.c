@@ -337,7 +337,11 @@ static void allowed(void) {
     MPI_Rget(cells, 1, MPI_INT, 0, 0, 1, MPI_INT, win, requests);
     MPI_Wait(requests, IGNORE);
     MPI_Put(cells, 1, MPI_INT, 0, 0, 1, MPI_INT, win);
+    MPI_Win_flush(0, win);
+    MPI_Compare_and_swap(cells, &flag, &flag, MPI_INT, 0, 0, win);
     MPI_Win_unlock(0, win);
+    MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN);
+    MPI_Win_call_errhandler(win, MPI_ERR_ARG);
     MPI_Win_free(&win);
 }
 

@@ -36,6 +36,7 @@ fn a_crash_names_its_line_in_any_thread_behind_a_handler_and_after_finalize() {
 fn an_abort_a_bad_call_and_an_overflow_have_backtraces() {
     let text = backtrace("abort", 134);
     assert!(text.contains("(SIGABRT):\n") && text.contains("\n  main at crash.c:"), "{text}");
+    assert!(backtrace("last_words", 134).contains(&culprit()));
     let text = backtrace("pointer", 139);
     assert!(text.starts_with(&format!("{HEADING} for address 0x0:\n  main at crash.c:")), "{text}");
     let text = backtrace("overflow", 139);
@@ -57,10 +58,18 @@ fn backtraces_can_be_switched_off() {
 }
 
 #[test]
-fn a_traced_rank_loses_no_signal_and_may_call_a_debugger() {
-    for (case, wanted) in [("signals", "700\n"), ("fork", "1\n")] {
+fn a_traced_rank_loses_no_signal_sleeps_through_a_childs_end_and_may_call_a_debugger() {
+    for (case, wanted) in [("signals", "1500\n"), ("child", "1\n"), ("fork", "1\n")] {
         assert_eq!(mpiexec(2, compile("crash.c")).arg(case).succeeds().stdout, wanted);
     }
+}
+
+#[test]
+fn a_rank_on_a_terminal_sleeps_through_a_resize_and_has_a_backtrace() {
+    let script = r#"script -qec "mpiexec -n 2 '$1' resize | { read -r _; sleep 0.1; stty cols 91 </dev/tty; cat; }" /dev/null"#;
+    let outcome = shell(script).arg(compile("crash.c")).start();
+    outcome.await_output(|text| text.contains("was killed") && text.lines().any(|line| line == "1"));
+    assert!(outcome.finish().stdout.contains("culprit at crash.c"));
 }
 
 #[test]

@@ -15,10 +15,13 @@ fn surviving(ranks: usize, file: &str) -> Command {
 #[track_caller]
 fn survives(command: &mut Command, status: i32) {
     let outcome = command.run();
-    assert!(
-        outcome.status == status && outcome.stdout == "ok\n" && outcome.stderr.is_empty(),
-        "{command:?}: {outcome}"
-    );
+    let has_crashed = status == 139;
+    let is_told = if has_crashed {
+        outcome.stderr.starts_with("mpiexec: backtrace of rank")
+    } else {
+        outcome.stderr.is_empty()
+    };
+    assert!(outcome.status == status && outcome.stdout == "ok\n" && is_told, "{command:?}: {outcome}");
 }
 
 #[test]

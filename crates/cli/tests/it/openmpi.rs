@@ -70,7 +70,7 @@ fn its_extensions_and_callbacks_work() {
 #[test]
 fn a_profile_sees_its_calls() {
     let script = r#"mpicc.openmpi -pthread "$C/hot_paths.c" -lm
-        mpiexec -n 2 -profile -trace trace.json ./a.out waits 2>&1 | grep -c 'MPI_Irecv'"#;
+        mpiexec -n 2 -profile -trace trace.json ./a.out waits 2>&1 | grep -c '^MPI_Irecv'"#;
     prints(script, "1\n");
 }
 

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::Duration;
 
 use rankwire_sys::mutex::lock;
 use rankwire_sys::process::{Crash, Stop, Tracer};
@@ -10,7 +12,10 @@ use rankwire_sys::process::{Crash, Stop, Tracer};
 use super::caller;
 use super::failure::{Named, Rank};
 use super::table::text;
-use super::unwinder::Unwinder;
+use super::unwinder::{MOST_FRAMES, Unwinder};
+
+/// For the rank with the backtrace, so that it is also the one whose death is told.
+const HEAD_START: Duration = Duration::from_millis(100);
 
 pub struct Crashes {
     /// By their ranks' places.
@@ -41,18 +46,14 @@ impl Crashes {
             let mut has_one = lock(&has_one);
             if !std::mem::replace(&mut *has_one, true) || wants_all {
                 let _ = found.send(describe(&rank, &crash));
+            } else {
+                drop(has_one);
+                thread::sleep(HEAD_START);
             }
         };
         self.tracers.remove(&place);
         self.tracers
             .extend(self.is_on.then(|| Tracer::attach(process, on_crash)).flatten().map(|it| (place, it)));
-    }
-
-    /// The rank is about to leave `MPI_Finalize`.
-    pub fn spare_sanitiser(&mut self, place: usize) {
-        if self.tracers.get(&place).is_some_and(Tracer::process_handles_faults) {
-            self.tracers.remove(&place);
-        }
     }
 
     /// If the kernel does not say whose stop it is, all try.
@@ -73,8 +74,10 @@ impl Crashes {
 }
 
 fn describe(rank: &Rank, Crash { thread, signal, address, sample }: &Crash) -> String {
-    let lines =
-        caller::backtrace(&caller::symbolizer(), Unwinder::default().stack_of(*thread, sample), *thread);
+    let stack = Unwinder::default().stack_of(*thread, sample);
+    let is_cut = stack.len() == MOST_FRAMES;
+    let mut lines = caller::backtrace(&caller::symbolizer(), stack, *thread);
+    lines.extend(is_cut.then(|| format!("(frames beyond the first {MOST_FRAMES} are not shown)")));
     let fold = |same: &[String]| match same.len() {
         1 => format!("\n  {}", text(&same[0])),
         count => format!("\n  {} ({count} times)", text(&same[0])),

@@ -1,6 +1,5 @@
 //! What an agent does for those who debug: it passes on backtraces, lists the ranks, and makes way for a debugger.
 
-use rankwire_pmi::Stage;
 use rankwire_sys::process;
 
 use super::Agent;
@@ -24,13 +23,10 @@ impl Debugging {
 }
 
 impl Agent {
-    /// Answers a rank's requests. The first is the moment to attach, and the last to let go.
+    /// Answers a rank's requests. The first is the moment to attach.
     pub(super) fn serve_rank(&mut self, place: usize) {
-        let (crashes, rank) = (&mut self.crashes, self.ranks.name_of(place));
-        let outcome = self.ranks.serve(place, |stage, process| match stage {
-            Stage::Finalized => crashes.spare_sanitiser(place),
-            _ => process.into_iter().for_each(|process| crashes.watch(place, rank.clone(), process)),
-        });
+        let outcome =
+            self.ranks.serve(place, |rank, process| self.crashes.watch(place, rank.clone(), process));
         outcome.unwrap_or_else(|failure| self.fail(failure));
     }
 

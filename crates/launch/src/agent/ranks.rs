@@ -85,10 +85,6 @@ impl Ranks {
         self.members[place].rank.number
     }
 
-    pub fn name_of(&self, place: usize) -> Rank {
-        self.members[place].rank.clone()
-    }
-
     pub fn any_in_barrier(&self) -> bool {
         self.release.is_some()
             || self.running_places().any(|place| self.server.stage(place) == Stage::InBarrier)
@@ -160,13 +156,8 @@ impl Ranks {
         self.server.answer_name(place, port).map_or(Ok(()), |reply| self.members[place].send(&reply))
     }
 
-    /// Answers all that a rank has sent. Before it learns that it has started or finalised MPI, `on_passage` gets its new
-    /// stage and the process that has asked.
-    pub fn serve(
-        &mut self,
-        place: usize,
-        mut on_passage: impl FnMut(Stage, Option<i32>),
-    ) -> Result<(), Failure> {
+    /// Answers all that a rank has sent. `on_start` gets a process that is starting MPI, while that waits for the answer.
+    pub fn serve(&mut self, place: usize, mut on_start: impl FnMut(&Rank, i32)) -> Result<(), Failure> {
         if self.are_held {
             return Ok(());
         }
@@ -178,8 +169,8 @@ impl Ranks {
                 self.uses_mpi = true;
                 let action = self.server.handle(place, &request).map_err(|cause| member.broke(cause))?;
                 self.programs = self.programs.max(self.server.programs(place));
-                if matches!(request.command(), "init" | "finalize") {
-                    on_passage(self.server.stage(place), sender);
+                if let Some(process) = sender.filter(|_| request.command() == "init") {
+                    on_start(&member.rank, process);
                 }
                 match action {
                     Action::Wait => {}

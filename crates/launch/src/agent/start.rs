@@ -12,7 +12,7 @@ use rankwire_job::logbook;
 use rankwire_pmi::checkpoint::{Cue, Line};
 use rankwire_pmi::{FD_VARIABLE, Server};
 use rankwire_sys::cpu;
-use rankwire_sys::process::{self, Group, Program, Spawner};
+use rankwire_sys::process::{self, Group, Program, Signal, Spawner};
 use rankwire_sys::topology::Topology;
 
 use super::failure::Rank;
@@ -112,6 +112,8 @@ pub fn start(
     // own limit, and which no descriptor of the user's can have.
     let pmi_number = no_input.as_raw_fd();
     let own_input = io::stdin();
+    // It would interrupt a traced rank's system calls. Under other MPIs no rank gets it either.
+    let hides_resizing = job.gives_backtraces && process::has_terminal("self");
 
     for (place, (rank, section)) in share.ranks().enumerate() {
         let (name, failed) =
@@ -151,6 +153,7 @@ pub fn start(
             directory: app.directory.as_deref(),
             descriptors: &[&descriptors, logbook.as_slice()].concat(),
             cpus: placement.cpus(place),
+            blocked: hides_resizing.then_some(Signal::WINCH),
             group: match () {
                 () if keeping.is_some() => Group::Session,
                 () if own_group => ranks.founder().map_or(Group::New, Group::Of),

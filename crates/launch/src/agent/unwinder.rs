@@ -15,7 +15,7 @@ use rankwire_sys::process::{Mapped, Maps, Sample};
 
 use super::caller::path_of;
 
-const MOST_FRAMES: usize = 64;
+pub const MOST_FRAMES: usize = 64;
 
 type Bytes = Arc<[u8]>;
 

@@ -74,6 +74,7 @@ fn spawn(command: &[OsString], descriptors: &[(BorrowedFd, i32)], group: Group) 
     let environment = [c"PATH=/usr/sbin:/usr/bin:/sbin:/bin"];
     let (path, directory) = (&arguments[0], Some(c"/"));
     let program = Program {
+        blocked: None,
         path,
         arguments: &arguments,
         environment: &environment,

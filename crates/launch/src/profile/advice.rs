@@ -28,7 +28,7 @@ pub fn of(totals: &Totals) -> Vec<Advice> {
             ["MPI_Init", "MPI_Init_thread", "MPI_Session_init", "run"].contains(&&*site.function);
         !starts_mpi && site.matters(totals)
     };
-    let advise = |site: &Site| Advice { finding: finding(site, totals), remedy: remedy(site) };
+    let advise = |site: &Site| Advice { finding: finding(site, totals), remedy: remedy(site, totals) };
     totals.sites_by_time().into_iter().filter(is_worth_it).take(MOST).map(advise).collect()
 }
 
@@ -45,11 +45,20 @@ fn finding(site: &Site, totals: &Totals) -> String {
     ))
 }
 
-fn remedy(site: &Site) -> String {
+fn remedy(site: &Site, totals: &Totals) -> String {
     let (function, late) = (site.function.to_lowercase(), site.late.time as f64);
     if let Some((rank, time)) = site.late.worst().filter(|_| late >= 0.5 * site.time.sum) {
         let (share, part) = (percent(late, site.time.sum), percent(time as f64, late));
+        let block = totals.blocks.get(rank as usize / totals.block_len);
         return match time as f64 >= 0.6 * late {
+            true if block
+                .is_some_and(|it| it.outside.mean() < 0.5 * time as f64 / site.time.ranks as f64) =>
+            {
+                format!(
+                    "{share} of that is waiting for a late rank, {part} of it for rank {rank}. \
+                 That rank's own work is too short to explain it, so see what it waits for."
+                )
+            }
             true => format!(
                 "{share} of that is waiting for a late rank, {part} of it for rank {rank}. \
                  Give rank {rank} less to do before this call, or find what holds it up."
@@ -70,6 +79,8 @@ fn remedy(site: &Site) -> String {
     let is_poll = ["test", "iprobe", "improbe", "get_status", "is_complete", "try_probe"]
         .iter()
         .any(|it| function.contains(it));
+    // For these nobody knows who was late.
+    let is_unmeasured = ["neighbor", "start", "wait", "win_"].iter().any(|it| function.contains(it));
     match (function.contains("file"), sizes.count > 0, calls >= MANY_CALLS) {
         (.., true) if is_poll => format!("{how_often}. Poll less often, or wait instead."),
         (true, true, true) if mean < SHORT_ACCESS => {
@@ -79,10 +90,12 @@ fn remedy(site: &Site) -> String {
             "It moves {size} at a time, at {rate}/s for each rank. Move less, or overlap it with other work."
         ),
         (false, true, _) if mean < SHORT_MESSAGE && site.time.sum - late >= SLOW_CALL * site.calls as f64 => {
+            let causes = match is_unmeasured {
+                true => ". See whether a peer comes late,".into(),
+                false => format!(", and late ranks explain only {}. See", percent(late, site.time.sum)),
+            };
             format!(
-                "{how_often}. That is long for {size}, and late ranks explain only {}. \
-             See whether ranks share cores, or the network is slow.",
-                percent(late, site.time.sum)
+                "{how_often}. That is long for {size}{causes} whether ranks share cores, or whether the network is slow."
             )
         }
         (false, true, true) if mean < SHORT_MESSAGE => {

@@ -172,6 +172,9 @@ impl Operation {
             Some(((rival, theirs), _)) if Arc::ptr_eq(&rival, self) => {
                 let ours = here();
                 match name == theirs {
+                    // The standard asks only that the origin and the result be apart.
+                    false if [name, theirs].iter().all(|it| ["compare_addr", "result_addr"].contains(it)) => {
+                    }
                     // As below, it is mostly a place for data that nobody reads.
                     true => findings::note(("blocks", &ours), || {
                         format!("two blocks of {name} overlap in {ours}")

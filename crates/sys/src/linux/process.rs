@@ -35,7 +35,7 @@ pub use signals::{
 };
 pub use spawn::{Group, Program, Spawner};
 pub use stack::return_addresses;
-pub use state::{awaits_alarm, has_debugger, is_stopped, private_bytes, this_thread};
+pub use state::{awaits_alarm, has_debugger, has_terminal, is_stopped, private_bytes, this_thread};
 pub use streams::{
     ask_for_senders, pseudo_terminal, receive_with_sender, terminal_size, unread_bytes, write_all,
 };

@@ -84,7 +84,7 @@ pub fn start_thread<R: Send + 'static>(
 pub fn die_by(signal: Signal) -> ! {
     restore(signal);
     let _ = kill_process(getpid(), signal);
-    unblock_all();
+    block_only(None);
     // The first process of a container is immune.
     std::process::exit(128 + signal.as_raw())
 }
@@ -119,9 +119,9 @@ pub(super) fn restore(signal: Signal) {
     unsafe { libc::signal(signal.as_raw(), libc::SIG_DFL) };
 }
 
-pub(super) fn unblock_all() {
+pub(super) fn block_only(signal: Option<Signal>) {
     // SAFETY: the set is initialised, and the old mask is not asked for.
-    unsafe { libc::sigprocmask(libc::SIG_SETMASK, &set_of([]), ptr::null_mut()) };
+    unsafe { libc::sigprocmask(libc::SIG_SETMASK, &set_of(signal), ptr::null_mut()) };
 }
 
 fn is_ignored(signal: Signal) -> bool {

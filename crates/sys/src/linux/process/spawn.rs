@@ -30,6 +30,8 @@ pub struct Program<'a> {
     /// The CPUs that it may use, if not all of ours.
     pub cpus: Option<&'a [usize]>,
     pub group: Group,
+    /// It starts with no other signal blocked.
+    pub blocked: Option<Signal>,
 }
 
 /// The process group of a new process.
@@ -137,7 +139,7 @@ fn exec(handoff: &Handoff<'_>) -> io::Result<Infallible> {
     process::setrlimit(Resource::Nofile, handoff.descriptor_limit)?;
     // Rust's runtime ignores SIGPIPE, and a C program does not expect to inherit that.
     signals::restore(Signal::PIPE);
-    signals::unblock_all();
+    signals::block_only(program.blocked);
     // SAFETY: both lists hold live C strings and end with a null pointer.
     unsafe { libc::execve(program.path.as_ptr(), handoff.arguments.as_ptr(), handoff.environment.as_ptr()) };
     Err(io::Error::last_os_error())

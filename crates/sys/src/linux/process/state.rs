@@ -14,7 +14,7 @@ pub(super) fn field(process: impl Display, name: &str) -> Option<String> {
 pub(super) const TRACER_NAME: &str = "rankwire-tracer";
 
 /// A bit for each signal. The lowest is signal 1.
-fn signals(process: impl Display, name: &str) -> u64 {
+pub(super) fn signals(process: impl Display, name: &str) -> u64 {
     field(process, name).and_then(|mask| u64::from_str_radix(&mask, 16).ok()).unwrap_or(0)
 }
 
@@ -51,10 +51,22 @@ pub(super) fn is_still(thread: i32) -> bool {
     is_stopped(thread as u32) || has_ended(thread)
 }
 
+pub(super) fn kibibytes(process: i32, name: &str) -> u64 {
+    field(process, name).and_then(|size| size.split(' ').next()?.parse().ok()).unwrap_or(0)
+}
+
 /// The memory of a process that no file holds.
 pub fn private_bytes(process: i32) -> u64 {
-    let kibibytes = |name| field(process, name)?.split(' ').next()?.parse::<u64>().ok();
-    ["RssAnon", "VmSwap"].into_iter().filter_map(kibibytes).sum::<u64>() << 10
+    (kibibytes(process, "RssAnon") + kibibytes(process, "VmSwap")) << 10
+}
+
+/// Whether it has a controlling terminal.
+pub fn has_terminal(process: impl Display) -> bool {
+    /// Where `tty_nr` is among the fields that follow the program's name.
+    const PLACE: usize = 4;
+    let status = std::fs::read(format!("/proc/{process}/stat")).unwrap_or_default();
+    let fields = String::from_utf8_lossy(status.rsplit(|&byte| byte == b')').next().unwrap_or_default());
+    fields.split_whitespace().nth(PLACE).is_some_and(|number| number != "0")
 }
 
 pub fn this_thread() -> i32 {

@@ -2,6 +2,9 @@
 //!
 //! Only the thread that has attached may steer a tracee. Its end lets the tracee go without stopping it, which a detach
 //! would, so that some system calls failed. So each process gets a thread, and whoever waits for children passes it the stops.
+//!
+//! The kernel wakes a tracee even for a signal that it ignores, which cuts some system calls short. So a process is traced
+//! only while neither a child nor a terminal can send it one.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
@@ -11,12 +14,18 @@ use std::{io, ptr};
 
 use rustix::process::{Pid, WaitOptions, wait};
 
-use super::{Sample, signal_info, threads_of, trace};
+use super::{Sample, children_of, signal_info, threads_of, trace, until};
 use crate::process::state::{self, TRACER_NAME};
 use crate::process::{start_thread, this_thread};
 
 /// Each costs the process some tens of microseconds. One that keeps taking signals or starting threads is let go.
 const MOST_STOPS: u32 = 1000;
+
+/// A process with this much address space has a sanitiser, which traces it to find leaks.
+const SANITISERS_KIBIBYTES: u64 = 1 << 31;
+
+/// glibc keeps these for itself, and `posix_spawn` leaves them ignored.
+const LIBCS_SIGNALS: [i32; 2] = [32, 33];
 
 const FAULTS: [i32; 7] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGABRT, libc::SIGSYS, libc::SIGTRAP];
@@ -57,10 +66,12 @@ impl Stop {
         state::tracer_of(self.thread)
     }
 
-    /// A process that stops or forks may be calling for a debugger, and can have only one tracer.
+    /// A process that stops may be waiting for a debugger, and can have only one tracer. A child brings SIGCHLD.
     fn makes_way(self) -> bool {
         let stops = [libc::SIGSTOP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU].contains(&self.signal);
-        stops || self.event == libc::PTRACE_EVENT_FORK
+        stops
+            || [libc::PTRACE_EVENT_FORK, libc::PTRACE_EVENT_VFORK, libc::PTRACE_EVENT_EXEC]
+                .contains(&self.event)
     }
 }
 
@@ -76,22 +87,21 @@ pub struct Crash {
 /// Dropping it lets the process go.
 pub struct Tracer {
     pub id: i32,
-    process: i32,
     stops_left: u32,
     worker: Option<(Sender<Stop>, JoinHandle<()>)>,
 }
 
 impl Tracer {
-    /// It fails if the process has a debugger, or the kernel does not allow it.
+    /// It fails if the process might notice, or has a debugger, or the kernel does not allow it.
     pub fn attach(process: i32, on_crash: impl FnMut(Crash) + Send + 'static) -> Option<Tracer> {
         let ((stops, arriving), (attached, outcome)) = (mpsc::channel(), mpsc::channel());
         let work = move || {
-            if seize(process).is_ok() && attached.send(this_thread()).is_ok() {
+            if !might_notice(process) && seize(process).is_ok() && attached.send(this_thread()).is_ok() {
                 serve(arriving, on_crash);
             }
         };
         let worker = Some((stops, start_thread(TRACER_NAME, work).ok()?));
-        Some(Tracer { id: outcome.recv().ok()?, process, stops_left: MOST_STOPS, worker })
+        Some(Tracer { id: outcome.recv().ok()?, stops_left: MOST_STOPS, worker })
     }
 
     /// Lets the thread go on. Returns whether to keep tracing.
@@ -99,11 +109,6 @@ impl Tracer {
         self.stops_left = self.stops_left.saturating_sub(1);
         let is_passed = self.worker.as_ref().is_some_and(|(stops, _)| stops.send(stop).is_ok());
         is_passed && self.stops_left > 0 && !stop.makes_way()
-    }
-
-    /// As a sanitiser does, which traces the process itself when that exits.
-    pub fn process_handles_faults(&self) -> bool {
-        state::survives(self.process, libc::SIGSEGV)
     }
 }
 
@@ -113,13 +118,31 @@ impl Drop for Tracer {
         if let Some((stops, thread)) = self.worker.take() {
             drop(stops);
             let _ = thread.join();
+            // The kernel lets the tracees go only after a join has returned.
+            let _ = until(|| Ok(state::has_ended(self.id)));
         }
     }
 }
 
+fn might_notice(process: i32) -> bool {
+    let set = |signals: &[i32]| signals.iter().map(|signal| 1u64 << (signal - 1)).sum::<u64>();
+    let [ignored, caught, blocked] = ["SigIgn", "SigCgt", "SigBlk"].map(|name| state::signals(process, name));
+    // A process brings the first two on itself. The others are what `nohup` and a script's `&` ignore.
+    let (own, of_terminal) =
+        (set(&[libc::SIGPIPE, libc::SIGXFSZ]), set(&[libc::SIGHUP, libc::SIGINT, libc::SIGQUIT]));
+    let minds_terminal = ignored & of_terminal != 0 || (caught | blocked) & set(&[libc::SIGWINCH]) == 0;
+    ignored & !(own | of_terminal | set(&LIBCS_SIGNALS)) != 0
+        || minds_terminal && state::has_terminal(process)
+        || !children_of(process).is_empty()
+        || state::kibibytes(process, "VmSize") >= SANITISERS_KIBIBYTES
+}
+
 fn seize(process: i32) -> io::Result<()> {
-    let options =
-        ptr::without_provenance_mut((libc::PTRACE_O_TRACECLONE | libc::PTRACE_O_TRACEFORK) as usize);
+    let events = libc::PTRACE_O_TRACECLONE
+        | libc::PTRACE_O_TRACEFORK
+        | libc::PTRACE_O_TRACEVFORK
+        | libc::PTRACE_O_TRACEEXEC;
+    let options = ptr::without_provenance_mut(events as usize);
     // SAFETY: this request takes flags in place of an address.
     let seize = |thread| unsafe { trace(libc::PTRACE_SEIZE, thread, options) };
     seize(process)?;
@@ -132,7 +155,7 @@ fn seize(process: i32) -> io::Result<()> {
 }
 
 fn serve(stops: Receiver<Stop>, mut on_crash: impl FnMut(Crash)) {
-    // A handler such as gfortran's raises the signal again, and the first stack is the one of interest.
+    // A handler such as gfortran's raises the signal again or aborts, and the first stack is the one of interest.
     let mut handled: Option<Crash> = None;
     for Stop { thread, signal, event } in stops {
         let signal = if event == 0 { signal } else { 0 };
@@ -148,9 +171,13 @@ fn serve(stops: Receiver<Stop>, mut on_crash: impl FnMut(Crash)) {
             if state::survives(thread, signal) {
                 handled = Some(crash);
             } else {
+                // A handler runs with its signal blocked, unless it has asked otherwise.
+                let is_in_handler = |it: &Crash| {
+                    it.signal == signal || state::signals(thread, "SigBlk") >> (it.signal - 1) & 1 != 0
+                };
                 on_crash(
                     handled
-                        .take_if(|it| is_sent && (it.thread, it.signal) == (thread, signal))
+                        .take_if(|it| is_sent && it.thread == thread && is_in_handler(it))
                         .unwrap_or(crash),
                 );
             }
