@@ -174,6 +174,7 @@ impl Operation {
                 match name == theirs {
                     // The standard asks only that the origin and the result be apart.
                     false if [name, theirs].iter().all(|it| ["compare_addr", "result_addr"].contains(it)) => {
+                        self.is_disturbed.store(true, Ordering::Relaxed)
                     }
                     // As below, it is mostly a place for data that nobody reads.
                     true => findings::note(("blocks", &ours), || {
