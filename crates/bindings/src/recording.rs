@@ -29,6 +29,7 @@ const COLLECTIVES: &[&str] = &[
     "MPI_File_sync",
     "MPI_File_set_view",
     "MPI_File_set_size",
+    "MPIX_Exact_sum",
 ];
 
 /// Statements for before the call, and for after one that has done its work.

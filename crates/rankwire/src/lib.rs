@@ -6,6 +6,7 @@ mod collectives;
 mod communicator;
 mod data;
 mod error;
+mod exact_sum;
 mod file;
 mod job;
 mod launch;

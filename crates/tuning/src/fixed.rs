@@ -242,3 +242,17 @@ pub mod window {
     /// One in so many of the calls that programs spin on makes progress: every microsecond or two.
     pub const SPINS_PER_PROGRESS: u32 = 128;
 }
+
+/// Correctly rounded sums of doubles.
+pub mod exact_sum {
+    use super::*;
+
+    /// From this many bytes on, the bins save more time than it takes to clear them and to add them up.
+    pub const LEAST_BINNED: usize = 8 * KIB;
+    /// The tables of bins. With fewer, doubles of one exponent wait for each other. More would leave the first-level cache.
+    pub const TABLES: usize = 2;
+    /// The bytes that are added at a time, and packed if they have gaps or are on a device.
+    pub const PIECE: usize = 128 * KIB;
+    /// How far ahead of the additions their doubles are prefetched.
+    pub const READ_AHEAD: usize = 2 * KIB;
+}

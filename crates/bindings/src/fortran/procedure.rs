@@ -23,6 +23,9 @@ const FROM_MPI_1: &[&str] = &[
     "MPI_Type_ub",
 ];
 
+/// How the names of Rankwire's own extensions begin. Fortran has them as it has the standard's functions.
+const OWN_EXTENSIONS: &[&str] = &["MPIX_Checkpoint_", "MPIX_Exact_sum"];
+
 const ONLY_IN_C: &[&str] = &[
     "MPI_Status_c2f",
     "MPI_Status_f2c",
@@ -127,7 +130,7 @@ pub fn all(functions: &[Function], abi: Abi, binding: Binding) -> impl Iterator<
 
 fn exists(function: &Function, binding: Binding) -> bool {
     let name = function.name.as_str();
-    if name.starts_with("MPIX_") && !name.starts_with("MPIX_Checkpoint_") {
+    if name.starts_with("MPIX_") && !OWN_EXTENSIONS.iter().any(|start| name.starts_with(start)) {
         let is_plain =
             |c: &CParameter| c.c_type == "int" || HANDLES.iter().any(|handle| handle.c_type == c.c_type);
         return match function.ending {

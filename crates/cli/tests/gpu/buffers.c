@@ -12,6 +12,7 @@
 #include "buffers_paths.h"
 #include "buffers_errors.h"
 #include "buffers_streams.h"
+#include "buffers_sums.h"
 
 static const struct test_case CASES[] = {
     CASE(every_pair), CASE(modes), CASE(long_messages), CASE(partitioned), CASE(replace), CASE(attached),
@@ -22,7 +23,7 @@ static const struct test_case CASES[] = {
     CASE(many_mappings), CASE(switched_off), CASE(overrun), CASE(receive_overrun), CASE(freed), CASE(unmapped),
     CASE(unmapped_without_driver), CASE(failing_copy), CASE(failing_collective), CASE(loaded_by_path), CASE(queries),
     CASE(failing_request), CASE(failing_target), CASE(failing_checkpoint), CASE(one_arena), CASE(in_turns), CASE(faces),
-    CASE(enqueued_order),
+    CASE(enqueued_order), CASE(exact_sums), CASE(failing_sum),
     CASE(enqueued_during_reduction), CASE(enqueued), CASE(enqueued_early), {NULL, NULL}};
 
 int main(int argc, char **argv) {

@@ -16,6 +16,7 @@ mod config_file;
 mod deadlocks;
 mod debugging;
 mod dialects;
+mod exact_sums;
 mod examples;
 mod fabric;
 mod failures;

@@ -28,6 +28,8 @@ mod outcome;
 mod tests;
 mod words;
 
+mod exact_sum;
+
 use std::pin::Pin;
 use std::sync::Arc;
 
@@ -45,6 +47,7 @@ pub use algorithms::reduce::Reduce;
 pub use algorithms::reduce_scatter::ReduceScatter;
 pub use algorithms::scan::Scan;
 pub use blocks::{Blocks, Items, Room};
+pub use exact_sum::exact_sum;
 use node::{Node, Outcome, Stop, unless_declined};
 pub use op::{Op, Reduction, UserFunction};
 pub(crate) use outcome::{agree, agree_in, ensure_same};

@@ -6,9 +6,9 @@ use super::algorithms::bcast;
 use super::{Allgather, Allreduce, Alltoall, Blocks, Collective, Items, Op, Reduction, Team};
 use crate::scratch::{Plain, Scratch};
 
-const WORD: Datatype = Datatype::named(Named::Uint64T);
+pub(super) const WORD: Datatype = Datatype::named(Named::Uint64T);
 
-fn words<T: Plain>(scratch: &Scratch<T>) -> Items {
+pub(super) fn words<T: Plain>(scratch: &Scratch<T>) -> Items {
     // SAFETY: the items cover the scratch exactly, and every caller here is done with them before it.
     unsafe { Items::new(scratch.start(), scratch.buffer().len() / 8, WORD) }
 }

@@ -2,6 +2,7 @@
 
 mod checkpoints;
 mod collectives;
+mod exact_sums;
 mod failures;
 mod files;
 mod mismatches;
