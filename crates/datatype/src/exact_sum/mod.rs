@@ -20,6 +20,7 @@ use bins::Bins;
 #[derive(Clone, Copy, Debug)]
 pub struct ExactSum(pub [u64; WORDS]);
 
+// The accumulator is large, and a thread's stack may be small: it stays out of the frames above the reduction.
 impl ExactSum {
     /// Whether all the type's data is doubles.
     pub fn takes(datatype: &Datatype) -> bool {
@@ -27,6 +28,7 @@ impl ExactSum {
     }
 
     /// The sum of the doubles that make up the buffer's stream.
+    #[inline(never)]
     pub fn of(buffer: &Buffer) -> ExactSum {
         let (len, mut sum) = (buffer.len(), Accumulator::new());
         let mut bins = (len >= LEAST_BINNED).then(Bins::new);
@@ -53,6 +55,7 @@ impl ExactSum {
     }
 
     /// The nearest double, or the even one of two.
+    #[inline(never)]
     pub fn round(&self) -> f64 {
         f64::from_bits(Accumulator::from_words(&self.0).round())
     }
