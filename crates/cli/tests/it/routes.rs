@@ -8,7 +8,7 @@ const SECOND_NETWORK: &str = r#"
     ip link add fast netns n1 type veth peer name fast netns n2
     ip -n n1 address add $A dev fast $FLAGS && ip -n n1 link set fast up
     ip -n n2 address add $B dev fast $FLAGS && ip -n n2 link set fast up
-    await "ip -n n1 link show fast | grep -q 'state UP'"
+    for host in n1 n2; do await "ip -n $host link show fast | grep -q 'state UP'"; done
 "#;
 
 /// The ranks do, once its subnet is the only one that they share.
