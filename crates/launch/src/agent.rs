@@ -415,6 +415,7 @@ impl Agent {
     }
 
     fn judge_end(&mut self, pid: Pid, status: ExitStatus) {
+        self.crashes.note_end(pid);
         self.pass_backtraces();
         if let Some((place, failure)) = self.ranks.ended(pid, status) {
             self.note_end(place, failure);

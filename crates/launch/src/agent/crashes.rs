@@ -7,7 +7,7 @@ use std::thread;
 use std::time::Duration;
 
 use rankwire_sys::mutex::lock;
-use rankwire_sys::process::{Crash, Stop, Tracer};
+use rankwire_sys::process::{Crash, Pid, Stop, Tracer};
 
 use super::caller;
 use super::failure::{Named, Rank};
@@ -39,8 +39,8 @@ impl Crashes {
         }
     }
 
-    /// That process is starting MPI, and waits for our answer. It may be a child of the rank's script.
-    pub fn watch(&mut self, place: usize, rank: Rank, process: i32) {
+    /// That process is starting MPI, and goes on once `welcome` is dropped. It may be a child of the rank's script.
+    pub fn watch(&mut self, place: usize, rank: Rank, process: i32, welcome: impl Send + 'static) {
         let (has_one, wants_all, found) = (self.has_one.clone(), self.wants_all, self.found.0.clone());
         let on_crash = move |crash: Crash| {
             let mut has_one = lock(&has_one);
@@ -52,14 +52,21 @@ impl Crashes {
             }
         };
         self.tracers.remove(&place);
-        self.tracers
-            .extend(self.is_on.then(|| Tracer::attach(process, on_crash)).flatten().map(|it| (place, it)));
+        self.tracers.extend(
+            self.is_on.then(|| Tracer::attach(process, welcome, on_crash)).flatten().map(|it| (place, it)),
+        );
+    }
+
+    pub fn note_end(&mut self, pid: Pid) {
+        let has_ended = |tracer: &&mut Tracer| tracer.process == pid.as_raw_nonzero().get();
+        self.tracers.values_mut().filter(has_ended).for_each(Tracer::retire);
     }
 
     /// If the kernel does not say whose stop it is, all try.
     pub fn resume(&mut self, stop: Stop) {
         let owner = stop.tracer();
-        self.tracers.retain(|_, tracer| owner.is_some_and(|id| id != tracer.id) || tracer.resume(stop));
+        self.tracers
+            .retain(|_, tracer| owner.is_some_and(|id| Some(id) != tracer.id()) || tracer.resume(stop));
     }
 
     /// For good, and also the ranks that have yet to start MPI.

@@ -25,8 +25,9 @@ impl Debugging {
 impl Agent {
     /// Answers a rank's requests. The first is the moment to attach.
     pub(super) fn serve_rank(&mut self, place: usize) {
-        let outcome =
-            self.ranks.serve(place, |rank, process| self.crashes.watch(place, rank.clone(), process));
+        let outcome = self
+            .ranks
+            .serve(place, |rank, process, welcome| self.crashes.watch(place, rank.clone(), process, welcome));
         outcome.unwrap_or_else(|failure| self.fail(failure));
     }
 

@@ -3,7 +3,9 @@
 //! They are known by their places on this host, and only messages have their numbers in the world.
 
 use std::collections::HashMap;
+use std::fs::File;
 use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
@@ -156,8 +158,12 @@ impl Ranks {
         self.server.answer_name(place, port).map_or(Ok(()), |reply| self.members[place].send(&reply))
     }
 
-    /// Answers all that a rank has sent. `on_start` gets a process that is starting MPI, while that waits for the answer.
-    pub fn serve(&mut self, place: usize, mut on_start: impl FnMut(&Rank, i32)) -> Result<(), Failure> {
+    /// Answers all that a rank has sent. `on_start` gets a process that is starting MPI, and the answer that it waits for.
+    pub fn serve(
+        &mut self,
+        place: usize,
+        mut on_start: impl FnMut(&Rank, i32, Option<Welcome>),
+    ) -> Result<(), Failure> {
         if self.are_held {
             return Ok(());
         }
@@ -169,10 +175,15 @@ impl Ranks {
                 self.uses_mpi = true;
                 let action = self.server.handle(place, &request).map_err(|cause| member.broke(cause))?;
                 self.programs = self.programs.max(self.server.programs(place));
-                if let Some(process) = sender.filter(|_| request.command() == "init") {
-                    on_start(&member.rank, process);
-                }
+                let starter = sender.filter(|_| request.command() == "init");
+                let welcome = match (starter, &action) {
+                    (Some(_), Action::Reply(reply)) => member.welcome(reply),
+                    _ => None,
+                };
+                let is_answered = welcome.is_some();
+                starter.inspect(|&process| on_start(&member.rank, process, welcome));
                 match action {
+                    Action::Reply(_) if is_answered => {}
                     Action::Wait => {}
                     Action::Reply(reply) => member.send(&reply)?,
                     Action::ReplyToAll(reply) => self.release = Some(reply),
@@ -207,7 +218,7 @@ impl Ranks {
 
     fn judge(&mut self, place: usize, status: ExitStatus) -> Result<(), Failure> {
         // Its last request may be an abort, which explains the exit.
-        self.serve(place, |_, _| {})?;
+        self.serve(place, |_, _, _| {})?;
         let rank = self.members[place].rank.clone();
         if let Some(signal) = status.signal() {
             return Err(Failure::Killed { rank, signal });
@@ -225,7 +236,21 @@ impl Ranks {
     }
 }
 
+/// The answer to a rank's first request. It is sent when it is dropped, by whichever thread.
+pub struct Welcome(File, String);
+
+impl Drop for Welcome {
+    fn drop(&mut self) {
+        // If the rank has gone, its end will tell.
+        let _ = self.0.write_all(self.1.as_bytes());
+    }
+}
+
 impl Member {
+    fn welcome(&self, reply: &Message) -> Option<Welcome> {
+        Some(Welcome(self.socket.as_fd().try_clone_to_owned().ok()?.into(), reply.encode()))
+    }
+
     fn broke(&self, cause: ProtocolError) -> Failure {
         Failure::Protocol { rank: self.rank.clone(), cause: cause.to_string() }
     }

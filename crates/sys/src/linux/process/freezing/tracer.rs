@@ -9,6 +9,7 @@
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
 use std::{io, ptr};
 
@@ -86,22 +87,41 @@ pub struct Crash {
 
 /// Dropping it lets the process go.
 pub struct Tracer {
-    pub id: i32,
+    pub process: i32,
+    /// That of its thread, once that runs.
+    id: Arc<OnceLock<i32>>,
     stops_left: u32,
     worker: Option<(Sender<Stop>, JoinHandle<()>)>,
 }
 
 impl Tracer {
-    /// It fails if the process might notice, or has a debugger, or the kernel does not allow it.
-    pub fn attach(process: i32, on_crash: impl FnMut(Crash) + Send + 'static) -> Option<Tracer> {
-        let ((stops, arriving), (attached, outcome)) = (mpsc::channel(), mpsc::channel());
+    /// It returns at once, and drops `until_attached` when it has attached or given up. It gives up if the process might
+    /// notice, or has a debugger, or the kernel does not allow it.
+    pub fn attach(
+        process: i32,
+        until_attached: impl Send + 'static,
+        on_crash: impl FnMut(Crash) + Send + 'static,
+    ) -> Option<Tracer> {
+        let ((stops, arriving), id) = (mpsc::channel(), Arc::new(OnceLock::new()));
+        let own_id = id.clone();
         let work = move || {
-            if !might_notice(process) && seize(process).is_ok() && attached.send(this_thread()).is_ok() {
+            own_id.get_or_init(this_thread);
+            if !might_notice(process) && seize(process).is_ok() {
+                drop(until_attached);
                 serve(arriving, on_crash);
             }
         };
         let worker = Some((stops, start_thread(TRACER_NAME, work).ok()?));
-        Some(Tracer { id: outcome.recv().ok()?, stops_left: MOST_STOPS, worker })
+        Some(Tracer { process, id, stops_left: MOST_STOPS, worker })
+    }
+
+    pub fn id(&self) -> Option<i32> {
+        self.id.get().copied()
+    }
+
+    /// The process has ended, so there is nothing to wait for.
+    pub fn retire(&mut self) {
+        self.worker = None;
     }
 
     /// Lets the thread go on. Returns whether to keep tracing.
@@ -119,7 +139,7 @@ impl Drop for Tracer {
             drop(stops);
             let _ = thread.join();
             // The kernel lets the tracees go only after a join has returned.
-            let _ = until(|| Ok(state::has_ended(self.id)));
+            let _ = until(|| Ok(self.id().is_none_or(state::has_ended)));
         }
     }
 }
