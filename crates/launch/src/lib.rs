@@ -76,16 +76,14 @@ pub fn agent(installation: &Installation, key: Option<&str>) -> ExitCode {
     status(agent::remote::run(&installation.library_dir, key)).into()
 }
 
-/// Runs this very program with these arguments as a job on this host, and returns its status. It forks too.
-pub fn own_ranks(count: OsString, arguments: Vec<OsString>) -> u8 {
+/// Runs `mpiexec` within a program that carries its own MPI, and returns its status. It forks too. The words, which
+/// may depend on the program's path, must name no other host: the program cannot be an agent there.
+pub fn embedded(words: impl FnOnce(&Path) -> Vec<OsString>) -> u8 {
     // This may run before `main`, where Rust has not seen to that yet.
     rankwire_sys::process::ignore_broken_pipes();
     status(std::env::current_exe().map_err(Error::from).and_then(|program| {
-        // The program carries its own MPI, and cannot be another host's agent.
-        let options = ["-genv", "RANKWIRE_REDIRECT", "0", "-host", "localhost", "-n"].map(OsString::from);
-        let command =
-            [count, "-argc".into(), (arguments.len() + 1).to_string().into(), program.clone().into()];
-        let words = options.into_iter().chain(command).chain(arguments).collect();
+        let options = ["-genv", "RANKWIRE_REDIRECT", "0"].map(OsString::from);
+        let words = options.into_iter().chain(words(&program)).collect();
         run(words, &Installation { binary: program, library_dir: PathBuf::new() })
     }))
 }

@@ -72,6 +72,7 @@ fn in_core<'a>(regions: &'a [Region]) -> Vec<checkpoint::Region<'a>> {
 impl<'world> Checkpoints<'world> {
     /// Makes the directory if need be, and checks its last checkpoint. All ranks of the job call it.
     pub fn open(world: &'world Communicator, directory: impl AsRef<Path>) -> Result<Checkpoints<'world>> {
+        world.ensure_intra("a checkpoint")?;
         let (size, ranks) = (world.size(), world.core.runtime.world_group().len());
         ensure!(size == ranks, Arg, "checkpoints are of all {ranks} ranks, but the communicator has {size}");
         let core = world.in_turn(|core| checkpoint::Checkpoints::open(core.runtime, directory.as_ref()))?;

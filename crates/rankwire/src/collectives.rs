@@ -2,13 +2,7 @@
 
 use std::slice;
 
-use rankwire_datatype::Buffer;
-use rankwire_mpi::coll::{self, Blocks, Form, Items, Rooted};
-
-use crate::error::ensure;
-use crate::memory::{Inbox, buffer_of, items_of};
 use crate::op::Operation;
-use crate::plans::{Plan, even, in_place, uneven};
 use crate::recording::{bytes, call};
 use crate::{Communicator, Data, Result};
 
@@ -57,12 +51,8 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn reduce<T: Data>(&self, data: &mut [T], op: impl Operation<T>, root: usize) -> Result {
-        call!("reduce", Some(&self.core)).collective(&self.core, Some(bytes(data)), || {
-            let (is_root, root) = (root == self.rank(), self.root(root)?);
-            let reduce =
-                |reduction, output| coll::Reduce { reduction, output: is_root.then_some(output), root };
-            self.run(self.plan_reduction(in_place(data), op, reduce)?)
-        })
+        call!("reduce", Some(&self.core))
+            .collective(&self.core, Some(bytes(data)), || self.run(self.plan_reduce(data, op, root)?))
     }
 
     /// Combines all ranks' `data`, item by item, into every rank's.
@@ -103,10 +93,8 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn scan<T: Data>(&self, data: &mut [T], op: impl Operation<T>) -> Result {
-        call!("scan", Some(&self.core)).collective(&self.core, Some(bytes(data)), || {
-            let scan = |reduction, output| coll::Scan { reduction, output, is_inclusive: true };
-            self.run(self.plan_reduction(in_place(data), op, scan)?)
-        })
+        call!("scan", Some(&self.core))
+            .collective(&self.core, Some(bytes(data)), || self.run(self.plan_scan(data, op, true)?))
     }
 
     /// Combines the `data` of the ranks before this one, into this one's. Rank 0's stays as it is.
@@ -119,10 +107,8 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn exclusive_scan<T: Data>(&self, data: &mut [T], op: impl Operation<T>) -> Result {
-        call!("exclusive_scan", Some(&self.core)).collective(&self.core, Some(bytes(data)), || {
-            let scan = |reduction, output| coll::Scan { reduction, output, is_inclusive: false };
-            self.run(self.plan_reduction(in_place(data), op, scan)?)
-        })
+        call!("exclusive_scan", Some(&self.core))
+            .collective(&self.core, Some(bytes(data)), || self.run(self.plan_scan(data, op, false)?))
     }
 
     /// Combines every rank's `all`, and leaves this rank's block of the result in `own`.
@@ -136,11 +122,7 @@ impl Communicator {
     /// ```
     pub fn reduce_scatter<T: Data>(&self, all: &[T], own: &mut [T], op: impl Operation<T>) -> Result {
         call!("reduce_scatter", Some(&self.core)).collective(&self.core, Some(bytes(own)), || {
-            self.plan_or_forgo(Form::Blocking, || even("all", items_of(all), self.size(), own.len()))?;
-            let starts = (0..=self.size()).map(|rank| rank * own.len()).collect();
-            let scatter =
-                |reduction, output| coll::ReduceScatter { reduction, output, starts, is_even: true };
-            self.run(self.plan_reduction((items_of(all), Inbox::new(own)), op, scatter)?)
+            self.plan_and_run(|| self.plan_reduce_scatter(all, own, op))
         })
     }
 
@@ -155,11 +137,7 @@ impl Communicator {
     /// ```
     pub fn gather<T: Data>(&self, own: &[T], all: &mut [T], root: usize) -> Result {
         call!("gather", Some(&self.core)).collective(&self.core, Some(bytes(own)), || {
-            let inbox = Inbox::new(all);
-            self.run(Plan::new(
-                coll::Gather(self.ends(buffer_of(own), own.len(), inbox.items(), None, root)?),
-                inbox,
-            ))
+            self.plan_and_run(|| self.plan_gather(own, all, None, root))
         })
     }
 
@@ -174,9 +152,7 @@ impl Communicator {
     /// ```
     pub fn gather_varying<T: Data>(&self, own: &[T], all: &mut [T], counts: &[usize], root: usize) -> Result {
         call!("gather_varying", Some(&self.core)).collective(&self.core, Some(bytes(own)), || {
-            let inbox = Inbox::new(all);
-            let ends = self.ends(buffer_of(own), own.len(), inbox.items(), Some(counts), root)?;
-            self.run(Plan::new(coll::Gather(ends), inbox))
+            self.plan_and_run(|| self.plan_gather(own, all, Some(counts), root))
         })
     }
 
@@ -191,11 +167,7 @@ impl Communicator {
     /// ```
     pub fn scatter<T: Data>(&self, all: &[T], own: &mut [T], root: usize) -> Result {
         call!("scatter", Some(&self.core)).collective(&self.core, Some(bytes(own)), || {
-            let own = Inbox::new(own);
-            self.run(Plan::new(
-                coll::Scatter(self.ends(own.buffer(), own.count(), items_of(all), None, root)?),
-                own,
-            ))
+            self.plan_and_run(|| self.plan_scatter(all, None, own, root))
         })
     }
 
@@ -216,36 +188,8 @@ impl Communicator {
         root: usize,
     ) -> Result {
         call!("scatter_varying", Some(&self.core)).collective(&self.core, Some(bytes(own)), || {
-            let own = Inbox::new(own);
-            let ends = self.ends(own.buffer(), own.count(), items_of(all), Some(counts), root)?;
-            self.run(Plan::new(coll::Scatter(ends), own))
+            self.plan_and_run(|| self.plan_scatter(all, Some(counts), own, root))
         })
-    }
-
-    fn ends(
-        &self,
-        own: Buffer,
-        each: usize,
-        all: Items,
-        counts: Option<&[usize]>,
-        root: usize,
-    ) -> Result<Rooted> {
-        let divide = || -> Result<Blocks> {
-            match counts {
-                Some(counts) => self.uneven_with_own(all, counts, each),
-                None => even("all", all, self.size(), each),
-            }
-        };
-        let all = (root == self.rank()).then(|| self.plan_or_forgo(Form::Blocking, divide)).transpose()?;
-        Ok(Rooted { root: self.root(root)?, own: Some(own), all, is_even: counts.is_none() })
-    }
-
-    /// Divides `all` into blocks, of which this rank's must have `own` items.
-    fn uneven_with_own(&self, all: Items, counts: &[usize], own: usize) -> Result<Blocks> {
-        let blocks = uneven("all", all, self.size(), counts)?;
-        let count = counts[self.rank()];
-        ensure!(own == count, Count, "own has {own} items, but this rank's count is {count}");
-        Ok(blocks)
     }
 
     /// Collects every rank's `own` in every rank's `all`.
@@ -258,8 +202,9 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn all_gather<T: Data>(&self, own: &[T], all: &mut [T]) -> Result {
-        call!("all_gather", Some(&self.core))
-            .collective(&self.core, Some(bytes(own)), || self.plan_and_run(|| self.plan_all_gather(own, all)))
+        call!("all_gather", Some(&self.core)).collective(&self.core, Some(bytes(own)), || {
+            self.plan_and_run(|| self.plan_all_gather(own, all, None))
+        })
     }
 
     /// [`all_gather`](Self::all_gather) with blocks of different lengths.
@@ -273,11 +218,7 @@ impl Communicator {
     /// ```
     pub fn all_gather_varying<T: Data>(&self, own: &[T], all: &mut [T], counts: &[usize]) -> Result {
         call!("all_gather_varying", Some(&self.core)).collective(&self.core, Some(bytes(own)), || {
-            let inbox = Inbox::new(all);
-            self.plan_and_run(|| {
-                let all = self.uneven_with_own(inbox.items(), counts, own.len())?;
-                Ok(Plan::new(coll::Allgather { own: Some(buffer_of(own)), all }, inbox))
-            })
+            self.plan_and_run(|| self.plan_all_gather(own, all, Some(counts)))
         })
     }
 
@@ -293,7 +234,7 @@ impl Communicator {
     pub fn all_to_all<T: Data>(&self, data: &[T], buffer: &mut [T]) -> Result {
         call!("all_to_all", Some(&self.core)).collective(
             &self.core,
-            Some(bytes(data) / self.size() as u64),
+            Some(bytes(data) / self.peers() as u64),
             || self.plan_and_run(|| self.plan_all_to_all(data, buffer)),
         )
     }
@@ -317,13 +258,10 @@ impl Communicator {
     ) -> Result {
         call!("all_to_all_varying", Some(&self.core)).collective(
             &self.core,
-            Some(bytes(data) / self.size() as u64),
+            Some(bytes(data) / self.peers() as u64),
             || {
-                let inbox = Inbox::new(buffer);
                 self.plan_and_run(|| {
-                    let send = Some(uneven("data", items_of(data), self.size(), data_counts)?);
-                    let receive = uneven("buffer", inbox.items(), self.size(), buffer_counts)?;
-                    Ok(Plan::new(coll::Alltoall { send, receive }, inbox))
+                    self.plan_all_to_all_varying((data, data_counts), (buffer, buffer_counts))
                 })
             },
         )

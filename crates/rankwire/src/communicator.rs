@@ -50,7 +50,18 @@ impl Communicator {
         fn out_of_range(name: &str, rank: usize, size: usize) -> crate::Error {
             error!(Rank, "{name} is {rank}, but the communicator has {size} ranks")
         }
-        if rank < self.size() { Ok(rank) } else { Err(out_of_range(name, rank, self.size())) }
+        if rank < self.peers() { Ok(rank) } else { Err(out_of_range(name, rank, self.peers())) }
+    }
+
+    /// How many ranks this one can talk to: those of the other group, on an inter-communicator.
+    #[inline(always)]
+    pub(crate) fn peers(&self) -> usize {
+        self.core.peers().len()
+    }
+
+    pub(crate) fn ensure_intra(&self, call: &str) -> Result {
+        ensure!(!self.core.is_inter(), Comm, "{call} does not take an inter-communicator: merge it first");
+        Ok(())
     }
 
     /// This process's number, from 0.
@@ -65,7 +76,7 @@ impl Communicator {
         self.core.rank()
     }
 
-    /// The number of ranks.
+    /// The number of ranks. On an inter-communicator, it is that of this rank's group.
     ///
     /// ```
     /// # rankwire::launch(3, |world| {
@@ -86,6 +97,11 @@ impl Communicator {
     /// ```
     pub fn set_name(&self, name: &str) {
         self.core.set_name(name.as_ref());
+    }
+
+    /// What [`set_name`](Self::set_name) has given it.
+    pub fn name(&self) -> String {
+        self.core.name().to_string_lossy().into_owned()
     }
 
     /// A new communicator with the same ranks and topology. It is collective.
@@ -114,8 +130,9 @@ impl Communicator {
     /// ```
     pub fn split(&self, color: usize, key: usize) -> Result<Communicator> {
         let (color, key) = (narrow("color", color)?, narrow("key", key)?);
-        self.make(call!("split", Some(&self.core)), |core| constructors::split(core, Some(color), key))
-            .map(Communicator::of_member)
+        self.make(call!("split", Some(&self.core)), |core| constructors::split(core, Some(color), key))?
+            .map(Communicator::new)
+            .ok_or_else(|| error!(Arg, "color is {color}, which no rank of the other group has given"))
     }
 
     /// A communicator of the ranks that share memory with this one: as a rule, its host's. It is collective.
@@ -127,6 +144,7 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn split_shared(&self) -> Result<Communicator> {
+        self.ensure_intra("split_shared")?;
         let clique = self.core.runtime.memory_mates();
         self.make(call!("split_shared", Some(&self.core)), |core| {
             constructors::split_within_job(core, Some(clique), 0)
@@ -143,6 +161,7 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn subset(&self, ranks: &[usize]) -> Result<Option<Communicator>> {
+        self.ensure_intra("subset")?;
         let ranks = ranks.iter().map(|&rank| Ok(self.checked("a rank", rank)? as i32));
         let group = self.core.group().include(&ranks.collect::<Result<Vec<_>>>()?)?;
         Ok(self

@@ -173,7 +173,7 @@ pub unsafe fn repair<T, Bits>(item: *mut T, is_valid: impl Fn(Bits) -> bool, fal
 }
 
 macro_rules! numbers {
-    ($($type:ident $named:ident),*) => {$(
+    ($($type:ty => $named:ident),*) => {$(
         // SAFETY: it has the size of that datatype, and any bits are a value.
         unsafe impl Data for $type {
             const SHAPE: Shape = Shape::Scalar { named: Named::$named, is_restricted: false };
@@ -181,8 +181,13 @@ macro_rules! numbers {
     )*};
 }
 
-numbers!(i8 Int8T, i16 Int16T, i32 Int32T, i64 Int64T, isize Int64T, i128 Integer16, f32 Float, f64 Double);
-numbers!(u8 Uint8T, u16 Uint16T, u32 Uint32T, u64 Uint64T, usize Uint64T);
+numbers!(i8 => Int8T, i16 => Int16T, i32 => Int32T, i64 => Int64T, isize => Int64T, i128 => Integer16);
+numbers!(u8 => Uint8T, u16 => Uint16T, u32 => Uint32T, u64 => Uint64T, usize => Uint64T);
+numbers!(f32 => Float, f64 => Double);
+#[cfg(feature = "half")]
+numbers!(half::f16 => CFloat16, half::bf16 => Bfloat16);
+#[cfg(feature = "num-complex")]
+numbers!(num_complex::Complex<f32> => CFloatComplex, num_complex::Complex<f64> => CDoubleComplex);
 
 // SAFETY: those are its bytes, and any bits are a value. No predefined datatype matches it.
 unsafe impl Data for u128 {

@@ -40,6 +40,10 @@ pub enum ErrorKind {
     PermissionDenied,
     /// A file has failed in another way.
     Io,
+    /// A rank that the call needs has died, in a job that goes on without it.
+    RankFailed,
+    /// The communicator has been [revoked](crate::Communicator::revoke).
+    Revoked,
     /// None of these. Later releases may give such an error a kind of its own.
     Other,
 }
@@ -57,7 +61,7 @@ impl Error {
         use Class::*;
         match self.0.class {
             Arg | Count | Tag | Rank | Root | Dims | Topology | Size | Disp | RmaRange | RmaSync | Op
-            | Amode | BadFile => ErrorKind::InvalidArgument,
+            | Amode | BadFile | Buffer | Comm | Group | Base | RmaFlavor => ErrorKind::InvalidArgument,
             Type => ErrorKind::InvalidData,
             Truncate => ErrorKind::Truncated,
             NotSame => ErrorKind::Mismatch,
@@ -66,6 +70,8 @@ impl Error {
             FileExists => ErrorKind::AlreadyExists,
             Access | ReadOnly => ErrorKind::PermissionDenied,
             Io | NoSpace | Quota | FileInUse => ErrorKind::Io,
+            ProcFailed | ProcFailedPending => ErrorKind::RankFailed,
+            Revoked => ErrorKind::Revoked,
             _ => ErrorKind::Other,
         }
     }
@@ -116,4 +122,9 @@ pub(crate) use {ensure, error};
 /// A number as the narrower or signed type that the core takes.
 pub(crate) fn narrow<T: TryFrom<N>, N: Copy + fmt::Display>(name: &str, number: N) -> Result<T> {
     T::try_from(number).map_err(|_| error!(Arg, "{name} is {number}, which is too large"))
+}
+
+/// Ranks as the core's groups take them.
+pub(crate) fn signed(ranks: &[usize]) -> Result<Vec<i32>> {
+    ranks.iter().map(|&rank| narrow("a rank", rank)).collect()
 }

@@ -9,12 +9,14 @@ use rankwire_mpi::Info;
 use rankwire_mpi::coll::Items;
 use rankwire_mpi::file::{self, Direction, Mode, Position};
 use rankwire_mpi::recorder::Traffic;
+use rankwire_mpi::request::{self, Completion, Promise};
 
 use crate::data::measures;
 use crate::error::narrow;
 use crate::memory::{Inbox, items_of};
-use crate::recording::call;
-use crate::{Communicator, Data, Result, job};
+use crate::recording::{bytes, call};
+use crate::transfer::Transfer;
+use crate::{Communicator, Data, Request, Result, Status, job};
 
 /// A file that the ranks of a communicator have opened together.
 ///
@@ -34,6 +36,8 @@ use crate::{Communicator, Data, Result, job};
 /// Dropping a file waits for nobody and syncs nothing. [`close`](Self::close) does both.
 pub struct File {
     core: Arc<file::File>,
+    /// The collective accesses that have been started, and may not have ended.
+    started: Vec<Promise>,
 }
 
 /// How to open a [`File`].
@@ -75,9 +79,11 @@ impl Communicator {
             Access::Create => Mode::READ_WRITE | Mode::CREATE,
             Access::CreateNew => Mode::READ_WRITE | Mode::CREATE | Mode::EXCLUSIVE,
         };
+        self.ensure_intra("open")?;
         let name = path.as_ref().as_os_str();
         let open = || self.in_turn(|core| file::File::open(core, name, Ok(mode), &Info::default()));
-        let mut file = File { core: call!("open", Some(&self.core)).collective(&self.core, None, open)? };
+        let core = call!("open", Some(&self.core)).collective(&self.core, None, open)?;
+        let mut file = File { core, started: Vec::new() };
         if access == Access::Create {
             file.set_size(0)?;
         }
@@ -94,7 +100,14 @@ impl File {
         job::ensure_running().map(|()| &self.core)
     }
 
-    /// Where every read and write runs. Returns the bytes that have moved.
+    /// For a call that must come after the collective accesses, whose requests the program may have dropped.
+    fn settled(&self) -> Result<&Arc<file::File>> {
+        let core = self.core()?;
+        self.started.iter().for_each(|promise| _ = core.comm().lane().wait_for(|| promise.get()));
+        Ok(core)
+    }
+
+    /// Where every blocking read and write runs. Returns the bytes that have moved.
     fn access(&self, who: Who, direction: Direction, position: Position, items: Items) -> Result<usize> {
         let mut call = match (who, direction) {
             (Who::Alone, Direction::Read) => call!("File::read_at", None),
@@ -264,7 +277,7 @@ impl File {
     fn set_view(&mut self, start: u64, pattern: rankwire_mpi::Result<Datatype>) -> Result {
         call!("File::set_view", None).collective(self.core.comm(), None, || {
             let types = pattern.map(|pattern| (Named::Byte.into(), pattern));
-            Ok(self.core()?.set_view(Some(narrow("start", start)?), types)?)
+            Ok(self.settled()?.set_view(Some(narrow("start", start)?), types)?)
         })
     }
 
@@ -293,7 +306,7 @@ impl File {
     /// ```
     pub fn set_size(&mut self, size: u64) -> Result {
         call!("File::set_size", None)
-            .collective(self.core.comm(), None, || Ok(self.core()?.set_size(narrow("size", size)?)?))
+            .collective(self.core.comm(), None, || Ok(self.settled()?.set_size(narrow("size", size)?)?))
     }
 
     /// Waits until all ranks' writes are stored, after which every rank can read them.
@@ -308,7 +321,7 @@ impl File {
     /// # world.barrier()?; std::fs::remove_file(path).ok(); Ok(()) }).unwrap();
     /// ```
     pub fn sync(&mut self) -> Result {
-        call!("File::sync", None).collective(self.core.comm(), None, || Ok(self.core()?.sync()?))
+        call!("File::sync", None).collective(self.core.comm(), None, || Ok(self.settled()?.sync()?))
     }
 
     /// Syncs and closes the file. It is collective.
@@ -323,7 +336,92 @@ impl File {
     /// # world.barrier()?; std::fs::remove_file(path).ok(); Ok(()) }).unwrap();
     /// ```
     pub fn close(self) -> Result {
-        call!("File::close", None).collective(self.core.comm(), None, || Ok(self.core()?.close()?))
+        call!("File::close", None).collective(self.core.comm(), None, || Ok(self.settled()?.close()?))
+    }
+}
+
+/// # Nonblocking access
+///
+/// Each call starts at once, and its [`Request`] gives the buffer back. That of a read also gives the number of whole
+/// items read. If a request is dropped, its access runs on, and `sync` and `close` wait for it.
+impl File {
+    /// Starts a [`read_at`](Self::read_at).
+    pub fn start_read_at<T: Data>(
+        &self,
+        mut buffer: Vec<T>,
+        offset: u64,
+    ) -> Result<Request<(Vec<T>, usize)>> {
+        let (transfer, _) = self.begin(Who::Alone, Direction::Read, offset, &mut buffer)?;
+        Ok(Request::new(transfer, |status| (buffer, status.count)))
+    }
+
+    /// Starts a [`write_at`](Self::write_at).
+    pub fn start_write_at<T: Data>(&self, mut data: Vec<T>, offset: u64) -> Result<Request<Vec<T>>> {
+        let (transfer, _) = self.begin(Who::Alone, Direction::Write, offset, &mut data)?;
+        Ok(Request::new(transfer, |_| data))
+    }
+
+    /// Starts a [`read_at_all`](Self::read_at_all).
+    pub fn start_read_at_all<T: Data>(
+        &mut self,
+        mut buffer: Vec<T>,
+        offset: u64,
+    ) -> Result<Request<(Vec<T>, usize)>> {
+        let transfer = self.begin_together(Direction::Read, offset, &mut buffer)?;
+        Ok(Request::new(transfer, |status| (buffer, status.count)))
+    }
+
+    /// Starts a [`write_at_all`](Self::write_at_all).
+    pub fn start_write_at_all<T: Data>(&mut self, mut data: Vec<T>, offset: u64) -> Result<Request<Vec<T>>> {
+        Ok(Request::new(self.begin_together(Direction::Write, offset, &mut data)?, |_| data))
+    }
+
+    fn begin_together<T: Data>(
+        &mut self,
+        direction: Direction,
+        offset: u64,
+        items: &mut [T],
+    ) -> Result<Arc<Transfer>> {
+        let (transfer, promise) = self.begin(Who::All, direction, offset, items)?;
+        self.started.retain(|promise| promise.get().is_none());
+        self.started.extend(promise);
+        Ok(transfer)
+    }
+
+    /// A collective access has a promise too.
+    fn begin<T: Data>(
+        &self,
+        who: Who,
+        direction: Direction,
+        offset: u64,
+        items: &mut [T],
+    ) -> Result<(Arc<Transfer>, Option<Promise>)> {
+        let mut call = match (who, direction) {
+            (Who::Alone, Direction::Read) => call!("File::start_read_at", None),
+            (Who::Alone, Direction::Write) => call!("File::start_write_at", None),
+            (Who::All, Direction::Read) => call!("File::start_read_all", None),
+            (Who::All, Direction::Write) => call!("File::start_write_all", None),
+        };
+        let (size, inbox, comm) = (bytes(items), Inbox::new(items), self.core.comm());
+        let (core, position, data) =
+            (self.core()?.clone(), at(offset)?, file::Data::new(inbox.items(), None)?);
+        let (request, promise) = match who {
+            Who::Alone => (core.start_access(direction, position, data)?, None),
+            Who::All => {
+                let promise = Promise::spawn(comm.lane(), core.access_together(direction, position, data)?);
+                (request::Request::Task(promise.clone()), Some(promise))
+            }
+        };
+        let finish = move |end: Completion| {
+            let status = Status { count: end.status.len / measures::<T>().packed, ..Status::default() };
+            inbox.check(end.result.map_err(Into::into)).map(|()| status)
+        };
+        let transfer = Arc::new(Transfer::new(comm, None, request, Box::new(finish)));
+        if promise.is_some() {
+            call.met(comm, None, Some(transfer.key()));
+        }
+        call.note(|call| call.moved(Traffic::File, size));
+        Ok((transfer, promise))
     }
 }
 

@@ -1,15 +1,18 @@
 //! This process's time as a rank, and the failures that end the job.
 
 use std::backtrace::{Backtrace, BacktraceStatus};
+use std::error::Error;
 use std::fmt::Arguments;
 use std::io::{self, Write};
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering};
 
-use rankwire_mpi::Runtime;
+use rankwire_mpi::{Runtime, recorder};
+use rankwire_sys::mutex::lock;
 
 use crate::Result;
-use crate::error::ensure;
+use crate::error::{ensure, error};
 
 /// The status of a Rust program that has panicked.
 const PANIC_STATUS: i32 = 101;
@@ -25,12 +28,70 @@ pub(crate) fn ensure_first_time() -> Result {
     Ok(())
 }
 
-pub(crate) fn mark_ended() {
-    STATE.store(HAS_ENDED, Ordering::Relaxed);
+/// The process's part in its job, once it has joined.
+struct Membership {
+    runtime: &'static Runtime,
+    /// The world and the sessions that have begun and not ended.
+    users: usize,
+    has_left: bool,
 }
 
-pub(crate) fn mark_recorded() {
-    STATE.store(IS_RECORDED, Ordering::Relaxed);
+static MEMBERSHIP: Mutex<Option<Membership>> = Mutex::new(None);
+
+pub(crate) fn has_joined() -> bool {
+    lock(&MEMBERSHIP).is_some()
+}
+
+pub(crate) fn runtime() -> Result<&'static Runtime> {
+    let running = lock(&MEMBERSHIP).as_ref().filter(|it| it.users > 0).map(|it| it.runtime);
+    running.ok_or_else(|| error!(Other, "no job is running"))
+}
+
+/// Counts the world or a session as a user of the job, which the first one joins. `call` begins its record.
+pub(crate) fn enter<C>(call: impl FnOnce() -> C) -> Result<(&'static Runtime, C)> {
+    let mut membership = lock(&MEMBERSHIP);
+    ensure!(!membership.as_ref().is_some_and(|it| it.has_left), Other, "the job has ended");
+    STATE.store(if recorder::attach() { IS_RECORDED } else { 0 }, Ordering::Relaxed);
+    let call = call();
+    let membership = match &mut *membership {
+        Some(membership) => membership,
+        None => {
+            let runtime = Runtime::start()?;
+            end_job_on_panic(runtime);
+            membership.insert(Membership { runtime, users: 0, has_left: false })
+        }
+    };
+    membership.users += 1;
+    Ok((membership.runtime, call))
+}
+
+/// The end of a user. After the last, calls fail.
+pub(crate) fn leave() {
+    if let Some(membership) = &mut *lock(&MEMBERSHIP) {
+        membership.users -= 1;
+        if membership.users == 0 {
+            STATE.store(HAS_ENDED, Ordering::Relaxed);
+            rankwire_gpu::finish();
+        }
+    }
+}
+
+/// Leaves the job for good, unless it has a user. Returns the status of the first spawned job that has failed.
+pub(crate) fn sign_off() -> Result<Option<i32>> {
+    let runtime = match &mut *lock(&MEMBERSHIP) {
+        Some(membership) if membership.users == 0 => {
+            membership.has_left = true;
+            membership.runtime
+        }
+        _ => return Ok(None),
+    };
+    runtime.sign_off()?;
+    Ok(runtime.wait_for_children())
+}
+
+/// Runs a program's closure. Its error or its panic ends the job.
+pub(crate) fn or_fail<T>(runtime: &Runtime, code: impl FnOnce() -> Result<T, Box<dyn Error>>) -> T {
+    without_unwinding(runtime, code).unwrap_or_else(|error| fail(runtime, 1, format_args!("failed: {error}")))
 }
 
 #[inline(always)]
@@ -56,7 +117,7 @@ pub(crate) fn ensure_running() -> Result {
 }
 
 /// A hook, since a destructor that runs while the stack unwinds might wait for the other ranks.
-pub(crate) fn end_job_on_panic(runtime: &'static Runtime) {
+fn end_job_on_panic(runtime: &'static Runtime) {
     let usual = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
         if has_ended() {
@@ -79,7 +140,7 @@ pub(crate) fn without_unwinding<T>(runtime: &Runtime, code: impl FnOnce() -> T) 
     })
 }
 
-pub(crate) fn fail(runtime: &Runtime, status: i32, what: Arguments) -> ! {
+fn fail(runtime: &Runtime, status: i32, what: Arguments) -> ! {
     // There is nowhere to report that this failed.
     let _ = io::stderr().write_all(format!("rank {} {what}\n", runtime.me).as_bytes());
     runtime.abort(status)

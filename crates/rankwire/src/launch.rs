@@ -8,12 +8,13 @@ use std::error::Error;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{self, Command};
 
 use crate::error::{ensure, error};
 use crate::{Communicator, Result, job, run};
 
-/// Holds the number of ranks to launch.
+/// Holds the number of ranks to launch, and any options of mpiexec's. If it is empty, the arguments are mpiexec's.
 const RANKS_VARIABLE: &str = "PMI_RANKWIRE_LAUNCH";
 
 /// Like [`run()`], but if no launcher has started this program, it starts that many ranks of
@@ -33,10 +34,29 @@ const RANKS_VARIABLE: &str = "PMI_RANKWIRE_LAUNCH";
 /// # Errors
 /// As for `run`, and if `ranks` is 0 or the program cannot be started again.
 pub fn launch<T>(ranks: usize, rank: impl FnOnce(&Communicator) -> Result<T, Box<dyn Error>>) -> Result<T> {
-    if rankwire_pmi::is_launched() {
+    launch_with(ranks, "", rank)
+}
+
+/// Like [`launch()`], but the job goes on when a rank dies, as under `mpiexec -disable-auto-cleanup`. Its status is
+/// that of the first to die. A panic, or an error from `rank`, still ends it.
+///
+/// The survivors get errors, and recover with [`Communicator::shrink`]. Under a launcher, that one's options hold.
+pub fn launch_surviving<T>(
+    ranks: usize,
+    rank: impl FnOnce(&Communicator) -> Result<T, Box<dyn Error>>,
+) -> Result<T> {
+    launch_with(ranks, "-disable-auto-cleanup", rank)
+}
+
+fn launch_with<T>(
+    ranks: usize,
+    options: &str,
+    rank: impl FnOnce(&Communicator) -> Result<T, Box<dyn Error>>,
+) -> Result<T> {
+    if job::has_joined() || rankwire_pmi::is_launched() {
         return run(rank);
     }
-    let mut launcher = launcher(ranks)?;
+    let mut launcher = launcher(ranks, options)?;
     job::ensure_first_time()?;
     // A closed output is for the job to find.
     let _ = io::stdout().flush();
@@ -45,11 +65,18 @@ pub fn launch<T>(ranks: usize, rank: impl FnOnce(&Communicator) -> Result<T, Box
 }
 
 /// The command that runs this program on that many ranks, with the arguments that are added to it.
-pub(crate) fn launcher(ranks: usize) -> Result<Command> {
+pub(crate) fn launcher(ranks: usize, options: &str) -> Result<Command> {
     ensure!(ranks > 0, Arg, "ranks is 0, but a job needs at least one");
-    let program = env::current_exe().map_err(|cause| error!(Spawn, "cannot find this program: {cause}"))?;
-    let mut command = Command::new(program);
-    command.env(RANKS_VARIABLE, ranks.to_string());
+    let mut command = mpiexec()?;
+    command.env(RANKS_VARIABLE, format!("{ranks} {options}"));
+    Ok(command)
+}
+
+/// The command that runs this program as mpiexec.
+pub(crate) fn mpiexec() -> rankwire_mpi::Result<Command> {
+    let failed = |cause| rankwire_mpi::error!(Spawn, "cannot find this program: {cause}");
+    let mut command = Command::new(env::current_exe().map_err(failed)?);
+    command.env(RANKS_VARIABLE, "");
     Ok(command)
 }
 
@@ -62,5 +89,12 @@ extern "C" fn become_launcher_if_asked() {
     // SAFETY: `main` has not begun, so the program has started no thread.
     unsafe { env::remove_var(RANKS_VARIABLE) };
     let arguments: Vec<OsString> = env::args_os().skip(1).collect();
-    process::exit(rankwire_launch::own_ranks(ranks, arguments).into())
+    let words = |program: &Path| {
+        if ranks.is_empty() {
+            return arguments;
+        }
+        let options = format!("-host localhost -n {} -argc {}", ranks.display(), arguments.len() + 1);
+        options.split_whitespace().map(OsString::from).chain([program.into()]).chain(arguments).collect()
+    };
+    process::exit(rankwire_launch::embedded(words).into())
 }

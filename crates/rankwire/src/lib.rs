@@ -5,21 +5,34 @@ mod checkpoint;
 mod collectives;
 mod communicator;
 mod data;
+mod dynamic_window;
 mod error;
 mod file;
+mod group;
+mod inter;
 mod job;
 mod launch;
 mod memory;
+mod message;
 pub mod op;
+mod partitioned;
+mod persistent;
 mod plans;
 mod point_to_point;
 mod recording;
+mod recovery;
 mod request;
 mod run;
 mod scope;
+#[cfg(feature = "serde")]
+mod serialized;
+mod session;
+mod shared_window;
 mod testing;
 mod topology;
 mod transfer;
+mod view;
+mod view_calls;
 mod waking;
 mod window;
 
@@ -28,7 +41,12 @@ pub use communicator::Communicator;
 pub use data::Data;
 pub use error::{Error, ErrorKind, Result};
 pub use file::{Access, File};
-pub use launch::launch;
+pub use group::Group;
+pub use launch::{launch, launch_surviving};
+pub use message::Message;
+pub use partitioned::{Partition, PartitionedReceive, PartitionedSend};
+pub use persistent::Persistent;
+pub use plans::{BESIDE_ROOT, ROOT};
 pub use point_to_point::{Any, Source, Status, Tag};
 /// Implements [`trait@Data`] for a struct of `Data`, or for an enum with an integer `repr` and no fields.
 ///
@@ -57,9 +75,12 @@ pub use rankwire_macros::Data;
 /// ```
 pub use rankwire_macros::test;
 pub use request::Request;
-pub use run::run;
+pub use run::{host_name, run, take_parent};
 pub use scope::{Scope, ScopedRequest};
+pub use session::{Session, session};
+pub use shared_window::{Atomic, Frozen};
 pub use topology::{Grid, balanced_sizes};
+pub use view::{View, ViewMut};
 pub use window::{Epoch, Lock, Window};
 
 /// What the macros expand to. It may change in any release.

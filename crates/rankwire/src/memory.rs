@@ -7,12 +7,12 @@
 use std::any::type_name;
 use std::mem::MaybeUninit;
 
-use rankwire_datatype::Buffer;
+use rankwire_datatype::{Buffer, MemoryKind};
 use rankwire_mpi::coll::Items;
 
 use crate::data::{Measures, datatype, measures};
 use crate::error::{ensure, error};
-use crate::{Data, Result};
+use crate::{Data, Error, Result};
 
 #[inline(always)]
 fn items_at<T: Data>(start: *mut T, count: usize) -> Items {
@@ -50,6 +50,8 @@ pub struct Inbox<T> {
 
 // SAFETY: it stands for a `&mut [T]`.
 unsafe impl<T: Data> Send for Inbox<T> {}
+// SAFETY: as above.
+unsafe impl<T: Data> Sync for Inbox<T> {}
 
 impl<T: Data> Inbox<T> {
     #[inline(always)]
@@ -59,6 +61,13 @@ impl<T: Data> Inbox<T> {
 
     pub fn count(self) -> usize {
         self.count
+    }
+
+    /// The part with that index, of that many even ones.
+    pub fn part(self, index: usize, parts: usize) -> Inbox<T> {
+        assert!(index < parts);
+        let count = self.count / parts;
+        Inbox { start: self.start.wrapping_add(index * count), count }
     }
 
     #[inline(always)]
@@ -80,7 +89,7 @@ impl<T: Data> Inbox<T> {
         let reached = bytes.div_ceil(measures::<T>().packed).min(self.count);
         // SAFETY: the items are ours by the rule above, and the core writes only initialised bytes.
         let invalid = (0..reached).filter(|&index| !unsafe { T::repair(self.start.add(index)) }).min();
-        invalid.map_or(Ok(()), |index| Err(error!(Type, "item {index} is no valid `{}`", type_name::<T>())))
+        invalid.map_or(Ok(()), |index| Err(not_valid::<T>(index)))
     }
 
     /// Makes values of all items, whether or not the call that wrote them has succeeded.
@@ -95,6 +104,24 @@ impl<T: Data> Inbox<T> {
         // SAFETY: passed on from the caller.
         unsafe { std::slice::from_raw_parts_mut(self.start, self.count) }
     }
+
+    /// # Safety
+    /// The items are valid values, and stay unchanged for `'a`.
+    pub unsafe fn into_shared<'a>(self) -> &'a [T] {
+        // SAFETY: passed on from the caller.
+        unsafe { std::slice::from_raw_parts(self.start, self.count) }
+    }
+}
+
+#[cold]
+pub fn not_valid<T>(index: usize) -> Error {
+    error!(Type, "item {index} is no valid `{}`", type_name::<T>())
+}
+
+/// A copy from or to a GPU cannot tell of its failure, so a call on device memory asks at its end.
+pub fn check_gpu(kind: MemoryKind) -> Result {
+    let failure = kind.device().and_then(|_| rankwire_gpu::take_failure());
+    failure.map_or(Ok(()), |failure| Err(rankwire_mpi::Error::from(failure).into()))
 }
 
 /// Copies one item but for the padding at its ends, for which the core's scratch has no room.

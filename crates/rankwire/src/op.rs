@@ -66,14 +66,14 @@ pub(crate) mod sealed {
 
     pub trait Integer {}
 
-    /// Tells whether a closure's operands had to be repaired.
+    /// Tells whether a closure's operands had to be repaired since the last check.
     #[derive(Clone, Default)]
     pub struct Operands(pub(super) Option<Arc<AtomicBool>>);
 
     impl Operands {
         #[inline]
         pub(crate) fn check(&self) -> Result {
-            let were_invalid = self.0.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed));
+            let were_invalid = self.0.as_ref().is_some_and(|flag| flag.swap(false, Ordering::Relaxed));
             ensure!(!were_invalid, Type, "another rank's operand is no valid value of this rank's type");
             Ok(())
         }
@@ -146,9 +146,9 @@ macro_rules! predefined {
 }
 
 predefined! {
-    /// The sum of [`Integer`]s, which wraps, or of floats.
+    /// The sum of [`Integer`]s, which wraps, of floats, or of complex numbers.
     Sum Sum for integers, f32 Sum, f64 Sum;
-    /// The product of [`Integer`]s, which wraps, or of floats.
+    /// The product of [`Integer`]s, which wraps, of floats, or of complex numbers.
     Product Prod for integers, f32 Prod, f64 Prod;
     /// The least of [`Integer`]s or floats. Any NaN gives NaN.
     Min Min for integers, f32 Min, f64 Min;
@@ -169,3 +169,22 @@ macro_rules! integers {
 }
 
 integers!(i8 i16 i32 i64 i128 isize u8 u16 u32 u64 usize);
+
+/// The operations on numbers of other crates.
+#[cfg(any(feature = "half", feature = "num-complex"))]
+macro_rules! optional {
+    ($type:ty: $($name:ident $operator:ident),*) => {$(
+        impl sealed::Predefined<$type> for $name {
+            const OPERATOR: Operator = Operator::$operator;
+        }
+    )*};
+}
+
+#[cfg(feature = "half")]
+optional!(half::f16: Sum Sum, Product Prod, Min Min, Max Max, Replace Replace);
+#[cfg(feature = "half")]
+optional!(half::bf16: Sum Sum, Product Prod, Min Min, Max Max, Replace Replace);
+#[cfg(feature = "num-complex")]
+optional!(num_complex::Complex<f32>: Sum Sum, Product Prod, Replace Replace);
+#[cfg(feature = "num-complex")]
+optional!(num_complex::Complex<f64>: Sum Sum, Product Prod, Replace Replace);

@@ -1,12 +1,21 @@
 //! The checked arguments of collectives, which their blocking and nonblocking forms share.
 
-use rankwire_mpi::coll::{self, Blocks, Collective, Form, Items, Reduction, Root};
+use std::sync::Arc;
 
+use rankwire_datatype::Buffer;
+use rankwire_mpi::coll::{self, Blocks, Collective, Form, Items, Reduction, Root, Rooted};
+
+use crate::data::measures;
 use crate::error::ensure;
 use crate::memory::{Inbox, buffer_of, items_of};
 use crate::op::Operation;
 use crate::op::sealed::Operands;
 use crate::{Communicator, Data, Result};
+
+/// On an inter-communicator, the `root` that the root of a collective gives. The other group gives its rank.
+pub const ROOT: usize = usize::MAX;
+/// On an inter-communicator, the `root` that the other ranks of the root's group give. Their slices are not used.
+pub const BESIDE_ROOT: usize = usize::MAX - 1;
 
 /// A collective for the core to run, and what to check when it has.
 pub struct Plan<C, T> {
@@ -14,12 +23,19 @@ pub struct Plan<C, T> {
     pub output: Output<T>,
 }
 
+#[derive(Clone)]
 pub struct Output<T> {
     pub inbox: Inbox<T>,
     operands: Operands,
+    /// The input, where the core cannot work in place.
+    _copy: Option<Arc<[T]>>,
 }
 
 impl<T: Data> Output<T> {
+    pub fn bytes(&self) -> u64 {
+        (self.inbox.count() * measures::<T>().packed) as u64
+    }
+
     #[inline]
     pub fn check(&self, outcome: Result) -> Result {
         self.inbox.check(outcome).and(self.operands.check())
@@ -29,7 +45,7 @@ impl<T: Data> Output<T> {
 impl<C: Collective, T: Data> Plan<C, T> {
     #[inline]
     pub fn new(collective: C, inbox: Inbox<T>) -> Plan<C, T> {
-        Plan { collective, output: Output { inbox, operands: Operands::default() } }
+        Plan { collective, output: Output { inbox, operands: Operands::default(), _copy: None } }
     }
 }
 
@@ -85,7 +101,83 @@ impl Communicator {
     }
 
     pub(crate) fn root(&self, root: usize) -> Result<Root> {
-        self.checked("the root", root).map(Root::Rank)
+        match root {
+            ROOT if self.core.is_inter() => Ok(Root::Here),
+            BESIDE_ROOT if self.core.is_inter() => Ok(Root::Beside),
+            _ => self.checked("the root", root).map(Root::Rank),
+        }
+    }
+
+    pub(crate) fn is_root(&self, root: usize) -> bool {
+        root == if self.core.is_inter() { ROOT } else { self.rank() }
+    }
+
+    /// Divides items into a block for each peer. Within one group, each is as long as this rank's `own`.
+    pub(crate) fn blocks(&self, name: &str, items: Items, own: usize) -> Result<Blocks> {
+        let each = if self.core.is_inter() { items.count() / self.peers() } else { own };
+        even(name, items, self.peers(), each)
+    }
+
+    /// The same, or else blocks of these `counts`.
+    fn blocks_of(&self, all: Items, counts: Option<&[usize]>, own: usize) -> Result<Blocks> {
+        let Some(counts) = counts else { return self.blocks("all", all, own) };
+        let blocks = uneven("all", all, self.peers(), counts)?;
+        if !self.core.is_inter() {
+            let count = counts[self.rank()];
+            ensure!(own == count, Count, "own has {own} items, but this rank's count is {count}");
+        }
+        Ok(blocks)
+    }
+
+    /// `own` is this rank's block and the number of its items.
+    fn ends(
+        &self,
+        own: (Buffer, usize),
+        all: Items,
+        counts: Option<&[usize]>,
+        root: usize,
+    ) -> Result<Rooted> {
+        let all = self.is_root(root).then(|| self.blocks_of(all, counts, own.1)).transpose()?;
+        let root = self.root(root)?;
+        Ok(Rooted {
+            root,
+            own: matches!(root, Root::Rank(_)).then_some(own.0),
+            all,
+            is_even: counts.is_none(),
+        })
+    }
+
+    pub(crate) fn plan_gather<T: Data>(
+        &self,
+        own: &[T],
+        all: &mut [T],
+        counts: Option<&[usize]>,
+        root: usize,
+    ) -> Result<Plan<coll::Gather, T>> {
+        let inbox = Inbox::new(all);
+        Ok(Plan::new(
+            coll::Gather(self.ends((buffer_of(own), own.len()), inbox.items(), counts, root)?),
+            inbox,
+        ))
+    }
+
+    pub(crate) fn plan_scatter<T: Data>(
+        &self,
+        all: &[T],
+        counts: Option<&[usize]>,
+        own: &mut [T],
+        root: usize,
+    ) -> Result<Plan<coll::Scatter, T>> {
+        let own = Inbox::new(own);
+        Ok(Plan::new(
+            coll::Scatter(self.ends((own.buffer(), own.count()), items_of(all), counts, root)?),
+            own,
+        ))
+    }
+
+    pub(crate) fn broadcast_of(&self, buffer: Buffer, root: usize) -> Result<coll::Bcast> {
+        let root = self.root(root)?;
+        Ok(coll::Bcast { buffer: if root == Root::Beside { Buffer::empty() } else { buffer }, root })
     }
 
     pub(crate) fn plan_barrier(&self) -> Plan<coll::Barrier, u8> {
@@ -98,7 +190,7 @@ impl Communicator {
         root: usize,
     ) -> Result<Plan<coll::Bcast, T>> {
         let inbox = Inbox::new(data);
-        Ok(Plan::new(coll::Bcast { buffer: inbox.buffer(), root: self.root(root)? }, inbox))
+        Ok(Plan::new(self.broadcast_of(inbox.buffer(), root)?, inbox))
     }
 
     /// `collective` gets the reduction of `input`, and the items of `inbox`.
@@ -112,7 +204,7 @@ impl Communicator {
         let (op, operands) = op.prepare(self.core.runtime)?;
         Ok(Plan {
             collective: collective(Reduction { input, op }, inbox.items()),
-            output: Output { inbox, operands },
+            output: Output { inbox, operands, _copy: None },
         })
     }
 
@@ -122,16 +214,60 @@ impl Communicator {
         data: &mut [T],
         op: impl Operation<T>,
     ) -> Result<Plan<coll::Allreduce, T>> {
-        self.plan_reduction(in_place(data), op, |reduction, output| coll::Allreduce { reduction, output })
+        let copy = self.core.is_inter().then(|| Arc::<[T]>::from(&*data));
+        let (own, inbox) = in_place(data);
+        let all_reduce = |reduction, output| coll::Allreduce { reduction, output };
+        let mut plan = self.plan_reduction((copy.as_deref().map_or(own, items_of), inbox), op, all_reduce)?;
+        plan.output._copy = copy;
+        Ok(plan)
+    }
+
+    pub(crate) fn plan_reduce<T: Data>(
+        &self,
+        data: &mut [T],
+        op: impl Operation<T>,
+        root: usize,
+    ) -> Result<Plan<coll::Reduce, T>> {
+        let (is_root, root, (own, inbox)) = (self.is_root(root), self.root(root)?, in_place(data));
+        let input = if matches!(root, Root::Rank(_)) { own } else { items_of::<T>(&[]) };
+        let reduce = |reduction, output| coll::Reduce { reduction, output: is_root.then_some(output), root };
+        self.plan_reduction((input, inbox), op, reduce)
+    }
+
+    pub(crate) fn plan_scan<T: Data>(
+        &self,
+        data: &mut [T],
+        op: impl Operation<T>,
+        is_inclusive: bool,
+    ) -> Result<Plan<coll::Scan, T>> {
+        self.ensure_intra("a scan")?;
+        self.plan_reduction(in_place(data), op, |reduction, output| coll::Scan {
+            reduction,
+            output,
+            is_inclusive,
+        })
+    }
+
+    pub(crate) fn plan_reduce_scatter<T: Data>(
+        &self,
+        all: &[T],
+        own: &mut [T],
+        op: impl Operation<T>,
+    ) -> Result<Plan<coll::ReduceScatter, T>> {
+        even("all", items_of(all), self.size(), own.len())?;
+        let starts = (0..=self.size()).map(|rank| rank * own.len()).collect();
+        let scatter = |reduction, output| coll::ReduceScatter { reduction, output, starts, is_even: true };
+        self.plan_reduction((items_of(all), Inbox::new(own)), op, scatter)
     }
 
     pub(crate) fn plan_all_gather<T: Data>(
         &self,
         own: &[T],
         all: &mut [T],
+        counts: Option<&[usize]>,
     ) -> Result<Plan<coll::Allgather, T>> {
         let inbox = Inbox::new(all);
-        let all = even("all", inbox.items(), self.size(), own.len())?;
+        let all = self.blocks_of(inbox.items(), counts, own.len())?;
         Ok(Plan::new(coll::Allgather { own: Some(buffer_of(own)), all }, inbox))
     }
 
@@ -140,12 +276,25 @@ impl Communicator {
         data: &[T],
         buffer: &mut [T],
     ) -> Result<Plan<coll::Alltoall, T>> {
-        let (inbox, each) = (Inbox::new(buffer), data.len() / self.size());
-        let send = Some(even("data", items_of(data), self.size(), each)?);
-        Ok(Plan::new(
-            coll::Alltoall { send, receive: even("buffer", inbox.items(), self.size(), each)? },
-            inbox,
-        ))
+        let inbox = Inbox::new(buffer);
+        Ok(Plan::new(self.all_to_all_of(items_of(data), inbox.items())?, inbox))
+    }
+
+    pub(crate) fn all_to_all_of(&self, data: Items, buffer: Items) -> Result<coll::Alltoall> {
+        let each = data.count() / self.peers();
+        let send = Some(even("data", data, self.peers(), each)?);
+        Ok(coll::Alltoall { send, receive: self.blocks("buffer", buffer, each)? })
+    }
+
+    pub(crate) fn plan_all_to_all_varying<T: Data>(
+        &self,
+        (data, data_counts): (&[T], &[usize]),
+        (buffer, buffer_counts): (&mut [T], &[usize]),
+    ) -> Result<Plan<coll::Alltoall, T>> {
+        let inbox = Inbox::new(buffer);
+        let send = Some(uneven("data", items_of(data), self.peers(), data_counts)?);
+        let receive = uneven("buffer", inbox.items(), self.peers(), buffer_counts)?;
+        Ok(Plan::new(coll::Alltoall { send, receive }, inbox))
     }
 }
 

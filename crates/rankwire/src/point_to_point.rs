@@ -3,6 +3,7 @@
 use std::any::type_name;
 use std::slice;
 
+use rankwire_datatype::Buffer;
 use rankwire_mpi::p2p::{self, ANY_TAG, Mode};
 use rankwire_mpi::recorder::{self, Receipt};
 
@@ -93,7 +94,7 @@ pub struct Status {
 
 impl Status {
     #[inline(always)]
-    fn of<T: Data>(message: &p2p::Status) -> Result<Status> {
+    pub(crate) fn of<T: Data>(message: &p2p::Status) -> Result<Status> {
         let p2p::Status { source, tag, len, fault: None, .. } = *message else {
             return Err(p2p::failure(*message).into());
         };
@@ -117,9 +118,16 @@ impl Status {
         Receipt { source: self.source as i32, tag: self.tag as i32, bytes: (self.count * item) as u64 }
     }
 
-    /// Where every receive ends.
     #[inline(always)]
     pub(crate) fn of_received<T: Data>(inbox: Inbox<T>, message: &p2p::Status) -> Result<Status> {
+        // A message that has failed may have arrived in part, whatever its length says.
+        let reached = if message.fault.is_some() { usize::MAX } else { message.len };
+        Status::of_checked::<T>(inbox.check_first(reached), inbox.count(), message)
+    }
+
+    /// Where every receive ends. `values` is the outcome of checking a buffer with `room` for that many items.
+    #[inline(always)]
+    pub(crate) fn of_checked<T: Data>(values: Result, room: usize, message: &p2p::Status) -> Result<Status> {
         #[cold]
         fn truncated(Status { source, tag, count }: Status, room: usize) -> Error {
             error!(
@@ -127,10 +135,9 @@ impl Status {
                 "the message from rank {source} with tag {tag} has {count} items, but the buffer holds {room}"
             )
         }
-        let values = inbox.check_first(message.len);
         let status = Status::of::<T>(message)?;
-        if status.count > inbox.count() {
-            return Err(truncated(status, inbox.count()));
+        if status.count > room {
+            return Err(truncated(status, room));
         }
         values.map(|()| status)
     }
@@ -154,18 +161,33 @@ impl Call {
     }
 
     #[inline(always)]
-    fn received<T: Data>(&mut self, status: Option<&Status>) {
+    pub(crate) fn received<T: Data>(&mut self, status: Option<&Status>) {
         self.found::<T>(status, recorder::Call::received);
     }
 }
 
 #[inline(always)]
-fn checked_tag(tag: u32) -> Result<i32> {
+pub(crate) fn checked_tag(tag: u32) -> Result<i32> {
     #[cold]
     fn too_large(tag: u32) -> Error {
         error!(Tag, "tag is {tag}, but must be at most {}", i32::MAX)
     }
     i32::try_from(tag).map_err(|_| too_large(tag))
+}
+
+/// Receives a message that has been claimed, or gives the error that the claim has ended with.
+pub(crate) fn receive_claimed<T: Data>(
+    claim: Option<p2p::Claim>,
+    message: p2p::Status,
+    call: &mut Call,
+) -> Result<(Vec<T>, Status)> {
+    let mut items = blanks(message.len / measures::<T>().packed);
+    // Even with no room for it, the message must be taken, or its sender would wait for ever.
+    let inbox = Inbox::new(items.as_deref_mut().unwrap_or_default());
+    let message = claim.map_or(message, |claim| claim.receive(inbox.buffer(), 0).wait());
+    let status = Status::of_received(inbox, &message);
+    call.received::<T>(status.as_ref().ok());
+    Ok((items?, status?))
 }
 
 /// # Point-to-point
@@ -217,19 +239,19 @@ impl Communicator {
     #[cold]
     #[inline(never)]
     fn send_recorded<T: Data>(&self, data: &[T], to: usize, tag: u32) -> Result {
-        self.send_in_mode(call!("send", Some(&self.core)), data, (to, tag), Mode::Standard)
+        self.send_in_mode(call!("send", Some(&self.core)), &buffer_of(data), (to, tag), Mode::Standard)
     }
 
-    fn send_in_mode<T: Data>(
+    pub(crate) fn send_in_mode(
         &self,
         mut call: Call,
-        data: &[T],
+        data: &Buffer,
         (to, tag): (usize, u32),
         mode: Mode,
     ) -> Result {
         let address = self.address(to, tag)?;
-        self.core()?.send(&buffer_of(data), address.0, address.1, mode)?;
-        call.sent(data, to, tag, None);
+        self.core()?.send(data, address.0, address.1, mode)?;
+        call.sent(data.len(), to, tag, None);
         Ok(())
     }
 
@@ -244,7 +266,12 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn send_synchronous<T: Data>(&self, data: &[T], to: usize, tag: u32) -> Result {
-        self.send_in_mode(call!("send_synchronous", Some(&self.core)), data, (to, tag), Mode::Synchronous)
+        self.send_in_mode(
+            call!("send_synchronous", Some(&self.core)),
+            &buffer_of(data),
+            (to, tag),
+            Mode::Synchronous,
+        )
     }
 
     /// Receives a message into the start of `buffer`. A longer message is an error, and is used up.
@@ -328,13 +355,7 @@ impl Communicator {
         let mut call = call!("receive_vec", Some(&self.core));
         let (core, (from, tag)) = (self.core()?, self.pattern(from.into(), tag.into())?);
         let (claim, message) = core.await_probe(from, tag, rankwire_mpi::Comm::claim);
-        let mut items = blanks(message.len / measures::<T>().packed);
-        // Even with no room for it, the message must be taken, or its sender would wait for ever.
-        let inbox = Inbox::new(items.as_deref_mut().unwrap_or_default());
-        let message = claim.map_or(message, |claim| claim.receive(inbox.buffer(), 0).wait());
-        let status = Status::of_received(inbox, &message);
-        call.received::<T>(status.as_ref().ok());
-        Ok((items?, status?))
+        receive_claimed(claim, message, &mut call)
     }
 
     /// Sends and receives at once, so that a ring of these cannot deadlock. Either rank may be `None`, as
@@ -355,16 +376,52 @@ impl Communicator {
         from: impl Into<Option<usize>>,
         tag: u32,
     ) -> Result<Option<Status>> {
-        let (mut call, items) = (call!("send_receive", Some(&self.core)), data);
-        let (core, tag, inbox) = (self.core()?, checked_tag(tag)?, Inbox::new(buffer));
-        let to = to.into().map(|to| self.checked("the destination", to)).transpose()?;
-        let from = from.into().map(|from| self.checked("the source", from)).transpose()?;
-        let (data, source) = (buffer_of(data), from.map_or(p2p::Source::Nobody, p2p::Source::Rank));
-        let message =
-            core.lane().block_on(core.exchange((Some(&data), to, tag), (inbox.buffer(), source, tag)));
-        let status = from.map(|_| Status::of_received(inbox, &message)).transpose()?;
-        to.into_iter().for_each(|to| call.sent(items, to, tag as u32, None));
-        call.received::<U>(status.as_ref());
+        let (call, inbox) = (call!("send_receive", Some(&self.core)), Inbox::new(buffer));
+        let finish = |message: &_| Status::of_received(inbox, message);
+        self.exchange::<U>(
+            call,
+            (Some(&buffer_of(data)), to.into()),
+            (inbox.buffer(), from.into()),
+            tag,
+            finish,
+        )
+    }
+
+    /// [`send_receive`](Self::send_receive) with one buffer, which is sent and then overwritten.
+    pub fn send_receive_replace<T: Data>(
+        &self,
+        buffer: &mut [T],
+        to: impl Into<Option<usize>>,
+        from: impl Into<Option<usize>>,
+        tag: u32,
+    ) -> Result<Option<Status>> {
+        let (call, inbox) = (call!("send_receive_replace", Some(&self.core)), Inbox::new(buffer));
+        let finish = |message: &_| Status::of_received(inbox, message);
+        self.exchange::<T>(call, (None, to.into()), (inbox.buffer(), from.into()), tag, finish)
+    }
+
+    /// With no `data`, it sends what `buffer` holds. `finish` checks what has arrived.
+    #[inline]
+    pub(crate) fn exchange<T: Data>(
+        &self,
+        mut call: Call,
+        (data, to): (Option<&Buffer>, Option<usize>),
+        (buffer, from): (Buffer, Option<usize>),
+        tag: u32,
+        finish: impl FnOnce(&p2p::Status) -> Result<Status>,
+    ) -> Result<Option<Status>> {
+        let (core, tag, bytes) = (self.core()?, checked_tag(tag)?, data.unwrap_or(&buffer).len());
+        let to = to.map(|to| self.checked("the destination", to)).transpose()?;
+        let from = from.map(|from| self.checked("the source", from)).transpose()?;
+        let source = from.map_or(p2p::Source::Nobody, p2p::Source::Rank);
+        let message = core.lane().block_on(core.exchange((data, to, tag), (buffer, source, tag)));
+        let status = match from {
+            Some(_) => Some(finish(&message)?),
+            // The send may have failed.
+            None => p2p::check(&message).map(|()| None)?,
+        };
+        to.into_iter().for_each(|to| call.sent(bytes, to, tag as u32, None));
+        call.received::<T>(status.as_ref());
         Ok(status)
     }
 

@@ -20,7 +20,7 @@ macro_rules! call {
 pub(crate) use call;
 
 pub const fn is_poll(name: &str) -> bool {
-    matches!(name.as_bytes(), b"is_complete" | b"try_probe")
+    matches!(name.as_bytes(), b"is_complete" | b"try_probe" | b"try_claim" | b"PartitionedReceive::arrived")
 }
 
 #[inline(always)]
@@ -99,9 +99,9 @@ impl Call {
     }
 
     #[inline(always)]
-    pub fn sent<T: Data>(&mut self, data: &[T], to: usize, tag: u32, request: Option<RequestKey>) {
+    pub fn sent(&mut self, bytes: usize, to: usize, tag: u32, request: Option<RequestKey>) {
         self.note(|call| {
-            let message = call.message(to as i32, Some(tag as i32), bytes(data));
+            let message = call.message(to as i32, Some(tag as i32), bytes as u64);
             message.into_iter().for_each(|message| call.sent(message, request));
         });
     }

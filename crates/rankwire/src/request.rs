@@ -6,13 +6,11 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use rankwire_engine::Pollers;
-use rankwire_mpi::request::until;
-
 use rankwire_mpi::coll::Form;
+use rankwire_mpi::p2p::Mode;
 
 use crate::error::error;
-use crate::memory::{Inbox, blanks};
+use crate::memory::{Inbox, blanks, buffer_of};
 use crate::op::Operation;
 use crate::recording::call;
 use crate::transfer::Transfer;
@@ -47,7 +45,10 @@ pub struct Request<T: Send + 'static> {
 }
 
 impl<T: Send + 'static> Request<T> {
-    fn new(transfer: Arc<Transfer>, finish: impl FnOnce(Status) -> T + Send + Sync + 'static) -> Request<T> {
+    pub(crate) fn new(
+        transfer: Arc<Transfer>,
+        finish: impl FnOnce(Status) -> T + Send + Sync + 'static,
+    ) -> Request<T> {
         Request { transfer, finish: Some(Box::new(finish)), first_polled: None }
     }
 
@@ -126,15 +127,9 @@ impl<T: Send + 'static> Future for Request<T> {
 
 impl<T: Send + 'static> Drop for Request<T> {
     fn drop(&mut self) {
-        let Some(buffers) = self.finish.take() else { return };
-        let transfer = self.transfer.clone();
-        if transfer.item.is_some() {
-            transfer.cancel();
+        if let Some(buffers) = self.finish.take() {
+            self.transfer.clone().abandon(buffers);
         }
-        self.transfer.lane.spawn(Pollers::Callers, async move {
-            until(|| transfer.result().is_some()).await;
-            drop(buffers);
-        });
     }
 }
 
@@ -158,7 +153,17 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn start_send<T: Data>(&self, data: Vec<T>, to: usize, tag: u32) -> Result<Request<Vec<T>>> {
-        Ok(Request::new(self.begin_send(&data, to, tag)?, |_| data))
+        Ok(Request::new(self.begin_send(&buffer_of(&data), to, tag, Mode::Standard)?, |_| data))
+    }
+
+    /// Starts a [`send_synchronous`](Self::send_synchronous).
+    pub fn start_send_synchronous<T: Data>(
+        &self,
+        data: Vec<T>,
+        to: usize,
+        tag: u32,
+    ) -> Result<Request<Vec<T>>> {
+        Ok(Request::new(self.begin_send(&buffer_of(&data), to, tag, Mode::Synchronous)?, |_| data))
     }
 
     /// Starts a [`receive`](Self::receive) of up to `buffer.len()` items. The buffer keeps its length.
@@ -228,8 +233,8 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn start_all_gather<T: Data>(&self, own: Vec<T>) -> Result<Request<Vec<T>>> {
-        let mut all = blanks(own.len().saturating_mul(self.size()))?;
-        Ok(Request::new(self.begin(self.plan_all_gather(&own, &mut all)?)?, replacing(own, all)))
+        let mut all = blanks(own.len().saturating_mul(self.peers()))?;
+        Ok(Request::new(self.begin(self.plan_all_gather(&own, &mut all, None)?)?, replacing(own, all)))
     }
 
     /// Starts an [`all_to_all`](Self::all_to_all). The request gives the blocks that have arrived.

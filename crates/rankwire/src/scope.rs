@@ -7,12 +7,13 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use rankwire_mpi::coll::{Collective, Form};
+use rankwire_mpi::p2p::Mode;
 
-use crate::memory::Inbox;
+use crate::memory::{Inbox, buffer_of};
 use crate::op::Operation;
 use crate::plans::Plan;
 use crate::transfer::Transfer;
-use crate::{Communicator, Data, Result, Source, Status, Tag, job};
+use crate::{Communicator, Data, Result, Source, Status, Tag, View, ViewMut, job};
 
 /// The calls that nobody has waited for, by their place in the order of starting.
 type Open = RefCell<BTreeMap<u64, Arc<Transfer>>>;
@@ -142,7 +143,30 @@ impl<'scope> Scope<'scope, '_> {
         to: usize,
         tag: u32,
     ) -> Result<ScopedRequest<'scope, ()>> {
-        Ok(self.keep(self.communicator.begin_send(data, to, tag)?, |_| ()))
+        Ok(self.keep(self.communicator.begin_send(&buffer_of(data), to, tag, Mode::Standard)?, |_| ()))
+    }
+
+    /// Starts a [`Communicator::send_view`].
+    pub fn send_view<T: Data>(
+        &'scope self,
+        data: impl Into<View<'scope, T>>,
+        to: usize,
+        tag: u32,
+    ) -> Result<ScopedRequest<'scope, ()>> {
+        let buffer = data.into().place()?.buffer();
+        Ok(self.keep(self.communicator.begin_send(&buffer, to, tag, Mode::Standard)?, |_| ()))
+    }
+
+    /// Starts a [`Communicator::receive_view`].
+    pub fn receive_view<T: Data>(
+        &'scope self,
+        buffer: impl Into<ViewMut<'scope, T>>,
+        from: impl Into<Source>,
+        tag: impl Into<Tag>,
+    ) -> Result<ScopedRequest<'scope, Status>> {
+        let (place, from, tag) = (buffer.into().place()?, from.into(), tag.into());
+        let (buffer, finish) = (place.buffer(), move |message: &_| place.status_of(message));
+        Ok(self.keep(self.communicator.begin_receive_into::<T>(buffer, from, tag, finish)?, |status| status))
     }
 
     /// Starts a [`Communicator::receive`]. The request gives the whole buffer back.
@@ -184,7 +208,7 @@ impl<'scope> Scope<'scope, '_> {
         data: &'scope mut [T],
         root: usize,
     ) -> Result<ScopedRequest<'scope, &'scope mut [T]>> {
-        self.start(self.communicator.plan_broadcast(data, root)?)
+        self.start(|it| it.plan_broadcast(data, root))
     }
 
     /// Starts a [`Communicator::all_reduce`].
@@ -205,7 +229,7 @@ impl<'scope> Scope<'scope, '_> {
         data: &'scope mut [T],
         op: impl Operation<T> + 'static,
     ) -> Result<ScopedRequest<'scope, &'scope mut [T]>> {
-        self.start(self.communicator.plan_all_reduce(data, op)?)
+        self.start(|it| it.plan_all_reduce(data, op))
     }
 
     /// Starts a [`Communicator::all_gather`].
@@ -222,8 +246,7 @@ impl<'scope> Scope<'scope, '_> {
         own: &'scope [T],
         all: &'scope mut [T],
     ) -> Result<ScopedRequest<'scope, &'scope mut [T]>> {
-        let plan = || self.communicator.plan_all_gather(own, all);
-        self.start(self.communicator.plan_or_forgo(Form::Nonblocking, plan)?)
+        self.start(|it| it.plan_all_gather(own, all, None))
     }
 
     /// Starts a [`Communicator::all_to_all`].
@@ -240,14 +263,115 @@ impl<'scope> Scope<'scope, '_> {
         data: &'scope [T],
         buffer: &'scope mut [T],
     ) -> Result<ScopedRequest<'scope, &'scope mut [T]>> {
-        let plan = || self.communicator.plan_all_to_all(data, buffer);
-        self.start(self.communicator.plan_or_forgo(Form::Nonblocking, plan)?)
+        self.start(|it| it.plan_all_to_all(data, buffer))
     }
 
-    fn start<T: Data>(
+    /// Starts a [`Communicator::reduce`].
+    pub fn reduce<T: Data>(
         &'scope self,
-        plan: Plan<impl Collective, T>,
+        data: &'scope mut [T],
+        op: impl Operation<T> + 'static,
+        root: usize,
     ) -> Result<ScopedRequest<'scope, &'scope mut [T]>> {
+        self.start(|it| it.plan_reduce(data, op, root))
+    }
+
+    /// Starts a [`Communicator::scan`].
+    pub fn scan<T: Data>(
+        &'scope self,
+        data: &'scope mut [T],
+        op: impl Operation<T> + 'static,
+    ) -> Result<ScopedRequest<'scope, &'scope mut [T]>> {
+        self.start(|it| it.plan_scan(data, op, true))
+    }
+
+    /// Starts a [`Communicator::exclusive_scan`].
+    pub fn exclusive_scan<T: Data>(
+        &'scope self,
+        data: &'scope mut [T],
+        op: impl Operation<T> + 'static,
+    ) -> Result<ScopedRequest<'scope, &'scope mut [T]>> {
+        self.start(|it| it.plan_scan(data, op, false))
+    }
+
+    /// Starts a [`Communicator::reduce_scatter`].
+    pub fn reduce_scatter<T: Data>(
+        &'scope self,
+        all: &'scope [T],
+        own: &'scope mut [T],
+        op: impl Operation<T> + 'static,
+    ) -> Result<ScopedRequest<'scope, &'scope mut [T]>> {
+        self.start(|it| it.plan_reduce_scatter(all, own, op))
+    }
+
+    /// Starts a [`Communicator::gather`].
+    pub fn gather<T: Data>(
+        &'scope self,
+        own: &'scope [T],
+        all: &'scope mut [T],
+        root: usize,
+    ) -> Result<ScopedRequest<'scope, &'scope mut [T]>> {
+        self.start(|it| it.plan_gather(own, all, None, root))
+    }
+
+    /// Starts a [`Communicator::gather_varying`].
+    pub fn gather_varying<T: Data>(
+        &'scope self,
+        own: &'scope [T],
+        all: &'scope mut [T],
+        counts: &[usize],
+        root: usize,
+    ) -> Result<ScopedRequest<'scope, &'scope mut [T]>> {
+        self.start(|it| it.plan_gather(own, all, Some(counts), root))
+    }
+
+    /// Starts a [`Communicator::scatter`].
+    pub fn scatter<T: Data>(
+        &'scope self,
+        all: &'scope [T],
+        own: &'scope mut [T],
+        root: usize,
+    ) -> Result<ScopedRequest<'scope, &'scope mut [T]>> {
+        self.start(|it| it.plan_scatter(all, None, own, root))
+    }
+
+    /// Starts a [`Communicator::scatter_varying`].
+    pub fn scatter_varying<T: Data>(
+        &'scope self,
+        all: &'scope [T],
+        counts: &[usize],
+        own: &'scope mut [T],
+        root: usize,
+    ) -> Result<ScopedRequest<'scope, &'scope mut [T]>> {
+        self.start(|it| it.plan_scatter(all, Some(counts), own, root))
+    }
+
+    /// Starts a [`Communicator::all_gather_varying`].
+    pub fn all_gather_varying<T: Data>(
+        &'scope self,
+        own: &'scope [T],
+        all: &'scope mut [T],
+        counts: &[usize],
+    ) -> Result<ScopedRequest<'scope, &'scope mut [T]>> {
+        self.start(|it| it.plan_all_gather(own, all, Some(counts)))
+    }
+
+    /// Starts a [`Communicator::all_to_all_varying`].
+    pub fn all_to_all_varying<T: Data>(
+        &'scope self,
+        data: &'scope [T],
+        data_counts: &[usize],
+        buffer: &'scope mut [T],
+        buffer_counts: &[usize],
+    ) -> Result<ScopedRequest<'scope, &'scope mut [T]>> {
+        self.start(|it| it.plan_all_to_all_varying((data, data_counts), (buffer, buffer_counts)))
+    }
+
+    fn start<T: Data, C: Collective>(
+        &'scope self,
+        plan: impl FnOnce(&Communicator) -> Result<Plan<C, T>>,
+    ) -> Result<ScopedRequest<'scope, &'scope mut [T]>> {
+        let plan = self.communicator.plan_or_forgo(Form::Nonblocking, || plan(self.communicator))?;
         let inbox = plan.output.inbox;
         Ok(self.keep_lent(self.communicator.begin(plan)?, inbox, |output, _| output))
     }

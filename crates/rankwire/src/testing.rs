@@ -32,7 +32,7 @@ pub fn test(path: &str, ranks: usize, rank: impl FnOnce(&Communicator) -> Result
 
 fn launch(path: &str, ranks: usize) -> Result<(), Box<dyn Error>> {
     let name = path.split_once("::").map_or(path, |(_crate, name)| name);
-    let output = launcher(ranks)?
+    let output = launcher(ranks, "")?
         .args([name, "--exact", "--include-ignored", "--nocapture", "--quiet"])
         // With more, the harness sets a timer, and a deadlock would not be certain.
         .arg("--test-threads=1")

@@ -54,6 +54,7 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn grid(&self, sizes: &[usize], periodic: &[bool]) -> Result<Grid> {
+        self.ensure_intra("grid")?;
         ensure!(
             sizes.len() == periodic.len(),
             Dims,
@@ -83,6 +84,7 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn graph(&self, sources: &[usize], destinations: &[usize]) -> Result<Communicator> {
+        self.ensure_intra("graph")?;
         let edges = |name, ranks: &[usize]| -> Result<Vec<_>> {
             ranks.iter().map(|&rank| Ok(Edge { rank: self.checked(name, rank)?, weight: 1 })).collect()
         };

@@ -2,27 +2,31 @@
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use rankwire_engine::Lane;
+use rankwire_datatype::Buffer;
+use rankwire_engine::{Lane, Pollers};
+use rankwire_mpi::Comm;
 use rankwire_mpi::coll::Collective;
 use rankwire_mpi::p2p::{self, Mode};
 use rankwire_mpi::recorder::{self, RequestKey};
-use rankwire_mpi::request::{Completion, Request};
+use rankwire_mpi::request::{Completion, Promise, Request, until};
 use rankwire_sys::mutex::lock;
 
 use crate::data::measures;
-use crate::memory::{Inbox, buffer_of};
-use crate::plans::Plan;
+use crate::memory::{Inbox, check_gpu};
+use crate::plans::{Output, Plan};
 use crate::recording::{Call, call};
 use crate::{Communicator, Data, Result, Source, Status, Tag, job};
 
 /// As an operation's owner, it makes a checkpoint see that the program has yet to collect a message.
-const PROGRAM: u32 = 1;
+pub const PROGRAM: u32 = 1;
 
 pub struct Transfer {
     pub lane: &'static Lane,
     /// For a receive, the bytes of an item.
     pub item: Option<usize>,
     stage: Mutex<Stage>,
+    /// A communicator with another job, which stays within reach only as long as that lives.
+    _lease: Option<Arc<Comm>>,
 }
 
 /// Checks what has arrived.
@@ -35,6 +39,19 @@ enum Stage {
 }
 
 impl Transfer {
+    pub fn new(comm: &Comm, item: Option<usize>, request: Request, finish: Finish) -> Transfer {
+        comm.lane().expect_absence();
+        Transfer { lane: comm.lane(), item, stage: Mutex::new(Stage::Running(request, finish)), _lease: None }
+    }
+
+    /// Keeps the buffers until the transfer has ended, and withdraws a receive.
+    pub fn abandon(self: Arc<Self>, buffers: impl Send + 'static) {
+        if self.item.is_some() {
+            self.cancel();
+        }
+        keep_until(self.lane, move || self.result().is_some(), buffers);
+    }
+
     fn stage(&self) -> MutexGuard<'_, Stage> {
         lock(&self.stage)
     }
@@ -65,7 +82,7 @@ impl Transfer {
         self.ended_in(call, self.lane.wait_for(|| self.result()))
     }
 
-    fn key(&self) -> RequestKey {
+    pub fn key(&self) -> RequestKey {
         std::ptr::from_ref(self).addr() as RequestKey
     }
 
@@ -97,6 +114,18 @@ impl Transfer {
     }
 }
 
+/// Drops the buffers once the core has done with them, without waiting for that.
+pub fn keep_until(
+    lane: &'static Lane,
+    is_over: impl FnMut() -> bool + Send + 'static,
+    buffers: impl Send + 'static,
+) {
+    lane.spawn(Pollers::Callers, async move {
+        until(is_over).await;
+        drop(buffers);
+    });
+}
+
 impl Drop for Transfer {
     fn drop(&mut self) {
         if job::is_recorded() {
@@ -108,24 +137,28 @@ impl Drop for Transfer {
 /// Where every nonblocking call starts.
 impl Communicator {
     fn transfer(&self, item: Option<usize>, request: Request, finish: Finish) -> Arc<Transfer> {
-        self.core.lane().expect_absence();
-        Arc::new(Transfer {
-            lane: self.core.lane(),
-            item,
-            stage: Mutex::new(Stage::Running(request, finish)),
-        })
+        let mut transfer = Transfer::new(&self.core, item, request, finish);
+        transfer._lease = self.core.spans_jobs().then(|| self.core.clone());
+        Arc::new(transfer)
     }
 
-    pub(crate) fn begin_send<T: Data>(&self, data: &[T], to: usize, tag: u32) -> Result<Arc<Transfer>> {
+    pub(crate) fn begin_send(
+        &self,
+        buffer: &Buffer,
+        to: usize,
+        tag: u32,
+        mode: Mode,
+    ) -> Result<Arc<Transfer>> {
         let mut call = call!("start_send", Some(&self.core));
         let (dest, own_tag) = self.address(to, tag)?;
-        let (core, buffer) = (self.core()?, buffer_of(data));
-        let send = match core.try_send(&buffer, dest, own_tag) {
+        let (core, kind) = (self.core()?, buffer.kind());
+        let send = match mode == Mode::Standard && core.try_send(buffer, dest, own_tag) {
             true => Request::Done(Ok(()).into()),
-            false => Request::Transfer(core.start_send(&buffer, dest, own_tag, Mode::Standard, 0)?),
+            false => Request::Transfer(core.start_send(buffer, dest, own_tag, mode, 0)?),
         };
-        let transfer = self.transfer(None, send, Box::new(|_| Ok(Status::default())));
-        call.sent(data, to, tag, Some(transfer.key()));
+        let finish = move |end: Completion| check_gpu(kind).and(Ok(end.result?)).map(|()| Status::default());
+        let transfer = self.transfer(None, send, Box::new(finish));
+        call.sent(buffer.len(), to, tag, Some(transfer.key()));
         Ok(transfer)
     }
 
@@ -135,12 +168,24 @@ impl Communicator {
         from: Source,
         tag: Tag,
     ) -> Result<Arc<Transfer>> {
+        self.begin_receive_into::<T>(inbox.buffer(), from, tag, move |message| {
+            Status::of_received(inbox, message)
+        })
+    }
+
+    /// `finish` checks what has arrived.
+    pub(crate) fn begin_receive_into<T: Data>(
+        &self,
+        buffer: Buffer,
+        from: Source,
+        tag: Tag,
+        finish: impl Fn(&p2p::Status) -> Result<Status> + Send + 'static,
+    ) -> Result<Arc<Transfer>> {
         let mut call = call!("start_receive", Some(&self.core));
         let (from, tag) = self.pattern(from, tag)?;
-        let receive = self.core()?.start_receive(inbox.buffer(), from, tag, PROGRAM);
-        let finish = move |end: Completion| Status::of_received(inbox, &end.status);
-        let transfer =
-            self.transfer(Some(measures::<T>().packed), Request::Transfer(receive), Box::new(finish));
+        let receive = Request::Transfer(self.core()?.start_receive(buffer, from, tag, PROGRAM));
+        let finish = Box::new(move |end: Completion| finish(&end.status));
+        let transfer = self.transfer(Some(measures::<T>().packed), receive, finish);
         let source = if let p2p::Source::Rank(rank) = from { rank as i32 } else { p2p::ANY_SOURCE };
         call.note(|call| {
             call.receive(source, tag).into_iter().for_each(|it| call.posted(transfer.key(), it))
@@ -154,11 +199,15 @@ impl Communicator {
     ) -> Result<Arc<Transfer>> {
         let mut call = call!("start_collective", Some(&self.core));
         let promise = self.in_turn(|core| Ok(core.clone().start(collective)))?;
-        let size = (output.inbox.count() * measures::<T>().packed) as u64;
-        let finish =
-            move |end: Completion| output.check(end.result.map_err(Into::into)).map(|()| Status::default());
-        let transfer = self.transfer(None, Request::Task(promise), Box::new(finish));
+        let (size, transfer) = (output.bytes(), self.follow(promise, output));
         call.met(&self.core, Some(size), Some(transfer.key()));
         Ok(transfer)
+    }
+
+    /// The transfer of a collective that has started.
+    pub(crate) fn follow<T: Data>(&self, promise: Promise, output: Output<T>) -> Arc<Transfer> {
+        let finish =
+            move |end: Completion| output.check(end.result.map_err(Into::into)).map(|()| Status::default());
+        self.transfer(None, Request::Task(promise), Box::new(finish))
     }
 }

@@ -1,15 +1,17 @@
 //! One-sided communication.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::marker::PhantomData;
+use std::mem::{self, ManuallyDrop};
 use std::{fmt, slice};
 
 use rankwire_datatype::Buffer;
-use rankwire_mpi::Info;
-use rankwire_mpi::rma::{self, Shape, Target};
+use rankwire_mpi::rma::{self, Flavor, Shape, Target};
+use rankwire_mpi::{Comm, Info};
 
 use crate::data::{datatype, measures};
-use crate::error::{ensure, narrow};
+use crate::error::{ensure, narrow, signed};
 use crate::memory::{Inbox, blank, buffer_of};
 use crate::op::{Integer, Predefined};
 use crate::recording::{Call, call};
@@ -26,13 +28,17 @@ use crate::{Communicator, Data, Result, job};
 /// # Ok(()) }).unwrap();
 /// ```
 ///
-/// Another rank may write to the memory at any time, so there are no references into it. Items are copied
+/// Another rank may write to the memory at any time, so there are no plain references into it. Items are copied
 /// out and then checked. Accesses that conflict give unspecified values, but never invalid ones.
 ///
 /// Dropping a window waits for nobody, so its memory may stay until the job ends. [`close`](Self::close)
 /// frees it.
 pub struct Window<T> {
-    core: rma::Window,
+    pub(crate) core: rma::Window,
+    /// The memory of a dynamic window.
+    pub(crate) attached: Attachments,
+    /// What is no longer attached, but may be the target of an access that has begun before.
+    pub(crate) detached: Attachments,
     items: PhantomData<fn(T) -> T>,
 }
 
@@ -78,16 +84,39 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn window<T: Data>(&self, len: usize) -> Result<Window<T>> {
-        // A size that overflows is one that cannot be allocated, which all ranks then learn.
-        let size = len.saturating_mul(size_of::<T>()).min(isize::MAX as usize);
-        let shape = Shape { size, unit: datatype::<T>().extent().max(1) as usize };
-        let allocate = || self.in_turn(|core| rma::Window::allocate(core, shape, &Info::default()));
-        let core = call!("window", Some(&self.core)).collective(&self.core, None, allocate)?;
-        Ok(Window { core, items: PhantomData })
+        let allocate = |core: &Comm| rma::Window::allocate(core, shape::<T>(len), &Info::default());
+        self.make_window(call!("window", Some(&self.core)), allocate)
+    }
+
+    pub(crate) fn make_window<T>(
+        &self,
+        call: Call,
+        make: impl FnOnce(&Comm) -> rankwire_mpi::Result<rma::Window>,
+    ) -> Result<Window<T>> {
+        self.ensure_intra("a window")?;
+        let core = call.collective(&self.core, None, || self.in_turn(|core| make(core)))?;
+        let (attached, detached) = Default::default();
+        Ok(Window { core, attached, detached, items: PhantomData })
     }
 }
 
-fn checked(core: &rma::Window, rank: usize) -> Result<usize> {
+pub(crate) fn shape<T: Data>(len: usize) -> Shape {
+    // A size that overflows is one that cannot be allocated, which all ranks then learn.
+    let size = len.saturating_mul(size_of::<T>()).min(isize::MAX as usize);
+    Shape { size, unit: datatype::<T>().extent().max(1) as usize }
+}
+
+/// Blocks of memory that other ranks may reach, by their offsets. They leak unless they are freed.
+#[derive(Default)]
+pub(crate) struct Attachments(pub BTreeMap<usize, ManuallyDrop<Vec<u8>>>);
+
+impl Attachments {
+    fn free(self) {
+        self.0.into_values().for_each(|block| drop(ManuallyDrop::into_inner(block)));
+    }
+}
+
+pub(crate) fn checked(core: &rma::Window, rank: usize) -> Result<usize> {
     let size = core.comm().size();
     ensure!(rank < size, Rank, "rank is {rank}, but the window has {size} ranks");
     Ok(rank)
@@ -130,7 +159,27 @@ impl<T: Data> Window<T> {
             let mut call = call!("Window::fence", None);
             core.fence(opens).inspect(|()| call.met(core.comm(), None, None))
         };
-        self.epoch(|core| fence(core, true), body, |core| fence(core, false))
+        // Once all ranks are in the fence, their earlier accesses are over.
+        let detached = mem::take(&mut self.detached);
+        self.epoch(|core| fence(core, true).map(|()| detached.free()), body, |core| fence(core, false))
+    }
+
+    /// Runs an epoch in which this rank accesses the `targets`, and the `origins` access it. Each of those must name
+    /// this rank in turn, and no other takes part. In C that is post, start, complete and wait.
+    pub fn among<'env, R>(
+        &'env mut self,
+        targets: &[usize],
+        origins: &[usize],
+        body: impl for<'epoch> FnOnce(&'epoch Epoch<'epoch, 'env, T>) -> Result<R>,
+    ) -> Result<R> {
+        let all = self.core.comm().group();
+        let (targets, origins) = (all.include(&signed(targets)?)?, all.include(&signed(origins)?)?);
+        let open = |core: &rma::Window| core.post(&origins, true).and_then(|()| core.start(&targets, true));
+        self.epoch(
+            |core| call!("Window::post and start", None).around(|| open(core)),
+            body,
+            |core| call!("Window::complete and wait", None).around(|| core.complete().and(core.wait())),
+        )
     }
 
     /// Runs an epoch with a lock on one rank, which takes no part.
@@ -225,7 +274,9 @@ impl<T: Data> Window<T> {
     /// ```
     pub fn close(self) -> Result {
         job::ensure_running()?;
-        Ok(call!("Window::close", None).around(|| self.core.close())?)
+        call!("Window::close", None).around(|| self.core.close())?;
+        [self.attached, self.detached].into_iter().for_each(Attachments::free);
+        Ok(())
     }
 }
 
@@ -237,7 +288,11 @@ impl<'epoch, T: Data> Epoch<'epoch, '_, T> {
         (rank, offset, count): (usize, usize, usize),
         start: impl FnOnce(&rma::Window, Target) -> rankwire_mpi::Result,
     ) -> Result {
-        let (rank, disp) = (checked(self.core, rank)?, narrow("offset", offset)?);
+        let (rank, mut disp) = (checked(self.core, rank)?, narrow::<isize, _>("offset", offset)?);
+        if self.core.flavor() == Flavor::Dynamic {
+            // Its displacements are addresses.
+            disp = disp.saturating_mul(size_of::<T>() as isize);
+        }
         start(self.core, Target { rank, disp, count, datatype: &datatype::<T>() })?;
         call.note(|call| {
             let access =

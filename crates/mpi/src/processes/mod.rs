@@ -11,6 +11,7 @@ mod port_name;
 mod spawn;
 
 use std::os::fd::RawFd;
+use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -53,7 +54,22 @@ pub fn connect(
 }
 
 pub fn spawn(comm: &Comm, root: usize, programs: impl FnOnce() -> Result<Vec<Program>>) -> Result<Arc<Comm>> {
-    meet_job(comm, root, || spawn::spawn(comm.runtime, comm.lane, &programs()?))
+    meet_job(comm, root, || {
+        let programs = programs()?;
+        spawn::spawn(comm.runtime, comm.lane, (spawn::own_launcher()?, comm.runtime.universe()), &programs)
+    })
+}
+
+/// The same on the root's host alone. The arguments are a command that stands in for mpiexec, and the programs.
+pub fn spawn_here(
+    comm: &Comm,
+    root: usize,
+    arguments: impl FnOnce() -> Result<(Command, Vec<Program>)>,
+) -> Result<Arc<Comm>> {
+    meet_job(comm, root, || {
+        let (launcher, programs) = arguments()?;
+        spawn::spawn(comm.runtime, comm.lane, (launcher, None), &programs)
+    })
 }
 
 /// Joins the process at the other end of a socket. This communicator must be of one process.

@@ -63,15 +63,23 @@ fn section(program: &Program, has_universe: bool) -> Vec<OsString> {
     options.chain(["--".into()]).chain(program.command.iter().cloned()).collect()
 }
 
-/// Starts the programs as one job, and meets it.
-pub fn spawn(runtime: &Runtime, lane: &'static Lane, programs: &[Program]) -> Result<Meeting> {
-    let launcher = host::own_tool("mpiexec");
-    let launcher = launcher.ok_or_else(|| error!(Spawn, "cannot find the tree that the library is in"))?;
-    let universe = runtime.universe();
+/// The mpiexec of the library's tree.
+pub fn own_launcher() -> Result<Command> {
+    let launcher = host::own_tool("mpiexec").map(Command::new);
+    launcher.ok_or_else(|| error!(Spawn, "cannot find the tree that the library is in"))
+}
+
+/// Starts the programs as one job, and meets it. With no `universe`, they run here unless their hints say otherwise.
+pub fn spawn(
+    runtime: &Runtime,
+    lane: &'static Lane,
+    (mut launcher, universe): (Command, Option<String>),
+    programs: &[Program],
+) -> Result<Meeting> {
     let may_be_far = universe.is_some() || programs.iter().any(|program| program.hosts().is_some());
     let port = Port::open(may_be_far.then(|| runtime.engine.settings()))?;
     let sections: Vec<_> = programs.iter().map(|program| section(program, universe.is_some())).collect();
-    let mut child = Command::new(&launcher)
+    let mut child = launcher
         // Shares of the cores would overlap with those of the jobs that run already.
         .args(["-bind-to", "none"])
         .args(sections.join(&OsString::from(":")))
@@ -82,7 +90,7 @@ pub fn spawn(runtime: &Runtime, lane: &'static Lane, programs: &[Program]) -> Re
         .env_remove("RANKWIRE_INITIAL_ERRHANDLER")
         .stdin(Stdio::null())
         .spawn()
-        .map_err(|cause| error!(Spawn, "cannot run {}: {cause}", launcher.display()))?;
+        .map_err(|cause| error!(Spawn, "cannot run {}: {cause}", launcher.get_program().display()))?;
     let meeting = port.accept(lane, || {
         let Some(ended) = child.try_wait().transpose() else { return Ok(()) };
         let name = programs[0].command[0].display();

@@ -51,3 +51,26 @@ fn structs_are_stored_without_padding_and_checked(world: &Communicator) -> Outco
         Ok(file.close()?)
     })
 }
+
+#[rankwire::test(ranks = 2)]
+fn accesses_run_in_the_background(world: &Communicator) -> Outcome {
+    // Long enough for the thread that reads and writes.
+    const LEN: usize = 1 << 20;
+    with_path(world, |path| {
+        let (rank, mut file) = (world.rank(), world.open(path, Access::CreateNew)?);
+        let (own, other) = ((rank * LEN) as u64, ((1 - rank) * LEN) as u64);
+        drop(file.start_write_at(vec![rank as u8 + 2; LEN], own)?);
+        std::mem::forget(file.start_write_at_all(vec![cell(rank); 2], (2 * LEN + 20 * rank) as u64)?);
+        file.sync()?;
+        let (theirs, cells) = (
+            file.start_read_at(vec![0u8; LEN], other)?,
+            file.start_read_at_all(vec![cell(9); 5], 2 * LEN as u64)?,
+        );
+        assert_eq!(futures_lite::future::block_on(cells)?, ([0, 0, 1, 1, 9].map(cell).to_vec(), 4));
+        assert!(theirs.wait()? == (vec![3 - rank as u8; LEN], LEN));
+        assert_fails(file.start_read_at(vec![true], 0)?.wait(), InvalidData, "no valid `bool`");
+        file.close()?;
+        assert_fails(world.open(path, Access::Read)?.start_write_at(vec![1], 0), PermissionDenied, "");
+        Ok(())
+    })
+}

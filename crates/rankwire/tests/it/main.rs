@@ -2,14 +2,21 @@
 
 mod checkpoints;
 mod collectives;
+mod device;
 mod failures;
+#[cfg(all(feature = "half", feature = "ndarray", feature = "num-complex", feature = "serde"))]
+mod features;
 mod files;
+mod inter;
+mod jobs;
 mod mismatches;
 mod nonblocking;
 mod outside;
+mod persistent;
 mod point_to_point;
 mod settings;
 mod topologies;
+mod views;
 mod windows;
 
 use std::alloc::{GlobalAlloc, Layout, System};
@@ -66,6 +73,12 @@ fn cell(number: usize) -> Cell {
 fn assert_fails<T>(result: Result<T>, kind: ErrorKind, words: &str) {
     let error = result.err().expect("the call should have failed");
     assert!(error.kind() == kind && error.to_string().contains(words), "{:?}: {error}", error.kind());
+}
+
+fn this_harness(arguments: &[&str]) -> Command {
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    command.args(arguments);
+    command
 }
 
 /// Runs a command whose jobs have a time limit, and looks for these words in all that it prints.

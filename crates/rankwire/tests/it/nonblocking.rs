@@ -138,3 +138,45 @@ fn dropped_and_forgotten_collectives_run_on(world: &Communicator) -> Result {
     }
     world.barrier()
 }
+
+#[rankwire::test(ranks = 3)]
+fn every_collective_runs_in_a_scope(world: &Communicator) -> Result {
+    use rankwire::op::Sum;
+    let (rank, counts) = (world.rank(), [0, 1, 2]);
+    let (own, ragged, [mut reduced, mut up_to, mut before, mut share, mut dealt]) =
+        ([rank], vec![rank; rank], [[rank + 1]; 5]);
+    let ([mut all, mut uneven, mut everywhere], mut part, mut heard) =
+        ([[9; 3]; 3], vec![9; rank], vec![9; 3 * rank]);
+    world.scope(|scope| {
+        scope.reduce(&mut reduced, Sum, 1)?;
+        scope.scan(&mut up_to, Sum)?;
+        scope.exclusive_scan(&mut before, Sum)?;
+        scope.reduce_scatter(&[1, 2, 3], &mut share, Sum)?;
+        scope.scatter(&[4, 5, 6], &mut dealt, 2)?;
+        scope.scatter_varying(&[1, 2, 2], &counts, &mut part, 0)?;
+        scope.gather(&own, &mut all, 0)?;
+        scope.gather_varying(&ragged, &mut uneven, &counts, 0)?;
+        scope.all_gather_varying(&ragged, &mut everywhere, &counts)?;
+        scope.all_to_all_varying(&[1, 2, 2], &counts, &mut heard, &[rank; 3]).map(drop)
+    })?;
+    let expected = [[1, 1, 1, 3, 4], [6, 3, 1, 6, 5], [3, 6, 3, 9, 6]][rank];
+    assert_eq!([reduced, up_to, before, share, dealt].concat(), expected);
+    assert_eq!((part, everywhere, heard), (ragged, [1, 2, 2], vec![rank; 3 * rank]));
+    assert!(rank != 0 || (all, uneven) == ([0, 1, 2], [1, 2, 2]));
+    Ok(())
+}
+
+#[rankwire::test(ranks = 2)]
+fn a_claimed_message_is_nobody_elses(world: &Communicator) -> Result {
+    let (rank, other, mut buffer) = (world.rank(), 1 - world.rank(), [world.rank(); 2]);
+    let send = world.start_send_synchronous(vec![rank; 3], other, 4)?;
+    let message = world.claim(other, rankwire::Any)?;
+    assert!(world.try_claim(other, 4)?.is_none() && !send.is_complete());
+    world.barrier()?;
+    assert_eq!((message.status::<usize>()?.count, message.receive_vec::<usize>()?.0), (3, vec![other; 3]));
+    send.wait()?;
+    world.send_receive_replace(&mut buffer, other, other, 0)?;
+    world.send(&buffer[..1], other, 0)?;
+    assert_eq!((world.claim(other, 0)?.receive(&mut buffer)?.count, buffer), (1, [rank, other]));
+    Ok(())
+}

@@ -13,7 +13,12 @@ edition = '2024'
 
 [dev-dependencies]
 futures-lite = { version = '2', default-features = false, features = ['std'] }
+libc = '0.2'
 tempfile = '3'
+
+# It has none of the features, and so leaves their tests out.
+[lints.rust]
+unexpected_cfgs = 'allow'
 
 [dependencies]
 ";
@@ -71,7 +76,15 @@ fn a_crate_elsewhere_needs_no_c_compiler_and_no_mpiexec() {
     assert_prints(&mut cargo(&["run", "panic"]), 101, &["rank 1 panicked", "out of cheese"]);
     assert_prints(&mut cargo(&["test", "--bins"]), 0, &["test four ... ok"]);
     assert_prints(
-        &mut cargo(&["test", "--test=it", "--", "--skip=outside::", "--skip=settings::"]),
+        &mut cargo(&[
+            "test",
+            "--test=it",
+            "--",
+            "--skip=outside::",
+            "--skip=settings::",
+            "--skip=device::",
+            "--skip=jobs::",
+        ]),
         0,
         &["a_scope_waits_for_forgotten_requests ... ok", "a_receive_leaves_only_valid_values ... ok"],
     );

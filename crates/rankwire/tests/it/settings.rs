@@ -1,15 +1,6 @@
 //! The other tests again, on the paths that the settings choose.
 
-use std::env;
-use std::process::Command;
-
-use crate::assert_prints;
-
-fn this_harness(arguments: &[&str]) -> Command {
-    let mut command = Command::new(env::current_exe().unwrap());
-    command.args(arguments);
-    command
-}
+use crate::{assert_prints, this_harness};
 
 #[test]
 fn without_shared_windows() {
@@ -19,6 +10,12 @@ fn without_shared_windows() {
 
 #[test]
 fn over_tcp() {
-    let mut tests = this_harness(&["--skip=outside::", "--skip=settings::", "--skip=topologies::"]);
+    let mut tests = this_harness(&[
+        "--skip=outside::",
+        "--skip=settings::",
+        "--skip=topologies::",
+        "--skip=device::",
+        "--skip=jobs::",
+    ]);
     assert_prints(tests.env("MPIR_CVAR_NOLOCAL", "1"), 0, &["a_future_that_sleeps_is_woken ... ok"]);
 }

@@ -75,3 +75,47 @@ fn the_widest_integer_is_atomic_too(world: &Communicator) -> Result {
     assert_eq!(old, [BIG; 2]);
     window.close()
 }
+
+#[rankwire::test(ranks = 3)]
+fn a_host_shares_counters_and_a_table(world: &Communicator) -> Result {
+    use std::sync::atomic::Ordering::SeqCst;
+    let host = world.split_shared()?;
+    let counters = host.shared_window::<u64>(1)?;
+    counters.atomics(0)?[0].fetch_add(1, SeqCst);
+    host.barrier()?;
+    assert_eq!(counters.atomics(0)?[0].load(SeqCst), host.size() as u64);
+    assert_fails(counters.atomics(3), InvalidArgument, "rank is 3");
+    counters.close()?;
+
+    let mut table = host.shared_window::<f64>(host.rank())?;
+    table.write_local(&vec![host.rank() as f64; host.rank()], 0)?;
+    let table = table.freeze()?;
+    for rank in 0..host.size() {
+        assert_eq!(table.part(rank)?, vec![rank as f64; rank]);
+    }
+    table.close()?;
+    assert_fails(world.window::<u8>(1)?.freeze(), InvalidArgument, "not made by shared_window");
+
+    // A rank that goes on writing keeps the others from borrowing.
+    let mut window = host.shared_window::<u8>(1)?;
+    let outcome = if host.rank() == 1 { window.fence(|_| Ok(())) } else { window.freeze().map(drop) };
+    assert_eq!(outcome.is_err(), host.size() > 1);
+    Ok(())
+}
+
+#[rankwire::test(ranks = 3)]
+fn memory_comes_and_goes(world: &Communicator) -> Result {
+    let (rank, mut window, mut offsets) = (world.rank(), world.dynamic_window::<[u32; 3]>()?, [0; 3]);
+    let (left, right, ours, mut read) = ((rank + 2) % 3, (rank + 1) % 3, [[rank as u32; 3]], [[9; 3]; 2]);
+    world.all_gather(&[window.attach(2)?], &mut offsets)?;
+    window.among(&[right], &[left], |epoch| epoch.put(&ours, right, offsets[right] + 1))?;
+    window.read_local(&mut read, offsets[rank])?;
+    assert_eq!(read, [[0; 3], [left as u32; 3]]);
+    assert!(window.lock_all(|epoch| epoch.put(&ours, right, offsets[right] + 2)).is_err());
+    world.barrier()?;
+    window.detach(offsets[rank])?;
+    assert_fails(window.detach(offsets[rank]), InvalidArgument, "nothing has been attached");
+    assert!(window.fence(|epoch| epoch.get(&mut read, right, offsets[right])).is_err());
+    assert_fails(world.window::<u8>(1)?.attach(1), InvalidArgument, "not a dynamic window");
+    window.close()
+}

@@ -1,0 +1,70 @@
+//! Matched probes.
+
+use std::fmt;
+
+use rankwire_mpi::Comm;
+use rankwire_mpi::p2p::{self, Claim};
+
+use crate::memory::Inbox;
+use crate::point_to_point::receive_claimed;
+use crate::recording::call;
+use crate::{Communicator, Data, Result, Source, Status, Tag};
+
+/// A message that no other receive can take, on any thread. If it is dropped, it is lost, and its sender may wait for
+/// ever.
+#[must_use = "a message that is not received is lost"]
+pub struct Message<'a> {
+    communicator: &'a Communicator,
+    claim: Claim,
+    found: p2p::Status,
+}
+
+/// # Matched probes
+impl Communicator {
+    /// Waits for a message, and reserves it.
+    pub fn claim(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Result<Message<'_>> {
+        let _call = call!("claim", Some(&self.core));
+        let (from, tag) = self.pattern(from.into(), tag.into())?;
+        self.message(self.core()?.await_probe(from, tag, Comm::claim))
+    }
+
+    /// Like [`claim`](Self::claim), but returns `None` if no such message has come yet.
+    pub fn try_claim(&self, from: impl Into<Source>, tag: impl Into<Tag>) -> Result<Option<Message<'_>>> {
+        let _call = call!("try_claim", Some(&self.core));
+        let (core, (from, tag)) = (self.core()?, self.pattern(from.into(), tag.into())?);
+        core.lane().progress_politely();
+        core.claim(from, tag).map(|claimed| self.message(claimed)).transpose()
+    }
+
+    fn message(&self, (claim, found): (Option<Claim>, p2p::Status)) -> Result<Message<'_>> {
+        Ok(Message { communicator: self, claim: claim.ok_or_else(|| p2p::failure(found))?, found })
+    }
+}
+
+impl Message<'_> {
+    /// Describes it as items of `T`. Any message is whole `u8`s.
+    pub fn status<T: Data>(&self) -> Result<Status> {
+        Status::of::<T>(&self.found)
+    }
+
+    /// Receives it into the start of `buffer`.
+    pub fn receive<T: Data>(self, buffer: &mut [T]) -> Result<Status> {
+        let (core, inbox) = (self.communicator.core()?, Inbox::new(buffer));
+        let mut call = call!("Message::receive", Some(core));
+        let status = Status::of_received(inbox, &self.claim.receive(inbox.buffer(), 0).wait());
+        call.received::<T>(status.as_ref().ok());
+        status
+    }
+
+    /// Receives it, whatever its length.
+    pub fn receive_vec<T: Data>(self) -> Result<(Vec<T>, Status)> {
+        let core = self.communicator.core()?;
+        receive_claimed(Some(self.claim), self.found, &mut call!("Message::receive_vec", Some(core)))
+    }
+}
+
+impl fmt::Debug for Message<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Message").finish_non_exhaustive()
+    }
+}
