@@ -18,9 +18,16 @@ fn main() -> Result<(), Box<dyn Error>> {
     fs::write(out.join("objects.rs"), rankwire_bindings::open_mpi_objects())?;
     let declarations = Path::new("../libmpi/src/api");
     println!("cargo::rerun-if-changed={}", declarations.display());
-    fs::write(out.join("entry_points.rs"), rankwire_bindings::entry_points(declarations, abi)?)?;
+    let mut entry_points = rankwire_bindings::entry_points(declarations, abi)?;
+    println!("cargo::rustc-check-cfg=cfg(in_rust_program)");
+    if env::var("CARGO_PKG_NAME")? == "rankwire-c" {
+        println!("cargo::rustc-cfg=in_rust_program");
+        entry_points += &rankwire_bindings::keep_linked(&entry_points);
+    } else {
+        // The engine lasts as long as the process, so the library must never be unloaded.
+        println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,{soname},-z,nodelete");
+    }
+    fs::write(out.join("entry_points.rs"), entry_points)?;
     fs::write(out.join("constants.rs"), rankwire_bindings::rust_constants(abi))?;
-    // The engine lasts as long as the process, so the library must never be unloaded.
-    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,{soname},-z,nodelete");
     Ok(())
 }

@@ -41,14 +41,20 @@ pub fn write(functions: &[Function]) -> String {
     functions.iter().map(entry_point).chain(conversions()).collect()
 }
 
+const EXPORT: &str = "#[unsafe(no_mangle)]\nunsafe extern \"C\" fn ";
+
+/// A table of these entry points. A linker takes from a Rust library only what the program refers to, and the C
+/// libraries that call them come too late on its command line.
+pub fn keep_linked(entry_points: &str) -> String {
+    let names = entry_points.split(EXPORT).skip(1).filter_map(|rest| rest.split('(').next());
+    let entries: String = names.map(|name| format!("{name} as *const (), ")).collect();
+    format!("#[used]\nstatic mut KEPT: &[*const ()] = &[{entries}];\n")
+}
+
 /// Both names get the same body, which the compiler merges. Calling one from the other would show
 /// a profiler a call that the program never made.
 fn both_names(name: &str, parameters: &str, returned: &str, body: &str) -> String {
-    let export = |prefix| {
-        format!(
-            "#[unsafe(no_mangle)]\nunsafe extern \"C\" fn {prefix}{name}({parameters}) -> {returned} {{ {body} }}\n"
-        )
-    };
+    let export = |prefix| format!("{EXPORT}{prefix}{name}({parameters}) -> {returned} {{ {body} }}\n");
     export("") + &export("P")
 }
 

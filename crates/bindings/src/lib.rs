@@ -20,6 +20,8 @@ mod roles;
 
 use std::path::Path;
 
+pub use exports::keep_linked;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Abi {
     Mpich,

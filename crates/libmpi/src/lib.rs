@@ -18,9 +18,14 @@ mod process;
 mod raise;
 mod recorder;
 mod roles;
+#[cfg(in_rust_program)]
+mod sharing;
 #[allow(non_snake_case)]
 mod shortcuts;
 mod table;
+
+#[cfg(in_rust_program)]
+pub use sharing::{C, Handle, share};
 
 #[allow(non_snake_case, unused_mut, unused_unsafe, clippy::all, clippy::undocumented_unsafe_blocks)]
 mod entry_points {

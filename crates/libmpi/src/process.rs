@@ -57,7 +57,7 @@ static JOINING: Mutex<Joining> = Mutex::new(Joining::NotBegun);
 /// How long `MPI_Session_init` waits for the other ranks. Mostly they come, and the thread is gone before the program goes on.
 const WAIT_FOR_OTHERS: Duration = Duration::from_millis(100);
 
-fn adopt(runtime: &'static Runtime) -> &'static Runtime {
+pub fn adopt(runtime: &'static Runtime) -> &'static Runtime {
     if Buffer::keeps_types() {
         table::keep_all_unfamiliar();
     }

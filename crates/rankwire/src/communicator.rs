@@ -1,10 +1,13 @@
 //! Communicators.
 
+use std::any::{Any, TypeId};
+use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use rankwire_mpi::{Comm, constructors};
+use rankwire_sys::mutex::lock;
 
 use crate::error::{ensure, error, narrow};
 use crate::recording::{Call, call};
@@ -20,11 +23,12 @@ use crate::{Result, job};
 pub struct Communicator {
     pub(crate) core: Arc<Comm>,
     is_in_collective: AtomicBool,
+    attributes: Mutex<BTreeMap<TypeId, Arc<dyn Any + Send + Sync>>>,
 }
 
 impl Communicator {
     pub(crate) fn new(core: Arc<Comm>) -> Communicator {
-        Communicator { core, is_in_collective: AtomicBool::new(false) }
+        Communicator { core, is_in_collective: AtomicBool::new(false), attributes: Mutex::default() }
     }
 
     /// Where every call that communicates starts.
@@ -104,6 +108,28 @@ impl Communicator {
         self.core.name().to_string_lossy().into_owned()
     }
 
+    /// Keeps a value with it, in place of any other of that type. A [`duplicate`](Self::duplicate) shares the values that
+    /// it has then.
+    pub fn set_attribute<A: Any + Send + Sync>(&self, value: A) {
+        // The old value's destructor is the program's code, so it runs with no lock held.
+        let _old = lock(&self.attributes).insert(TypeId::of::<A>(), Arc::new(value));
+    }
+
+    /// Its value of that type.
+    pub fn attribute<A: Any + Send + Sync>(&self) -> Option<Arc<A>> {
+        lock(&self.attributes).get(&TypeId::of::<A>())?.clone().downcast().ok()
+    }
+
+    /// How many ranks the launcher has room for, if that is more than the job has.
+    pub fn universe_size(&self) -> Option<usize> {
+        self.core.runtime.universe_size().map(|size| size as usize)
+    }
+
+    /// Which program of the launcher's command line or of a [`spawn`](Self::spawn) this rank runs, from 0.
+    pub fn app_number(&self) -> Option<usize> {
+        self.core.runtime.appnum().map(|number| number as usize)
+    }
+
     /// A new communicator with the same ranks and topology. It is collective.
     ///
     /// ```
@@ -115,8 +141,12 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn duplicate(&self) -> Result<Communicator> {
-        self.make(call!("duplicate", Some(&self.core)), |core| constructors::dup(core).map(Some))
-            .map(Communicator::of_member)
+        let core =
+            self.make(call!("duplicate", Some(&self.core)), |core| constructors::dup(core).map(Some))?;
+        Ok(Communicator {
+            attributes: Mutex::new(lock(&self.attributes).clone()),
+            ..Communicator::of_member(core)
+        })
     }
 
     /// A communicator of the ranks that give the same `color`, in the order of `key` and then of their
@@ -198,6 +228,18 @@ impl Communicator {
     pub fn abort(&self, status: u8) -> ! {
         self.core.runtime.abort(status.into())
     }
+}
+
+/// # Safety
+/// Here and below, no two threads make collective calls on the core at once.
+pub unsafe fn core_of(communicator: &Communicator) -> Result<Arc<Comm>> {
+    communicator.core().cloned()
+}
+
+/// # Safety
+/// As above.
+pub unsafe fn from_core(core: Arc<Comm>) -> Communicator {
+    Communicator::new(core)
 }
 
 impl fmt::Debug for Communicator {

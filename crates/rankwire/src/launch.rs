@@ -20,7 +20,8 @@ const RANKS_VARIABLE: &str = "PMI_RANKWIRE_LAUNCH";
 /// Like [`run()`], but if no launcher has started this program, it starts that many ranks of
 /// itself on this host. Under `mpiexec` or `srun`, the launcher's count holds instead.
 ///
-/// Call it first in `main`. The process turns into the launcher, which exits with the job's status, and
+/// Call it first in `main`: after a [`session`](crate::session()), the job is the one that that has joined.
+/// The process turns into the launcher, which exits with the job's status, and
 /// each rank runs `main` from its start with the same arguments. In tests use [`macro@crate::test`].
 ///
 /// ```

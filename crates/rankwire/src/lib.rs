@@ -83,9 +83,10 @@ pub use topology::{Grid, balanced_sizes};
 pub use view::{View, ViewMut};
 pub use window::{Epoch, Lock, Window};
 
-/// What the macros expand to. It may change in any release.
+/// What the macros expand to, and what `rankwire-c` needs. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::communicator::{core_of, from_core};
     pub use crate::data::{Shape, repair};
     pub use crate::testing::test;
 }

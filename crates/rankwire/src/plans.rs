@@ -130,7 +130,7 @@ impl Communicator {
     }
 
     /// `own` is this rank's block and the number of its items.
-    fn ends(
+    pub(crate) fn ends(
         &self,
         own: (Buffer, usize),
         all: Items,
@@ -228,10 +228,21 @@ impl Communicator {
         op: impl Operation<T>,
         root: usize,
     ) -> Result<Plan<coll::Reduce, T>> {
-        let (is_root, root, (own, inbox)) = (self.is_root(root), self.root(root)?, in_place(data));
-        let input = if matches!(root, Root::Rank(_)) { own } else { items_of::<T>(&[]) };
-        let reduce = |reduction, output| coll::Reduce { reduction, output: is_root.then_some(output), root };
-        self.plan_reduction((input, inbox), op, reduce)
+        self.plan_reduction(in_place(data), op, self.reduce_of::<T>(root)?)
+    }
+
+    /// Makes the collective of a reduction and the items of its result.
+    pub(crate) fn reduce_of<T: Data>(
+        &self,
+        root: usize,
+    ) -> Result<impl FnOnce(Reduction, Items) -> coll::Reduce> {
+        let (is_root, root) = (self.is_root(root), self.root(root)?);
+        Ok(move |mut reduction: Reduction, output| {
+            if !matches!(root, Root::Rank(_)) {
+                reduction.input = items_of::<T>(&[]);
+            }
+            coll::Reduce { reduction, output: is_root.then_some(output), root }
+        })
     }
 
     pub(crate) fn plan_scan<T: Data>(

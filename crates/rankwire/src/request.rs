@@ -156,6 +156,11 @@ impl Communicator {
         Ok(Request::new(self.begin_send(&buffer_of(&data), to, tag, Mode::Standard)?, |_| data))
     }
 
+    /// Like [`send`](Self::send), but never waits: it sends a copy, in the background. A later failure is not reported.
+    pub fn send_buffered<T: Data>(&self, data: &[T], to: usize, tag: u32) -> Result {
+        self.start_send(data.to_vec(), to, tag).map(drop)
+    }
+
     /// Starts a [`send_synchronous`](Self::send_synchronous).
     pub fn start_send_synchronous<T: Data>(
         &self,

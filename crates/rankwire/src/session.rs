@@ -23,7 +23,7 @@ static MEMBER: OnceLock<u32> = OnceLock::new();
 
 /// Runs `body` with a session, so that a library can use MPI whether or not its program does.
 ///
-/// A process may have any number: one after another, on several threads, and before or within [`run`](crate::run). The
+/// A process may have any number: one after another, on several threads, and before or within [`run`](crate::run()). The
 /// first joins the launcher's job, or makes a job of one. In a job of several hosts, that waits for the other ranks. The end
 /// waits only for what this rank has sent. An error from `body` or a panic ends the job, as in `run`.
 ///

@@ -222,5 +222,26 @@ macro_rules! view {
     };
 }
 
+impl<T: Data> View<'_, T> {
+    /// The bytes that a message of these items has. Such bytes can be joined, and sent as `u8`s.
+    pub fn pack(self) -> Result<Vec<u8>> {
+        let place = self.place()?;
+        let bytes = place.buffer().to_vec();
+        place.check_read().map(|()| bytes)
+    }
+}
+
+impl<T: Data> ViewMut<'_, T> {
+    /// Fills the items from the start of such bytes, and returns the rest.
+    pub fn unpack(self, bytes: &[u8]) -> Result<&[u8]> {
+        let place = self.place()?;
+        let (buffer, len) = (place.buffer(), bytes.len());
+        ensure!(buffer.len() <= len, Type, "the view has {} bytes, but only {len} are left", buffer.len());
+        let (ours, rest) = bytes.split_at(buffer.len());
+        buffer.unpack(0, ours);
+        place.check(Ok(())).map(|()| rest)
+    }
+}
+
 view!(View, const, ArrayView as_ptr);
 view!(ViewMut mut, mut, ArrayViewMut as_mut_ptr);

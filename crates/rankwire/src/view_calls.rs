@@ -40,8 +40,9 @@ impl<T: Data> Row<T> {
 
 /// # Views
 ///
-/// Each is the call of the same name on slices, which the other ranks may use instead. A reduction, all-gather or
-/// all-to-all works on a copy of a view whose items lie apart. A [`Scope`](crate::Scope) has nonblocking forms.
+/// Each is the call of the same name on slices, which the other ranks may use instead. A collective works on a copy
+/// of a view whose items lie apart, if it reduces that view or divides it among the ranks.
+/// A [`Scope`](crate::Scope) has nonblocking sends and receives.
 impl Communicator {
     /// [`send`](Self::send) from a view.
     pub fn send_view<'a, T: Data>(&self, data: impl Into<View<'a, T>>, to: usize, tag: u32) -> Result {
@@ -102,6 +103,51 @@ impl Communicator {
         let reduction = Reduction { input: copy.as_ref().unwrap_or(&row).items.clone(), op };
         let all_reduce = coll::Allreduce { reduction, output: row.items.clone() };
         row.store(&place, self.run_recorded(call, place.buffer().len(), &all_reduce)).and(operands.check())
+    }
+
+    /// [`reduce`](Self::reduce) on a view.
+    pub fn reduce_view<'a, T: Data>(
+        &self,
+        data: impl Into<ViewMut<'a, T>>,
+        op: impl Operation<T>,
+        root: usize,
+    ) -> Result {
+        let call = call!("reduce_view", Some(&self.core));
+        let place = self.plan_or_forgo(Form::Blocking, || data.into().place())?;
+        let (row, (op, operands)) = (Row::of(&place)?, op.prepare(self.core.runtime)?);
+        let reduce =
+            self.reduce_of::<T>(root)?(Reduction { input: row.items.clone(), op }, row.items.clone());
+        row.store(&place, self.run_recorded(call, place.buffer().len(), &reduce)).and(operands.check())
+    }
+
+    /// [`gather`](Self::gather) on views.
+    pub fn gather_view<'a, T: Data>(
+        &self,
+        own: impl Into<View<'a, T>>,
+        all: impl Into<ViewMut<'a, T>>,
+        root: usize,
+    ) -> Result {
+        let call = call!("gather_view", Some(&self.core));
+        let (own, all) = self.places(own.into(), all.into())?;
+        let row = Row::of(&all)?;
+        let ends = || self.ends((own.buffer(), own.len), row.items.clone(), None, root);
+        let gather = coll::Gather(self.plan_or_forgo(Form::Blocking, ends)?);
+        row.store(&all, self.run_recorded(call, own.buffer().len(), &gather)).and(own.check_read())
+    }
+
+    /// [`scatter`](Self::scatter) on views.
+    pub fn scatter_view<'a, T: Data>(
+        &self,
+        all: impl Into<View<'a, T>>,
+        own: impl Into<ViewMut<'a, T>>,
+        root: usize,
+    ) -> Result {
+        let call = call!("scatter_view", Some(&self.core));
+        let (all, own) = self.places(all.into(), own.into())?;
+        let row = Row::of(&all)?;
+        let ends = || self.ends((own.buffer(), own.len), row.items.clone(), None, root);
+        let scatter = coll::Scatter(self.plan_or_forgo(Form::Blocking, ends)?);
+        own.check(self.run_recorded(call, own.buffer().len(), &scatter)).and(all.check_read())
     }
 
     /// [`all_gather`](Self::all_gather) on views.

@@ -58,6 +58,7 @@ impl Frame {
             || self.is_in_rust_api()
             || self.path.starts_with("/rustc")
             || name.contains("entry_points::")
+            || self.path.ends_with("out/entry_points.rs")
             || ["rankwire", "core::", "alloc::"].iter().any(|start| name.starts_with(start))
     }
 }

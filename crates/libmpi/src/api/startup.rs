@@ -14,6 +14,8 @@ use crate::roles::{self, *};
 use crate::table::lock;
 use crate::{abi, raise};
 
+type Core = Arc<rankwire_mpi::Comm>;
+
 pub(super) const THREAD_LEVELS: [(i32, &str); 4] = [
     (abi::MPI_THREAD_SINGLE, "MPI_THREAD_SINGLE"),
     (abi::MPI_THREAD_FUNNELED, "MPI_THREAD_FUNNELED"),
@@ -23,12 +25,21 @@ pub(super) const THREAD_LEVELS: [(i32, &str); 4] = [
 
 /// Any level is granted as asked. The library is safe for threads at all of them.
 fn init(thread_level: i32) -> Result {
+    init_with(thread_level, || {
+        let world = world::make_world(process::start()?);
+        Ok((world::initialize(&world)?, world))
+    })
+}
+
+/// `start` gives the parent, if there is one, and the world.
+pub fn init_with(thread_level: i32, start: impl FnOnce() -> Result<(Option<Core>, Core)>) -> Result {
     let level = THREAD_LEVELS.iter().find(|(level, _)| *level == thread_level);
     let (_, level_name) =
         level.ok_or_else(|| error!(Arg, "required is {thread_level}, which is not a thread level"))?;
     ensure!(INITIALIZED.get().is_none(), Other, "MPI has been initialised before");
-    let runtime = process::start()?;
-    let named = |name: &str, core: Arc<rankwire_mpi::Comm>| {
+    let (parent, world) = start()?;
+    let runtime = world.runtime;
+    let named = |name: &str, core: Core| {
         let extras = extras(None, &Hints::default());
         extras.set_name(name.as_ref());
         core.set_name(name.as_ref());
@@ -37,8 +48,7 @@ fn init(thread_level: i32) -> Result {
             .for_each(|handler| extras.set_handler(handler));
         CommObject { core, extras }
     };
-    let world = world::make_world(runtime);
-    if let Some(parent) = world::initialize(&world)? {
+    if let Some(parent) = parent {
         PARENT.store(COMMS.insert(named("MPI_COMM_PARENT", parent))?, Ordering::Relaxed);
     }
     comm::set_predefined(abi::MPI_COMM_WORLD, Some(named("MPI_COMM_WORLD", world)));
@@ -69,6 +79,15 @@ pub fn MPI_Init_thread(_argc: UnusedArgc, _argv: UnusedArgv, required: Int, prov
 }
 
 pub fn MPI_Finalize() -> Result {
+    finalize_with(|world| {
+        let outcome = world::finalize(world);
+        rankwire_gpu::finish();
+        process::sign_off(world.runtime).map(|()| outcome)
+    })
+}
+
+/// `end` gives the outcome of ending the world, unless this process could not leave its job.
+pub fn finalize_with(end: impl FnOnce(&rankwire_mpi::Comm) -> Result<Result>) -> Result {
     let find = |handle: u32| roles::comm(Arg { value: handle.into(), name: "comm" });
     let (own, world) = (find(abi::MPI_COMM_SELF)?, find(abi::MPI_COMM_WORLD)?);
     rankwire_mpi::stream::finish_all(world.lane());
@@ -81,9 +100,7 @@ pub fn MPI_Finalize() -> Result {
         room.detach(world.lane());
     }
     super::extensions::progress::finish_tasks(world.lane());
-    let outcome = world::finalize(&world);
-    rankwire_gpu::finish();
-    process::sign_off(world.runtime)?;
+    let outcome = end(&world)?;
     FINALIZED.store(true, Ordering::Relaxed);
     // The world's handler is still needed for it.
     outcome.map_err(|error| error.with_owner(world.handle))?;

@@ -31,6 +31,11 @@ fn numbers_and_arrays(world: &Communicator) -> Result {
     world.broadcast_view(sums.view_mut(), 0)?;
     assert_eq!(sums, arr2(&[[1, 14, 3], [4, 20, 6]]));
 
+    let mut flags = arr1(&[true; 4]);
+    world.send(&[0u8, 9], rank, 0)?;
+    assert_fails(world.receive_view(flags.slice_mut(s![..;-2]), rank, 0), InvalidData, "item 1");
+    assert_eq!(flags, arr1(&[true, false, true, false]));
+
     let one = arr1(&[7u64]);
     world.send_view(one.broadcast(3).unwrap(), rank, 0)?;
     world.send_view(ours.slice(s![..0, ..;2]), rank, 0)?;

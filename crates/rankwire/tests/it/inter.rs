@@ -9,7 +9,12 @@ fn one_rank_talks_to_a_pair(world: &Communicator) -> Result {
     let (me, is_pair) = (world.rank(), world.rank() > 0);
     let side = world.split(is_pair.into(), 0)?;
     assert!(side.link(0, world, 3, 0).is_err());
-    let link = side.link(0, world, (!is_pair).into(), 0)?.duplicate()?;
+    let original = side.link(0, world, (!is_pair).into(), 0)?;
+    original.set_attribute(me);
+    let link = original.duplicate()?;
+    original.set_attribute(9usize);
+    link.set_name("link");
+    assert_eq!((link.attribute(), link.attribute::<u8>(), &*link.name()), (Some(me.into()), None, "link"));
     let others: &[usize] = if is_pair { &[0] } else { &[1, 2] };
     assert_eq!((link.remote_size(), world.remote_size()), (Some(others.len()), None));
     assert_eq!(link.remote_group(), Some(world.group().include(others)?));

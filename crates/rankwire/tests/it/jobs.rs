@@ -64,6 +64,7 @@ fn a_job_spawns_another() {
     let outcome = rankwire::launch(2, |world| {
         let parent = rankwire::take_parent();
         assert_eq!((parent.is_some(), rankwire::take_parent().is_some()), (role != "parent", false));
+        assert_eq!(world.app_number(), Some((role == "second").into()));
         let link = match parent {
             Some(parent) => parent,
             None => {

@@ -176,7 +176,7 @@ fn a_claimed_message_is_nobody_elses(world: &Communicator) -> Result {
     assert_eq!((message.status::<usize>()?.count, message.receive_vec::<usize>()?.0), (3, vec![other; 3]));
     send.wait()?;
     world.send_receive_replace(&mut buffer, other, other, 0)?;
-    world.send(&buffer[..1], other, 0)?;
+    world.send_buffered(&buffer[..1], other, 0)?;
     assert_eq!((world.claim(other, 0)?.receive(&mut buffer)?.count, buffer), (1, [rank, other]));
     Ok(())
 }

@@ -19,3 +19,18 @@ fn over_tcp() {
     ]);
     assert_prints(tests.env("MPIR_CVAR_NOLOCAL", "1"), 0, &["a_future_that_sleeps_is_woken ... ok"]);
 }
+
+#[test]
+fn under_the_profiler() {
+    let cases = [
+        ("persistent::each_round_has_its_own_data", "\nPersistent::start "),
+        ("persistent::partitions_arrive_one_by_one", "\nPartition::ready "),
+        ("views::views_touch_only_their_items", "\nall_reduce_view "),
+    ];
+    for (test, row) in cases {
+        // As a test starts its ranks, but with an option for mpiexec.
+        let mut job = this_harness(&[test, "--exact"]);
+        job.env("PMI_RANKWIRE_LAUNCH", "2 -profile").env("PMI_RANKWIRE_TEST", format!("it::{test}"));
+        assert_prints(&mut job, 0, &[row]);
+    }
+}

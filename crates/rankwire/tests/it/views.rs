@@ -31,6 +31,16 @@ fn views_touch_only_their_items(world: &Communicator) -> Result {
     world.all_gather_view(&[rank + 5][..], ViewMut::picked(&mut numbers, &[3, 0]))?;
     world.all_to_all_view(View::picked(&[rank, 7, rank + 2], &[0, 2]), &mut numbers[1..3])?;
     assert_eq!(numbers, [6, 2 * rank, 2 * rank + 1, 5]);
+    world.scatter_view(View::picked(&[1, 2, 3], &[2, 0]), ViewMut::picked(&mut numbers, &[1]), 0)?;
+    world.gather_view(&[rank + 7][..], ViewMut::picked(&mut numbers, &[3, 2]), 1)?;
+    world.reduce_view(ViewMut::picked(&mut numbers, &[1, 0]), Sum, 0)?;
+    assert_eq!(numbers, [[12, 4, 1, 5], [6, 1, 8, 7]][rank]);
+
+    let bytes = [View::picked(&ours, &[2]).pack()?, View::from(&[7u8][..]).pack()?].concat();
+    assert_eq!((ViewMut::picked(&mut theirs, &[1]).unpack(&bytes)?, theirs[1]), (&[7][..], ours[2]));
+    assert_fails(ViewMut::from(&mut theirs[..]).unpack(&bytes), InvalidData, "only 11 are left");
+    assert_fails(ViewMut::from(&mut flags[..1]).unpack(&[7]), InvalidData, "no valid `bool`");
+
     // The rank whose view is in range does not wait for the other.
     assert!(world.all_reduce_view(ViewMut::picked(&mut numbers, &[4 * rank]), Sum).is_err());
     Ok(())
