@@ -8,7 +8,8 @@ use rankwire_mpi::p2p::{self, Claim};
 use crate::memory::Inbox;
 use crate::point_to_point::receive_claimed;
 use crate::recording::call;
-use crate::{Communicator, Data, Result, Source, Status, Tag};
+use crate::transfer::PROGRAM;
+use crate::{Communicator, Data, Request, Result, Source, Status, Tag};
 
 /// A message that no other receive can take, on any thread. If it is dropped, it is lost, and its sender may wait for
 /// ever.
@@ -54,6 +55,17 @@ impl Message<'_> {
         let status = Status::of_received(inbox, &self.claim.receive(inbox.buffer(), 0).wait());
         call.received::<T>(status.as_ref().ok());
         status
+    }
+
+    /// Starts to receive it into the start of `buffer`, which keeps its length.
+    pub fn start_receive<T: Data>(self, mut buffer: Vec<T>) -> Result<Request<(Vec<T>, Status)>> {
+        let (Message { communicator, claim, found }, inbox) = (self, Inbox::new(&mut buffer));
+        let core = communicator.core()?;
+        let (call, receive) =
+            (call!("Message::start_receive", Some(core)), claim.receive(inbox.buffer(), PROGRAM));
+        let finish = move |message: &_| Status::of_received(inbox, message);
+        let transfer = communicator.follow_receive::<T>(call, receive, (found.source, found.tag), finish);
+        Ok(Request::new(transfer, |status| (buffer, status)))
     }
 
     /// Receives it, whatever its length.

@@ -42,7 +42,8 @@ pub fn balanced_sizes(ranks: usize, axes: usize) -> Result<Vec<usize>> {
 
 /// # Topologies
 ///
-/// Ranks keep their numbers. On a grid, the neighbours are the rank before and the rank after along each
+/// Ranks keep their numbers, except in a `reordered_grid`.
+/// On a grid, the neighbours are the rank before and the rank after along each
 /// axis in turn. One beyond the edge has a block too, which is left alone.
 impl Communicator {
     /// Lays all ranks out on a grid of these sizes, whose `periodic` axes wrap around. It is collective.
@@ -54,6 +55,15 @@ impl Communicator {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn grid(&self, sizes: &[usize], periodic: &[bool]) -> Result<Grid> {
+        self.make_grid(sizes, periodic, false)
+    }
+
+    /// Like [`grid`](Self::grid), but the ranks may get other numbers, so that more neighbours share a host.
+    pub fn reordered_grid(&self, sizes: &[usize], periodic: &[bool]) -> Result<Grid> {
+        self.make_grid(sizes, periodic, true)
+    }
+
+    fn make_grid(&self, sizes: &[usize], periodic: &[bool], may_reorder: bool) -> Result<Grid> {
         self.ensure_intra("grid")?;
         ensure!(
             sizes.len() == periodic.len(),
@@ -69,6 +79,7 @@ impl Communicator {
         self.with_topology(
             call!("grid", Some(&self.core)),
             Topology::Cartesian(Cartesian::new(&sizes, periodic, ranks)?),
+            may_reorder,
         )
         .map(Grid)
     }
@@ -92,11 +103,12 @@ impl Communicator {
         self.with_topology(
             call!("graph", Some(&self.core)),
             Topology::DistGraph(DistGraph { sources, destinations, is_weighted: false }),
+            false,
         )
     }
 
-    fn with_topology(&self, call: Call, topology: Topology) -> Result<Communicator> {
-        self.make(call, |core| constructors::with_topology(core, core.size(), topology, false))
+    fn with_topology(&self, call: Call, topology: Topology, may_reorder: bool) -> Result<Communicator> {
+        self.make(call, |core| constructors::with_topology(core, core.size(), topology, may_reorder))
             .map(Communicator::of_member)
     }
 

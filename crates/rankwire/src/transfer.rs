@@ -181,16 +181,27 @@ impl Communicator {
         tag: Tag,
         finish: impl Fn(&p2p::Status) -> Result<Status> + Send + 'static,
     ) -> Result<Arc<Transfer>> {
-        let mut call = call!("start_receive", Some(&self.core));
+        let call = call!("start_receive", Some(&self.core));
         let (from, tag) = self.pattern(from, tag)?;
-        let receive = Request::Transfer(self.core()?.start_receive(buffer, from, tag, PROGRAM));
-        let finish = Box::new(move |end: Completion| finish(&end.status));
-        let transfer = self.transfer(Some(measures::<T>().packed), receive, finish);
+        let receive = self.core()?.start_receive(buffer, from, tag, PROGRAM);
         let source = if let p2p::Source::Rank(rank) = from { rank as i32 } else { p2p::ANY_SOURCE };
+        Ok(self.follow_receive::<T>(call, receive, (source, tag), finish))
+    }
+
+    /// The transfer of a receive that has started.
+    pub(crate) fn follow_receive<T: Data>(
+        &self,
+        mut call: Call,
+        receive: p2p::Operation,
+        (source, tag): (i32, i32),
+        finish: impl Fn(&p2p::Status) -> Result<Status> + Send + 'static,
+    ) -> Arc<Transfer> {
+        let finish = Box::new(move |end: Completion| finish(&end.status));
+        let transfer = self.transfer(Some(measures::<T>().packed), Request::Transfer(receive), finish);
         call.note(|call| {
             call.receive(source, tag).into_iter().for_each(|it| call.posted(transfer.key(), it))
         });
-        Ok(transfer)
+        transfer
     }
 
     pub(crate) fn begin<T: Data>(

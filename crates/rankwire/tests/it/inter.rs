@@ -53,6 +53,9 @@ fn one_rank_talks_to_a_pair(world: &Communicator) -> Result {
     assert_eq!(link.merge(!is_pair)?.rank(), [2, 0, 1][me]);
     link.disconnect()?;
 
+    let ring = world.reordered_grid(&[3], &[true])?;
+    assert_eq!((ring.all_reduce_value(me, Sum)?, ring.shifted(0, 1)?), (3, Some((ring.rank() + 1) % 3)));
+
     let (all, ends) = (world.group(), world.group().include(&[2, 0])?);
     assert_eq!((all.difference(&ends), all.intersection(&ends).size()), (all.exclude(&[0, 2])?, 2));
     assert_eq!((ends.union(&all).rank(), ends.translate(0, &all)), (Some([1, 2, 0][me]), Some(2)));

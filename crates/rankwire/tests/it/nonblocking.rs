@@ -178,5 +178,7 @@ fn a_claimed_message_is_nobody_elses(world: &Communicator) -> Result {
     world.send_receive_replace(&mut buffer, other, other, 0)?;
     world.send_buffered(&buffer[..1], other, 0)?;
     assert_eq!((world.claim(other, 0)?.receive(&mut buffer)?.count, buffer), (1, [rank, other]));
+    world.send_buffered(&[7u8], other, 0)?;
+    assert_eq!(world.claim(other, 0)?.start_receive(vec![0u8; 2])?.wait()?.0, [7, 0]);
     Ok(())
 }
