@@ -6,6 +6,7 @@ use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
+use rankwire_mpi::runtime::Place;
 use rankwire_mpi::{Comm, constructors};
 use rankwire_sys::mutex::lock;
 
@@ -28,6 +29,7 @@ pub struct Communicator {
 
 impl Communicator {
     pub(crate) fn new(core: Arc<Comm>) -> Communicator {
+        core.set_origin(Place::of_new_communicator());
         Communicator { core, is_in_collective: AtomicBool::new(false), attributes: Mutex::default() }
     }
 

@@ -9,6 +9,7 @@ use crate::{Communicator, Result};
 impl Communicator {
     /// The sum of all ranks' `terms`, as if it were computed exactly and then rounded to the nearest `f64`. So its bits
     /// depend neither on their order nor on which rank has which. It is collective, and the slices may differ in length.
+    /// On an inter-communicator it is that of the other side's.
     ///
     /// ```
     /// # rankwire::launch(3, |world| {

@@ -95,7 +95,7 @@ impl CommCore {
     }
 
     pub fn set_origin(&self, place: Option<Place>) {
-        _ = place.map(|place| self.origin.set(place));
+        _ = place.filter(|_| self.route != Route::WORLD).map(|place| self.origin.set(place));
     }
 
     /// The members of both groups but this process.

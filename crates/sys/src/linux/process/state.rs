@@ -5,27 +5,40 @@ use std::mem::MaybeUninit;
 
 /// A field of a process's status. `self` is this process.
 pub(super) fn field(process: impl Display, name: &str) -> Option<String> {
-    let status = std::fs::read(format!("/proc/{process}/status")).ok()?;
-    let value = |line: &str| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim().to_owned());
-    String::from_utf8_lossy(&status).lines().find_map(value)
+    Status::of(process).field(name).map(String::from)
+}
+
+/// For several fields at once. It has none if the process is gone.
+pub(super) struct Status(String);
+
+impl Status {
+    pub fn of(process: impl Display) -> Status {
+        Status(
+            String::from_utf8_lossy(&std::fs::read(format!("/proc/{process}/status")).unwrap_or_default())
+                .into(),
+        )
+    }
+
+    fn field(&self, name: &str) -> Option<&str> {
+        self.0.lines().find_map(|line| Some(line.strip_prefix(name)?.strip_prefix(':')?.trim()))
+    }
+
+    /// A bit for each signal. The lowest is signal 1.
+    pub fn signals(&self, name: &str) -> u64 {
+        self.field(name).and_then(|mask| u64::from_str_radix(mask, 16).ok()).unwrap_or(0)
+    }
+
+    pub fn kibibytes(&self, name: &str) -> u64 {
+        self.field(name).and_then(|size| size.split(' ').next()?.parse().ok()).unwrap_or(0)
+    }
 }
 
 /// That of the threads with which an agent watches its ranks for crashes.
 pub(super) const TRACER_NAME: &str = "rankwire-tracer";
 
-/// A bit for each signal. The lowest is signal 1.
-pub(super) fn signals(process: impl Display, name: &str) -> u64 {
-    field(process, name).and_then(|mask| u64::from_str_radix(&mask, 16).ok()).unwrap_or(0)
-}
-
-/// Those that this process handles.
+/// The signals that this process handles.
 pub(super) fn caught_signals() -> u64 {
-    signals("self", "SigCgt")
-}
-
-/// Whether that process handles or ignores the signal.
-pub(super) fn survives(process: i32, signal: i32) -> bool {
-    (signals(process, "SigCgt") | signals(process, "SigIgn")) >> (signal - 1) & 1 != 0
+    Status::of("self").signals("SigCgt")
 }
 
 pub(super) fn tracer_of(thread: impl Display) -> Option<i32> {
@@ -51,13 +64,10 @@ pub(super) fn is_still(thread: i32) -> bool {
     is_stopped(thread as u32) || has_ended(thread)
 }
 
-pub(super) fn kibibytes(process: i32, name: &str) -> u64 {
-    field(process, name).and_then(|size| size.split(' ').next()?.parse().ok()).unwrap_or(0)
-}
-
 /// The memory of a process that no file holds.
 pub fn private_bytes(process: i32) -> u64 {
-    (kibibytes(process, "RssAnon") + kibibytes(process, "VmSwap")) << 10
+    let status = Status::of(process);
+    (status.kibibytes("RssAnon") + status.kibibytes("VmSwap")) << 10
 }
 
 /// Whether it has a controlling terminal.

@@ -16,7 +16,7 @@ use std::{io, ptr};
 use rustix::process::{Pid, WaitOptions, wait};
 
 use super::{Sample, children_of, signal_info, threads_of, trace, until};
-use crate::process::state::{self, TRACER_NAME};
+use crate::process::state::{self, Status, TRACER_NAME};
 use crate::process::{start_thread, this_thread};
 
 /// Each costs the process some tens of microseconds. One that keeps taking signals or starting threads is let go.
@@ -146,7 +146,8 @@ impl Drop for Tracer {
 
 fn might_notice(process: i32) -> bool {
     let set = |signals: &[i32]| signals.iter().map(|signal| 1u64 << (signal - 1)).sum::<u64>();
-    let [ignored, caught, blocked] = ["SigIgn", "SigCgt", "SigBlk"].map(|name| state::signals(process, name));
+    let status = Status::of(process);
+    let [ignored, caught, blocked] = ["SigIgn", "SigCgt", "SigBlk"].map(|name| status.signals(name));
     // A process brings the first two on itself. The others are what `nohup` and a script's `&` ignore.
     let (own, of_terminal) =
         (set(&[libc::SIGPIPE, libc::SIGXFSZ]), set(&[libc::SIGHUP, libc::SIGINT, libc::SIGQUIT]));
@@ -154,7 +155,7 @@ fn might_notice(process: i32) -> bool {
     ignored & !(own | of_terminal | set(&LIBCS_SIGNALS)) != 0
         || minds_terminal && state::has_terminal(process)
         || !children_of(process).is_empty()
-        || state::kibibytes(process, "VmSize") >= SANITISERS_KIBIBYTES
+        || status.kibibytes("VmSize") >= SANITISERS_KIBIBYTES
 }
 
 fn seize(process: i32) -> io::Result<()> {
@@ -188,13 +189,13 @@ fn serve(stops: Receiver<Stop>, mut on_crash: impl FnMut(Crash)) {
             let address =
                 (has_address && info.si_code != libc::SI_KERNEL).then(|| unsafe { info.si_addr() } as u64);
             let crash = Crash { thread, signal, address, sample };
-            if state::survives(thread, signal) {
+            let status = Status::of(thread);
+            let has = |name, signal: i32| status.signals(name) >> (signal - 1) & 1 != 0;
+            if has("SigCgt", signal) || has("SigIgn", signal) {
                 handled = Some(crash);
             } else {
                 // A handler runs with its signal blocked, unless it has asked otherwise.
-                let is_in_handler = |it: &Crash| {
-                    it.signal == signal || state::signals(thread, "SigBlk") >> (it.signal - 1) & 1 != 0
-                };
+                let is_in_handler = |it: &Crash| it.signal == signal || has("SigBlk", it.signal);
                 on_crash(
                     handled
                         .take_if(|it| is_sent && it.thread == thread && is_in_handler(it))
