@@ -34,7 +34,11 @@ fn parts() -> [Option<u32>; PARTS.len()] {
 
 /// Those numbers, by the names of their kinds.
 pub fn confinement() -> impl Iterator<Item = (String, Option<u32>)> {
-    PARTS.iter().map(|(names, _)| format!("hwloc://{}", names[0])).zip(parts())
+    (0..PARTS.len()).map(name_of).zip(parts())
+}
+
+fn name_of(kind: usize) -> String {
+    format!("hwloc://{}", PARTS[kind].0[0])
 }
 
 /// The same for one kind, which may be named with or without `hwloc://`, in any case.
@@ -44,8 +48,8 @@ pub fn confinement_to(kind: &OsStr) -> Option<u32> {
     parts()[PARTS.iter().position(|(names, _)| names.iter().any(is_it))?]
 }
 
-/// This rank's part of the largest kind that divides the ranks. All of them call it.
-pub fn dividing_part(comm: &Comm) -> Result<Option<u64>> {
+/// The name of the largest kind that divides the ranks, and this rank's part of it. All of them call it.
+pub fn dividing_part(comm: &Comm) -> Result<Option<(String, u64)>> {
     const UNCONFINED: u64 = u64::MAX;
     if comm.is_inter() {
         return Ok(None);
@@ -57,5 +61,5 @@ pub fn dividing_part(comm: &Comm) -> Result<Option<u64>> {
     let all = comm.lane.block_on(team.allgather_words(own));
     team.result()?;
     let dividing = (0..own.len()).find(|&kind| all.iter().any(|other| other[kind] != own[kind]));
-    Ok(dividing.map(|kind| own[kind]).filter(|&part| part != UNCONFINED))
+    Ok(dividing.filter(|&kind| own[kind] != UNCONFINED).map(|kind| (name_of(kind), own[kind])))
 }

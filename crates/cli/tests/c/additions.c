@@ -102,8 +102,11 @@ static void resources(void) {
     MPI_Get_hw_resource_info(&info);
     CHECK(has(info, "hwloc://Machine", "true") && has(info, "hwloc://PU", "true"));
     /* The ranks have a hardware thread each. */
-    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_HW_UNGUIDED, 0, MPI_INFO_NULL, &part);
+    MPI_Comm_split_type(WORLD, MPI_COMM_TYPE_HW_UNGUIDED, 0, info, &part);
     MPI_Comm_size(part, &members);
+    int is_set, length = 0;
+    MPI_Info_get_string(info, "mpi_hw_resource_type", &length, NULL, &is_set);
+    CHECK(is_set && length > (int)sizeof "hwloc://");
     CHECK(members == 1 && has(info, "hwloc://L3Cache", "true"));
     const char *ways[][2] = {{"mpi_pset_name", "mpi://SELF"}, {"mpi_hw_resource_type", "hwloc://Machine"}};
     for (int way = 0; way < 2; way++) {

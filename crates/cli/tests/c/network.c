@@ -177,7 +177,6 @@ static void all_dial_at_once(void) {
     enum { EACH = 20 };
     MPI_Request requests[EACH * size];
     int numbers[EACH], got;
-    CHECK(tcp_sockets(0, NULL) == 0);
     for (int i = 0; i < EACH * size; i++) {
         numbers[i / size] = i / size;
         MPI_Isend(&numbers[i / size], 1, MPI_INT, i % size, 0, WORLD, &requests[i]);

@@ -66,7 +66,7 @@ fn a_traced_rank_loses_no_signal_sleeps_through_a_childs_end_and_may_call_a_debu
 
 #[test]
 fn a_rank_on_a_terminal_sleeps_through_a_resize_and_has_a_backtrace() {
-    let script = r#"script -qec "mpiexec -n 2 '$1' resize | { read -r _; sleep 0.1; stty cols 91 </dev/tty; cat; }" /dev/null"#;
+    let script = r#"env --default-signal script -qec "mpiexec -n 2 '$1' resize | { read -r _; sleep 0.1; stty cols 91 </dev/tty; cat; }" /dev/null"#;
     let outcome = shell(script).arg(compile("crash.c")).start();
     outcome.await_output(|text| text.contains("was killed") && text.lines().any(|line| line == "1"));
     assert!(outcome.finish().stdout.contains("culprit at crash.c"));

@@ -112,7 +112,7 @@ fn mistakes_are_named() {
         ("-n 3 -soft 4:8 a", "-soft needs"),
         ("-outfile-pattern %t a", "-outfile-pattern needs"),
         ("--mca btl", "--mca needs a value"),
-        ("--xterm 0 a", "--xterm is not supported; give the rank a section"),
+        ("--xterm 0 a", "--xterm is not supported; use -gdb-rank, or give the rank a section"),
         ("-wave 1 a", "unknown option -wave"),
         ("-frob a", "unknown option -frob"),
         ("- a", "unknown option -"),

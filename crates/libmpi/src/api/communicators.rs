@@ -124,7 +124,15 @@ pub fn MPI_Comm_split(comm: Comm, color: Int, key: Int, newcomm: Out<Comm>) -> R
     newcomm.derive(constructors::split(&comm, u32::try_from(color).ok(), key)?, &comm, &Hints::default())
 }
 
-pub fn MPI_Comm_split_type(comm: Comm, split_type: Int, key: Int, info: Hints, newcomm: Out<Comm>) -> Result {
+pub fn MPI_Comm_split_type(
+    comm: Comm,
+    split_type: Int,
+    key: Int,
+    info: RawInfo,
+    newcomm: Out<Comm>,
+) -> Result {
+    // It may be null, and the unguided split answers in it.
+    let (object, info) = (crate::roles::info(info).ok(), crate::roles::hints(info)?);
     let (world, me) = (comm.runtime.engine.whereabouts(), comm.runtime.me);
     let by_clique = || Some(comm.runtime.memory_mates());
     let by_part = |kind: &std::ffi::OsStr| {
@@ -143,7 +151,11 @@ pub fn MPI_Comm_split_type(comm: Comm, split_type: Int, key: Int, info: Hints, n
         abi::MPI_COMM_TYPE_SHARED => by_clique(),
         abi::MPI_COMM_TYPE_HW_GUIDED => by_hardware(),
         abi::MPI_COMM_TYPE_RESOURCE_GUIDED => by_hardware().or_else(by_process_set),
-        abi::MPI_COMM_TYPE_HW_UNGUIDED => hardware::dividing_part(&comm)?.map(|part| (0, part)),
+        abi::MPI_COMM_TYPE_HW_UNGUIDED => hardware::dividing_part(&comm)?.map(|(kind, part)| {
+            let changeable = object.iter().filter(|it| it.handle != abi::MPI_INFO_ENV);
+            changeable.for_each(|it| lock(it).set("mpi_hw_resource_type", &kind));
+            (0, part)
+        }),
         abi::MPI_UNDEFINED => None,
         // The network's topology is not known.
         _ if abi::constant("MPIX_COMM_TYPE_NEIGHBORHOOD") == Some(split_type.into()) => None,

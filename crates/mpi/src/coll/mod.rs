@@ -32,6 +32,7 @@ mod exact_sum;
 
 use std::pin::Pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 
 use rankwire_engine::{Focus, Pollers, at_once};
 
@@ -65,8 +66,20 @@ use crate::{Comm, Result};
 
 /// Keeps a rare algorithm's state out of the stack frames of all others, which `Box::pin` alone would not do.
 #[inline(never)]
-fn boxed<F: Future>(algorithm: impl FnOnce() -> F) -> Pin<Box<F>> {
-    Box::pin(algorithm())
+fn boxed<F: Future>(algorithm: impl FnOnce() -> F) -> Boxed<F> {
+    Boxed(Box::pin(algorithm()))
+}
+
+struct Boxed<F>(Pin<Box<F>>);
+
+impl<F: Future> Future for Boxed<F> {
+    type Output = F::Output;
+
+    /// So does this with its temporaries.
+    #[inline(never)]
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
+        self.0.as_mut().poll(context)
+    }
 }
 
 pub trait Collective: Sized + Send + Sync + 'static {

@@ -156,7 +156,9 @@ fn order_holds_wherever_the_receiver_is_when_the_sender_takes_a_ring() {
 #[test]
 fn a_full_queue_refuses_frames_until_it_is_read() {
     let mut ranks = Rank::all(&clique(2, 2, &Settings { shm_rings: 0, ..Settings::default() }), 0);
-    for (len, room) in [(216, 128), (217, 16), (32 << 10, 16), (0, 128)] {
+    // The size of a frame depends on the processor.
+    let blocks = (512 << 10) / ranks[0].endpoint.largest_frame();
+    for (len, room) in [(216, 128), (217, blocks), (32 << 10, blocks), (0, 128)] {
         assert_eq!(ranks[0].flood(1, len), room);
         assert_eq!(ranks[1].drain(), room);
     }

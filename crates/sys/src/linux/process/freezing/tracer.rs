@@ -148,9 +148,11 @@ fn might_notice(process: i32) -> bool {
     let set = |signals: &[i32]| signals.iter().map(|signal| 1u64 << (signal - 1)).sum::<u64>();
     let status = Status::of(process);
     let [ignored, caught, blocked] = ["SigIgn", "SigCgt", "SigBlk"].map(|name| status.signals(name));
-    // A process brings the first two on itself. The others are what `nohup` and a script's `&` ignore.
-    let (own, of_terminal) =
-        (set(&[libc::SIGPIPE, libc::SIGXFSZ]), set(&[libc::SIGHUP, libc::SIGINT, libc::SIGQUIT]));
+    // A process brings the first two on itself. The others are what `nohup` and shells ignore.
+    let (own, of_terminal) = (
+        set(&[libc::SIGPIPE, libc::SIGXFSZ]),
+        set(&[libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU]),
+    );
     let minds_terminal = ignored & of_terminal != 0 || (caught | blocked) & set(&[libc::SIGWINCH]) == 0;
     ignored & !(own | of_terminal | set(&LIBCS_SIGNALS)) != 0
         || minds_terminal && state::has_terminal(process)
