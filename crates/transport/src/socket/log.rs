@@ -1,8 +1,10 @@
 //! The bytes for one peer, kept until they are acknowledged. A byte's sequence number is its place in the stream.
 //!
-//!       acknowledged        owned           written            end
-//!     -------|----------------|----------------|----------------|
-//!            |  our own bytes | perhaps lent   | yet to write   |
+//! ```text
+//!   acknowledged        owned           written            end
+//! -------|----------------|----------------|----------------|
+//!        |  our own bytes | perhaps lent   | yet to write   |
+//! ```
 //!
 //! A long payload is *lent*: it stays in the program's buffer, and its send is not finished, until it has been
 //! acknowledged or copied.
