@@ -180,6 +180,6 @@ impl Endpoint {
             silent.extend(silence.filter(|&silence| silence > patience).map(|silence| (peer, silence)));
         }
         dialling.into_iter().for_each(|peer| self.reconsider(peer));
-        silent.into_iter().for_each(|(peer, silence)| self.heal_silent(peer, silence, sink));
+        silent.into_iter().for_each(|(peer, silence)| self.heal(peer, silence, sink));
     }
 }

@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use super::{Endpoint, LEFT_EARLY};
+use super::{Endpoint, LEFT_EARLY, Link};
 use crate::Peer;
 use crate::network::{Ending, Sink};
 
@@ -21,7 +21,7 @@ pub struct Break {
     pub is_suspect: bool,
 }
 
-/// Connections that have gone silent, one after another, with the same byte unacknowledged. A path that drops long packets
+/// Connections that have ended, one after another, with the same byte unacknowledged. A path that drops long packets
 /// lets each handshake through.
 #[derive(Clone, Copy)]
 pub struct Standstill {
@@ -31,7 +31,24 @@ pub struct Standstill {
 }
 
 /// Enough for both sides to have turned to another address.
-const MOST_SILENT_CONNECTIONS: u32 = 4;
+const MOST_FUTILE_CONNECTIONS: u32 = 4;
+
+impl Link {
+    /// Counts a connection that has ended. Only one side may see the silence, and the other then gets a reset.
+    fn stands_still(&mut self, timeout: Duration) -> bool {
+        let log = &self.session.outbox.log;
+        let (byte, since) = (log.acknowledged(), Instant::now());
+        let earlier = self.standstill.filter(|it| it.byte == byte).unwrap_or(Standstill {
+            byte,
+            since,
+            connections: 0,
+        });
+        self.standstill = (log.unacknowledged() > 0)
+            .then_some(Standstill { connections: earlier.connections + 1, ..earlier });
+        self.standstill
+            .is_some_and(|it| it.connections >= MOST_FUTILE_CONNECTIONS && it.since.elapsed() > timeout)
+    }
+}
 
 impl Endpoint {
     /// Ends the link after the peer's farewell.
@@ -49,27 +66,6 @@ impl Endpoint {
             ErrorKind::TimedOut | ErrorKind::HostUnreachable | ErrorKind::NetworkUnreachable => self.timeout,
             _ => Duration::ZERO,
         };
-        self.heal(peer, silence, sink);
-    }
-
-    /// The connection has left data unacknowledged for that long.
-    pub(super) fn heal_silent(&mut self, peer: Peer, silence: Duration, sink: &mut dyn Sink) {
-        let Some(link) = self.links.get_mut(&peer) else { return };
-        let byte = link.session.outbox.log.acknowledged();
-        let is_waiting = link.session.outbox.log.unacknowledged() > 0;
-        let earlier = link.standstill.filter(|it| it.byte == byte && is_waiting);
-        let standstill = link.standstill.insert(earlier.unwrap_or(Standstill {
-            byte,
-            since: Instant::now(),
-            connections: 0,
-        }));
-        standstill.connections += 1;
-        if standstill.connections >= MOST_SILENT_CONNECTIONS
-            && standstill.since.elapsed() + silence > self.timeout
-        {
-            let cause = "it takes connections but no data, as if the MTUs on the way differ";
-            return self.give_up(peer, io::Error::other(cause));
-        }
         self.heal(peer, silence, sink);
     }
 
@@ -97,7 +93,12 @@ impl Endpoint {
         match connection.drain(peer, &mut link.session, &mut self.common, sink) {
             Ok(()) if link.session.inbox.has_had_farewell => self.see_off(peer),
             Ok(()) if link.session.has_parted() => self.end(peer, Ending::Left),
-            Ok(()) if link.last_break.is_some() => {}
+            Ok(()) if link.last_break.is_some() => {
+                if link.stands_still(self.timeout) {
+                    let cause = "it takes connections but no data, as if the MTUs on the way differ";
+                    self.give_up(peer, io::Error::other(cause))
+                }
+            }
             Ok(()) => self.give_up(peer, ErrorKind::ConnectionRefused.into()),
             Err(cause) => self.give_up(peer, cause),
         }
