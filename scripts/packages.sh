@@ -51,11 +51,48 @@ need() {
     install_idle $packages
 }
 
+# unpack_debian_13 DIRECTORY PACKAGE...
+# Unpacks these packages of Debian 13, and all that they need, in that directory. It needs apt but not root, and installs nothing.
+unpack_debian_13() (
+    root=$1 state=$1.apt
+    shift
+    mkdir -p "$state/lists/partial" "$state/archives/partial" "$state/none"
+    # shellcheck disable=SC2016 # It is apt's variable.
+    mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep -m 1 '/debian/$')
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror trixie main" >"$state/sources.list"
+    # With an empty list of what is installed, apt fetches everything.
+    : >"$state/status"
+    apt() {
+        apt-get -qq -o Dir::State="$state" -o Dir::State::status="$state/status" -o Dir::Cache="$state" \
+            -o Dir::Etc::SourceList="$state/sources.list" -o Dir::Etc::SourceParts="$state/none" \
+            -o APT::Sandbox::User="$(id -un)" -o Acquire::Languages=none -o Debug::NoLocking=1 "$@" >&2
+    }
+    apt update
+    apt install --download-only --no-install-recommends "$@"
+    for package in "$state"/archives/*.deb; do
+        dpkg --extract "$package" "$root"
+    done
+    rm -r "$state"
+)
+
 need_cargo() {
     if ! command -v cargo >/dev/null; then
         echo "$0: cargo is missing. Install Rust from https://rustup.rs and run this again." >&2
         exit 1
     fi
+}
+
+# Puts a Rust that can build for aarch64 first in PATH: rustup's, or else conda-forge's, in Cargo's directory.
+need_rust_for_arm() {
+    if [ -d "$(rustc --print target-libdir --target aarch64-unknown-linux-gnu 2>/dev/null)" ]; then return; fi
+    if ! command -v micromamba >/dev/null; then
+        rustup target add aarch64-unknown-linux-gnu
+        return
+    fi
+    rust=$(realpath -m "${CARGO_TARGET_DIR:-target}/rust-for-arm")
+    [ -x "$rust/bin/cargo" ] || micromamba create --quiet --yes --prefix "$rust" --channel conda-forge --no-deps \
+        rust=1.94.0 rust-std-x86_64-unknown-linux-gnu=1.94.0 rust-std-aarch64-unknown-linux-gnu=1.94.0 >&2
+    PATH=$rust/bin:$PATH
 }
 
 # Installs the tools that come from PyPI in an environment in Cargo's directory, and names that in $tools.
