@@ -55,7 +55,19 @@ pub(crate) enum Group {
 }
 
 const CHAR: Storage = if c_char::MIN == 0 { Unsigned(1) } else { Signed(1) };
-const LONG_DOUBLE: Format = if cfg!(target_arch = "x86_64") { Extended } else { Binary128 };
+const LONG_DOUBLE: Format = if matches!(LongDouble::NATIVE, LongDouble::X87) { Extended } else { Binary128 };
+
+/// The formats of C's `long double`, which is all that x86-64 and aarch64 store differently. Both take 16 bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LongDouble {
+    X87,
+    Binary128,
+}
+
+impl LongDouble {
+    pub const NATIVE: Self = if cfg!(target_arch = "x86_64") { Self::X87 } else { Self::Binary128 };
+    pub(crate) const SIZE: usize = 16;
+}
 
 macro_rules! predefined {
     ($($variant:ident $name:literal $group:ident $storage:expr;)*) => {
@@ -210,6 +222,15 @@ impl Named {
                 value.is_stored_like(theirs) && index.is_stored_like(their_index)
             }
             (ours, theirs) => ours == theirs,
+        }
+    }
+
+    /// How many `long double`s an item starts with.
+    pub const fn long_doubles(self) -> usize {
+        match self {
+            Named::LongDouble | Named::LongDoubleInt => 1,
+            Named::CLongDoubleComplex | Named::CxxLongDoubleComplex => 2,
+            _ => 0,
         }
     }
 

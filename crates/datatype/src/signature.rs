@@ -1,9 +1,10 @@
 //! Type signatures: which basic elements a packed stream consists of.
 
 use std::mem;
+use std::ops::Range;
 use std::sync::Arc;
 
-use crate::Named;
+use crate::{LongDouble, Named};
 
 /// A pattern of elements that repeats for as long as the stream lasts. Repeating a type therefore
 /// leaves its signature as it is.
@@ -17,6 +18,7 @@ pub(crate) enum Signature {
 pub(crate) struct Mixed {
     parts: Vec<Part>,
     period: Amount,
+    has_long_double: bool,
 }
 
 /// Whole periods of another signature.
@@ -45,6 +47,7 @@ impl Signature {
             return streams.pop().map_or(Signature::Empty, |(signature, _)| signature);
         }
         let mut total = Amount::default();
+        let has_long_double = streams.iter().any(|(signature, _)| signature.has_long_double());
         let parts = streams.into_iter().map(|(signature, bytes)| {
             let (before, period) = (total, signature.period());
             let periods = bytes / period.bytes;
@@ -53,7 +56,7 @@ impl Signature {
             total.external32_bytes += periods * period.external32_bytes;
             Part { signature, periods, before }
         });
-        Signature::Mixed(Arc::new(Mixed { parts: parts.collect(), period: total }))
+        Signature::Mixed(Arc::new(Mixed { parts: parts.collect(), period: total, has_long_double }))
     }
 
     /// Whether the two are known to be equal without looking inside.
@@ -71,6 +74,44 @@ impl Signature {
             Signature::Uniform(named) => Some(*named),
             _ => None,
         }
+    }
+
+    pub fn has_long_double(&self) -> bool {
+        match self {
+            Signature::Empty => false,
+            Signature::Uniform(named) => named.long_doubles() > 0,
+            Signature::Mixed(mixed) => mixed.has_long_double,
+        }
+    }
+
+    /// The bytes of each `long double` that has any of these bytes of the stream.
+    pub fn long_doubles(&self, bytes: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+        let mut next = bytes.start;
+        let stretches = std::iter::from_fn(move || {
+            let (stretch, is_long_double) = (next < bytes.end).then(|| self.stretch_at(next))?;
+            next = stretch.end;
+            Some(is_long_double.then_some(stretch))
+        });
+        stretches.flatten()
+    }
+
+    /// The `long double` that has that byte of the stream, or else a stretch with that byte that has none.
+    fn stretch_at(&self, offset: usize) -> (Range<usize>, bool) {
+        let (mut signature, mut start, mut end) = (self, 0, usize::MAX);
+        while signature.has_long_double() {
+            let period = signature.period().bytes;
+            start = offset - (offset - start) % period;
+            let Signature::Mixed(mixed) = signature else {
+                // What is shorter is the index of a pair.
+                let first = offset - (offset - start) % LongDouble::SIZE;
+                let stretch = first..(first + LongDouble::SIZE).min(start + period);
+                return (stretch.clone(), stretch.len() == LongDouble::SIZE);
+            };
+            let part = &mixed.parts[mixed.parts.partition_point(|it| it.before.bytes <= offset - start) - 1];
+            (signature, start) = (&part.signature, start + part.before.bytes);
+            end = start + part.periods * signature.period().bytes;
+        }
+        (start..end, false)
     }
 
     pub fn period(&self) -> Amount {

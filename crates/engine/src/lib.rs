@@ -49,7 +49,7 @@ pub use rankwire_transport::network::{Access, Landing};
 pub use rankwire_transport::shm::{
     CollectiveBuffer, Flags, INLINE, NODES, NodeId, NodeMemory, Posts, Round, Terms,
 };
-pub use rankwire_transport::socket::{Card, Lease, REPRESENTATION, VERSION};
+pub use rankwire_transport::socket::{Card, Lease, VERSION, obstacle, representation};
 pub use rankwire_transport::{Contact, Fabric, LANES, Lookup, Networks, Partition, Peer, Secret, fabric};
 pub use service::{ACTIVE, Placement, REPLY, Replies, Reply, Service};
 pub use site::World;

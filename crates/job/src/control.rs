@@ -37,7 +37,7 @@ struct Header {
     /// It must stay first, for other builds to find.
     layout: AtomicU64,
     /// A digest for each of [`Terms`]; zero until the first rank states it.
-    terms: [AtomicU64; 2],
+    terms: [AtomicU64; 3],
     heap_taken: AtomicU64,
     /// The job's number, which is public, and its secret.
     job: [AtomicU64; 3],
@@ -50,6 +50,7 @@ struct Header {
 #[derive(Clone, Copy)]
 pub enum Terms {
     Build,
+    Processor,
     Settings,
 }
 

@@ -5,6 +5,7 @@ pub mod redirect;
 use std::collections::{BTreeMap, BTreeSet};
 use std::env;
 use std::ffi::{CString, OsStr};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rankwire_settings::Settings;
@@ -70,10 +71,24 @@ impl Plan {
                 plan.apps.insert(index, App::new(section, environment, base, library_dir, job.size == 1)?);
             }
         }
+        plan.note_unlike_programs();
         let debugged = share.ranks().find(|&(rank, _)| job.debugged_rank == Some(rank));
         let debugged = debugged.and_then(|(_, section)| plan.apps.get(&section));
         plan.gdb_command = debugged.map(|app| app.under_gdb(&own)).transpose()?;
         Ok(plan)
+    }
+
+    /// An emulator lets one host run programs for unlike processors. Its ranks must know that before they meet.
+    fn note_unlike_programs(&mut self) {
+        let path = |app: &App| PathBuf::from(OsStr::from_bytes(app.path.as_bytes()));
+        let machines =
+            || BTreeSet::from_iter(self.apps.values().filter_map(|app| redirect::machine_of(&path(app))));
+        if self.apps.len() > 1 && machines().len() > 1 {
+            for app in self.apps.values_mut() {
+                app.environment.retain(|entry| !entry.as_bytes().starts_with(b"RANKWIRE_HETEROGENEOUS="));
+                app.environment.push(c"RANKWIRE_HETEROGENEOUS=1".into());
+            }
+        }
     }
 }
 

@@ -58,7 +58,7 @@ static JOINING: Mutex<Joining> = Mutex::new(Joining::NotBegun);
 const WAIT_FOR_OTHERS: Duration = Duration::from_millis(100);
 
 pub fn adopt(runtime: &'static Runtime) -> &'static Runtime {
-    if Buffer::keeps_types() {
+    if Buffer::needs_types() {
         table::keep_all_unfamiliar();
     }
     let settings = runtime.engine.settings();

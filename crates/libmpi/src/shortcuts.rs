@@ -39,9 +39,9 @@ const LONGEST: usize = i32::MAX as usize;
 /// The core of `MPI_COMM_WORLD`, or null unless shortcuts may use it.
 static WORLD: AtomicPtr<Comm> = AtomicPtr::new(ptr::null_mut());
 
-/// Call it when `MPI_COMM_WORLD` has come or gone. Shortcuts neither record calls nor check types.
+/// Call it when `MPI_COMM_WORLD` has come or gone. Shortcuts neither record calls nor check or convert types.
 pub fn look_up_world() {
-    let world = comm::predefined(MPI_COMM_WORLD).filter(|_| !recorder::is_on() && !Buffer::keeps_types());
+    let world = comm::predefined(MPI_COMM_WORLD).filter(|_| !recorder::is_on() && !Buffer::needs_types());
     WORLD.store(world.map_or(ptr::null(), |world| Arc::as_ptr(&world.core)).cast_mut(), Ordering::Release);
 }
 

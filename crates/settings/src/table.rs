@@ -205,6 +205,9 @@ settings! {
     /// In a strict run, which sender a wildcard receive takes where it has the choice. With 0 it is the first that came.
     match_seed: usize = 0, Kind::Count { min: 0, max: i32::MAX as usize }, RANKWIRE_MATCH_SEED;
 
+    /// Whether `long double` travels in a form that x86-64 and aarch64 share, even if this job's processors are alike. Unlike jobs need it to meet.
+    heterogeneous: bool = false, Kind::Switch, RANKWIRE_HETEROGENEOUS, Job;
+
     /// The host file that mpiexec reads if it is given no hosts.
     hostfile: Option<OsString> = None, Kind::Text, RANKWIRE_HOSTFILE | HYDRA_HOST_FILE | I_MPI_HYDRA_HOST_FILE | OMPI_MCA_orte_default_hostfile, Tools;
 

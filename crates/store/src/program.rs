@@ -10,6 +10,12 @@ pub struct Index {
     pub regions: Vec<Region>,
     /// Those that this rank has yet to receive. Each sender's are in their order.
     pub messages: Vec<Message>,
+    /// The kind of processor whose bytes the regions are, if it is known.
+    #[serde(default)]
+    pub processor: Option<String>,
+    /// Whether the messages are those of a heterogeneous job.
+    #[serde(default)]
+    pub heterogeneous: bool,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]

@@ -119,6 +119,8 @@ const _: () = assert!(size_of::<Entry<()>>() == align_of::<Entry<()>>());
 /// All handles that it is given must have its index. A cache line each, so that threads with objects of their own do not disturb each other.
 #[cfg_attr(loom, derive(Default))]
 #[repr(C, align(64))]
+// Apple's lines are twice as long.
+#[cfg_attr(target_arch = "aarch64", repr(align(128)))]
 pub struct Entry<T> {
     /// It is first, so that its address tells it from the others.
     shared: Count,

@@ -24,6 +24,7 @@ mod faults;
 mod files;
 mod fortran;
 mod gpu;
+mod heterogeneous;
 mod host_failures;
 mod host_files;
 mod hosts;

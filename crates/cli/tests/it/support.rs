@@ -122,7 +122,8 @@ pub fn outside(script: &str) -> (TempDir, Command) {
 /// A command that the developer's own settings do not reach.
 pub fn clean_command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
-    command.env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path)));
+    // The second is where the emulator of `scripts/test-arm` finds its libraries.
+    command.env_clear().envs(env::vars_os().filter(|(name, _)| name == "PATH" || name == "QEMU_LD_PREFIX"));
     command
 }
 

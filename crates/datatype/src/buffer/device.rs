@@ -42,6 +42,9 @@ impl Buffer {
         if self.is_empty() {
             return self;
         }
+        if let Some((layout, conversion)) = self.conversion() {
+            return self.native().into_owned().placed(device).converted(layout, conversion.format);
+        }
         let (layout, base) =
             (self.layout.as_deref().unwrap_or(Layout::of_bytes()), self.base.expose_provenance());
         let region = match layout.is_one_run {

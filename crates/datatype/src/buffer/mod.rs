@@ -1,12 +1,12 @@
 //! A user's memory, seen as a stream of packed bytes.
 
+mod converted;
 mod device;
 
 use std::fmt;
 use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use rankwire_tuning::fixed::copy::{MOST_STAGED, STAGED};
 
@@ -16,9 +16,7 @@ use crate::plan::{
     move_through, move_uncached, writes_whole_lines,
 };
 use crate::staging::Staging;
-use crate::{Datatype, Digest, Strip};
-
-static KEEPS_TYPES: AtomicBool = AtomicBool::new(false);
+use crate::{Datatype, Digest, LongDouble, Strip, is_heterogeneous};
 
 /// Where the lines of a copy are, or should end up. It changes only the speed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,7 +39,7 @@ pub struct Buffer {
     /// The first byte of data if that is one run, or else the origin of the first item.
     base: *mut u8,
     len: usize,
-    /// `None` if the data is one run, unless types are kept or it is in device memory.
+    /// `None` if the data is one run, unless types are kept, it is in device memory or it is converted.
     layout: Option<Arc<Layout>>,
 }
 
@@ -60,7 +58,7 @@ impl Buffer {
     #[inline]
     pub unsafe fn new(base: *mut u8, count: usize, datatype: &Datatype) -> Buffer {
         match datatype.as_named() {
-            Some(named) if named.is_dense() && !Buffer::keeps_types() => {
+            Some(named) if named.is_dense() && !Buffer::needs_types() => {
                 Buffer { base, len: count * named.size(), layout: None }
             }
             _ => Buffer::with_layout(base, count, datatype),
@@ -70,23 +68,17 @@ impl Buffer {
     fn with_layout(base: *mut u8, count: usize, datatype: &Datatype) -> Buffer {
         let layout = datatype.layout();
         let len = count * layout.size();
-        match layout.single_run(count) {
+        let buffer = match layout.single_run(count) {
             Some(offset) => {
                 let layout = (len > 0 && Buffer::keeps_types()).then(|| layout.as_one_run());
                 Buffer { base: base.wrapping_offset(offset), len, layout }
             }
             None => Buffer { base, len, layout: (len > 0).then(|| layout.clone()) },
+        };
+        match is_heterogeneous() && len > 0 && layout.signature().has_long_double() {
+            true => buffer.converted(layout, LongDouble::Binary128),
+            false => buffer,
         }
-    }
-
-    /// From now on, every buffer that is made with a datatype knows its [`Buffer::digest`]. That is slow.
-    pub fn keep_types() {
-        KEEPS_TYPES.store(true, Ordering::Relaxed);
-    }
-
-    #[inline(always)]
-    pub fn keeps_types() -> bool {
-        KEEPS_TYPES.load(Ordering::Relaxed)
     }
 
     /// Which elements the first `len` bytes are. `None` if they may stand for any.
@@ -159,10 +151,10 @@ impl Buffer {
         self.layout.as_ref().is_none_or(|it| it.is_one_run && it.on_device.is_none()).then_some(self.base)
     }
 
-    /// The address from which the offsets of its strips count, if it is in host memory. It may be null.
+    /// The address from which the offsets of its strips count, if its stream lies in host memory. It may be null.
     #[inline]
     pub fn host_origin(&self) -> Option<*mut u8> {
-        self.on_device().is_none().then_some(self.base)
+        (self.on_device().is_none() && self.conversion().is_none()).then_some(self.base)
     }
 
     /// The first byte, in whatever memory, if the data is one run.
@@ -415,6 +407,9 @@ impl Buffer {
             Some(layout) => unsafe {
                 if let Some(on_device) = &layout.on_device {
                     return on_device.transfer(D::order(false, true).0, offset, packed, len);
+                }
+                if layout.conversion.is_some() {
+                    return self.transfer_converting(D::order(false, true).0, offset, packed, len);
                 }
                 let at = Cursor { memory: self.base, packed };
                 copy_array::<D>(&layout.tile, layout.tile_stride, at, offset, len)

@@ -10,7 +10,7 @@ use super::bounds::{Bounds, Extents};
 use crate::error::{TypeError, narrow};
 use crate::plan::{Plan, Strip, walk};
 use crate::signature::Signature;
-use crate::{Digest, Named};
+use crate::{Digest, LongDouble, Named};
 
 /// A type map, split into where its data lies, what the data is, and its bounds.
 #[derive(Clone)]
@@ -143,6 +143,8 @@ pub(crate) struct Layout {
     pub is_one_run: bool,
     /// It belongs to one buffer, which is in device memory. So no such buffer is plain, and the host's pay nothing.
     pub on_device: Option<Box<OnDevice>>,
+    /// It belongs to one buffer, whose stream is not what its memory holds.
+    pub conversion: Option<Box<Conversion>>,
     /// The data of the one buffer that it belongs to, if that is a copy.
     _owned: Vec<u8>,
 }
@@ -151,6 +153,15 @@ pub(crate) struct OnDevice {
     pub device: Device,
     pub region: Region,
     pub pipe: Option<Mutex<Pipe>>,
+}
+
+pub(crate) struct Conversion {
+    /// The format that the stream has.
+    pub format: LongDouble,
+    /// The layout of the buffer that has the same memory, and its bytes for a stream.
+    pub native: Option<Arc<Layout>>,
+    /// The numbers that have been unpacked in part: where each starts, its bytes, and how many of those have come.
+    pub unfinished: Mutex<Vec<(usize, [u8; LongDouble::SIZE], usize)>>,
 }
 
 impl Layout {
@@ -169,6 +180,7 @@ impl Layout {
             tile_stride,
             is_one_run: false,
             on_device: None,
+            conversion: None,
             _owned: Vec::new(),
         }))
     }
@@ -186,13 +198,38 @@ impl Layout {
             tile_stride,
             is_one_run: true,
             on_device: None,
+            conversion: None,
             _owned: Vec::new(),
         }
     }
 
     pub fn placed(&self, on_device: OnDevice) -> Arc<Layout> {
         let (map, tile) = (self.map.clone(), self.tile.clone());
-        Arc::new(Layout { map, tile, on_device: Some(Box::new(on_device)), _owned: Vec::new(), ..*self })
+        Arc::new(Layout {
+            map,
+            tile,
+            on_device: Some(Box::new(on_device)),
+            conversion: None,
+            _owned: Vec::new(),
+            ..*self
+        })
+    }
+
+    pub fn converting(&self, conversion: Conversion) -> Arc<Layout> {
+        let (map, tile, conversion) = (self.map.clone(), self.tile.clone(), Some(Box::new(conversion)));
+        Arc::new(Layout {
+            map,
+            tile,
+            is_one_run: false,
+            on_device: None,
+            conversion,
+            _owned: Vec::new(),
+            ..*self
+        })
+    }
+
+    pub fn signature(&self) -> &Signature {
+        &self.map.signature
     }
 
     pub fn owning(&self, bytes: Vec<u8>) -> Arc<Layout> {

@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 pub use arrays::{Distribution, Order};
-pub(crate) use layout::{Layout, OnDevice};
+pub(crate) use layout::{Conversion, Layout, OnDevice};
 
 use crate::signature::Signature;
 use crate::{Named, Strip, TypeError};

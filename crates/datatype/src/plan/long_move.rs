@@ -7,8 +7,10 @@
 use std::ptr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use rankwire_sys::memory::{prefetch, prefetch_for_writing};
+use rankwire_tuning::fixed::copy::FETCHED_START;
 #[cfg(target_arch = "x86_64")]
-use rankwire_tuning::fixed::copy::{FETCHED_START, OWN_LOOPS};
+use rankwire_tuning::fixed::copy::OWN_LOOPS;
 use rankwire_tuning::{Copying, NEVER};
 
 static LEAST_FOR_STRINGS: AtomicUsize = AtomicUsize::new(NEVER);
@@ -125,17 +127,9 @@ pub(crate) unsafe fn move_through(
 
 /// Asks for the first lines of memory that another core has. A loop over small items keeps too few on their way.
 #[inline]
-pub(crate) fn fetch_start<const FOR_WRITING: bool>(_bytes: &[u8]) {
-    #[cfg(target_arch = "x86_64")]
-    for line in _bytes[.._bytes.len().min(FETCHED_START)].chunks(64).map(<[u8]>::as_ptr) {
-        // SAFETY: a prefetch changes nothing, and a processor that lacks this one ignores it.
-        unsafe {
-            if FOR_WRITING {
-                std::arch::asm!("prefetchw [{}]", in(reg) line, options(nostack, preserves_flags, readonly))
-            } else {
-                std::arch::asm!("prefetcht0 [{}]", in(reg) line, options(nostack, preserves_flags, readonly))
-            }
-        }
+pub(crate) fn fetch_start<const FOR_WRITING: bool>(bytes: &[u8]) {
+    for line in bytes[..bytes.len().min(FETCHED_START)].chunks(64).map(<[u8]>::as_ptr) {
+        if FOR_WRITING { prefetch_for_writing(line) } else { prefetch(line) }
     }
 }
 

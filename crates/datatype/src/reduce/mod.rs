@@ -5,6 +5,7 @@ mod device;
 mod fold;
 mod loops;
 mod narrow;
+mod portable;
 mod scalar;
 mod table;
 #[cfg(test)]
@@ -15,6 +16,7 @@ use crate::Named;
 use crate::named::Storage;
 use cpu::Cpu;
 pub use fold::Fold;
+pub use portable::PortableKernel;
 
 /// A predefined reduction operator.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -90,18 +90,38 @@ macro_rules! integers {
 
 integers!(i8, i16, i32, i64, i128, u8, u16, u32, u64, u128);
 
+trait Settle {
+    /// This result of arithmetic on those operands, with the NaN that is due.
+    fn settle(self, left: Self, right: Self) -> Self;
+}
+
 /// Of two NaNs the processor keeps the first, but the compiler may swap operands. So arithmetic picks
-/// the left one itself. `greater` and `lesser` are IEEE 754's `maximum` and `minimum`: -0 is below +0,
+/// the left one itself. The NaN of an invalid operation is negative on x86-64 alone, so that is `invalid` on all. `greater` and `lesser` are IEEE 754's `maximum` and `minimum`: -0 is below +0,
 /// and any NaN gives one fixed NaN.
 macro_rules! real {
-    ($type:ty, one: $one:expr, nan: $nan:expr) => {
+    ($type:ty, one: $one:expr, nan: $nan:expr, invalid: $invalid:expr) => {
+        impl Settle for $type {
+            #[inline(always)]
+            fn settle(self, left: Self, right: Self) -> Self {
+                // The compiler's routines for binary128 do not follow the processor.
+                let may_differ = !cfg!(target_arch = "x86_64") || size_of::<Self>() == 16;
+                if Number::is_nan(left) {
+                    left
+                } else if may_differ && Number::is_nan(self) & !Number::is_nan(right) {
+                    <$type>::from_bits($invalid)
+                } else {
+                    self
+                }
+            }
+        }
+
         impl Number for $type {
             const ZERO: Self = <$type>::from_bits(0);
             const ONE: Self = $one;
 
             #[inline(always)]
             fn plus(self, other: Self) -> Self {
-                if Number::is_nan(self) { self } else { self + other }
+                (self + other).settle(self, other)
             }
 
             #[inline(always)]
@@ -111,12 +131,12 @@ macro_rules! real {
 
             #[inline(always)]
             fn minus(self, other: Self) -> Self {
-                if Number::is_nan(self) { self } else { self - other }
+                (self - other).settle(self, other)
             }
 
             #[inline(always)]
             fn times(self, other: Self) -> Self {
-                if Number::is_nan(self) { self } else { self * other }
+                (self * other).settle(self, other)
             }
 
             #[inline(always)]
@@ -139,11 +159,11 @@ macro_rules! real {
     };
 }
 
-real!(f16, one: f16::ONE, nan: f16::NAN);
-real!(f32, one: 1.0, nan: f32::NAN);
-real!(f64, one: 1.0, nan: f64::NAN);
-real!(Extended, one: Extended::from_bits(0x3fff8 << 60), nan: Extended::from_bits(0x7fffc << 60));
-real!(Binary128, one: Binary128::from_bits(0x3fff << 112), nan: Binary128::from_bits(0x7fff8 << 108));
+real!(f16, one: f16::ONE, nan: f16::NAN, invalid: 0xfe00);
+real!(f32, one: 1.0, nan: f32::NAN, invalid: 0xffc << 20);
+real!(f64, one: 1.0, nan: f64::NAN, invalid: 0xfff8 << 48);
+real!(Extended, one: Extended::from_bits(0x3fff8 << 60), nan: Extended::from_bits(0x7fffc << 60), invalid: 0xffffc << 60);
+real!(Binary128, one: Binary128::from_bits(0x3fff << 112), nan: Binary128::from_bits(0x7fff8 << 108), invalid: 0xffff8 << 108);
 
 #[derive(Clone, Copy)]
 #[repr(C)]

@@ -167,7 +167,7 @@ where
     }
 }
 
-const fn located<V: Number, I: Number>(operator: Operator) -> Forms {
+pub(super) const fn located<V: Number, I: Number>(operator: Operator) -> Forms {
     match operator {
         Operator::Minloc => everywhere(by_fields::<V, I, Minloc>),
         Operator::Maxloc => everywhere(by_fields::<V, I, Maxloc>),

@@ -19,6 +19,8 @@ use crate::error::Error;
 /// The audit module's file name. It lies beside the libraries.
 pub const AUDIT_MODULE: &str = "librankwire-audit.so";
 
+const OWN_MACHINE: u16 = if cfg!(target_arch = "x86_64") { abi::EM_X86_64 } else { abi::EM_AARCH64 };
+
 /// glibc silently skips an entry of `LD_AUDIT` that is longer.
 const MAX_MODULE_PATH: usize = 254;
 
@@ -48,6 +50,10 @@ pub fn arrange(
     is_alone: bool,
     environment: &mut Environment,
 ) -> Result<(), Error> {
+    // Under an emulator, it can load neither our module nor our libraries.
+    if machine_of(program).is_some_and(|machine| machine != OWN_MACHINE) {
+        return Ok(());
+    }
     let linkage = Linkage::read(program).unwrap_or_default();
     if let Some(mpi) = linkage.irreplaceable_mpi(program).filter(|_| !is_alone) {
         return Err(Error::ForeignMpi { program: program.components().collect(), mpi });
@@ -91,6 +97,15 @@ pub fn valgrinds_guest(command: &[OsString]) -> Option<&Path> {
     (Path::new(tool).file_name()? == "valgrind").then_some(Path::new(guest))
 }
 
+/// The kind of processor that a program is for. `None` for a script.
+pub fn machine_of(program: &Path) -> Option<u16> {
+    Some(open(program)?.ehdr.e_machine)
+}
+
+fn open(program: &Path) -> Option<ElfStream<AnyEndian, File>> {
+    ElfStream::open_stream(File::open(program).ok()?).ok()
+}
+
 fn obstacle(module: &Path) -> Option<&'static str> {
     let path = module.as_os_str().as_bytes();
     if !module.is_file() {
@@ -112,7 +127,7 @@ fn list(environment: &Environment, name: &str) -> Vec<OsString> {
 
 /// `None` if it has no symbols to tell by.
 fn has_open_mpi_inside(program: &Path) -> Option<bool> {
-    let mut file = ElfStream::<AnyEndian, _>::open_stream(File::open(program).ok()?).ok()?;
+    let mut file = open(program)?;
     let (symbols, names) = file.symbol_table().ok()??;
     let mut defined = symbols.iter().filter(|symbol| !symbol.is_undefined());
     Some(
@@ -133,7 +148,7 @@ struct Linkage {
 impl Linkage {
     /// `None` for a script, or anything else that we cannot see into.
     fn read(program: &Path) -> Option<Self> {
-        let mut file = ElfStream::<AnyEndian, _>::open_stream(File::open(program).ok()?).ok()?;
+        let mut file = open(program)?;
         let entries: Vec<_> = file.dynamic().ok()??.iter().collect();
         let header = *file.section_header_by_name(".dynstr").ok()??;
         let strings = file.section_data_as_strtab(&header).ok()?;

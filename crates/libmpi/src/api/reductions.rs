@@ -50,7 +50,7 @@ pub fn MPI_Reduce(
             (input(sendbuf, recvbuf, count, &datatype, &comm)?, Some(recvbuf.items(count, &datatype)?))
         }
     };
-    Ok(Reduce { reduction: Reduction { input, op: op.for_reducing(&datatype)? }, output, root })
+    Ok(Reduce { reduction: Reduction { input, op: op.for_reducing(&datatype, Some(&comm))? }, output, root })
 }
 
 #[inline(always)]
@@ -64,7 +64,7 @@ pub fn MPI_Allreduce(
 ) -> Result<impl Collective> {
     let reduction = Reduction {
         input: input(sendbuf, recvbuf, count, &datatype, &comm)?,
-        op: op.for_reducing(&datatype)?,
+        op: op.for_reducing(&datatype, Some(&comm))?,
     };
     Ok(Allreduce { reduction, output: recvbuf.items(count, &datatype)? })
 }
@@ -84,7 +84,7 @@ fn reduce_scatter(
         true => input(sendbuf, recvbuf, total, datatype, comm)?,
         false => sendbuf.items(total, datatype)?,
     };
-    let reduction = Reduction { input, op: op.for_reducing(datatype)? };
+    let reduction = Reduction { input, op: op.for_reducing(datatype, Some(comm))? };
     Ok(ReduceScatter { reduction, output: recvbuf.items(own, datatype)?, starts, is_even })
 }
 
@@ -120,7 +120,7 @@ pub fn MPI_Scan(
 ) -> Result<impl Collective> {
     let reduction = Reduction {
         input: input(sendbuf, recvbuf, count, &datatype, &comm)?,
-        op: op.for_reducing(&datatype)?,
+        op: op.for_reducing(&datatype, Some(&comm))?,
     };
     Ok(Scan { reduction, output: recvbuf.items(count, &datatype)?, is_inclusive: true })
 }
@@ -135,7 +135,7 @@ pub fn MPI_Exscan(
 ) -> Result<impl Collective> {
     let reduction = Reduction {
         input: input(sendbuf, recvbuf, count, &datatype, &comm)?,
-        op: op.for_reducing(&datatype)?,
+        op: op.for_reducing(&datatype, Some(&comm))?,
     };
     // Rank 0 gets no result, and needs no room for one.
     let output = recvbuf.items(if comm.rank() == 0 { 0 } else { count }, &datatype)?;
@@ -152,7 +152,7 @@ pub fn MPI_Reduce_local(
     let (left, right) = (inbuf.items(count, &datatype)?, inoutbuf.items(count, &datatype)?);
     let is_apart = inbuf.value() != inoutbuf.value() || count == 0;
     ensure!(is_apart, Buffer, "inbuf and inoutbuf are the same memory");
-    op.for_reducing(&datatype)?.apply(&left, &right);
+    op.for_reducing(&datatype, None)?.apply(&left, &right);
     Ok(())
 }
 

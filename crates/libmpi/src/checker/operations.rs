@@ -147,6 +147,7 @@ impl Operation {
 
     /// Compares a buffer with those in use, and makes it one of them.
     fn claim(self: &Arc<Self>, name: &'static str, buffer: &Buffer, is_written: bool) -> Option<Key> {
+        let buffer = &*buffer.native();
         let (runs, has_doubles) = Runs::of(buffer, buffer.host_origin()?.addr());
         let here = || self.origin.get().cloned().unwrap_or_else(|| Origin::here(self.function));
         if has_doubles && is_written {

@@ -49,6 +49,7 @@ pub fn add(
     let unit = win.shape_of(rank).ok()?.map_or(1, |shape| shape.unit);
     // SAFETY: it only describes bytes, and none of them is touched.
     let target = unsafe { Buffer::new(std::ptr::null_mut(), count as usize, &datatype.datatype) };
+    let target = target.native();
     let (runs, has_doubles) =
         Runs::of(&target, (disp as usize).wrapping_mul(unit).wrapping_add(target.host_origin()?.addr()));
     let earlier = lock(&ACCESSES).get(&(window, rank)).map_or(0, |it| it.here.len());

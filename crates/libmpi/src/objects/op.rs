@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use rankwire_datatype::Operator;
-use rankwire_mpi::{Result, coll, ensure};
+use rankwire_datatype::{LongDouble, Operator};
+use rankwire_mpi::{Comm, Result, coll, ensure};
 
 use super::datatype::TypeObject;
 use super::{OPS, TYPES};
@@ -48,9 +48,9 @@ impl Op {
         (known == handle).then_some(operator)
     }
 
-    /// The operation for a reduction of that type. It outlives both handles.
+    /// The operation for a reduction of that type, on a communicator or in this process. It outlives both handles.
     #[inline(always)]
-    pub fn for_reducing(&self, datatype: &Ref<TypeObject>) -> Result<coll::Op> {
+    pub fn for_reducing(&self, datatype: &Ref<TypeObject>, comm: Option<&Comm>) -> Result<coll::Op> {
         match self {
             &Op::Predefined(operator) => {
                 let is_for_windows = matches!(operator, Operator::Replace | Operator::NoOp);
@@ -62,7 +62,9 @@ impl Op {
                     "op is {}, which is not defined for a derived datatype",
                     operator.name()
                 );
-                coll::Op::predefined(operator, &datatype.datatype)
+                coll::Op::with_precision(operator, &datatype.datatype, || {
+                    comm.map_or(LongDouble::NATIVE, |comm| comm.common_precision())
+                })
             }
             Op::User(op) => Ok(op.bind(datatype)),
         }

@@ -195,7 +195,7 @@ impl Part {
         if let Some(dense) = datatype::dense(self.datatype.value as u32)
             && let Ok(count) = u32::try_from(self.count.value)
             && !self.address.is_special()
-            && !Buffer::keeps_types()
+            && !Buffer::needs_types()
             && MemoryKind::is_surely_host(self.address.0.value, count as usize * dense.size as usize)
         {
             // SAFETY: the program vouches for the memory.

@@ -2,12 +2,13 @@
 
 mod messages;
 
+use std::env::consts::ARCH;
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use rankwire_datatype::Buffer;
+use rankwire_datatype::{Buffer, is_heterogeneous};
 use rankwire_store::program::{self, Index, file_name};
 use rankwire_store::{self as store, Contents, Entry, Manifest, Store, failed_to};
 
@@ -157,7 +158,9 @@ impl Checkpoints {
         let (messages, data): (Vec<_>, Vec<_>) = messages.into_iter().unzip();
         let describe =
             |(name, buffer): &Region| program::Region { name: name.to_string(), len: buffer.len() };
-        let index = Index { regions: regions.iter().map(describe).collect(), messages };
+        let (processor, heterogeneous) = (Some(ARCH.into()), is_heterogeneous());
+        let index =
+            Index { regions: regions.iter().map(describe).collect(), messages, processor, heterogeneous };
         let path = directory.join(&name);
         let mut file = BufWriter::new(store::create_file(&path)?);
         let mut write = || {
@@ -198,6 +201,16 @@ impl Saved {
     /// The buffers in the file's order.
     fn pair_with<'a>(&self, regions: &[Region<'a>]) -> Result<Vec<&'a Buffer>> {
         ensure_distinct(regions)?;
+        // Neither has types, so nothing tells where a `long double` would have to be converted.
+        let Index { processor, heterogeneous, messages, .. } = &self.index;
+        let processor = processor.as_deref().unwrap_or(ARCH);
+        ensure!(processor == ARCH, Arg, "this rank was saved on {processor}, and cannot resume on {ARCH}");
+        ensure!(
+            messages.is_empty() || *heterogeneous == is_heterogeneous(),
+            Arg,
+            "the checkpoint has messages of a job with RANKWIRE_HETEROGENEOUS={}",
+            u8::from(*heterogeneous)
+        );
         let mut given: std::collections::BTreeMap<_, _> = regions.iter().copied().collect();
         let take = |program::Region { name, len }: &program::Region| match given.remove(name.as_str()) {
             Some(buffer) if buffer.len() == *len => Ok(buffer),

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use rankwire_datatype::{Datatype, Fold, Kernel, MemoryKind, Operator};
+use rankwire_datatype::{
+    Datatype, Fold, Kernel, LongDouble, MemoryKind, Named, Operator, PortableKernel, is_heterogeneous,
+};
 
 use super::blocks::Items;
 use crate::{Result, error};
@@ -20,31 +22,55 @@ pub enum Op {
 impl Op {
     #[inline(always)]
     pub fn predefined(operator: Operator, datatype: &Datatype) -> Result<Op> {
-        match datatype.as_named() {
-            Some(named) => Kernel::find(operator, named).map(Op::Kernel).ok_or_else(|| {
-                error!(Op, "op is {}, which is not defined for {}", operator.name(), named.name())
-            }),
-            None => Op::elementwise(operator, datatype),
+        Op::with_precision(operator, datatype, || LongDouble::X87)
+    }
+
+    /// A heterogeneous job rounds `long double`s to that format, which all who get the result must be able to hold.
+    #[inline(always)]
+    pub fn with_precision(
+        operator: Operator,
+        datatype: &Datatype,
+        precision: impl FnOnce() -> LongDouble,
+    ) -> Result<Op> {
+        match datatype.as_named().filter(|_| !is_heterogeneous()).and_then(|it| Kernel::find(operator, it)) {
+            Some(kernel) => Ok(Op::Kernel(kernel)),
+            None => Op::unusual(operator, datatype, is_heterogeneous().then(precision)),
         }
     }
 
     /// The standard asks only for predefined types, but an array of one has an obvious meaning.
     #[cold]
-    fn elementwise(operator: Operator, datatype: &Datatype) -> Result<Op> {
-        let undefined =
-            || error!(Op, "op is {}, which is not defined for this derived datatype", operator.name());
-        let element = datatype.element().filter(|element| element.is_dense()).ok_or_else(undefined)?;
-        let (kernel, datatype) = (Kernel::find(operator, element).ok_or_else(undefined)?, datatype.clone());
-        Ok(Op::User(Arc::new(move |left, right, count| {
+    fn unusual(operator: Operator, datatype: &Datatype, precision: Option<LongDouble>) -> Result<Op> {
+        let named = datatype.as_named();
+        let name = named.map_or("this derived datatype", Named::name);
+        let undefined = || error!(Op, "op is {}, which is not defined for {name}", operator.name());
+        let element = named.or(datatype.element().filter(|it| it.is_dense())).ok_or_else(undefined)?;
+        // C's `char` has a sign on x86-64 and none on aarch64, and all ranks must agree which is greater.
+        let is_char = precision.is_some() && matches!(element, Named::Char | Named::Character);
+        let element = if is_char { Named::SignedChar } else { element };
+        let kernel = Kernel::find(operator, element).ok_or_else(undefined)?;
+        Ok(match precision.and_then(|precision| PortableKernel::like(kernel, precision)) {
+            Some(portable) => Op::on_streams(datatype, move |left, right| portable.apply(left, right)),
+            None if named.is_some() => Op::Kernel(kernel),
+            None => Op::on_streams(datatype, move |left, right| {
+                let out = right.as_mut_ptr();
+                // SAFETY: both hold that many dense elements.
+                unsafe { kernel.apply(left.as_ptr(), out, out, left.len() / element.size()) }
+            }),
+        })
+    }
+
+    /// `combine` gets both operands packed, and leaves the result in the second.
+    fn on_streams(datatype: &Datatype, combine: impl Fn(&[u8], &mut [u8]) + Send + Sync + 'static) -> Op {
+        let datatype = datatype.clone();
+        Op::User(Arc::new(move |left, right, count| {
             // SAFETY: a user function is given `count` valid items on each side.
             let [left, right] =
                 [left, right].map(|base| unsafe { Items::new(base, count, datatype.clone()) }.buffer());
-            let (left, mut result) = (left.to_vec(), right.to_vec());
-            let out = result.as_mut_ptr();
-            // SAFETY: both hold that many dense elements.
-            unsafe { kernel.apply(left.as_ptr(), out, out, left.len() / element.size()) };
+            let mut result = right.to_vec();
+            combine(&left.to_vec(), &mut result);
             right.unpack(0, &result);
-        })))
+        }))
     }
 
     #[inline(always)]

@@ -11,6 +11,7 @@ use std::sync::{Arc, OnceLock};
 
 pub(crate) use hierarchy::{Hierarchy, Tiers};
 pub(crate) use node::{Joined, LazyNode};
+use rankwire_datatype::LongDouble;
 use rankwire_engine::{Envelope, Fault};
 use rankwire_tuning::{Collectives, Facts};
 pub(crate) use sequence::CollSeq;
@@ -79,6 +80,12 @@ impl Comm {
         runtime.comms.add(route, Arc::<Comm>::downgrade(&comm));
         runtime.faults.catch_up(&comm);
         comm
+    }
+
+    /// A format whose `long double`s every member can hold. All give the same answer.
+    pub fn common_precision(&self) -> LongDouble {
+        let are_alike = self.group().peers().chain(self.peers().peers()).all(|it| self.runtime.is_like(it));
+        if are_alike { LongDouble::NATIVE } else { LongDouble::X87 }
     }
 
     pub fn neighbors(&self) -> Result<Arc<Neighbors>> {

@@ -51,7 +51,7 @@ impl Representation for External32 {
         if rest > 0 {
             let item = Scratch::new(datatype.size());
             datatype.unpack_external32(&data[used..], &item.buffer())?;
-            items.part(last..last + 1).copy_from(&item.buffer(), rest);
+            items.part(last..last + 1).native().copy_from(&item.buffer(), rest);
         }
         Ok(())
     }
@@ -115,7 +115,11 @@ impl Data {
     /// The piece that starts at that byte, where the last has ended. The data is not empty.
     pub(super) fn piece(&self, start: usize, direction: Direction) -> Result<Piece> {
         let Some(representation) = &self.representation else {
-            return Ok(Piece { bytes: 0..self.len(), buffer: self.items.buffer(), converted: None });
+            return Ok(Piece {
+                bytes: 0..self.len(),
+                buffer: self.items.buffer().into_native(),
+                converted: None,
+            });
         };
         let first = start / self.item_bytes;
         let count = (PIECE_BYTES / self.item_bytes).clamp(1, self.items.count() - first);

@@ -3,13 +3,11 @@
 use std::io::{self, ErrorKind};
 use std::time::{Duration, Instant};
 
-use rankwire_engine::{Lane, REPRESENTATION, VERSION};
+use rankwire_engine::{Lane, VERSION, obstacle, representation};
 use rankwire_seal::{Offer, Seal};
 use rankwire_sys::host;
 use rankwire_sys::socket::Socket;
 
-/// Starts every list.
-const MARK: u64 = (VERSION as u64) << 32 | u32::from_le_bytes(REPRESENTATION) as u64;
 /// Enough for a group of millions.
 const MOST_WORDS: u64 = 1 << 26;
 
@@ -67,7 +65,8 @@ impl Conversation {
     }
 
     pub fn say(&self, words: &[u64]) -> io::Result<()> {
-        let bytes = to_bytes(&[&[MARK, words.len() as u64], words].concat());
+        let mark = u64::from(VERSION) << 32 | u64::from(u32::from_le_bytes(representation()));
+        let bytes = to_bytes(&[&[mark, words.len() as u64], words].concat());
         self.transfer(bytes.len(), |done| self.socket.send(&bytes[done..]))
     }
 
@@ -78,10 +77,13 @@ impl Conversation {
     /// It reads no byte past the list.
     fn hear(&self, most: u64) -> io::Result<Vec<u64>> {
         match self.read(2)?[..] {
-            [MARK, len] if len <= most => self.read(len as usize),
-            _ => Err(io::Error::other(
-                "the other side is not this version of Rankwire, or represents data differently",
-            )),
+            [mark, len] if mark >> 32 == u64::from(VERSION) && len <= most => {
+                match obstacle((mark as u32).to_le_bytes()) {
+                    Some(obstacle) => Err(io::Error::other(obstacle)),
+                    None => self.read(len as usize),
+                }
+            }
+            _ => Err(io::Error::other("the other side is not this version of Rankwire")),
         }
     }
 

@@ -175,9 +175,10 @@ pub fn connect(lane: &'static Lane, name: &str, patience: Option<Duration>) -> R
     };
     let mut outcome = meet();
     for _ in 1..if is_near { 1 } else { MOST_CALLS } {
-        if outcome.as_ref().is_err_and(is_broken) {
-            outcome = meet();
+        if !outcome.as_ref().is_err_and(is_broken) {
+            break;
         }
+        outcome = meet();
     }
     outcome.map_err(|cause| match cause.kind() {
         ErrorKind::TimedOut if cause.raw_os_error().is_none() => {

@@ -4,6 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::process::{Command, Stdio};
 
+use rankwire_datatype::is_heterogeneous;
 use rankwire_engine::Lane;
 use rankwire_pmi::{PARENT_VARIABLE, SPAWNER_VARIABLE, UNIVERSE_VARIABLE};
 use rankwire_sys::host;
@@ -86,6 +87,7 @@ pub fn spawn(
         .env(SPAWNER_VARIABLE, runtime.agent.to_string())
         .env(PARENT_VARIABLE, format!("{} {}", runtime.names.family, port.name()))
         .env(UNIVERSE_VARIABLE, universe.unwrap_or_default())
+        .envs(is_heterogeneous().then_some(("RANKWIRE_HETEROGENEOUS", "1")))
         // Children do not inherit it.
         .env_remove("RANKWIRE_INITIAL_ERRHANDLER")
         .stdin(Stdio::null())

@@ -1,8 +1,9 @@
 //! Put, get, accumulate and the atomic operations.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
-use rankwire_datatype::{Buffer, Kernel, Named, Operator};
+use rankwire_datatype::{Buffer, Kernel, LongDouble, Named, Operator};
 use rankwire_engine::Access;
 
 use super::place::{Place, Target};
@@ -71,8 +72,15 @@ impl Window {
         rank == self.comm.rank() && self.memory.len() > 0
     }
 
+    /// The target knows no types, so the origin converts its data to and from the target's format.
+    #[inline(always)]
+    fn as_stored_by<'a>(&self, rank: usize, buffer: &'a Buffer) -> Cow<'a, Buffer> {
+        buffer.stored_as(|| self.formats.get(rank).copied().unwrap_or(LongDouble::NATIVE))
+    }
+
     pub fn put(&self, origin: &Buffer, target: Target) -> Result {
         self.epochs.check_access(target.rank)?;
+        let origin = &*self.as_stored_by(target.rank, origin);
         let len = origin.len();
         check_fit("origin", len, "target", target.len()?)?;
         match &self.path {
@@ -90,7 +98,7 @@ impl Window {
 
     pub fn get(&self, origin: &Buffer, target: Target) -> Result {
         self.epochs.check_access(target.rank)?;
-        let len = target.len()?;
+        let (origin, len) = (&*self.as_stored_by(target.rank, origin), target.len()?);
         check_fit("target", len, "origin", origin.len())?;
         match &self.path {
             _ if len == 0 => {}
@@ -130,6 +138,9 @@ impl Window {
             element.name()
         );
         let (update, place) = (Update::combine(operator, element)?, self.locate(target)?);
+        let (origin, result) =
+            (&*self.as_stored_by(target.rank, origin), result.map(|it| self.as_stored_by(target.rank, it)));
+        let result = result.as_deref();
         self.update(update, origin, result, place, 0..changed)?;
         if result.is_some() {
             self.update(Update::combine(Operator::NoOp, element)?, origin, result, place, changed..len)?;
@@ -245,8 +256,8 @@ impl Window {
     ) -> Result {
         let (update, mut operand) = (Update::combine(operator, element)?, [0; LARGEST_OPERAND]);
         let operand = &mut operand[..update.operand_len(element.size())];
-        origin.pack(0, operand);
-        self.update_one(update, operand, result, rank, disp)
+        self.as_stored_by(rank, origin).pack(0, operand);
+        self.update_one(update, operand, &self.as_stored_by(rank, result), rank, disp)
     }
 
     /// Each buffer holds one element.

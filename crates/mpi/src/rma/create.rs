@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
-use rankwire_datatype::Buffer;
+use rankwire_datatype::{Buffer, LongDouble, is_heterogeneous};
 use rankwire_sys::handover::{self, Giver};
 use rankwire_sys::lock::BiasedLock;
 use rankwire_sys::memory::anonymous_file;
@@ -68,6 +68,13 @@ impl Wish {
         };
         team.result().map(|()| entries.into_iter().map(decode).collect())
     }
+}
+
+fn gather_formats(comm: &Comm) -> Result<Vec<LongDouble>> {
+    let team = Team::new(comm, comm.next_call(Call::Create));
+    let all = comm.lane.block_on(team.allgather_words([(LongDouble::NATIVE == LongDouble::X87).into()]));
+    let decode = |[is_x87]: [u64; 1]| if is_x87 != 0 { LongDouble::X87 } else { LongDouble::Binary128 };
+    team.result().map(|()| all.into_iter().map(decode).collect())
 }
 
 /// Rank 0 makes a file of that length, and has yet to give it. The others take it.
@@ -199,6 +206,7 @@ impl Window {
             memory,
             unit,
             path,
+            formats: Vec::new(),
             epochs,
             exposure,
             last_origins,
@@ -207,12 +215,13 @@ impl Window {
         }
     }
 
-    fn over_messages(comm: Arc<Comm>, flavor: Flavor, exposed: Exposed, wishes: &[Wish]) -> Window {
+    fn over_messages(comm: Arc<Comm>, flavor: Flavor, exposed: Exposed, wishes: &[Wish]) -> Result<Window> {
+        let formats = if is_heterogeneous() { gather_formats(&comm)? } else { Vec::new() };
         let shape = wishes.first().map(|wish| wish.shape);
         let common_shape = shape.filter(|&shape| wishes.iter().all(|wish| wish.shape == shape));
         let own_part = exposed.fixed_part();
         let path = Path::Remote(Remote::start(comm.clone(), exposed, common_shape));
-        Window::new(comm, flavor, own_part, path)
+        Ok(Window { formats, ..Window::new(comm, flavor, own_part, path) })
     }
 
     /// The memory must stay until the window is closed.
@@ -230,16 +239,11 @@ impl Window {
         {
             return Ok(Window::new(comm, Flavor::Create, (span, unit), Path::Shared(shared)));
         }
-        Ok(Window::over_messages(comm, Flavor::Create, Exposed::Fixed { span, unit, _owner: None }, &wishes))
+        Window::over_messages(comm, Flavor::Create, Exposed::Fixed { span, unit, _owner: None }, &wishes)
     }
 
     pub fn create_dynamic(comm: &Comm) -> Result<Window> {
-        Ok(Window::over_messages(
-            fragile_dup(comm)?,
-            Flavor::Dynamic,
-            Exposed::Dynamic(Default::default()),
-            &[],
-        ))
+        Window::over_messages(fragile_dup(comm)?, Flavor::Dynamic, Exposed::Dynamic(Default::default()), &[])
     }
 
     /// The memory starts as zeroes.
@@ -272,7 +276,7 @@ impl Window {
         )?;
         let span = Span::of_region(&region).part(0, shape.size).expect("the region has that size");
         let exposed = Exposed::Fixed { span, unit: shape.unit, _owner: Some(region) };
-        Ok(Window::over_messages(comm, Flavor::Allocate, exposed, &wishes))
+        Window::over_messages(comm, Flavor::Allocate, exposed, &wishes)
     }
 
     /// Each part follows that of the rank before, unless all ranks hint that it need not.
@@ -307,6 +311,6 @@ fn tie(comm: &Comm) -> Option<Tie> {
 }
 
 fn can_share_memory(comm: &Comm) -> bool {
-    let is_near = |peer| comm.runtime.engine.can_share_memory_with(peer);
+    let is_near = |peer| comm.runtime.engine.can_share_memory_with(peer) && comm.runtime.is_like(peer);
     comm.size() == 1 || comm.group().peers().all(is_near) && has_spare_descriptors()
 }

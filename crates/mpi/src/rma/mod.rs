@@ -21,7 +21,7 @@ use std::sync::atomic::AtomicU32;
 
 pub use counter::Counter;
 pub use place::Target;
-use rankwire_datatype::Buffer;
+use rankwire_datatype::{Buffer, LongDouble};
 use rankwire_sys::lock::BiasedLock;
 pub use rankwire_sys::ticket_lock::Lock;
 
@@ -62,6 +62,8 @@ pub struct Window {
     memory: Span,
     unit: usize,
     path: Path,
+    /// How each rank stores a `long double`. It is empty if all do as we do.
+    formats: Vec<LongDouble>,
     epochs: Epochs,
     /// Receives of the notices that end an exposure epoch. `None` outside one.
     exposure: BiasedLock<Option<Vec<rankwire_engine::Operation>>>,

@@ -79,7 +79,8 @@ impl Span {
         self.part(offset.checked_add(lowest)? as usize, len)?;
         count.checked_mul(datatype.size())?;
         // SAFETY: the items' length does not overflow, and they lie in this span.
-        Some(unsafe { Buffer::new(self.start.wrapping_offset(offset), count, datatype) }.located(self.kind))
+        let items = unsafe { Buffer::new(self.start.wrapping_offset(offset), count, datatype) };
+        Some(items.into_native().located(self.kind))
     }
 
     /// The span as one word, if it has the length of one and we can load it.

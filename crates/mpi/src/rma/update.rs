@@ -94,7 +94,7 @@ impl Update {
         // SAFETY: each room holds that many elements of the kernel's type, and outlives its buffer.
         unsafe {
             let [padded_values, padded_operand] =
-                [left, right].map(|room| Buffer::new(room, count, &self.element.into()));
+                [left, right].map(|room| Buffer::new(room, count, &self.element.into()).into_native());
             padded_values.unpack(0, values);
             padded_operand.unpack(0, operand);
             kernel.apply(left, right, left, count);

@@ -102,7 +102,7 @@ impl Keeper {
         Barrier::register().map(Barrier::renew).transpose()?;
         let launcher = client.as_mut().ok_or("the launcher is gone")?;
         launcher.greet_again()?;
-        let (control, world) = launcher::join(Some(launcher), Some(control), &settings)?;
+        let (control, world, _) = launcher::join(Some(launcher), Some(control), &settings)?;
         drop(client);
         paused.reopen(control, world, settings)?;
         // Either way has a barrier, so no rank runs before its neighbours can wake it and be read.

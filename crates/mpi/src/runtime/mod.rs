@@ -16,9 +16,11 @@ use std::sync::{Arc, Mutex, MutexGuard};
 
 use family::{Children, Parent};
 pub(crate) use jobs::Key;
+use launcher::Processors;
 pub use names::Names;
 pub use progress::ProgressThread;
-use rankwire_engine::{Engine, Peer, World};
+use rankwire_datatype::{is_heterogeneous, make_heterogeneous};
+use rankwire_engine::{Engine, Partition, Peer, World};
 use rankwire_job::control::{self, Control, Terms};
 use rankwire_pmi::Client;
 use rankwire_pmi::checkpoint::Line;
@@ -52,6 +54,8 @@ pub struct Runtime {
     variables: Vec<(OsString, OsString)>,
     users: Mutex<Users>,
     size: usize,
+    /// The job's ranks, by their kind of processor.
+    kinds: Partition,
     launcher: network::SharedLauncher,
     has_signed_off: AtomicBool,
     is_in_use: AtomicBool,
@@ -93,17 +97,26 @@ impl Newcomer {
             control.pages().len() == self.place().1
                 && World::on_one_host(control, &self.settings).cliques.is_whole()
         };
-        self.place().1 > 1 && !self.control.as_ref().is_some_and(is_all)
+        self.place().1 > 1 && (self.settings.heterogeneous || !self.control.as_ref().is_some_and(is_all))
     }
 
     pub fn join(self) -> Result<&'static Runtime> {
         let Newcomer { settings, mut launcher, line, control } = self;
-        let (control, world) = launcher::join(launcher.as_mut(), control, &settings)
-            .map_err(|cause| error!(Other, "cannot find the other ranks: {cause}"))?;
+        let (control, world, Processors { kinds, is_heterogeneous }) =
+            launcher::join(launcher.as_mut(), control, &settings)
+                .map_err(|cause| error!(Other, "cannot find the other ranks: {cause}"))?;
+        if is_heterogeneous {
+            make_heterogeneous();
+        }
         // A program that a spawned rank has started inherits the variable, but no launcher.
         let parent = launcher.as_ref().and_then(|_| Parent::from_env());
-        let runtime =
-            Runtime::new(control, world, launcher.as_ref().map_or(0, Client::rank), settings, parent)?;
+        let runtime = Runtime::new(
+            control,
+            (world, kinds),
+            launcher.as_ref().map_or(0, Client::rank),
+            settings,
+            parent,
+        )?;
         *runtime.launcher() = launcher;
         network::open(runtime)
             .and_then(|networks| Ok(networks.map(|networks| runtime.engine.connect(networks)).transpose()?))
@@ -125,12 +138,13 @@ impl Runtime {
     /// Joins the ranks that share `control`, with no launcher.
     pub fn attach(control: Control, me: Peer, settings: Settings) -> Result<&'static Runtime> {
         let world = World::on_one_host(&control, &settings);
-        Runtime::new(control, world, me, settings, None)
+        let kinds = Partition::whole(world.card.ranks);
+        Runtime::new(control, (world, kinds), me, settings, None)
     }
 
     fn new(
         control: Control,
-        world: World,
+        (world, kinds): (World, Partition),
         me: Peer,
         settings: Settings,
         parent: Option<Parent>,
@@ -160,6 +174,7 @@ impl Runtime {
             variables: rankwire_settings::own_variables(),
             users: Mutex::default(),
             size,
+            kinds,
             launcher,
             has_signed_off: AtomicBool::new(false),
             is_in_use: AtomicBool::new(false),
@@ -270,7 +285,14 @@ impl Runtime {
         // Some of them may have asked before a restart.
         let is_intact =
             cliques.mates_of(self.me).all().iter().all(|&mate| self.engine.can_share_memory_with(mate));
-        (cliques.part_of(self.me), if is_intact { 0 } else { u64::from(hosts.part_of(self.me)) + 1 })
+        let host = if is_intact { 0 } else { u64::from(hosts.part_of(self.me)) + 1 };
+        (cliques.part_of(self.me), u64::from(self.kinds.part_of(self.me)) << 32 | host)
+    }
+
+    /// Whether that peer is known to have our kind of processor.
+    pub(crate) fn is_like(&self, peer: Peer) -> bool {
+        !is_heterogeneous()
+            || (peer as usize) < self.size && self.kinds.part_of(peer) == self.kinds.part_of(self.me)
     }
 
     /// Which section of the launcher's command line started this rank.

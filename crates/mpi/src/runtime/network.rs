@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::{Arc, Mutex};
 
-use rankwire_engine::{Contact, Engine, Fabric, Lookup, Networks, Peer, REPRESENTATION, Secret, fabric};
+use rankwire_engine::{Contact, Engine, Fabric, Lookup, Networks, Peer, Secret, fabric, representation};
 use rankwire_pmi::Client;
 use rankwire_sys::host;
 use rankwire_sys::mutex::lock;
@@ -99,7 +99,7 @@ fn terms(engine: &Engine) -> [(String, &'static str); 7] {
         |text: String| u64::from_le_bytes(Secret([0; 2]).sign("terms", text.as_bytes()).as_chunks().0[0]);
     [
         (BUILD.to_string(), "its build of Rankwire"),
-        (u32::from_le_bytes(REPRESENTATION).to_string(), "how it represents data"),
+        (u32::from_le_bytes(representation()).to_string(), "its byte order, or the size of its addresses"),
         (digest(format!("{cliques:?}")).to_string(), "its cliques"),
         (digest(format!("{:?}", engine.tuning.coll)).to_string(), "the `coll` values of RANKWIRE_TUNING"),
         (settings.credits.to_string(), "RANKWIRE_CREDITS"),

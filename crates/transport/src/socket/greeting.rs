@@ -4,6 +4,7 @@
 
 use std::io::{self, ErrorKind};
 
+use rankwire_datatype::{LongDouble, is_heterogeneous};
 use rankwire_sys::host;
 use rankwire_sys::socket::Socket;
 
@@ -12,13 +13,24 @@ use crate::Secret;
 /// Names this protocol and the engine's frames. It changes with either.
 pub const VERSION: u32 = 6;
 
-/// Byte order, the size of an address, and the kind of processor, which decides what a `long double` is.
-pub const REPRESENTATION: [u8; 4] = [
-    cfg!(target_endian = "big") as u8,
-    size_of::<usize>() as u8,
-    cfg!(target_arch = "x86_64") as u8,
-    cfg!(target_arch = "aarch64") as u8,
-];
+/// Byte order, the size of an address, and whose `long double`s can be read: x86-64's, and aarch64's.
+pub fn representation() -> [u8; 4] {
+    let reads = |format| (is_heterogeneous() || LongDouble::NATIVE == format).into();
+    let order = cfg!(target_endian = "big").into();
+    [order, size_of::<usize>() as u8, reads(LongDouble::X87), reads(LongDouble::Binary128)]
+}
+
+/// Why we cannot talk to a process with that [`representation`], if so.
+pub fn obstacle(theirs: [u8; 4]) -> Option<&'static str> {
+    let ours = representation();
+    (theirs != ours).then_some(if theirs[0] != ours[0] {
+        "it has another byte order"
+    } else if theirs[1] != ours[1] {
+        "its addresses have another size"
+    } else {
+        "its `long double` travels in another form; start both jobs with RANKWIRE_HETEROGENEOUS=1"
+    })
+}
 
 /// The length and the first 16 bytes are the same in every version, so that a mismatch can be told.
 pub const LEN: usize = SIGNED + 32;
@@ -54,7 +66,7 @@ pub struct Greeting {
 pub enum Flaw {
     Foreign,
     Version(u32),
-    Representation,
+    Representation(&'static str),
     Unproven,
 }
 
@@ -65,7 +77,7 @@ impl From<Flaw> for io::Error {
             Flaw::Version(theirs) => {
                 format!("it speaks version {theirs} of Rankwire's protocol, and we {VERSION}")
             }
-            Flaw::Representation => "it represents data differently".into(),
+            Flaw::Representation(obstacle) => obstacle.into(),
             Flaw::Unproven => "the process there does not share the job's secret".into(),
         })
     }
@@ -74,7 +86,7 @@ impl From<Flaw> for io::Error {
 /// The answer to a flawed hello. The caller will find the same flaw in it.
 pub fn refusal() -> [u8; LEN] {
     let mut bytes = [0; LEN];
-    bytes[..16].copy_from_slice(&[&MAGIC[..], &VERSION.to_le_bytes(), &REPRESENTATION].concat());
+    bytes[..16].copy_from_slice(&[&MAGIC[..], &VERSION.to_le_bytes(), &representation()].concat());
     bytes
 }
 
@@ -103,8 +115,8 @@ impl Greeting {
             Err(Flaw::Foreign)
         } else if word(1) as u32 != VERSION {
             Err(Flaw::Version(word(1) as u32))
-        } else if bytes[12..16] != REPRESENTATION {
-            Err(Flaw::Representation)
+        } else if let Some(obstacle) = obstacle(bytes.as_chunks().0[3]) {
+            Err(Flaw::Representation(obstacle))
         } else if !secret.has_signed("greeting", &signed_text(bytes, step, challenge), &bytes[SIGNED..]) {
             Err(Flaw::Unproven)
         } else {

@@ -22,4 +22,4 @@ mod wire;
 
 pub use directory::{Card, Directory, Job, Lease};
 pub use endpoint::Endpoint;
-pub use greeting::{REPRESENTATION, VERSION};
+pub use greeting::{VERSION, obstacle, representation};

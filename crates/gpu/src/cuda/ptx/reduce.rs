@@ -147,7 +147,7 @@ impl Code {
             _ => self.add(format!("mov.b{bits} %v{out}, %v10")),
         }
         // A GPU makes NaNs of its own. The host gives the left one, or else the right one made quiet, or else its default.
-        let default = if cfg!(target_arch = "x86_64") { nan | sign_bit(real) } else { nan };
+        let default = nan | sign_bit(real);
         // The host's conversion from binary16 makes the left one quiet too.
         let left_quiet = if real == Real::Binary16 { quiet } else { 0 };
         for (tested, choice) in [

@@ -160,7 +160,7 @@ pub fn MPIX_Allreduce_enqueue(
     comm: Comm,
 ) -> Result {
     let (queue, owner, core, op) =
-        (queue_of(&comm)?, comm.handle, comm.core.clone(), op.for_reducing(&datatype)?);
+        (queue_of(&comm)?, comm.handle, comm.core.clone(), op.for_reducing(&datatype, Some(&comm))?);
     let input = crate::api::reductions::input(sendbuf, recvbuf, count, &datatype, &comm)?;
     let (operand, result) =
         (queue.mirror(input.buffer())?, queue.mirror(recvbuf.items(count, &datatype)?.buffer())?);

@@ -9,7 +9,7 @@ use proptest::collection::vec;
 use proptest::prelude::*;
 use rankwire_datatype::{Buffer, Datatype, Named};
 
-use super::greeting::{Flaw, Greeting, LEN, Name, Step, VERSION};
+use super::greeting::{Flaw, Greeting, LEN, Name, Step, VERSION, obstacle};
 use super::inbox::Inbox;
 use super::log::Common;
 use super::outbox::Outbox;
@@ -101,7 +101,9 @@ proptest! {
         prop_assert_eq!(flaw, match bit / 8 {
             0..8 => Flaw::Foreign,
             8..12 => Flaw::Version(VERSION ^ 1 << (bit - 64)),
-            12..16 => Flaw::Representation,
+            12 => Flaw::Representation("it has another byte order"),
+            13 => Flaw::Representation("its addresses have another size"),
+            14..16 => Flaw::Representation(obstacle([0, 8, 0, 0]).unwrap()),
             _ => Flaw::Unproven,
         });
     }

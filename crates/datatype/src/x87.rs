@@ -10,7 +10,7 @@ const QUIET: u128 = 1 << 62;
 const EXTRA_BITS: u32 = 112 - 63;
 
 /// Exact. The six bytes of padding are ignored.
-pub(super) fn to_binary128(x87: u128) -> u128 {
+pub(crate) fn to_binary128(x87: u128) -> u128 {
     let sign_and_exponent = (x87 >> 64) & 0xffff;
     // A denormal that has its leading bit set is worth the same as with the smallest normal exponent.
     let kept = if sign_and_exponent & EXPONENT == 0 { LEADING_BIT | FRACTION } else { FRACTION };
@@ -18,12 +18,13 @@ pub(super) fn to_binary128(x87: u128) -> u128 {
 }
 
 /// Rounds to the nearest value, and a tie to the even one. The padding is zero.
-pub(super) fn from_binary128(binary128: u128) -> u128 {
+pub(crate) fn from_binary128(binary128: u128) -> u128 {
     const INFINITY: u128 = EXPONENT << 112;
     let (sign, magnitude) = (binary128 >> 127, binary128 & (u128::MAX >> 1));
     let truncated = magnitude >> EXTRA_BITS;
     let rounded = if magnitude > INFINITY {
-        truncated | QUIET
+        // A NaN without a fraction would be an infinity.
+        if truncated & FRACTION == 0 { truncated | QUIET } else { truncated }
     } else {
         // A carry out of the fraction goes into the exponent, as it should.
         (magnitude + (1 << (EXTRA_BITS - 1)) - 1 + (truncated & 1)) >> EXTRA_BITS

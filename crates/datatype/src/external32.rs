@@ -1,9 +1,7 @@
 //! The standard's portable data representation, `external32`.
 
-mod x87;
-
 use crate::named::{Format, Group, Storage};
-use crate::{Buffer, Datatype, Named};
+use crate::{Buffer, Datatype, Named, x87};
 
 /// How much of the native stream is converted at a time.
 const WINDOW_BYTES: usize = 4096;
@@ -41,7 +39,7 @@ impl Datatype {
     /// Converts the whole items of this type in `source` to the start of `out`, and returns the bytes
     /// written. After an error the contents of `out` are unspecified.
     pub fn pack_external32(&self, source: &Buffer, out: &mut [u8]) -> Result<usize, External32Error> {
-        let (periods, needed) = self.external32_amount(source, out.len())?;
+        let (source, (periods, needed)) = (&source.native(), self.external32_amount(source, out.len())?);
         let mut out = &mut out[..needed];
         let mut window = [0; WINDOW_BYTES];
         // The window holds this range of the native stream, of which `offset` is the next byte.
@@ -63,6 +61,7 @@ impl Datatype {
     /// Fills the whole items of this type in `destination` from the start of `data`, and returns the
     /// bytes read.
     pub fn unpack_external32(&self, data: &[u8], destination: &Buffer) -> Result<usize, External32Error> {
+        let destination = &destination.native();
         let (periods, needed) = self.external32_amount(destination, data.len())?;
         let mut data = &data[..needed];
         let mut window = [0; WINDOW_BYTES];
