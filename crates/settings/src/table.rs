@@ -220,7 +220,7 @@ settings! {
     /// The most hosts that one agent starts. Beyond that, agents start each other.
     fanout: usize = 32, Kind::Count { min: 1, max: 1024 }, RANKWIRE_FANOUT, Tools;
 
-    /// Whether mpiexec puts Rankwire's library under programs that would load another MPICH.
+    /// Whether mpiexec puts Rankwire's library under programs that would load MPICH or Open MPI.
     redirect: bool = true, Kind::Switch, RANKWIRE_REDIRECT, Tools;
 
     /// The CRIU that takes the images for `mpiexec -checkpoint-dir`.

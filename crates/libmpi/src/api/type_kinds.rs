@@ -18,7 +18,7 @@ use crate::table::lock;
 const REALS: &[(i32, i32, Named, Named)] = &[
     (6, 37, Real4, Complex8),
     (15, 307, Real8, Complex16),
-    #[cfg(target_arch = "x86_64")]
+    // On aarch64 this is the next kind too, but a job of unlike processors needs the same type on all.
     (18, 4931, Named::LongDouble, Named::CLongDoubleComplex),
     (33, 4931, Real16, Complex32),
 ];
