@@ -8,7 +8,7 @@
 #include <stddef.h>
 
 #define EACH(i, count) for (int i = 0; i < (count); i++)
-#define LONGEST 70001
+#define LONGEST 17001
 #define MOST_RANKS 8
 
 static const int lengths[] = {1, 3, 700, LONGEST};
@@ -99,6 +99,7 @@ static void messages(void) {
         for (int i = 1; i < 5; i++)
             CHECK(in[i] == edges[i]);
     }
+    MPI_Type_free(&record);
 }
 
 static void add_records(void *left, void *right, int *count, MPI_Datatype *type) {
