@@ -11,6 +11,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let (abi, name, soname) = match env::var("CARGO_PKG_NAME")?.as_str() {
         "rankwire-libmpi-abi" => (Abi::Standard, "standard", "libmpi_abi.so.1"),
         "rankwire-libmpi-openmpi" => (Abi::OpenMpi, "openmpi", "libmpi.so.40"),
+        _ if env::var_os("CARGO_FEATURE_OPENMPI").is_some() => (Abi::OpenMpi, "openmpi", ""),
         _ => (Abi::Mpich, "mpich", "libmpi.so.12"),
     };
     println!(r#"cargo::rustc-check-cfg=cfg(mpi_abi, values("mpich", "standard", "openmpi"))"#);

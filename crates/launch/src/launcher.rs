@@ -163,12 +163,12 @@ impl Launcher {
 
     /// Runs `rankwire SUBCOMMAND` on the host. The process id is that of the command that does so.
     pub fn start(&self, host: &str, subcommand: &str, spawner: &mut Spawner) -> io::Result<(Link, Pid)> {
-        let direct = [self.binary.clone(), subcommand.into()];
+        let direct = command_for(&self.binary, subcommand);
         let line = shlex::bytes::try_join(direct.iter().map(|word| word.as_bytes()));
         let by_shell = [host.into(), OsString::from_vec(line.map_err(io::Error::other)?)];
         let method = self.method_for(host);
         let command = match method {
-            Method::Fork => direct.to_vec(),
+            Method::Fork => direct,
             Method::Ssh => [&self.ssh[..], &by_shell].concat(),
             Method::Slurm => {
                 [self.command.clone(), srun::arguments(&[self.slurms_node(host)], &[], &direct)].concat()
@@ -203,7 +203,7 @@ impl Launcher {
     ) -> io::Result<Step> {
         let (key, nodes) =
             (Offer::default(), Vec::from_iter(hosts.iter().map(|host| self.slurms_node(host))));
-        let agent = [self.binary.clone(), "agent".into(), hex::encode(key.public()).into()];
+        let agent = [command_for(&self.binary, AGENT), vec![hex::encode(key.public()).into()]].concat();
         // An agent that cannot run would otherwise be missed only at the timeout.
         let on_failure = if survives_deaths {
             ["--kill-on-bad-exit=0", "--no-kill"].as_slice()
@@ -217,6 +217,19 @@ impl Launcher {
         let names = nodes.iter().map(|node| node.name.to_ascii_lowercase());
         Ok(Step::new((link, srun), key, names.zip(hosts.iter().cloned()).collect()))
     }
+}
+
+/// Has a program that carries its own MPI become mpiexec before `main`. It holds the number of ranks to launch, and any
+/// options. If it is empty, the arguments are mpiexec's. If it is [`AGENT`], the program becomes that instead.
+pub const EMBEDDED_VARIABLE: &str = "PMI_RANKWIRE_LAUNCH";
+/// The subcommand of an agent.
+pub const AGENT: &str = "agent";
+
+/// The words that run a subcommand. Any binary but `rankwire` is a user's program, which has arguments of its own.
+pub fn command_for(binary: &OsStr, subcommand: &str) -> Vec<OsString> {
+    let shell = ["sh".into(), "-c".into(), format!(r#"{EMBEDDED_VARIABLE}=$1 exec "$0" "$@""#).into()];
+    let prefix = if Path::new(binary).ends_with("rankwire") { &[] } else { &shell[..] };
+    [prefix, &[binary.into(), subcommand.into()]].concat()
 }
 
 fn ssh_command(settings: &Settings) -> Result<Vec<OsString>, Error> {

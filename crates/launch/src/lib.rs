@@ -46,6 +46,7 @@ pub use checkpoint::request::ask as ask_for_checkpoint;
 pub use error::Error;
 use front::Duties;
 use job::{Assignment, Terms};
+pub use launcher::{AGENT, EMBEDDED_VARIABLE};
 use options::Request;
 pub use options::help::{FULL_HELP, HELP};
 use plan::Plan;
@@ -76,8 +77,8 @@ pub fn agent(installation: &Installation, key: Option<&str>) -> ExitCode {
     status(agent::remote::run(&installation.library_dir, key)).into()
 }
 
-/// Runs `mpiexec` within a program that carries its own MPI, and returns its status. It forks too. The words, which
-/// may depend on the program's path, must name no other host: the program cannot be an agent there.
+/// Runs `mpiexec` within a program that carries its own MPI, and returns its status. It forks too. The words
+/// may depend on the program's path. On other hosts the program is the agent.
 pub fn embedded(words: impl FnOnce(&Path) -> Vec<OsString>) -> u8 {
     // This may run before `main`, where Rust has not seen to that yet.
     rankwire_sys::process::ignore_broken_pipes();
@@ -86,6 +87,12 @@ pub fn embedded(words: impl FnOnce(&Path) -> Vec<OsString>) -> u8 {
         let words = options.into_iter().chain(words(&program)).collect();
         run(words, &Installation { binary: program, library_dir: PathBuf::new() })
     }))
+}
+
+/// Runs [`agent()`] within such a program, and returns its status.
+pub fn embedded_agent(key: Option<&str>) -> u8 {
+    rankwire_sys::process::ignore_broken_pipes();
+    status(agent::remote::run(Path::new(""), key))
 }
 
 fn status(result: Result<u8, Error>) -> u8 {

@@ -25,7 +25,7 @@ mod shortcuts;
 mod table;
 
 #[cfg(in_rust_program)]
-pub use sharing::{C, Handle, share};
+pub use sharing::{C, Handle, Raw, share};
 
 #[allow(non_snake_case, unused_mut, unused_unsafe, clippy::all, clippy::undocumented_unsafe_blocks)]
 mod entry_points {

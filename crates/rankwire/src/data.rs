@@ -1,6 +1,6 @@
 //! The types that can travel, and where their bytes lie.
 
-use std::any::TypeId;
+use std::any::{TypeId, type_name};
 use std::cell::RefCell;
 use std::collections::HashMap;
 
@@ -142,6 +142,12 @@ pub(crate) const fn measures<T: Data>() -> Measures {
         assert!(measures.packed > 0, "items of no bytes cannot be counted: send an empty slice instead");
         measures
     }
+}
+
+/// The bytes of an item in a message, and what an error calls it.
+#[inline(always)]
+pub(crate) fn size_and_name<T: Data>() -> (usize, &'static str) {
+    (measures::<T>().packed, type_name::<T>())
 }
 
 #[inline]

@@ -16,7 +16,7 @@ pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 /// # Ok(()) }).unwrap();
 /// ```
 #[derive(Clone)]
-pub struct Error(rankwire_mpi::Error);
+pub struct Error(pub(crate) rankwire_mpi::Error);
 
 /// The errors that a program may want to tell apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -69,6 +69,15 @@ impl Communicator {
     /// A command gives its program, its arguments, its directory and the variables that it sets. The program may be in
     /// Rust, or in any language that is built with Rankwire.
     pub fn spawn(&self, programs: &[(&Command, usize)], root: usize) -> Result<Communicator> {
+        let here: Vec<_> = programs.iter().map(|&(command, ranks)| (command, ranks, "")).collect();
+        self.spawn_on(&here, root)
+    }
+
+    /// Like [`spawn`](Self::spawn), and each command has its hosts, as for mpiexec's `-hosts`: `"left:2,right"`. With
+    /// none, it runs on the root's.
+    ///
+    /// They are reached as mpiexec would reach them, and this program is the agent there. So they need it at the same path.
+    pub fn spawn_on(&self, programs: &[(&Command, usize, &str)], root: usize) -> Result<Communicator> {
         self.ensure_intra("spawn")?;
         let root = self.checked("the root", root)?;
         let arguments = || {
@@ -76,7 +85,7 @@ impl Communicator {
             Ok((mpiexec()?, programs.iter().map(program).collect::<rankwire_mpi::Result<_>>()?))
         };
         self.make(call!("spawn", Some(&self.core)), |core| {
-            processes::spawn_here(core, root, arguments).map(Some)
+            processes::spawn_by(core, root, arguments).map(Some)
         })
         .map(Communicator::of_member)
     }
@@ -93,7 +102,7 @@ impl Communicator {
     }
 }
 
-fn program(&(command, ranks): &(&Command, usize)) -> rankwire_mpi::Result<Program> {
+fn program(&(command, ranks, hosts): &(&Command, usize, &str)) -> rankwire_mpi::Result<Program> {
     ensure!(ranks > 0, Arg, "{:?} has 0 ranks, but needs at least one", command.get_program());
     let (mut hints, mut lines) = (Info::default(), OsString::new());
     for (name, value) in command.get_envs() {
@@ -104,6 +113,9 @@ fn program(&(command, ranks): &(&Command, usize)) -> rankwire_mpi::Result<Progra
         lines.extend([line.as_os_str(), "\n".as_ref()]);
     }
     hints.set("env", lines);
+    if !hosts.is_empty() {
+        hints.set("hosts", hosts);
+    }
     if let Some(directory) = command.get_current_dir() {
         hints.set("wdir", directory);
     }

@@ -11,11 +11,10 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{self, Command};
 
+use rankwire_launch::{AGENT, EMBEDDED_VARIABLE};
+
 use crate::error::{ensure, error};
 use crate::{Communicator, Result, job, run};
-
-/// Holds the number of ranks to launch, and any options of mpiexec's. If it is empty, the arguments are mpiexec's.
-const RANKS_VARIABLE: &str = "PMI_RANKWIRE_LAUNCH";
 
 /// Like [`run()`], but if no launcher has started this program, it starts that many ranks of
 /// itself on this host. Under `mpiexec` or `srun`, the launcher's count holds instead.
@@ -69,7 +68,7 @@ fn launch_with<T>(
 pub(crate) fn launcher(ranks: usize, options: &str) -> Result<Command> {
     ensure!(ranks > 0, Arg, "ranks is 0, but a job needs at least one");
     let mut command = mpiexec()?;
-    command.env(RANKS_VARIABLE, format!("{ranks} {options}"));
+    command.env(EMBEDDED_VARIABLE, format!("{ranks} {options}"));
     Ok(command)
 }
 
@@ -77,7 +76,7 @@ pub(crate) fn launcher(ranks: usize, options: &str) -> Result<Command> {
 pub(crate) fn mpiexec() -> rankwire_mpi::Result<Command> {
     let failed = |cause| rankwire_mpi::error!(Spawn, "cannot find this program: {cause}");
     let mut command = Command::new(env::current_exe().map_err(failed)?);
-    command.env(RANKS_VARIABLE, "");
+    command.env(EMBEDDED_VARIABLE, "");
     Ok(command)
 }
 
@@ -86,10 +85,13 @@ pub(crate) fn mpiexec() -> rankwire_mpi::Result<Command> {
 static BEFORE_MAIN: extern "C" fn() = become_launcher_if_asked;
 
 extern "C" fn become_launcher_if_asked() {
-    let Some(ranks) = env::var_os(RANKS_VARIABLE) else { return };
+    let Some(ranks) = env::var_os(EMBEDDED_VARIABLE) else { return };
     // SAFETY: `main` has not begun, so the program has started no thread.
-    unsafe { env::remove_var(RANKS_VARIABLE) };
+    unsafe { env::remove_var(EMBEDDED_VARIABLE) };
     let arguments: Vec<OsString> = env::args_os().skip(1).collect();
+    if ranks == AGENT {
+        process::exit(rankwire_launch::embedded_agent(arguments.get(1).and_then(|key| key.to_str())).into())
+    }
     let words = |program: &Path| {
         if ranks.is_empty() {
             return arguments;

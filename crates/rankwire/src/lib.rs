@@ -5,10 +5,12 @@ mod checkpoint;
 mod collectives;
 mod communicator;
 mod data;
+mod dynamic;
 mod dynamic_window;
 mod error;
 mod exact_sum;
 mod file;
+mod foreign;
 mod group;
 mod inter;
 mod job;
@@ -18,6 +20,7 @@ mod message;
 pub mod op;
 mod partitioned;
 mod persistent;
+mod place;
 mod plans;
 mod point_to_point;
 mod recording;
@@ -33,13 +36,15 @@ mod testing;
 mod topology;
 mod transfer;
 mod view;
-mod view_calls;
+mod view_collectives;
+mod view_messages;
 mod waking;
 mod window;
 
 pub use checkpoint::{Checkpoints, Region};
 pub use communicator::Communicator;
 pub use data::Data;
+pub use dynamic::{Datatype, Dynamic, Item};
 pub use error::{Error, ErrorKind, Result};
 pub use file::{Access, File};
 pub use group::Group;
@@ -82,12 +87,21 @@ pub use session::{Session, session};
 pub use shared_window::{Atomic, Frozen};
 pub use topology::{Grid, balanced_sizes};
 pub use view::{View, ViewMut};
+pub use view_messages::SendMode;
 pub use window::{Epoch, Lock, Window};
+
+/// The version and subversion of the MPI standard.
+pub const STANDARD_VERSION: (u32, u32) = (5, 0);
+/// The release of Rankwire.
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// What the macros expand to, and what `rankwire-c` needs. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::communicator::{core_of, from_core};
     pub use crate::data::{Shape, repair};
+    pub use crate::foreign::*;
+    pub use crate::op::Origin;
     pub use crate::testing::test;
+    pub use crate::transfer::Foreign;
 }

@@ -7,7 +7,7 @@
 use std::any::type_name;
 use std::mem::MaybeUninit;
 
-use rankwire_datatype::{Buffer, MemoryKind};
+use rankwire_datatype::{Buffer, Datatype, MemoryKind};
 use rankwire_mpi::coll::Items;
 
 use crate::data::{Measures, datatype, measures};
@@ -39,6 +39,11 @@ pub fn buffer_of<T: Data>(data: &[T]) -> Buffer {
 #[inline(always)]
 pub fn items_of<T: Data>(data: &[T]) -> Items {
     items_at(data.as_ptr().cast_mut(), data.len())
+}
+
+pub fn no_items(datatype: &Datatype) -> Items {
+    // SAFETY: they cover no memory.
+    unsafe { Items::new(std::ptr::dangling_mut::<u128>().cast(), 0, datatype.clone()) }
 }
 
 /// Items for the core to write. Until they have been checked, they may hold bits that are no `T`.
@@ -89,7 +94,7 @@ impl<T: Data> Inbox<T> {
         let reached = bytes.div_ceil(measures::<T>().packed).min(self.count);
         // SAFETY: the items are ours by the rule above, and the core writes only initialised bytes.
         let invalid = (0..reached).filter(|&index| !unsafe { T::repair(self.start.add(index)) }).min();
-        invalid.map_or(Ok(()), |index| Err(not_valid::<T>(index)))
+        invalid.map_or(Ok(()), |index| Err(not_valid(index, type_name::<T>())))
     }
 
     /// Makes values of all items, whether or not the call that wrote them has succeeded.
@@ -114,8 +119,8 @@ impl<T: Data> Inbox<T> {
 }
 
 #[cold]
-pub fn not_valid<T>(index: usize) -> Error {
-    error!(Type, "item {index} is no valid `{}`", type_name::<T>())
+pub fn not_valid(index: usize, name: &str) -> Error {
+    error!(Type, "item {index} is no valid `{name}`")
 }
 
 /// A copy from or to a GPU cannot tell of its failure, so a call on device memory asks at its end.

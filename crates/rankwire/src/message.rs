@@ -1,22 +1,25 @@
 //! Matched probes.
 
 use std::fmt;
+use std::sync::Arc;
 
+use rankwire_datatype::Buffer;
 use rankwire_mpi::Comm;
 use rankwire_mpi::p2p::{self, Claim};
 
+use crate::data::measures;
 use crate::memory::Inbox;
 use crate::point_to_point::receive_claimed;
-use crate::recording::call;
-use crate::transfer::PROGRAM;
-use crate::{Communicator, Data, Request, Result, Source, Status, Tag};
+use crate::recording::{Call, call};
+use crate::transfer::{PROGRAM, Transfer};
+use crate::{Communicator, Data, Item, Request, Result, Source, Status, Tag, ViewMut};
 
 /// A message that no other receive can take, on any thread. If it is dropped, it is lost, and its sender may wait for
 /// ever.
 #[must_use = "a message that is not received is lost"]
 pub struct Message<'a> {
-    communicator: &'a Communicator,
-    claim: Claim,
+    pub(crate) communicator: &'a Communicator,
+    pub(crate) claim: Claim,
     found: p2p::Status,
 }
 
@@ -50,21 +53,48 @@ impl Message<'_> {
 
     /// Receives it into the start of `buffer`.
     pub fn receive<T: Data>(self, buffer: &mut [T]) -> Result<Status> {
-        let (core, inbox) = (self.communicator.core()?, Inbox::new(buffer));
-        let mut call = call!("Message::receive", Some(core));
-        let status = Status::of_received(inbox, &self.claim.receive(inbox.buffer(), 0).wait());
-        call.received::<T>(status.as_ref().ok());
+        let (call, inbox) = (call!("Message::receive", Some(&self.communicator.core)), Inbox::new(buffer));
+        self.receive_into(call, inbox.buffer(), measures::<T>().packed, |it| Status::of_received(inbox, it))
+    }
+
+    /// Receives it into a view. If that is out of range, the message is lost.
+    pub fn receive_view<'a, T: Item>(self, buffer: impl Into<ViewMut<'a, T>>) -> Result<Status> {
+        let (call, place) =
+            (call!("Message::receive_view", Some(&self.communicator.core)), buffer.into().place()?);
+        self.receive_into(call, place.buffer(), place.item.size(), |it| place.status_of(it))
+    }
+
+    /// Here and below, `finish` checks what has arrived, as items of that many bytes.
+    fn receive_into(
+        self,
+        mut call: Call,
+        buffer: Buffer,
+        item: usize,
+        finish: impl FnOnce(&p2p::Status) -> Result<Status>,
+    ) -> Result<Status> {
+        self.communicator.core()?;
+        let status = finish(&self.claim.receive(buffer, 0).wait());
+        call.received_items(status.as_ref().ok(), item);
         status
+    }
+
+    pub(crate) fn begin_receive(
+        self,
+        buffer: Buffer,
+        item: usize,
+        finish: impl Fn(&p2p::Status) -> Result<Status> + Send + 'static,
+    ) -> Result<Arc<Transfer>> {
+        let Message { communicator, claim, found } = self;
+        let core = communicator.core()?;
+        let (call, receive) = (call!("Message::start_receive", Some(core)), claim.receive(buffer, PROGRAM));
+        Ok(communicator.follow_receive(call, receive, item, (found.source, found.tag), finish))
     }
 
     /// Starts to receive it into the start of `buffer`, which keeps its length.
     pub fn start_receive<T: Data>(self, mut buffer: Vec<T>) -> Result<Request<(Vec<T>, Status)>> {
-        let (Message { communicator, claim, found }, inbox) = (self, Inbox::new(&mut buffer));
-        let core = communicator.core()?;
-        let (call, receive) =
-            (call!("Message::start_receive", Some(core)), claim.receive(inbox.buffer(), PROGRAM));
+        let inbox = Inbox::new(&mut buffer);
         let finish = move |message: &_| Status::of_received(inbox, message);
-        let transfer = communicator.follow_receive::<T>(call, receive, (found.source, found.tag), finish);
+        let transfer = self.begin_receive(inbox.buffer(), measures::<T>().packed, finish)?;
         Ok(Request::new(transfer, |status| (buffer, status)))
     }
 

@@ -4,6 +4,8 @@
 //! are grouped in the same way in every run. A closure that uses a field or a method of its operands must
 //! name their type.
 //!
+//! On [`Dynamic`] items, a predefined operation works number by number, if those are all of one type.
+//!
 //! ```
 //! # rankwire::launch(3, |world| {
 //! let digit = [world.rank() + 1, 10];
@@ -13,18 +15,19 @@
 //! # Ok(()) }).unwrap();
 //! ```
 
+use std::fmt;
 use std::mem::{self, ManuallyDrop, MaybeUninit};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rankwire_datatype::Operator;
+use rankwire_datatype::{Datatype, Operator};
 use rankwire_mpi::Runtime;
-use rankwire_mpi::coll::{Op, UserFunction};
+use rankwire_mpi::coll::{Items, Op, UserFunction};
 
-use crate::data::{datatype, measures};
+use crate::data::measures;
 use crate::error::ensure;
 use crate::memory::copy_item;
-use crate::{Data, Result, job};
+use crate::{Data, Dynamic, Item, Result, job};
 
 /// A way to combine two items. It cannot be implemented outside this crate.
 ///
@@ -38,9 +41,9 @@ use crate::{Data, Result, job};
 /// assert_eq!((combined(world, Sum)?, combined(world, |a, b| a * b)?), (6, 9));
 /// # Ok(()) }).unwrap();
 /// ```
-pub trait Operation<T: Data>: sealed::Operation<T> {}
+pub trait Operation<T: Item>: sealed::Operation<T> {}
 
-impl<T: Data, O: sealed::Operation<T>> Operation<T> for O {}
+impl<T: Item, O: sealed::Operation<T>> Operation<T> for O {}
 
 /// An operation that the target of a [`Window`](crate::Window) can apply: any but a closure.
 pub trait Predefined<T: Data>: Operation<T> + sealed::Predefined<T> {}
@@ -56,8 +59,12 @@ pub(crate) mod sealed {
     use super::*;
 
     pub trait Operation<T>: Send + Sync {
-        /// The result may borrow what `self` does, and falls under the rule of `memory`.
-        fn prepare(self, runtime: &'static Runtime) -> Result<(Op, Operands)>;
+        /// The result may borrow what `self` does, and falls under the rule of `memory`. `item` is the type of a `T`.
+        fn prepare(
+            self,
+            runtime: &'static Runtime,
+            item: impl FnOnce() -> Datatype,
+        ) -> Result<(Op, Operands)>;
     }
 
     pub trait Predefined<T> {
@@ -91,7 +98,11 @@ impl<F> Drop for Guarded<F> {
 }
 
 impl<T: Data, F: Fn(T, T) -> T + Send + Sync> sealed::Operation<T> for F {
-    fn prepare(self, runtime: &'static Runtime) -> Result<(Op, sealed::Operands)> {
+    fn prepare(
+        self,
+        runtime: &'static Runtime,
+        _: impl FnOnce() -> Datatype,
+    ) -> Result<(Op, sealed::Operands)> {
         let operands = sealed::Operands(measures::<T>().is_restricted.then(Arc::default));
         let (flag, guarded) = (operands.0.clone(), Guarded(ManuallyDrop::new(self), runtime));
         let combine = move |left: *mut u8, right: *mut u8, count: usize| {
@@ -121,6 +132,64 @@ impl<T: Data, F: Fn(T, T) -> T + Send + Sync> sealed::Operation<T> for F {
     }
 }
 
+/// An operation that is chosen at run time, for items of any type. The predefined ones convert into it.
+///
+/// ```
+/// # rankwire::launch(3, |world| {
+/// let or = rankwire::op::DynamicOp::new(|_, left, right| right.iter_mut().zip(left).for_each(|(r, l)| *r |= l));
+/// assert_eq!(world.all_reduce_value(1u32 << world.rank(), or)?, 7);
+/// # Ok(()) }).unwrap();
+/// ```
+#[derive(Clone)]
+pub struct DynamicOp(pub(crate) Origin);
+
+type Binder = dyn Fn(&Datatype) -> rankwire_mpi::Result<Op> + Send + Sync;
+
+#[doc(hidden)]
+#[derive(Clone)]
+pub enum Origin {
+    Predefined(Operator),
+    /// Gives the operation for a datatype.
+    Function(Arc<Binder>),
+}
+
+impl DynamicOp {
+    /// `combine` gets a datatype, and some items of it on the left and on the right, as the bytes that
+    /// [`pack`](crate::View::pack) gives. It leaves `left op right` on the right.
+    pub fn new(combine: impl Fn(&crate::Datatype, &[u8], &mut [u8]) + Send + Sync + 'static) -> DynamicOp {
+        let combine = Arc::new(combine);
+        DynamicOp(Origin::Function(Arc::new(move |item| {
+            let (item, runtime) = (crate::Datatype(item.clone()), job::runtime().map_err(|error| error.0)?);
+            let guarded = Guarded(ManuallyDrop::new(combine.clone()), runtime);
+            Ok(Op::User(Arc::new(move |left, right, count| {
+                let Guarded(combine, runtime) = &guarded;
+                // SAFETY: the core gives `count` items on each side, and the right side is writable.
+                let [left, right] =
+                    [left, right].map(|base| unsafe { Items::new(base, count, item.0.clone()) }.buffer());
+                let mut result = right.to_vec();
+                job::without_unwinding(runtime, || combine(&item, &left.to_vec(), &mut result));
+                right.unpack(0, &result);
+            })))
+        })))
+    }
+}
+
+impl<T: Item> sealed::Operation<T> for DynamicOp {
+    fn prepare(self, _: &'static Runtime, item: impl FnOnce() -> Datatype) -> Result<(Op, sealed::Operands)> {
+        let op = match self.0 {
+            Origin::Predefined(operator) => Op::predefined(operator, &item()),
+            Origin::Function(bind) => bind(&item()),
+        };
+        Ok((op?, sealed::Operands(None)))
+    }
+}
+
+impl fmt::Debug for DynamicOp {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("DynamicOp").finish_non_exhaustive()
+    }
+}
+
 macro_rules! predefined {
     ($($(#[$doc:meta])* $name:ident $operator:ident for integers $(, $other:ident $its_operator:ident)*;)*) => {$(
         $(#[$doc])*
@@ -135,11 +204,21 @@ macro_rules! predefined {
             const OPERATOR: Operator = Operator::$its_operator;
         })*
 
-        impl<T: Data> sealed::Operation<T> for $name where $name: sealed::Predefined<T> {
+        impl sealed::Predefined<Dynamic> for $name {
+            const OPERATOR: Operator = Operator::$operator;
+        }
+
+        impl From<$name> for DynamicOp {
+            fn from(_: $name) -> DynamicOp {
+                DynamicOp(Origin::Predefined(Operator::$operator))
+            }
+        }
+
+        impl<T: Item> sealed::Operation<T> for $name where $name: sealed::Predefined<T> {
             #[inline]
-            fn prepare(self, _: &'static Runtime) -> Result<(Op, sealed::Operands)> {
+            fn prepare(self, _: &'static Runtime, item: impl FnOnce() -> Datatype) -> Result<(Op, sealed::Operands)> {
                 let operator = <$name as sealed::Predefined<T>>::OPERATOR;
-                Ok((Op::predefined(operator, &datatype::<T>())?, sealed::Operands(None)))
+                Ok((Op::predefined(operator, &item())?, sealed::Operands(None)))
             }
         }
     )*};

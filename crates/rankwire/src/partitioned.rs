@@ -9,6 +9,7 @@ use rankwire_mpi::Comm;
 use rankwire_mpi::p2p::{self, Partitioned, Stage};
 use rankwire_sys::mutex::lock;
 
+use crate::data::size_and_name;
 use crate::error::{ensure, error, narrow};
 use crate::memory::Inbox;
 use crate::point_to_point::checked_tag;
@@ -233,7 +234,7 @@ impl<T: Data> PartitionedReceive<T> {
         let Rounds { comm, inbox, .. } = &self.rounds;
         let message = call!("PartitionedReceive::wait", Some(comm)).around(|| self.rounds.wait())?;
         let values = inbox.check(mem::replace(&mut lock(&self.values), Ok(())));
-        let status = Status::of_checked::<T>(values, inbox.count(), &message)?;
+        let status = Status::of_checked(values, inbox.count(), &message, size_and_name::<T>())?;
         // SAFETY: as above.
         Ok(&unsafe { inbox.into_shared() }[..status.count])
     }

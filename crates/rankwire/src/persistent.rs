@@ -187,7 +187,8 @@ impl Communicator {
         let begin = move || {
             let mut call = call!("Persistent::start", Some(&own.core));
             own.core()?;
-            let transfer = own.follow(start(), output.clone());
+            let checked = output.clone();
+            let transfer = own.follow(start(), move |outcome| checked.check(outcome));
             call.note(|call| call.moved(Traffic::Collective, output.bytes()));
             Ok(transfer)
         };

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use rankwire_datatype::Buffer;
 use rankwire_mpi::coll::{self, Blocks, Collective, Form, Items, Reduction, Root, Rooted};
 
-use crate::data::measures;
+use crate::data::{datatype, measures};
 use crate::error::ensure;
-use crate::memory::{Inbox, buffer_of, items_of};
+use crate::memory::{Inbox, buffer_of, items_of, no_items};
 use crate::op::Operation;
 use crate::op::sealed::Operands;
 use crate::{Communicator, Data, Result};
@@ -119,7 +119,7 @@ impl Communicator {
     }
 
     /// The same, or else blocks of these `counts`.
-    fn blocks_of(&self, all: Items, counts: Option<&[usize]>, own: usize) -> Result<Blocks> {
+    pub(crate) fn blocks_of(&self, all: Items, counts: Option<&[usize]>, own: usize) -> Result<Blocks> {
         let Some(counts) = counts else { return self.blocks("all", all, own) };
         let blocks = uneven("all", all, self.peers(), counts)?;
         if !self.core.is_inter() {
@@ -201,7 +201,7 @@ impl Communicator {
         op: impl Operation<T>,
         collective: impl FnOnce(Reduction, Items) -> C,
     ) -> Result<Plan<C, T>> {
-        let (op, operands) = op.prepare(self.core.runtime)?;
+        let (op, operands) = op.prepare(self.core.runtime, datatype::<T>)?;
         Ok(Plan {
             collective: collective(Reduction { input, op }, inbox.items()),
             output: Output { inbox, operands, _copy: None },
@@ -228,18 +228,15 @@ impl Communicator {
         op: impl Operation<T>,
         root: usize,
     ) -> Result<Plan<coll::Reduce, T>> {
-        self.plan_reduction(in_place(data), op, self.reduce_of::<T>(root)?)
+        self.plan_reduction(in_place(data), op, self.reduce_of(root)?)
     }
 
     /// Makes the collective of a reduction and the items of its result.
-    pub(crate) fn reduce_of<T: Data>(
-        &self,
-        root: usize,
-    ) -> Result<impl FnOnce(Reduction, Items) -> coll::Reduce> {
+    pub(crate) fn reduce_of(&self, root: usize) -> Result<impl FnOnce(Reduction, Items) -> coll::Reduce> {
         let (is_root, root) = (self.is_root(root), self.root(root)?);
         Ok(move |mut reduction: Reduction, output| {
             if !matches!(root, Root::Rank(_)) {
-                reduction.input = items_of::<T>(&[]);
+                reduction.input = no_items(reduction.input.datatype());
             }
             coll::Reduce { reduction, output: is_root.then_some(output), root }
         })
@@ -251,12 +248,12 @@ impl Communicator {
         op: impl Operation<T>,
         is_inclusive: bool,
     ) -> Result<Plan<coll::Scan, T>> {
+        self.plan_reduction(in_place(data), op, self.scan_of(is_inclusive)?)
+    }
+
+    pub(crate) fn scan_of(&self, is_inclusive: bool) -> Result<impl FnOnce(Reduction, Items) -> coll::Scan> {
         self.ensure_intra("a scan")?;
-        self.plan_reduction(in_place(data), op, |reduction, output| coll::Scan {
-            reduction,
-            output,
-            is_inclusive,
-        })
+        Ok(move |reduction, output| coll::Scan { reduction, output, is_inclusive })
     }
 
     pub(crate) fn plan_reduce_scatter<T: Data>(
@@ -265,10 +262,19 @@ impl Communicator {
         own: &mut [T],
         op: impl Operation<T>,
     ) -> Result<Plan<coll::ReduceScatter, T>> {
-        even("all", items_of(all), self.size(), own.len())?;
-        let starts = (0..=self.size()).map(|rank| rank * own.len()).collect();
-        let scatter = |reduction, output| coll::ReduceScatter { reduction, output, starts, is_even: true };
+        let scatter = self.reduce_scatter_of(items_of(all), own.len())?;
         self.plan_reduction((items_of(all), Inbox::new(own)), op, scatter)
+    }
+
+    /// Each rank gets that many of `all`.
+    pub(crate) fn reduce_scatter_of(
+        &self,
+        all: Items,
+        each: usize,
+    ) -> Result<impl FnOnce(Reduction, Items) -> coll::ReduceScatter> {
+        even("all", all, self.size(), each)?;
+        let starts = (0..=self.size()).map(|rank| rank * each).collect();
+        Ok(|reduction, output| coll::ReduceScatter { reduction, output, starts, is_even: true })
     }
 
     pub(crate) fn plan_all_gather<T: Data>(
@@ -293,8 +299,11 @@ impl Communicator {
 
     pub(crate) fn all_to_all_of(&self, data: Items, buffer: Items) -> Result<coll::Alltoall> {
         let each = data.count() / self.peers();
+        // Two dynamic views may differ in their type. If that leaves a rest, the core finds the mismatch.
+        let (sent, item) = (data.datatype().size(), buffer.datatype().size());
+        let received = if sent == item { each } else { each * sent / item };
         let send = Some(even("data", data, self.peers(), each)?);
-        Ok(coll::Alltoall { send, receive: self.blocks("buffer", buffer, each)? })
+        Ok(coll::Alltoall { send, receive: self.blocks("buffer", buffer, received)? })
     }
 
     pub(crate) fn plan_all_to_all_varying<T: Data>(
@@ -303,9 +312,19 @@ impl Communicator {
         (buffer, buffer_counts): (&mut [T], &[usize]),
     ) -> Result<Plan<coll::Alltoall, T>> {
         let inbox = Inbox::new(buffer);
-        let send = Some(uneven("data", items_of(data), self.peers(), data_counts)?);
-        let receive = uneven("buffer", inbox.items(), self.peers(), buffer_counts)?;
-        Ok(Plan::new(coll::Alltoall { send, receive }, inbox))
+        Ok(Plan::new(
+            self.all_to_all_varying_of((items_of(data), data_counts), (inbox.items(), buffer_counts))?,
+            inbox,
+        ))
+    }
+
+    pub(crate) fn all_to_all_varying_of(
+        &self,
+        (data, data_counts): (Items, &[usize]),
+        (buffer, buffer_counts): (Items, &[usize]),
+    ) -> Result<coll::Alltoall> {
+        let send = Some(uneven("data", data, self.peers(), data_counts)?);
+        Ok(coll::Alltoall { send, receive: uneven("buffer", buffer, self.peers(), buffer_counts)? })
     }
 }
 

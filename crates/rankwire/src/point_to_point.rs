@@ -1,13 +1,12 @@
 //! Blocking sends and receives, and the checks that the other forms share.
 
-use std::any::type_name;
 use std::slice;
 
 use rankwire_datatype::Buffer;
 use rankwire_mpi::p2p::{self, ANY_TAG, Mode};
 use rankwire_mpi::recorder::{self, Receipt};
 
-use crate::data::measures;
+use crate::data::{measures, size_and_name};
 use crate::error::{ensure, error};
 use crate::memory::{Inbox, blank, blanks, buffer_of};
 use crate::recording::{Call, call};
@@ -95,6 +94,12 @@ pub struct Status {
 impl Status {
     #[inline(always)]
     pub(crate) fn of<T: Data>(message: &p2p::Status) -> Result<Status> {
+        Status::of_items(message, size_and_name::<T>())
+    }
+
+    /// The message's items have that many bytes, and that name.
+    #[inline(always)]
+    fn of_items(message: &p2p::Status, (item, name): (usize, &str)) -> Result<Status> {
         let p2p::Status { source, tag, len, fault: None, .. } = *message else {
             return Err(p2p::failure(*message).into());
         };
@@ -105,11 +110,9 @@ impl Status {
                 "the message from rank {source} has {len} bytes, which is no whole number of `{name}`"
             )
         }
-        match len.is_multiple_of(measures::<T>().packed) {
-            true => {
-                Ok(Status { source: source as usize, tag: tag as u32, count: len / measures::<T>().packed })
-            }
-            false => Err(not_whole(source, len, type_name::<T>())),
+        match len.is_multiple_of(item) {
+            true => Ok(Status { source: source as usize, tag: tag as u32, count: len / item }),
+            false => Err(not_whole(source, len, name)),
         }
     }
 
@@ -122,12 +125,17 @@ impl Status {
     pub(crate) fn of_received<T: Data>(inbox: Inbox<T>, message: &p2p::Status) -> Result<Status> {
         // A message that has failed may have arrived in part, whatever its length says.
         let reached = if message.fault.is_some() { usize::MAX } else { message.len };
-        Status::of_checked::<T>(inbox.check_first(reached), inbox.count(), message)
+        Status::of_checked(inbox.check_first(reached), inbox.count(), message, size_and_name::<T>())
     }
 
     /// Where every receive ends. `values` is the outcome of checking a buffer with `room` for that many items.
     #[inline(always)]
-    pub(crate) fn of_checked<T: Data>(values: Result, room: usize, message: &p2p::Status) -> Result<Status> {
+    pub(crate) fn of_checked(
+        values: Result,
+        room: usize,
+        message: &p2p::Status,
+        item: (usize, &str),
+    ) -> Result<Status> {
         #[cold]
         fn truncated(Status { source, tag, count }: Status, room: usize) -> Error {
             error!(
@@ -135,7 +143,7 @@ impl Status {
                 "the message from rank {source} with tag {tag} has {count} items, but the buffer holds {room}"
             )
         }
-        let status = Status::of::<T>(message)?;
+        let status = Status::of_items(message, item)?;
         if status.count > room {
             return Err(truncated(status, room));
         }
@@ -146,13 +154,14 @@ impl Status {
 impl Call {
     /// `how` is the recorder's method for a receive or a probe.
     #[inline(always)]
-    fn found<T: Data>(
+    fn found(
         &mut self,
         status: Option<&Status>,
+        item: usize,
         how: fn(&mut recorder::Call, &recorder::Receive, Receipt),
     ) {
         self.note(|call| {
-            if let Some(receipt) = status.map(|status| status.receipt(measures::<T>().packed))
+            if let Some(receipt) = status.map(|status| status.receipt(item))
                 && let Some(receive) = call.receive(receipt.source, receipt.tag)
             {
                 how(call, &receive, receipt);
@@ -162,7 +171,13 @@ impl Call {
 
     #[inline(always)]
     pub(crate) fn received<T: Data>(&mut self, status: Option<&Status>) {
-        self.found::<T>(status, recorder::Call::received);
+        self.received_items(status, measures::<T>().packed);
+    }
+
+    /// Each has that many bytes.
+    #[inline(always)]
+    pub(crate) fn received_items(&mut self, status: Option<&Status>, item: usize) {
+        self.found(status, item, recorder::Call::received);
     }
 }
 
@@ -274,6 +289,12 @@ impl Communicator {
         )
     }
 
+    /// A [`send`](Self::send) whose receive is known to have started. See [`SendMode::Ready`](crate::SendMode::Ready).
+    #[inline]
+    pub fn send_ready<T: Data>(&self, data: &[T], to: usize, tag: u32) -> Result {
+        self.send(data, to, tag)
+    }
+
     /// Receives a message into the start of `buffer`. A longer message is an error, and is used up.
     ///
     /// ```
@@ -378,11 +399,12 @@ impl Communicator {
     ) -> Result<Option<Status>> {
         let (call, inbox) = (call!("send_receive", Some(&self.core)), Inbox::new(buffer));
         let finish = |message: &_| Status::of_received(inbox, message);
-        self.exchange::<U>(
+        self.exchange(
             call,
             (Some(&buffer_of(data)), to.into()),
             (inbox.buffer(), from.into()),
             tag,
+            measures::<U>().packed,
             finish,
         )
     }
@@ -397,17 +419,19 @@ impl Communicator {
     ) -> Result<Option<Status>> {
         let (call, inbox) = (call!("send_receive_replace", Some(&self.core)), Inbox::new(buffer));
         let finish = |message: &_| Status::of_received(inbox, message);
-        self.exchange::<T>(call, (None, to.into()), (inbox.buffer(), from.into()), tag, finish)
+        let item = measures::<T>().packed;
+        self.exchange(call, (None, to.into()), (inbox.buffer(), from.into()), tag, item, finish)
     }
 
-    /// With no `data`, it sends what `buffer` holds. `finish` checks what has arrived.
+    /// With no `data`, it sends what `buffer` holds. `finish` checks what has arrived, as items of that many bytes.
     #[inline]
-    pub(crate) fn exchange<T: Data>(
+    pub(crate) fn exchange(
         &self,
         mut call: Call,
         (data, to): (Option<&Buffer>, Option<usize>),
         (buffer, from): (Buffer, Option<usize>),
         tag: u32,
+        item: usize,
         finish: impl FnOnce(&p2p::Status) -> Result<Status>,
     ) -> Result<Option<Status>> {
         let (core, tag, bytes) = (self.core()?, checked_tag(tag)?, data.unwrap_or(&buffer).len());
@@ -421,7 +445,7 @@ impl Communicator {
             None => p2p::check(&message).map(|()| None)?,
         };
         to.into_iter().for_each(|to| call.sent(bytes, to, tag as u32, None));
-        call.received::<T>(status.as_ref());
+        call.received_items(status.as_ref(), item);
         Ok(status)
     }
 
@@ -437,7 +461,7 @@ impl Communicator {
         let mut call = call!("probe", Some(&self.core));
         let (core, (from, tag)) = (self.core()?, self.pattern(from.into(), tag.into())?);
         let status = Status::of::<T>(&core.await_probe(from, tag, rankwire_mpi::Comm::probe));
-        call.found::<T>(status.as_ref().ok(), recorder::Call::probed);
+        call.found(status.as_ref().ok(), measures::<T>().packed, recorder::Call::probed);
         status
     }
 

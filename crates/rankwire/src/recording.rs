@@ -8,7 +8,7 @@ use crate::{Data, Result};
 
 /// A [`Call`] with that name, on that communicator if it has one.
 macro_rules! call {
-    ($name:literal, $comm:expr) => {{
+    ($name:expr, $comm:expr) => {{
         static FUNCTION: rankwire_mpi::recorder::Function =
             rankwire_mpi::recorder::Function::new($name, $crate::recording::is_poll($name));
         match $crate::job::is_recorded() {

@@ -12,7 +12,6 @@ use rankwire_mpi::p2p::Mode;
 use crate::error::error;
 use crate::memory::{Inbox, blanks, buffer_of};
 use crate::op::Operation;
-use crate::recording::call;
 use crate::transfer::Transfer;
 use crate::{Communicator, Data, Result, Source, Status, Tag, job, waking};
 
@@ -38,7 +37,7 @@ const EAGER: Duration = Duration::from_millis(1);
 /// matched already, its message is lost. Forgetting a request leaks its buffers.
 #[must_use = "a request that is dropped gives no result, and a receive is withdrawn"]
 pub struct Request<T: Send + 'static> {
-    transfer: Arc<Transfer>,
+    pub(crate) transfer: Arc<Transfer>,
     /// Owns the buffers, and makes the result of them. `None` once it has.
     finish: Option<Box<dyn FnOnce(Status) -> T + Send + Sync>>,
     first_polled: Option<Instant>,
@@ -96,15 +95,29 @@ impl<T: Send + 'static> Request<T> {
     /// # Ok(()) }).unwrap();
     /// ```
     pub fn wait_any(requests: &mut Vec<Request<T>>) -> Option<(usize, Result<T>)> {
-        let is_over = |request: &Self| request.transfer.result().is_some() || job::ensure_running().is_err();
-        let (lane, call) = (requests.first()?.transfer.lane, call!("wait_any", None));
-        let index = lane.wait_for(|| requests.iter().position(is_over));
+        let index = Transfer::await_any(requests.iter().map(|request| &*request.transfer))?;
         let mut request = requests.remove(index);
         let result = match request.transfer.result() {
-            Some(result) => request.transfer.ended_in(call, result).and_then(|status| request.finish(status)),
+            Some(result) => result.and_then(|status| request.finish(status)),
             None => request.wait(),
         };
         Some((index, result))
+    }
+
+    /// Withdraws a send or a receive that has not matched, and tells whether it has. Otherwise the call runs to its end.
+    /// Either way, [`wait`](Self::wait) then gives the buffer back at once. A withdrawn receive has no items.
+    ///
+    /// A short standard send has ended as soon as it has started. For a collective this does nothing.
+    ///
+    /// ```
+    /// # rankwire::launch(1, |world| {
+    /// let request = world.start_send_synchronous(vec![1], 0, 0)?;
+    /// assert!(request.cancel() && world.try_probe::<i32>(0, 0)?.is_none());
+    /// assert_eq!(request.wait()?, [1]);
+    /// # Ok(()) }).unwrap();
+    /// ```
+    pub fn cancel(&self) -> bool {
+        self.transfer.withdraw()
     }
 }
 

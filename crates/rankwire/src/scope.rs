@@ -13,7 +13,7 @@ use crate::memory::{Inbox, buffer_of};
 use crate::op::Operation;
 use crate::plans::Plan;
 use crate::transfer::Transfer;
-use crate::{Communicator, Data, Result, Source, Status, Tag, View, ViewMut, job};
+use crate::{Communicator, Data, Result, Source, Status, Tag, job};
 
 /// The calls that nobody has waited for, by their place in the order of starting.
 type Open = RefCell<BTreeMap<u64, Arc<Transfer>>>;
@@ -53,7 +53,7 @@ type Open = RefCell<BTreeMap<u64, Arc<Transfer>>>;
 /// # Ok(()) });
 /// ```
 pub struct Scope<'scope, 'env: 'scope> {
-    communicator: &'env Communicator,
+    pub(crate) communicator: &'env Communicator,
     open: Open,
     /// Neither lifetime may shrink or grow.
     lifetimes: PhantomData<(&'scope mut &'scope (), &'env mut &'env ())>,
@@ -63,7 +63,7 @@ pub struct Scope<'scope, 'env: 'scope> {
 pub struct ScopedRequest<'scope, T> {
     open: &'scope Open,
     number: u64,
-    transfer: Arc<Transfer>,
+    pub(crate) transfer: Arc<Transfer>,
     finish: Box<dyn FnOnce(Status) -> T + 'scope>,
 }
 
@@ -91,7 +91,7 @@ impl Communicator {
         let result = job::without_unwinding(self.core.runtime, || body(&scope));
         let open = scope.open.take();
         if result.is_err() {
-            open.values().for_each(|transfer| transfer.cancel());
+            open.values().for_each(|transfer| _ = transfer.cancel());
         }
         // Every one is waited for, even after an error.
         let mut ended = Ok(());
@@ -103,7 +103,7 @@ impl Communicator {
 }
 
 impl<'scope> Scope<'scope, '_> {
-    fn keep<T>(
+    pub(crate) fn keep<T>(
         &'scope self,
         transfer: Arc<Transfer>,
         finish: impl FnOnce(Status) -> T + 'scope,
@@ -144,29 +144,6 @@ impl<'scope> Scope<'scope, '_> {
         tag: u32,
     ) -> Result<ScopedRequest<'scope, ()>> {
         Ok(self.keep(self.communicator.begin_send(&buffer_of(data), to, tag, Mode::Standard)?, |_| ()))
-    }
-
-    /// Starts a [`Communicator::send_view`].
-    pub fn send_view<T: Data>(
-        &'scope self,
-        data: impl Into<View<'scope, T>>,
-        to: usize,
-        tag: u32,
-    ) -> Result<ScopedRequest<'scope, ()>> {
-        let buffer = data.into().place()?.buffer();
-        Ok(self.keep(self.communicator.begin_send(&buffer, to, tag, Mode::Standard)?, |_| ()))
-    }
-
-    /// Starts a [`Communicator::receive_view`].
-    pub fn receive_view<T: Data>(
-        &'scope self,
-        buffer: impl Into<ViewMut<'scope, T>>,
-        from: impl Into<Source>,
-        tag: impl Into<Tag>,
-    ) -> Result<ScopedRequest<'scope, Status>> {
-        let (place, from, tag) = (buffer.into().place()?, from.into(), tag.into());
-        let (buffer, finish) = (place.buffer(), move |message: &_| place.status_of(message));
-        Ok(self.keep(self.communicator.begin_receive_into::<T>(buffer, from, tag, finish)?, |status| status))
     }
 
     /// Starts a [`Communicator::receive`]. The request gives the whole buffer back.
@@ -406,6 +383,17 @@ impl<T> ScopedRequest<'_, T> {
     /// ```
     pub fn is_complete(&self) -> bool {
         self.transfer.poll().is_some()
+    }
+
+    /// As [`Request::cancel`](crate::Request::cancel).
+    pub fn cancel(&self) -> bool {
+        self.transfer.withdraw()
+    }
+
+    /// As [`Request::wait_any`](crate::Request::wait_any).
+    pub fn wait_any(requests: &mut Vec<Self>) -> Option<(usize, Result<T>)> {
+        let index = Transfer::await_any(requests.iter().map(|request| &*request.transfer))?;
+        Some((index, requests.remove(index).wait()))
     }
 }
 

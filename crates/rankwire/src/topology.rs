@@ -177,6 +177,11 @@ impl Grid {
         self.layout().dimensions.iter().map(|dimension| dimension.size).collect()
     }
 
+    /// Whether each axis wraps around.
+    pub fn periodic(&self) -> Vec<bool> {
+        self.layout().dimensions.iter().map(|dimension| dimension.is_periodic).collect()
+    }
+
     /// Where a rank lies.
     ///
     /// ```
@@ -228,6 +233,15 @@ impl Grid {
         self.make(call!("subgrid", Some(&self.core)), |core| constructors::subgrid(core, keep))
             .map(Communicator::of_member)
             .map(Grid)
+    }
+}
+
+/// For the duplicate of a grid, or one that C has made. Any other communicator is given back.
+impl TryFrom<Communicator> for Grid {
+    type Error = Communicator;
+
+    fn try_from(communicator: Communicator) -> Result<Grid, Communicator> {
+        if communicator.core.cartesian().is_ok() { Ok(Grid(communicator)) } else { Err(communicator) }
     }
 }
 

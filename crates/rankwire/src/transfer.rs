@@ -13,7 +13,7 @@ use rankwire_sys::mutex::lock;
 
 use crate::data::measures;
 use crate::memory::{Inbox, check_gpu};
-use crate::plans::{Output, Plan};
+use crate::plans::Plan;
 use crate::recording::{Call, call};
 use crate::{Communicator, Data, Result, Source, Status, Tag, job};
 
@@ -32,16 +32,31 @@ pub struct Transfer {
 /// Checks what has arrived.
 type Finish = Box<dyn Fn(Completion) -> Result<Status> + Send>;
 
+/// A request that C has started. Neither method makes progress.
+pub trait Foreign: Send {
+    /// It is not called again once it has given the end.
+    fn check(&self) -> Option<Completion>;
+
+    /// Returns whether it is of a kind that can be cancelled.
+    fn cancel(&self) -> bool;
+}
+
 enum Stage {
     Running(Request, Finish),
-    /// Nothing touches the buffers any more.
-    Ended(Result<Status>),
+    Foreign(Box<dyn Foreign>),
+    /// Nothing touches the buffers any more. The second is the core's word on the message.
+    Ended(Result<Status>, p2p::Status),
 }
 
 impl Transfer {
     pub fn new(comm: &Comm, item: Option<usize>, request: Request, finish: Finish) -> Transfer {
         comm.lane().expect_absence();
         Transfer { lane: comm.lane(), item, stage: Mutex::new(Stage::Running(request, finish)), _lease: None }
+    }
+
+    /// Its status counts bytes.
+    pub fn foreign(lane: &'static Lane, request: Box<dyn Foreign>) -> Transfer {
+        Transfer { lane, item: None, stage: Mutex::new(Stage::Foreign(request)), _lease: None }
     }
 
     /// Keeps the buffers until the transfer has ended, and withdraws a receive.
@@ -59,12 +74,38 @@ impl Transfer {
     /// The result, if there is one yet. It makes no progress.
     pub fn result(&self) -> Option<Result<Status>> {
         let stage = &mut *self.stage();
-        let result = match stage {
-            Stage::Running(request, finish) => finish(request.check()?),
-            Stage::Ended(result) => return Some(result.clone()),
+        let (message, result) = match stage {
+            Stage::Running(request, finish) => request.check().map(|end| (end.status, finish(end)))?,
+            Stage::Foreign(request) => request.check().map(|Completion { status, result }| {
+                let of_receive =
+                    || if status.source < 0 { Ok(Status::default()) } else { Status::of::<u8>(&status) };
+                (status, result.map_err(Into::into).and_then(|()| of_receive()))
+            })?,
+            Stage::Ended(result, _) => return Some(result.clone()),
         };
-        *stage = Stage::Ended(result.clone());
+        let result = if message.cancelled { Ok(Status::default()) } else { result };
+        *stage = Stage::Ended(result.clone(), message);
         Some(result)
+    }
+
+    /// The same in the core's terms.
+    pub fn completion(&self) -> Option<Completion> {
+        let result = self.result()?.map(drop).map_err(|error| error.0);
+        let Stage::Ended(_, status) = *self.stage() else { return None };
+        Some(Completion { status, result })
+    }
+
+    fn is_withdrawn(&self) -> bool {
+        matches!(&*self.stage(), Stage::Ended(_, message) if message.cancelled)
+    }
+
+    /// Waits until one has ended, or the job has, and returns its index.
+    pub fn await_any<'a>(all: impl Iterator<Item = &'a Transfer> + Clone) -> Option<usize> {
+        let is_over = |transfer: &Transfer| transfer.result().is_some() || job::ensure_running().is_err();
+        let (lane, call) = (all.clone().next()?.lane, call!("wait_any", None));
+        let (index, transfer) = lane.wait_for(|| all.clone().enumerate().find(|(_, it)| is_over(it)));
+        _ = transfer.result().map(|result| transfer.ended_in(call, result));
+        Some(index)
     }
 
     /// The same after a round of progress, if it needs one.
@@ -90,7 +131,8 @@ impl Transfer {
     #[inline]
     pub fn ended_in(&self, mut call: Call, result: Result<Status>) -> Result<Status> {
         call.note(|call| {
-            let receipt = result.as_ref().ok().zip(self.item).map(|(status, item)| status.receipt(item));
+            let status = result.as_ref().ok().filter(|_| !self.is_withdrawn());
+            let receipt = status.zip(self.item).map(|(status, item)| status.receipt(item));
             for (_, key, pending) in call.pending(&mut [self.key()].into_iter()) {
                 call.completed(key, &pending, receipt);
             }
@@ -106,11 +148,27 @@ impl Transfer {
         }
     }
 
-    /// Asks a send or receive to end without effect, if it has not matched.
-    pub fn cancel(&self) {
-        if let Stage::Running(Request::Transfer(operation), _) = &*self.stage() {
-            operation.cancel();
+    /// Asks a send or receive to end without effect, if it has not matched. Returns whether there was one to ask.
+    pub fn cancel(&self) -> bool {
+        match &*self.stage() {
+            Stage::Running(Request::Transfer(operation), _) => operation.cancel(),
+            Stage::Foreign(request) => return request.cancel(),
+            _ => return false,
         }
+        true
+    }
+
+    /// Asks for that, and waits for the answer.
+    pub fn withdraw(&self) -> bool {
+        let _call = call!("cancel", None);
+        if job::ensure_running().is_ok() && self.cancel() {
+            _ = self.lane.wait_for(|| self.result());
+        }
+        let is_withdrawn = self.is_withdrawn();
+        if is_withdrawn && job::is_recorded() {
+            recorder::cancelled(self.key());
+        }
+        is_withdrawn
     }
 }
 
@@ -168,15 +226,16 @@ impl Communicator {
         from: Source,
         tag: Tag,
     ) -> Result<Arc<Transfer>> {
-        self.begin_receive_into::<T>(inbox.buffer(), from, tag, move |message| {
+        self.begin_receive_into(inbox.buffer(), measures::<T>().packed, from, tag, move |message| {
             Status::of_received(inbox, message)
         })
     }
 
-    /// `finish` checks what has arrived.
-    pub(crate) fn begin_receive_into<T: Data>(
+    /// `finish` checks what has arrived, as items of that many bytes.
+    pub(crate) fn begin_receive_into(
         &self,
         buffer: Buffer,
+        item: usize,
         from: Source,
         tag: Tag,
         finish: impl Fn(&p2p::Status) -> Result<Status> + Send + 'static,
@@ -185,19 +244,20 @@ impl Communicator {
         let (from, tag) = self.pattern(from, tag)?;
         let receive = self.core()?.start_receive(buffer, from, tag, PROGRAM);
         let source = if let p2p::Source::Rank(rank) = from { rank as i32 } else { p2p::ANY_SOURCE };
-        Ok(self.follow_receive::<T>(call, receive, (source, tag), finish))
+        Ok(self.follow_receive(call, receive, item, (source, tag), finish))
     }
 
     /// The transfer of a receive that has started.
-    pub(crate) fn follow_receive<T: Data>(
+    pub(crate) fn follow_receive(
         &self,
         mut call: Call,
         receive: p2p::Operation,
+        item: usize,
         (source, tag): (i32, i32),
         finish: impl Fn(&p2p::Status) -> Result<Status> + Send + 'static,
     ) -> Arc<Transfer> {
         let finish = Box::new(move |end: Completion| finish(&end.status));
-        let transfer = self.transfer(Some(measures::<T>().packed), Request::Transfer(receive), finish);
+        let transfer = self.transfer(Some(item), Request::Transfer(receive), finish);
         call.note(|call| {
             call.receive(source, tag).into_iter().for_each(|it| call.posted(transfer.key(), it))
         });
@@ -208,17 +268,33 @@ impl Communicator {
         &self,
         Plan { collective, output }: Plan<impl Collective, T>,
     ) -> Result<Arc<Transfer>> {
+        self.begin_checked(collective, output.bytes(), move |outcome| output.check(outcome))
+    }
+
+    /// Starts a collective of that size. `check` runs at its end.
+    pub(crate) fn begin_checked(
+        &self,
+        collective: impl Collective,
+        bytes: u64,
+        check: impl Fn(Result) -> Result + Send + 'static,
+    ) -> Result<Arc<Transfer>> {
         let mut call = call!("start_collective", Some(&self.core));
-        let promise = self.in_turn(|core| Ok(core.clone().start(collective)))?;
-        let (size, transfer) = (output.bytes(), self.follow(promise, output));
-        call.met(&self.core, Some(size), Some(transfer.key()));
+        let transfer = self.follow(self.in_turn(|core| Ok(core.clone().start(collective)))?, check);
+        call.met(&self.core, Some(bytes), Some(transfer.key()));
         Ok(transfer)
     }
 
     /// The transfer of a collective that has started.
-    pub(crate) fn follow<T: Data>(&self, promise: Promise, output: Output<T>) -> Arc<Transfer> {
-        let finish =
-            move |end: Completion| output.check(end.result.map_err(Into::into)).map(|()| Status::default());
+    pub(crate) fn follow(
+        &self,
+        promise: Promise,
+        check: impl Fn(Result) -> Result + Send + 'static,
+    ) -> Arc<Transfer> {
+        let finish = move |end: Completion| check(end.result.map_err(Into::into)).map(|()| Status::default());
         self.transfer(None, Request::Task(promise), Box::new(finish))
+    }
+
+    pub(crate) fn transfer_that_has_ended(&self) -> Arc<Transfer> {
+        self.transfer(None, Request::Done(Ok(()).into()), Box::new(|_| Ok(Status::default())))
     }
 }

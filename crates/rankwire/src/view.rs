@@ -2,23 +2,23 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::sync::Once;
 
-use rankwire_datatype::{Buffer, Datatype, MemoryKind, Named, TypeError};
-use rankwire_mpi::coll::Items;
-use rankwire_mpi::p2p;
-
-use crate::data::{datatype, measures};
-use crate::error::{ensure, error};
-use crate::memory::{check_gpu, not_valid};
-use crate::{Data, Result, Status, job};
+use crate::error::ensure;
+use crate::place::Place;
+use crate::{Data, Datatype, Dynamic, Item, Result};
 
 /// Items to send that need not lie in a row, nor in the host's memory. They travel as a slice of them would, with no
 /// copy in between.
 ///
 /// A slice converts into one, and with the feature `ndarray` so does an `ArrayView`, whose items go in their logical
 /// order. If a view is out of range, the call that takes it fails.
-pub struct View<'a, T>(Result<Place<T>>, PhantomData<&'a [T]>);
+///
+/// A [`Datatype`] can be laid only over plain numbers:
+///
+/// ```compile_fail,E0080
+/// rankwire::ViewMut::dynamic(&mut [true], 1, &rankwire::Datatype::of::<u8>());
+/// ```
+pub struct View<'a, T>(Result<Place>, PhantomData<&'a [T]>);
 
 /// A [`View`] to receive into. What lies between its items is left alone.
 ///
@@ -34,137 +34,7 @@ pub struct View<'a, T>(Result<Place<T>>, PhantomData<&'a [T]>);
 /// })?;
 /// # Ok(()) });
 /// ```
-pub struct ViewMut<'a, T>(Result<Place<T>>, PhantomData<&'a mut [T]>);
-
-/// Where a view's items lie. It falls under the rule of `memory`.
-pub(crate) struct Place<T> {
-    items: Items,
-    pub len: usize,
-    /// Whether `items` are `len` of `T`, and not one of a type that covers them all.
-    is_row: bool,
-    /// If some bits are no `T`, a type with a byte where each item starts.
-    starts: Option<Datatype>,
-    of: PhantomData<fn(T) -> T>,
-}
-
-/// Repeats an item along axes of that many steps of that many items, the outermost first.
-fn along<T>(axes: &[(usize, isize)], item: &Datatype) -> Result<Datatype, TypeError> {
-    axes.iter().rev().try_fold(item.clone(), |inner, &(len, stride)| {
-        // The stride of an axis that takes no step may be anything.
-        let stride = if len > 1 { stride.saturating_mul(size_of::<T>() as isize) } else { 0 };
-        Datatype::hvector(len as i64, 1, stride, &inner)
-    })
-}
-
-impl<T: Data> Place<T> {
-    /// # Safety
-    /// `arrange` puts its argument at the offset from `base` of each of `len` items, which are the view's.
-    unsafe fn new(
-        base: *mut T,
-        len: usize,
-        arrange: impl Fn(&Datatype) -> Result<Datatype, TypeError>,
-    ) -> Result<Self> {
-        let arrange =
-            |item: Datatype| arrange(&item).map_err(|cause| error!(Count, "the view is too large: {cause}"));
-        let starts = measures::<T>().is_restricted.then(|| arrange(Named::Byte.into())).transpose()?;
-        // SAFETY: passed on from the caller.
-        let items = unsafe { Items::new(base.cast(), 1, arrange(datatype::<T>())?) };
-        Ok(Place { items, len, is_row: false, starts, of: PhantomData })
-    }
-
-    /// # Safety
-    /// Here and below, the items of `all` are the view's.
-    unsafe fn row(all: *mut [T]) -> Result<Self> {
-        let (base, len) = (all.cast::<T>(), all.len());
-        // SAFETY: both describe the items of `all`.
-        unsafe {
-            let place = Place::new(base, len, |item| along::<T>(&[(len, 1)], item))?;
-            Ok(Place { items: Items::new(base.cast(), len, datatype::<T>()), is_row: true, ..place })
-        }
-    }
-
-    unsafe fn strided(all: *mut [T], blocks: usize, block_len: usize, stride: usize) -> Result<Self> {
-        let (len, end) =
-            (all.len(), blocks.saturating_sub(1).saturating_mul(stride).saturating_add(block_len));
-        ensure!(
-            block_len <= stride,
-            Count,
-            "block_len is {block_len}, which is more than the stride of {stride}"
-        );
-        ensure!(blocks == 0 || end <= len, Count, "the view ends at item {end}, but the slice has {len}");
-        let (axes, count) = ([(blocks, stride as isize), (block_len, 1)], blocks * block_len);
-        // SAFETY: the blocks lie in `all`.
-        unsafe { Place::new(all.cast(), count, |item| along::<T>(&axes, item)) }
-    }
-
-    unsafe fn picked(all: *mut [T], indices: &[usize]) -> Result<Self> {
-        let offset = |&index: &usize| {
-            ensure!(index < all.len(), Count, "an index is {index}, but the slice has {} items", all.len());
-            Ok((index * size_of::<T>()) as isize)
-        };
-        let offsets = indices.iter().map(offset).collect::<Result<Vec<_>>>()?;
-        // SAFETY: the offsets are those of items in `all`.
-        unsafe { Place::new(all.cast(), indices.len(), |item| Datatype::hindexed_block(1, &offsets, item)) }
-    }
-
-    unsafe fn device(all: *mut [T]) -> Result<Self> {
-        const { assert!(!measures::<T>().is_restricted, "a `bool`, `char` or enum cannot be checked on a GPU") };
-        static START: Once = Once::new();
-        let engine = job::runtime()?.engine;
-        START.call_once(|| rankwire_gpu::start(&engine.tuning.gpu, engine.settings().gpu, false));
-        // The program may have loaded the driver from outside the loader's path.
-        rankwire_gpu::has_driver(engine.settings().gpu);
-        // SAFETY: passed on from the caller.
-        let place = unsafe { Place::row(all) }?;
-        let kind = MemoryKind::of(place.items.base(), place.len, place.items.datatype(), true);
-        let kind = kind.map_err(|cause| error!(Buffer, "the view {cause}"))?;
-        Ok(Place { items: place.items.located(kind), ..place })
-    }
-
-    /// # Safety
-    /// The arguments describe an array whose items are the view's.
-    #[cfg(feature = "ndarray")]
-    unsafe fn array(first: *mut T, shape: &[usize], strides: &[isize], is_row: bool) -> Result<Self> {
-        let (len, axes): (_, Vec<_>) =
-            (shape.iter().product(), shape.iter().copied().zip(strides.iter().copied()).collect());
-        // SAFETY: passed on from the caller.
-        unsafe {
-            match is_row {
-                true => Place::row(std::ptr::slice_from_raw_parts_mut(first, len)),
-                false => Place::new(first, len, |item| along::<T>(&axes, item)),
-            }
-        }
-    }
-
-    pub fn buffer(&self) -> Buffer {
-        self.items.buffer()
-    }
-
-    /// The items, if they lie in a row.
-    pub fn as_row(&self) -> Option<Items> {
-        self.is_row.then(|| self.items.clone())
-    }
-
-    /// The end of a call that has only read the items.
-    pub fn check_read(&self) -> Result {
-        check_gpu(self.items.kind())
-    }
-
-    /// Makes values of all items, whether or not the call that wrote them has succeeded.
-    pub fn check(&self, outcome: Result) -> Result {
-        let runs = self.starts.iter().flat_map(|starts| starts.runs(0..self.len));
-        let items = runs.flat_map(|(start, len)| start..start + len as isize).enumerate();
-        // SAFETY: each is the offset of an item that is ours, and the core writes only initialised bytes.
-        let invalid =
-            items.filter(|&(_, at)| !unsafe { T::repair(self.items.base().offset(at).cast()) }).min();
-        self.check_read().and(outcome).and(invalid.map_or(Ok(()), |(index, _)| Err(not_valid::<T>(index))))
-    }
-
-    /// The end of a receive.
-    pub fn status_of(&self, message: &p2p::Status) -> Result<Status> {
-        Status::of_checked::<T>(self.check(Ok(())), self.len, message)
-    }
-}
+pub struct ViewMut<'a, T>(Result<Place>, PhantomData<&'a mut [T]>);
 
 /// What both kinds of view have.
 macro_rules! view {
@@ -192,8 +62,44 @@ macro_rules! view {
                 // SAFETY: passed on from the caller.
                 $view(unsafe { Place::device(std::ptr::slice_from_raw_parts_mut(start as *mut T, len)) }, PhantomData)
             }
+        }
 
-            pub(crate) fn place(self) -> Result<Place<T>> {
+        impl<'a> $view<'a, Dynamic> {
+            /// `len` items of that datatype, in the bytes of `all`. A `B` must have no padding, and any bits must be one.
+            pub fn dynamic<B: Data>(all: &'a $($mut)? [B], len: usize, datatype: &Datatype) -> Self {
+                // SAFETY: the view borrows the slice.
+                $view(unsafe { Place::within(&raw $pointer *all as *mut [B], len, &datatype.0) }, PhantomData)
+            }
+
+            /// `len` items of that datatype at an address, which may be on a GPU.
+            ///
+            /// # Safety
+            /// The bytes that the items cover are initialised, and for `'a` are used as a slice of the same kind would
+            /// allow. Whatever a call writes to them is a valid value. For a GPU, see [`device`](View::device).
+            pub unsafe fn raw(start: *$pointer u8, len: usize, datatype: &Datatype) -> Self {
+                // SAFETY: passed on from the caller.
+                $view(unsafe { Place::at(start as *mut u8, len, &datatype.0) }.and_then(Place::located), PhantomData)
+            }
+
+            /// The slice, if it was [erased](Self::erase) from one of `T` in the host's memory.
+            pub fn downcast<T: Data>(self) -> Option<&'a $($mut)? [T]> {
+                // SAFETY: the view has borrowed that very slice.
+                self.0.ok()?.as_slice().map(|slice| unsafe { & $($mut)? *slice })
+            }
+        }
+
+        impl<'a, T: Item> $view<'a, T> {
+            /// The same items, in a view whose type does not say what they are. Those that arrive are still checked.
+            pub fn erase(self) -> $view<'a, Dynamic> {
+                $view(self.0, PhantomData)
+            }
+
+            /// The type of its items, and their number.
+            pub fn items(&self) -> Result<(Datatype, usize)> {
+                self.0.clone().map(|place| (Datatype(place.item), place.len))
+            }
+
+            pub(crate) fn place(self) -> Result<Place> {
                 self.0
             }
         }
@@ -222,7 +128,13 @@ macro_rules! view {
     };
 }
 
-impl<T: Data> View<'_, T> {
+impl<T> Clone for View<'_, T> {
+    fn clone(&self) -> Self {
+        View(self.0.clone(), PhantomData)
+    }
+}
+
+impl<T: Item> View<'_, T> {
     /// The bytes that a message of these items has. Such bytes can be joined, and sent as `u8`s.
     pub fn pack(self) -> Result<Vec<u8>> {
         let place = self.place()?;
@@ -231,7 +143,17 @@ impl<T: Data> View<'_, T> {
     }
 }
 
-impl<T: Data> ViewMut<'_, T> {
+impl<T: Item> ViewMut<'_, T> {
+    /// The same view for one call, after which this one can be used again.
+    pub fn reborrow(&mut self) -> ViewMut<'_, T> {
+        ViewMut(self.0.clone(), PhantomData)
+    }
+
+    /// The same items, to send.
+    pub fn as_view(&self) -> View<'_, T> {
+        View(self.0.clone(), PhantomData)
+    }
+
     /// Fills the items from the start of such bytes, and returns the rest.
     pub fn unpack(self, bytes: &[u8]) -> Result<&[u8]> {
         let place = self.place()?;

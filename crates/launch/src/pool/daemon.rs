@@ -196,8 +196,11 @@ impl Daemon {
     /// Starts an agent here, or has the next daemon on the way see to it.
     fn open(&mut self, from: End, host: String, binary: OsString) {
         let to = if host == self.host {
-            let agent =
-                launcher::run(&[binary, "agent".into()], &env::vars_os().collect(), &mut self.spawner);
+            let agent = launcher::run(
+                &launcher::command_for(&binary, launcher::AGENT),
+                &env::vars_os().collect(),
+                &mut self.spawner,
+            );
             agent.and_then(|(link, _)| Ok((self.switch.add(link, Role::Tap)?, 0)))
         } else {
             let place = self.roster.iter().position(|member| member.host == host);

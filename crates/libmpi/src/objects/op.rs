@@ -13,6 +13,7 @@ use crate::table::Ref;
 /// It takes the two operands, their count and the handle of their type.
 type UserFunction = Arc<dyn Fn(*mut u8, *mut u8, usize, u32) + Send + Sync>;
 
+#[derive(Clone)]
 pub struct UserOp {
     pub function: UserFunction,
     /// The most items that one call can take.
@@ -70,7 +71,7 @@ impl Op {
 }
 
 impl UserOp {
-    fn bind(&self, datatype: &Ref<TypeObject>) -> coll::Op {
+    pub fn bind(&self, datatype: &Ref<TypeObject>) -> coll::Op {
         let (function, longest) = (self.function.clone(), self.longest);
         let (handle, extent, held) =
             (datatype.handle, datatype.datatype.extent(), TYPES.hold(datatype.handle));

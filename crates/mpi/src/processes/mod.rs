@@ -60,8 +60,8 @@ pub fn spawn(comm: &Comm, root: usize, programs: impl FnOnce() -> Result<Vec<Pro
     })
 }
 
-/// The same on the root's host alone. The arguments are a command that stands in for mpiexec, and the programs.
-pub fn spawn_here(
+/// The same with no universe. The arguments are a command that stands in for mpiexec, and the programs.
+pub fn spawn_by(
     comm: &Comm,
     root: usize,
     arguments: impl FnOnce() -> Result<(Command, Vec<Program>)>,

@@ -1,6 +1,6 @@
 use rankwire::ErrorKind::InvalidArgument;
 use rankwire::op::Sum;
-use rankwire::{BESIDE_ROOT, Communicator, ROOT, Result};
+use rankwire::{BESIDE_ROOT, Communicator, Grid, ROOT, Result, ViewMut};
 
 use crate::assert_fails;
 
@@ -45,6 +45,11 @@ fn one_rank_talks_to_a_pair(world: &Communicator) -> Result {
     link.reduce(&mut number, Sum, root)?;
     assert!(is_pair || (all, number) == ([1, 2, 2], [31]));
 
+    let mut pair = [me + 1; 2];
+    link.scope(|scope| scope.all_reduce_view(ViewMut::picked(&mut pair, &[1]), Sum).map(drop))?;
+    link.reduce_view(ViewMut::picked(&mut pair, &[0]), Sum, root)?;
+    assert_eq!(pair, [[5, 5], [2, 1], [3, 1]][me]);
+
     assert_fails(link.scan(&mut number, Sum), InvalidArgument, "inter-communicator");
     assert_fails(link.window::<u8>(1), InvalidArgument, "inter-communicator");
     assert_fails(world.merge(true), InvalidArgument, "only an inter-communicator");
@@ -55,6 +60,9 @@ fn one_rank_talks_to_a_pair(world: &Communicator) -> Result {
 
     let ring = world.reordered_grid(&[3], &[true])?;
     assert_eq!((ring.all_reduce_value(me, Sum)?, ring.shifted(0, 1)?), (3, Some((ring.rank() + 1) % 3)));
+
+    assert_eq!(Grid::try_from(ring.duplicate()?).unwrap().periodic(), [true]);
+    assert!(Grid::try_from(world.duplicate()?).is_err());
 
     let (all, ends) = (world.group(), world.group().include(&[2, 0])?);
     assert_eq!((all.difference(&ends), all.intersection(&ends).size()), (all.exclude(&[0, 2])?, 2));

@@ -93,6 +93,27 @@ fn a_job_spawns_another() {
 }
 
 #[test]
+fn a_job_spawns_on_other_hosts() {
+    let Some(role) = role() else {
+        // It stands in for ssh: it runs the line on this machine, and passes no variable but its own.
+        let ssh = r#"sh -c 'exec env -i "PATH=$PATH" "REACHED=$0" sh -c "$1"'"#;
+        let mut parent = again("parent");
+        parent.env("RANKWIRE_LAUNCHER", "ssh").env("RANKWIRE_SSH", ssh).env("RANKWIRE_IFACE", "lo");
+        return assert_prints(&mut parent, 0, &["0 is on left", "1 is on left", "2 is on right"]);
+    };
+    rankwire::launch(1, |world| {
+        let link = match rankwire::take_parent() {
+            Some(parent) => parent,
+            None => world.spawn_on(&[(&again("child"), 3, "left:2,right")], 0)?,
+        };
+        assert_eq!(link.all_reduce_value(1, Sum)?, if role == "parent" { 3 } else { 1 });
+        println!("{} is on {}", world.rank(), env::var("REACHED").unwrap_or_default());
+        Ok(link.disconnect()?)
+    })
+    .unwrap();
+}
+
+#[test]
 fn sessions_come_before_within_and_after_the_world() {
     fn count(session: &Session) -> Result<usize, Box<dyn std::error::Error>> {
         assert_fails(session.group("mpi://NONE"), InvalidArgument, "mpi://WORLD");
