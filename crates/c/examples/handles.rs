@@ -57,7 +57,7 @@ fn requests(c: &C, world: &Communicator) -> Result {
         let (theirs, futile, ours) = (start(1)?, start(9)?, world.start_receive(vec![0; 3], other, 2)?);
         let handle = c.request_handle(&ours)?;
         world.barrier()?;
-        (1..=3).try_for_each(|tag| world.send(&vec![7; 1 + tag as usize % 3], other, tag))?;
+        (1..=3).try_for_each(|tag| world.send_buffered(&vec![7; 1 + tag as usize % 3], other, tag))?;
         let (buffer, status) = theirs.wait()?;
         assert_eq!((buffer, status.source, status.count), (vec![7, 7, 0], other, 8));
         assert!(futile.cancel());

@@ -1,7 +1,7 @@
 //! Programs that start or end in another way than a test's job. Each test runs itself as such a program.
 
 use std::process::Command;
-use std::{env, thread};
+use std::{env, fs, thread};
 
 use rankwire::ErrorKind::{InvalidArgument, Other, RankFailed, Revoked};
 use rankwire::op::Sum;
@@ -107,7 +107,9 @@ fn a_job_spawns_on_other_hosts() {
             None => world.spawn_on(&[(&again("child"), 3, "left:2,right")], 0)?,
         };
         assert_eq!(link.all_reduce_value(1, Sum)?, if role == "parent" { 3 } else { 1 });
-        println!("{} is on {}", world.rank(), env::var("REACHED").unwrap_or_default());
+        let of_agent = fs::read_to_string(format!("/proc/{}/environ", std::os::unix::process::parent_id()))?;
+        let host = of_agent.split('\0').find_map(|variable| variable.strip_prefix("REACHED="));
+        println!("{} is on {}", world.rank(), host.unwrap_or("the first"));
         Ok(link.disconnect()?)
     })
     .unwrap();
