@@ -100,7 +100,10 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 pub mod __private {
     pub use crate::communicator::{core_of, from_core};
     pub use crate::data::{Shape, repair};
-    pub use crate::foreign::*;
+    pub use crate::foreign::{
+        Watched, datatype_core, datatype_of, group_core, group_of, message_core, op_of, op_origin,
+        predefined_op, request_of, status_of,
+    };
     pub use crate::op::Origin;
     pub use crate::testing::test;
     pub use crate::transfer::Foreign;

@@ -224,9 +224,9 @@ impl Place {
     pub fn copy_as(&self, like: &Place) -> Result<(Room, Items)> {
         let len = self.len_in(like)?;
         let (start, span) = like.item.span(len);
-        // A C function may write the padding after the last item.
-        let mut room: Room = blanks(span.saturating_add(like.item.extent().unsigned_abs()) / 16 + 1)?;
-        let base = room.as_mut_ptr().cast::<u8>().wrapping_offset(start.wrapping_neg());
+        // The rest is to align the items, and for a C function that writes the padding after the last.
+        let mut room: Room = blanks(span / 16 + 6)?;
+        let base = room.as_mut_ptr().cast::<u8>().wrapping_offset((start & !15).wrapping_neg());
         // SAFETY: the items lie in the room.
         let row = unsafe { Items::new(base, len, like.item.clone()) };
         row.buffer().copy_from(&self.buffer(), self.bytes());

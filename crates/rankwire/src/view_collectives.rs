@@ -25,7 +25,7 @@ struct Loans {
 
 impl Loans {
     fn end(&self, outcome: Result) -> Result {
-        self.returns.iter().for_each(|(copy, view)| _ = view.copy_from(&copy.buffer(), view.len()));
+        self.returns.iter().for_each(|(copy, view)| view.copy_from(&copy.buffer(), view.len()));
         let outcome = self.written.iter().fold(outcome, |outcome, place| place.check(outcome));
         self.read.iter().map(Place::check_read).fold(outcome, Result::and).and(self.operands.check())
     }
