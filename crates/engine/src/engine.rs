@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use rankwire_datatype::Buffer;
-use rankwire_job::answer::{Frames, Need};
+use rankwire_job::answer::{Frames, Need, Whereabouts};
 use rankwire_job::bulletin::End;
 use rankwire_job::control::Control;
 use rankwire_settings::Settings;
@@ -44,8 +44,11 @@ pub trait Attendant: Sync {
     /// If the rank has failed, the engine has failed the operations with it.
     fn note_end(&self, end: End);
 
-    /// `None` for what the program never waits for.
+    /// `None` for what the program never waits for. It leaves out the origin.
     fn describe(&self, pending: Pending) -> Option<Need>;
+
+    /// Where its communicator was made. That takes far longer to tell.
+    fn origin(&self, pending: Pending) -> Option<Whereabouts>;
 
     /// This thread's stack, innermost first.
     fn stack(&self) -> Vec<Frames>;

@@ -111,17 +111,60 @@ pub enum Party {
 }
 
 impl Answer {
-    /// It leaves out the scenes that do not fit.
+    /// If it does not fit, it is cut down. The first scene always stays.
     pub fn encode(mut self) -> Vec<u8> {
         loop {
             match postcard::to_stdvec(&self) {
                 Ok(bytes) if bytes.len() <= LONGEST_ANSWER => return bytes,
-                _ => self.scenes.pop().expect("the rest is a few numbers"),
-            };
+                _ => self.shorten().expect("the rest is a few numbers"),
+            }
         }
+    }
+
+    /// Drops the part that tells the least: an origin, a further scene, the outermost frames, or else a long text.
+    fn shorten(&mut self) -> Option<()> {
+        let needs = self.scenes.iter_mut().flat_map(|scene| &mut scene.needs);
+        if needs.rev().any(|need| need.origin.take().is_some()) {
+            return Some(());
+        }
+        let [scene] = &mut self.scenes[..] else { return self.scenes.pop().map(drop) };
+        (scene.stack.pop().map(drop))
+            .or_else(|| scene.source.take().map(drop))
+            .or_else(|| scene.needs.pop().map(|_| scene.more_needs += 1))
     }
 
     pub fn decode(bytes: &[u8]) -> Option<Answer> {
         postcard::from_bytes(bytes).ok()
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::*;
+
+    /// Its stack and its three origins each pass through two files with paths of that length.
+    fn scene(path: usize) -> Scene {
+        let stack = vec![Frames { file: "x".repeat(path).into(), offsets: vec![1 << 20; 10] }; 2];
+        let origin = Some(Whereabouts::Stack(stack.clone()));
+        let need = Need { what: "a message from".into(), peer: Party::Any, detail: String::new(), origin };
+        Scene { stack, needs: vec![need; 3], ..Scene::default() }
+    }
+
+    #[test]
+    fn a_scene_that_is_too_long_loses_its_origins_and_then_its_outer_frames() {
+        // For each scene that arrives, its files, needs and origins.
+        let kept = |scenes| {
+            let Answer { scenes, .. } =
+                Answer::decode(&Answer { scenes, ..Answer::default() }.encode()).unwrap();
+            let count = |it: &Scene| {
+                [it.stack.len(), it.needs.len(), it.needs.iter().flat_map(|it| &it.origin).count()]
+            };
+            Vec::from_iter(scenes.iter().map(count))
+        };
+        assert_eq!(kept(vec![scene(100)]), [[2, 3, 3]]);
+        assert_eq!(kept(vec![scene(800)]), [[2, 3, 1]]);
+        assert_eq!(kept(vec![scene(800); 3]), [[2, 3, 0]; 2]);
+        assert_eq!(kept(vec![scene(3000); 2]), [[1, 3, 0]]);
+        assert_eq!(kept(vec![Scene { source: Some("x".repeat(5000)), ..scene(4095) }]), [[0, 3, 0]]);
     }
 }

@@ -8,7 +8,7 @@
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use rankwire_job::answer::{Answer, Doubt, Scene, Threads};
+use rankwire_job::answer::{Answer, Doubt, Need, Scene, Threads};
 use rankwire_job::bulletin::Question;
 use rankwire_sys::mutex::lock;
 use rankwire_sys::process;
@@ -106,8 +106,10 @@ impl Engine {
             }
             _ => operations(lane),
         };
-        let mut needs = awaited.into_iter().filter_map(|pending| attendant.describe(pending));
-        let (stack, first) = (attendant.stack(), needs.by_ref().take(NEEDS).collect());
+        let mut needs =
+            awaited.into_iter().filter_map(|pending| Some((pending, attendant.describe(pending)?)));
+        let with_origin = |(pending, need)| Need { origin: attendant.origin(pending), ..need };
+        let (stack, first) = (attendant.stack(), needs.by_ref().take(NEEDS).map(with_origin).collect());
         Scene { stack, call: None, source, waited, needs: first, more_needs: needs.count() }
     }
 

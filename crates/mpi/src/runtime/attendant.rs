@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use rankwire_engine::{ANY_TAG, ANYONE, Attendant, Envelope, Label, Lane, Notice, Peer, Pending};
-use rankwire_job::answer::{Frames, Need, Party};
+use rankwire_job::answer::{Frames, Need, Party, Whereabouts};
 use rankwire_job::bulletin::End;
 
 use super::Runtime;
@@ -27,9 +27,7 @@ impl Attendant for Runtime {
             peer if (peer as usize) < self.size => Party::Rank(peer),
             _ => Party::OtherJob,
         };
-        let origin = || self.origin_of(label?.envelope.context)?.whereabouts();
-        let need =
-            |what: &str, detail| Some(Need { what: what.into(), peer: party, detail, origin: origin() });
+        let need = |what: &str, detail| Some(Need { what: what.into(), peer: party, detail, origin: None });
         let Some(Label { envelope: Envelope { context, tag, .. }, signature }) = label else {
             return need("", String::new());
         };
@@ -55,6 +53,10 @@ impl Attendant for Runtime {
         }
         let tag = if tag == ANY_TAG { "any tag".into() } else { format!("tag {tag}") };
         need(if is_send { "a receive by" } else { "a message from" }, format!("with {tag} on {name}"))
+    }
+
+    fn origin(&self, pending: Pending) -> Option<Whereabouts> {
+        self.origin_of(pending.label?.envelope.context)?.whereabouts()
     }
 
     fn stack(&self) -> Vec<Frames> {
