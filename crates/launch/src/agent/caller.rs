@@ -121,27 +121,39 @@ fn functions_in(
     })
 }
 
-/// The MPI call that a stack is in, and its place in the program.
+/// Takes MPI's frames from the top of a stack. Returns the call that they are in, and the frames of the program.
+fn leave_mpi(frames: impl Iterator<Item = Frame>) -> (Option<String>, impl Iterator<Item = Frame>) {
+    let mut frames = frames.peekable();
+    let ours =
+        Vec::from_iter(std::iter::from_fn(|| frames.next_if(|it| it.c_call().is_some() || it.is_plumbing())));
+    let call = ours.iter().find_map(Frame::c_call).or_else(|| ours.iter().rev().find_map(Frame::rust_call));
+    (call.map(String::from), frames)
+}
+
+/// The same for a stack that begins within the call, maybe in another library.
 fn call_in(
     symbolizer: &Symbolizer,
     stack: Vec<Frames>,
     process: Option<i32>,
-) -> (Option<String>, Option<String>) {
-    let frames = functions_in(symbolizer, stack, process);
-    let mut frames = frames.skip_while(|frame| frame.c_call().or(frame.rust_call()).is_none()).peekable();
-    let ours =
-        Vec::from_iter(std::iter::from_fn(|| frames.next_if(|it| it.c_call().is_some() || it.is_plumbing())));
-    let call = ours.iter().find_map(Frame::c_call).or_else(|| ours.iter().rev().find_map(Frame::rust_call));
-    (call.map(String::from), frames.next().and_then(|frame| frame.place()))
+) -> (Option<String>, impl Iterator<Item = Frame>) {
+    leave_mpi(
+        functions_in(symbolizer, stack, process).skip_while(|it| it.c_call().or(it.rust_call()).is_none()),
+    )
+}
+
+fn first_place(mut frames: impl Iterator<Item = Frame>) -> Option<String> {
+    frames.next()?.place()
 }
 
 /// Puts the scene's stacks into words.
 pub(super) fn locate(symbolizer: &Symbolizer, scene: &mut Scene, process: Option<i32>) {
-    let (call, place) = call_in(symbolizer, std::mem::take(&mut scene.stack), process);
-    (scene.call, scene.source) = (call, scene.source.take().or(place));
+    let (call, frames) = call_in(symbolizer, std::mem::take(&mut scene.stack), process);
+    (scene.call, scene.source) = (call, scene.source.take().or_else(|| first_place(frames)));
     for need in &mut scene.needs {
         need.origin = need.origin.take().and_then(|origin| match origin {
-            Whereabouts::Stack(stack) => call_in(symbolizer, stack, process).1.map(Whereabouts::Words),
+            Whereabouts::Stack(stack) => {
+                first_place(call_in(symbolizer, stack, process).1).map(Whereabouts::Words)
+            }
             words => Some(words),
         });
     }
@@ -185,9 +197,7 @@ pub(super) fn outline(
 pub(super) fn namer() -> crate::profile::Namer {
     let symbolizer = symbolizer();
     Box::new(move |stack| {
-        let frames =
-            functions_in(&symbolizer, stack, None).skip_while(|it| it.c_call().or(it.rust_call()).is_none());
-        let mut frames = frames.skip_while(|it| it.c_call().is_some() || it.is_plumbing());
+        let (_, mut frames) = call_in(&symbolizer, stack, None);
         let here = frames.next();
         let caller = here.as_ref().filter(|it| it.function != "main").and_then(|_| frames.next());
         let words = |frame: Frame| frame.place().or(frame.address.map(|address| format!("in {address}")));
@@ -199,9 +209,7 @@ pub(super) fn namer() -> crate::profile::Namer {
 pub fn place_of(addresses: impl Iterator<Item = (OsString, u64)>) -> Option<String> {
     let stack = addresses.map(|(file, offset)| Frames { file, offsets: vec![offset] }).collect();
     // The stack begins outside the library, but maybe in a binding or a profiling layer.
-    let symbolizer = symbolizer();
-    let frame = functions_in(&symbolizer, stack, None).find(|it| it.c_call().is_none() && !it.is_plumbing());
-    frame?.place().as_deref().map(super::table::text)
+    first_place(leave_mpi(functions_in(&symbolizer(), stack, None)).1).as_deref().map(super::table::text)
 }
 
 #[cfg(test)]

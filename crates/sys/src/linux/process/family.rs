@@ -8,6 +8,8 @@ use std::{fs, io};
 
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions, WaitOptions};
 
+use super::state::stat_field;
+
 /// Splits this process in two, and returns the child's id in the parent. It is for the start of
 /// `main`: a lock that another thread held would stay locked in the child.
 pub fn fork() -> io::Result<Option<Pid>> {
@@ -33,12 +35,8 @@ pub fn stand_apart(name: &CStr) -> io::Result<()> {
 
 /// The arguments are lost, also to `std::env::args`.
 fn replace_command_line(text: &[u8]) -> Option<()> {
-    /// Where `arg_start` is among the fields that follow the program's name.
-    const PLACE: usize = 45;
-    let status = fs::read("/proc/self/stat").ok()?;
-    let fields = str::from_utf8(status.rsplit(|&byte| byte == b')').next()?).ok()?;
-    let mut addresses = fields.split_whitespace().skip(PLACE).map(str::parse::<usize>);
-    let (start, end) = (addresses.next()?.ok()?, addresses.next()?.ok()?);
+    const ARG_START: usize = 48;
+    let (start, end): (usize, usize) = (stat_field("self", ARG_START)?, stat_field("self", ARG_START + 1)?);
     let len = end.checked_sub(start + 1)?;
     let line: Vec<_> = text.iter().copied().chain(std::iter::repeat(0)).take(len).collect();
     fs::File::options().write(true).open("/proc/self/mem").ok()?.write_all_at(&line, start as u64).ok()

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::mem::MaybeUninit;
+use std::str::FromStr;
 
 /// A field of a process's status. `self` is this process.
 pub(super) fn field(process: impl Display, name: &str) -> Option<String> {
@@ -70,13 +71,17 @@ pub fn private_bytes(process: i32) -> u64 {
     (status.kibibytes("RssAnon") + status.kibibytes("VmSwap")) << 10
 }
 
+/// The field of `/proc/PID/stat` with that number in proc(5), from 3 on. Before those comes a name, which may hold anything.
+pub(super) fn stat_field<T: FromStr>(process: impl Display, number: usize) -> Option<T> {
+    let stat = std::fs::read(format!("/proc/{process}/stat")).ok()?;
+    let fields = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
+    fields.split_whitespace().nth(number - 3)?.parse().ok()
+}
+
 /// Whether it has a controlling terminal.
 pub fn has_terminal(process: impl Display) -> bool {
-    /// Where `tty_nr` is among the fields that follow the program's name.
-    const PLACE: usize = 4;
-    let status = std::fs::read(format!("/proc/{process}/stat")).unwrap_or_default();
-    let fields = String::from_utf8_lossy(status.rsplit(|&byte| byte == b')').next().unwrap_or_default());
-    fields.split_whitespace().nth(PLACE).is_some_and(|number| number != "0")
+    const TTY_NR: usize = 7;
+    stat_field::<i64>(process, TTY_NR).is_some_and(|number| number != 0)
 }
 
 pub fn this_thread() -> i32 {
