@@ -38,16 +38,22 @@ fn given_handler(handle: Option<u32>, call: &str) -> Option<(Handler, u32)> {
 #[cold]
 #[inline(never)]
 pub fn raise(error: Error, call: &str, culprit: Option<u32>) -> i32 {
+    give_to_handler(error, call, culprit, checker::note_error)
+}
+
+/// `note` sees the error first, unless the handler ends the job.
+#[inline(always)]
+pub fn give_to_handler(error: Error, call: &str, culprit: Option<u32>, note: fn(&Error, &str)) -> i32 {
     let code = codes::register(&error, call);
     let without_object =
         || given_handler(culprit, call).or_else(|| file::default_handler(call)).or_else(default_handler);
     match error.owner.or(culprit).and_then(handler_if_any).unwrap_or_else(without_object) {
         Some((Handler::Return, _)) => {
-            checker::note_error(&error, call);
+            note(&error, call);
             code
         }
         Some((Handler::User(function), handle)) => {
-            checker::note_error(&error, call);
+            note(&error, call);
             (function.call)(handle, code)
         }
         Some((Handler::Fatal | Handler::Abort, _)) | None => {

@@ -5,7 +5,7 @@ use rankwire_mpi::{Class, Result, ensure};
 use crate::objects::comm::UNFINISHED;
 use crate::objects::errhandler::{Handler, UserHandler};
 use crate::objects::{HANDLERS, Kind};
-use crate::raise::raise;
+use crate::raise::give_to_handler;
 use crate::roles::{self, *};
 use crate::table::lock;
 use crate::{abi, codes};
@@ -36,7 +36,8 @@ pub(super) fn call_handler(owner: u32, code: i32, call: &str) -> Result {
     let class = codes::class_of(code).ok().and_then(codes::class_numbered).unwrap_or(Class::Other);
     let text = codes::text_of(code).unwrap_or_default();
     let error = class.error(format_args!("the program has raised the error {code}: {}", text.display()));
-    raise(error.with_code(code), call, Some(owner));
+    // The program may raise what it likes, so this is no finding.
+    give_to_handler(error.with_code(code), call, Some(owner), |_, _| ());
     Ok(())
 }
 

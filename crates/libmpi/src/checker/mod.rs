@@ -72,8 +72,6 @@ pub fn note_error(error: &Error, call: &str) {
             | Info
     );
     if is_on()
-        // The program may raise what it likes.
-        && !call.ends_with("call_errhandler")
         && (is_misuse || error.class == InStatus && process::running().is_some_and(|it| !it.has_faults()))
     {
         let place = rankwire_mpi::runtime::Place::here();
