@@ -247,11 +247,6 @@ fn if_flagged(function: &Function, statement: &str) -> String {
 
 fn others(function: &Function, Notes { before, after }: &mut Notes) {
     // That of a nonblocking call may be there on some ranks only.
-    let is_made =
-        |it: &&Parameter| it.check.starts_with("roles::new_comm(") && named(function, "request").is_none();
-    for made in function.parameters.iter().filter(is_made) {
-        *after += &format!("call.made(recorder::request_at(c_{}, 0));\n", made.name);
-    }
     match function.name.as_str() {
         "MPI_Start" => *after += "call.started(recorder::request_at(c_request, 0));\n",
         "MPI_Startall" => {

@@ -99,8 +99,6 @@ pub enum Subject {
     Communicator,
     /// The communicators without a name that were made at that site.
     MadeAt(u16),
-    /// The same for those whose making was not seen.
-    FirstUsedAt(u16),
 }
 
 /// What has a size.
@@ -491,7 +489,6 @@ impl Subject {
             Subject::Function => 0,
             Subject::Communicator => 1,
             Subject::MadeAt(site) => pair(site.into(), 2),
-            Subject::FirstUsedAt(site) => pair(site.into(), 3),
         }
     }
 
@@ -499,7 +496,6 @@ impl Subject {
         match (word as u32, (word >> 32) as u16) {
             (0, _) => Subject::Function,
             (2, site) => Subject::MadeAt(site),
-            (3, site) => Subject::FirstUsedAt(site),
             _ => Subject::Communicator,
         }
     }

@@ -6,12 +6,12 @@ use std::ffi::OsString;
 use std::io::Read;
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use rankwire_job::answer::{Frames, Whereabouts};
 use rankwire_sys::mutex::lock;
-use rankwire_sys::process::{Maps, return_addresses};
+use rankwire_sys::process::{Maps, return_addresses, spawn_errand};
 use rankwire_sys::{host, python};
 
 /// Enough to reach the program from any call, also in a build without inlining.
@@ -20,8 +20,10 @@ const MOST_FRAMES: usize = 64;
 /// Enough to reach it from the start or the end of a call.
 const FRAMES_OF_A_PLACE: usize = 20;
 
-/// Taking a place costs more than making a communicator, so a program that goes on making them pays only for so many.
+/// Taking a place costs more than making a communicator, so a program that goes on making them pays only for so many,
+/// unless it is recorded.
 const PLACED_COMMUNICATORS: usize = 64;
+static PLACES_ALL: AtomicBool = AtomicBool::new(false);
 
 /// Where the program has made a call. Taking one is quick, and putting it into words is not.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -45,7 +47,13 @@ impl Place {
     /// The same for a call that makes a communicator.
     pub fn of_new_communicator() -> Option<Place> {
         static MADE: AtomicUsize = AtomicUsize::new(0);
-        (MADE.fetch_add(1, Ordering::Relaxed) < PLACED_COMMUNICATORS).then(Place::here)
+        (MADE.fetch_add(1, Ordering::Relaxed) < PLACED_COMMUNICATORS || PLACES_ALL.load(Ordering::Relaxed))
+            .then(Place::here)
+    }
+
+    /// From now on, every communicator gets one.
+    pub(crate) fn keep_for_all_communicators() {
+        PLACES_ALL.store(true, Ordering::Relaxed);
     }
 
     /// For the agent, which reads a program's symbols once for all its ranks.
@@ -54,11 +62,6 @@ impl Place {
             Place::Stack(addresses) => Some(Whereabouts::Stack(in_files(addresses))),
             Place::Script(_) => self.words().map(Whereabouts::Words),
         }
-    }
-
-    /// The files and offsets of a stack, for the agent to put into words.
-    pub(crate) fn frames(maps: &Maps, addresses: &[u64]) -> Vec<Frames> {
-        in_mapped_files(maps, addresses)
     }
 
     /// Such as "at app.c:12 in main". The tree's `rankwire` reads the symbols, so that the library need not carry that code.
@@ -85,7 +88,7 @@ fn locate(frames: &[OsString]) -> Option<String> {
     let mut command = Command::new(host::own_tool("rankwire")?);
     command.args(["locate", "--"]).args(frames).env_clear().stdin(Stdio::null()).stderr(Stdio::null());
     // The status may be lost to a program that reaps all its children.
-    let (mut child, mut words) = (command.stdout(Stdio::piped()).spawn().ok()?, String::new());
+    let (mut child, mut words) = (spawn_errand(command.stdout(Stdio::piped())).ok()?, String::new());
     let outcome = child.stdout.take()?.read_to_string(&mut words);
     let _ = child.wait();
     outcome.ok().filter(|&len| len > 0).map(|_| words)
@@ -100,7 +103,8 @@ fn in_files(return_addresses: &[u64]) -> Vec<Frames> {
     in_mapped_files(&Maps::read(), return_addresses)
 }
 
-fn in_mapped_files(maps: &Maps, return_addresses: &[u64]) -> Vec<Frames> {
+/// The files and offsets of a stack, for the agent to put into words.
+pub(crate) fn in_mapped_files(maps: &Maps, return_addresses: &[u64]) -> Vec<Frames> {
     // A return address may belong to the line after the call.
     let addresses = return_addresses.iter().map(|address| address.wrapping_sub(1));
     let mut stack = Vec::<Frames>::new();

@@ -209,7 +209,6 @@ impl Communicator {
     ) -> Result<Option<Arc<Comm>>> {
         let made = self.in_turn(construct)?;
         call.met(&self.core, None, None);
-        call.note(|call| made.iter().for_each(|made| call.made(made)));
         Ok(made)
     }
 

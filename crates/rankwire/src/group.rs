@@ -77,10 +77,9 @@ impl Group {
     /// A communicator of the members, who all make this call with the same `name`. That tells it from other calls that
     /// they make meanwhile. Any other process gets `None` at once.
     pub fn communicator(&self, name: &str) -> Result<Option<Communicator>> {
-        let mut call = call!("Group::communicator", None);
+        let _call = call!("Group::communicator", None);
         job::ensure_running()?;
         let made = constructors::from_group(self.runtime, &self.core, std::ffi::OsStr::new(name))?;
-        call.note(|call| made.iter().for_each(|made| call.made(made)));
         Ok(made.map(Communicator::new))
     }
 }

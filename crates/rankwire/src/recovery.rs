@@ -32,10 +32,8 @@ impl Communicator {
     /// A communicator of the survivors, in their order. It is collective among them.
     pub fn shrink(&self) -> Result<Communicator> {
         // After a death the ranks have made different calls, so the recorder cannot pair this one as a collective.
-        let mut call = call!("shrink", Some(&self.core));
-        let survivors = self.in_turn(|core| recovery::shrink(core))?;
-        call.note(|call| call.made(&survivors));
-        Ok(Communicator::new(survivors))
+        let _call = call!("shrink", Some(&self.core));
+        self.in_turn(|core| recovery::shrink(core)).map(Communicator::new)
     }
 
     /// The ranks that are known to have died, in the order in which they did. On an inter-communicator, they are those of

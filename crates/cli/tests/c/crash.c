@@ -75,6 +75,12 @@ int main(int argc, char **argv) {
     CASE("last_words") signal(SIGSEGV, give_up), culprit(NULL);
     CASE("child") printf("%d\n", sleeps_through("sleep 0.1"));
     CASE("resize") printf("%d\n", sleeps_through(NULL)), fflush(stdout), culprit(NULL);
+    CASE("finding") {
+        MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+        MPI_Send(NULL, 0, MPI_INT, 0, -5, MPI_COMM_WORLD);
+        MPI_Send(NULL, 0, MPI_INT, 99, 0, MPI_COMM_WORLD);
+        culprit(NULL);
+    }
     CASE("fork") printf("%d\n", child_can_attach());
     CASE("signals") {
         signal(SIGUSR1, count);

@@ -246,11 +246,11 @@ static void sizes(void) {
     int counts[] = {100, 100}, places[] = {0, 100};
     char *inbox = data + sizeof data / 2;
     MPI_Comm_dup(WORLD, &one); /* one */
-    MPI_Comm_idup(WORLD, &other, &request);
+    MPI_Comm_idup(WORLD, &other, &request); /* other */
     MPI_Wait(&request, IGNORE);
     for (int len = 2; len <= 200; len *= 10)
         MPI_Sendrecv(data, len, MPI_INT, 1 - rank, 0, inbox, len, MPI_INT, 1 - rank, 0, one, IGNORE);
-    MPI_Bcast(data, 5000, MPI_INT, 0, other); /* other */
+    MPI_Bcast(data, 5000, MPI_INT, 0, other);
     MPI_Gather(rank ? data : MPI_IN_PLACE, 3 * rank, MPI_INT, inbox, 3 - 3 * rank, MPI_INT, 0, WORLD);
     MPI_Alltoallv(data, counts, places, MPI_INT, inbox, counts, places, MPI_INT, WORLD);
     MPI_File_open(WORLD, "file", MPI_MODE_CREATE | MPI_MODE_WRONLY, MPI_INFO_NULL, &file);

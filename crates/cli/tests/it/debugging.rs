@@ -53,6 +53,13 @@ fn ranks_that_crash_together_leave_one_backtrace_also_below_a_script() {
 }
 
 #[test]
+fn a_rank_has_a_backtrace_after_its_findings_have_been_put_into_words() {
+    let outcome = mpiexec(2, compile("crash.c")).arg("finding").env("RANKWIRE_STRICT", "1").run();
+    let findings = outcome.stderr.matches("error: MPI_Send at crash.c:").count();
+    assert!(outcome.status == 139 && findings == 2 && outcome.stderr.contains(&culprit()), "{outcome}");
+}
+
+#[test]
 fn backtraces_can_be_switched_off() {
     mpiexec(2, compile("crash.c")).arg("store").env("RANKWIRE_BACKTRACE", "off").fails(139, "was killed");
 }

@@ -227,7 +227,8 @@ fn sizes_are_counted_and_communicators_are_named_by_their_origin_on_every_abi() 
         let row = recorded.report.lines().find(|line| line.contains(&row)).unwrap();
         assert!(row.ends_with("<td>300 kB</td><td>300 kB</td></tr>"), "{row}");
         assert_eq!(recorded.line(&format!("made {} sizes", at("one")))["Calls"], "6");
-        assert_eq!(recorded.line(&format!("first used {} sizes", at("other")))["Calls"], "2");
+        assert_eq!(recorded.line(&format!("made {} sizes", at("other")))["Calls"], "2");
+        assert!(!recorded.report.contains(&format!("MPI_Bcast {} sizes", at("other"))));
     }
 }
 

@@ -186,14 +186,9 @@ impl Reader {
         let mut sites: Vec<_> = self.site_keys.iter().enumerate().map_while(site).collect();
         let row = |number| {
             let row = self.book.row(number)?;
-            let by = |how, site: u16| {
-                Some(format!("{how} {}", sites.get(usize::from(site))?.place.here.as_ref()?))
-            };
-            let origin = match row.subject {
-                Subject::MadeAt(site) => by("made", site),
-                Subject::FirstUsedAt(site) => by("first used", site),
-                Subject::Function | Subject::Communicator => None,
-            };
+            let site =
+                if let Subject::MadeAt(site) = row.subject { sites.get(usize::from(site)) } else { None };
+            let origin = site.and_then(|site| Some(format!("made {}", site.place.here.as_ref()?)));
             let (name, is_communicator) =
                 (origin.unwrap_or_else(|| text::decode(&row.name)), row.subject != Subject::Function);
             Some(Row { name, is_communicator, calls: row.calls, time: row.nanoseconds, bytes: row.bytes })
@@ -212,6 +207,8 @@ impl Reader {
             let site = entry.site.and_then(|number| sites.get_mut(usize::from(number)));
             site.into_iter().for_each(|it| count(&mut it.calls, &mut it.time));
         }
+        // The others only say where a communicator was made.
+        sites.retain(|site| site.calls > 0);
         let (rank, host, traffic) = (self.rank as usize, self.host.clone(), self.book.traffic().into());
         let (sizes, lost_events) = (self.book.sizes(), self.book.lost_events());
         Some(Summary { rank, host, run, inside, rows, traffic, sites, sizes, lost_events })

@@ -93,11 +93,6 @@ impl Call {
     }
 
     #[inline(never)]
-    pub fn made(&mut self, comm: Option<u32>) {
-        comm.and_then(comm::find).iter().for_each(|comm| self.0.made(comm));
-    }
-
-    #[inline(never)]
     pub fn sent(&mut self, message: Option<Outgoing>, request: Option<u32>) {
         message.into_iter().for_each(|message| self.0.sent(message, request.map(RequestKey::from)));
     }

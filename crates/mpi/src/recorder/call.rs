@@ -83,10 +83,9 @@ impl Call {
         let Some(row) = recorder().and_then(|_| function.row()) else { return call };
         let site = sites::here(row, &|place| with(|it| it.sites.number(&mut it.book, row, place)));
         call.channel = comm.map(|comm| (comm.context(), comm.peers().clone()));
-        let named = comm.map(|comm| (comm.context(), comm.name()));
+        let title = comm.map(super::Title::of);
         call.entry = with(|recorder| {
-            let communicator =
-                named.and_then(|(context, name)| recorder.communicator_row(context, name, site));
+            let communicator = title.and_then(|title| recorder.communicator_row(title, row));
             let thread = THREAD.get().unwrap_or_else(|| {
                 THREAD.set(Some(recorder.threads_seen));
                 recorder.threads_seen += 1;
@@ -177,12 +176,6 @@ impl Call {
             let meeting = recorder.meetings.collective(&mut recorder.book, context, entry.start);
             call.expect(recorder, entry, meeting, request);
             Some(())
-        });
-    }
-
-    pub fn made(&mut self, comm: &CommCore) {
-        self.note(|_, recorder, entry| {
-            recorder.origins.insert(comm.context(), Subject::MadeAt(entry.site?)).map(drop)
         });
     }
 

@@ -22,18 +22,19 @@ pub use requests::{Outgoing, Pending, Receive, RequestKey};
 use rustc_hash::FxHashMap;
 use sites::Sites;
 
-use crate::comm_core::CommCore;
+use crate::comm_core::{CommCore, Route};
+use crate::place::Place;
 
 /// Further communicators share one row, which leaves room for every function.
 const MAX_COMMUNICATOR_ROWS: usize = 256;
+
+const UNNAMED: &str = "(unnamed)";
 
 static RECORDER: OnceLock<Option<Mutex<Recorder>>> = OnceLock::new();
 
 struct Recorder {
     book: Logbook,
-    communicator_rows: FxHashMap<(OsString, Subject), Option<u16>>,
-    /// Where each communicator was made, or else first used, by its context.
-    origins: FxHashMap<u64, Subject>,
+    communicator_rows: FxHashMap<Title, Option<u16>>,
     threads_seen: u32,
     threads_inside: usize,
     requests: Requests,
@@ -44,13 +45,13 @@ struct Recorder {
 /// Turns recording on if mpiexec has asked for it, and says whether it has. Whatever starts MPI does this first.
 pub fn attach() -> bool {
     let recorder = |book: Logbook| {
-        let (communicator_rows, origins, sites) = Default::default();
+        Place::keep_for_all_communicators();
+        let (communicator_rows, sites) = Default::default();
         let requests = Requests::new(book.is_tracing());
         let (meetings, threads_seen, threads_inside) = (Meetings::new(book.rank(), book.ranks()), 0, 0);
         Mutex::new(Recorder {
             book,
             communicator_rows,
-            origins,
             threads_seen,
             threads_inside,
             requests,
@@ -94,29 +95,42 @@ pub fn cancelled(request: RequestKey) {
 }
 
 pub(crate) fn forget_communicator(comm: &CommCore) {
-    change(|recorder| {
-        recorder.origins.remove(&comm.context());
-        recorder.meetings.forget(comm.context());
-    });
+    change(|recorder| recorder.meetings.forget(comm.context()));
+}
+
+/// What the communicators of one row have in common.
+#[derive(PartialEq, Eq, Hash)]
+enum Title {
+    Name(OsString),
+    MadeAt(Place),
+}
+
+impl Title {
+    fn of(comm: &CommCore) -> Title {
+        match (comm.name(), comm.origin.get()) {
+            (name, _) if !name.is_empty() => Title::Name(name),
+            (_, Some(place)) => Title::MadeAt(place.clone()),
+            _ => Title::Name(if comm.route == Route::WORLD { "the world" } else { UNNAMED }.into()),
+        }
+    }
 }
 
 impl Recorder {
-    /// `site` is that of the call which uses it.
-    fn communicator_row(&mut self, context: u64, name: OsString, site: Option<u16>) -> Option<u16> {
-        let mut key = match name.is_empty() {
-            true => {
-                let first_use = site.map_or(Subject::Communicator, Subject::FirstUsedAt);
-                (name, *self.origins.entry(context).or_insert(first_use))
-            }
-            false => (name, Subject::Communicator),
-        };
-        if self.communicator_rows.len() >= MAX_COMMUNICATOR_ROWS && !self.communicator_rows.contains_key(&key)
+    /// `function` is the row of the call that uses it.
+    fn communicator_row(&mut self, mut title: Title, function: u16) -> Option<u16> {
+        if self.communicator_rows.len() >= MAX_COMMUNICATOR_ROWS
+            && !self.communicator_rows.contains_key(&title)
         {
-            key = ("(further names)".into(), Subject::Communicator);
+            title = Title::Name("(further names)".into());
         }
-        let add = |(name, subject): &(OsString, Subject)| {
-            self.book.add_row(if name.is_empty() { b"(unnamed)" } else { name.as_bytes() }, *subject)
+        let add = |title: &Title| match title {
+            Title::Name(name) => self.book.add_row(name.as_bytes(), Subject::Communicator),
+            Title::MadeAt(place) => {
+                // A site is how the agent gets a place. This one counts no calls.
+                let site = self.sites.number(&mut self.book, function, place.clone());
+                self.book.add_row(UNNAMED.as_bytes(), site.map_or(Subject::Communicator, Subject::MadeAt))
+            }
         };
-        *self.communicator_rows.entry(key).or_insert_with_key(add)
+        *self.communicator_rows.entry(title).or_insert_with_key(add)
     }
 }

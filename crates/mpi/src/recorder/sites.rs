@@ -8,7 +8,7 @@ use rankwire_sys::process::{KnownStacks, Maps};
 use rankwire_sys::python;
 use rustc_hash::FxHashMap;
 
-use crate::runtime::Place;
+use crate::place::{Place, in_mapped_files};
 
 /// The recorder's and the bindings' own take up to seven. Then come the program's function and its caller.
 const FRAMES: usize = 9;
@@ -48,7 +48,7 @@ impl Sites {
                     self.maps.take_if(|maps| {
                         !addresses.iter().all(|&it| maps.find(it).is_some_and(|it| it.is_executable))
                     });
-                    Origin::Stack(Place::frames(self.maps.get_or_insert_with(Maps::read), addresses))
+                    Origin::Stack(in_mapped_files(self.maps.get_or_insert_with(Maps::read), addresses))
                 }
                 script => script.as_ref().and_then(Place::words).map_or(Origin::Unknown, Origin::Words),
             };

@@ -26,6 +26,7 @@ fn under_the_profiler() {
         ("persistent::each_round_has_its_own_data", "\nPersistent::start "),
         ("persistent::partitions_arrive_one_by_one", "\nPartition::ready "),
         ("views::views_touch_only_their_items", "\nall_reduce_view "),
+        ("views::sends_have_modes_and_can_be_cancelled", "\nthe world "),
     ];
     for (test, row) in cases {
         // As a test starts its ranks, but with an option for mpiexec.

@@ -19,7 +19,7 @@ pub use family::{
     reap, signal_child, signal_group, stand_apart, wait_for,
 };
 pub use freezing::{
-    Change, Crash, Diverted, Sample, Stop, Tracer, divert, family_of, freeze, lead_back, thaw,
+    Change, Crash, Diverted, Sample, Stop, Tracer, divert, family_of, freeze, lead_back, spawn_errand, thaw,
     thaw_if_stopped, threads_of,
 };
 pub(crate) use inherited::adopt;

@@ -12,7 +12,7 @@ use std::{fs, io, ptr};
 pub use diversion::{Diverted, divert, lead_back};
 use rustix::process::{Pid, Signal, kill_process};
 pub use sample::Sample;
-pub use tracer::{Change, Crash, Stop, Tracer};
+pub use tracer::{Change, Crash, Stop, Tracer, spawn_errand};
 
 /// A thread that takes longer to stop is stuck in the kernel.
 const PATIENCE: Duration = Duration::from_secs(20);

@@ -6,8 +6,9 @@
 //! The kernel wakes a tracee even for a signal that it ignores, which cuts some system calls short. So a process is traced
 //! only while neither a child nor a terminal can send it one.
 
+use std::ffi::CStr;
 use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
+use std::process::{Child, Command, ExitStatus};
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, OnceLock};
 use std::thread::JoinHandle;
@@ -30,6 +31,24 @@ const LIBCS_SIGNALS: [i32; 2] = [32, 33];
 
 const FAULTS: [i32; 7] =
     [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGABRT, libc::SIGSYS, libc::SIGTRAP];
+
+/// The name of a thread while it starts an errand, and so of the child until that runs its program.
+const ERRAND: &CStr = c"rankwire-errand";
+
+/// Starts a child for which the tracer does not let this process go. This thread must wait for it at once: the kernel
+/// then gives it the SIGCHLD, which so cuts no call of the program's short.
+pub fn spawn_errand(command: &mut Command) -> io::Result<Child> {
+    let name = rustix::thread::name()?;
+    rustix::thread::set_name(ERRAND)?;
+    let child = command.spawn();
+    // It is the name that the thread has just had.
+    let _ = rustix::thread::set_name(&name);
+    child
+}
+
+fn is_errand(thread: i32) -> bool {
+    state::field(thread, "Name").is_some_and(|name| name.as_bytes() == ERRAND.to_bytes())
+}
 
 /// What has become of a child or a tracee, of any of our threads.
 pub enum Change {
@@ -70,9 +89,8 @@ impl Stop {
     /// A process that stops may be waiting for a debugger, and can have only one tracer. A child brings SIGCHLD.
     fn makes_way(self) -> bool {
         let stops = [libc::SIGSTOP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU].contains(&self.signal);
-        stops
-            || [libc::PTRACE_EVENT_FORK, libc::PTRACE_EVENT_VFORK, libc::PTRACE_EVENT_EXEC]
-                .contains(&self.event)
+        let forks = [libc::PTRACE_EVENT_FORK, libc::PTRACE_EVENT_VFORK].contains(&self.event);
+        stops || forks && !is_errand(self.thread) || self.event == libc::PTRACE_EVENT_EXEC
     }
 }
 
@@ -108,7 +126,7 @@ impl Tracer {
             own_id.get_or_init(this_thread);
             if !might_notice(process) && seize(process).is_ok() {
                 drop(until_attached);
-                serve(arriving, on_crash);
+                serve(process, arriving, on_crash);
             }
         };
         let worker = Some((stops, start_thread(TRACER_NAME, work).ok()?));
@@ -127,8 +145,10 @@ impl Tracer {
     /// Lets the thread go on. Returns whether to keep tracing.
     pub fn resume(&mut self, stop: Stop) -> bool {
         self.stops_left = self.stops_left.saturating_sub(1);
+        // Once it goes on, the thread may change its name.
+        let makes_way = stop.makes_way();
         let is_passed = self.worker.as_ref().is_some_and(|(stops, _)| stops.send(stop).is_ok());
-        is_passed && self.stops_left > 0 && !stop.makes_way()
+        is_passed && self.stops_left > 0 && !makes_way
     }
 }
 
@@ -177,7 +197,7 @@ fn seize(process: i32) -> io::Result<()> {
     Ok(())
 }
 
-fn serve(stops: Receiver<Stop>, mut on_crash: impl FnMut(Crash)) {
+fn serve(process: i32, stops: Receiver<Stop>, mut on_crash: impl FnMut(Crash)) {
     // A handler such as gfortran's raises the signal again or aborts, and the first stack is the one of interest.
     let mut handled: Option<Crash> = None;
     for Stop { thread, signal, event } in stops {
@@ -205,7 +225,11 @@ fn serve(stops: Receiver<Stop>, mut on_crash: impl FnMut(Crash)) {
                 );
             }
         }
-        // SAFETY: this request takes a signal's number in place of an address.
-        let _ = unsafe { trace(libc::PTRACE_CONT, thread, ptr::without_provenance_mut(signal as usize)) };
+        // The kernel has us trace a new child too, and stops it before its first instruction.
+        let is_new_errand =
+            event == libc::PTRACE_EVENT_STOP && is_errand(thread) && !threads_of(process).contains(&thread);
+        let request = if is_new_errand { libc::PTRACE_DETACH } else { libc::PTRACE_CONT };
+        // SAFETY: these requests take a signal's number in place of an address.
+        let _ = unsafe { trace(request, thread, ptr::without_provenance_mut(signal as usize)) };
     }
 }
