@@ -179,6 +179,8 @@ fn execute(command: Command) -> Result<ExitCode> {
             let frame = |[file, offset]: &[OsString; 2]| Some((file.clone(), offset.to_str()?.parse().ok()?));
             let place = rankwire_launch::place_of(frames.as_chunks().0.iter().map_while(frame));
             write!(io::stdout(), "{}", place.unwrap_or_default())?;
+            // The rank closes this once it is ready for our end: see `spawn_errand`.
+            io::copy(&mut io::stdin(), &mut io::sink())?;
         }
         Command::Agent { key } => {
             return Ok(rankwire_launch::agent(&Tree::around_this_binary()?.installation(), key.as_deref()));

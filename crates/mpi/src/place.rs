@@ -86,9 +86,10 @@ impl Place {
 /// `frames` has a file and an offset for each.
 fn locate(frames: &[OsString]) -> Option<String> {
     let mut command = Command::new(host::own_tool("rankwire")?);
-    command.args(["locate", "--"]).args(frames).env_clear().stdin(Stdio::null()).stderr(Stdio::null());
+    command.args(["locate", "--"]).args(frames).env_clear().stdin(Stdio::piped()).stderr(Stdio::null());
     // The status may be lost to a program that reaps all its children.
     let (mut child, mut words) = (spawn_errand(command.stdout(Stdio::piped())).ok()?, String::new());
+    drop(child.stdin.take());
     let outcome = child.stdout.take()?.read_to_string(&mut words);
     let _ = child.wait();
     outcome.ok().filter(|&len| len > 0).map(|_| words)

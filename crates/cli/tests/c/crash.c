@@ -50,6 +50,13 @@ static void in_thread(void *(*work)(void *)) {
     if (pthread_create(&thread, NULL, work, NULL) || pthread_join(thread, NULL)) exit(2);
 }
 
+static void *misuse(void *unused) {
+    usleep(100000);
+    MPI_Send(NULL, 0, MPI_INT, 0, -5, MPI_COMM_WORLD);
+    MPI_Send(NULL, 0, MPI_INT, 99, 0, MPI_COMM_WORLD);
+    return unused;
+}
+
 /* As a program does that starts a debugger on itself. */
 static int child_can_attach(void) {
     int status;
@@ -62,8 +69,8 @@ static int child_can_attach(void) {
 }
 
 int main(int argc, char **argv) {
-    int rank;
-    MPI_Init(&argc, &argv);
+    int rank, level;
+    MPI_Init_thread(&argc, &argv, MPI_THREAD_SERIALIZED, &level);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 #define CASE(name) if (rank == 1 && strcmp(argv[1], name) == 0)
     CASE("store") culprit(NULL);
@@ -77,9 +84,10 @@ int main(int argc, char **argv) {
     CASE("resize") printf("%d\n", sleeps_through(NULL)), fflush(stdout), culprit(NULL);
     CASE("finding") {
         MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-        MPI_Send(NULL, 0, MPI_INT, 0, -5, MPI_COMM_WORLD);
-        MPI_Send(NULL, 0, MPI_INT, 99, 0, MPI_COMM_WORLD);
-        culprit(NULL);
+        pthread_t thread;
+        pthread_create(&thread, NULL, misuse, NULL);
+        printf("%d\n", sleeps_through(NULL)), fflush(stdout);
+        pthread_join(thread, NULL), culprit(NULL);
     }
     CASE("fork") printf("%d\n", child_can_attach());
     CASE("signals") {

@@ -53,10 +53,11 @@ fn ranks_that_crash_together_leave_one_backtrace_also_below_a_script() {
 }
 
 #[test]
-fn a_rank_has_a_backtrace_after_its_findings_have_been_put_into_words() {
+fn putting_findings_into_words_wakes_no_thread_and_keeps_the_backtrace() {
     let outcome = mpiexec(2, compile("crash.c")).arg("finding").env("RANKWIRE_STRICT", "1").run();
     let findings = outcome.stderr.matches("error: MPI_Send at crash.c:").count();
     assert!(outcome.status == 139 && findings == 2 && outcome.stderr.contains(&culprit()), "{outcome}");
+    assert_eq!(outcome.stdout, "asleep\n1\n");
 }
 
 #[test]

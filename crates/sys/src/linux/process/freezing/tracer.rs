@@ -35,8 +35,8 @@ const FAULTS: [i32; 7] =
 /// The name of a thread while it starts an errand, and so of the child until that runs its program.
 const ERRAND: &CStr = c"rankwire-errand";
 
-/// Starts a child for which the tracer does not let this process go. This thread must wait for it at once: the kernel
-/// then gives it the SIGCHLD, which so cuts no call of the program's short.
+/// Starts a child for which the tracer does not let this process go. The child must not end before this call has, and
+/// this thread must then wait for it. Otherwise the kernel may give the SIGCHLD to another thread, and cut its call short.
 pub fn spawn_errand(command: &mut Command) -> io::Result<Child> {
     let name = rustix::thread::name()?;
     rustix::thread::set_name(ERRAND)?;
