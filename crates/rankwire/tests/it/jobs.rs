@@ -1,7 +1,7 @@
 //! Programs that start or end in another way than a test's job. Each test runs itself as such a program.
 
 use std::process::Command;
-use std::{env, thread};
+use std::{env, fs, thread};
 
 use rankwire::ErrorKind::{InvalidArgument, Other, RankFailed, Revoked};
 use rankwire::op::Sum;
@@ -90,6 +90,29 @@ fn a_job_spawns_another() {
         Ok(()) => {}
         Err(error) => println!("{error}"),
     }
+}
+
+#[test]
+fn a_job_spawns_on_other_hosts() {
+    let Some(role) = role() else {
+        // It stands in for ssh: it runs the line on this machine, and passes no variable but its own.
+        let ssh = r#"sh -c 'exec env -i "PATH=$PATH" "REACHED=$0" sh -c "$1"'"#;
+        let mut parent = again("parent");
+        parent.env("RANKWIRE_LAUNCHER", "ssh").env("RANKWIRE_SSH", ssh).env("RANKWIRE_IFACE", "lo");
+        return assert_prints(&mut parent, 0, &["0 is on left", "1 is on left", "2 is on right"]);
+    };
+    rankwire::launch(1, |world| {
+        let link = match rankwire::take_parent() {
+            Some(parent) => parent,
+            None => world.spawn_on(&[(&again("child"), 3, "left:2,right")], 0)?,
+        };
+        assert_eq!(link.all_reduce_value(1, Sum)?, if role == "parent" { 3 } else { 1 });
+        let of_agent = fs::read_to_string(format!("/proc/{}/environ", std::os::unix::process::parent_id()))?;
+        let host = of_agent.split('\0').find_map(|variable| variable.strip_prefix("REACHED="));
+        println!("{} is on {}", world.rank(), host.unwrap_or("the first"));
+        Ok(link.disconnect()?)
+    })
+    .unwrap();
 }
 
 #[test]
