@@ -31,7 +31,7 @@ new_guest() {
     version=$(ls "$debian/lib/modules") unpacked_libraries=$debian$libraries:$debian/lib/x86_64-linux-gnu
 
     rm -rf "$guest"
-    mkdir -p "$guest"/work/scripts "$guest"/bin "$guest"/modules "$guest"/etc
+    mkdir -p "$guest"/work "$guest"/bin "$guest"/modules "$guest"/etc
     # Without this name libfabric finds no connected endpoints, and the NFS server no clients.
     echo '127.0.0.1 localhost' >"$guest/etc/hosts"
     cp "$(find "$debian" -type f -path '*/bin/busybox')" "$guest/bin"
@@ -45,16 +45,25 @@ add_libraries_of() {
 }
 
 # run_guest SCRIPT MODULE...
-# Runs that file of scripts/ with --in-guest. It must print a line that starts with "All passed".
+# Runs that script on the machine of new_guest.
 run_guest() {
     script=$1
     shift
-    cp scripts/guest.sh "scripts/$script" "$guest/work/scripts"
     modprobe --dirname "$debian" --set-version "$version" --config /dev/null --show-depends --all "$@" |
         awk '/^insmod/ && !seen[$2]++ { print $2 }' | nl -n rz | while read -r place module; do
         cp "$module" "$guest/modules/$place-${module##*/}"
     done
+    LD_LIBRARY_PATH=$unpacked_libraries QEMU_MODULE_DIR=$debian$libraries/qemu \
+        boot_guest "$script" "$debian/usr/bin/qemu-system-x86_64" -L "$debian/usr/share/qemu" -L "$debian/usr/share/seabios" \
+        -cpu max -kernel "$debian/boot/vmlinuz-$version" -append 'console=ttyS0 quiet panic=-1'
+}
 
+# boot_guest SCRIPT QEMU [OPTION...]
+# Runs that file of scripts/ with --in-guest, among the files of $guest. It must print a line that starts with "All passed".
+boot_guest() {
+    script=$1
+    shift
+    install -D --target-directory "$guest/work/scripts" scripts/guest.sh "scripts/$script"
     cat >"$guest/init" <<END
 #!/bin/busybox sh
 export PATH=/usr/sbin:/usr/bin:/sbin:/bin:/busybox
@@ -63,7 +72,7 @@ busybox mkdir -p /busybox /proc /sys /dev /tmp
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev
-for module in /modules/*; do insmod \$module; done
+for module in /modules/*; do [ ! -e \$module ] || insmod \$module; done
 ip link set lo up
 echo
 sh /work/scripts/$script --in-guest
@@ -72,11 +81,8 @@ END
     chmod +x "$guest/init"
     (cd "$guest" && find . | cpio --quiet --create --format newc) >"$home/initrd"
 
-    LD_LIBRARY_PATH=$unpacked_libraries QEMU_MODULE_DIR=$debian$libraries/qemu \
-        timeout --foreground 3600 "$debian/usr/bin/qemu-system-x86_64" -L "$debian/usr/share/qemu" -L "$debian/usr/share/seabios" \
-        -accel tcg -cpu max -smp 2 -m 3G -nic none -vga none -display none -monitor none -serial stdio -no-reboot \
-        -kernel "$debian/boot/vmlinuz-$version" -initrd "$home/initrd" -append 'console=ttyS0 quiet panic=-1' \
-        </dev/null | tee "$home/log"
+    timeout --foreground 3600 "$@" -accel tcg -smp 2 -m 3G -nic none -vga none -display none -monitor none -serial stdio \
+        -no-reboot -initrd "$home/initrd" </dev/null | tee "$home/log"
     grep -q '^All passed' "$home/log"
 }
 

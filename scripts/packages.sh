@@ -53,8 +53,9 @@ need() {
 
 # unpack_debian_13 DIRECTORY PACKAGE...
 # Unpacks these packages of Debian 13, and all that they need, in that directory. It needs apt but not root, and installs nothing.
+# They are for this machine, unless $architecture names another.
 unpack_debian_13() (
-    root=$1 state=$1.apt
+    root=$1 state=$1.apt architecture=${architecture:-$(dpkg --print-architecture)}
     shift
     mkdir -p "$state/lists/partial" "$state/archives/partial" "$state/none"
     # shellcheck disable=SC2016 # It is apt's variable.
@@ -65,7 +66,8 @@ unpack_debian_13() (
     apt() {
         apt-get -qq -o Dir::State="$state" -o Dir::State::status="$state/status" -o Dir::Cache="$state" \
             -o Dir::Etc::SourceList="$state/sources.list" -o Dir::Etc::SourceParts="$state/none" \
-            -o APT::Sandbox::User="$(id -un)" -o Acquire::Languages=none -o Debug::NoLocking=1 "$@" >&2
+            -o APT::Sandbox::User="$(id -un)" -o Acquire::Languages=none -o Debug::NoLocking=1 \
+            -o APT::Architecture="$architecture" -o APT::Architectures="$architecture" "$@" >&2
     }
     apt update
     apt install --download-only --no-install-recommends "$@"

@@ -69,14 +69,24 @@ impl Unwinder {
     pub fn stack_of(&mut self, process: i32, sample: &Sample) -> Vec<Frames> {
         let &Sample { counter, stack_pointer, frame_pointer, link, .. } = sample;
         let mut read = |address: u64| sample.word(address).ok_or(());
-        let (maps, mut registers) =
-            (Maps::of(process), UnwindRegsNative::new(link, stack_pointer, frame_pointer));
+        #[cfg(target_arch = "x86_64")]
+        let mut registers = UnwindRegsNative::new(link, stack_pointer, frame_pointer);
+        #[cfg(target_arch = "aarch64")]
+        let mut registers = {
+            let mask = framehop::aarch64::PtrAuthMask(rankwire_sys::process::ADDRESS_BITS as u64);
+            UnwindRegsNative::new_with_ptr_auth_mask(mask, link, stack_pointer, frame_pointer)
+        };
+        let maps = Maps::of(process);
         let (mut next, mut frames) =
             (Some(framehop::FrameAddress::from_instruction_pointer(counter)), Vec::new());
         // After a call through a bad pointer, the return address is still where the call has put it.
-        if maps.find(counter).is_none_or(|mapped| !mapped.is_executable) && cfg!(target_arch = "x86_64") {
-            next = sample.word(stack_pointer).and_then(framehop::FrameAddress::from_return_address);
-            registers.set_sp(stack_pointer.wrapping_add(8));
+        if maps.find(counter).is_none_or(|mapped| !mapped.is_executable) {
+            let mut caller = Some(link);
+            if cfg!(target_arch = "x86_64") {
+                caller = sample.word(stack_pointer);
+                registers.set_sp(stack_pointer.wrapping_add(8));
+            }
+            next = caller.and_then(framehop::FrameAddress::from_return_address);
         }
         while let Some(frame) = next.filter(|_| frames.len() < MOST_FRAMES) {
             let address = frame.address_for_lookup();

@@ -25,7 +25,7 @@ pub use freezing::{
 pub(crate) use inherited::adopt;
 pub use inherited::{adopt_socket, copy_descriptor, take_inherited};
 pub use isolation::{is_privileged, isolate, lend_capabilities, number_processes_after};
-pub use known_stacks::KnownStacks;
+pub use known_stacks::{ADDRESS_BITS, KnownStacks};
 pub use maps::{Mapped, Maps};
 pub use open_files::{Descriptor, OpenFile, OpenFlags, mapped_data, open_files, open_pipes};
 pub use rustix::process::{Pid, Signal};

@@ -14,6 +14,8 @@ const MOST_STACKS: usize = 1 << 14;
 /// How far into a frame we look for its return address.
 const LONGEST_SEARCH: usize = 4096;
 const WORD: usize = size_of::<usize>();
+/// Those of a return address. Arm's processors may sign it in the others.
+pub const ADDRESS_BITS: usize = if cfg!(target_arch = "aarch64") { (1 << 48) - 1 } else { usize::MAX };
 
 /// A value for each stack that one thread has had.
 pub struct KnownStacks<T> {
@@ -33,7 +35,7 @@ struct Known<T> {
 /// The address is aligned, and in a frame of this thread that has not returned.
 unsafe fn word_at(address: usize) -> usize {
     // SAFETY: passed on from the caller.
-    unsafe { std::ptr::with_exposed_provenance::<usize>(address).read_volatile() }
+    unsafe { std::ptr::with_exposed_provenance::<usize>(address).read_volatile() & ADDRESS_BITS }
 }
 
 impl<T: Copy> KnownStacks<T> {
