@@ -26,6 +26,7 @@ fn main() -> Result<()> {
     fs::copy(built.join("libmpi_openmpi.so"), &open_mpi)?;
     let fortran_library = out.join("libmpifort.so.12");
     fs::copy(built.join("libmpifort.so"), &fortran_library)?;
+    fs::copy(built.join("libmpifort_abi.so"), out.join("libmpifort_abi.so.1"))?;
     let open_mpi_fortran = out.join("libmpi_mpifh.so.40");
     fs::copy(built.join("libmpifort_openmpi.so"), &open_mpi_fortran)?;
     let declarations = workspace.join("crates/libmpi/src/api");
@@ -33,7 +34,7 @@ fn main() -> Result<()> {
     {
         fs::write(out.join(name), c_header(&declarations, abi)?)?;
     }
-    fs::write(out.join("mpif.h"), fortran_header())?;
+    fs::write(out.join("mpif.h"), fortran_header(&declarations)?)?;
     fs::write(out.join("mpi.f90"), fortran_modules(&declarations)?)?;
 
     // Further names are empty libraries that need the real one. Symbolic links would not do:
@@ -86,7 +87,9 @@ fn build_libraries(workspace: &Path, out: &Path) -> Result<PathBuf> {
     let target = env::var("TARGET")?;
     let mut cargo = Command::new(env::var_os("CARGO").ok_or("CARGO is not set")?);
     cargo.current_dir(workspace).args(["build", "--profile", "library"]);
-    for name in ["libmpi", "libmpi-abi", "libmpi-openmpi", "libmpifort", "libmpifort-openmpi"] {
+    for name in
+        ["libmpi", "libmpi-abi", "libmpi-openmpi", "libmpifort", "libmpifort-abi", "libmpifort-openmpi"]
+    {
         cargo.args(["-p", &format!("rankwire-{name}")]);
     }
     cargo.args(["--target", &target, "--target-dir"]).arg(&target_dir);

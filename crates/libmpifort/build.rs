@@ -9,11 +9,12 @@ use rankwire_bindings::Abi;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
-    let (abi, name, soname, c_library) = match env::var("CARGO_PKG_NAME")?.ends_with("-openmpi") {
-        true => (Abi::OpenMpi, "openmpi", "libmpi_mpifh.so.40", "libmpi.so.40"),
-        false => (Abi::Mpich, "mpich", "libmpifort.so.12", "libmpi.so.12"),
+    let (abi, name, soname, c_library) = match env::var("CARGO_PKG_NAME")?.as_str() {
+        "rankwire-libmpifort-abi" => (Abi::Standard, "standard", "libmpifort_abi.so.1", "libmpi_abi.so.1"),
+        "rankwire-libmpifort-openmpi" => (Abi::OpenMpi, "openmpi", "libmpi_mpifh.so.40", "libmpi.so.40"),
+        _ => (Abi::Mpich, "mpich", "libmpifort.so.12", "libmpi.so.12"),
     };
-    println!(r#"cargo::rustc-check-cfg=cfg(mpi_abi, values("mpich", "openmpi"))"#);
+    println!(r#"cargo::rustc-check-cfg=cfg(mpi_abi, values("mpich", "standard", "openmpi"))"#);
     println!(r#"cargo::rustc-cfg=mpi_abi="{name}""#);
     let declarations = Path::new("../libmpi/src/api");
     println!("cargo::rerun-if-changed={}", declarations.display());

@@ -49,12 +49,12 @@ pub fn rust_constants(abi: Abi) -> String {
     constants::rust(abi)
 }
 
-/// The text of `mpif.h`.
-pub fn fortran_header() -> String {
-    fortran::header()
+/// The template of `mpif.h`, which mpifort fills in for a compiler and an ABI.
+pub fn fortran_header(declarations: &Path) -> Result<String, String> {
+    Ok(fortran::header(&declarations::read(declarations, Abi::Mpich)?))
 }
 
-/// Fortran source for the modules `mpi` and `mpi_f08`.
+/// The same for the source of the modules `mpi` and `mpi_f08`.
 pub fn fortran_modules(declarations: &Path) -> Result<String, String> {
     Ok(fortran::modules(&declarations::read(declarations, Abi::Mpich)?))
 }

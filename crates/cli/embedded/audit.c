@@ -22,6 +22,7 @@ static const struct library {
     {"libmpifort.so", ".12", ""},
     {"libmpichfort.so", ".12", ""},
     {"libmpi_abi.so", ".1", ""},
+    {"libmpifort_abi.so", ".1", ""},
     {"libmpi.so", ".40", OPEN_MPI},
     {"libmpi_cxx.so", ".40", OPEN_MPI},
     {"libmpi_mpifh.so", ".40", OPEN_MPI},

@@ -9,7 +9,8 @@ use anyhow::{Context, Result};
 use clap::CommandFactory;
 use tempfile::Builder;
 
-use crate::tree::{Tree, this_binary};
+use crate::dialect::Dialect;
+use crate::tree::{Abi, Tree, this_binary};
 use crate::{Command, TOOLS, manual};
 
 macro_rules! built {
@@ -18,13 +19,14 @@ macro_rules! built {
     };
 }
 
-static LIBRARIES: [(&str, &[u8]); 10] = [
+static LIBRARIES: [(&str, &[u8]); 11] = [
     ("libmpi.so.12", built!("libmpi.so.12")),
     ("libmpi_abi.so.1", built!("libmpi_abi.so.1")),
     ("libmpicxx.so.12", built!("libmpicxx.so.12")),
     ("libmpich.so.12", built!("libmpich.so.12")),
     ("libmpichcxx.so.12", built!("libmpichcxx.so.12")),
     ("libmpifort.so.12", built!("libmpifort.so.12")),
+    ("libmpifort_abi.so.1", built!("libmpifort_abi.so.1")),
     ("libmpichfort.so.12", built!("libmpichfort.so.12")),
     ("librankwire-sentinels.so", built!("sentinels.so")),
     (rankwire_launch::AUDIT_MODULE, built!("audit.so")),
@@ -41,8 +43,9 @@ static OPEN_MPI_LIBRARIES: [(&str, &[u8]); 6] = [
 ];
 
 /// The names that `-l` looks for. The linker takes symbols only from the file that it is given.
-const LINK_NAMES: [(&str, &str); 7] = [
+const LINK_NAMES: [(&str, &str); 8] = [
     ("libmpi_abi.so", "libmpi_abi.so.1"),
+    ("libmpifort_abi.so", "libmpifort_abi.so.1"),
     ("libmpi.so", "libmpi.so.12"),
     ("libmpich.so", "libmpi.so.12"),
     ("libmpicxx.so", "libmpicxx.so.12"),
@@ -65,7 +68,7 @@ pub fn install(tree: &Tree) -> Result<()> {
     write(&include, "mpi_abi.h", DATA, built!("mpi_abi.h"))?;
     write(&tree.open_mpi_include(), "mpi.h", DATA, built!("mpi_openmpi.h"))?;
     write(&tree.open_mpi_include(), "mpi-ext.h", DATA, &include_bytes!("../embedded/mpi-ext.h")[..])?;
-    write(&include, "mpif.h", DATA, built!("mpif.h"))?;
+    write(&include, "mpif.h", DATA, Dialect::gfortran(Abi::Mpich).header().as_bytes())?;
     for (name, contents) in LIBRARIES {
         write(&lib, name, PROGRAM, contents)?;
     }

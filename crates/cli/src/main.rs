@@ -1,12 +1,14 @@
 //! The `rankwire` binary. Called by another of its names, it is mpiexec or a compiler wrapper.
 
 mod compiler;
+mod dialect;
 mod info;
 mod install;
 mod manual;
 mod modules;
 mod mpichversion;
 mod pool;
+mod probe;
 mod run;
 mod status;
 mod tree;
@@ -22,8 +24,7 @@ use anyhow::Result;
 use clap::Parser;
 
 use compiler::Language;
-use tree::Tree;
-use wrapper::Abi;
+use tree::{Abi, Tree};
 
 /// What the binary does under one of its other names.
 #[derive(Clone, Copy)]
@@ -33,7 +34,7 @@ enum Tool {
     Compiler(Language, Abi),
 }
 
-const TOOLS: [(&str, Tool); 14] = [
+const TOOLS: [(&str, Tool); 15] = [
     ("mpiexec", Tool::Launcher),
     ("mpirun", Tool::Launcher),
     ("mpiexec.hydra", Tool::Launcher),
@@ -46,6 +47,7 @@ const TOOLS: [(&str, Tool); 14] = [
     ("mpif77", Tool::Compiler(Language::Fortran, Abi::Mpich)),
     ("mpicc_abi", Tool::Compiler(Language::C, Abi::Standard)),
     ("mpicxx_abi", Tool::Compiler(Language::Cxx, Abi::Standard)),
+    ("mpifort_abi", Tool::Compiler(Language::Fortran, Abi::Standard)),
     ("mpicc_openmpi", Tool::Compiler(Language::C, Abi::OpenMpi)),
     ("mpicxx_openmpi", Tool::Compiler(Language::Cxx, Abi::OpenMpi)),
 ];

@@ -1,6 +1,6 @@
 //! `rankwire run`: compiles and launches, from a tree in the user's cache.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
@@ -35,24 +35,13 @@ pub fn run(Options { ranks, mut command }: Options) -> Result<ExitCode> {
     }
 
     let sources: Vec<_> =
-        command.iter().map(PathBuf::from).take_while(|word| language_of(word).is_some()).collect();
+        command.iter().map(PathBuf::from).take_while(|word| Language::of(word).is_some()).collect();
     if !sources.is_empty() {
         let end = sources.len() + usize::from(command.get(sources.len()).is_some_and(|word| word == "--"));
         command.splice(..end, [compile(&tree, &sources, &home.join("programs"))?.into()]);
     }
     let options = ["-n".into(), ranks.to_string().into(), "--".into()];
     Ok(rankwire_launch::mpiexec(options.into_iter().chain(command).collect(), &tree.installation()))
-}
-
-fn language_of(file: &Path) -> Option<Language> {
-    match file.extension().and_then(OsStr::to_str)? {
-        "c" => Some(Language::C),
-        "cc" | "cpp" | "cxx" | "c++" | "C" => Some(Language::Cxx),
-        "f" | "F" | "for" | "f90" | "F90" | "f95" | "F95" | "f03" | "F03" | "f08" | "F08" => {
-            Some(Language::Fortran)
-        }
-        _ => None,
-    }
 }
 
 /// Always compiles afresh, since any header may have changed. The result replaces the last one from
@@ -68,22 +57,31 @@ fn compile(tree: &Tree, sources: &[PathBuf], programs: &Path) -> Result<PathBuf>
     let name = sources[0].file_stem().unwrap_or_default();
     let (built, program) = (scratch.path().join(name), directory.join(name));
 
-    let mut arguments: Vec<OsString> = vec!["-O2".into(), "-g".into(), "-o".into(), built.clone().into()];
-    for source in sources {
-        // Said outright, or a C++ compiler would take C files for C++.
-        let language = if language_of(source) == Some(Language::C) { "-xc" } else { "-xnone" };
-        arguments.extend([language.into(), source.into()]);
-    }
-    let has = |language| sources.iter().any(|source| language_of(source) == Some(language));
+    let has = |language| sources.iter().any(|source| Language::of(source) == Some(language));
     let driver =
         [Language::Fortran, Language::Cxx].into_iter().find(|&each| has(each)).unwrap_or(Language::C);
-    if driver == Language::Fortran {
-        // The program's own module files must not land in the user's directory.
-        arguments.extend(["-J".into(), scratch.path().into()]);
-        arguments.extend(has(Language::Cxx).then(|| "-lstdc++".into()));
+    let build = |language, output: &Path, inputs: Vec<OsString>| {
+        let arguments = ["-O2".into(), "-g".into(), "-o".into(), output.into()].into_iter().chain(inputs);
+        ensure!(
+            wrapper::build(tree, language, arguments.collect(), scratch.path())?,
+            "the sources did not compile"
+        );
+        Ok(())
+    };
+    let mut inputs: Vec<OsString> = Vec::new();
+    for (index, source) in sources.iter().enumerate() {
+        // Few Fortran compilers take other languages, and a C++ compiler would take C for C++.
+        if let Some(language) = Language::of(source).filter(|&language| language != driver) {
+            let object = scratch.path().join(format!("{index}.o"));
+            build(language, &object, vec!["-c".into(), source.into()])?;
+            inputs.push(object.into());
+        } else {
+            inputs.push(source.into());
+        }
     }
-    arguments.push("-lm".into());
-    ensure!(wrapper::build(tree, driver, arguments)?, "the sources did not compile");
+    inputs.extend((driver == Language::Fortran && has(Language::Cxx)).then(|| "-lstdc++".into()));
+    inputs.push("-lm".into());
+    build(driver, &built, inputs)?;
     fs::rename(built, &program).with_context(|| format!("cannot write {}", program.display()))?;
     Ok(program)
 }

@@ -10,6 +10,22 @@ use rankwire_launch::Installation;
 /// The audit module knows this name too.
 const OPEN_MPI_FOLDER: &str = "rankwire-openmpi";
 
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Abi {
+    Mpich,
+    Standard,
+    OpenMpi,
+}
+
+impl Abi {
+    /// The options that link a program with it.
+    pub fn libraries(self, is_fortran: bool) -> &'static [&'static str] {
+        let both =
+            if self == Abi::Standard { &["-lmpifort_abi", "-lmpi_abi"] } else { &["-lmpifort", "-lmpi"] };
+        &both[usize::from(!is_fortran)..]
+    }
+}
+
 pub struct Tree {
     prefix: PathBuf,
 }

@@ -3,30 +3,24 @@
 mod query;
 
 use std::ffi::{OsStr, OsString};
+use std::fs;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use self::query::Query;
 use crate::compiler::{Compiler, Language, cannot_run};
-use crate::modules;
-use crate::tree::Tree;
+use crate::modules::{self, Modules};
+use crate::tree::{Abi, Tree};
 
 /// With one of these the compiler stops before linking, and some warn of unused linker options.
 const STOPS_EARLY: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
 
 const COMPILER_OPTIONS: [&str; 5] = ["-cc=", "-cxx=", "-fc=", "-f90=", "-f77="];
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Abi {
-    Mpich,
-    Standard,
-    OpenMpi,
-}
 
 /// Becomes the compiler, or prints the command if asked to show it.
 pub fn run(tree: &Tree, language: Language, abi: Abi, arguments: Vec<OsString>) -> Result<()> {
@@ -46,36 +40,61 @@ pub fn run(tree: &Tree, language: Language, abi: Abi, arguments: Vec<OsString>) 
     // With nothing to link, our library would turn the compiler's plain answer into a linker error.
     let links = query.map_or(!(passed.is_empty() || passed == ["-v"]), Query::is_about_linking);
     let compiler = Compiler::choose(language, compiler)?;
+    let modules = modules_for(tree, &compiler, abi, &passed)?;
+    let lacks_f08 = language == Language::Fortran && !modules.has_f08 && passed.iter().any(mentions_f08);
     // A question about our flags is not about the user's.
     passed.retain(|_| query.is_none_or(Query::wants_the_command));
-    let mut command = command(tree, abi, &compiler, passed, links)?;
+    let mut command = command(tree, abi, &compiler, &modules, passed, links);
     if let Some(query) = query {
         let words = query.answer(&compiler.command(), &command).into_iter();
         let line = words.map(quote).collect::<Result<Vec<_>>>()?.join(&b' ');
         return Ok(io::stdout().write_all(&[&line[..], b"\n"].concat())?);
     }
+    if lacks_f08 {
+        // A comment or a preprocessor may hide the word, so only a failure shows that the module was wanted.
+        ensure!(
+            command.status().with_context(|| cannot_run(&command))?.success(),
+            "{} failed. It has `use mpi` and mpif.h but no mpi_f08, for the library cannot read its array descriptors",
+            compiler.name()
+        );
+        return Ok(());
+    }
     Err(command.exec()).with_context(|| cannot_run(&command))
 }
 
-/// Compiles and links, and waits for it.
-pub fn build(tree: &Tree, language: Language, arguments: Vec<OsString>) -> Result<bool> {
-    let mut command = command(tree, Abi::Mpich, &Compiler::choose(language, None)?, arguments, true)?;
+/// Runs the compiler, and waits for it. A program's own module files go in `scratch`.
+pub fn build(tree: &Tree, language: Language, mut arguments: Vec<OsString>, scratch: &Path) -> Result<bool> {
+    let compiler = Compiler::choose(language, None)?;
+    let modules = modules_for(tree, &compiler, Abi::Mpich, &arguments)?;
+    arguments.extend(modules.module_option.iter().flat_map(|option| [option.into(), scratch.into()]));
+    let mut command = command(tree, Abi::Mpich, &compiler, &modules, arguments, true);
     Ok(command.status().with_context(|| cannot_run(&command))?.success())
+}
+
+fn modules_for(tree: &Tree, compiler: &Compiler, abi: Abi, arguments: &[OsString]) -> Result<Modules> {
+    match compiler.language {
+        Language::Fortran => modules::find(tree, compiler, abi, arguments),
+        Language::C | Language::Cxx => Ok(Modules::default()),
+    }
+}
+
+fn mentions_f08(argument: &OsString) -> bool {
+    let (file, word) = (Path::new(argument), b"mpi_f08");
+    Language::of(file) == Some(Language::Fortran)
+        && fs::read(file)
+            .is_ok_and(|text| text.windows(word.len()).any(|part| part.eq_ignore_ascii_case(word)))
 }
 
 fn command(
     tree: &Tree,
     abi: Abi,
     compiler: &Compiler,
+    modules: &Modules,
     arguments: Vec<OsString>,
     may_link: bool,
-) -> Result<Command> {
-    let (mut command, is_fortran) = (compiler.command(), compiler.language == Language::Fortran);
-    if is_fortran {
-        // With mpif.h, one procedure gets buffers of many types.
-        command.arg("-fallow-argument-mismatch");
-        command.args(modules::elsewhere(tree, compiler)?.map(|directory| joined("-I", &directory)));
-    }
+) -> Command {
+    let mut command = compiler.command();
+    command.args(&modules.options).args(modules.directory.iter().map(|directory| joined("-I", directory)));
     let (include, lib) = match abi {
         Abi::OpenMpi => (tree.open_mpi_include(), tree.open_mpi_lib()),
         _ => (tree.include(), tree.lib()),
@@ -84,7 +103,7 @@ fn command(
     command.arg(joined("-I", &include)).args((abi == Abi::Standard).then_some("-DMPI_ABI"));
     if !may_link || arguments.iter().any(|argument| STOPS_EARLY.iter().any(|stop| argument == stop)) {
         command.args(arguments);
-        return Ok(command);
+        return command;
     }
     command.arg(joined("-L", &lib));
     // `-Wl,` is what build systems understand, but it splits at commas.
@@ -93,9 +112,12 @@ fn command(
     } else {
         command.arg(joined("-Wl,-rpath,", &lib));
     }
-    command.args(arguments).args(is_fortran.then_some("-lmpifort"));
-    command.arg(if abi == Abi::Standard { "-lmpi_abi" } else { "-lmpi" });
-    Ok(command)
+    command.args(arguments);
+    if let Some((directory, library)) = modules.directory.as_ref().zip(modules.library.as_ref()) {
+        command.arg(joined("-L", directory)).arg(library);
+    }
+    command.args(abi.libraries(compiler.language == Language::Fortran));
+    command
 }
 
 fn joined(option: &str, path: &Path) -> OsString {

@@ -1,4 +1,4 @@
-//! The Fortran interface, as gfortran calls it. It converts, and leaves checks and work to the C interface.
+//! The Fortran interface, as gfortran and compilers like it call it. It converts, and leaves checks and work to the C interface.
 //!
 //! # The contract
 //!
@@ -10,19 +10,25 @@ mod attributes;
 #[cfg(mpi_abi = "openmpi")]
 mod callbacks;
 mod datarep;
-#[cfg(mpi_abi = "mpich")]
+#[cfg(not(mpi_abi = "openmpi"))]
 mod described;
+#[cfg(not(mpi_abi = "openmpi"))]
+mod flang;
 mod generalized;
 #[cfg_attr(mpi_abi = "mpich", path = "handles/mpich.rs")]
-#[cfg_attr(mpi_abi = "openmpi", path = "handles/openmpi.rs")]
+#[cfg_attr(not(mpi_abi = "mpich"), path = "handles/pointers.rs")]
 mod handles;
 mod integers;
 mod module_procedures;
 mod plugins;
-#[cfg(mpi_abi = "mpich")]
+#[cfg(mpi_abi = "standard")]
+mod registration;
+#[cfg(not(mpi_abi = "openmpi"))]
 mod section;
 mod sentinels;
-#[cfg(mpi_abi = "mpich")]
+#[cfg(not(mpi_abi = "openmpi"))]
+mod short_reals;
+#[cfg(not(mpi_abi = "openmpi"))]
 mod staging;
 mod text;
 
@@ -39,17 +45,19 @@ mod entry_points {
 
     use crate::addresses::{Address, Widened};
     use crate::attributes::{Attribute, NewAttribute, NewKey, key_in_c};
+    #[cfg(mpi_abi = "openmpi")]
+    use crate::callbacks;
     use crate::handles::*;
     use crate::integers::{Index, Indices, Narrowed, Room, report, value};
     use crate::sentinels::{Detached, buffer, errcodes, status, weights};
     use crate::text::{OutText, Text, TextLists, Texts, is_root};
-    #[cfg(mpi_abi = "openmpi")]
-    use crate::{callbacks, sentinels::is_in_place};
     use crate::{datarep, generalized};
-    #[cfg(mpi_abi = "mpich")]
+    #[cfg(not(mpi_abi = "openmpi"))]
     use crate::{
         described::Described,
-        section::{Section, refuse_section},
+        flang::section,
+        section::refuse_section,
+        short_reals,
         staging::{Stage, unstage},
     };
 

@@ -1,4 +1,5 @@
 //! The buffers of `mpi_f08`, which come as gfortran's own array descriptors. Their layout dates from gfortran 8.
+//! Those of flang are translated first.
 
 use std::ffi::{CStr, c_char};
 use std::slice;
@@ -6,30 +7,31 @@ use std::slice;
 use crate::sentinels;
 
 // The codes of the elements' types.
-const INTEGER: u8 = 1;
+pub const INTEGER: u8 = 1;
 const LOGICAL: u8 = 2;
 const REAL: u8 = 3;
-const COMPLEX: u8 = 4;
+pub const COMPLEX: u8 = 4;
+pub const DERIVED: u8 = 5;
 
 #[repr(C)]
-struct Descriptor {
-    first: *mut u8,
-    offset: isize,
-    element_bytes: usize,
-    version: i32,
-    rank: u8,
-    element_type: u8,
-    attributes: u16,
+pub struct Descriptor {
+    pub first: *mut u8,
+    pub offset: isize,
+    pub element_bytes: usize,
+    pub version: i32,
+    pub rank: u8,
+    pub element_type: u8,
+    pub attributes: u16,
     /// The unit of the strides, in bytes.
-    span: isize,
+    pub span: isize,
 }
 
 /// The descriptor is followed by as many as its rank.
 #[repr(C)]
-struct Dimension {
-    stride: isize,
-    lower: isize,
-    upper: isize,
+pub struct Dimension {
+    pub stride: isize,
+    pub lower: isize,
+    pub upper: isize,
 }
 
 /// A buffer, for as long as the call lasts.

@@ -5,7 +5,7 @@
 use std::cell::UnsafeCell;
 use std::ptr::null_mut;
 
-#[cfg(mpi_abi = "openmpi")]
+#[cfg(not(mpi_abi = "mpich"))]
 use crate::abi::{MPI_UNWEIGHTED, MPI_WEIGHTS_EMPTY};
 use crate::integers::store;
 use crate::{abi, place, plugins};
@@ -25,8 +25,9 @@ macro_rules! variables {
             #[unsafe(export_name = $symbol)]
             static $name: Variable<$bytes> = Variable(UnsafeCell::new([0; $bytes]));
 
-            // The linker warns unless it is as long and as aligned as gfortran makes it. An aligned type would be longer.
-            std::arch::global_asm!(concat!(".pushsection .data.", $symbol, ",\"aw\"\n.balign 16\n.popsection"));
+            // The linker warns unless it is as long as gfortran makes it, and at least as aligned.
+            // An aligned type would be longer.
+            std::arch::global_asm!(concat!(".pushsection .data.", $symbol, ",\"aw\"\n.balign 32\n.popsection"));
         )*
 
         fn share_with_plugins() {
@@ -44,10 +45,10 @@ impl<const BYTES: usize> Variable<BYTES> {
     }
 }
 
-/// A sentinel's address in `mpif.h` and in `mpi_f08`. They differ only in MPICH's ABI.
+/// A sentinel's address in `mpif.h` and in `mpi_f08`. They are the same in Open MPI's ABI.
 macro_rules! both {
-    ($classic:ident + $offset:literal, $f08:ident) => {{
-        #[cfg(mpi_abi = "mpich")]
+    ($classic:ident + $offset:expr, $f08:ident) => {{
+        #[cfg(not(mpi_abi = "openmpi"))]
         let classic = $classic.at($offset);
         #[cfg(mpi_abi = "openmpi")]
         let classic = $f08.at(0);
@@ -55,6 +56,7 @@ macro_rules! both {
     }};
 }
 
+#[cfg(not(mpi_abi = "standard"))]
 unsafe extern "C" {
     #[cfg(mpi_abi = "mpich")]
     safe static MPI_UNWEIGHTED: usize;
@@ -75,6 +77,9 @@ fn ignored_statuses() -> [*mut u8; 4] {
 
 extern "C" fn at_load() {
     share_with_plugins();
+    #[cfg(mpi_abi = "standard")]
+    crate::registration::register();
+    #[cfg(not(mpi_abi = "standard"))]
     // C code compares the statuses that Fortran gives it with these.
     // SAFETY: the loader calls this before any code can have been given a status of Fortran's.
     unsafe {
@@ -98,7 +103,7 @@ fn is_either(address: *mut u8, [one, other]: [*mut u8; 2]) -> bool {
 }
 
 #[inline(always)]
-pub fn is_in_place(address: *mut u8) -> bool {
+fn is_in_place(address: *mut u8) -> bool {
     is_either(address, both!(BOTTOM_IN_PLACE_STATUS + 4, F08_IN_PLACE))
 }
 
@@ -126,7 +131,11 @@ pub fn weights(weights: *mut u8) -> *mut u8 {
 }
 
 pub fn errcodes(codes: *mut u8) -> *mut u8 {
-    if is_either(codes, both!(STATUSES_ERRCODES + 20, F08_ERRCODES)) { null_mut() } else { codes }
+    if is_either(codes, both!(STATUSES_ERRCODES + 4 * abi::MPI_F_STATUS_SIZE as usize, F08_ERRCODES)) {
+        null_mut()
+    } else {
+        codes
+    }
 }
 
 pub fn is_no_arguments(first: *mut u8) -> bool {

@@ -230,7 +230,7 @@ settings! {
     /// The compiler behind mpicxx, with any options of its own.
     cxx: OsString = "c++".into(), Kind::Text, RANKWIRE_CXX | MPICH_CXX, Tools;
 
-    /// The gfortran behind mpifort, with any options of its own.
+    /// The Fortran compiler behind mpifort, with any options of its own.
     fc: OsString = "gfortran".into(), Kind::Text, RANKWIRE_FC | MPICH_FC, Tools;
 }
 

@@ -1,19 +1,17 @@
 //! The constants, as Fortran has them.
 
+use std::fmt::Display;
+
 use crate::Abi;
 use crate::constants::{self, Constant};
 use crate::roles::HANDLES;
 
-const ONLY_IN_FORTRAN: [(&str, i32); 8] = [
-    ("MPI_ADDRESS_KIND", 8),
-    ("MPI_COUNT_KIND", 8),
-    ("MPI_OFFSET_KIND", 8),
-    ("MPI_INTEGER_KIND", 4),
-    ("MPI_STATUS_SIZE", 5),
-    ("MPI_SOURCE", 3),
-    ("MPI_TAG", 4),
-    ("MPI_ERROR", 5),
-];
+/// The numbers of kinds are each compiler's own, so these go by the decimal digits of an integer.
+const KINDS: [(&str, u8); 4] =
+    [("MPI_INTEGER_KIND", 9), ("MPI_ADDRESS_KIND", 18), ("MPI_COUNT_KIND", 18), ("MPI_OFFSET_KIND", 18)];
+
+/// It has four bytes whatever a compiler's options make of a plain `INTEGER`.
+pub const INTEGER: &str = "INTEGER(KIND=MPI_INTEGER_KIND)";
 
 struct Parameter {
     name: &'static str,
@@ -26,15 +24,28 @@ impl Parameter {
         HANDLES.iter().any(|handle| handle.c_type == self.c_type)
     }
 
-    fn integer_type(&self) -> &'static str {
-        if self.c_type == "MPI_Offset" { "INTEGER(KIND=MPI_OFFSET_KIND)" } else { "INTEGER" }
+    fn integer_type<'a>(&self, ordinary: &'a str) -> &'a str {
+        if self.c_type == "MPI_Offset" { "INTEGER(KIND=MPI_OFFSET_KIND)" } else { ordinary }
     }
 }
 
+fn number(text: &str) -> i32 {
+    let parsed =
+        text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| i64::from_str_radix(digits, 16));
+    parsed.expect("a number") as i32
+}
+
+fn in_c(abi: Abi, name: &str) -> i32 {
+    number(constants::all(abi).find(|constant| constant.name == name).expect("every ABI has it").value)
+}
+
+/// How many integers a status has.
+pub fn status_size(abi: Abi) -> i32 {
+    in_c(abi, "MPI_F_STATUS_SIZE")
+}
+
 fn in_fortran(Constant { name, c_type, value, .. }: Constant) -> Option<Parameter> {
-    let number =
-        value.strip_prefix("0x").map_or_else(|| value.parse(), |digits| i64::from_str_radix(digits, 16));
-    let value = number.expect("a number") as i32;
+    let value = number(value);
     let value = match c_type {
         _ if name.starts_with("MPI_T_") || name.starts_with("MPI_F_") || c_type.ends_with('*') => {
             return None;
@@ -48,31 +59,37 @@ fn in_fortran(Constant { name, c_type, value, .. }: Constant) -> Option<Paramete
     Some(Parameter { name, c_type, value })
 }
 
-fn all() -> impl Iterator<Item = Parameter> {
-    let own = ONLY_IN_FORTRAN.into_iter().map(|(name, value)| Parameter { name, c_type: "int", value });
-    own.chain(constants::all(Abi::Mpich).filter_map(in_fortran))
+fn all(abi: Abi) -> impl Iterator<Item = Parameter> {
+    let fields = ["MPI_SOURCE", "MPI_TAG", "MPI_ERROR"]
+        .map(|name| (name, in_c(abi, &name.replace("MPI_", "MPI_F_")) + 1));
+    let own = [("MPI_STATUS_SIZE", status_size(abi))].into_iter().chain(fields);
+    own.map(|(name, value)| Parameter { name, c_type: "int", value })
+        .chain(constants::all(abi).filter_map(in_fortran))
 }
 
-/// What `mpif.h` and the module `mpi` share. It reads alike in fixed and in free form.
-pub fn classic() -> String {
-    let declare = |each: Parameter| {
-        format!("      {} {1}\n      PARAMETER ({1}={2})\n", each.integer_type(), each.name, each.value)
-    };
-    all().map(declare).collect::<String>() + include_str!("classic.f.in")
+/// It reads alike in fixed and in free form.
+fn parameter(declared_type: &str, name: &str, value: impl Display) -> String {
+    format!("      {declared_type} {name}\n      PARAMETER ({name}={value})\n")
 }
 
-pub fn header() -> String {
-    include_str!("mpif.h.in")
-        .replace("@VERSION@", env!("CARGO_PKG_VERSION"))
-        .replace("@CLASSIC@\n", &classic())
+/// The template for the constants of both ABIs.
+fn declarations(declare: impl Fn(Parameter) -> String) -> String {
+    let kind = |(name, digits)| parameter("INTEGER", name, format_args!("SELECTED_INT_KIND({digits})"));
+    let [standard, mpich] = [Abi::Standard, Abi::Mpich].map(|abi| all(abi).map(&declare).collect::<String>());
+    format!("{}#if STANDARD_ABI\n{standard}#else\n{mpich}#endif\n", KINDS.map(kind).concat())
+}
+
+/// What `mpif.h` and the module `mpi` share. `integer` is the type of most constants.
+pub fn classic(integer: &str) -> String {
+    declarations(|each| parameter(each.integer_type(integer), each.name, each.value))
+        + include_str!("classic.f.in")
 }
 
 pub fn f08() -> String {
-    let declare = |each: Parameter| match each.is_handle() {
+    declarations(|each| match each.is_handle() {
         true => format!("type({0}), parameter :: {1} = {0}({2})\n", each.c_type, each.name, each.value),
-        false => format!("{}, parameter :: {} = {}\n", each.integer_type(), each.name, each.value),
-    };
-    all().map(declare).collect()
+        false => parameter(each.integer_type(INTEGER), each.name, each.value),
+    })
 }
 
 /// gfortran gives a symbol to each constant of a derived type.

@@ -3,7 +3,7 @@
 
 use super::passing::{self, Section};
 use super::procedure::{self, Binding, Procedure, Type};
-use super::{constants, openmpi};
+use super::{constants, handles, openmpi};
 use crate::Abi;
 use crate::declarations::Function;
 use crate::roles::{CParameter, rust_type};
@@ -12,8 +12,10 @@ pub fn write(functions: &[Function], abi: Abi) -> String {
     let procedures = [Binding::Classic, Binding::F08].map(|binding| procedure::all(functions, abi, binding));
     let mut exports: String = procedures.into_iter().flatten().map(|procedure| exports(&procedure)).collect();
     let mut imports: String = functions.iter().map(imports).collect();
+    if abi != Abi::Mpich {
+        imports += &handles::imports(abi);
+    }
     if abi == Abi::OpenMpi {
-        imports += &openmpi::imports();
         exports += &openmpi::sizes();
     }
     let c = format!("pub mod c {{\nuse crate::RawHandle;\nunsafe extern \"C\" {{\n{imports}}}\n}}\n");
@@ -59,7 +61,7 @@ fn exports(procedure: &Procedure) -> String {
     let name = &procedure.function.name;
     let dummies = procedure.dummies().map(|(argument, _)| (format!("f_{}", argument.c.name), "*mut u8"));
     let ierror = procedure.has_ierror().then(|| ("ierror".to_string(), "*mut i32"));
-    // gfortran passes the lengths of strings after all other arguments.
+    // The lengths of strings come after all other arguments.
     let texts = procedure.dummies().filter(|(_, dummy)| **dummy == Type::Text);
     let lengths = texts.map(|(argument, _)| (format!("len_{}", argument.c.name), "usize"));
     let parameters: Vec<_> = dummies.chain(ierror).chain(lengths).collect();
@@ -82,7 +84,11 @@ fn exports(procedure: &Procedure) -> String {
     for (prefix, symbols) in ["", "P"].into_iter().zip(symbols(procedure)) {
         let stand_in = openmpi::stand_in(procedure).filter(|_| procedure.abi == Abi::OpenMpi);
         let callee = stand_in.unwrap_or(format!("c::{prefix}{name}"));
-        for symbol in symbols {
+        let mut symbols: Vec<_> = symbols.into_iter().map(|symbol| (symbol, callee.clone())).collect();
+        if procedure.has_short_form() {
+            symbols.push((format!("{}short_", symbols[0].0), format!("short_reals::{prefix}{name}")));
+        }
+        for (symbol, callee) in symbols {
             text += &format!(
                 "#[unsafe(no_mangle)]\nunsafe extern \"C\" fn {symbol}({declared}) -> {returned} {{ \
                  unsafe {{ {shared}({passed}{callee}) }} }}\n"
@@ -102,7 +108,7 @@ fn body(procedure: &Procedure) -> String {
             "return report(ierror, refuse_section(c\"{}\", c\"{name}\", {owner}))",
             procedure.function.name
         );
-        let section = format!("Section::at(f_{name})");
+        let section = format!("section!(f_{name})");
         let is_written = !argument.is_input();
         let described = || {
             let [_, count, datatype] = &argument.parameter.c[..] else {

@@ -1,4 +1,4 @@
-//! Writing the source of the modules.
+//! Writing the template of the modules' source.
 
 use super::constants;
 use super::passing::{Section, section};
@@ -12,14 +12,14 @@ abstract interface
   subroutine MPI_@_copy_attr_function(old@, @_keyval, extra_state, attribute_val_in, attribute_val_out, flag, ierror)
     import
     type($) :: old@
-    integer :: @_keyval, ierror
+    integer(MPI_INTEGER_KIND) :: @_keyval, ierror
     integer(MPI_ADDRESS_KIND) :: extra_state, attribute_val_in, attribute_val_out
-    logical :: flag
+    logical(MPI_INTEGER_KIND) :: flag
   end subroutine
   subroutine MPI_@_delete_attr_function(object, @_keyval, attribute_val, extra_state, ierror)
     import
     type($) :: object
-    integer :: @_keyval, ierror
+    integer(MPI_INTEGER_KIND) :: @_keyval, ierror
     integer(MPI_ADDRESS_KIND) :: attribute_val, extra_state
   end subroutine
 end interface
@@ -32,7 +32,7 @@ abstract interface
   subroutine MPI_@_errhandler_function(@, error_code)
     import
     type(MPI_@) :: @
-    integer :: error_code
+    integer(MPI_INTEGER_KIND) :: error_code
   end subroutine
 end interface
 ";
@@ -55,7 +55,7 @@ abstract interface
     integer($) :: count
     integer(MPI_OFFSET_KIND) :: position
     integer(MPI_ADDRESS_KIND) :: extra_state
-    integer :: ierror
+    integer(MPI_INTEGER_KIND) :: ierror
   end subroutine
 end interface
 procedure(MPI_Datarep_conversion_function@) :: MPI_CONVERSION_FN_NULL@
@@ -64,7 +64,7 @@ procedure(MPI_Datarep_conversion_function@) :: MPI_CONVERSION_FN_NULL@
 /// `$` is the handle's type.
 const HANDLE: &str = "\
 type, bind(C), public :: $
-  integer :: MPI_VAL
+  integer(k) :: MPI_VAL
 end type
 interface operator(==)
   module procedure $_eq
@@ -100,12 +100,34 @@ pub fn write(functions: &[Function]) -> String {
     include_str!("modules.f90.in")
         .replace("@VERSION@", env!("CARGO_PKG_VERSION"))
         .replace("@HANDLES@", &for_handles(HANDLE))
+        .replace("@SIZES@", &sizes())
         .replace("@COMPARISONS@", &for_handles(COMPARISONS))
-        .replace("@CLASSIC_CONSTANTS@", &constants::classic())
+        .replace("@CLASSIC_CONSTANTS@", &constants::classic(constants::INTEGER))
         .replace("@F08_CONSTANTS@", &constants::f08())
         .replace("@CALLBACKS@", &callbacks.concat())
         .replace("@CLASSIC_INTERFACES@", &interfaces(functions, Binding::Classic))
         .replace("@F08_INTERFACES@", &interfaces(functions, Binding::F08))
+}
+
+/// `MPI_Sizeof` without descriptors, which takes a procedure for each type and rank.
+fn sizes() -> String {
+    let integers = [(2, 1), (4, 2), (9, 4), (18, 8)]
+        .map(|(digits, bytes)| (format!("integer(selected_int_kind({digits}))"), bytes));
+    let reals = [("real", 6, 4), ("real", 15, 8), ("complex", 6, 8), ("complex", 15, 16)]
+        .map(|(family, digits, bytes)| (format!("{family}(selected_real_kind({digits}))"), bytes));
+    let others = [("logical(k)".to_string(), 4), ("character".to_string(), 1)];
+    let (mut names, mut bodies) = (String::new(), String::new());
+    for (index, (declared_type, bytes)) in integers.into_iter().chain(reals).chain(others).enumerate() {
+        for rank in 0..=7 {
+            let shape = if rank == 0 { String::new() } else { format!("({}*)", "1, ".repeat(rank - 1)) };
+            names += &format!("  module procedure sizeof_{index}_{rank}\n");
+            bodies += &format!(
+                "subroutine sizeof_{index}_{rank}(x, size, ierror)\n  {declared_type} :: x{shape}\n  \
+                 integer(k), intent(out) :: size, ierror\n  size = {bytes}\n  ierror = 0\nend subroutine\n"
+            );
+        }
+    }
+    format!("interface MPI_Sizeof\n{names}end interface\ncontains\n{bodies}")
 }
 
 fn interfaces(functions: &[Function], binding: Binding) -> String {
@@ -115,12 +137,19 @@ fn interfaces(functions: &[Function], binding: Binding) -> String {
         for procedure in &procedures {
             let Some(generic) = generic_name(procedure, &procedures) else { continue };
             let name = format!("{prefix}{}", procedure.function.name);
-            text += &if binding == Binding::F08 {
+            text += &if procedure.has_short_form() {
+                let specific = format!("{name}{}", procedure.suffix());
+                let [short, ordinary] =
+                    ["_short", ""].map(|ending| body(procedure, &format!("{specific}{ending}"), false));
+                format!("interface {name}\n#if SHORT_REALS\n{short}#else\n{ordinary}#endif\nend interface\n")
+            } else if binding == Binding::F08 {
                 let body = body(procedure, &format!("{name}{}", procedure.suffix()), true);
                 format!("interface {prefix}{generic}\n{body}end interface\n")
             } else if procedure.has(&Type::Pointer) {
                 let bodies = body(procedure, &name, false) + &body(procedure, &format!("{name}_cptr"), true);
                 format!("interface {name}\n{bodies}end interface\n")
+            } else if procedure.has(&Type::Choice) {
+                format!("#if ANY_TYPE\ninterface\n{}end interface\n#endif\n", body(procedure, &name, false))
             } else {
                 format!("interface\n{}end interface\n", body(procedure, &name, false))
             };
@@ -156,13 +185,13 @@ fn body(procedure: &Procedure, name: &str, with_c_ptr: bool) -> String {
     if procedure.has_ierror() {
         keywords.push("ierror");
         let attributes = if procedure.binding == Binding::F08 { ", optional, intent(out)" } else { "" };
-        lines.push(format!("integer{attributes} :: ierror"));
+        lines.push(format!("integer(MPI_INTEGER_KIND){attributes} :: ierror"));
     }
     let unit = match procedure.function.ending {
         Ending::Value(c_type) => {
             lines.push(format!(
                 "{} :: {name}",
-                if c_type == "double" { "real(8)" } else { "integer(MPI_ADDRESS_KIND)" }
+                if c_type == "double" { "real(selected_real_kind(15))" } else { "integer(MPI_ADDRESS_KIND)" }
             ));
             "function"
         }
@@ -179,15 +208,15 @@ fn declaration(procedure: &Procedure, argument: &Argument, dummy: &Type, with_c_
         Type::Procedure(interface) if is_f08 => return format!("procedure({interface}) :: {name}"),
         Type::Procedure(_) => return format!("external :: {name}"),
         Type::Handle(handle) if is_f08 => format!("type({handle})"),
-        Type::Integer | Type::Handle(_) | Type::Status(false) => "integer".into(),
+        Type::Integer | Type::Handle(_) | Type::Status(false) => "integer(MPI_INTEGER_KIND)".into(),
         Type::Wide(kind) => format!("integer({kind})"),
-        Type::Logical => "logical".into(),
+        Type::Logical => "logical(MPI_INTEGER_KIND)".into(),
         Type::Text => "character(len=*)".into(),
         Type::Status(true) => "type(MPI_Status)".into(),
         Type::Pointer if with_c_ptr => "type(c_ptr)".into(),
         Type::Pointer => "integer(MPI_ADDRESS_KIND)".into(),
         Type::Choice if is_f08 => "type(*)".into(),
-        Type::Choice => format!("!GCC$ ATTRIBUTES NO_ARG_CHECK :: {name}\n    type(*)"),
+        Type::Choice => format!("@UNCHECKED@ {name}\n    @ANY@"),
     };
     let shape = match (dummy, argument.parameter.role.as_str()) {
         (Type::Choice, _) if is_f08 => "(..)",

@@ -2,7 +2,7 @@
 //!
 //! A temporary in such an expression writes its result back when the call's statement ends.
 
-use super::openmpi;
+use super::handles;
 use super::procedure::{AT_ROOT, Argument, Binding, Procedure, Type};
 use crate::Abi;
 
@@ -124,24 +124,27 @@ fn ordinary(procedure: &Procedure, argument: &Argument) -> String {
         matches!(section(procedure, buffer), Some(Section::Described | Section::DescribedOrStaged))
     };
     if let Some(buffer) = buffer.filter(is_described) {
-        let field = match argument.dummy {
-            Some(Type::Choice) => "address",
-            Some(Type::Handle(_)) => "datatype",
-            _ => "count as _",
+        let described = format!("f_{}", buffer.c.name);
+        return match argument.dummy {
+            Some(Type::Choice) => format!("{described}.address"),
+            Some(Type::Handle(_)) if procedure.abi == Abi::Mpich => format!("{described}.datatype"),
+            Some(Type::Handle(kind)) => {
+                format!("c::{}({described}.datatype)", handles::conversions(procedure.abi, kind)[0])
+            }
+            _ => format!("{described}.count as _"),
         };
-        return format!("f_{}.{field}", buffer.c.name);
     }
     match (&argument.dummy, section(procedure, argument)) {
         (None, _) => "Default::default()",
         (_, Some(Section::Staged)) => "@.c()",
-        (_, Some(Section::First)) => "Section::at(@).first()",
+        (_, Some(Section::First)) => "section!(@).first()",
         (_, Some(_)) => "@",
         (Some(Type::Choice), _) => "buffer(@)",
         (Some(Type::Status(_)), _) => "status(@)",
         (Some(Type::Text), _) if argument.is_input() => "Text::new(@, #).c()",
         (Some(Type::Text), _) => "OutText::new(@, #).c()",
-        (Some(Type::Handle(kind)), _) if procedure.abi == Abi::OpenMpi => {
-            return openmpi::handle(procedure, argument, kind);
+        (Some(Type::Handle(kind)), _) if procedure.abi != Abi::Mpich => {
+            return handles::expression(procedure, argument, kind);
         }
         (Some(Type::Handle("MPI_File")), _) if argument.is_by_value() => "u64::from(value::<u32>(@))",
         (Some(Type::Handle("MPI_File")), _) => "Narrowed::new(@).c()",

@@ -204,6 +204,15 @@ impl Procedure<'_> {
         self.binding == Binding::F08 && self.abi != Abi::OpenMpi
     }
 
+    /// Whether it has a second form, for compilers that have reals of two bytes.
+    pub fn has_short_form(&self) -> bool {
+        self.abi != Abi::OpenMpi
+            && matches!(
+                self.function.name.as_str(),
+                "MPI_Type_create_f90_real" | "MPI_Type_create_f90_complex"
+            )
+    }
+
     /// What follows the function's name in that of the specific procedure.
     pub fn suffix(&self) -> &'static str {
         match self.binding {

@@ -15,6 +15,7 @@ integer function use_sentinels() bind(C)
     integer function is_ignored(status, statuses) bind(C)
       type(*) :: status, statuses
 !GCC$ ATTRIBUTES NO_ARG_CHECK :: status, statuses
+!DIR$ IGNORE_TKR status, statuses
     end function
   end interface
   HANDLE(MPI_Datatype) :: absolute

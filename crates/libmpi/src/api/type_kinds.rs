@@ -22,19 +22,23 @@ const REALS: &[(i32, i32, Named, Named)] = &[
     (18, 4931, Named::LongDouble, Named::CLongDoubleComplex),
     (33, 4931, Real16, Complex32),
 ];
+/// flang has these before them. No datatype is a pair of the second.
+const SHORT_REALS: [(i32, i32, Named, Option<Named>); 2] =
+    [(3, 4, Real2, Some(Complex4)), (2, 37, Named::Bfloat16, None)];
 const INTEGERS: [(i32, Named); 5] =
     [(2, Integer1), (4, Integer2), (9, Integer4), (18, Integer8), (38, Integer16)];
 
 /// The same arguments always give the same handle.
 fn kind(combiner: i32, arguments: &[i32], found: Option<Named>) -> Result<u32> {
-    static MADE: Mutex<BTreeMap<(i32, Vec<i32>), u32>> = Mutex::new(BTreeMap::new());
+    type Request = (i32, Vec<i32>, usize);
+    static MADE: Mutex<BTreeMap<Request, u32>> = Mutex::new(BTreeMap::new());
     ensure!(
         arguments.iter().any(|&given| given != abi::MPI_UNDEFINED),
         Arg,
         "no precision or range is given"
     );
     let found = found.ok_or_else(|| error!(Arg, "no kind has the precision and range {arguments:?}"))?;
-    let (mut made, key) = (lock(&MADE), (combiner, arguments.to_vec()));
+    let (mut made, key) = (lock(&MADE), (combiner, arguments.to_vec(), found as usize));
     if let Some(&handle) = made.get(&key) {
         return Ok(handle);
     }
@@ -44,6 +48,15 @@ fn kind(combiner: i32, arguments: &[i32], found: Option<Named>) -> Result<u32> {
 
 fn real(p: i32, r: i32) -> Option<(Named, Named)> {
     REALS.iter().find(|kind| p <= kind.0 && r <= kind.1).map(|kind| (kind.2, kind.3))
+}
+
+/// What the next two give a compiler that has reals of two bytes, if it would choose one of those.
+pub fn short_kind(is_complex: bool, p: i32, r: i32) -> Option<Result<u32>> {
+    let &(.., real, complex) = SHORT_REALS.iter().find(|kind| p <= kind.0 && r <= kind.1)?;
+    Some(match is_complex {
+        true => kind(abi::MPI_COMBINER_F90_COMPLEX, &[p, r], complex),
+        false => kind(abi::MPI_COMBINER_F90_REAL, &[p, r], Some(real)),
+    })
 }
 
 pub fn MPI_Type_create_f90_real(p: Int, r: Int, newtype: Out<Type>) -> Result {

@@ -28,13 +28,13 @@ const fn hash(name: &[u8]) -> u32 {
 }
 
 macro_rules! derived_type {
-    ($name:literal, $words:literal, $($module:literal)*) => {$(
+    ($name:literal, $words:expr, $($module:literal)*) => {$(
         const _: () = {
             #[unsafe(export_name = concat!("__", $module, "_MOD___def_init_", $module, "_Mpi_", $name))]
             static INITIAL: [i32; $words] = [0; $words];
 
             #[unsafe(export_name = concat!("__", $module, "_MOD___vtab_", $module, "_Mpi_", $name))]
-            static TABLE: TypeTable<$words> = TypeTable {
+            static TABLE: TypeTable<{ $words }> = TypeTable {
                 hash: hash(concat!($module, "_Mpi_", $name).as_bytes()),
                 bytes: size_of::<[i32; $words]>(),
                 parent: 0,
@@ -86,6 +86,6 @@ macro_rules! sync_regs {
 sync_regs!(mpi_f_sync_reg_ pmpi_f_sync_reg_);
 
 // It comes last, for it uses the macros.
-#[cfg_attr(mpi_abi = "mpich", path = "mpich.rs")]
+#[cfg_attr(not(mpi_abi = "openmpi"), path = "mpich.rs")]
 #[cfg_attr(mpi_abi = "openmpi", path = "openmpi.rs")]
 mod particular;

@@ -1,9 +1,9 @@
 //! The procedures of MPICH's modules and of ours.
 
 use super::{TypeTable, copy, hash};
-use crate::abi::MPI_SUCCESS;
+use crate::abi::{MPI_F_STATUS_SIZE, MPI_SUCCESS};
+use crate::flang::section;
 use crate::integers::report;
-use crate::section::Section;
 
 /// MPICH also compares handles with integers.
 macro_rules! comparisons {
@@ -26,7 +26,7 @@ macro_rules! handles {
 }
 
 handles!("comm" "datatype" "errhandler" "file" "group" "info" "message" "op" "request" "session" "win");
-derived_type!("status", 5, "mpi_f08_types" "mpi_constants");
+derived_type!("status", MPI_F_STATUS_SIZE as usize, "mpi_f08_types" "mpi_constants");
 
 /// `MPI_Sizeof`, for an argument that comes with a descriptor.
 macro_rules! described_sizes {
@@ -36,7 +36,7 @@ macro_rules! described_sizes {
             unsafe extern "C" fn size_of(x: *mut u8, size: &mut i32, ierror: *mut i32) {
                 // SAFETY: the contract.
                 unsafe {
-                    *size = Section::at(x).element_bytes() as i32;
+                    *size = section!(x).element_bytes() as i32;
                     report(ierror, MPI_SUCCESS);
                 }
             }

@@ -1,23 +1,27 @@
-//! Handles and keys in Open MPI's ABI, where C's handles are pointers.
+//! Handles and keys in Open MPI's ABI and the standard one, where C's handles are pointers.
 
 use std::ptr::null_mut;
 
 use smallvec::SmallVec;
 
 use crate::entry_points::c;
+#[cfg(mpi_abi = "openmpi")]
+use crate::entry_points::c::{PMPI_Comm_f2c as comm_from_integer, PMPI_Type_c2f as type_to_integer};
+#[cfg(mpi_abi = "standard")]
+use crate::entry_points::c::{PMPI_Comm_fromint as comm_from_integer, PMPI_Type_toint as type_to_integer};
 use crate::integers::value;
 use crate::{abi, place};
 
 pub type RawHandle = u64;
 
 pub fn comm_in_c(comm: i32) -> RawHandle {
-    c::PMPI_Comm_f2c(comm)
+    comm_from_integer(comm)
 }
 
 /// It must be one of C's handles.
 pub unsafe fn type_in_fortran(datatype: RawHandle) -> i32 {
     // SAFETY: the caller says so.
-    unsafe { c::PMPI_Type_c2f(datatype) }
+    unsafe { type_to_integer(datatype) }
 }
 
 pub fn is_predefined_key(key: i32) -> bool {
@@ -66,6 +70,11 @@ impl Drop for Handles {
             }
         }
     }
+}
+
+/// Whether a buffer, as C gets it, is `MPI_IN_PLACE`.
+pub fn is_in_place(buffer: *mut u8) -> bool {
+    buffer == abi::MPI_IN_PLACE as *mut u8
 }
 
 /// How many ranks a collective exchanges data with.
