@@ -13,6 +13,7 @@ use rankwire_sys::host::warn;
 use rankwire_sys::lock::is_guest;
 use rankwire_sys::mutex::lock;
 use rankwire_sys::process::start_thread;
+use rankwire_sys::step_count::StepCount;
 use rankwire_sys::timer::Timer;
 
 #[derive(Default)]
@@ -25,7 +26,7 @@ pub struct Helper {
     /// The program's, when it last started something that may reduce.
     float_mode: AtomicU64,
     /// Odd while it is in a step of progress.
-    pub half_steps: AtomicU64,
+    pub half_steps: StepCount,
 }
 
 #[derive(Default)]

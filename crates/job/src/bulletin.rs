@@ -6,6 +6,7 @@ use std::time::Duration;
 use crate::page::Page;
 use rankwire_sys::memory::{Mapping, Shareable, View};
 use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering};
+use rankwire_sys::waiters::{Waiter, Waiters};
 
 /// The most ranks whose ends can be told. Only the entries in use take memory.
 pub const MOST_ENDS: usize = if cfg!(loom) { 2 } else { 1 << 20 };
@@ -20,7 +21,7 @@ const HAS_WARNED: u32 = 4;
 struct Notices {
     flags: AtomicU32,
     question: AtomicU32,
-    sleepers: AtomicU32,
+    sleepers: Waiters,
     /// In seconds.
     loss_delay: AtomicU32,
     ends_told: AtomicU32,
@@ -64,14 +65,6 @@ impl Question {
     }
 }
 
-pub struct Sleeper<'a>(&'a AtomicU32);
-
-impl Drop for Sleeper<'_> {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Ordering::Relaxed);
-    }
-}
-
 #[derive(Clone)]
 pub struct Bulletin {
     notices: View<Notices>,
@@ -90,13 +83,12 @@ impl Bulletin {
     }
 
     /// Counts a thread of this host that sleeps until it is rung, and so cannot notice that a peer has left MPI.
-    pub fn sleeper(&self) -> Sleeper<'_> {
-        self.notices.sleepers.fetch_add(1, Ordering::SeqCst);
-        Sleeper(&self.notices.sleepers)
+    pub fn sleeper(&self) -> Waiter<'_> {
+        self.notices.sleepers.enter()
     }
 
     pub fn has_sleepers(&self) -> bool {
-        self.notices.sleepers.load(Ordering::SeqCst) != 0
+        self.notices.sleepers.are_any()
     }
 
     /// The agent calls it before it starts the ranks.
@@ -178,7 +170,7 @@ impl Bulletin {
 #[cfg(all(test, loom))]
 mod loom_tests {
     use loom::thread;
-    use rankwire_sys::sync::check_model;
+    use rankwire_sys::sync::{UnsafeCell, check_model, race};
 
     use super::*;
 
@@ -223,5 +215,52 @@ mod loom_tests {
             rank.answer(0, new, b"now");
             assert!(thread.join().unwrap().is_none_or(|answer| answer == b"now"));
         });
+    }
+
+    /// A bulletin, and what one side does before it tells the other.
+    struct Host(Bulletin, UnsafeCell<()>);
+
+    impl Default for Host {
+        fn default() -> Host {
+            Host(bulletin(), UnsafeCell::default())
+        }
+    }
+
+    /// With no doorbell, whose fences could stand in for the bulletin's own orderings.
+    #[test]
+    fn an_end_is_told_whole() {
+        const END: End = End { rank: 3, has_failed: true };
+        race(
+            |Host(agent, _)| agent.tell_end(END),
+            |Host(rank, _)| rank.ends().next(),
+            |(), end| end.is_none_or(|end| end == END),
+        );
+    }
+
+    #[test]
+    fn a_question_comes_after_all_that_the_agent_has_seen() {
+        race(
+            |Host(agent, frames)| {
+                frames.with_mut(|_| ());
+                agent.ask(Question(2));
+            },
+            |Host(rank, frames)| (rank.question() == Question(2)).then(|| frames.with(|_| ())),
+            |(), _| true,
+        );
+    }
+
+    #[test]
+    fn a_rank_with_new_work_sees_a_sleeper_or_is_seen_by_it() {
+        race(
+            |Host(host, _)| {
+                host.pages[0].presence.begin_work(0);
+                host.has_sleepers()
+            },
+            |Host(host, _)| {
+                std::mem::forget(host.sleeper());
+                host.pages[0].presence.has_work(0)
+            },
+            |rings_own_bell, is_summoned| rings_own_bell || is_summoned,
+        );
     }
 }

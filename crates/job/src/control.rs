@@ -32,6 +32,7 @@ pub const fn digest(decimal: &str) -> u64 {
     }
 }
 
+#[cfg_attr(loom, derive(Default))]
 #[repr(C, align(128))]
 struct Header {
     /// It must stay first, for other builds to find.
@@ -56,6 +57,24 @@ pub enum Terms {
 // SAFETY: atomic integers only.
 unsafe impl Shareable for Header {}
 
+impl Header {
+    fn write(&self, ranks: usize, machine: Machine) {
+        self.ranks.store(ranks as u32, Ordering::Relaxed);
+        for (field, word) in self.machine.iter().zip(machine.to_words()) {
+            field.store(word, Ordering::Relaxed);
+        }
+        self.agent.store(std::process::id(), Ordering::Relaxed);
+        self.job.iter().for_each(|word| word.store(rankwire_sys::host::random(), Ordering::Relaxed));
+        // Releases the header to the acquire in `is_for`.
+        self.layout.store(LAYOUT, Ordering::Release);
+    }
+
+    /// Whether this build has written it, for so many ranks.
+    fn is_for(&self, ranks: usize) -> bool {
+        self.layout.load(Ordering::Acquire) == LAYOUT && self.ranks.load(Ordering::Relaxed) as usize == ranks
+    }
+}
+
 pub struct Control {
     file: OwnedFd,
     mapping: Arc<Mapping>,
@@ -78,7 +97,7 @@ impl Control {
         for (rank, page) in control.pages.iter().enumerate() {
             page.set_place(topology.place_of_rank(rank, ranks));
         }
-        control.write_header(topology.machine());
+        control.header.write(ranks, topology.machine());
         Ok(control)
     }
 
@@ -87,19 +106,8 @@ impl Control {
         let (machine, places) = (self.machine(), Vec::from_iter(self.pages.iter().map(Page::place)));
         clear(self.fd())?;
         self.pages.iter().zip(places).for_each(|(page, place)| page.set_place(place));
-        self.write_header(machine);
+        self.header.write(self.pages.len(), machine);
         Ok(())
-    }
-
-    fn write_header(&self, machine: Machine) {
-        self.header.ranks.store(self.pages.len() as u32, Ordering::Relaxed);
-        for (field, word) in self.header.machine.iter().zip(machine.to_words()) {
-            field.store(word, Ordering::Relaxed);
-        }
-        self.header.agent.store(std::process::id(), Ordering::Relaxed);
-        self.header.job.iter().for_each(|word| word.store(rankwire_sys::host::random(), Ordering::Relaxed));
-        // Releases the header to the acquire in `open`.
-        self.header.layout.store(LAYOUT, Ordering::Release);
     }
 
     /// The file that our launcher passed down, if this process has one.
@@ -129,9 +137,7 @@ impl Control {
             return Err(foreign());
         }
         let control = Control::map(file, ranks)?;
-        let ours = control.header.layout.load(Ordering::Acquire) == LAYOUT
-            && control.header.ranks.load(Ordering::Relaxed) as usize == ranks;
-        ours.then_some(control).ok_or_else(foreign)
+        control.header.is_for(ranks).then_some(control).ok_or_else(foreign)
     }
 
     fn map(file: OwnedFd, ranks: usize) -> io::Result<Control> {
@@ -242,5 +248,19 @@ mod tests {
     fn the_first_terms_stand_even_if_they_are_zero() {
         let control = Control::create(2, &Topology::flat(2)).unwrap();
         assert_eq!([0, 6, 0].map(|terms| control.agree_on(Terms::Settings, terms)), [true, false, true]);
+    }
+}
+
+#[cfg(all(test, loom))]
+mod loom_tests {
+    use super::*;
+
+    #[test]
+    fn a_header_is_whole_once_it_has_its_layout() {
+        rankwire_sys::sync::race(
+            |header: &Header| header.write(3, Topology::flat(2).machine()),
+            |header| header.is_for(3).then(|| header.agent.load(Ordering::Relaxed)),
+            |(), agent| agent != Some(0),
+        );
     }
 }

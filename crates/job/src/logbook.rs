@@ -622,7 +622,7 @@ mod tests {
 
 #[cfg(all(test, loom))]
 mod loom_tests {
-    use rankwire_sys::sync::{check_model, yield_now};
+    use rankwire_sys::sync::{UnsafeCell, check_model, race, yield_now};
 
     use super::*;
 
@@ -671,5 +671,56 @@ mod loom_tests {
                     .is_none_or(|row| row.name == b"world" && row.subject == Subject::Communicator)
             );
         });
+    }
+
+    /// Both sides' memory, and a cell that stands for the slot of the events, for loom to check its accesses.
+    struct Book(View<Layout>, UnsafeCell<()>);
+
+    impl Default for Book {
+        /// It is full, and so loses an event unless the agent has made room.
+        fn default() -> Book {
+            let layout = View::from(Box::<Layout>::default());
+            Logbook(layout.clone()).push(call(1));
+            Book(layout, UnsafeCell::default())
+        }
+    }
+
+    #[test]
+    fn a_site_is_never_seen_without_its_function() {
+        race(
+            |Book(layout, _)| Logbook(layout.clone()).add_site(5, &Origin::Unknown),
+            |Book(layout, _)| Logbook(layout.clone()).site(0),
+            |_, site| site.is_none_or(|site| site.function == 5),
+        );
+    }
+
+    /// Loom never lets a load see a later store, so only a cell shows that the slot is reused too early.
+    #[test]
+    fn a_slot_is_reused_only_after_it_was_read() {
+        race(
+            |Book(layout, slot)| {
+                let mut rank = Logbook(layout.clone());
+                rank.push(call(2));
+                (rank.lost_events() == 0).then(|| slot.with_mut(|_| ()))
+            },
+            |Book(layout, slot)| {
+                slot.with(|_| ());
+                Logbook(layout.clone()).next_event()
+            },
+            |_, event| event == Some(call(1)),
+        );
+    }
+
+    #[test]
+    fn an_open_call_is_never_seen_without_its_start() {
+        const ENTRY: Entry = Entry { thread: 0, function: 1, communicator: None, site: None, start: 9 };
+        race(
+            |Book(layout, _)| Logbook(layout.clone()).enter(ENTRY, true),
+            // The kernel completes the stores of a rank that it kills, in whatever order the compiler has left them.
+            |Book(layout, _)| {
+                (layout.open[0][0].load(Acquire) != 0).then(|| Logbook(layout.clone()).open_calls().next())
+            },
+            |(), call| call.is_none_or(|call| call == Some(ENTRY)),
+        );
     }
 }

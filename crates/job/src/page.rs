@@ -143,6 +143,8 @@ impl Page {
 mod loom_tests {
     use std::sync::Arc;
 
+    use rankwire_sys::sync::{UnsafeCell, race};
+
     use super::*;
 
     #[test]
@@ -156,5 +158,41 @@ mod loom_tests {
                 reader.join().unwrap().is_none_or(|it| (it.pid, it.cookie_address, it.cookie) == (1, 2, 3))
             );
         });
+    }
+
+    #[test]
+    fn news_is_there_when_it_is_taken() {
+        race(
+            |(page, news): &(Page, UnsafeCell<()>)| {
+                news.with_mut(|_| ());
+                page.bring_news();
+            },
+            |(page, news)| page.take_news().then(|| news.with(|_| ())),
+            |(), _| true,
+        );
+    }
+
+    /// A rank that has been asked to flush, and its output.
+    struct Asked(Page, UnsafeCell<()>);
+
+    impl Default for Asked {
+        fn default() -> Asked {
+            let page = Page::default();
+            page.announce(Identity::own());
+            page.ask_to_flush();
+            Asked(page, UnsafeCell::default())
+        }
+    }
+
+    #[test]
+    fn the_output_is_there_once_no_flush_is_owed() {
+        race(
+            |Asked(page, output)| {
+                output.with_mut(|_| ());
+                page.flush_if_asked();
+            },
+            |Asked(page, output)| (!page.owes_flush()).then(|| output.with(|_| ())),
+            |(), _| true,
+        );
     }
 }

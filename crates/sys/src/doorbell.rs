@@ -23,7 +23,7 @@ use std::time::Duration;
 pub use knocker::Knocker;
 
 use crate::linux::futex::Futex;
-use crate::sync::{Ordering, fence, light_fence};
+use crate::sync::{AtomicU64, Ordering, fence, light_fence};
 
 /// The longest that a sender without a fence can delay a sleeper.
 const GRACE: Duration = Duration::from_millis(1);
@@ -45,8 +45,7 @@ const TURN: u32 = 16;
 pub struct Doorbell {
     futex: Futex,
     /// The number of the [`Knocker`] that a thread sleeps on, or zero.
-    #[cfg(not(loom))]
-    knocker: crate::sync::AtomicU64,
+    knocker: AtomicU64,
 }
 
 // SAFETY: integers in atomics.
@@ -185,6 +184,23 @@ impl Doorbell {
     }
 }
 
+#[cfg_attr(all(loom, not(test)), expect(dead_code))]
+impl Doorbell {
+    /// Returns whether the bell is still as `armed`, so that the next ring will knock.
+    fn name_knocker(&self, number: u64, armed: &Armed) -> bool {
+        self.knocker.store(number, Ordering::Relaxed);
+        // Pairs with the fence in `named_knocker`: either we see the ring, or the sender sees the number.
+        fence(Ordering::SeqCst);
+        self.futex.word.load(Ordering::Relaxed) == armed.0
+    }
+
+    /// For a sender that has just disarmed the bell.
+    fn named_knocker(&self) -> Option<u64> {
+        fence(Ordering::SeqCst);
+        Some(self.knocker.load(Ordering::Relaxed)).filter(|&number| number != 0)
+    }
+}
+
 #[cfg(all(test, not(loom)))]
 mod tests {
     use super::*;
@@ -272,7 +288,7 @@ mod loom_tests {
     use loom::thread;
 
     use super::*;
-    use crate::sync::{AtomicU32, LIGHT_IS_A_FENCE, check_model_within};
+    use crate::sync::{AtomicU32, LIGHT_IS_A_FENCE, check_model_within, race};
 
     #[derive(Clone, Copy)]
     struct Model {
@@ -351,5 +367,17 @@ mod loom_tests {
     #[test]
     fn one_sender_wakes_two_sleepers() {
         Model { sleepers: 2, ..PLAIN }.check_both_ways();
+    }
+
+    #[test]
+    fn a_sleeper_on_sockets_sees_the_ring_or_gets_a_knock() {
+        race(
+            |bell: &Doorbell| bell.name_knocker(7, &bell.arm(false)),
+            |bell| {
+                let is_armed = bell.futex.word.load(Ordering::Relaxed) & ARMED != 0;
+                is_armed.then(|| (bell.wake(), bell.named_knocker()).1)
+            },
+            |sleeps, knock| !(sleeps && knock == Some(None)),
+        );
     }
 }

@@ -19,7 +19,7 @@ use std::sync::atomic::AtomicBool;
 
 use crate::barrier::Barrier;
 use crate::lock::this_thread;
-use crate::sync::{AtomicPtr, AtomicU32, AtomicUsize, Mutex, MutexGuard, Ordering, fence, light_fence};
+use crate::sync::{AtomicPtr, AtomicU32, AtomicUsize, Mutex, MutexGuard, Ordering, light_fence};
 
 /// A main thread and one for each lane. More share a lane's lock, and so make atomic operations anyway.
 const OWN_COUNTS: usize = if cfg!(loom) { 2 } else { 5 };
@@ -49,14 +49,6 @@ loom::lazy_static! {
 
 fn lock_orphans() -> MutexGuard<'static, Vec<Orphan>> {
     ORPHANS.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// Loom puts only fences in one order. This follows each `SeqCst` write that must come before a `SeqCst` load.
-#[inline(always)]
-fn order_for_loom() {
-    if cfg!(loom) {
-        fence(Ordering::SeqCst);
-    }
 }
 
 struct Orphan {
@@ -99,7 +91,6 @@ impl Count {
     #[inline(always)]
     fn add_shared(&self, change: i32) {
         self.pins.fetch_add(change as u32, Ordering::SeqCst);
-        order_for_loom();
     }
 
     #[inline(always)]
@@ -243,8 +234,6 @@ impl<T: Send + Sync> Entry<T> {
         self.shared.handle.store(!handle, Ordering::SeqCst);
         if has_others {
             Barrier::register().expect("an own count is given only where there are barriers").heavy();
-        } else {
-            order_for_loom();
         }
         let finish = move || {
             let object = self.object.swap(ptr::null_mut(), Ordering::Relaxed);

@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use crate::memory::Shareable;
-use crate::sync::{AtomicU32, AtomicU64, Ordering, Padded, fence};
+use crate::sync::{AtomicU32, AtomicU64, Ordering, Padded, fence, overwrite};
 
 /// The bytes of a block. Work on so many takes about a microsecond, beside which taking a stripe costs little.
 pub const BLOCK: usize = 16 << 10;
@@ -112,7 +112,7 @@ impl Stripe {
     #[inline(always)]
     fn peek<R>(&self, copy: impl Fn() -> R) -> Option<R> {
         // Acquires the release in `release`.
-        let before = self.sequence.load(Ordering::SeqCst);
+        let before = self.sequence.load(Ordering::Acquire);
         let value = copy();
         // Pairs with the fence in `try_take`: if we have seen a holder's store, we see that it has come.
         fence(Ordering::Acquire);
@@ -132,7 +132,7 @@ impl Stripe {
     #[inline(always)]
     fn try_take(&self) -> bool {
         // Acquires the release in `release`.
-        let is_ours = self.sequence.fetch_or(1, Ordering::SeqCst) & 1 == 0;
+        let is_ours = self.sequence.fetch_or(1, Ordering::Acquire) & 1 == 0;
         fence(Ordering::Release);
         is_ours
     }
@@ -168,13 +168,8 @@ impl Stripe {
 
     #[inline(always)]
     fn release(&self) {
-        // Loom orders a plain store only after those that its thread has seen, and not after the failed
-        // `try_take` of another, which it would then take for the last word.
-        #[cfg(loom)]
-        self.sequence.fetch_add(1, Ordering::Release);
         // Nobody else changes an odd count, so this needs no atomic addition.
-        #[cfg(not(loom))]
-        self.sequence.store(self.sequence.load(Ordering::Relaxed).wrapping_add(1), Ordering::Release);
+        overwrite(&self.sequence, self.sequence.load(Ordering::Relaxed).wrapping_add(1), Ordering::Release);
     }
 }
 

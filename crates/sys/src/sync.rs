@@ -1,55 +1,36 @@
 //! Atomics, cells and locks, which `--cfg loom` replaces with the model checker's.
 
+#[cfg(loom)]
+mod model;
+
+pub use std::sync::atomic::Ordering;
 #[cfg(not(loom))]
 pub use std::{
-    sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence},
+    sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, fence},
     sync::{Mutex, MutexGuard},
     thread::{sleep, yield_now},
 };
 
 #[cfg(loom)]
-pub use loom::{
-    cell::UnsafeCell,
-    sync::atomic::{AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, Ordering, fence},
-    sync::{Mutex, MutexGuard},
-    thread::yield_now,
+pub use {
+    loom::cell::UnsafeCell,
+    loom::sync::{Mutex, MutexGuard},
+    loom::thread::yield_now,
+    model::*,
 };
 
-#[cfg(loom)]
-pub fn sleep(_: std::time::Duration) {
-    yield_now();
-}
-
-/// Runs a model in every order of its threads that has at most three preemptions.
-#[cfg(loom)]
-pub fn check_model(model: impl Fn() + Send + Sync + 'static) {
-    check_model_within(3, model);
-}
-
-/// The same with another bound, for a model that would take minutes. `LOOM_MAX_PREEMPTIONS` overrides it.
-#[cfg(loom)]
-pub fn check_model_within(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {
-    let mut checker = loom::model::Builder::new();
-    checker.preemption_bound.get_or_insert(preemptions);
-    checker.check(model);
-}
-
 /// The cheap half of an asymmetric fence: it binds only the compiler.
+#[cfg(not(loom))]
 #[inline(always)]
 pub fn light_fence() {
-    #[cfg(loom)]
-    if LIGHT_IS_A_FENCE.get() {
-        fence(Ordering::SeqCst);
-    }
-    #[cfg(not(loom))]
     std::sync::atomic::compiler_fence(Ordering::SeqCst);
 }
 
-#[cfg(loom)]
-thread_local! {
-    /// Loom has no asymmetric fence. A model in which the other half never comes clears this,
-    /// so that a fence which is missing on the light side shows.
-    pub static LIGHT_IS_A_FENCE: std::cell::Cell<bool> = const { std::cell::Cell::new(true) };
+/// A store to a word that others may have just written without changing it.
+#[cfg(not(loom))]
+#[inline(always)]
+pub fn overwrite(word: &AtomicU64, value: u64, order: Ordering) {
+    word.store(value, order);
 }
 
 /// `std::cell::UnsafeCell` with loom's interface, which marks where an access starts and ends.

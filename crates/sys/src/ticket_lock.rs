@@ -32,11 +32,12 @@ fn one(lock: Lock) -> u64 {
 impl TicketLock {
     #[inline]
     pub fn queue(&self, lock: Lock) -> Ticket {
-        Ticket(lock, self.asked.fetch_add(one(lock), Ordering::SeqCst))
+        Ticket(lock, self.asked.fetch_add(one(lock), Ordering::Relaxed))
     }
 
     #[inline]
     pub fn is_granted(&self, Ticket(lock, earlier): Ticket) -> bool {
+        // Acquires the releases in `release`.
         let released = self.released.load(Ordering::SeqCst);
         match lock {
             Lock::Exclusive => released == earlier,
@@ -44,6 +45,7 @@ impl TicketLock {
         }
     }
 
+    /// This and [`TicketLock::is_granted`] are in one order with a count of [`Waiters`](crate::waiters::Waiters).
     #[inline]
     pub fn release(&self, lock: Lock) {
         self.released.fetch_add(one(lock), Ordering::SeqCst);
@@ -56,7 +58,8 @@ mod loom_tests {
     use loom::thread;
 
     use super::*;
-    use crate::sync::UnsafeCell;
+    use crate::sync::{UnsafeCell, race};
+    use crate::waiters::Waiters;
 
     /// Loom reports an access that the lock has not put in order.
     fn visit((lock, count): &(TicketLock, UnsafeCell<u32>), kind: Lock) -> u32 {
@@ -86,5 +89,31 @@ mod loom_tests {
                 assert_eq!(visit(&shared, Lock::Shared), writes);
             });
         }
+    }
+
+    struct Held(TicketLock, Waiters);
+
+    impl Default for Held {
+        fn default() -> Held {
+            let lock = TicketLock::default();
+            lock.queue(Lock::Exclusive);
+            Held(lock, Waiters::default())
+        }
+    }
+
+    #[test]
+    fn a_waiter_sees_the_release_or_is_seen_by_it() {
+        race(
+            |Held(lock, waiters)| {
+                let ticket = lock.queue(Lock::Shared);
+                std::mem::forget(waiters.enter());
+                lock.is_granted(ticket)
+            },
+            |Held(lock, waiters)| {
+                lock.release(Lock::Exclusive);
+                waiters.are_any()
+            },
+            |is_granted, is_woken| is_granted || is_woken,
+        );
     }
 }

@@ -57,7 +57,7 @@ impl Engine {
     /// It changes with each step of progress, the helper's too. `None` while data may be stored without one: by the
     /// helper, a network, a GPU or a checkpoint.
     pub fn progress_mark(&self) -> Option<u64> {
-        let half_steps = self.helper.half_steps.load(Ordering::SeqCst);
+        let half_steps = self.helper.half_steps.get();
         let has_others =
             self.has_networks.load(Ordering::Relaxed) || rankwire_gpu::is_in_use() || self.may_move();
         (half_steps.is_multiple_of(2) && !has_others)
@@ -132,9 +132,9 @@ impl Engine {
     fn work(&self, site: &Site, pulses: [u32; LANES]) -> Done {
         let (mut all, mut spins) = (Done::Nothing, 0);
         loop {
-            self.helper.half_steps.fetch_add(1, Ordering::SeqCst);
+            self.helper.half_steps.step();
             let done = self.open_lanes().map(Lane::step_for_program).max().unwrap_or(Done::Nothing);
-            self.helper.half_steps.fetch_add(1, Ordering::SeqCst);
+            self.helper.half_steps.step();
             all = all.max(done);
             spins = match done {
                 Done::Nothing if spins == 0 => return all,

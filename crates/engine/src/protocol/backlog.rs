@@ -1,7 +1,5 @@
 //! Frames that wait for room in a peer's channel.
 
-use std::sync::atomic::{Ordering, fence};
-
 use rankwire_transport::Peer;
 use rankwire_transport::network::Words;
 
@@ -149,9 +147,9 @@ impl LaneState {
             // A peer that has our chunks to read first is slow to send its own, but has not left MPI.
             self.matching.stalled_since = None;
             if stream.sent == stream.len {
-                // Pairs with the fence in `rescue_stalled_pulls`: the last frame is out before
+                // For `rescue_stalled_pulls`: the last frame is out before
                 // the program may change its buffer.
-                fence(Ordering::Release);
+                rankwire_sys::completion::of_stores();
                 stream.ending = self.matching.ending_of(stream.send);
                 self.matching.finish(stream.send);
                 return true;

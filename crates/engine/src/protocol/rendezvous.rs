@@ -8,7 +8,6 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{Ordering, fence};
 use std::time::Instant;
 
 use rankwire_datatype::{Buffer, Caching, Digest, Fold};
@@ -368,7 +367,6 @@ impl LaneState {
             }
             // The sender may have woken, streamed the rest and changed its buffer under our read.
             // But then all that we read is in the channel, and handling it puts the right bytes back.
-            fence(Ordering::Acquire);
             self.drain();
             pull.unread = piece.start;
             self.matching.pulls[0] = pull;

@@ -53,7 +53,7 @@ pub struct Operation {
 enum Summed {
     WhenComplete,
     /// With [`threads::activity`].
-    UnderWay(Option<(usize, u64)>),
+    UnderWay(Option<(u64, u64)>),
 }
 
 /// One of an operation's buffers.

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use rankwire_sys::libraries;
 use rankwire_sys::process::has_several_threads;
+use rankwire_sys::step_count::StepCount;
 
 use super::findings::{self, Origin};
 use crate::abi;
@@ -17,7 +18,7 @@ use crate::table::lock;
 const LINGERING: Duration = Duration::from_millis(5);
 const LINGERING_CALLS: usize = 8;
 
-static CALLS: AtomicUsize = AtomicUsize::new(0);
+static CALLS: StepCount = StepCount::new();
 static THREADS_INSIDE: AtomicUsize = AtomicUsize::new(0);
 /// The collective call that a thread is in, by its communicator.
 static COLLECTIVES: Mutex<BTreeMap<u32, &str>> = Mutex::new(BTreeMap::new());
@@ -65,12 +66,12 @@ pub fn linger() {
 }
 
 pub fn count_call() {
-    CALLS.fetch_add(1, Ordering::SeqCst);
+    CALLS.step();
 }
 
 /// The number of calls so far, and the engine's mark of progress. `None` unless this thread is the only one in MPI.
-pub fn activity() -> Option<(usize, u64)> {
-    let marks = (CALLS.load(Ordering::SeqCst), process::running()?.engine.progress_mark()?);
+pub fn activity() -> Option<(u64, u64)> {
+    let marks = (CALLS.get(), process::running()?.engine.progress_mark()?);
     (THREADS_INSIDE.load(Ordering::SeqCst) == 1).then_some(marks)
 }
 

@@ -1,15 +1,15 @@
 //! The answers to recent look-ups of an object's attributes. Reading them takes no lock.
 
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering, fence};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
+use rankwire_sys::sequence_lock::SequenceLock;
 use rankwire_tuning::fixed::attributes::{CACHE_GROWTH, FIRST_CACHED};
 
-/// A sequence lock around one answer.
+/// One answer.
 #[derive(Default)]
 struct Slot {
-    /// Odd while the rest changes.
-    version: AtomicU32,
+    lock: SequenceLock,
     /// No key is 0.
     key: AtomicU32,
     is_set: AtomicU32,
@@ -19,24 +19,22 @@ struct Slot {
 impl Slot {
     #[inline(always)]
     fn read(&self, key: u32) -> Option<Option<usize>> {
-        // Acquires the release at the end of `write`.
-        let version = self.version.load(Ordering::Acquire);
-        let (found, is_set) = (self.key.load(Ordering::Relaxed), self.is_set.load(Ordering::Relaxed));
-        let value = self.value.load(Ordering::Relaxed);
-        // Pairs with the fence in `write`: if we have seen part of a change, we see that it has begun.
-        fence(Ordering::Acquire);
-        let is_whole = self.version.load(Ordering::Relaxed) == version && version & 1 == 0;
-        (is_whole && found == key).then_some((is_set != 0).then_some(value))
+        let (found, is_set, value) = self.lock.read(
+            #[inline(always)]
+            || {
+                let (found, is_set) = (self.key.load(Ordering::Relaxed), self.is_set.load(Ordering::Relaxed));
+                (found, is_set, self.value.load(Ordering::Relaxed))
+            },
+        )?;
+        (found == key).then_some((is_set != 0).then_some(value))
     }
 
     fn write(&self, key: u32, value: Option<usize>) {
-        let version = self.version.load(Ordering::Relaxed);
-        self.version.store(version.wrapping_add(1), Ordering::Relaxed);
-        fence(Ordering::Release);
-        self.key.store(key, Ordering::Relaxed);
-        self.is_set.store(value.is_some().into(), Ordering::Relaxed);
-        self.value.store(value.unwrap_or(0), Ordering::Relaxed);
-        self.version.store(version.wrapping_add(2), Ordering::Release);
+        self.lock.write(|| {
+            self.key.store(key, Ordering::Relaxed);
+            self.is_set.store(value.is_some().into(), Ordering::Relaxed);
+            self.value.store(value.unwrap_or(0), Ordering::Relaxed);
+        });
     }
 }
 

@@ -39,6 +39,7 @@ pub fn dup(comm: &Comm) -> Result<Arc<Comm>> {
 /// A duplicate for a window or a file. The death of a member closes it.
 pub(crate) fn fragile_dup(comm: &Comm) -> Result<Arc<Comm>> {
     let comm = dup(comm)?;
+    // In one order with `Faults::has_any`: we see a death, or whoever hears of it sees this.
     comm.health.is_fragile.store(true, Ordering::SeqCst);
     comm.runtime.faults.catch_up(&comm);
     Ok(comm)

@@ -195,7 +195,7 @@ impl Ledger {
         let (health, failed) = (&comm.health, self.failed_of(comm).count());
         if self.closed.contains_key(&(comm.route, Scope::Revoked)) {
             health.closure.get_or_init(|| Fault::Revoked);
-        } else if failed > 0 && health.is_fragile.load(Ordering::Relaxed) {
+        } else if failed > 0 && health.is_fragile.load(Ordering::SeqCst) {
             health.closure.get_or_init(|| Fault::Broken);
             comm.route.contexts().for_each(|context| comm.lane.close(context, ANY_TAG, Fault::Broken));
         } else if failed > 0 {

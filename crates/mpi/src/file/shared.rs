@@ -41,7 +41,7 @@ impl Shared {
     /// Returns where the pointer was.
     pub fn advance(&self, etypes: u64) -> Result<u64> {
         self.with(|home| match home {
-            Home::Words(words) => Ok(words.pointer().fetch_add(etypes, Ordering::SeqCst)),
+            Home::Words(words) => Ok(words.pointer().fetch_add(etypes, Ordering::Relaxed)),
             Home::Counter(counter) => Ok(counter.fetch_add(etypes as i64)? as u64),
         })
     }
@@ -49,7 +49,7 @@ impl Shared {
     pub fn set(&self, etypes: u64) -> Result {
         self.with(|home| match home {
             Home::Words(words) => {
-                words.pointer().store(etypes, Ordering::SeqCst);
+                words.pointer().store(etypes, Ordering::Relaxed);
                 Ok(())
             }
             Home::Counter(counter) => counter.swap(etypes as i64).map(drop),

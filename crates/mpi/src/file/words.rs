@@ -1,20 +1,27 @@
 //! A file's shared pointer and lock as a few words of memory, where its ranks are in one clique.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::AtomicU64;
 
 use rankwire_engine::{NodeId, NodeMemory, Peer};
-use rankwire_sys::memory::View;
+use rankwire_sys::memory::{Shareable, View};
+use rankwire_sys::ticket_lock::{Lock, TicketLock};
+use rankwire_sys::waiters::Waiters;
 
 use crate::{Comm, Result, error};
 
-const POINTER: usize = 0;
-/// The lock is granted in the order of asking. These count the requests and the releases.
-const ASKED: usize = 1;
-const RELEASED: usize = 2;
-const WORDS: usize = 3;
+#[derive(Default)]
+#[repr(C)]
+struct Layout {
+    pointer: AtomicU64,
+    lock: TicketLock,
+    waiters: Waiters,
+}
+
+// SAFETY: it holds only atomic integers.
+unsafe impl Shareable for Layout {}
 
 pub struct Words {
-    words: View<[AtomicU64]>,
+    words: View<Layout>,
     /// What they lie in. A lone rank has them in its own memory.
     node: Option<NodeMemory>,
 }
@@ -28,19 +35,14 @@ impl Words {
     pub fn create(comm: &Comm) -> Option<Words> {
         let engine = comm.runtime.engine;
         if comm.size() == 1 {
-            return Some(Words {
-                words: View::from(Box::new([const { AtomicU64::new(0) }; WORDS])).map(|all| &all[..]),
-                node: None,
-            });
+            return Some(Words { words: Box::<Layout>::default().into(), node: None });
         }
         // An open file must not tie ranks to one host.
         if comm.spans_cliques() || engine.may_move() || !engine.settings().shm_windows {
             return None;
         }
         let node = engine.with_segment(|segment| NodeMemory::create(segment, true, members(comm)))?;
-        let made = Words::within(comm, node);
-        made.words.iter().for_each(|word| word.store(0, Ordering::Relaxed));
-        Some(made)
+        Some(Words::within(comm, node))
     }
 
     /// What the other ranks join them by.
@@ -56,28 +58,25 @@ impl Words {
     }
 
     fn within(comm: &Comm, node: NodeMemory) -> Words {
-        Words {
-            words: comm.runtime.engine.with_segment(|segment| node.words(segment, WORDS)),
-            node: Some(node),
-        }
+        Words { words: comm.runtime.engine.with_segment(|segment| node.words(segment)), node: Some(node) }
     }
 
     pub fn pointer(&self) -> &AtomicU64 {
-        &self.words[POINTER]
+        &self.words.pointer
     }
 
     /// It gives up if a member has died, perhaps with the lock.
     pub fn lock(&self, comm: &Comm) -> Result {
-        // The four accesses here and in `unlock` are in one order: we see the release, or it sees our request.
-        let ticket = self.words[ASKED].fetch_add(1, Ordering::SeqCst);
-        let is_over = || self.words[RELEASED].load(Ordering::SeqCst) == ticket || comm.ensure_open().is_err();
+        let Layout { lock, waiters, .. } = &*self.words;
+        let (ticket, _waiter) = (lock.queue(Lock::Exclusive), waiters.enter());
+        let is_over = || lock.is_granted(ticket) || comm.ensure_open().is_err();
         comm.lane.wait_for(|| is_over().then_some(()));
         comm.ensure_open()
     }
 
     pub fn unlock(&self) {
-        let next = self.words[RELEASED].fetch_add(1, Ordering::SeqCst) + 1;
-        if self.words[ASKED].load(Ordering::SeqCst) != next {
+        self.words.lock.release(Lock::Exclusive);
+        if self.words.waiters.are_any() {
             self.node.iter().for_each(NodeMemory::wake_members);
         }
     }

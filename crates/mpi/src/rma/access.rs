@@ -308,6 +308,7 @@ impl Window {
 
     /// Resolves once the operations so far on that rank are complete here. `None` if they are already.
     pub fn completion(&self, rank: usize) -> Option<Promise> {
+        rankwire_sys::completion::of_loads();
         match &self.path {
             Path::Shared(_) => None,
             Path::Remote(remote) => remote.completion(rank),

@@ -2,10 +2,11 @@
 //!
 //! `is_checked` is false where the program has asserted `MPI_MODE_NOCHECK`.
 
-use std::sync::atomic::{Ordering, fence};
+use std::sync::atomic::Ordering;
 
 use rankwire_datatype::Buffer;
 use rankwire_engine::Operation;
+use rankwire_sys::completion;
 use rankwire_tuning::fixed::window::SPINS_PER_PROGRESS;
 
 use super::remote::{Tag, settle_deferred_lock};
@@ -17,6 +18,13 @@ use crate::{Error, Group, Result, ensure, error};
 #[cold]
 fn not_exposed() -> Error {
     error!(RmaSync, "win is in no epoch of MPI_Win_post")
+}
+
+/// A window that works by messages makes plain copies too: on its own part, and directly on that of a peer outside MPI.
+#[inline(always)]
+fn complete_copies() {
+    completion::of_loads();
+    completion::of_stores();
 }
 
 impl Window {
@@ -40,10 +48,12 @@ impl Window {
     #[inline(always)]
     pub(super) fn finish(&self, rank: Option<usize>, is_local: bool) -> Result {
         match &self.path {
-            Path::Shared(_) if is_local => {}
-            Path::Shared(_) => fence(Ordering::SeqCst),
+            // A program may get a flag, and then the data that it announces.
+            Path::Shared(_) if is_local => completion::of_loads(),
+            Path::Shared(_) => completion::of_all(),
             Path::Remote(remote) => {
-                remote.flush(rank, is_local).or_else(|error| self.comm.ensure_open().and(Err(error)))?
+                remote.flush(rank, is_local).or_else(|error| self.comm.ensure_open().and(Err(error)))?;
+                complete_copies();
             }
         }
         self.comm.ensure_open()
@@ -71,7 +81,7 @@ impl Window {
                 self.make_way()
             }
         }
-        fence(Ordering::SeqCst);
+        completion::of_all();
         self.comm.ensure_open()
     }
 
@@ -201,12 +211,12 @@ impl Window {
         match &self.path {
             Path::Shared(shared) => {
                 settle_deferred_lock();
-                // Its atomic operation is also the fence that a flush needs.
                 shared.release(rank, lock);
                 self.comm.ensure_open()
             }
             Path::Remote(remote) => {
                 let released = remote.release(rank);
+                complete_copies();
                 self.comm.ensure_open().and(released)
             }
         }

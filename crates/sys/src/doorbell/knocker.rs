@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::{Armed, Doorbell, GRACE, TURN};
 use crate::socket::{Kind, Socket, await_any};
-use crate::sync::{Ordering, fence};
+use crate::sync::Ordering;
 
 /// A sender that is stopped between its ring and its knock delays the sleeper by this much.
 const LONGEST_SLEEP: Duration = Duration::from_secs(1);
@@ -36,11 +36,9 @@ impl Doorbell {
         let Ok(socket) = knocker.socket.try_lock() else {
             return self.sleep_within(armed, Some(longest.min(LONGEST_SLEEP)));
         };
-        self.knocker.store(knocker.number, Ordering::Relaxed);
-        // Pairs with the fence in `knock`: either we see the ring, or the sender sees the number.
-        fence(Ordering::SeqCst);
+        let is_silent = self.name_knocker(knocker.number, &armed);
         let start = Instant::now();
-        if self.futex.word.load(Ordering::Relaxed) == armed.0 {
+        if is_silent {
             let sources = sources.iter().map(AsFd::as_fd);
             await_any(
                 sources.chain([socket.as_fd()]),
@@ -62,9 +60,7 @@ impl Doorbell {
     }
 
     pub(super) fn knock(&self) {
-        fence(Ordering::SeqCst);
-        let number = self.knocker.load(Ordering::Relaxed);
-        if number != 0 {
+        if let Some(number) = self.named_knocker() {
             // If the socket is full or gone, its sleeper is awake.
             let _ = Socket::connect(Kind::Datagrams, &name(number)).and_then(|socket| socket.send(&[0]));
         }

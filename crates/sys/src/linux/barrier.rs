@@ -23,10 +23,11 @@ impl Barrier {
 
     /// Turns each [`light_fence`](crate::sync::light_fence) of this process into a full one. It interrupts only the
     /// cores that are running our threads.
+    #[cfg_attr(loom, track_caller)]
     pub fn heavy(self) {
-        if cfg!(loom) {
-            return crate::sync::fence(crate::sync::Ordering::SeqCst);
-        }
+        #[cfg(loom)]
+        crate::sync::heavy_fence();
+        #[cfg(not(loom))]
         membarrier(MembarrierCommand::PrivateExpedited).expect("membarrier was denied after MPI started");
     }
 }

@@ -58,13 +58,16 @@ impl RemoteMemory {
         self.pid
     }
 
-    /// Returns whether all of it was copied.
+    /// Returns whether all of it was copied. It comes before the caller's later loads and stores.
     ///
     /// # Safety
     /// `into` must be valid for writing `len` bytes.
     pub unsafe fn read(self, address: u64, into: *mut u8, len: usize) -> bool {
         // SAFETY: passed on from the caller.
-        unsafe { self.copy(libc::process_vm_readv, address, into, len) }
+        let is_copied = unsafe { self.copy(libc::process_vm_readv, address, into, len) };
+        // A system call is no barrier.
+        crate::completion::of_loads();
+        is_copied
     }
 
     /// Returns whether all of it was copied.

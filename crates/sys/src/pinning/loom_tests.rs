@@ -81,3 +81,15 @@ fn a_pin_in_an_own_count_keeps_the_object() {
 fn the_last_of_two_users_drops_the_object() {
     race(true, by_peeking, &[by_shared_count]);
 }
+
+/// A program that uses a stale handle may come upon the entry's next object.
+#[test]
+fn an_object_is_whole_when_its_handle_is_there() {
+    check_model(|| {
+        let entry: Place = Box::leak(Box::default());
+        assert!(own_place().is_none() && lock_orphans().is_empty());
+        let filler = thread::spawn(move || entry.fill(HANDLE, Object::default()));
+        by_shared_count(entry);
+        filler.join().unwrap();
+    });
+}

@@ -8,11 +8,13 @@ mod updates;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use rankwire_sys::completion;
 use rankwire_sys::memory::Shareable;
 use rankwire_sys::range_lock::RangeLock;
 use rankwire_sys::region::Region;
-use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering, Padded};
+use rankwire_sys::sync::{AtomicU64, Ordering, Padded};
 use rankwire_sys::ticket_lock::TicketLock;
+use rankwire_sys::waiters::Waiters;
 
 pub use spare::{Purpose, Spare};
 
@@ -35,9 +37,9 @@ struct Slot {
     part: Padded<Part>,
     epoch_lock: TicketLock,
     /// The threads, of all ranks, that wait for `epoch_lock`.
-    waiters: AtomicU32,
+    waiters: Waiters,
     /// The threads of this rank that wait for anybody's.
-    waits: AtomicU32,
+    waits: Waiters,
     /// Guards every accumulate and atomic operation, by offset in the part.
     element_lock: RangeLock,
 }
@@ -118,21 +120,21 @@ impl Shared {
         if slot.epoch_lock.is_granted(ticket) {
             return;
         }
-        // These and the loads in `release` are in one order: we see the release, or it sees us.
-        let counts = [&own.waits, &slot.waiters];
-        counts.iter().for_each(|count| _ = count.fetch_add(1, Ordering::SeqCst));
+        // We see the release, or it sees both of these.
+        let _counted = [own.waits.enter(), slot.waiters.enter()];
         let is_over = || slot.epoch_lock.is_granted(ticket) || comm.ensure_open().is_err();
         if !comm.lane.spin_for(is_over) {
             comm.lane.wait_for(|| is_over().then_some(()));
         }
-        counts.iter().for_each(|count| _ = count.fetch_sub(1, Ordering::SeqCst));
     }
 
+    /// It also completes our puts and gets.
     pub fn release(&self, rank: usize, lock: Lock) {
         let (comm, slot) = (&self.comm, self.slot(rank));
         slot.epoch_lock.release(lock);
-        if slot.waiters.load(Ordering::SeqCst) > 0 {
-            let waiting = (0..comm.size()).filter(|&rank| self.slot(rank).waits.load(Ordering::SeqCst) > 0);
+        completion::of_all_after_atomic();
+        if slot.waiters.are_any() {
+            let waiting = (0..comm.size()).filter(|&rank| self.slot(rank).waits.are_any());
             waiting.for_each(|rank| comm.runtime.engine.wake_peer(comm.group().peer(rank)));
         }
     }

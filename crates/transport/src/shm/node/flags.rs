@@ -254,6 +254,7 @@ impl<const WORDS: usize> Posts<'_, WORDS> {
 #[cfg(all(test, loom))]
 mod loom_tests {
     use loom::thread;
+    use rankwire_sys::sync::race;
     use rankwire_sys::topology::Place;
 
     use super::*;
@@ -316,5 +317,32 @@ mod loom_tests {
             assert!(round.is_complete());
             assert_eq!(sum(round.result(&[1]).ok().unwrap()), [7]);
         });
+    }
+
+    /// A post that one member has written with the word 0, and a slot of the collective buffer.
+    struct Parent(Post, AtomicU64);
+
+    impl Default for Parent {
+        fn default() -> Parent {
+            let post = Post::default();
+            post.write(1, TERMS, &[0]);
+            Parent(post, AtomicU64::new(0))
+        }
+    }
+
+    #[test]
+    fn a_word_from_a_second_writer_brings_the_data_that_it_names() {
+        race(
+            |Parent(post, slot)| {
+                slot.store(1, Ordering::Relaxed);
+                post.write(1, TERMS, &[1]);
+            },
+            |Parent(post, slot)| {
+                assert_eq!(post.terms(1), Some(TERMS));
+                let [word] = Posts { posts: std::slice::from_ref(post), own: None }.read(0);
+                (word, slot.load(Ordering::Relaxed))
+            },
+            |(), (word, data)| data >= word,
+        );
     }
 }

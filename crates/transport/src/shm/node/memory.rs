@@ -3,19 +3,17 @@
 mod words;
 
 use rankwire_sys::doorbell::Doorbell;
-use rankwire_sys::memory::{Shareable, View};
-use rankwire_sys::sync::{AtomicU32, AtomicU64, Ordering};
+use rankwire_sys::memory::View;
+use rankwire_sys::sync::{AtomicU64, Ordering};
 
 use super::super::extents::{BUFFERS, Extent, NODES};
 use super::super::lines::LINE;
 use super::super::segment::Segment;
 use super::buffer::{CollectiveBuffer, buffer_bytes};
 use super::flags::{Flags, Post};
+use super::head::Head;
 use super::tree::Tree;
 use crate::Peer;
-
-/// The low bits of [`Head::users`] count the members that have joined and not left.
-const USER_BITS: u32 = 16;
 
 fn node_extent(segment: &Segment, number: usize) -> Extent {
     Extent::Node { number, len: size_of::<Head>() + Flags::posts_for(segment.ranks()) * size_of::<Post>() }
@@ -25,27 +23,7 @@ fn buffer_extent(segment: &Segment, number: usize) -> Extent {
     Extent::Buffer { number, len: buffer_bytes(segment.ranks(), &segment.tuning.node) }
 }
 
-#[repr(C, align(128))]
-struct Head {
-    /// The high bits count how often it has been handed out, which keeps out a latecomer to an earlier use.
-    users: AtomicU32,
-    is_broken: AtomicU32,
-    /// The number of its buffer plus one, or zero.
-    buffer: AtomicU32,
-    longest_queues: [AtomicU64; 2],
-}
-
-// SAFETY: atomic integers only.
-unsafe impl Shareable for Head {}
-
-impl Head {
-    fn is_in_use(&self) -> bool {
-        // Acquires the releases in `drop`: the last members have finished reading.
-        !self.users.load(Ordering::Acquire).is_multiple_of(1 << USER_BITS)
-    }
-}
-
-/// The high bits of [`Head::users`], and the number among the owner's in the low.
+/// The name of a use of the flags in the high bits, and their number among the owner's in the low.
 #[derive(Clone, Copy)]
 pub struct NodeId(pub u32);
 
@@ -67,13 +45,8 @@ impl NodeMemory {
             let head = extent.view::<Head>(0);
             if !head.is_in_use() {
                 let posts = extent.slice::<Post>(size_of::<Head>(), Flags::posts_for(members.len()));
-                let users = head.users.load(Ordering::Relaxed).wrapping_add(1 << USER_BITS);
                 posts.iter().for_each(Post::clear);
-                head.is_broken.store(0, Ordering::Relaxed);
-                head.buffer.store(0, Ordering::Relaxed);
-                head.longest_queues.iter().for_each(|word| word.store(0, Ordering::Relaxed));
-                head.users.store(users + 1, Ordering::Relaxed);
-                return Some(NodeMemory::open(segment, NodeId(users | number as u32), members, 0));
+                return Some(NodeMemory::open(segment, NodeId(head.hand_out() | number as u32), members, 0));
             }
         }
         None
@@ -82,11 +55,7 @@ impl NodeMemory {
     /// Joins as `members[me]`. It is too late once all who had joined have left.
     pub fn join(segment: &Segment, id: NodeId, members: Vec<Peer>, me: usize) -> Option<NodeMemory> {
         let head = segment.open(members[0], node_extent(segment, id.0 as usize % NODES)).view::<Head>(0);
-        let is_ours =
-            |users: &u32| users >> USER_BITS == id.0 >> USER_BITS && !users.is_multiple_of(1 << USER_BITS);
-        let one_more = |users| Some(users).filter(is_ours).map(|users| users + 1);
-        head.users.fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_more).ok()?;
-        Some(NodeMemory::open(segment, id, members, me))
+        head.try_join(id.0).then(|| NodeMemory::open(segment, id, members, me))
     }
 
     fn open(segment: &Segment, id: NodeId, members: Vec<Peer>, me: usize) -> NodeMemory {
@@ -143,20 +112,18 @@ impl NodeMemory {
 
     /// For a member that leaves a round before its end. It never posts again, so no later round is ever complete.
     pub fn break_off(&self) {
-        // Releases our earlier posts to the acquire in `is_broken`.
-        self.head.is_broken.store(1, Ordering::Release);
+        self.head.mark_broken();
         self.wake_members();
     }
 
     #[inline(always)]
     pub fn is_broken(&self) -> bool {
-        self.head.is_broken.load(Ordering::Acquire) != 0
+        self.head.is_broken()
     }
 }
 
 impl Drop for NodeMemory {
     fn drop(&mut self) {
-        // Releases our reads to the acquire in `is_in_use`.
-        self.head.users.fetch_sub(1, Ordering::Release);
+        self.head.leave();
     }
 }

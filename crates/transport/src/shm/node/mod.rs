@@ -4,6 +4,8 @@
 mod buffer;
 #[cfg_attr(loom, expect(dead_code))]
 mod flags;
+#[cfg_attr(all(loom, not(test)), expect(dead_code))]
+mod head;
 #[cfg(not(loom))]
 mod memory;
 mod tree;

@@ -233,4 +233,50 @@ mod loom_tests {
             thread.join().unwrap();
         });
     }
+
+    /// The third frame needs the slot of the first and the bytes of the second, so only their own count orders those.
+    #[test]
+    fn bytes_are_reused_only_after_they_were_read() {
+        const LENGTHS: [usize; 3] = [64, 128, 128];
+        check_model(|| {
+            let (mut writer, mut reader) = pair(4);
+            // Loom does not see the accesses to payloads. It checks these in their place.
+            let lines = std::rc::Rc::new([(); 4].map(UnsafeCell::new));
+            let (theirs, start) = (lines.clone(), writer.data.as_ptr().addr());
+            let places = move |payload: &[u8]| {
+                let first = (payload.as_ptr().addr() - start) / LINE;
+                first..first + payload.len() / LINE
+            };
+            let thread = loom::thread::spawn(move || {
+                for len in LENGTHS {
+                    let fill = |payload: &mut [u8]| {
+                        theirs[places(payload)].iter().for_each(|it| it.with_mut(|_| ()))
+                    };
+                    while !writer.push([0; 3], len, fill) {
+                        loom::thread::yield_now();
+                    }
+                }
+            });
+            for _ in LENGTHS {
+                let read =
+                    |_, payload: &[u8]| Some(lines[places(payload)].iter().for_each(|it| it.with(|_| ())));
+                while reader.pop(&mut no_batons(), read).is_none() {
+                    loom::thread::yield_now();
+                }
+            }
+            thread.join().unwrap();
+        });
+    }
+
+    /// With no payload in the data ring, whose count could stand in for that of the slots.
+    #[test]
+    fn a_slot_is_reused_only_after_it_was_read() {
+        check_model(|| {
+            let (mut writer, mut reader) = pair(4);
+            assert!((0..SLOTS).all(|_| writer.push([1; 3], 8, |_| {})));
+            let thread = loom::thread::spawn(move || writer.push([2; 3], 8, |_| {}));
+            assert_eq!(reader.pop(&mut no_batons(), |header, _| Some(header)), Some([1; 3]));
+            thread.join().unwrap();
+        });
+    }
 }
