@@ -12,12 +12,15 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 /// The crates that go into this binary alone. A change to any other rebuilds the library.
 const TOOL_CRATES: [&str; 4] = ["cli", "launch", "macros", "rankwire"];
 
+/// Cargo.toml names them too.
+const LIBRARY_CRATES: &[&str] =
+    &["libmpi", "libmpi-abi", "libmpi-openmpi", "libmpifort", "libmpifort-openmpi"];
+
 fn main() -> Result<()> {
     let out = PathBuf::from(env::var_os("OUT_DIR").ok_or("OUT_DIR is not set")?);
     let manifest_dir =
         PathBuf::from(env::var_os("CARGO_MANIFEST_DIR").ok_or("CARGO_MANIFEST_DIR is not set")?);
-    let workspace = manifest_dir.ancestors().nth(2).ok_or("the crate is not in its workspace")?;
-    watch(workspace)?;
+    let workspace = &workspace(&manifest_dir, &out)?;
 
     let (built, library) = (build_libraries(workspace, &out)?, out.join("libmpi.so.12"));
     fs::copy(built.join("libmpi.so"), &library)?;
@@ -28,7 +31,7 @@ fn main() -> Result<()> {
     fs::copy(built.join("libmpifort.so"), &fortran_library)?;
     let open_mpi_fortran = out.join("libmpi_mpifh.so.40");
     fs::copy(built.join("libmpifort_openmpi.so"), &open_mpi_fortran)?;
-    let declarations = workspace.join("crates/libmpi/src/api");
+    let declarations = manifest_dir.join("declarations");
     for (name, abi) in [("mpi.h", Abi::Mpich), ("mpi_abi.h", Abi::Standard), ("mpi_openmpi.h", Abi::OpenMpi)]
     {
         fs::write(out.join(name), c_header(&declarations, abi)?)?;
@@ -66,6 +69,44 @@ fn main() -> Result<()> {
     Ok(())
 }
 
+/// The workspace in which the libraries are built.
+fn workspace(manifest_dir: &Path, out: &Path) -> Result<PathBuf> {
+    // Cargo adds this file when it packages a crate.
+    if manifest_dir.join("Cargo.toml.orig").exists() {
+        return workspace_of_packages(manifest_dir, &out.join("libraries"));
+    }
+    let workspace = manifest_dir.ancestors().nth(2).ok_or("the crate is not in its workspace")?;
+    watch(workspace)?;
+    Ok(workspace.into())
+}
+
+/// A package has no workspace around it. This makes one that depends on the libraries' packages, with our profiles.
+fn workspace_of_packages(manifest_dir: &Path, workspace: &Path) -> Result<PathBuf> {
+    let version = env!("CARGO_PKG_VERSION");
+    let mut manifest = "[workspace]\n[package]\nname = 'libraries'\nedition = '2024'\n".to_owned();
+    manifest += "[lib]\npath = 'empty.rs'\n[dependencies]\n";
+    manifest.extend(LIBRARY_CRATES.iter().map(|name| format!("rankwire-{name} = '={version}'\n")));
+    // While `cargo package` verifies, no registry has the other packages yet. They lie unpacked beside this one.
+    let beside = manifest_dir.parent().ok_or("the package is in no directory")?;
+    if beside.ends_with("package") {
+        manifest += "[patch.crates-io]\n";
+        for entry in fs::read_dir(beside)? {
+            let (entry, suffix) = (entry?, format!("-{version}"));
+            if let Some(name) = entry.file_name().to_str().and_then(|name| name.strip_suffix(&suffix)) {
+                manifest += &format!("{name}.path = {:?}\n", entry.path());
+            }
+        }
+    }
+    let ours = fs::read_to_string(manifest_dir.join("workspace.toml"))?;
+    manifest += &ours[ours.find("[profile.").ok_or("workspace.toml has no profiles")?..];
+
+    fs::create_dir_all(workspace)?;
+    fs::write(workspace.join("Cargo.toml"), manifest)?;
+    fs::write(workspace.join("empty.rs"), "")?;
+    fs::write(workspace.join("Cargo.lock"), fs::read(manifest_dir.join("Cargo.lock"))?)?;
+    Ok(workspace.into())
+}
+
 fn watch(workspace: &Path) -> Result<()> {
     let mut paths =
         vec![PathBuf::from("embedded"), workspace.join("Cargo.toml"), workspace.join("Cargo.lock")];
@@ -86,7 +127,7 @@ fn build_libraries(workspace: &Path, out: &Path) -> Result<PathBuf> {
     let target = env::var("TARGET")?;
     let mut cargo = Command::new(env::var_os("CARGO").ok_or("CARGO is not set")?);
     cargo.current_dir(workspace).args(["build", "--profile", "library"]);
-    for name in ["libmpi", "libmpi-abi", "libmpi-openmpi", "libmpifort", "libmpifort-openmpi"] {
+    for name in LIBRARY_CRATES {
         cargo.args(["-p", &format!("rankwire-{name}")]);
     }
     cargo.args(["--target", &target, "--target-dir"]).arg(&target_dir);

@@ -16,7 +16,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!(r#"cargo::rustc-check-cfg=cfg(mpi_abi, values("mpich", "standard", "openmpi"))"#);
     println!(r#"cargo::rustc-cfg=mpi_abi="{name}""#);
     fs::write(out.join("objects.rs"), rankwire_bindings::open_mpi_objects())?;
-    let declarations = Path::new("../libmpi/src/api");
+    let declarations = Path::new("src/api");
     println!("cargo::rerun-if-changed={}", declarations.display());
     let mut entry_points = rankwire_bindings::entry_points(declarations, abi)?;
     println!("cargo::rustc-check-cfg=cfg(in_rust_program)");

@@ -15,7 +15,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     };
     println!(r#"cargo::rustc-check-cfg=cfg(mpi_abi, values("mpich", "openmpi"))"#);
     println!(r#"cargo::rustc-cfg=mpi_abi="{name}""#);
-    let declarations = Path::new("../libmpi/src/api");
+    let declarations = Path::new("declarations");
     println!("cargo::rerun-if-changed={}", declarations.display());
     fs::write(out.join("entry_points.rs"), rankwire_bindings::fortran_entry_points(declarations, abi)?)?;
     fs::write(out.join("constants.rs"), rankwire_bindings::rust_constants(abi))?;

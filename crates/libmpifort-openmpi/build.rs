@@ -1,0 +1,1 @@
+../libmpifort/build.rs
