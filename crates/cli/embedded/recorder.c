@@ -242,6 +242,18 @@ WRAP(int, mkfifoat, (int at, PATH, mode_t mode), (at, path, mode), announce(MAKE
 WRAP(int, mknod, (PATH, mode_t mode, dev_t device), (path, mode, device), HERE(MAKE))
 WRAP(int, mknodat, (int at, PATH, mode_t mode, dev_t device), (at, path, mode, device), announce(MAKE, at, path))
 
+/* What those two are in a program that was built for a glibc before 2.33. dlsym does not find the ones of a later glibc. */
+int __xmknodat(int version, int at, PATH, mode_t mode, dev_t *device) {
+    (void)version;
+    int line = announce(MAKE, at, path), result = syscall(SYS_mknodat, at, path, mode, *device);
+    hang_up(line);
+    return result;
+}
+
+int __xmknod(int version, PATH, mode_t mode, dev_t *device) {
+    return __xmknodat(version, AT_FDCWD, path, mode, device);
+}
+
 WRAP(int, link, (PATH, const char *to), (path, to), announce_both(LINK, AT_FDCWD, path, AT_FDCWD, to))
 WRAP(int, linkat, (int at, PATH, int to_at, const char *to, int flags), (at, path, to_at, to, flags),
      announce_both(flags & AT_SYMLINK_FOLLOW ? LINK_FOLLOWING : LINK, at, path, to_at, to))

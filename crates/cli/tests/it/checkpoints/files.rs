@@ -2,7 +2,7 @@
 
 use super::{PRELUDE, prints, script};
 use crate::ssh_hosts::on_hosts;
-use crate::support::shell;
+use crate::support::{compile, shell};
 
 /// The job works in `job`. `contents` lists all that is there, and `refused` prints why a restart fails.
 const FILES: &str = r#"
@@ -103,6 +103,13 @@ fn renames_links_pipes_and_permissions_are_taken_back() {
         for wave in 2 2 1; do again -wave $wave; contents job | diff - wanted; done
         cd job; for name in rewritten unlinked moved.2 both mixed; do [ $name -ef ${name%.2}.twin ]; done; echo joined"#;
     prints(&mut script(&format!("{FILES}{text}")), "joined\n");
+}
+
+#[test]
+fn a_pipe_of_a_program_for_an_old_glibc_is_taken_back() {
+    let text = r#"around : '"$OLD" pipe && echo made'; save; touch finish; wait $job
+        again; grep -c made out; stat -c %F job/pipe"#;
+    prints(script(&format!("{FILES}{text}")).env("OLD", compile("old_mknod.c")), "1\nfifo\n");
 }
 
 #[test]

@@ -35,8 +35,7 @@ pub fn isolate(clock: Option<Duration>) -> io::Result<()> {
     mount_change("/", MountPropagationFlags::DOWNSTREAM | MountPropagationFlags::REC)?;
     mount("proc", "/proc", "proc", MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC, None)?;
     // What was opened outside belongs to mounts that CRIU does not see from here, so no child may inherit it.
-    // SAFETY: it closes nothing before an exec.
-    unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
+    close_all_on_exec()?;
     if !is_privileged() {
         // CRIU would use it to set the groups, which the namespace denies.
         thread::remove_capability_from_bounding_set(CapabilitySet::SETUID)?;
@@ -46,6 +45,17 @@ pub fn isolate(clock: Option<Duration>) -> io::Result<()> {
             None,
             thread::CapabilitySets { inheritable: CapabilitySet::empty(), ..sets },
         )?;
+    }
+    Ok(())
+}
+
+/// But for the standard streams. `close_range` can do this only from Linux 5.11 on.
+fn close_all_on_exec() -> io::Result<()> {
+    for entry in fs::read_dir("/proc/self/fd")? {
+        if let Some(number @ 3..) = entry?.file_name().to_str().and_then(|name| name.parse().ok()) {
+            // SAFETY: it closes nothing before an exec.
+            unsafe { libc::fcntl(number, libc::F_SETFD, libc::FD_CLOEXEC) };
+        }
     }
     Ok(())
 }
