@@ -19,6 +19,9 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 
+# By the number in an ELF file's header.
+MACHINES = {62: "x86_64", 183: "aarch64"}
+
 # sh would drop variables with unusual names, such as exported functions. -p keeps start-up files out.
 TOOL = """#!/bin/bash -p
 self=$0
@@ -66,7 +69,8 @@ def platform_tag(files: list[bytes]) -> str:
     """The oldest glibc that has every symbol version which the files ask for."""
     binaries = [data for data in files if data.startswith(b"\x7fELF")]
     minor = max(int(minor) for data in binaries for minor in re.findall(rb"GLIBC_2\.(\d+)", data))
-    return f"manylinux_2_{minor}_{platform.machine()}"
+    machine = MACHINES.get(int.from_bytes(binaries[0][18:20], "little"), platform.machine())
+    return f"manylinux_2_{minor}_{machine}"
 
 
 def record(name: str, data: bytes) -> str:
@@ -77,11 +81,16 @@ def record(name: str, data: bytes) -> str:
 def build_wheel(
     wheel_directory: str, config_settings: object = None, metadata_directory: object = None
 ) -> str:
-    stem = f"rankwire-{version()}"
     with tempfile.TemporaryDirectory() as prefix:
         cargo("run", "--locked", "--release", "--", "install", "--prefix", prefix)
-        paths = sorted(path for path in Path(prefix).rglob("*") if path.is_file())
-        files = {f"{stem}.data/data/{path.relative_to(prefix)}": contents(path) for path in paths}
+        return pack(prefix, wheel_directory)
+
+
+def pack(prefix: str, wheel_directory: str) -> str:
+    """Makes a wheel of an installed tree, and returns its name."""
+    stem = f"rankwire-{version()}"
+    paths = sorted(path for path in Path(prefix).rglob("*") if path.is_file())
+    files = {f"{stem}.data/data/{path.relative_to(prefix)}": contents(path) for path in paths}
 
     tag, info = f"py3-none-{platform_tag(list(files.values()))}", f"{stem}.dist-info"
     files |= {f"{info}/licenses/{path.name}": path.read_bytes() for path in sorted(ROOT.glob("LICENSE-*"))}

@@ -82,6 +82,12 @@ pub fn install(tree: &Tree) -> Result<()> {
     }
     let fortran = package.replace("-lmpi", "-lmpifort -lmpi");
     write(&lib.join("pkgconfig"), "mpi-fort.pc", DATA, fortran.as_bytes())?;
+    write(
+        &tree.share().join("modulefiles"),
+        "rankwire",
+        DATA,
+        &include_bytes!("../embedded/modulefile")[..],
+    )?;
     for (directory, name, text) in manual::files(Command::command())? {
         write(&tree.share().join(directory), &name, DATA, text.as_bytes())?;
     }

@@ -1,6 +1,6 @@
-//! Getting Rankwire by Cargo and by pip. This is by far the longest test, and the file's name makes it start early.
+//! Getting Rankwire by Cargo, by pip and as a module. The first is by far the longest test, and the file's name makes it start early.
 
-use crate::support::{Run, outside};
+use crate::support::{Run, outside, scratch, shell};
 
 /// Makes a repository of the sources as they stand, at `$REPOSITORY`. Each way builds them all again, so
 /// the builds share their dependencies, and do not optimise. Cargo would take our own crates of an earlier
@@ -46,4 +46,14 @@ True
 kept
 ";
     assert_eq!(outcome.stdout, wanted, "{outcome}");
+}
+
+#[test]
+fn the_modulefile_finds_a_moved_tree_through_a_link() {
+    let script = r#"rankwire install --prefix first; mv first 'moved tree'; mkdir -p site/rankwire
+        ln -s '../../moved tree/share/modulefiles/rankwire' site/rankwire/1
+        eval "$(MODULEPATH=$PWD/site modulecmd sh load rankwire)"
+        for path in "$(command -v mpicc)" "$MPI_HOME" "$LD_LIBRARY_PATH" "$PKG_CONFIG_PATH"; do echo "${path#"$PWD"}"; done"#;
+    let wanted = "/moved tree/bin/mpicc\n/moved tree\n/moved tree/lib\n/moved tree/lib/pkgconfig\n";
+    assert_eq!(shell(script).current_dir(scratch().path()).succeeds().stdout, wanted);
 }

@@ -1,0 +1,3 @@
+repo:
+  namespace: rankwire
+  api: v2.2
