@@ -36,7 +36,8 @@ struct Traffic {
 impl Traffic {
     fn shape(&mut self) -> Shape {
         let most = self.random.pick(&[1, 40, 2 * SHORT, 2 * EAGER, 4 * EAGER]);
-        self.random.pick(&[Shape::Dense, Shape::Dense, Shape::Sparse])(self.random.below(most))
+        let shapes = [Shape::Dense, Shape::Dense, Shape::Sparse];
+        self.random.pick(&shapes)(self.random.below(most))
     }
 
     fn pattern(&mut self) -> Envelope {
