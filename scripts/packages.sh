@@ -85,15 +85,15 @@ need_cargo() {
 # need_conda_forge DIRECTORY ARGUMENT...
 # Installs these packages of conda-forge in that directory, unless they are there.
 need_conda_forge() (
-    prefix=$1
+    environment=$1
     shift
-    [ "$(cat "$prefix/installed" 2>/dev/null)" != "$*" ] || return 0
+    [ "$(cat "$environment/installed" 2>/dev/null)" != "$*" ] || return 0
     if ! command -v micromamba >/dev/null; then
         echo "$0: micromamba is missing. Install it from conda-forge and run this again." >&2
         return 1
     fi
-    micromamba create --quiet --yes --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2 &&
-        echo "$*" >"$prefix/installed"
+    micromamba create --quiet --yes --prefix "$environment" --override-channels --channel conda-forge "$@" >&2 &&
+        echo "$*" >"$environment/installed"
 )
 
 # Puts a Rust that can build for aarch64 first in PATH: rustup's, or else conda-forge's, in Cargo's directory.
@@ -112,15 +112,15 @@ need_rust_for_arm() {
 # with_arm_emulator COMMAND...
 # Runs it in a namespace where the kernel hands each program for aarch64 to an emulator. That needs Linux 6.7.
 with_arm_emulator() (
-    debian=$(realpath -m "${CARGO_TARGET_DIR:-target}/arm/debian")
+    emulator=$(realpath -m "${CARGO_TARGET_DIR:-target}/arm/debian")
     # Debian 12's cannot make mpiexec the reaper of its ranks' children.
-    [ -x "$debian/usr/bin/qemu-aarch64" ] || unpack_debian_13 "$debian" qemu-user
+    [ -x "$emulator/usr/bin/qemu-aarch64" ] || unpack_debian_13 "$emulator" qemu-user
     magic='\x7fELF\x02\x01\x01\x00\x00\x00\x00\x00\x00\x00\x00\x00\x02\x00\xb7\x00'
     mask='\xff\xff\xff\xff\xff\xff\xff\x00\xff\xff\xff\xff\xff\xff\xff\xff\xfe\xff\xff\xff'
     # shellcheck disable=SC2016 # They are the inner shell's.
     unshare --map-root-user --mount sh -ec 'mount -t binfmt_misc none /proc/sys/fs/binfmt_misc
         printf %s "$0" >/proc/sys/fs/binfmt_misc/register; exec "$@"' \
-        ":aarch64:M::$magic:$mask:$debian/usr/bin/qemu-aarch64:FP" "$@"
+        ":aarch64:M::$magic:$mask:$emulator/usr/bin/qemu-aarch64:FP" "$@"
 )
 
 # Installs the tools that come from PyPI in an environment in Cargo's directory, and names that in $tools.
