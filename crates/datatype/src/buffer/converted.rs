@@ -69,19 +69,23 @@ impl Buffer {
         }
     }
 
+    /// It takes a buffer in parts, so that the paths for plain ones can keep theirs in registers.
+    ///
     /// # Safety
-    /// `packed` is valid for `len` bytes.
+    /// The parts are those of one buffer, and `packed` is valid for `len` bytes.
     #[cold]
     #[inline(never)]
     pub(super) unsafe fn transfer_converting(
-        &self,
+        layout: &Layout,
+        (base, whole): (*mut u8, usize),
         unpacks: bool,
         offset: usize,
         packed: *mut u8,
         len: usize,
     ) {
-        let (layout, conversion) = self.conversion().expect("the caller has looked");
-        let (native, mut room) = (self.native(), vec![0; len.min(STAGED)]);
+        let conversion = layout.conversion.as_deref().expect("the caller has looked");
+        let native = Buffer { base, len: whole, layout: conversion.native.clone() };
+        let mut room = vec![0; len.min(STAGED)];
         for done in (0..len).step_by(STAGED) {
             let (piece, there) = (&mut room[..STAGED.min(len - done)], packed.wrapping_add(done));
             if unpacks {

@@ -409,7 +409,8 @@ impl Buffer {
                     return on_device.transfer(D::order(false, true).0, offset, packed, len);
                 }
                 if layout.conversion.is_some() {
-                    return self.transfer_converting(D::order(false, true).0, offset, packed, len);
+                    let (memory, unpacks) = ((self.base, self.len), D::order(false, true).0);
+                    return Buffer::transfer_converting(layout, memory, unpacks, offset, packed, len);
                 }
                 let at = Cursor { memory: self.base, packed };
                 copy_array::<D>(&layout.tile, layout.tile_stride, at, offset, len)
