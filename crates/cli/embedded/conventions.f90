@@ -23,6 +23,8 @@ program conventions
     print '(a)', 'strings'
   else if (transfer(flag, error) /= transfer(.true._k, error)) then
     print '(a)', 'logicals'
+  else if (precision(MPI_Wtick()) /= 15) then
+    print '(a)', 'doubles'
   else
     print '(a)', 'ok'
   end if

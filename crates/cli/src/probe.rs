@@ -171,6 +171,7 @@ impl Workshop<'_> {
             Trial::Printed(verdict) => match verdict.as_str() {
                 "ok" => return Ok(()),
                 "logicals" => WRONG_LOGICALS,
+                "doubles" => "with these options it has no REAL of 8 bytes",
                 "common" => "it does not name a COMMON block in lower case with one underscore",
                 _ => "it does not pass a string as its address, with its length after all other arguments",
             },

@@ -2,8 +2,6 @@
 
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use crate::Buffer;
-
 const KEEPS_TYPES: u8 = 1;
 const HETEROGENEOUS: u8 = 2;
 
@@ -19,20 +17,16 @@ pub fn is_heterogeneous() -> bool {
     MODE.load(Ordering::Relaxed) & HETEROGENEOUS != 0
 }
 
-impl Buffer {
-    /// From now on, every buffer that is made with a datatype knows its [`Buffer::digest`]. That is slow.
-    pub fn keep_types() {
-        MODE.fetch_or(KEEPS_TYPES, Ordering::Relaxed);
-    }
+pub(crate) fn keep_types() {
+    MODE.fetch_or(KEEPS_TYPES, Ordering::Relaxed);
+}
 
-    #[inline(always)]
-    pub fn keeps_types() -> bool {
-        MODE.load(Ordering::Relaxed) & KEEPS_TYPES != 0
-    }
+#[inline(always)]
+pub(crate) fn keeps_types() -> bool {
+    MODE.load(Ordering::Relaxed) & KEEPS_TYPES != 0
+}
 
-    /// Whether [`Buffer::bytes`] may not stand in for [`Buffer::new`], even for a dense predefined type.
-    #[inline(always)]
-    pub fn needs_types() -> bool {
-        MODE.load(Ordering::Relaxed) != 0
-    }
+#[inline(always)]
+pub(crate) fn is_plain() -> bool {
+    MODE.load(Ordering::Relaxed) == 0
 }

@@ -6,6 +6,8 @@ use Format::*;
 use Group::*;
 use Storage::*;
 
+use crate::mode::is_heterogeneous;
+
 /// How a value is laid out in memory. Types that are stored alike share their code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Storage {
@@ -223,6 +225,13 @@ impl Named {
             }
             (ours, theirs) => ours == theirs,
         }
+    }
+
+    /// The type to reduce it as. C's `char` has a sign on x86-64 and none on aarch64, and a job's ranks must agree.
+    #[inline(always)]
+    pub fn for_reducing(self) -> Named {
+        let is_char = matches!(self, Named::Char | Named::Character);
+        if is_char && is_heterogeneous() { Named::SignedChar } else { self }
     }
 
     /// How many `long double`s an item starts with.

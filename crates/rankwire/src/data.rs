@@ -195,9 +195,15 @@ numbers!(half::f16 => CFloat16, half::bf16 => Bfloat16);
 #[cfg(feature = "num-complex")]
 numbers!(num_complex::Complex<f32> => CFloatComplex, num_complex::Complex<f64> => CDoubleComplex);
 
+/// A byte that is no number, and so takes no arithmetic.
+#[derive(Clone, Copy)]
+struct Byte(#[expect(dead_code, reason = "it gives the size")] u8);
+
+numbers!(Byte => Byte);
+
 // SAFETY: those are its bytes, and any bits are a value. No predefined datatype matches it.
 unsafe impl Data for u128 {
-    const SHAPE: Shape = <[u64; 2]>::SHAPE;
+    const SHAPE: Shape = <[Byte; 16]>::SHAPE;
 }
 
 // SAFETY: it is one byte, of which `repair` leaves only 0 and 1.

@@ -20,7 +20,7 @@ use std::mem::{self, ManuallyDrop, MaybeUninit};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rankwire_datatype::{Datatype, Operator};
+use rankwire_datatype::{Datatype, Named, Operator};
 use rankwire_mpi::Runtime;
 use rankwire_mpi::coll::{Items, Op, UserFunction};
 
@@ -177,11 +177,23 @@ impl DynamicOp {
 impl<T: Item> sealed::Operation<T> for DynamicOp {
     fn prepare(self, _: &'static Runtime, item: impl FnOnce() -> Datatype) -> Result<(Op, sealed::Operands)> {
         let op = match self.0 {
-            Origin::Predefined(operator) => Op::predefined(operator, &item()),
+            Origin::Predefined(operator) => predefined(operator, &item()),
             Origin::Function(bind) => bind(&item()),
         };
         Ok((op?, sealed::Operands(None)))
     }
+}
+
+/// Items whose type is known only now may be `bool`s, which MPI combines by other operators than integers.
+#[inline(always)]
+fn predefined(operator: Operator, item: &Datatype) -> rankwire_mpi::Result<Op> {
+    let operator = match (operator, item.element()) {
+        (Operator::Band, Some(Named::CBool)) => Operator::Land,
+        (Operator::Bor, Some(Named::CBool)) => Operator::Lor,
+        (Operator::Bxor, Some(Named::CBool)) => Operator::Lxor,
+        _ => operator,
+    };
+    Op::predefined(operator, item)
 }
 
 impl fmt::Debug for DynamicOp {
@@ -218,7 +230,7 @@ macro_rules! predefined {
             #[inline]
             fn prepare(self, _: &'static Runtime, item: impl FnOnce() -> Datatype) -> Result<(Op, sealed::Operands)> {
                 let operator = <$name as sealed::Predefined<T>>::OPERATOR;
-                Ok((Op::predefined(operator, &item())?, sealed::Operands(None)))
+                Ok((predefined(operator, &item())?, sealed::Operands(None)))
             }
         }
     )*};

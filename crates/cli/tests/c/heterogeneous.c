@@ -128,6 +128,24 @@ static void collectives(void) {
         MPI_Gather(out, count, MPI_LONG_DOUBLE, in, count, MPI_LONG_DOUBLE, root, WORLD);
         EACH(other, rank == root ? size : 0) has_values_of(other, in + other * count, count);
 
+        /* The pieces of these end within numbers. */
+        int each = count / size;
+        MPI_Alltoall(records[0], each, record, records[1], each, record, WORLD);
+        EACH(i, each * size) CHECK(records[1][i].number == value(i / each, rank * each + i % each));
+        MPI_Alltoall(MPI_IN_PLACE, 0, record, records[1], each, record, WORLD);
+        has_records_of(rank, each * size);
+        MPI_Allgather(records[0], each, record, records[1], each, record, WORLD);
+        EACH(i, each * size) CHECK(records[1][i].number == value(i / each, i % each));
+
+        /* A rank that passes numbers on must not round them. */
+        int digits = digits_of(root);
+        EACH(i, count) in[i] = out[size * count + i] = rank == root ? 1 + LDBL_EPSILON : 0;
+        long double sent = digits == 113 ? 1 + 0x1p-112L : 1 + 0x1p-63L;
+        MPI_Bcast(in, count, MPI_LONG_DOUBLE, root, WORLD);
+        EACH(i, count) CHECK(in[i] == sent);
+        MPI_Allgather(out + size * count, count, MPI_LONG_DOUBLE, in, count, MPI_LONG_DOUBLE, WORLD);
+        EACH(i, count) CHECK(in[root * count + i] == sent);
+
         MPI_Allreduce(out, in, count, MPI_LONG_DOUBLE, MPI_SUM, WORLD);
         EACH(i, count) CHECK(in[i] == total(size, i));
         MPI_Scan(out, in, count, MPI_LONG_DOUBLE, MPI_SUM, WORLD);
@@ -221,6 +239,16 @@ static void access_window(MPI_Win window, long double *own, MPI_Aint start) {
         EACH(i, count) CHECK(in[i] == 2 * out[i] && own[i] == (i ? 3 : 4) * value(from, i));
         MPI_Win_fence(0, window);
 
+        int bytes = 0, position = 0;
+        MPI_Pack(out, count, MPI_LONG_DOUBLE, in, sizeof in, &bytes, WORLD);
+        MPI_Put(in, bytes, MPI_PACKED, to, starts[to], count, MPI_LONG_DOUBLE, window);
+        MPI_Win_fence(0, window);
+        has_values_of(from, own, count);
+        MPI_Get(in + count, bytes, MPI_PACKED, to, starts[to], count, MPI_LONG_DOUBLE, window);
+        MPI_Win_fence(0, window);
+        MPI_Unpack(in + count, bytes, &position, in, count, MPI_LONG_DOUBLE, WORLD);
+        has_values_of(rank, in, count);
+
         MPI_Put(records[0], count, record, to, starts[to], count, record, window);
         MPI_Win_fence(0, window);
         MPI_Get(records[1], count, record, to, starts[to], count, record, window);
@@ -230,12 +258,15 @@ static void access_window(MPI_Win window, long double *own, MPI_Aint start) {
         has_records_of(from, count);
     }
     struct { long double value; int index; } pair = {value(rank, 2), rank};
+    char *greatest = (char *)(own + 2);
     memcpy(own, &pair, sizeof pair);
+    *greatest = (char)200;
     MPI_Win_fence(0, window);
     EACH(to, size) MPI_Accumulate(&pair, 1, MPI_LONG_DOUBLE_INT, to, starts[to], 1, MPI_LONG_DOUBLE_INT, MPI_MINLOC, window);
+    EACH(to, size) MPI_Accumulate("a", 1, MPI_CHAR, to, starts[to] + 2 * sizeof *own, 1, MPI_CHAR, MPI_MAX, window);
     MPI_Win_fence(MPI_MODE_NOSUCCEED, window);
     memcpy(&pair, own, sizeof pair);
-    CHECK(pair.value == value(0, 2) && pair.index == 0);
+    CHECK(pair.value == value(0, 2) && pair.index == 0 && *greatest == 'a');
     MPI_Win_free(&window);
 }
 

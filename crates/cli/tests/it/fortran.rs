@@ -85,6 +85,7 @@ fn conventions_that_the_library_would_misread_are_refused() {
     refuses("mpifort -fno-underscoring -c check.f90", "end in one underscore");
     refuses("RANKWIRE_FC='gfortran -fsecond-underscore' mpifort -c check.f90", "end in one underscore");
     refuses("mpifort -finteger-4-integer-8 -c check.f90", "no INTEGER of 4 bytes");
+    refuses("mpifort -freal-8-real-16 -c check.f90", "no REAL of 8 bytes");
 }
 
 #[test]

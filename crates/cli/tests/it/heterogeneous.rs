@@ -14,6 +14,12 @@ fn long_doubles_keep_their_values_on_the_way() {
 }
 
 #[test]
+fn a_number_may_be_cut_between_rounds_in_shared_memory() {
+    let tuning = ("RANKWIRE_TUNING", "coll.allgather=node,coll.alltoall=node");
+    passes(7, "heterogeneous.c", "collectives", &[HETEROGENEOUS, tuning]);
+}
+
+#[test]
 fn ranks_of_one_host_that_disagree_are_told_what_to_set() {
     let program = compile("heterogeneous.c");
     let mut command = mpiexec(1, &program);

@@ -1,15 +1,17 @@
 //! Buffers whose stream has each `long double` in a format that unlike processors have agreed on.
 
 use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::ptr;
+use std::sync::Mutex;
 
 use rankwire_sys::mutex::lock;
 use rankwire_tuning::fixed::copy::STAGED;
 
 use super::Buffer;
 use crate::datatype::{Conversion, Layout};
-use crate::{LongDouble, x87};
+use crate::{Datatype, LongDouble, is_heterogeneous, x87};
 
 type Number = [u8; LongDouble::SIZE];
 
@@ -29,12 +31,27 @@ fn overlap(number: &Range<usize>, piece: &Range<usize>) -> [Range<usize>; 2] {
     [number, piece].map(|it| start - it.start..end - it.start)
 }
 
+/// Keeps a part of the number that belongs at that address, and returns the number once it has all parts.
+fn join(address: usize, place: Range<usize>, part: &[u8]) -> Option<Number> {
+    /// With a bit for each byte that has come. They are not a buffer's, for the next part may come through another.
+    static UNFINISHED: Mutex<BTreeMap<usize, (Number, u32)>> = Mutex::new(BTreeMap::new());
+    let (mut unfinished, new) = (lock(&UNFINISHED), (1 << place.end) - (1 << place.start));
+    // Bytes that come again were left by a transfer that has failed.
+    let (mut bytes, known) =
+        unfinished.remove(&address).filter(|(_, known)| known & new == 0).unwrap_or_default();
+    bytes[place].copy_from_slice(part);
+    let is_whole = (known | new).count_ones() as usize == bytes.len();
+    if !is_whole {
+        unfinished.insert(address, (bytes, known | new));
+    }
+    is_whole.then_some(bytes)
+}
+
 impl Buffer {
-    /// `layout` has its signature.
+    /// `layout` says where the numbers are in the stream.
     #[cold]
-    pub(super) fn converted(self, layout: &Layout, format: LongDouble) -> Buffer {
-        let conversion = Conversion { format, native: self.layout, unfinished: Default::default() };
-        Buffer { layout: Some(layout.converting(conversion)), ..self }
+    pub(super) fn converted(self, layout: &Layout, (from, to): (LongDouble, LongDouble)) -> Buffer {
+        Buffer { layout: Some(layout.converting(Conversion::new(self.layout, from, to))), ..self }
     }
 
     #[inline(always)]
@@ -47,7 +64,7 @@ impl Buffer {
     #[inline(always)]
     pub fn native(&self) -> Cow<'_, Buffer> {
         match self.conversion() {
-            Some((_, conversion)) => Cow::Owned(Buffer { layout: conversion.native.clone(), ..*self }),
+            Some((_, conversion)) => Cow::Owned(Buffer { layout: conversion.inner(), ..*self }),
             None => Cow::Borrowed(self),
         }
     }
@@ -57,19 +74,40 @@ impl Buffer {
         if self.conversion().is_some() { self.native().into_owned() } else { self }
     }
 
-    /// The same memory, with the stream that it would have on a processor with that format. Only a heterogeneous job
-    /// knows where its `long double`s are, and only that asks for the format.
+    /// Whether what is packed after unpacking may have been rounded.
     #[inline(always)]
-    pub fn stored_as(&self, format: impl FnOnce() -> LongDouble) -> Cow<'_, Buffer> {
-        match self.conversion().map(|(layout, _)| (layout, format())) {
-            Some((layout, format)) if format != LongDouble::NATIVE => {
-                Cow::Owned(self.native().into_owned().converted(layout, format))
-            }
-            _ => self.native(),
-        }
+    pub fn is_rounding(&self) -> bool {
+        LongDouble::NATIVE == LongDouble::X87 && self.conversion().is_some()
     }
 
-    /// It takes a buffer in parts, so that the paths for plain ones can keep theirs in registers.
+    /// The same memory, with the stream that items of that type have in memory of that format. Only a heterogeneous job
+    /// asks for the format.
+    #[inline(always)]
+    pub fn stored_as(&self, datatype: &Datatype, format: impl FnOnce() -> LongDouble) -> Cow<'_, Buffer> {
+        if is_heterogeneous() && datatype.signature().has_long_double() && format() == LongDouble::X87 {
+            return Cow::Owned(
+                self.clone().converted(datatype.layout(), (LongDouble::Binary128, LongDouble::X87)),
+            );
+        }
+        Cow::Borrowed(self)
+    }
+
+    /// Where that byte of the stream lies in memory.
+    fn address_of(&self, offset: usize) -> usize {
+        if self.conversion().is_some() {
+            return self.native().address_of(offset);
+        }
+        let mut address = self.base.addr();
+        self.for_each_strip(offset..offset + 1, |strip| address = address.wrapping_add_signed(strip.offset));
+        address
+    }
+
+    /// The numbers that have any of those bytes. A stream that ends within one leaves it as it is.
+    fn numbers(&self, layout: &Layout, piece: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+        layout.signature().long_doubles(piece).filter(|number| number.end <= self.len)
+    }
+
+    /// It takes a buffer in parts, so that the short paths can keep a plain one in registers.
     ///
     /// # Safety
     /// The parts are those of one buffer, and `packed` is valid for `len` bytes.
@@ -84,16 +122,16 @@ impl Buffer {
         len: usize,
     ) {
         let conversion = layout.conversion.as_deref().expect("the caller has looked");
-        let native = Buffer { base, len: whole, layout: conversion.native.clone() };
+        let inner = Buffer { base, len: whole, layout: conversion.inner() };
         let mut room = vec![0; len.min(STAGED)];
         for done in (0..len).step_by(STAGED) {
             let (piece, there) = (&mut room[..STAGED.min(len - done)], packed.wrapping_add(done));
             if unpacks {
                 // SAFETY: passed on from the caller.
                 unsafe { ptr::copy_nonoverlapping(there, piece.as_mut_ptr(), piece.len()) };
-                native.unpack_converting((layout, conversion), offset + done, piece);
+                inner.unpack_converting((layout, conversion), offset + done, piece);
             } else {
-                native.pack_converting((layout, conversion), offset + done, piece);
+                inner.pack_converting((layout, conversion), offset + done, piece);
                 // SAFETY: as above.
                 unsafe { ptr::copy_nonoverlapping(piece.as_ptr(), there, piece.len()) };
             }
@@ -103,13 +141,13 @@ impl Buffer {
     fn pack_converting(&self, (layout, conversion): (&Layout, &Conversion), offset: usize, out: &mut [u8]) {
         let piece = offset..offset + out.len();
         self.pack(offset, out);
-        for number in layout.signature().long_doubles(piece.clone()) {
+        for number in self.numbers(layout, piece.clone()) {
             let ([in_number, in_piece], mut bytes) = (overlap(&number, &piece), Number::default());
             match in_number.len() == bytes.len() {
                 true => bytes.copy_from_slice(&out[in_piece.clone()]),
                 false => self.pack(number.start, &mut bytes),
             }
-            convert(&mut bytes, LongDouble::NATIVE, conversion.format);
+            convert(&mut bytes, conversion.from, conversion.to);
             out[in_piece].copy_from_slice(&bytes[in_number]);
         }
     }
@@ -122,21 +160,15 @@ impl Buffer {
         data: &mut [u8],
     ) {
         let (piece, mut uncut) = (offset..offset + data.len(), 0..data.len());
-        for number in layout.signature().long_doubles(piece.clone()) {
+        for number in self.numbers(layout, piece.clone()) {
             let [in_number, in_piece] = overlap(&number, &piece);
             if in_number.len() == LongDouble::SIZE {
-                convert(&mut data[in_piece], conversion.format, LongDouble::NATIVE);
+                convert(&mut data[in_piece], conversion.to, conversion.from);
                 continue;
             }
             uncut = if in_piece.start == 0 { in_piece.end..uncut.end } else { uncut.start..in_piece.start };
-            let unfinished = &mut *lock(&conversion.unfinished);
-            let (_, mut bytes, known) = (unfinished.iter().position(|it| it.0 == number.start))
-                .map_or_else(Default::default, |place| unfinished.swap_remove(place));
-            bytes[in_number.clone()].copy_from_slice(&data[in_piece]);
-            if known + in_number.len() < bytes.len() {
-                unfinished.push((number.start, bytes, known + in_number.len()));
-            } else {
-                convert(&mut bytes, conversion.format, LongDouble::NATIVE);
+            if let Some(mut bytes) = join(self.address_of(number.start), in_number, &data[in_piece]) {
+                convert(&mut bytes, conversion.to, conversion.from);
                 self.unpack(number.start, &bytes);
             }
         }
@@ -150,7 +182,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::{Datatype, Named};
+    use crate::Named;
 
     const FOREIGN: LongDouble = match LongDouble::NATIVE {
         LongDouble::X87 => LongDouble::Binary128,
@@ -201,9 +233,9 @@ mod tests {
             let mut memory = vec![0; datatype.span(count).1];
             // SAFETY: the items lie in the vector, which outlives the buffer.
             let native = unsafe { Buffer::new(memory.as_mut_ptr(), count, &datatype) };
-            let (buffer, mut packed) = (native.clone().converted(datatype.layout(), FOREIGN), vec![0; ours.len()]);
-            pieces.iter().for_each(|it| buffer.unpack(it.start, &theirs[it.clone()]));
-            pieces.iter().for_each(|it| buffer.pack(it.start, &mut packed[it.clone()]));
+            let (buffer, mut packed) = (|| native.clone().converted(datatype.layout(), (LongDouble::NATIVE, FOREIGN)), vec![0; ours.len()]);
+            pieces.iter().for_each(|it| buffer().unpack(it.start, &theirs[it.clone()]));
+            pieces.iter().for_each(|it| buffer().pack(it.start, &mut packed[it.clone()]));
             prop_assert_eq!((native.to_vec(), packed), (ours, theirs));
         }
     }

@@ -43,7 +43,11 @@ impl Buffer {
             return self;
         }
         if let Some((layout, conversion)) = self.conversion() {
-            return self.native().into_owned().placed(device).converted(layout, conversion.format);
+            return self
+                .native()
+                .into_owned()
+                .placed(device)
+                .converted(layout, (conversion.from, conversion.to));
         }
         let (layout, base) =
             (self.layout.as_deref().unwrap_or(Layout::of_bytes()), self.base.expose_provenance());

@@ -16,7 +16,7 @@ use crate::plan::{
     move_through, move_uncached, writes_whole_lines,
 };
 use crate::staging::Staging;
-use crate::{Datatype, Digest, LongDouble, Strip, is_heterogeneous};
+use crate::{Datatype, Digest, LongDouble, Strip, is_heterogeneous, mode};
 
 /// Where the lines of a copy are, or should end up. It changes only the speed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,9 +76,25 @@ impl Buffer {
             None => Buffer { base, len, layout: (len > 0).then(|| layout.clone()) },
         };
         match is_heterogeneous() && len > 0 && layout.signature().has_long_double() {
-            true => buffer.converted(layout, LongDouble::Binary128),
+            true => buffer.converted(layout, (LongDouble::NATIVE, LongDouble::Binary128)),
             false => buffer,
         }
+    }
+
+    /// From now on, every buffer that is made with a datatype knows its [`Buffer::digest`]. That is slow.
+    pub fn keep_types() {
+        mode::keep_types();
+    }
+
+    #[inline(always)]
+    pub fn keeps_types() -> bool {
+        mode::keeps_types()
+    }
+
+    /// Whether [`Buffer::bytes`] may not stand in for [`Buffer::new`], even for a dense predefined type.
+    #[inline(always)]
+    pub fn needs_types() -> bool {
+        !mode::is_plain()
     }
 
     /// Which elements the first `len` bytes are. `None` if they may stand for any.
@@ -405,12 +421,19 @@ impl Buffer {
             }
             // SAFETY: as above; a buffer with a layout is not empty, so neither is the tile.
             Some(layout) => unsafe {
+                let unpacks = D::order(false, true).0;
                 if let Some(on_device) = &layout.on_device {
-                    return on_device.transfer(D::order(false, true).0, offset, packed, len);
+                    return on_device.transfer(unpacks, offset, packed, len);
                 }
                 if layout.conversion.is_some() {
-                    let (memory, unpacks) = ((self.base, self.len), D::order(false, true).0);
-                    return Buffer::transfer_converting(layout, memory, unpacks, offset, packed, len);
+                    return Buffer::transfer_converting(
+                        layout,
+                        (self.base, self.len),
+                        unpacks,
+                        offset,
+                        packed,
+                        len,
+                    );
                 }
                 let at = Cursor { memory: self.base, packed };
                 copy_array::<D>(&layout.tile, layout.tile_stride, at, offset, len)

@@ -1,5 +1,6 @@
 //! What is kept of a type map, and the three ways to combine maps that all constructors reduce to.
 
+use std::any::Any;
 use std::mem;
 use std::ops::{ControlFlow, Range};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -156,12 +157,23 @@ pub(crate) struct OnDevice {
 }
 
 pub(crate) struct Conversion {
-    /// The format that the stream has.
-    pub format: LongDouble,
-    /// The layout of the buffer that has the same memory, and its bytes for a stream.
-    pub native: Option<Arc<Layout>>,
-    /// The numbers that have been unpacked in part: where each starts, its bytes, and how many of those have come.
-    pub unfinished: Mutex<Vec<(usize, [u8; LongDouble::SIZE], usize)>>,
+    /// Its type is hidden: if dropping a layout could recurse, the compiler would keep every buffer in memory.
+    inner: Option<Arc<dyn Any + Send + Sync>>,
+    /// The formats of the inner buffer's stream, and of this one's.
+    pub from: LongDouble,
+    pub to: LongDouble,
+}
+
+impl Conversion {
+    pub fn new(inner: Option<Arc<Layout>>, from: LongDouble, to: LongDouble) -> Conversion {
+        Conversion { inner: inner.map(|layout| layout as _), from, to }
+    }
+
+    /// The layout of the buffer that it converts, which has the same memory.
+    #[cold]
+    pub fn inner(&self) -> Option<Arc<Layout>> {
+        self.inner.clone()?.downcast().ok()
+    }
 }
 
 impl Layout {

@@ -17,7 +17,7 @@ pub fn MPI_Bcast(buffer: RecvPart, root: Root, _comm: Comm) -> Result<impl Colle
 
 #[inline(always)]
 pub(super) fn ensure_apart(one: &Buffer, other: &Buffer) -> Result {
-    let start = |buffer: &Buffer| buffer.run_address().filter(|_| !buffer.is_empty());
+    let start = |buffer: &Buffer| buffer.native().run_address().filter(|_| !buffer.is_empty());
     ensure!(
         start(one).is_none() || start(one) != start(other),
         Buffer,

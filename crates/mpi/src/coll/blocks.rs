@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use rankwire_datatype::{Buffer, Datatype, MemoryKind};
+use rankwire_datatype::{Buffer, Datatype, MemoryKind, Named};
 use rankwire_gpu::{DeviceScratch, PinnedScratch};
 
 use crate::scratch::{Plain, Scratch};
@@ -37,6 +37,11 @@ impl Items {
     #[inline(always)]
     pub unsafe fn new(base: *mut u8, count: usize, datatype: Datatype) -> Items {
         Items { base, count, datatype, kind: MemoryKind::Host }
+    }
+
+    pub(super) fn of_bytes(bytes: &Scratch<u8>) -> Items {
+        // SAFETY: a scratch outlives its use.
+        unsafe { Items::new(bytes.start(), bytes.buffer().len(), Named::Byte.into()) }
     }
 
     /// See [`Buffer::located`].

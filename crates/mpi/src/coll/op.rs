@@ -45,10 +45,7 @@ impl Op {
         let name = named.map_or("this derived datatype", Named::name);
         let undefined = || error!(Op, "op is {}, which is not defined for {name}", operator.name());
         let element = named.or(datatype.element().filter(|it| it.is_dense())).ok_or_else(undefined)?;
-        // C's `char` has a sign on x86-64 and none on aarch64, and all ranks must agree which is greater.
-        let is_char = precision.is_some() && matches!(element, Named::Char | Named::Character);
-        let element = if is_char { Named::SignedChar } else { element };
-        let kernel = Kernel::find(operator, element).ok_or_else(undefined)?;
+        let kernel = Kernel::find(operator, element.for_reducing()).ok_or_else(undefined)?;
         Ok(match precision.and_then(|precision| PortableKernel::like(kernel, precision)) {
             Some(portable) => Op::on_streams(datatype, move |left, right| portable.apply(left, right)),
             None if named.is_some() => Op::Kernel(kernel),

@@ -74,13 +74,15 @@ impl Window {
 
     /// The target knows no types, so the origin converts its data to and from the target's format.
     #[inline(always)]
-    fn as_stored_by<'a>(&self, rank: usize, buffer: &'a Buffer) -> Cow<'a, Buffer> {
-        buffer.stored_as(|| self.formats.get(rank).copied().unwrap_or(LongDouble::NATIVE))
+    fn as_stored_at<'a>(&self, target: Target, buffer: &'a Buffer) -> Cow<'a, Buffer> {
+        buffer.stored_as(target.datatype, || {
+            self.formats.get(target.rank).copied().unwrap_or(LongDouble::NATIVE)
+        })
     }
 
     pub fn put(&self, origin: &Buffer, target: Target) -> Result {
         self.epochs.check_access(target.rank)?;
-        let origin = &*self.as_stored_by(target.rank, origin);
+        let origin = &*self.as_stored_at(target, origin);
         let len = origin.len();
         check_fit("origin", len, "target", target.len()?)?;
         match &self.path {
@@ -98,7 +100,7 @@ impl Window {
 
     pub fn get(&self, origin: &Buffer, target: Target) -> Result {
         self.epochs.check_access(target.rank)?;
-        let (origin, len) = (&*self.as_stored_by(target.rank, origin), target.len()?);
+        let (origin, len) = (&*self.as_stored_at(target, origin), target.len()?);
         check_fit("target", len, "origin", origin.len())?;
         match &self.path {
             _ if len == 0 => {}
@@ -139,7 +141,7 @@ impl Window {
         );
         let (update, place) = (Update::combine(operator, element)?, self.locate(target)?);
         let (origin, result) =
-            (&*self.as_stored_by(target.rank, origin), result.map(|it| self.as_stored_by(target.rank, it)));
+            (&*self.as_stored_at(target, origin), result.map(|it| self.as_stored_at(target, it)));
         let result = result.as_deref();
         self.update(update, origin, result, place, 0..changed)?;
         if result.is_some() {
@@ -256,8 +258,9 @@ impl Window {
     ) -> Result {
         let (update, mut operand) = (Update::combine(operator, element)?, [0; LARGEST_OPERAND]);
         let operand = &mut operand[..update.operand_len(element.size())];
-        self.as_stored_by(rank, origin).pack(0, operand);
-        self.update_one(update, operand, &self.as_stored_by(rank, result), rank, disp)
+        let target = Target { rank, disp, count: 1, datatype: &element.into() };
+        self.as_stored_at(target, origin).pack(0, operand);
+        self.update_one(update, operand, &self.as_stored_at(target, result), rank, disp)
     }
 
     /// Each buffer holds one element.

@@ -20,7 +20,7 @@ pub struct Update {
 impl Update {
     #[inline(always)]
     pub fn combine(operator: Operator, element: Named) -> Result<Update> {
-        let kernel = Kernel::find(operator, element).ok_or_else(|| {
+        let kernel = Kernel::find(operator, element.for_reducing()).ok_or_else(|| {
             error!(Op, "op is {}, which is not defined for {}", operator.name(), element.name())
         })?;
         Ok(Update { element, combiner: Some((operator, kernel)) })

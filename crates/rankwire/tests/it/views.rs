@@ -1,5 +1,5 @@
 use rankwire::ErrorKind::{InvalidArgument, InvalidData, Truncated};
-use rankwire::op::{DynamicOp, Min, Sum};
+use rankwire::op::{DynamicOp, Min, Or, Sum};
 use rankwire::{Communicator, Data, Datatype, Result, ScopedRequest, SendMode, View, ViewMut};
 
 use crate::{Cell, Color, assert_fails, cell};
@@ -171,6 +171,19 @@ fn datatypes_are_made_at_run_time(world: &Communicator) -> Result {
     assert_fails(double.repeated(1 << 62), InvalidArgument, "cannot be made");
     assert_fails(
         world.all_reduce_view(ViewMut::dynamic(&mut words, 1, &record), Sum),
+        InvalidArgument,
+        "MPI_SUM",
+    );
+    Ok(())
+}
+
+#[rankwire::test(ranks = 2)]
+fn an_operation_chosen_at_run_time_is_right_or_refused(world: &Communicator) -> Result {
+    let rank = world.rank();
+    assert!(world.all_reduce_value(rank == 1, DynamicOp::from(Or))?);
+    assert_eq!(world.all_reduce_value(1u128 << (64 * rank), DynamicOp::from(Or))?, 1 << 64 | 1);
+    assert_fails(
+        world.all_reduce_value(u128::from(u64::MAX), DynamicOp::from(Sum)),
         InvalidArgument,
         "MPI_SUM",
     );

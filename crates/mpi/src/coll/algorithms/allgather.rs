@@ -1,6 +1,6 @@
 //! Allgather.
 
-use rankwire_datatype::Buffer;
+use rankwire_datatype::{Buffer, is_heterogeneous};
 
 use super::gather::Rooted;
 use super::phases::{self, Leaders};
@@ -10,7 +10,7 @@ use crate::coll::order::doublings;
 use crate::coll::select::{self, Algorithm, Choice, Operation, Work};
 use crate::coll::stage::{Stage, Usage};
 use crate::coll::team::both;
-use crate::coll::{Blocks, Call, Collective, Root, Team, boxed};
+use crate::coll::{Blocks, Call, Collective, Items, Root, Team, boxed};
 use crate::scratch::Scratch;
 
 pub struct Allgather {
@@ -30,7 +30,11 @@ impl Collective for Allgather {
     }
 
     async fn run(&self, team: &Team<'_>) {
+        let ranks = 0..team.comm.peers().len();
         match &self.own {
+            _ if is_heterogeneous() && ranks.into_iter().any(|rank| self.all.get(rank).is_rounding()) => {
+                boxed(|| self.run_on_copies(team)).await
+            }
             Some(own) if team.is_inter() => boxed(|| across(team, own, &self.all)).await,
             own => allgather(team, own.as_ref(), &self.all).await,
         }
@@ -43,6 +47,27 @@ impl Collective for Allgather {
 
     async fn run_on_node<const BLOCKING: bool>(&self, node: Node<'_, BLOCKING>) -> Outcome {
         node.gather(self.own.as_ref(), Some(&self.all)).await
+    }
+}
+
+impl Allgather {
+    /// Others must get the blocks that have come, and not what this processor can hold of them.
+    async fn run_on_copies(&self, team: &Team<'_>) {
+        let ranks = 0..team.comm.peers().len();
+        let lengths = ranks.clone().map(|rank| self.all.len_of(rank));
+        let packed = Scratch::zeroed(lengths.clone().sum());
+        let copies = match self.all {
+            Blocks::Even(..) => Blocks::Even(Items::of_bytes(&packed), self.all.len_of(0)),
+            _ => Blocks::cut(&packed, lengths),
+        };
+        match &self.own {
+            Some(own) if team.is_inter() => across(team, own, &copies).await,
+            own => {
+                allgather(team, Some(&own.clone().unwrap_or_else(|| self.all.get(team.rank()))), &copies)
+                    .await
+            }
+        }
+        ranks.for_each(|rank| self.all.get(rank).copy_from(&copies.get(rank), copies.len_of(rank)));
     }
 }
 

@@ -35,22 +35,39 @@ impl Collective for Bcast {
     }
 
     async fn run(&self, team: &Team<'_>) {
-        match self.root {
-            Root::Rank(root) if team.is_inter() => {
-                if team.rank() == 0 {
-                    team.receive(root, self.buffer.clone()).await;
-                }
-                bcast(&team.local(), &self.buffer, 0).await;
-            }
-            Root::Rank(root) => bcast(team, &self.buffer, root).await,
-            Root::Here => team.deliver(0, &self.buffer).await,
-            Root::Beside => {}
+        if self.buffer.is_rounding() && !matches!(self.root, Root::Here | Root::Beside) {
+            return boxed(|| self.run_on_copy(team)).await;
         }
+        spread(team, &self.buffer, self.root).await
     }
 
     async fn run_on_node<const BLOCKING: bool>(&self, node: Node<'_, BLOCKING>) -> Outcome {
         let Root::Rank(root) = self.root else { return Err(Stop::Declined) };
         node.bcast(&self.buffer, root).await
+    }
+}
+
+impl Bcast {
+    /// Others must get what has come, and not what this processor can hold of it.
+    async fn run_on_copy(&self, team: &Team<'_>) {
+        let bytes = Bytes::new(&self.buffer, !team.is_inter() && self.root == Root::Rank(team.rank()));
+        spread(team, &bytes.part(0..self.buffer.len()).typed_like(&self.buffer), self.root).await;
+        bytes.store();
+    }
+}
+
+#[inline(always)]
+async fn spread(team: &Team<'_>, buffer: &Buffer, root: Root) {
+    match root {
+        Root::Rank(root) if team.is_inter() => {
+            if team.rank() == 0 {
+                team.receive(root, buffer.clone()).await;
+            }
+            bcast(&team.local(), buffer, 0).await;
+        }
+        Root::Rank(root) => bcast(team, buffer, root).await,
+        Root::Here => team.deliver(0, buffer).await,
+        Root::Beside => {}
     }
 }
 
