@@ -15,8 +15,8 @@ fn long_doubles_keep_their_values_on_the_way() {
 
 #[test]
 fn a_number_may_be_cut_between_rounds_in_shared_memory() {
-    let tuning = ("RANKWIRE_TUNING", "coll.allgather=node,coll.alltoall=node");
-    passes(7, "heterogeneous.c", "collectives", &[HETEROGENEOUS, tuning]);
+    let tuning = ("RANKWIRE_TUNING", "coll.allgather=node,coll.alltoall=node,node.buffer_share=64k");
+    passes(3, "heterogeneous.c", "collectives", &[HETEROGENEOUS, tuning]);
 }
 
 #[test]
