@@ -72,7 +72,7 @@ impl Plan {
             }
         }
         plan.note_unlike_programs();
-        let debugged = share.ranks().find(|&(rank, _)| job.debugged_rank == Some(rank));
+        let debugged = job.debugged_rank.and_then(|wanted| share.ranks().find(|&(rank, _)| rank == wanted));
         let debugged = debugged.and_then(|(_, section)| plan.apps.get(&section));
         plan.gdb_command = debugged.map(|app| app.under_gdb(&own)).transpose()?;
         Ok(plan)
