@@ -212,7 +212,8 @@ static void churn(void) {
 
 /* The part starts and ends within pages, whose other bytes must stay as they are. Rank 1 has none. */
 static void shared_heap(void) {
-    enum { WORDS = 3000, LEAD = 700, PART = 1000 };
+    /* A block below a page, which may have 64 KiB, is not shared. */
+    enum { WORDS = 30000, LEAD = 700, PART = 1000 };
     for (int block = 0; block < 2; block++) {
         int *all, *theirs, unit;
         MPI_Aint bytes;
